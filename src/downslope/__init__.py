@@ -1,0 +1,29 @@
+"""Gradient descent with nothing to tune and no silent wrong answer."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Each name loads on first use: scikit-learn alone takes longer to import than a small fit takes to run.
+_HOMES = {
+    "errors": ["ConvergenceWarning", "DivergenceError", "InputError"],
+    "descent": [
+        *["Descent", "Step", "CostBelow", "CostChange", "Rule"],
+        *["GradientDescent", "Momentum", "Nesterov", "Adagrad", "RMSProp", "Adam", "FixedStep"],
+    ],
+    "estimators": ["LinearRegression", "LogisticRegression", "LinearSVM"],
+    "tables": ["fit", "load", "Model"],
+}
+__all__ = [name for names in _HOMES.values() for name in names]
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"downslope.{home}"), name)
+    raise AttributeError(f"module 'downslope' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,66 @@
+"""Rows in this process's memory, or mapped into it. X is never copied: blocks are views."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from downslope.arrays import Matrix
+from downslope.rows.base import Block, Rows
+from downslope.rows.threads import map_in_order, thread_count
+
+T = TypeVar("T")
+
+SMALLEST_BLOCK = 250_000  # values; below this, handing a block to a thread costs more than reading it
+LARGEST_BLOCK = 8_000_000
+
+
+class MemoryRows(Rows):
+    def __init__(self, block: Block, n_jobs: int | None = None) -> None:
+        self.block = block
+        self.n_jobs = n_jobs
+        self.n_rows, self.n_columns = block.X.shape
+        self.sparse = not isinstance(block.X, np.ndarray)
+        self.n_values = block.X.nnz if self.sparse else block.X.size
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        """Where the cuts fall depends on the data's size alone, never on the number of threads."""
+        # Each block returns a number for every column, so a block of wide data must hold many more than that.
+        work = self.n_values + 4 * self.n_rows
+        values = max(min(work // 8, LARGEST_BLOCK), SMALLEST_BLOCK, 16 * self.n_columns)
+        n_blocks = min(round(work / values), self.n_rows)
+        if n_blocks <= 1:
+            return [self.block]
+        cuts = np.linspace(0, self.n_rows, n_blocks + 1).astype(int)
+        return [self._view(first, last) for first, last in zip(cuts[:-1], cuts[1:], strict=True)]
+
+    def _view(self, first: int, last: int) -> Block:
+        if not self.sparse:
+            return self.block.take(slice(first, last))
+        columns_only = self.block._replace(X=None).take(slice(first, last))
+        return columns_only._replace(X=_sparse_view(self.block.X, first, last))
+
+    def map(self, work: Callable[[Block], T]) -> Iterator[T]:
+        self.passes += 1
+        return map_in_order(work, self.blocks, 1 if len(self.blocks) == 1 else thread_count(self.n_jobs))
+
+    def sample(self, size: int, rng: np.random.Generator) -> Block:
+        if size >= self.n_rows:
+            return self.block
+        return self.block.take(np.sort(rng.choice(self.n_rows, size, replace=False, shuffle=False)))
+
+    def batches(self, size: int, rng: np.random.Generator) -> Iterator[Block]:
+        self.passes += 1
+        order = rng.permutation(self.n_rows)
+        for first in range(0, self.n_rows, size):
+            yield self.block.take(order[first : first + size])
+
+
+def _sparse_view(X: Matrix, first: int, last: int) -> Matrix:
+    """Rows of a CSR matrix that share its storage. Slicing would copy them, and so would the constructor."""
+    view = type(X)((last - first, X.shape[1]), dtype=X.dtype)
+    stored = slice(X.indptr[first], X.indptr[last])
+    view.data, view.indices, view.indptr = X.data[stored], X.indices[stored], X.indptr[first : last + 1] - stored.start
+    return view
