@@ -1,0 +1,51 @@
+"""The loop, its rules, and the verdict. Nothing here knows of rows or models."""
+
+from downslope.descent.gradient_descent import GradientDescent, Rule
+from downslope.descent.line_search import search_line
+from downslope.descent.loop import Method, descend
+from downslope.descent.objective import Objective, Point, shrink
+from downslope.descent.quasi_newton import QuasiNewton, StepMemory
+from downslope.descent.result import Descent
+from downslope.descent.rules import RULES, Adagrad, Adam, FixedStep, Momentum, Nesterov, RMSProp, make_rule
+from downslope.descent.run import Ending, Run, Step
+from downslope.descent.stepping import RuleRun, Stepper, follow_rule, given_start, largest_curvature, make_rng
+from downslope.descent.stopping import CostBelow, CostChange
+from downslope.descent.verdict import KINK_TOLERANCE, SMOOTH_TOLERANCE, Assessment, conclude, within_own_noise
+
+__all__ = [
+    "KINK_TOLERANCE",
+    "RULES",
+    "SMOOTH_TOLERANCE",
+    "Adagrad",
+    "Adam",
+    "Assessment",
+    "CostBelow",
+    "CostChange",
+    "Descent",
+    "Ending",
+    "FixedStep",
+    "GradientDescent",
+    "Method",
+    "Momentum",
+    "Nesterov",
+    "Objective",
+    "Point",
+    "QuasiNewton",
+    "RMSProp",
+    "Rule",
+    "RuleRun",
+    "Run",
+    "Step",
+    "StepMemory",
+    "Stepper",
+    "conclude",
+    "descend",
+    "follow_rule",
+    "given_start",
+    "largest_curvature",
+    "make_rng",
+    "make_rule",
+    "search_line",
+    "shrink",
+    "within_own_noise",
+]

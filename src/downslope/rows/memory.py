@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from downslope.arrays import Matrix
+from downslope.arrays import Matrix, is_sparse
 from downslope.rows.base import Block, Rows
 from downslope.rows.threads import map_in_order, thread_count
 
@@ -21,7 +21,7 @@ class MemoryRows(Rows):
         self.block = block
         self.n_jobs = n_jobs
         self.n_rows, self.n_columns = block.X.shape
-        self.sparse = not isinstance(block.X, np.ndarray)
+        self.sparse = is_sparse(block.X)
         self.n_values = block.X.nnz if self.sparse else block.X.size
 
     @cached_property

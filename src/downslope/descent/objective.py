@@ -1,0 +1,47 @@
+"""What the loop asks of a cost."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.errors import InputError
+
+
+class Point(NamedTuple):
+    params: Array
+    cost: float
+    gradient: Array
+
+
+class Objective(ABC):
+    """A cost over one flat array of parameters, in the coordinates that the descent moves in."""
+
+    #: Each parameter's weight in the penalty sum(l1 * abs(params)). The cost includes it, and the gradient doesn't.
+    l1: Array | None = None
+
+    @abstractmethod
+    def at(self, params: Array) -> Point:
+        """The cost and its gradient. Where the cost is undefined it is NaN or infinite."""
+
+    def batch_gradients(self, size: int, rng: np.random.Generator) -> Iterator[Callable[[Array], Array]]:
+        """One epoch: for each batch of rows, a function from parameters to that batch's gradient."""
+        raise InputError("batch_size needs rows to deal into batches, and this cost has none. Leave it out.")
+
+    def in_data_units(self, params: Array) -> Array:
+        """Parameters as the user sees them, for one point or for a whole path."""
+        return params
+
+    def slope(self, point: Point, direction: Array) -> float:
+        """How fast the cost changes on leaving `point` along `direction`."""
+        slope = float(point.gradient @ direction)
+        if self.l1 is not None:
+            slope += float(self.l1 @ np.where(point.params == 0, abs(direction), np.sign(point.params) * direction))
+        return slope
+
+
+def shrink(values: Array, amount: Array | float) -> Array:
+    """Move toward zero and stop there: the proximal step of the L1 penalty."""
+    return values - np.clip(values, -amount, amount)

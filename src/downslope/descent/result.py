@@ -1,0 +1,40 @@
+"""What every fit returns."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from downslope.arrays import Array
+
+Verdict = Literal["converged", "settled", "unfinished", "unbounded", "diverged"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Descent:
+    """How a fit went. Plain numbers in the data's own units: it holds no rows."""
+
+    verdict: Verdict
+    explanation: str  # what happened, why, and what to do
+    method: str  # what really ran
+    params: Array
+    cost: float
+    gap: float | None  # how far the cost is estimated to be above the minimum
+    iterations: int
+    passes: int
+    stable_rate: float | None  # plain descent converges at any lower rate
+    steps: Array  # the iteration of each entry in the history
+    costs: Array
+    path: Array
+    best: Array | None = None  # the parameters at the minimum, where they are known
+    names: list[str] | None = None  # of the parameters
+    rate: float | None = None  # a named rule's learning rate at its last step
+    held_out_costs: Array | None = None  # beside `costs`, where rows were held out
+
+    @property
+    def succeeded(self) -> bool:
+        return self.verdict in ("converged", "settled")
+
+    def __repr__(self) -> str:
+        return f"<Descent {self.verdict}: cost {self.cost:.10g} after {self.iterations:,} iterations of {self.method}>"
+
+    def __str__(self) -> str:
+        return f"{self.verdict}: {self.explanation}"

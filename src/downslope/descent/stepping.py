@@ -1,0 +1,179 @@
+"""Running a named rule: full-batch or in batches, at a given rate or one worked out from the curvature."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.descent.gradient_descent import Rule
+from downslope.descent.loop import descend
+from downslope.descent.objective import Objective, Point, shrink
+from downslope.descent.rules import Momentum, make_rule, rule_name
+from downslope.descent.run import Ending, Run
+from downslope.errors import InputError
+from downslope.settings import Settings, check_number
+
+ENOUGH_ITERATIONS = 10_000
+ENOUGH_EPOCHS = 1_000
+
+
+def make_rng(random_state: Any) -> np.random.Generator:
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**31)
+    try:
+        return np.random.default_rng(random_state)
+    except TypeError:
+        raise InputError(f"random_state must be a whole number or a generator, not {random_state!r}.") from None
+
+
+def given_start(start: Any, size: int, rng: np.random.Generator) -> Array | None:
+    """The `start` setting as parameters in the data's units, or None for the model's own choice."""
+    if start is None:
+        return None
+    if isinstance(start, str) and start == "random":
+        return rng.uniform(size=size)
+    try:
+        params = np.array(start, dtype=float).ravel()
+    except (TypeError, ValueError):
+        raise InputError(f"start must be None, 'random' or {size} numbers, not {start!r}.") from None
+    if params.size != size or not np.isfinite(params).all():
+        raise InputError(f"start must be {size} finite numbers, one for each parameter, not {params}.")
+    return params
+
+
+class Stepper:
+    """A rule as a method of the loop. With `batch_size`, an iteration is one epoch."""
+
+    def __init__(
+        self, rule: Rule, rate: float | Callable[[int], float], batch_size: int | None, rng: np.random.Generator
+    ) -> None:
+        self.rule, self.batch_size, self.rng = rule, batch_size, rng
+        self.schedule = rate if callable(rate) else None
+        self.rate = math.nan if callable(rate) else float(rate)
+
+    def advance(self, objective: Objective, point: Point, iteration: int) -> Point | None:
+        params = point.params
+        if iteration == 1:
+            self.rule.begin(params)
+        if self.schedule is not None:
+            self.rate = self.schedule(iteration)
+            check_number(f"The learning rate at iteration {iteration}", math.nan if self.rate is None else self.rate)
+        if self.batch_size is None:
+            ahead = self.rule.lookahead(params)
+            gradient = point.gradient if ahead is params else objective.at(ahead).gradient
+            return objective.at(self.update(objective, params, gradient))
+        for gradient_at in objective.batch_gradients(self.batch_size, self.rng):
+            params = self.update(objective, params, gradient_at(self.rule.lookahead(params)))
+        return objective.at(params)
+
+    def update(self, objective: Objective, params: Array, gradient: Array) -> Array:
+        params = self.rule.step(params, gradient, self.rate)
+        return params if objective.l1 is None else shrink(params, objective.l1 * self.rule.step_size(self.rate))
+
+
+class EasingStepper(Stepper):
+    """For a rate that nobody chose: halve it whenever a stretch of steps ends no lower than the one before.
+
+    At a fixed rate, batches, kinks and the rules that ignore the gradient's size would bounce for ever.
+    """
+
+    total = 0.0
+    last_total = math.inf
+
+    def advance(self, objective: Objective, point: Point, iteration: int) -> Point | None:
+        self.total += point.cost
+        if iteration % (40 if self.batch_size is None else 5) == 0:
+            if self.total >= self.last_total:
+                self.rate /= 2
+            self.total, self.last_total = 0.0, self.total
+        return super().advance(objective, point, iteration)
+
+
+@dataclass
+class RuleRun:
+    run: Run
+    method: str
+    rate: float  # at the last step
+    working_rate: float | None  # after a blow-up, a rate that was tried and didn't blow up
+
+
+def follow_rule(
+    objective: Objective, start: Point, settings: Settings, arrived: Callable[[Point], bool], curvature: float
+) -> RuleRun:
+    """Run the settings' rule. `curvature` is the cost's largest, or a stand-in of the right size where it has none."""
+    rule, rng = make_rule(settings.optimizer), make_rng(settings.random_state)
+    rate = settings.learning_rate
+    if rate is None:
+        rate = _rate_that_works(objective, start, settings, curvature, math.inf)
+        stepper: Stepper = EasingStepper(rule, rate, settings.batch_size, rng)
+    else:
+        stepper = Stepper(rule, rate, settings.batch_size, rng)
+    run = Run(objective, start, settings, ENOUGH_ITERATIONS if settings.batch_size is None else ENOUGH_EPOCHS)
+    descend(objective, stepper, run, arrived)
+    if run.ending is Ending.LIMIT and run.is_climbing():
+        run.ending = Ending.DIVERGED
+
+    if callable(rate):
+        pace = "on a schedule of rates"
+    elif settings.learning_rate is not None:
+        pace = f"at rate {rate:g}"
+    else:
+        eased = f", eased to {stepper.rate:.3g}" if stepper.rate < rate else ""
+        pace = f"at rate {rate:g} (from the curvature{eased})"
+    batches = "" if settings.batch_size is None else f" in batches of {settings.batch_size}"
+    working_rate = None
+    if run.ending is Ending.DIVERGED:
+        working_rate = _rate_that_works(objective, start, settings, curvature, stepper.rate / 2)
+    return RuleRun(run, f"{rule_name(rule)}{batches} {pace}", stepper.rate, working_rate)
+
+
+def _rate_that_works(objective: Objective, start: Point, settings: Settings, curvature: float, most: float) -> float:
+    """The rule's own suggestion, lowered until a short trial goes downhill: curvature can grow along the way."""
+    rule, rng = make_rule(settings.optimizer), make_rng(settings.random_state)
+    if not 0 < curvature < math.inf:
+        curvature = 1.0
+    distance = float(np.linalg.norm(start.gradient)) / curvature or 1.0
+    if settings.batch_size is not None:
+        batches = islice(objective.batch_gradients(settings.batch_size, rng), 100)
+        curvature = max(curvature, *(largest_curvature(gradient_at, start.params, 3) for gradient_at in batches))
+        if isinstance(rule, Momentum):  # it adds up the batches' noise over 1 / (1 - beta) steps
+            curvature /= 1 - rule.beta
+    rate = min(rule.suggest_rate(curvature, distance), most)
+    trial_settings = replace(Settings(), max_iter=30 if settings.batch_size is None else 2)
+    for _ in range(12):
+        rate = _two_digits(rate)
+        stepper = Stepper(make_rule(settings.optimizer), rate, settings.batch_size, rng)
+        trial = descend(objective, stepper, Run(objective, start, trial_settings, 0), lambda _: False)
+        if trial.ending is not Ending.DIVERGED and trial.point.cost <= start.cost + 1e-12 * abs(start.cost):
+            break
+        rate /= 4
+    return rate
+
+
+def _two_digits(rate: float) -> float:
+    """Rounded down, so that the rate that is printed is the rate that ran."""
+    unit = 10.0 ** (math.floor(math.log10(rate)) - 1)
+    return float(f"{math.floor(rate / unit * (1 + 1e-12)) * unit:.2g}")
+
+
+def largest_curvature(gradient_at: Callable[[Array], Array], params: Array, rounds: int = 30) -> float:
+    """Power iteration on the Hessian, whose product with a direction is the change of the gradient along it."""
+    with np.errstate(all="ignore"):
+        gradient = gradient_at(params)
+        direction = np.random.default_rng(0).normal(size=params.size).astype(params.dtype)
+        direction /= np.linalg.norm(direction)
+        reach = float(np.finfo(params.dtype).eps) ** 0.4 * (float(np.linalg.norm(params)) or 1.0)
+        curvature = 0.0
+        for _ in range(rounds):
+            change = (gradient_at(params + reach * direction) - gradient) / reach
+            previous, curvature = curvature, float(np.linalg.norm(change))
+            if not 0 < curvature < math.inf:
+                return previous
+            if abs(curvature - previous) <= 1e-6 * curvature:
+                break
+            direction = change / curvature
+    return curvature

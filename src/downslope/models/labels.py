@@ -1,0 +1,35 @@
+"""Class labels as the numbers 0, 1, 2, ..., and back."""
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.errors import InputError
+
+MOST_CLASSES = 1_000
+
+
+def encode_labels(labels: Array, weights: Array | None = None) -> tuple[Array, Array]:
+    """The sorted classes, and each row's place among them. A row of weight 0 is no row, and brings no class."""
+    counted = labels if weights is None else labels[weights > 0]
+    if labels.dtype.kind in "biuf":
+        ends = np.array([counted.min(), counted.max()])
+        if ends[0] < ends[1] and ((counted == ends[0]) | (counted == ends[1])).all():  # the usual case needs no sort
+            return ends, (labels == ends[1]).astype(float)
+    classes = np.unique(counted)
+    check_classes(classes)
+    return classes, np.minimum(np.searchsorted(classes, labels), len(classes) - 1).astype(float)
+
+
+def check_classes(classes: Array | list[str]) -> None:
+    if len(classes) < 2:
+        raise InputError(f"The target has only one class, {str(classes[0])!r}. A classifier needs at least two.")
+    if len(classes) > MOST_CLASSES:
+        raise InputError(
+            f"The target has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}. "
+            "If it is a quantity, fit a regression."
+        )
+
+
+def choose_classes(raw: Array) -> Array:
+    """The place of the likeliest class, from raw predictions. One output stands for the second class."""
+    return (raw > 0).astype(int) if raw.ndim == 1 else raw.argmax(axis=1)
