@@ -79,7 +79,8 @@ class Softmax(Loss):
 
     def curvature(self, y: Array, p: Array) -> Array:
         """The Hessian's diagonal, q (1 - q)."""
-        return self.predict(p) * namespace(p).where(is_class(y, p) > 0, -self.slope(y, p), 1 - self.predict(p))
+        probabilities = self.predict(p)
+        return probabilities * (1 - probabilities)
 
     def predict(self, p: Array) -> Array:
         xp = namespace(p)

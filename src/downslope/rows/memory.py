@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -34,7 +35,7 @@ class MemoryRows(Rows):
         if n_blocks <= 1:
             return [self.block]
         cuts = np.linspace(0, self.n_rows, n_blocks + 1).astype(int)
-        return [self._view(first, last) for first, last in zip(cuts[:-1], cuts[1:], strict=True)]
+        return [self._view(first, last) for first, last in pairwise(cuts)]
 
     def _view(self, first: int, last: int) -> Block:
         if not self.sparse:

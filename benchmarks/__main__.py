@@ -1,0 +1,12 @@
+"""`python -m benchmarks [NAME ...]` runs the named benchmarks, or all of them. NAME:JOB picks one job of several."""
+
+import sys
+from importlib import import_module
+
+ALL = ["linear", "kmeans", "network", "files", "limits", "middle", "network_quality"]
+
+if __name__ == "__main__":
+    for choice in sys.argv[1:] or ALL:
+        name, *jobs = choice.split(":")
+        print(f"== {name}", flush=True)
+        import_module(f"benchmarks.{name}").main(*jobs)

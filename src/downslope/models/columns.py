@@ -1,0 +1,157 @@
+"""Exact statistics of every column, in one pass that also finds NaN and infinity."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+
+import numpy as np
+
+from downslope.arrays import Array, beside, is_sparse, is_tensor, namespace, to_numpy
+from downslope.errors import InputError
+from downslope.models.compiled import worth_compiling
+from downslope.rows import Block, Rows
+
+LARGEST_VALUE = 1e150  # squares of anything larger overflow
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Weighted statistics. Rows of weight 0 don't count."""
+
+    weight: float  # of all rows together
+    mean: Array
+    variance: Array
+    lowest: Array
+    highest: Array
+
+    @property
+    def spread(self) -> Array:
+        """The population standard deviation."""
+        return np.where(self.constant, 0.0, np.sqrt(self.variance))
+
+    @property
+    def root_mean_square(self) -> Array:
+        return np.hypot(self.spread, self.mean)
+
+    @property
+    def constant(self) -> Array:
+        return self.lowest == self.highest
+
+    def merged(self, other: "Columns") -> "Columns":
+        """Chan's update, which never subtracts one large square from another."""
+        weight = self.weight + other.weight
+        share = other.weight / weight if weight else 0.0
+        apart = other.mean - self.mean
+        variance = (1 - share) * self.variance + share * other.variance + share * (1 - share) * apart**2
+        lowest, highest = np.minimum(self.lowest, other.lowest), np.maximum(self.highest, other.highest)
+        return Columns(weight, self.mean + share * apart, variance, lowest, highest)
+
+
+def column_name(names: Sequence[str] | None, column: int) -> str:
+    return f"x{column}" if names is None else str(names[column])
+
+
+def describe_columns(rows: Rows, names: Sequence[str] | None = None) -> Columns:
+    with np.errstate(all="ignore"):
+        columns = reduce(Columns.merged, rows.map(partial(describe_block, compiled=worth_compiling(rows))))
+    if not np.isfinite(columns.variance).all():
+        refuse_non_finite(rows, names)
+    size = np.maximum(abs(columns.lowest), abs(columns.highest))
+    extreme = (size > LARGEST_VALUE) | (~columns.constant & (size < 1 / LARGEST_VALUE))
+    if columns.weight and extreme.any():
+        column = int(np.argmax(extreme))
+        raise InputError(
+            f"Column {column_name(names, column)} has values of size {size[column]:.3g}, outside the limits of "
+            f"{1 / LARGEST_VALUE:g} to {LARGEST_VALUE:g}. Change its units."
+        )
+    return columns
+
+
+def describe_block(block: Block, compiled: bool = False) -> Columns:
+    X = block.X
+    weights = np.ones(X.shape[0]) if block.weights is None else to_numpy(block.weights)
+    weight = float(weights.sum())
+    # Sums are taken about the heaviest row, which can't be many standard deviations from the mean.
+    heaviest = int(np.argmax(weights))
+    if is_sparse(X):
+        stored = slice(X.indptr[heaviest], X.indptr[heaviest + 1])
+        centre = np.zeros(X.shape[1])
+        centre[X.indices[stored]] = X.data[stored]
+    else:
+        centre = np.array(to_numpy(X[heaviest]), dtype=float)
+    with np.errstate(all="ignore"):
+        if compiled and not is_tensor(X):
+            from downslope.models.column_kernels import column_sums
+        else:
+            column_sums = _sparse_sums if is_sparse(X) else _dense_sums  # type: ignore[assignment]
+        sums, squares, lowest, highest, stored_weight, stored_rows = column_sums(block, weights, centre)
+        if is_sparse(X):  # the zeros that aren't stored
+            has_zeros = stored_rows < np.count_nonzero(weights)
+            zeros_weight = np.where(has_zeros, weight - stored_weight, 0.0)
+            sums, squares = sums - zeros_weight * centre, squares + zeros_weight * centre**2
+            lowest = np.where(has_zeros, np.minimum(lowest, 0), lowest)
+            highest = np.where(has_zeros, np.maximum(highest, 0), highest)
+        offset = sums / (weight or 1.0)
+        return Columns(weight, centre + offset, np.maximum(squares / (weight or 1.0) - offset**2, 0), lowest, highest)
+
+
+def _dense_sums(block: Block, weights: Array, centre: Array) -> tuple[Array, ...]:
+    """Weighted sums of x - centre and of its square, and the extremes, of the values stored in each column."""
+    xp, n_columns = namespace(block.X), len(centre)
+    sums, squares = np.zeros((2, n_columns))
+    lowest, highest = np.full(n_columns, np.inf), np.full(n_columns, -np.inf)
+    for piece in Block(block.X, weights=beside(block.X, weights)).split(piece_rows(block)):
+        centred = piece.X - beside(block.X, centre)
+        sums += to_numpy(piece.weights @ centred)
+        squares += to_numpy(piece.weights @ (centred * centred))
+        counted = piece.X if weights.all() else piece.X[piece.weights > 0]
+        if len(counted):
+            lowest = np.minimum(lowest, to_numpy(xp.min(counted, axis=0)))
+            highest = np.maximum(highest, to_numpy(xp.max(counted, axis=0)))
+    return sums, squares, lowest, highest, sums[:0], sums[:0]
+
+
+def _sparse_sums(block: Block, weights: Array, centre: Array) -> tuple[Array, ...]:
+    """The same, then the weight and the number of the rows that have a value stored."""
+    X = block.X
+    by_column = partial(np.bincount, X.indices, minlength=len(centre))
+    weights = np.repeat(weights, np.diff(X.indptr))
+    centred, counted = X.data - centre[X.indices], weights > 0
+    lowest, highest = np.full(len(centre), np.inf), np.full(len(centre), -np.inf)
+    np.minimum.at(lowest, X.indices[counted], X.data[counted].astype(float))
+    np.maximum.at(highest, X.indices[counted], X.data[counted].astype(float))
+    sums, squares = by_column(weights * centred), by_column(weights * centred**2)
+    return sums, squares, lowest, highest, by_column(weights), by_column(counted)
+
+
+def piece_rows(block: Block) -> int:
+    """How many rows to work on at once: few enough that a copy stays in cache, or enough to keep a GPU busy."""
+    if is_sparse(block.X):
+        return int(block.X.shape[0])
+    values = 32_000_000 if is_tensor(block.X) and block.X.device.type != "cpu" else 130_000
+    return int(max(16, values // (block.X.shape[1] + 4)))
+
+
+def refuse_non_finite(rows: Rows, names: Sequence[str] | None) -> None:
+    """Raise for the first NaN or infinity in X, if there is one."""
+    rows_before = 0
+    for n_rows, found in rows.map(_first_non_finite):
+        if found is not None:
+            row, column, value = found
+            raise InputError(
+                f"X contains {'NaN' if np.isnan(value) else 'infinity'} in column {column_name(names, column)}, "
+                f"row {rows_before + row} (counted from 0). Drop or fill such values."
+            )
+        rows_before += n_rows
+
+
+def _first_non_finite(block: Block) -> tuple[int, tuple[int, int, float] | None]:
+    X, n_rows = to_numpy(block.X), block.X.shape[0]
+    bad = ~np.isfinite(X.data if is_sparse(X) else X)
+    if not bad.any():
+        return n_rows, None
+    first = int(np.argmax(bad))
+    if is_sparse(X):
+        return n_rows, (int(np.searchsorted(X.indptr, first, side="right")) - 1, X.indices[first], X.data[first])
+    row, column = divmod(first, X.shape[1])
+    return n_rows, (row, column, X[row, column])

@@ -1,0 +1,83 @@
+"""When a job is worth compiled kernels, how they are made, and how rows are handed to them."""
+
+import sys
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from downslope.arrays import Array, Matrix
+from downslope.rows import Block, Rows
+
+#: Below this much work in a pass, NumPy has finished before Numba has loaded.
+COMPILED_FROM = 2_000_000
+#: Sums may be reordered, which lets them be vectorised. NaN and infinity keep their meaning.
+FAST_MATH = {"reassoc", "contract", "nsz"}
+
+
+def worth_compiling(rows: Rows) -> bool:
+    return rows.n_values + 8 * rows.n_rows >= COMPILED_FROM
+
+
+def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
+    """Compile on first use, without the GIL, and keep the result on disk. Importing a kernel loads Numba."""
+    if function is None:
+        return lambda function: kernel(function, **options)
+    import numba
+
+    _announce_compiling()
+    options = {"nogil": True, "fastmath": FAST_MATH, "error_model": "numpy", **options}
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # neither the install nor the user's cache folder can be written
+        return numba.njit(**options)(function)
+
+
+@cache
+def _announce_compiling() -> None:
+    from numba.core import event
+
+    class Announcer(event.Listener):
+        said = False
+
+        def on_start(self, started: Any) -> None:
+            if not self.said and started.data["dispatcher"].py_func.__module__.startswith("downslope."):
+                self.said = True
+                print("downslope is compiling its kernels for this computer; later fits reuse them.", file=sys.stderr)
+
+        def on_end(self, ended: Any) -> None:
+            pass
+
+    event.register("numba:compile", Announcer())
+
+
+def frozen(values: Any, dtype: Any = np.float64) -> Array:
+    """A contiguous read-only view. Numba compiles anew for each kind of array, so kernels see only this kind."""
+    view = np.ascontiguousarray(np.empty(0) if values is None else values, dtype=dtype).view()
+    view.flags.writeable = False
+    return view
+
+
+def flat_pieces(block: Block) -> Iterator[tuple[Block, Array, int, bool]]:
+    """Dense rows as (rows, their flat memory, the stride between lines, whether a line is a row or a column).
+
+    Floats are read where they lie, in C or Fortran order. Anything else is converted a piece at a time.
+    """
+    X = block.X
+    row_stride, column_stride = (stride // X.itemsize for stride in X.strides)
+    in_place = X.dtype in (np.float32, np.float64) and X.flags.aligned and min(row_stride, column_stride) == 1
+    if not in_place:
+        for piece in block.split(max(1, 250_000 // X.shape[1])):
+            yield piece, frozen(piece.X).ravel(), X.shape[1], True
+        return
+    span = (X.shape[0] - 1) * row_stride + (X.shape[1] - 1) * column_stride + 1
+    flat = np.lib.stride_tricks.as_strided(X, (span,), (X.itemsize,), writeable=False)
+    by_rows = column_stride == 1 and row_stride > 1
+    yield block, flat, row_stride if by_rows else column_stride, by_rows
+
+
+def sparse_parts(X: Matrix) -> tuple[Array, Array, Array]:
+    """CSR's three arrays. Unsigned indices spare the kernels a test for negative ones."""
+    data = frozen(X.data, np.float32 if X.dtype == np.float32 else np.float64)
+    return data, frozen(X.indices, np.int32).view(np.uint32), frozen(X.indptr, np.int64).view(np.uint64)
