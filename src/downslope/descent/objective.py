@@ -21,6 +21,8 @@ class Objective(ABC):
 
     #: Each parameter's weight in the penalty sum(l1 * abs(params)). The cost includes it, and the gradient doesn't.
     l1: Array | None = None
+    #: What a cost of 1 is in the data's units, for an objective that scales its target.
+    cost_unit: float = 1.0
 
     @abstractmethod
     def at(self, params: Array) -> Point:

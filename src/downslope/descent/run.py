@@ -51,7 +51,7 @@ class Run:
         if not math.isfinite(start.cost):
             raise InputError(f"The cost at the start is {start.cost}, so there is no slope to follow. Change start.")
         self.settings = settings
-        self.in_data_units = objective.in_data_units
+        self.in_data_units, self.cost_unit = objective.in_data_units, objective.cost_unit
         self.max_iter = settings.max_iter or (enough if settings.stop is None else MAX_ITER_WITH_STOP)
         self.stops_on_arrival = settings.stop is None and settings.tol != 0
         self.point = start
@@ -78,11 +78,11 @@ class Run:
             self.ending = Ending.CALLBACK
         elif self._blows_up(previous, cost):
             self.ending = Ending.DIVERGED
-        elif settings.stop is not None and settings.stop(previous, cost):
+        elif settings.stop is not None and settings.stop(previous * self.cost_unit, cost * self.cost_unit):
             self.ending = Ending.STOP_RULE
 
     def _step(self) -> Step:
-        return Step(self.iterations, self.point.cost, self.point.params, self.in_data_units)
+        return Step(self.iterations, self.point.cost * self.cost_unit, self.point.params, self.in_data_units)
 
     def _blows_up(self, previous: float, cost: float) -> bool:
         """Judged by differences of costs alone, so that scaling or shifting the cost changes nothing."""

@@ -42,13 +42,13 @@ def conclude(outcome: Run | RuleRun, found: Assessment, passes: int, method: str
         explanation=explanation,
         method=f"{rule.method} {method}".strip() if rule else method,
         params=path[-1].copy(),
-        cost=float(run.point.cost),
+        cost=float(run.point.cost * run.cost_unit),
         gap=None if found.gap is None else float(found.gap),
         iterations=run.iterations,
         passes=passes,
         stable_rate=found.stable_rate,
         steps=steps,
-        costs=costs,
+        costs=costs * run.cost_unit,
         path=path,
         best=found.best,
         names=found.names,
@@ -93,7 +93,7 @@ def _shortfall(run: Run, found: Assessment, params: Array) -> list[str]:
     """How far the cost is from its best value, and the parameter that is farthest from its own."""
     if found.gap is None:
         return []
-    lowest = run.point.cost - found.gap
+    lowest = run.point.cost * run.cost_unit - found.gap
     share = f" ({100 * found.gap / lowest:.3g}%)" if lowest > 1e-3 * found.gap else ""
     text = f"The cost is {_number(found.gap, 3)}{share} above its best value"
     if found.best is not None and found.names is not None:
