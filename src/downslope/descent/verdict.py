@@ -27,6 +27,7 @@ class Assessment:
     unbounded: str | None = None  # why no minimum exists, and what to do
     settled: str | None = None  # why the run may end here without a minimum
     obstacle: str | None = None  # what held the run back, and what to do, where the model can tell
+    remark: str | None = None  # what else to know about a minimum
 
 
 def conclude(outcome: Run | RuleRun, found: Assessment, passes: int, method: str) -> Descent:
@@ -66,7 +67,8 @@ def _judge(run: Run, rule: RuleRun | None, found: Assessment, params: Array) -> 
     if found.at_minimum:
         reached = f"Reached {'a local' if found.local else 'the'} minimum {after}"
         within = f": the cost is within {found.gap:.1g} of it." if found.gap else "."
-        return "converged", reached + within + (" Another start may find a lower one." if found.local else "")
+        remark = found.remark or ("Another start may find a lower one." if found.local else "")
+        return "converged", f"{reached}{within} {remark}".strip()
     if found.settled:
         return "settled", found.settled
 
