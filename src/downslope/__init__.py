@@ -14,6 +14,7 @@ _HOMES = {
     ],
     "estimators": ["LinearRegression", "LogisticRegression", "LinearSVM"],
     "tables": ["fit", "load", "Model"],
+    "functions": ["minimize"],
 }
 __all__ = [name for names in _HOMES.values() for name in names]
 

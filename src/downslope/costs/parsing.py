@@ -182,3 +182,10 @@ def _nearest(name: str, known: list[str]) -> str:
     by_lower_case = {other.lower(): other for other in known}
     matches = get_close_matches(name[:40].lower(), by_lower_case, n=1, cutoff=0.65)
     return f". Did you mean {by_lower_case[matches[0]]}?" if matches else ""
+
+
+def names_in(text: str) -> list[str]:
+    """The variables of a formula that declares none, in natural order: b2 before b10."""
+    names = set(re.findall(r"(?<![\w.])[^\W\d]\w*+(?!\s*[(.])", text[:LONGEST])) - CONSTANTS.keys()
+    usable = [name for name in names if name.isidentifier() and not keyword.iskeyword(name)]
+    return sorted(usable, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))

@@ -1,0 +1,59 @@
+"""`minimize`: any function, given as a formula or in Python."""
+
+from collections.abc import Callable
+from typing import Any
+
+from downslope.arrays import Array
+from downslope.descent import Descent, make_rng
+from downslope.errors import InputError
+from downslope.models.function import minimize_cost, read_problem
+from downslope.settings import Settings
+
+# Settings of a fit to data: the values that ask for nothing, and why any other is refused.
+_NEED_DATA: dict[str, tuple[tuple[Any, ...], str]] = {
+    "batch_size": ((None,), "a function has no rows to deal into batches"),
+    "standardize": (("auto", False), "a function has no columns. The default optimizer scales each parameter itself"),
+    "l2": ((None, 0), "a penalty belongs in the cost. Add a term such as 0.1*x**2"),
+    "l1": ((None, 0), "a penalty belongs in the cost. Add a term such as 0.1*abs(x)"),
+    "fit_intercept": ((), "a function has no intercept. Add a parameter for one"),
+    "n_jobs": ((None, 1), "the function is called from one thread"),
+}
+
+
+def minimize(
+    cost: str | Callable[[Array], Any],
+    start: Any = None,
+    gradient: Callable[[Array], Any] | None = None,
+    *,
+    optimizer: Any = "auto",
+    learning_rate: float | Callable[[int], float] | None = None,
+    tol: float | None = None,
+    max_iter: int | None = None,
+    stop: Callable[[float, float], bool] | None = None,
+    callback: Callable[[Any], bool | None] | None = None,
+    log_every: int | None = None,
+    random_state: Any = 0,
+    **others: Any,
+) -> Descent:
+    """Descend from `start` to a local minimum. Read the result's `verdict`: a failed run is returned like any other.
+
+    `cost` is a formula, with `start={"x": -1.2, "y": 1}`, or a function of one flat array, with `start=[-1.2, 1]`.
+    A function's `gradient` is optional: without it, finite differences are used.
+    """
+    for name, value in others.items():
+        if name not in _NEED_DATA:
+            raise InputError(f"minimize has no setting called {name!r}.")
+        harmless, reason = _NEED_DATA[name]
+        if value not in harmless:
+            raise InputError(f"minimize doesn't take {name}: {reason}.")
+    settings = Settings(
+        optimizer=optimizer,
+        learning_rate=learning_rate,
+        tol=tol,
+        max_iter=max_iter,
+        stop=stop,
+        callback=callback,
+        log_every=log_every,
+        random_state=random_state,
+    )
+    return minimize_cost(*read_problem(cost, start, gradient, make_rng(random_state)), settings)

@@ -1,0 +1,84 @@
+"""The default method: descend with BFGS, and wherever it comes to rest, look for another way down."""
+
+import math
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.descent import Objective, Point
+from downslope.models.function.bfgs import BFGS
+from downslope.models.function.finding import Finding, Ground
+from downslope.models.function.objective import CLEAR, FunctionObjective
+from downslope.models.function.optimality import examine
+from downslope.models.function.survey import FoundLower
+
+MOST_EXAMINATIONS = 60
+
+
+class Auto:
+    """It ends only with a `finding`, which says what kind of point it ended at."""
+
+    def __init__(self, objective: FunctionObjective) -> None:
+        self.objective = objective
+        self.bfgs = BFGS(objective)
+        self.finding: Finding | None = None
+        self.examinations = 0
+        self.examined: Point | None = None
+        self.coarseness = 1.0
+        self.far = 100.0  # a parameter this many times its first size may be running away
+
+    def advance(self, objective: Objective, point: Point, iteration: int) -> Point | None:
+        self.finding = self._runaway(point)
+        if self.finding is not None:
+            return None
+        return self.bfgs.advance(objective, point, iteration) or self._examine(point)
+
+    def _examine(self, point: Point) -> Point | None:
+        objective = self.objective
+        self.examinations += 1
+        if self.examinations > MOST_EXAMINATIONS:
+            self.finding = Finding(Ground.UNCONFIRMED)
+            return None
+        # Gains that stay near the rounding, and lead nowhere, mean that it is coarser than it measured.
+        noise, last = objective.noise(point.params, point.cost), self.examined
+        futile = last is not None and last.cost - point.cost < CLEAR * self.coarseness * noise
+        futile &= last is not None and np.allclose(last.params, point.params, 0, 0.01 * objective.sizes(point.params))
+        self.coarseness = min(4 * self.coarseness, CLEAR) if futile else 1.0
+        self.examined = point
+        try:
+            self.finding = examine(objective, point, self.coarseness, last and point.params - last.params)
+        except FoundLower as lower:
+            if lower.frame is None or not lower.frame.is_dense or self.examinations % 3 == 0:
+                return self.bfgs.at_zero(self.bfgs.begin(lower.params))
+            self.bfgs.idle = 0
+            objective.use(lower.frame, math.sqrt(CLEAR * noise))
+            return self.bfgs.at_zero(objective.at(lower.params))
+        return None
+
+    def _runaway(self, point: Point) -> Finding | None:
+        """Whether the cost falls without end: ahead of a growing parameter, or as a shrinking one reaches zero."""
+        objective, params = self.objective, point.params
+        growth = abs(params) / objective.sizes(objective.start)
+        vanishing = (growth < 1e-12) & (params != 0)
+        if vanishing.any() and objective.value(np.where(vanishing, 0 * params, params)) == -math.inf:
+            return Finding(Ground.BOTTOMLESS, int(np.argmax(vanishing)))
+        index = int(np.argmax(growth))
+        if point.cost < -1e280 or growth[index] > 1e100:
+            return Finding(Ground.BOTTOMLESS, index)
+        if growth[index] > self.far:
+            self.far = 10 * growth[index]
+            travelled = params - objective.start
+            if any(self._falls_for_ever(point, way) for way in (travelled, travelled * (growth == growth[index]))):
+                return Finding(Ground.BOTTOMLESS, index)
+        return None
+
+    def _falls_for_ever(self, point: Point, direction: Array) -> bool:
+        previous = point.cost
+        for power in range(-2, 100):
+            cost = self.objective.value(point.params + 10.0**power * direction)
+            if not cost < previous:
+                return False
+            if cost == -math.inf:
+                return power > 2 or previous < -1e30 * abs(point.cost)
+            previous = cost
+        return True

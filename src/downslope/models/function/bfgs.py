@@ -1,0 +1,119 @@
+"""Descent that learns the cost's curvature from its own steps. It also works its way along kinks."""
+
+import math
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.descent import Objective, Point, Run, StepMemory, descend
+from downslope.models.function.frame import MOST_DENSE, Frame
+from downslope.models.function.objective import FunctionObjective
+from downslope.settings import Settings
+
+
+class BFGS:
+    """Steps against the gradient in a frame, and reshapes the frame so that the cost looks round in it.
+
+    With many parameters the frame keeps to their axes, and a memory of recent steps corrects it (L-BFGS).
+    """
+
+    def __init__(self, objective: FunctionObjective) -> None:
+        self.objective = objective
+        self.memory = StepMemory(20)
+        self.idle = 0  # steps in a row that gained no more than rounding
+        self.patience = 3 + min(objective.start.size, 20)
+
+    def begin(self, params: Array) -> Point:
+        """Scale each parameter by its own curvature, but so that no first step is longer than the parameter."""
+        objective = self.objective
+        sizes, cost = objective.sizes(params), objective.value(params)
+        objective.use(Frame(sizes), 1e-6)
+        if math.isfinite(cost):
+            slopes, curvatures = objective.differences(params, cost)
+            stiffness = np.maximum(curvatures, abs(slopes))
+            shrink = np.where((stiffness > 0) & np.isfinite(stiffness), np.sqrt(stiffness), 1.0)
+            objective.frame, objective.lengths = Frame(sizes / shrink), objective.lengths * shrink
+        self.memory.steps.clear()
+        self.idle = 0
+        return objective.with_gradient(params, cost)
+
+    def advance(self, objective: Objective, point: Point, iteration: int) -> Point | None:
+        if self.idle >= self.patience:
+            return None
+        frame = self.objective.frame
+        noise = self.objective.noise(point.params, point.cost)
+        direction = self.memory.direction(point.gradient, lambda g: frame.move(frame.slopes(g)), rescale=True)
+        following = self._search(point, direction, noise)
+        if following is None:
+            return None
+        self.idle = self.idle + 1 if point.cost - following.cost <= noise else 0
+        length = (point.gradient @ (following.params - point.params)) / (point.gradient @ direction)
+        if point.params.size <= MOST_DENSE:
+            self._reshape(point, following, length)
+        else:
+            self.memory.remember(point, following)
+            if not self.memory.steps and length > 1:
+                self.objective.frame = frame.stretched(math.sqrt(length))
+        return self.at_zero(following)
+
+    def _search(self, point: Point, direction: Array, noise: float) -> Point | None:
+        """A lower point where the slope has eased (the weak Wolfe conditions). Beyond a kink will do."""
+        slope = float(point.gradient @ direction)
+        if not 1e-8 * noise < -slope < math.inf:
+            return None
+        slack = noise if -slope < noise else 0.0  # the slope still leads where rounding hides the gain
+        best, short, long, length = None, 0.0, math.inf, 1.0
+        for _ in range(60):
+            params = point.params + length * direction
+            if np.array_equal(params, point.params):
+                break
+            rise = (cost := self.objective.value(params)) - point.cost
+            if -math.inf < rise <= 1e-4 * length * slope + slack:
+                trial = self.objective.with_gradient(params, cost)
+                if not np.isfinite(trial.gradient).all():
+                    break
+                best, short = trial, length
+                if trial.gradient @ direction >= 0.9 * slope or length > 1e3:
+                    break
+            else:
+                long = length
+                if -slope * (long - short) < 0.1 * noise or long - short < 1e-3 * short:
+                    break
+            if short:
+                length = min(3 * short, (short + long) / 2)
+            else:  # to the bottom of the parabola through what is known
+                bottom = -slope * length / (2 * (rise - slope * length)) if math.isfinite(rise) else 0.0
+                length *= min(max(bottom, 0.1), 0.5)
+        return best
+
+    def _reshape(self, before: Point, after: Point, length: float) -> None:
+        """The BFGS update of the inverse curvature B Bᵀ, made on its factor B."""
+        frame = self.objective.frame
+        amounts = -length * frame.slopes(before.gradient)
+        change = frame.slopes(after.gradient - before.gradient)
+        bend = amounts @ change
+        if bend * length > 1e-2 * (amounts @ amounts):
+            correction = amounts / (np.linalg.norm(amounts) * np.sqrt(bend)) - change / bend
+        else:  # the slope hasn't eased, so there is nothing to learn but to go further
+            correction = (math.sqrt(max(length, 1)) - 1) * amounts / (amounts @ amounts)
+        steps = frame.matrix + np.outer(frame.move(amounts), correction)
+        if np.isfinite(steps).all():
+            self.objective.frame = Frame(steps)
+
+    def at_zero(self, point: Point) -> Point:
+        """Floating point gets ever finer toward zero, so a parameter that is heading there would never arrive."""
+        vanishing = (abs(point.params) < 1e-12 * self.objective.sizes(point.params)) & (point.params != 0)
+        if vanishing.any():
+            params = np.where(vanishing, 0.0, point.params)
+            if -math.inf < (cost := self.objective.value(params)) <= point.cost:
+                return self.objective.with_gradient(params, cost)
+        return point
+
+
+def slide(objective: FunctionObjective, params: Array, limit: int = 300) -> Point:
+    """Where plain BFGS comes to rest, starting from `params`."""
+    method = BFGS(objective)
+    point = method.begin(params)
+    if not math.isfinite(point.cost):
+        return point
+    return descend(objective, method, Run(objective, point, Settings(), limit), lambda _: False).point

@@ -1,0 +1,67 @@
+"""What was found at the end of a function's descent, in words."""
+
+import numpy as np
+
+from downslope.descent import Assessment, Ending, Point, Run
+from downslope.models.function.finding import Finding, Ground
+
+
+def describe(found: Assessment, run: Run, start: Point, bottom: Point, finding: Finding | None) -> None:
+    """`bottom` is where `auto` ends when it goes on from the end of the run."""
+    assert found.names is not None
+    stuck = ""
+    if not found.at_minimum and _is_stuck(run, start, bottom):
+        stuck = "The slope is zero here, but this is a saddle, a maximum or a plateau, and the cost is lower nearby. "
+        found.obstacle = stuck + "Start elsewhere, or use the default optimizer with no rate."
+    if finding is None:
+        return
+    name, value = found.names[finding.parameter], bottom.params[finding.parameter]
+    way = "rises" if value > start.params[finding.parameter] else "falls"
+    match finding.ground:
+        case Ground.BOTTOMLESS:
+            found.unbounded = (
+                f"{stuck}There is no minimum this way: the cost keeps falling as {name} {way}. "
+                "Check the signs in the cost, add a term that holds it, or try another start."
+            )
+        case Ground.ASYMPTOTE:
+            found.unbounded = (
+                f"There is no minimum this way: the cost levels off toward {bottom.cost:.6g} as {name} {way} without "
+                "end. Add a term that holds it, or try another start."
+            )
+        case Ground.POLE:
+            found.unbounded = (
+                f"There is no minimum this way: the cost plunges ever more steeply as {name} nears {value:.6g}. "
+                "Look for a division by zero or a logarithm of zero there, or try another start."
+            )
+        case Ground.PLATEAU:
+            found.obstacle = (
+                f"The cost is flat around {name} = {value:.6g}: on a plateau no slope shows the way. "
+                f"Start where {name} changes the cost."
+            )
+        case Ground.EDGE:
+            found.obstacle = (
+                f"The way down ends near {name} = {value:.6g}, at an edge where the cost jumps or stops being defined, "
+                "and the descent can't follow it. Rewrite the cost so that every value is allowed, or use a penalty "
+                "that rises from the edge, such as 100*max(0, x + y - 1)."
+            )
+        case Ground.UNCONFIRMED:
+            found.obstacle = (
+                "The cost is too rough here, from kinks, jumps or noise, to confirm a minimum. "
+                "Start again from these parameters, or smooth the cost."
+            )
+        case Ground.BOUNDED_MINIMUM:
+            found.remark = f"It lies at an edge: beyond {name} = {value:.6g} the cost jumps or stops being defined."
+        case Ground.FLAT_MINIMUM:
+            found.remark = f"It isn't unique: other values of {name} give the same cost."
+        case Ground.MINIMUM if run.ending is Ending.STALLED and not stuck:
+            found.obstacle = "Start again from these parameters."
+
+
+def _is_stuck(run: Run, start: Point, bottom: Point) -> bool:
+    """Whether the gradient has vanished although the cost can still fall."""
+    if run.ending is Ending.DIVERGED or not bottom.cost < run.point.cost:
+        return False
+    point = run.point
+    moves = np.minimum(abs(bottom.params - point.params), np.maximum(abs(start.params), abs(point.params)))
+    fall = min(point.cost - bottom.cost, abs(start.cost - point.cost))
+    return bool(abs(point.gradient) @ moves <= 1e-9 * fall)

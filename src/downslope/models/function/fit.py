@@ -1,0 +1,149 @@
+"""From a function and the settings to a Descent."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.descent import (
+    KINK_TOLERANCE,
+    SMOOTH_TOLERANCE,
+    Assessment,
+    Descent,
+    Ending,
+    Point,
+    Run,
+    conclude,
+    descend,
+    follow_rule,
+    largest_curvature,
+    make_rule,
+)
+from downslope.models.function.auto import Auto
+from downslope.models.function.explanations import describe
+from downslope.models.function.finding import Finding, Ground
+from downslope.models.function.frame import MOST_DENSE
+from downslope.models.function.gradient_check import check_gradient
+from downslope.models.function.objective import FunctionObjective
+from downslope.models.function.user_cost import UserCost
+from downslope.settings import Settings
+
+ENOUGH_ITERATIONS = 10_000
+SCOUTING_ITERATIONS = 1_000  # that `auto` gets, unseen, to find out how far another run is from its minimum
+
+
+@dataclass
+class Bottom:
+    """Where `auto` ends from some point, and what it finds there."""
+
+    point: Point
+    finding: Finding | None
+
+
+def minimize_cost(cost: UserCost, start: Array, settings: Settings) -> Descent:
+    make_rule(settings.optimizer)  # a misspelt name is refused before any work
+    with np.errstate(all="ignore"):
+        cost.check_start(start)
+        if cost.derivative is not None and cost.formula is None:
+            check_gradient(cost, start)
+        problem = Problem(cost, start, settings)
+        return problem.run_auto() if settings.automatic else problem.run_rule()
+
+
+class Problem:
+    def __init__(self, cost: UserCost, start: Array, settings: Settings) -> None:
+        self.cost, self.settings = cost, settings
+        self.start = self.objective_from(start).at(start)
+        given = "the given gradient" if cost.derivative else "finite differences"
+        self.slopes = "with " + ("the formula's derivatives" if cost.formula else given)
+
+    def objective_from(self, start: Array) -> FunctionObjective:
+        return FunctionObjective(self.cost.value, self.cost.derivative and self.cost.gradient, start)
+
+    def descend_from(self, params: Array, settings: Settings, enough: int) -> tuple[Run, Bottom]:
+        objective = self.objective_from(self.start.params)
+        method = Auto(objective)
+        run = descend(objective, method, Run(objective, method.bfgs.begin(params), settings, enough), lambda _: False)
+        return run, Bottom(run.point, method.finding)
+
+    def scout(self, params: Array) -> Bottom:
+        return self.descend_from(params, Settings(), SCOUTING_ITERATIONS)[1]
+
+    def run_auto(self) -> Descent:
+        size = self.start.params.size
+        run, bottom = self.descend_from(self.start.params, self.settings, ENOUGH_ITERATIONS + 10 * size)
+        if bottom.finding is None:
+            bottom = self.scout(run.point.params)
+        found = self.assess(run, bottom, self.curvature(bottom))
+        return conclude(run, found, self.cost.calls, f"auto ({'L-' * (size > MOST_DENSE)}BFGS) {self.slopes}")
+
+    def run_rule(self) -> Descent:
+        bottom = self.scout(self.start.params)
+        curvature = self.curvature(bottom)
+        distance = np.linalg.norm(bottom.point.params - self.start.params)
+        stand_in = float(np.linalg.norm(self.start.gradient) / distance) if _is_minimum(bottom) else 0.0
+        previous, count, next_look = self.start, 0, 4
+
+        def arrived(point: Point) -> bool:
+            """A rule may head for another minimum than `auto` did, so look again when it slows down."""
+            nonlocal bottom, previous, count, next_look
+            count += 1
+            slowed = abs(point.cost - previous.cost) <= SMOOTH_TOLERANCE * (self.start.cost - point.cost)
+            previous = point
+            if slowed and count >= next_look and not self.is_at(point, bottom, 1e-4):
+                bottom, next_look = self.scout(point.params), 2 * count
+            return self.is_at(point, bottom, self.settings.tol)
+
+        objective = self.objective_from(self.start.params)
+        outcome = follow_rule(objective, self.start, self.settings, arrived, max(curvature or 0.0, stand_in))
+        run = outcome.run
+        blew_up = run.ending is Ending.DIVERGED and run.point.cost >= self.start.cost
+        if not blew_up and not self.is_at(run.point, bottom, self.settings.tol):
+            bottom = self.scout(run.point.params)
+            curvature = self.curvature(bottom)
+        found = self.assess(run, bottom, curvature)
+        if blew_up:
+            found.unbounded = None
+        return conclude(outcome, found, self.cost.calls, self.slopes)
+
+    def is_at(self, point: Point, bottom: Bottom, tol: float | None) -> bool:
+        """Near enough in cost and in every parameter: a steep start alone would make any gap look small."""
+        finding = bottom.finding
+        if finding is None or not finding.is_minimum:
+            return False
+        tol = tol or (KINK_TOLERANCE if finding.kinked else SMOOTH_TOLERANCE)
+        gap, best = point.cost - bottom.point.cost, bottom.point.params
+        if abs(gap) > max(tol * (self.start.cost - bottom.point.cost), finding.doubt):
+            return False
+        sizes = np.maximum(abs(best), abs(self.start.params - best))
+        near = abs(point.params - best) <= math.sqrt(tol) * np.where(sizes > 0, sizes, math.inf)
+        return abs(gap) <= finding.doubt or bool(near.all())
+
+    def curvature(self, bottom: Bottom) -> float | None:
+        """The larger of the sharpest curvatures at the start and at the minimum. A kink has none."""
+        if bottom.finding is not None and bottom.finding.kinked:
+            return None
+        objective = self.objective_from(self.start.params)
+        rounds = 100 if self.cost.derivative else 30 if objective.start.size <= MOST_DENSE else 8
+
+        def sharpest(params: Array) -> float:
+            scale = 100 * objective.sizes(params).min()  # so that the probe suits even the smallest parameter
+            return largest_curvature(lambda u: objective.at(params + scale * u).gradient / scale, 0 * params, rounds)
+
+        places = [self.start.params, bottom.point.params] if _is_minimum(bottom) else [self.start.params]
+        return max(map(sharpest, places)) or None
+
+    def assess(self, run: Run, bottom: Bottom, curvature: float | None) -> Assessment:
+        found = Assessment(self.is_at(run.point, bottom, self.settings.tol), local=True, names=self.cost.names)
+        if bottom.finding is not None and bottom.finding.is_minimum:
+            found.gap = max(0.0, run.point.cost - bottom.point.cost) + bottom.finding.doubt
+            found.best = bottom.point.params
+        if curvature is not None and (bottom.finding is None or bottom.finding.ground is not Ground.BOTTOMLESS):
+            found.stable_rate = 2 / curvature
+        describe(found, run, self.start, bottom.point, bottom.finding)
+        return found
+
+
+def _is_minimum(bottom: Bottom) -> bool:
+    return bottom.finding is not None and bottom.finding.is_minimum

@@ -1,0 +1,50 @@
+"""A set of steps that suits the cost: about each of them changes it equally, whatever the parameters' units."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from downslope.arrays import Array
+
+MOST_DENSE = 100  # with more parameters, nothing holds a number for each pair of them
+
+
+@dataclass(frozen=True)
+class Frame:
+    """`steps` is a matrix with one step in each column, or a vector of lengths along the parameters' own axes."""
+
+    steps: Array
+
+    @property
+    def is_dense(self) -> bool:
+        return self.steps.ndim == 2
+
+    @property
+    def matrix(self) -> Array:
+        return self.steps if self.is_dense else np.diag(self.steps)
+
+    def step(self, index: int) -> Array:
+        if self.is_dense:
+            return self.steps[:, index]
+        step = np.zeros(len(self.steps))
+        step[index] = self.steps[index]
+        return step
+
+    def move(self, amounts: Array) -> Array:
+        """The change of the parameters that so much of each step makes."""
+        return self.steps @ amounts if self.is_dense else self.steps * amounts
+
+    def slopes(self, gradient: Array) -> Array:
+        """The cost's slope along each step."""
+        return gradient @ self.steps if self.is_dense else gradient * self.steps
+
+    def gradient(self, slopes: Array) -> Array:
+        if not self.is_dense:
+            return slopes / self.steps
+        try:
+            return np.linalg.solve(self.steps.T, slopes)
+        except np.linalg.LinAlgError:
+            return np.full(len(slopes), np.nan)
+
+    def stretched(self, factors: Array | float) -> "Frame":
+        return Frame(self.steps * factors)

@@ -1,0 +1,36 @@
+"""A gradient written by hand is compared with the function before it is trusted."""
+
+import math
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.errors import InputError
+from downslope.models.function.frame import MOST_DENSE
+from downslope.models.function.objective import FunctionObjective
+from downslope.models.function.user_cost import UserCost
+
+
+def check_gradient(cost: UserCost, params: Array) -> None:
+    """Refuse a slope that no step length bears out. At a kink, any slope between those of its two sides is right."""
+    objective = FunctionObjective(cost.value, None, params)
+    here, gradient = cost.value(params), cost.gradient(params)
+    noise = objective.measure_noise(params, here)
+    chosen = objective.rng.permutation(params.size)[: 20 * MOST_DENSE]
+    for index in np.sort(chosen[np.isfinite(gradient[chosen])]):
+        step, given, measured = objective.frame.step(index), gradient[index], math.nan
+        for share in (1e-6, 1e-4, 1e-8, 1e-10, 1e-2):
+            length = share * step[index]
+            ahead, behind = cost.value(params + share * step) - here, cost.value(params - share * step) - here
+            slope, margin = (ahead - behind) / (2 * length), (abs(ahead + behind) + 30 * noise) / length
+            if not abs(given - slope) > 1e-3 * abs(slope) + margin:
+                if not margin > 0.1 * max(abs(slope), abs(given)) or math.isnan(measured):
+                    break
+            elif math.isnan(measured):
+                measured = slope
+        else:
+            raise InputError(
+                f"gradient doesn't match the function: at {np.array2string(params, threshold=8)} it gives a slope of "
+                f"{given:.6g} for {cost.names[index]}, where the function's is {measured:.6g}. "
+                "Correct it, or leave it out."
+            )

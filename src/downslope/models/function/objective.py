@@ -1,0 +1,115 @@
+"""A function's cost, its gradient, and how much of either is only rounding."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from downslope.arrays import EPSILON, Array
+from downslope.descent import Objective, Point
+from downslope.models.function.frame import Frame
+
+TINY = 1e-280  # changes of the cost below this are too near underflow to compute with
+CLEAR = 1e3  # a change this many times the noise is known to three digits
+
+
+class FunctionObjective(Objective):
+    """Uses `derivative` where it is given and finite, and otherwise central differences along the frame."""
+
+    def __init__(
+        self, value: Callable[[Array], float], derivative: Callable[[Array], Array] | None, start: Array
+    ) -> None:
+        self.value, self.derivative, self.start = value, derivative, start
+        self.start_cost = value(start)
+        self.rng = np.random.default_rng(0)
+        self.use(Frame(self.sizes(start)), 1e-6)
+        self._noise, self._noise_cost = 0.0, 0.0  # as last measured, and the cost there
+        self._gradient = np.zeros(start.size)
+        self._differences_taken = 0
+
+    def sizes(self, params: Array) -> Array:
+        """A first guess at each parameter's scale. It says where searches begin and end, not what they find."""
+        sizes = np.maximum(abs(params), abs(self.start))
+        return np.where(sizes > 0, sizes, 1.0)
+
+    def use(self, frame: Frame, length: float) -> None:
+        self.frame, self.lengths = frame, np.full(self.start.size, length)
+
+    def at(self, params: Array) -> Point:
+        return self.with_gradient(params, self.value(params))
+
+    def with_gradient(self, params: Array, cost: float) -> Point:
+        if not math.isfinite(cost):
+            return Point(params, cost, np.full(params.size, math.nan))
+        gradient = None if self.derivative is None else self.derivative(params)
+        if gradient is None or not np.isfinite(gradient).all():
+            gradient = self.frame.gradient(self.differences(params, cost)[0])
+        if np.isfinite(gradient).all():
+            self._gradient = gradient
+        return Point(params, cost, gradient)
+
+    def differences(self, params: Array, cost: float) -> tuple[Array, Array]:
+        """The slope, and the size of the curvature, along each step of the frame."""
+        if self._differences_taken % 8 == 0:
+            self.measure_noise(params, cost)
+        self._differences_taken += 1
+        noise = self.noise(params, cost)
+        slopes, curvatures = np.array([self._difference(params, cost, noise, j) for j in range(params.size)]).T
+        return slopes, curvatures
+
+    def _difference(self, params: Array, cost: float, noise: float, index: int) -> tuple[float, float]:
+        """The step is as short as it can be while the bend, or a millionth of the slope, stands clear of the noise."""
+        step, length = self.frame.step(index), self.lengths[index]
+        short, long = 0.0, math.inf
+        found = None
+        for _ in range(12):
+            ahead, behind = self.value(params + length * step) - cost, self.value(params - length * step) - cost
+            rise, bend = (ahead - behind) / 2, abs(ahead + behind)
+            if math.isfinite(ahead) != math.isfinite(behind):  # at the edge of the domain, use the side there is
+                rise = ahead if math.isfinite(ahead) else -behind
+                bend = abs(rise)
+            signal = (bend + 1e-6 * abs(rise)) / (CLEAR * noise)
+            if signal <= 10 or (math.isfinite(signal) and not short):
+                found = rise / length, bend / length / length if bend > 10 * noise else 0.0
+            if 0.3 <= signal <= 10:
+                self.lengths[index] = length
+                break
+            short, long = (length, long) if signal < 0.3 else (short, length)
+            length *= min(np.float64(signal / 2) ** -0.6, 1e3) if math.isfinite(signal) else 1e-3
+            if not short < length < long:
+                length = math.sqrt(short) * math.sqrt(long)
+            if not length or long < 1.5 * short:
+                break
+        return found or (0.0, 0.0)
+
+    def noise(self, params: Array, cost: float) -> float:
+        """How much of a change in the cost may be only rounding: in the sum itself, or in the parameters."""
+        measured = self._noise * (abs(cost / self._noise_cost) if abs(cost) < abs(self._noise_cost) else 1.0)
+        return max(TINY, measured, EPSILON * abs(cost), EPSILON * float(abs(self._gradient) @ abs(params)))
+
+    def measure_noise(self, params: Array, cost: float) -> float:
+        """The lesser of two opposite ways, because noise is on every side and a real jump only on one."""
+        signs = self.rng.choice([-1.0, 1.0], params.size)
+        amounts = [self._scatter(params, cost, way) for way in (signs, -signs)] if params.any() else []
+        self._noise = min(filter(math.isfinite, amounts), default=0.0)
+        self._noise_cost, self._gradient = cost, np.zeros(params.size)
+        return self.noise(params, cost)
+
+    def _scatter(self, params: Array, cost: float, signs: Array) -> float:
+        """Over a stretch just long enough to change the cost, whatever a parabola doesn't explain is noise."""
+        last_digits = abs(self.value(params * (1 + 2 * EPSILON * signs)) - cost)
+        direction = self.frame.move(signs)
+        longest = 1e-5 / np.max(abs(direction) / self.sizes(params))
+        length = min(1e-14 / np.max(abs(direction[params != 0] / params[params != 0])), longest)
+        while 0 < length < longest and self.value(params + length * direction) == cost:
+            length *= 10
+        changes = np.array([0.0, *(self.value(params + place * length * direction) - cost for place in _PLACES[1:])])
+        sizes = np.append(abs(changes), last_digits) / np.maximum(abs(changes).max(), last_digits)
+        is_one_step = np.all((sizes < 1e-6) | (sizes > 1 - 1e-6))
+        if is_one_step and max(changes.max(), last_digits) > 1e-3 * max(abs(cost), abs(self.start_cost - cost)):
+            return math.nan  # a cliff that the function was built with
+        return float(np.maximum(last_digits, 3 * abs(_OFF_PARABOLA @ changes).max()))
+
+
+_PLACES = np.arange(8) ** 1.1  # uneven, so as not to fall in step with the rounding
+_OFF_PARABOLA = np.eye(8) - np.vander(_PLACES, 3) @ np.linalg.pinv(np.vander(_PLACES, 3))

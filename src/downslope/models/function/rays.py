@@ -1,0 +1,105 @@
+"""Walking away from a point until the cost clearly rises or falls. Only values count here, never a gradient."""
+
+import math
+from collections.abc import Callable
+from enum import Enum, auto
+from typing import NamedTuple
+
+from downslope.models.function.objective import CLEAR
+
+DROP = 4  # a fall of this many times the noise is real
+
+#: The cost's change at a distance along some way, as a multiple of the noise.
+Change = Callable[[float], float]
+
+
+class Meets(Enum):
+    LOWER = auto()
+    WALL = auto()
+    JUMP = auto()
+    EDGE = auto()  # of the domain
+    NOTHING = auto()
+
+
+class Ray(NamedTuple):
+    meets: Meets
+    distance: float
+    change: float
+
+
+def walk(change_at: Change, first: float, size: float, farthest: float) -> Ray:
+    """What comes first along a way. `size` is the distance at which the parameters have changed by their own size."""
+    level, distance = 0.0, first  # the cost is level as far as `level`, and `beyond` is past where that ends
+    beyond, change_beyond = math.inf, math.nan
+    for _ in range(300):
+        change = change_at(distance)
+        if -math.inf < change < -DROP:
+            return _follow_down(change_at, distance, change, size)
+        if CLEAR / 2 <= change <= 8 * CLEAR:
+            return _look_before(change_at, Ray(Meets.WALL, distance, change), size)
+        if -DROP <= change < CLEAR:
+            level = distance
+        else:
+            beyond, change_beyond = distance, change
+        if beyond == math.inf:
+            if distance >= farthest:
+                return Ray(Meets.NOTHING, distance, change)
+            distance *= 2 if change > 30 or 1e-2 < distance / size < 30 else 8 if 1e-16 < distance / size < 1e4 else 1e4
+        elif not level:
+            distance *= math.sqrt(CLEAR / change) / 1.5 if 0 < change < math.inf else 1e-3
+            if distance < 1e-300:
+                break
+        elif beyond - level > 1e-9 * beyond:
+            distance = math.sqrt(level) * math.sqrt(beyond)
+        else:
+            break
+    if math.isfinite(change_beyond):
+        return _look_before(change_at, Ray(Meets.JUMP, beyond, change_beyond), size)
+    return Ray(Meets.NOTHING if level > 1e-3 * size else Meets.EDGE, beyond, change_beyond)
+
+
+def _look_before(change_at: Change, wall: Ray, size: float) -> Ray:
+    """There may be a dip between the point and the wall."""
+    distance = wall.distance
+    for _ in range(6):
+        distance /= 4
+        change = change_at(distance)
+        if -math.inf < change < -DROP:
+            return _follow_down(change_at, distance, change, size)
+        if not change > DROP:
+            break
+    return wall
+
+
+def _follow_down(change_at: Change, distance: float, change: float, size: float) -> Ray:
+    beyond = math.inf
+    while distance < size and beyond - distance > 1e-15 * distance:
+        further = min(distance * (2 if distance > 1e-16 * size else 1e3), (distance + beyond) / 2)
+        if -math.inf < (following := change_at(further)) < change:
+            distance, change = further, following
+        elif following < -1e3 * change and beyond == math.inf:  # merely past the bottom, with no edge to go up to
+            break
+        else:
+            beyond = further
+    return Ray(Meets.LOWER, distance, change)
+
+
+def fades(change_at: Change, wall: Ray) -> bool | None:
+    """Whether a wall is the tail of an asymptote such as exp(-x), or the rim of a flat floor. None if it is too low.
+
+    From a rim the cost rises like a power of the distance, so each thirtyfold rise takes longer than the last.
+    """
+    lowest = 10 * (wall.change if wall.meets is Meets.JUMP else CLEAR)
+    places, near = [], 0.0
+    for height in (lowest, 30 * lowest, 900 * lowest):
+        stride = 1e-9 * near or wall.distance
+        while change_at(near + stride) < height:
+            near, stride = near + stride, 4 * stride if near > wall.distance or places else 1e-6 * stride
+            if near > 1e8 * wall.distance:
+                return None
+        far = near + stride
+        while far - near > max(1e-14 * far, 0.01 * (near - places[-1]) if places else 0):
+            middle = (near + far) / 2
+            near, far = (middle, far) if change_at(middle) < height else (near, middle)
+        places.append(near)
+    return places[2] - places[1] < 1.3 * (places[1] - places[0])

@@ -1,0 +1,83 @@
+"""What lies to either side of each parameter, and what that means."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from downslope.models.function.finding import Finding, Ground
+from downslope.models.function.frame import Frame
+from downslope.models.function.objective import CLEAR
+from downslope.models.function.rays import Change, Meets, Ray, fades
+from downslope.models.function.survey import FoundLower, Line, Survey
+
+
+class Axis(NamedTuple):
+    width: float  # the change of this parameter alone that clearly raises the cost
+    order: float  # as in a Line
+    finding: Finding | None = None
+    blocked: float = 0.0  # the signed distance to an edge, or to a jump that is on one side only
+    retreat: float = 0.0  # how far it is to the wall opposite that edge
+
+
+def examine_axes(survey: Survey) -> list[Axis]:
+    """Moves the survey to any lower point that it meets, so that one sweep gives every parameter its turn."""
+    frame = survey.objective.frame
+    guesses = np.linalg.norm(frame.steps, axis=1) if frame.is_dense else frame.steps
+    guesses = guesses * math.sqrt(2 * CLEAR * survey.noise)
+    steps = Frame(np.where((guesses > 0) & (guesses < survey.sizes), guesses, 1e-6 * survey.sizes))
+    axes = []
+    for index, guess in enumerate(steps.steps):
+        axis = Axis(guess, math.nan)
+        for _ in range(2):
+            try:
+                axis = _examine_axis(survey, index, steps)
+                break
+            except FoundLower as lower:
+                survey.params, survey.cost = lower.params, survey.objective.value(lower.params)
+        axes.append(axis)
+    return axes
+
+
+def _examine_axis(survey: Survey, index: int, steps: Frame) -> Axis:
+    step, unit = steps.step(index), steps.steps[index]
+    line = survey.line(step)
+    axis = Axis(line.step[index], line.order)
+    if -math.inf in (line.ahead.change, line.behind.change):
+        return axis._replace(finding=Finding(Ground.BOTTOMLESS, index))
+    if line.order < 0.1 and _is_steepest_here(survey, line, index, steps):
+        return axis._replace(finding=Finding(Ground.POLE, index))
+    for ray, opposite, sign in (line.ahead, line.behind, 1), (line.behind, line.ahead, -1):
+        if ray.meets is Meets.EDGE or (ray.meets is Meets.JUMP and opposite.meets is Meets.WALL):
+            ground = Ground.BOUNDED_MINIMUM if opposite.meets in (Meets.WALL, Meets.JUMP) else Ground.EDGE
+            blocked = sign * max(ray.distance * unit, math.ulp(survey.params[index]))
+            return axis._replace(finding=Finding(ground, index), blocked=blocked, retreat=opposite.distance * unit)
+    sides = (line.ahead, survey.along(step)), (line.behind, survey.along(-step))
+    return axis._replace(finding=judge_sides(survey, index, *sides, straight=True))
+
+
+def _is_steepest_here(survey: Survey, line: Line, index: int, steps: Frame) -> bool:
+    """At a pole, the last digits of a parameter change the cost far more than they do a little way off."""
+    objective = survey.objective
+    places = [survey.params + distance * steps.step(index) for distance in (line.ahead.distance, -line.behind.distance)]
+    return survey.noise > 3 * min(objective.measure_noise(place, objective.value(place)) for place in places)
+
+
+def judge_sides(
+    survey: Survey, index: int, up: tuple[Ray, Change], down: tuple[Ray, Change], straight: bool
+) -> Finding | None:
+    """What it means if the cost stays level as a parameter rises or falls, alone or leading along a valley."""
+    walls = [side for side in (up, down) if side[0].meets in (Meets.WALL, Meets.JUMP)]
+    if Meets.NOTHING not in (up[0].meets, down[0].meets):
+        return None
+    if not walls:
+        return Finding(Ground.PLATEAU if straight else Ground.FLAT_MINIMUM, index)
+    wall, change_at = walls[0]
+    travelled = survey.params[index] - survey.objective.start[index]
+    came_from_wall = travelled < 0 if wall is up[0] else travelled > 0
+    fading = fades(change_at, wall)
+    if fading and came_from_wall:
+        return Finding(Ground.ASYMPTOTE, index)
+    return Finding(
+        Ground.FLAT_MINIMUM if fading is False and (came_from_wall or not straight) else Ground.PLATEAU, index
+    )

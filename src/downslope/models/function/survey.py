@@ -1,0 +1,79 @@
+"""The ground around one point: how the cost changes along straight lines through it."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.descent import Point
+from downslope.models.function.frame import Frame
+from downslope.models.function.objective import CLEAR, FunctionObjective
+from downslope.models.function.rays import DROP, Change, Meets, Ray, walk
+
+
+class FoundLower(Exception):
+    """Ends the tests of a point, from whichever of them came upon a lower one."""
+
+    def __init__(self, params: Array, frame: Frame | None = None) -> None:
+        self.params, self.frame = params, frame
+
+
+class Line(NamedTuple):
+    step: Array  # along which the cost rises by about CLEAR times the noise
+    order: float  # the cost rises like this power of the distance: 2 in a bowl, 1 at a kink; NaN with no walls
+    ahead: Ray  # in multiples of the step that was asked about
+    behind: Ray
+
+    @property
+    def is_bowl(self) -> bool:
+        return 1.8 < self.order < 2.2
+
+
+class Survey:
+    def __init__(self, objective: FunctionObjective, point: Point, coarseness: float) -> None:
+        self.objective, self.params, self.cost = objective, point.params, point.cost
+        self.noise = coarseness * objective.measure_noise(point.params, point.cost)
+        self.sizes = objective.sizes(point.params)
+        self.frame = Frame(self.sizes)  # to be replaced by steps such as a Line's
+
+    def along(self, step: Array) -> Change:
+        return lambda distance: (self.objective.value(self.params + distance * step) - self.cost) / self.noise
+
+    def ray(self, step: Array) -> Ray:
+        size = float(1 / np.max(abs(step) / self.sizes))
+        if not 0 < size < math.inf:
+            return Ray(Meets.NOTHING, 1.0, 0.0)
+        ray = walk(self.along(step), min(1.0, 0.01 * size), size, 1e30 * size)
+        if ray.meets is Meets.LOWER:
+            self.offer(self.params + ray.distance * step)
+            return ray._replace(meets=Meets.NOTHING)
+        return ray
+
+    def offer(self, params: Array) -> None:
+        """Raise FoundLower if the cost is really lower there: far away, its rounding may be coarser than here."""
+        cost = self.objective.value(params)
+        fall = self.cost - cost
+        if DROP * self.noise < fall < math.inf and fall > self.objective.measure_noise(params, cost):
+            raise FoundLower(params, self.frame.stretched((2 * CLEAR * self.noise) ** -0.5))
+
+    def line(self, step: Array) -> Line:
+        ahead, behind = self.ray(step), self.ray(-step)
+        distance = min(ahead.distance, behind.distance)
+        if {ahead.meets, behind.meets} <= {Meets.WALL, Meets.JUMP}:
+            change_at = self.along(distance * step)
+            near, far = change_at(1) + change_at(-1), change_at(2) + change_at(-2)
+            if 0 < near < math.inf and 0 < far < math.inf:
+                order = math.log2(far / near)
+                return Line(step * distance * (2 * CLEAR / near) ** (1 / max(order, 1)), order, ahead, behind)
+        return Line(step * distance, math.nan, ahead, behind)
+
+    def slopes(self, frame: Frame, amounts: Array) -> Array:
+        """The gradient after so much of each step, in the frame's units: in a round bowl it equals `amounts`."""
+        gradient = self.objective.at(self.params + frame.move(amounts)).gradient
+        return np.nan_to_num(frame.slopes(gradient) / (2 * CLEAR * self.noise), posinf=0, neginf=0)
+
+    def adopt(self, frame: Frame) -> None:
+        self.frame = frame
+        self.objective.use(frame, 1.0)
+        self.objective.measure_noise(self.params, self.cost)

@@ -1,0 +1,105 @@
+"""The user's formula or function, and its start, behind one checked face."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.costs.chain_rule import ChainRule
+from downslope.costs.formula import Formula
+from downslope.costs.parsing import names_in
+from downslope.descent import given_start
+from downslope.errors import InputError
+
+
+class UserCost:
+    """`UserCost(cost, descent.names).on_grid(points)` is all that a figure needs. Where undefined, the cost is NaN."""
+
+    def __init__(self, cost: Any, names: Sequence[str], gradient: Callable[[Array], Any] | None = None) -> None:
+        self.names = list(names)
+        self.calls = 0
+        self.formula = Formula(cost, names) if isinstance(cost, str) else None
+        self.function, self.derivative = cost, gradient
+        if self.formula is not None:
+            if gradient is not None:
+                raise InputError("A formula's gradient is worked out from its text. Leave gradient out.")
+            chain_rule = ChainRule(self.formula)
+            self.function, self.derivative = chain_rule.value, chain_rule.gradient
+        elif gradient is not None and not callable(gradient):
+            raise InputError(f"gradient must be a function from the parameters to their slopes, not {gradient!r}.")
+
+    def value(self, params: Array) -> float:
+        result = self._call(self.function, params, math.nan)
+        if isinstance(result, float):
+            return float(result)
+        return float(_numbers(result, 1, "The function must return one number, the cost")[0])
+
+    def gradient(self, params: Array) -> Array:
+        assert self.derivative is not None
+        result = self._call(self.derivative, params, np.full(params.size, math.nan))
+        return _numbers(result, params.size, f"gradient must return one number for each parameter ({params.size})")
+
+    def on_grid(self, points: Array) -> Array:
+        """The cost at many points. The last axis holds the parameters."""
+        points = np.asarray(points, dtype=float)
+        if self.formula is not None:
+            return self.formula(**dict(zip(self.names, np.moveaxis(points, -1, 0), strict=True)))
+        with np.errstate(all="ignore"):
+            return np.apply_along_axis(self.value, -1, points)
+
+    def _call(self, function: Callable[[Array], Any], params: Array, undefined: Any) -> Any:
+        self.calls += 1
+        try:
+            return function(params.copy())  # it may write to its argument
+        except (ArithmeticError, ValueError):  # how the math module says NaN and infinity
+            return undefined
+
+    def check_start(self, start: Array) -> None:
+        """At the start an exception is more likely a mistake in the function than the edge of its domain."""
+        for name, function in (("function", self.function), ("gradient", self.derivative)):
+            try:
+                if function is not None:
+                    function(start.copy())
+            except (ArithmeticError, ValueError, IndexError) as error:
+                raise InputError(f"The {name} fails at the start, {start}: {type(error).__name__}: {error}") from error
+        if not math.isfinite(cost := self.value(start)):
+            raise InputError(f"The cost at the start is {cost}, so there is no slope to follow. Change start.")
+
+
+def _numbers(result: Any, size: int, demand: str) -> Array:
+    try:
+        numbers = np.array(result).ravel()
+    except ValueError:
+        numbers = np.array([None])
+    if numbers.dtype.kind == "c":  # Python's root of a negative number
+        numbers = np.where(numbers.imag == 0, numbers.real, math.nan)
+    if numbers.dtype.kind not in "fiub":
+        raise InputError(f"{demand}, not {repr(result)[:80]}.")
+    if numbers.size != size:
+        raise InputError(f"{demand}, not {numbers.size}.")
+    return numbers.astype(float)
+
+
+def read_problem(cost: Any, start: Any, gradient: Any, rng: np.random.Generator) -> tuple[UserCost, Array]:
+    if not isinstance(cost, str) and not callable(cost):
+        raise InputError(f"The cost must be a formula or a function of one array, not {cost!r}.")
+    if hasattr(start, "keys"):
+        names, start = list(start.keys()), [start[name] for name in list(start.keys())]
+    elif isinstance(cost, str):
+        names = names_in(cost)
+    elif start is None or isinstance(start, str):
+        raise InputError("A function needs numbers as its start, such as start=[0.0, 0.0], to show how many it takes.")
+    else:
+        shape = np.array(start, dtype=object).shape
+        if len(shape) > 1:
+            raise InputError(f"start must be a flat list of numbers, not of shape {shape}. Reshape in the function.")
+        names = [f"x[{index}]" for index in range(math.prod(shape))]
+    user_cost = UserCost(cost, [str(name) for name in names], gradient)
+    if not names:
+        raise InputError("There is nothing to minimise: the cost has no parameters.")
+    if user_cost.formula is not None and (unused := [name for name in names if name not in user_cost.formula.used]):
+        raise InputError(f"start gives {', '.join(unused)}, which the formula doesn't use.")
+    params = given_start(start, len(names), rng)
+    return user_cost, np.zeros(len(names)) if params is None else params

@@ -1,0 +1,57 @@
+"""Following a valley that bends: move one parameter, and let the others find the floor again."""
+
+import math
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.models.function.bfgs import slide
+from downslope.models.function.objective import CLEAR, FunctionObjective
+from downslope.models.function.rays import Change, Meets, Ray
+from downslope.models.function.survey import Survey
+
+
+def holding(objective: FunctionObjective, params: Array, free: Array) -> FunctionObjective:
+    """The cost as a function of the `free` parameters, with the others held at `params`."""
+    derivative = objective.derivative
+    return FunctionObjective(
+        lambda part: objective.value(filled(params, free, part)),
+        derivative and (lambda part: derivative(filled(params, free, part))[free]),
+        objective.start[free],
+    )
+
+
+def filled(params: Array, free: Array, part: Array) -> Array:
+    params = params.copy()
+    params[free] = part
+    return params
+
+
+def follow_valley(survey: Survey, step: Array, leader: int) -> tuple[Ray, Change]:
+    """Set out along `step`. Distances are multiples of the size of the parameter that leads."""
+    step = step * (survey.sizes[leader] / abs(step[leader]))
+    free = np.arange(len(step)) != leader
+    floor = {0.0: survey.params}
+
+    def change_at(distance: float) -> float:
+        nearest = min(floor, key=lambda known: abs(known - distance))
+        heading = (floor[nearest] - survey.params) / nearest if nearest else step
+        ahead = floor[nearest] + (distance - nearest) * heading
+        rest = holding(survey.objective, ahead, free)
+        starts = ahead[free], floor[nearest][free]
+        point = slide(rest, min(starts, key=lambda part: np.nan_to_num(rest.value(part), nan=math.inf)))
+        if not math.isfinite(point.cost):
+            return math.nan
+        floor[distance] = filled(ahead, free, point.params)
+        survey.offer(floor[distance])
+        doubt = CLEAR * rest.measure_noise(point.params, point.cost)
+        return max(0.0, point.cost - survey.cost - doubt) / survey.noise
+
+    distances = [1e-3, 1e-2, 0.1, 0.3, 0.6, 0.9, 2.0, 5.0, 15.0]
+    back = (survey.objective.start[leader] - survey.params[leader]) / step[leader]
+    if back > 1e-3:  # an asymptote may show only near the start
+        distances += [0.99 * back, 0.9999 * back, back]
+    for distance in sorted(distances):
+        if not (change := change_at(distance)) < CLEAR:
+            return Ray(Meets.WALL if math.isfinite(change) else Meets.EDGE, distance, change), change_at
+    return Ray(Meets.NOTHING, distance, change), change_at
