@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from downslope.arrays import Array, namespace
 from downslope.costs.losses import KinkedLoss, Loss
 
@@ -30,7 +32,26 @@ def _sigmoid(z: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Logistic(Loss):
+class ClassLoss(Loss):
+    classes: int = 2
+
+    @property
+    def outputs(self) -> int:
+        return 1 if self.classes == 2 else self.classes
+
+    def best_constant(self, y: Array, weights: Array) -> Array | float:
+        if not self.fades:
+            return 0.0
+        totals = np.bincount(y.astype(int), weights, minlength=self.classes)
+        logs = np.log(np.where(totals > 0, totals, weights.mean() / 2))
+        return logs[1] - logs[0] if self.outputs == 1 else logs - logs.mean()
+
+    def scale(self, y: Array) -> float:
+        return 1.0
+
+
+@dataclass(frozen=True)
+class Logistic(ClassLoss):
     name = "logistic"
     largest_curvature = 0.25
     fades = True
@@ -52,7 +73,7 @@ class Logistic(Loss):
 
 
 @dataclass(frozen=True)
-class Softmax(Loss):
+class Softmax(ClassLoss):
     """Cross-entropy for three or more classes. Its Hessian in p is diag(q) - q qᵀ for the probabilities q."""
 
     name = "logistic"
@@ -87,15 +108,10 @@ class Softmax(Loss):
         odds = xp.exp(p - xp.max(p, axis=1, keepdims=True))
         return odds / xp.sum(odds, axis=1, keepdims=True)
 
-    @property
-    def outputs(self) -> int:
-        return self.classes
-
 
 @dataclass(frozen=True)
-class Hinge(KinkedLoss):
+class Hinge(ClassLoss, KinkedLoss):
     name = "hinge"
-    classes: int = 2
 
     def value(self, y: Array, p: Array) -> Array:
         return _per_row(namespace(p).clip(1 - _signs(y, p) * p, 0.0, None))
@@ -107,16 +123,11 @@ class Hinge(KinkedLoss):
     def curvature(self, y: Array, p: Array) -> Array:
         return self._ramp_slope(1 - _signs(y, p) * p) / 2
 
-    @property
-    def outputs(self) -> int:
-        return 1 if self.classes == 2 else self.classes
-
 
 @dataclass(frozen=True)
-class SquaredHinge(Loss):
+class SquaredHinge(ClassLoss):
     name = "squared_hinge"
     largest_curvature = 2.0
-    classes: int = 2
 
     def _shortfall(self, y: Array, p: Array) -> Array:
         return namespace(p).clip(1 - _signs(y, p) * p, 0.0, None)
@@ -129,7 +140,3 @@ class SquaredHinge(Loss):
 
     def curvature(self, y: Array, p: Array) -> Array:
         return 2 * namespace(p).astype(self._shortfall(y, p) > 0, p.dtype)
-
-    @property
-    def outputs(self) -> int:
-        return 1 if self.classes == 2 else self.classes

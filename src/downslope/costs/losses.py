@@ -42,6 +42,15 @@ class Loss(ABC):
         """Each row's lowest possible loss."""
         return 0.0
 
+    def best_constant(self, y: Array, weights: Array) -> Array | float:
+        """Roughly the best prediction that is the same for every row: where a fit starts."""
+        return float(np.median(y))
+
+    def scale(self, y: Array) -> float:
+        """A change of p that matters."""
+        deviations = abs(y - np.median(y))
+        return float(np.quantile(deviations, 0.75) or deviations.mean() or abs(y[0]) or 1.0)
+
     def predict(self, p: Array) -> Array:
         """What a raw prediction stands for: a number, or the probability of each class."""
         return p
@@ -98,6 +107,9 @@ class Squared(Loss):
     def value_and_slope(self, y: Array, p: Array) -> tuple[Array, Array]:
         error = p - y
         return error * error, error + error
+
+    def best_constant(self, y: Array, weights: Array) -> float:
+        return float(y @ weights / weights.sum())
 
 
 @dataclass(frozen=True)
@@ -156,12 +168,12 @@ class Huber(Loss):
         return "huber" if self.delta is None else f"huber:{self.delta!r}"
 
 
-def huber_delta(residuals: Array, weights: Array) -> float:
+def huber_delta(residuals: Array, weights: Array, noise: float = 0.0) -> float:
     """1.345 robust standard deviations, which keeps 95% of least squares' efficiency on normal noise."""
     sizes = abs(residuals)
-    counted = (sizes > 1e-9 * np.average(sizes, weights=weights)) & (weights > 0)  # an exact fit gives no scale
+    counted = (sizes > noise) & (weights > 0)  # rows that are fitted exactly give no scale
     if not counted.any():
-        return 1.0
+        return noise or 1.0
     return float(1.345 * np.quantile(sizes[counted], 0.5, weights=weights[counted], method="inverted_cdf") / 0.6745)
 
 
@@ -178,6 +190,12 @@ class Poisson(Loss):
 
     def curvature(self, y: Array, p: Array) -> Array:
         return namespace(p).exp(p)
+
+    def best_constant(self, y: Array, weights: Array) -> float:
+        return float(np.log(y @ weights / weights.sum() or 1 / len(y)))
+
+    def scale(self, y: Array) -> float:
+        return 1.0
 
     def perfect(self, y: Array) -> Array:
         xp = namespace(y)

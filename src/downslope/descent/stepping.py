@@ -102,7 +102,12 @@ class RuleRun:
 
 
 def follow_rule(
-    objective: Objective, start: Point, settings: Settings, arrived: Callable[[Point], bool], curvature: float
+    objective: Objective,
+    start: Point,
+    settings: Settings,
+    arrived: Callable[[Point], bool],
+    curvature: float,
+    settled: Callable[[Run], bool] | None = None,
 ) -> RuleRun:
     """Run the settings' rule. `curvature` is the cost's largest, or a stand-in of the right size where it has none."""
     rule, rng = make_rule(settings.optimizer), make_rng(settings.random_state)
@@ -113,7 +118,7 @@ def follow_rule(
     else:
         stepper = Stepper(rule, rate, settings.batch_size, rng)
     run = Run(objective, start, settings, ENOUGH_ITERATIONS if settings.batch_size is None else ENOUGH_EPOCHS)
-    descend(objective, stepper, run, arrived)
+    descend(objective, stepper, run, arrived if settled is None else lambda point: arrived(point) or settled(run))
     if run.ending is Ending.LIMIT and run.is_climbing():
         run.ending = Ending.DIVERGED
 

@@ -11,7 +11,7 @@ from downslope.errors import InputError
 from downslope.models.compiled import worth_compiling
 from downslope.rows import Block, Rows
 
-LARGEST_VALUE = 1e150  # squares of anything larger overflow
+LARGEST_VALUE = 1e60  # far past any real data, and products of a few such squares still fit in a float
 
 
 @dataclass(frozen=True)

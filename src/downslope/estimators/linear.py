@@ -1,0 +1,168 @@
+"""The linear estimators."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+
+from downslope.arrays import Array, to_numpy
+from downslope.costs import Loss, make_loss
+from downslope.errors import InputError
+from downslope.estimators.base import DescentEstimator
+from downslope.models.labels import choose_classes
+from downslope.models.linear import LinearModel, fit_linear
+from downslope.rows import Rows
+
+
+class _Linear(DescentEstimator):
+    coef_: Any
+    intercept_: Any
+
+    def __init__(
+        self,
+        *,
+        l2: float | None = None,
+        l1: float = 0.0,
+        fit_intercept: bool = True,
+        standardize: bool | str = "auto",
+        optimizer: Any = "auto",
+        learning_rate: Any = None,
+        batch_size: int | None = None,
+        tol: float | None = None,
+        max_iter: int | None = None,
+        stop: Any = None,
+        start: Any = None,
+        callback: Any = None,
+        log_every: int | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store(locals())
+
+    def _store(self, arguments: dict[str, Any]) -> None:
+        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+
+    def _fit(self, rows: Rows, loss: Loss) -> LinearModel:
+        fit = fit_linear(rows, loss, self._settings(), self._names())
+        self._keep(fit.descent)
+        self.loss_, self.notes_ = fit.model.loss, fit.notes
+        return fit.model
+
+    def _raw(self, X: Any) -> Array:
+        X = self._new_rows(X)
+        return LinearModel(np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_), self.loss_).raw(X)
+
+
+class LinearRegression(RegressorMixin, _Linear):
+    """A line or plane through the data, under any loss.
+
+    `loss` is "squared", "absolute", "quantile:0.9", "huber", "huber:1.5", "poisson", a formula in y and p, or a
+    function of both. After `fit`, `descent_` says whether the minimum was reached. The other settings are described in
+    docs/reference.md, and none needs tuning.
+    """
+
+    def __init__(
+        self,
+        loss: Any = "squared",
+        *,
+        l2: float | None = None,
+        l1: float = 0.0,
+        fit_intercept: bool = True,
+        standardize: bool | str = "auto",
+        optimizer: Any = "auto",
+        learning_rate: Any = None,
+        batch_size: int | None = None,
+        tol: float | None = None,
+        max_iter: int | None = None,
+        stop: Any = None,
+        start: Any = None,
+        callback: Any = None,
+        log_every: int | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store(locals())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        loss = make_loss(self.loss)
+        model = self._fit(self._training_rows(X, y, sample_weight, "numbers"), loss)
+        self.coef_, self.intercept_ = model.coefficients[0], model.intercept[0]
+        return self
+
+    def predict(self, X: Any) -> Array:
+        raw = self._raw(X)
+        return self.loss_.predict(raw)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.loss == "poisson"
+        return tags
+
+
+class _LinearClassifier(ClassifierMixin, _Linear):
+    def _fit_classes(self, X: Any, y: Any, sample_weight: Any, loss: Any) -> Self:
+        rows = self._training_rows(X, y, sample_weight, "classes")
+        model = self._fit(rows, make_loss(loss, len(self.classes_)))
+        self.coef_, self.intercept_ = model.coefficients, model.intercept
+        return self
+
+    def decision_function(self, X: Any) -> Array:
+        return self._raw(X)
+
+    def predict(self, X: Any) -> Array:
+        chosen = choose_classes(to_numpy(self._raw(X)))
+        return self.classes_[chosen]
+
+
+class LogisticRegression(_LinearClassifier):
+    """The probability of each class: logistic for two classes, softmax for more.
+
+    There is no penalty unless one is asked for or the data needs one, and `descent_` and `notes_` then say so. The
+    settings are described in docs/reference.md, and none needs tuning.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        return self._fit_classes(X, y, sample_weight, "logistic")
+
+    def predict_proba(self, X: Any) -> Array:
+        raw = self._raw(X)
+        return self.loss_.predict(raw)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        raw = to_numpy(self._raw(X))
+        return -np.column_stack([self.loss_.value(np.full(len(raw), float(k)), raw) for k in range(len(self.classes_))])
+
+
+class LinearSVM(_LinearClassifier):
+    """The widest margin between classes, each against the rest where there are more than two.
+
+    `loss` is "hinge", "squared_hinge", or a formula or function of y (-1 or +1) and p. `l2` defaults to a weak penalty.
+    The other settings are described in docs/reference.md, and none needs tuning.
+    """
+
+    def __init__(
+        self,
+        loss: Any = "hinge",
+        *,
+        l2: float | None = None,
+        l1: float = 0.0,
+        fit_intercept: bool = True,
+        standardize: bool | str = "auto",
+        optimizer: Any = "auto",
+        learning_rate: Any = None,
+        batch_size: int | None = None,
+        tol: float | None = None,
+        max_iter: int | None = None,
+        stop: Any = None,
+        start: Any = None,
+        callback: Any = None,
+        log_every: int | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store(locals())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        if self.loss == "logistic":
+            raise InputError("LinearSVM takes the hinge or squared_hinge loss. For logistic, use LogisticRegression.")
+        return self._fit_classes(X, y, sample_weight, self.loss)

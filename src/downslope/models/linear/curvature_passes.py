@@ -1,0 +1,158 @@
+"""What the curvature needs from a block of rows. With z a shifted row and then 1, the Hessian is the sum of h z zᵀ."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from downslope.arrays import Array, Matrix, beside, is_sparse, namespace, to_numpy
+from downslope.costs import Loss, Softmax
+from downslope.models.columns import Columns, describe_block, piece_rows
+from downslope.models.linear.passes import Line, apply, apply_transposed, predictions, shifted, weighted
+from downslope.rows import Block, add_up, stack
+
+
+class Curved(NamedTuple):
+    Z: Matrix  # shifted rows
+    h: Array  # (rows, outputs): the loss's weighted curvature
+    coupling: Array | None  # for softmax, c such that two different outputs have curvature -c_k c_l
+
+
+class Bending(NamedTuple):
+    """Where to measure the loss's curvature. With no loss, each row has curvature 1: the shape of the data alone."""
+
+    line: Line
+    loss: Loss | None
+    columns: Array | None = None  # those wanted; None is all
+    coupled: bool = False  # whether to take softmax's outputs together
+    typical: Array | None = None  # with no loss: each column's usual size, to count far-out rows for less
+
+    def pieces(self, block: Block, least_rows: int = 0) -> Iterator[Curved]:
+        for piece in block.split(max(2 * piece_rows(block), least_rows)):
+            Z, xp, coupling = shifted(piece.X, self.line.shift), namespace(piece.X), None
+            if self.loss is None:
+                h = beside(Z, np.ones(Z.shape[0]))
+                if self.typical is not None:
+                    h = 1 / (1 + (Z * Z) @ beside(Z, 0.01 / self.typical**2 / len(self.typical)))
+            else:
+                p = predictions(piece, Z, self.line.table)
+                h = self.loss.curvature(piece.y, p)
+                if self.coupled and isinstance(self.loss, Softmax):
+                    coupling = self.loss.predict(p) * xp.sqrt(weighted(piece, xp.ones_like(piece.y)))[:, None]
+            h = weighted(piece, h)
+            Z = Z if self.columns is None else Z[:, beside(Z, self.columns)]
+            yield Curved(Z, h[:, None] if h.ndim == 1 else h, coupling)
+
+
+def _only_curved(Z: Matrix, h: Array) -> tuple[Matrix, Array]:
+    """Near a kink, few rows have any curvature."""
+    curved = namespace(h).nonzero(h != 0)[0]
+    return (Z[curved], h[curved]) if len(curved) < 0.8 * len(h) else (Z, h)
+
+
+def _times_rows(Z: Matrix, factors: Array) -> Matrix:
+    if is_sparse(Z):
+        return type(Z)((Z.data * np.repeat(factors, np.diff(Z.indptr)), Z.indices, Z.indptr), Z.shape)
+    return Z * factors[:, None]
+
+
+def _products(left: Matrix, right: Matrix) -> Array:
+    """leftᵀ right, as a NumPy array."""
+    products = left.T @ right
+    if not is_sparse(products):
+        return to_numpy(products)
+    entries, table = products.tocoo(), np.zeros(products.shape)
+    table[entries.row, entries.col] = entries.data
+    return table
+
+
+def _gram(Z: Matrix, h: Array) -> Array:
+    Z, h = _only_curved(Z, h)
+    xp, gram = namespace(h), np.empty((Z.shape[1] + 1,) * 2)
+    if xp.any(h < 0):
+        gram[:-1, :-1] = _products(_times_rows(Z, h), Z)
+    else:
+        rooted = _times_rows(Z, xp.sqrt(h))
+        gram[:-1, :-1] = _products(rooted, rooted)  # a matrix with itself costs half as much
+    gram[-1] = gram[:, -1] = apply_transposed(Z, h)[0]
+    return gram
+
+
+def _coupled_gram(Z: Matrix, h: Array, coupling: Array) -> Array:
+    xp, outputs, size = namespace(h), h.shape[1], Z.shape[1] + 1
+    if is_sparse(Z):
+        from scipy.sparse import hstack
+
+        with_one = hstack([Z, np.ones((len(h), 1))], format="csr")
+        spread_out = hstack([_times_rows(with_one, coupling[:, k]) for k in range(outputs)], format="csr")
+    else:
+        with_one = xp.concat([Z, xp.ones_like(h[:, :1])], axis=1)
+        spread_out = xp.reshape(coupling.T[:, None, :] * with_one.T[None, :, :], (outputs * size, -1)).T
+    gram = -_products(spread_out, spread_out)
+    for k in range(outputs):
+        gram[k * size : (k + 1) * size, k * size : (k + 1) * size] = _gram(Z, h[:, k])
+    return gram
+
+
+def hessians(block: Block, bending: Bending) -> tuple[Any, ...]:
+    """A Hessian for each output, or one for all if they are coupled; and how many rows have any curvature."""
+
+    def of_piece(piece: Curved) -> tuple[Array, float]:
+        Z, h, coupling = piece
+        grams = [_gram(Z, h[:, k]) for k in range(h.shape[1])] if coupling is None else [_coupled_gram(Z, h, coupling)]
+        return np.array(grams), float((h != 0).sum()) / h.shape[1]
+
+    with np.errstate(all="ignore"):
+        size = block.X.shape[1] if bending.columns is None else len(bending.columns)
+        return add_up(map(of_piece, bending.pieces(block, least_rows=2 * size)))
+
+
+def hessian_products(block: Block, bending: Bending, outputs: range, tables: Array) -> tuple[Any, ...]:
+    """H V and Vᵀ H V for directions V, given as tables of shape (outputs, directions, columns + 1).
+
+    Predicting along V first keeps the digits that forming H loses in a nearly flat direction.
+    """
+
+    def of_piece(piece: Curved) -> tuple[Array, Array]:
+        Z, h, coupling = piece
+        moves = [namespace(h).reshape(apply(Z, table), (len(h), -1)) for table in tables]
+        forces = [h[:, k, None] * move for k, move in zip(outputs, moves, strict=True)]
+        if coupling is not None:
+            shares = [coupling[:, k, None] * move for k, move in zip(outputs, moves, strict=True)]
+            everyone = sum(shares)
+            forces = [forces[k] - coupling[:, k, None] * (everyone - shares[k]) for k in outputs]
+        energy = sum(move.T @ force for move, force in zip(moves, forces, strict=True))
+        return np.array([apply_transposed(Z, force) for force in forces]), to_numpy(energy)
+
+    with np.errstate(all="ignore"):
+        return add_up(map(of_piece, bending.pieces(block)))
+
+
+def curved_columns(block: Block, bending: Bending, compiled: bool) -> tuple[list[Columns], float]:
+    """For each output, the columns' statistics when rows are weighted by their curvature."""
+    with np.errstate(all="ignore"):
+        h = np.concatenate([abs(to_numpy(piece.h)) for piece in bending._replace(columns=None).pieces(block)])
+    described = [describe_block(Block(block.X, weights=h[:, k]), compiled) for k in range(h.shape[1])]
+    return described, np.count_nonzero(h) / h.shape[1]
+
+
+def curved_rows(block: Block, bending: Bending) -> list[Block]:
+    """For each output, the shifted rows that have curvature, with that as their weight."""
+
+    def of_piece(piece: Curved) -> list[Block]:
+        kept = (_only_curved(piece.Z, abs(piece.h[:, k])) for k in range(piece.h.shape[1]))
+        return [Block(to_numpy(Z), weights=to_numpy(h)) for Z, h in kept]
+
+    with np.errstate(all="ignore"):
+        return [stack(list(parts)) for parts in zip(*map(of_piece, bending.pieces(block)), strict=True)]
+
+
+def farthest_move(block: Block, bending: Bending, step: Array) -> float:
+    """The most that a step changes the prediction of any row that has curvature."""
+    farthest = 0.0
+    with np.errstate(all="ignore"):
+        for Z, h, _ in bending._replace(columns=None, coupled=False).pieces(block):
+            xp = namespace(h)
+            moves = xp.reshape(apply(Z, step), h.shape)
+            farthest = max(farthest, float(xp.max(xp.where(h != 0, abs(moves), 0.0))))
+    return farthest

@@ -1,0 +1,121 @@
+"""Eight float64 numbers as one value, for kernels.
+
+The compiler vectorises long loops by itself, but leaves a row of ten or twenty columns to scalar code. With these
+operations a short row is read in one or two masked loads. LLVM splits them to suit whatever processor it is on.
+"""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+LANES = 8
+_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_INT = cgutils.int32_t
+
+
+class _Lanes(types.Type):
+    def __init__(self) -> None:
+        super().__init__("downslope.lanes")
+
+
+@register_model(_Lanes)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, _VECTOR)
+
+
+_lanes = _Lanes()
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any, **options: Any) -> Any:
+    shape = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), arguments, **options)
+
+
+def _repeat(builder: Any, value: Any) -> Any:
+    vector = ir.VectorType(value.type, LANES)(None)
+    return builder.shuffle_vector(
+        builder.insert_element(vector, value, _INT(0)), vector, ir.VectorType(_INT, LANES)(None)
+    )
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    return builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+
+
+def _first(builder: Any, count: Any) -> Any:
+    """A mask of the first `count` lanes."""
+    return builder.icmp_signed("<", ir.VectorType(count.type, LANES)(list(range(LANES))), _repeat(builder, count))
+
+
+@intrinsic
+def load(_: Any, array: Any, index: Any, count: Any) -> Any:
+    """array[index : index + count] as float64, and zeros in the other lanes. Nothing past them is read."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bits = array.dtype.bitwidth
+        stored = ir.VectorType(context.get_data_type(array.dtype), LANES)
+        where = _address(context, builder, signature, arguments), _INT(bits // 8), _first(builder, arguments[2])
+        values = _call(builder, f"llvm.masked.load.v{LANES}f{bits}.p0", stored, *where, stored(None))
+        return values if bits == 64 else builder.fpext(values, _VECTOR)
+
+    return _lanes(array, types.intp, types.intp), generate
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, values: Any) -> Any:
+    """Write all lanes to a float64 array."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature, arguments), _VECTOR.as_pointer())
+        builder.store(arguments[2], address, align=8)
+
+    return types.void(array, types.intp, _lanes), generate
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Ask for array[index] to be brought into cache. A place past the end is harmless."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(2), _INT(1))  # to read, soon, data
+
+    return types.void(array, types.intp), generate
+
+
+@intrinsic
+def repeat(_: Any, value: Any) -> Any:
+    return _lanes(types.float64), lambda context, builder, signature, arguments: _repeat(builder, arguments[0])
+
+
+@intrinsic
+def total(_: Any, values: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        name, zero = f"llvm.vector.reduce.fadd.v{LANES}f64", ir.DoubleType()(-0.0)
+        return _call(builder, name, ir.DoubleType(), zero, arguments[0], fastmath=("reassoc",))
+
+    return types.float64(_lanes), generate
+
+
+def _define(operation: Any, instruction: str) -> None:
+    @intrinsic
+    def apply(_: Any, left: Any, right: Any) -> Any:
+        # A flag of its own keeps Numba from adding "reassoc", which could undo the subtraction of a shift.
+        return _lanes(_lanes, _lanes), lambda context, builder, signature, arguments: getattr(builder, instruction)(
+            *arguments, flags=("contract",)
+        )
+
+    overload(operation, jit_options={"forceinline": True})(
+        lambda left, right: (lambda left, right: apply(left, right)) if left == _lanes else None
+    )
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")

@@ -1,0 +1,158 @@
+"""A linear model's cost over some rows, as the loop sees it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.costs import Loss
+from downslope.descent import Objective, Point
+from downslope.models.linear.passes import Line, loss_and_gradient
+from downslope.rows import Block, MemoryRows, Rows
+
+SMALL_DESIGN = 50_000  # values; a copy of so few costs nothing
+
+
+@dataclass(frozen=True)
+class Coordinates:
+    """The descent moves as if each column were (x - shift - centre) / scale. X itself is never changed."""
+
+    free: Array  # which columns take part, then whether the intercept does
+    shift: Array | None = None  # subtracted from each value, inside the pass
+    centre: Array | None = None  # folded into the intercept instead, which keeps sparse rows sparse
+    scale: Array | None = None
+
+    @cached_property
+    def unit(self) -> Array:
+        if self.scale is None:
+            return self.free.astype(float)
+        return self.free / np.append(np.where(self.free[:-1], self.scale, 1.0), 1.0)
+
+    def table(self, params: Array) -> Array:
+        """Coefficients and intercept for the shifted columns. Leading axes, such as a path's, are kept."""
+        table = params.reshape(*params.shape[:-1], -1, len(self.free)) * self.unit
+        if self.centre is not None:
+            table[..., -1] -= table[..., :-1] @ self.centre
+        return table
+
+    def pull_back(self, gradient: Array) -> Array:
+        """The chain rule through `table`."""
+        if self.centre is not None:
+            gradient = gradient - gradient[:, -1:] * np.append(self.centre, 0.0)
+        return (gradient * self.unit).ravel()
+
+    def in_data_units(self, params: Array) -> Array:
+        """All coefficients, output by output, then the intercepts."""
+        table = self.table(params)
+        coefficients = table[..., :-1].reshape(*params.shape[:-1], -1) + 0.0  # adding 0 turns -0 into 0
+        if not self.free[-1]:
+            return coefficients
+        intercepts = table[..., -1] if self.shift is None else table[..., -1] - table[..., :-1] @ self.shift
+        return np.concatenate([coefficients, intercepts], axis=-1)
+
+    def from_data_units(self, coefficients: Array, intercepts: Array) -> Array:
+        coefficients = coefficients * self.free[:-1]
+        for moved in (self.shift, self.centre):
+            intercepts = intercepts if moved is None else intercepts + coefficients @ moved
+        scaled = coefficients if self.scale is None else coefficients * self.scale
+        return np.column_stack([scaled, intercepts]).ravel()
+
+
+class Penalty(NamedTuple):
+    """sum(l2 w²) / 2 + sum(l1 |w|), with a number for each column and 0 for the intercept."""
+
+    l2: Array
+    l1: Array
+
+    @property
+    def applies(self) -> Array:
+        return (self.l2 > 0) | (self.l1 > 0)
+
+
+@dataclass(eq=False)
+class LinearObjective(Objective):
+    rows: Rows
+    weight: float  # of all the rows
+    loss: Loss
+    coordinates: Coordinates
+    penalty: Penalty
+    compiled: bool = False
+
+    def __post_init__(self) -> None:
+        def on_params(strength: Array) -> Array | None:
+            return np.tile(strength, self.loss.outputs) if strength.any() else None
+
+        self.l2 = on_params(self.penalty.l2 * self.coordinates.unit**2)
+        self.l1 = on_params(self.penalty.l1 * self.coordinates.unit)
+
+    def line(self, params: Array) -> Line:
+        return Line(self.coordinates.table(params), self.coordinates.shift)
+
+    def in_data_units(self, params: Array) -> Array:
+        return self.coordinates.in_data_units(params)
+
+    def at(self, params: Array) -> Point:
+        work = partial(loss_and_gradient, line=self.line(params), loss=self.loss, compiled=self.compiled)
+        summed, gradient = self.rows.reduce(work)
+        return self._penalised(params, summed / self.weight, self.coordinates.pull_back(gradient / self.weight))
+
+    def _penalised(self, params: Array, cost: float, gradient: Array) -> Point:
+        if self.l2 is not None:
+            pull = self.l2 * params
+            cost, gradient = cost + float(pull @ params) / 2, gradient + pull
+        if self.l1 is not None:
+            cost += float(self.l1 @ abs(params))
+        return Point(params, cost, gradient)
+
+    def batch_gradients(self, size: int, rng: np.random.Generator) -> Iterator[Callable[[Array], Array]]:
+        return (partial(self._batch_gradient, batch) for batch in self.rows.batches(size, rng))
+
+    def _batch_gradient(self, batch: Block, params: Array) -> Array:
+        _, gradient = loss_and_gradient(batch, self.line(params), self.loss)
+        usual_weight = self.weight * batch.X.shape[0] / self.rows.n_rows  # the batch's own would bias the mean
+        return self._penalised(params, 0.0, self.coordinates.pull_back(gradient / usual_weight)).gradient
+
+    def on(self, rows: MemoryRows) -> "LinearObjective":
+        """The same cost over other rows."""
+        return replace(self, rows=rows, weight=float(rows.block.row_weights().sum()))
+
+    def for_many_steps(self) -> "LinearObjective":
+        rows = self.rows
+        if not isinstance(rows, MemoryRows) or rows.n_values > SMALL_DESIGN or self.loss.outputs > 1:
+            return self
+        plain = isinstance(rows.block.X, np.ndarray) and rows.block.offset is None and rows.block.row_weights().all()
+        return SmallObjective(rows, self.weight, self.loss, self.coordinates, self.penalty) if plain else self
+
+
+class SmallObjective(LinearObjective):
+    """The tutorials' form, with the design matrix written out. On a few rows, dealing them out is most of the work."""
+
+    rows: MemoryRows
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        X, self.y = self.rows.block[:2]
+        X = X if self.coordinates.shift is None else X - self.coordinates.shift
+        self.design = np.column_stack([X, np.ones(len(X))]) * self.coordinates.unit
+        self.shares = self.rows.block.row_weights() / self.weight
+        self.shared_design = self.design * self.shares[:, None]
+        self.plain = self.l1 is None and self.l2 is None
+
+    def at(self, params: Array) -> Point:
+        self.rows.passes += 1
+        losses, slopes = self.loss.value_and_slope(self.y, self.design.dot(params))
+        cost, gradient = float(losses.dot(self.shares)), slopes.dot(self.shared_design)
+        return Point(params, cost, gradient) if self.plain else self._penalised(params, cost, gradient)
+
+    def batch_gradients(self, size: int, rng: np.random.Generator) -> Iterator[Callable[[Array], Array]]:
+        def gradient(batch: Array, params: Array) -> Array:
+            slopes = self.loss.slope(self.y[batch], self.design[batch].dot(params))
+            mean = slopes.dot(self.shared_design[batch]) * (len(self.y) / len(batch))
+            return self._penalised(params, 0.0, mean).gradient
+
+        self.rows.passes += 1
+        order = rng.permutation(len(self.y))
+        return (partial(gradient, order[first : first + size]) for first in range(0, len(order), size))

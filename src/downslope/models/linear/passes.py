@@ -1,0 +1,85 @@
+"""What a linear model computes on a block of rows. This is the reference that the compiled kernels must match.
+
+Parameters are a table with a line for each output: the coefficients, then the intercept.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from downslope.arrays import Array, Matrix, beside, is_sparse, is_tensor, namespace, to_numpy
+from downslope.costs import Loss
+from downslope.models.columns import piece_rows
+from downslope.rows import Block, add_up
+
+
+class Line(NamedTuple):
+    """p = (x - shift) · coefficients + intercept. Shifting first keeps the digits of a column such as a timestamp."""
+
+    table: Array  # (outputs, columns + 1)
+    shift: Array | None  # for sparse rows, 0 in every column that has zeros
+
+
+def shifted(X: Matrix, shift: Array | None) -> Matrix:
+    """X - shift in float64."""
+    if is_sparse(X):
+        return X if shift is None else type(X)((X.data - shift[X.indices], X.indices, X.indptr), X.shape)
+    xp = namespace(X)
+    return xp.astype(X, xp.float64, copy=False) if shift is None else X - beside(X, shift)
+
+
+def apply(Z: Matrix, table: Array) -> Array:
+    """Z times each line of the table, plus its intercept: shape (rows,) for one line, else (rows, lines)."""
+    table = beside(Z, table)
+    if len(table) == 1:
+        return Z @ table[0, :-1] + table[0, -1]
+    return (table[:, :-1] @ Z.T).T + table[:, -1]  # column by column in memory, where sums over outputs are fast
+
+
+def apply_transposed(Z: Matrix, values: Array) -> Array:
+    """The reverse of `apply`: from a value for each row and output, to a table."""
+    values = values[:, None] if values.ndim == 1 else values
+    return np.column_stack([to_numpy(values.T @ Z), to_numpy(values.sum(0))])
+
+
+def predictions(piece: Block, Z: Matrix, table: Array) -> Array:
+    p = apply(Z, table)
+    if piece.offset is not None:
+        p = p + per_row(piece.offset, p)
+    if piece.weights is not None:  # a row of weight 0 is no row, even where its loss would overflow
+        p = namespace(p).where(per_row(piece.weights, p) > 0, p, 1.0)
+    return p
+
+
+def per_row(values: Array, like: Array) -> Array:
+    return values if like.ndim == 1 else values[:, None]
+
+
+def weighted(piece: Block, values: Array) -> Array:
+    if piece.weights is None:
+        return values
+    weights = per_row(piece.weights, values)
+    return namespace(values).where(weights > 0, weights * values, 0.0)
+
+
+def loss_and_gradient(block: Block, line: Line, loss: Loss, compiled: bool = False) -> tuple[Any, ...]:
+    """The weighted sum of the rows' losses, and its gradient as a table."""
+    if compiled and not is_tensor(block.X):
+        from downslope.models.linear import kernels
+
+        if kernels.has_kernel(loss):
+            return kernels.loss_and_gradient(block, line, loss)
+
+    def of_piece(piece: Block) -> tuple[float, Array]:
+        Z = shifted(piece.X, line.shift)
+        values, slopes = loss.value_and_slope(piece.y, predictions(piece, Z, line.table))
+        return float(weighted(piece, values).sum()), apply_transposed(Z, weighted(piece, slopes))
+
+    with np.errstate(all="ignore"):
+        return add_up(map(of_piece, block.split(4 * piece_rows(block))))
+
+
+def raw_predictions(X: Matrix, line: Line) -> Array:
+    block = Block(X)
+    pieces = [apply(shifted(piece.X, line.shift), line.table) for piece in block.split(4 * piece_rows(block))]
+    return pieces[0] if len(pieces) == 1 else namespace(pieces[0]).concat(pieces)
