@@ -1,0 +1,60 @@
+"""The command line: arguments in, text out. Each command has a module of its own."""
+
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from downslope import __version__
+from downslope.cli import fit, predict, score
+from downslope.cli.output import BAD_INPUT, INTERRUPTED, tell
+from downslope.errors import InputError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (fit.fit, predict.predict, score.score):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"downslope {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _downslope(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Fit models by gradient descent, with nothing to tune and no silent wrong answer."""
+
+
+class _Stopped(BaseException):
+    """Unwinds like KeyboardInterrupt, which Typer would swallow without a word."""
+
+
+def _stop(number: int, frame: object) -> None:
+    raise _Stopped
+
+
+def main(arguments: list[str] | None = None) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")  # a name that the terminal's encoding lacks is no failure
+    handlers = {number: signal.signal(number, _stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        app(arguments, prog_name="downslope")
+    except InputError as error:
+        tell(f"Error: {error}")
+        sys.exit(BAD_INPUT)
+    except (_Stopped, KeyboardInterrupt):
+        tell("Interrupted. No file was left half written.")
+        sys.exit(INTERRUPTED)
+    except (OSError, MemoryError) as error:
+        tell(f"Error: {getattr(error, 'strerror', None) or 'There is not enough memory'}.")
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python tries the same output again as it exits
+        sys.exit(BAD_INPUT)
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)

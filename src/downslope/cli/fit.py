@@ -1,0 +1,58 @@
+"""downslope fit"""
+
+import sys
+from contextlib import redirect_stdout
+from typing import Any
+
+import typer
+
+from downslope.cli.options import DESCENT, OUTPUT, READING, Files, Group, option, with_options
+from downslope.cli.output import NOT_CONVERGED, inputs_of, show, show_json, table_of, tell
+from downslope.cli.progress import Progress
+
+MODEL: Group = {
+    "target": option(str, "COLUMN", "The column to predict."),
+    "model": option(str, "NAME", "linear, logistic, svm, neural or kmeans. Left out, the target decides."),
+    "loss": option(str, "LOSS", "squared, absolute, quantile:0.9, huber, poisson, hinge, ... or a formula in y and p."),
+    "clusters": option(int, "K", "The number of clusters, for kmeans."),
+    "hidden": option(str, "64,64", "The sizes of a network's hidden layers."),
+    "l2": option(float, "A", "The strength of the penalty on squared coefficients."),
+    "l1": option(float, "A", "The strength of the penalty that sets coefficients to zero."),
+    "test_fraction": option(float, "F", "Hold out this share of the rows, and score them apart."),
+    "save": option(str, "model.json", "Save the model, for predict and score."),
+}
+COLUMNS: Group = {
+    "features": option(str, "A,B", "Use only these columns."),
+    "ignore": option(str, "A,B", "Use all columns but these."),
+    "categorical": option(str, "A,B", "Treat these columns as categories, whatever they hold."),
+    "baseline": option(list[str], "COLUMN=LEVEL", "The level that a category's others are measured against."),
+    "weights": option(str, "COLUMN", "Each row's weight: 3 counts it three times."),
+    "exposure": option(str, "COLUMN", "The time or size behind each count, for the poisson loss."),
+    "missing": option(str, "drop|fill", "Drop the rows with a missing value (the default), or fill the gaps."),
+}
+
+
+@with_options(model=MODEL, columns=COLUMNS, reading=READING, descent=DESCENT, output=OUTPUT)
+def fit(files: Files, model: dict, columns: dict, reading: dict, descent: dict, output: dict[str, Any]) -> None:
+    """Fit a model to a table, and explain it."""
+    from downslope.tables.fitting import fit_prepared
+    from downslope.tables.options import make_options
+    from downslope.tables.preparing import prepare
+    from downslope.tables.writing import check_output
+
+    if (save := model.pop("save", None)) is not None:
+        check_output(save, inputs_of(files))
+    with Progress(wanted="log_every" not in descent) as progress, redirect_stdout(sys.stderr):
+        options = make_options(
+            **model, **columns, **reading, **descent, callback=progress.step if progress.shown else None
+        )
+        with prepare(table_of(files), options, progress.reading) as prepared:
+            progress.begin("Fitting", options.settings.max_iter)
+            fitted = fit_prepared(prepared)
+    if save is not None and fitted.descent.verdict != "diverged":
+        fitted.save(save)
+        tell(f"Saved the model as {save}.")
+    show_json(fitted.as_dict()) if output.get("json") else show(str(fitted))
+    if not fitted.descent.succeeded:
+        tell(f"The fit is {fitted.descent.verdict}." if not output.get("json") else str(fitted.descent))
+        raise typer.Exit(NOT_CONVERGED)

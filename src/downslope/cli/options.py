@@ -1,0 +1,79 @@
+"""Options that several commands share, each declared once."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Annotated, Any
+
+import typer
+
+Group = dict[str, Any]
+
+
+def option(kind: Any, metavar: str | None, text: str, *flags: str) -> Any:
+    """None unless given, so that the defaults live in one place: the library."""
+    return Annotated[kind | None, typer.Option(*flags, metavar=metavar, help=text, show_default=False)]
+
+
+Files = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="FILE...", help="CSV or other delimited text, Excel, Parquet or JSON Lines; - for standard input."
+    ),
+]
+ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A file that `downslope fit --save` wrote.")]
+
+READING: Group = {
+    "na": option(list[str], "VALUE", "Another spelling of 'missing', such as --na=-200. May be repeated."),
+    "decimal": option(str, "MARK", "The decimal mark, . or , where the file doesn't show it."),
+    "date_order": option(str, "dmy|mdy", "Whether 01/02/2024 has the day or the month first."),
+    "header_row": option(int, "N", "The line that names the columns, counted from 1; 0 if none does."),
+    "sheet": option(str, "NAME", "The sheet of a workbook."),
+}
+DESCENT: Group = {
+    "optimizer": option(
+        str, "NAME", "auto (the default), gd, momentum, nesterov, adagrad, rmsprop, adam or fixed-step."
+    ),
+    "learning_rate": option(float, "R", "The rate of a named rule. Left out, it is worked out from the curvature."),
+    "batch_size": option(int, "N", "Rows in each step; 1 is stochastic descent."),
+    "max_iter": option(int, "N", "The most iterations to run."),
+    "tol": option(float, "T", "The accepted gap above the minimum, relative to the cost."),
+    "stop_change": option(float, "RELATIVE", "Stop when two successive costs agree this closely."),
+    "stop_below": option(float, "COST", "Stop when the cost is below this."),
+    "start": option(str, "random", "Start from random parameters."),
+    "seed": option(int, "N", "The seed of everything random; 0 unless given."),
+    "standardize": option(
+        bool, None, "Take steps and penalties on standardised columns.", "--standardize/--no-standardize"
+    ),
+    "log_every": option(int, "N", "Print every Nth iteration on standard error."),
+}
+JSON: Group = {"json": option(bool, None, "Print one JSON object in place of the summary.", "--json")}
+OUTPUT: Group = {**JSON}
+
+
+def without(group: Group, *names: str) -> Group:
+    return {name: declared for name, declared in group.items() if name not in names}
+
+
+def with_options(**groups: Group) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Adds each group's options to a command, which gets those that were given as one dict under the group's name."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @wraps(command)
+        def run(**given: Any) -> None:
+            taken = {key: {name: given.pop(name) for name in group} for key, group in groups.items()}
+            command(
+                **given, **{key: {n: v for n, v in values.items() if v is not None} for key, values in taken.items()}
+            )
+
+        own = [each for each in inspect.signature(command).parameters.values() if each.name not in groups]
+        shared = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=declared)
+            for group in groups.values()
+            for name, declared in group.items()
+        ]
+        run.__signature__ = inspect.Signature(own + shared)  # type: ignore[attr-defined]
+        run.__annotations__ = {each.name: each.annotation for each in own + shared}
+        return run
+
+    return decorate

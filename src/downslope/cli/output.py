@@ -1,0 +1,38 @@
+"""Results go to standard output, and everything else to standard error."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
+
+
+def show(result: str) -> None:
+    from downslope.tables.wording import printable
+
+    print(printable(result), flush=True)
+
+
+def show_json(result: dict[str, Any]) -> None:
+    from downslope.tables.wording import json_ready
+
+    print(json.dumps(json_ready(result), indent=2, allow_nan=False), flush=True)
+
+
+def tell(message: str) -> None:
+    from downslope.tables.wording import printable
+
+    print(printable(message), file=sys.stderr)
+
+
+def table_of(files: list[str]) -> str | list[str]:
+    """A shell turns a pattern into several arguments."""
+    return files[0] if len(files) == 1 else files
+
+
+def inputs_of(files: list[str]) -> list[Path | int]:
+    """What an output must not overwrite. Standard input may be a file too."""
+    from downslope.tables.reading.sources import files_of
+
+    return [0] if files == ["-"] else [*files_of(files)]

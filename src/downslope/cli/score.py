@@ -1,0 +1,26 @@
+"""downslope score"""
+
+from downslope.cli.options import JSON, READING, Files, ModelFile, with_options
+from downslope.cli.output import show, show_json, table_of
+from downslope.cli.progress import Progress
+
+
+@with_options(reading=READING, output=JSON)
+def score(model_file: ModelFile, files: Files, reading: dict, output: dict) -> None:
+    """Measure how well a saved model does on another table."""
+    from downslope.tables import load
+    from downslope.tables.summary import score_summary
+
+    model = load(model_file)
+    with (
+        Progress() as progress,
+        model.applied_to(table_of(files), True, progress=progress.reading, **reading) as applied,
+    ):
+        progress.begin("Scoring")
+        scores = model.scores_of(applied.rows())
+    notes = [*applied.notes, *filter(None, [applied.shortfall("score")])]
+    if output.get("json"):
+        rows = {"rows": applied.n_used, "rows_dropped": applied.n_rows - applied.n_used}
+        show_json({"model": model.kind, "target": model.target, **rows, "scores": scores, "notes": notes})
+    else:
+        show(score_summary(model, scores, applied.n_used, notes))

@@ -1,0 +1,157 @@
+"""Rows that don't fit in memory: blocks in a temporary file, mapped into memory one at a time."""
+
+import math
+import mmap
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import IO, Any, TypeVar
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.errors import InputError
+from downslope.rows.base import Block, Rows, stack
+from downslope.rows.memory import MemoryRows
+from downslope.rows.threads import map_in_order, thread_count
+
+T = TypeVar("T")
+
+MEMORY = 256_000_000  # bytes that a shelf keeps in memory before it turns to the disk
+MIXED_VALUES = 8_000_000  # numbers held at once to shuffle rows into batches
+
+
+@dataclass(frozen=True)
+class Stored:
+    """An array on a shelf. Indexing its first axis reads nothing."""
+
+    home: Any  # the array itself, or the file that holds it
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    start: int = 0
+
+    def load(self) -> Array:
+        if isinstance(self.home, np.ndarray):
+            return self.home
+        skipped = self.start % mmap.ALLOCATIONGRANULARITY
+        size = math.prod(self.shape) * self.dtype.itemsize
+        # A private mapping is writable, so that compiled code sees the same type of array as in memory.
+        pages = mmap.mmap(self.home.fileno(), skipped + size, access=mmap.ACCESS_COPY, offset=self.start - skipped)
+        return np.frombuffer(pages, self.dtype, offset=skipped).reshape(self.shape)
+
+    def __getitem__(self, which: int | slice) -> "Stored":
+        first, count = (which, ()) if isinstance(which, int) else (which.start, (which.stop - which.start,))
+        return replace(
+            self,
+            home=self.home[which] if isinstance(self.home, np.ndarray) else self.home,
+            shape=count + self.shape[1:],
+            start=self.start + first * math.prod(self.shape[1:]) * self.dtype.itemsize,
+        )
+
+
+class Shelf:
+    """Keeps arrays: in memory at first, then in the temporary folder.
+
+    The file there has no name, so the system frees it however the process ends.
+    """
+
+    def __init__(self, memory: float | None = None) -> None:
+        self.room = MEMORY if memory is None else memory
+        self.file: IO[bytes] | None = None
+
+    def put(self, array: Array) -> Stored:
+        array = np.ascontiguousarray(array)
+        self.room -= array.nbytes
+        if self.room >= 0 or not array.size:
+            return Stored(array, array.shape, array.dtype)
+        try:
+            self.file = self.file or tempfile.TemporaryFile(prefix="downslope-", buffering=0)  # noqa: SIM115
+            start = self.file.seek(-self.file.tell() % 64, 1)  # aligned, for vector instructions
+            unwritten = array.data.cast("B")
+            while unwritten:
+                unwritten = unwritten[self.file.write(unwritten) :]
+        except OSError as error:
+            raise InputError(
+                f"Can't write to the temporary folder {tempfile.gettempdir()}: {error.strerror}. A large table needs "
+                "room there. Free some, or set TMPDIR to a folder on a larger disk."
+            ) from None
+        return Stored(self.file, array.shape, array.dtype, start)
+
+    def put_block(self, block: Block) -> "StoredBlock":
+        X = block.X
+        arrays = [X.T] if isinstance(X, np.ndarray) else [X.data, X.indices, X.indptr]
+        y, weights, offset = (None if part is None else self.put(part) for part in block[1:])
+        return StoredBlock(X.shape, [self.put(array) for array in arrays], y, weights, offset)
+
+    def __enter__(self) -> "Shelf":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self.file:
+            self.file.close()
+
+
+@dataclass(frozen=True)
+class StoredBlock:
+    shape: tuple[int, int]
+    X: list[Stored]  # the transpose of a dense matrix, or the three arrays of a CSR one
+    y: Stored | None = None
+    weights: Stored | None = None
+    offset: Stored | None = None
+
+    def load(self) -> Block:
+        arrays = [part.load() for part in self.X]
+        others = (None if part is None else part.load() for part in (self.y, self.weights, self.offset))
+        if len(arrays) == 1:
+            return Block(arrays[0].T, *others)
+        from scipy.sparse import csr_array
+
+        return Block(csr_array(tuple(arrays), shape=self.shape), *others)
+
+
+class DiskRows(Rows):
+    def __init__(self, blocks: list[StoredBlock], n_jobs: int | None = None) -> None:
+        self.blocks = blocks
+        self.n_jobs = n_jobs
+        self.sizes = np.array([block.shape[0] for block in blocks])
+        self.n_rows, self.n_columns = int(self.sizes.sum()), blocks[0].shape[1]
+        self.sparse = len(blocks[0].X) > 1
+        self.n_values = sum(math.prod(block.X[0].shape) for block in blocks)
+
+    def map(self, work: Callable[[Block], T]) -> Iterator[T]:
+        self.passes += 1
+        return map_in_order(lambda block: work(block.load()), self.blocks, thread_count(self.n_jobs))
+
+    def sample(self, size: int, rng: np.random.Generator) -> Block:
+        """The very rows that the same generator would pick in memory."""
+        if size >= self.n_rows:
+            return stack([block.load() for block in self.blocks])
+        chosen = np.sort(rng.choice(self.n_rows, size, replace=False, shuffle=False))
+        ends = np.cumsum(self.sizes)
+        shares = zip(self.blocks, np.split(chosen, np.searchsorted(chosen, ends[:-1])), ends - self.sizes, strict=True)
+        return stack([block.load().take(rows - first) for block, rows, first in shares if len(rows)])
+
+    def batches(self, size: int, rng: np.random.Generator) -> Iterator[Block]:
+        """Each round shuffles a slice of every block, so a file sorted by time or class still gives mixed batches."""
+        self.passes += 1
+        n_rounds = math.ceil((self.n_values + self.n_rows) / MIXED_VALUES)
+        turns = [rng.permutation(n_rounds) for _ in self.blocks]
+        waiting: list[Block] = []
+        for round_ in range(n_rounds):
+            for block, n_rows, turn in zip(self.blocks, self.sizes, turns, strict=True):
+                first, last = n_rows * turn[round_] // n_rounds, n_rows * (turn[round_] + 1) // n_rounds
+                waiting.append(block.load().take(np.arange(first, last)))  # a copy, so that the mapping can go
+            mixed, waiting = stack(waiting), []
+            for batch in MemoryRows(mixed).batches(size, rng):
+                if batch.X.shape[0] == size:
+                    yield batch
+                else:
+                    waiting = [batch]
+        yield from waiting
+
+
+def gather(blocks: list[StoredBlock], n_jobs: int | None = None) -> Rows:
+    """The rows of stored blocks: as one matrix if all of them are still in memory."""
+    if all(isinstance(block.X[0].home, np.ndarray) for block in blocks):
+        return MemoryRows(stack([block.load() for block in blocks]), n_jobs)
+    return DiskRows(blocks, n_jobs)

@@ -1,0 +1,152 @@
+"""A fitted model's reading rules, applied to another table."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.errors import InputError
+from downslope.rows import Rows
+from downslope.rows.disk import Shelf, gather
+from downslope.tables.design import Design, Encoder
+from downslope.tables.preparing import shelf_for
+from downslope.tables.reading.columns import KINDS
+from downslope.tables.reading.names import Names
+from downslope.tables.reading.parts import DATA, NOTE, Part
+from downslope.tables.reading.pieces import Reading
+from downslope.tables.reading.sources import Progress, Source
+from downslope.tables.reading.table import Request, Table
+from downslope.tables.scoring import raw_predictions
+from downslope.tables.selection import Selection
+from downslope.tables.wording import count, listing, quoted
+
+
+@contextmanager
+def apply(
+    design: Design,
+    table: Any,
+    reading: Reading,
+    scoring: bool,
+    keep_text: bool = False,
+    progress: Progress | None = None,
+) -> Iterator["Applied"]:
+    columns = filter(None, [*design.features, design.exposure, design.target])
+    reading = replace(reading, na=[*design.na, *reading.na])
+    with Source(table, reading, [column.name for column in columns], progress) as source, shelf_for(source) as shelf:
+        yield Applied(design, source, shelf, scoring, keep_text)
+        source.check_unchanged()
+
+
+class Applied:
+    def __init__(self, design: Design, source: Source, shelf: Shelf, scoring: bool, keep_text: bool) -> None:
+        self.design, self.scoring, self.keep_text, self.notes = design, scoring, keep_text, list[str]()
+        self.table = Table(source, shelf, self._match_columns)
+        self.encoder, self.selection = Encoder(self.design, self.table), Selection(self.table)
+        self.notes += self.table.notes
+        self.doubts = self.table.doubts
+        self.n_rows = self.selection.count()
+        if not self.n_rows and (scoring or not source.in_memory):
+            raise InputError(f"{self.table.origins[0].name} has no rows of data.")
+        for column in self.table.columns.values():
+            if column.kind not in KINDS:
+                raise InputError(f"{column.name} is {column.kind}, and the model can't use that.")
+        if scoring:
+            self.table.refuse_strays([name for name, column in self.table.columns.items() if column.kind != "category"])
+        self.reasons: list[str] = []  # why rows were left out
+        self._drop_rows()
+        self.n_used = self.selection.count()
+
+    def _match_columns(self, names: Names) -> Request:
+        design = self.design
+        needed = [
+            column for column in (*design.features, design.exposure, design.target if self.scoring else None) if column
+        ]
+        absent = [column.name for column in needed if names.get(column.name) is None]
+        if len(absent) > 1:
+            raise InputError(
+                f"{names.origin.name} lacks {listing(absent)}, which the model needs. It has {listing(names.all)}."
+            )
+        own = {column.name: names.find(column.name) for column in needed}
+        if self.scoring and design.weights:
+            if name := names.get(design.weights.name):
+                own[design.weights.name] = name
+            else:
+                self.notes.append(f"There is no column {design.weights.name}, so all rows weigh the same.")
+        self.design = design = design.renamed(own)
+        known = {c.name: c for c in (*design.features, design.target, design.weights, design.exposure) if c}
+        return Request(list(known), known=known, known_separator=design.separator, keep_all_text=self.keep_text)
+
+    def _drop_rows(self) -> None:
+        design, table, selection = self.design, self.table, self.selection
+        for name, known in table.request.known.items():
+            n_gaps = selection.move(lambda part, _, name=name: self._gaps(part, name)) if known.fill is None else 0  # type: ignore[misc]
+            self.reasons += [f"{n_gaps:,} with no value for {name}"] if n_gaps else []
+            if known.fill is not None and (
+                n_filled := sum(map(np.count_nonzero, (self._gaps(p, name) for p in table.parts)))
+            ):
+                self.notes.append(f"Filled {count(n_filled, 'missing value')} of {name}, as when the model was fitted.")
+            if n_strays := selection.move(lambda part, _, name=name: self._strays(part, name)):  # type: ignore[misc]
+                part, rows = next(table.unreadable(name))
+                example = (
+                    f"{quoted(part.text(name)[int(rows[0])].strip())} on {part.origin.place(part.lines()[rows[0]])}"
+                )
+                what = "an unseen level" if known.kind == "category" else f"not {KINDS[known.kind]}"
+                what += f" in {known.unit}" if known.unit else ""
+                self.reasons.append(f"{n_strays:,} where {name} is {what}, such as {example}")
+        if exposure := design.exposure:
+            selection.refuse(exposure.name, lambda values: values < 0, "an exposure can't be negative")
+            if self.scoring:
+                selection.refuse(exposure.name, lambda values: values == 0, "an exposure must be above 0")
+        if weights := design.weights:
+            selection.refuse(weights.name, lambda values: values < 0, "a weight can't be negative")
+            n_weightless = selection.move(lambda part, _: part.column(weights.name) == 0)
+            self.reasons += [f"{n_weightless:,} of weight 0"] if n_weightless else []
+        if design.target and (n_new := selection.move(lambda part, _: np.isnan(self.encoder.target(part)))):
+            self.reasons.append(f"{n_new:,} where {design.target.name} is an unseen class")
+
+    @staticmethod
+    def _gaps(part: Part, name: str) -> Array | None:
+        return part.is_missing(name) & part.is_data() if part.values[name].n_missing else None
+
+    @staticmethod
+    def _strays(part: Part, name: str) -> Array | None:
+        return np.isnan(part.column(name)) & ~part.is_missing(name) if name in part.unreadable else None
+
+    def shortfall(self, verb: str) -> str | None:
+        if not self.reasons:
+            return None
+        return (
+            f"Couldn't {verb} {self.n_rows - self.n_used:,} of {count(self.n_rows, 'row')}: {'; '.join(self.reasons)}."
+        )
+
+    def rows(self) -> Rows:
+        if not self.n_used:
+            raise InputError(str(self.shortfall("score")))
+        return gather(
+            [b for rows in self.selection.rows() for b in self.encoder.stored_blocks(*rows, self.table.shelf)]
+        )
+
+    def raw_predictions(self, predictor: Any) -> Iterator[tuple[Part, Array, Array, Array | None]]:
+        """For each part: a mask of the rows to show, a mask of those predicted, and the raw predictions if any."""
+        used = {id(part): rows for part, rows in self.selection.rows()}
+        for part in self.table.parts:
+            predicted, raw = np.zeros(part.n_rows, bool), None
+            if id(part) in used:
+                rows = used[id(part)]
+                predicted[slice(None) if rows is None else rows] = True
+                raw = np.concatenate([_raw(predictor, block) for block in self.encoder.blocks(part, rows)])
+            roles = np.full(part.n_rows, DATA) if part.roles is None else part.roles.load()
+            yield part, roles != NOTE, predicted, raw
+
+    def input_columns(self) -> list[str]:
+        """Without the empty ones that trailing separators make."""
+        unnamed = self.table.origins[0].unnamed
+        parts = self.table.parts
+        return [n for n in self.table.names.all if n not in unnamed or any(p.text(n).count() for p in parts)]
+
+
+def _raw(predictor: Any, block: Any) -> Array:
+    return predictor.predict(block.X) if hasattr(predictor, "centers") else raw_predictions(predictor, block)

@@ -1,0 +1,135 @@
+"""How a table's columns become the X and y that models see. A saved model keeps this."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from downslope.arrays import Array, Matrix
+from downslope.rows import Block
+from downslope.rows.disk import Shelf, StoredBlock
+from downslope.tables.reading.columns import Column
+from downslope.tables.reading.parts import Part
+from downslope.tables.reading.table import Table
+
+BLOCK_VALUES = 4_000_000
+
+
+@dataclass
+class Design:
+    features: list[Column]
+    target: Column | None = None
+    classes: list[Any] | None = None  # numbers, booleans or the target's levels; the positive one last
+    weights: Column | None = None
+    exposure: Column | None = None
+    baselines: bool = True  # whether each category's first level goes without a column
+    sparse: bool = False
+    na: list[str] = field(default_factory=list)
+    separator: str | None = None  # of the file that the model was fitted to
+
+    def width(self, column: Column) -> int:
+        return len(column.levels) - self.baselines if column.kind == "category" else 1
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Of the columns of X."""
+        names = []
+        for column in self.features:
+            levels = [f"{column.name}={level}" for level in column.levels[self.baselines :]]
+            names += levels if column.kind == "category" else [column.name]
+        return names
+
+    @property
+    def categorical(self) -> Array:
+        kinds = [column.kind == "category" for column in self.features]
+        return np.repeat(kinds, [self.width(column) for column in self.features])
+
+    def matrix(self, values: list[Array]) -> Matrix:
+        """X from each feature's values. A category holds the position of each row's level."""
+        n_rows, first = len(values[0]), 0
+        columns, entries = np.empty((2, len(values), n_rows))
+        for i, (column, cells) in enumerate(zip(self.features, values, strict=True)):
+            if column.kind == "category":
+                columns[i], entries[i] = first + np.maximum(cells - self.baselines, 0), cells >= self.baselines
+            else:
+                columns[i], entries[i] = first, cells
+            first += self.width(column)
+        if self.sparse:
+            from scipy.sparse import csr_array
+
+            stored = entries.T != 0
+            starts = np.concatenate([[0], np.cumsum(stored.sum(axis=1))]).astype(np.int32)
+            return csr_array((entries.T[stored], columns.T[stored].astype(np.int32), starts), shape=(n_rows, first))
+        if not any(column.kind == "category" for column in self.features):
+            return entries.T
+        X = np.zeros((first, n_rows))
+        X[columns.astype(int), np.arange(n_rows)] = entries
+        return X.T
+
+    def renamed(self, names: dict[str, str]) -> "Design":
+        """For a table that spells the columns its own way. Columns that it lacks are left out."""
+
+        def own(column: Column | None) -> Any:
+            return replace(column, name=names[column.name]) if column and column.name in names else None
+
+        others = {role: own(getattr(self, role)) for role in ("target", "weights", "exposure")}
+        return replace(self, features=list(map(own, self.features)), **others)
+
+
+class Encoder:
+    """The rows of one table under a design."""
+
+    def __init__(self, design: Design, table: Table) -> None:
+        self.design, self.table = design, table
+        self.positions = {}  # for each category, the design's position of each of the table's levels
+        for column in filter(None, [*design.features, design.target]):
+            if column.kind == "category":
+                own = {level: position for position, level in enumerate(column.levels)}
+                self.positions[column.name] = np.array([own.get(x, np.nan) for x in table.columns[column.name].levels])
+
+    def values(self, part: Part, column: Column) -> Array:
+        """NaN for a value that is missing and has no fill, can't be read, or is a level that the design lacks."""
+        cells = values = part.column(column.name)
+        if column.kind == "category":
+            values = np.where(np.isnan(cells), np.nan, self.positions[column.name][np.nan_to_num(cells).astype(int)])
+        if column.fill is not None and part.values[column.name].n_missing:
+            values = np.where(part.is_missing(column.name), column.fill, values)
+        return values
+
+    def target(self, part: Part) -> Array:
+        """For classes, each row's position among them; NaN if it is none of them."""
+        assert self.design.target
+        y = self.values(part, self.design.target)
+        if self.design.classes is None or self.design.target.kind == "category":
+            return y
+        classes = np.array(self.design.classes, dtype=float)
+        positions = y == classes[1] if len(classes) == 2 else np.searchsorted(classes[:-1], y)
+        return np.where(classes[positions.astype(int)] == y, positions, np.nan)
+
+    def _beside(self, part: Part) -> Block:
+        design = self.design
+        with np.errstate(divide="ignore", invalid="ignore"):
+            offset = np.log(part.column(design.exposure.name)) if design.exposure else None
+        weights = part.column(design.weights.name) if design.weights else None
+        return Block(None, self.target(part) if design.target else None, weights, offset)
+
+    def blocks(self, part: Part, rows: Array | None) -> Iterator[Block]:
+        """The chosen rows of a part, or all of them, in blocks of a bounded size."""
+        design = self.design
+        values, beside = [self.values(part, column) for column in design.features], self._beside(part)
+        size = max(BLOCK_VALUES // len(design.features if design.sparse else design.names), 1)
+        for first in range(0, part.n_rows if rows is None else len(rows), size):
+            which = slice(first, first + size) if rows is None else rows[first : first + size]
+            yield beside.take(which)._replace(X=design.matrix([cells[which] for cells in values]))
+
+    def stored_blocks(self, part: Part, rows: Array | None, shelf: Shelf) -> list[StoredBlock]:
+        if rows is None and not self.design.categorical.any():
+            as_parsed = part.as_block([column.name for column in self.design.features])
+            if as_parsed:  # clean numbers are written once
+                y, weights, offset = (
+                    None if array is None else shelf.put(array.copy()) for array in self._beside(part)[1:]
+                )
+                return [replace(as_parsed, y=y, weights=weights, offset=offset)]
+        return [shelf.put_block(block) for block in self.blocks(part, rows)]

@@ -1,0 +1,8 @@
+"""Input past these sizes is refused. Each is far above real use."""
+
+MAX_COLUMNS = 20_000
+MAX_LEVELS = 200_000  # of one category
+MAX_CELL = 100_000  # characters
+MAX_ROW = 16_000_000  # bytes
+MAX_WORKBOOK = 2_000_000_000  # bytes, unpacked: a workbook is read whole
+MAX_MODEL_FILE = 1_000_000_000  # bytes

@@ -1,0 +1,223 @@
+"""A model as versioned JSON. Reading one builds arrays and text only: nothing in it runs as code."""
+
+import hashlib
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+import polars as pl
+
+from downslope.arrays import Array
+from downslope.costs import Loss, make_loss
+from downslope.descent import Descent
+from downslope.descent.result import Verdict
+from downslope.errors import InputError
+from downslope.tables.design import Design
+from downslope.tables.limits import MAX_MODEL_FILE
+from downslope.tables.options import MODELS
+from downslope.tables.reading.columns import KINDS, Column
+from downslope.tables.reading.words import level_keys
+from downslope.tables.wording import json_ready
+from downslope.tables.writing import writing
+
+FORMAT, VERSION = "downslope model", 1
+DESCENT = ("verdict", "explanation", "method", "cost", "gap", "iterations", "passes")
+FUNCTION = "a Python function"  # all that can be saved of such a loss
+NUMBER, NOTHING = (int, float), type(None)
+
+
+def write(model: dict[str, Any], path: Any) -> None:
+    kind, predictor, design = model["kind"], model["predictor"], model["design"]
+    if kind == "kmeans":
+        parameters = {"centers": predictor.centers, "scale": predictor.scale}
+    elif kind == "neural":
+        parameters = {name: getattr(predictor, name) for name in ("weights", "biases", "activation")}
+    else:
+        parameters = {"coefficients": predictor.coefficients, "intercept": predictor.intercept}
+    about = (
+        "rows",
+        "rows_dropped",
+        "rows_held_out",
+        "scores",
+        "notes",
+        "sizes",
+        "errors",
+        "degrees_of_freedom",
+        "constant",
+    )
+    content = {
+        "format": FORMAT,
+        "version": VERSION,
+        "model": kind,
+        "loss": None if kind == "kmeans" else predictor.loss.spec,
+        "design": asdict(design),
+        "parameters": parameters,
+        "fit": {name: model[name] for name in about},
+        "descent": {name: getattr(model["descent"], name) for name in (*DESCENT, "stable_rate")},
+    }
+    content = json_ready(content)
+    with writing(path) as stream:
+        stream.write(json.dumps(content | {"checksum": _checksum(content)}, indent=1).encode() + b"\n")
+
+
+def _checksum(content: dict[str, Any]) -> str:
+    """Of the values, so that a file which is only laid out differently still loads."""
+    values = json.loads(json.dumps(content), parse_int=float)
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+
+
+def read(path: Any) -> dict[str, Any]:
+    """The fields of a Model."""
+    try:
+        with open(Path(path).expanduser(), "rb") as stream:
+            data = stream.read(MAX_MODEL_FILE + 1) if b"{" in stream.peek(64)[:64] else b""
+    except OSError as error:
+        raise InputError(f"The model {path} can't be read: {error.strerror}.") from None
+    if len(data) > MAX_MODEL_FILE:
+        raise InputError(f"{path} is larger than the limit for a model file, {MAX_MODEL_FILE:,} bytes.")
+    try:
+        content = json.loads(data)
+    except (ValueError, RecursionError):
+        raise InputError(f"{path} is damaged, or is not a downslope model file: it is not complete JSON.") from None
+    if not isinstance(content, dict) or content.get("format") != FORMAT:
+        raise InputError(f"{path} is not a downslope model file. `downslope fit --save` writes one.")
+    if isinstance(version := content.get("version"), int | float) and version > VERSION:
+        raise InputError(
+            f"{path} was saved by a newer downslope: its format is version {version}, and this one reads version "
+            f"{VERSION}. Upgrade downslope."
+        )
+    try:
+        _require(version == VERSION, "its version is unknown")
+        checksum = content.pop("checksum", None)
+        model = _model(content)
+        _require(checksum in (None, _checksum(content)), "its contents have changed since it was saved")
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
+        reason = f"{error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
+        raise InputError(f"The model file {path} is damaged: {reason}. Fit and save the model again.") from None
+    return model
+
+
+def _require(holds: Any, problem: str) -> None:
+    if not holds:
+        raise ValueError(problem)
+
+
+def _fields(saved: dict[str, Any], **kinds: Any) -> dict[str, Any]:
+    """Each named value, checked against its types. A list of types stands for a list of values."""
+    for name, kind in kinds.items():
+        value, is_list = saved[name], isinstance(kind, list)
+        fits = (
+            isinstance(value, list) and all(isinstance(v, kind[0]) for v in value)
+            if is_list
+            else isinstance(value, kind)
+        )
+        _require(fits, f"'{name}' holds the wrong kind of value")
+    return {name: saved[name] for name in kinds}
+
+
+def _array(saved: Any, name: str, shape: tuple[int, ...], finite: bool = True) -> Array:
+    values = np.array(saved, dtype=float)
+    _require(values.shape == shape, f"'{name}' has the wrong number of values")
+    _require(not finite or np.isfinite(values).all(), f"'{name}' holds something that is not a number")
+    return values
+
+
+def _column(saved: dict[str, Any] | None) -> Any:
+    if saved is None:
+        return None
+    kinds = {"name": str, "kind": str, "decimal": str, "unit": str, "date_order": (str, NOTHING), "levels": [str]}
+    column = Column(**_fields(saved, **kinds, fill=(*NUMBER, NOTHING)))
+    sound = column.kind in KINDS and column.decimal in (".", ",") and column.date_order in (None, "dmy", "mdy")
+    if column.kind == "category":
+        sound &= level_keys(pl.Series(column.levels, dtype=pl.String)).n_unique() == len(column.levels) > 1
+        sound &= column.fill is None or column.fill in range(len(column.levels))
+    _require(sound and np.isfinite(column.fill or 0), f"the rules for the column {column.name} make no sense")
+    return column
+
+
+def _design(saved: dict[str, Any], kind: str) -> Design:
+    roles = {role: _column(saved[role]) for role in ("target", "weights", "exposure")}
+    plain = _fields(saved, baselines=bool, sparse=bool, na=[str], separator=(str, NOTHING), classes=(list, NOTHING))
+    design = Design(list(map(_column, _fields(saved, features=[dict])["features"])), **roles, **plain)
+    _require(design.features and (design.target is None) == (kind == "kmeans"), "it lacks columns")
+    if design.classes is not None and design.target:
+        _fields(saved, classes=[str if design.target.kind == "category" else NUMBER])
+        _require(len(set(design.classes)) == len(design.classes) > 1, "its classes make no sense")
+    return design
+
+
+def _lost_function(y: Array, p: Array) -> Array:
+    return np.full_like(p, np.nan)
+
+
+def _loss(content: dict[str, Any], design: Design) -> Loss:
+    spec = _fields(content, loss=str)["loss"]
+    return make_loss(
+        _lost_function if spec == FUNCTION else spec, None if design.classes is None else len(design.classes)
+    )
+
+
+def _predictor(content: dict[str, Any], design: Design) -> tuple[Any, Array]:
+    """The plain model, and its parameters as a Descent lists them."""
+    saved, width = content["parameters"], len(design.names)
+    if content["model"] == "kmeans":
+        from downslope.models.clusters import Clusters
+
+        centers = _array(saved["centers"], "centers", (len(saved["centers"]), width))
+        _require(((scale := _array(saved["scale"], "scale", (width,))) > 0).all(), "'scale' must be above 0")
+        return Clusters(centers, scale), centers.ravel()
+    loss = _loss(content, design)
+    if content["model"] == "neural":
+        from downslope.models.network import ACTIVATIONS, Network
+
+        sizes = [width, *map(len, saved["biases"][:-1]), loss.outputs]
+        _require(len(saved["weights"]) == len(saved["biases"]) > 0, "its layers don't match")
+        _require(saved["activation"] in ACTIVATIONS, "its activation is unknown")
+        weights = [_array(layer, "weights", (sizes[i], sizes[i + 1])) for i, layer in enumerate(saved["weights"])]
+        biases = [_array(layer, "biases", (sizes[i + 1],)) for i, layer in enumerate(saved["biases"])]
+        params = np.concatenate([part.ravel() for layer in zip(weights, biases, strict=True) for part in layer])
+        return Network(weights, biases, saved["activation"], loss), params
+    from downslope.models.linear import LinearModel
+
+    coefficients = _array(saved["coefficients"], "coefficients", (loss.outputs, width))
+    intercept = _array(saved["intercept"], "intercept", (loss.outputs,))
+    return LinearModel(coefficients, intercept, loss), np.append(coefficients, intercept)
+
+
+def _descent(saved: dict[str, Any], params: Array) -> Descent:
+    """The history isn't saved: only its last entry comes back."""
+    maybe = (*NUMBER, NOTHING)
+    values = _fields(saved, verdict=str, explanation=str, method=str, iterations=int, passes=int)
+    values |= _fields(saved, cost=maybe, gap=maybe, stable_rate=maybe)
+    _require(values["verdict"] in get_args(Verdict), "its verdict is unknown")
+    values["cost"] = np.nan if values["cost"] is None else values["cost"]
+    steps, costs = np.array([values["iterations"]]), np.array([values["cost"]])
+    return Descent(**values, params=params, steps=steps, costs=costs, path=params[None])
+
+
+def _model(content: dict[str, Any]) -> dict[str, Any]:
+    kind, saved = content["model"], content["fit"]
+    _require(kind in MODELS, "its kind of model is unknown")
+    design = _design(content["design"], kind)
+    predictor, params = _predictor(content, design)
+    about = _fields(
+        saved, rows=int, rows_dropped=int, rows_held_out=int, notes=[str], degrees_of_freedom=(*NUMBER, NOTHING)
+    )
+    about["scores"] = {name: np.nan if score is None else float(score) for name, score in saved["scores"].items()}
+    width, outputs = len(design.names), len(design.names) if kind == "kmeans" else predictor.loss.outputs
+    if kind == "kmeans":
+        about["sizes"] = _fields(saved, sizes=[NUMBER])["sizes"]
+        _array(about["sizes"], "sizes", (len(predictor.centers),))
+    if saved["errors"] is not None:
+        about["errors"] = _array(saved["errors"], "errors", (outputs, width + 1), finite=False)
+    if saved["constant"] is not None or kind == "kmeans":
+        about["constant"] = _array(saved["constant"], "constant", (outputs,))
+    return {
+        "kind": kind,
+        "design": design,
+        "predictor": predictor,
+        "descent": _descent(content["descent"], params),
+        **about,
+    }

@@ -1,0 +1,142 @@
+"""The options of `fit`, which are the command line's, checked before any file is read."""
+
+import difflib
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from downslope.costs import CLASS_LOSSES
+from downslope.descent import CostBelow, CostChange
+from downslope.errors import InputError
+from downslope.settings import Settings, check_count, check_number
+from downslope.tables.reading.pieces import Reading
+from downslope.tables.wording import listing, quoted
+
+MODELS = ("linear", "logistic", "svm", "neural", "kmeans")
+
+
+@dataclass
+class Options:
+    target: Any = None
+    model: str | None = None
+    loss: Any = None
+    clusters: int | None = None
+    hidden: Any = None
+    test_fraction: float | None = None
+    features: Any = None
+    ignore: Any = None
+    categorical: Any = None
+    baseline: Any = None  # {"town": "Monroe"}, or "town=Monroe"
+    weights: Any = None
+    exposure: Any = None
+    missing: str = "drop"
+    reading: Reading = field(default_factory=Reading)
+    settings: Settings = field(default_factory=Settings)
+
+    def __post_init__(self) -> None:
+        self.model = self.model or self._implied_model()
+        if self.model not in (None, *MODELS):
+            raise InputError(f"--model must be one of {', '.join(MODELS)}, not {self.model!r}.")
+        if self.missing not in ("drop", "fill"):
+            raise InputError(f"--missing must be drop or fill, not {self.missing!r}.")
+        check_number("--test-fraction", self.test_fraction)
+        if (self.test_fraction or 0) >= 1:
+            raise InputError(f"--test-fraction is a share of the rows, such as 0.2, not {self.test_fraction!r}.")
+        check_count("--clusters", self.clusters)
+        for name in ("target", "weights", "exposure"):
+            if not isinstance(getattr(self, name), str | int | None):
+                raise InputError(f"{name} must be the name of one column, not a {type(getattr(self, name)).__name__}.")
+        if self.model == "kmeans":
+            if self.clusters is None:
+                raise InputError("K-means needs the number of clusters, such as --clusters 3.")
+            for name in ("loss", "exposure"):
+                if getattr(self, name) is not None:
+                    raise InputError(f"K-means takes no --{name}.")
+        for name, model in (("clusters", "kmeans"), ("hidden", "neural")):
+            if getattr(self, name) is not None and self.model != model:
+                raise InputError(f"--{name} is for --model {model}.")
+        if self.exposure is not None:
+            self.loss = self.loss or "poisson"
+            if self.loss_name != "poisson":
+                raise InputError("--exposure is for counts: it goes with --loss poisson.")
+        self.hidden, self.baseline = _layers(self.hidden), _baselines(self.baseline)
+
+    @property
+    def loss_name(self) -> str | None:
+        return self.loss.strip().lower().replace("-", "_") if isinstance(self.loss, str) else None
+
+    def _implied_model(self) -> str | None:
+        if self.clusters is not None or self.hidden is not None:
+            return "kmeans" if self.clusters is not None else "neural"
+        if self.loss_name in CLASS_LOSSES:
+            return "logistic" if self.loss_name == "logistic" else "svm"
+        return None
+
+    @property
+    def wanted(self) -> list[str]:
+        """Names that the header is expected to hold."""
+        given = [self.target, self.weights, self.exposure]
+        for names in (self.features, self.ignore, self.categorical):
+            given += names.split(",") if isinstance(names, str) else names if isinstance(names, list | tuple) else []
+        return [str(name) for name in given if name is not None]
+
+
+def _layers(hidden: Any) -> tuple[int, ...] | None:
+    if isinstance(hidden, str):
+        if not all(size.strip().isdecimal() and len(size) < 20 for size in hidden.split(",")):
+            raise InputError(f"--hidden gives the size of each layer, such as 64,64, not {quoted(hidden)}.")
+        return tuple(map(int, hidden.split(",")))
+    return (hidden,) if isinstance(hidden, int) else hidden
+
+
+def _baselines(given: Any) -> dict[str, str]:
+    if given is None or isinstance(given, dict):
+        return {str(name): str(level) for name, level in (given or {}).items()}
+    pairs: list[str] = []
+    for text in [given] if isinstance(given, str) else given:
+        if "=" not in text:
+            raise InputError(f"--baseline names a column and its level, such as town=Monroe, not {quoted(text)}.")
+        for position, word in enumerate(text.split(",")):  # a comma starts a new pair only if an equals sign follows
+            if position and ("=" not in word or "=" not in pairs[-1]):
+                pairs[-1] += "," + word
+            else:
+                pairs.append(word)
+    return dict(pair.split("=", 1) for pair in pairs)
+
+
+def _take(kind: type, given: dict[str, Any]) -> dict[str, Any]:
+    return {item.name: given.pop(item.name) for item in fields(kind) if item.name in given}
+
+
+def _refuse_unknown(given: dict[str, Any], known: list[str]) -> None:
+    for name in given:
+        nearest = difflib.get_close_matches(name, known, n=1)
+        hint = f"Did you mean {nearest[0]}?" if nearest else f"There are {listing(known, most=50)}."
+        raise InputError(f"There is no option {name}. {hint}")
+
+
+def make_settings(given: dict[str, Any]) -> Settings:
+    """Takes the descent's options out of `given`, under their command-line names or their Python ones."""
+    values = {name: value for name, value in _take(Settings, given).items() if value is not None}
+    seed, change, below = (given.pop(name, None) for name in ("seed", "stop_change", "stop_below"))
+    if sum(rule is not None for rule in (change, below, values.get("stop"))) > 1:
+        raise InputError("Give one stop rule: --stop-change or --stop-below.")
+    if change is not None or below is not None:
+        values["stop"] = CostBelow(below) if change is None else CostChange(relative=change)
+    if seed is not None:
+        check_count("--seed", seed, least=0)
+        values["random_state"] = seed
+    return Settings(**values)
+
+
+def make_reading(**given: Any) -> Reading:
+    reading = Reading(**_take(Reading, given))
+    _refuse_unknown(given, [item.name for item in fields(Reading)])
+    return reading
+
+
+def make_options(**given: Any) -> Options:
+    parts = {"reading": Reading(**_take(Reading, given)), "settings": make_settings(given)}
+    own = {name: value for name, value in _take(Options, given).items() if value is not None}
+    known = [item.name for kind in (Options, Reading, Settings) for item in fields(kind) if item.name not in parts]
+    _refuse_unknown(given, [*known, "seed", "stop_change", "stop_below", "save"])
+    return Options(**own | parts)

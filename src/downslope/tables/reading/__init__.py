@@ -1,0 +1,1 @@
+"""From a file as someone saved it to columns of numbers. A large file takes the same path, in pieces."""

@@ -1,0 +1,180 @@
+"""Where the table is on its page: the header among titles and units, and the rows that aren't data."""
+
+import re
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median
+
+import numpy as np
+import polars as pl
+
+from downslope.errors import InputError
+from downslope.tables.reading.names import name_key, tidy_names
+from downslope.tables.reading.pieces import Origin, Piece
+from downslope.tables.reading.words import NO_NUMBER
+
+HEAD = 200  # rows that are looked at
+VALUE = re.compile(  # a number or a date, roughly
+    r"[-+−(]?(?:[A-Z]{0,2}[$€£¥₹])? ?-?[.,]?\d[\d.,:/'’\s+-]*(?:[eET][-+\d:.]+Z?)?\s?(?:[%$€£¥)]|[AP]M)?"  # noqa: RUF001
+    r"|\d\d?[ -][A-Za-z]{3,9}[ -]\d{2,4}|[A-Za-z]{3,9} \d\d?, \d{4}"
+)
+UNIT = re.compile(r"[(\[].*[)\]]|.{0,8}[/%°$€£²³µ^].{0,8}|[a-zA-Z]{1,3}\d?|units?|years|days|hours|count|feet|sq.*")
+
+Row = list[str]
+
+
+@dataclass
+class Layout:
+    names: list[str]
+    headings: list[Row]  # the header and the rows of units: they are skipped wherever they come again
+    start: int  # the first row of data, among the rows looked at
+
+
+def is_value(cell: str) -> bool:
+    return len(cell) < 60 and VALUE.fullmatch(cell) is not None
+
+
+def usual_length(rows: list[Row]) -> int:
+    lengths = [len(row) for row in rows if any(row)]
+    later = lengths[len(lengths) // 2 :]  # titles are at the top
+    return max(dict.fromkeys(lengths), key=lambda n: lengths.count(n) + later.count(n), default=0)
+
+
+class _Page:
+    """The first rows of a file, and what its data looks like."""
+
+    def __init__(self, rows: list[Row], na: list[str]) -> None:
+        self.rows = rows
+        self.filled = [sum(map(bool, row)) for row in rows]
+        self.used = [i for i, n in enumerate(self.filled) if n]
+        body = self.used[len(self.used) // 2 :]
+        usual = median(self.filled[i] for i in body)
+        self.wide = [i for i in self.used if self.filled[i] > usual / 2]
+        self.missing = NO_NUMBER | {value.lower() for value in na}
+        balance = [0] * max(map(len, rows))
+        for i in body[:25]:
+            for column, cell in enumerate(rows[i]):
+                balance[column] += 0 if cell.lower() in self.missing else 1 if is_value(cell) else -1
+        self.value_columns = [column for column, lead in enumerate(balance) if lead > 0]
+
+    def split(self, i: int) -> tuple[Row, Row]:
+        """The values and the words that row i has in the columns of values."""
+        row = self.rows[i]
+        cells = [row[c] for c in self.value_columns if c < len(row) and row[c].lower() not in self.missing]
+        return [cell for cell in cells if is_value(cell)], [cell for cell in cells if not is_value(cell)]
+
+    def is_units(self, i: int) -> bool:
+        values, words = self.split(i)
+        if values or not words:
+            return False
+        return len(words) > 1 or all(UNIT.fullmatch(cell) for cell in self.rows[i] if cell)
+
+    def is_years(self, i: int) -> bool:
+        """Headings such as 2019, 2020, 2021, or the 0, 1, 2 of a data frame without names."""
+        values = self.split(i)[0]
+        if len(values) < 2 or not all(value.isdecimal() for value in values):
+            return False
+        numbers = [int(value) for value in values]
+        below = [value for j in self.used if i < j < i + 10 for value in self.split(j)[0]]
+        if numbers == list(range(len(numbers))):
+            return sum("." in value for value in below) > len(below) / 2
+        ordered = len({np.sign(b - a) for a, b in pairwise(numbers)}) == 1 and numbers[0] != numbers[1]
+        years = re.compile(r"(1[89]|20)\d\d|2100")
+        return ordered and all(map(years.fullmatch, values)) and not all(map(years.fullmatch, below))
+
+    def header(self, wanted: list[str]) -> int | None:
+        keys = {name_key(name) for name in wanted}
+        hits = {i: len(keys.intersection(map(name_key, self.rows[i]))) for i in self.used}
+        named = [i for i in self.used if hits[i] and (i in self.wide or len(self.rows[i]) == usual_length(self.rows))]
+        if named:  # a row that holds the names asked for; of several, the one most like a header
+            worded = [i for i in named if len(self.split(i)[1]) >= len(self.split(i)[0]) or self.is_years(i)]
+            if worded or named[0] == self.wide[0]:
+                return max(worded or named[:1], key=lambda i: (hits[i], i in self.wide, len(self.split(i)[1])))
+        if not self.value_columns:
+            return self.wide[0]
+        top = []
+        for i in self.wide:
+            if self.is_years(i):
+                return i
+            if not self.split(i)[1]:
+                if self.filled[i] > 2 or not self._ends_preamble(i):
+                    break
+            elif top and self.split(i)[0] and self.filled[i] <= self.filled[top[-1]]:
+                break  # data, with a stray word in it
+            else:
+                top.append(i)
+        # Group names above the header have gaps or repeats; units come after it.
+        return max(top, key=lambda i: (len(set(self.rows[i]) - {""}), not self._follows_heading(i, top)), default=None)
+
+    def _follows_heading(self, i: int, top: list[int]) -> bool:
+        return i + 1 not in self.used or (i - 1 in top and self.is_units(i))
+
+    def _ends_preamble(self, i: int) -> bool:
+        """Whether row i is among a few details of the export, which a blank row and a header follow."""
+        after_gap = next((j for j in self.used if i < j < 20 and j - 1 not in self.used), None)
+        return after_gap is not None and after_gap in self.wide and self.is_units(after_gap)
+
+
+def find_layout(
+    rows: list[Row], lines: list[int], origin: Origin, header_row: int | None, wanted: list[str], na: list[str]
+) -> Layout:
+    if not any(map(any, rows)):
+        raise InputError(f"{origin.name} is empty.")
+    page = _Page(rows, na)
+    if header_row and header_row not in [lines[i] for i in page.used]:
+        raise InputError(f"--header-row is {header_row}, but {origin.name} has nothing on {origin.place(header_row)}.")
+    header = page.header(wanted) if header_row is None else lines.index(header_row) if header_row else None
+    if header is None:
+        start = next(i for i in page.used if header_row == 0 or i in page.wide or page.split(i)[0])
+        origin.noticed("Skipped {}, above the table.", [lines[i] for i in page.used if i < start])
+        if header_row is None:
+            origin.notes.append(f"{origin.name} has no header, so its columns are column_1, column_2 and so on.")
+        return Layout(tidy_names([""] * usual_length(rows), origin), [], start)
+
+    origin.noticed("Skipped {}, above the header.", [lines[i] for i in page.used if i < header])
+    names = rows[header]
+    if names[0] == "#" and len(names) == usual_length(rows[header + 1 :]) + 1:
+        names = names[1:]  # a header written as a comment
+    layout = Layout(tidy_names(names, origin), [names], header + 1)
+    for i in [i for i in page.used if i > header][:2]:
+        if not page.is_units(i) or rows[i] == names or i == page.used[-1]:
+            break
+        origin.noticed("Skipped {}: units, not data.", [lines[i]])
+        layout.headings.append(rows[i])
+        layout.start = i + 1
+    return layout
+
+
+def _blank(cells: pl.Series) -> pl.Series:
+    return cells.is_null() if cells.dtype != pl.String else (cells.str.strip_chars() == "").fill_null(True)
+
+
+def drop_non_data(piece: Piece, headings: list[Row]) -> Piece:
+    """Remove blank rows and repeated headings. Only the first two columns are searched in full."""
+    frame = piece.frame
+    if frame.width == 1:  # here a blank line is a missing value
+        suspects = pl.repeat(False, frame.height, eager=True)
+    else:
+        suspects = _blank(frame.to_series(1))
+    first = frame.to_series(0).cast(pl.String).fill_null("").str.strip_chars() if headings else None
+    if first is not None:
+        suspects |= first.is_in([form(row[0]) for row in headings for form in (str, str.lower, str.upper, str.title)])
+    if not suspects.any():
+        return piece
+
+    positions = suspects.arg_true().to_numpy().astype(int)
+    cells = frame[positions].select(pl.all().cast(pl.String).fill_null("").str.strip_chars().str.to_lowercase())
+    filled = cells.select(pl.sum_horizontal(pl.all() != "")).to_series().to_numpy()
+    repeated = np.zeros(len(positions), dtype=bool)
+    for row in headings:
+        same = [pl.nth(i) == cell.lower() for i, cell in enumerate(row[: frame.width])]
+        repeated |= cells.select(pl.all_horizontal(same)).to_series().to_numpy()
+    lone = positions[(filled == 1) & cells.to_series(0).str.contains(r"[^\d\s.,]").to_numpy() & (frame.width > 1)]
+    titles = lone[np.isin(lone + 1, positions[repeated])]
+    piece.origin.noticed("Skipped {}: the header again.", piece.lines[positions[repeated]])
+    piece.origin.noticed("Skipped {}: a title or a note, not data.", piece.lines[titles])
+
+    keep = np.ones(frame.height, dtype=bool)
+    keep[positions[repeated | (filled == 0)]] = keep[titles] = False
+    new_positions = np.cumsum(keep) - 1
+    return Piece(frame.filter(keep), piece.lines[keep], piece.origin, new_positions[lone[keep[lone]]])

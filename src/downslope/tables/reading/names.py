@@ -1,0 +1,83 @@
+"""Column names: tidied, made distinct, and found however they are typed."""
+
+import difflib
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from downslope.errors import InputError
+from downslope.tables.limits import MAX_COLUMNS
+from downslope.tables.reading.pieces import Origin
+from downslope.tables.wording import listing, quoted
+
+
+def name_key(name: str) -> str:
+    return re.sub(r"[\s_\ufeff]", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def check_width(n_columns: int, origin: Origin) -> None:
+    if n_columns > MAX_COLUMNS:
+        raise InputError(f"{origin.name} has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}.")
+
+
+def tidy_names(header: Sequence[str], origin: Origin) -> list[str]:
+    check_width(len(header), origin)
+    given = [" ".join(unicodedata.normalize("NFC", name).split()) for name in header]
+    taken = set(given)
+    names: dict[str, None] = {}
+    for position, name in enumerate(given, 1):
+        if not name or name in names:
+            new = f"{name or 'column'}_{position}"
+            while new in taken:
+                new += "_"
+            taken.add(new)
+            if name:
+                origin.notes.append(f"Two columns are named {name}: the one in position {position} is called {new}.")
+            elif any(given):
+                origin.unnamed.append(new)
+            name = new
+        names[name] = None
+    return list(names)
+
+
+class Names:
+    def __init__(self, names: Iterable[str], origin: Origin) -> None:
+        self.all = list(names)
+        self.origin = origin
+        self.by_key = defaultdict(list)
+        for name in self.all:
+            self.by_key[name_key(name)].append(name)
+
+    def get(self, typed: Any) -> str | None:
+        matches = self.by_key.get(name_key(str(typed)), [])
+        if len(matches) <= 1:
+            return matches[0] if matches else None
+        if (exact := " ".join(str(typed).split())) in matches:
+            return exact
+        raise InputError(f"{quoted(typed)} could mean {listing(map(quoted, matches))}. Give the name exactly.")
+
+    def find(self, typed: Any) -> str:
+        if (name := self.get(typed)) is not None:
+            return name
+        message = f"{self.origin.name} has no column {quoted(typed)}."
+        if nearest := difflib.get_close_matches(name_key(str(typed))[:200], self.by_key, n=1):
+            message += f" Did you mean {quoted(self.by_key[nearest[0]][0])}?"
+        message += f" Its columns are {listing(self.all, most=12)}."
+        if self.all[:1] == ["column_1"] and not self.origin.unnamed:
+            message += " No header was found: if there is one, give its line with --header-row."
+        raise InputError(message)
+
+    def find_all(self, typed: Any) -> list[str]:
+        """A list of names, or one text with commas between them. A name may hold commas itself."""
+        if typed is None:
+            return []
+        if not isinstance(typed, str):
+            return list(dict.fromkeys(map(self.find, typed if isinstance(typed, Iterable) else [typed])))
+        words, found = [word for word in typed.split(",") if word.strip()], []
+        while words:
+            length = next((n for n in range(min(len(words), 8), 1, -1) if self.get(",".join(words[:n]))), 1)
+            found.append(self.find(",".join(words[:length]).strip()))
+            words = words[length:]
+        return list(dict.fromkeys(found))

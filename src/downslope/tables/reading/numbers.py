@@ -1,0 +1,55 @@
+"""Numbers as people write them: 1,234.5 and 1.234,5; $12, 41.9% and 70 kg; (300) for a loss."""
+
+import polars as pl
+
+_CURRENCY = r"[A-Z]{0,3}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|BRL|SEK|NOK|DKK|PLN|Rs\.?|kr\.?"
+_ATTACHED = r"[%‰]|°[CF]?|[kmc]?m[2²3³]?|[km]?g|lbs?|oz|m?[lL]|ft|in|mi|m?s|h|min|[kM]?Wh?|[kMGT]B|km/h|mph|hp|cc|sqft"
+_PARTS = (
+    rf"^(?<open>\()?(?<sign>[-+])? ?(?<currency>{_CURRENCY})? ?(?<sign2>[-(])?"
+    r"(?<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9.,])?(?:[eE][-+]?[0-9]+)?)"
+    rf"(?: ?(?<symbol>{_CURRENCY}|{_ATTACHED})| (?<word>\pL[\pL/²³]{{0,11}}(?: ft)?)\.?)?(?<close>[-)])?$"
+)
+# With three digits after its only mark, a number reads both ways: 1.234 may be a thousand and more.
+EITHER_WAY = r"^[-+]?(?:[0-9]+|[1-9][0-9]{0,2}\.[0-9]{3})$"
+
+
+def split_units(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Each cell's signed digits, null if it is no number; and its unit, '' if it has none."""
+    cells = cells.str.strip_chars()
+    if cells.str.contains(r"^-?[0-9.,]+$").all():
+        return cells, pl.repeat("", len(cells), eager=True)
+    cells = cells.str.replace_all(r"\s+", " ").str.replace_many(["−", "–", "’"], ["-", "-", "'"])  # noqa: RUF001
+    cells = cells.str.replace(r"^(\p{Sc}) ?-$", "${1}0")  # zero, in a spreadsheet's accounting format
+    opened = pl.col("open").is_not_null() | pl.col("sign2").eq_missing("(")
+    minus = pl.sum_horizontal(opened, *(pl.col(part).eq_missing("-") for part in ("sign", "sign2", "close")))
+    sound = (opened == pl.col("close").eq_missing(")")) & (minus <= 1)
+    parts = cells.str.extract_groups(_PARTS).struct.unnest()
+    parts = parts.select(
+        digits=pl.when(sound).then(pl.when(minus == 1).then("-" + pl.col("digits")).otherwise("digits")),
+        unit=pl.concat_str("currency", "symbol", "word", ignore_nulls=True).str.replace(r"^(\pL{3,}|lb)s$", "${1}"),
+    )
+    return parts["digits"], parts["unit"]
+
+
+def read_digits(digits: pl.Series, decimal: str) -> pl.Series:
+    """Null where the marks don't fit: thousands come in groups of three (or India's two), before the decimal mark."""
+    group = "," if decimal == "." else r"\."
+    whole = rf"[0-9]*|[1-9][0-9]{{0,2}}(?:[{group}' ][0-9]{{3}})+|[1-9][0-9]?(?:,[0-9]{{2}})+,[0-9]{{3}}"
+    fits = digits.str.contains(rf"^-?(?:{whole})(?:[{decimal}][0-9]*)?(?:[eE][-+]?[0-9]+)?$")
+    plain = digits.str.replace_many([group[-1], "'", " ", decimal], ["", "", "", "."]).cast(pl.Float64, strict=False)
+    return pl.select(pl.when(fits & plain.is_finite()).then(plain)).to_series()
+
+
+def is_symbol(unit: str) -> bool:
+    """Whether a unit is one that spreadsheets add by formatting, perhaps to some cells only."""
+    return not any(char.isalpha() for char in unit) or "$" in unit
+
+
+def read_numbers(cells: pl.Series, decimal: str, unit: str) -> pl.Series:
+    digits, units = split_units(cells)
+    return pl.select(pl.when(units.is_in(["", unit])).then(read_digits(digits, decimal))).to_series()
+
+
+def missing_codes(na: list[str]) -> list[float]:
+    """`--na -200` means the number, so it covers -200.0 too."""
+    return pl.Series(na, dtype=pl.String).str.replace(",", ".").cast(pl.Float64, strict=False).drop_nulls().to_list()

@@ -1,0 +1,157 @@
+"""Whatever holds the table, read as one run of pieces. A file's kind is told from its first bytes."""
+
+import glob
+import gzip
+import os
+import re
+import shutil
+import sys
+import tempfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+import polars as pl
+
+from downslope.errors import InputError
+from downslope.tables.reading.delimited import read_delimited
+from downslope.tables.reading.frames import as_frame, read_frame, read_json_lines
+from downslope.tables.reading.names import Names
+from downslope.tables.reading.pieces import Origin, Piece, Reading
+from downslope.tables.reading.text import text_blocks
+from downslope.tables.reading.workbook import read_workbook
+from downslope.tables.wording import listing
+
+Progress = Callable[[int, int], None]  # bytes read, and bytes in all
+
+
+def files_of(table: Any) -> list[Path]:
+    """The files that a path, a glob or a list of them stands for; none for any other kind of table."""
+    if isinstance(table, list | tuple) and table and all(isinstance(item, str | os.PathLike) for item in table):
+        return [path for item in table for path in files_of(item)]
+    if not isinstance(table, str | os.PathLike) or table == "-":
+        return []
+    name = os.path.expanduser(table)
+    if os.path.isdir(name):
+        raise InputError(f"{name} is a folder. Name a file, or several with a pattern such as '{Path(name, '*.csv')}'.")
+    found = [name] if os.path.exists(name) else sorted(filter(os.path.isfile, glob.glob(name, recursive=True)))
+    if not found:
+        raise InputError(f"No file matches {name}." if re.search(r"[*?]", name) else f"There is no file {name}.")
+    return [Path(path) for path in found]
+
+
+def _fingerprint(path: Path) -> tuple[int, ...] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns, status.st_ino
+
+
+class Source(ExitStack):
+    """A table that can be read more than once."""
+
+    def __init__(self, table: Any, reading: Reading, wanted: list[str], progress: Progress | None = None) -> None:
+        super().__init__()
+        self.table, self.reading, self.wanted, self.progress = table, reading, wanted, progress
+        self.files = files_of(table)
+        self.fingerprints = {path: _fingerprint(path) for path in self.files if path.is_file()}
+        self.size = sum(fingerprint[0] for fingerprint in self.fingerprints.values() if fingerprint)
+        self.streamed = (isinstance(table, str) and table == "-") or hasattr(table, "readline")
+        self.in_memory = not (self.files or self.streamed or isinstance(table, pl.LazyFrame))
+        self.copies: dict[Path | None, IO[bytes]] = {}
+
+    def check_unchanged(self, paths: list[Path] | None = None) -> None:
+        for path in paths or self.files:
+            if path in self.fingerprints and _fingerprint(path) != self.fingerprints[path]:
+                raise InputError(f"{path} changed while it was in use. Run this again once the file is complete.")
+
+    def pieces(self) -> Iterator[Piece]:
+        """At least one piece, even if it has no rows. All have the first one's columns."""
+        names: list[str] = []
+        for piece in self._all_pieces():
+            names = names or piece.frame.columns
+            if piece.frame.columns != names:
+                piece.frame = _aligned(piece, names)
+            yield piece
+
+    def _all_pieces(self) -> Iterator[Piece]:
+        if not self.files and not self.streamed:
+            origin = Origin("The table")
+            yield from read_frame(as_frame(self.table, origin), origin)
+            return
+        done = 0
+        paths: list[Path | None] = [*self.files] or [None]
+        for path in paths:
+            origin = Origin(str(path or "The input"), one_of_many=len(paths) > 1)
+            try:
+                with ExitStack() as stack:
+                    stream = self._open(path, stack)
+                    for piece, position in self._read(stream, path, origin):
+                        self.check_unchanged(path and [path])
+                        if self.progress:
+                            self.progress(done + position, max(self.size, 1))
+                        yield piece
+                    done += stream.seek(0, os.SEEK_END)
+            except (OSError, EOFError, zlib.error, UnicodeError, pl.exceptions.PolarsError, InputError) as error:
+                self.check_unchanged()  # the real cause of whatever else went wrong
+                if isinstance(error, InputError):
+                    raise
+                reason = getattr(error, "strerror", None) or str(error).splitlines()[0]
+                raise InputError(f"{origin.name} can't be read: {reason.rstrip('.')}.") from None
+        self.check_unchanged()
+
+    def _open(self, path: Path | None, stack: ExitStack) -> IO[bytes]:
+        if path in self.fingerprints:
+            return stack.enter_context(open(str(path), "rb"))
+        if path not in self.copies:  # a pipe can be read only once
+            pipe = stack.enter_context(open(path, "rb")) if path else self.table  # noqa: SIM115
+            pipe = sys.stdin.buffer if isinstance(pipe, str) else getattr(pipe, "buffer", pipe)
+            copy = self.copies[path] = self.enter_context(tempfile.TemporaryFile(prefix="downslope-"))  # noqa: SIM115
+            if isinstance(pipe.read(0), str):
+                copy.write(pipe.read().encode())
+            else:
+                shutil.copyfileobj(pipe, copy)
+            self.size += copy.tell()
+        self.copies[path].seek(0)
+        return self.copies[path]
+
+    def _read(self, stream: IO[bytes], path: Path | None, origin: Origin) -> Iterator[tuple[Piece, int]]:
+        """Each piece, and how far into the file it ends."""
+        magic, size = stream.read(4), stream.seek(0, os.SEEK_END)
+        stream.seek(0)
+        if magic == b"PAR1":
+            scan = pl.scan_parquet(path.resolve() if path and path.is_file() else stream, glob=False)
+            n_rows, done = scan.select(pl.len()).collect().item(), 0
+            for piece in read_frame(scan, origin):
+                done += piece.frame.height
+                yield piece, size * done // max(n_rows, 1)
+            return
+        if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+            pieces = read_workbook(stream.read(), origin, self.reading, self.wanted)
+        else:
+            origin.counts_in = "line"
+            text: Any = gzip.GzipFile(fileobj=stream, mode="rb") if magic.startswith(b"\x1f\x8b") else stream
+            blocks = text_blocks(text, origin.name)
+            first = next(blocks, b"")
+            if re.match(rb'\s*\[?\s*\{\s*"', first):
+                pieces = read_json_lines(chain([first], blocks), origin)
+            else:
+                pieces = read_delimited(chain([first], blocks), origin, self.reading, self.wanted)
+        yield from ((piece, stream.tell()) for piece in pieces)
+
+
+def _aligned(piece: Piece, names: list[str]) -> pl.DataFrame:
+    """A later file's columns, in the first file's order."""
+    own = Names(piece.frame.columns, piece.origin)
+    found = {name: own.get(name) for name in names}
+    absent = [name for name in names if found[name] is None and not name.startswith("column_")]
+    extra = [name for name in own.all if name not in {*found.values(), *piece.origin.unnamed}]
+    if absent or extra:
+        difference = f"lacks {listing(absent)}" if absent else f"also has {listing(extra)}"
+        raise InputError(f"The files must have the same columns, but {piece.origin.name} {difference}.")
+    nothing = pl.repeat(None, piece.frame.height, dtype=pl.String, eager=True)
+    return pl.DataFrame([(piece.frame[own] if own else nothing).alias(name) for name, own in found.items()])

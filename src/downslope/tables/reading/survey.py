@@ -1,0 +1,165 @@
+"""What a column holds, settled by all of its cells: each one votes for every reading that it fits."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple
+
+import polars as pl
+
+from downslope.errors import InputError
+from downslope.tables.reading.columns import Column
+from downslope.tables.reading.dates import read_dates, sounds_like_date
+from downslope.tables.reading.numbers import EITHER_WAY, is_symbol, read_digits, split_units
+from downslope.tables.reading.pieces import Reading
+from downslope.tables.reading.words import NO_NUMBER, is_missing
+from downslope.tables.wording import quoted
+
+FEW = 20  # distinct values that are remembered
+
+
+class Doubt(NamedTuple):
+    """The first cell that two readings disagree on."""
+
+    cell: str
+    place: str
+
+
+class Survey:
+    def __init__(self, name: str, reading: Reading) -> None:
+        self.name, self.reading = name, reading
+        self.n_cells = 0  # not counting missing ones
+        self.numbers: dict[str, Counter[str]] = {".": Counter(), ",": Counter()}  # by decimal mark, then by unit
+        self.dates: Counter[str] = Counter()  # by order
+        self.doubts: dict[str, Doubt] = {}
+        self.some_numbers: set[float] = set()
+        self.some_words: set[str] = set()
+        self.read_early = False  # whether some pieces are already numbers, with a point as their decimal mark
+        self._shows_point = False
+
+    def votes_as_plain(self, cells: pl.Series, values: pl.Series, place: Callable[[int], str]) -> bool:
+        """The fast path. `values` are the cells as Polars casts them; they stand if every cell is plain or missing."""
+        if cells.dtype == pl.String and self.reading.decimal == ",":
+            return False
+        if values.null_count() > cells.null_count():
+            others = cells.filter(values.is_null()).unique()
+            if not is_missing(others, NO_NUMBER, self.reading.na).all():
+                return False
+        low, high = values.min(), values.max()
+        if low == -float("inf") or high == float("inf"):
+            return False
+        if cells.dtype == pl.String and not self._shows_point:
+            if sounds_like_date(self.name) and isinstance(low, float) and low > 19000000:
+                return False  # perhaps 20240131
+            numbers = values.is_not_nan()
+            self._shows_point = (numbers & ~cells.str.contains(EITHER_WAY)).any()
+            if not self._shows_point and "number" not in self.doubts:
+                self._doubt("number", cells, cells, numbers & cells.str.contains(".", literal=True), place)
+        n_cells = int(values.is_not_nan().sum())
+        self.n_cells += n_cells
+        self.numbers["."][""] += n_cells
+        self.numbers[","][""] += 0 if self._shows_point or cells.dtype != pl.String else n_cells
+        if len(self.some_numbers) < FEW:
+            self.some_numbers.update(values.head(1000).drop_nulls().drop_nans().unique().head(FEW))
+        self.read_early |= n_cells > 0
+        return True
+
+    def add(self, cells: pl.Series, place: Callable[[int], str]) -> None:
+        tally = cells.alias("cell").value_counts()
+        tally = tally.filter(~is_missing(tally["cell"], NO_NUMBER, self.reading.na))
+        self.n_cells += int(tally["count"].sum())
+        digital = tally["cell"].str.contains("[0-9]")
+        words, tally = tally["cell"].filter(~digital), tally.filter(digital)
+        if tally.height:
+            spellings, counts = tally
+            digits, units = split_units(spellings)
+            point, comma = (read_digits(digits, mark) for mark in ".,")
+            for mark, values in ((".", point), (",", comma)):
+                votes = pl.DataFrame({"unit": units, "n": counts}).filter(values.is_not_null()).group_by("unit").sum()
+                self.numbers[mark].update(dict(votes.top_k(FEW, by="n").iter_rows()))
+            self._doubt("number", cells, spellings, point != comma, place)
+            numbers = point.fill_null(comma)
+            if len(self.some_numbers) < FEW:
+                self.some_numbers.update(numbers.filter(units == "").drop_nulls().head(FEW))
+            words = pl.concat([words, spellings.filter(numbers.is_null())])
+            if numbers.has_nulls() or units.ne("").any() or sounds_like_date(self.name):
+                dmy, mdy = (read_dates(spellings, order) for order in ("dmy", "mdy"))
+                self.dates.update(dmy=int(counts.filter(dmy.is_not_null()).sum()))
+                self.dates.update(mdy=int(counts.filter(mdy.is_not_null()).sum()))
+                self._doubt("date", cells, spellings, dmy != mdy, place)
+        if len(self.some_words) < FEW:
+            self.some_words.update(words.head(FEW))
+
+    def _doubt(
+        self, kind: str, cells: pl.Series, spellings: pl.Series, differ: pl.Series, place: Callable[[int], str]
+    ) -> None:
+        if kind not in self.doubts and differ.any():
+            first = cells.is_in(spellings.filter(differ).implode()).arg_true()[0]
+            self.doubts[kind] = Doubt(cells[first].strip(), place(first))
+
+    def unit(self) -> str:
+        """The commonest. A word beside a few of the numbers is a stray word, not a unit."""
+        votes = self.numbers["."] | self.numbers[","]
+        unit = max(sorted(votes.keys() - {""}), key=votes.__getitem__, default="")
+        return unit if is_symbol(unit) or votes[unit] > votes[""] else ""
+
+    def n_numbers(self, decimal: str) -> int:
+        return sum(self.numbers[decimal][unit] for unit in {"", self.unit()})
+
+    def shown_decimal(self) -> str | None:
+        """The decimal mark, if the cells themselves show it."""
+        point, comma = self.n_numbers("."), self.n_numbers(",")
+        return None if point == comma else "." if point > comma else ","
+
+    def kind(self) -> str:
+        """Stray words never make a category of numbers or dates: they are refused later, each with its line."""
+        numbers, dates = max(map(self.n_numbers, ".,")), max(self.dates.values(), default=0)
+        if 2 * dates >= max(self.n_cells, 1) and dates >= numbers + (not sounds_like_date(self.name)):
+            return "date"
+        if 2 * numbers >= max(self.n_cells, 1) or len(self.some_numbers) >= max(5, 3 * len(self.some_words)):
+            return "number"
+        return "category"
+
+    def as_number(self, notes: list[str], context: Callable[[], str | None], known: Column | None) -> Column:
+        """`context` gives the decimal mark that the rest of the file suggests."""
+        decimal = self.reading.decimal or self.shown_decimal()
+        if decimal is None and (doubt := self.doubts.get("number")):
+            if (decimal := context()) is None:
+                raise InputError(
+                    f"{self.name} holds {quoted(doubt.cell)} on {doubt.place}, and nothing in the file shows whether "
+                    "that mark separates decimals or thousands. Give the decimal mark: --decimal , or --decimal ."
+                )
+            if decimal == "," or "," in doubt.cell:
+                value = read_digits(split_units(pl.Series([doubt.cell]))[0], decimal)[0]
+                notes.append(
+                    f"In {self.name}, {quoted(doubt.cell)} is read as {value:.12g}. "
+                    f"If that is wrong, give --decimal {',' if decimal == '.' else '.'}"
+                )
+        unit = self.unit()
+        if known and (known.unit or not is_symbol(unit)):
+            unit = known.unit  # so a value in pounds is refused by a model of kilograms
+        elif unit == "%" and (known or self.numbers[decimal or "."][""]):
+            notes.append(f"{self.name} has numbers with and without a percent sign: 41.9% counts as 41.9.")
+        elif not is_symbol(unit):
+            notes.append(f"{self.name} is read as numbers, without the unit {quoted(unit)}.")
+        return Column(self.name, "number", decimal=decimal or ".", unit=unit)
+
+    def as_date(self, notes: list[str], known: Column | None) -> Column:
+        dmy, mdy = self.dates["dmy"], self.dates["mdy"]
+        order = self.reading.date_order or (None if dmy == mdy else "dmy" if dmy > mdy else "mdy")
+        if order is None and (doubt := self.doubts.get("date")):
+            if not (known and (order := known.date_order)):
+                raise InputError(
+                    f"{self.name} holds {quoted(doubt.cell)} on {doubt.place}, and no date in the column shows whether "
+                    "the day or the month comes first. Give --date-order dmy or --date-order mdy."
+                )
+            first = "day" if order == "dmy" else "month"
+            notes.append(f"The dates in {self.name} are read with the {first} first, as when the model was fitted.")
+        return Column(self.name, "date", date_order=order)
+
+
+def decimal_shown_by(frame: pl.DataFrame, surveys: list[Survey], reading: Reading) -> set[str]:
+    """The decimal marks of the surveyed columns, and of all columns in the first rows."""
+    glances = [Survey(cells.name, reading) for cells in frame]
+    for glance, cells in zip(glances, frame, strict=True):
+        glance.add(cells.cast(pl.String), str)
+    return {mark for survey in surveys + glances if survey.kind() == "number" and (mark := survey.shown_decimal())}

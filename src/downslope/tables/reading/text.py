@@ -1,0 +1,55 @@
+"""Bytes in any of three encodings, with any line ending, as UTF-8 with newlines."""
+
+import codecs
+from collections.abc import Iterator
+from typing import IO
+
+from downslope.errors import InputError
+from downslope.tables.limits import MAX_ROW
+from downslope.tables.reading import pieces
+
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+
+
+def encoding_of(data: bytes, name: str) -> str:
+    from charset_normalizer import from_bytes
+
+    matches = from_bytes(data, cp_isolation=ENCODINGS, threshold=100, preemptive_behaviour=False)
+    if not matches:
+        raise InputError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    return min((match.encoding for match in matches), key=ENCODINGS.index)
+
+
+def text_blocks(stream: IO[bytes], name: str) -> Iterator[bytes]:
+    """Blocks of whole lines."""
+    decoder, rest, size = None, b"", pieces.FIRST_PIECE
+    while data := stream.read(size):
+        size = pieces.PIECE
+        if not data.isascii() and not decoder:
+            # ASCII is the same in UTF-8 and Windows-1252, so the first block with anything else decides.
+            for _ in range(10_000):
+                data += b"" if data[-2:].isascii() else stream.read(2)  # finish a character that was cut in two
+            decoder = codecs.getincrementaldecoder(encoding_of(data, name))()
+        if decoder:
+            data = _decode(decoder, data, name)
+        if b"\r" in data or rest.endswith(b"\r"):
+            data, rest = rest + data, b""
+            held = b"\r" * data.endswith(b"\r")  # its newline may open the next block
+            data = data.removesuffix(held).replace(b"\r\n", b"\n").replace(b"\r", b"\n") + held
+        end = data.rfind(b"\n") + 1
+        if end:
+            yield b"".join([rest, memoryview(data)[:end]])
+        rest = data[end:] if end else rest + data
+        if len(rest) > MAX_ROW:
+            raise InputError(f"{name} has a line of more than {MAX_ROW:,} bytes, which is the limit.")
+    if decoder:
+        _decode(decoder, b"", name)
+    if rest:
+        yield rest.removesuffix(b"\r") + b"\n"
+
+
+def _decode(decoder: codecs.IncrementalDecoder, data: bytes, name: str) -> bytes:
+    try:
+        return decoder.decode(data, final=not data).replace("\ufeff", "").encode()
+    except UnicodeError:
+        raise InputError(f"{name} changes its encoding part way through. Save it as UTF-8.") from None

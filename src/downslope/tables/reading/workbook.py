@@ -1,0 +1,67 @@
+"""A sheet of an Excel workbook, with the same layout rules as text."""
+
+import io
+import zipfile
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from downslope.errors import InputError
+from downslope.tables.limits import MAX_WORKBOOK
+from downslope.tables.reading.layout import HEAD, drop_non_data, find_layout
+from downslope.tables.reading.names import name_key
+from downslope.tables.reading.pieces import Origin, Piece, Reading
+from downslope.tables.wording import listing, quoted
+
+
+def read_workbook(data: bytes, origin: Origin, reading: Reading, wanted: list[str]) -> Iterator[Piece]:
+    import fastexcel
+
+    try:
+        if (
+            data.startswith(b"PK")
+            and sum(f.file_size for f in zipfile.ZipFile(io.BytesIO(data)).filelist) > MAX_WORKBOOK
+        ):
+            raise InputError(f"{origin.name} unpacks to more than the limit of {MAX_WORKBOOK:,} bytes. Save it as CSV.")
+        book = fastexcel.read_excel(data)
+        frame = _cells(book, _choose_sheet(book, origin, reading.sheet))
+    except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
+        reason = str(error).splitlines()[0]
+        raise InputError(f"{origin.name} can't be read as an Excel workbook: {reason}.") from None
+    rows = [[(cell or "").strip() for cell in row] for row in frame.head(HEAD + (reading.header_row or 0)).rows()]
+    layout = find_layout(rows, list(range(1, len(rows) + 1)), origin, reading.header_row, wanted, reading.na)
+    frame.columns = layout.names
+    lines = np.arange(layout.start, frame.height) + 1
+    yield drop_non_data(Piece(frame[layout.start :], lines, origin), layout.headings)
+
+
+def _choose_sheet(book: Any, origin: Origin, typed: str | None) -> str:
+    if typed is not None:
+        for name in book.sheet_names:
+            if name_key(name) == name_key(str(typed)):
+                return name
+        raise InputError(
+            f"{origin.name} has no sheet {quoted(typed)}. It has {listing(map(quoted, book.sheet_names))}."
+        )
+    if len(book.sheet_names) == 1:
+        return book.sheet_names[0]
+    sheets = [book.load_sheet(name, header_row=None, n_rows=1, dtypes="string") for name in book.sheet_names]
+    tables = [sheet for sheet in sheets if sheet.width and sheet.visible == "visible"] or sheets
+    name = max(tables, key=lambda sheet: sheet.width > 1 and sheet.total_height > 2).name  # not a cover page
+    if others := [quoted(sheet.name) for sheet in tables if sheet.name != name and sheet.width]:
+        origin.notes.append(f"Read the sheet {quoted(name)}. --sheet picks another: {listing(others)}.")
+    return name
+
+
+def _cells(book: Any, sheet: str) -> pl.DataFrame:
+    """Every cell as text. The library rounds the numbers that it turns to text, so they are read a second time."""
+    texts, numbers = (
+        pl.DataFrame(book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind)) for kind in ("string", "float")
+    )
+    columns = []
+    for text, number in zip(texts, numbers, strict=True):
+        rounded = (text.cast(pl.Float64, strict=False) != number).fill_null(False)
+        columns.append(number.cast(pl.String).zip_with(rounded, text))
+    return pl.DataFrame(columns)

@@ -1,0 +1,107 @@
+"""Which rows of a table are fitted, which are held out, and which are dropped."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.errors import InputError
+from downslope.tables.reading.parts import Part
+from downslope.tables.reading.table import Table
+
+UNUSED, FITTED, HELD_OUT = 0, 1, 2
+WINDOW = 65_536  # rows of one class that are shuffled together
+
+
+class Selection:
+    """Starts with all rows of data as fitted. A part whose rows all are needs no record."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self.uses = [
+            None if part.roles is None else table.shelf.put(part.is_data().view(np.int8)) for part in table.parts
+        ]
+
+    def rows(self, use: int = FITTED) -> Iterator[tuple[Part, Array | None]]:
+        """Each part with some rows of this use, and their positions: None for all."""
+        for part, uses in zip(self.table.parts, self.uses, strict=True):
+            if uses is None:
+                yield from [(part, None)] * (use == FITTED)
+            elif len(positions := np.flatnonzero(uses.load() == use)):
+                yield part, positions
+
+    def count(self, use: int = FITTED) -> int:
+        return sum(part.n_rows if rows is None else len(rows) for part, rows in self.rows(use))
+
+    def values(self, name: str) -> Iterator[Array]:
+        """Of the fitted rows, without the missing ones."""
+        for part, rows in self.rows():
+            values = part.column(name) if rows is None else part.column(name)[rows]
+            yield values[~np.isnan(values)] if part.values[name].n_missing else values
+
+    def extent(self, name: str) -> tuple[float, float]:
+        ends = [np.nan]
+        for part, rows in self.rows():
+            values = None if rows is None else part.column(name)[rows]
+            ends += part.values[name][-2:] if values is None else (np.fmin.reduce(values), np.fmax.reduce(values))
+        return float(np.fmin.reduce(ends)), float(np.fmax.reduce(ends))
+
+    def move(self, chosen: Callable[[Part, Array], Array | None], to: int = UNUSED, among: int = FITTED) -> int:
+        """`chosen(part, mask of its rows in this use)` gives a mask of rows to move. Returns how many moved."""
+        moved = 0
+        for number, (part, stored) in enumerate(zip(self.table.parts, self.uses, strict=True)):
+            uses = np.full(part.n_rows, FITTED, np.int8) if stored is None else stored.load()
+            mask = chosen(part, uses == among)
+            if mask is not None and (mask := mask & (uses == among)).any():
+                self.uses[number] = self.table.shelf.put(np.where(mask, np.int8(to), uses))
+                moved += int(mask.sum())
+        return moved
+
+    def drop_missing(self, names: list[str]) -> tuple[int, Counter[str]]:
+        """How many rows went, and how many of them each column was missing in."""
+        by_column: Counter[str] = Counter()
+
+        def incomplete(part: Part, fitted: Array) -> Array | None:
+            anywhere = None
+            for name in names:
+                if part.values[name].n_missing and (gaps := np.isnan(part.column(name)) & fitted).any():
+                    by_column[name] += int(gaps.sum())
+                    anywhere = gaps if anywhere is None else anywhere | gaps
+            return anywhere
+
+        return self.move(incomplete), by_column
+
+    def refuse(self, name: str, wrong: Callable[[Array], Array], rule: str) -> None:
+        for part, rows in self.rows():
+            rows = np.arange(part.n_rows) if rows is None else rows
+            if len(bad := rows[wrong(part.column(name)[rows])]):
+                place = part.origin.place(part.lines()[bad[0]])
+                raise InputError(f"{name} is {part.column(name)[bad[0]]:g} on {place}, but {rule}.")
+
+    def hold_out(self, fraction: float, by: str | None, seed: int) -> int:
+        """A random share of the rows, and of each class of the column `by`. Where pieces end makes no difference."""
+        totals: Counter[float] = Counter() if by else Counter({0.0: self.count()})
+        for values in self.values(by) if by else []:
+            totals.update(dict(zip(*np.unique(values, return_counts=True), strict=True)))
+        quotas, before, seen = {}, 0, Counter[float]()
+        for number, label in enumerate(sorted(totals)):  # rounding carries over, and each class keeps a fitted row
+            share = round(fraction * (before + totals[label])) - round(fraction * before)
+            quotas[label], before = (number, min(share, totals[label] - 1)), before + totals[label]
+
+        def window(label: float, start: int) -> Array:
+            (number, quota), total = quotas[label], totals[label]
+            end = min(start + WINDOW, total)
+            order = np.random.default_rng([seed, number, start]).permutation(end - start)
+            return order < quota * end // total - quota * start // total
+
+        def chosen(part: Part, fitted: Array) -> Array:
+            mask, labels = np.zeros(part.n_rows, bool), part.column(by) if by else np.zeros(part.n_rows)
+            for label in np.unique(labels[fitted]):
+                rows, skipped = np.flatnonzero(fitted & (labels == label)), seen[label] % WINDOW
+                starts = range(seen[label] - skipped, seen[label] + len(rows), WINDOW)
+                mask[rows] = np.concatenate([window(label, start) for start in starts])[skipped : skipped + len(rows)]
+                seen[label] += len(rows)
+            return mask
+
+        return self.move(chosen, to=HELD_OUT)

@@ -1,0 +1,38 @@
+"""Small pieces of English that messages share."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+
+def count(number: int, thing: str) -> str:
+    return f"{number:,} {thing}{'' if number == 1 else 's'}"
+
+
+def listing(items: Iterable[str], most: int = 8) -> str:
+    """'a, b and c', cut short if long."""
+    shown = [item if len(item) <= 80 else item[:77] + "..." for item in items]
+    if len(shown) > most:
+        shown = [*shown[:most], f"{len(shown) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def quoted(value: object) -> str:
+    text = str(value)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def printable(text: str) -> str:
+    """Users' text stays text in a terminal: control characters are spelled out."""
+    return "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
+
+
+def json_ready(value: Any) -> Any:
+    """Plain lists and numbers, with None for what isn't finite."""
+    if isinstance(value, dict):
+        return {str(key): json_ready(item) for key, item in value.items()}
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return [json_ready(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,64 @@
+"""Files are written whole or not at all, and never over an input."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+import polars as pl
+
+from downslope.errors import InputError
+from downslope.tables.wording import printable
+
+
+def check_output(path: Any, inputs: Iterable[Path | int] = ()) -> None:
+    """Called before the work, so that none is wasted. An input is a path, or an open file's number."""
+    path = Path(path).expanduser()
+    if path.is_dir() or not path.parent.is_dir():
+        raise InputError(f"Can't write {path}: {'it is a folder' if path.is_dir() else 'its folder does not exist'}.")
+    for given in inputs if path.is_file() else []:
+        with suppress(OSError):
+            if os.path.samestat(os.stat(given), path.stat()):
+                raise InputError(f"{path} is an input, and would be overwritten. Choose another name for the output.")
+
+
+@contextmanager
+def writing(path: Any) -> Iterator[IO[bytes]]:
+    given = Path(path).expanduser()
+    final = given.resolve()
+    partial = final.with_name(f".{final.name[:100]}.{secrets.token_hex(4)}.partial")
+    try:
+        if given.exists() and not given.is_file():  # a pipe or a device can't be replaced
+            with open(given, "wb") as stream:
+                yield stream
+            return
+        with open(partial, "xb") as stream:
+            if final.exists():
+                shutil.copymode(final, partial)
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        os.replace(partial, final)
+    except OSError as error:
+        raise InputError(f"Can't write {path}: {error.strerror or error}.") from None
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def _inert(cells: pl.Series) -> pl.Series:
+    """A spreadsheet would run a cell that starts like a formula. An apostrophe in front keeps it text."""
+    number = r"^\s*[-+][\d\s.,'\p{Sc}]*(?:[eE][-+]?\d+)?\s?%?$"
+    runs = cells.str.contains(r"^(?:\s*[-+=@＝＋－＠]|[\t\r])") & ~cells.str.contains(number)  # noqa: RUF001
+    return pl.select(pl.when(runs).then("'" + cells).otherwise(cells)).to_series() if runs.any() else cells
+
+
+def write_csv(frame: pl.DataFrame, stream: IO[bytes], header: bool, on_screen: bool = False) -> None:
+    safe = pl.DataFrame([_inert(cells).alias(cells.name) if cells.dtype == pl.String else cells for cells in frame])
+    names = [pl.DataFrame([_inert(pl.Series(frame.columns)).to_list()], orient="row")] if header else []
+    for rows in [*names, safe]:
+        text = rows.write_csv(include_header=False)
+        stream.write((printable(text) if on_screen else text).encode())

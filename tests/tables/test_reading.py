@@ -1,0 +1,350 @@
+"""Each way of saving a table gives the values of the clean one, or a message that names the cause."""
+
+import csv
+import datetime
+import gzip
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import xlsxwriter
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from downslope.errors import InputError
+from downslope.rows.disk import Shelf
+from downslope.tables.reading.pieces import Reading
+from downslope.tables.reading.sources import Source
+from downslope.tables.reading.table import Request, Table
+
+
+def read(source, wanted=(), categorical=(), **reading):
+    """The rows of data by column: numbers, levels, and None for what is missing."""
+    with Source(source, Reading(**reading), list(wanted)) as opened, Shelf() as shelf:
+        table = Table(opened, shelf, lambda names: Request(names.all, categorical=list(categorical)))
+        table.refuse_strays(list(table.columns))
+        result = {}
+        for name, column in table.columns.items():
+            if table.parts and name in table.parts[0].values and column.kind != "empty":
+                values = np.concatenate([part.column(name)[part.is_data()] for part in table.parts]).tolist()
+                result[name] = [None if v != v else column.levels[int(v)] if column.levels else v for v in values]
+        return result
+
+
+def column(write, cells, separator=",", name="x", **reading):
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator).writerows([["n", name], *([i % 2, cell] for i, cell in enumerate(cells))])
+    return read(write(text.getvalue()), **reading)[name]
+
+
+def days(*date):
+    return (datetime.datetime(*date) - datetime.datetime(1970, 1, 1)).total_seconds() / 86400
+
+
+CLEAN = {
+    "town": ["Köln", "Orléans", "Köln", "Orléans", "Köln", "Köln"],
+    "area": [10.5, 22.25, 31.0, 47.5, 52.0, 68.75],
+    "price": [120.0, 250.0, 310.0, 480.0, 505.0, 700.0],
+}
+ROWS = [f"{town},{area},{price:.0f}" for town, area, price in zip(*CLEAN.values(), strict=True)]
+HEADER, BODY = "town,area,price\n", "\n".join(ROWS) + "\n"
+TEXT = HEADER + BODY
+SPELLINGS = {
+    "semicolons and decimal commas": TEXT.replace(",", ";").replace(".", ","),
+    "tabs": TEXT.replace(",", "\t"),
+    "doubled tabs": TEXT.replace(",", "\t").replace("31.0", "\t31.0"),
+    "bars": TEXT.replace(",", " | "),
+    "spaces": TEXT.replace(",", "   ").replace("\n", "\n  "),
+    "spaces after commas": TEXT.replace(",", ", "),
+    "quotes": '"' + TEXT.replace(",", '","').replace("\n", '"\n"')[:-1],
+    "windows": TEXT.replace("\n", "\r\n"),
+    "old mac": TEXT.replace("\n", "\r"),
+    "no last newline": TEXT.strip(),
+    "byte order mark": "\ufeff" + TEXT,
+    "trailing separators": TEXT.replace("\n", ",,\n"),
+    "trailing separators below the header only": HEADER + BODY.replace("\n", ",\n"),
+    "blank rows": "\n" + TEXT.replace("310\n", "310\n\n  \n,,\n") + ",,\n\n",
+    "titles": "Sales, by town\nExported,2024-05-01\n\n" + TEXT,
+    "padded title": "Sales,,\n,,\n" + TEXT,
+    "excel's hint": "sep=;\n" + TEXT.replace(",", ";"),
+    "group names": "where,measures,\n" + TEXT,
+    "units": HEADER + ",m²,EUR\n" + BODY,
+    "stacked tables": TEXT.replace("310\n", "310\n\nSecond quarter,,\n" + HEADER),
+    "total": TEXT + "Total,232,2365\n",
+    "total of another column": TEXT + "TOTAL:,,\n",
+    "unlabelled total": TEXT + ",232,2365\n",
+    "total in another language": TEXT + "Yhteensä,38.67,2365\n",
+    "total, average and footnote": TEXT + "Total,232,2365\nAverage,38.67,394.2\n\nSource: made up\n",
+    "subtotals": TEXT.replace("310\n", "310\nNorth total,63.75,680\n") + "South total,168.25,1685\nTotal,232,2365\n",
+    "total on top": HEADER + "Total,232,2365\n" + BODY,
+    "case and spaces in levels": TEXT.replace("Köln,31", " KÖLN ,31").replace("Köln,52", "Ko\u0308ln,52"),
+}
+
+
+@pytest.mark.parametrize("wanted", [[], ["price"]])
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_layouts(write, spelling, wanted):
+    assert read(write(SPELLINGS[spelling]), wanted) == CLEAN
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+def test_encodings_and_gzip(write, encoding):
+    assert read(write(TEXT, encoding=encoding)) == CLEAN
+    assert read(write(gzip.compress(TEXT.encode(encoding)))) == CLEAN
+
+
+def test_other_kinds_of_table(write, tmp_path):
+    frame = pl.DataFrame(CLEAN)
+    frame.write_parquet(tmp_path / "table.parquet")
+    lines = write("\n".join(map(json.dumps, frame.to_dicts())), "table.jsonl")
+    streams = [io.StringIO(TEXT), io.BytesIO(TEXT.encode())]
+    for table in [
+        tmp_path / "table.parquet",
+        lines,
+        frame,
+        frame.lazy(),
+        frame.to_arrow(),
+        pd.DataFrame(CLEAN),
+        *streams,
+    ]:
+        assert read(table) == CLEAN
+
+
+def test_typed_columns_of_a_data_frame():
+    frame = pd.DataFrame(
+        {
+            0: pd.array([1, None, 3], dtype="Int64"),
+            "when": pd.to_datetime(["1970-01-02 12:00", None, "1970-01-05 00:00"]),
+            "zoned": pd.to_datetime(["1970-01-02 12:00"] * 3).tz_localize("Etc/GMT-6"),
+            "flag": [True, False, True],
+            "mixed": [1, "2.5", None],
+            "kind": pd.Categorical(["a", "b", "a"]),
+        }
+    )
+    expected = [[1, None, 3], [1.5, None, 4], [1.25] * 3, [1, 0, 1], [1, 2.5, None], ["a", "b", "a"]]
+    assert list(read(frame).values()) == expected
+    assert list(read(pl.from_pandas(frame.drop(columns=[0, "mixed"]))).values()) == expected[1:4] + expected[5:]
+
+
+def test_workbook(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
+        book.add_worksheet("Cover").write("A1", "Annual report")
+        sheet, date = book.add_worksheet("Data"), book.add_format({"num_format": "dd/mm/yyyy"})
+        sheet.write("B1", "A title")
+        sheet.write_row("B3", ["tiny", "day", "ok"])
+        for row, value in enumerate([1.2345678901234e-12, 1.234, 2.345], 3):
+            sheet.write_row(row, 1, [value, datetime.date(2024, 2, row), row > 3])
+            sheet.write_datetime(row, 2, datetime.datetime(2024, 2, row), date)
+        other = book.add_worksheet("Other")
+        for row, cells in enumerate([["a", "b"], [1, 2], [3, "many"], [5, 6]]):
+            other.write_row(row, 0, cells)
+    expected = {
+        "tiny": [1.2345678901234e-12, 1.234, 2.345],
+        "day": [days(2024, 2, d) for d in (3, 4, 5)],
+        "ok": [0, 1, 1],
+    }
+    assert read(tmp_path / "book.xlsx") == expected
+    with pytest.raises(InputError, match="b holds 'many' on row 3"):
+        read(tmp_path / "book.xlsx", sheet="other")
+    with pytest.raises(InputError, match=r"no sheet 'Sales'.*'Data'"):
+        read(tmp_path / "book.xlsx", sheet="Sales")
+
+
+def test_headers_that_are_absent_or_numbers(write):
+    assert read(write(BODY)) == dict(zip(["column_1", "column_2", "column_3"], CLEAN.values(), strict=True))
+    assert list(read(write("town,2019,2020\n" + BODY))) == ["town", "2019", "2020"]
+    assert list(read(write("town,5,10\n" + BODY), header_row=1)) == ["town", "5", "10"]
+    assert read(write("1,2,3\n4,5,6\n7,8,10\n"))["column_1"] == [1, 4, 7]
+    assert read(write("living area\n1,5\n\n2,25\n")) == {"living area": [1.5, None, 2.25]}
+    assert read(write("x,y\n1,2\n3,4\n")) == {"x": [1, 3], "y": [2, 4]}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "brand,litres\nShell,40\nTotal,35\nEsso,52\nShell,47\nTotal,61\nEsso,30\nTotal,44\n",
+        "film,gross\nA,40\nA,35\nA,52\nA,47\nTotal Recall,61\n",
+        "rating,score\npoor,1\ngood,5\naverage,3\ngood,4\npoor,2\naverage,3\n",
+        "n,seconds\n" + "".join(f"{2**k},{3 * 2**k}\n" for k in range(25)),
+        "x,y\n1,2\n2,4\n3,6\n6,12\n",
+    ],
+)
+def test_data_that_only_looks_like_a_total_is_kept(write, text):
+    assert len(list(read(write(text)).values())[-1]) == text.count("\n") - 1
+
+
+def test_a_label_in_a_column_of_numbers_marks_a_total(write):
+    assert read(write("year,sales\n2020,5\n2021,7\n2022,4\nTotal,16\n")) == {
+        "year": [2020, 2021, 2022],
+        "sales": [5, 7, 4],
+    }
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["1,234.5", "12", "1,000,000"], [1234.5, 12, 1e6]),
+        (["1.234,5", "12", "1.000"], [1234.5, 12, 1000]),
+        (["1\u00a0234,5", "1 000", "0,5"], [1234.5, 1000, 0.5]),
+        (["1'234.50", "12,34,567"], [1234.5, 1234567]),
+        (["$1,200 ", "-$5", "$-6", "($300.50)", "$ (7)", "$ -", "0"], [1200, -5, -6, -300.5, -7, 0, 0]),
+        (["12,5 €", "7 €", "3-"], [12.5, 7, -3]),
+        (["41.9%", "7 %", "\u22122%"], [41.9, 7, -2]),
+        (["70 kg", "81.5kg"], [70, 81.5]),
+        (["1e3", "+2.5E-1", ".5", "5."], [1000, 0.25, 0.5, 5]),
+        (["1", "NA", "n/a", "#DIV/0!", " ", "?", "NaN", "null", "-", "None", "2"], [1, *[None] * 9, 2]),
+        (["TRUE", "false", "True", "", "yes"], [1, 0, 1, None, 1]),
+        (["None", "Gas", "None", "N/A", "gas", "Gas"], ["None", "Gas", "None", None, "Gas", "Gas"]),
+        (["+", "-", "+", "-"], ["+", "-", "+", "-"]),
+    ],
+)
+def test_values(write, cells, values):
+    assert column(write, cells) == values
+
+
+def test_a_missing_code_is_matched_as_a_number(write):
+    assert column(write, ["1,5", "-200", "-200,0", "tbd"], ";", na=[-200, "TBD"]) == [1.5, None, None, None]
+    assert column(write, ["1.5", "-200", "-200.0"], na="-200") == [1.5, None, None]
+
+
+def test_a_mark_that_reads_both_ways(write):
+    assert column(write, ["1.234", "2.500"]) == [1.234, 2.5]
+    assert column(write, ["1,234", "2,500"]) == [1234, 2500]
+    assert read(write("a;b\n1,5;1.234\n2,25;2.500\n"))["b"] == [1234, 2500]
+    assert read(write("a;b\n1.5;1.234\n2.25;2.500\n"))["b"] == [1.234, 2.5]
+    assert column(write, ["1.234", "2.500"], ";", decimal=",") == [1234, 2500]
+    with pytest.raises(InputError, match=r"x holds '1.234' on line 2.*--decimal"):
+        column(write, ["1.234", "2.500"], ";")
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        *[
+            "2024-01-31",
+            "2024/1/31",
+            "31/01/2024",
+            "1/31/2024",
+            "31.01.2024",
+            "31.01.24",
+            "31-Jan-24",
+            "31 January 2024",
+        ],
+        *["Jan 31, 2024", "Wed, January 31st 2024", "20240131", "2024-01-31T02:00:00+02:00", "1/31/2024 12:00 AM"],
+    ],
+)
+def test_spellings_of_a_date(write, cell):
+    assert column(write, [cell, cell], name="date") == [days(2024, 1, 31)] * 2
+
+
+def test_day_and_month_are_settled_by_the_whole_column(write):
+    assert column(write, ["01/02/2024", "13/02/2024 18:00"]) == [days(2024, 2, 1), days(2024, 2, 13, 18)]
+    assert column(write, ["01/02/2024", "02/13/2024"])[0] == days(2024, 1, 2)
+    assert column(write, ["01/02/2024", "03/02/2024"], date_order="mdy")[1] == days(2024, 3, 2)
+    with pytest.raises(InputError, match=r"'01/02/2024' on line 2.*--date-order"):
+        column(write, ["01/02/2024", "03/02/2024"])
+
+
+@pytest.mark.parametrize(
+    ("cells", "stray"),
+    [
+        (["1", "2", "about 3", "4"], "'about 3' on line 4"),
+        (["oops", "2", "3", "4"], "'oops' on line 2"),
+        (["1.5", "2.5", "3,5"], "'3,5' on line 4"),
+        (["1", "2", "14.6 9"], "'14.6 9' on line 4"),
+        (["1", "inf", "3"], "'inf' on line 3"),
+        (["1", "2", "3 kg"], "'3 kg' on line 4"),
+        (["$1", "$2", "€3"], "'€3' on line 4"),
+        (["1 kg", "2 kg", "3 lb"], "'3 lb' on line 4"),
+        (["1", "2", "3", "4", "5", *["pending"] * 9], "'pending' on line 7"),
+        (["13/01/2024", "14/01/2024", "01/15/2024"], "'01/15/2024' on line 4"),
+        (["2024-01-13", "2024-01-14", "2024-02-30"], "'2024-02-30' on line 4"),
+    ],
+)
+def test_a_stray_cell_is_named_with_its_line(write, cells, stray):
+    with pytest.raises(InputError) as caught:
+        column(write, cells)
+    assert f"x holds {stray}" in str(caught.value)
+
+
+def test_lines_are_counted_past_titles_blanks_and_breaks_in_cells(write):
+    for inch in ("", '5" '):  # a bare quote takes the careful parser
+        with pytest.raises(InputError, match="'x' on line 9"):
+            read(write(f'Title\n\na,b\n"one\ntwo",1\n\n{inch}pipe,2\nrod,3\nrod,x\nrod,5\n'))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "is empty"),
+        (b"\n \n", "is empty"),
+        (b"\x00\x01\x02" * 500, "binary"),
+        (b"a,b\n1,2\n3,4,5\n6,7\n", "3 cells on line 3"),
+        (b"a,b,\n1,2,\n3,4,5,\n6,7,\n", "4 cells on line 3"),
+        (b'a,b\n1,2\n"3,4\n5,6\n', "quote opens on line 3"),
+        (b'a,b\nx,1\n"x,2\nx,3\n"y,4\nx,5\n', "quote opens on line 3"),
+        (b"a,b\n1,2\n3," + b"x" * 110_000 + b"\n", "limit of 100,000 characters"),
+        (b"a,b\n1,2\n3," + b"x" * 200_000 + b"\n", "limit of 100,000 characters"),
+        (b"a," * 30_000 + b"\n" + b"1," * 30_000, "limit is 20,000"),
+        (gzip.compress(TEXT.encode())[:-9], "can't be read"),
+        (b"PK\x03\x04 not a workbook", "Excel workbook"),
+        (b"PAR1 not parquet", "can't be read"),
+        (b'{"a": 1}\n{"a": \n', "line 2 is not a whole JSON object"),
+        (b'{"a": ' + b"[" * 100_000, "line 1 is not a whole JSON object"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_refusals(write, content, message):
+    with pytest.raises(InputError, match=message):
+        read(write(content))
+
+
+@pytest.mark.parametrize(
+    ("early", "late", "expected"),
+    [
+        ("1.234", "5,5", [1234, 5.5]),
+        ("01/02/2024", "13/02/2024", [days(2024, 2, 1), days(2024, 2, 13)]),
+        ("", "7", [None, 7]),
+        ("Koln", "Köln", ["Koln", "Köln"]),
+        ("1", "1 234.5", [1, 1234.5]),
+    ],
+)
+def test_the_end_of_a_file_can_overrule_its_start(write, shrink, early, late, expected):
+    shrink(500)
+    values = read(write("n;x\n" + f"1;{early}\n" * 400 + f"2;{late}\n", encoding="cp1252"))["x"]
+    assert values == expected[:1] * 400 + expected[1:]
+
+
+def test_codes_that_turn_out_to_be_a_category_keep_their_spelling(write, shrink):
+    shrink(500)
+    assert read(write("n,x\n" + "1,007\n" * 300 + "2,B\n" * 400))["x"] == ["007"] * 300 + ["B"] * 400
+
+
+def test_a_stray_word_far_down_is_named(write, shrink):
+    shrink(500)
+    with pytest.raises(InputError, match="x holds 'oops' on line 902"):
+        read(write("n,x\r\n" + "1,2.5\r\n" * 900 + "2,oops\r\n1,3\r\n"))
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(
+    levels=st.lists(st.text('ab,;"\né', max_size=5).map(lambda text: f"k{text}k"), min_size=1, max_size=4),
+    numbers=st.lists(st.floats(-1e9, 1e9), min_size=1, max_size=5),
+    separator=st.sampled_from(",;\t|"),
+    ending=st.sampled_from(["\n", "\r\n"]),
+    encoding=st.sampled_from(["utf-8", "utf-16", "cp1252"]),
+    piece=st.integers(100, 400),
+)
+def test_what_a_csv_writer_writes_is_read_back_wherever_pieces_end(levels, numbers, separator, ending, encoding, piece):
+    rows = [[0.25, "k", 0.5]] * 3 + [[i / 4, levels[i % len(levels)], numbers[i % len(numbers)]] for i in range(40)]
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator, lineterminator=ending).writerows([["a", "b", "c"], *rows])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("downslope.tables.reading.pieces.FIRST_PIECE", 2 * piece)
+        patch.setattr("downslope.tables.reading.pieces.PIECE", piece)
+        result = read(io.BytesIO(text.getvalue().encode(encoding)), categorical=["b"])
+    assert [result["a"], result["c"]] == [[row[0] for row in rows], [row[2] for row in rows]]
+    assert ["".join(level.split()) for level in result["b"]] == ["".join(row[1].split()) for row in rows]
