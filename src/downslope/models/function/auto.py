@@ -8,6 +8,7 @@ from downslope.arrays import Array
 from downslope.descent import Objective, Point
 from downslope.models.function.bfgs import BFGS
 from downslope.models.function.finding import Finding, Ground
+from downslope.models.function.frame import MOST_DENSE
 from downslope.models.function.objective import CLEAR, FunctionObjective
 from downslope.models.function.optimality import examine
 from downslope.models.function.survey import FoundLower
@@ -24,6 +25,7 @@ class Auto:
         self.finding: Finding | None = None
         self.examinations = 0
         self.examined: Point | None = None
+        self.gain = math.inf  # between the last two examinations
         self.coarseness = 1.0
         self.far = 100.0  # a parameter this many times its first size may be running away
 
@@ -31,17 +33,21 @@ class Auto:
         self.finding = self._runaway(point)
         if self.finding is not None:
             return None
+        if point.params.size > MOST_DENSE and iteration in (30, 300, 3000):  # the axes' scales don't learn from steps
+            point = self.bfgs.begin(point.params)
         return self.bfgs.advance(objective, point, iteration) or self._examine(point)
 
     def _examine(self, point: Point) -> Point | None:
         objective = self.objective
-        self.examinations += 1
+        noise, last = objective.noise(point.params, point.cost), self.examined
+        gain = math.inf if last is None else last.cost - point.cost
+        self.examinations += not gain > 2 * self.gain  # while it is picking up speed, there is no hurry to give up
+        self.gain = gain
         if self.examinations > MOST_EXAMINATIONS:
             self.finding = Finding(Ground.UNCONFIRMED)
             return None
         # Gains that stay near the rounding, and lead nowhere, mean that it is coarser than it measured.
-        noise, last = objective.noise(point.params, point.cost), self.examined
-        futile = last is not None and last.cost - point.cost < CLEAR * self.coarseness * noise
+        futile = gain < CLEAR * self.coarseness * noise
         futile &= last is not None and np.allclose(last.params, point.params, 0, 0.01 * objective.sizes(point.params))
         self.coarseness = min(4 * self.coarseness, CLEAR) if futile else 1.0
         self.examined = point

@@ -27,10 +27,15 @@ class BFGS:
         """Scale each parameter by its own curvature, but so that no first step is longer than the parameter."""
         objective = self.objective
         sizes, cost = objective.sizes(params), objective.value(params)
-        objective.use(Frame(sizes), 1e-6)
+        objective.use(axes := Frame(sizes), 1e-6)
         if math.isfinite(cost):
-            slopes, curvatures = objective.differences(params, cost)
-            stiffness = np.maximum(curvatures, abs(slopes))
+            slopes, lengths = abs(objective.differences(params, cost)), 100 * objective.lengths
+            steps = (length * axes.step(index) for index, length in enumerate(lengths))
+            bends = abs(np.array([objective.value(params + s) + objective.value(params - s) for s in steps]) - 2 * cost)
+            measured = np.isfinite(bends) & (bends > 10 * objective.noise(params, cost))
+            curvatures = np.where(measured, bends / lengths / lengths, slopes)
+            has_size = (params != 0) & (params.size <= MOST_DENSE)  # L-BFGS is too slow to unlearn a cautious scale
+            stiffness = np.where(has_size, np.maximum(curvatures, slopes), curvatures)
             shrink = np.where((stiffness > 0) & np.isfinite(stiffness), np.sqrt(stiffness), 1.0)
             objective.frame, objective.lengths = Frame(sizes / shrink), objective.lengths * shrink
         self.memory.steps.clear()

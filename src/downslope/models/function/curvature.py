@@ -54,7 +54,7 @@ def weakest_lines(survey: Survey, widths: Array) -> tuple[list[Line], bool]:
 
 
 def _solve(curvature_times: Callable[[Array], Array], target: Array, limit: int) -> tuple[Array, bool]:
-    """Conjugate gradients. On meeting a direction that doesn't curve upward, that is returned in place of a solution."""
+    """Conjugate gradients. A direction that doesn't curve upward is returned in place of a solution."""
     solution, residual, direction = np.zeros_like(target), target, target
     for _ in range(limit):
         bent = curvature_times(direction)

@@ -20,11 +20,12 @@ from downslope.descent import (
     largest_curvature,
     make_rule,
 )
+from downslope.errors import InputError
 from downslope.models.function.auto import Auto
 from downslope.models.function.explanations import describe
 from downslope.models.function.finding import Finding, Ground
 from downslope.models.function.frame import MOST_DENSE
-from downslope.models.function.gradient_check import check_gradient
+from downslope.models.function.gradient_check import gradient_fault
 from downslope.models.function.objective import FunctionObjective
 from downslope.models.function.user_cost import UserCost
 from downslope.settings import Settings
@@ -45,8 +46,8 @@ def minimize_cost(cost: UserCost, start: Array, settings: Settings) -> Descent:
     make_rule(settings.optimizer)  # a misspelt name is refused before any work
     with np.errstate(all="ignore"):
         cost.check_start(start)
-        if cost.derivative is not None and cost.formula is None:
-            check_gradient(cost, start)
+        if fault := gradient_fault(cost, start):
+            raise InputError(fault)
         problem = Problem(cost, start, settings)
         return problem.run_auto() if settings.automatic else problem.run_rule()
 
@@ -135,6 +136,10 @@ class Problem:
         return max(map(sharpest, places)) or None
 
     def assess(self, run: Run, bottom: Bottom, curvature: float | None) -> Assessment:
+        fault = None if run.ending is Ending.DIVERGED else gradient_fault(self.cost, run.point.params)
+        if fault:  # it was right at the start by chance, and can't be trusted with the verdict
+            self.cost.derivative = None
+            bottom, curvature = self.scout(run.point.params), None
         found = Assessment(self.is_at(run.point, bottom, self.settings.tol), local=True, names=self.cost.names)
         if bottom.finding is not None and bottom.finding.is_minimum:
             found.gap = max(0.0, run.point.cost - bottom.point.cost) + bottom.finding.doubt
@@ -142,6 +147,8 @@ class Problem:
         if curvature is not None and (bottom.finding is None or bottom.finding.ground is not Ground.BOTTOMLESS):
             found.stable_rate = 2 / curvature
         describe(found, run, self.start, bottom.point, bottom.finding)
+        if fault:
+            found.remark = found.obstacle = fault
         return found
 
 

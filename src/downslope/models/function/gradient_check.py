@@ -5,14 +5,15 @@ import math
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.errors import InputError
 from downslope.models.function.frame import MOST_DENSE
 from downslope.models.function.objective import FunctionObjective
 from downslope.models.function.user_cost import UserCost
 
 
-def check_gradient(cost: UserCost, params: Array) -> None:
-    """Refuse a slope that no step length bears out. At a kink, any slope between those of its two sides is right."""
+def gradient_fault(cost: UserCost, params: Array) -> str | None:
+    """Describes a slope that no step length bears out. At a kink, any slope between its two sides' is right."""
+    if cost.derivative is None or cost.formula is not None:
+        return None
     objective = FunctionObjective(cost.value, None, params)
     here, gradient = cost.value(params), cost.gradient(params)
     noise = objective.measure_noise(params, here)
@@ -29,8 +30,9 @@ def check_gradient(cost: UserCost, params: Array) -> None:
             elif math.isnan(measured):
                 measured = slope
         else:
-            raise InputError(
-                f"gradient doesn't match the function: at {np.array2string(params, threshold=8)} it gives a slope of "
+            return (
+                f"The gradient doesn't match the function: at {np.array2string(params, threshold=8)} it gives a slope of "
                 f"{given:.6g} for {cost.names[index]}, where the function's is {measured:.6g}. "
                 "Correct it, or leave it out."
             )
+    return None

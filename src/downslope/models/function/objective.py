@@ -30,7 +30,7 @@ class FunctionObjective(Objective):
     def sizes(self, params: Array) -> Array:
         """A first guess at each parameter's scale. It says where searches begin and end, not what they find."""
         sizes = np.maximum(abs(params), abs(self.start))
-        return np.where(sizes > 0, sizes, 1.0)
+        return np.where(sizes > 1e-50, sizes, 1.0)
 
     def use(self, frame: Frame, length: float) -> None:
         self.frame, self.lengths = frame, np.full(self.start.size, length)
@@ -43,25 +43,24 @@ class FunctionObjective(Objective):
             return Point(params, cost, np.full(params.size, math.nan))
         gradient = None if self.derivative is None else self.derivative(params)
         if gradient is None or not np.isfinite(gradient).all():
-            gradient = self.frame.gradient(self.differences(params, cost)[0])
+            gradient = self.frame.gradient(self.differences(params, cost))
         if np.isfinite(gradient).all():
             self._gradient = gradient
         return Point(params, cost, gradient)
 
-    def differences(self, params: Array, cost: float) -> tuple[Array, Array]:
-        """The slope, and the size of the curvature, along each step of the frame."""
+    def differences(self, params: Array, cost: float) -> Array:
+        """The slope along each step of the frame."""
         if self._differences_taken % 8 == 0:
             self.measure_noise(params, cost)
         self._differences_taken += 1
         noise = self.noise(params, cost)
-        slopes, curvatures = np.array([self._difference(params, cost, noise, j) for j in range(params.size)]).T
-        return slopes, curvatures
+        return np.array([self._difference(params, cost, noise, index) for index in range(params.size)])
 
-    def _difference(self, params: Array, cost: float, noise: float, index: int) -> tuple[float, float]:
+    def _difference(self, params: Array, cost: float, noise: float, index: int) -> float:
         """The step is as short as it can be while the bend, or a millionth of the slope, stands clear of the noise."""
         step, length = self.frame.step(index), self.lengths[index]
         short, long = 0.0, math.inf
-        found = None
+        slope = 0.0
         for _ in range(12):
             ahead, behind = self.value(params + length * step) - cost, self.value(params - length * step) - cost
             rise, bend = (ahead - behind) / 2, abs(ahead + behind)
@@ -70,7 +69,7 @@ class FunctionObjective(Objective):
                 bend = abs(rise)
             signal = (bend + 1e-6 * abs(rise)) / (CLEAR * noise)
             if signal <= 10 or (math.isfinite(signal) and not short):
-                found = rise / length, bend / length / length if bend > 10 * noise else 0.0
+                slope = rise / length
             if 0.3 <= signal <= 10:
                 self.lengths[index] = length
                 break
@@ -80,7 +79,7 @@ class FunctionObjective(Objective):
                 length = math.sqrt(short) * math.sqrt(long)
             if not length or long < 1.5 * short:
                 break
-        return found or (0.0, 0.0)
+        return slope
 
     def noise(self, params: Array, cost: float) -> float:
         """How much of a change in the cost may be only rounding: in the sum itself, or in the parameters."""

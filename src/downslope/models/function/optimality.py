@@ -14,7 +14,7 @@ from downslope.models.function.frame import MOST_DENSE
 from downslope.models.function.kinks import WIDER, gradients_balance
 from downslope.models.function.objective import CLEAR, FunctionObjective
 from downslope.models.function.rays import DROP
-from downslope.models.function.sides import Axis, examine_axes, judge_sides
+from downslope.models.function.sides import Axis, examine_axes, fades_along, judge_sides
 from downslope.models.function.survey import FoundLower, Line, Survey
 from downslope.models.function.valleys import filled, follow_valley, holding
 
@@ -34,7 +34,7 @@ def examine(objective: FunctionObjective, point: Point, coarseness: float, headi
         raise FoundLower(survey.params)
     size, widths, orders = len(axes), np.array([axis.width for axis in axes]), np.array([axis.order for axis in axes])
     scattered = [survey.line(widths * objective.rng.normal(size=size) / size**0.5) for _ in range(6 * (size > 1))]
-    finding = worst(axis.finding for axis in axes)
+    finding = worst([*(axis.finding for axis in axes), fades_along(survey, survey.params) if size > 1 else None])
     if not finding.is_minimum:
         return finding
     if _is_too_noisy(survey, widths):
@@ -54,7 +54,7 @@ def examine(objective: FunctionObjective, point: Point, coarseness: float, headi
             doubt = WIDER * CLEAR * survey.noise
             if not gradients_balance(survey, np.array([line.order for line in lines]) if frame.is_dense else orders):
                 return Finding(Ground.UNCONFIRMED, kinked=True)
-        finding = worst([finding, _examine_valleys(survey, lines, widths)])
+        finding = worst([finding, _examine_onward(survey) or _examine_valleys(survey, lines, widths)])
     return replace(finding, doubt=doubt, kinked=kinked)
 
 
@@ -67,11 +67,23 @@ def _is_too_noisy(survey: Survey, widths: Array) -> bool:
 
 def _nudge(survey: Survey) -> None:
     """Descend again from points close by. A saddle too flat for its curvature to show lets the descent slip off."""
-    objective = survey.objective
     for _ in range(3 if survey.frame.is_dense else 1):
-        nudged = survey.params + survey.frame.move(30 * objective.rng.normal(size=survey.params.size))
-        survey.offer(slide(FunctionObjective(objective.value, objective.derivative, objective.start), nudged).params)
-    survey.adopt(survey.frame)
+        _slide_from(survey, survey.params + survey.frame.move(30 * survey.objective.rng.normal(size=len(survey.sizes))))
+
+
+def _examine_onward(survey: Survey) -> Finding | None:
+    """Go as far again as the descent has come. If the floor there is as low, it may be the tail of an asymptote."""
+    floor = _slide_from(survey, 2 * survey.params - survey.objective.start)
+    return (
+        fades_along(survey, floor - survey.params) if np.any(abs(floor - survey.params) > 0.01 * survey.sizes) else None
+    )
+
+
+def _slide_from(survey: Survey, params: Array) -> Array:
+    objective = survey.objective
+    floor = slide(FunctionObjective(objective.value, objective.derivative, objective.start), params).params
+    survey.offer(floor)
+    return floor
 
 
 def _examine_valleys(survey: Survey, lines: list[Line], widths: Array) -> Finding:
@@ -85,8 +97,8 @@ def _examine_valleys(survey: Survey, lines: list[Line], widths: Array) -> Findin
         if (lengths[index] > 10 or lines[index].order > 2.2) and leader not in leaders:
             leaders.add(leader)
             step = step * np.sign(step[leader])
-            sides = follow_valley(survey, step, leader), follow_valley(survey, -step, leader)
-            findings.append(judge_sides(survey, leader, *sides, straight=False))
+            up, down = follow_valley(survey, step, leader), follow_valley(survey, -step, leader)
+            findings.append(judge_sides(survey, leader, up, down, straight=False))
     return worst(findings)
 
 

@@ -84,20 +84,20 @@ def _follow_down(change_at: Change, distance: float, change: float, size: float)
     return Ray(Meets.LOWER, distance, change)
 
 
-def fades(change_at: Change, wall: Ray) -> bool | None:
+def fades(change_at: Change, wall: Ray, back: float) -> bool | None:
     """Whether a wall is the tail of an asymptote such as exp(-x), or the rim of a flat floor. None if it is too low.
 
     From a rim the cost rises like a power of the distance, so each thirtyfold rise takes longer than the last.
+    The search doesn't stride past the distance `back` without a look: the descent came from there, so it is high.
     """
-    lowest = 10 * (wall.change if wall.meets is Meets.JUMP else CLEAR)
+    lowest = 100 * (wall.change if wall.meets is Meets.JUMP else CLEAR)
     places, near = [], 0.0
     for height in (lowest, 30 * lowest, 900 * lowest):
         stride = 1e-9 * near or wall.distance
-        while change_at(near + stride) < height:
-            near, stride = near + stride, 4 * stride if near > wall.distance or places else 1e-6 * stride
+        while change_at(far := min(near + stride, back if near < back else math.inf)) < height:
+            near, stride = far, 4 * stride if near > wall.distance or places else 1e-6 * stride
             if near > 1e8 * wall.distance:
                 return None
-        far = near + stride
         while far - near > max(1e-14 * far, 0.01 * (near - places[-1]) if places else 0):
             middle = (near + far) / 2
             near, far = (middle, far) if change_at(middle) < height else (near, middle)

@@ -5,11 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from downslope.arrays import Array
 from downslope.models.function.finding import Finding, Ground
 from downslope.models.function.frame import Frame
 from downslope.models.function.objective import CLEAR
 from downslope.models.function.rays import Change, Meets, Ray, fades
 from downslope.models.function.survey import FoundLower, Line, Survey
+
+
+class Side(NamedTuple):
+    ray: Ray
+    change_at: Change
+    step: Array  # how the parameters set out, for a distance of 1
 
 
 class Axis(NamedTuple):
@@ -52,8 +59,8 @@ def _examine_axis(survey: Survey, index: int, steps: Frame) -> Axis:
             ground = Ground.BOUNDED_MINIMUM if opposite.meets in (Meets.WALL, Meets.JUMP) else Ground.EDGE
             blocked = sign * max(ray.distance * unit, math.ulp(survey.params[index]))
             return axis._replace(finding=Finding(ground, index), blocked=blocked, retreat=opposite.distance * unit)
-    sides = (line.ahead, survey.along(step)), (line.behind, survey.along(-step))
-    return axis._replace(finding=judge_sides(survey, index, *sides, straight=True))
+    up, down = Side(line.ahead, survey.along(step), step), Side(line.behind, survey.along(-step), -step)
+    return axis._replace(finding=judge_sides(survey, index, up, down, straight=True))
 
 
 def _is_steepest_here(survey: Survey, line: Line, index: int, steps: Frame) -> bool:
@@ -63,21 +70,30 @@ def _is_steepest_here(survey: Survey, line: Line, index: int, steps: Frame) -> b
     return survey.noise > 3 * min(objective.measure_noise(place, objective.value(place)) for place in places)
 
 
-def judge_sides(
-    survey: Survey, index: int, up: tuple[Ray, Change], down: tuple[Ray, Change], straight: bool
-) -> Finding | None:
+def judge_sides(survey: Survey, index: int, up: Side, down: Side, straight: bool) -> Finding | None:
     """What it means if the cost stays level as a parameter rises or falls, alone or leading along a valley."""
-    walls = [side for side in (up, down) if side[0].meets in (Meets.WALL, Meets.JUMP)]
-    if Meets.NOTHING not in (up[0].meets, down[0].meets):
+    walls = [side for side in (up, down) if side.ray.meets in (Meets.WALL, Meets.JUMP)]
+    if Meets.NOTHING not in (up.ray.meets, down.ray.meets):
         return None
+    travelled = survey.params[index] - survey.objective.start[index]
+    if not walls and straight and travelled:  # the ray may have stepped over the slope that the descent came down
+        side = down if travelled > 0 else up
+        distance = abs(travelled / side.step[index])
+        if (change := side.change_at(distance)) > CLEAR:
+            walls = [side._replace(ray=Ray(Meets.WALL, distance, change))]
     if not walls:
         return Finding(Ground.PLATEAU if straight else Ground.FLAT_MINIMUM, index)
-    wall, change_at = walls[0]
-    travelled = survey.params[index] - survey.objective.start[index]
-    came_from_wall = travelled < 0 if wall is up[0] else travelled > 0
-    fading = fades(change_at, wall)
-    if fading and came_from_wall:
+    back = -travelled / walls[0].step[index]
+    fading = fades(walls[0].change_at, walls[0].ray, back)
+    if fading and back > 0:
         return Finding(Ground.ASYMPTOTE, index)
-    return Finding(
-        Ground.FLAT_MINIMUM if fading is False and (came_from_wall or not straight) else Ground.PLATEAU, index
-    )
+    return Finding(Ground.FLAT_MINIMUM if fading is False and (back > 0 or not straight) else Ground.PLATEAU, index)
+
+
+def fades_along(survey: Survey, way: Array) -> Finding | None:
+    """Some costs fade only as several parameters grow together, such as that of a classifier that makes no mistake."""
+    if way.any() and all(survey.along(way)(distance) < CLEAR for distance in (0.3, 1.0)):
+        wall = survey.ray(-way)
+        if wall.meets is Meets.WALL and wall.distance < 2 and fades(survey.along(-way), wall, 1.0):
+            return Finding(Ground.ASYMPTOTE, int(np.argmax(abs(way) / survey.objective.sizes(0 * way))))
+    return None

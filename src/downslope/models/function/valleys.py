@@ -7,7 +7,8 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.models.function.bfgs import slide
 from downslope.models.function.objective import CLEAR, FunctionObjective
-from downslope.models.function.rays import Change, Meets, Ray
+from downslope.models.function.rays import Meets, Ray
+from downslope.models.function.sides import Side
 from downslope.models.function.survey import Survey
 
 
@@ -27,7 +28,7 @@ def filled(params: Array, free: Array, part: Array) -> Array:
     return params
 
 
-def follow_valley(survey: Survey, step: Array, leader: int) -> tuple[Ray, Change]:
+def follow_valley(survey: Survey, step: Array, leader: int) -> Side:
     """Set out along `step`. Distances are multiples of the size of the parameter that leads."""
     step = step * (survey.sizes[leader] / abs(step[leader]))
     free = np.arange(len(step)) != leader
@@ -45,7 +46,7 @@ def follow_valley(survey: Survey, step: Array, leader: int) -> tuple[Ray, Change
         floor[distance] = filled(ahead, free, point.params)
         survey.offer(floor[distance])
         doubt = CLEAR * rest.measure_noise(point.params, point.cost)
-        return max(0.0, point.cost - survey.cost - doubt) / survey.noise
+        return (point.cost - survey.cost) / survey.noise if point.cost - survey.cost > doubt else 0.0
 
     distances = [1e-3, 1e-2, 0.1, 0.3, 0.6, 0.9, 2.0, 5.0, 15.0]
     back = (survey.objective.start[leader] - survey.params[leader]) / step[leader]
@@ -53,5 +54,5 @@ def follow_valley(survey: Survey, step: Array, leader: int) -> tuple[Ray, Change
         distances += [0.99 * back, 0.9999 * back, back]
     for distance in sorted(distances):
         if not (change := change_at(distance)) < CLEAR:
-            return Ray(Meets.WALL if math.isfinite(change) else Meets.EDGE, distance, change), change_at
-    return Ray(Meets.NOTHING, distance, change), change_at
+            return Side(Ray(Meets.WALL if math.isfinite(change) else Meets.EDGE, distance, change), change_at, step)
+    return Side(Ray(Meets.NOTHING, distance, change), change_at, step)
