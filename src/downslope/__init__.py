@@ -12,7 +12,10 @@ _HOMES = {
         *["Descent", "Step", "CostBelow", "CostChange", "Rule"],
         *["GradientDescent", "Momentum", "Nesterov", "Adagrad", "RMSProp", "Adam", "FixedStep"],
     ],
-    "estimators": ["LinearRegression", "LogisticRegression", "LinearSVM"],
+    "estimators": [
+        *["LinearRegression", "LogisticRegression", "LinearSVM"],
+        *["NeuralRegressor", "NeuralClassifier", "KMeans"],
+    ],
     "tables": ["fit", "load", "Model"],
     "functions": ["minimize"],
 }

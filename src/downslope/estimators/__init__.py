@@ -1,5 +1,7 @@
 """The scikit-learn classes: validation and naming, and no mathematics."""
 
+from downslope.estimators.kmeans import KMeans
 from downslope.estimators.linear import LinearRegression, LinearSVM, LogisticRegression
+from downslope.estimators.neural import NeuralClassifier, NeuralRegressor
 
-__all__ = ["LinearRegression", "LinearSVM", "LogisticRegression"]
+__all__ = ["KMeans", "LinearRegression", "LinearSVM", "LogisticRegression", "NeuralClassifier", "NeuralRegressor"]

@@ -1,0 +1,132 @@
+"""The neural network estimators."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils.metaestimators import available_if
+
+from downslope.arrays import Array, to_numpy
+from downslope.costs import Loss, make_loss
+from downslope.estimators.base import DescentEstimator
+from downslope.models.labels import choose_classes
+from downslope.models.network import HIDDEN, Network, fit_network
+from downslope.rows import Rows
+
+
+class _Neural(DescentEstimator):
+    hidden: Any
+    activation: str
+    loss: Any
+    n_jobs: int | None
+
+    def _fit(self, rows: Rows, loss: Loss) -> Self:
+        fit = fit_network(rows, loss, self._settings(), self.hidden, self.activation, self._names())
+        self._keep(fit.descent)
+        self.coefs_, self.intercepts_, self.loss_ = fit.model.weights, fit.model.biases, fit.model.loss
+        self.activation_, self.notes_ = fit.model.activation, fit.notes
+        self.n_layers_, self.n_outputs_ = len(self.coefs_) + 1, loss.outputs
+        return self
+
+    def _raw(self, X: Any) -> Array:
+        X = self._new_rows(X)
+        return Network(self.coefs_, self.intercepts_, self.activation_, self.loss_).raw(X, n_jobs=self.n_jobs)
+
+
+class NeuralRegressor(RegressorMixin, _Neural):
+    """A multilayer perceptron for a numeric target. Neither the columns nor the target need scaling.
+
+    `hidden` gives the units in each hidden layer, and `activation` is "relu" or "tanh". `loss` is any that
+    `LinearRegression` takes. After `fit`, `descent_` says why training stopped, and holds the training and held-out
+    curves. The other settings are described in docs/models.md, and none needs tuning.
+    """
+
+    def __init__(
+        self,
+        hidden: Any = HIDDEN,
+        *,
+        activation: str = "relu",
+        loss: Any = "squared",
+        l2: float | None = None,
+        standardize: bool | str = "auto",
+        optimizer: Any = "auto",
+        learning_rate: Any = None,
+        batch_size: int | None = None,
+        tol: float | None = None,
+        max_iter: int | None = None,
+        stop: Any = None,
+        start: Any = None,
+        callback: Any = None,
+        log_every: int | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        loss = make_loss(self.loss)
+        return self._fit(self._training_rows(X, y, sample_weight, "numbers"), loss)
+
+    def predict(self, X: Any) -> Array:
+        raw = self._raw(X)
+        return self.loss_.predict(raw)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.loss == "poisson"
+        return tags
+
+
+def _has_probabilities(classifier: "NeuralClassifier") -> bool:
+    return str(getattr(classifier.loss, "name", classifier.loss)).strip().lower() == "logistic"
+
+
+class NeuralClassifier(ClassifierMixin, _Neural):
+    """A multilayer perceptron for two or more classes. The columns need no scaling.
+
+    `loss` is "logistic", which alone gives probabilities, "hinge", "squared_hinge", or a formula or function of
+    y (-1 or +1) and p. Everything else is as in `NeuralRegressor`.
+    """
+
+    def __init__(
+        self,
+        hidden: Any = HIDDEN,
+        *,
+        activation: str = "relu",
+        loss: Any = "logistic",
+        l2: float | None = None,
+        standardize: bool | str = "auto",
+        optimizer: Any = "auto",
+        learning_rate: Any = None,
+        batch_size: int | None = None,
+        tol: float | None = None,
+        max_iter: int | None = None,
+        stop: Any = None,
+        start: Any = None,
+        callback: Any = None,
+        log_every: int | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        rows = self._training_rows(X, y, sample_weight, "classes")
+        return self._fit(rows, make_loss(self.loss, len(self.classes_)))
+
+    def decision_function(self, X: Any) -> Array:
+        return self._raw(X)
+
+    def predict(self, X: Any) -> Array:
+        chosen = choose_classes(to_numpy(self._raw(X)))
+        return self.classes_[chosen]
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any) -> Array:
+        raw = self._raw(X)
+        return self.loss_.predict(raw)
+
+    @available_if(_has_probabilities)
+    def predict_log_proba(self, X: Any) -> Array:
+        raw = to_numpy(self._raw(X))
+        return -np.column_stack([self.loss_.value(np.full(len(raw), float(k)), raw) for k in range(len(self.classes_))])

@@ -1,0 +1,6 @@
+"""K-means: descent on the mean squared distance to the nearest centre."""
+
+from downslope.models.clusters.fit import ClusterFit, fit_clusters
+from downslope.models.clusters.model import Clusters
+
+__all__ = ["ClusterFit", "Clusters", "fit_clusters"]

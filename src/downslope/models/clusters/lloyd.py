@@ -1,0 +1,92 @@
+"""Lloyd's algorithm as a method of the loop: a gradient step in which each centre has its own rate."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from downslope.descent import Method, Point, StepMemory
+from downslope.errors import InputError
+from downslope.models.clusters.nearest import find_nearest
+from downslope.models.clusters.objective import ClusterCost
+
+
+class Lloyd:
+    """Every centre goes to the mean of its rows."""
+
+    def advance(self, objective: Any, point: Point, iteration: int) -> Point:
+        return fill_empty(objective, objective.at(point.params - objective.rates(point) * point.gradient))
+
+
+class QuickLloyd(Lloyd):
+    """Where clusters touch, Lloyd's steps creep on in one direction. Quasi-Newton's memory lengthens them."""
+
+    def __init__(self) -> None:
+        self.memory = StepMemory(5)
+
+    def advance(self, objective: Any, point: Point, iteration: int) -> Point:
+        rates, gap = objective.rates(point), objective.gap(point)
+        following = None
+        if self.memory.steps and gap < 1e-3 * point.cost:
+            direction = self.memory.direction(point.gradient, lambda gradient: rates * gradient, rescale=False)
+            following = objective.at(point.params + direction)
+            if not following.cost <= point.cost - gap or objective.has_empty(following):  # Lloyd's own step is better
+                following = None
+                self.memory.steps.clear()
+        following = following or super().advance(objective, point, iteration)
+        self.memory.remember(point, following)
+        return following
+
+
+class BatchLloyd:
+    """After each batch, every centre is the mean of the rows that it has won so far in this epoch.
+
+    Its old place counts as a quarter of its old rows, so that the first batches don't throw it about.
+    """
+
+    def __init__(self, batch_size: int, rng: np.random.Generator) -> None:
+        self.batch_size, self.rng = batch_size, rng
+
+    def advance(self, objective: Any, point: Point, iteration: int) -> Point:
+        centres, sizes = objective.centres(point.params), objective.tally(point.params).sizes / 4
+        for batch in objective.rows.batches(self.batch_size, self.rng):
+            found = find_nearest(batch, objective.stretch, centres, objective.compiled)
+            sizes = sizes + found.sizes
+            centres = centres + found.pulls / sizes[:, None]
+        return fill_empty(objective, objective.at(centres.ravel()))
+
+
+class JumpOnArrival:
+    """Descend to the nearest minimum, and then go on from the lower one that `search` finds, if it finds one."""
+
+    def __init__(self, method: Method, arrived: Callable[[Point], bool], search: Callable[[Point], Point]) -> None:
+        self.method, self.at_bottom, self.search = method, arrived, search
+        self.searched = False
+
+    def arrived(self, point: Point) -> bool:
+        return self.searched and self.at_bottom(point)
+
+    def advance(self, objective: Any, point: Point, iteration: int) -> Point | None:
+        if self.searched or not self.at_bottom(point):
+            return self.method.advance(objective, point, iteration)
+        self.searched = True
+        return min(point, self.search(point), key=lambda found: found.cost)
+
+
+def fill_empty(objective: ClusterCost, point: Point) -> Point:
+    """Move each centre that has no rows onto a row that is far from every centre."""
+    while np.isfinite(point.cost) and objective.has_empty(point):
+        tally = objective.tally(point.params)
+        outliers = [row for error, row in sorted(tally.outliers, key=lambda outlier: -outlier[0]) if error > 0]
+        if not outliers:  # every row lies on a centre
+            raise too_few_points(int(np.count_nonzero(tally.sizes)), len(tally.sizes))
+        centres = objective.centres(point.params).copy()
+        for empty, row in zip(np.flatnonzero(tally.sizes == 0), outliers, strict=False):
+            centres[empty] = row
+        point = objective.at(centres.ravel())
+    return point
+
+
+def too_few_points(n_points: int, n_clusters: int) -> InputError:
+    points = "1 distinct point" if n_points == 1 else f"{n_points:,} distinct points"
+    return InputError(f"The data has only {points}, too few for {n_clusters:,} clusters. Ask for at most {n_points:,}.")

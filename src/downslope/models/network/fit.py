@@ -1,0 +1,144 @@
+"""Fitting a network: its defaults, and what is said about the result."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.costs import Loss
+from downslope.descent import Assessment, Descent, Ending, conclude, make_rng, make_rule
+from downslope.errors import InputError
+from downslope.models.network.layers import ACTIVATIONS, unpack
+from downslope.models.network.model import Network
+from downslope.models.network.problem import Problem
+from downslope.models.network.training import Training, at_minimum, train
+from downslope.rows import Rows, single_threaded_blas
+from downslope.settings import Settings
+
+HIDDEN = (64, 64)
+MOST_PARAMETERS = 50_000_000
+MOST_LAYERS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkFit:
+    model: Network
+    descent: Descent
+    notes: list[str]
+    l2: float  # the penalty that was used
+
+
+def fit_network(
+    rows: Rows,
+    loss: Loss,
+    settings: Settings,
+    hidden: Any = None,
+    activation: str = "relu",
+    names: list[str] | None = None,
+    unscaled: Array | None = None,
+) -> NetworkFit:
+    """`hidden` gives each hidden layer's width. `unscaled` marks the columns that keep their size: categories."""
+    hidden = _check(rows, loss, settings, HIDDEN if hidden is None else hidden, activation)
+    passes_before, rng = rows.passes, make_rng(settings.random_state)
+    with single_threaded_blas(), np.errstate(all="ignore"):
+        problem = Problem(rows, loss, settings, hidden, activation, names, unscaled)
+        training = train(problem, problem.start(rng), rng)
+        found, notes = _assess(problem, training)
+    passes = rows.passes - passes_before + (0 if training.cost.rows is rows else training.cost.rows.passes)
+    coordinates = (
+        "on standardised columns" if problem.automatic or problem.standardizes else "on the columns as they are"
+    )
+    descent = conclude(training.outcome, found, passes, f"{training.method} {coordinates}".strip())
+    if training.watch is not None:
+        held_out_costs = np.array(training.watch.costs)[descent.steps] * problem.design.scaling.unit
+        descent = replace(descent, held_out_costs=held_out_costs)
+    weights, biases = zip(*unpack(descent.params.copy(), problem.design.scaling.sizes), strict=True)
+    model = Network(list(weights), list(biases), activation, problem.loss)
+    return NetworkFit(model, descent, notes + _defaults_used(problem, loss), problem.l2)
+
+
+def _check(rows: Rows, loss: Loss, settings: Settings, hidden: Any, activation: str) -> tuple[int, ...]:
+    make_rule(settings.optimizer)
+    widths = tuple(hidden) if isinstance(hidden, list | tuple | np.ndarray) else (hidden,)
+    if not widths or not all(isinstance(width, Integral) and int(width) > 0 for width in widths):
+        raise InputError(f"hidden must give the number of units in each layer, such as (64, 64), not {hidden!r}.")
+    widths = tuple(map(int, widths))
+    size = sum((inputs + 1) * units for inputs, units in pairwise((rows.n_columns, *widths, loss.outputs)))
+    if size > MOST_PARAMETERS or len(widths) > MOST_LAYERS:
+        raise InputError(
+            f"This network has {size:,} parameters and {len(widths):,} hidden layers; the limits are "
+            f"{MOST_PARAMETERS:,} and {MOST_LAYERS}. Make hidden smaller."
+        )
+    if not isinstance(activation, str) or activation not in ACTIVATIONS:
+        raise InputError(f"activation must be {' or '.join(ACTIVATIONS)}, not {activation!r}.")
+    if settings.l1:
+        raise InputError("A network takes no l1: zeros among its weights select no columns. Use l2.")
+    if not settings.fit_intercept:
+        raise InputError("A network's units need their biases, so fit_intercept can't be False.")
+    return widths
+
+
+def _assess(problem: Problem, training: Training) -> tuple[Assessment, list[str]]:
+    """Goes back to the best weights, where the run was watched, and judges the point that is kept."""
+    run, watch = training.run, training.watch
+    notes: list[str] = []
+    found = Assessment(at_minimum=False, local=True)
+    if watch is not None and len(watch.costs) <= run.iterations:
+        watch.see(run.point)
+    if run.ending is Ending.DIVERGED:
+        return found, notes
+    if watch is None:
+        found.at_minimum = run.ending is Ending.ARRIVED or at_minimum(problem, training.cost, run.point)
+        if problem.few:
+            notes.append("There are too few distinct rows to hold any out, so the network may fit their noise too.")
+    elif run.ending is Ending.ARRIVED or (problem.automatic and run.ending is Ending.LIMIT):
+        run.point, watch.costs[-1] = watch.best, watch.costs[watch.best_iteration]
+        if run.ending is Ending.ARRIVED:
+            found.settled = _explain_settling(problem, training)
+        else:
+            found.obstacle = "The held-out cost may still improve. Raise max_iter."
+
+    if _is_no_better_than_constant(problem, training):
+        notes.append("The network predicts no better than a constant.")
+        if problem.settings.learning_rate is not None:  # a long step can switch every unit off, and then all is flat
+            found.at_minimum, found.settled = False, None
+            found.obstacle = f"{notes[-1]} Change learning_rate, set standardize=True, or leave the rate out."
+        else:
+            found.remark = notes[-1]
+            found.settled = found.settled and f"{found.settled} {notes[-1]}"
+    return found, notes
+
+
+def _explain_settling(problem: Problem, training: Training) -> str:
+    assert training.watch is not None
+    watch, run = training.watch, training.run
+    twins = training.cost.rows.n_rows == problem.n_rows and problem.copy is not None
+    rows = f"{watch.n_rows:,} rows held out" + (" from twins of this network" if twins else "")
+    return (
+        f"The cost on {rows} stopped improving after {run.iterations:,} iterations. The weights of iteration "
+        f"{watch.best_iteration:,} are kept, where it was lowest: {watch.costs[-1] * run.cost_unit:.4g}."
+    )
+
+
+def _is_no_better_than_constant(problem: Problem, training: Training) -> bool:
+    if problem.constant_target:
+        return False
+    watch = training.watch
+    costs = [training.cost] if watch is None else watch.held
+    constant = sum(cost.mean_loss(problem.constant) * cost.weight for cost in costs) / sum(
+        cost.weight for cost in costs
+    )
+    reached = training.cost.mean_loss(training.run.point.params) if watch is None else watch.costs[-1]
+    return reached > constant - 1e-3 * min(problem.height, abs(constant))
+
+
+def _defaults_used(problem: Problem, loss: Loss) -> list[str]:
+    notes = []
+    if problem.settings.l2 is None:
+        notes.append(f"A weak penalty, l2={problem.l2:g}, keeps the network's weights small. Set l2 to change it.")
+    if problem.loss is not loss:
+        notes.append(f"Huber's delta was fixed from the spread of the target: the loss is {problem.loss.spec}.")
+    return notes

@@ -1,0 +1,113 @@
+"""Setting rows aside, and watching the cost on them."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from downslope.arrays import Array, beside, is_sparse, namespace, to_numpy
+from downslope.descent import Point
+from downslope.models.network.layers import rows_at_once
+from downslope.models.network.objective import Design, NetworkCost, Reader
+from downslope.rows import Block, Rows
+
+
+class Watch:
+    """Follows the cost that `measure` gives on the `held` rows, and keeps the best point.
+
+    A gain is a fall by the share `least` of the cost's height above a perfect fit, which starts at about `height`.
+    """
+
+    best: Point
+
+    def __init__(
+        self, measure: Callable[[Array], float], held: list[NetworkCost], height: float, least: float, patience: int
+    ) -> None:
+        self.measure, self.held, self.height, self.least, self.patience = measure, held, height, least, patience
+        self.n_rows = sum(cost.rows.n_rows for cost in held)
+        self.perfect = sum(cost.perfect_total() for cost in held) / sum(cost.weight for cost in held)
+        self.costs: list[float] = []
+        self.best_iteration = self.last_gain = 0
+        self.to_beat = math.inf
+
+    def see(self, point: Point) -> None:
+        iteration, cost = len(self.costs), self.measure(point.params)
+        self.costs.append(cost)
+        if iteration == 0 or cost < self.costs[self.best_iteration]:
+            self.best, self.best_iteration = point, iteration
+        if cost < self.to_beat:
+            # The added hundredth ends the pursuit of ever more digits on data without noise.
+            self.to_beat = cost - self.least * (min(abs(cost - self.perfect), self.height) + self.height / 100)
+            self.last_gain = iteration
+
+    @property
+    def waited(self) -> int:
+        return len(self.costs) - 1 - self.last_gain
+
+    def has_settled(self, point: Point) -> bool:
+        self.see(point)
+        return self.waited >= self.patience + self.last_gain // 5
+
+
+def deal_folds(block: Block, n_folds: int, rng: np.random.Generator) -> Array:
+    """Each row's fold. Rows are dealt in order of their target, so that every fold gets its share of each class."""
+    y = to_numpy(block.y)
+    order = np.lexsort((rng.random(len(y)), y))
+    hands = rng.permuted(np.tile(np.arange(n_folds), (len(y) // n_folds + 1, 1)), axis=1)
+    folds = np.empty(len(y), dtype=int)
+    folds[order] = hands.ravel()[: len(y)]
+    return folds
+
+
+@dataclass(frozen=True, eq=False)
+class Without:
+    """Reads rows, less those that are held out.
+
+    Rows have no numbers that every home of rows would agree on, so they are known by their contents. Where the same
+    contents occur many times, each copy gives up the share of its weight that is held out.
+    """
+
+    design: Design
+    fingerprints: Array  # of the held-out rows, sorted
+    kept: Array  # for each of those, the share of weight that is still trained on
+
+    def __call__(self, block: Block) -> Block:
+        block = self.design.read(block)
+        places, held = _look_up(self.fingerprints, block)
+        weights = block.weights * beside(block.X, np.where(held, self.kept[places], 1.0))
+        return block._replace(weights=weights).take(weights > 0)
+
+
+def set_aside(rows: Rows, design: Design, held: Block) -> Reader:
+    """One pass. `held` is a sample of the rows, already read."""
+    fingerprints, places = np.unique(_fingerprints(held), return_inverse=True)
+    (totals,) = rows.reduce(partial(_weight_of_each, design, fingerprints))
+    kept = 1 - np.bincount(places, to_numpy(held.weights)) / totals
+    return Without(design, fingerprints, np.where(kept > 1e-9, kept, 0.0))
+
+
+def _weight_of_each(design: Design, fingerprints: Array, block: Block) -> tuple[Array]:
+    totals = np.zeros(len(fingerprints))
+    for piece in map(design.read, block.split(8 * rows_at_once(block.X, [1]))):
+        places, held = _look_up(fingerprints, piece)
+        totals += np.bincount(places[held], to_numpy(piece.weights)[held], len(fingerprints))
+    return (totals,)
+
+
+def _look_up(fingerprints: Array, block: Block) -> tuple[Array, Array]:
+    own = _fingerprints(block)
+    places = np.minimum(np.searchsorted(fingerprints, own), len(fingerprints) - 1)
+    return places, fingerprints[places] == own
+
+
+def _fingerprints(block: Block) -> Array:
+    """A random sum of each row's values as whole numbers, whose arithmetic is exact in any order and on any device."""
+    X, xp = block.X, namespace(block.X)
+    factors = np.random.default_rng(0).integers(2**62, size=X.shape[1]) * 2 + 1
+    if is_sparse(X):
+        sums = (X * 2.0**20).astype(np.int64) @ factors
+    else:
+        sums = to_numpy(xp.sum(xp.astype(X * 2.0**20, xp.int64) * beside(X, factors), axis=1))
+    return sums ^ np.ascontiguousarray(to_numpy(block.y), dtype=float).view(np.int64)

@@ -1,0 +1,88 @@
+"""Layers, and backpropagation through them."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from downslope.arrays import Array, Matrix, is_sparse, is_tensor, namespace
+
+Layer = tuple[Array, Array]  # weights of shape (inputs, units), and one bias for each unit
+
+
+class Activation(NamedTuple):
+    value: Callable[[Array], Array]
+    slope: Callable[[Array], Array]  # its derivative, written in terms of its value
+
+
+def relu(z: Array) -> Array:
+    xp = namespace(z)
+    return xp.maximum(z, xp.zeros_like(z))
+
+
+def relu_slope(a: Array) -> Array:
+    return a > 0
+
+
+def tanh(z: Array) -> Array:
+    return namespace(z).tanh(z)
+
+
+def tanh_slope(a: Array) -> Array:
+    return 1 - a * a
+
+
+ACTIVATIONS = {"relu": Activation(relu, relu_slope), "tanh": Activation(tanh, tanh_slope)}
+
+
+def forward(layers: list[Layer], activation: Activation, X: Matrix) -> list[Matrix]:
+    """What goes into each layer, and last what comes out of the network."""
+    values = [X]
+    for weights, biases in layers[:-1]:
+        values.append(activation.value(values[-1] @ weights + biases))
+    weights, biases = layers[-1]
+    return [*values, values[-1] @ weights + biases]
+
+
+def backward(layers: list[Layer], activation: Activation, values: list[Matrix], slopes: Array) -> list[Layer]:
+    """The chain rule, from the cost's `slopes` in the network's outputs back to its gradient in every layer."""
+    gradients = []
+    for depth in reversed(range(len(layers))):
+        inputs = values[depth]
+        gradients.append((inputs.T @ slopes, slopes.sum(0)))
+        if depth > 0:
+            weights = layers[depth][0]
+            slopes = slopes @ weights.T if weights.shape[1] > 1 else slopes * weights.T  # the same, and quicker
+            slopes *= activation.slope(inputs)
+    return gradients[::-1]
+
+
+def unpack(params: Array, sizes: Sequence[int]) -> list[Layer]:
+    """Views of one flat array, which holds each layer's weights and then its biases."""
+    layers, first = [], 0
+    for inputs, units in pairwise(sizes):
+        middle = first + inputs * units
+        layers.append((params[first:middle].reshape(inputs, units), params[middle : middle + units]))
+        first = middle + units
+    return layers
+
+
+def pack(layers: list[Layer]) -> Array:
+    return namespace(layers[0][1]).concat([part.reshape(-1) for layer in layers for part in layer])
+
+
+def as_type(values: Matrix, dtype: Any) -> Matrix:
+    """An array, sparse matrix or tensor in NumPy's float type `dtype`."""
+    if not is_tensor(values):
+        return values.astype(dtype, copy=False)
+    xp = namespace(values)
+    return xp.astype(values, getattr(xp, np.dtype(dtype).name), copy=False)
+
+
+def rows_at_once(X: Matrix, widths: Sequence[int]) -> int:
+    """Few enough that every layer's values stay in the cache, or enough to keep a GPU busy."""
+    values = 32_000_000 if is_tensor(X) and X.device.type != "cpu" else 130_000
+    if is_sparse(X):  # each piece has a gradient for every column
+        return int(max(values // sum(widths), X.shape[1]))
+    return int(max(values // (sum(widths) + X.shape[1]), 256))

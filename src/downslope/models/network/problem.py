@@ -1,0 +1,150 @@
+"""From rows and settings to the costs that a network trains on and is judged by."""
+
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from downslope.arrays import Array, beside, is_sparse, to_numpy
+from downslope.costs import KinkedLoss, Loss
+from downslope.descent import given_start
+from downslope.errors import InputError
+from downslope.models.columns import describe_columns
+from downslope.models.network.held_out import deal_folds, set_aside
+from downslope.models.network.layers import ACTIVATIONS, pack
+from downslope.models.network.objective import Design, NetworkCost
+from downslope.models.network.scaling import Scaling, fix_delta, scale_columns, scale_output
+from downslope.rows import Block, MemoryRows, Rows, stack
+from downslope.settings import Settings
+
+FEW_POINTS = 16  # with no more distinct points than this, none can be spared
+SMALL = 2_000_000  # values; up to here the rows are scaled once, into a copy
+WEAK_PENALTY = 0.1  # times columns / rows: more columns offer more ways to fit noise, and more rows fewer
+MOST_HELD_OUT = 10_000
+
+
+class Problem:
+    def __init__(
+        self,
+        rows: Rows,
+        loss: Loss,
+        settings: Settings,
+        hidden: tuple[int, ...],
+        activation: str,
+        names: list[str] | None,
+        unscaled: Array | None,
+    ) -> None:
+        self.settings = settings
+        self.automatic = settings.optimizer == "auto" and settings.learning_rate is None
+        columns = describe_columns(rows, names)
+        points = _few_points(rows)
+        if points is not None and self.automatic and settings.batch_size is None:
+            rows = MemoryRows(points)
+            columns = describe_columns(rows)
+        self.rows, self.weight = rows, columns.weight
+        self.n_rows, targets = _targets(rows, loss)
+        self.few = points is not None or self.n_rows <= FEW_POINTS
+        self.constant_target = not np.ptp(targets.y)
+        self.loss = loss = fix_delta(loss, targets)
+
+        sizes = (rows.n_columns, *hidden, loss.outputs)
+        mean, stretch = scale_columns(columns, rows.sparse, unscaled)
+        scaled = Scaling(sizes, mean, stretch, *scale_output(loss, targets))
+        plain = Scaling(sizes, np.zeros(rows.n_columns), np.ones(rows.n_columns), np.zeros(loss.outputs), 1.0, 1.0)
+        self.standardizes = settings.standardizes(by_default=not rows.sparse or unscaled is not None)
+        scaling = scaled if self.automatic or self.standardizes else plain
+        self.height = scaled.unit / scaling.unit  # about how far a constant prediction is from a perfect fit
+        self.input_size = float(np.sum((columns.variance + (columns.mean - scaling.mean) ** 2) * scaling.stretch**2))
+        if isinstance(loss, KinkedLoss):
+            loss = loss.smoothed((1e-3 if self.automatic else 1e-6) * scaled.reach)
+        self.design = Design(
+            ACTIVATIONS[activation], loss, scaling, np.float32 if self.automatic and not self.few else float
+        )
+
+        weak = 1e-5 if self.few else float(f"{WEAK_PENALTY * min(rows.n_columns, 20) / self.n_rows:.2g}")
+        self.l2 = weak if settings.l2 is None else settings.l2
+        self.penalty = self.l2 * pack([(np.ones(shape), np.zeros(shape[1])) for shape in pairwise(sizes)])
+        if settings.l2 and not self.standardizes:  # it acts on the weights in the data's units
+            is_weight = self.penalty > 0
+            self.penalty *= scaling.in_data_units(is_weight * 1.0) ** 2 / scaling.unit
+
+        self.constant = np.zeros(len(self.penalty), self.design.dtype)  # the parameters of the best constant prediction
+        self.constant[-loss.outputs :] = scaled.centre - scaling.centre
+
+        self.copy: Block | None = None
+        if self.n_rows * (rows.n_values / rows.n_rows + 4) <= SMALL or self.n_rows <= 50:
+            blocks = list(rows.map(self.design.read))
+            self.copy = blocks[0] if len(blocks) == 1 else stack(blocks)
+
+    def start(self, rng: np.random.Generator) -> Array:
+        """Random weights of the size that keeps every layer's values about 1, and a quiet last layer."""
+        scaling = self.design.scaling
+        given = given_start(self.settings.start, len(self.penalty), rng)
+        if given is not None:
+            return scaling.from_data_units(given).astype(self.design.dtype)
+        layers = []
+        for depth, (inputs, units) in enumerate(pairwise(scaling.sizes)):
+            size = np.sqrt(1 / (inputs if depth else self.input_size or 1.0))
+            layers.append((size * rng.standard_normal((inputs, units)), rng.uniform(-0.5, 0.5, units)))
+        layers[0][0][scaling.stretch == 0] = 0.0
+        layers[-1] = 0.1 * layers[-1][0], np.zeros(scaling.sizes[-1])
+        return pack(layers).astype(self.design.dtype)
+
+    def whole(self) -> NetworkCost:
+        if self.copy is not None:
+            return self._cost_on(self.copy)
+        return NetworkCost(self.design, self.rows, self.design.read, self.weight, self.penalty)
+
+    def folds(self, n_folds: int, count: int, rng: np.random.Generator) -> list[tuple[NetworkCost, NetworkCost]]:
+        """For each of the first `count` folds of the copy, the costs on the other rows and on the fold."""
+        assert self.copy is not None
+        folds = deal_folds(self.copy, n_folds, rng)
+        return [
+            (self._cost_on(self.copy.take(folds != k)), self._cost_on(self.copy.take(folds == k))) for k in range(count)
+        ]
+
+    def split(self, rng: np.random.Generator) -> tuple[NetworkCost, NetworkCost]:
+        """The costs on the rows to train on and on the tenth or less that is held out."""
+        n_folds = max(5 if self.n_rows < 1_000 else 10, self.n_rows // MOST_HELD_OUT)
+        if self.copy is not None:
+            return self.folds(n_folds, 1, rng)[0]
+        held = self.design.read(self.rows.sample(self.rows.n_rows // n_folds, rng))
+        held_cost, without = self._cost_on(held), set_aside(self.rows, self.design, held)
+        return NetworkCost(self.design, self.rows, without, self.weight - held_cost.weight, self.penalty), held_cost
+
+    def _cost_on(self, block: Block) -> NetworkCost:
+        rows = MemoryRows(block, self.settings.n_jobs)
+        return NetworkCost(self.design, rows, None, float(block.weights.sum()), self.penalty)
+
+
+def _few_points(rows: Rows) -> Block | None:
+    """Rows with few distinct points, sorted and with repeats merged: weights and repeats then give the same digits."""
+    if rows.n_rows > 2_000 or rows.n_rows * rows.n_columns > SMALL:
+        return None
+    block = rows.sample(rows.n_rows, np.random.default_rng(0))
+    block = block._replace(weights=beside(block.X, block.row_weights()))
+    block = block.take(block.weights > 0)
+    X = block.X.toarray() if is_sparse(block.X) else to_numpy(block.X)
+    if len(np.unique(X[:, 0])) > FEW_POINTS or len(np.unique(X, axis=0)) > FEW_POINTS:
+        return None
+    table = np.column_stack([X, *(to_numpy(part) for part in (block.y, block.offset) if part is not None)])
+    _, firsts, places = np.unique(table, axis=0, return_index=True, return_inverse=True)
+    return block.take(firsts)._replace(weights=beside(block.X, np.bincount(places, to_numpy(block.weights))))
+
+
+def _targets(rows: Rows, loss: Loss) -> tuple[int, Block]:
+    """The number of rows that have any weight, and the targets, weights and offsets of some thousands of them."""
+    counts, ends, blocks = zip(*rows.map(partial(_some_targets, min(1.0, 20_000 / rows.n_rows))), strict=True)
+    if not sum(counts):
+        raise InputError("Every row has a weight of 0, so there is nothing to fit.")
+    loss.check_targets(min(low for low, _ in ends), max(high for _, high in ends))
+    return sum(counts), stack(list(blocks))
+
+
+def _some_targets(share: float, block: Block) -> tuple[int, tuple[float, float], Block]:
+    y, weights = to_numpy(block.y), to_numpy(block.row_weights())
+    offset = np.zeros(len(y)) if block.offset is None else to_numpy(block.offset)
+    counted = np.flatnonzero(weights)
+    ends = y[counted].min(initial=np.inf), y[counted].max(initial=-np.inf)
+    some = counted if share == 1 else np.random.default_rng(0).permutation(counted)[: int(share * len(counted)) + 1]
+    return len(counted), ends, Block(None, y, weights, offset).take(some)

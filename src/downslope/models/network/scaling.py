@@ -1,0 +1,119 @@
+"""The coordinates that a network learns in: inputs, outputs and cost all of about size 1."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from downslope.arrays import Array, Matrix, beside, is_sparse
+from downslope.costs import Huber, KinkedLoss, Logistic, Loss, Poisson, Softmax, Squared, huber_delta
+from downslope.models.columns import Columns
+from downslope.models.network.layers import unpack
+from downslope.rows import Block
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """The network sees (x - mean) * stretch, and its output o stands for the prediction centre + reach * o."""
+
+    sizes: tuple[int, ...]  # the number of columns, then of each layer's units
+    mean: Array
+    stretch: Array  # 0 for a constant column
+    centre: Array
+    reach: float
+    unit: float  # of the cost
+
+    def inputs(self, X: Matrix) -> Matrix:
+        if is_sparse(X):
+            values = (X.data - self.mean[X.indices]) * self.stretch[X.indices]
+            return type(X)((values, X.indices, X.indptr), shape=X.shape)
+        centred = X - beside(X, self.mean)
+        centred *= beside(X, self.stretch)
+        return centred
+
+    def in_data_units(self, params: Array) -> Array:
+        if params.ndim > 1:
+            return np.array([self.in_data_units(entry) for entry in params])
+        params = params.astype(float)
+        layers = unpack(params, self.sizes)
+        (first_weights, first_biases), (last_weights, last_biases) = layers[0], layers[-1]
+        first_weights *= self.stretch[:, None]
+        first_biases -= self.mean @ first_weights
+        last_weights *= self.reach
+        last_biases[:] = self.centre + self.reach * last_biases
+        return params
+
+    def from_data_units(self, params: Array) -> Array:
+        params = params.astype(float)
+        layers = unpack(params, self.sizes)
+        (first_weights, first_biases), (last_weights, last_biases) = layers[0], layers[-1]
+        last_biases[:] = (last_biases - self.centre) / self.reach
+        last_weights /= self.reach
+        first_biases += self.mean @ first_weights
+        first_weights /= np.where(self.stretch > 0, self.stretch, np.inf)[:, None]
+        return params
+
+
+def scale_columns(columns: Columns, sparse: bool, unscaled: Array | None) -> tuple[Array, Array]:
+    """Each column's mean and stretch."""
+    mean, size = columns.mean, columns.spread
+    if sparse:  # zeros have to stay zeros, and a rare column's standard deviation is far below its values' size
+        has_zeros = (columns.lowest <= 0) & (columns.highest >= 0)
+        usual = np.fmin(columns.root_mean_square**2 / abs(mean), np.maximum(-columns.lowest, columns.highest))
+        mean, size = np.where(has_zeros, 0.0, mean), np.where(has_zeros, usual, size)
+    if unscaled is not None:
+        size = np.where(unscaled, 1.0, size)
+    return mean, np.where(columns.constant, 0.0, 1 / size)
+
+
+def fix_delta(loss: Loss, targets: Block) -> Loss:
+    if not isinstance(loss, Huber) or loss.delta is not None:
+        return loss
+    return replace(loss, delta=huber_delta(targets.y - _median(targets.y, targets.weights), targets.weights))
+
+
+def scale_output(loss: Loss, targets: Block) -> tuple[Array, float, float]:
+    """The best constant prediction, how far predictions range about it, and what the cost can lose over that range."""
+    y, shares, offset = targets.y, targets.weights / targets.weights.sum(), targets.offset
+    if isinstance(loss, Logistic | Softmax):
+        logs = np.log(np.bincount(y.astype(int), shares, max(2, loss.outputs)) + 0.1 / len(y))
+        return logs[1:] - logs[0] if loss.outputs == 1 else logs - logs.mean(), 1.0, 1.0
+    if getattr(loss, "classes", None) is not None:
+        return np.zeros(loss.outputs), 1.0, 1.0
+
+    middle, reach = _middle_and_spread(y - offset, shares, robust=not isinstance(loss, Squared))
+    below, on_target, above = (shares @ loss.value(y, y + side * reach) for side in (-1, 0, 1))
+    if isinstance(loss, Poisson) or not on_target <= min(below, above):  # p isn't in y's units: the loss holds a link
+        middle, reach = 0.0, 1.0
+    if isinstance(loss, KinkedLoss):
+        loss = loss.smoothed(1e-4 * reach)
+    if not isinstance(loss, Squared):
+        middle = _best_constant(lambda constant: float(shares @ loss.slope(y, constant + offset)), middle, reach)
+    wrong = middle if np.ptp(y) else middle + reach
+    unit = float(np.sqrt(shares @ loss.slope(y, wrong + offset) ** 2)) * reach / 2  # the variance, if squared
+    return np.array([middle]), reach, unit if 0 < unit < np.inf else 1.0
+
+
+def _middle_and_spread(values: Array, shares: Array, robust: bool) -> tuple[float, float]:
+    if not np.ptp(values):
+        return float(values[0]), abs(float(values[0])) or 1.0
+    if robust:
+        return (median := _median(values, shares)), float(shares @ abs(values - median))
+    return (mean := float(shares @ values)), float(np.sqrt(shares @ (values - mean) ** 2))
+
+
+def _best_constant(slope_at: Callable[[float], float], start: float, reach: float) -> float:
+    """Bisection: step downhill in growing steps until the slope turns, and then in shrinking ones."""
+    step, turned = -reach * float(np.sign(np.nan_to_num(slope_at(start)))), False
+    centre = start
+    for _ in range(40):
+        if slope_at(centre + step) * step < 0:
+            centre += step
+        else:
+            turned = True
+        step *= 0.5 if turned else 2
+    return centre if turned else start
+
+
+def _median(values: Array, weights: Array) -> float:
+    return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))

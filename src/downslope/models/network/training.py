@@ -1,0 +1,109 @@
+"""The three ways to train: until held-out rows stop gaining, down to a minimum, or by a named rule."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.descent import KINK_TOLERANCE, Method, Point, RuleRun, Run, descend, follow_rule, largest_curvature
+from downslope.models.network.averaged_adam import AveragedAdam, EasingAdam, Twins
+from downslope.models.network.flatness import is_flat
+from downslope.models.network.held_out import Watch
+from downslope.models.network.objective import NetworkCost
+from downslope.models.network.problem import Problem
+
+ENOUGH_ITERATIONS = 1_000
+LEAST_GAIN = 1e-3  # of the held-out cost, to count as an improvement
+PATIENCE = 300  # steps without one
+BATCH = 2  # times the square root of the number of rows
+ROWS_TO_SPARE = 3_000  # with fewer, twins find when to stop
+ROWS_TO_SPARE_FOR_RULE = 500
+
+
+@dataclass
+class Training:
+    outcome: Run | RuleRun
+    cost: NetworkCost  # on the rows that were trained on
+    method: str
+    watch: Watch | None = None
+
+    @property
+    def run(self) -> Run:
+        return self.outcome.run if isinstance(self.outcome, RuleRun) else self.outcome
+
+
+def train(problem: Problem, start: Array, rng: np.random.Generator) -> Training:
+    settings = problem.settings
+    may_stop_early = settings.stop is None and settings.tol != 0
+    if not problem.automatic:
+        return _follow_rule(problem, start, may_stop_early and problem.n_rows >= ROWS_TO_SPARE_FOR_RULE, rng)
+    if may_stop_early and not problem.few:
+        return _stop_early(problem, start, rng)
+    cost = problem.whole()
+    adam = EasingAdam(start, *_batches(problem, cost, 50), rng)
+    run = Run(cost, cost.at(start), settings, ENOUGH_ITERATIONS // 2)
+    descend(cost, adam, run, lambda point: at_minimum(problem, cost, point))
+    return Training(run, cost, str(adam))
+
+
+def at_minimum(problem: Problem, cost: NetworkCost, point: Point) -> bool:
+    return is_flat(cost, point.params, problem.settings.tol or KINK_TOLERANCE, problem.height)
+
+
+def _stop_early(problem: Problem, start: Array, rng: np.random.Generator) -> Training:
+    with_twins = problem.n_rows < ROWS_TO_SPARE and problem.copy is not None and len(start) < 200_000
+    cost, held = (problem.whole(), None) if with_twins else problem.split(rng)
+    batch_size, epochs = _batches(problem, cost, 24)
+    adam = AveragedAdam(start, batch_size, epochs, rng)
+    patience = max(4, math.ceil(PATIENCE / (epochs * math.ceil(cost.rows.n_rows / batch_size))))
+    least = problem.settings.tol or LEAST_GAIN
+    method: Method = adam
+    if held is None:
+        folds = problem.folds(5, min(5, math.ceil(1_500 / problem.n_rows)), rng)  # some 300 rows in all are enough
+        method = twins = Twins(adam, [(AveragedAdam(start, batch_size, epochs, rng), *fold) for fold in folds])
+        watch = Watch(twins.held_out_cost, [fold for _, fold in folds], problem.height, least, patience)
+    else:
+        watch = Watch(held.mean_loss, [held], problem.height, least, patience)
+
+    def arrived(point: Point) -> bool:
+        if watch.waited == patience // 2:  # see whether shorter steps gain anything, before giving up
+            adam.rate *= 0.5
+        return watch.has_settled(point)
+
+    run = Run(cost, adam.point(cost), problem.settings, ENOUGH_ITERATIONS)
+    return Training(descend(cost, method, run, arrived), cost, str(adam), watch)
+
+
+def _batches(problem: Problem, cost: NetworkCost, least_steps: int) -> tuple[int, int]:
+    """The rows in a batch and the epochs in an iteration. Costs are measured only between iterations."""
+    n_rows = cost.rows.n_rows
+    if problem.settings.batch_size is not None:
+        return problem.settings.batch_size, 1
+    size = n_rows if problem.few else min(max(BATCH * math.sqrt(n_rows), 32), 1024)
+    if cost.rows.sparse:  # a step updates every column's weights, however few of them the batch touches
+        size = max(size, min(cost.rows.n_columns / 4, n_rows / 8))
+    steps = math.ceil(n_rows / size)
+    return math.ceil(n_rows / steps), math.ceil(least_steps / steps)
+
+
+def _follow_rule(problem: Problem, start: Array, holds_out: bool, rng: np.random.Generator) -> Training:
+    settings, watch = problem.settings, None
+    arrived: Callable[[Point], bool]
+    if holds_out:
+        cost, held = problem.split(rng)
+        patience = 100 if settings.batch_size is None else max(12, PATIENCE * settings.batch_size // problem.n_rows)
+        # At a rate that the user chose, slow gains may only mean that the rate is small, so every gain counts.
+        least = settings.tol or (LEAST_GAIN if settings.learning_rate is None else 0.0)
+        watch = Watch(held.mean_loss, [held], problem.height, least, patience)
+        arrived = watch.has_settled
+    else:
+        cost, calls = problem.whole(), count(1)
+
+        def arrived(point: Point) -> bool:
+            return next(calls) % 20 == 0 and at_minimum(problem, cost, point)
+
+    curvature = max(largest_curvature(lambda params: cost.at(params).gradient, start, 10), 2 * problem.height)
+    return Training(follow_rule(cost, cost.at(start), settings, arrived, curvature), cost, "", watch)
