@@ -160,7 +160,7 @@ def test_a_small_fit_of_standard_input_loads_no_heavy_library():
 
 @pytest.mark.skipif(os.name != "posix", reason="sends a signal")
 def test_an_interrupt_gets_one_message_and_leaves_no_file(tmp_path):
-    options = ["--target", "price", "--optimizer", "gd", "--tol", "0", "--max-iter", "100000000", "--log-every", "5000", "--save", "model.json"]
+    options = ["--target=price", "--optimizer=gd", "--tol=0", "--max-iter=100000000", "--log-every=5000", "--save=m"]
     command, environment = [*COMMAND, "fit", EXAMPLES / "houses.csv", *options], os.environ | {"TMPDIR": str(tmp_path)}
     with subprocess.Popen(command, cwd=tmp_path, env=environment, stderr=subprocess.PIPE, text=True) as process:
         assert process.stderr.readline().startswith("iteration")

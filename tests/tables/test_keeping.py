@@ -127,7 +127,7 @@ def test_predict_matches_by_name_keeps_every_row_and_says_why_some_are_empty(mod
     path = write("TOWN;note;Age;area\nmonroe ;a;3;80,5\nParis;b;3;80\nAshby;c;;80\nAshby;d;3;big\nWindsor;e;0;100\n")
     with pytest.warns(UserWarning, match="3 of 5 rows") as caught:
         result = model.predict_table(path)
-    for reason in ("1 with no value for Age", "unseen level, such as 'Paris' on line 3", "'big' on line 5"):
+    for reason in ("1 with a missing value in Age", "unseen level, such as 'Paris' on line 3", "'big' on line 5"):
         assert reason in str(caught[0].message)
     b, a = model.coefficients, model.intercept
     first, last = a + 80.5 * b["area"] + 3 * b["age"] + b["town=Monroe"], a + 100 * b["area"] + b["town=Windsor"]
@@ -156,7 +156,7 @@ def test_the_way_of_reading_is_remembered_but_a_file_can_overrule_it(write):
     with pytest.warns(UserWarning, match="day first"):
         assert model.predict(write("day,x\n02/03/1970,0\n")) == pytest.approx([60])
     assert model.predict(write("day,x\n02/03/1970,0\n01/13/1970,0\n")) == pytest.approx([33, 12])
-    with pytest.warns(UserWarning, match="no value for x"):
+    with pytest.warns(UserWarning, match="missing value in x"):
         assert np.isnan(model.predict({"day": ["1970-01-01"], "x": [-9]})).all()
 
 
@@ -171,6 +171,12 @@ def test_a_totals_row_gets_no_prediction_and_old_predictions_are_kept(model, sal
     table = pl.concat(
         [table, table.select(pl.lit("Total").alias("town"), pl.exclude("town").sum())], how="vertical_relaxed"
     )
-    result = model.predict_table(table)
+    with pytest.warns(UserWarning, match="1 of totals"):
+        result = model.predict_table(table)
     assert result.columns == ["town", "area", "age", "input_prediction", "prediction"]
     assert result["prediction"].is_null().to_list() == [False] * 9 + [True]
+
+
+def test_an_unlabelled_row_is_predicted_even_if_it_adds_up(sales):
+    model = ds.fit(sales, target="price", features="area")
+    assert np.isfinite(model.predict({"area": [10, 20, 30, 40, 100]})).all()

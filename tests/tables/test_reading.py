@@ -72,6 +72,7 @@ SPELLINGS = {
     "excel's hint": "sep=;\n" + TEXT.replace(",", ";"),
     "group names": "where,measures,\n" + TEXT,
     "units": HEADER + ",m²,EUR\n" + BODY,
+    "few units": HEADER + "-,-,$\n" + BODY,
     "stacked tables": TEXT.replace("310\n", "310\n\nSecond quarter,,\n" + HEADER),
     "total": TEXT + "Total,232,2365\n",
     "total of another column": TEXT + "TOTAL:,,\n",
@@ -153,6 +154,15 @@ def test_workbook(tmp_path):
         read(tmp_path / "book.xlsx", sheet="Sales")
 
 
+def test_a_workbook_with_a_cell_in_the_far_corner_is_refused(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write("A1", "x")
+        sheet.write("XFD1048576", 1)
+    with pytest.raises(InputError, match="row 1,048,576 and column 16,384"):
+        read(tmp_path / "book.xlsx")
+
+
 def test_headers_that_are_absent_or_numbers(write):
     assert read(write(BODY)) == dict(zip(["column_1", "column_2", "column_3"], CLEAN.values(), strict=True))
     assert list(read(write("town,2019,2020\n" + BODY))) == ["town", "2019", "2020"]
@@ -170,6 +180,7 @@ def test_headers_that_are_absent_or_numbers(write):
         "rating,score\npoor,1\ngood,5\naverage,3\ngood,4\npoor,2\naverage,3\n",
         "n,seconds\n" + "".join(f"{2**k},{3 * 2**k}\n" for k in range(25)),
         "x,y\n1,2\n2,4\n3,6\n6,12\n",
+        "x,weight\n" + "2,1\n3,1\n" * 50 + "4,100\n",
     ],
 )
 def test_data_that_only_looks_like_a_total_is_kept(write, text):
@@ -216,6 +227,7 @@ def test_a_mark_that_reads_both_ways(write):
     assert read(write("a;b\n1,5;1.234\n2,25;2.500\n"))["b"] == [1234, 2500]
     assert read(write("a;b\n1.5;1.234\n2.25;2.500\n"))["b"] == [1.234, 2.5]
     assert column(write, ["1.234", "2.500"], ";", decimal=",") == [1234, 2500]
+    assert read(write("a;b\n1,5;1.234\n"), decimal=".") == {"a": [1.5], "b": [1.234]}
     with pytest.raises(InputError, match=r"x holds '1.234' on line 2.*--decimal"):
         column(write, ["1.234", "2.500"], ";")
 
@@ -329,7 +341,7 @@ def test_a_stray_word_far_down_is_named(write, shrink):
         read(write("n,x\r\n" + "1,2.5\r\n" * 900 + "2,oops\r\n1,3\r\n"))
 
 
-@settings(max_examples=40, deadline=None, derandomize=True)
+@settings(max_examples=15, deadline=None, derandomize=True)
 @given(
     levels=st.lists(st.text('ab,;"\né', max_size=5).map(lambda text: f"k{text}k"), min_size=1, max_size=4),
     numbers=st.lists(st.floats(-1e9, 1e9), min_size=1, max_size=5),

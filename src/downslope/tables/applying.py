@@ -13,9 +13,9 @@ from downslope.rows import Rows
 from downslope.rows.disk import Shelf, gather
 from downslope.tables.design import Design, Encoder
 from downslope.tables.preparing import shelf_for
-from downslope.tables.reading.columns import KINDS
+from downslope.tables.reading.columns import KINDS, Column
 from downslope.tables.reading.names import Names
-from downslope.tables.reading.parts import DATA, NOTE, Part
+from downslope.tables.reading.parts import DATA, NOTE, TOTALS, Part
 from downslope.tables.reading.pieces import Reading
 from downslope.tables.reading.sources import Progress, Source
 from downslope.tables.reading.table import Request, Table
@@ -56,6 +56,10 @@ class Applied:
         if scoring:
             self.table.refuse_strays([name for name, column in self.table.columns.items() if column.kind != "category"])
         self.reasons: list[str] = []  # why rows were left out
+        totals = [part.roles.load() == TOTALS for part in self.table.parts if part.roles and not scoring]
+        if n_totals := int(sum(map(np.sum, totals))):  # they stay in the output, with no prediction
+            self.n_rows += n_totals
+            self.reasons.append(f"{n_totals:,} of totals")
         self._drop_rows()
         self.n_used = self.selection.count()
 
@@ -77,25 +81,18 @@ class Applied:
                 self.notes.append(f"There is no column {design.weights.name}, so all rows weigh the same.")
         self.design = design = design.renamed(own)
         known = {c.name: c for c in (*design.features, design.target, design.weights, design.exposure) if c}
-        return Request(list(known), known=known, known_separator=design.separator, keep_all_text=self.keep_text)
+        return Request(
+            list(known),
+            known=known,
+            known_separator=design.separator,
+            keep_all_text=self.keep_text,
+            predicting=not self.scoring,
+        )
 
     def _drop_rows(self) -> None:
-        design, table, selection = self.design, self.table, self.selection
-        for name, known in table.request.known.items():
-            n_gaps = selection.move(lambda part, _, name=name: self._gaps(part, name)) if known.fill is None else 0  # type: ignore[misc]
-            self.reasons += [f"{n_gaps:,} with no value for {name}"] if n_gaps else []
-            if known.fill is not None and (
-                n_filled := sum(map(np.count_nonzero, (self._gaps(p, name) for p in table.parts)))
-            ):
-                self.notes.append(f"Filled {count(n_filled, 'missing value')} of {name}, as when the model was fitted.")
-            if n_strays := selection.move(lambda part, _, name=name: self._strays(part, name)):  # type: ignore[misc]
-                part, rows = next(table.unreadable(name))
-                example = (
-                    f"{quoted(part.text(name)[int(rows[0])].strip())} on {part.origin.place(part.lines()[rows[0]])}"
-                )
-                what = "an unseen level" if known.kind == "category" else f"not {KINDS[known.kind]}"
-                what += f" in {known.unit}" if known.unit else ""
-                self.reasons.append(f"{n_strays:,} where {name} is {what}, such as {example}")
+        design, selection = self.design, self.selection
+        for column in self.table.request.known.values():
+            self._drop_unusable(column)
         if exposure := design.exposure:
             selection.refuse(exposure.name, lambda values: values < 0, "an exposure can't be negative")
             if self.scoring:
@@ -107,13 +104,25 @@ class Applied:
         if design.target and (n_new := selection.move(lambda part, _: np.isnan(self.encoder.target(part)))):
             self.reasons.append(f"{n_new:,} where {design.target.name} is an unseen class")
 
-    @staticmethod
-    def _gaps(part: Part, name: str) -> Array | None:
-        return part.is_missing(name) & part.is_data() if part.values[name].n_missing else None
+    def _drop_unusable(self, known: Column) -> None:
+        name, table = known.name, self.table
 
-    @staticmethod
-    def _strays(part: Part, name: str) -> Array | None:
-        return np.isnan(part.column(name)) & ~part.is_missing(name) if name in part.unreadable else None
+        def gaps(part: Part, _: Array) -> Array | None:
+            return part.is_missing(name) if part.values[name].n_missing else None
+
+        def strays(part: Part, _: Array) -> Array | None:
+            return np.isnan(part.column(name)) & ~part.is_missing(name) if name in part.unreadable else None
+
+        if n_strays := self.selection.move(strays):
+            part, rows = next(table.unreadable(name))
+            cell, place = part.text(name)[int(rows[0])].strip(), part.origin.place(part.lines()[rows[0]])
+            what = "an unseen level" if known.kind == "category" else f"not {KINDS[known.kind]}"
+            what += f" in {known.unit}" if known.unit else ""
+            self.reasons.append(f"{n_strays:,} where {name} is {what}, such as {quoted(cell)} on {place}")
+        if known.fill is None and (n_gaps := self.selection.move(gaps)):
+            self.reasons.append(f"{n_gaps:,} with a missing value in {name}")
+        elif n_filled := self.selection.count_missing([name])[name]:
+            self.notes.append(f"Filled {count(n_filled, 'missing value')} of {name}, as when the model was fitted.")
 
     def shortfall(self, verb: str) -> str | None:
         if not self.reasons:

@@ -5,4 +5,5 @@ MAX_LEVELS = 200_000  # of one category
 MAX_CELL = 100_000  # characters
 MAX_ROW = 16_000_000  # bytes
 MAX_WORKBOOK = 2_000_000_000  # bytes, unpacked: a workbook is read whole
+MAX_SHEET = 100_000_000  # cells
 MAX_MODEL_FILE = 1_000_000_000  # bytes

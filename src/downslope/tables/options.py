@@ -135,7 +135,7 @@ def make_reading(**given: Any) -> Reading:
 
 
 def make_options(**given: Any) -> Options:
-    parts = {"reading": Reading(**_take(Reading, given)), "settings": make_settings(given)}
+    parts: dict[str, Any] = {"reading": Reading(**_take(Reading, given)), "settings": make_settings(given)}
     own = {name: value for name, value in _take(Options, given).items() if value is not None}
     known = [item.name for kind in (Options, Reading, Settings) for item in fields(kind) if item.name not in parts]
     _refuse_unknown(given, [*known, "seed", "stop_change", "stop_below", "save"])

@@ -121,19 +121,16 @@ class Prepared:
 
     def _drop_rows(self, features: list[str]) -> None:
         selection = self.selection
-        n_dropped, by_column = selection.drop_missing(list(self.roles.values()))
-        n_usable = selection.count()
-        if self.options.missing == "drop":
-            n_incomplete, by_feature = selection.drop_missing(features)
-            if 2 * n_incomplete > n_usable:
-                worst = listing(f"{name} ({n:,})" for name, n in by_feature.most_common())
-                raise InputError(
-                    f"Dropping the rows with a missing value would lose {n_incomplete:,} of {n_usable:,}. Values are "
-                    f"missing in {worst}. Fill them with --missing fill, or leave columns out with --ignore or --features."
-                )
-            n_dropped, by_column = n_dropped + n_incomplete, by_column + by_feature
-        if n_dropped:
-            columns = listing((f"{name} ({n:,})" for name, n in by_column.most_common()), most=30)
+        needed, features = list(self.roles.values()), features if self.options.missing == "drop" else []
+        gaps = selection.count_missing(list(dict.fromkeys(needed + features)))
+        columns = listing((f"{name} ({n:,})" for name, n in gaps.most_common()), most=30)
+        n_dropped, n_usable = selection.drop_missing(needed), selection.count()
+        if 2 * (n_incomplete := selection.drop_missing(features)) > n_usable:
+            raise InputError(
+                f"Dropping the rows with a missing value would lose {n_incomplete:,} of {n_usable:,}. Values are "
+                f"missing in {columns}. Fill them with --missing fill, or leave columns out with --ignore."
+            )
+        if n_dropped := n_dropped + n_incomplete:
             self.notes.append(f"Dropped {count(n_dropped, 'row')} with a missing value, in {columns}.")
         weights = self.roles.get("weights")
         if weights and (n_weightless := selection.move(lambda part, _: part.column(weights) == 0)):
@@ -246,7 +243,9 @@ class Prepared:
         if not columns:
             raise InputError(" ".join(["No column is left to fit with.", *reasons]))
         self.notes += reasons
-        roles = {role: self.table.columns[name] for role, name in self.roles.items()}
+        if set(self.left_out[IDENTIFIER]) & set(self.asked_for):
+            self.notes.append("To fit a column of nearly all different texts anyway, name it in --categorical.")
+        roles: dict[str, Any] = {role: self.table.columns[name] for role, name in self.roles.items()}
         classes = None
         if classify:
             roles["target"], classes = self._classes()

@@ -43,7 +43,7 @@ def _sums(block: Block, *values: Array) -> tuple[Any, ...]:
     return weights.sum(), *(weights @ each for each in values)
 
 
-def _cluster_sums(clusters: Any, mean: Array, block: Block) -> tuple[Any, ...]:
+def _cluster_sums(clusters: Any, mean: Any, block: Block) -> tuple[Any, ...]:
     one_cluster = type(clusters)(mean[None], clusters.scale)
     return _sums(block, clusters.nearest(block.X, n_jobs=1)[1], one_cluster.nearest(block.X, n_jobs=1)[1])
 

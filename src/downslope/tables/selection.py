@@ -58,19 +58,22 @@ class Selection:
                 moved += int(mask.sum())
         return moved
 
-    def drop_missing(self, names: list[str]) -> tuple[int, Counter[str]]:
-        """How many rows went, and how many of them each column was missing in."""
-        by_column: Counter[str] = Counter()
-
-        def incomplete(part: Part, fitted: Array) -> Array | None:
-            anywhere = None
+    def count_missing(self, names: list[str]) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        for part, rows in self.rows():
             for name in names:
-                if part.values[name].n_missing and (gaps := np.isnan(part.column(name)) & fitted).any():
-                    by_column[name] += int(gaps.sum())
-                    anywhere = gaps if anywhere is None else anywhere | gaps
-            return anywhere
+                n_missing = part.values[name].n_missing
+                counts[name] += (
+                    int(np.isnan(part.column(name)[rows]).sum()) if n_missing and rows is not None else n_missing
+                )
+        return +counts
 
-        return self.move(incomplete), by_column
+    def drop_missing(self, names: list[str]) -> int:
+        def incomplete(part: Part, _: Array) -> Array | None:
+            gaps = [np.isnan(part.column(name)) for name in names if part.values[name].n_missing]
+            return np.any(gaps, axis=0) if gaps else None
+
+        return self.move(incomplete)
 
     def refuse(self, name: str, wrong: Callable[[Array], Array], rule: str) -> None:
         for part, rows in self.rows():

@@ -10,7 +10,7 @@ from downslope.tables.reading.dates import read_dates
 from downslope.tables.reading.numbers import missing_codes, read_numbers
 from downslope.tables.reading.words import MISSING, NO_NUMBER, TRUTH, is_missing, level_keys
 
-KINDS = {"number": "a number", "date": "a date", "boolean": "true or false", "category": "a level the model knows"}
+KINDS = {"number": "a number", "date": "a date", "boolean": "true or false", "category": "a known level"}
 
 
 @dataclass

@@ -119,6 +119,8 @@ class _Parser:
         self.names = layout.names
         self.n_fields = max(len(self.names), usual_length)  # rows may end in separators that the header lacks
         check_width(self.n_fields, self.origin)
+        unnamed = set(self.origin.unnamed)
+        self.n_named = max((i for i, name in enumerate(self.names, 1) if name not in unnamed), default=0)
         self.line = lines_above + 1
 
     def normalised(self, block: bytes) -> bytes:
@@ -170,7 +172,7 @@ class _Parser:
         if frame.to_series(-1).has_nulls():
             rows = pl.Series([block[:-1].decode()]).str.replace_all('"[^"]*"', "").str.split("\n").item()
             separators = rows.str.count_matches(self.separator, literal=True).to_numpy()
-            self._note_short(lines[(separators > 0) & (separators + 1 < self._n_named)])
+            self._note_short(lines[(separators > 0) & (separators + 1 < self.n_named)])
         self.line += n_lines
         frame.columns = self.names
         return Piece(frame, lines, self.origin)
@@ -186,17 +188,12 @@ class _Parser:
             for record in batch:
                 if record.last_line > record.first_line:
                     self._check_quotes(lines[record.first_line - start : record.last_line - start + 1], record)
-            self._note_short([record.first_line for record in batch if 1 < len(record.cells) < self._n_named])
+            self._note_short([record.first_line for record in batch if 1 < len(record.cells) < self.n_named])
             if batch:
                 columns = zip(*map(self._fitted, batch), strict=True)
                 frame = pl.DataFrame([pl.Series(name, cells, pl.String) for name, cells in zip(self.names, columns)])  # noqa: B905
                 frame = frame.select(pl.all().replace("", None))
                 yield Piece(frame, np.array([record.first_line for record in batch]), self.origin)
-
-    @property
-    def _n_named(self) -> int:
-        unnamed = set(self.origin.unnamed)
-        return max((i for i, name in enumerate(self.names, 1) if name not in unnamed), default=0)
 
     def _note_short(self, lines: np.ndarray | list[int]) -> None:
         self.origin.noticed("Fewer cells than columns on {}: the last columns count as missing there.", lines)

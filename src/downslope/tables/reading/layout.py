@@ -67,7 +67,7 @@ class _Page:
         values, words = self.split(i)
         if values or not words:
             return False
-        return len(words) > 1 or all(UNIT.fullmatch(cell) for cell in self.rows[i] if cell)
+        return len(words) > 1 or all(UNIT.fullmatch(cell) or cell.lower() in self.missing for cell in self.rows[i])
 
     def is_years(self, i: int) -> bool:
         """Headings such as 2019, 2020, 2021, or the 0, 1, 2 of a data frame without names."""
@@ -92,7 +92,7 @@ class _Page:
                 return max(worded or named[:1], key=lambda i: (hits[i], i in self.wide, len(self.split(i)[1])))
         if not self.value_columns:
             return self.wide[0]
-        top = []
+        top: list[int] = []
         for i in self.wide:
             if self.is_years(i):
                 return i
@@ -145,25 +145,18 @@ def find_layout(
     return layout
 
 
-def _blank(cells: pl.Series) -> pl.Series:
-    return cells.is_null() if cells.dtype != pl.String else (cells.str.strip_chars() == "").fill_null(True)
-
-
 def drop_non_data(piece: Piece, headings: list[Row]) -> Piece:
     """Remove blank rows and repeated headings. Only the first two columns are searched in full."""
     frame = piece.frame
-    if frame.width == 1:  # here a blank line is a missing value
-        suspects = pl.repeat(False, frame.height, eager=True)
-    else:
-        suspects = _blank(frame.to_series(1))
-    first = frame.to_series(0).cast(pl.String).fill_null("").str.strip_chars() if headings else None
-    if first is not None:
-        suspects |= first.is_in([form(row[0]) for row in headings for form in (str, str.lower, str.upper, str.title)])
+    suspects = frame.to_series(min(1, frame.width - 1)).fill_null("").str.strip_chars() == ""
+    suspects &= frame.width > 1  # in a single column, a blank line is a missing value
+    starts = [form(row[0]) for row in headings for form in (str, str.lower, str.upper, str.title)]
+    suspects |= frame.to_series(0).fill_null("").str.strip_chars().is_in(pl.Series(starts, dtype=pl.String).implode())
     if not suspects.any():
         return piece
 
     positions = suspects.arg_true().to_numpy().astype(int)
-    cells = frame[positions].select(pl.all().cast(pl.String).fill_null("").str.strip_chars().str.to_lowercase())
+    cells = frame[positions].select(pl.all().fill_null("").str.strip_chars().str.to_lowercase())
     filled = cells.select(pl.sum_horizontal(pl.all() != "")).to_series().to_numpy()
     repeated = np.zeros(len(positions), dtype=bool)
     for row in headings:

@@ -4,7 +4,6 @@ import glob
 import gzip
 import os
 import re
-import shutil
 import sys
 import tempfile
 import zlib
@@ -15,6 +14,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import polars as pl
+from polars.exceptions import PanicException, PolarsError
 
 from downslope.errors import InputError
 from downslope.tables.reading.delimited import read_delimited
@@ -26,6 +26,7 @@ from downslope.tables.reading.workbook import read_workbook
 from downslope.tables.wording import listing
 
 Progress = Callable[[int, int], None]  # bytes read, and bytes in all
+UNREADABLE = (OSError, EOFError, UnicodeError, InputError, zlib.error, PolarsError, PanicException)
 
 
 def files_of(table: Any) -> list[Path]:
@@ -91,12 +92,12 @@ class Source(ExitStack):
                 with ExitStack() as stack:
                     stream = self._open(path, stack)
                     for piece, position in self._read(stream, path, origin):
-                        self.check_unchanged(path and [path])
+                        self.check_unchanged([path] if path else None)
                         if self.progress:
                             self.progress(done + position, max(self.size, 1))
                         yield piece
                     done += stream.seek(0, os.SEEK_END)
-            except (OSError, EOFError, zlib.error, UnicodeError, pl.exceptions.PolarsError, InputError) as error:
+            except UNREADABLE as error:
                 self.check_unchanged()  # the real cause of whatever else went wrong
                 if isinstance(error, InputError):
                     raise
@@ -111,10 +112,8 @@ class Source(ExitStack):
             pipe = stack.enter_context(open(path, "rb")) if path else self.table  # noqa: SIM115
             pipe = sys.stdin.buffer if isinstance(pipe, str) else getattr(pipe, "buffer", pipe)
             copy = self.copies[path] = self.enter_context(tempfile.TemporaryFile(prefix="downslope-"))  # noqa: SIM115
-            if isinstance(pipe.read(0), str):
-                copy.write(pipe.read().encode())
-            else:
-                shutil.copyfileobj(pipe, copy)
+            while data := pipe.read(1_000_000):
+                copy.write(data.encode() if isinstance(data, str) else data)
             self.size += copy.tell()
         self.copies[path].seek(0)
         return self.copies[path]

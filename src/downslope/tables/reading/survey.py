@@ -121,7 +121,8 @@ class Survey:
 
     def as_number(self, notes: list[str], context: Callable[[], str | None], known: Column | None) -> Column:
         """`context` gives the decimal mark that the rest of the file suggests."""
-        decimal = self.reading.decimal or self.shown_decimal()
+        given, shown = self.reading.decimal, self.shown_decimal()
+        decimal = given or shown if "number" in self.doubts else shown or given  # 27,3 can be read in only one way
         if decimal is None and (doubt := self.doubts.get("number")):
             if (decimal := context()) is None:
                 raise InputError(

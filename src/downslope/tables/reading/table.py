@@ -24,7 +24,7 @@ from downslope.tables.reading.pieces import Origin, Piece
 from downslope.tables.reading.sources import Source
 from downslope.tables.reading.survey import Survey, decimal_shown_by
 from downslope.tables.reading.totals import FOOT, Totals, foot_words, sounds_like_total
-from downslope.tables.wording import count, quoted
+from downslope.tables.wording import count, listing, quoted
 
 NESTED = "made of lists or objects"
 
@@ -39,6 +39,7 @@ class Request:
     known: dict[str, Column] = field(default_factory=dict)  # how a model's own table was read
     known_separator: str | None = None
     keep_all_text: bool = False
+    predicting: bool = False  # then a row is taken for totals only if it says so and adds up
 
 
 class Table:
@@ -54,8 +55,15 @@ class Table:
             self._convert(part)
         numeric = [name for name, column in self.columns.items() if column.kind == "number"]
         for key, parts in groupby(self.parts, lambda part: id(part.origin)):
-            Totals(list(parts), numeric, self._foot_words[key]).set_roles(shelf)
+            Totals(list(parts), numeric, self._foot_words[key], self.request.predicting).set_roles(shelf)
+        self._note_mixed_marks()
         self.notes = [note for origin in self.origins for note in origin.all_notes()] + self.doubts
+
+    def _note_mixed_marks(self) -> None:
+        numeric = [survey for survey in self.surveys.values() if self.columns[survey.name].kind == "number"]
+        point, comma = ([survey.name for survey in numeric if survey.shown_decimal() == mark] for mark in ".,")
+        if point and comma and not self.reading.decimal:
+            self.doubts.append(f"The decimal mark is a point in {listing(point)}, but a comma in {listing(comma)}.")
 
     def _misjudged(self, column: Column) -> bool:
         """Whether later pieces showed that what looked like plain numbers is something else."""

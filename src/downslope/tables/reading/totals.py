@@ -12,7 +12,10 @@ from downslope.arrays import Array
 from downslope.rows.disk import Shelf
 from downslope.tables.reading.parts import DATA, NOTE, TOTALS, Part
 
-_TOTAL = r"(?:grand |sub-? ?)?totals?|sum|(?:gesamt|zwischen)?summe|(?:ins)?gesamt|total[ei]|totaal|total g\w+|итого|合计|合計"
+_TOTAL = (
+    r"(?:grand |sub-? ?)?totals?|sum|(?:gesamt|zwischen)?summe|(?:ins)?gesamt|total[ei]|totaal|total g\w+"
+    r"|итого|合计|合計"
+)
 _SUMMARY = r"averages?|avg|mean|median|overall|all|min(?:imum)?|max(?:imum)?|count|std\.? ?dev\.?"
 MENTIONS, SAYS = 1, 2  # "North total" mentions one; "Total:" says it
 FOOT = 8  # rows
@@ -45,8 +48,8 @@ def _close(cells: Array, sums: Array, tolerance: float = 1e-3) -> Array:
 class Totals:
     """Sets the roles of one file's rows."""
 
-    def __init__(self, parts: list[Part], numeric: list[str], summary_words: list[bool]) -> None:
-        self.parts, self.numeric, self.summary_words = parts, numeric, summary_words
+    def __init__(self, parts: list[Part], numeric: list[str], summary_words: list[bool], reluctant: bool) -> None:
+        self.parts, self.numeric, self.summary_words, self.reluctant = parts, numeric, summary_words, reluctant
         self.found: dict[int, list[tuple[Array, int]]] = {}  # by part: positions, and their role
 
     def set_roles(self, shelf: Shelf) -> None:
@@ -58,7 +61,7 @@ class Totals:
             if part.lone is not None:
                 self._mark(number, np.intersect1d(part.lone, strays), NOTE)
         n_labelled_data = self._labelled()
-        self._foot(label_is_a_level=n_labelled_data > 0)
+        self._foot(label_is_a_level=n_labelled_data > 0 or self.reluctant)
         for number, marks in sorted(self.found.items()):
             part, roles = self.parts[number], np.zeros(self.parts[number].n_rows, np.int8)
             for positions, role in marks:
@@ -122,9 +125,10 @@ class Totals:
             label = 0 if part.labels is None else part.labels.load()[row]
             stray = any(row in positions.load() for positions in part.unreadable.values())
             summary = bool(self.summary_words[-1 - depth])
+            says_so = (label == SAYS and not label_is_a_level) or (stray and (label or summary))
             if part.lone is not None and row in part.lone and not label and (stray or self._is_sentence(part, row)):
                 role = NOTE
-            elif (label == SAYS and not label_is_a_level) or (stray and (label or summary)) or self._sums_up(cells, depth, n_rows - depth - 1, bool(label), summary):
+            elif says_so or self._sums_up(cells, depth, n_rows - depth - 1, bool(label), summary):
                 role = TOTALS
             elif summary:
                 if_summary.append((number, row))  # "Median" under "Total"
@@ -146,7 +150,7 @@ class Totals:
         """Whether the row at this depth from the end holds the sums, or the means, of the rows above it."""
         cells = foot[depth]
         filled = np.isfinite(cells)
-        if n_above < (2 if labelled or summary else 4) or not filled.any():
+        if n_above < (2 if labelled or summary else 4) or not filled.any() or (self.reluctant and not labelled):
             return False
         if not labelled and not summary and n_above > 100:  # to spare a pass: among many rows, a sum stands out
             extremes = [[(p.values[name].low, p.values[name].high) for name in self.numeric] for p in self.parts]
@@ -165,7 +169,9 @@ class Totals:
         if summary and (means | _close(cells, sums))[filled].all() and (filled.sum() > 1 or n_above > 20):
             return True
         # Doubling values nearly add up too, so a sum that is only close has to stand well above its terms.
-        exact = _close(cells, sums, 1e-13) & (np.abs(cells) > largest)
+        exact = _close(cells, sums, 1e-12) & (np.abs(cells) > largest)
         agree = exact | (_close(cells, sums) & (np.abs(cells) > 2.5 * largest))
-        striking = (agree & (np.abs(cells) > 5 * largest)).any() or (exact & (np.abs(cells) > 1000)).any()
-        return bool(striking or (agree.any() and (labelled or 2 * (agree | means).sum() > filled.sum())))
+        if (exact & (np.abs(cells) > 5 * largest) & (np.abs(cells) != counts * largest)).any():
+            return True  # no accident, whatever the other cells hold
+        majority = 2 * (agree | means).sum() - filled.sum()
+        return bool(agree.any() and (labelled or majority > 0 or (majority == 0 and agree.sum() > 1)))

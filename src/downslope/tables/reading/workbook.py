@@ -1,6 +1,7 @@
 """A sheet of an Excel workbook, with the same layout rules as text."""
 
 import io
+import re
 import zipfile
 from collections.abc import Iterator
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from downslope.errors import InputError
-from downslope.tables.limits import MAX_WORKBOOK
+from downslope.tables.limits import MAX_SHEET, MAX_WORKBOOK
 from downslope.tables.reading.layout import HEAD, drop_non_data, find_layout
 from downslope.tables.reading.names import name_key
 from downslope.tables.reading.pieces import Origin, Piece, Reading
@@ -20,11 +21,8 @@ def read_workbook(data: bytes, origin: Origin, reading: Reading, wanted: list[st
     import fastexcel
 
     try:
-        if (
-            data.startswith(b"PK")
-            and sum(f.file_size for f in zipfile.ZipFile(io.BytesIO(data)).filelist) > MAX_WORKBOOK
-        ):
-            raise InputError(f"{origin.name} unpacks to more than the limit of {MAX_WORKBOOK:,} bytes. Save it as CSV.")
+        if data.startswith(b"PK"):
+            _check_size(zipfile.ZipFile(io.BytesIO(data)), origin)
         book = fastexcel.read_excel(data)
         frame = _cells(book, _choose_sheet(book, origin, reading.sheet))
     except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
@@ -35,6 +33,24 @@ def read_workbook(data: bytes, origin: Origin, reading: Reading, wanted: list[st
     frame.columns = layout.names
     lines = np.arange(layout.start, frame.height) + 1
     yield drop_non_data(Piece(frame[layout.start :], lines, origin), layout.headings)
+
+
+def _check_size(archive: zipfile.ZipFile, origin: Origin) -> None:
+    """A sheet is loaded as one rectangle, so a single cell in a far corner can ask for any amount of memory."""
+    if sum(member.file_size for member in archive.filelist) > MAX_WORKBOOK:
+        raise InputError(f"{origin.name} unpacks to more than the limit of {MAX_WORKBOOK:,} bytes. Save it as CSV.")
+    for name in archive.namelist():
+        if re.fullmatch(r"xl/worksheets/[^/]+\.xml", name):
+            xml = pl.Series([archive.read(name).decode(errors="replace")])
+            cells = xml.str.extract_all(r'<c r="[A-Z]{1,3}\d{1,9}"[^>/]*>').item()
+            letters = cells.str.extract("([A-Z]+)").unique()
+            width = max((sum((ord(c) - 64) * 26**i for i, c in enumerate(text[::-1])) for text in letters), default=0)
+            height = cells.str.extract(r"(\d+)").cast(int).max() or 0
+            if width * height > MAX_SHEET:
+                raise InputError(
+                    f"A sheet of {origin.name} has values as far out as row {height:,} and column {width:,}, past the "
+                    f"limit of {MAX_SHEET:,} cells. Clear the cells outside the table, or save it as CSV."
+                )
 
 
 def _choose_sheet(book: Any, origin: Origin, typed: str | None) -> str:

@@ -1,0 +1,75 @@
+"""downslope minimize"""
+
+import sys
+from contextlib import redirect_stdout
+from typing import Annotated, Any
+
+import typer
+
+from downslope.cli.options import DESCENT, OUTPUT, Group, option, with_options
+from downslope.cli.output import NOT_CONVERGED, show, show_json, tell
+from downslope.errors import InputError
+
+#: So that a formula such as -x*exp(-x) isn't taken for an option.
+PARSING = {"ignore_unknown_options": True}
+
+Text = Annotated[str, typer.Argument(metavar="FORMULA", help="The cost, such as '(1-x)^2 + 100*(y-x^2)^2'.")]
+FUNCTION_DESCENT: Group = {
+    **DESCENT,
+    "start": option(str, "x=1,y=2", "Each variable's first value, or random. Left out, all start at 0."),
+    # Not offered, but answered with the reason why they don't apply.
+    "batch_size": Annotated[int | None, typer.Option(hidden=True)],
+    "standardize": Annotated[bool | None, typer.Option("--standardize/--no-standardize", hidden=True)],
+}
+
+
+@with_options(descent=FUNCTION_DESCENT, output=OUTPUT)
+def minimize(formula: Text, descent: dict[str, Any], output: dict[str, Any]) -> None:
+    """Find a minimum of a formula, and show its partial derivatives."""
+    from downslope import functions
+    from downslope.costs.formula import Formula
+    from downslope.costs.partials import partial_derivatives
+    from downslope.tables.model_file import DESCENT as REPORTED
+    from downslope.tables.options import make_settings
+
+    start = _read_start(descent.pop("start", None))
+    settings = make_settings(descent)
+    with redirect_stdout(sys.stderr):
+        result = functions.minimize(formula, **{**vars(settings), "start": start, "fit_intercept": None})
+    names = result.names or []
+    partials = partial_derivatives(Formula(formula, names))
+    params = dict(zip(names, result.params, strict=True))
+    if output.get("json"):
+        reported = {name: getattr(result, name) for name in REPORTED}
+        show_json({"formula": formula, "derivatives": partials, "params": params, "descent": reported})
+    else:
+        show(_summary(" ".join(formula.split()), partials, params, result))
+    if not result.succeeded:
+        tell(str(result) if output.get("json") else f"No minimum was reached: the verdict is {result.verdict}.")
+        raise typer.Exit(NOT_CONVERGED)
+
+
+def _read_start(text: str | None) -> Any:
+    if text is None or text == "random":
+        return text
+    start: dict[str, float] = {}
+    for part in text.split(","):
+        name, _, value = (piece.strip() for piece in part.partition("="))
+        if name in start:
+            raise InputError(f"--start gives {name} twice.")
+        try:
+            start[name] = float(value)
+        except ValueError:
+            raise InputError(f"--start takes names and numbers, as in x=-1.2,y=1, not {part.strip()!r}.") from None
+    return start
+
+
+def _summary(formula: str, partials: dict[str, str] | None, params: dict[str, float], result: Any) -> str:
+    if partials is None:
+        slopes = ["The partial derivatives are too long to print. They were used all the same."]
+    else:
+        slopes = [f"d cost / d {name} = {text}" for name, text in partials.items()]
+    values = {**params, "cost" + "'" * ("cost" in params): result.cost}
+    width = max(map(len, values))
+    table = [f"  {name:{width}} = {value + 0.0:.10g}" for name, value in values.items()]
+    return "\n".join([f"cost = {formula}", *slopes, "", str(result), "", *table, "", f"Method: {result.method}."])
