@@ -15,7 +15,7 @@ _NEED_DATA: dict[str, tuple[tuple[Any, ...], str]] = {
     "standardize": (("auto", False), "a function has no columns. The default optimizer scales each parameter itself"),
     "l2": ((None, 0), "a penalty belongs in the cost. Add a term such as 0.1*x**2"),
     "l1": ((None, 0), "a penalty belongs in the cost. Add a term such as 0.1*abs(x)"),
-    "fit_intercept": ((), "a function has no intercept. Add a parameter for one"),
+    "fit_intercept": ((None,), "a function has no intercept. Add a parameter for one"),
     "n_jobs": ((None, 1), "the function is called from one thread"),
 }
 

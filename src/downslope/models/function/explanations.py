@@ -4,6 +4,7 @@ import numpy as np
 
 from downslope.descent import Assessment, Ending, Point, Run
 from downslope.models.function.finding import Finding, Ground
+from downslope.models.function.objective import zero_if_tiny
 
 
 def describe(found: Assessment, run: Run, start: Point, bottom: Point, finding: Finding | None) -> None:
@@ -25,8 +26,8 @@ def describe(found: Assessment, run: Run, start: Point, bottom: Point, finding: 
             )
         case Ground.ASYMPTOTE:
             found.unbounded = (
-                f"There is no minimum this way: the cost levels off toward {bottom.cost:.6g} as {name} {way} without "
-                "end. Add a term that holds it, or try another start."
+                f"There is no minimum this way: the cost levels off toward {zero_if_tiny(bottom.cost):.6g} as "
+                f"{name} {way} without end. Add a term that holds it, or try another start."
             )
         case Ground.POLE:
             found.unbounded = (

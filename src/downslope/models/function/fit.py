@@ -26,7 +26,7 @@ from downslope.models.function.explanations import describe
 from downslope.models.function.finding import Finding, Ground
 from downslope.models.function.frame import MOST_DENSE
 from downslope.models.function.gradient_check import gradient_fault
-from downslope.models.function.objective import FunctionObjective
+from downslope.models.function.objective import FunctionObjective, zero_if_tiny
 from downslope.models.function.user_cost import UserCost
 from downslope.settings import Settings
 
@@ -91,6 +91,8 @@ class Problem:
             nonlocal bottom, previous, count, next_look
             count += 1
             slowed = abs(point.cost - previous.cost) <= SMOOTH_TOLERANCE * (self.start.cost - point.cost)
+            if count > 1 and not point.gradient.any() and np.array_equal(point.params, previous.params):
+                return True  # no rule will ever move from here, whatever kind of point it is
             previous = point
             if slowed and count >= next_look and not self.is_at(point, bottom, 1e-4):
                 bottom, next_look = self.scout(point.params), 2 * count
@@ -142,7 +144,7 @@ class Problem:
             bottom, curvature = self.scout(run.point.params), None
         found = Assessment(self.is_at(run.point, bottom, self.settings.tol), local=True, names=self.cost.names)
         if bottom.finding is not None and bottom.finding.is_minimum:
-            found.gap = max(0.0, run.point.cost - bottom.point.cost) + bottom.finding.doubt
+            found.gap = zero_if_tiny(max(0.0, run.point.cost - bottom.point.cost) + bottom.finding.doubt)
             found.best = bottom.point.params
         if curvature is not None and (bottom.finding is None or bottom.finding.ground is not Ground.BOTTOMLESS):
             found.stable_rate = 2 / curvature

@@ -30,9 +30,10 @@ def gradient_fault(cost: UserCost, params: Array) -> str | None:
             elif math.isnan(measured):
                 measured = slope
         else:
+            place = np.array2string(params, threshold=8)
             return (
-                f"The gradient doesn't match the function: at {np.array2string(params, threshold=8)} it gives a slope of "
-                f"{given:.6g} for {cost.names[index]}, where the function's is {measured:.6g}. "
+                f"The gradient doesn't match the function: at {place} it gives a slope of "
+                f"{given + 0.0:.6g} for {cost.names[index]}, where the function's is {measured:.6g}. "
                 "Correct it, or leave it out."
             )
     return None

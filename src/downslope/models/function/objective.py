@@ -13,6 +13,10 @@ TINY = 1e-280  # changes of the cost below this are too near underflow to comput
 CLEAR = 1e3  # a change this many times the noise is known to three digits
 
 
+def zero_if_tiny(number: float) -> float:
+    return 0.0 if abs(number) < 1e20 * TINY else number
+
+
 class FunctionObjective(Objective):
     """Uses `derivative` where it is given and finite, and otherwise central differences along the frame."""
 

@@ -98,7 +98,9 @@ def fades(change_at: Change, wall: Ray, back: float) -> bool | None:
             near, stride = far, 4 * stride if near > wall.distance or places else 1e-6 * stride
             if near > 1e8 * wall.distance:
                 return None
-        while far - near > max(1e-14 * far, 0.01 * (near - places[-1]) if places else 0):
+        for _ in range(50):
+            if places and far - near < 0.01 * (near - places[-1]):
+                break
             middle = (near + far) / 2
             near, far = (middle, far) if change_at(middle) < height else (near, middle)
         places.append(near)
