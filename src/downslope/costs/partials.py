@@ -13,7 +13,7 @@ from sympy.printing.str import StrPrinter
 
 from downslope.costs.chain_rule import slope_formulas
 from downslope.costs.formula import Formula
-from downslope.costs.operations import FUNCTIONS
+from downslope.costs.operations import FUNCTIONS, OPERATORS
 
 MOST_TERMS = 10_000  # in all the derivatives together; each level of nesting can double them
 
@@ -66,21 +66,14 @@ def _number(value: float) -> Any:
 
 
 def _apply(name: str, arguments: list[Any]) -> Any:
-    match name, *arguments:
-        case "+", a, b:
-            return a + b
-        case "-", a, b:
-            return a - b
-        case "*", a, b:
-            return a * b
-        case "/", a, b:
-            return a / b
-        case "negative", a:
-            return -a
-        case "**", a, b:  # unbracketed, SymPy would work out 9**1000000000 to the last digit
-            return (a if a.is_Symbol or a.is_Add or a.is_Function or b == 1 else _Bracket(a)) ** b
-        case "log", _Constant(name="e"):
-            return sympy.S.One
+    first = arguments[0]
+    if name == "**":  # unbracketed, SymPy would work out 9**1000000000 to the last digit
+        is_safe = first.is_Symbol or first.is_Add or first.is_Function or arguments[1] == 1
+        return (first if is_safe else _Bracket(first)) ** arguments[1]
+    if name in ("+", "-", "*", "/", "negative"):
+        return OPERATORS[name].value(None, *arguments)
+    if name == "log" and first == _Constant("e"):
+        return sympy.S.One
     return sympy.Function(name)(*arguments)
 
 

@@ -59,6 +59,10 @@ class Auto:
             self.bfgs.idle = 0
             objective.use(lower.frame, math.sqrt(CLEAR * noise))
             return self.bfgs.at_zero(objective.at(lower.params))
+        # So far out, rounding swallows the cost's smaller terms, and makes pits and cliffs that aren't really there.
+        ran_off = np.any(abs(point.params) > 1e12 * np.maximum(abs(objective.start), 1))
+        if ran_off and self.finding.is_minimum and (self.finding.kinked or self.finding.ground is not Ground.MINIMUM):
+            self.finding = Finding(Ground.UNCONFIRMED)
         return None
 
     def _runaway(self, point: Point) -> Finding | None:

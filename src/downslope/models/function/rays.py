@@ -91,11 +91,12 @@ def fades(change_at: Change, wall: Ray, back: float) -> bool | None:
     The search doesn't stride past the distance `back` without a look: the descent came from there, so it is high.
     """
     lowest = 100 * (wall.change if wall.meets is Meets.JUMP else CLEAR)
-    places, near = [], 0.0
+    places: list[float] = []
+    near = 0.0
     for height in (lowest, 30 * lowest, 900 * lowest):
         stride = 1e-9 * near or wall.distance
         while change_at(far := min(near + stride, back if near < back else math.inf)) < height:
-            near, stride = far, 4 * stride if near > wall.distance or places else 1e-6 * stride
+            near, stride = far, 4 * stride if near else 1e-6 * far
             if near > 1e8 * wall.distance:
                 return None
         for _ in range(50):

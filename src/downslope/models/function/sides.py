@@ -52,7 +52,7 @@ def _examine_axis(survey: Survey, index: int, steps: Frame) -> Axis:
     axis = Axis(line.step[index], line.order)
     if -math.inf in (line.ahead.change, line.behind.change):
         return axis._replace(finding=Finding(Ground.BOTTOMLESS, index))
-    if line.order < 0.1 and _is_steepest_here(survey, line, index, steps):
+    if not line.order >= 0.1 and _is_pole(survey, line, step, index):
         return axis._replace(finding=Finding(Ground.POLE, index))
     for ray, opposite, sign in (line.ahead, line.behind, 1), (line.behind, line.ahead, -1):
         if ray.meets is Meets.EDGE or (ray.meets is Meets.JUMP and opposite.meets is Meets.WALL):
@@ -63,11 +63,14 @@ def _examine_axis(survey: Survey, index: int, steps: Frame) -> Axis:
     return axis._replace(finding=judge_sides(survey, index, up, down, straight=True))
 
 
-def _is_steepest_here(survey: Survey, line: Line, index: int, steps: Frame) -> bool:
-    """At a pole, the last digits of a parameter change the cost far more than they do a little way off."""
-    objective = survey.objective
-    places = [survey.params + distance * steps.step(index) for distance in (line.ahead.distance, -line.behind.distance)]
-    return survey.noise > 3 * min(objective.measure_noise(place, objective.value(place)) for place in places)
+def _is_pole(survey: Survey, line: Line, step: Array, index: int) -> bool:
+    """At a pole, the last digits of a parameter change the cost far more than they do a little way to either side."""
+    objective, reach = survey.objective, 1e-6 * survey.sizes[index] / step[index]
+    for distance in (min(line.ahead.distance, reach), -min(line.behind.distance, reach)):
+        cost = objective.value(place := survey.params + distance * step)
+        if not survey.cost < cost < math.inf or survey.noise < 30 * objective.measure_noise(place, cost):
+            return False
+    return True
 
 
 def judge_sides(survey: Survey, index: int, up: Side, down: Side, straight: bool) -> Finding | None:

@@ -1,0 +1,112 @@
+"""What `auto` says of many kinds of ground, and that it says the same in any units."""
+
+import numpy as np
+import pytest
+
+import downslope as ds
+from downslope.costs.parsing import names_in
+from downslope.models.function import UserCost
+
+MINIMA = [  # formula, start, lowest cost
+    ("(1-x)**2 + 100*(y-x**2)**2", [-1.2, 1], 0),
+    ("x**2", [0], 0),
+    ("1e12*x**2 + y**2", [1, 1], 0),
+    ("(x-1e6)**2 + (y-2e-6)**2 + (x*y-2)**2", [1, 1], 0),
+    ("cosh(x)", [300], 1),
+    # from a maximum or a saddle, or across an inflection
+    ("cos(x)", [0], -1),
+    ("x**2 + y**4 - y**2", [1, 0], -0.25),
+    ("sin(x)*cos(y)", [0, 0], -1),
+    ("x**4 - 4*x**3", [-1], -27),
+    # flatter than a parabola
+    ("(x-2)**4 + (y+1)**6", [0, 0], 0),
+    ("(x+y)**2", [1, 2], 0),
+    ("(x*y-1)**2", [3, 2], 0),
+    ("(x**2-y)**2", [1, -1], 0),
+    ("max(0, x)**2", [3], 0),
+    # kinks
+    ("abs(x) + abs(y)", [1, 2], 0),
+    ("10*abs(x-y) + (x+y-2)**2", [0, 0], 0),
+    ("(1-x)**2 + 10*abs(y-x**2)", [-1.2, 1], 0),
+    ("max(abs(x-1), abs(y-2), abs(z+x))", [0, 0, 0], 0),
+    # undefined in places
+    ("x - log(x)", [100], 1),
+    ("x - sqrt(1 - x**2 - y**2)", [0, 0.5], -(2**0.5)),
+    ("sqrt(x) + (y-1)**2", [1, 0], 0),
+    ("where((x>=1)*(y<=2), (x+z)**2 + (y-5)**2 + x**2 + (z-y)**2, 1e10)", [3, 0.5, 0], 14.5),
+]
+NO_MINIMUM = [
+    *[("x**2 - y**2", [1, 0]), ("-x**2", [0]), ("x*y*z", [0, 0, 0]), ("x**3", [1]), ("x**3 - 3*x*y**2", [0, 0])],
+    *[("(y-x**2)*(y-2*x**2)", [0, 0]), ("x**4 + y**4 - 3*x**2*y**2", [0, 0]), ("x**2 + y**2 - 3*abs(x*y)", [0, 0])],
+    *[("x + y**2", [1, 1]), ("abs(x-y) + 0.1*(x+y)", [1, 1]), ("max(x, y)", [0, 0]), ("-log(x)", [1]), ("log(x)", [1])],
+    *[("exp(-x)", [0]), ("1/x", [1]), ("exp(-x**2)", [0]), ("(x-y)**2 + exp(-x-y)", [0, 1]), ("tan(x)", [0])],
+]
+UNFINISHED = [
+    ("0*x", [1], "plateau"),
+    ("max(0, x)", [-3], "plateau"),
+    ("x**2 - exp(-y**2)", [1, 1000], "plateau"),
+    ("where(x + y > 1, x**2 + y**2, 100)", [3, 0.5], "edge"),
+]
+
+
+def in_three_ways(text, start):
+    """As a formula, as a black box, and as a black box with its cost shifted and everything in other units."""
+    function, units = UserCost(text, names_in(text)).value, np.array([1e-5, 1e4, 30])[: len(start)]
+    for result in ds.minimize(text, start), ds.minimize(function, start):
+        yield result, result.cost
+    result = ds.minimize(lambda params: 1e-11 * (function(params / units) + 5), units * start)
+    yield result, result.cost / 1e-11 - 5
+
+
+@pytest.mark.parametrize(("text", "start", "lowest"), MINIMA)
+def test_a_minimum_is_reached_and_confirmed(text, start, lowest):
+    for result, cost in in_three_ways(text, start):
+        assert (result.verdict, cost) == ("converged", pytest.approx(lowest, abs=1e-9))
+        assert "local" in result.explanation
+
+
+@pytest.mark.parametrize(("text", "start"), NO_MINIMUM)
+def test_a_cost_that_falls_for_ever_is_unbounded(text, start):
+    for result, _ in in_three_ways(text, start):
+        assert (result.verdict, result.gap, result.best) == ("unbounded", None, None)
+
+
+@pytest.mark.parametrize(("text", "start", "word"), UNFINISHED)
+def test_a_dead_end_is_named(text, start, word):
+    for result, _ in in_three_ways(text, start):
+        assert result.verdict == "unfinished"
+        assert word in result.explanation
+
+
+@pytest.mark.parametrize(
+    ("text", "start"),
+    [
+        ("sqrt(x**2 + 1) - x", [0]),  # rounding makes pits in it
+        ("x**2 + (x*y - 1)**2 + 100", [1, 1]),  # a bent valley that falls for ever
+        ("(2*y**2*(x-1))**2 + (((y+2)-2) + 1/(x-1))**2", [-2.2571066327570053, -4.624868656176831]),
+    ],
+)
+def test_an_asymptote_blurred_by_rounding_is_no_minimum(text, start):
+    assert not ds.minimize(text, start).succeeded
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_classes_that_separate_along_slanted_directions(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(80, 6)), rng.choice([-1, 1], 80)
+    X[:60, 4:], y[60:] = 0, np.sign(X[60:, 4:] @ [1, 2])
+    X = X @ np.linalg.qr(rng.normal(size=(6, 6)))[0]
+    assert ds.minimize(lambda w: np.logaddexp(0, -y * (X @ w)).sum(), np.zeros(6)).verdict == "unbounded"
+
+
+def test_the_explanation_says_what_is_special_about_a_minimum():
+    assert "isn't unique" in ds.minimize("(x + y - 3)^2").explanation
+    assert "edge" in ds.minimize("x^1.5 + x", {"x": 1}).explanation
+
+
+@pytest.mark.parametrize(("noise", "verdict"), [(1e-9, "converged"), (1.0, "unfinished")])
+def test_noise_widens_the_gap_until_nothing_can_be_said(noise, verdict):
+    rng = np.random.default_rng(0)
+    result = ds.minimize(lambda p: (p[0] - 3) ** 2 + (p[1] - p[0]) ** 2 + noise * rng.normal(), [1, 1])
+    assert result.verdict == verdict
+    assert result.gap is None or (result.params[0] - 3) ** 2 <= result.gap < 1e3 * noise
