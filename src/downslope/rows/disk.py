@@ -17,7 +17,7 @@ from downslope.rows.threads import map_in_order, thread_count
 
 T = TypeVar("T")
 
-MEMORY = 256_000_000  # bytes that a shelf keeps in memory before it turns to the disk
+MEMORY = 128_000_000  # bytes that a shelf keeps in memory before it turns to the disk
 MIXED_VALUES = 8_000_000  # numbers held at once to shuffle rows into batches
 
 

@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -28,7 +28,10 @@ class Record(NamedTuple):
     last_line: int
 
 
-def read_delimited(blocks: Iterator[bytes], origin: Origin, reading: Reading, wanted: list[str]) -> Iterator[Piece]:
+def read_delimited(
+    blocks: Iterator[bytes], origin: Origin, reading: Reading, wanted: list[str], plain: dict[str, Any]
+) -> Iterator[Piece]:
+    """`plain` gives the type of columns that have held plain numbers so far. It may change between pieces."""
     first = next(blocks, b"")
     if b"\0" in first[:8] or first.count(b"\0", 0, 1000) > 300:
         raise InputError(f"{origin.name} is not a table: it holds binary data. Save it as CSV, Excel or Parquet.")
@@ -38,7 +41,7 @@ def read_delimited(blocks: Iterator[bytes], origin: Origin, reading: Reading, wa
     text = b"\n".join(head[:-1]).decode() + "\n"
     skipped = max((reading.header_row or 0) - 1, 0)
     origin.separator = _find_separator("".join(text.split("\n", skipped)[-1:]), origin)
-    parser = _Parser(origin)
+    parser = _Parser(origin, plain)
     records = list(_records(parser.normalised(text.encode()).decode(), parser.separator, 1, origin))
     if parser.is_open(records):
         records.pop()
@@ -108,8 +111,8 @@ def _find_separator(text: str, origin: Origin) -> str:
 
 
 class _Parser:
-    def __init__(self, origin: Origin) -> None:
-        self.origin = origin
+    def __init__(self, origin: Origin, plain: dict[str, Any]) -> None:
+        self.origin, self.plain = origin, plain
         self.separator = "\t" if origin.separator in SPACED else str(origin.separator)
         self.rest = b""  # a row whose quotes run on into the next block
         separator = f"\\x{ord(self.separator):02x}"
@@ -155,18 +158,19 @@ class _Parser:
             block
         ):
             return None  # mostly blank lines, each of which would become a whole row
-        schema = {str(i): pl.String for i in range(self.n_fields)}
-        try:
-            frame = pl.read_csv(
-                block, has_header=False, separator=self.separator, schema=schema, quote_char='"' if quotes else None
-            )
-        except pl.exceptions.PolarsError:
+        types = [self.plain.get(name, pl.String) for name in self.names]
+        frame = self._read_csv(block, quotes, types)
+        if frame is None and set(types) != {pl.String}:  # some cell is not what its column held so far
+            frame = self._read_csv(block, quotes, [])
+        if frame is None:
             return None
         if any(cells.str.strip_chars().str.len_bytes().max() for cells in frame[:, len(self.names) :]):
             return None
         lines, n_lines = np.arange(self.line, self.line + frame.height), frame.height
         if quotes and (n_lines := block.count(b"\n")) != frame.height:
-            breaks = frame.select(pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True))).to_series()
+            breaks = frame.select(pl.sum_horizontal(0, pl.col(pl.String).str.count_matches("\n"))).to_series()
+            if frame.height + breaks.sum() != n_lines:
+                return None
             lines += (breaks.cum_sum() - breaks).to_numpy()
         frame = frame[:, : len(self.names)]
         if frame.to_series(-1).has_nulls():
@@ -176,6 +180,14 @@ class _Parser:
         self.line += n_lines
         frame.columns = self.names
         return Piece(frame, lines, self.origin)
+
+    def _read_csv(self, block: bytes, quotes: bool, types: list[Any]) -> pl.DataFrame | None:
+        schema = {str(i): types[i] if i < len(types) else pl.String for i in range(self.n_fields)}
+        quote = '"' if quotes else None
+        try:
+            return pl.read_csv(block, has_header=False, separator=self.separator, schema=schema, quote_char=quote)
+        except pl.exceptions.PolarsError:
+            return None
 
     def _carefully(self, text: str) -> Iterator[Piece]:
         lines, start, width = text.split("\n"), self.line, len(self.names)

@@ -148,15 +148,19 @@ def find_layout(
 def drop_non_data(piece: Piece, headings: list[Row]) -> Piece:
     """Remove blank rows and repeated headings. Only the first two columns are searched in full."""
     frame = piece.frame
-    suspects = frame.to_series(min(1, frame.width - 1)).fill_null("").str.strip_chars() == ""
+    first, second = frame.to_series(0), frame.to_series(min(1, frame.width - 1))
+    suspects = (second.str.strip_chars() == "").fill_null(True) if second.dtype == pl.String else second.is_null()
     suspects &= frame.width > 1  # in a single column, a blank line is a missing value
-    starts = [form(row[0]) for row in headings for form in (str, str.lower, str.upper, str.title)]
-    suspects |= frame.to_series(0).fill_null("").str.strip_chars().is_in(pl.Series(starts, dtype=pl.String).implode())
+    starts = pl.Series(
+        [form(row[0]) for row in headings for form in (str, str.lower, str.upper, str.title)], dtype=pl.String
+    )
+    if first.dtype == pl.String:
+        suspects |= first.fill_null("").str.strip_chars().is_in(starts.implode())
     if not suspects.any():
         return piece
 
     positions = suspects.arg_true().to_numpy().astype(int)
-    cells = frame[positions].select(pl.all().fill_null("").str.strip_chars().str.to_lowercase())
+    cells = frame[positions].select(pl.all().cast(pl.String).fill_null("").str.strip_chars().str.to_lowercase())
     filled = cells.select(pl.sum_horizontal(pl.all() != "")).to_series().to_numpy()
     repeated = np.zeros(len(positions), dtype=bool)
     for row in headings:

@@ -18,7 +18,7 @@ def as_category(name: str, pieces: Iterable[pl.Series], na: list[str], asked_for
     for cells in pieces:
         counts = cells.drop_nulls().alias("spelling").value_counts().cast({"count": pl.Int64})
         tally = pl.concat([tally, counts]).group_by("spelling").sum()
-        if tally.height > 5 * MAX_LEVELS:
+        if tally.height > MAX_LEVELS * (1 if tally.height == tally["count"].sum() else 3):  # the end is known
             break
     spellings = tidy(tally["spelling"])
     signs = MISSING - {"-", "--"} if "+" in spellings else MISSING  # beside a plus, a minus is a level

@@ -18,6 +18,8 @@ def split_units(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
     cells = cells.str.strip_chars()
     if cells.str.contains(r"^-?[0-9.,]+$").all():
         return cells, pl.repeat("", len(cells), eager=True)
+    if not cells.str.contains(rf"^\W*(?:{_CURRENCY})?\W*(?:[0-9]|-\s*$)").any():  # words, or codes such as K17
+        return cells.clear(len(cells)), pl.repeat("", len(cells), eager=True)
     cells = cells.str.replace_all(r"\s+", " ").str.replace_many(["−", "–", "’"], ["-", "-", "'"])  # noqa: RUF001
     cells = cells.str.replace(r"^(\p{Sc}) ?-$", "${1}0")  # zero, in a spreadsheet's accounting format
     opened = pl.col("open").is_not_null() | pl.col("sign2").eq_missing("(")

@@ -7,8 +7,9 @@ import re
 import sys
 import tempfile
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -20,7 +21,7 @@ from downslope.errors import InputError
 from downslope.tables.reading.delimited import read_delimited
 from downslope.tables.reading.frames import as_frame, read_frame, read_json_lines
 from downslope.tables.reading.names import Names
-from downslope.tables.reading.pieces import Origin, Piece, Reading
+from downslope.tables.reading.pieces import FIRST_PIECE, Origin, Piece, Reading
 from downslope.tables.reading.text import text_blocks
 from downslope.tables.reading.workbook import read_workbook
 from downslope.tables.wording import listing
@@ -63,6 +64,7 @@ class Source(ExitStack):
         self.size = sum(fingerprint[0] for fingerprint in self.fingerprints.values() if fingerprint)
         self.streamed = (isinstance(table, str) and table == "-") or hasattr(table, "readline")
         self.in_memory = not (self.files or self.streamed or isinstance(table, pl.LazyFrame))
+        self.plain: dict[str, Any] = {}  # the reader's tip: columns that Polars can parse straight into numbers
         self.copies: dict[Path | None, IO[bytes]] = {}
 
     def check_unchanged(self, paths: list[Path] | None = None) -> None:
@@ -73,13 +75,13 @@ class Source(ExitStack):
     def pieces(self) -> Iterator[Piece]:
         """At least one piece, even if it has no rows. All have the first one's columns."""
         names: list[str] = []
-        for piece in self._all_pieces():
+        for piece in _one_ahead(self._all_pieces()) if self.size > FIRST_PIECE else self._all_pieces():
             names = names or piece.frame.columns
             if piece.frame.columns != names:
                 piece.frame = _aligned(piece, names)
             yield piece
 
-    def _all_pieces(self) -> Iterator[Piece]:
+    def _all_pieces(self) -> Generator[Piece, None, None]:
         if not self.files and not self.streamed:
             origin = Origin("The table")
             yield from read_frame(as_frame(self.table, origin), origin)
@@ -139,8 +141,17 @@ class Source(ExitStack):
             if re.match(rb'\s*\[?\s*\{\s*"', first):
                 pieces = read_json_lines(chain([first], blocks), origin)
             else:
-                pieces = read_delimited(chain([first], blocks), origin, self.reading, self.wanted)
+                pieces = read_delimited(chain([first], blocks), origin, self.reading, self.wanted, self.plain)
         yield from ((piece, stream.tell()) for piece in pieces)
+
+
+def _one_ahead(pieces: Generator[Piece, None, None]) -> Iterator[Piece]:
+    """Reads the next piece while this one is converted and stored, so that no core waits for the disk."""
+    with closing(pieces), ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, pieces, None)
+        while piece := coming.result():
+            coming = reader.submit(next, pieces, None)
+            yield piece
 
 
 def _aligned(piece: Piece, names: list[str]) -> pl.DataFrame:

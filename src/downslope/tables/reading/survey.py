@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -34,16 +34,18 @@ class Survey:
         self.some_numbers: set[float] = set()
         self.some_words: set[str] = set()
         self.read_early = False  # whether some pieces are already numbers, with a point as their decimal mark
-        self._shows_point = False
+        self._shows_point = self._has_words = False
 
     def votes_as_plain(self, cells: pl.Series, values: pl.Series, place: Callable[[int], str]) -> bool:
         """The fast path. `values` are the cells as Polars casts them; they stand if every cell is plain or missing."""
         if cells.dtype == pl.String and self.reading.decimal == ",":
             return False
-        if values.null_count() > cells.null_count():
-            others = cells.filter(values.is_null()).unique()
-            if not is_missing(others, NO_NUMBER, self.reading.na).all():
-                return False
+        self._has_words = values.null_count() > cells.null_count()
+        if self._has_words:
+            others = cells.filter(values.is_null()).drop_nulls()
+            for some in (others.head(10), others):  # a column of words fails at once
+                if not is_missing(some.unique(), NO_NUMBER, self.reading.na).all():
+                    return False
         low, high = values.min(), values.max()
         if low == -float("inf") or high == float("inf"):
             return False
@@ -54,14 +56,20 @@ class Survey:
             self._shows_point = (numbers & ~cells.str.contains(EITHER_WAY)).any()
             if not self._shows_point and "number" not in self.doubts:
                 self._doubt("number", cells, cells, numbers & cells.str.contains(".", literal=True), place)
-        n_cells = int(values.is_not_nan().sum())
+        n_cells = int(values.is_not_nan().sum()) if cells.dtype == pl.String else len(cells) - cells.null_count()
         self.n_cells += n_cells
         self.numbers["."][""] += n_cells
-        self.numbers[","][""] += 0 if self._shows_point or cells.dtype != pl.String else n_cells
+        self.numbers[","][""] += 0 if self._shows_point or cells.dtype.is_float() else n_cells
         if len(self.some_numbers) < FEW:
             self.some_numbers.update(values.head(1000).drop_nulls().drop_nans().unique().head(FEW))
         self.read_early |= n_cells > 0
         return True
+
+    def plain_type(self) -> Any:
+        """After a plain piece, a type whose parser fails on any cell that could change the vote."""
+        if self._has_words or not self.n_cells or (not self._shows_point and "number" in self.doubts):
+            return pl.String
+        return pl.Float64 if self._shows_point else pl.Int64
 
     def add(self, cells: pl.Series, place: Callable[[int], str]) -> None:
         tally = cells.alias("cell").value_counts()

@@ -77,6 +77,7 @@ class Table:
         self.doubts: list[str] = []  # notes on values that could have been read another way
         self._foot_words: dict[int, list[bool]] = {}
         self._first_rows = pl.DataFrame()
+        self.source.plain.clear()
         for piece in self.source.pieces():
             if not self.origins:
                 self.names = Names(piece.frame.columns, piece.origin)
@@ -113,6 +114,9 @@ class Table:
             for code in missing_codes(self.reading.na):
                 matrix[matrix == code] = np.nan
             part.keep_values([values.name for values in plain], matrix, self.shelf)
+
+        if not self.request.keep_all_text:
+            self.source.plain |= {n: s.plain_type() if n in part.values else pl.String for n, s in self.surveys.items()}
 
         texts = []
         for name, series in cells.items():
