@@ -35,10 +35,6 @@ def _sigmoid(z: Array) -> Array:
 class ClassLoss(Loss):
     classes: int = 2
 
-    @property
-    def outputs(self) -> int:
-        return 1 if self.classes == 2 else self.classes
-
     def best_constant(self, y: Array, weights: Array) -> Array | float:
         if not self.fades:
             return 0.0

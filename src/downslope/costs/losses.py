@@ -4,7 +4,7 @@ To add one, write a class with `value`, `slope` and `curvature`, and list it in 
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -23,6 +23,8 @@ class Loss(ABC):
     largest_curvature: ClassVar[float | None] = None
     #: Whether a row's loss can go on falling as its prediction runs to infinity, so that no minimum may exist.
     fades: ClassVar[bool] = False
+
+    classes: int | None = field(default=None, kw_only=True)  # None for a numeric target
 
     @abstractmethod
     def value(self, y: Array, p: Array) -> Array: ...
@@ -60,7 +62,7 @@ class Loss(ABC):
 
     @property
     def outputs(self) -> int:
-        return 1
+        return self.classes if self.classes is not None and self.classes > 2 else 1
 
     @property
     def spec(self) -> str:

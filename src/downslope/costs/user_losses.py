@@ -23,12 +23,11 @@ class UserLoss(KinkedLoss):
     convex = False  # as far as anyone knows
     function: Callable[[Array, Array], Any] = field(kw_only=True)
     text: str = field(kw_only=True)
-    classes: int | None = field(default=None, kw_only=True)  # for classes, y is -1 or +1, each against the rest
 
     def _each(self, y: Array, p: Array) -> Array:
         """The loss of every row and output, shaped like p."""
         xp = namespace(p)
-        if self.classes is not None:
+        if self.classes is not None:  # y is -1 or +1, each class against the rest
             y = 2 * is_class(y, p) - 1
         flat_y, flat_p = xp.reshape(y, (-1,)), xp.reshape(p, (-1,))
         with np.errstate(all="ignore"):
@@ -63,10 +62,6 @@ class UserLoss(KinkedLoss):
         steepness = (abs(far_right - right) + abs(left - far_left)) / nudge
         noise = 8 * EPSILON * (abs(left) + abs(right) + steepness * (abs(p) + reach))
         return xp.where(abs(bend) > noise, bend, 0.0) / (4 * nudge * reach)
-
-    @property
-    def outputs(self) -> int:
-        return self.classes if self.classes is not None and self.classes > 2 else 1
 
     @property
     def spec(self) -> str:

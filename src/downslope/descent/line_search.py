@@ -42,6 +42,10 @@ def search_line(
             length = min(length * min(max(reach, 2.0), 10.0), longest)
         elif long - short <= 1e-3 * short:
             break
+        elif not short and not lower:  # far too long, perhaps by many powers of ten
+            length *= min(0.3, max(length, 1e-4))
+        elif long > 100 * short > 0:
+            length = math.sqrt(short * long)
         else:
             share = short_slope / (short_slope - long_slope) if long_slope > 0 else 0.3  # where the slope crosses zero
             length = short + (long - short) * min(max(share, 0.1), 0.9)

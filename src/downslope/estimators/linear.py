@@ -40,12 +40,14 @@ class _Linear(DescentEstimator):
         self._store(locals())
 
     def _store(self, arguments: dict[str, Any]) -> None:
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        for name, value in arguments.items():
+            if name != "self":
+                setattr(self, name, value)
 
     def _fit(self, rows: Rows, loss: Loss) -> LinearModel:
         fit = fit_linear(rows, loss, self._settings(), self._names())
         self._keep(fit.descent)
-        self.loss_, self.notes_ = fit.model.loss, fit.notes
+        self.fit_, self.loss_, self.notes_ = fit, fit.model.loss, fit.notes
         return fit.model
 
     def _raw(self, X: Any) -> Array:

@@ -1,7 +1,7 @@
 """The cost's curvature at one point, in the form that suits the problem's size, and the step that it implies."""
 
 from functools import cached_property, partial
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,10 +10,10 @@ from downslope.costs import Softmax, Squared
 from downslope.descent import Point
 from downslope.models.linear.curvature_passes import Bending, hessian_products, hessians
 from downslope.models.linear.factoring import Inverse, invert
-from downslope.models.linear.lasso import lasso_step, steepest_slope
+from downslope.models.linear.lasso import lasso_step, proximal_lasso_step, steepest_slope
 from downslope.models.linear.objective import LinearObjective
 from downslope.models.linear.shape import FullShape, Shape, wanted_columns
-from downslope.models.linear.wide import wide_bowls
+from downslope.models.linear.wide import ProductBowl, wide_bowls
 
 MOST_IN_MATRIX = 1_200  # parameters; past this, a matrix of them costs more than the passes it saves
 
@@ -23,17 +23,6 @@ class Move(NamedTuple):
     fall: float  # of the cost, if it were the bowl that the curvature describes
 
 
-class Bowl(Protocol):
-    """The curvature among some of the parameters. Different bowls don't interact."""
-
-    places: Array  # in the flat parameters
-    diagonal: Array
-
-    def multiply(self, vector: Array) -> Array: ...
-
-    def solve(self, vector: Array, among: Array | None = None) -> Array: ...
-
-
 class Curvature:
     """Measured on `guide`, whose rows are all of them or a sample. `damping` adds that much of the data's shape."""
 
@@ -41,19 +30,19 @@ class Curvature:
         self.guide, self.shape, self.params = guide, shape, point.params
         self.bending = Bending(guide.line(point.params), guide.loss)
         self.softmax = isinstance(guide.loss, Softmax)
-        places, self.complete = _working_set(guide, shape, point)
+        self.has_working_set = guide.l1 is not None and len(shape.free) > 300
+        places, self.complete = _working_set(guide, shape, point) if self.has_working_set else (shape.free, True)
         in_matrix = isinstance(shape, FullShape) or (guide.l1 is not None and len(places) <= MOST_IN_MATRIX)
         coupled = self.softmax and in_matrix and len(places) * guide.loss.outputs <= MOST_IN_MATRIX
         #: Whether the bowls are the whole Hessian, rather than a preconditioner that steps must correct.
         self.exact = coupled if self.softmax else in_matrix or damping is not None or guide.l1 is not None
         self.in_matrix = in_matrix
-        self.bowls: list[Bowl]
+        self.bowls: list[Any]  # each the curvature among some of the parameters; different bowls don't interact
         if in_matrix:
             self._measure_matrices(places, coupled, damping)
         else:
-            self.bowls, self.mean, self.curved_rows, self.damping = wide_bowls(
-                guide, shape, self.bending, places, damping, self.exact or guide.l1 is not None
-            )
+            self.bowls, self.mean, self.tally, self.damping = wide_bowls(guide, shape, self.bending, places, damping)
+        self.curved_rows, self.smoothing_gap = float(self.tally[0]), float(self.tally[1]) / guide.weight
 
     def _measure_matrices(self, places: Array, coupled: bool, damping: float | None) -> None:
         guide, shape = self.guide, self.shape
@@ -61,15 +50,15 @@ class Curvature:
         wanted, kept = wanted_columns(places, size - 1)
         bending = self.bending._replace(columns=wanted, coupled=coupled)
         if isinstance(guide.loss, Squared) and isinstance(shape, FullShape) and len(places) == len(shape.free):
-            grams, self.curved_rows = 2 * shape.grams, float(guide.rows.n_rows)
+            grams, self.tally = 2 * shape.grams, np.array([guide.rows.n_rows, 0.0])
         else:
-            grams, self.curved_rows = guide.rows.reduce(partial(hessians, bending=bending))
+            grams, self.tally = guide.rows.reduce(partial(hessians, bending=bending))
             grams = grams / guide.weight
         measured = grams.shape[1] // (outputs if coupled else 1)
         means = abs(np.concatenate([gram.diagonal()[measured - 1 :: measured] for gram in grams]))
         #: The loss's curvature, averaged over rows and summed over outputs.
         self.mean = float(means.sum())
-        self.damping = 0.0 if damping is None else max(damping, 1e-10 * self.mean)
+        self.damping = 0.0 if damping is None else max(damping, guide.least_damping * self.mean)
 
         made_up_rows = [np.sqrt(self.mean + self.damping) * shape.pins[:, places]]
         if self.damping:
@@ -106,10 +95,30 @@ class Curvature:
         direction, fall = np.zeros_like(params), 0.0
         for bowl in self.bowls:
             at = bowl.places
-            rounds = 500 if self.in_matrix else 4
-            direction[at], gained = lasso_step(bowl, params[at], gradient[at], self.guide.l1[at], rounds)
+            step = lasso_step if self.in_matrix else proximal_lasso_step
+            direction[at], gained = step(bowl, params[at], gradient[at], self.guide.l1[at])
             fall += gained
         return Move(self.centred(direction), fall)
+
+    def careful_move(self, point: Point) -> tuple[Move, bool]:
+        """The same, accurately enough to judge by; and whether that was achieved."""
+        by_products = [bowl for bowl in self.bowls if isinstance(bowl, ProductBowl)]
+        for bowl in by_products:
+            bowl.accuracy = 1e-6
+        return self.move(point.params, point.gradient), self.complete and all(bowl.solved for bowl in by_products)
+
+    def likely_most_fall(self, point: Point, move: Move) -> float:
+        """A cautious estimate, for bowls that are only a preconditioner."""
+        if self.in_matrix or self.guide.l1 is not None:
+            return 100 * move.fall if self.complete else np.inf
+        return sum(bowl.most_fall(point.gradient[bowl.places]) for bowl in self.bowls)
+
+    @cached_property
+    def diagonal(self) -> Array:
+        diagonal = np.zeros_like(self.params)
+        for bowl in self.bowls:
+            diagonal[bowl.places] = bowl.diagonal
+        return diagonal
 
     def downhill(self) -> Array | None:
         """A direction in which the cost bends down, as it does at a saddle."""
@@ -147,9 +156,9 @@ class MatrixBowl:
 
     def _remeasure(self, directions: Array) -> tuple[Array, Array]:
         count = directions.shape[1]
-        tables = np.zeros((count, len(self.outputs) * self.measured))
-        tables[:, self.in_gram] = directions.T
-        tables = tables.reshape(count, len(self.outputs), -1).transpose(1, 0, 2)
+        flat = np.zeros((count, len(self.outputs) * self.measured))
+        flat[:, self.in_gram] = directions.T
+        tables = flat.reshape(count, len(self.outputs), -1).transpose(1, 0, 2)
         work = partial(hessian_products, bending=self.bending, outputs=self.outputs, tables=tables)
         forces, energy = (part / self.guide.weight for part in self.guide.rows.reduce(work))
         forces = forces.transpose(1, 0, 2).reshape(count, -1)[:, self.in_gram].T
@@ -174,8 +183,7 @@ class MatrixBowl:
 
 def _working_set(guide: LinearObjective, shape: Shape, point: Point) -> tuple[Array, bool]:
     """The places to work on, and whether no other wants to move. Under L1, most of many columns stay at zero."""
-    if guide.l1 is None or len(shape.free) <= 300:
-        return shape.free, True
+    assert guide.l1 is not None
     outputs = guide.loss.outputs
     in_use = (point.params.reshape(outputs, -1) != 0).any(axis=0) | (guide.penalty.l1 == 0)
     slopes = abs(steepest_slope(point.params, point.gradient, guide.l1)).reshape(outputs, -1).max(axis=0)

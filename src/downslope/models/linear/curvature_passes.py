@@ -1,12 +1,12 @@
 """What the curvature needs from a block of rows. With z a shifted row and then 1, the Hessian is the sum of h z zᵀ."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from downslope.arrays import Array, Matrix, beside, is_sparse, namespace, to_numpy
-from downslope.costs import Loss, Softmax
+from downslope.costs import KinkedLoss, Loss, Softmax
 from downslope.models.columns import Columns, describe_block, piece_rows
 from downslope.models.linear.passes import Line, apply, apply_transposed, predictions, shifted, weighted
 from downslope.rows import Block, add_up, stack
@@ -16,6 +16,7 @@ class Curved(NamedTuple):
     Z: Matrix  # shifted rows
     h: Array  # (rows, outputs): the loss's weighted curvature
     coupling: Array | None  # for softmax, c such that two different outputs have curvature -c_k c_l
+    tally: Array  # how many rows are curved, and their weighted share of the smoothing gap
 
 
 class Bending(NamedTuple):
@@ -29,7 +30,8 @@ class Bending(NamedTuple):
 
     def pieces(self, block: Block, least_rows: int = 0) -> Iterator[Curved]:
         for piece in block.split(max(2 * piece_rows(block), least_rows)):
-            Z, xp, coupling = shifted(piece.X, self.line.shift), namespace(piece.X), None
+            Z, xp, coupling = shifted(piece.X, self.line.shift), namespace(piece.y), None
+            tally = np.array([Z.shape[0], 0.0])
             if self.loss is None:
                 h = beside(Z, np.ones(Z.shape[0]))
                 if self.typical is not None:
@@ -37,11 +39,22 @@ class Bending(NamedTuple):
             else:
                 p = predictions(piece, Z, self.line.table)
                 h = self.loss.curvature(piece.y, p)
+                if isinstance(self.loss, KinkedLoss):
+                    tally = _tally(piece, self.loss, p, h)
                 if self.coupled and isinstance(self.loss, Softmax):
                     coupling = self.loss.predict(p) * xp.sqrt(weighted(piece, xp.ones_like(piece.y)))[:, None]
             h = weighted(piece, h)
             Z = Z if self.columns is None else Z[:, beside(Z, self.columns)]
-            yield Curved(Z, h[:, None] if h.ndim == 1 else h, coupling)
+            yield Curved(Z, h[:, None] if h.ndim == 1 else h, coupling, tally)
+
+
+def _tally(piece: Block, loss: KinkedLoss, p: Array, h: Array) -> Array:
+    """Smoothing moves the lowest cost by at most half of L(p - width) + L(p + width) - 2 L(p), summed over rows."""
+    xp = namespace(p)
+    curved = xp.nonzero(h != 0 if h.ndim == 1 else xp.any(h != 0, axis=1))[0]
+    near, p = piece._replace(X=None).take(curved), p[curved]
+    bend = loss.value(near.y, p - loss.width) + loss.value(near.y, p + loss.width) - 2 * loss.value(near.y, p)
+    return np.array([float(xp.count_nonzero(h)) / loss.outputs, float(weighted(near, abs(bend)).sum()) / 2])
 
 
 def _only_curved(Z: Matrix, h: Array) -> tuple[Matrix, Array]:
@@ -56,12 +69,12 @@ def _times_rows(Z: Matrix, factors: Array) -> Matrix:
     return Z * factors[:, None]
 
 
-def _products(left: Matrix, right: Matrix) -> Array:
+def products(left: Matrix, right: Matrix) -> Array:
     """leftᵀ right, as a NumPy array."""
-    products = left.T @ right
-    if not is_sparse(products):
-        return to_numpy(products)
-    entries, table = products.tocoo(), np.zeros(products.shape)
+    result = left.T @ right
+    if not is_sparse(result):
+        return to_numpy(result)
+    entries, table = result.tocoo(), np.zeros(result.shape)
     table[entries.row, entries.col] = entries.data
     return table
 
@@ -70,10 +83,10 @@ def _gram(Z: Matrix, h: Array) -> Array:
     Z, h = _only_curved(Z, h)
     xp, gram = namespace(h), np.empty((Z.shape[1] + 1,) * 2)
     if xp.any(h < 0):
-        gram[:-1, :-1] = _products(_times_rows(Z, h), Z)
+        gram[:-1, :-1] = products(_times_rows(Z, h), Z)
     else:
         rooted = _times_rows(Z, xp.sqrt(h))
-        gram[:-1, :-1] = _products(rooted, rooted)  # a matrix with itself costs half as much
+        gram[:-1, :-1] = products(rooted, rooted)  # a matrix with itself costs half as much
     gram[-1] = gram[:, -1] = apply_transposed(Z, h)[0]
     return gram
 
@@ -88,7 +101,7 @@ def _coupled_gram(Z: Matrix, h: Array, coupling: Array) -> Array:
     else:
         with_one = xp.concat([Z, xp.ones_like(h[:, :1])], axis=1)
         spread_out = xp.reshape(coupling.T[:, None, :] * with_one.T[None, :, :], (outputs * size, -1)).T
-    gram = -_products(spread_out, spread_out)
+    gram = -products(spread_out, spread_out)
     for k in range(outputs):
         gram[k * size : (k + 1) * size, k * size : (k + 1) * size] = _gram(Z, h[:, k])
     return gram
@@ -97,10 +110,10 @@ def _coupled_gram(Z: Matrix, h: Array, coupling: Array) -> Array:
 def hessians(block: Block, bending: Bending) -> tuple[Any, ...]:
     """A Hessian for each output, or one for all if they are coupled; and how many rows have any curvature."""
 
-    def of_piece(piece: Curved) -> tuple[Array, float]:
-        Z, h, coupling = piece
+    def of_piece(piece: Curved) -> tuple[Array, Array]:
+        Z, h, coupling, tally = piece
         grams = [_gram(Z, h[:, k]) for k in range(h.shape[1])] if coupling is None else [_coupled_gram(Z, h, coupling)]
-        return np.array(grams), float((h != 0).sum()) / h.shape[1]
+        return np.array(grams), tally
 
     with np.errstate(all="ignore"):
         size = block.X.shape[1] if bending.columns is None else len(bending.columns)
@@ -114,7 +127,7 @@ def hessian_products(block: Block, bending: Bending, outputs: range, tables: Arr
     """
 
     def of_piece(piece: Curved) -> tuple[Array, Array]:
-        Z, h, coupling = piece
+        Z, h, coupling, _ = piece
         moves = [namespace(h).reshape(apply(Z, table), (len(h), -1)) for table in tables]
         forces = [h[:, k, None] * move for k, move in zip(outputs, moves, strict=True)]
         if coupling is not None:
@@ -128,15 +141,16 @@ def hessian_products(block: Block, bending: Bending, outputs: range, tables: Arr
         return add_up(map(of_piece, bending.pieces(block)))
 
 
-def curved_columns(block: Block, bending: Bending, compiled: bool) -> tuple[list[Columns], float]:
+def curved_columns(block: Block, bending: Bending, compiled: bool) -> tuple[list[Columns], Array]:
     """For each output, the columns' statistics when rows are weighted by their curvature."""
     with np.errstate(all="ignore"):
-        h = np.concatenate([abs(to_numpy(piece.h)) for piece in bending._replace(columns=None).pieces(block)])
+        parts = [(abs(to_numpy(piece.h)), piece.tally) for piece in bending._replace(columns=None).pieces(block)]
+    h = np.concatenate([h for h, _ in parts])
     described = [describe_block(Block(block.X, weights=h[:, k]), compiled) for k in range(h.shape[1])]
-    return described, np.count_nonzero(h) / h.shape[1]
+    return described, np.sum([tally for _, tally in parts], axis=0)
 
 
-def curved_rows(block: Block, bending: Bending) -> list[Block]:
+def curved_rows(block: Block, bending: Bending) -> tuple[list[Block], Array]:
     """For each output, the shifted rows that have curvature, with that as their weight."""
 
     def of_piece(piece: Curved) -> list[Block]:
@@ -144,14 +158,19 @@ def curved_rows(block: Block, bending: Bending) -> list[Block]:
         return [Block(to_numpy(Z), weights=to_numpy(h)) for Z, h in kept]
 
     with np.errstate(all="ignore"):
-        return [stack(list(parts)) for parts in zip(*map(of_piece, bending.pieces(block)), strict=True)]
+        return join_curved((of_piece(piece), piece.tally) for piece in bending.pieces(block))
+
+
+def join_curved(parts: Iterable[tuple[list[Block], Array]]) -> tuple[list[Block], Array]:
+    blocks, tallies = zip(*parts, strict=True)
+    return [stack(list(of_output)) for of_output in zip(*blocks, strict=True)], np.sum(tallies, axis=0)
 
 
 def farthest_move(block: Block, bending: Bending, step: Array) -> float:
     """The most that a step changes the prediction of any row that has curvature."""
     farthest = 0.0
     with np.errstate(all="ignore"):
-        for Z, h, _ in bending._replace(columns=None, coupled=False).pieces(block):
+        for Z, h, _, _ in bending._replace(columns=None, coupled=False).pieces(block):
             xp = namespace(h)
             moves = xp.reshape(apply(Z, step), h.shape)
             farthest = max(farthest, float(xp.max(xp.where(h != 0, abs(moves), 0.0))))

@@ -27,7 +27,7 @@ class Inverse(NamedTuple):
 
 
 def invert(hessian: Array, remeasure: Remeasure, noise: Array | float = 0.0) -> Inverse:
-    """`noise` is the curvature that the rounding of each column's own values would give it, relative to its diagonal."""
+    """`noise` is the share of each column's curvature that the rounding of its own values could explain."""
     diagonal = abs(hessian.diagonal())
     unit = 1 / np.sqrt(np.where(diagonal > 1e-290, diagonal, 1.0))
     balanced = hessian * unit * unit[:, None]
@@ -66,8 +66,8 @@ def invert_triangle(lower: Array) -> Array:
 
 def conjugate_gradients(
     multiply: Callable[[Array], Array], precondition: Callable[[Array], Array], vector: Array, accuracy: float
-) -> Array:
-    """Solve H x = vector from products with H alone, until the steps add less than `accuracy` of the fall so far."""
+) -> tuple[Array, bool]:
+    """Solve H x = vector from products with H alone, and say whether `accuracy` was reached."""
     solution, residual = np.zeros_like(vector), vector.copy()
     direction = precondition(residual)
     size = first_size = float(residual @ direction)
@@ -76,13 +76,13 @@ def conjugate_gradients(
         product = multiply(direction)
         bend = float(direction @ product)
         if not bend > 0 or not size > 1e-30 * first_size:
-            break
+            return solution, True
         solution += size / bend * direction
         residual -= size / bend * product
         gains.append(size * size / bend)
         preconditioned = precondition(residual)
         previous, size = size, float(residual @ preconditioned)
         if size <= accuracy * first_size and len(gains) * gains[-1] <= accuracy * sum(gains):
-            break
+            return solution, True
         direction = preconditioned + size / previous * direction
-    return solution
+    return solution, False

@@ -24,7 +24,7 @@ def standard_errors(fit: LinearFit, rows: Rows) -> tuple[Array, float | None]:
     Also the degrees of freedom of the t distribution for intervals, or None where the normal one applies.
     A weight counts as that many rows.
     """
-    model, loss = fit.model, fit.model.loss
+    loss = fit.model.loss
     errors = np.full((loss.outputs, rows.n_columns + 1), np.nan)
     chosen_penalty = (fit.penalised & ~fit.separating).any()
     if not isinstance(loss, Squared | Logistic | Softmax | Poisson | Huber) or chosen_penalty:
@@ -36,8 +36,8 @@ def standard_errors(fit: LinearFit, rows: Rows) -> tuple[Array, float | None]:
         if problem.wide:
             return errors, None
         coordinates, none = problem.coordinates, np.zeros(rows.n_columns + 1)
-        objective = LinearObjective(rows, problem.weight, loss, coordinates, Penalty(none, none), problem.compiled)
-        params = coordinates.from_data_units(model.coefficients, model.intercept)
+        objective = LinearObjective(rows, problem.weight, 0.0, loss, coordinates, Penalty(none, none), problem.compiled)
+        params = coordinates.from_data_units(fit.descent.params)
         shape = FullShape(objective, problem.columns, None)
         curvature = Curvature(objective, shape, Point(params, 0.0, 0 * params), None)
         bowl = curvature.bowls[0]

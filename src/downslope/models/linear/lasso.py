@@ -8,7 +8,8 @@ from downslope.arrays import Array
 from downslope.descent import shrink
 
 if TYPE_CHECKING:
-    from downslope.models.linear.curvature import Bowl
+    from downslope.models.linear.curvature import MatrixBowl
+    from downslope.models.linear.wide import ProductBowl
 
 
 def steepest_slope(params: Array, gradient: Array, l1: Array) -> Array:
@@ -16,14 +17,14 @@ def steepest_slope(params: Array, gradient: Array, l1: Array) -> Array:
     return np.where(params != 0, gradient + l1 * np.sign(params), shrink(gradient, l1))
 
 
-def lasso_step(bowl: "Bowl", start: Array, gradient: Array, l1: Array, rounds: int) -> tuple[Array, float]:
+def lasso_step(bowl: "MatrixBowl", start: Array, gradient: Array, l1: Array) -> tuple[Array, float]:
     """The step, and the fall that it promises.
 
     Once each parameter's sign is guessed the penalty is linear, and one solve gives the bottom. Each round walks
     toward it, leaving at zero whatever would change sign, and then mends the guess.
     """
     params, fall = start, 0.0
-    for _ in range(rounds):
+    for _ in range(500):
         slopes = steepest_slope(params, gradient, l1)
         signs = np.where(params != 0, np.sign(params), -np.sign(slopes)) * (l1 > 0)
         in_use = (params != 0) | (l1 == 0)
@@ -50,7 +51,7 @@ def _most_urgent(urge: Array, count: int) -> Array:
 
 
 def _walk(
-    bowl: "Bowl", params: Array, slopes: Array, signs: Array, step: Array
+    bowl: "MatrixBowl", params: Array, slopes: Array, signs: Array, step: Array
 ) -> tuple[Array, Array, float, bool] | None:
     """The new parameters, the change of the gradient, the gain, and whether the step was taken whole."""
     shrinking = step * signs < 0
@@ -65,3 +66,43 @@ def _walk(
         if gain > 0:
             return following, pushed, gain, first_zero > 1
     return None
+
+
+def proximal_lasso_step(bowl: "ProductBowl", start: Array, gradient: Array, l1: Array) -> tuple[Array, float]:
+    """The same for a bowl too large to factor: shrinking steps with momentum (FISTA), restarted when they turn back.
+
+    The intercept follows the coefficients to its own bottom, so that the columns act as if centred.
+    """
+    count = len(bowl.mean)
+    start, l1 = start[:count], l1[:count]
+    slope_of_intercept = gradient[-1] if bowl.has_intercept else 0.0
+    gradient = gradient[:count] - bowl.mean * slope_of_intercept
+    curvatures = bowl.spread + bowl.ridge + 1e-290
+
+    def with_intercept(move: Array, own: float = 0.0) -> Array:
+        return np.append(move, own - bowl.mean @ move) if bowl.has_intercept else move
+
+    params, pushed = start, np.zeros(count)  # pushed: how much the gradient has changed since the start
+    ahead, pushed_ahead, streak, first_size = params, pushed, 0, None
+    for _ in range(3000):
+        following = shrink(ahead - (gradient + pushed_ahead) / curvatures, l1 / curvatures)
+        move = following - ahead
+        push, size = bowl.multiply(with_intercept(move))[:count], float(move**2 @ curvatures)
+        if move @ push > size:  # the bowl is steeper this way than the step allowed for
+            curvatures = curvatures * 1.5
+            continue
+        streak = 0 if (curvatures * move) @ (following - params) < 0 else streak + 1
+        momentum = streak / (streak + 3)
+        ahead = following + momentum * (following - params)
+        params, pushed, pushed_ahead = (
+            following,
+            pushed_ahead + push,
+            (1 + momentum) * (pushed_ahead + push) - momentum * pushed,
+        )
+        first_size = first_size or size
+        bowl.solved = size <= 0.1 * bowl.accuracy * first_size
+        if bowl.solved:
+            break
+    move, own = params - start, -slope_of_intercept / bowl.of_intercept
+    fall = -float(move @ (gradient + pushed / 2) + l1 @ (abs(params) - abs(start))) - own * slope_of_intercept / 2
+    return with_intercept(move, own), fall

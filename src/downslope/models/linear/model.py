@@ -1,13 +1,15 @@
 """A fitted linear model: plain numbers that predict."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from downslope.arrays import Array, Matrix
-from downslope.costs import Loss
+from downslope.costs import KinkedLoss, Loss
 from downslope.descent import Descent
+from downslope.models.linear.objective import Coordinates, LinearObjective, Penalty
 from downslope.models.linear.passes import Line, raw_predictions
+from downslope.rows import MemoryRows
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,6 +17,14 @@ class LinearModel:
     coefficients: Array  # (outputs, columns)
     intercept: Array  # (outputs,)
     loss: Loss
+
+    @classmethod
+    def from_params(cls, params: Array, n_columns: int, loss: Loss) -> "LinearModel":
+        """All coefficients, output by output, then the intercepts if there are any."""
+        coefficients, intercept = np.split(params.copy(), [loss.outputs * n_columns])
+        return cls(
+            coefficients.reshape(loss.outputs, -1), intercept if len(intercept) else np.zeros(loss.outputs), loss
+        )
 
     def raw(self, X: Matrix) -> Array:
         """The prediction before any link: shape (rows,), or (rows, outputs) for three or more classes."""
@@ -31,8 +41,38 @@ class LinearFit:
     model: LinearModel
     descent: Descent
     has_intercept: bool
-    constant: Array  # each of these says, for every column, whether it is so
+    penalty: Penalty
+    constant: Array  # each of these three says, for every column, whether it is so
     redundant: Array
     separating: Array
-    penalised: Array
-    notes: list[str] = field(default_factory=list)
+    notes: list[str]
+
+    @property
+    def penalised(self) -> Array:
+        return self.penalty.applies[:-1]
+
+
+class CostFunction:
+    """A fit's cost, penalty included, on some rows and at any parameters in the data's units: what figures draw."""
+
+    def __init__(self, rows: MemoryRows, fit: LinearFit) -> None:
+        loss = fit.model.loss.smoothed(0.0) if isinstance(fit.model.loss, KinkedLoss) else fit.model.loss
+        self.coordinates = Coordinates(np.append(np.ones(rows.n_columns, bool), fit.has_intercept))
+        weight = float(rows.block.row_weights().sum())
+        self.objective = LinearObjective(rows, weight, 0.0, loss, self.coordinates, fit.penalty).for_many_steps()
+
+    def __call__(self, params: Array) -> Array:
+        """At one point, or at each of a stack of them."""
+        points = np.asarray(params, dtype=float)
+        with np.errstate(all="ignore"):
+            costs = [self.objective.at(self.coordinates.from_data_units(point)).cost for point in np.atleast_2d(points)]
+        return np.reshape(costs, points.shape[:-1])
+
+    def gradient(self, params: Array) -> Array:
+        point = self.objective.at(self.coordinates.from_data_units(np.asarray(params, dtype=float)))
+        of_l1 = 0.0 if self.objective.l1 is None else self.objective.l1 * np.sign(point.params)
+        return self.coordinates.in_data_units(point.gradient + of_l1)
+
+
+def cost_function(rows: MemoryRows, fit: LinearFit) -> CostFunction:
+    return CostFunction(rows, fit)

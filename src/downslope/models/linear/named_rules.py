@@ -1,16 +1,18 @@
-"""A linear model under a named rule. `auto` finds the minimum first, so that the verdict can say exactly how far off."""
+"""A linear model under a named rule. `auto` finds the minimum first, so that the verdict can say how far off."""
 
 import math
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from downslope.arrays import EPSILON, Array
 from downslope.costs import KinkedLoss, Squared
-from downslope.descent import Assessment, Point, RuleRun, Run, follow_rule, largest_curvature, within_own_noise
+from downslope.descent import Assessment, Ending, Point, RuleRun, Run, follow_rule, largest_curvature, within_own_noise
 from downslope.models.linear.auto import Solution, Solver
 from downslope.models.linear.curvature_passes import Bending, hessians
+from downslope.models.linear.kink_search import KinkSearch
 from downslope.models.linear.objective import Coordinates, LinearObjective
 from downslope.models.linear.passes import Line
 from downslope.models.linear.problem import Problem
@@ -19,9 +21,10 @@ from downslope.settings import Settings
 MOST_FOR_EIGENVALUES = 200  # columns; past this, power iteration is the cheaper
 
 
-def rule_coordinates(problem: Problem, standardize: bool, scale: Array | None) -> Coordinates:
+def rule_coordinates(problem: Problem, scale: Array | None) -> Coordinates:
+    """Standardised by `scale`, or the columns as they are."""
     free = problem.coordinates.free
-    if not standardize:
+    if scale is None:
         return Coordinates(free)
     if not problem.has_intercept:
         return Coordinates(free, scale=scale)
@@ -55,79 +58,78 @@ def stable_rate(curvature: float) -> float | None:
 
 
 def run_named_rule(
-    solver: Solver, reference: Solution, coordinates: Coordinates, start: Array, settings: Settings
+    solver: Solver, reference: Solution, coordinates: Coordinates, given_start: Array | None
 ) -> tuple[RuleRun, Assessment]:
-    def convert(params: Array, source: Coordinates, target: Coordinates) -> Array:
-        table = source.table(params)
-        intercepts = table[:, -1] - (0 if source.shift is None else table[:, :-1] @ source.shift)
-        return target.from_data_units(table[:, :-1], intercepts)
-
-    auto_coordinates, loss = solver.objective.coordinates, solver.objective.loss
-    smoothed = replace(solver.objective, coordinates=coordinates)
-    objective = smoothed
+    settings, loss, scale = solver.problem.settings, solver.objective.loss, solver.yardstick.scale
+    objective = smoothed = replace(solver.objective, coordinates=coordinates)
     if isinstance(loss, KinkedLoss):  # the textbook's subgradient; for a user's loss, as near to it as differences get
-        objective = replace(smoothed, loss=loss.smoothed(0.0 if solver.survey is None else 1e-6 * solver.scale))
-        smoothed = replace(smoothed, loss=loss.smoothed(solver.scale))
+        objective = replace(smoothed, loss=loss.smoothed(0.0 if loss.convex else 1e-6 * scale))
+        smoothed = replace(smoothed, loss=reference.search.newton.objective.loss if _is_smooth(reference) else loss)
     objective = objective.for_many_steps()
-    best = convert(reference.run.point.params, auto_coordinates, coordinates)
+    target = _Target.of(reference)
+    best = coordinates.from_data_units(target.best)
+    start = np.zeros_like(best) if given_start is None else coordinates.from_data_units(given_start)
     largest, smallest = curvature_range(smoothed, [start, best])
-    lowest, allowed, trusted = _target(reference)
-    height = solver.height(reference.run.point)
-    best_in_data_units = coordinates.in_data_units(best)
+    should_be_zero = None if objective.l1 is None else (best == 0) & (objective.l1 > 0)
+    lowest, allowed = target.cost, target.allowed if target.proven else -1.0
 
     def arrived(point: Point) -> bool:
-        if abs(point.cost - lowest) > allowed or not trusted:
+        if abs(point.cost - lowest) > allowed:
             return False
-        return objective.l1 is None or point.cost <= lowest or not point.params[(best == 0) & (objective.l1 > 0)].any()
+        return should_be_zero is None or point.cost <= lowest or not point.params[should_be_zero].any()
 
     def settled(run: Run, share: float = 0.1) -> bool:
-        return trusted and run.point.cost - lowest <= share * height and within_own_noise(run, best_in_data_units)
+        near = target.proven and run.point.cost - target.cost <= share * target.height
+        return near and within_own_noise(run, target.best)
 
     # Unless the epochs are given, batches stop at their noise. A rate that is being eased can push that lower.
     stops_at_noise = settings.batch_size is not None and settings.max_iter is None
     early = partial(settled, share=1e-4 if settings.learning_rate is None else 0.1) if stops_at_noise else None
     outcome = follow_rule(objective, objective.at(start), settings, arrived, largest, early)
     end = outcome.run.point
-    if not solver.convex and outcome.working_rate is None and abs(end.cost - lowest) > allowed:
-        reference = solver.solve(Settings(), convert(end.params, coordinates, auto_coordinates))  # its own valley
-        lowest, allowed, trusted = _target(reference)
-        best_in_data_units = auto_coordinates.in_data_units(reference.run.point.params)
+    if not solver.yardstick.convex and outcome.run.ending is not Ending.DIVERGED and not arrived(end):
+        in_its_valley = solver.objective.coordinates.from_data_units(coordinates.in_data_units(end.params))
+        target = _Target.of(solver.solve(Settings(), in_its_valley))
 
-    gap = max(end.cost - lowest, 0.0)
-    found = Assessment(
-        trusted and gap <= allowed, gap if trusted else None, best=best_in_data_units if trusted else None
-    )
-    if not (solver.kinked and not (solver.survey and reference.search.is_smooth_here(reference.run.point))):  # type: ignore[attr-defined]
-        found.stable_rate = stable_rate(largest)
+    gap = max(end.cost - target.cost, 0.0)
+    found = Assessment(gap <= target.allowed, gap, best=target.best) if target.proven else Assessment(False)
+    found.stable_rate = stable_rate(largest) if _is_smooth(reference) else None
     if settings.batch_size is not None and settled(outcome.run):
         found.settled = (
             f"The fit is within its batches' own noise of the minimum: the cost is {gap:.3g} above it. "
             "For the exact minimum, leave batch_size and learning_rate out."
         )
-    found.obstacle = _obstacle(solver.problem, coordinates, largest, smallest, outcome)
+    if smallest is not None and largest > 100 * smallest and outcome.run.ending is not Ending.CALLBACK:
+        found.obstacle = _narrow_valley(solver.problem, coordinates, largest / max(smallest, 1e-15 * largest))
     return outcome, found
 
 
-def _target(reference: Solution) -> tuple[float, float, bool]:
-    """The lowest cost, the gap that counts as reaching it, and whether `auto` proved it to be the minimum."""
-    search, point = reference.search, reference.run.point
-    trusted = search.runaway is None and search.at_minimum(point)
-    # Small steps stall on rounding well before Newton's do, and two costs are being subtracted.
-    stalled = 1e5 * 16 * search.newton.blur(point) ** 2 * (search.newton.objective.loss.largest_curvature or 0.0)
-    rounding = 8 * EPSILON * abs(point.cost) + 2 * math.sqrt(stalled / 1e5 * search.goal.height(point))
-    allowed = search.allowed(point) + stalled + rounding
-    return point.cost, allowed - min(search.gap(point), allowed / 2), trusted
+def _is_smooth(reference: Solution) -> bool:
+    return not isinstance(reference.search, KinkSearch) or reference.search.is_smooth_here(reference.run.point)
 
 
-def _obstacle(
-    problem: Problem, coordinates: Coordinates, largest: float, smallest: float | None, outcome: RuleRun
-) -> str | None:
-    """Why the run was slow, where the bowl's shape explains it."""
-    if smallest is None or largest < 100 * smallest or outcome.run.ending is None:
-        return None
-    if outcome.run.settings.callback is not None and outcome.run.ending.name == "CALLBACK":
-        return None
-    ratio = largest / max(smallest, 1e-15 * largest)
+class _Target(NamedTuple):
+    """The minimum that `auto` found."""
+
+    best: Array  # in the data's units
+    cost: float
+    height: float
+    allowed: float  # the gap that counts as reaching it
+    proven: bool
+
+    @classmethod
+    def of(cls, reference: Solution) -> "_Target":
+        search, point = reference.search, reference.run.point
+        proven, height = search.at_minimum(point), search.height(point)
+        # Two costs are being subtracted, and small steps stall on rounding well before Newton's do.
+        blurred = search.newton.rounding(point) if _is_smooth(reference) else 0.0
+        rounding = 8 * EPSILON * abs(point.cost) + 2 * math.sqrt(blurred * height) + 1e5 * blurred
+        allowed = search.allowed(point) + rounding
+        best = search.newton.objective.in_data_units(point.params)
+        return cls(best, point.cost, height, allowed - min(search.gap(point), allowed / 2), proven)
+
+
+def _narrow_valley(problem: Problem, coordinates: Coordinates, ratio: float) -> str:
     valley = f"the cost is {_times(ratio)} times flatter in one direction than in another"
     columns, free = problem.columns, coordinates.free[:-1]
     sizes = np.append(columns.root_mean_square[free], [1.0] * problem.has_intercept)

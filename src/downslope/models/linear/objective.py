@@ -53,8 +53,11 @@ class Coordinates:
         intercepts = table[..., -1] if self.shift is None else table[..., -1] - table[..., :-1] @ self.shift
         return np.concatenate([coefficients, intercepts], axis=-1)
 
-    def from_data_units(self, coefficients: Array, intercepts: Array) -> Array:
-        coefficients = coefficients * self.free[:-1]
+    def from_data_units(self, params: Array) -> Array:
+        n_columns = len(self.free) - 1
+        outputs = len(params) // (n_columns + self.free[-1])
+        coefficients = params[: outputs * n_columns].reshape(outputs, n_columns) * self.free[:-1]
+        intercepts = params[outputs * n_columns :] if self.free[-1] else np.zeros(outputs)
         for moved in (self.shift, self.centre):
             intercepts = intercepts if moved is None else intercepts + coefficients @ moved
         scaled = coefficients if self.scale is None else coefficients * self.scale
@@ -76,6 +79,7 @@ class Penalty(NamedTuple):
 class LinearObjective(Objective):
     rows: Rows
     weight: float  # of all the rows
+    perfect: float  # the cost of a perfect fit
     loss: Loss
     coordinates: Coordinates
     penalty: Penalty
@@ -88,6 +92,11 @@ class LinearObjective(Objective):
         self.l2 = on_params(self.penalty.l2 * self.coordinates.unit**2)
         self.l1 = on_params(self.penalty.l1 * self.coordinates.unit)
 
+    @property
+    def least_damping(self) -> float:
+        """As a share of the curvature: enough that rounding can't push a step far along a flat direction."""
+        return 1e-16 if self.penalty.l2[:-1][self.coordinates.free[:-1]].all() else 1e-12
+
     def line(self, params: Array) -> Line:
         return Line(self.coordinates.table(params), self.coordinates.shift)
 
@@ -97,9 +106,9 @@ class LinearObjective(Objective):
     def at(self, params: Array) -> Point:
         work = partial(loss_and_gradient, line=self.line(params), loss=self.loss, compiled=self.compiled)
         summed, gradient = self.rows.reduce(work)
-        return self._penalised(params, summed / self.weight, self.coordinates.pull_back(gradient / self.weight))
+        return self.penalised(params, summed / self.weight, self.coordinates.pull_back(gradient / self.weight))
 
-    def _penalised(self, params: Array, cost: float, gradient: Array) -> Point:
+    def penalised(self, params: Array, cost: float, gradient: Array) -> Point:
         if self.l2 is not None:
             pull = self.l2 * params
             cost, gradient = cost + float(pull @ params) / 2, gradient + pull
@@ -113,18 +122,24 @@ class LinearObjective(Objective):
     def _batch_gradient(self, batch: Block, params: Array) -> Array:
         _, gradient = loss_and_gradient(batch, self.line(params), self.loss)
         usual_weight = self.weight * batch.X.shape[0] / self.rows.n_rows  # the batch's own would bias the mean
-        return self._penalised(params, 0.0, self.coordinates.pull_back(gradient / usual_weight)).gradient
+        return self.penalised(params, 0.0, self.coordinates.pull_back(gradient / usual_weight)).gradient
 
     def on(self, rows: MemoryRows) -> "LinearObjective":
         """The same cost over other rows."""
-        return replace(self, rows=rows, weight=float(rows.block.row_weights().sum()))
+        weights = rows.block.row_weights()
+        perfect = float(np.sum(self.loss.perfect(rows.block.y) * weights) / weights.sum())
+        return replace(self, rows=rows, weight=float(weights.sum()), perfect=perfect)
 
     def for_many_steps(self) -> "LinearObjective":
         rows = self.rows
         if not isinstance(rows, MemoryRows) or rows.n_values > SMALL_DESIGN or self.loss.outputs > 1:
             return self
         plain = isinstance(rows.block.X, np.ndarray) and rows.block.offset is None and rows.block.row_weights().all()
-        return SmallObjective(rows, self.weight, self.loss, self.coordinates, self.penalty) if plain else self
+        return (
+            SmallObjective(rows, self.weight, self.perfect, self.loss, self.coordinates, self.penalty)
+            if plain
+            else self
+        )
 
 
 class SmallObjective(LinearObjective):
@@ -145,13 +160,13 @@ class SmallObjective(LinearObjective):
         self.rows.passes += 1
         losses, slopes = self.loss.value_and_slope(self.y, self.design.dot(params))
         cost, gradient = float(losses.dot(self.shares)), slopes.dot(self.shared_design)
-        return Point(params, cost, gradient) if self.plain else self._penalised(params, cost, gradient)
+        return Point(params, cost, gradient) if self.plain else self.penalised(params, cost, gradient)
 
     def batch_gradients(self, size: int, rng: np.random.Generator) -> Iterator[Callable[[Array], Array]]:
         def gradient(batch: Array, params: Array) -> Array:
             slopes = self.loss.slope(self.y[batch], self.design[batch].dot(params))
             mean = slopes.dot(self.shared_design[batch]) * (len(self.y) / len(batch))
-            return self._penalised(params, 0.0, mean).gradient
+            return self.penalised(params, 0.0, mean).gradient
 
         self.rows.passes += 1
         order = rng.permutation(len(self.y))

@@ -82,6 +82,10 @@ class Problem:
     def exact_columns(self) -> Columns:
         return describe_columns(self.rows, self.given_names)
 
+    def refuse_bad_values(self) -> None:
+        """Raise if X holds NaN, infinity or values past the limits: measuring all its columns finds them."""
+        _ = self.exact_columns
+
     def _describe(self) -> Columns:
         """A sample's statistics save a pass, unless a penalty needs exact ones or a column may be constant."""
         penalised = self.settings.l2 or self.settings.l1

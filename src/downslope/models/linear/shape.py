@@ -26,6 +26,11 @@ class Shape:
         self.redundant = np.zeros(len(free) - 1, bool)
         self.pins = np.zeros((0, len(free)))
 
+    @property
+    def is_complete(self) -> bool:
+        """Whether every direction changes some prediction. If a sample's shape is, so is that of all rows."""
+        return not self.redundant.any()
+
     def length(self, step: Array) -> float:
         """The root mean square change of the predictions."""
         table = step.reshape(-1, len(self.mean))

@@ -1,0 +1,152 @@
+"""`auto` on a cost with kinks: descend on the loss averaged over p ± width, then narrow the width, and repeat.
+
+A user's loss comes here too, since it may have kinks anywhere.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.costs import KinkedLoss
+from downslope.descent import Objective, Point
+from downslope.models.linear.search import Search
+
+FIRST_FACTOR = 4.0  # by which the width shrinks; more, once that takes no work
+
+
+class KinkSearch(Search):
+    factor = FIRST_FACTOR
+    steps_at_width = 0
+    finishing = False
+
+    @property
+    def loss(self) -> KinkedLoss:
+        assert isinstance(self.newton.objective.loss, KinkedLoss)
+        return self.newton.objective.loss
+
+    def smoothing_gap(self, point: Point) -> float:
+        """How far the smoothed cost's minimum can be from the true one's: only rows within the width add to it."""
+        return self.newton.curvature(point).smoothing_gap
+
+    def is_smooth_here(self, point: Point) -> bool:
+        """A user's loss has no kinks to speak of if its curvature is spread over most rows and stays moderate."""
+        if self.loss.convex:
+            return False
+        curvature = self.newton.curvature(point)
+        moderate = curvature.mean * self.loss.width * self.yardstick.scale <= 0.3 * self.first_height
+        return curvature.curved_rows > self.newton.guide.rows.n_rows / 2 and moderate
+
+    def _narrowest(self, point: Point) -> float:
+        return max(200 * self.newton.blur(point), 1e-15 * self.yardstick.scale)
+
+    def rounding(self, point: Point) -> float:
+        rounding = super().rounding(point) + (0.0 if self.loss.convex else 4e-13 * abs(point.cost))  # of differences
+        if self.loss.width > 2 * self._narrowest(point):
+            return rounding
+        steepest = 1.0 if self.loss.convex else 10 * self.first_height / self.yardstick.scale
+        return rounding + 2 * min(self.smoothing_gap(point), steepest * self.loss.width * self.loss.outputs)
+
+    def aim(self, point: Point) -> float:
+        rounding = self.rounding(point)
+        return (super().aim(point) - rounding) * (1e-3 if self.is_smooth_here(point) else 1.0) + rounding
+
+    def noise(self, point: Point) -> float:
+        return super().noise(point) + self.smoothing_gap(point)  # the true cost may rise while the smoothed one falls
+
+    def estimate(self, point: Point) -> float:
+        return super().estimate(point) + self.smoothing_gap(point)
+
+    def gap(self, point: Point) -> float:
+        bound = self.height(point) if self.loss.convex else math.inf
+        return bound if self.proven is None else min(bound, max(self.proven[1] + (point.cost - self.proven[0]), 0.0))
+
+    def prove(self, point: Point) -> None:
+        # A row that the step pushes across the edge of the width could hide a fall of its share of the cost.
+        share = min(0.1, 0.3 * self.yardstick.tolerance * self.newton.objective.rows.n_rows)
+        reach = 1e-3 * self.yardstick.scale if self.is_smooth_here(point) else share * self.loss.width
+        bound, move = self.newton.most_fall(point, reach + 8 * self.newton.blur(point), self.yardstick.scale)
+        bound += self.smoothing_gap(point)
+        if bound < math.inf and (self.proven is None or point.cost - bound > self.proven[0] - self.proven[1]):
+            self.proven = point.cost, bound
+        if self.runs_away is not None:
+            self.runaway = self.runs_away(point, move.direction)
+
+    def arrived(self, point: Point) -> bool:
+        if self.finishing:
+            return True
+        height, fall, aim = self.height(point), self.newton.plan(point).fall, self.aim(point)
+        if self.runs_away is not None and self.newton.shape.length(point.params) > 1e13 * self.yardstick.scale:
+            self.runaway = self.runs_away(point, point.params)
+        elif self.runs_away is not None and height <= 1e-9 * self.first_height:
+            self.runaway = self.runs_away(point, self.newton.plan(point).direction)
+        if self.runaway is None and fall * self.newton.caution + self.smoothing_gap(point) <= aim:
+            self.prove(point)
+        if self.runaway is not None:
+            return True
+        if self.gap(point) > (self.allowed(point) if self.steps_at_width > 20 else aim):
+            return False
+        self.finishing = self.polish
+        return not self.finishing
+
+    def advance(self, objective: Objective, point: Point, iteration: int) -> Point | None:
+        if self.finishing:  # one last step, to where the minimum would be with no smoothing at all
+            step = self.newton.plan(point).direction if self.is_smooth_here(point) else self._toward(point, 0.0)
+            last = self.newton.objective.at(point.params + step)
+            return last if last.cost <= point.cost else None
+        can_narrow = self.smoothing_gap(point) > self.aim(point) / 2 and self.loss.width > 1.5 * self._narrowest(point)
+        if not (can_narrow and self._is_done_at_width(point)):
+            self.steps_at_width += 1
+            following = self._off_saddle(point) or self.newton.step(point, self.noise(point))
+            # A wide smoothing can't get near the edge of where a user's loss is defined.
+            blocked = following is None or (
+                self.steps_at_width > 20 and not self.loss.convex and following.cost >= point.cost
+            )
+            if not (blocked and can_narrow):
+                return following
+        return self._narrow(point)
+
+    def _is_done_at_width(self, point: Point) -> bool:
+        """With few rows inside the width, each one matters, and the next width needs exactly the right ones."""
+        newton = self.newton
+        curvature, move, smoothing = newton.curvature(point), newton.plan(point), self.smoothing_gap(point)
+        share = 1e-2 if curvature.curved_rows > 3 * len(curvature.bowls[0].places) else 1e-6
+        held_back = curvature.damping * newton.shape.length(move.direction) * self.yardstick.scale
+        return move.fall <= share * smoothing + newton.rounding(point) and held_back <= smoothing
+
+    def _narrow(self, point: Point) -> Point:
+        newton, width, smoothing = self.newton, self.loss.width, self.smoothing_gap(point)
+        smooth = self.is_smooth_here(point)
+        self.factor = min(self.factor**1.5, 1e3) if self.steps_at_width <= 1 else FIRST_FACTOR
+        needed = math.sqrt(3 * smoothing / self.aim(point))  # the gap shrinks at best with the width's square
+        factor = min(100.0 if smooth else self.factor, max(2.0, needed))
+        narrower = max(width / factor, self._narrowest(point))
+        direction = None if smooth else self._toward(point, narrower)
+        newton.least_radius = max(1e3 * narrower, 1e-2 * self.yardstick.scale)
+        newton.change_to(replace(newton.objective, loss=self.loss.smoothed(narrower)))
+        self.steps_at_width = 0
+        if direction is not None:
+            predicted = newton.objective.at(point.params + direction)
+            if predicted.cost <= point.cost + smoothing / factor and np.isfinite(predicted.gradient).all():
+                return predicted
+        return newton.objective.at(point.params)
+
+    def _toward(self, point: Point, narrower: float) -> Array:
+        """The minimum moves in a straight line as the width shrinks, so the present bowl predicts where it goes."""
+        newton, width = self.newton, self.loss.width
+        nudge = max(1e-4, min(0.1, 1e5 * newton.blur(point) / width))
+        nudged = replace(newton.objective, loss=self.loss.smoothed(width * (1 + nudge))).at(point.params)
+        expected = point.gradient + (point.gradient - nudged.gradient) / nudge * (1 - narrower / width)
+        return newton.curvature(point).move(point.params, expected).direction
+
+    def _off_saddle(self, point: Point) -> Point | None:
+        """Where the gradient shows no way down but the curvature does."""
+        downhill = None if self.loss.convex else self.newton.curvature(point).downhill()
+        if downhill is None or self.newton.plan(point).fall > 1e-4 * self.height(point):
+            return None
+        for length in math.sqrt(self.height(point)) * np.array([1, -1, 0.1, -0.1, 0.01, -0.01]):
+            trial = self.newton.objective.at(point.params + length * downhill)
+            if trial.cost < point.cost - 1e-4 * length**2 and np.isfinite(trial.gradient).all():
+                return trial
+        return None

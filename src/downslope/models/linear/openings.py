@@ -1,0 +1,77 @@
+"""Cheap ways to get near the minimum before the descent proper begins."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.costs import Loss, Poisson
+from downslope.costs.user_losses import UserLoss
+from downslope.descent import Point, Run, descend
+from downslope.models.linear.kink_search import KinkSearch
+from downslope.models.linear.objective import Penalty
+from downslope.models.linear.search import Search
+from downslope.rows import MemoryRows
+from downslope.settings import Settings
+
+
+def first_point(search: Search, params: Array) -> Point:
+    """The point at `params`, with a user's loss smoothed narrowly enough not to reach where it is undefined."""
+    newton = search.newton
+    point = newton.objective.at(newton.shape.without_idle_part(params))
+    for _ in range(12):
+        loss = newton.objective.loss
+        if not isinstance(loss, UserLoss) or np.isfinite(point.gradient).all() or not math.isfinite(point.cost):
+            break
+        newton.change_to(replace(newton.objective, loss=loss.smoothed(loss.width / 8)))
+        point = newton.objective.at(point.params)
+    return point
+
+
+def ease_in_l1(search: Search, point: Point) -> Point:
+    """With few rows for the columns, start from a strong L1 penalty and weaken it, so that few enter at a time."""
+    newton = search.newton
+    objective, (l2, l1) = newton.objective, newton.objective.penalty
+    if not l1.any() or objective.rows.n_rows > 2 * len(newton.shape.free):
+        return point
+    strength = (abs(point.gradient.reshape(-1, len(l1)))[:, l1 > 0] / l1[l1 > 0]).max() / 5
+    stage = Search(newton, search.yardstick, polish=False, runs_away=None)
+    stage.noise = search.noise  # type: ignore[method-assign]
+    for _ in range(8):
+        if not strength > 3:
+            break
+        newton.change_to(replace(objective, penalty=Penalty(l2, strength * l1)))
+        run = Run(objective, newton.objective.at(point.params), Settings(), 15)
+        point = descend(objective, stage, run, lambda at: stage.estimate(at) <= 1e-3 * stage.height(at)).point
+        strength /= 5
+    newton.change_to(objective)
+    return objective.at(point.params)
+
+
+def can_start_from(sample: MemoryRows, loss: Loss) -> bool:
+    """A class that the sample has hardly any rows of would send its solution far astray."""
+    y = sample.block.y
+    if isinstance(loss, Poisson):
+        return bool(np.count_nonzero(y) >= 10)
+    if loss.classes is not None:
+        return bool(np.bincount(y.astype(int), minlength=loss.classes).min() >= 10)
+    return sample.n_rows > 2 * sample.n_columns
+
+
+def solve_roughly(search: Search, start: Point) -> Point:
+    """Descend on a sample to within its own error, past which more steps would learn nothing about all rows."""
+    newton = search.newton
+    n_rows, size = newton.objective.rows.n_rows, len(start.params)
+
+    def close_enough(point: Point) -> bool:
+        fall, height = newton.plan(point).fall, min(search.height(point), search.yardstick.ceiling)
+        within_error = fall <= 0.1 * size / n_rows * height + search.rounding(point)
+        if not isinstance(search, KinkSearch):
+            return within_error
+        smoothing = search.smoothing_gap(point)
+        if smoothing <= search.aim(point) / 2:
+            return within_error
+        return newton.curvature(point).curved_rows <= 2 * math.sqrt(size * n_rows) and fall <= 0.1 * smoothing
+
+    return descend(newton.objective, search, Run(newton.objective, start, Settings(), 60), close_enough).point
