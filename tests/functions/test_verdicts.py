@@ -101,6 +101,7 @@ def test_classes_that_separate_along_slanted_directions(seed):
 
 def test_the_explanation_says_what_is_special_about_a_minimum():
     assert "isn't unique" in ds.minimize("(x + y - 3)^2").explanation
+    assert "isn't unique" not in ds.minimize("(x + y - 1)^2 + y^4").explanation
     assert "edge" in ds.minimize("x^1.5 + x", {"x": 1}).explanation
 
 

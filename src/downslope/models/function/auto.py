@@ -68,7 +68,7 @@ class Auto:
     def _runaway(self, point: Point) -> Finding | None:
         """Whether the cost falls without end: ahead of a growing parameter, or as a shrinking one reaches zero."""
         objective, params = self.objective, point.params
-        growth = abs(params) / objective.sizes(objective.start)
+        growth = abs(params) / objective.first_sizes
         vanishing = (growth < 1e-12) & (params != 0)
         if vanishing.any() and objective.value(np.where(vanishing, 0 * params, params)) == -math.inf:
             return Finding(Ground.BOTTOMLESS, int(np.argmax(vanishing)))

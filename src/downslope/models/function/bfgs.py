@@ -20,7 +20,7 @@ class BFGS:
     def __init__(self, objective: FunctionObjective) -> None:
         self.objective = objective
         self.memory = StepMemory(20)
-        self.idle = 0  # steps in a row that gained no more than rounding
+        self.idle = 0  # steps in a row that gained no more than rounding, or ran into an edge
         self.patience = 3 + min(objective.start.size, 20)
 
     def begin(self, params: Array) -> Point:
@@ -51,8 +51,10 @@ class BFGS:
         following = self._search(point, direction, noise)
         if following is None:
             return None
-        self.idle = self.idle + 1 if point.cost - following.cost <= noise else 0
+        self.objective.pass_through(following.params)
         length = (point.gradient @ (following.params - point.params)) / (point.gradient @ direction)
+        blocked = length < 1e3 and following.gradient @ direction < 0.9 * (point.gradient @ direction)
+        self.idle = self.idle + 1 if blocked or point.cost - following.cost <= noise else 0
         if point.params.size <= MOST_DENSE:
             self._reshape(point, following, length)
         else:

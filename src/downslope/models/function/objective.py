@@ -26,15 +26,21 @@ class FunctionObjective(Objective):
         self.value, self.derivative, self.start = value, derivative, start
         self.start_cost = value(start)
         self.rng = np.random.default_rng(0)
-        self.use(Frame(self.sizes(start)), 1e-6)
+        self._largest = abs(start)
+        self.first_sizes = self.sizes(start)
+        self.use(Frame(self.first_sizes), 1e-6)
         self._noise, self._noise_cost = 0.0, 0.0  # as last measured, and the cost there
         self._gradient = np.zeros(start.size)
         self._differences_taken = 0
 
     def sizes(self, params: Array) -> Array:
         """A first guess at each parameter's scale. It says where searches begin and end, not what they find."""
-        sizes = np.maximum(abs(params), abs(self.start))
+        sizes = np.maximum(abs(params), self._largest)
         return np.where(sizes > 1e-50, sizes, 1.0)
+
+    def pass_through(self, params: Array) -> None:
+        """A start of zero says nothing of a parameter's scale, but the places it has been do."""
+        self._largest = np.where(self.start == 0, np.maximum(self._largest, abs(params)), self._largest)
 
     def use(self, frame: Frame, length: float) -> None:
         self.frame, self.lengths = frame, np.full(self.start.size, length)

@@ -89,6 +89,7 @@ def _slide_from(survey: Survey, params: Array) -> Array:
 def _examine_valleys(survey: Survey, lines: list[Line], widths: Array) -> Finding:
     """A valley is a direction that takes the parameters much farther than any of them can go alone."""
     lengths = [float(np.max(abs(line.step) / widths)) for line in lines]
+    survey.sizes = np.where(survey.objective.start == 0, np.maximum(survey.sizes, 1e4 * widths), survey.sizes)
     findings, leaders = [], set()
     for index in np.argsort(lengths)[::-1][:3]:
         step = lines[index].step

@@ -54,6 +54,8 @@ def walk(change_at: Change, first: float, size: float, farthest: float) -> Ray:
         else:
             break
     if math.isfinite(change_beyond):
+        if level > 1e-6 * size and any(change_at(beyond * further) <= DROP for further in (1.3, 2.1, 3.7, 6.1, 11, 23)):
+            return Ray(Meets.NOTHING, beyond, 0.0)  # a bump of rounding, with level ground behind it
         return _look_before(change_at, Ray(Meets.JUMP, beyond, change_beyond), size)
     return Ray(Meets.NOTHING if level > 1e-3 * size else Meets.EDGE, beyond, change_beyond)
 

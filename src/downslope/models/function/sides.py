@@ -98,5 +98,5 @@ def fades_along(survey: Survey, way: Array) -> Finding | None:
     if way.any() and all(survey.along(way)(distance) < CLEAR for distance in (0.3, 1.0)):
         wall = survey.ray(-way)
         if wall.meets is Meets.WALL and wall.distance < 2 and fades(survey.along(-way), wall, 1.0):
-            return Finding(Ground.ASYMPTOTE, int(np.argmax(abs(way) / survey.objective.sizes(0 * way))))
+            return Finding(Ground.ASYMPTOTE, int(np.argmax(abs(way) / survey.objective.first_sizes)))
     return None

@@ -44,10 +44,12 @@ class Survey:
         size = float(1 / np.max(abs(step) / self.sizes))
         if not 0 < size < math.inf:
             return Ray(Meets.NOTHING, 1.0, 0.0)
-        ray = walk(self.along(step), min(1.0, 0.01 * size), size, 1e30 * size)
+        change_at, first = self.along(step), min(1.0, 0.01 * size)
+        ray = walk(change_at, first, size, 1e30 * size)
         if ray.meets is Meets.LOWER:
             self.offer(self.params + ray.distance * step)
-            return ray._replace(meets=Meets.NOTHING)
+            # That fall was only rounding, so go on past it.
+            return walk(lambda distance: float(np.maximum(change_at(distance), 0)), first, size, 1e30 * size)
         return ray
 
     def offer(self, params: Array) -> None:
