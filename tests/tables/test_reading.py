@@ -68,6 +68,7 @@ SPELLINGS = {
     "trailing separators below the header only": HEADER + BODY.replace("\n", ",\n"),
     "blank rows": "\n" + TEXT.replace("310\n", "310\n\n  \n,,\n") + ",,\n\n",
     "titles": "Sales, by town\nExported,2024-05-01\n\n" + TEXT,
+    "details that name the target": "Target,price,\nRows,6,\n\n" + TEXT,
     "padded title": "Sales,,\n,,\n" + TEXT,
     "excel's hint": "sep=;\n" + TEXT.replace(",", ";"),
     "group names": "where,measures,\n" + TEXT,
@@ -204,6 +205,7 @@ def test_a_label_in_a_column_of_numbers_marks_a_total(write):
         (["$1,200 ", "-$5", "$-6", "($300.50)", "$ (7)", "$ -", "0"], [1200, -5, -6, -300.5, -7, 0, 0]),
         (["12,5 €", "7 €", "3-"], [12.5, 7, -3]),
         (["41.9%", "7 %", "\u22122%"], [41.9, 7, -2]),
+        (['="0012"', "'7"], [12, 7]),
         (["70 kg", "81.5kg"], [70, 81.5]),
         (["1e3", "+2.5E-1", ".5", "5."], [1000, 0.25, 0.5, 5]),
         (["1", "NA", "n/a", "#DIV/0!", " ", "?", "NaN", "null", "-", "None", "2"], [1, *[None] * 9, 2]),
@@ -280,6 +282,23 @@ def test_a_stray_cell_is_named_with_its_line(write, cells, stray):
     with pytest.raises(InputError) as caught:
         column(write, cells)
     assert f"x holds {stray}" in str(caught.value)
+
+
+def test_a_stray_word_in_the_first_row_is_no_unit(write):
+    with pytest.raises(InputError, match="'tbd' on line 2"):
+        read(write("g,y\na,tbd\nb,1\na,2\nb,3\n"))
+
+
+def test_a_two_digit_year_that_may_come_first_is_asked_about(write):
+    with pytest.raises(InputError, match="--date-order ymd"):
+        column(write, ["24-01-21", "24-01-29"])
+    assert column(write, ["24-01-21", "24-01-29"], date_order="ymd") == [days(2024, 1, 21), days(2024, 1, 29)]
+    assert column(write, ["21-01-24", "29-01-24"]) == [days(2024, 1, 21), days(2024, 1, 29)]
+
+
+def test_na_among_codes_is_a_level_if_asked(write):
+    assert column(write, ["EU", "NA", "APAC", "EU"]) == ["EU", None, "APAC", "EU"]
+    assert column(write, ["EU", "NA", "APAC", "EU"], categorical=["x"]) == ["EU", "NA", "APAC", "EU"]
 
 
 def test_lines_are_counted_past_titles_blanks_and_breaks_in_cells(write):

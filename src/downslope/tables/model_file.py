@@ -18,6 +18,7 @@ from downslope.tables.design import Design
 from downslope.tables.limits import MAX_MODEL_FILE
 from downslope.tables.options import MODELS
 from downslope.tables.reading.columns import KINDS, Column
+from downslope.tables.reading.dates import ORDERS
 from downslope.tables.reading.words import level_keys
 from downslope.tables.wording import json_ready
 from downslope.tables.writing import writing
@@ -129,7 +130,7 @@ def _column(saved: dict[str, Any] | None) -> Any:
         return None
     kinds = {"name": str, "kind": str, "decimal": str, "unit": str, "date_order": (str, NOTHING), "levels": [str]}
     column = Column(**_fields(saved, **kinds, fill=(*NUMBER, NOTHING)))
-    sound = column.kind in KINDS and column.decimal in (".", ",") and column.date_order in (None, "dmy", "mdy")
+    sound = column.kind in KINDS and column.decimal in (".", ",") and column.date_order in (None, *ORDERS)
     if column.kind == "category":
         sound &= level_keys(pl.Series(column.levels, dtype=pl.String)).n_unique() == len(column.levels) > 1
         sound &= column.fill is None or column.fill in range(len(column.levels))

@@ -24,7 +24,9 @@ _FORMS = [
 _ORDERED = {
     "dmy": rf"(?<day>\d\d?)[-/.] ?(?<month>\d\d?)[-/.] ?{_YEAR}",
     "mdy": rf"(?<month>\d\d?)[-/.] ?(?<day>\d\d?)[-/.] ?{_YEAR}",
+    "ymd": r"(?<year>\d\d)[-/.](?<month>\d\d)[-/.](?<day>\d\d)",
 }
+ORDERS = {"dmy": "day", "mdy": "month", "ymd": "year"}  # and what each puts first
 _ROUGHLY = r"\d[-/.年] ?\d+[-/.月] ?\d|\d[-/ .]*[a-z]{3}|[a-z]{3}\.?[-/ ]\d|\d{4}-\d\d|\d[-/ ]\d{4}|^\d{8}"
 
 

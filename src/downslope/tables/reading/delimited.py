@@ -20,6 +20,7 @@ from downslope.tables.reading.pieces import PIECE_CELLS, Origin, Piece, Reading
 SPACED = {"spaces": r'(?:"[^"\n]*"|[^ \t\n])+', "wide spaces": r"[^ \t\n]+(?: [^ \t\n]+)*"}
 SEPARATORS = ["\t", ";", "|", ",", *SPACED]  # of two that fit equally well, the first is the less likely by chance
 ONE_COLUMN = "\x1f"
+SEVERAL_VALUES = re.compile(r",$|\d\s+\d+[.,]|\t|,.*,.*\..*,")  # what a wrong separator leaves in a cell
 
 
 class Record(NamedTuple):
@@ -42,9 +43,7 @@ def read_delimited(
     skipped = max((reading.header_row or 0) - 1, 0)
     origin.separator = _find_separator("".join(text.split("\n", skipped)[-1:]), origin)
     parser = _Parser(origin, plain)
-    records = list(_records(parser.normalised(text.encode()).decode(), parser.separator, 1, origin))
-    if parser.is_open(records):
-        records.pop()
+    *records, _ = _records(parser.normalised(text.encode()).decode(), parser.separator, 1, origin)
     rows = [[cell.strip() for cell in record.cells] for record in records]
     layout = find_layout(rows, [r.first_line for r in records], origin, reading.header_row, wanted, reading.na)
     parser.begin(layout, usual_length(rows), records[layout.start - 1].last_line if layout.start else 0)
@@ -56,13 +55,14 @@ def read_delimited(
     parser.finish()
 
 
-def _records(text: str, separator: str, line: int, origin: Origin) -> Iterator[Record]:
-    """Ends with a blank record, unless a quote is still open."""
+def _records(text: str, separator: str, line: int, origin: Origin, blanks: bool = True) -> Iterator[Record]:
+    """Reads one blank line past the text. If a quote is still open, the last record takes that line in."""
     reader = csv.reader(chain(io.StringIO(text, newline="\n"), ["\n"]), delimiter=separator, skipinitialspace=True)
     read = 0
     try:
         for cells in reader:
-            yield Record(cells, line + read, line + reader.line_num - 1)
+            if cells or blanks:
+                yield Record(cells, line + read, line + reader.line_num - 1)
             read = reader.line_num
     except csv.Error:
         raise InputError(
@@ -79,10 +79,12 @@ def _spaces_to_tabs(text: str, separator: str) -> str:
 def _find_separator(text: str, origin: Origin) -> str:
     """The one that gives rows of one length, and cells that look like values."""
     lines = [line.strip() for line in text.split("\n") if line.strip()]
-    if lines and not re.search(r"[\t;|,]|\d$", lines[0]) and all(map(is_value, lines[1:])):
-        single = all(re.fullmatch(r"\S+", line) and line.count(",") <= 2 for line in lines[1:])
-        if single and not lines[0].count(" ") > 3:
-            return ONE_COLUMN
+    for line in lines[:3]:
+        unquoted = re.sub(r'"[^"]*"', "", line)
+        check_width(max(map(unquoted.count, "\t;|,")) + 1, origin)
+    under_one_name = lines and not re.search(r"[\t;|,]|\d$", lines[0])
+    if under_one_name and all(is_value(line) and not re.search(r"\s|,.*,", line) for line in lines[1:]):
+        return ONE_COLUMN  # whose commas are decimal ones
     best, best_score, problem = ONE_COLUMN, 0.0, None
     for separator in SEPARATORS:
         split = (_spaces_to_tabs(text, separator), "\t") if separator in SPACED else (text, separator)
@@ -96,7 +98,7 @@ def _find_separator(text: str, origin: Origin) -> str:
             continue
         regular = [row for row in rows if len(row) == length]
         cells = list(islice((cell for row in reversed(regular) for cell in row if cell), 2000))
-        values = sum(is_value(cell) and not re.search(r"[,;]$|\d\s+\d+[.,]|\t|,.*,.*\..*,", cell) for cell in cells)
+        values = sum(is_value(cell) and not SEVERAL_VALUES.search(cell) for cell in cells)
         score = len(regular) / len(rows) + values / len(cells) / 4
         if separator in SPACED:
             score -= 0.05 if values else 0.3
@@ -106,7 +108,6 @@ def _find_separator(text: str, origin: Origin) -> str:
             break
     if problem and best == ONE_COLUMN:
         raise problem
-    check_width(max((line.count(best) + 1 for line in lines[:1] if '"' not in line), default=0), origin)
     return best
 
 
@@ -129,10 +130,6 @@ class _Parser:
     def normalised(self, block: bytes) -> bytes:
         spaced = self.origin.separator in SPACED
         return _spaces_to_tabs(block.decode(), str(self.origin.separator)).encode() if spaced else block
-
-    @staticmethod
-    def is_open(records: list[Record]) -> bool:
-        return bool(records[-1].cells)
 
     def parse(self, block: bytes) -> Iterator[Piece]:
         block, self.rest = self.rest + self.normalised(block), b""
@@ -191,12 +188,11 @@ class _Parser:
 
     def _carefully(self, text: str) -> Iterator[Piece]:
         lines, start, width = text.split("\n"), self.line, len(self.names)
-        records = _records(text, self.separator, start, self.origin)
+        records = _records(text, self.separator, start, self.origin, blanks=width == 1)
         self.line += len(lines) - 1
         while batch := list(islice(records, max(PIECE_CELLS // 4 // width, 1))):
             if batch[-1].last_line == start + len(lines) - 1 and (last := batch.pop()).cells:
                 self.rest, self.line = "\n".join(lines[last.first_line - start :]).encode(), last.first_line
-            batch = [record for record in batch if record.cells or width == 1]
             for record in batch:
                 if record.last_line > record.first_line:
                     self._check_quotes(lines[record.first_line - start : record.last_line - start + 1], record)

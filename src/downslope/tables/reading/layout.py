@@ -18,7 +18,10 @@ VALUE = re.compile(  # a number or a date, roughly
     r"[-+−(]?(?:[A-Z]{0,2}[$€£¥₹])? ?-?[.,]?\d[\d.,:/'’\s+-]*(?:[eET][-+\d:.]+Z?)?\s?(?:[%$€£¥)]|[AP]M)?"  # noqa: RUF001
     r"|\d\d?[ -][A-Za-z]{3,9}[ -]\d{2,4}|[A-Za-z]{3,9} \d\d?, \d{4}"
 )
-UNIT = re.compile(r"[(\[].*[)\]]|.{0,8}[/%°$€£²³µ^].{0,8}|[a-zA-Z]{1,3}\d?|units?|years|days|hours|count|feet|sq.*")
+UNIT = re.compile(
+    r"[(\[].*[)\]]|.{0,8}[/%°$€£²³µ^].{0,8}|sq.*|[kmcn]?(?:[mgsl]|[VAWJNKC]|Wh|Pa|Hz)[23]?|EUR|USD|GBP|CHF"
+    r"|(?:unit|year|yr|month|day|hour|hr|min|sec|count|lb|dollar|euro|percent|point)s?|h|ft|feet|in|mph|hp|ppm|pcs"
+)
 
 Row = list[str]
 
@@ -83,36 +86,47 @@ class _Page:
         return ordered and all(map(years.fullmatch, values)) and not all(map(years.fullmatch, below))
 
     def header(self, wanted: list[str]) -> int | None:
-        keys = {name_key(name) for name in wanted}
-        hits = {i: len(keys.intersection(map(name_key, self.rows[i]))) for i in self.used}
-        named = [i for i in self.used if hits[i] and (i in self.wide or len(self.rows[i]) == usual_length(self.rows))]
-        if named:  # a row that holds the names asked for; of several, the one most like a header
-            worded = [i for i in named if len(self.split(i)[1]) >= len(self.split(i)[0]) or self.is_years(i)]
-            if worded or named[0] == self.wide[0]:
-                return max(worded or named[:1], key=lambda i: (hits[i], i in self.wide, len(self.split(i)[1])))
-        if not self.value_columns:
-            return self.wide[0]
+        named = self._row_naming(wanted)
+        if named is not None or not self.value_columns:
+            return self.wide[0] if named is None else named
         top: list[int] = []
         for i in self.wide:
+            values, words = self.split(i)
             if self.is_years(i):
                 return i
-            if not self.split(i)[1]:
-                if self.filled[i] > 2 or not self._ends_preamble(i):
-                    break
-            elif top and self.split(i)[0] and self.filled[i] <= self.filled[top[-1]]:
-                break  # data, with a stray word in it
-            else:
-                top.append(i)
+            if self._is_export_detail(i):
+                continue
+            if not words or (top and values and self.filled[i] <= self.filled[top[-1]]):
+                break  # data, perhaps with a stray word in it
+            top.append(i)
         # Group names above the header have gaps or repeats; units come after it.
-        return max(top, key=lambda i: (len(set(self.rows[i]) - {""}), not self._follows_heading(i, top)), default=None)
+        return max(top, key=lambda i: (len(set(self.rows[i]) - {""}), not self._is_aside(i, top)), default=None)
 
-    def _follows_heading(self, i: int, top: list[int]) -> bool:
+    def _row_naming(self, wanted: list[str]) -> int | None:
+        """The row that holds the names asked for; of a few, the one most like a header."""
+        keys, length = {name_key(name) for name in wanted}, usual_length(self.rows)
+        hits = {i: len(keys.intersection(map(name_key, self.rows[i]))) for i in self.used}
+        named = [i for i in self.used if hits[i] and (i in self.wide or len(self.rows[i]) == length)]
+        if not named or len(named) > len(self.used) / 4 + 2:  # so common a word is a value
+            return None
+        named = [i for i in named if self.rows.index(self.rows[i]) == i]
+        worded = [i for i in named if len(self.split(i)[1]) >= len(self.split(i)[0]) or self.is_years(i)]
+
+        def likeness(i: int) -> tuple[int, ...]:
+            data_below = sum(bool(self.split(j)[0]) for j in range(i + 1, i + 4) if j in self.used)
+            return hits[i], i in self.wide, len(self.split(i)[1]), data_below
+
+        return max(worded or [i for i in named if i == self.wide[0]], key=likeness, default=None)
+
+    def _is_aside(self, i: int, top: list[int]) -> bool:
         return i + 1 not in self.used or (i - 1 in top and self.is_units(i))
 
-    def _ends_preamble(self, i: int) -> bool:
-        """Whether row i is among a few details of the export, which a blank row and a header follow."""
-        after_gap = next((j for j in self.used if i < j < 20 and j - 1 not in self.used), None)
-        return after_gap is not None and after_gap in self.wide and self.is_units(after_gap)
+    def _is_export_detail(self, i: int) -> bool:
+        """Such as "Exported, 2024-05-01", with a blank row and a header to come."""
+        after = next((j for j in self.used if i < j < 20 and j - 1 not in self.used), None)
+        if after is None or self.filled[i] > 2 or self.rows.index(self.rows[after]) < after:
+            return False
+        return after in self.wide and self.is_units(after)
 
 
 def find_layout(

@@ -12,7 +12,9 @@ from downslope.tables.reading.words import MISSING, TRUTH, is_missing, level_key
 IDENTIFIER, FREE_TEXT, EMPTY = "an identifier", "free text", "empty"
 
 
-def as_category(name: str, pieces: Iterable[pl.Series], na: list[str], asked_for: bool, is_target: bool) -> Column:
+def as_category(
+    name: str, pieces: Iterable[pl.Series], na: list[str], asked_for: bool, is_target: bool, notes: list[str]
+) -> Column:
     """A column that was `asked_for` as a category is one, however many levels it has."""
     tally = pl.DataFrame(schema={"spelling": pl.String, "count": pl.Int64})
     for cells in pieces:
@@ -21,8 +23,13 @@ def as_category(name: str, pieces: Iterable[pl.Series], na: list[str], asked_for
         if tally.height > MAX_LEVELS * (1 if tally.height == tally["count"].sum() else 3):  # the end is known
             break
     spellings = tidy(tally["spelling"])
-    signs = MISSING - {"-", "--"} if "+" in spellings else MISSING  # beside a plus, a minus is a level
-    tally = tally.with_columns(spellings).filter(~is_missing(spellings, signs, na))
+    missing = MISSING - {"-", "--"} if "+" in spellings else MISSING  # beside a plus, a minus is a level
+    if "NA" in spellings and spellings.str.contains("^(?:[A-Z]{2,5})?$").all() and len(spellings) > 2:
+        if asked_for:  # North America, or Namibia
+            missing -= {"na"}
+        else:
+            notes.append(f"In {name}, NA counts as missing. If it is a code like the others, use --categorical.")
+    tally = tally.with_columns(spellings).filter(~is_missing(spellings, missing, na))
     tally = tally.group_by("spelling").sum().sort("count", "spelling", descending=[True, False])
     levels = tally.group_by(key=level_keys(tally["spelling"]), maintain_order=True).agg(
         pl.first("spelling"), pl.sum("count")

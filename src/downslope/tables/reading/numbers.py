@@ -21,6 +21,7 @@ def split_units(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
     if not cells.str.contains(rf"^\W*(?:{_CURRENCY})?\W*(?:[0-9]|-\s*$)").any():  # words, or codes such as K17
         return cells.clear(len(cells)), pl.repeat("", len(cells), eager=True)
     cells = cells.str.replace_all(r"\s+", " ").str.replace_many(["−", "–", "’"], ["-", "-", "'"])  # noqa: RUF001
+    cells = cells.str.replace(r'^="(.*)"$|^\'', "${1}")  # how exports keep a number from being reformatted
     cells = cells.str.replace(r"^(\p{Sc}) ?-$", "${1}0")  # zero, in a spreadsheet's accounting format
     opened = pl.col("open").is_not_null() | pl.col("sign2").eq_missing("(")
     minus = pl.sum_horizontal(opened, *(pl.col(part).eq_missing("-") for part in ("sign", "sign2", "close")))

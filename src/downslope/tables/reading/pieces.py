@@ -9,6 +9,7 @@ import polars as pl
 from downslope.arrays import Array
 from downslope.errors import InputError
 from downslope.settings import check_count
+from downslope.tables.reading.dates import ORDERS
 from downslope.tables.wording import count
 
 FIRST_PIECE = 1_000_000  # bytes of text; the layout is worked out from these
@@ -31,8 +32,8 @@ class Reading:
         self.na = [str(value).strip() for value in given]
         if self.decimal not in (None, ".", ","):
             raise InputError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
-        if self.date_order not in (None, "dmy", "mdy"):
-            raise InputError(f"--date-order must be dmy or mdy, not {self.date_order!r}.")
+        if self.date_order not in (None, *ORDERS):
+            raise InputError(f"--date-order must be dmy, mdy or ymd, not {self.date_order!r}.")
         check_count("--header-row", self.header_row, least=0)
 
 

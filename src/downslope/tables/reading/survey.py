@@ -8,7 +8,7 @@ import polars as pl
 
 from downslope.errors import InputError
 from downslope.tables.reading.columns import Column
-from downslope.tables.reading.dates import read_dates, sounds_like_date
+from downslope.tables.reading.dates import ORDERS, read_dates, sounds_like_date
 from downslope.tables.reading.numbers import EITHER_WAY, is_symbol, read_digits, split_units
 from downslope.tables.reading.pieces import Reading
 from downslope.tables.reading.words import NO_NUMBER, is_missing
@@ -30,6 +30,7 @@ class Survey:
         self.n_cells = 0  # not counting missing ones
         self.numbers: dict[str, Counter[str]] = {".": Counter(), ",": Counter()}  # by decimal mark, then by unit
         self.dates: Counter[str] = Counter()  # by order
+        self.ends: dict[str, list[Any]] = {order: [] for order in ORDERS}  # each piece's first and last date
         self.doubts: dict[str, Doubt] = {}
         self.some_numbers: set[float] = set()
         self.some_words: set[str] = set()
@@ -90,12 +91,19 @@ class Survey:
                 self.some_numbers.update(numbers.filter(units == "").drop_nulls().head(FEW))
             words = pl.concat([words, spellings.filter(numbers.is_null())])
             if numbers.has_nulls() or units.ne("").any() or sounds_like_date(self.name):
-                dmy, mdy = (read_dates(spellings, order) for order in ("dmy", "mdy"))
-                self.dates.update(dmy=int(counts.filter(dmy.is_not_null()).sum()))
-                self.dates.update(mdy=int(counts.filter(mdy.is_not_null()).sum()))
-                self._doubt("date", cells, spellings, dmy != mdy, place)
+                self._add_dates(cells, spellings, counts, place)
         if len(self.some_words) < FEW:
             self.some_words.update(words.head(FEW))
+
+    def _add_dates(
+        self, cells: pl.Series, spellings: pl.Series, counts: pl.Series, place: Callable[[int], str]
+    ) -> None:
+        days = {order: read_dates(spellings, order) for order in ORDERS}
+        for order, values in days.items():
+            self.dates[order] += int(counts.filter(values.is_not_null()).sum())
+            self.ends[order] += [values.min(), values.max()] if values.count() else []
+        self._doubt("date", cells, spellings, days["dmy"] != days["mdy"], place)
+        self._doubt("year", cells, spellings, days["ymd"].is_not_null() & days["ymd"].ne_missing(days["dmy"]), place)
 
     def _doubt(
         self, kind: str, cells: pl.Series, spellings: pl.Series, differ: pl.Series, place: Callable[[int], str]
@@ -153,16 +161,23 @@ class Survey:
         return Column(self.name, "number", decimal=decimal or ".", unit=unit)
 
     def as_date(self, notes: list[str], known: Column | None) -> Column:
-        dmy, mdy = self.dates["dmy"], self.dates["mdy"]
-        order = self.reading.date_order or (None if dmy == mdy else "dmy" if dmy > mdy else "mdy")
-        if order is None and (doubt := self.doubts.get("date")):
-            if not (known and (order := known.date_order)):
+        most = max(self.dates.values(), default=0)
+        orders = [order for order in ("dmy", "mdy") if self.dates[order] == most]
+        doubt = self.doubts.get("date") if len(orders) == 2 else None
+        if "year" in self.doubts and self.dates["ymd"] == most:
+            # 24-01-31 reads with the year first too. That is worth asking about if it packs the dates closer together.
+            span = {order: max(self.ends[order]) - min(self.ends[order]) for order in [*orders, "ymd"]}
+            if (known and known.date_order == "ymd") or all(span["ymd"] < span[order] for order in orders):
+                orders, doubt = [*orders, "ymd"], self.doubts["year"] if orders else None
+        order = self.reading.date_order or (orders[0] if len(orders) == 1 else None)
+        if order is None and doubt:
+            if not (known and (order := known.date_order) in orders):
                 raise InputError(
                     f"{self.name} holds {quoted(doubt.cell)} on {doubt.place}, and no date in the column shows whether "
-                    "the day or the month comes first. Give --date-order dmy or --date-order mdy."
+                    f"the {' or the '.join(ORDERS[each] for each in orders)} comes first. "
+                    f"Give {' or '.join(f'--date-order {each}' for each in orders)}."
                 )
-            first = "day" if order == "dmy" else "month"
-            notes.append(f"The dates in {self.name} are read with the {first} first, as when the model was fitted.")
+            notes.append(f"{self.name} is read with the {ORDERS[str(order)]} first, as when the model was fitted.")
         return Column(self.name, "date", date_order=order)
 
 

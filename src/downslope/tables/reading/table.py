@@ -16,6 +16,7 @@ from downslope.errors import InputError
 from downslope.rows.disk import Shelf
 from downslope.tables.limits import MAX_CELL
 from downslope.tables.reading.columns import KINDS, Column
+from downslope.tables.reading.dates import ORDERS
 from downslope.tables.reading.levels import EMPTY, as_category
 from downslope.tables.reading.names import Names
 from downslope.tables.reading.numbers import missing_codes
@@ -151,7 +152,9 @@ class Table:
         if kind == "date":
             return survey.as_date(self.doubts, known)
         texts = (part.text(name) for part in self.parts if name in part.texts)
-        return as_category(name, texts, self.reading.na, name in self.request.categorical, name == self.request.target)
+        return as_category(
+            name, texts, self.reading.na, name in self.request.categorical, name == self.request.target, self.doubts
+        )
 
     def _decimal_of_file(self, known: Column | None) -> str | None:
         """For a column such as 1.234, 2.500, which reads both ways."""
@@ -189,7 +192,7 @@ class Table:
                 if column.kind == "number" and (column.decimal == "," or "," in cell):
                     what += f" with {quoted(column.decimal)} as its decimal mark"
                 if column.date_order:
-                    what += f" with the {'day' if column.date_order == 'dmy' else 'month'} first"
+                    what += f" with the {ORDERS[column.date_order]} first"
                 others = sum(len(rows) for _, rows in self.unreadable(name)) - 1
                 ways = "" if self.request.known else ", --categorical if the column is a category, or --ignore it"
                 raise InputError(

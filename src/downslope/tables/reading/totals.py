@@ -52,6 +52,7 @@ class Totals:
         self.parts, self.numeric, self.summary_words, self.reluctant = parts, numeric, summary_words, reluctant
         self.found: dict[int, list[tuple[Array, int]]] = {}  # by part: positions, and their role
 
+    @np.errstate(all="ignore")
     def set_roles(self, shelf: Shelf) -> None:
         if not self.parts:
             return
@@ -171,7 +172,7 @@ class Totals:
         # Doubling values nearly add up too, so a sum that is only close has to stand well above its terms.
         exact = _close(cells, sums, 1e-12) & (np.abs(cells) > largest)
         agree = exact | (_close(cells, sums) & (np.abs(cells) > 2.5 * largest))
-        if (exact & (np.abs(cells) > 5 * largest) & (np.abs(cells) != counts * largest)).any():
+        if (exact & (np.abs(cells) > np.maximum(2.5 * largest, 20)) & (np.abs(cells) != counts * largest)).any():
             return True  # no accident, whatever the other cells hold
         majority = 2 * (agree | means).sum() - filled.sum()
         return bool(agree.any() and (labelled or majority > 0 or (majority == 0 and agree.sum() > 1)))
