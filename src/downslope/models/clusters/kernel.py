@@ -5,7 +5,7 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.models.compiled import kernel
 
-LANES = 128  # rows side by side: the innermost loops run over them, which the processor does several at a time
+LANES = 96  # rows side by side: the innermost loops run over them, which the processor does several at a time
 
 
 @kernel(fastmath={"contract"})

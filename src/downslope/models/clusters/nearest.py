@@ -21,7 +21,8 @@ class Nearest(NamedTuple):
 
 
 def worth_compiling(rows: Rows, n_centres: int) -> bool:
-    return rows.n_rows * (rows.n_columns + 10) * (n_centres + 4) > 20_000_000
+    """Sooner than for other models, because the search makes hundreds of passes over its sample."""
+    return rows.n_rows * (rows.n_columns + 10) * (n_centres + 4) > 2_500_000
 
 
 def find_nearest(block: Block, stretch: Array, centres: Array, compiled: bool) -> Nearest:
@@ -70,20 +71,34 @@ def _nearest_in_tile(X: Matrix, weights: Array, centres: Array) -> Nearest:
 
 
 def squared_distances(X: Matrix, centres: Array) -> Array:
-    """A table of centres by rows, from one matrix product: |x - c|² = |x|² - 2 x·c + |c|²."""
-    if is_sparse(X):
-        lengths = np.asarray(X.multiply(X).sum(axis=1)).ravel()
-        table = np.ascontiguousarray((X @ (-2 * centres.T)).T) + lengths + _lengths(centres)[:, None]
-        return np.where(table < 1e-14 * lengths, 0.0, table)
-    near_X, near_centres = X - centres[0], centres - centres[0]
-    lengths = _lengths(near_X)
-    table = (-2 * near_centres) @ near_X.T
-    table += lengths
-    table += _lengths(near_centres)[:, None]
-    # Where the three terms nearly cancel, few digits are left, so those distances are measured directly.
-    centre, row = np.divmod(np.flatnonzero(table < 1e-4 * lengths), len(X))
-    table[centre, row] = _lengths(X[row] - centres[centre])
-    return table
+    return Ruler(X).to(centres)
+
+
+class Ruler:
+    """Distances from some rows by one matrix product: |x - c|² = |x|² - 2 x·c + |c|²."""
+
+    def __init__(self, X: Matrix) -> None:
+        self.X = X
+        if is_sparse(X):
+            self.lengths = np.asarray(X.multiply(X).sum(axis=1)).ravel()
+        else:
+            self.origin = X[:1]
+            self.moved = X - self.origin
+            self.lengths = _lengths(self.moved)
+
+    def to(self, centres: Array) -> Array:
+        """A table of centres by rows."""
+        if is_sparse(self.X):
+            table = np.ascontiguousarray((self.X @ (-2 * centres.T)).T) + self.lengths + _lengths(centres)[:, None]
+            return np.where(table < 1e-14 * self.lengths, 0.0, table)
+        moved = centres - self.origin
+        table = (-2 * moved) @ self.moved.T
+        table += self.lengths
+        table += _lengths(moved)[:, None]
+        # Where the three terms nearly cancel, few digits are left, so those distances are measured directly.
+        centre, row = np.divmod(np.flatnonzero(table < 1e-4 * self.lengths), len(self.X))
+        table[centre, row] = _lengths(self.X[row] - centres[centre])
+        return table
 
 
 def _lengths(vectors: Array) -> Array:

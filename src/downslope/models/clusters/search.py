@@ -1,5 +1,6 @@
 """Looking for a good minimum among the many, on rows that are few enough to make trying cheap."""
 
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.descent import Point, Run, descend
 from downslope.models.clusters.lloyd import QuickLloyd, fill_empty
-from downslope.models.clusters.nearest import Nearest, dense, find_nearest, squared_distances
+from downslope.models.clusters.nearest import Nearest, Ruler, dense, find_nearest
 from downslope.models.clusters.objective import ClusterCost
 from downslope.rows import Block, MemoryRows
 from downslope.settings import Settings
@@ -17,20 +18,20 @@ CLOSE = 1.01  # a sample can't tell which of two costs within this ratio is the 
 MOST_MOVED = 5
 
 
-def seed_centres(sample: Block, count: int, rng: np.random.Generator) -> Array:
+def seed_centres(ruler: Ruler, weights: Array, count: int, rng: np.random.Generator) -> Array:
     """Greedy k-means++: draw a few rows, the distant ones likelier, and keep the one that lowers the cost most.
 
     There are fewer than `count` if the rows run out of distinct points.
     """
     centres: list[Array] = []
-    distances, chances = np.full(len(sample.weights), np.inf), sample.weights
+    distances, chances = np.full(len(weights), np.inf), weights
     while len(centres) < count and chances.any():
-        candidates = dense(sample.X[_draw(chances, 2 + int(np.log(count)) if centres else 1, rng)])
-        tables = np.minimum(squared_distances(sample.X, candidates), distances)
-        best = np.argmin(tables @ sample.weights)
+        candidates = dense(ruler.X[_draw(chances, 2 + int(np.log(count)) if centres else 1, rng)])
+        tables = np.minimum(ruler.to(candidates), distances)
+        best = np.argmin(tables @ weights)
         centres.append(candidates[best])
-        distances, chances = tables[best], tables[best] * sample.weights
-    return np.array(centres).reshape(-1, sample.X.shape[1])
+        distances, chances = tables[best], tables[best] * weights
+    return np.array(centres).reshape(-1, ruler.X.shape[1])
 
 
 def _draw(chances: Array, count: int, rng: np.random.Generator) -> Array:
@@ -45,21 +46,28 @@ def _distinct(points: list[Point]) -> list[Point]:
 
 
 class Search:
-    """`sample` is already stretched, and each of its rows has a weight above 0. `whole` says that it is all the data."""
+    """`sample` is already stretched, and each of its rows has a weight above 0. `whole`: it is all the data."""
 
     def __init__(self, sample: Block, n_clusters: int, compiled: bool, whole: bool, rng: np.random.Generator) -> None:
         self.sample, self.n_clusters, self.whole, self.rng = sample, n_clusters, whole, rng
-        self.cost = ClusterCost(MemoryRows(sample), np.ones(sample.X.shape[1]), compiled)
+        self.cost = ClusterCost(MemoryRows(sample, n_jobs=1), np.ones(sample.X.shape[1]), compiled)
+
+    @cached_property
+    def ruler(self) -> Ruler:
+        return Ruler(self.sample.X)
+
+    def seeds(self) -> Array:
+        return seed_centres(self.ruler, self.sample.weights, self.n_clusters, self.rng)
 
     def finalists(self, first: Array) -> list[Array]:
-        """The lowest minima found, best first: descents from `first` and from fresh seeds, the best relocated."""
+        """The lowest minima found, best first: descents from `first` and from fresh seeds, then relocated."""
         found = [self._settle(first, ROUGH)]
         if self.n_clusters == 1 or found[0].cost == 0:
             return [self.cost.centres(found[0].params)]
         # Restarts suit a few centres. With many, some are always misplaced, and relocation does better.
         affordable = 4_000_000 // (self.cost.rows.n_values + 8 * self.cost.rows.n_rows)
         restarts = max(min(240 // self.n_clusters, 40, max(affordable, 12)), 2)
-        found += [self._settle(seed_centres(self.sample, self.n_clusters, self.rng), ROUGH) for _ in range(restarts)]
+        found += [self._settle(self.seeds(), ROUGH) for _ in range(restarts)]
         found = _distinct(found)
         n_relocated = 3 if self.whole else 2
         found = _distinct([*map(self._relocate, found[:n_relocated]), *found[n_relocated:]])
@@ -120,7 +128,7 @@ class Search:
         for _ in range(50):
             point = self._settle(point.params, 1e-12)
             centres, sizes = self.cost.centres(point.params).copy(), self.cost.tally(point.params).sizes
-            table = squared_distances(self.sample.X, centres)
+            table = self.ruler.to(centres)
             old = table.argmin(axis=0)
             rest = sizes[old] - weights
             leaving = table[old, every] * sizes[old] / np.where(rest > 1e-9 * weights, rest, np.inf)

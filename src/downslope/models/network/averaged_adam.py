@@ -8,7 +8,7 @@ from downslope.arrays import Array
 from downslope.descent import Adam, Point
 from downslope.models.network.objective import NetworkCost
 
-RATE = 0.005
+RATE = 0.01
 AVERAGED = 16  # the mean is mostly of the last sixteenth of all steps
 
 

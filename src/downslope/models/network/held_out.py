@@ -38,8 +38,8 @@ class Watch:
         if iteration == 0 or cost < self.costs[self.best_iteration]:
             self.best, self.best_iteration = point, iteration
         if cost < self.to_beat:
-            # The added hundredth ends the pursuit of ever more digits on data without noise.
-            self.to_beat = cost - self.least * (min(abs(cost - self.perfect), self.height) + self.height / 100)
+            # The small addition ends the pursuit of ever more digits on data without noise.
+            self.to_beat = cost - self.least * (min(abs(cost - self.perfect), self.height) + self.height / 15)
             self.last_gain = iteration
 
     @property
@@ -48,7 +48,7 @@ class Watch:
 
     def has_settled(self, point: Point) -> bool:
         self.see(point)
-        return self.waited >= self.patience + self.last_gain // 5
+        return self.waited >= self.patience + min(self.last_gain // 5, self.patience)
 
 
 def deal_folds(block: Block, n_folds: int, rng: np.random.Generator) -> Array:

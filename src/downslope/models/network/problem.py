@@ -19,7 +19,7 @@ from downslope.settings import Settings
 
 FEW_POINTS = 16  # with no more distinct points than this, none can be spared
 SMALL = 2_000_000  # values; up to here the rows are scaled once, into a copy
-WEAK_PENALTY = 0.1  # times columns / rows: more columns offer more ways to fit noise, and more rows fewer
+WEAK_PENALTY = 0.05  # times columns / rows^¾: more columns offer more ways to fit noise, and more rows fewer
 MOST_HELD_OUT = 10_000
 
 
@@ -61,7 +61,7 @@ class Problem:
             ACTIVATIONS[activation], loss, scaling, np.float32 if self.automatic and not self.few else float
         )
 
-        weak = 1e-5 if self.few else float(f"{WEAK_PENALTY * min(rows.n_columns, 20) / self.n_rows:.2g}")
+        weak = 1e-5 if self.few else float(f"{WEAK_PENALTY * min(rows.n_columns, 20) / self.n_rows**0.75:.2g}")
         self.l2 = weak if settings.l2 is None else settings.l2
         self.penalty = self.l2 * pack([(np.ones(shape), np.zeros(shape[1])) for shape in pairwise(sizes)])
         if settings.l2 and not self.standardizes:  # it acts on the weights in the data's units
@@ -83,10 +83,14 @@ class Problem:
         if given is not None:
             return scaling.from_data_units(given).astype(self.design.dtype)
         layers = []
-        for depth, (inputs, units) in enumerate(pairwise(scaling.sizes)):
-            size = np.sqrt(1 / (inputs if depth else self.input_size or 1.0))
-            layers.append((size * rng.standard_normal((inputs, units)), rng.uniform(-0.5, 0.5, units)))
-        layers[0][0][scaling.stretch == 0] = 0.0
+        for inputs, units in pairwise(scaling.sizes):
+            layers.append((rng.standard_normal((inputs, units)) / np.sqrt(inputs), rng.uniform(-0.5, 0.5, units)))
+        weights, biases = layers[0]
+        weights[scaling.stretch == 0] = 0.0
+        biases[:] = rng.uniform(-2, 2, len(biases)) * np.linalg.norm(
+            weights, axis=0
+        )  # the units' bends are spread over the data's range
+        weights *= np.sqrt(len(weights) / (self.input_size or 1.0))
         layers[-1] = 0.1 * layers[-1][0], np.zeros(scaling.sizes[-1])
         return pack(layers).astype(self.design.dtype)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from downslope.arrays import Array, Matrix, beside, is_sparse
 from downslope.costs import Huber, KinkedLoss, Logistic, Loss, Poisson, Softmax, Squared, huber_delta
+from downslope.errors import InputError
 from downslope.models.columns import Columns
 from downslope.models.network.layers import unpack
 from downslope.rows import Block
@@ -83,12 +84,19 @@ def scale_output(loss: Loss, targets: Block) -> tuple[Array, float, float]:
 
     middle, reach = _middle_and_spread(y - offset, shares, robust=not isinstance(loss, Squared))
     below, on_target, above = (shares @ loss.value(y, y + side * reach) for side in (-1, 0, 1))
-    if isinstance(loss, Poisson) or not on_target <= min(below, above):  # p isn't in y's units: the loss holds a link
+    if (
+        isinstance(loss, Poisson) or below < on_target or above < on_target
+    ):  # p isn't in y's units: the loss holds a link
         middle, reach = 0.0, 1.0
     if isinstance(loss, KinkedLoss):
         loss = loss.smoothed(1e-4 * reach)
     if not isinstance(loss, Squared):
         middle = _best_constant(lambda constant: float(shares @ loss.slope(y, constant + offset)), middle, reach)
+    if not np.isfinite(shares @ loss.value(y, middle + offset)):
+        raise InputError(
+            f"The loss isn't finite for some rows at p = {middle:g}. A network's prediction can be any number, so "
+            "write the loss for that, with exp(p) where it needs a positive one."
+        )
     wrong = middle if np.ptp(y) else middle + reach
     unit = float(np.sqrt(shares @ loss.slope(y, wrong + offset) ** 2)) * reach / 2  # the variance, if squared
     return np.array([middle]), reach, unit if 0 < unit < np.inf else 1.0

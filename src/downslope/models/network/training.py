@@ -18,7 +18,6 @@ from downslope.models.network.problem import Problem
 ENOUGH_ITERATIONS = 1_000
 LEAST_GAIN = 1e-3  # of the held-out cost, to count as an improvement
 PATIENCE = 300  # steps without one
-BATCH = 2  # times the square root of the number of rows
 ROWS_TO_SPARE = 3_000  # with fewer, twins find when to stop
 ROWS_TO_SPARE_FOR_RULE = 500
 
@@ -58,7 +57,7 @@ def _stop_early(problem: Problem, start: Array, rng: np.random.Generator) -> Tra
     cost, held = (problem.whole(), None) if with_twins else problem.split(rng)
     batch_size, epochs = _batches(problem, cost, 24)
     adam = AveragedAdam(start, batch_size, epochs, rng)
-    patience = max(4, math.ceil(PATIENCE / (epochs * math.ceil(cost.rows.n_rows / batch_size))))
+    patience = max(6, math.ceil(PATIENCE / (epochs * math.ceil(cost.rows.n_rows / batch_size))))
     least = problem.settings.tol or LEAST_GAIN
     method: Method = adam
     if held is None:
@@ -70,7 +69,7 @@ def _stop_early(problem: Problem, start: Array, rng: np.random.Generator) -> Tra
 
     def arrived(point: Point) -> bool:
         if watch.waited == patience // 2:  # see whether shorter steps gain anything, before giving up
-            adam.rate *= 0.5
+            adam.rate *= 0.3
         return watch.has_settled(point)
 
     run = Run(cost, adam.point(cost), problem.settings, ENOUGH_ITERATIONS)
@@ -82,7 +81,7 @@ def _batches(problem: Problem, cost: NetworkCost, least_steps: int) -> tuple[int
     n_rows = cost.rows.n_rows
     if problem.settings.batch_size is not None:
         return problem.settings.batch_size, 1
-    size = n_rows if problem.few else min(max(BATCH * math.sqrt(n_rows), 32), 1024)
+    size = n_rows if problem.few else min(max(2 * math.sqrt(n_rows), 32), 1024)
     if cost.rows.sparse:  # a step updates every column's weights, however few of them the batch touches
         size = max(size, min(cost.rows.n_columns / 4, n_rows / 8))
     steps = math.ceil(n_rows / size)

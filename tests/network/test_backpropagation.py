@@ -1,0 +1,81 @@
+"""A network's cost, gradient and coordinates, against finite differences and plain NumPy."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from downslope.costs import make_loss
+from downslope.descent import Objective, Point
+from downslope.models.network import problem as problems
+from downslope.models.network.flatness import is_flat
+from downslope.models.network.problem import Problem
+from downslope.rows import Block, MemoryRows
+from downslope.settings import Settings
+
+LOSSES = [
+    *((name, None) for name in ("squared", "absolute", "quantile:0.8", "huber:0.5", "poisson", "log(cosh(y - p))")),
+    *((name, classes) for name in ("logistic", "hinge", "squared_hinge", "exp(-y*p)") for classes in (2, 3)),
+]
+
+
+def make_problem(block, loss, activation="relu", **settings):
+    settings = Settings(**{"optimizer": "gd", "standardize": True, "l2": 0.1, **settings})
+    return Problem(MemoryRows(block), loss, settings, (4, 3), activation, None, None)
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("activation", ["relu", "tanh"])
+@pytest.mark.parametrize(("loss", "classes"), LOSSES)
+def test_gradient_matches_finite_differences(loss, classes, activation, form):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(30, 3)) * [1, 100, 0.01] + [0, 1e4, 0]
+    block = Block(form(X), rng.integers(classes or 5, size=30).astype(float), rng.random(30))
+    problem = make_problem(block, make_loss(loss, classes), activation)
+    cost, params = problem.whole(), 0.5 * rng.normal(size=len(problem.penalty))
+    steps = 1e-6 * np.eye(len(params))
+    differences = [(cost.at(params + step).cost - cost.at(params - step).cost) / 2e-6 for step in steps]
+    np.testing.assert_allclose(cost.at(params).gradient, differences, rtol=1e-5, atol=1e-6)
+
+
+def test_an_epochs_batches_average_to_the_gradient():
+    rng = np.random.default_rng(0)
+    problem = make_problem(Block(rng.normal(size=(40, 2)), rng.normal(size=40), rng.random(40)), make_loss("squared"))
+    cost, params = problem.whole(), problem.start(rng)
+    batches = [gradient_at(params) for gradient_at in cost.batch_gradients(8, rng)]
+    np.testing.assert_allclose(np.mean(batches, axis=0), cost.at(params).gradient)
+
+
+def test_data_units_there_and_back():
+    rng = np.random.default_rng(0)
+    problem = make_problem(Block(rng.normal(5, 30, size=(40, 2)), rng.normal(100, 7, size=40)), make_loss("squared"))
+    scaling, params = problem.design.scaling, problem.start(rng)
+    np.testing.assert_allclose(scaling.from_data_units(scaling.in_data_units(params)), params, atol=1e-12)
+
+
+@pytest.mark.parametrize("form", [np.array, np.asfortranarray, sparse.csr_array])
+@pytest.mark.parametrize("distinct", [True, False])
+def test_held_out_rows_of_large_data_are_not_trained_on(monkeypatch, distinct, form):
+    monkeypatch.setattr(problems, "SMALL", 0)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 3)) if distinct else rng.integers(3, size=(3000, 3)).astype(float)
+    problem = make_problem(Block(form(X), X.sum(axis=1), rng.integers(3, size=3000) * 1.0), make_loss("squared"))
+    (training, held), whole, params = problem.split(rng), problem.whole(), problem.start(rng)
+    assert 0.05 < held.weight / whole.weight < 0.15
+    parts = sum(cost.mean_loss(params) * cost.weight for cost in (training, held))
+    assert parts == pytest.approx(whole.mean_loss(params) * whole.weight)
+
+
+class Valley(Objective):
+    """|a| + |b| + tilt * c"""
+
+    def __init__(self, tilt):
+        self.tilt = tilt
+
+    def at(self, params):
+        a, b, c = params
+        return Point(params, abs(a) + abs(b) + self.tilt * c, np.array([np.sign(a), np.sign(b), self.tilt]))
+
+
+@pytest.mark.parametrize(("a", "tilt", "flat"), [(1e-5, 0, True), (1e-5, 0.01, False), (0.1, 0, False)])
+def test_the_optimality_test_sees_through_kinks(a, tilt, flat):
+    assert is_flat(Valley(tilt), np.array([a, -2e-5, 0]), 1e-6, 1.0) == flat
