@@ -11,7 +11,11 @@ EPSILON = float(np.finfo(np.float64).eps)
 
 
 def is_tensor(array: Any) -> bool:
-    return hasattr(array, "detach")
+    return hasattr(type(array), "detach")
+
+
+def is_dask(array: Any) -> bool:
+    return hasattr(type(array), "to_delayed")
 
 
 def is_sparse(array: Any) -> bool:
@@ -29,8 +33,15 @@ def namespace(array: Any) -> Any:
 
 def beside(array: Any, values: Array) -> Any:
     """NumPy values on the same device as `array`."""
-    return namespace(array).asarray(values, device=array.device) if is_tensor(array) else values
+    if not is_tensor(array):
+        return values
+    if isinstance(values, np.ndarray):  # PyTorch shares an array's memory, but not if it is read-only or reversed
+        values = np.require(values, requirements="CW")
+    return namespace(array).asarray(values, device=array.device)
 
 
 def to_numpy(array: Any) -> Any:
-    return array.detach().cpu().numpy() if is_tensor(array) else array
+    if not is_tensor(array):
+        return array
+    array = array.detach().cpu()
+    return (array.float() if str(array.dtype) == "torch.bfloat16" else array).numpy()  # a type that NumPy lacks

@@ -1,24 +1,32 @@
 """What the estimators share: checking input, gathering settings, and warning or raising on a verdict."""
 
+import copy
+import math
 import sys
 import warnings
+from collections.abc import Callable
 from dataclasses import fields
-from typing import Any
+from functools import partial, wraps
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import sklearn.exceptions
 from sklearn.base import BaseEstimator
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from downslope import errors
-from downslope.arrays import Array, Matrix, is_sparse
+from downslope.arrays import Matrix, is_dask, is_tensor, to_numpy
 from downslope.descent import Descent
 from downslope.errors import DivergenceError, InputError
+from downslope.estimators import checks
+from downslope.estimators.tensors import returned_like, usable_tensor
 from downslope.models.columns import refuse_non_finite
 from downslope.models.labels import encode_labels
-from downslope.rows import Block, MemoryRows, Rows
+from downslope.rows import Block, Rows
+from downslope.rows.tensors import rows_of
 from downslope.settings import Settings
+
+T = TypeVar("T")
 
 
 class ConvergenceWarning(errors.ConvergenceWarning, sklearn.exceptions.ConvergenceWarning):
@@ -27,6 +35,8 @@ class ConvergenceWarning(errors.ConvergenceWarning, sklearn.exceptions.Convergen
 
 class DescentEstimator(BaseEstimator):
     """A subclass lists its settings in `__init__`, under the names that `Settings` gives them."""
+
+    _runs_on_tensors = True  # if not, a tensor's values are brought to the host
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -41,40 +51,67 @@ class DescentEstimator(BaseEstimator):
 
     def _training_rows(self, X: Any, y: Any, sample_weight: Any, target: str | None) -> Rows:
         """`target` is "numbers", "classes" (which sets `classes_`) or None. The fit itself finds any NaN in X."""
-        X = self._matrix(X, reset=True)
-        n_rows = X.shape[0]
-        weights = None if sample_weight is None else _weights(sample_weight, n_rows)
-        if target is not None:
-            if y is None:
-                raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-            y = _one_per_row("y", column_or_1d(y, warn=True), n_rows)
+        if is_dask(X):
+            from downslope.rows.cluster import refuse_batches
+
+            refuse_batches(hasattr(self, "hidden"), self._settings().batch_size)
+            partitions = self._partitions(X, y, sample_weight, target, reset=True)
             if target == "classes":
-                self.classes_, y = _classes(y, weights)
+                self.classes_ = partitions.classes()
+            return partitions.rows(self.classes_ if target == "classes" else None)
+        X = self._matrix(X, reset=True)
+        weights = None if sample_weight is None else checks.checked_weights(sample_weight, X.shape[0])
+        if target is not None:
+            y = checks.one_target_per_row(self._required(y), X.shape[0])
+            if target == "classes":
+                self.classes_, y = encode_labels(checks.checked_labels(y), weights)
             else:
-                y = _finite_numbers("y", y)
-        return MemoryRows(Block(X, None if target is None else y, weights), getattr(self, "n_jobs", None))
+                y = checks.finite_numbers("y", y)
+        return rows_of(Block(X, None if target is None else y, weights), getattr(self, "n_jobs", None))
+
+    def _required(self, y: Any) -> Any:
+        if y is None:
+            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        return y
 
     def _new_rows(self, X: Any) -> Matrix:
         """X for a prediction, checked against what was fitted."""
         check_is_fitted(self)
         X = self._matrix(X, reset=False)
         with np.errstate(all="ignore"):
-            if not np.isfinite(X.sum()):
-                refuse_non_finite(MemoryRows(Block(X)), self._names())
+            if not math.isfinite(X.sum()):
+                refuse_non_finite(rows_of(Block(X)), self._names())
         return X
 
     def _matrix(self, X: Any, reset: bool) -> Matrix:
-        """A NumPy array of any real type, or CSR with no entry stored twice. An array that is one isn't copied."""
-        if getattr(X, "shape", (1,))[:1] == (0,):
-            raise InputError("X has no rows (0 samples), and at least one is required.")
-        _refuse_text_columns(X)
+        """A tensor, a NumPy array of any real type, or CSR. What already is one of these isn't copied."""
+        if is_tensor(X):
+            X = usable_tensor(X)
+            self._matrix(np.broadcast_to(0.0, X.shape), reset)
+            return X if self._runs_on_tensors else to_numpy(X)
+        checks.refuse_no_rows(next(iter(getattr(X, "shape", ())), 1))
+        checks.refuse_text_columns(X)
         X = validate_data(self, X, reset=reset, accept_sparse="csr", dtype="numeric", ensure_all_finite=False)
-        if X.dtype.kind not in "biuf":
-            raise InputError(f"X must hold numbers, not {X.dtype}.")
-        if is_sparse(X) and not X.has_canonical_format:
-            X = X.copy()
-            X.sum_duplicates()
-        return X
+        return checks.plain_matrix(X)
+
+    def _partitions(self, X: Any, y: Any, sample_weight: Any, target: str | None, reset: bool) -> Any:
+        from downslope.estimators.partitions import Partitions, stand_in
+
+        self._matrix(stand_in(X), reset)
+        return Partitions(X, None if target is None else self._required(y), sample_weight, target)
+
+    def _on_partitions(self, work: Callable[..., T], X: Any, y: Any, sample_weight: Any, target: str | None) -> list[T]:
+        """`work(estimator, X, y, weights)` on the workers that hold the partitions of a Dask collection."""
+        estimator = self._for_workers()
+        return self._partitions(X, y, sample_weight, target, reset=False).each(partial(work, estimator))
+
+    def _for_workers(self) -> Self:
+        """A copy that predicts from plain arrays on one thread, and carries no history."""
+        check_is_fitted(self)
+        light = copy.copy(self)
+        vars(light).pop("feature_names_in_", None)
+        vars(light).update(descent_=None, fit_=None, labels_=None, callback=None, n_jobs=1)
+        return light
 
     def _keep(self, descent: Descent) -> None:
         """Call this before setting any other result: a run that diverged leaves no model behind."""
@@ -91,66 +128,25 @@ class DescentEstimator(BaseEstimator):
         return hasattr(self, "descent_")
 
 
+def row_by_row(method: Callable[[Any, Any], Any]) -> Any:
+    """Marks a method whose answer for a row depends on that row alone. It then answers in X's own kind of array."""
+
+    @wraps(method)
+    def for_any_array(self: DescentEstimator, X: Any) -> Any:
+        if not is_dask(X):
+            return returned_like(X, method(self, X))
+        from downslope.estimators.partitions import lazily, stand_in
+
+        estimator = self._for_workers()
+        self._matrix(stand_in(X), reset=False)
+        return lazily(getattr(estimator, method.__name__), X, self.n_features_in_)
+
+    return for_any_array
+
+
 def _caller_depth() -> int:
     """The stack level of the first code outside the estimators, so that a warning points at the user's line."""
     depth, frame = 1, sys._getframe(1)
     while frame.f_back is not None and frame.f_globals["__name__"].startswith(__package__):
         depth, frame = depth + 1, frame.f_back
     return depth
-
-
-def _refuse_text_columns(X: Any) -> None:
-    """Name the column, which scikit-learn's own message doesn't."""
-    if not hasattr(X, "columns") or not hasattr(X, "dtypes"):
-        return
-    for name, dtype in zip(X.columns, X.dtypes, strict=True):
-        if str(dtype).lower().startswith(("str", "object", "categor", "enum", "date")):
-            try:
-                np.asarray(X[name]).astype(object).astype(float)
-                if str(dtype).lower().startswith("date"):
-                    raise TypeError
-            except (TypeError, ValueError):
-                raise InputError(
-                    f"Column {name} holds {dtype}, not numbers. Encode it, or use downslope.fit, which does."
-                ) from None
-
-
-def _one_per_row(name: str, values: Array, n_rows: int) -> Array:
-    if values.shape != (n_rows,):
-        raise InputError(f"X has {n_rows:,} rows, but {name} has shape {values.shape}: inconsistent lengths.")
-    return values
-
-
-def _finite_numbers(name: str, values: Array) -> Array:
-    try:
-        numbers = values.astype(float, casting="unsafe" if values.dtype.kind in "OUS" else "same_kind", copy=False)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must hold numbers: {error}.") from None
-    if not np.isfinite(numbers).all():
-        row = int(np.argmin(np.isfinite(numbers)))
-        raise InputError(f"{name} contains {'NaN' if np.isnan(numbers[row]) else 'infinity'} in row {row}.")
-    return numbers
-
-
-def _weights(sample_weight: Any, n_rows: int) -> Array:
-    weights = np.asarray(sample_weight)
-    weights = np.full(n_rows, weights) if weights.ndim == 0 else weights
-    weights = _finite_numbers("sample_weight", _one_per_row("sample_weight", weights, n_rows))
-    if weights.min() < 0:
-        row = int(np.argmax(weights < 0))
-        raise InputError(f"sample_weight is negative in row {row}: {weights[row]:g}.")
-    if not weights.any():
-        raise InputError("sample_weight is zero in every row. At least one weight must be above zero.")
-    return weights
-
-
-def _classes(y: Array, weights: Array | None) -> tuple[Array, Array]:
-    if y.dtype.kind == "f":
-        _finite_numbers("y", y)
-    elif y.dtype.kind == "O":
-        for row, label in enumerate(y):
-            if not isinstance(label, str | int) and (label is None or str(label) in ("nan", "<NA>", "NaT")):
-                raise InputError(f"y contains NaN or a missing label in row {row}.")
-    if y.dtype.kind not in "biuU" and not (y.dtype.kind == "f" and (y == np.rint(y)).all()):
-        check_classification_targets(y)
-    return encode_labels(y, weights)

@@ -6,8 +6,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 
-from downslope.arrays import Array
-from downslope.estimators.base import DescentEstimator, _weights
+from downslope.arrays import Array, is_dask
+from downslope.estimators.base import DescentEstimator, row_by_row
+from downslope.estimators.checks import checked_weights
+from downslope.estimators.tensors import returned_like
 from downslope.models.clusters import Clusters, fit_clusters
 
 
@@ -20,6 +22,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, De
 
     n_clusters: int
     n_jobs: int | None
+    _runs_on_tensors = False
 
     def __init__(
         self,
@@ -46,13 +49,16 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, De
         fit = fit_clusters(rows, self.n_clusters, settings, self._names())
         self._keep(fit.descent)
         self.cluster_centers_, self.scale_, self.notes_ = fit.model.centers, fit.model.scale, fit.notes
-        self.labels_, self.sizes_, self.inertia_ = fit.model.labels(rows), fit.sizes, fit.inertia
+        self.sizes_, self.inertia_ = fit.sizes, fit.inertia
+        self.labels_ = self.predict(X) if is_dask(X) else returned_like(X, fit.model.labels(rows))
         return self
 
+    @row_by_row
     def predict(self, X: Any) -> Array:
         X = self._new_rows(X)
         return self._clusters().predict(X, self.n_jobs)
 
+    @row_by_row
     def transform(self, X: Any) -> Array:
         """The distance from each row to each centre."""
         X = self._new_rows(X)
@@ -60,10 +66,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, De
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the weighted sum of squared distances to the nearest centres."""
+        if is_dask(X):
+            return sum(self._on_partitions(KMeans.score, X, None, sample_weight, None))
         X = self._new_rows(X)
         distances = self._clusters().nearest(X, self.n_jobs)[1]
         return -float(
-            np.sum(distances if sample_weight is None else distances * _weights(sample_weight, len(distances)))
+            np.sum(distances if sample_weight is None else distances * checked_weights(sample_weight, len(distances)))
         )
 
     def _clusters(self) -> Clusters:

@@ -3,12 +3,12 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
 
 from downslope.arrays import Array, to_numpy
 from downslope.costs import Loss, make_loss
 from downslope.errors import InputError
-from downslope.estimators.base import DescentEstimator
+from downslope.estimators.base import DescentEstimator, row_by_row
+from downslope.estimators.scores import Classifier, Regressor
 from downslope.models.labels import choose_classes
 from downslope.models.linear import LinearModel, fit_linear
 from downslope.rows import Rows
@@ -55,7 +55,7 @@ class _Linear(DescentEstimator):
         return LinearModel(np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_), self.loss_).raw(X)
 
 
-class LinearRegression(RegressorMixin, _Linear):
+class LinearRegression(Regressor, _Linear):
     """A line or plane through the data, under any loss.
 
     `loss` is "squared", "absolute", "quantile:0.9", "huber", "huber:1.5", "poisson", a formula in y and p, or a
@@ -91,6 +91,7 @@ class LinearRegression(RegressorMixin, _Linear):
         self.coef_, self.intercept_ = model.coefficients[0], model.intercept[0]
         return self
 
+    @row_by_row
     def predict(self, X: Any) -> Array:
         raw = self._raw(X)
         return self.loss_.predict(raw)
@@ -101,16 +102,18 @@ class LinearRegression(RegressorMixin, _Linear):
         return tags
 
 
-class _LinearClassifier(ClassifierMixin, _Linear):
+class _LinearClassifier(Classifier, _Linear):
     def _fit_classes(self, X: Any, y: Any, sample_weight: Any, loss: Any) -> Self:
         rows = self._training_rows(X, y, sample_weight, "classes")
         model = self._fit(rows, make_loss(loss, len(self.classes_)))
         self.coef_, self.intercept_ = model.coefficients, model.intercept
         return self
 
+    @row_by_row
     def decision_function(self, X: Any) -> Array:
         return self._raw(X)
 
+    @row_by_row
     def predict(self, X: Any) -> Array:
         chosen = choose_classes(to_numpy(self._raw(X)))
         return self.classes_[chosen]
@@ -126,10 +129,12 @@ class LogisticRegression(_LinearClassifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         return self._fit_classes(X, y, sample_weight, "logistic")
 
+    @row_by_row
     def predict_proba(self, X: Any) -> Array:
         raw = self._raw(X)
         return self.loss_.predict(raw)
 
+    @row_by_row
     def predict_log_proba(self, X: Any) -> Array:
         raw = to_numpy(self._raw(X))
         return -np.column_stack([self.loss_.value(np.full(len(raw), float(k)), raw) for k in range(len(self.classes_))])

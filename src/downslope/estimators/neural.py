@@ -3,12 +3,12 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from downslope.arrays import Array, to_numpy
 from downslope.costs import Loss, make_loss
-from downslope.estimators.base import DescentEstimator
+from downslope.estimators.base import DescentEstimator, row_by_row
+from downslope.estimators.scores import Classifier, Regressor
 from downslope.models.labels import choose_classes
 from downslope.models.network import HIDDEN, Network, fit_network
 from downslope.rows import Rows
@@ -33,7 +33,7 @@ class _Neural(DescentEstimator):
         return Network(self.coefs_, self.intercepts_, self.activation_, self.loss_).raw(X, n_jobs=self.n_jobs)
 
 
-class NeuralRegressor(RegressorMixin, _Neural):
+class NeuralRegressor(Regressor, _Neural):
     """A multilayer perceptron for a numeric target. Neither the columns nor the target need scaling.
 
     `hidden` gives the units in each hidden layer, and `activation` is "relu" or "tanh". `loss` is any that
@@ -67,6 +67,7 @@ class NeuralRegressor(RegressorMixin, _Neural):
         loss = make_loss(self.loss)
         return self._fit(self._training_rows(X, y, sample_weight, "numbers"), loss)
 
+    @row_by_row
     def predict(self, X: Any) -> Array:
         raw = self._raw(X)
         return self.loss_.predict(raw)
@@ -81,7 +82,7 @@ def _has_probabilities(classifier: "NeuralClassifier") -> bool:
     return str(getattr(classifier.loss, "name", classifier.loss)).strip().lower() == "logistic"
 
 
-class NeuralClassifier(ClassifierMixin, _Neural):
+class NeuralClassifier(Classifier, _Neural):
     """A multilayer perceptron for two or more classes. The columns need no scaling.
 
     `loss` is "logistic", which alone gives probabilities, "hinge", "squared_hinge", or a formula or function of
@@ -114,19 +115,23 @@ class NeuralClassifier(ClassifierMixin, _Neural):
         rows = self._training_rows(X, y, sample_weight, "classes")
         return self._fit(rows, make_loss(self.loss, len(self.classes_)))
 
+    @row_by_row
     def decision_function(self, X: Any) -> Array:
         return self._raw(X)
 
+    @row_by_row
     def predict(self, X: Any) -> Array:
         chosen = choose_classes(to_numpy(self._raw(X)))
         return self.classes_[chosen]
 
     @available_if(_has_probabilities)
+    @row_by_row
     def predict_proba(self, X: Any) -> Array:
         raw = self._raw(X)
         return self.loss_.predict(raw)
 
     @available_if(_has_probabilities)
+    @row_by_row
     def predict_log_proba(self, X: Any) -> Array:
         raw = to_numpy(self._raw(X))
         return -np.column_stack([self.loss_.value(np.full(len(raw), float(k)), raw) for k in range(len(self.classes_))])

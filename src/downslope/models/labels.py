@@ -17,7 +17,11 @@ def encode_labels(labels: Array, weights: Array | None = None) -> tuple[Array, A
             return ends, (labels == ends[1]).astype(float)
     classes = np.unique(counted)
     check_classes(classes)
-    return classes, np.minimum(np.searchsorted(classes, labels), len(classes) - 1).astype(float)
+    return classes, places_among(classes, labels)
+
+
+def places_among(classes: Array, labels: Array) -> Array:
+    return np.minimum(np.searchsorted(classes, labels), len(classes) - 1).astype(float)
 
 
 def check_classes(classes: Array | list[str]) -> None:

@@ -1,0 +1,102 @@
+"""Checks of X, y and sample_weight. `first_row` says where a partition starts, so that a message names the true row."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d
+
+from downslope.arrays import Array, Matrix, is_sparse, to_numpy
+from downslope.errors import InputError
+
+
+def refuse_no_rows(n_rows: int) -> None:
+    if n_rows == 0:
+        raise InputError("X has no rows (0 samples), and at least one is required.")
+
+
+def refuse_other_shapes(X: Any) -> None:
+    if X.ndim != 2:
+        raise InputError(f"X must be 2D, with a row for each sample, not {X.ndim}D. For one column, use X[:, None].")
+
+
+def refuse_text_columns(X: Any) -> None:
+    """Name the column, which scikit-learn's own message doesn't."""
+    if not hasattr(X, "columns") or not hasattr(X, "dtypes"):
+        return
+    for name, dtype in zip(X.columns, X.dtypes, strict=True):
+        if str(dtype).lower().startswith(("str", "object", "categor", "enum", "date")):
+            try:
+                np.asarray(X[name]).astype(object).astype(float)
+                if str(dtype).lower().startswith("date"):
+                    raise TypeError
+            except (TypeError, ValueError):
+                raise InputError(
+                    f"Column {name} holds {dtype}, not numbers. Encode it, or use downslope.fit, which does."
+                ) from None
+
+
+def plain_matrix(X: Matrix) -> Matrix:
+    """Real numbers, and if sparse with no entry stored twice."""
+    if X.dtype.kind not in "biuf":
+        raise InputError(f"X must hold numbers, not {X.dtype}.")
+    if is_sparse(X) and not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
+def check_length(name: str, shape: tuple[int, ...], n_rows: int) -> None:
+    if shape != (n_rows,):
+        raise InputError(f"X has {n_rows:,} rows, but {name} has shape {shape}: inconsistent lengths.")
+
+
+def one_target_per_row(y: Any, n_rows: int) -> Array:
+    y = column_or_1d(to_numpy(y), warn=True)
+    check_length("y", y.shape, n_rows)
+    return y
+
+
+def finite_numbers(name: str, values: Array, first_row: int = 0) -> Array:
+    try:
+        numbers = values.astype(float, casting="unsafe" if values.dtype.kind in "OUS" else "same_kind", copy=False)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold numbers: {error}.") from None
+    if not np.isfinite(numbers).all():
+        row = int(np.argmin(np.isfinite(numbers)))
+        raise InputError(f"{name} contains {'NaN' if np.isnan(numbers[row]) else 'infinity'} in row {first_row + row}.")
+    return numbers
+
+
+def checked_weights(sample_weight: Any, n_rows: int) -> Array:
+    weights = np.asarray(to_numpy(sample_weight))
+    weights = np.full(n_rows, weights) if weights.ndim == 0 else weights
+    check_length("sample_weight", weights.shape, n_rows)
+    weights = non_negative_weights(weights)
+    refuse_no_weight(bool(weights.any()))
+    return weights
+
+
+def non_negative_weights(weights: Array, first_row: int = 0) -> Array:
+    weights = finite_numbers("sample_weight", weights, first_row)
+    if weights.min(initial=0) < 0:
+        row = int(np.argmax(weights < 0))
+        raise InputError(f"sample_weight is negative in row {first_row + row}: {weights[row]:g}.")
+    return weights
+
+
+def refuse_no_weight(any_weight: bool) -> None:
+    if not any_weight:
+        raise InputError("sample_weight is zero in every row. At least one weight must be above zero.")
+
+
+def checked_labels(y: Array, first_row: int = 0) -> Array:
+    if y.dtype.kind == "f":
+        finite_numbers("y", y, first_row)
+    elif y.dtype.kind == "O":
+        for row, label in enumerate(y):
+            if not isinstance(label, str | int) and (label is None or str(label) in ("nan", "<NA>", "NaT")):
+                raise InputError(f"y contains NaN or a missing label in row {first_row + row}.")
+    if y.dtype.kind not in "biuU" and not (y.dtype.kind == "f" and (y == np.rint(y)).all()):
+        check_classification_targets(y)
+    return y

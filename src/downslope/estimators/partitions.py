@@ -1,0 +1,170 @@
+"""Dask arrays and data frames as an estimator's input. They are checked, encoded and predicted where they lie."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise, zip_longest
+from typing import Any, NamedTuple
+
+import dask.array as da
+import numpy as np
+from sklearn.utils.validation import check_array, column_or_1d
+
+from downslope.arrays import Array, Matrix, is_dask, is_sparse, to_numpy
+from downslope.errors import InputError
+from downslope.estimators import checks
+from downslope.models.labels import MOST_CLASSES, check_classes, places_among
+from downslope.rows import Block
+from downslope.rows.cluster import ClusterRows, Later, fetch, keep, later
+
+NAMES = ("X", "y", "sample_weight")
+
+
+def stand_in(X: Any) -> Any:
+    """A few made-up rows with X's columns, for the checks that need no values."""
+    checks.refuse_other_shapes(X)
+    if hasattr(X, "columns"):
+        return X._meta_nonempty
+    if np.isnan(X.shape[1]):
+        raise InputError("Dask doesn't know how many columns X has. Call X.compute_chunk_sizes() first.")
+    return np.zeros((1, X.shape[1]), X.dtype)
+
+
+class Finding(NamedTuple):
+    """What a worker reports of one partition."""
+
+    lengths: list[Any]  # of X, y and the weights; None for one that isn't there
+    n_values: int = 0
+    sparse: bool = False
+    has_weight: bool = False
+    labels: Array | None = None  # the distinct ones, among rows that have weight
+    fault: ValueError | None = None
+
+
+class Partitions:
+    """X, y and the weights on the workers, checked, and cut at the same rows. `target` is as in `_training_rows`."""
+
+    def __init__(self, X: Any, y: Any, sample_weight: Any, target: str | None) -> None:
+        self.target, self.n_columns = target, len(X.columns) if hasattr(X, "columns") else X.shape[1]
+        given = [X, y, sample_weight]
+        self.columns = keep([_pieces(name, values, X) for name, values in zip(NAMES, given, strict=True)])
+        self.findings = self._examine()
+        lengths = [[found.lengths[i] for found in self.findings[: len(self.columns[i])]] for i in range(3)]
+        self.sizes = lengths[0]
+        checks.refuse_no_rows(sum(self.sizes))
+        misaligned = [i for i in (1, 2) if self.columns[i] and lengths[i] != self.sizes]
+        for i in misaligned:
+            checks.check_length(NAMES[i], (sum(lengths[i]),), sum(self.sizes))
+            self.columns[i] = keep(_recut(self.columns[i], lengths[i], self.sizes))
+        if misaligned:
+            self.findings = self._examine()
+        self._raise_faults()
+
+    @property
+    def blocks(self) -> list[Block]:
+        return [Block(*parts) for parts in zip_longest(*self.columns)]
+
+    def _examine(self) -> list[Finding]:
+        return fetch([later(_examine, self.target, 0)(*block[:3]) for block in self.blocks])
+
+    def _raise_faults(self) -> None:
+        for number, finding in enumerate(self.findings):
+            if finding.fault is not None:  # only now is it known which row its partition starts at
+                again = later(_examine, self.target, sum(self.sizes[:number]))(*self.blocks[number][:3])
+                raise fetch([again])[0].fault
+        checks.refuse_no_weight(any(finding.has_weight for finding in self.findings))
+
+    def classes(self) -> Array:
+        classes = np.unique(np.concatenate([found.labels for found in self.findings if found.labels is not None]))
+        if len(classes) > MOST_CLASSES:
+            raise InputError(
+                f"The target has over {MOST_CLASSES:,} classes, the limit. For a quantity, use a regression."
+            )
+        check_classes(classes)
+        return classes
+
+    def rows(self, classes: Array | None) -> ClusterRows:
+        """X isn't copied: the rows refer to the very partitions that were checked."""
+        encode = later(_floats) if classes is None else later(places_among, classes)
+        X, y, weights = self.columns
+        encoded = keep([list(map(encode, y)), list(map(later(_floats), weights))])
+        blocks = [Block(*parts) for parts in zip_longest(X, *encoded)]
+        n_values = sum(finding.n_values for finding in self.findings)
+        return ClusterRows(blocks, self.sizes, self.n_columns, n_values, any(found.sparse for found in self.findings))
+
+    def each(self, work: Callable[..., Any]) -> list[Any]:
+        """`work(X, y, weights)` on every partition in which some row has weight."""
+        counted = [block for block, found in zip(self.blocks, self.findings, strict=True) if found.has_weight]
+        return fetch([later(work)(*block[:3]) for block in counted])
+
+
+def _pieces(name: str, values: Any, X: Any) -> list[Later]:
+    """Where Dask knows the sizes of the chunks, the pieces are cut like X's."""
+    if values is None:
+        return []
+    if name == "sample_weight" and np.isscalar(values):
+        return [later(np.full)(piece.shape[0], values) for piece in _pieces("X", X, X)]
+    if not is_dask(values):
+        values = np.asarray(to_numpy(values))
+        values = da.from_array(values, chunks=-1, name=False)
+    if name != "X" and not (values.ndim == 1 or (name == "y" and values.shape[1:] == (1,))):
+        raise InputError(f"{name} must be 1D, with one value for each row of X, but it has {values.ndim} dimensions.")
+    if isinstance(values, da.Array):
+        same_rows = isinstance(X, da.Array) and values.shape[0] == X.shape[0]  # unknown sizes are NaN, and never equal
+        values = values.rechunk(({0: X.chunks[0]} if same_rows else {}) | ({1: -1} if values.ndim > 1 else {}))
+    # Optimised apart, X and y of one frame would each run its shuffles, and could end with their rows in two orders.
+    pieces = values.to_delayed(optimize_graph=False)
+    pieces = pieces.ravel().tolist() if isinstance(pieces, np.ndarray) else pieces
+    return list(map(later(_matrix if name == "X" else _vector), pieces))
+
+
+def _matrix(piece: Any) -> Matrix:
+    return checks.plain_matrix(check_array(piece, "csr", ensure_all_finite=False, ensure_min_samples=0))
+
+
+def _vector(piece: Any) -> Array:
+    return column_or_1d(piece) if len(piece) else np.asarray(piece).ravel()
+
+
+def _floats(values: Array) -> Array:
+    return values.astype(float, copy=False)
+
+
+def _examine(target: str | None, first_row: int, X: Matrix, y: Array | None, weights: Array | None) -> Finding:
+    """A fault is returned: raising it would fill the worker's log."""
+    lengths = [None if part is None else part.shape[0] for part in (X, y, weights)]
+    if X is None or not lengths[0] or len(set(lengths) - {None}) > 1:
+        return Finding(lengths)
+    try:
+        counted = slice(None) if weights is None else checks.non_negative_weights(weights, first_row) > 0
+        labels = None
+        if y is not None and target == "classes":
+            labels = np.unique(checks.checked_labels(y, first_row)[counted])[: MOST_CLASSES + 1]
+        elif y is not None:
+            checks.finite_numbers("y", y, first_row)
+    except ValueError as fault:
+        return Finding(lengths, fault=fault)
+    return Finding(lengths, X.nnz if is_sparse(X) else X.size, is_sparse(X), bool(np.any(counted)), labels)
+
+
+def _recut(pieces: list[Later], lengths: list[int], wanted: list[int]) -> list[Later]:
+    """The same values in pieces of the `wanted` lengths."""
+    starts, recut = np.cumsum([0, *lengths]).tolist(), []
+    for first, last in pairwise(np.cumsum([0, *wanted]).tolist()):
+        overlapping = range(int(np.searchsorted(starts, first, "right")) - 1, int(np.searchsorted(starts, last)))
+        parts = [pieces[i][max(first - starts[i], 0) : last - starts[i]] for i in overlapping if lengths[i]]
+        recut.append(later(np.concatenate)(parts) if parts else pieces[0][:0])
+    return recut
+
+
+def lazily(method: Callable[[Matrix], Array], X: Any, n_columns: int) -> Any:
+    """A Dask array of `method` on every row of X, which is worked out only when it is asked for."""
+    nothing = method(np.zeros((1, n_columns)))[:0]
+    work = partial(_on_piece, method, nothing)
+    sizes = (np.nan,) * X.npartitions if hasattr(X, "columns") else X.chunks[0]
+    shapes = [(size, *nothing.shape[1:]) for size in sizes]
+    results = zip(map(later(work), _pieces("X", X, X)), shapes, strict=True)
+    return da.concatenate([da.from_delayed(result, shape, meta=nothing) for result, shape in results])
+
+
+def _on_piece(method: Callable[[Matrix], Array], nothing: Array, X: Matrix) -> Array:
+    return method(X) if X.shape[0] else nothing

@@ -1,0 +1,46 @@
+"""scikit-learn's `score` for each kind of estimator, with Dask's rows scored on the workers."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
+
+from downslope.arrays import Array, Matrix, is_dask, to_numpy
+from downslope.estimators.base import DescentEstimator
+
+
+class Regressor(RegressorMixin, DescentEstimator):
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R²: the share of y's variance that the predictions explain."""
+        if not is_dask(X):
+            return float(r2_score(to_numpy(y), to_numpy(self.predict(X)), sample_weight=to_numpy(sample_weight)))
+        parts = self._on_partitions(_squares, X, y, sample_weight, "numbers")
+        weights, means, variances, errors = np.transpose(parts)
+        mean_of = partial(np.average, weights=weights)
+        variance, error = mean_of(variances + (means - mean_of(means)) ** 2), mean_of(errors)
+        return float(1 - error / variance if variance else error == 0)
+
+
+class Classifier(ClassifierMixin, DescentEstimator):
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows whose class is predicted correctly."""
+        if not is_dask(X):
+            return float(accuracy_score(to_numpy(y), to_numpy(self.predict(X)), sample_weight=to_numpy(sample_weight)))
+        weights, accuracies = np.transpose(self._on_partitions(_accuracy, X, y, sample_weight, "classes"))
+        return float(np.average(accuracies, weights=weights))
+
+
+def _squares(estimator: Any, X: Matrix, y: Array, weights: Array | None) -> tuple[float, ...]:
+    y, mean_of = y.astype(float), partial(np.average, weights=weights)
+    mean = y[0] + mean_of(y - y[0])  # exact for a constant
+    return _weight(y, weights), mean, mean_of((y - mean) ** 2), mean_of((y - estimator.predict(X)) ** 2)
+
+
+def _accuracy(estimator: Any, X: Matrix, y: Array, weights: Array | None) -> tuple[float, float]:
+    return _weight(y, weights), estimator.score(X, y, weights)
+
+
+def _weight(y: Array, weights: Array | None) -> float:
+    return len(y) if weights is None else weights.sum()

@@ -1,0 +1,27 @@
+"""PyTorch tensors as an estimator's input. X stays on its device; y and the weights are checked on the host."""
+
+from typing import Any
+
+from downslope.arrays import Matrix, beside, is_tensor, namespace
+from downslope.errors import InputError
+from downslope.estimators.checks import refuse_other_shapes
+
+
+def usable_tensor(X: Matrix) -> Matrix:
+    """The same memory, apart from any gradient that PyTorch is recording."""
+    refuse_other_shapes(X)
+    xp = namespace(X)
+    if str(X.layout) != "torch.strided":
+        raise InputError("X is a sparse tensor. Give a dense one, or a SciPy sparse matrix.")
+    if X.is_complex():
+        raise InputError(f"X must hold real numbers, not {X.dtype}.")
+    if X.is_meta:
+        raise InputError("X is on the meta device, which holds no values.")
+    if X.device.type == "mps":
+        raise InputError("downslope adds up in float64, which the mps device lacks. Give X.cpu() instead.")
+    return X.detach().view(xp.uint8) if X.dtype == xp.bool else X.detach()
+
+
+def returned_like(X: Any, result: Any) -> Any:
+    """For a tensor, a tensor on its device. Labels that are text stay a NumPy array."""
+    return beside(X, result) if is_tensor(X) and not is_tensor(result) and result.dtype.kind in "biuf" else result

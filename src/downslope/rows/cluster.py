@@ -1,0 +1,138 @@
+"""Rows that live on the workers of a Dask cluster. The work goes to them, and only its results come back.
+
+Dask remembers how each partition was made, so one that is lost with its worker is made again on another.
+"""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, TypeVar
+
+import dask
+import numpy as np
+from distributed import Client, KilledWorker
+from distributed.client import ClosedClientError
+from distributed.comm import CommClosedError
+
+from downslope.arrays import Array
+from downslope.errors import InputError
+from downslope.rows.base import Block, Rows, add_up, stack
+from downslope.rows.threads import single_threaded_blas
+
+T = TypeVar("T")
+Later = Any  # a Dask `Delayed`: a value that is on a worker, or can be worked out there
+
+FAN_IN = 16  # results that one task adds up
+PATIENCE = 3  # seconds to wait for a scheduler's answer
+
+
+class ClusterRows(Rows):
+    """Each partition is a block whose parts are `Later`. `sizes` are their numbers of rows, and may be 0."""
+
+    def __init__(self, partitions: list[Block], sizes: list[int], n_columns: int, n_values: int, sparse: bool) -> None:
+        self.partitions = [partition for partition, size in zip(partitions, sizes, strict=True) if size]
+        self.sizes = np.array([size for size in sizes if size])
+        self.n_rows, self.n_columns, self.n_values, self.sparse = sum(sizes), n_columns, n_values, sparse
+
+    def map(self, work: Callable[[Block], T]) -> Iterator[T]:
+        return iter(fetch(self._pass(work)))
+
+    def reduce(self, work: Callable[[Block], tuple[Any, ...]]) -> tuple[Any, ...]:
+        """Added up on the workers, in an order that doesn't depend on which of them holds what."""
+        sums = self._pass(work)
+        while len(sums) > 1:
+            sums = [later(add_up)(sums[first : first + FAN_IN]) for first in range(0, len(sums), FAN_IN)]
+        return fetch(sums)[0]
+
+    def _pass(self, work: Callable[[Block], Any]) -> list[Later]:
+        self.passes += 1
+        task = later(_on_block, work)
+        return [task(*partition) for partition in self.partitions]
+
+    def sample(self, size: int, rng: np.random.Generator) -> Block:
+        """The very rows that the same generator would pick in memory."""
+        if size >= self.n_rows:
+            chosen = np.arange(self.n_rows)
+        else:
+            chosen = np.sort(rng.choice(self.n_rows, size, replace=False, shuffle=False))
+        ends = np.cumsum(self.sizes)
+        shares = np.split(chosen, np.searchsorted(chosen, ends[:-1]))
+        places = zip(self.partitions, shares, ends - self.sizes, strict=True)
+        return stack(fetch([later(_take, rows - first)(*partition) for partition, rows, first in places if len(rows)]))
+
+    def batches(self, size: int, rng: np.random.Generator) -> Iterator[Block]:
+        raise NotImplementedError("Batches would bring every row here. `refuse_batches` says so before a fit.")
+
+
+def refuse_batches(network: bool, batch_size: int | None) -> None:
+    if network:
+        raise InputError(
+            "A network can't be trained on a Dask cluster: each of its thousands of small batches would be a round "
+            "trip to the workers. Train it on one machine, from memory or from files, or on a GPU."
+        )
+    if batch_size is not None:
+        raise InputError(
+            "batch_size can't be used on a Dask cluster: each batch would be a round trip to the workers. Leave it out."
+        )
+
+
+def _on_block(work: Callable[[Block], T], *parts: Any) -> T:
+    with single_threaded_blas(), np.errstate(all="ignore"):
+        return work(Block(*parts))
+
+
+def _take(rows: Array, *parts: Any) -> Block:
+    return Block(*parts).take(rows)
+
+
+def later(function: Callable[..., Any], *given: Any) -> Callable[..., Later]:
+    """`function` as a task for the workers. Its first arguments are `given` here, and Dask doesn't look inside them."""
+    return dask.delayed(partial(function, *given), pure=False, traverse=False)
+
+
+def keep(values: Any) -> Any:
+    """Start working out the `Later` values in a list, and hold them on the workers. This waits for nothing."""
+    with _clear_failures():
+        return dask.persist(values)[0]
+
+
+def fetch(values: list[Later]) -> list[Any]:
+    """One round trip to the workers."""
+    with _clear_failures():
+        return list(dask.compute(*values))
+
+
+@contextmanager
+def _clear_failures() -> Iterator[None]:
+    try:
+        yield
+    except KilledWorker:
+        raise InputError(
+            "One partition ended every worker that it was given to, most likely for lack of memory. Use smaller "
+            "partitions or files, or workers with more memory."
+        ) from None
+    except (CancelledError, ClosedClientError, CommClosedError) as error:
+        raise InputError(
+            "The cluster stopped answering, or lost rows that it can't make again. Check that the scheduler is "
+            "running, and fit again."
+        ) from error
+
+
+@contextmanager
+def connected(address: str) -> Iterator[Client]:
+    """Within this block, tasks go to the scheduler at `address`."""
+    try:
+        client = Client(address, timeout=PATIENCE, set_as_default=False)
+    except OSError:
+        raise InputError(
+            f"No Dask scheduler answers at {address}. Start one with `dask scheduler`, and give the address it prints."
+        ) from None
+    except (ValueError, TypeError):
+        raise InputError(f"{address!r} is not a scheduler's address, such as tcp://10.0.0.5:8786.") from None
+    with client, client.as_current(), dask.config.set(scheduler=client.get):
+        try:
+            client.wait_for_workers(1, timeout=5 * PATIENCE)
+        except TimeoutError:
+            raise InputError(f"The scheduler has no workers. Start some with `dask worker {address}`.") from None
+        yield client

@@ -1,0 +1,46 @@
+"""Rows in PyTorch tensors. Block code runs on their device, through the array API."""
+
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+import numpy as np
+
+from downslope.arrays import beside, is_tensor
+from downslope.rows.base import Block, Rows
+from downslope.rows.memory import MemoryRows
+
+T = TypeVar("T")
+
+
+class TensorRows(Rows):
+    """One block, since the device shares out the work itself. Samples and batches stay on it."""
+
+    sparse = False
+
+    def __init__(self, block: Block) -> None:
+        self.block = block
+        self.n_rows, self.n_columns = block.X.shape
+        self.n_values = self.n_rows * self.n_columns
+
+    def map(self, work: Callable[[Block], T]) -> Iterator[T]:
+        self.passes += 1
+        return iter([work(self.block)])
+
+    def sample(self, size: int, rng: np.random.Generator) -> Block:
+        if size >= self.n_rows:
+            return self.block
+        chosen = np.sort(rng.choice(self.n_rows, size, replace=False, shuffle=False))
+        return self.block.take(beside(self.block.X, chosen))
+
+    def batches(self, size: int, rng: np.random.Generator) -> Iterator[Block]:
+        self.passes += 1
+        order = beside(self.block.X, rng.permutation(self.n_rows))
+        for first in range(0, self.n_rows, size):
+            yield self.block.take(order[first : first + size])
+
+
+def rows_of(block: Block, n_jobs: int | None = None) -> Rows:
+    """The home that suits a block: its device if X is a tensor, or else this process's threads."""
+    if not is_tensor(block.X):
+        return MemoryRows(block, n_jobs)
+    return TensorRows(Block(*(None if part is None else beside(block.X, part) for part in block)))
