@@ -100,11 +100,12 @@ def _dense_sums(block: Block, weights: Array, centre: Array) -> tuple[Array, ...
     xp, n_columns = namespace(block.X), len(centre)
     sums, squares = np.zeros((2, n_columns))
     lowest, highest = np.full(n_columns, np.inf), np.full(n_columns, -np.inf)
+    all_count = weights.all()
     for piece in Block(block.X, weights=beside(block.X, weights)).split(piece_rows(block)):
         centred = piece.X - beside(block.X, centre)
         sums += to_numpy(piece.weights @ centred)
         squares += to_numpy(piece.weights @ (centred * centred))
-        counted = piece.X if weights.all() else piece.X[piece.weights > 0]
+        counted = piece.X if all_count else piece.X[piece.weights > 0]
         if len(counted):
             lowest = np.minimum(lowest, to_numpy(xp.min(counted, axis=0)))
             highest = np.maximum(highest, to_numpy(xp.max(counted, axis=0)))
@@ -146,12 +147,14 @@ def refuse_non_finite(rows: Rows, names: Sequence[str] | None) -> None:
 
 
 def _first_non_finite(block: Block) -> tuple[int, tuple[int, int, float] | None]:
-    X, n_rows = to_numpy(block.X), block.X.shape[0]
-    bad = ~np.isfinite(X.data if is_sparse(X) else X)
-    if not bad.any():
-        return n_rows, None
-    first = int(np.argmax(bad))
-    if is_sparse(X):
-        return n_rows, (int(np.searchsorted(X.indptr, first, side="right")) - 1, X.indices[first], X.data[first])
-    row, column = divmod(first, X.shape[1])
-    return n_rows, (row, column, X[row, column])
+    xp, n_rows, rows_before = namespace(block.X), block.X.shape[0], 0
+    for X, *_ in block.split(piece_rows(block)):
+        bad = ~xp.isfinite(X.data if is_sparse(X) else X)
+        if bad.any():
+            first = int(np.argmax(to_numpy(bad)))
+            if is_sparse(X):
+                return n_rows, (int(np.searchsorted(X.indptr, first, "right")) - 1, X.indices[first], X.data[first])
+            row, column = divmod(first, X.shape[1])
+            return n_rows, (rows_before + row, column, float(X[row, column]))
+        rows_before += X.shape[0]
+    return n_rows, None

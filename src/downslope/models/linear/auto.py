@@ -22,6 +22,7 @@ from downslope.rows import MemoryRows
 from downslope.settings import Settings
 
 POLISHED_UP_TO = 10_000_000  # values in X times outputs; a thirtieth of it for wide data, which converges slowly
+POLISHED_PASSES = 7  # on a cluster or a GPU, where even a pass over few rows has its price
 ENOUGH_ITERATIONS = 1_000  # ten times as many for wide data or several outputs
 
 
@@ -101,10 +102,12 @@ class Solver:
         newton = Newton(
             objective, shape, 10 * self.yardstick.scale if straight else None, guide, self._shape_of_all_rows
         )
-        work = problem.rows.n_values * loss.outputs * (30 if problem.wide else 1) * (1 if problem.in_memory else 100)
+        work = problem.rows.n_values * loss.outputs * (30 if problem.wide else 1)
         polish = whole and not problem.settings.tol and work <= POLISHED_UP_TO
         kind = KinkSearch if isinstance(loss, KinkedLoss) else Search
-        return kind(newton, self.yardstick, polish, self._runs_away(shape) if whole else None)
+        search = kind(newton, self.yardstick, polish, self._runs_away(shape) if whole else None)
+        search.polish_until = math.inf if problem.in_memory else problem.passes_before + POLISHED_PASSES
+        return search
 
     def _runs_away(self, shape: Shape) -> RunsAway | None:
         objective, columns = self.objective, self.problem.columns

@@ -95,7 +95,7 @@ def _find_minimum(problem: Problem, loss: Loss, penalties: Penalties, start: Arr
 
 def _robust_delta(problem: Problem) -> float:
     """From the residuals of a median fit to some of the rows, which outliers can't pull."""
-    rows = MemoryRows(problem.probe) if problem.sample is None or problem.wide else problem.sample
+    rows = MemoryRows(problem.same_sample_anywhere())
     rough = Problem(rows, Absolute(), Settings(fit_intercept=problem.has_intercept), problem.given_names)
     solver, probe = Solver(rough, Absolute(), Penalty(*np.zeros((2, rows.n_columns + 1)))), rough.probe
     if rough.wide or max(rough.counted_rows, rough.weight) <= 2 * rows.n_columns:  # it would leave no residuals

@@ -78,6 +78,12 @@ class Problem:
         size = min(size, rows.n_rows // 8)
         return size if size >= max(20 * parameters, 2_000) and rows.n_rows * parameters**2 > 2e7 else None
 
+    def same_sample_anywhere(self) -> Block:
+        """For a choice that changes the answer. The size of `sample` depends on where the rows live."""
+        size = max(PROBE_ROWS, 0 if self.wide else min(20 * self.rows.n_columns, 10_000))
+        block = _counted(self.rows.sample(size, make_rng(self.settings.random_state)))
+        return block if block.X.shape[0] else self.probe
+
     @cached_property
     def exact_columns(self) -> Columns:
         return describe_columns(self.rows, self.given_names)

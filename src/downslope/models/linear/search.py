@@ -16,6 +16,8 @@ RunsAway = Callable[[Point, Array], Array | None]
 
 
 class Search:
+    polish_until = math.inf  # the count of passes at which polishing stops
+
     def __init__(self, newton: Newton, yardstick: Yardstick, polish: bool, runs_away: RunsAway | None) -> None:
         """`polish` is whether to go on past the tolerance, to full precision."""
         self.newton, self.yardstick, self.polish, self.runs_away = newton, yardstick, polish, runs_away
@@ -92,7 +94,8 @@ class Search:
         if self.gap(point) > (self.rounding(point) if self.proven is None else self.allowed(point)):
             return False
         still_gaining, self._last_fall = fall < 0.5 * self._last_fall, fall
-        return not (self.polish and still_gaining and fall > 1e-2 * EPSILON**2 * height)
+        affordable = self.newton.objective.rows.passes < self.polish_until
+        return not (self.polish and affordable and still_gaining and fall > 1e-2 * EPSILON**2 * height)
 
     def advance(self, objective: Objective, point: Point, iteration: int) -> Point | None:
         newton = self.newton
