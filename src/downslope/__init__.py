@@ -18,11 +18,15 @@ _HOMES = {
     ],
     "tables": ["fit", "load", "Model"],
     "functions": ["minimize"],
+    "views.reporting": ["report"],
+    "views.explorer": ["explore"],
 }
-__all__ = [name for names in _HOMES.values() for name in names]
+__all__ = [name for names in _HOMES.values() for name in names] + ["plot"]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plot":
+        return import_module("downslope.views.plot")
     for home, names in _HOMES.items():
         if name in names:
             return getattr(import_module(f"downslope.{home}"), name)

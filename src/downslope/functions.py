@@ -1,6 +1,8 @@
 """`minimize`: any function, given as a formula or in Python."""
 
+import inspect
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 from downslope.arrays import Array
@@ -18,6 +20,14 @@ _NEED_DATA: dict[str, tuple[tuple[Any, ...], str]] = {
     "fit_intercept": ((None,), "a function has no intercept. Add a parameter for one"),
     "n_jobs": ((None, 1), "the function is called from one thread"),
 }
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FunctionDescent(Descent):
+    """With what a figure or a report needs to repeat it. A Python function isn't kept: it may hold anything."""
+
+    formula: str | None = None
+    settings: Settings | None = None
 
 
 def minimize(
@@ -56,4 +66,7 @@ def minimize(
         log_every=log_every,
         random_state=random_state,
     )
-    return minimize_cost(*read_problem(cost, start, gradient, make_rng(random_state)), settings)
+    descent = minimize_cost(*read_problem(cost, start, gradient, make_rng(random_state)), settings)
+    functions = [name for name in ("learning_rate", "stop") if inspect.isroutine(getattr(settings, name))]
+    plain = None if functions else replace(settings, callback=None)
+    return FunctionDescent(**vars(descent), formula=cost if isinstance(cost, str) else None, settings=plain)

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from downslope import __version__
-from downslope.cli import fit, minimize, predict, score
+from downslope.cli import explore, fit, minimize, predict, score
 from downslope.cli.output import BAD_INPUT, INTERRUPTED, tell
 from downslope.errors import InputError
 
@@ -16,6 +16,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 for command in (fit.fit, predict.predict, score.score):
     app.command()(command)
 app.command(context_settings=minimize.PARSING)(minimize.minimize)
+app.command()(explore.explore)
 
 
 def _show_version(asked: bool) -> None:

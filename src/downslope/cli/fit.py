@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import redirect_stdout
+from pathlib import Path
 from typing import Any
 
 import typer
@@ -9,6 +10,7 @@ import typer
 from downslope.cli.options import DESCENT, OUTPUT, READING, Files, Group, option, with_options
 from downslope.cli.output import NOT_CONVERGED, inputs_of, show, show_json, table_of, tell
 from downslope.cli.progress import Progress
+from downslope.errors import InputError
 
 MODEL: Group = {
     "target": option(str, "COLUMN", "The column to predict."),
@@ -42,6 +44,12 @@ def fit(files: Files, model: dict, columns: dict, reading: dict, descent: dict, 
 
     if (save := model.pop("save", None)) is not None:
         check_output(save, inputs_of(files))
+    if (report := output.get("report")) is not None:
+        check_output(report, inputs_of(files))
+        if save is not None and Path(save).expanduser().resolve() == Path(report).expanduser().resolve():
+            raise InputError(f"--save and --report both name {report}. Give each a file of its own.")
+    if descent.get("start", "random") != "random":
+        descent["start"] = _read_start(descent["start"])
     with Progress(wanted="log_every" not in descent) as progress, redirect_stdout(sys.stderr):
         options = make_options(
             **model, **columns, **reading, **descent, callback=progress.step if progress.shown else None
@@ -49,10 +57,25 @@ def fit(files: Files, model: dict, columns: dict, reading: dict, descent: dict, 
         with prepare(table_of(files), options, progress.reading) as prepared:
             progress.begin("Fitting", options.settings.max_iter)
             fitted = fit_prepared(prepared)
+            if report is not None:
+                from downslope.views.reporting import write_report
+                from downslope.views.subjects.given import TableSubject
+
+                subject = TableSubject(fitted, prepared.rows)  # it samples the rows, which last only as long as this
     if save is not None and fitted.descent.verdict != "diverged":
         fitted.save(save)
         tell(f"Saved the model as {save}.")
     show_json(fitted.as_dict()) if output.get("json") else show(str(fitted))
+    if report is not None:
+        write_report(subject, report, files=files)
+        tell(f"Wrote the report to {report}.")
     if not fitted.descent.succeeded:
         tell(f"The fit is {fitted.descent.verdict}." if not output.get("json") else str(fitted.descent))
         raise typer.Exit(NOT_CONVERGED)
+
+
+def _read_start(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise InputError(f"--start takes random, or a number for each parameter such as 2,3, not {text!r}.") from None

@@ -31,7 +31,10 @@ def minimize(formula: Text, descent: dict[str, Any], output: dict[str, Any]) -> 
     from downslope.costs.partials import partial_derivatives
     from downslope.tables.model_file import DESCENT as REPORTED
     from downslope.tables.options import make_settings
+    from downslope.tables.writing import check_output
 
+    if (report := output.get("report")) is not None:
+        check_output(report)
     start = _read_start(descent.pop("start", None))
     settings = make_settings(descent)
     with redirect_stdout(sys.stderr):
@@ -44,6 +47,11 @@ def minimize(formula: Text, descent: dict[str, Any], output: dict[str, Any]) -> 
         show_json({"formula": formula, "derivatives": partials, "params": params, "descent": reported})
     else:
         show(_summary(" ".join(formula.split()), partials, params, result))
+    if report is not None:
+        from downslope.views.reporting import report as write_report
+
+        write_report(result, report)
+        tell(f"Wrote the report to {report}.")
     if not result.succeeded:
         tell(str(result) if output.get("json") else f"No minimum was reached: the verdict is {result.verdict}.")
         raise typer.Exit(NOT_CONVERGED)

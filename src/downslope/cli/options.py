@@ -26,7 +26,7 @@ ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A file that `do
 READING: Group = {
     "na": option(list[str], "VALUE", "Another spelling of 'missing', such as --na=-200. May be repeated."),
     "decimal": option(str, "MARK", "The decimal mark, . or , where the file doesn't show it."),
-    "date_order": option(str, "dmy|mdy", "Whether 01/02/2024 has the day or the month first."),
+    "date_order": option(str, "dmy|mdy|ymd", "Whether 01/02/24 has the day, the month or the year first."),
     "header_row": option(int, "N", "The line that names the columns, counted from 1; 0 if none does."),
     "sheet": option(str, "NAME", "The sheet of a workbook."),
 }
@@ -40,7 +40,7 @@ DESCENT: Group = {
     "tol": option(float, "T", "The accepted gap above the minimum, relative to the cost."),
     "stop_change": option(float, "RELATIVE", "Stop when two successive costs agree this closely."),
     "stop_below": option(float, "COST", "Stop when the cost is below this."),
-    "start": option(str, "random", "Start from random parameters."),
+    "start": option(str, "random|A,B", "Start from random parameters, or from these: coefficients, then intercept."),
     "seed": option(int, "N", "The seed of everything random; 0 unless given."),
     "standardize": option(
         bool, None, "Take steps and penalties on standardised columns.", "--standardize/--no-standardize"
@@ -48,7 +48,7 @@ DESCENT: Group = {
     "log_every": option(int, "N", "Print every Nth iteration on standard error."),
 }
 JSON: Group = {"json": option(bool, None, "Print one JSON object in place of the summary.", "--json")}
-OUTPUT: Group = {**JSON}
+OUTPUT: Group = {**JSON, "report": option(str, "report.html", "Write a page with the results and their figures.")}
 
 
 def without(group: Group, *names: str) -> Group:

@@ -69,6 +69,7 @@ def fit_prepared(prepared: Prepared) -> Model:
 
     model = Model(prepared.model, design, fitted.model, fitted.descent, rows.n_rows, prepared.rows_dropped)
     model.notes, model.inputs = prepared.notes + fitted.notes, [path.resolve() for path in prepared.table.source.files]
+    model.options, model.fit = replace(options, settings=replace(options.settings, callback=None)), fitted
     if prepared.model == "kmeans":
         model.sizes = [int(size) if size == round(size) else size for size in fitted.sizes.tolist()]
     if fitted.descent.verdict == "diverged":

@@ -19,7 +19,7 @@ from downslope.tables import model_file
 from downslope.tables.applying import Applied, apply
 from downslope.tables.design import Design
 from downslope.tables.intervals import half_width
-from downslope.tables.options import make_reading
+from downslope.tables.options import Options, make_reading
 from downslope.tables.reading.sources import Progress
 from downslope.tables.scoring import score_rows
 from downslope.tables.summary import summary
@@ -44,6 +44,9 @@ class Model:
     degrees_of_freedom: float | None = None  # where intervals use Student's t
     constant: Array | None = None  # the raw prediction that scores are compared with
     inputs: list[Path] = field(default_factory=list)  # which `save` won't overwrite
+    # What figures and the report need, and a model file doesn't keep:
+    options: Options | None = None
+    fit: Any = None  # the engine's own result
 
     @property
     def target(self) -> str | None:

@@ -54,7 +54,7 @@ def summary(model: Any) -> str:
 
 def score_summary(model: Any, scores: dict[str, float], n_rows: int, notes: list[str]) -> str:
     columns = {"these rows": scores, "fitted rows": model.scores}
-    return _joined([[f"{_title(model)}, scored on {count(n_rows, 'row')}"], _scores(model, columns), _notes(notes)])
+    return _joined([[f"{title(model)}, scored on {count(n_rows, 'row')}"], _scores(model, columns), _notes(notes)])
 
 
 def _joined(sections: list[list[str]]) -> str:
@@ -79,19 +79,19 @@ def _aligned(rows: list[list[str]], last_is_text: bool = False) -> list[str]:
     return ["  " + line.rstrip() for line in lines + more]
 
 
-def _title(model: Any) -> str:
+def title(model: Any) -> str:
     if model.kind == "kmeans":
         return f"K-means with {count(len(model.sizes), 'cluster')}"
-    title = f"{TITLES[model.kind]} of {model.target}"
+    text = f"{TITLES[model.kind]} of {model.target}"
     if model.kind == "neural":
-        title += f", with hidden layers of {listing(str(len(units)) for units in model.predictor.biases[:-1])} units"
-    return title if model.loss in ("squared", "logistic", "hinge") else f"{title}, with the loss {model.loss}"
+        text += f", with hidden layers of {listing(str(len(units)) for units in model.predictor.biases[:-1])} units"
+    return text if model.loss in ("squared", "logistic", "hinge") else f"{text}, with the loss {model.loss}"
 
 
 def _heading(model: Any) -> str:
     others = [f"{n:,} {what}" for n, what in ((model.rows_held_out, "held out"), (model.rows_dropped, "dropped")) if n]
     return _wrapped(
-        f"{_title(model)}, fitted to {count(model.rows, 'row')}" + (f" ({', '.join(others)})" if others else "")
+        f"{title(model)}, fitted to {count(model.rows, 'row')}" + (f" ({', '.join(others)})" if others else "")
     )
 
 
@@ -127,7 +127,8 @@ def _coefficients(model: Any) -> list[list[str]]:
             rows.append([names[j], number(line[j])])
             if bounds is not None:
                 low, high = bounds[output, j]
-                interval = f"{number(low, 4)} to {number(high, 4)}" if np.isfinite(low) else "-"
+                digits = next((n for n in range(4, 8) if number(low, n - 1) != number(high, n - 1)), 8)
+                interval = f"{number(low, digits)} to {number(high, digits)}" if np.isfinite(low) else "-"
                 rows[-1] += [number(model.errors[output, j], 4), interval]
             if model.ratio_name:
                 rows[-1].append("" if j < 0 else number(math.exp(line[j]) if line[j] < 700 else math.inf))

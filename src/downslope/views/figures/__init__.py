@@ -1,0 +1,1 @@
+"""Each figure, written once: `ds.plot`, the report and the explorer all show these drawings."""

@@ -1,0 +1,201 @@
+"""Several rates or rules on one problem, each run by the engine."""
+
+from collections.abc import Callable
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from downslope.descent import Descent, Rule, make_rule
+from downslope.descent.rules import rule_name
+from downslope.errors import InputError
+from downslope.views.figures.cost import Gaps, curves, iteration_axis
+from downslope.views.figures.drawing import (
+    GREY,
+    ORANGE,
+    RUN_COLOURS,
+    SYMBOLS,
+    Drawing,
+    axis,
+    cycle,
+    dots,
+    heading,
+    line,
+    on_panel,
+    padded,
+    panel_axes,
+    sentences,
+    shares,
+    text,
+    tint,
+)
+from downslope.views.figures.landscape import Terrain, landmarks, path_trace, thinned
+from downslope.views.figures.plane import choose_plane
+from downslope.views.subjects import ModelSubject, Subject, Track
+
+ITERATIONS = 40
+MOST_RUNS = 12
+
+
+def race(subject: Subject, rates: Any, optimizers: Any, max_iter: int | None) -> Subject:
+    """The subject again, with a track for each run."""
+    rates, optimizers = _listed(rates), _listed(optimizers)
+    if len(rates or [0]) * len(optimizers or [0]) > MOST_RUNS:
+        raise InputError(f"compare draws up to {MOST_RUNS} runs, one for each pair of a rule and a rate.")
+    settings: dict[str, Any] = {"max_iter": ITERATIONS if max_iter is None else max_iter}
+    own = "gd"
+    if isinstance(subject, ModelSubject):  # all runs move in the same coordinates, whether or not a rate is given
+        asked = subject.recipe.settings
+        own = "gd" if asked.optimizer == "auto" or rates is None else asked.optimizer
+        settings["standardize"] = asked.standardizes(by_default=rates is None and optimizers is not None)
+        settings |= {"batch_size": None} if rates is None and optimizers is None else {}
+
+    def run(optimizer: Any, rate: Any) -> Subject:
+        return subject.rerun(optimizer=optimizer, learning_rate=rate, **settings)
+
+    if rates is None and optimizers is None:
+        runs = _four_rates(lambda rate: run("gd", rate))
+    else:
+        runs = []
+        for optimizer in optimizers or [own]:
+            for rate in rates or [None]:
+                done = run(optimizer, rate)
+                runs.append((f"{_name(optimizer, rate, done.descent, bool(optimizers))}: {_outcome(done)}", done))
+    # The run that got lowest knows the minimum best, and the map is made for it.
+    raced = min((done for _, done in runs), key=lambda done: (done.best is None, done.descent.cost))
+    raced.tracks = [Track(label, done.descent) for label, done in runs]
+    return raced
+
+
+def _listed(given: Any) -> list[Any] | None:
+    if given is None:
+        return None
+    listed = [given] if isinstance(given, str | Real | Rule) or callable(given) else list(given)
+    if not listed:
+        raise InputError("compare needs at least one rate or rule. Leave both out for four telling rates.")
+    return listed
+
+
+def _name(optimizer: Any, rate: Any, descent: Descent, with_rule: bool) -> str:
+    if descent.rate is None:
+        return "auto"
+    rule = rule_name(make_rule(optimizer))
+    if rate is None:
+        return rule
+    pace = "a schedule" if callable(rate) else f"{rate:g}"
+    return f"{rule} at {pace}" if with_rule else f"rate {pace}"
+
+
+def _outcome(done: Subject) -> str:
+    return "bounces" if done.descent.verdict == "unfinished" and _bounces(done) else done.descent.verdict
+
+
+def _bounces(done: Subject) -> bool:
+    """Whether most of the last steps turned back on the one before."""
+    moves = np.diff(done.descent.path[-12:], axis=0) * done.sizes
+    return len(moves) > 2 and not done.descent.succeeded and np.mean((moves[1:] * moves[:-1]).sum(axis=1) < 0) > 0.5
+
+
+def _four_rates(run: Callable[[float | None], Subject]) -> list[tuple[str, Subject]]:
+    """Each is named for what it really did: past a kink or a flattening loss, the limit alone doesn't tell."""
+    probe = run(None).descent
+    limit = probe.stable_rate or 2 * (probe.rate or 1.0)
+
+    def at(share: float) -> Subject:
+        return run(float(f"{share * limit:.3g}"))
+
+    def blew_up(done: Subject) -> bool:
+        return done.descent.verdict == "diverged" or done.descent.cost > done.descent.costs[0]
+
+    good, bouncing, wild = at(0.45), None, None
+    for share in (0.98, 1.1, 1.3, 1.6, 2, 3, 5, 8, 15, 30, 100, 1e3, 1e4):
+        wild = at(share)
+        if blew_up(wild) and (bouncing is not None or wild.descent.verdict == "diverged"):
+            if wild.descent.verdict != "diverged" and (wilder := at(4 * share)).descent.verdict == "diverged":
+                wild = wilder
+            break
+        if bouncing is None and _bounces(wild):
+            bouncing = wild
+        elif bouncing is None and share > 1 and wild.descent.cost < good.descent.cost and not good.descent.succeeded:
+            good = at(share / 1.5)
+    assert wild is not None
+    bouncing = bouncing or at(0.98)
+    named = [
+        ("too small", run(float(f"{(good.descent.rate or limit) / 60:.2g}"))),
+        (_outcome(good) if blew_up(good) else "good", good),
+        ("bounces" if _bounces(bouncing) else "near the limit", bouncing),
+        ("diverges" if wild.descent.verdict == "diverged" else "far too large" if blew_up(wild) else "large", wild),
+    ]
+    return [(f"rate {done.descent.rate:g}: {name}", done) for name, done in named]
+
+
+def draw_compare(subject: Subject, params: Any = None, note: str = "") -> Drawing:
+    """`subject` comes from `race`. Below a small map for each run are their gaps, by iteration and by rate."""
+    tracks, gaps = subject.tracks, Gaps(subject)
+    terrain = Terrain(subject, choose_plane(subject, params), grid=min(subject.grid, 60))
+    n_rows = -(-len(tracks) // 4)
+    n_columns = -(-len(tracks) // n_rows)
+    height = 250 * n_rows + 370
+    across, down = shares(n_columns, 0.025), shares(n_rows, 70 / height, 385 / height)[::-1]
+
+    still = curves(subject, gaps.of, 0, False)
+    left, right = [0, 0.6], [0.66, 1]
+    lower = [0, 275 / height]
+    layout = panel_axes(0, iteration_axis(subject), gaps.axis(subject), left, lower)
+    layout["annotations"] = [heading("How far there is still to go", 0)]
+    ground = terrain.ground(key=False)
+    for index, track in enumerate(tracks):
+        panel, (row, column) = index + 2, divmod(index, n_columns)
+        path = path_trace(subject, terrain, index, thinned(len(track.descent.path)))
+        path["line"]["width"], path["marker"]["size"] = 1.2, 4
+        start, *bottom = landmarks(subject, terrain, 10)
+        still += [trace | on_panel(panel) | {"showlegend": False} for trace in (ground, path, start, *bottom)]
+        x, y = (each | {"nticks": 5} for each in terrain.layout().values())
+        y |= {"title": None, "showticklabels": False, "ticks": ""} if column else {}
+        x |= (
+            {"title": {"text": text(terrain.plane.labels[0].split(" (mostly")[0], 24)}}
+            if row == n_rows - 1
+            else {"title": None}
+        )
+        layout |= panel_axes(panel, x, y, across[column], down[row])
+        rate, _, outcome = text(track.label, 60).rpartition(": ")
+        swatch = f'<span style="color:{cycle(RUN_COLOURS, index)}">●</span>'
+        layout["annotations"].append(heading(f"{swatch} {rate}<br><b>{outcome}</b>", panel))
+
+    limit = _limit(subject)
+    rates = [track.descent.rate for track in tracks if track.descent.rate]
+    low, high = padded(np.log10([*rates, *([limit] if limit else [])] or [1.0]), 0.15)
+    low, high = low - 0.1, high + 0.2
+    y = gaps.axis(subject) | {"title": None, "showticklabels": False, "ticks": ""}
+    bottom_gap, top_gap = 10 ** np.array(y["range"])
+    for index, track in enumerate(tracks):
+        if track.descent.rate:
+            end = min(float(gaps.of(track.descent.costs[-1:])[0]), top_gap / (top_gap / bottom_gap) ** 0.04)
+            style = cycle(RUN_COLOURS, index), 13, cycle(SYMBOLS, index)
+            still.append(dots([track.descent.rate], [end], track.label, *style, **on_panel(1), hoverinfo="name"))
+            still[-1] |= {"showlegend": False, "hoverlabel": {"namelength": -1}}
+    words = "Where each rate ends"
+    if limit:
+        name = f"stable limit {limit:.3g}"
+        still.append(line([limit] * 2, [bottom_gap, top_gap], name, GREY, 2, "dash", **on_panel(1), showlegend=False))
+        zone = {"type": "rect", "xref": "x2", "yref": "y2 domain", "x0": limit, "x1": 10**high, "y0": 0, "y1": 1}
+        layout["shapes"] = [zone | {"fillcolor": tint(ORANGE, 0.09), "line": {"width": 0}, "layer": "below"}]
+        place = {"xref": "x2", "yref": "y2 domain", "x": float(np.log10(limit)), "y": 0.98, "yanchor": "top"}
+        layout["annotations"].append({"text": name, "textangle": -90, "xanchor": "right", "showarrow": False, **place})
+    ticks = {"dtick": int(np.ceil((high - low) / 4))} if high - low > 1.5 else {"nticks": 4}
+    layout |= panel_axes(
+        1, axis("learning rate (log)", (low, high), type="log", minexponent=3, **ticks), y, right, lower
+    )
+    layout["annotations"].append(heading(words, 1))
+    layout["margin"] = {"l": 10, "r": 10, "t": 50, "b": 10}
+
+    stable = f"Plain descent is stable below a rate of {limit:.3g}." if limit else "This cost has no stable limit."
+    where = "The steps are taken on standardised columns." * ("on standardised" in subject.descent.method)
+    note = sentences(stable, where, note, terrain.plane.note, subject.caveat)
+    return Drawing("One problem, descended in several ways", note, still, layout, height=height)
+
+
+def _limit(subject: Subject) -> float | None:
+    """A named rule's run measures it in the coordinates that the rule moves in, which `auto` may not."""
+    descents = sorted((track.descent for track in subject.tracks), key=lambda descent: descent.rate is None)
+    return next((descent.stable_rate for descent in descents if descent.stable_rate), None)

@@ -1,0 +1,134 @@
+"""The cost at each iteration, and beside it the gap, which shows whether a flat curve has really arrived."""
+
+from typing import Any
+
+import numpy as np
+
+from downslope.arrays import EPSILON, Array
+from downslope.views.figures.drawing import (
+    BLUE,
+    DASHES,
+    GREY,
+    RUN_COLOURS,
+    Drawing,
+    Trace,
+    axis,
+    cycle,
+    dots,
+    heading,
+    line,
+    number,
+    on_panel,
+    padded,
+    shares,
+)
+from downslope.views.subjects import Subject
+
+HOVER = "iteration %{x:,}: %{y:.8~g}<extra></extra>"
+
+
+class Gaps:
+    """Heights above the minimum. Where that is unknown, the cost itself if it is positive."""
+
+    def __init__(self, subject: Subject) -> None:
+        descents = [track.descent for track in subject.tracks]
+        seen = min(float(descent.costs.min()) for descent in descents)
+        if subject.lowest is not None and subject.descent.held_out_costs is None:
+            self.floor, self.name = min(subject.lowest, seen), "gap above the minimum"
+        elif seen > 0:
+            self.floor, self.name = 0.0, "cost"
+        else:
+            held_out = [descent.held_out_costs.min() for descent in descents if descent.held_out_costs is not None]
+            self.floor, self.name = min([seen, *held_out]), "gap above the lowest cost seen"
+        self.start = max(float(descent.costs[0]) for descent in descents) - self.floor
+        gaps = np.concatenate([descent.costs for descent in descents]) - self.floor
+        # A log axis has no zero, so a gap that is lost in rounding is drawn at the size of the rounding.
+        self.least = EPSILON * max(abs(self.floor), self.start) or float(gaps[gaps > 0].min(initial=1.0)) * EPSILON
+
+    def of(self, costs: Array) -> Array:
+        return np.maximum(costs - self.floor, self.least)
+
+    def axis(self, subject: Subject) -> dict[str, Any]:
+        """A blow-up leaves by the top, so that it can't squash the other runs."""
+        every = [c for t in subject.tracks for c in (t.descent.costs, t.descent.held_out_costs) if c is not None]
+        powers = np.log10(self.of(np.concatenate(every)))
+        powers = powers[np.isfinite(powers)]
+        ceiling = np.log10(self.start) + (6 if len(subject.tracks) == 1 else 2.5) if self.start > 0 else np.inf
+        low, high = padded([powers.min(), min(powers.max(), ceiling)])
+        ticks = {"dtick": int(np.ceil((high - low) / 7))} if high - low > 2 else {"tickformat": ".8~g", "nticks": 6}
+        return axis(f"{self.name} (log)", (low, high), type="log", minexponent=3, **ticks)
+
+
+def curves(subject: Subject, convert: Any, panel: int, legend: bool) -> list[Trace]:
+    where = {**on_panel(panel), "hovertemplate": HOVER, "showlegend": legend}
+    traces = []
+    for index, track in enumerate(subject.tracks):
+        descent, colour = track.descent, cycle(RUN_COLOURS, index)
+        name = track.label if len(subject.tracks) > 1 else "cost" if descent.held_out_costs is None else "training"
+        style = {"mode": "lines+markers" if len(descent.steps) <= 30 else "lines", "legendgroup": name, **where}
+        traces.append(line(descent.steps, convert(descent.costs), name, colour, 2.5, cycle(DASHES, index), **style))
+        if descent.held_out_costs is not None and len(subject.tracks) == 1:
+            style["legendgroup"] = "held out"
+            traces.append(line(descent.steps, convert(descent.held_out_costs), "held out", BLUE, 2.5, "dash", **style))
+    return traces
+
+
+def iteration_axis(subject: Subject, **more: Any) -> dict[str, Any]:
+    last = subject.last_iteration
+    return axis("iteration", padded([0, max(last, 1)], 0.03), **({"dtick": 1} if last < 8 else {}), **more)
+
+
+def draw_cost(subject: Subject, stacked: bool = False) -> Drawing:
+    """`stacked` puts the gap under the cost, and marks the current iteration on both."""
+    descent, gaps = subject.descent, Gaps(subject)
+    costs = np.concatenate([track.descent.costs for track in subject.tracks])
+    low = float(costs.min()) if subject.lowest is None else min(subject.lowest, float(costs.min()))
+    high = float(costs.max())
+    if (fall := descent.costs[0] - low) > 0 and len(costs) > 2:
+        high = min(high, max(low + 8 * fall, float(np.sort(costs)[1])) if len(subject.tracks) == 1 else low + 2 * fall)
+    held_out = [] if descent.held_out_costs is None else [descent.held_out_costs.min(), descent.held_out_costs[0]]
+
+    several = len(subject.tracks) > 1 or descent.held_out_costs is not None
+    still = [*curves(subject, lambda costs: costs, 0, several and not stacked), *curves(subject, gaps.of, 1, False)]
+    if subject.lowest is not None and not held_out:
+        ends = [0, max(subject.last_iteration, 1)]
+        still.append(line(ends, [subject.lowest] * 2, "minimum", GREY, 1.5, "dot", hovertemplate="%{y:.10~g}"))
+        still[-1]["showlegend"] = not stacked
+    layout: dict[str, Any] = {
+        "xaxis": iteration_axis(subject),
+        "yaxis": axis("cost", padded([low, high, *held_out])),
+        "xaxis2": iteration_axis(subject, anchor="y2"),
+        "yaxis2": gaps.axis(subject) | {"anchor": "x2"},
+    }
+    if not stacked:
+        layout["xaxis"]["domain"], layout["xaxis2"]["domain"] = shares(2, 0.14)
+        second = "The cost on a log axis" if gaps.name == "cost" else "How far there is still to go"
+        layout["annotations"] = [heading("The cost", 0), heading(second, 1)]
+        return Drawing("Cost at each iteration", _note(subject), still, layout, height=400)
+
+    layout["yaxis2"]["domain"], layout["yaxis"]["domain"] = shares(2, 0.07)
+    layout["xaxis"] |= {"title": None, "showticklabels": False, "matches": "x2"}
+    layout["yaxis2"]["title"] = {"text": "cost (log)" if gaps.name == "cost" else "gap (log)"}
+
+    note = "Below is the same on a log axis." if gaps.name == "cost" else f"Below is the {gaps.name}, on a log axis."
+
+    def moving(iteration: int) -> list[Trace]:
+        entries = [(track.descent, track.entry(iteration)) for track in subject.tracks]
+        steps, now = np.array([(descent.steps[entry], descent.costs[entry]) for descent, entry in entries]).T
+        colours = [cycle(RUN_COLOURS, index) for index in range(len(entries))]
+        return [dots(steps, now, None, colours, 12), dots(steps, gaps.of(now), None, colours, 12, **on_panel(1))]
+
+    return Drawing("The cost", note, still, layout, moving)
+
+
+def _note(subject: Subject) -> str:
+    descent = subject.descent
+    ended = f"{descent.verdict.capitalize()}: the cost is {number(descent.cost, 6)} after {descent.iterations:,}"
+    ended += " iteration" + "s" * (descent.iterations != 1)
+    if descent.held_out_costs is not None:
+        return (
+            f"{ended}. Where the held-out curve stops falling, the network has stopped learning and begun to memorise."
+        )
+    if descent.verdict == "unfinished" and descent.gap:
+        return f"{ended}, still {number(descent.gap, 3)} above the minimum. A flat cost curve doesn't mean arrival."
+    return f"{ended}."

@@ -1,0 +1,115 @@
+"""A model of a number against its data: a line through the points, or predicted against actual."""
+
+from typing import Any
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.views.figures.drawing import (
+    BACKDROP,
+    BLUE,
+    DASHES,
+    GREY,
+    INK,
+    ORANGE,
+    RUN_COLOURS,
+    SELF_EVIDENT,
+    Drawing,
+    Trace,
+    axis,
+    cycle,
+    dot_size,
+    dots,
+    in_reach,
+    line,
+    padded,
+    spread,
+    strokes,
+    tint,
+)
+from downslope.views.subjects import ModelSubject
+
+MOST_ERRORS = 200
+MOST_IN_FAN = 30
+DAY = 86_400_000  # in Plotly's unit of time
+
+
+def draw_curve(subject: ModelSubject) -> Drawing:
+    """For one column. For two classes, the curve is the probability of the second."""
+    data, rows = subject.data, subject.data.drawn
+    x = data.column(0)
+    y = rows.y if rows.offset is None else rows.y / np.exp(rows.offset)
+    is_date = data.columns[0] in data.dates
+    unit = DAY if is_date else 1
+    across, up = padded(x), padded(y, 0.1)
+    straight = subject.is_linear and subject.predictor.loss.name not in ("poisson", "logistic")
+    grid = np.linspace(*across, 2 if straight else 150)
+    some = slice(None, None, 1 + (len(x) - 1) // MOST_ERRORS)
+
+    def predicted(params: Array, values: Array) -> Array:
+        with np.errstate(all="ignore"):
+            result = subject.predictor_at(params).predict(values[:, None])
+        return result[:, 1] if result.ndim > 1 else result
+
+    def curve(params: Array) -> Array:
+        result = predicted(params, grid)
+        return result if straight and np.isfinite(result).all() and abs(result).max() < 1e30 else in_reach(result, up)
+
+    first = predicted(subject.descent.path[0], x)  # the run's first line belongs in the picture, if it is near
+    up = padded([*y, *np.clip([first.min(), first.max()], y.min() - np.ptp(y), y.max() + np.ptp(y))], 0.08)
+    track = subject.tracks[0]
+    fan = {step: curve(track.at(step)) for step in spread(track.descent.steps, MOST_IN_FAN)}
+    shape = "line" if straight else "curve"
+
+    def moving(iteration: int) -> list[Trace]:
+        earlier = [np.append(heights, np.nan) for step, heights in fan.items() if step < iteration]
+        fan_x, fan_y = np.tile(np.append(grid, np.nan), len(earlier)), np.concatenate([[], *earlier])
+        misses = strokes(y[some], in_reach(predicted(track.at(iteration), x[some]), up))
+        traces = [
+            line(fan_x * unit, fan_y, f"earlier {shape}s", tint(ORANGE, 0.28), 1, **BACKDROP),
+            line(strokes(x[some], x[some]) * unit, misses, "errors", tint(GREY, 0.8), 1.2, **BACKDROP),
+        ]
+        for index, run in enumerate(subject.tracks):
+            name = run.label if len(subject.tracks) > 1 else f"fitted {shape}"
+            style = cycle(RUN_COLOURS, index), 3, cycle(DASHES, index)
+            traces.append(line(grid * unit, curve(run.at(iteration)), name, *style, hoverinfo="skip"))
+        return traces
+
+    still = [dots(x * unit, y, "data", tint(BLUE, 0.8), dot_size(len(x)), hovertemplate="%{x}, %{y}<extra></extra>")]
+    still[0]["meta"] = SELF_EVIDENT
+    if subject.best is not None and any(run.descent.verdict != "converged" for run in subject.tracks):
+        still.append(line(grid * unit, curve(subject.best), f"best {shape}", INK, 1.5, "dot", hoverinfo="skip"))
+    target = data.target + " per unit of exposure" * (rows.offset is not None)
+    target = f"probability that {target} is {data.classes[1]}" if data.classes else target
+    layout: dict[str, Any] = {
+        "xaxis": axis(data.columns[0], np.multiply(across, unit), type="date" if is_date else "linear"),
+        "yaxis": axis(target, up),
+    }
+    note = f"Each grey stroke is one row's error. The faint {shape}s are those that the descent passed through."
+    frames = 40 if straight else 20
+    return Drawing(f"The {shape} and the data", note, still, layout, moving, track.descent.steps, most_frames=frames)
+
+
+def draw_predicted(subject: ModelSubject) -> Drawing:
+    rows, target, track = subject.data.drawn, subject.data.target, subject.tracks[0]
+
+    def predicted(params: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return subject.predictor_at(params).predict(rows.X, rows.offset)
+
+    limits = padded([*rows.y, *predicted(subject.anchor)])
+    some = slice(None, None, 1 + (len(rows.y) - 1) // MOST_ERRORS)
+
+    def moving(iteration: int) -> list[Trace]:
+        now = in_reach(predicted(track.at(iteration)), limits)
+        actual = rows.y[some]
+        hover = "actual %{x:.6~g}<br>predicted %{y:.6~g}<extra></extra>"
+        return [
+            line(strokes(actual, actual), strokes(actual, now[some]), "errors", tint(GREY, 0.4), 1, **BACKDROP),
+            dots(rows.y, now, "rows", tint(BLUE, 0.75), dot_size(len(now)), hovertemplate=hover),
+        ]
+
+    still = [line(limits, limits, "perfect fit", INK, 1.5, "dot", hoverinfo="skip")]
+    layout = {"xaxis": axis(f"actual {target}", limits), "yaxis": axis(f"predicted {target}", limits)}
+    note = "A perfect model would put every row on the diagonal."
+    return Drawing("Predicted against actual", note, still, layout, moving, track.descent.steps, most_frames=15)

@@ -1,0 +1,113 @@
+"""The cost against one parameter at a time: what a partial derivative is, and the step that follows from it."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from downslope.errors import InputError
+from downslope.views.figures.drawing import (
+    BLUE,
+    INK,
+    ORANGE,
+    SELF_EVIDENT,
+    Drawing,
+    Trace,
+    axis,
+    dots,
+    in_reach,
+    line,
+    number,
+    on_panel,
+    padded,
+    panel_axes,
+    sentences,
+    shares,
+)
+from downslope.views.figures.plane import along, window
+from downslope.views.subjects import Subject
+
+USUAL_PANELS, MOST_PANELS = 3, 6
+
+
+def draw_slices(
+    subject: Subject, params: Any = None, iteration: int = 0, stacked: bool = False, limits: Any = None
+) -> Drawing:
+    """`limits` gives each parameter's lowest and highest value, to match a map."""
+    descent, track = subject.descent, subject.tracks[0]
+    last = int(descent.steps[-1])
+    if not isinstance(iteration, Integral) or not -last - 1 <= iteration <= last:
+        raise InputError(f"iteration must be a whole number from 0 to {last:,}, not {iteration!r}.")
+    iteration = int(descent.steps[track.entry(iteration % (last + 1))])
+    indices = _chosen(subject, params, 2 if stacked else USUAL_PANELS)
+    spans = [window(subject, along(subject, [i]))[0] if limits is None else limits[i] for i in indices]
+    points = 120 if subject.grid > 40 else 30
+
+    def cut(held: Any, index: int, values: Any) -> Any:
+        return along(subject, [index], held).costs(subject, np.asarray(values)[:, None])
+
+    # One height for the whole run, so that playing it shows the slices sinking.
+    heights = []
+    for index, span in zip(indices, spans, strict=True):
+        first, bottom = (cut(held, index, np.linspace(*span, points)) for held in (track.at(iteration), subject.anchor))
+        low = float(np.nanmin([*first, *bottom, descent.costs[0]]))
+        here = descent.costs[track.entry(iteration)]
+        high = max(float(np.nanquantile([*first, here], 0.75)), low + 1.3 * (here - low))
+        heights.append(padded([low, high], 0.08))
+
+    def moving(iteration: int) -> list[Trace]:
+        entry = track.entry(iteration)
+        now, then = descent.path[entry], descent.path[min(entry + 1, len(descent.path) - 1)]
+        traces = []
+        for panel, (index, span, height) in enumerate(zip(indices, spans, heights, strict=True)):
+            where = {**on_panel(panel), "showlegend": panel == 0}
+            values, width = np.linspace(*span, points), span[1] - span[0]
+            ends = in_reach(np.array([now[index], then[index]]), span)
+            (here, there), slope = cut(now, index, ends), subject.slope(now, index, width)
+            near = np.array([-0.2, 0.2]) * width
+            step = line(ends, in_reach(np.array([here, there]), height), "next step", ORANGE, 2.5, **where)
+            arrow = {"symbol": "arrow", "angleref": "previous", "size": [0, 14 * (ends[0] != ends[1])], "opacity": 1}
+            label = {
+                "mode": "text",
+                "text": [f"derivative {number(slope, 3)}"],
+                "textposition": "top center",
+                "cliponaxis": False,
+            }
+            traces += [
+                line(values, in_reach(cut(now, index, values), height), "cost", BLUE, **where, meta=SELF_EVIDENT),
+                line(ends[0] + near, in_reach(here + slope * near, height), "tangent", INK, 1.5, "dash", **where),
+                step | {"mode": "lines+markers", "marker": arrow},
+                dots(ends[:1], in_reach(np.array([here]), height), "now", INK, 11, **where, meta=SELF_EVIDENT),
+                dots([span.mean()], height[1:], None, INK, **on_panel(panel)) | label,
+            ]
+        return traces
+
+    layout: dict[str, Any] = {}
+    n_rows = len(indices) if stacked else 1 + (len(indices) > 3)
+    n_columns = -(-len(indices) // n_rows)
+    across, down = shares(n_columns, 0.1), shares(n_rows, 0.28 if stacked else 0.18)[::-1]
+    for place, (index, span, height) in enumerate(zip(indices, spans, heights, strict=True)):
+        row, column = divmod(place, n_columns)
+        layout |= panel_axes(
+            place, axis(subject.label(index), span), axis("" if column else "cost", height), across[column], down[row]
+        )
+    some = params is None and len(indices) < descent.params.size
+    note = sentences(
+        "The others are held." * (descent.params.size > 1),
+        "The derivative is the tangent's slope, and plain descent steps against it.",
+        f"These are the {len(indices)} of {descent.params.size:,} parameters that move most." * some,
+        subject.caveat,
+    )
+    title = "One parameter at a time" if descent.params.size > 1 else "The cost and its slope"
+    frames = 25 if subject.grid > 40 else 8
+    return Drawing(title, note, [], layout, moving, descent.steps, iteration, 380 * n_rows, frames)
+
+
+def _chosen(subject: Subject, params: Any, usual: int) -> list[int]:
+    if params is None:
+        moved = abs(subject.anchor - subject.descent.path[0]) * subject.sizes
+        return sorted(np.argsort(-moved, kind="stable")[:usual].tolist())
+    indices = [subject.find(name) for name in ([params] if isinstance(params, str | Integral) else params)]
+    if not 1 <= len(indices) <= MOST_PANELS:
+        raise InputError(f"params picks from 1 to {MOST_PANELS} parameters, not {len(indices)}.")
+    return indices

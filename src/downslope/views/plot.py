@@ -1,0 +1,82 @@
+"""Figures of a descent. Each function returns a Plotly figure, which shows itself in a notebook.
+
+Each takes what was fitted, and then its data, because a fit keeps no rows:
+
+    (estimator, X, y)        with sample_weight= if the fit had it. An unfitted estimator is fitted to a copy
+    (model, table)           the table can be left out if the model was fitted to a file
+    (descent, function)      from `minimize`. A descent of a formula needs nothing more
+    (descent, X, y)          such as a DivergenceError's, from a linear model
+    (formula, start=...)     or (table, target=...), with any other options: these are fitted first
+"""
+
+from typing import Any
+
+from downslope.errors import InputError
+from downslope.views.figures.compare import draw_compare, race
+from downslope.views.figures.cost import draw_cost
+from downslope.views.figures.fit import draw_fit
+from downslope.views.figures.landscape import Terrain, draw_contour, draw_surface
+from downslope.views.figures.plane import choose_plane
+from downslope.views.figures.slices import draw_slices
+from downslope.views.subjects import FunctionSubject, ModelSubject, subject_of
+
+__all__ = ["compare", "contour", "cost", "fit", "slices", "surface"]
+
+
+def cost(fitted: Any, *data: Any, **options: Any) -> Any:
+    """The cost at each iteration, and the gap above the minimum on a log axis. It needs no data."""
+    if hasattr(fitted, "design"):  # a Model, whose file needn't be read again
+        fitted, data, options = fitted.descent, (), {}
+    return draw_cost(subject_of(fitted, data, options)).figure()
+
+
+def fit(fitted: Any, *data: Any, **options: Any) -> Any:
+    """The model against its data, with a button to play the descent. A function has no data, and gets its map."""
+    subject = subject_of(fitted, data, options)
+    if isinstance(subject, FunctionSubject):
+        return draw_contour(subject, Terrain(subject, choose_plane(subject))).figure()
+    return draw_fit(subject).figure()
+
+
+def contour(fitted: Any, *data: Any, params: Any = None, **options: Any) -> Any:
+    """A map of the cost, with the path, the start and the minimum.
+
+    `params` picks two parameters by name or position. Left out, it is the plane in which the path moves most.
+    """
+    subject = subject_of(fitted, data, options)
+    return draw_contour(subject, Terrain(subject, choose_plane(subject, params))).figure()
+
+
+def surface(fitted: Any, *data: Any, params: Any = None, **options: Any) -> Any:
+    """The same as `contour`, as a bowl that can be turned."""
+    subject = subject_of(fitted, data, options)
+    return draw_surface(subject, Terrain(subject, choose_plane(subject, params), grid=min(subject.grid, 70))).figure()
+
+
+def slices(fitted: Any, *data: Any, params: Any = None, iteration: int = 0, **options: Any) -> Any:
+    """The cost against each of `params` with the others held, the tangent at `iteration`, and the next step."""
+    return draw_slices(subject_of(fitted, data, options), params, iteration).figure()
+
+
+def compare(
+    problem: Any,
+    *data: Any,
+    rates: Any = None,
+    learning_rates: Any = None,
+    optimizers: Any = None,
+    max_iter: int | None = None,
+    params: Any = None,
+    **options: Any,
+) -> Any:
+    """Run each of `optimizers` at each of `rates` (or `learning_rates`), and draw them side by side.
+
+    With neither, plain descent runs at a rate too small, a good one, one that bounces and one that diverges.
+    """
+    if rates is not None and learning_rates is not None:
+        raise InputError("rates and learning_rates are the same thing. Give one of them.")
+    subject = subject_of(problem, data, options)
+    raced = race(subject, learning_rates if rates is None else rates, optimizers, max_iter)
+    note = ""
+    if isinstance(subject, ModelSubject) and not subject.data.is_whole:
+        note = f"The runs are on {subject.data.block.X.shape[0]:,} of the {subject.data.n_rows:,} rows."
+    return draw_compare(raced, params, note).figure()

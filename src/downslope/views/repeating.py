@@ -1,0 +1,80 @@
+"""The command and the Python that repeat a run."""
+
+import inspect
+import shlex
+from dataclasses import fields
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from downslope.descent import CostBelow, CostChange, Rule
+from downslope.settings import Settings
+from downslope.tables.options import Options
+
+MOST_LISTED = 200  # numbers in a start
+_ONLY_IN_PYTHON = ("fit_intercept", "stop", "random_state", "gradient")
+
+
+def changed(given: Any) -> dict[str, Any]:
+    """The options, reading rules or settings that differ from their defaults, under the names that `fit` takes."""
+    usual, found = type(given)(), dict[str, Any]()
+    for item in fields(given):
+        value = getattr(given, item.name)
+        if isinstance(given, Options) and item.name in ("reading", "settings"):
+            found |= changed(value)
+        elif repr(value) != repr(getattr(usual, item.name)):
+            found[item.name] = value
+    if isinstance(given, Settings):
+        found = {name: value for name, value in found.items() if name not in ("callback", "log_every", "n_jobs")}
+    return found
+
+
+def _literal(value: Any, name: str) -> str:
+    if isinstance(value, Rule | CostBelow | CostChange):
+        return f"ds.{value!r}" if type(value).__module__.startswith("downslope") else f"your_{name}"
+    if inspect.isroutine(value) or (isinstance(value, np.ndarray | list) and np.size(value) > MOST_LISTED):
+        return f"your_{name}"
+    return repr(value.tolist() if isinstance(value, np.ndarray | np.generic) else value)
+
+
+def python_call(function: str, arguments: list[str], options: dict[str, Any]) -> str:
+    """`arguments` are source text already."""
+    parts = [*arguments, *(f"{name}={_literal(value, name)}" for name, value in options.items())]
+    if len(one_line := f"{function}({', '.join(parts)})") <= 88:
+        return one_line
+    return "\n".join([f"{function}(", *(f"    {part}," for part in parts), ")"])
+
+
+def command(verb: str, arguments: list[str], options: dict[str, Any]) -> str | None:
+    """None where something was given that only Python can say, such as a function."""
+    options = dict(options)
+    stop = options.get("stop")
+    if isinstance(stop, CostBelow):
+        options["stop_below"] = options.pop("stop").value
+    elif isinstance(stop, CostChange) and not stop.absolute:
+        options["stop_change"] = options.pop("stop").relative
+    if isinstance(options.get("random_state"), Integral):
+        options["seed"] = options.pop("random_state")
+    words = ["downslope", verb, *(f" {word}" if verb == "minimize" and word[0] == "-" else word for word in arguments)]
+    for name, value in options.items():
+        flag = "--" + name.replace("_", "-")
+        if name in _ONLY_IN_PYTHON or (texts := _texts(name, value)) is None:
+            return None
+        if isinstance(value, bool):
+            words.append(flag if value else f"--no-{flag[2:]}")
+        for text in texts:
+            words += [f"{flag}={text}"] if text.startswith("-") else [flag, text]
+    return shlex.join(words)
+
+
+def _texts(name: str, value: Any) -> list[str] | None:
+    """What follows an option's flag, each time that it is given."""
+    if isinstance(value, bool):
+        return []
+    if isinstance(value, str | Real):
+        return [str(value)]
+    if not isinstance(value, dict | list | tuple | np.ndarray) or len(value) > MOST_LISTED:
+        return None
+    items = [f"{key}={item}" for key, item in value.items()] if isinstance(value, dict) else map(str, np.ravel(value))
+    return list(items) if name in ("na", "baseline") else [",".join(items)]

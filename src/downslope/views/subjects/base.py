@@ -1,0 +1,132 @@
+"""A descent with nothing behind it, and what every other subject adds to that."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from downslope.arrays import EPSILON, Array
+from downslope.descent import Descent
+from downslope.errors import InputError
+from downslope.tables.wording import listing
+
+NEEDS_DATA = (
+    "This figure needs more than the run, because a fit keeps no rows and no function. Pass them after it: "
+    "(estimator, X, y), (model, table) or (descent, function)."
+)
+
+
+@dataclass(frozen=True)
+class Track:
+    """One run, under the name that it has in a legend."""
+
+    label: str
+    descent: Descent
+
+    def entry(self, iteration: int) -> int:
+        """The place in the history of this iteration, or of the last one before it."""
+        return int(np.searchsorted(self.descent.steps, iteration, side="right")) - 1
+
+    def at(self, iteration: int) -> Array:
+        return self.descent.path[self.entry(iteration)]
+
+    @property
+    def runs_away(self) -> bool:
+        return self.descent.verdict in ("diverged", "unbounded")
+
+
+class Subject:
+    """Enough for `cost`. The other figures need a subclass."""
+
+    has_cost = False
+    #: Whether the cost is a mean over rows, whose size means something. A formula's may be shifted by any amount.
+    data_cost = False
+    #: Points along each side of a map of the cost.
+    grid = 70
+    #: How the cost that is drawn differs from the one that was descended.
+    caveat = ""
+    #: What to call `best`.
+    bottom = "minimum"
+
+    def __init__(self, descent: Descent) -> None:
+        self.descent = descent
+        self.tracks = [Track("path", descent)]
+
+    def costs(self, points: Array) -> Array:
+        """The cost at each row of `points`."""
+        raise InputError(NEEDS_DATA)
+
+    def rerun(self, **settings: Any) -> "Subject":
+        """The same problem, descended by the engine with other settings."""
+        raise InputError(NEEDS_DATA)
+
+    def gradient(self, params: Array) -> Array | None:
+        """None where the engine offers none."""
+        return None
+
+    def slope(self, params: Array, index: int, reach: float) -> float:
+        """Along one parameter, of which `reach` is a change that matters."""
+        if (gradient := self.gradient(params)) is not None:
+            return float(gradient[index])
+        points = np.tile(params, (2, 1))
+        points[:, index] += 1e-5 * reach, -1e-5 * reach
+        return float(np.subtract(*self.costs(points)) / (2e-5 * reach))
+
+    @cached_property
+    def names(self) -> list[str]:
+        return self.descent.names or [f"parameter {index}" for index in range(self.descent.params.size)]
+
+    def label(self, index: int) -> str:
+        return self.names[index]
+
+    def find(self, parameter: Any) -> int:
+        """From a name or a position."""
+        size = len(self.names)
+        if isinstance(parameter, Integral) and -size <= int(parameter) < size:
+            return int(parameter) % size
+        for spellings in (self.names, [self.label(index) for index in range(size)]):
+            if parameter in spellings:
+                return spellings.index(parameter)
+        raise InputError(
+            f"There is no parameter {parameter!r}. Give a position from 0 to {size - 1}, or a name: "
+            f"{listing(self.names, 12)}."
+        )
+
+    @cached_property
+    def sizes(self) -> Array:
+        """How much a change of 1 in each parameter matters, so that units don't decide which moves most."""
+        return np.ones(self.descent.params.size)
+
+    @property
+    def best(self) -> Array | None:
+        descent = self.descent
+        return descent.params if descent.best is None and descent.verdict == "converged" else descent.best
+
+    @property
+    def anchor(self) -> Array:
+        """Where the parameters that a figure doesn't show are held."""
+        if self.best is not None:
+            return self.best
+        return self.descent.path[np.argmin(self.descent.costs)] if self.tracks[0].runs_away else self.descent.params
+
+    @cached_property
+    def lowest(self) -> float | None:
+        """The lowest minimum that any of the runs knows of."""
+        known = [lowest for track in self.tracks if (lowest := self._lowest_of(track.descent)) is not None]
+        return min(known, default=None)
+
+    def _lowest_of(self, descent: Descent) -> float | None:
+        if descent.gap is not None and descent.verdict != "diverged":
+            return descent.cost - descent.gap
+        if descent.best is not None and self.has_cost:
+            return float(self.costs(descent.best[None])[0])
+        if descent.gap is None:
+            return None
+        lowest = descent.cost - descent.gap  # after a blow-up, rounding may have eaten all its digits
+        return lowest if EPSILON * descent.gap < 1e-6 * (descent.costs.min() - lowest) else None
+
+    @property
+    def last_iteration(self) -> int:
+        return max(int(track.descent.steps[-1]) for track in self.tracks)

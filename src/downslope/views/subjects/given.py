@@ -1,0 +1,193 @@
+"""From what a user passes, such as (estimator, X, y), (model, table) or (descent, function), to a subject."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from downslope.costs import make_loss
+from downslope.descent import Descent
+from downslope.errors import DivergenceError, InputError
+from downslope.functions import minimize
+from downslope.models.clusters import Clusters
+from downslope.models.columns import column_name, refuse_non_finite
+from downslope.models.network import Network
+from downslope.rows import Rows
+from downslope.settings import Settings
+from downslope.tables import Model
+from downslope.tables.fitting import fit_prepared
+from downslope.tables.options import make_options
+from downslope.tables.preparing import prepare
+from downslope.views.subjects.base import Subject
+from downslope.views.subjects.function import FunctionSubject
+from downslope.views.subjects.model import Data, ModelSubject, Recipe
+
+_DATA_NAMES = ("X", "table", "data", "formula", "function", "cost")
+
+
+class TableSubject(ModelSubject):
+    def __init__(self, model: Model, rows: Rows) -> None:
+        design, predictor = model.design, model.predictor
+        data = Data.of(
+            rows,
+            design.names,
+            target=model.target or "",
+            classes=design.classes,
+            categorical=design.categorical,
+            dates=[column.name for column in design.features if column.kind == "date"],
+        )
+        if model.rows_held_out and rows.n_rows == model.rows + model.rows_held_out:
+            data.n_rows = model.rows  # the held-out rows are among these, which makes them a sample of sorts
+        recipe = _recipe_of(predictor, model.options.settings if model.options else Settings())
+        super().__init__(model.descent, predictor, data, recipe, model.fit)
+        self.model = model
+
+
+def _recipe_of(predictor: Any, settings: Settings) -> Recipe:
+    if isinstance(predictor, Clusters):
+        return Recipe(settings, clusters=len(predictor.centers))
+    if isinstance(predictor, Network):
+        return Recipe(settings, predictor.loss, tuple(map(len, predictor.biases[:-1])), predictor.activation)
+    return Recipe(settings, predictor.loss)
+
+
+def subject_of(thing: Any, data: tuple[Any, ...], options: dict[str, Any]) -> Subject:
+    """Without its data, a fit gives a bare subject, which says what is missing when a figure needs more."""
+    options = dict(options)
+    data = (*data, *(options.pop(name) for name in (*_DATA_NAMES, "y") if name in options))
+    data = tuple(part for part in data if part is not None)
+    thing = thing.descent if isinstance(thing, DivergenceError) else thing
+    if isinstance(thing, Descent):
+        return _of_descent(thing, data, options)
+    if isinstance(thing, Model):
+        return _of_model(thing, data, options)
+    if hasattr(thing, "_training_rows"):
+        return _of_estimator(thing, data, options)
+    if hasattr(thing, "steps") and hasattr(thing, "fit"):
+        raise InputError("Pass the pipeline's last step, and X as that step sees it: pipeline[:-1].transform(X).")
+    if "target" in options or "clusters" in options:
+        return of_table(thing, options)
+    if isinstance(thing, str) or callable(thing):
+        return FunctionSubject(minimize(thing, *data, **options), thing, options.get("gradient"))
+    raise InputError(
+        f"A {type(thing).__name__} can't be drawn. Pass a downslope estimator, Model or Descent, a formula or "
+        "function with start=, or a table with target=."
+    )
+
+
+def of_table(table: Any, options: dict[str, Any]) -> TableSubject:
+    with prepare(table, make_options(**options)) as prepared:
+        return TableSubject(fit_prepared(prepared), prepared.rows)
+
+
+def _of_model(model: Model, data: tuple[Any, ...], options: dict[str, Any]) -> Subject:
+    if len(data) > 1:
+        raise InputError("A Model takes one table, which holds the target too.")
+    if not data and not (model.inputs and all(path.is_file() for path in model.inputs)):
+        return Subject(model.descent)
+    if model.options is not None and (not data or not options):  # the table is most likely the one that was fitted
+        is_file = not data or isinstance(data[0], str | list) or hasattr(data[0], "__fspath__")
+        options = {**(vars(model.options.reading) if is_file else {}), **options}
+    with model.applied_to(data[0] if data else model.inputs, scoring=True, **options) as applied:
+        return TableSubject(model, applied.rows())
+
+
+def _of_estimator(estimator: Any, data: tuple[Any, ...], options: dict[str, Any]) -> Subject:
+    from sklearn.base import clone, is_classifier, is_clusterer
+
+    weights = options.pop("sample_weight", None)
+    fitted = hasattr(estimator, "descent_") and not options
+    if not data:
+        if not fitted:
+            raise InputError(
+                f"This {type(estimator).__name__} isn't fitted. Fit it, or pass X and y after it. After a "
+                "DivergenceError, the error's descent can be drawn too."
+            )
+        return Subject(estimator.descent_)
+    kind = None if is_clusterer(estimator) else "classes" if is_classifier(estimator) else "numbers"
+    X, y, *rest = (*data, None)
+    if kind and y is None:
+        raise InputError("This figure needs the targets too: pass (estimator, X, y).")
+    blank = clone(estimator).set_params(**options)
+    rows = blank._training_rows(X, y, rest[0] if weights is None and rest else weights, kind)
+    columns = [column_name(blank._names(), index) for index in range(rows.n_columns)]
+    classes = blank.classes_.tolist() if kind == "classes" else None
+    target = getattr(y, "name", None) or ("class" if classes else "y")
+    sample = Data.of(rows, columns, target=str(target), classes=classes)
+    if not np.isfinite(sample.block.X.sum()):
+        refuse_non_finite(rows, blank._names())
+
+    settings = replace(blank._settings(), callback=None)
+    if kind is None:
+        settings = replace(settings, standardize=settings.standardizes(by_default=False))
+        recipe = Recipe(settings, clusters=blank.n_clusters)
+    else:
+        loss = estimator.loss_ if fitted else make_loss(getattr(blank, "loss", "logistic"), classes and len(classes))
+        recipe = Recipe(settings, loss, getattr(blank, "hidden", None), getattr(blank, "activation", None))
+    if not fitted:
+        return ModelSubject.fitted(recipe, sample, rows)
+    _check_same_shape(estimator, blank)
+    if kind is None:
+        predictor: Any = Clusters(estimator.cluster_centers_, estimator.scale_)
+    elif recipe.activation is not None:
+        predictor = Network(estimator.coefs_, estimator.intercepts_, estimator.activation_, estimator.loss_)
+    else:
+        predictor = estimator.fit_.model
+    return ModelSubject(estimator.descent_, predictor, sample, recipe, getattr(estimator, "fit_", None))
+
+
+def _check_same_shape(fitted: Any, given: Any) -> None:
+    if fitted.n_features_in_ != given.n_features_in_:
+        raise InputError(
+            f"X has {given.n_features_in_} columns, and the estimator was fitted to {fitted.n_features_in_}."
+        )
+    if fitted._names() and given._names() and fitted._names() != given._names():
+        raise InputError("X must have the columns that the estimator was fitted to, in the same order.")
+    if hasattr(fitted, "classes_") and not np.array_equal(fitted.classes_, given.classes_):
+        raise InputError("y must hold each of the classes that the estimator was fitted to, and no other.")
+
+
+def _of_descent(descent: Descent, data: tuple[Any, ...], options: dict[str, Any]) -> Subject:
+    formula = getattr(descent, "formula", None)
+    if not data:
+        return Subject(descent) if formula is None else FunctionSubject(descent, formula)
+    if "target" not in options and "clusters" not in options and len(data) == 1:
+        if callable(data[0]) or (isinstance(data[0], str) and hasattr(descent, "formula")):
+            return FunctionSubject(descent, data[0], options.get("gradient"))
+        raise InputError(
+            "A Descent doesn't say which column was predicted. Pass X and y, or the table with the options of the "
+            "fit, such as target='price'."
+        )
+    # A descent doesn't say which model made it, but only that model's cost gives the numbers that it recorded.
+    for subject in _linear_candidates(descent, data, options):
+        if subject.descent.params.size == descent.params.size:
+            subject.descent = descent
+            subject.tracks = Subject(descent).tracks
+            if subject.matches:
+                return subject
+    raise InputError(
+        "No plain linear model of this data has the costs that the descent recorded. Pass the estimator in place of "
+        "the descent, fitted or not, or add the settings of the fit, such as loss= and l2=."
+    )
+
+
+def _linear_candidates(descent: Descent, data: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    options = {"standardize": "on standardised columns" in descent.method, **options}
+    if len(data) == 1:
+        yield of_table(data[0], options)
+        return
+    from downslope.estimators import LinearRegression, LinearSVM, LogisticRegression
+
+    options.setdefault("fit_intercept", descent.names is None or descent.names[-1].startswith("intercept"))
+    losses = [options.pop("loss")] if "loss" in options else None
+    estimators: list[Any] = [LinearRegression(loss) for loss in losses or ["squared", "poisson", "absolute", "huber"]]
+    estimators += [LogisticRegression()] * (losses in (None, ["logistic"]))
+    estimators += [LinearSVM(loss) for loss in losses or ["hinge", "squared_hinge"]]
+    refusals = []
+    for estimator in estimators:
+        try:
+            yield _of_estimator(estimator, data, dict(options))
+        except ValueError as error:  # this kind of model doesn't suit the target
+            refusals.append(error)
+    if len(refusals) == len(estimators):
+        raise refusals[0]

@@ -1,0 +1,200 @@
+"""A model of data, with as many of its rows as a figure can use."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from downslope.arrays import Array, is_sparse, to_numpy
+from downslope.descent import Descent
+from downslope.models.clusters import Clusters, fit_clusters
+from downslope.models.linear import LinearFit, LinearModel, cost_function, fit_linear
+from downslope.models.network import Network, fit_network
+from downslope.models.network.layers import unpack
+from downslope.rows import Block, MemoryRows, Rows
+from downslope.settings import Settings
+from downslope.views.subjects.base import Subject
+
+MOST_ROWS = 20_000  # that runs are repeated on
+MOST_VALUES = 2_000_000
+MOST_DRAWN = 2_000  # as points, and in a map of the cost
+MOST_THROUGH_NETWORK = 300  # at each point of a map
+
+
+def _thinned(block: Block, size: int) -> Block:
+    return MemoryRows(block).sample(size, np.random.default_rng(0))
+
+
+@dataclass
+class Data:
+    block: Block
+    n_rows: int  # in the whole of which `block` may be a sample
+    columns: list[str]
+    target: str = "y"
+    classes: list[Any] | None = None
+    categorical: Array | None = None
+    dates: list[str] = field(default_factory=list)  # the columns that count days
+
+    @classmethod
+    def of(cls, rows: Rows, columns: list[str], **about: Any) -> "Data":
+        size = max(min(MOST_ROWS, MOST_VALUES * rows.n_rows // max(rows.n_values, 1)), 200)
+        sample = Block(*map(to_numpy, rows.sample(size, np.random.default_rng(0))))
+        left_out = 0 if sample.weights is None else int((sample.weights == 0).sum())
+        counted = np.flatnonzero(sample.row_weights())  # taking them is also a copy, which outlives the rows' file
+        return cls(sample.take(counted), rows.n_rows - left_out, columns, **about)
+
+    @cached_property
+    def drawn(self) -> Block:
+        return _thinned(self.block, MOST_DRAWN)
+
+    @property
+    def is_whole(self) -> bool:
+        return self.block.X.shape[0] == self.n_rows
+
+    def column(self, index: int) -> Array:
+        values = self.drawn.X[:, [index]]
+        return (values.toarray() if is_sparse(values) else values)[:, 0].astype(float)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that the engine needs besides the rows. With no loss it is k-means, and with an activation a network."""
+
+    settings: Settings
+    loss: Any = None
+    hidden: Any = None
+    activation: str | None = None
+    clusters: int = 0
+
+    def fit(self, rows: Rows, data: Data) -> Any:
+        settings = replace(self.settings, log_every=None)
+        if self.loss is None:
+            return fit_clusters(rows, self.clusters, settings, data.columns, data.categorical)
+        if self.activation is not None:
+            return fit_network(rows, self.loss, settings, self.hidden, self.activation, data.columns, data.categorical)
+        return fit_linear(rows, self.loss, settings, data.columns, data.categorical)
+
+
+class ModelSubject(Subject):
+    """`predictor` is the engine's plain model. `fit` gives a linear one's penalty."""
+
+    has_cost = data_cost = True
+
+    def __init__(self, descent: Descent, predictor: Any, data: Data, recipe: Recipe, fit: Any = None) -> None:
+        super().__init__(descent)
+        self.predictor, self.data, self.recipe = predictor, data, recipe
+        self.fit = fit if isinstance(fit, LinearFit) else None
+        self.is_linear = isinstance(predictor, LinearModel)
+        self.bottom = "minimum" if self.is_linear and predictor.loss.convex else "local minimum"
+        self.rows = _thinned(data.drawn, MOST_THROUGH_NETWORK) if isinstance(predictor, Network) else data.drawn
+        work = self.rows.X.size * (predictor.loss.outputs if self.is_linear else 1) + 50 * descent.params.size
+        self.grid = (70 if work < 2e5 else 40 if work < 2e6 else 20) if self.fit else 30 if work < 2e6 else 15
+
+    @staticmethod
+    def fitted(recipe: Recipe, data: Data, rows: Rows | None = None) -> "ModelSubject":
+        if rows is None:
+            rows, data = MemoryRows(data.block), replace(data, n_rows=data.block.X.shape[0])
+        fit = recipe.fit(rows, data)
+        return ModelSubject(fit.descent, fit.model, data, recipe, fit)
+
+    def rerun(self, **settings: Any) -> "ModelSubject":
+        changed = replace(replace(self.recipe.settings, callback=None, stop=None, tol=None), **settings)
+        return self.fitted(replace(self.recipe, settings=changed), self.data)
+
+    def predictor_at(self, params: Array) -> Any:
+        model = self.predictor
+        if isinstance(model, Clusters):
+            return replace(model, centers=params.reshape(model.centers.shape))
+        if isinstance(model, Network):
+            weights, biases = zip(*unpack(params, [len(model.weights[0]), *map(len, model.biases)]), strict=True)
+            return replace(model, weights=list(weights), biases=list(biases))
+        coefficients, intercept = np.split(params, [model.coefficients.size])
+        intercept = intercept if intercept.size else 0 * model.intercept
+        return replace(model, coefficients=coefficients.reshape(model.coefficients.shape), intercept=intercept)
+
+    def _mean_loss(self, params: Array) -> float:
+        model, rows = self.predictor_at(params), self.rows
+        if isinstance(model, Clusters):
+            return float(np.average(model.nearest(rows.X)[1], weights=rows.weights))
+        raw = model.raw(rows.X) if rows.offset is None else model.raw(rows.X) + rows.offset
+        return float(np.average(model.loss.value(rows.y, raw), weights=rows.weights))
+
+    @cached_property
+    def _cost_on_rows(self) -> Any:
+        return None if self.fit is None else cost_function(MemoryRows(self.rows), self.fit)
+
+    @property
+    def is_sampled(self) -> bool:
+        return self.rows.X.shape[0] != self.data.n_rows
+
+    @cached_property
+    def _correction(self) -> tuple[Array, float] | None:
+        """A sample's cost has its bottom a little off. This tilt and lift put it where that of all rows is."""
+        best, descent = self.best, self.descent
+        if not self.is_sampled or self.fit is None or best is None or descent.gap is None:
+            return None
+        tilt = np.zeros(best.size) if self.recipe.settings.l1 else -self._cost_on_rows.gradient(best)
+        known, cost = (
+            (descent.path[0], descent.costs[0]) if self.tracks[0].runs_away else (descent.params, descent.cost)
+        )
+        return tilt, cost - float(self._cost_on_rows(known)) - float(known @ tilt)
+
+    def costs(self, points: Array) -> Array:
+        cost: Callable[[Array], Array] = self._cost_on_rows or (lambda some: np.array([*map(self._mean_loss, some)]))
+        with np.errstate(all="ignore"):
+            if self._correction is None:
+                return cost(points)
+            return cost(points) + points @ self._correction[0] + self._correction[1]
+
+    def gradient(self, params: Array) -> Array | None:
+        if self.fit is None:
+            return None
+        with np.errstate(all="ignore"):
+            return self._cost_on_rows.gradient(params) + (0 if self._correction is None else self._correction[0])
+
+    @cached_property
+    def matches(self) -> bool:
+        """Whether these rows give the cost that the run recorded, as far as that can be told."""
+        if self.is_sampled or self.fit is None:
+            return True
+        entries = [0, len(self.descent.costs) // 2]
+        recorded = self.descent.costs[entries]
+        return bool(np.allclose(self.costs(self.descent.path[entries]), recorded, 1e-5, 1e-9 * abs(recorded[0])))
+
+    @property
+    def caveat(self) -> str:  # type: ignore[override]
+        said = [f"The cost is estimated from {self.rows.X.shape[0]:,} of {self.data.n_rows:,} rows."] * self.is_sampled
+        said += ["Any penalty is left out."] * (self.fit is None and not isinstance(self.predictor, Clusters))
+        said += ["These aren't the rows that were fitted, so the bottom lies elsewhere."] * (not self.matches)
+        return " ".join(said)
+
+    @cached_property
+    def names(self) -> list[str]:
+        if self.is_linear:
+            outputs = self.predictor.loss.outputs
+            classes = [""] if outputs == 1 else [f" ({label})" for label in self.data.classes or []]
+            names = [column + suffix for suffix in classes for column in self.data.columns]
+            return [*names, *("intercept" + suffix for suffix in classes)][: self.descent.params.size]
+        return self.descent.names or [f"parameter {index}" for index in range(self.descent.params.size)]
+
+    def label(self, index: int) -> str:
+        if not self.is_linear or index >= self.predictor.coefficients.size:
+            return self.names[index]
+        if self.predictor.coefficients.size == 1:
+            return "slope" if re.fullmatch(r"x0?", self.names[0]) else f"slope of {self.names[0]}"
+        return f"coefficient of {self.names[index]}"
+
+    @cached_property
+    def sizes(self) -> Array:
+        if isinstance(self.predictor, Clusters):
+            return np.tile(1 / self.predictor.scale, len(self.predictor.centers))
+        if isinstance(self.predictor, Network):
+            moved = np.ptp(self.descent.path, axis=0)
+            return 1 / np.where(moved > 0, moved, 1.0)
+        X = self.rows.X.astype(float)
+        sizes = np.sqrt(np.asarray((X.multiply(X) if is_sparse(X) else X * X).mean(axis=0)).ravel())
+        sizes = np.tile(np.where(sizes > 0, sizes, 1.0), self.predictor.loss.outputs)
+        return np.append(sizes, np.ones(self.descent.params.size - sizes.size))
