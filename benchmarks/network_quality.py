@@ -55,7 +55,8 @@ def compare(name, X, y, ours, peer, folds, score):
     error = np.std(scores - peer_scores, ddof=1) / np.sqrt(len(scores))
     print(
         f"{name} ({X.shape[0]:,} x {X.shape[1]}): {score} {scores.mean():.3f}, MLP {peer_scores.mean():.3f}, "
-        f"difference {scores.mean() - peer_scores.mean():+.3f} ± {error:.3f}; {seconds:.1f} s, MLP {peer_seconds:.1f} s",
+        f"difference {scores.mean() - peer_scores.mean():+.3f} ± {error:.3f}; "
+        f"{seconds:.1f} s, MLP {peer_seconds:.1f} s",
         flush=True,
     )
 

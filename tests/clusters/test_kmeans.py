@@ -138,6 +138,16 @@ def test_more_clusters_than_distinct_points(repeats, start):
     assert ds.KMeans(2).fit(X).inertia_ == pytest.approx(0, abs=1e-20)
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_nearly_as_many_clusters_as_distinct_points(seed):
+    rng = np.random.default_rng(seed)
+    points = rng.normal(size=(rng.integers(3, 9), 2)) + rng.choice([0, 1e9])
+    X = np.concatenate([points, rng.choice(points, rng.choice([30, 12_000]))])
+    n_clusters = len(points) - seed % 3
+    model = ds.KMeans(n_clusters).fit(X, sample_weight=rng.random(len(X)))
+    assert len(set(model.labels_)) == n_clusters
+
+
 def test_rows_of_no_weight_are_no_points():
     with pytest.raises(ValueError, match="only 2 distinct points"):
         ds.KMeans(3).fit([[1], [2], [3]], sample_weight=[1, 0, 1])

@@ -43,6 +43,22 @@ def test_learns_a_parabola_of_any_size(scale):
     assert ds.NeuralRegressor().fit(X, scale * y).score(new_X, scale * new_y) > 0.99
 
 
+@pytest.mark.parametrize("activation", ["relu", "tanh"])
+def test_a_narrow_network_learns_xor_too(activation):
+    assert ds.NeuralClassifier(3, activation=activation).fit(*XOR).score(*XOR) == 1
+
+
+@pytest.mark.parametrize("loss", ["absolute", "huber"])
+def test_wild_targets_dont_set_the_scale_of_a_robust_loss(loss):
+    X, y = parabola(200)
+    assert ds.NeuralRegressor(16, loss=loss).fit(X, np.where(np.arange(200) < 4, 1e6, y)).score(X, y) > 0.97
+
+
+def test_a_constant_target():
+    X, _ = parabola(50)
+    assert (ds.NeuralRegressor(16).fit(X, np.full(50, 7.0)).predict(X) == 7).all()
+
+
 def test_timestamps_and_constant_columns():
     X, y = parabola(200)
     X = np.column_stack([1.7e9 + 100 * X, np.full(200, 0.1)])
@@ -64,7 +80,7 @@ def test_settles_on_held_out_cost_and_keeps_the_best(n_rows):
     descent = model.descent_
     assert descent.verdict == "settled" and descent.held_out_costs.shape == descent.costs.shape
     assert descent.held_out_costs[-1] == descent.held_out_costs.min() < 0.25 * y.var()
-    assert descent.costs[0] == pytest.approx(y.var(), rel=0.3)
+    assert descent.held_out_costs[0] == pytest.approx(y.var(), rel=0.2)
     best = seen[descent.steps[descent.held_out_costs.argmin()] - 1]
     assert (best.params == descent.params).all() and best.cost == descent.cost
     assert (descent.params[: model.coefs_[0].size] == model.coefs_[0].ravel()).all()

@@ -7,6 +7,7 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.descent import Point, Run, descend
+from downslope.errors import InputError
 from downslope.models.clusters.lloyd import QuickLloyd, fill_empty
 from downslope.models.clusters.nearest import Nearest, Ruler, dense, find_nearest
 from downslope.models.clusters.objective import ClusterCost
@@ -109,7 +110,10 @@ class Search:
         nudges = 0.1 * (dense(self.sample.X[toward]) - centres[costliest])
         grown = np.concatenate([centres, centres[costliest] + nudges])
         grown[costliest] -= nudges
-        return self.cost.centres(self._settle(grown, 10 * ROUGH).params)
+        try:
+            return self.cost.centres(self._settle(grown, 10 * ROUGH).params)
+        except InputError:  # there are too few distinct points for the extra centres
+            return centres
 
     def _drop(self, centres: Array) -> Array:
         """A centre's use is what its rows would lose without it. Its neighbour takes them over, so that one stays."""

@@ -26,6 +26,7 @@ class Starter:
         self.search = self._search_on(size)
         seeds = self.search.seeds()
         if len(seeds) < n_clusters and self.whole:
+            describe_columns(cost.rows, names)  # names values so small that their squares vanish
             raise too_few_points(len(seeds), n_clusters)
         self.enough_points = len(seeds) == n_clusters
         self.seeds = np.resize(seeds, (n_clusters, seeds.shape[1]))  # repeats start empty, and get rows of their own

@@ -90,7 +90,7 @@ def set_aside(rows: Rows, design: Design, held: Block) -> Reader:
 
 def _weight_of_each(design: Design, fingerprints: Array, block: Block) -> tuple[Array]:
     totals = np.zeros(len(fingerprints))
-    for piece in map(design.read, block.split(8 * rows_at_once(block.X, [1]))):
+    for piece in map(design.read, block.split(rows_at_once(block.X, [1]))):
         places, held = _look_up(fingerprints, piece)
         totals += np.bincount(places[held], to_numpy(piece.weights)[held], len(fingerprints))
     return (totals,)

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from downslope.arrays import Array, Matrix, beside, is_tensor, namespace
+from downslope.arrays import Array, Matrix, beside, namespace
 from downslope.costs import Loss
 from downslope.models.network.layers import ACTIVATIONS, as_type, forward, rows_at_once
-from downslope.rows import Block, MemoryRows, single_threaded_blas
+from downslope.rows import Block, single_threaded_blas
+from downslope.rows.tensors import rows_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +21,7 @@ class Network:
     def raw(self, X: Matrix, offset: Array | None = None, n_jobs: int | None = None) -> Array:
         """The last layer's output, before any link: of shape (rows,), or (rows, classes) for three or more."""
         with single_threaded_blas():
-            parts = [self._raw(Block(X))] if is_tensor(X) else list(MemoryRows(Block(X), n_jobs).map(self._raw))
+            parts = list(rows_of(Block(X), n_jobs).map(self._raw))
         outputs = namespace(X).concat(parts)
         outputs = outputs[:, 0] if outputs.shape[1] == 1 else outputs
         return outputs if offset is None else outputs + offset

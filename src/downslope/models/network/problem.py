@@ -14,7 +14,8 @@ from downslope.models.network.held_out import deal_folds, set_aside
 from downslope.models.network.layers import ACTIVATIONS, pack
 from downslope.models.network.objective import Design, NetworkCost
 from downslope.models.network.scaling import Scaling, fix_delta, scale_columns, scale_output
-from downslope.rows import Block, MemoryRows, Rows, stack
+from downslope.rows import Block, Rows, stack
+from downslope.rows.tensors import rows_of
 from downslope.settings import Settings
 
 FEW_POINTS = 16  # with no more distinct points than this, none can be spared
@@ -39,12 +40,12 @@ class Problem:
         columns = describe_columns(rows, names)
         points = _few_points(rows)
         if points is not None and self.automatic and settings.batch_size is None:
-            rows = MemoryRows(points)
+            rows = rows_of(points)
             columns = describe_columns(rows)
         self.rows, self.weight = rows, columns.weight
-        self.n_rows, targets = _targets(rows, loss)
+        self.n_rows, constant, targets = _targets(rows, loss)
         self.few = points is not None or self.n_rows <= FEW_POINTS
-        self.constant_target = not np.ptp(targets.y)
+        self.constant_target = constant
         self.loss = loss = fix_delta(loss, targets)
 
         sizes = (rows.n_columns, *hidden, loss.outputs)
@@ -87,11 +88,10 @@ class Problem:
             layers.append((rng.standard_normal((inputs, units)) / np.sqrt(inputs), rng.uniform(-0.5, 0.5, units)))
         weights, biases = layers[0]
         weights[scaling.stretch == 0] = 0.0
-        biases[:] = rng.uniform(-2, 2, len(biases)) * np.linalg.norm(
-            weights, axis=0
-        )  # the units' bends are spread over the data's range
+        reach = min(2.0, 0.5 + len(biases) / 16)  # the units' bends spread over the data, as far as they can be spared
+        biases[:] = rng.uniform(-reach, reach, len(biases)) * np.linalg.norm(weights, axis=0)
         weights *= np.sqrt(len(weights) / (self.input_size or 1.0))
-        layers[-1] = 0.1 * layers[-1][0], np.zeros(scaling.sizes[-1])
+        layers[-1] = layers[-1][0] * (0.0 if self.constant_target else 0.1), np.zeros(scaling.sizes[-1])
         return pack(layers).astype(self.design.dtype)
 
     def whole(self) -> NetworkCost:
@@ -117,7 +117,7 @@ class Problem:
         return NetworkCost(self.design, self.rows, without, self.weight - held_cost.weight, self.penalty), held_cost
 
     def _cost_on(self, block: Block) -> NetworkCost:
-        rows = MemoryRows(block, self.settings.n_jobs)
+        rows = rows_of(block, self.settings.n_jobs)
         return NetworkCost(self.design, rows, None, float(block.weights.sum()), self.penalty)
 
 
@@ -136,13 +136,14 @@ def _few_points(rows: Rows) -> Block | None:
     return block.take(firsts)._replace(weights=beside(block.X, np.bincount(places, to_numpy(block.weights))))
 
 
-def _targets(rows: Rows, loss: Loss) -> tuple[int, Block]:
-    """The number of rows that have any weight, and the targets, weights and offsets of some thousands of them."""
+def _targets(rows: Rows, loss: Loss) -> tuple[int, bool, Block]:
+    """How many rows have any weight, whether one prediction suits them all, and some thousands of their targets."""
     counts, ends, blocks = zip(*rows.map(partial(_some_targets, min(1.0, 20_000 / rows.n_rows))), strict=True)
     if not sum(counts):
         raise InputError("Every row has a weight of 0, so there is nothing to fit.")
-    loss.check_targets(min(low for low, _ in ends), max(high for _, high in ends))
-    return sum(counts), stack(list(blocks))
+    lowest, highest, targets = min(low for low, _ in ends), max(high for _, high in ends), stack(list(blocks))
+    loss.check_targets(lowest, highest)
+    return sum(counts), lowest == highest and not np.ptp(targets.offset), targets
 
 
 def _some_targets(share: float, block: Block) -> tuple[int, tuple[float, float], Block]:

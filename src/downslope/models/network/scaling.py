@@ -70,7 +70,7 @@ def scale_columns(columns: Columns, sparse: bool, unscaled: Array | None) -> tup
 def fix_delta(loss: Loss, targets: Block) -> Loss:
     if not isinstance(loss, Huber) or loss.delta is not None:
         return loss
-    return replace(loss, delta=huber_delta(targets.y - _median(targets.y, targets.weights), targets.weights))
+    return replace(loss, delta=huber_delta(targets.y - _quantile(targets.y, targets.weights, 0.5), targets.weights))
 
 
 def scale_output(loss: Loss, targets: Block) -> tuple[Array, float, float]:
@@ -106,7 +106,9 @@ def _middle_and_spread(values: Array, shares: Array, robust: bool) -> tuple[floa
     if not np.ptp(values):
         return float(values[0]), abs(float(values[0])) or 1.0
     if robust:
-        return (median := _median(values, shares)), float(shares @ abs(values - median))
+        median = _quantile(values, shares, 0.5)
+        apart = abs(values - median)
+        return median, _quantile(apart, shares * (apart > 0), 0.75)
     return (mean := float(shares @ values)), float(np.sqrt(shares @ (values - mean) ** 2))
 
 
@@ -123,5 +125,5 @@ def _best_constant(slope_at: Callable[[float], float], start: float, reach: floa
     return centre if turned else start
 
 
-def _median(values: Array, weights: Array) -> float:
-    return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
+def _quantile(values: Array, weights: Array, level: float) -> float:
+    return float(np.quantile(values, level, weights=weights, method="inverted_cdf"))

@@ -42,6 +42,8 @@ def train(problem: Problem, start: Array, rng: np.random.Generator) -> Training:
     if may_stop_early and not problem.few:
         return _stop_early(problem, start, rng)
     cost = problem.whole()
+    if problem.few and settings.start is None and min(problem.design.scaling.sizes[1:-1]) < 16:
+        start = _most_promising([start, *(problem.start(rng) for _ in range(7))], cost, rng)
     adam = EasingAdam(start, *_batches(problem, cost, 50), rng)
     run = Run(cost, cost.at(start), settings, ENOUGH_ITERATIONS // 2)
     descend(cost, adam, run, lambda point: at_minimum(problem, cost, point))
@@ -50,6 +52,17 @@ def train(problem: Problem, start: Array, rng: np.random.Generator) -> Training:
 
 def at_minimum(problem: Problem, cost: NetworkCost, point: Point) -> bool:
     return is_flat(cost, point.params, problem.settings.tol or KINK_TOLERANCE, problem.height)
+
+
+def _most_promising(starts: list[Array], cost: NetworkCost, rng: np.random.Generator) -> Array:
+    """A narrow network often ends in a poor minimum, and on a few points a trial from each start costs little."""
+
+    def cost_after_trial(start: Array) -> float:
+        adam = AveragedAdam(start, cost.rows.n_rows, 300, rng)
+        adam.train(cost)
+        return adam.point(cost).cost
+
+    return min(starts, key=cost_after_trial)
 
 
 def _stop_early(problem: Problem, start: Array, rng: np.random.Generator) -> Training:
