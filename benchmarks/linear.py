@@ -76,7 +76,7 @@ def logistic(seed):
     peers = {
         "glum": (
             lambda tol: fitted(Glum(family="binomial", alpha=0, gradient_tol=tol).fit(X, y)),
-            [1, 0.1, 1e-2, 1e-4],
+            [1, 1e-2, 1e-4],
         ),
         "newton-cholesky": (newton, [1e-1, 1e-2, 1e-4]),
     }

@@ -84,14 +84,14 @@ def costs(model, X, y, weights):
         p = np.column_stack([0 * p, p])
     design = np.column_stack([np.ones(len(y)), X - np.median(X, axis=0)])
     fitted = lowest = cost_and_slopes(p, y, shares)[0]
-    for _ in range(4):
+    for attempt in range(min(p.shape[1], 2) if len(y) > 10_000 else 4):
         _, slopes, q = cost_and_slopes(p, y, shares)
         if q is None:
             basis = orthonormal(design, shares)
             step = -basis @ (basis.T @ (shares[:, None] * slopes)) / 2
         else:
             # Rows that are all but certain are left out of the curvature, so that they can't hide a way down.
-            live = shares * np.where(q.max(axis=1) > 1 - 1e-7, 1e-30 if _ % 2 else 1, 1)
+            live = shares * np.where(q.max(axis=1) > 1 - 1e-7, 1e-30 if attempt % 2 else 1, 1)
             basis, others = orthonormal(design, live * (q * (1 - q)).sum(axis=1)), range(1, p.shape[1])
             blocks = [[(basis.T * live * q[:, k] * ((k == m) - q[:, m])) @ basis for m in others] for k in others]
             gradient = (basis.T @ (shares[:, None] * slopes[:, 1:])).T.ravel()

@@ -43,6 +43,7 @@ class Curvature:
         else:
             self.bowls, self.mean, self.tally, self.damping = wide_bowls(guide, shape, self.bending, places, damping)
         self.curved_rows, self.smoothing_gap = float(self.tally[0]), float(self.tally[1]) / guide.weight
+        self.smooth = bool(self.tally[2] < 0.02 * self.tally[1])
 
     def _measure_matrices(self, places: Array, coupled: bool, damping: float | None) -> None:
         guide, shape = self.guide, self.shape
@@ -50,7 +51,7 @@ class Curvature:
         wanted, kept = wanted_columns(places, size - 1)
         bending = self.bending._replace(columns=wanted, coupled=coupled)
         if isinstance(guide.loss, Squared) and isinstance(shape, FullShape) and len(places) == len(shape.free):
-            grams, self.tally = 2 * shape.grams, np.array([guide.rows.n_rows, 0.0])
+            grams, self.tally = 2 * shape.grams, np.array([guide.rows.n_rows, 0.0, 0.0])
         else:
             grams, self.tally = guide.rows.reduce(partial(hessians, bending=bending))
             grams = grams / guide.weight

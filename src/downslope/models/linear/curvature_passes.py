@@ -16,7 +16,7 @@ class Curved(NamedTuple):
     Z: Matrix  # shifted rows
     h: Array  # (rows, outputs): the loss's weighted curvature
     coupling: Array | None  # for softmax, c such that two different outputs have curvature -c_k c_l
-    tally: Array  # how many rows are curved, and their weighted share of the smoothing gap
+    tally: Array  # how many rows are curved, their share of the smoothing gap, and the kinks' part in that
 
 
 class Bending(NamedTuple):
@@ -31,7 +31,7 @@ class Bending(NamedTuple):
     def pieces(self, block: Block, least_rows: int = 0) -> Iterator[Curved]:
         for piece in block.split(max(2 * piece_rows(block), least_rows)):
             Z, xp, coupling = shifted(piece.X, self.line.shift), namespace(piece.y), None
-            tally = np.array([Z.shape[0], 0.0])
+            tally = np.array([Z.shape[0], 0.0, 0.0])
             if self.loss is None:
                 h = beside(Z, np.ones(Z.shape[0]))
                 if self.typical is not None:
@@ -49,12 +49,17 @@ class Bending(NamedTuple):
 
 
 def _tally(piece: Block, loss: KinkedLoss, p: Array, h: Array) -> Array:
-    """Smoothing moves the lowest cost by at most half of L(p - width) + L(p + width) - 2 L(p), summed over rows."""
+    """Smoothing moves the lowest cost by at most half of L(p - width) + L(p + width) - 2 L(p), summed over rows.
+
+    For a smooth loss that equals h width², and how far it is from doing so shows whether there are kinks.
+    """
     xp = namespace(p)
     curved = xp.nonzero(h != 0 if h.ndim == 1 else xp.any(h != 0, axis=1))[0]
-    near, p = piece._replace(X=None).take(curved), p[curved]
+    near, p, h = piece._replace(X=None).take(curved), p[curved], h[curved]
     bend = loss.value(near.y, p - loss.width) + loss.value(near.y, p + loss.width) - 2 * loss.value(near.y, p)
-    return np.array([float(xp.count_nonzero(h)) / loss.outputs, float(weighted(near, abs(bend)).sum()) / 2])
+    rough = bend - (h if h.ndim == 1 else xp.sum(h, axis=1)) * loss.width**2
+    halves = [float(weighted(near, abs(part)).sum()) / 2 for part in (bend, rough)]
+    return np.array([float(xp.count_nonzero(h)) / loss.outputs, *halves])
 
 
 def _only_curved(Z: Matrix, h: Array) -> tuple[Matrix, Array]:

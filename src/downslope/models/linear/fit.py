@@ -7,7 +7,7 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.costs import Absolute, Huber, KinkedLoss, Loss, Softmax, huber_delta
-from downslope.descent import Assessment, RuleRun, Run, conclude, given_start, make_rng, make_rule
+from downslope.descent import Assessment, Ending, RuleRun, Run, conclude, given_start, make_rng, make_rule
 from downslope.models.linear.auto import Solution, Solver
 from downslope.models.linear.model import LinearFit, LinearModel
 from downslope.models.linear.named_rules import curvature_range, rule_coordinates, run_named_rule, stable_rate
@@ -114,6 +114,11 @@ def _assess(solver: Solver, solution: Solution, penalties: Penalties) -> Assessm
     else:
         gap = min(search.gap(point), search.height(point), search.estimate(point))
         found = Assessment(False, gap if gap > search.allowed(point) else None)
+        if solver.yardstick.survey is not None and solution.run.ending is Ending.STALLED:
+            found.obstacle = (
+                "The loss is undefined, or jumps, just beyond these predictions, so the lowest cost may lie on that "
+                "edge. Write it so that every p is allowed, such as with exp(p) in place of a p that must be positive."
+            )
     if not isinstance(solver.objective.loss, KinkedLoss):
         # From a few rows, in the coordinates that a given learning rate would meet.
         coordinates = rule_coordinates(problem, penalties.scale if problem.settings.standardize is True else None)

@@ -31,12 +31,8 @@ class KinkSearch(Search):
         return self.newton.curvature(point).smoothing_gap
 
     def is_smooth_here(self, point: Point) -> bool:
-        """A user's loss has no kinks to speak of if its curvature is spread over most rows and stays moderate."""
-        if self.loss.convex:
-            return False
-        curvature = self.newton.curvature(point)
-        moderate = curvature.mean * self.loss.width * self.yardstick.scale <= 0.3 * self.first_height
-        return curvature.curved_rows > self.newton.guide.rows.n_rows / 2 and moderate
+        """Whether a user's loss shows no kinks near these predictions."""
+        return not self.loss.convex and self.newton.curvature(point).smooth
 
     def _narrowest(self, point: Point) -> float:
         return max(200 * self.newton.blur(point), 1e-15 * self.yardstick.scale)
@@ -87,14 +83,12 @@ class KinkSearch(Search):
             return True
         if self.gap(point) > (self.allowed(point) if self.steps_at_width > 20 else aim):
             return False
-        self.finishing = self.polish
+        self.finishing = self.polish or self.newton.objective.l1 is not None
         return not self.finishing
 
     def advance(self, objective: Objective, point: Point, iteration: int) -> Point | None:
-        if self.finishing:  # one last step, to where the minimum would be with no smoothing at all
-            step = self.newton.plan(point).direction if self.is_smooth_here(point) else self._toward(point, 0.0)
-            last = self.newton.objective.at(point.params + step)
-            return last if last.cost <= point.cost else None
+        if self.finishing:
+            return self._last_step(point)
         can_narrow = self.smoothing_gap(point) > self.aim(point) / 2 and self.loss.width > 1.5 * self._narrowest(point)
         if not (can_narrow and self._is_done_at_width(point)):
             self.steps_at_width += 1
@@ -106,6 +100,17 @@ class KinkSearch(Search):
             if not (blocked and can_narrow):
                 return following
         return self._narrow(point)
+
+    def _last_step(self, point: Point) -> Point | None:
+        """To where the minimum would be with no smoothing at all."""
+        objective = self.newton.objective
+        params = point.params + (
+            self.newton.plan(point).direction if self.is_smooth_here(point) else self._toward(point, 0.0)
+        )
+        if objective.l1 is not None:  # a coefficient that vanishes with the width is zero
+            params[(abs(params) < 0.1 * abs(point.params)) & (objective.l1 > 0)] = 0.0
+        last = objective.at(params)
+        return last if last.cost <= point.cost else None
 
     def _is_done_at_width(self, point: Point) -> bool:
         """With few rows inside the width, each one matters, and the next width needs exactly the right ones."""

@@ -35,7 +35,7 @@ class Newton:
         """`radius` is for a loss that is straight in places, where the bowl has no bottom: how far a step may go."""
         self.shape, self.sample, self.shape_of_all_rows = shape, sample, shape_of_all_rows
         self.radius, self.least_radius = radius, radius or 0.0
-        self.memory = StepMemory()
+        self.memory = StepMemory(10 if len(shape.mean) * objective.loss.outputs < 500_000 else 5)
         self.slow_steps = self.steps = 0
         size = len(shape.free) * objective.loss.outputs
         self.patience = 1 + size // 120  # slow steps that cost about as much as measuring the curvature does
@@ -59,11 +59,12 @@ class Newton:
         old = self.measured
         if old is not None and not self._must_measure(old, point, fresh):
             return old
-        damping = None
-        if self.radius is not None:
-            l1 = self.objective.l1
-            slopes = point.gradient if l1 is None else steepest_slope(point.params, point.gradient, l1)
-            damping = self.shape.steepness(slopes) / self.radius
+        return self._measure(point, self.radius)
+
+    def _measure(self, point: Point, radius: float | None) -> Curvature:
+        l1 = self.objective.l1
+        slopes = point.gradient if l1 is None else steepest_slope(point.params, point.gradient, l1)
+        damping = None if radius is None else self.shape.steepness(slopes) / radius
         self.measured, self.slow_steps = Curvature(self.guide, self.shape, point, damping), 0
         if self.sample is None and self.measured.exact:
             self.memory.steps.clear()
@@ -76,7 +77,7 @@ class Newton:
             return True
         if isinstance(self.objective.loss, Squared):  # its curvature is the same everywhere
             return False
-        if fresh or self.radius is not None:
+        if fresh or old.damping or self.radius is not None:
             return True
         if not old.exact:
             return self.slow_steps > self.patience and (self.steps in (3, 8) or self.steps % 25 == 0)
@@ -93,6 +94,12 @@ class Newton:
                 self._use_all_rows()
             if self.curvature(point) is not before:
                 move = self._move(point)
+        if self.objective.loss.fades and self.curvature(point).in_matrix:
+            # Rows that are confidently wrong have slope but no curvature, and would send the step far away.
+            radius = max(10.0, self.shape.length(point.params))
+            if not (move.fall >= 0 and self.shape.length(move.direction) <= 3 * radius):
+                self.memory.steps.clear()
+                move = self._measure(point, radius).move(point.params, point.gradient)
         self.planned = point, move
         return move
 
@@ -151,7 +158,7 @@ class Newton:
             step = self.objective.coordinates.table(move.direction * self.caution)
             if not max(self.guide.rows.map(partial(farthest_move, bending=curvature.bending, step=step))) <= reach:
                 return math.inf, move
-        held_back = 0.0 if self.radius is None else curvature.damping * self.shape.length(move.direction) * distance
+        held_back = curvature.damping and curvature.damping * self.shape.length(move.direction) * distance
         return (move.fall + held_back) * self.caution, move
 
     def blur(self, point: Point) -> float:

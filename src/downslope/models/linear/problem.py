@@ -18,6 +18,7 @@ from downslope.settings import Settings
 MOST_DENSE_COLUMNS = 2_500  # past these, no columns-by-columns matrix is built
 MOST_SPARSE_COLUMNS = 600
 MOST_SAMPLED_VALUES = 6_000_000
+SAMPLED_FROM = 2e7  # multiplications to measure the curvature on all rows
 PROBE_ROWS = 2_000
 
 
@@ -76,7 +77,7 @@ class Problem:
         if not self.in_memory:
             return size
         size = min(size, rows.n_rows // 8)
-        return size if size >= max(20 * parameters, 2_000) and rows.n_rows * parameters**2 > 2e7 else None
+        return size if size >= max(20 * parameters, 2_000) and rows.n_rows * parameters**2 > SAMPLED_FROM else None
 
     def same_sample_anywhere(self) -> Block:
         """For a choice that changes the answer. The size of `sample` depends on where the rows live."""

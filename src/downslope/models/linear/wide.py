@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from downslope.arrays import Array, is_sparse
+from downslope.arrays import Array, is_mapped, is_sparse
 from downslope.models.columns import Columns, describe_block
 from downslope.models.linear.curvature_passes import (
     Bending,
@@ -20,11 +20,12 @@ from downslope.models.linear.factoring import conjugate_gradients, invert_triang
 from downslope.models.linear.objective import LinearObjective
 from downslope.models.linear.passes import apply, apply_transposed
 from downslope.models.linear.shape import Shape
-from downslope.rows import Block, MemoryRows
+from downslope.rows import Block, MemoryRows, Rows
 
 #: With no penalty to vouch for it, the flattest direction is taken to have this share of the diagonal's curvature.
 ASSUMED_FLATTEST = 1e-6
 TINY = 1e-290
+MOST_COPIED_FROM_FILE = 8_000_000  # values
 
 
 class DiagonalBowl:
@@ -117,7 +118,7 @@ def wide_bowls(
     bending = bending._replace(columns=columns)
     whole = damping is not None or guide.l1 is not None
     sources: list[Any]
-    if whole and isinstance(guide.rows, MemoryRows):  # the curved rows are picked out once for all products
+    if whole and _may_copy(guide.rows):  # the curved rows are picked out once for all products
         held, tally = join_curved(guide.rows.map(partial(curved_rows, bending=bending)))
         sources = [block._replace(weights=block.weights / guide.weight) for block in held]
         nothing = Columns(0.0, *np.zeros((4, len(columns))))
@@ -136,6 +137,10 @@ def wide_bowls(
         for output, (curved, source) in enumerate(zip(described, sources, strict=True))
     ]
     return bowls, mean_curvature, tally, damping
+
+
+def _may_copy(rows: Rows) -> bool:
+    return isinstance(rows, MemoryRows) and not (is_mapped(rows.block.X) and rows.n_values > MOST_COPIED_FROM_FILE)
 
 
 def _describe_by_pass(guide: LinearObjective, bending: Bending, columns: Array) -> tuple[list[Columns], Array]:

@@ -1,0 +1,122 @@
+"""Every loss and penalty, dense and sparse, tall and wide, against an interior-point solver."""
+
+import tracemalloc
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from pytest import approx
+from scipy import sparse
+
+import downslope as ds
+
+LOPSIDED = "where(p > y, p - y, 5*(y - p))"
+OF_NUMBERS = {
+    "squared": lambda y, p: cp.square(y - p),
+    "absolute": lambda y, p: cp.abs(y - p),
+    "quantile:0.9": lambda y, p: cp.maximum(0.9 * (y - p), -0.1 * (y - p)),
+    "huber:0.5": lambda y, p: cp.huber(y - p, 0.5) / 2,
+    "poisson": lambda y, p: cp.exp(p) - cp.multiply(y, p),
+    LOPSIDED: lambda y, p: cp.maximum(p - y, 5 * (y - p)),
+    "max(abs(y - p) - 0.5, 0) + 0.1*(y - p)^2": lambda y, p: cp.pos(cp.abs(y - p) - 0.5) + 0.1 * cp.square(y - p),
+}
+OF_MARGINS = {
+    "logistic": lambda margins: cp.logistic(-margins),
+    "hinge": lambda margins: cp.pos(1 - margins),
+    "squared_hinge": lambda margins: cp.square(cp.pos(1 - margins)),
+}
+LOSSES = [(loss, 0) for loss in OF_NUMBERS] + [(loss, classes) for loss in OF_MARGINS for classes in (2, 3)]
+PENALTIES = [(0, 0), (0.01, 0), (0, 0.03), (0.01, 0.03)]
+
+
+def data(n_rows, n_columns, classes, density=1.0, seed=0):
+    rng = np.random.default_rng(seed)
+    X = (rng.normal(size=(n_rows, n_columns)) + rng.normal(size=(n_rows, 1))) * (
+        rng.random((n_rows, n_columns)) < density
+    )
+    signal = X[:, :3] @ rng.normal(size=(3, max(classes, 1))) / 3
+    y = np.argmax(signal + rng.gumbel(size=signal.shape), 1) if classes else rng.poisson(np.exp(signal[:, 0])) * 1.0
+    X[:, 1] += 1000
+    return X * 10 ** rng.uniform(-2, 2, n_columns), y, rng.uniform(0.2, 3, n_rows)
+
+
+def check(X, y, weights, loss, classes, l2, l1, form=np.asarray, intercept=True):
+    settings = {"l2": l2, "l1": l1, "standardize": True, "fit_intercept": intercept}
+    kind = ds.LinearSVM if classes else ds.LinearRegression
+    model = ds.LogisticRegression(**settings) if loss == "logistic" else kind(loss, **settings)
+    model.fit(form(X), y, weights)
+    assert model.descent_.verdict == "converged"
+
+    shares = weights / weights.sum()
+    mean = shares @ X * intercept
+    spread = np.sqrt(shares @ (X - mean) ** 2)
+    outputs = classes if classes > 2 else 1
+    w, b = cp.Variable((X.shape[1], outputs)), cp.Variable((1, outputs))
+    p = sparse.csr_array(X / np.where(spread, spread, 1)) @ w + np.ones((len(y), 1)) @ b
+    own = np.eye(classes)[y][:, -outputs:] if classes else None
+    if not classes:
+        losses = OF_NUMBERS[loss](y, p[:, 0])
+    elif loss == "logistic" and outputs > 1:
+        losses = cp.log_sum_exp(p, axis=1) - cp.sum(cp.multiply(own, p), axis=1)
+    else:
+        losses = cp.sum(OF_MARGINS[loss](cp.multiply(2 * own - 1, p)), axis=1)
+    cost = shares @ losses + l2 / 2 * cp.sum_squares(w) + l1 * cp.sum(cp.abs(w))
+    problem = cp.Problem(cp.Minimize(cost), [] if intercept else [b == 0])
+    lowest = problem.solve("CLARABEL", tol_gap_abs=1e-11, tol_gap_rel=1e-10, tol_feas=1e-10, canon_backend="SCIPY")
+    their_zeros = abs(w.value) < 1e-9
+
+    w.value, b.value = (np.atleast_2d(model.coef_) * spread).T, np.atleast_2d(model.intercept_)
+    assert cost.value == approx(model.descent_.cost, rel=1e-9)
+    assert cost.value == approx(lowest, rel=1e-6)
+    assert cost.value - lowest <= model.descent_.gap + 1e-9 * abs(lowest)
+    if l1 and l2:  # the minimum is unique
+        assert not w.value[their_zeros].any()
+
+
+pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
+
+
+@pytest.mark.parametrize(("l2", "l1"), PENALTIES)
+@pytest.mark.parametrize(("loss", "classes"), LOSSES)
+def test_tall(loss, classes, l2, l1):
+    check(*data(150, 8, classes), loss, classes, l2, l1)
+
+
+@pytest.mark.parametrize(("loss", "classes"), LOSSES)
+def test_sparse_without_intercept(loss, classes):
+    check(*data(200, 12, classes, 0.3), loss, classes, 0.01, 0.01, sparse.csc_matrix, intercept=False)
+
+
+@pytest.mark.parametrize(("l2", "l1"), [(0.1, 0), (0, 0.05), (0.1, 0.01)])
+@pytest.mark.parametrize(("loss", "classes"), LOSSES)
+def test_more_columns_than_rows(loss, classes, l2, l1):
+    form, density = (sparse.csr_array, 0.1) if LOSSES.index((loss, classes)) % 2 else (np.asarray, 1.0)
+    check(*data(30, 330, classes, density), loss, classes, l2, l1, form)
+
+
+@pytest.mark.parametrize(("loss", "classes"), [("squared", 0), ("logistic", 2), ("logistic", 3), ("squared_hinge", 2)])
+def test_l1_with_too_many_columns_for_a_matrix(loss, classes, monkeypatch):
+    monkeypatch.setattr("downslope.models.linear.curvature.MOST_IN_MATRIX", 5)
+    check(*data(100, 330, classes, 0.1), loss, classes, 0.01, 0.01, sparse.csr_array)
+
+
+@pytest.mark.parametrize(("loss", "classes"), [("absolute", 0), ("huber:0.5", 0), (LOPSIDED, 0), ("hinge", 2)])
+def test_enough_rows_for_a_sample(loss, classes, monkeypatch):
+    monkeypatch.setattr("downslope.models.linear.problem.SAMPLED_FROM", 0)
+    monkeypatch.setattr("downslope.models.linear.auto.POLISHED_UP_TO", 0)
+    X, y, weights = data(17_000, 4, classes)
+    check(X, y if classes else y + np.random.default_rng(1).normal(size=len(y)), weights, loss, classes, 1e-3, 0)
+
+
+def test_a_million_sparse_columns_need_memory_for_the_non_zeros_alone():
+    rng = np.random.default_rng(0)
+    places = (np.repeat(np.arange(2000), 20), rng.integers(0, 1000, 40_000) ** 2)
+    X, y = sparse.csr_array((np.ones(40_000), places), shape=(2000, 1_000_000)), rng.integers(0, 2, 2000)
+    tracemalloc.start()
+    model = ds.LogisticRegression().fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 500e6  # a dense copy would take 16 GB
+    assert "l2=0.0001" in model.descent_.explanation
+    gradient = (model.predict_proba(X)[:, 1] - y) @ X / 2000 + 1e-4 * model.coef_[0]
+    assert gradient @ gradient / (2 * 1e-4) < 1e-9 * model.descent_.cost  # a bound on the gap

@@ -1,0 +1,128 @@
+import numpy as np
+import pytest
+from pytest import approx
+from scipy.optimize import minimize
+
+import downslope as ds
+
+rng = np.random.default_rng(0)
+X = rng.normal(size=(200, 2)) * [1000, 0.01] + [5000, 1]
+SIGNAL = (X - [5000, 1]) @ [5e-4, 30]
+Y = 3 + SIGNAL + 0.3 * rng.normal(size=200)
+COUNTS = rng.poisson(np.exp(3 + SIGNAL)).astype(float)
+
+
+def fit(loss, y=Y, **settings):
+    return ds.LinearRegression(loss, **settings).fit(X, y)
+
+
+@pytest.mark.parametrize("size", [1e-9, 1, 1e9])
+@pytest.mark.parametrize(
+    ("own", "built_in"),
+    [
+        ("(y - p)^2", "squared"),
+        (lambda y, p: 1e-12 * (y - p) ** 2, "squared"),
+        (lambda y, p: np.where(p > y, p - y, 4 * (y - p)), "quantile:0.8"),
+        ("abs(y - p)", "absolute"),
+    ],
+)
+def test_it_agrees_with_the_built_in_loss_in_any_units(own, built_in, size):
+    model, expected = fit(own, Y * size), fit(built_in, Y * size)
+    assert "local" not in model.descent_.explanation
+    assert expected.loss_.value(Y * size, model.predict(X)).mean() == approx(expected.descent_.cost, rel=1e-8, abs=0)
+
+
+@pytest.mark.parametrize("own", ["exp(p) - y*p", "exp(p) - y*p + 1e5"])
+def test_a_prediction_in_other_units_than_the_target(own):
+    assert fit(own, COUNTS).coef_ == approx(fit("poisson", COUNTS).coef_, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("loss", "y"),
+    [
+        (lambda y, p: p - y * np.log(p), COUNTS + 1),
+        (lambda y, p: (np.log(y) - np.log(p)) ** 2, COUNTS + 1),
+        (lambda y, p: y / p + np.log(p), (COUNTS + 1) * 1e-6),
+        (lambda y, p: np.log1p((y - p) ** 2), Y + 30 * (np.arange(200) < 20)),
+        (lambda y, p: np.minimum(abs(y - p), 1), Y + 30 * (np.arange(200) < 20)),
+        (lambda y, p: np.exp(3 * (y - p)) - 3 * (y - p) - 1, Y),
+        (lambda y, p: abs(y - p) ** 1.5, Y),
+        (lambda y, p: (y - 1 / (1 + np.exp(-p))) ** 2, (Y > 3) * 1.0),
+    ],
+)
+def test_no_nearby_point_is_lower(loss, y):
+    model = fit(loss, y)
+    p, design = model.predict(X), np.column_stack([(X - X.mean(0)) / X.std(0), np.ones(200)])
+
+    def cost(step):
+        with np.errstate(all="ignore"):
+            return np.nan_to_num(loss(y, p + 1e-2 * p.std() * design @ step).mean(), nan=np.inf)
+
+    options = {"initial_simplex": np.vstack([np.zeros(3), 0.01 * np.eye(3)]), "fatol": 1e-13, "xatol": 1e-8}
+    assert minimize(cost, np.zeros(3), method="Nelder-Mead", options=options).fun == approx(cost(np.zeros(3)), rel=1e-6)
+
+
+def test_a_loss_that_is_not_convex_gives_a_local_minimum():
+    assert "local" in fit("log(1 + (y - p)^2)").descent_.explanation
+
+
+def test_a_saddle_is_left():
+    x = np.array([[-1.0], [1.0], [-2.0], [2.0]])
+    model = ds.LinearRegression("(y - p^2)^2", start=[0, 0]).fit(x, 4 * x[:, 0] ** 2)
+    assert model.descent_.cost < 1e-12 or abs(model.intercept_) == approx(10**0.5)
+
+
+@pytest.mark.parametrize(
+    "loss", ["y - p", "-(y - p)^2", "exp(p)", "exp(-y*p)", lambda y, p: np.maximum(y - p, 0.1 * (y - p))]
+)
+def test_no_minimum(loss):
+    with pytest.warns(ds.ConvergenceWarning, match="no minimum"):
+        assert fit(loss).descent_.verdict == "unbounded"
+
+
+def test_a_lowest_point_on_the_edge_of_the_loss_is_explained():
+    with pytest.warns(ds.ConvergenceWarning, match="undefined"):
+        assert fit("p - y*log(p)", COUNTS).predict(X).min() > 0
+
+
+def test_a_pole_is_no_minimum():
+    with pytest.warns(ds.ConvergenceWarning):
+        fit("log(abs(y - p))")
+
+
+def test_a_loss_that_reaches_zero_has_a_minimum():
+    assert fit("max(y - p, 0)").descent_.cost == 0
+
+
+@pytest.mark.parametrize(
+    ("loss", "words"),
+    [
+        (lambda y, p: np.mean((y - p) ** 2), "one number for each row"),
+        (lambda y, p: (y - p)[:, None], "one number for each row"),
+        (lambda y, p: None, "returned None"),
+        (lambda y, p: np.sqrt(-1 - p**2), "NaN"),
+        (lambda y, p: y**2, "ignores the prediction"),
+        ("y^2", "ignores the prediction"),
+        ("y^2 + 0*p", "ignores the prediction"),
+        (lambda y: y, "two arguments"),
+        (lambda y, p: max(y - p, 0), "np.where"),
+    ],
+)
+def test_a_broken_loss_is_refused(loss, words):
+    with pytest.raises(ValueError, match=words):
+        fit(loss)
+
+
+def test_a_loss_cannot_change_the_data():
+    def careless(y, p):
+        y -= p
+        return y**2
+
+    y = Y.copy()
+    assert fit(careless, y).coef_ == approx(fit("squared").coef_)
+    assert (y == Y).all()
+
+
+def test_a_named_rule_takes_the_same_steps_on_a_formula():
+    settings = {"learning_rate": 0.1, "standardize": True, "max_iter": 300}
+    assert fit("(y - p)^2", **settings).descent_.path[:30] == approx(fit("squared", **settings).descent_.path[:30])
