@@ -1,5 +1,6 @@
 """Names for arrays that every floor uses, and the step between NumPy and another array library."""
 
+import mmap
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,13 @@ def is_sparse(array: Any) -> bool:
     return hasattr(array, "tocsr")
 
 
+def is_mapped(array: Any) -> bool:
+    """Whether it is a view of a file, such as a `numpy.memmap`."""
+    while isinstance(array, np.ndarray):
+        array = array.base
+    return isinstance(array, mmap.mmap)
+
+
 def namespace(array: Any) -> Any:
     """The array API functions for this array, so that one piece of code runs on NumPy and on a GPU."""
     if not is_tensor(array):
@@ -36,7 +44,7 @@ def beside(array: Any, values: Array) -> Any:
     if not is_tensor(array):
         return values
     if isinstance(values, np.ndarray):  # PyTorch shares an array's memory, but not if it is read-only or reversed
-        values = np.require(values, requirements="CW")
+        values = np.require(values, requirements=["C", "W"])
     return namespace(array).asarray(values, device=array.device)
 
 

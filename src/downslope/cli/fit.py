@@ -22,6 +22,7 @@ MODEL: Group = {
     "l1": option(float, "A", "The strength of the penalty that sets coefficients to zero."),
     "test_fraction": option(float, "F", "Hold out this share of the rows, and score them apart."),
     "save": option(str, "model.json", "Save the model, for predict and score."),
+    "scheduler": option(str, "ADDRESS", "Read and fit the files on the workers of this Dask scheduler."),
 }
 COLUMNS: Group = {
     "features": option(str, "A,B", "Use only these columns."),

@@ -109,8 +109,8 @@ class DescentEstimator(BaseEstimator):
         """A copy that predicts from plain arrays on one thread, and carries no history."""
         check_is_fitted(self)
         light = copy.copy(self)
-        vars(light).pop("feature_names_in_", None)
-        vars(light).update(descent_=None, fit_=None, labels_=None, callback=None, n_jobs=1)
+        light.__dict__.pop("feature_names_in_", None)
+        light.__dict__.update(descent_=None, fit_=None, labels_=None, callback=None, n_jobs=1)
         return light
 
     def _keep(self, descent: Descent) -> None:

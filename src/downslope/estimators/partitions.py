@@ -135,7 +135,7 @@ def _examine(target: str | None, first_row: int, X: Matrix, y: Array | None, wei
     if X is None or not lengths[0] or len(set(lengths) - {None}) > 1:
         return Finding(lengths)
     try:
-        counted = slice(None) if weights is None else checks.non_negative_weights(weights, first_row) > 0
+        counted = np.full(lengths[0], True) if weights is None else checks.non_negative_weights(weights, first_row) > 0
         labels = None
         if y is not None and target == "classes":
             labels = np.unique(checks.checked_labels(y, first_row)[counted])[: MOST_CLASSES + 1]
@@ -143,7 +143,7 @@ def _examine(target: str | None, first_row: int, X: Matrix, y: Array | None, wei
             checks.finite_numbers("y", y, first_row)
     except ValueError as fault:
         return Finding(lengths, fault=fault)
-    return Finding(lengths, X.nnz if is_sparse(X) else X.size, is_sparse(X), bool(np.any(counted)), labels)
+    return Finding(lengths, X.nnz if is_sparse(X) else X.size, is_sparse(X), bool(counted.any()), labels)
 
 
 def _recut(pieces: list[Later], lengths: list[int], wanted: list[int]) -> list[Later]:

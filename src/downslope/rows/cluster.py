@@ -39,11 +39,7 @@ class ClusterRows(Rows):
         return iter(fetch(self._pass(work)))
 
     def reduce(self, work: Callable[[Block], tuple[Any, ...]]) -> tuple[Any, ...]:
-        """Added up on the workers, in an order that doesn't depend on which of them holds what."""
-        sums = self._pass(work)
-        while len(sums) > 1:
-            sums = [later(add_up)(sums[first : first + FAN_IN]) for first in range(0, len(sums), FAN_IN)]
-        return fetch(sums)[0]
+        return combined(add_up, self._pass(work))
 
     def _pass(self, work: Callable[[Block], Any]) -> list[Later]:
         self.passes += 1
@@ -101,6 +97,13 @@ def fetch(values: list[Later]) -> list[Any]:
     """One round trip to the workers."""
     with _clear_failures():
         return list(dask.compute(*values))
+
+
+def combined(add: Callable[[list[T]], T], values: list[Later]) -> T:
+    """One round trip. The workers add up, in an order that doesn't depend on which of them holds what."""
+    while len(values) > 1:
+        values = [later(add)(values[first : first + FAN_IN]) for first in range(0, len(values), FAN_IN)]
+    return fetch(values)[0]
 
 
 @contextmanager

@@ -24,10 +24,7 @@ def sounds_like_identifier(name: str) -> bool:
 
 def numbers_the_rows(name: str, selection: Selection) -> bool:
     """Whole numbers, no two alike. The first hundred thousand are enough to tell."""
-    values = np.empty(0)
-    for more in selection.values(name):
-        if len(values := np.concatenate([values, more])[:100_000]) == 100_000:
-            break
+    values = selection.first_values(name, 100_000)
     return bool((values == values.round()).all()) and len(np.unique(values)) > 0.95 * len(values) > 1
 
 
@@ -41,11 +38,7 @@ def cautions(name: str, selection: Selection) -> list[str]:
 
 def _missing_code(name: str, code: float, selection: Selection) -> str | None:
     """A code stands well clear of the real values, or is the only negative one."""
-    n_coded, low, high = 0, np.inf, -np.inf
-    for values in selection.values(name):
-        others = values[values != code]
-        n_coded += len(values) - len(others)
-        low, high = others.min(initial=low), others.max(initial=high)
+    n_coded, low, high = selection.apart_from(name, code)
     gap = low - code if code < low else code - high
     apart = high > low and gap > (high - low) * (0.5 if n_coded > 1 or abs(code) > 100 else 3) and gap > 1
     if not (apart or (code <= -99 and 0 <= low < np.inf)):

@@ -82,7 +82,7 @@ class Encoder:
     """The rows of one table under a design."""
 
     def __init__(self, design: Design, table: Table) -> None:
-        self.design, self.table = design, table
+        self.design = design
         self.positions = {}  # for each category, the design's position of each of the table's levels
         for column in filter(None, [*design.features, design.target]):
             if column.kind == "category":
@@ -97,6 +97,10 @@ class Encoder:
         if column.fill is not None and part.values[column.name].n_missing:
             values = np.where(part.is_missing(column.name), column.fill, values)
         return values
+
+    def has_unseen_level(self, part: Part, _: Array) -> Array:
+        categories = [column for column in self.design.features if column.kind == "category"]
+        return np.isnan(sum((self.values(part, column) for column in categories), np.zeros(part.n_rows)))
 
     def target(self, part: Part) -> Array:
         """For classes, each row's position among them; NaN if it is none of them."""

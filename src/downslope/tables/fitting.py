@@ -120,6 +120,7 @@ class _TargetsOnly(Rows):
         self.n_rows, self.n_columns, self.n_values, self.sparse = rows.n_rows, 1, rows.n_rows, False
 
     def map(self, work: Callable[[Block], T]) -> Iterator[T]:
+        self.passes += 1
         return self.rows.map(partial(_on_blank, work))
 
     def sample(self, size: int, rng: np.random.Generator) -> Block:

@@ -29,6 +29,7 @@ class Options:
     weights: Any = None
     exposure: Any = None
     missing: str = "drop"
+    scheduler: Any = None  # the address of a Dask scheduler, whose workers read the files
     reading: Reading = field(default_factory=Reading)
     settings: Settings = field(default_factory=Settings)
 
@@ -42,6 +43,8 @@ class Options:
         if (self.test_fraction or 0) >= 1:
             raise InputError(f"--test-fraction is a share of the rows, such as 0.2, not {self.test_fraction!r}.")
         check_count("--clusters", self.clusters)
+        if not isinstance(self.scheduler, str | None) or self.scheduler == "":
+            raise InputError(f"--scheduler is an address such as tcp://10.0.0.5:8786, not {self.scheduler!r}.")
         for name in ("target", "weights", "exposure"):
             if not isinstance(getattr(self, name), str | int | None):
                 raise InputError(f"{name} must be the name of one column, not a {type(getattr(self, name)).__name__}.")

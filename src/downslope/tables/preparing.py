@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -22,7 +24,6 @@ from downslope.tables.options import Options
 from downslope.tables.reading.columns import KINDS, Column
 from downslope.tables.reading.levels import EMPTY, IDENTIFIER
 from downslope.tables.reading.names import Names
-from downslope.tables.reading.parts import Part
 from downslope.tables.reading.sources import Progress, Source
 from downslope.tables.reading.table import Request, Table
 from downslope.tables.reading.words import level_keys
@@ -33,9 +34,21 @@ from downslope.tables.wording import count, listing, quoted
 @contextmanager
 def prepare(table: Any, options: Options, progress: Progress | None = None) -> Iterator["Prepared"]:
     """The rows may live in a temporary file, so they last only as long as this block."""
+    if options.scheduler is not None:
+        with _cluster().prepare_on_cluster(table, options) as prepared:
+            yield prepared
+        return
     with Source(table, options.reading, options.wanted, progress) as source, shelf_for(source) as shelf:
         yield Prepared(source, shelf, options)
         source.check_unchanged()
+
+
+def _cluster() -> Any:
+    if find_spec("distributed") is None:
+        raise InputError(
+            "--scheduler needs Dask. Install downslope with its dask extra."
+        )
+    return import_module("downslope.tables.cluster")
 
 
 def shelf_for(source: Source) -> Shelf:
@@ -52,8 +65,7 @@ class Prepared:
 
     def __init__(self, source: Source, shelf: Shelf, options: Options) -> None:
         self.options = options
-        self.table = Table(source, shelf, self._choose_columns)
-        self.selection = Selection(self.table)
+        self._open(source, shelf)
         self.notes, self.left_out = list(self.table.notes), defaultdict[str, list[str]](list)
         n_rows = self.selection.count()
         if not n_rows:
@@ -68,6 +80,10 @@ class Prepared:
             self._hold_out(classify)
         self.design = self._design(features, classify)
         self._encode(shelf)
+
+    def _open(self, source: Source, shelf: Shelf) -> None:
+        self.table = Table(source, shelf, self._choose_columns)
+        self.selection = Selection(self.table)
 
     def _choose_columns(self, names: Names) -> Request:
         options = self.options
@@ -113,7 +129,7 @@ class Prepared:
                     self.notes.append(
                         f"{name} is fitted as a quantity. If it is a code, use --categorical or --ignore."
                     )
-            if guessing and unnamed and 2 * sum(map(len, self.selection.values(name))) < self.selection.count():
+            if guessing and unnamed and 2 * self.selection.count_missing([name])[name] > self.selection.count():
                 reason = EMPTY if np.isnan(low) else "unnamed and mostly empty"
         if reason not in KINDS and not (unnamed and reason == EMPTY):
             self.left_out[reason].append(name)
@@ -139,12 +155,7 @@ class Prepared:
             raise InputError(f"No rows are left to fit. {self.notes[-1]}")
 
     def _distinct_targets(self, most: int) -> Array:
-        """Stops once there are more than `most`."""
-        found = np.empty(0)
-        for values in self.selection.values(self.roles["target"]):
-            if len(found := np.union1d(found, pl.Series(values).unique().to_numpy())) > most:
-                break
-        return found
+        return self.selection.distinct(self.roles["target"], most)
 
     def _choose_model(self) -> bool:
         """Returns whether the target holds classes."""
@@ -212,18 +223,7 @@ class Prepared:
         column, fill = self.table.columns[name], self.options.missing == "fill"
         if column.kind != "category" and not fill:
             return column
-        totals, n_missing = np.zeros(len(column.levels) or 2), 0  # weight by level; or of the values, and their sum
-        for part, rows in self.selection.rows():
-            which = slice(None) if rows is None else rows
-            values = part.column(name)[which]
-            weights = part.column(self.roles["weights"])[which] if "weights" in self.roles else np.ones(len(values))
-            known = ~np.isnan(values)
-            values, weights, n_missing = values[known], weights[known], n_missing + int((~known).sum())
-            totals += (
-                np.bincount(values.astype(int), weights, len(totals))
-                if column.levels
-                else [weights.sum(), weights @ values]
-            )
+        totals, n_missing = self.selection.totals(name, self.roles.get("weights"))
         if column.kind == "category":
             commonest = column.levels[int(totals.argmax())]
             column = self._with_levels(column, np.flatnonzero(totals).tolist() or [int(totals.argmax())])
@@ -262,16 +262,11 @@ class Prepared:
 
     def _encode(self, shelf: Shelf) -> None:
         encoder = Encoder(self.design, self.table)
-
-        def unseen(part: Part, _: Array) -> Array:
-            categories = [column for column in self.design.features if column.kind == "category"]
-            return np.isnan(sum((encoder.values(part, column) for column in categories), np.zeros(part.n_rows)))
-
-        def gathered(use: int) -> Rows:
-            blocks = [block for rows in self.selection.rows(use) for block in encoder.stored_blocks(*rows, shelf)]
-            return gather(blocks, self.options.settings.n_jobs)
-
-        if self.options.test_fraction and (n_unseen := self.selection.move(unseen, among=HELD_OUT)):
+        if self.options.test_fraction and (n_unseen := self.selection.move(encoder.has_unseen_level, among=HELD_OUT)):
             self.notes.append(f"Not scored: {count(n_unseen, 'held-out row')} with a level that no fitted row has.")
-        self.rows = gathered(FITTED)
-        self.held_out = gathered(HELD_OUT) if self.selection.count(HELD_OUT) else None
+        self.rows = self._gathered(encoder, FITTED, shelf)
+        self.held_out = self._gathered(encoder, HELD_OUT, shelf) if self.selection.count(HELD_OUT) else None
+
+    def _gathered(self, encoder: Encoder, use: int, shelf: Shelf) -> Rows:
+        blocks = [block for rows in self.selection.rows(use) for block in encoder.stored_blocks(*rows, shelf)]
+        return gather(blocks, self.options.settings.n_jobs)

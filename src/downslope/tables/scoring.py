@@ -9,7 +9,7 @@ from downslope.arrays import Array
 from downslope.costs import Loss, Quantile
 from downslope.models.labels import choose_classes
 from downslope.models.linear import LinearModel
-from downslope.rows import Block, Rows, add_up, single_threaded_blas
+from downslope.rows import Block, Rows, single_threaded_blas
 
 EXACT_AUC = 1_000_000  # rows; with more, scores are ranked in bins
 BINS = 2**17
@@ -78,12 +78,8 @@ def _class_scores(rows: Rows, predictor: Any, constant: Array | None, n_classes:
         ranks = _ranks(predictor, predictor.raw(rows.sample(2000, np.random.default_rng(0)).X))
         low, middle, high = np.quantile(ranks, [0.1, 0.5, 0.9], axis=0)
         edges = middle, np.where(high > low, high - low, 1.0)
-    sums, ranked = None, []
-    for block_sums, block_ranks in rows.map(partial(_class_sums, predictor, constant, n_classes, edges)):
-        sums = add_up([block_sums, sums]) if sums else block_sums
-        ranked += block_ranks
-    assert sums
-    scores = _means(sums, ["loss", "constant_loss", "accuracy"])
+    *sums, ranked = rows.reduce(partial(_class_sums, predictor, constant, n_classes, edges))  # lists add by joining
+    scores = _means(tuple(sums), ["loss", "constant_loss", "accuracy"])
     if predictor.loss.name == "logistic":
         scores["log_loss"] = scores["loss"]
     if edges is None:
@@ -101,18 +97,18 @@ def _ranks(predictor: Any, raw: Array) -> Array:
     return np.log(predictor.loss.predict(raw) + 1e-300) if predictor.loss.name == "logistic" else raw
 
 
-def _class_sums(predictor: Any, constant: Array | None, n_classes: int, edges: Any, block: Block) -> tuple[Any, list]:
+def _class_sums(predictor: Any, constant: Array | None, n_classes: int, edges: Any, block: Block) -> tuple[Any, ...]:
     loss, y, raw = predictor.loss, block.y, raw_predictions(predictor, block)
     each_class = Block(None, np.arange(n_classes, dtype=float))
     constant_losses = _constant_losses(loss, constant, each_class, np.zeros((n_classes, *raw.shape[1:])))
     sums = _sums(block, loss.value(y, raw), constant_losses[y.astype(int)], choose_classes(raw) == y)
     ranks, own = _ranks(predictor, raw), y[:, None] == ([1] if n_classes == 2 else np.arange(n_classes))
     if edges is None:
-        return sums, [(ranks, own, block.row_weights())]
+        return *sums, [(ranks, own, block.row_weights())]
     n_bins, standard = max(BINS // ranks.shape[1], 1024), (ranks - edges[0]) / edges[1]
     places = ((1 + standard / (1 + abs(standard))) * ((n_bins - 1) / 2)).astype(int)
     counts = [_count(place, is_own, block.weights, n_bins) for place, is_own in zip(places.T, own.T, strict=True)]
-    return (*sums, np.array(counts)), []
+    return *sums, np.array(counts), []
 
 
 def _count(places: Array, own: Array, weights: Array | None, n_places: int) -> Array:

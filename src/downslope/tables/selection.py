@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 import numpy as np
+import polars as pl
 
 from downslope.arrays import Array
 from downslope.errors import InputError
@@ -39,6 +40,43 @@ class Selection:
         for part, rows in self.rows():
             values = part.column(name) if rows is None else part.column(name)[rows]
             yield values[~np.isnan(values)] if part.values[name].n_missing else values
+
+    def first_values(self, name: str, most: int) -> Array:
+        values = np.empty(0)
+        for more in self.values(name):
+            if len(values := np.concatenate([values, more])[:most]) == most:
+                break
+        return values
+
+    def distinct(self, name: str, most: int) -> Array:
+        """Stops once there are more than `most`."""
+        found = np.empty(0)
+        for values in self.values(name):
+            if len(found := np.union1d(found, pl.Series(values).unique().to_numpy())) > most:
+                break
+        return found
+
+    def apart_from(self, name: str, value: float) -> tuple[int, float, float]:
+        """How many rows hold this value, and the lowest and highest of the others."""
+        n_equal, low, high = 0, np.inf, -np.inf
+        for values in self.values(name):
+            others = values[values != value]
+            n_equal += len(values) - len(others)
+            low, high = others.min(initial=low), others.max(initial=high)
+        return n_equal, low, high
+
+    def totals(self, name: str, weights: str | None) -> tuple[Array, int]:
+        """The weight of each level, or the weight of the values and their weighted sum; and how many are missing."""
+        n_levels = len(self.table.columns[name].levels)
+        totals, n_missing = np.zeros(n_levels or 2), 0
+        for part, rows in self.rows():
+            which = slice(None) if rows is None else rows
+            values = part.column(name)[which]
+            shares = part.column(weights)[which] if weights else np.ones(len(values))
+            known = ~np.isnan(values)
+            values, shares, n_missing = values[known], shares[known], n_missing + int((~known).sum())
+            totals += np.bincount(values.astype(int), shares, n_levels) if n_levels else [shares.sum(), shares @ values]
+        return totals, n_missing
 
     def extent(self, name: str) -> tuple[float, float]:
         ends = [np.nan]
@@ -84,10 +122,17 @@ class Selection:
 
     def hold_out(self, fraction: float, by: str | None, seed: int) -> int:
         """A random share of the rows, and of each class of the column `by`. Where pieces end makes no difference."""
+        return self.hold_out_among(fraction, by, seed, self.count_classes(by), Counter())
+
+    def count_classes(self, by: str | None) -> Counter[float]:
         totals: Counter[float] = Counter() if by else Counter({0.0: self.count()})
         for values in self.values(by) if by else []:
             totals.update(dict(zip(*np.unique(values, return_counts=True), strict=True)))
-        quotas, before, seen = {}, 0, Counter[float]()
+        return totals
+
+    def hold_out_among(self, fraction: float, by: str | None, seed: int, totals: Counter, earlier: Counter) -> int:
+        """`totals` counts each class's rows in the whole table, and `earlier` those that come before these."""
+        quotas, before, seen = {}, 0, earlier.copy()
         for number, label in enumerate(sorted(totals)):  # rounding carries over, and each class keeps a fitted row
             share = round(fraction * (before + totals[label])) - round(fraction * before)
             quotas[label], before = (number, min(share, totals[label] - 1)), before + totals[label]

@@ -12,16 +12,23 @@ from downslope.tables.reading.words import MISSING, TRUTH, is_missing, level_key
 IDENTIFIER, FREE_TEXT, EMPTY = "an identifier", "free text", "empty"
 
 
-def as_category(
-    name: str, pieces: Iterable[pl.Series], na: list[str], asked_for: bool, is_target: bool, notes: list[str]
-) -> Column:
-    """A column that was `asked_for` as a category is one, however many levels it has."""
+def tally_of(cells: pl.Series) -> pl.DataFrame:
+    return cells.drop_nulls().alias("spelling").value_counts().cast({"count": pl.Int64})
+
+
+def add_tallies(tallies: Iterable[pl.DataFrame]) -> pl.DataFrame:
     tally = pl.DataFrame(schema={"spelling": pl.String, "count": pl.Int64})
-    for cells in pieces:
-        counts = cells.drop_nulls().alias("spelling").value_counts().cast({"count": pl.Int64})
+    for counts in tallies:
         tally = pl.concat([tally, counts]).group_by("spelling").sum()
         if tally.height > MAX_LEVELS * (1 if tally.height == tally["count"].sum() else 3):  # the end is known
             break
+    return tally
+
+
+def as_category(
+    name: str, tally: pl.DataFrame, na: list[str], asked_for: bool, is_target: bool, notes: list[str]
+) -> Column:
+    """A column that was `asked_for` as a category is one, however many levels it has."""
     spellings = tidy(tally["spelling"])
     missing = MISSING - {"-", "--"} if "+" in spellings else MISSING  # beside a plus, a minus is a level
     if "NA" in spellings and spellings.str.contains("^(?:[A-Z]{2,5})?$").all() and len(spellings) > 2:

@@ -78,7 +78,7 @@ class Source(ExitStack):
         for piece in _one_ahead(self._all_pieces()) if self.size > FIRST_PIECE else self._all_pieces():
             names = names or piece.frame.columns
             if piece.frame.columns != names:
-                piece.frame = _aligned(piece, names)
+                piece.frame = aligned(piece, names)
             yield piece
 
     def _all_pieces(self) -> Generator[Piece, None, None]:
@@ -154,7 +154,7 @@ def _one_ahead(pieces: Generator[Piece, None, None]) -> Iterator[Piece]:
             yield piece
 
 
-def _aligned(piece: Piece, names: list[str]) -> pl.DataFrame:
+def aligned(piece: Piece, names: list[str]) -> pl.DataFrame:
     """A later file's columns, in the first file's order."""
     own = Names(piece.frame.columns, piece.origin)
     found = {name: own.get(name) for name in names}

@@ -17,7 +17,7 @@ from downslope.rows.disk import Shelf
 from downslope.tables.limits import MAX_CELL
 from downslope.tables.reading.columns import KINDS, Column
 from downslope.tables.reading.dates import ORDERS
-from downslope.tables.reading.levels import EMPTY, as_category
+from downslope.tables.reading.levels import EMPTY, add_tallies, as_category, tally_of
 from downslope.tables.reading.names import Names
 from downslope.tables.reading.numbers import missing_codes
 from downslope.tables.reading.parts import Part
@@ -52,13 +52,16 @@ class Table:
         if misjudged := {name for name, column in self.columns.items() if self._misjudged(column)}:
             self.as_text = misjudged
             self._read()
+        self._convert_all()
+        self._note_mixed_marks()
+        self.notes = [note for origin in self.origins for note in origin.all_notes()] + self.doubts
+
+    def _convert_all(self) -> None:
         for part in self.parts:
             self._convert(part)
         numeric = [name for name, column in self.columns.items() if column.kind == "number"]
         for key, parts in groupby(self.parts, lambda part: id(part.origin)):
-            Totals(list(parts), numeric, self._foot_words[key], self.request.predicting).set_roles(shelf)
-        self._note_mixed_marks()
-        self.notes = [note for origin in self.origins for note in origin.all_notes()] + self.doubts
+            Totals(list(parts), numeric, self._foot_words[key], self.request.predicting).set_roles(self.shelf)
 
     def _note_mixed_marks(self) -> None:
         numeric = [survey for survey in self.surveys.values() if self.columns[survey.name].kind == "number"]
@@ -73,6 +76,11 @@ class Table:
         return survey.read_early and (column.kind != "number" or (column.decimal == "," and marks_matter))
 
     def _read(self) -> None:
+        self._parse_all()
+        self._marks = cache(lambda: decimal_shown_by(self._first_rows, list(self.surveys.values()), self.reading))
+        self.columns = {name: self._settle(survey) for name, survey in self.surveys.items()}
+
+    def _parse_all(self) -> None:
         self.parts: list[Part] = []
         self.origins: list[Origin] = []
         self.doubts: list[str] = []  # notes on values that could have been read another way
@@ -81,18 +89,19 @@ class Table:
         self.source.plain.clear()
         for piece in self.source.pieces():
             if not self.origins:
-                self.names = Names(piece.frame.columns, piece.origin)
-                self.request = self._choose(self.names)
-                self.surveys = {name: Survey(name, self.reading) for name in self.request.names}
-                self._nested = {name for name, dtype in piece.frame.schema.items() if _is_nested(dtype)}
-                self.as_text |= {name for name, known in self.request.known.items() if known.kind != "number"}
-                self.as_text |= set(self.request.categorical)
+                self._begin(piece)
             if not self.origins or piece.origin is not self.origins[-1]:
                 self.origins.append(piece.origin)
             if piece.frame.height:
                 self.parts.append(self._parse(piece))
-        self._marks = cache(lambda: decimal_shown_by(self._first_rows, list(self.surveys.values()), self.reading))
-        self.columns = {name: self._settle(survey) for name, survey in self.surveys.items()}
+
+    def _begin(self, piece: Piece) -> None:
+        self.names = Names(piece.frame.columns, piece.origin)
+        self.request = self._choose(self.names)
+        self.surveys = {name: Survey(name, self.reading) for name in self.request.names}
+        self._nested = {name for name, dtype in piece.frame.schema.items() if _is_nested(dtype)}
+        self.as_text |= {name for name, known in self.request.known.items() if known.kind != "number"}
+        self.as_text |= set(self.request.categorical)
 
     def _parse(self, piece: Piece) -> Part:
         frame, lines = piece.frame, piece.lines
@@ -151,10 +160,11 @@ class Table:
             return survey.as_number(self.doubts, lambda: self._decimal_of_file(known), known)
         if kind == "date":
             return survey.as_date(self.doubts, known)
-        texts = (part.text(name) for part in self.parts if name in part.texts)
-        return as_category(
-            name, texts, self.reading.na, name in self.request.categorical, name == self.request.target, self.doubts
-        )
+        asked_for, is_target = name in self.request.categorical, name == self.request.target
+        return as_category(name, self._spellings(name), self.reading.na, asked_for, is_target, self.doubts)
+
+    def _spellings(self, name: str) -> pl.DataFrame:
+        return add_tallies(tally_of(part.text(name)) for part in self.parts if name in part.texts)
 
     def _decimal_of_file(self, known: Column | None) -> str | None:
         """For a column such as 1.234, 2.500, which reads both ways."""

@@ -1,0 +1,57 @@
+"""From files to rows that stay on the workers."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from operator import itemgetter
+from typing import Any
+
+from downslope.errors import InputError
+from downslope.rows import Block, Rows, stack
+from downslope.rows.cluster import ClusterRows, connected, keep, later, refuse_batches
+from downslope.rows.disk import Shelf
+from downslope.tables.cluster.selection import ClusterSelection
+from downslope.tables.cluster.table import ClusterTable
+from downslope.tables.design import Encoder
+from downslope.tables.options import Options
+from downslope.tables.preparing import Prepared
+from downslope.tables.reading.sources import Source
+from downslope.tables.selection import Selection
+
+
+@contextmanager
+def prepare_on_cluster(table: Any, options: Options) -> Iterator[Prepared]:
+    refuse_batches(options.model == "neural", options.settings.batch_size)
+    with Source(table, options.reading, options.wanted) as source:
+        if not source.files or not all(path.is_file() for path in source.files):
+            raise InputError(
+                "--scheduler is for files that the workers can read, such as 'data/*.parquet'. For a Dask array or "
+                "data frame, use an estimator such as downslope.LinearRegression."
+            )
+        with connected(options.scheduler):
+            yield _PreparedOnCluster(source, Shelf(), options)
+        source.check_unchanged()
+
+
+class _PreparedOnCluster(Prepared):
+    selection: ClusterSelection
+
+    def _open(self, source: Source, shelf: Shelf) -> None:
+        table = ClusterTable(source, shelf, self._choose_columns)
+        self.table, self.selection = table, table.selection
+
+    def _encode(self, shelf: Shelf) -> None:
+        super()._encode(shelf)
+        self.selection.shares = []  # lets the workers drop the parsed files
+
+    def _gathered(self, encoder: Encoder, use: int, shelf: Shelf) -> Rows:
+        """A partition for each file."""
+        design, sizes = self.design, [digest.counts[use] for digest in self.selection.digests]
+        blocks = [block for block, size in zip(self.selection.each(_encoded, encoder, use), sizes, strict=True) if size]
+        parts = keep([[later(itemgetter(i))(block) for i in range(len(Block._fields))] for block in blocks])
+        n_values = sum(sizes) * len(design.features if design.sparse else design.names)  # if sparse, at most
+        partitions = [Block(*of_file) for of_file in parts]
+        return ClusterRows(partitions, list(filter(None, sizes)), len(design.names), n_values, design.sparse)
+
+
+def _encoded(selection: Selection, encoder: Encoder, use: int) -> Block:
+    return stack([block for rows in selection.rows(use) for block in encoder.blocks(*rows)])

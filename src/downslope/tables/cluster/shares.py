@@ -1,0 +1,99 @@
+"""What a worker holds of a table: one file. Dask may repeat a task, so a change always makes a new share."""
+
+import copy
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from downslope.errors import InputError
+from downslope.rows.disk import Shelf
+from downslope.tables.reading.columns import Column
+from downslope.tables.reading.parts import Part
+from downslope.tables.reading.pieces import Origin, Piece, Reading
+from downslope.tables.reading.sources import Source, aligned
+from downslope.tables.reading.survey import Survey
+from downslope.tables.reading.table import Request, Table
+from downslope.tables.selection import Selection
+
+ALL_IN_MEMORY = 2**60  # bytes; it is Dask that moves a share to the disk
+
+
+class Orders(NamedTuple):
+    """What every file is read by."""
+
+    names: list[str]  # the first file's columns
+    request: Request
+    as_text: set[str]
+    reading: Reading
+    wanted: list[str]
+    one_of_many: bool
+
+
+class _OneFile(Source):
+    """Reads a file as if it were in its place among the others."""
+
+    def __init__(self, path: Path, name: str, orders: Orders) -> None:
+        if not path.is_file():
+            raise InputError(f"A worker finds no file {path}. Put the files where every worker has them at that path.")
+        super().__init__(path, orders.reading, orders.wanted)
+        self.name, self.orders = name, orders
+
+    def _read(self, stream: IO[bytes], path: Path | None, origin: Origin) -> Iterator[tuple[Piece, int]]:
+        origin.name, origin.one_of_many = self.name, self.orders.one_of_many
+        for piece, position in super()._read(stream, path, origin):
+            if piece.frame.columns != self.orders.names:
+                piece.frame = aligned(piece, self.orders.names)
+            yield piece, position
+
+
+class Share(Table):
+    """At first only parsed and surveyed: how to read a column depends on the other files too."""
+
+    selection: Selection
+
+    def __init__(self, orders: Orders, path: Path, name: str) -> None:
+        self.shelf, self.reading, self.as_text = Shelf(ALL_IN_MEMORY), orders.reading, set(orders.as_text)
+        self._choose = lambda names: orders.request
+        with _OneFile(path, name, orders) as self.source:
+            self._parse_all()
+        del self.source, self._choose
+        self.strays_elsewhere = 0
+
+    def findings(self, with_first_rows: bool) -> tuple[dict[str, Survey], set[str], Origin, pl.DataFrame]:
+        return self.surveys, self._nested, self.origins[0], self._first_rows if with_first_rows else pl.DataFrame()
+
+    def converted(self, columns: dict[str, Column]) -> "Share":
+        share, origin = copy.copy(self), copy.deepcopy(self.origins[0])
+        share.columns, share.origins, share.shelf = columns, [origin], copy.copy(self.shelf)
+        share.parts = [replace(part, origin=origin, values=dict(part.values), unreadable={}) for part in self.parts]
+        share._foot_words = {id(origin): words for words in self._foot_words.values()}
+        share._convert_all()
+        share.selection = Selection(share)
+        return share
+
+    def changed(self, change: Any, *arguments: Any) -> "Share":
+        """With the rows that `change(selection, *arguments)` leaves."""
+        share = copy.copy(self)
+        share.selection = Selection(share)
+        share.selection.uses = list(self.selection.uses)
+        change(share.selection, *arguments)
+        return share
+
+    def refuse_stray(self, name: str, elsewhere: int) -> None:
+        """The message counts the cells of other files too."""
+        share = copy.copy(self)
+        share.strays_elsewhere = elsewhere
+        share.refuse_strays([name])
+
+    def unreadable(self, name: str) -> Iterator[tuple[Part, np.ndarray]]:
+        yield from super().unreadable(name)
+        if self.strays_elsewhere:
+            yield self.parts[0], np.broadcast_to(0, self.strays_elsewhere)
+
+    def __sizeof__(self) -> int:
+        """Tells Dask that a share is costly to move."""
+        return int(ALL_IN_MEMORY - self.shelf.room)
