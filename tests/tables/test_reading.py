@@ -98,6 +98,13 @@ def test_encodings_and_gzip(write, encoding):
     assert read(write(gzip.compress(TEXT.encode(encoding)))) == CLEAN
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_piece_may_end_inside_a_character(write, shrink, encoding):
+    for piece in range(200, 204):
+        shrink(piece)
+        assert read(write("n,x\r\n" + "1,𠮷é\r\n" * 60, encoding=encoding))["x"] == ["𠮷é"] * 60
+
+
 def test_other_kinds_of_table(write, tmp_path):
     frame = pl.DataFrame(CLEAN)
     frame.write_parquet(tmp_path / "table.parquet")

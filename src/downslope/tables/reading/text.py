@@ -1,6 +1,7 @@
 """Bytes in any of three encodings, with any line ending, as UTF-8 with newlines."""
 
 import codecs
+import io
 from collections.abc import Iterator
 from typing import IO
 
@@ -23,10 +24,11 @@ def encoding_of(data: bytes, name: str) -> str:
 def text_blocks(stream: IO[bytes], name: str) -> Iterator[bytes]:
     """Blocks of whole lines."""
     decoder, rest, size = None, b"", pieces.FIRST_PIECE
-    while data := stream.read(size):
+    while data := stream.read(_to_end_of_line(stream, size)):
         size = pieces.PIECE
         if not data.isascii() and not decoder:
             # ASCII is the same in UTF-8 and Windows-1252, so the first block with anything else decides.
+            data += stream.read(len(data) % 2)
             for _ in range(10_000):
                 data += b"" if data[-2:].isascii() else stream.read(2)  # finish a character that was cut in two
             decoder = codecs.getincrementaldecoder(encoding_of(data, name))()
@@ -38,7 +40,7 @@ def text_blocks(stream: IO[bytes], name: str) -> Iterator[bytes]:
             data = data.removesuffix(held).replace(b"\r\n", b"\n").replace(b"\r", b"\n") + held
         end = data.rfind(b"\n") + 1
         if end:
-            yield b"".join([rest, memoryview(data)[:end]])
+            yield b"".join([rest, memoryview(data)[:end]]) if rest else data[:end]
         rest = data[end:] if end else rest + data
         if len(rest) > MAX_ROW:
             raise InputError(f"{name} has a line of more than {MAX_ROW:,} bytes, which is the limit.")
@@ -46,6 +48,17 @@ def text_blocks(stream: IO[bytes], name: str) -> Iterator[bytes]:
         _decode(decoder, b"", name)
     if rest:
         yield rest.removesuffix(b"\r") + b"\n"
+
+
+def _to_end_of_line(stream: IO[bytes], size: int) -> int:
+    """A block that ends where a line does needs no second copy."""
+    if not isinstance(stream, io.BufferedReader):
+        return size
+    start = stream.tell()
+    stream.seek(start + size)
+    line = stream.readline(10_000)
+    stream.seek(start)
+    return size + len(line)
 
 
 def _decode(decoder: codecs.IncrementalDecoder, data: bytes, name: str) -> bytes:
