@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from itertools import pairwise, zip_longest
+from itertools import count, pairwise, zip_longest
 from typing import Any, NamedTuple
 
 import dask.array as da
@@ -162,9 +162,12 @@ def lazily(method: Callable[[Matrix], Array], X: Any, n_columns: int) -> Any:
     work = partial(_on_piece, method, nothing)
     sizes = (np.nan,) * X.npartitions if hasattr(X, "columns") else X.chunks[0]
     shapes = [(size, *nothing.shape[1:]) for size in sizes]
-    results = zip(map(later(work), _pieces("X", X, X)), shapes, strict=True)
+    results = zip(map(later(work), _pieces("X", X, X), count()), shapes, strict=True)
     return da.concatenate([da.from_delayed(result, shape, meta=nothing) for result, shape in results])
 
 
-def _on_piece(method: Callable[[Matrix], Array], nothing: Array, X: Matrix) -> Array:
-    return method(X) if X.shape[0] else nothing
+def _on_piece(method: Callable[[Matrix], Array], nothing: Array, X: Matrix, number: int) -> Array:
+    try:
+        return method(X) if X.shape[0] else nothing
+    except InputError as error:
+        raise InputError(f"In partition {number} of the Dask collection: {error}") from None

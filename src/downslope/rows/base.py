@@ -61,6 +61,10 @@ class Rows(ABC):
         """One pass: the sum over all blocks of each thing that `work` returns."""
         return add_up(self.map(work))
 
+    def map_and_sample(self, work: Callable[[Block], T], size: int, rng: np.random.Generator) -> tuple[list[T], Block]:
+        """Both at once, which on a cluster saves a round trip."""
+        return list(self.map(work)), self.sample(size, rng)
+
 
 def add_up(results: Iterable[tuple[Any, ...]]) -> tuple[Any, ...]:
     """Add in a fixed order, so that the number of threads never changes a digit."""

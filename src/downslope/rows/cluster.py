@@ -47,6 +47,13 @@ class ClusterRows(Rows):
         return [task(*partition) for partition in self.partitions]
 
     def sample(self, size: int, rng: np.random.Generator) -> Block:
+        return stack(fetch(self._drawn(size, rng)))
+
+    def map_and_sample(self, work: Callable[[Block], T], size: int, rng: np.random.Generator) -> tuple[list[T], Block]:
+        results = fetch(self._pass(work) + self._drawn(size, rng))
+        return results[: len(self.partitions)], stack(results[len(self.partitions) :])
+
+    def _drawn(self, size: int, rng: np.random.Generator) -> list[Later]:
         """The very rows that the same generator would pick in memory."""
         if size >= self.n_rows:
             chosen = np.arange(self.n_rows)
@@ -55,7 +62,7 @@ class ClusterRows(Rows):
         ends = np.cumsum(self.sizes)
         shares = np.split(chosen, np.searchsorted(chosen, ends[:-1]))
         places = zip(self.partitions, shares, ends - self.sizes, strict=True)
-        return stack(fetch([later(_take, rows - first)(*partition) for partition, rows, first in places if len(rows)]))
+        return [later(_take, rows - first)(*partition) for partition, rows, first in places if len(rows)]
 
     def batches(self, size: int, rng: np.random.Generator) -> Iterator[Block]:
         raise NotImplementedError("Batches would bring every row here. `refuse_batches` says so before a fit.")
@@ -133,7 +140,7 @@ def connected(address: str) -> Iterator[Client]:
         ) from None
     except (ValueError, TypeError):
         raise InputError(f"{address!r} is not a scheduler's address, such as tcp://10.0.0.5:8786.") from None
-    with client, client.as_current(), dask.config.set(scheduler=client.get):
+    with client, client.as_current():
         try:
             client.wait_for_workers(1, timeout=5 * PATIENCE)
         except TimeoutError:
