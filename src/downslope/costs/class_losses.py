@@ -53,12 +53,18 @@ class Logistic(ClassLoss):
     fades = True
 
     def value(self, y: Array, p: Array) -> Array:
-        xp = namespace(p)
-        return xp.log1p(xp.exp(-abs(p))) + xp.where((p > 0) == (y > 0), 0.0, abs(p))
+        return self.value_and_slope(y, p)[0]
 
     def slope(self, y: Array, p: Array) -> Array:
-        signs = _signs(y, p)
-        return -signs * _sigmoid(-signs * p)  # sigmoid(p) - y, without losing a tiny difference
+        return self.value_and_slope(y, p)[1]
+
+    def value_and_slope(self, y: Array, p: Array) -> tuple[Array, Array]:
+        """log(1 + exp(wrong)) and sigmoid(p) - y, written so that neither overflows nor loses a tiny value."""
+        xp, away = namespace(p), 1 - 2 * y
+        wrong = away * p
+        excess = xp.clip(wrong, 0.0, None)
+        small = xp.exp(-abs(p))
+        return excess + xp.log1p(small), away * xp.exp(wrong - excess) / (1 + small)
 
     def curvature(self, y: Array, p: Array) -> Array:
         small = namespace(p).exp(-abs(p))

@@ -50,8 +50,8 @@ class Loss(ABC):
 
     def scale(self, y: Array) -> float:
         """A change of p that matters."""
-        deviations = abs(y - np.median(y))
-        return float(np.quantile(deviations, 0.75) or deviations.mean() or abs(y[0]) or 1.0)
+        deviations = abs(y - np.sort(y)[len(y) // 2])
+        return float(np.sort(deviations)[3 * len(y) // 4] or deviations.mean() or abs(y[0]) or 1.0)
 
     def predict(self, p: Array) -> Array:
         """What a raw prediction stands for: a number, or the probability of each class."""

@@ -106,8 +106,11 @@ class Run:
 
     def is_bouncing(self) -> bool:
         """Whether the last steps went to and fro, or often uphill, by more than rounding explains."""
-        params = np.array([point.params for point in self.recent])
-        costs = np.array([point.cost for point in self.recent])
+        return any(self._bounces(list(self.recent)[-count:]) for count in (9, 21))
+
+    @staticmethod
+    def _bounces(points: list[Point]) -> bool:
+        params, costs = np.array([point.params for point in points]), np.array([point.cost for point in points])
         travelled = np.linalg.norm(np.diff(params, axis=0), axis=1).sum()
         if len(costs) < 5 or travelled <= 1e-12 * np.linalg.norm(params[-1]):
             return False

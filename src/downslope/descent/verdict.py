@@ -102,9 +102,8 @@ def _shortfall(run: Run, found: Assessment, params: Array) -> list[str]:
     if found.best is not None and found.names is not None:
         errors = abs(params - found.best)
         wrongness = errors / np.maximum(np.maximum(abs(params), abs(found.best)), 1e-300)
-        if found.importance is not None:  # a parameter that is wrong but has no effect isn't worth a mention
-            effect = errors * found.importance
-            wrongness = np.where(effect >= 0.1 * effect.max(), wrongness, 0)
+        effect = errors if found.importance is None else errors * found.importance
+        wrongness = np.where(effect >= 0.1 * effect.max(), wrongness, 0)  # a wrong value with no effect isn't news
         worst = int(np.argmax(wrongness))
         name = "the intercept" if found.names[worst] == "intercept" else found.names[worst]
         text += f", and {name} is {_number(params[worst], 5)} where its best value is {_number(found.best[worst], 5)}"

@@ -13,7 +13,7 @@ from downslope.models.linear.kink_search import KinkSearch
 from downslope.models.linear.newton import Newton
 from downslope.models.linear.objective import LinearObjective, Penalty
 from downslope.models.linear.openings import can_start_from, ease_in_l1, first_point, solve_roughly
-from downslope.models.linear.problem import Problem
+from downslope.models.linear.problem import POLISHED_UP_TO, Problem
 from downslope.models.linear.search import RunsAway, Search
 from downslope.models.linear.separation import falls_for_ever, separating_together
 from downslope.models.linear.shape import FullShape, Shape
@@ -21,7 +21,6 @@ from downslope.models.linear.yardstick import Yardstick
 from downslope.rows import MemoryRows
 from downslope.settings import Settings
 
-POLISHED_UP_TO = 10_000_000  # values in X times outputs; a thirtieth of it for wide data, which converges slowly
 POLISHED_PASSES = 7  # on a cluster or a GPU, where even a pass over few rows has its price
 ENOUGH_ITERATIONS = 1_000  # ten times as many for wide data or several outputs
 
@@ -102,7 +101,8 @@ class Solver:
         newton = Newton(
             objective, shape, 10 * self.yardstick.scale if straight else None, guide, self._shape_of_all_rows
         )
-        work = problem.rows.n_values * loss.outputs * (30 if problem.wide else 1)
+        # Polishing takes many steps on wide data, a few with a sample's curvature, and one or two with all rows'.
+        work = problem.rows.n_values * loss.outputs * (10 if problem.wide else 1 if guide else 0.1)
         polish = whole and not problem.settings.tol and work <= POLISHED_UP_TO
         kind = KinkSearch if isinstance(loss, KinkedLoss) else Search
         search = kind(newton, self.yardstick, polish, self._runs_away(shape) if whole else None)

@@ -15,6 +15,7 @@ from downslope.models.linear.objective import Penalty
 from downslope.models.linear.passes import predictions, shifted
 from downslope.models.linear.penalties import Penalties
 from downslope.models.linear.problem import Problem
+from downslope.models.linear.shape import FullShape
 from downslope.models.linear.wording import column_notes, parameter_names, why_unbounded
 from downslope.rows import MemoryRows, Rows, single_threaded_blas
 from downslope.settings import Settings
@@ -54,7 +55,7 @@ def fit_linear(
         found.gap = found.best = None
     redundant = solution.search.newton.shape.redundant
     notes += column_notes(penalties, loss, redundant)
-    descent = conclude(outcome, found, rows.passes - problem.passes_before, method)
+    descent = conclude(outcome, found, problem.rows.passes - problem.passes_before, method)
     descent = replace(descent, explanation=" ".join([descent.explanation, *notes]))
     model = LinearModel.from_params(descent.params, rows.n_columns, loss)
     penalty = solver.objective.penalty
@@ -120,8 +121,10 @@ def _assess(solver: Solver, solution: Solution, penalties: Penalties) -> Assessm
                 "edge. Write it so that every p is allowed, such as with exp(p) in place of a p that must be positive."
             )
     if not isinstance(solver.objective.loss, KinkedLoss):
-        # From a few rows, in the coordinates that a given learning rate would meet.
+        shape, shift = search.newton.shape, problem.coordinates.shift
+        known = (shape.grams[0], shift) if isinstance(shape, FullShape) and shape.is_plain else None
+        # From a few rows if need be, in the coordinates that a given learning rate would meet.
         coordinates = rule_coordinates(problem, penalties.scale if problem.settings.standardize is True else None)
         on_probe = replace(solver.objective, coordinates=coordinates, compiled=False).on(MemoryRows(problem.probe))
-        found.stable_rate = stable_rate(curvature_range(on_probe, [coordinates.from_data_units(params)])[0])
+        found.stable_rate = stable_rate(curvature_range(on_probe, [coordinates.from_data_units(params)], known)[0])
     return found

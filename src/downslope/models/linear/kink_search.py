@@ -110,7 +110,7 @@ class KinkSearch(Search):
         if objective.l1 is not None:  # a coefficient that vanishes with the width is zero
             params[(abs(params) < 0.1 * abs(point.params)) & (objective.l1 > 0)] = 0.0
         last = objective.at(params)
-        return last if last.cost <= point.cost else None
+        return last if -math.inf < last.cost <= point.cost else None
 
     def _is_done_at_width(self, point: Point) -> bool:
         """With few rows inside the width, each one matters, and the next width needs exactly the right ones."""
@@ -133,7 +133,7 @@ class KinkSearch(Search):
         self.steps_at_width = 0
         if direction is not None:
             predicted = newton.objective.at(point.params + direction)
-            if predicted.cost <= point.cost + smoothing / factor and np.isfinite(predicted.gradient).all():
+            if -math.inf < predicted.cost <= point.cost + smoothing / factor and np.isfinite(predicted.gradient).all():
                 return predicted
         return newton.objective.at(point.params)
 

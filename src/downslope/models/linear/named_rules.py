@@ -34,8 +34,13 @@ def rule_coordinates(problem: Problem, scale: Array | None) -> Coordinates:
     return Coordinates(free, mean, None, scale)
 
 
-def curvature_range(objective: LinearObjective, points: list[Array]) -> tuple[float, float | None]:
-    """The cost's largest curvature at these points, or anywhere if the loss bounds it; and its smallest, if known."""
+def curvature_range(
+    objective: LinearObjective, points: list[Array], known: tuple[Array, Array | None] | None = None
+) -> tuple[float, float | None]:
+    """The cost's largest curvature at these points, or anywhere if the loss bounds it; and its smallest, if known.
+
+    `known` is the Gram matrix, if it is at hand, and the shift that it was measured with.
+    """
     bound, coordinates = objective.loss.largest_curvature, objective.coordinates
     size, l2 = len(coordinates.free), objective.penalty.l2 * coordinates.unit**2
     if bound is None:
@@ -45,12 +50,19 @@ def curvature_range(objective: LinearObjective, points: list[Array]) -> tuple[fl
         return bound / 2 * largest_curvature(
             lambda params: squared.at(params).gradient, np.zeros(size)
         ) + l2.max(), None
-    bending = Bending(Line(np.zeros((1, size)), coordinates.shift), None)
-    gram = objective.rows.reduce(partial(hessians, bending=bending))[0][0] / objective.weight
+    if known is None:
+        bending = Bending(Line(np.zeros((1, size)), coordinates.shift), None)
+        known = objective.rows.reduce(partial(hessians, bending=bending))[0][0] / objective.weight, coordinates.shift
+    gram, shift = known
     change = coordinates.table(np.eye(size))[:, 0]
+    change[:, -1] += change[:, :-1] @ (_or_zeros(shift, size - 1) - _or_zeros(coordinates.shift, size - 1))
     hessian = (bound * change @ gram @ change.T + np.diag(l2))[np.ix_(coordinates.free, coordinates.free)]
     curvatures = np.linalg.eigvalsh(hessian) if len(hessian) else [0.0]
     return float(curvatures[-1]), float(curvatures[0])
+
+
+def _or_zeros(shift: Array | None, size: int) -> Array:
+    return np.zeros(size) if shift is None else shift
 
 
 def stable_rate(curvature: float) -> float | None:

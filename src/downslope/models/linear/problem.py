@@ -6,7 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from downslope.arrays import Array, namespace, to_numpy
-from downslope.costs import Loss
+from downslope.costs import Loss, Squared
 from downslope.descent import make_rng
 from downslope.errors import InputError
 from downslope.models.columns import LARGEST_VALUE, Columns, column_name, describe_block, describe_columns
@@ -20,20 +20,25 @@ MOST_SPARSE_COLUMNS = 600
 MOST_SAMPLED_VALUES = 6_000_000
 SAMPLED_FROM = 2e7  # multiplications to measure the curvature on all rows
 PROBE_ROWS = 2_000
+FEW_VALUES = 5_000  # so few that every last digit comes free
+POLISHED_UP_TO = 3_000_000  # values times outputs
 
 
 class Problem:
     def __init__(self, rows: Rows, loss: Loss, settings: Settings, names: Sequence[str] | None) -> None:
+        self.compiled = worth_compiling(rows)
+        rows = rows if self.compiled else _by_columns(rows)
         self.rows, self.settings, self.given_names = rows, settings, names
         self.has_intercept = bool(settings.fit_intercept)
-        self.compiled = worth_compiling(rows)
-        self._read_targets(loss)
-        self.passes_before = rows.passes  # reading the targets alone isn't a pass
         rng = make_rng(settings.random_state)
 
         self.in_memory = isinstance(rows, MemoryRows) and (rows.sparse or isinstance(rows.block.X, np.ndarray))
-        size = self._sample_size(loss.outputs)
-        self.sample = None if size is None else MemoryRows(_counted(rows.sample(size, rng)), settings.n_jobs)
+        size = self._sample_size(loss)
+        read = partial(_targets, loss=loss)
+        targets, drawn = (list(rows.map(read)), None) if size is None else rows.map_and_sample(read, size, rng)
+        self._add_up_targets(targets, loss)
+        self.passes_before = rows.passes  # reading the targets alone isn't a pass
+        self.sample = None if drawn is None else MemoryRows(_counted(drawn), settings.n_jobs)
         #: A few rows in memory, for rough guesses.
         self.probe = _counted((self.sample or rows).sample(PROBE_ROWS, rng))
         if not self.probe.X.shape[0]:  # nearly all weights are zero
@@ -53,8 +58,8 @@ class Problem:
     def name(self, column: int) -> str:
         return column_name(self.given_names, column)
 
-    def _read_targets(self, loss: Loss) -> None:
-        weights, counts, perfects, lows, highs = np.array(list(self.rows.map(partial(_targets, loss=loss)))).T
+    def _add_up_targets(self, targets: list[tuple[float, ...]], loss: Loss) -> None:
+        weights, counts, perfects, lows, highs = np.array(targets).T
         self.weight, self.counted_rows = float(weights.sum()), int(counts.sum())
         if not 0 < self.weight < np.inf:
             raise InputError("The weights must add up to a finite number above zero.")
@@ -68,14 +73,16 @@ class Problem:
         #: The cost of a perfect fit.
         self.perfect = float(perfects.sum()) / self.weight
 
-    def _sample_size(self, outputs: int) -> int | None:
+    def _sample_size(self, loss: Loss) -> int | None:
         """Each pass cuts the gap by about parameters / sampled rows. None where a sample would save nothing."""
         rows = self.rows
-        parameters = (rows.n_columns + 1) * min(outputs, 3)
+        parameters = (rows.n_columns + 1) * min(loss.outputs, 3)
         most = int(MOST_SAMPLED_VALUES * rows.n_rows / max(rows.n_values, rows.n_rows))
         size = min(max(400 * parameters, 20_000), most)
         if not self.in_memory:
             return size
+        if isinstance(loss, Squared) and rows.n_values <= POLISHED_UP_TO:  # one exact step is the quickest polish
+            return None
         size = min(size, rows.n_rows // 8)
         return size if size >= max(20 * parameters, 2_000) and rows.n_rows * parameters**2 > SAMPLED_FROM else None
 
@@ -114,9 +121,16 @@ class Problem:
         deviation = np.sort(abs(X - median), axis=0)[3 * len(X) // 4]
         self.typical = np.where(deviation > 0, deviation, np.maximum(columns.highest - columns.lowest, abs(median)))
         self.typical[self.typical == 0] = 1.0
-        # On large data the NumPy passes then read X as it is, unless an offset dwarfs a spread.
-        worthwhile = not self.compiled or (free & (abs(median) > 30 * self.typical)).any()
+        # Past a few values the NumPy passes then read X as it is, unless an offset dwarfs a spread.
+        worthwhile = self.rows.n_values <= FEW_VALUES or (free & (abs(median) > 30 * self.typical)).any()
         return median if self.has_intercept and worthwhile else None
+
+
+def _by_columns(rows: Rows) -> Rows:
+    """NumPy is slow along short rows, so a job too small for the kernels works on a copy laid out by columns."""
+    if not isinstance(rows, MemoryRows) or type(rows.block.X) is not np.ndarray or rows.n_columns > 40:
+        return rows
+    return MemoryRows(rows.block._replace(X=np.asfortranarray(rows.block.X, dtype=float)), rows.n_jobs)
 
 
 def _targets(block: Block, loss: Loss) -> tuple[float, ...]:

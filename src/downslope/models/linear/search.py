@@ -9,6 +9,7 @@ from downslope.arrays import EPSILON, Array
 from downslope.costs import Huber, Squared, SquaredHinge
 from downslope.descent import Objective, Point
 from downslope.models.linear.newton import Newton
+from downslope.models.linear.problem import FEW_VALUES
 from downslope.models.linear.yardstick import Yardstick
 
 #: Given a point and a direction: the columns that the direction uses, if the cost falls along it for ever.
@@ -74,6 +75,7 @@ class Search:
         bound, move = self.newton.most_fall(point, self._reach(), self.yardstick.scale)
         if bound <= self.allowed(point):
             self.proven = point.cost, bound
+            self.newton.cheap = False  # from here on the curvature hardly changes
         if self.runs_away is not None and (self.proven is None or not self.newton.curvature(point).exact):
             self.runaway = self.runs_away(point, move.direction)
             if self.runaway is None and self.height(point) <= 1e-6 * self.first_height:
@@ -94,8 +96,9 @@ class Search:
         if self.gap(point) > (self.rounding(point) if self.proven is None else self.allowed(point)):
             return False
         still_gaining, self._last_fall = fall < 0.5 * self._last_fall, fall
+        finest = 1e-2 * EPSILON**2 if self.newton.objective.rows.n_values <= FEW_VALUES else 1e-22
         affordable = self.newton.objective.rows.passes < self.polish_until
-        return not (self.polish and affordable and still_gaining and fall > 1e-2 * EPSILON**2 * height)
+        return not (self.polish and affordable and still_gaining and fall > finest * height)
 
     def advance(self, objective: Objective, point: Point, iteration: int) -> Point | None:
         newton = self.newton

@@ -60,6 +60,7 @@ class FullShape(Shape):
         wanted, kept = wanted_columns(self.free, size - 1)
         bending = Bending(Line(np.zeros((1, size)), shift), None, wanted, typical=typical)
         self.grams = objective.rows.reduce(partial(hessians, bending=bending))[0] / objective.weight
+        self.is_plain = wanted is None and typical is None  # whether that is all columns' Gram matrix, as it is
         gram = self.grams[0][np.ix_(kept, kept)]
         self.squares[self.free] = gram.diagonal()
 
