@@ -11,7 +11,9 @@ Each takes what was fitted, and then its data, because a fit keeps no rows:
 
 from typing import Any
 
+from downslope.descent import Descent
 from downslope.errors import InputError
+from downslope.tables import Model
 from downslope.views.figures.compare import draw_compare, race
 from downslope.views.figures.cost import draw_cost
 from downslope.views.figures.fit import draw_fit
@@ -25,7 +27,7 @@ __all__ = ["compare", "contour", "cost", "fit", "slices", "surface"]
 
 def cost(fitted: Any, *data: Any, **options: Any) -> Any:
     """The cost at each iteration, and the gap above the minimum on a log axis. It needs no data."""
-    if hasattr(fitted, "design"):  # a Model, whose file needn't be read again
+    if isinstance(fitted, Model):  # its file needn't be read again
         fitted, data, options = fitted.descent, (), {}
     return draw_cost(subject_of(fitted, data, options)).figure()
 
@@ -64,7 +66,7 @@ def compare(
     rates: Any = None,
     learning_rates: Any = None,
     optimizers: Any = None,
-    max_iter: int | None = None,
+    max_iter: int = 40,
     params: Any = None,
     **options: Any,
 ) -> Any:
@@ -74,8 +76,11 @@ def compare(
     """
     if rates is not None and learning_rates is not None:
         raise InputError("rates and learning_rates are the same thing. Give one of them.")
+    settings = {"max_iter": max_iter}
+    if isinstance(problem, Model | Descent):  # these are for the new runs, and not for what is already fitted
+        settings |= {name: options.pop(name) for name in ("start", "standardize", "batch_size") if name in options}
     subject = subject_of(problem, data, options)
-    raced = race(subject, learning_rates if rates is None else rates, optimizers, max_iter)
+    raced = race(subject, learning_rates if rates is None else rates, optimizers, **settings)
     note = ""
     if isinstance(subject, ModelSubject) and not subject.data.is_whole:
         note = f"The runs are on {subject.data.block.X.shape[0]:,} of the {subject.data.n_rows:,} rows."

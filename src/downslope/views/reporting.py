@@ -237,7 +237,7 @@ def _drawings(subject: Subject) -> Iterator[Drawing]:
         yield draw_contour(subject, terrain)
         if not terrain.flat:
             yield draw_surface(subject, terrain)
-        if subject.descent.params.size <= 2:
+        if subject.descent.params.size <= 2 and subject.descent.rate is not None:
             yield draw_slices(subject)
 
 

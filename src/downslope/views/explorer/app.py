@@ -75,7 +75,7 @@ class Session:
                 return {"middle.clickData": None}
             settled, choices = read(controls, lesson, shown if same else None, point and (point["x"], point["y"]))
             scene = shown if shown is not None and shown.choices == choices else scene_of(choices)
-            step = step if scene is shown else scene.subject.last_iteration
+            step = step if scene is shown else scene.opening_step
             changes |= _whole(scene, given["view"], step)
             controls, state = settled, {"scene": self._keep(scene, state["scene"])}
         except InputError as error:
@@ -152,7 +152,7 @@ def _whole(scene: Scene, view: str, step: int) -> Changes:
         figure["layout"] |= {"legend": legend, "font": {"size": 12}, "margin": {"l": 5, "r": 8, "t": 22, "b": 5}}
         if "scene" in figure["layout"]:  # the bowl stays as it was turned
             figure["layout"] |= {"uirevision": "bowl", "margin": {"l": 0, "r": 0, "t": 30, "b": 0}}
-            figure["layout"]["scene"] = figure["layout"]["scene"] | {"aspectratio": {"x": 0.7, "y": 0.7, "z": 0.6}}
+            figure["layout"]["scene"] = figure["layout"]["scene"] | {"aspectratio": {"x": 0.85, "y": 0.85, "z": 0.6}}
         figure["data"] = list(map(_compact, figure["data"]))
         changes |= {f"{name}.figure": figure, f"{name}_title.children": drawing.title}
         changes[f"{name}_note.children"] = drawing.note
@@ -169,7 +169,7 @@ def _whole(scene: Scene, view: str, step: int) -> Changes:
         "python.children": python,
         "command.children": command,
         "notes.children": [html.Li(printable(note), className="quiet") for note in notes],
-        "start_label.children": f"Start ({listing(names, 3)})",
+        "start_label.children": f"Start ({listing(names) if len(names) < 3 else f'{len(names)} numbers'})",
         "step.value": step,
         "step.max": max(scene.subject.last_iteration, 1),
         "unstable.children": html.Span(limit),

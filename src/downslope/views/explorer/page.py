@@ -6,8 +6,9 @@ from dash import dcc, html
 
 from downslope.descent import RULES
 from downslope.views.explorer.controls import LOSSES, USUAL
-from downslope.views.explorer.scene import MOST_ITERATIONS
+from downslope.views.explorer.scene import MOST_ITERATIONS, MOST_PARAMETERS, MOST_SECONDS
 from downslope.views.figures.drawing import CONFIG
+from downslope.views.subjects.model import MOST_ROWS
 
 MOST_UPLOAD = 20_000_000  # bytes
 PANELS = ("left", "middle", "cost")
@@ -63,7 +64,7 @@ def layout(sources: list[Any], source: str) -> Any:
         _field("Rules (tick several to race)", dcc.Checklist(list(RULES), USUAL["rules"], id="rules")),
         html.Div(
             [
-                _field(f"Iterations (to {MOST_ITERATIONS:,})", _typed("iterations")),
+                _field("Iterations", _typed("iterations")),
                 _field("Batch size", _typed("batch_size", placeholder="all rows"), id="for_batches"),
             ],
             className="pairs",
@@ -79,6 +80,11 @@ def layout(sources: list[Any], source: str) -> Any:
             className="pairs",
         ),
     ]
+    limits = (
+        f"Limits: {MOST_ITERATIONS:,} iterations, {MOST_PARAMETERS} parameters and {MOST_SECONDS} s a run. "
+        f"Past {MOST_ROWS:,} rows, a sample is used."
+    )
+    descent.append(html.P(limits, className="quiet"))
     player = [
         html.Button("Play", id="play", className="main"),
         html.Button("Start", id="rewind", title="Back to the start"),

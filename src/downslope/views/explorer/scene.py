@@ -64,9 +64,21 @@ class Choices(NamedTuple):
         return settings | {"batch_size": self.batch_size, "standardize": self.standardize}
 
 
+class _Timer:
+    """A callback that stops a run when its time is up."""
+
+    def __init__(self, seconds: float) -> None:
+        self.end, self.ran_out = time.monotonic() + seconds, False
+
+    def __call__(self, step: Any) -> bool:
+        self.ran_out = time.monotonic() > self.end
+        return self.ran_out
+
+
 @lru_cache(maxsize=8)
 def table_subject(question: Question) -> TableSubject:
-    with prepare(question.lesson.opened(), make_options(**question.options())) as prepared:
+    """The rows and the kind of model, to run again and again."""
+    with prepare(question.lesson.opened(), make_options(**question.options(), max_iter=1)) as prepared:
         n_classes = len(prepared.design.classes or [])
         size = (len(prepared.design.names) + 1) * (n_classes if n_classes > 2 else 1)
         if size > MOST_PARAMETERS:
@@ -74,7 +86,13 @@ def table_subject(question: Question) -> TableSubject:
                 f"This model has {size:,} parameters, and the explorer's limit is {MOST_PARAMETERS}. "
                 "Choose fewer columns, or another target."
             )
-        return TableSubject(fit_prepared(prepared), prepared.rows)
+        subject = TableSubject(fit_prepared(prepared), prepared.rows)
+    subject.model.notes = prepared.notes  # those about the fit come with each verdict
+    timer = _Timer(MOST_SECONDS / 4)
+    subject.rerun(max_iter=None, callback=timer)  # each run begins with this search, which it can't cut short
+    if timer.ran_out:
+        raise InputError("Finding this cost's minimum takes too long to explore. Try another loss, or fewer columns.")
+    return subject
 
 
 def parameter_names(question: Question) -> list[str]:
@@ -101,11 +119,14 @@ def ground(question: Question, standardize: bool, home: Numbers) -> Subject:
 
 
 def _window(question: Question, standardize: bool, home: Numbers, params: tuple[int, ...] | None) -> Any:
-    if question.lesson.window is not None and params is None:
-        return np.array(question.lesson.window, dtype=float)
+    lesson = question.lesson
+    if lesson.window is not None and question.formula == lesson.controls["formula"]:
+        limits = np.array(lesson.window, dtype=float)
+        if ((limits[:, 0] <= home) & (home <= limits[:, 1])).all():
+            return limits
     subject = ground(question, standardize, home)
     limits = window(subject, choose_plane(subject, params), with_paths=False)
-    spare = 0.1 if question.lesson.table is not None else 0.35  # a function may have more to see than one valley
+    spare = 0.15 if lesson.table is not None else 0.3  # a function may have more to see than one valley
     return limits + np.ptp(limits, axis=1, keepdims=True) * [-spare, spare]
 
 
@@ -134,6 +155,12 @@ class Scene:
         self.cost = draw_cost(subject, stacked=True)
         self.views = {"map": draw_contour(subject, self.terrain)}
 
+    @property
+    def opening_step(self) -> int:
+        """The end, unless the line has flown out of the picture by then."""
+        first = self.left.first if isinstance(self.subject, ModelSubject) else None
+        return self.subject.last_iteration if first is None else first
+
     def middle(self, view: str) -> Any:
         if view not in self.views:
             self.views[view] = draw_surface(self.subject, self.terrain, playing=True)
@@ -152,10 +179,9 @@ def scene_of(choices: Choices) -> Scene:
             )
     runs, cut_short = [], False
     for rule in choices.rules:
-        end = time.monotonic() + MOST_SECONDS / len(choices.rules)
-        settings = choices.settings(rule) | {"callback": lambda _, end=end: time.monotonic() > end}
-        runs.append(_run(question, choices.start, **settings))
-        cut_short |= time.monotonic() > end
+        timer = _Timer(MOST_SECONDS / len(choices.rules))
+        runs.append(_run(question, choices.start, **choices.settings(rule), callback=timer))
+        cut_short |= timer.ran_out
     subject = runs[0]
     if len(runs) > 1:
         subject.tracks = [Track(rule, run.descent) for rule, run in zip(choices.rules, runs, strict=True)]

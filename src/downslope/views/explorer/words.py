@@ -41,7 +41,7 @@ def verdicts(scene: Scene) -> list[Any]:
 def badges(scene: Scene) -> list[Any]:
     """Each verdict that occurs, in a word."""
     verdicts = dict.fromkeys(track.descent.verdict for track in scene.subject.tracks)
-    return [html.Span(html.B(verdict, className="badge"), className=verdict) for verdict in verdicts]
+    return ["ends", *(html.Span(html.B(verdict, className="badge"), className=verdict) for verdict in verdicts)]
 
 
 def _signed(value: float) -> str:
@@ -65,7 +65,7 @@ def _update(scene: Scene, rule: str, track: Track, iteration: int) -> tuple[str,
     subject, choices, descent = scene.subject, scene.choices, track.descent
     entry = track.entry(iteration)
     shown = range(min(descent.params.size, MOST_PARAMETERS_SHOWN))
-    labels = [subject.label(index)[:30] for index in shown]
+    labels = [(subject.label(i) if descent.params.size < 3 else subject.names[i])[:22] for i in shown]
     labels = [label.ljust(max(map(len, labels))) for label in labels]
     more = [f"and {descent.params.size - len(labels)} more"] * (descent.params.size > len(labels))
     now = descent.path[entry]

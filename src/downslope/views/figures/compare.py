@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from downslope.arrays import Array
 from downslope.descent import Descent, Rule, make_rule
 from downslope.descent.rules import rule_name
 from downslope.errors import InputError
@@ -29,26 +30,25 @@ from downslope.views.figures.drawing import (
     text,
     tint,
 )
-from downslope.views.figures.landscape import Terrain, landmarks, path_trace, thinned
+from downslope.views.figures.landscape import Terrain, landmarks, path_trace
 from downslope.views.figures.plane import choose_plane
 from downslope.views.subjects import ModelSubject, Subject, Track
 
-ITERATIONS = 40
 MOST_RUNS = 12
 
 
-def race(subject: Subject, rates: Any, optimizers: Any, max_iter: int | None) -> Subject:
+def race(subject: Subject, rates: Any, optimizers: Any, **settings: Any) -> Subject:
     """The subject again, with a track for each run."""
     rates, optimizers = _listed(rates), _listed(optimizers)
     if len(rates or [0]) * len(optimizers or [0]) > MOST_RUNS:
         raise InputError(f"compare draws up to {MOST_RUNS} runs, one for each pair of a rule and a rate.")
-    settings: dict[str, Any] = {"max_iter": ITERATIONS if max_iter is None else max_iter}
-    own = "gd"
+    asked = subject.recipe.settings if isinstance(subject, ModelSubject) else getattr(subject.descent, "settings", None)
+    own = "gd" if asked is None or asked.optimizer == "auto" else asked.optimizer
     if isinstance(subject, ModelSubject):  # all runs move in the same coordinates, whether or not a rate is given
-        asked = subject.recipe.settings
-        own = "gd" if asked.optimizer == "auto" or rates is None else asked.optimizer
-        settings["standardize"] = asked.standardizes(by_default=rates is None and optimizers is not None)
-        settings |= {"batch_size": None} if rates is None and optimizers is None else {}
+        by_default = rates is None and optimizers is not None and subject.recipe.loss is not None
+        settings.setdefault("standardize", subject.recipe.settings.standardizes(by_default))
+        if rates is None and optimizers is None:
+            settings.setdefault("batch_size", None)
 
     def run(optimizer: Any, rate: Any) -> Subject:
         return subject.rerun(optimizer=optimizer, learning_rate=rate, **settings)
@@ -90,10 +90,19 @@ def _outcome(done: Subject) -> str:
     return "bounces" if done.descent.verdict == "unfinished" and _bounces(done) else done.descent.verdict
 
 
+def _turns(done: Subject) -> Array:
+    """For each step, whether it turned back on the one before."""
+    with np.errstate(all="ignore"):
+        moves = np.diff(done.descent.path, axis=0) * done.sizes
+        return (moves[1:] * moves[:-1]).sum(axis=1) < 0
+
+
 def _bounces(done: Subject) -> bool:
-    """Whether most of the last steps turned back on the one before."""
-    moves = np.diff(done.descent.path[-12:], axis=0) * done.sizes
-    return len(moves) > 2 and not done.descent.succeeded and np.mean((moves[1:] * moves[:-1]).sum(axis=1) < 0) > 0.5
+    return not done.descent.succeeded and _turns(done)[-10:].sum() > 5
+
+
+def _blew_up(done: Subject) -> bool:
+    return done.descent.verdict == "diverged" or done.descent.cost > done.descent.costs[0]
 
 
 def _four_rates(run: Callable[[float | None], Subject]) -> list[tuple[str, Subject]]:
@@ -104,28 +113,28 @@ def _four_rates(run: Callable[[float | None], Subject]) -> list[tuple[str, Subje
     def at(share: float) -> Subject:
         return run(float(f"{share * limit:.3g}"))
 
-    def blew_up(done: Subject) -> bool:
-        return done.descent.verdict == "diverged" or done.descent.cost > done.descent.costs[0]
-
-    good, bouncing, wild = at(0.45), None, None
-    for share in (0.98, 1.1, 1.3, 1.6, 2, 3, 5, 8, 15, 30, 100, 1e3, 1e4):
-        wild = at(share)
-        if blew_up(wild) and (bouncing is not None or wild.descent.verdict == "diverged"):
-            if wild.descent.verdict != "diverged" and (wilder := at(4 * share)).descent.verdict == "diverged":
-                wild = wilder
+    tame, wild = list[Subject](), list[Subject]()
+    for share in (0.98, 1.1, 1.3, 1.6, 2, 2.5, 3, 4, 6, 10, 30, 100, 1e3, 1e4):
+        done = at(share)
+        (wild if _blew_up(done) else tame).append(done)
+        if done.descent.verdict == "diverged" or len(wild) == 5:
             break
-        if bouncing is None and _bounces(wild):
-            bouncing = wild
-        elif bouncing is None and share > 1 and wild.descent.cost < good.descent.cost and not good.descent.succeeded:
-            good = at(share / 1.5)
-    assert wild is not None
-    bouncing = bouncing or at(0.98)
+    good = at(0.45)
+    if probe.stable_rate is None:  # nothing says what is safe, so the rate that gets lowest is the good one
+        good = min([at(0.05), at(0.15), good, *tame[:-1]], key=lambda done: done.descent.cost)
+    faster = [done for done in tame if (done.descent.rate or 0) > (good.descent.rate or 0)] or [at(0.98)]
+    bouncing = max(
+        faster, key=lambda done: (_bounces(done), done.descent.cost > good.descent.cost, _turns(done).sum() > 1)
+    )
+    worst = max(wild or [done], key=lambda done: (done.descent.verdict == "diverged", done.descent.cost))
+    bounce = "bounces" if _bounces(bouncing) else "bounces at first" if _turns(bouncing).sum() > 1 else "larger"
     named = [
         ("too small", run(float(f"{(good.descent.rate or limit) / 60:.2g}"))),
-        (_outcome(good) if blew_up(good) else "good", good),
-        ("bounces" if _bounces(bouncing) else "near the limit", bouncing),
-        ("diverges" if wild.descent.verdict == "diverged" else "far too large" if blew_up(wild) else "large", wild),
+        (_outcome(good) if _blew_up(good) else "good", good),
+        (bounce, bouncing),
+        ("diverges" if worst.descent.verdict == "diverged" else "far too large" if wild else "largest", worst),
     ]
+    named = [("unbounded" if done.descent.verdict == "unbounded" else name, done) for name, done in named]
     return [(f"rate {done.descent.rate:g}: {name}", done) for name, done in named]
 
 
@@ -136,27 +145,33 @@ def draw_compare(subject: Subject, params: Any = None, note: str = "") -> Drawin
     n_rows = -(-len(tracks) // 4)
     n_columns = -(-len(tracks) // n_rows)
     height = 250 * n_rows + 370
-    across, down = shares(n_columns, 0.025), shares(n_rows, 70 / height, 385 / height)[::-1]
+    across, down = shares(n_columns, 0.025), shares(n_rows, 80 / height, 385 / height)[::-1]
 
     still = curves(subject, gaps.of, 0, False)
     left, right = [0, 0.6], [0.66, 1]
     lower = [0, 275 / height]
     layout = panel_axes(0, iteration_axis(subject), gaps.axis(subject), left, lower)
-    layout["annotations"] = [heading("How far there is still to go", 0)]
+    layout["annotations"] = [heading(gaps.heading, 0)]
     ground = terrain.ground(key=False)
     for index, track in enumerate(tracks):
         panel, (row, column) = index + 2, divmod(index, n_columns)
-        path = path_trace(subject, terrain, index, thinned(len(track.descent.path)))
+        path = path_trace(subject, terrain, index, terrain.entries(track))
         path["line"]["width"], path["marker"]["size"] = 1.2, 4
         start, *bottom = landmarks(subject, terrain, 10)
         still += [trace | on_panel(panel) | {"showlegend": False} for trace in (ground, path, start, *bottom)]
-        x, y = (each | {"nticks": 5} for each in terrain.layout().values())
-        y |= {"title": None, "showticklabels": False, "ticks": ""} if column else {}
-        x |= (
-            {"title": {"text": text(terrain.plane.labels[0].split(" (mostly")[0], 24)}}
-            if row == n_rows - 1
-            else {"title": None}
-        )
+        small = {
+            "nticks": 4,
+            "tickangle": 0,
+            "ticklabeloverflow": "hide past domain",
+            "exponentformat": "B",
+            "minexponent": 4,
+            "tickfont": {"size": 11},
+        }
+        across_name, up_name = [text(label.split(" (mostly")[0], 20) for label in (*terrain.plane.labels, "cost")][:2]
+        x, y = (each | small for each in terrain.layout().values())
+        x["title"] = {"text": across_name if row == n_rows - 1 else "", "font": {"size": 12}}
+        y["title"] = {"text": "" if column else up_name, "font": {"size": 12}}
+        y |= {"showticklabels": False, "ticks": ""} if column else {}
         layout |= panel_axes(panel, x, y, across[column], down[row])
         rate, _, outcome = text(track.label, 60).rpartition(": ")
         swatch = f'<span style="color:{cycle(RUN_COLOURS, index)}">●</span>'
@@ -173,15 +188,14 @@ def draw_compare(subject: Subject, params: Any = None, note: str = "") -> Drawin
             end = min(float(gaps.of(track.descent.costs[-1:])[0]), top_gap / (top_gap / bottom_gap) ** 0.04)
             style = cycle(RUN_COLOURS, index), 13, cycle(SYMBOLS, index)
             still.append(dots([track.descent.rate], [end], track.label, *style, **on_panel(1), hoverinfo="name"))
-            still[-1] |= {"showlegend": False, "hoverlabel": {"namelength": -1}}
+            still[-1] |= {"showlegend": False}
     words = "Where each rate ends"
     if limit:
         name = f"stable limit {limit:.3g}"
         still.append(line([limit] * 2, [bottom_gap, top_gap], name, GREY, 2, "dash", **on_panel(1), showlegend=False))
         zone = {"type": "rect", "xref": "x2", "yref": "y2 domain", "x0": limit, "x1": 10**high, "y0": 0, "y1": 1}
         layout["shapes"] = [zone | {"fillcolor": tint(ORANGE, 0.09), "line": {"width": 0}, "layer": "below"}]
-        place = {"xref": "x2", "yref": "y2 domain", "x": float(np.log10(limit)), "y": 0.98, "yanchor": "top"}
-        layout["annotations"].append({"text": name, "textangle": -90, "xanchor": "right", "showarrow": False, **place})
+        words += f'<br><span style="color:{GREY}">dashed: {name}</span>'
     ticks = {"dtick": int(np.ceil((high - low) / 4))} if high - low > 1.5 else {"nticks": 4}
     layout |= panel_axes(
         1, axis("learning rate (log)", (low, high), type="log", minexponent=3, **ticks), y, right, lower
@@ -189,10 +203,23 @@ def draw_compare(subject: Subject, params: Any = None, note: str = "") -> Drawin
     layout["annotations"].append(heading(words, 1))
     layout["margin"] = {"l": 10, "r": 10, "t": 50, "b": 10}
 
-    stable = f"Plain descent is stable below a rate of {limit:.3g}." if limit else "This cost has no stable limit."
+    stable = (
+        f"Plain descent is stable below a rate of {limit:.3g}." if limit else "No stable limit is known for this cost."
+    )
     where = "The steps are taken on standardised columns." * ("on standardised" in subject.descent.method)
+    if not where and isinstance(subject, ModelSubject) and _crawls(subject):
+        where = (
+            "Even the best run has hardly moved some parameter. If the columns' scales differ, try standardize=True."
+        )
     note = sentences(stable, where, note, terrain.plane.note, subject.caveat)
     return Drawing("One problem, descended in several ways", note, still, layout, height=height)
+
+
+def _crawls(subject: Subject) -> bool:
+    if subject.best is None:
+        return False
+    whole, left = (abs(subject.best - subject.descent.path[entry]) * subject.sizes for entry in (0, -1))
+    return bool(((left > 0.9 * whole) & (whole > 0.01 * whole.max())).any())
 
 
 def _limit(subject: Subject) -> float | None:

@@ -7,9 +7,9 @@ import numpy as np
 from downslope.arrays import EPSILON, Array
 from downslope.views.figures.drawing import (
     BLUE,
-    DASHES,
     GREY,
     RUN_COLOURS,
+    SYMBOLS,
     Drawing,
     Trace,
     axis,
@@ -40,6 +40,7 @@ class Gaps:
         else:
             held_out = [descent.held_out_costs.min() for descent in descents if descent.held_out_costs is not None]
             self.floor, self.name = min([seen, *held_out]), "gap above the lowest cost seen"
+        self.heading = "The fall so far" if subject.lowest is None else "How far there is still to go"
         self.start = max(float(descent.costs[0]) for descent in descents) - self.floor
         gaps = np.concatenate([descent.costs for descent in descents]) - self.floor
         # A log axis has no zero, so a gap that is lost in rounding is drawn at the size of the rounding.
@@ -53,9 +54,17 @@ class Gaps:
         every = [c for t in subject.tracks for c in (t.descent.costs, t.descent.held_out_costs) if c is not None]
         powers = np.log10(self.of(np.concatenate(every)))
         powers = powers[np.isfinite(powers)]
-        ceiling = np.log10(self.start) + (6 if len(subject.tracks) == 1 else 2.5) if self.start > 0 else np.inf
+        ceiling = np.inf
+        if self.start > 0 and len(subject.tracks) > 1:
+            fall = np.log10(self.start) - powers.min()
+            ceiling = np.log10(self.start) + np.clip(fall, 0.3, 2.5)
         low, high = padded([powers.min(), min(powers.max(), ceiling)])
-        ticks = {"dtick": int(np.ceil((high - low) / 7))} if high - low > 2 else {"tickformat": ".8~g", "nticks": 6}
+        ticks: dict[str, Any] = {"dtick": int(np.ceil((high - low) / 7))}
+        if high - low < 2:
+            ticks = {
+                "tickformat": ".8~g" if abs(high) < 6 else ".4~g",
+                **({"dtick": "D2"} if high - low > 0.7 else {"tickmode": "auto"}),
+            }
         return axis(f"{self.name} (log)", (low, high), type="log", minexponent=3, **ticks)
 
 
@@ -65,8 +74,13 @@ def curves(subject: Subject, convert: Any, panel: int, legend: bool) -> list[Tra
     for index, track in enumerate(subject.tracks):
         descent, colour = track.descent, cycle(RUN_COLOURS, index)
         name = track.label if len(subject.tracks) > 1 else "cost" if descent.held_out_costs is None else "training"
-        style = {"mode": "lines+markers" if len(descent.steps) <= 30 else "lines", "legendgroup": name, **where}
-        traces.append(line(descent.steps, convert(descent.costs), name, colour, 2.5, cycle(DASHES, index), **style))
+        style: dict[str, Any] = {
+            "mode": "lines+markers" if len(descent.steps) <= 30 else "lines",
+            "legendgroup": str(index),
+            **where,
+        }
+        style["marker"] = {"symbol": cycle(SYMBOLS, index)}
+        traces.append(line(descent.steps, convert(descent.costs), name, colour, 2.2, **style))
         if descent.held_out_costs is not None and len(subject.tracks) == 1:
             style["legendgroup"] = "held out"
             traces.append(line(descent.steps, convert(descent.held_out_costs), "held out", BLUE, 2.5, "dash", **style))
@@ -102,9 +116,9 @@ def draw_cost(subject: Subject, stacked: bool = False) -> Drawing:
     }
     if not stacked:
         layout["xaxis"]["domain"], layout["xaxis2"]["domain"] = shares(2, 0.14)
-        second = "The cost on a log axis" if gaps.name == "cost" else "How far there is still to go"
+        second = "The cost on a log axis" if gaps.name == "cost" else gaps.heading
         layout["annotations"] = [heading("The cost", 0), heading(second, 1)]
-        return Drawing("Cost at each iteration", _note(subject), still, layout, height=400)
+        return Drawing("Cost at each iteration", _note(subject, gaps), still, layout, height=400)
 
     layout["yaxis2"]["domain"], layout["yaxis"]["domain"] = shares(2, 0.07)
     layout["xaxis"] |= {"title": None, "showticklabels": False, "matches": "x2"}
@@ -121,7 +135,7 @@ def draw_cost(subject: Subject, stacked: bool = False) -> Drawing:
     return Drawing("The cost", note, still, layout, moving)
 
 
-def _note(subject: Subject) -> str:
+def _note(subject: Subject, gaps: Gaps) -> str:
     descent = subject.descent
     ended = f"{descent.verdict.capitalize()}: the cost is {number(descent.cost, 6)} after {descent.iterations:,}"
     ended += " iteration" + "s" * (descent.iterations != 1)
@@ -131,4 +145,6 @@ def _note(subject: Subject) -> str:
         )
     if descent.verdict == "unfinished" and descent.gap:
         return f"{ended}, still {number(descent.gap, 3)} above the minimum. A flat cost curve doesn't mean arrival."
+    if descent.verdict == "converged" and descent.cost - gaps.floor <= 100 * gaps.least:
+        return f"{ended}. What is left of the gap is rounding."
     return f"{ended}."

@@ -43,7 +43,7 @@ _AXIS = {
     "ticks": "outside",
     "ticklen": 4,
     "tickcolor": "#b6bdc9",
-    "title": {"standoff": 8},
+    "title": {"standoff": 8, "font": {"size": 14}},
 }
 _TEMPLATE = {
     "layout": {
@@ -51,6 +51,7 @@ _TEMPLATE = {
         "paper_bgcolor": "white",
         "plot_bgcolor": "white",
         "hovermode": "closest",
+        "hoverlabel": {"namelength": -1},
         "xaxis": _AXIS,
         "yaxis": _AXIS,
     }
@@ -143,7 +144,7 @@ def text(value: Any, most: int = 40) -> str:
 
 
 def number(value: float, digits: int = 4) -> str:
-    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e9 else f"{value + 0.0:.{digits}g}"
+    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e7 else f"{value + 0.0:.{digits}g}"
 
 
 def sentences(*parts: str) -> str:

@@ -1,5 +1,7 @@
 """The picture of a model against its data that suits the model."""
 
+import numpy as np
+
 from downslope.errors import InputError
 from downslope.models.clusters import Clusters
 from downslope.views.figures.drawing import Drawing, sentences
@@ -24,7 +26,11 @@ def draw_fit(subject: Subject) -> Drawing:
         draw = draw_boundary
     else:
         draw = draw_scores if len(data.classes) == 2 else draw_confusion
-    drawing = draw(subject)
+    drawing, descent = draw(subject), subject.descent
+    if descent.verdict == "diverged" and len(subject.tracks) == 1:  # its end is far outside the picture
+        height = descent.costs[0] - (subject.lowest or 0.0)
+        drawing.first = int(descent.steps[np.flatnonzero(descent.costs <= descent.costs[0] + 2 * abs(height))[-1]])
+        drawing.note = sentences(drawing.note, f"The run diverges, and is far off after iteration {drawing.first:,}.")
     if (n_drawn := data.drawn.X.shape[0]) < data.n_rows:
         drawing.note = sentences(drawing.note, f"A random {n_drawn:,} of the {data.n_rows:,} rows are drawn.")
     return drawing

@@ -83,7 +83,7 @@ def draw_boundary(subject: ModelSubject) -> Drawing:
             "z": np.clip(raw, -1e30, 1e30).reshape(grid.shape[:2]).astype(np.float32),
             **common,
         }
-        sides = [[0, tint(GROUP_COLOURS[0], 0.13)], [1, tint(GROUP_COLOURS[1], 0.17)]]
+        sides = [[0, "#d9eaf3"], [1, "#fbefd4"]]
         boundary = {"colorscale": sides, "contours": {"start": 0, "end": 0, "size": 1}, "name": "boundary"}
         margins = {"contours": {"start": -1, "end": 1, "size": 2, "coloring": "none"}, "name": "margin"}
         traces = [scores | boundary | {"line": {"color": INK, "width": 2}, "autocontour": False}]
@@ -92,7 +92,7 @@ def draw_boundary(subject: ModelSubject) -> Drawing:
     layout = {
         "xaxis": axis(data.columns[0], across, showgrid=False),
         "yaxis": _class_axis(f"actual {data.target}", classes) if flat else axis(data.columns[1], up, showgrid=False),
-        "legend": {"title": {"text": text(data.target)}},
+        "legend": {"title": {"text": text(data.target, 20), "font": {"size": 13}}},
     }
     note = "The background shows the class that is predicted there, and each point the class that its row has."
     still = _by_group(x, y, labels, classes)
@@ -179,7 +179,9 @@ def draw_centres(subject: ModelSubject) -> Drawing:
         centres = dots(in_reach(places[-1, :, 0], across), in_reach(places[-1, :, 1], up), "centres", INK, 15, "x")
         return [
             *_by_group(x, y, nearest, [f"cluster {k}" for k in range(n_clusters)]),
-            line(in_reach(trails[0], across), in_reach(trails[1], up), "their paths", INK, 1.5, hoverinfo="skip")
+            line(
+                in_reach(trails[0], across), in_reach(trails[1], up), "paths of the centres", INK, 1.5, hoverinfo="skip"
+            )
             | {"mode": "lines+markers", "marker": {"size": 4}},
             centres,
         ]

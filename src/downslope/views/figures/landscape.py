@@ -39,8 +39,12 @@ class Terrain:
         self.plane = plane
         self.limits = window(subject, plane) if limits is None else np.array(limits, dtype=float)
         self.flat = len(self.limits) == 1  # a curve, for one parameter
-        self.axes = [np.linspace(low, high, 300 if self.flat else grid or subject.grid) for low, high in self.limits]
-        self.costs = plane.costs(subject, np.stack(np.meshgrid(*self.axes), axis=-1))
+        self._survey(subject, 300 if self.flat else grid or subject.grid)
+        defined = np.argwhere(np.isfinite(self.costs))[:, ::-1]
+        if limits is None and 0 < len(defined) < 0.7 * self.costs.size:  # leave out most of what would be blank
+            ends = [values[[places.min(), places.max()]] for values, places in zip(self.axes, defined.T, strict=True)]
+            self.limits = np.array([padded(each, 0.05) for each in ends])
+            self._survey(subject, len(self.axes[0]))
         known = self.costs[np.isfinite(self.costs)]
         known = known if known.size else np.zeros(1)
         at_anchor = plane.costs(subject, plane.place(subject.anchor)[None])[0] if subject.best is not None else np.nan
@@ -53,6 +57,10 @@ class Terrain:
         )
         self.top = float(np.quantile(heights, 0.99)) + self.bottom
 
+    def _survey(self, subject: Subject, side: int) -> None:
+        self.axes = [np.linspace(low, high, side) for low, high in self.limits]
+        self.costs = self.plane.costs(subject, np.stack(np.meshgrid(*self.axes), axis=-1))
+
     def _pits(self) -> int:
         if self.flat:
             return 0
@@ -64,6 +72,13 @@ class Terrain:
 
     def holds(self, places: Array) -> Any:
         return ((places >= self.limits[:, 0]) & (places <= self.limits[:, 1])).all(axis=-1)
+
+    def entries(self, track: Track, last: int | None = None) -> Array:
+        """The part of a history to draw. A run that has left for good would only streak to and fro."""
+        count = len(track.descent.path) if last is None else last + 1
+        if track.runs_away:
+            count = min(count, np.flatnonzero(self.holds(self.plane.place(track.descent.path))).max(initial=0) + 5)
+        return thinned(count)
 
     def spots(self, subject: Subject, params: Array) -> tuple[Array, Array]:
         """Where parameters fall in the figure."""
@@ -125,7 +140,7 @@ def path_trace(subject: Subject, terrain: Terrain, index: int, entries: Array) -
         *terrain.spots(subject, track.descent.path[entries]),
         track.label,
         colour,
-        2,
+        2 if len(entries) < 25 else 1.4,
         mode="lines+markers",
         marker={"size": 5, "color": colour, "symbol": cycle(SYMBOLS, index)},
         customdata=np.column_stack([track.descent.steps[entries], track.descent.costs[entries]]),
@@ -154,14 +169,15 @@ def _leaving(track: Track, terrain: Terrain) -> str:
 
 
 def _note(subject: Subject, terrain: Terrain) -> str:
-    return sentences(terrain.plane.note, *(_leaving(track, terrain) for track in subject.tracks), subject.caveat)
+    blank = "Where it is blank, the cost is undefined or overflows." if np.isnan(terrain.costs).any() else ""
+    return sentences(blank, terrain.plane.note, *(_leaving(track, terrain) for track in subject.tracks), subject.caveat)
 
 
 def draw_contour(subject: Subject, terrain: Terrain) -> Drawing:
     def moving(iteration: int) -> list[Trace]:
         tracks = subject.tracks
         paths = [
-            path_trace(subject, terrain, index, thinned(track.entry(iteration) + 1))
+            path_trace(subject, terrain, index, terrain.entries(track, track.entry(iteration)))
             for index, track in enumerate(tracks)
         ]
         now = terrain.spots(subject, np.array([track.at(iteration) for track in tracks]))
@@ -170,7 +186,7 @@ def draw_contour(subject: Subject, terrain: Terrain) -> Drawing:
 
     still = [terrain.ground()]
     for index, track in enumerate(subject.tracks):
-        whole = terrain.spots(subject, track.descent.path[thinned(len(track.descent.path))])
+        whole = terrain.spots(subject, track.descent.path[terrain.entries(track)])
         still.append(line(*whole, None, tint(cycle(RUN_COLOURS, index), 0.25), 1.2))
     if terrain.flat:
         title, reading = f"The cost against {terrain.plane.labels[0]}", "Each dot is one iteration."
@@ -178,6 +194,15 @@ def draw_contour(subject: Subject, terrain: Terrain) -> Drawing:
         title, reading = "A map of the cost", "Each line joins points of equal cost, and paler is lower."
     note = sentences(reading, _note(subject, terrain))
     return Drawing(title, note, still, terrain.layout(), moving, subject.descent.steps)
+
+
+def _eye(terrain: Terrain) -> dict[str, float]:
+    """Looking in over the lowest part of the front rim, which is along a valley and not through its wall."""
+    angles = np.radians([-150, -135, -120, -105, -75, -60, -45, -30])
+    ways = np.column_stack([np.cos(angles), np.sin(angles)])
+    rim = ((ways / abs(ways).max(axis=1, keepdims=True) + 1) / 2 * (len(terrain.costs) - 1)).round().astype(int)
+    x, y = 1.45 * ways[np.argmin(np.nan_to_num(terrain.costs[rim[:, 1], rim[:, 0]], nan=np.inf))]
+    return {"x": float(x), "y": float(y), "z": 1.25}
 
 
 def draw_surface(subject: Subject, terrain: Terrain, playing: bool = False) -> Drawing:
@@ -226,7 +251,7 @@ def draw_surface(subject: Subject, terrain: Terrain, playing: bool = False) -> D
         "z": terrain.costs,
         "surfacecolor": terrain.level(terrain.costs).astype(np.float32),
         "colorscale": [[0, "#f2f8fd"], [0.5, "#a9cbe8"], [1, "#3b7fb8"]],
-        "opacity": 0.8,
+        "opacity": 0.7,
         "showscale": False,
         "lighting": {"ambient": 0.85, "diffuse": 0.35, "specular": 0.02},
         "contours": {
@@ -244,8 +269,8 @@ def draw_surface(subject: Subject, terrain: Terrain, playing: bool = False) -> D
         "xaxis": axis(plane.labels[0], terrain.limits[0], **wall),
         "yaxis": axis(plane.labels[1], terrain.limits[1], **wall),
         "zaxis": axis("cost", padded([terrain.bottom, ceiling], 0.03), **wall),
-        "aspectratio": {"x": 1, "y": 1, "z": 0.7},
-        "camera": {"eye": {"x": 0.85, "y": -1.45, "z": 0.95}, "center": {"z": -0.17}},
+        "aspectratio": {"x": 1, "y": 1, "z": 0.6},
+        "camera": {"eye": _eye(terrain), "center": {"z": -0.15}},
     }
     note = sentences("Drag to turn it.", _note(subject, terrain))
     if playing:

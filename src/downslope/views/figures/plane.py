@@ -1,6 +1,8 @@
 """Which slice of the parameters to draw, how much of it, and the cost there."""
 
+import math
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -31,6 +33,8 @@ class Plane:
             return (params - self.origin) @ self.readers.T
 
     def costs(self, subject: Subject, places: Array) -> Array:
+        if not places.size:
+            return np.zeros(places.shape[:-1])
         flat = places.reshape(-1, places.shape[-1])
         pieces = np.array_split(flat, min(len(flat), 1 + len(flat) * self.origin.size // MOST_AT_ONCE))
         costs = np.concatenate([subject.costs(self.point(piece)) for piece in pieces]).reshape(places.shape[:-1])
@@ -51,7 +55,7 @@ def choose_plane(subject: Subject, params: Any = None) -> Plane:
     size = subject.descent.params.size
     if params is None:
         return along(subject, list(range(size))) if size <= 2 else _busiest_plane(subject)
-    indices = [subject.find(name) for name in ([params] if isinstance(params, str | int) else params)]
+    indices = [subject.find(name) for name in ([params] if isinstance(params, str | Integral) else params)]
     if len(set(indices)) != len(indices) or len(indices) not in (1, 2):
         raise InputError(f"params picks two different parameters, by name or position, not {params!r}.")
     return along(subject, indices)
@@ -66,23 +70,22 @@ def _busiest_plane(subject: Subject) -> Plane:
         if track.runs_away:  # its far points would drown out the way down
             lengths = np.abs(move).max(axis=1, keepdims=True)
             move = move[:30] / np.maximum(1, lengths[:30] / (lengths[0] or 1.0))
-        moves.append(move)
+        moves.append(move / (abs(move).max() or 1.0))
     path = np.nan_to_num(np.concatenate(moves), posinf=0, neginf=0)
     # A straight path leaves the second direction open. The steepest way down fills it, or failing that any.
     gradient = subject.gradient(subject.descent.path[0])
     spare = np.random.default_rng(0).normal(size=(3, anchor.size)) * 1e-3
     if gradient is not None and np.isfinite(gradient).all() and gradient.any():
         spare[0] = gradient / sizes / abs(gradient / sizes).max()
-    _, strengths, directions = np.linalg.svd(
-        np.concatenate([path / (abs(path).max() or 1.0), 1e-5 * spare]), full_matrices=False
-    )
+    _, strengths, directions = np.linalg.svd(np.concatenate([path, 1e-5 * spare]), full_matrices=False)
     directions = directions[:2] * np.where(directions[:2] @ path[0] > 0, -1, 1)[:, None]  # the start is at lower left
     share = (strengths[:2] ** 2).sum() / (strengths**2).sum()
     labels = [
         f"{rank} direction" + (f" (mostly {subject.names[np.argmax(squares)]})" if squares.max() > 0.5 else "")
         for rank, squares in zip(("main", "second"), directions**2, strict=True)
     ]
-    note = f"Of {anchor.size:,} parameters, this is the plane in which the path moves most ({share:.0%} of its spread)."
+    percent = math.floor(100 * share + 0.01)
+    note = f"Of {anchor.size:,} parameters, this is the plane in which the path moves most ({percent}% of its spread)."
     return Plane(anchor, directions / sizes, directions * sizes, labels, note)
 
 
@@ -99,8 +102,10 @@ def window(subject: Subject, plane: Plane, with_paths: bool = True) -> Array:
     low, high = corners.min(axis=0), corners.max(axis=0)
     for track in subject.tracks if with_paths else []:
         places = plane.place(track.descent.path)
-        slack = (high - low) * (0.35 if track.runs_away or len(subject.tracks) > 1 else 20)
-        near = ((places >= low - slack) & (places <= high + slack)).all(axis=1)
+        climbs = track.runs_away or track.descent.cost > track.descent.costs[0]
+        slack = np.full((len(places), 1), 0.35 if climbs else 20.0)
+        slack[:2] = np.maximum(slack[:2], 2.0)  # the first step belongs in the picture, if it can be had
+        near = (abs(places - (low + high) / 2) <= (0.5 + slack) * (high - low)).all(axis=1)
         corners = np.concatenate([corners, places[: len(near) if near.all() else np.argmin(near)]])
     return np.array([padded(values, 0.08) for values in corners.T])
 
@@ -118,10 +123,12 @@ def _walls(subject: Subject, plane: Plane, anchor: Array, start: Array) -> Array
     height = top - bottom
     if not height > 1e-3 * abs(bottom) and subject.data_cost:  # a large fit starts very near its minimum
         height = 0.05 * abs(bottom)
-    usual = np.where(distance > 0, distance, np.where(anchor != 0, abs(anchor), distance.max() or 1.0))
+    sizes = np.linalg.norm(plane.directions * subject.sizes, axis=1)
+    farthest = (distance * sizes).max() / sizes
+    usual = np.where(distance > 1e-6 * farthest, distance, farthest if farthest.any() else abs(anchor).max() or 1.0)
     if not height > 0:
         return usual
-    lengths = usual[:, None] * np.geomspace(1e-3, 1e3 if not subject.data_cost else 1e9, 49)
+    lengths = usual[:, None] * np.geomspace(1e-6, 1e9, 61)
     offsets = lengths[..., None] * np.eye(len(anchor))[:, None]
     rises = np.fmax(*plane.costs(subject, np.array([anchor + offsets, anchor - offsets]))) - bottom
 
@@ -130,6 +137,6 @@ def _walls(subject: Subject, plane: Plane, anchor: Array, start: Array) -> Array
         return np.where(high.any(axis=1), lengths[range(len(anchor)), high.argmax(axis=1)], usual)
 
     # Never so wide that the distance travelled shrinks to nothing: a miss along a flat valley has to show.
-    near = climbs_to(0.005)
+    near = climbs_to(0.015)
     reach = np.clip(climbs_to(0.7), 0.4 * distance, np.maximum(1.1 * distance, near))
-    return np.where(distance > 0.05 * near, reach, climbs_to(0.3))
+    return np.where(distance > 0.05 * near, reach, climbs_to(0.3)) * (1 if subject.data_cost else 1.3)

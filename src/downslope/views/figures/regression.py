@@ -29,7 +29,7 @@ from downslope.views.figures.drawing import (
 )
 from downslope.views.subjects import ModelSubject
 
-MOST_ERRORS = 200
+FEW_ROWS = 200
 MOST_IN_FAN = 30
 DAY = 86_400_000  # in Plotly's unit of time
 
@@ -41,10 +41,10 @@ def draw_curve(subject: ModelSubject) -> Drawing:
     y = rows.y if rows.offset is None else rows.y / np.exp(rows.offset)
     is_date = data.columns[0] in data.dates
     unit = DAY if is_date else 1
-    across, up = padded(x), padded(y, 0.1)
+    across = padded(x)
     straight = subject.is_linear and subject.predictor.loss.name not in ("poisson", "logistic")
     grid = np.linspace(*across, 2 if straight else 150)
-    some = slice(None, None, 1 + (len(x) - 1) // MOST_ERRORS)
+    few = len(x) <= FEW_ROWS
 
     def predicted(params: Array, values: Array) -> Array:
         with np.errstate(all="ignore"):
@@ -56,7 +56,7 @@ def draw_curve(subject: ModelSubject) -> Drawing:
         return result if straight and np.isfinite(result).all() and abs(result).max() < 1e30 else in_reach(result, up)
 
     first = predicted(subject.descent.path[0], x)  # the run's first line belongs in the picture, if it is near
-    up = padded([*y, *np.clip([first.min(), first.max()], y.min() - np.ptp(y), y.max() + np.ptp(y))], 0.08)
+    up = padded([*y, *np.clip([first.min(), first.max()], y.min() - np.ptp(y), y.max() + np.ptp(y))], 0.1)
     track = subject.tracks[0]
     fan = {step: curve(track.at(step)) for step in spread(track.descent.steps, MOST_IN_FAN)}
     shape = "line" if straight else "curve"
@@ -64,10 +64,10 @@ def draw_curve(subject: ModelSubject) -> Drawing:
     def moving(iteration: int) -> list[Trace]:
         earlier = [np.append(heights, np.nan) for step, heights in fan.items() if step < iteration]
         fan_x, fan_y = np.tile(np.append(grid, np.nan), len(earlier)), np.concatenate([[], *earlier])
-        misses = strokes(y[some], in_reach(predicted(track.at(iteration), x[some]), up))
+        misses = strokes(y, in_reach(predicted(track.at(iteration), x), up))
         traces = [
             line(fan_x * unit, fan_y, f"earlier {shape}s", tint(ORANGE, 0.28), 1, **BACKDROP),
-            line(strokes(x[some], x[some]) * unit, misses, "errors", tint(GREY, 0.8), 1.2, **BACKDROP),
+            line(strokes(x, x) * unit, misses, "errors", tint(GREY, 0.8 if few else 0.25), 1.2, **BACKDROP),
         ]
         for index, run in enumerate(subject.tracks):
             name = run.label if len(subject.tracks) > 1 else f"fitted {shape}"
@@ -86,7 +86,7 @@ def draw_curve(subject: ModelSubject) -> Drawing:
         "yaxis": axis(target, up),
     }
     note = f"Each grey stroke is one row's error. The faint {shape}s are those that the descent passed through."
-    frames = 40 if straight else 20
+    frames = (40 if straight else 16) if few else 10
     return Drawing(f"The {shape} and the data", note, still, layout, moving, track.descent.steps, most_frames=frames)
 
 
@@ -98,16 +98,13 @@ def draw_predicted(subject: ModelSubject) -> Drawing:
             return subject.predictor_at(params).predict(rows.X, rows.offset)
 
     limits = padded([*rows.y, *predicted(subject.anchor)])
-    some = slice(None, None, 1 + (len(rows.y) - 1) // MOST_ERRORS)
 
     def moving(iteration: int) -> list[Trace]:
         now = in_reach(predicted(track.at(iteration)), limits)
-        actual = rows.y[some]
         hover = "actual %{x:.6~g}<br>predicted %{y:.6~g}<extra></extra>"
-        return [
-            line(strokes(actual, actual), strokes(actual, now[some]), "errors", tint(GREY, 0.4), 1, **BACKDROP),
-            dots(rows.y, now, "rows", tint(BLUE, 0.75), dot_size(len(now)), hovertemplate=hover),
-        ]
+        errors = line(strokes(rows.y, rows.y), strokes(rows.y, now), "errors", tint(GREY, 0.5), 1, **BACKDROP)
+        points = dots(rows.y, now, "rows", tint(BLUE, 0.75), dot_size(len(now)), hovertemplate=hover)
+        return [errors, points] if len(now) <= FEW_ROWS else [points]
 
     still = [line(limits, limits, "perfect fit", INK, 1.5, "dot", hoverinfo="skip")]
     layout = {"xaxis": axis(f"actual {target}", limits), "yaxis": axis(f"predicted {target}", limits)}

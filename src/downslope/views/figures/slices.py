@@ -1,5 +1,6 @@
 """The cost against one parameter at a time: what a partial derivative is, and the step that follows from it."""
 
+import textwrap
 from numbers import Integral
 from typing import Any
 
@@ -23,6 +24,7 @@ from downslope.views.figures.drawing import (
     panel_axes,
     sentences,
     shares,
+    text,
 )
 from downslope.views.figures.plane import along, window
 from downslope.views.subjects import Subject
@@ -47,19 +49,19 @@ def draw_slices(
         return along(subject, [index], held).costs(subject, np.asarray(values)[:, None])
 
     # One height for the whole run, so that playing it shows the slices sinking.
-    heights = []
-    for index, span in zip(indices, spans, strict=True):
-        first, bottom = (cut(held, index, np.linspace(*span, points)) for held in (track.at(iteration), subject.anchor))
-        low = float(np.nanmin([*first, *bottom, descent.costs[0]]))
-        here = descent.costs[track.entry(iteration)]
-        high = max(float(np.nanquantile([*first, here], 0.75)), low + 1.3 * (here - low))
-        heights.append(padded([low, high], 0.08))
+    here = descent.costs[track.entry(iteration)]
+    first, bottom = (
+        np.concatenate([cut(held, i, np.linspace(*span, points)) for i, span in zip(indices, spans, strict=True)])
+        for held in (track.at(iteration), subject.anchor)
+    )
+    low = float(np.nanmin([*first, *bottom, here]))
+    height = padded([low, max(float(np.nanquantile([*first, here], 0.75)), low + 1.3 * (here - low))], 0.08)
 
     def moving(iteration: int) -> list[Trace]:
         entry = track.entry(iteration)
         now, then = descent.path[entry], descent.path[min(entry + 1, len(descent.path) - 1)]
         traces = []
-        for panel, (index, span, height) in enumerate(zip(indices, spans, heights, strict=True)):
+        for panel, (index, span) in enumerate(zip(indices, spans, strict=True)):
             where = {**on_panel(panel), "showlegend": panel == 0}
             values, width = np.linspace(*span, points), span[1] - span[0]
             ends = in_reach(np.array([now[index], then[index]]), span)
@@ -70,7 +72,7 @@ def draw_slices(
             label = {
                 "mode": "text",
                 "text": [f"derivative {number(slope, 3)}"],
-                "textposition": "top center",
+                "textposition": "bottom center" if stacked else "top center",
                 "cliponaxis": False,
             }
             traces += [
@@ -85,16 +87,19 @@ def draw_slices(
     layout: dict[str, Any] = {}
     n_rows = len(indices) if stacked else 1 + (len(indices) > 3)
     n_columns = -(-len(indices) // n_rows)
-    across, down = shares(n_columns, 0.1), shares(n_rows, 0.28 if stacked else 0.18)[::-1]
-    for place, (index, span, height) in enumerate(zip(indices, spans, heights, strict=True)):
+    across, down = shares(n_columns, 0.04), shares(n_rows, 0.28 if stacked else 0.18)[::-1]
+    for place, (index, span) in enumerate(zip(indices, spans, strict=True)):
         row, column = divmod(place, n_columns)
-        layout |= panel_axes(
-            place, axis(subject.label(index), span), axis("" if column else "cost", height), across[column], down[row]
-        )
+        x = axis("", span, nticks=5, ticklabeloverflow="hide past domain")
+        x["title"] = {"text": "<br>".join(map(text, textwrap.wrap(subject.label(index), 66 // n_columns, max_lines=2)))}
+        y = axis("" if column else "cost", height, showticklabels=not column, ticks="" if column else "outside")
+        layout |= panel_axes(place, x, y, across[column], down[row])
+    together = descent.params.size > 1 and (descent.rate is None or "on standardised" in descent.method)
     some = params is None and len(indices) < descent.params.size
     note = sentences(
         "The others are held." * (descent.params.size > 1),
         "The derivative is the tangent's slope, and plain descent steps against it.",
+        "This method moves them together along the valley, so its step may climb on each slice alone." * together,
         f"These are the {len(indices)} of {descent.params.size:,} parameters that move most." * some,
         subject.caveat,
     )

@@ -1,5 +1,6 @@
 """From what a user passes, such as (estimator, X, y), (model, table) or (descent, function), to a subject."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +19,7 @@ from downslope.tables import Model
 from downslope.tables.fitting import fit_prepared
 from downslope.tables.options import make_options
 from downslope.tables.preparing import prepare
+from downslope.tables.wording import listing
 from downslope.views.subjects.base import Subject
 from downslope.views.subjects.function import FunctionSubject
 from downslope.views.subjects.model import Data, ModelSubject, Recipe
@@ -36,8 +38,6 @@ class TableSubject(ModelSubject):
             categorical=design.categorical,
             dates=[column.name for column in design.features if column.kind == "date"],
         )
-        if model.rows_held_out and rows.n_rows == model.rows + model.rows_held_out:
-            data.n_rows = model.rows  # the held-out rows are among these, which makes them a sample of sorts
         recipe = _recipe_of(predictor, model.options.settings if model.options else Settings())
         super().__init__(model.descent, predictor, data, recipe, model.fit)
         self.model = model
@@ -85,10 +85,13 @@ def _of_model(model: Model, data: tuple[Any, ...], options: dict[str, Any]) -> S
         raise InputError("A Model takes one table, which holds the target too.")
     if not data and not (model.inputs and all(path.is_file() for path in model.inputs)):
         return Subject(model.descent)
-    if model.options is not None and (not data or not options):  # the table is most likely the one that was fitted
-        is_file = not data or isinstance(data[0], str | list) or hasattr(data[0], "__fspath__")
-        options = {**(vars(model.options.reading) if is_file else {}), **options}
-    with model.applied_to(data[0] if data else model.inputs, scoring=True, **options) as applied:
+    table = data[0] if data else model.inputs
+    if model.options is not None and not options and not hasattr(table, "readline"):
+        # It is most likely the table that was fitted, and reading it the same way holds out the same rows.
+        with suppress(InputError), prepare(table, model.options) as prepared:
+            if prepared.design == model.design and prepared.rows.n_rows == model.rows:
+                return TableSubject(model, prepared.rows)
+    with model.applied_to(table, scoring=True, **options) as applied:
         return TableSubject(model, applied.rows())
 
 
@@ -149,6 +152,8 @@ def _check_same_shape(fitted: Any, given: Any) -> None:
 
 def _of_descent(descent: Descent, data: tuple[Any, ...], options: dict[str, Any]) -> Subject:
     formula = getattr(descent, "formula", None)
+    if (not data or hasattr(descent, "formula")) and (unknown := set(options) - {"gradient"}):
+        raise InputError(f"This run is over, so {listing(sorted(unknown))} can't change it. Is the name misspelt?")
     if not data:
         return Subject(descent) if formula is None else FunctionSubject(descent, formula)
     if "target" not in options and "clusters" not in options and len(data) == 1:

@@ -91,7 +91,7 @@ class ModelSubject(Subject):
         self.bottom = "minimum" if self.is_linear and predictor.loss.convex else "local minimum"
         self.rows = _thinned(data.drawn, MOST_THROUGH_NETWORK) if isinstance(predictor, Network) else data.drawn
         work = self.rows.X.size * (predictor.loss.outputs if self.is_linear else 1) + 50 * descent.params.size
-        self.grid = (70 if work < 2e5 else 40 if work < 2e6 else 20) if self.fit else 30 if work < 2e6 else 15
+        self.grid = (70 if work < 2e5 else 40 if work < 1e6 else 24) if self.fit else 30 if work < 2e6 else 15
 
     @staticmethod
     def fitted(recipe: Recipe, data: Data, rows: Rows | None = None) -> "ModelSubject":
@@ -193,7 +193,7 @@ class ModelSubject(Subject):
             return np.tile(1 / self.predictor.scale, len(self.predictor.centers))
         if isinstance(self.predictor, Network):
             moved = np.ptp(self.descent.path, axis=0)
-            return 1 / np.where(moved > 0, moved, 1.0)
+            return 1 / np.maximum(moved, np.median(moved) or 1.0)
         X = self.rows.X.astype(float)
         sizes = np.sqrt(np.asarray((X.multiply(X) if is_sparse(X) else X * X).mean(axis=0)).ravel())
         sizes = np.tile(np.where(sizes > 0, sizes, 1.0), self.predictor.loss.outputs)
