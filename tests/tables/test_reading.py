@@ -162,6 +162,13 @@ def test_workbook(tmp_path):
         read(tmp_path / "book.xlsx", sheet="Sales")
 
 
+def test_text_in_a_sheet_may_have_points_between_thousands(tmp_path):
+    pl.DataFrame({"n": [1.234, 2.345], "x": ["1.234", "2.500"]}).write_excel(tmp_path / "book.xlsx")
+    with pytest.raises(InputError, match=r"x holds '1.234'.*--decimal"):
+        read(tmp_path / "book.xlsx")
+    assert read(tmp_path / "book.xlsx", decimal=",") == {"n": [1.234, 2.345], "x": [1234, 2500]}
+
+
 def test_a_workbook_with_a_cell_in_the_far_corner_is_refused(tmp_path):
     with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
         sheet = book.add_worksheet()

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from downslope.arrays import is_dask
 from downslope.errors import InputError
 from downslope.tables.reading import pieces
 from downslope.tables.reading.names import check_width, tidy_names
@@ -33,6 +34,8 @@ def _renamed(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
 def as_frame(table: Any, origin: Origin) -> pl.DataFrame | pl.LazyFrame:
     if isinstance(table, pl.DataFrame | pl.LazyFrame):
         return table
+    if is_dask(table):
+        raise InputError("For a Dask data frame, use an estimator. Or give fit its files, with scheduler=ADDRESS.")
     if hasattr(table, "iloc") and hasattr(table, "columns"):  # pandas, whose own conversion needs PyArrow
         names = tidy_names([str(name) for name in table.columns], origin)
         return pl.DataFrame([_from_pandas(table.iloc[:, i]).alias(name) for i, name in enumerate(names)])

@@ -45,6 +45,7 @@ class Origin:
     counts_in: str = "row"  # or "line"
     one_of_many: bool = False
     separator: str | None = None
+    is_sheet: bool = False
     unnamed: list[str] = field(default_factory=list)  # columns with a blank where the header names the others
     notes: list[str] = field(default_factory=list)
     oddities: Counter[str] = field(default_factory=Counter)

@@ -138,7 +138,7 @@ class Source(ExitStack):
             text: Any = gzip.GzipFile(fileobj=stream, mode="rb") if magic.startswith(b"\x1f\x8b") else stream
             blocks = text_blocks(text, origin.name)
             first = next(blocks, b"")
-            if re.match(rb'\s*\[?\s*\{\s*"', first):
+            if re.match(rb'\s*(?:(?:#|//|```).*\n)*\[?\s*\{\s*"', first[:1000]):
                 pieces = read_json_lines(chain([first], blocks), origin)
             else:
                 pieces = read_delimited(chain([first], blocks), origin, self.reading, self.wanted, self.plain)

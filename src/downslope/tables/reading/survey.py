@@ -34,6 +34,7 @@ class Survey:
         self.doubts: dict[str, Doubt] = {}
         self.some_numbers: set[float] = set()
         self.some_words: set[str] = set()
+        self.ends_in_zero = False  # whether a doubtful piece has a cell such as 2.500
         self.read_early = False  # whether some pieces are already numbers, with a point as their decimal mark
         self._shows_point = self._has_words = False
 
@@ -111,6 +112,7 @@ class Survey:
         if kind not in self.doubts and differ.any():
             first = cells.is_in(spellings.filter(differ).implode()).arg_true()[0]
             self.doubts[kind] = Doubt(cells[first].strip(), place(first))
+            self.ends_in_zero |= cells.str.contains(r"\.[0-9]{2}0\b").any()
 
     def unit(self) -> str:
         """The commonest. A word beside a few of the numbers is a stray word, not a unit."""

@@ -157,7 +157,7 @@ class Table:
             return known
         kind = "category" if self._is_category(name) else known.kind if known else survey.kind()
         if kind == "number":
-            return survey.as_number(self.doubts, lambda: self._decimal_of_file(known), known)
+            return survey.as_number(self.doubts, lambda: self._decimal_of_file(survey.name, known), known)
         if kind == "date":
             return survey.as_date(self.doubts, known)
         asked_for, is_target = name in self.request.categorical, name == self.request.target
@@ -166,11 +166,13 @@ class Table:
     def _spellings(self, name: str) -> pl.DataFrame:
         return add_tallies(tally_of(part.text(name)) for part in self.parts if name in part.texts)
 
-    def _decimal_of_file(self, known: Column | None) -> str | None:
+    def _decimal_of_file(self, name: str, known: Column | None) -> str | None:
         """For a column such as 1.234, 2.500, which reads both ways."""
         separator = self.origins[0].separator
         if separator and len(self._marks()) == 1:
             return min(self._marks())
+        if self.origins[0].is_sheet and self.surveys[name].ends_in_zero:
+            return None  # a sheet's own numbers never end as 2.500 does: these cells are text
         if known and separator and separator == self.request.known_separator:
             return known.decimal
         return None if separator == ";" else "."

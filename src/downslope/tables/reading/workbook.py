@@ -20,6 +20,8 @@ from downslope.tables.wording import listing, quoted
 def read_workbook(data: bytes, origin: Origin, reading: Reading, wanted: list[str]) -> Iterator[Piece]:
     import fastexcel
 
+    origin.is_sheet = True
+
     try:
         if data.startswith(b"PK"):
             _check_size(zipfile.ZipFile(io.BytesIO(data)), origin)
@@ -32,7 +34,17 @@ def read_workbook(data: bytes, origin: Origin, reading: Reading, wanted: list[st
     layout = find_layout(rows, list(range(1, len(rows) + 1)), origin, reading.header_row, wanted, reading.na)
     frame.columns = layout.names
     lines = np.arange(layout.start, frame.height) + 1
-    yield drop_non_data(Piece(frame[layout.start :], lines, origin), layout.headings)
+    piece = drop_non_data(Piece(frame[layout.start :], lines, origin), layout.headings)
+    piece.frame = pl.DataFrame([_as_stored(cells) for cells in piece.frame])
+    yield piece
+
+
+def _as_stored(cells: pl.Series) -> pl.Series:
+    """Numbers again, if the cells are just as numbers print. No decimal mark is then in doubt."""
+    numbers = cells.cast(pl.Float64, strict=False)
+    printed = numbers.cast(pl.String).str.strip_suffix(".0")
+    has_fractions = cells.str.contains(".", literal=True).any()
+    return numbers if has_fractions and printed.eq_missing(cells).all() else cells
 
 
 def _check_size(archive: zipfile.ZipFile, origin: Origin) -> None:
