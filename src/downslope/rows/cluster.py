@@ -13,7 +13,7 @@ import dask
 import numpy as np
 from distributed import Client, KilledWorker
 from distributed.client import ClosedClientError
-from distributed.comm import CommClosedError
+from distributed.comm import CommClosedError, get_address_host_port
 
 from downslope.arrays import Array
 from downslope.errors import InputError
@@ -133,13 +133,15 @@ def _clear_failures() -> Iterator[None]:
 def connected(address: str) -> Iterator[Client]:
     """Within this block, tasks go to the scheduler at `address`."""
     try:
+        get_address_host_port(address)  # a client that fails on the spelling takes seconds to close
+    except ValueError:
+        raise InputError(f"{address!r} is not a scheduler's address, such as tcp://10.0.0.5:8786.") from None
+    try:
         client = Client(address, timeout=PATIENCE, set_as_default=False)
     except OSError:
         raise InputError(
             f"No Dask scheduler answers at {address}. Start one with `dask scheduler`, and give the address it prints."
         ) from None
-    except (ValueError, TypeError):
-        raise InputError(f"{address!r} is not a scheduler's address, such as tcp://10.0.0.5:8786.") from None
     with client, client.as_current():
         try:
             client.wait_for_workers(1, timeout=5 * PATIENCE)
