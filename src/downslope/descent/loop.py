@@ -24,7 +24,7 @@ def descend(objective: Objective, method: Method, run: Run, arrived: Callable[[P
             elif run.iterations >= run.max_iter:
                 run.ending = Ending.LIMIT
             elif (point := method.advance(objective, run.point, run.iterations + 1)) is None:
-                run.ending = Ending.STALLED
+                run.stall()
             else:
                 run.record(point)
     return run

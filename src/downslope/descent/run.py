@@ -81,6 +81,12 @@ class Run:
         elif settings.stop is not None and settings.stop(previous * self.cost_unit, cost * self.cost_unit):
             self.ending = Ending.STOP_RULE
 
+    def stall(self) -> None:
+        """No step helps. With `tol=0`, the iterations that are left are spent standing still."""
+        while self.settings.tol == 0 and self.ending is None and self.iterations < self.max_iter:
+            self.record(self.point)
+        self.ending = self.ending or Ending.STALLED
+
     def _step(self) -> Step:
         return Step(self.iterations, self.point.cost * self.cost_unit, self.point.params, self.in_data_units)
 

@@ -97,7 +97,7 @@ def _shortfall(run: Run, found: Assessment, params: Array) -> list[str]:
     if found.gap is None:
         return []
     lowest = run.point.cost * run.cost_unit - found.gap
-    share = f" ({100 * found.gap / lowest:.3g}%)" if lowest > 1e-3 * found.gap else ""
+    share = f" ({_number(100 * found.gap / lowest, 3)}%)" if lowest > 1e-2 * found.gap else ""
     text = f"The cost is {_number(found.gap, 3)}{share} above its best value"
     if found.best is not None and found.names is not None:
         errors = abs(params - found.best)

@@ -43,6 +43,10 @@ class DescentEstimator(BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
+    def _store(self, arguments: dict[str, Any]) -> None:
+        """Keep `__init__`'s arguments as they came, which is all that scikit-learn lets it do."""
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
+
     def _settings(self) -> Settings:
         return Settings(**{f.name: getattr(self, f.name) for f in fields(Settings) if hasattr(self, f.name)})
 

@@ -4,17 +4,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from downslope.arrays import Array, to_numpy
+from downslope.arrays import Array
 from downslope.costs import Loss, make_loss
 from downslope.errors import InputError
-from downslope.estimators.base import DescentEstimator, row_by_row
-from downslope.estimators.scores import Classifier, Regressor
-from downslope.models.labels import choose_classes
+from downslope.estimators.predictors import Classifier, Predictor, Regressor
 from downslope.models.linear import LinearModel, fit_linear
 from downslope.rows import Rows
 
 
-class _Linear(DescentEstimator):
+class _Linear(Predictor):
     coef_: Any
     intercept_: Any
 
@@ -39,13 +37,8 @@ class _Linear(DescentEstimator):
     ) -> None:
         self._store(locals())
 
-    def _store(self, arguments: dict[str, Any]) -> None:
-        for name, value in arguments.items():
-            if name != "self":
-                setattr(self, name, value)
-
     def _fit(self, rows: Rows, loss: Loss) -> LinearModel:
-        fit = fit_linear(rows, loss, self._settings(), self._names())
+        fit = fit_linear(rows, loss, self._settings(), self._names(), classes=getattr(self, "classes_", None))
         self._keep(fit.descent)
         self.fit_, self.loss_, self.notes_ = fit, fit.model.loss, fit.notes
         return fit.model
@@ -91,32 +84,13 @@ class LinearRegression(Regressor, _Linear):
         self.coef_, self.intercept_ = model.coefficients[0], model.intercept[0]
         return self
 
-    @row_by_row
-    def predict(self, X: Any) -> Array:
-        raw = self._raw(X)
-        return self.loss_.predict(raw)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.loss == "poisson"
-        return tags
-
 
 class _LinearClassifier(Classifier, _Linear):
-    def _fit_classes(self, X: Any, y: Any, sample_weight: Any, loss: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         rows = self._training_rows(X, y, sample_weight, "classes")
-        model = self._fit(rows, make_loss(loss, len(self.classes_)))
+        model = self._fit(rows, make_loss(self.loss, len(self.classes_)))
         self.coef_, self.intercept_ = model.coefficients, model.intercept
         return self
-
-    @row_by_row
-    def decision_function(self, X: Any) -> Array:
-        return self._raw(X)
-
-    @row_by_row
-    def predict(self, X: Any) -> Array:
-        chosen = choose_classes(to_numpy(self._raw(X)))
-        return self.classes_[chosen]
 
 
 class LogisticRegression(_LinearClassifier):
@@ -126,18 +100,7 @@ class LogisticRegression(_LinearClassifier):
     settings are described in docs/reference.md, and none needs tuning.
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        return self._fit_classes(X, y, sample_weight, "logistic")
-
-    @row_by_row
-    def predict_proba(self, X: Any) -> Array:
-        raw = self._raw(X)
-        return self.loss_.predict(raw)
-
-    @row_by_row
-    def predict_log_proba(self, X: Any) -> Array:
-        raw = to_numpy(self._raw(X))
-        return -np.column_stack([self.loss_.value(np.full(len(raw), float(k)), raw) for k in range(len(self.classes_))])
+    loss = "logistic"
 
 
 class LinearSVM(_LinearClassifier):
@@ -170,6 +133,6 @@ class LinearSVM(_LinearClassifier):
         self._store(locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        if self.loss == "logistic":
+        if str(self.loss).strip().lower() == "logistic":
             raise InputError("LinearSVM takes the hinge or squared_hinge loss. For logistic, use LogisticRegression.")
-        return self._fit_classes(X, y, sample_weight, self.loss)
+        return super().fit(X, y, sample_weight)

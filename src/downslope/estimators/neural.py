@@ -2,22 +2,16 @@
 
 from typing import Any, Self
 
-import numpy as np
-from sklearn.utils.metaestimators import available_if
-
-from downslope.arrays import Array, to_numpy
+from downslope.arrays import Array
 from downslope.costs import Loss, make_loss
-from downslope.estimators.base import DescentEstimator, row_by_row
-from downslope.estimators.scores import Classifier, Regressor
-from downslope.models.labels import choose_classes
+from downslope.estimators.predictors import Classifier, Predictor, Regressor
 from downslope.models.network import HIDDEN, Network, fit_network
 from downslope.rows import Rows
 
 
-class _Neural(DescentEstimator):
+class _Neural(Predictor):
     hidden: Any
     activation: str
-    loss: Any
     n_jobs: int | None
 
     def _fit(self, rows: Rows, loss: Loss) -> Self:
@@ -61,25 +55,11 @@ class NeuralRegressor(Regressor, _Neural):
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
-        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
+        self._store(locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         loss = make_loss(self.loss)
         return self._fit(self._training_rows(X, y, sample_weight, "numbers"), loss)
-
-    @row_by_row
-    def predict(self, X: Any) -> Array:
-        raw = self._raw(X)
-        return self.loss_.predict(raw)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.loss == "poisson"
-        return tags
-
-
-def _has_probabilities(classifier: "NeuralClassifier") -> bool:
-    return str(getattr(classifier.loss, "name", classifier.loss)).strip().lower() == "logistic"
 
 
 class NeuralClassifier(Classifier, _Neural):
@@ -109,29 +89,8 @@ class NeuralClassifier(Classifier, _Neural):
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
-        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
+        self._store(locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         rows = self._training_rows(X, y, sample_weight, "classes")
         return self._fit(rows, make_loss(self.loss, len(self.classes_)))
-
-    @row_by_row
-    def decision_function(self, X: Any) -> Array:
-        return self._raw(X)
-
-    @row_by_row
-    def predict(self, X: Any) -> Array:
-        chosen = choose_classes(to_numpy(self._raw(X)))
-        return self.classes_[chosen]
-
-    @available_if(_has_probabilities)
-    @row_by_row
-    def predict_proba(self, X: Any) -> Array:
-        raw = self._raw(X)
-        return self.loss_.predict(raw)
-
-    @available_if(_has_probabilities)
-    @row_by_row
-    def predict_log_proba(self, X: Any) -> Array:
-        raw = to_numpy(self._raw(X))
-        return -np.column_stack([self.loss_.value(np.full(len(raw), float(k)), raw) for k in range(len(self.classes_))])

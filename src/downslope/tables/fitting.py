@@ -38,7 +38,9 @@ def fit(table: Any, target: Any = None, *, save: Any = None, **options: Any) -> 
     with prepare(table, checked) as prepared:
         model = fit_prepared(prepared)
     if model.descent.verdict == "diverged":
-        raise DivergenceError(model.descent)
+        error = DivergenceError(model.descent)
+        error.model = model  # type: ignore[attr-defined]  # so that the error alone is enough for a figure or a report
+        raise error
     if save is not None:
         model.save(save)
     if not model.descent.succeeded:
@@ -65,7 +67,7 @@ def fit_prepared(prepared: Prepared) -> Model:
             settings = replace(settings, standardize=settings.standardizes())  # even if categories made X sparse
             fitted = fit_network(rows, loss, settings, options.hidden, names=design.names, unscaled=design.categorical)
         else:
-            fitted = fit_linear(rows, loss, settings, names=design.names, categorical=design.categorical)
+            fitted = fit_linear(rows, loss, settings, design.names, design.categorical, design.classes)
 
     model = Model(prepared.model, design, fitted.model, fitted.descent, rows.n_rows, prepared.rows_dropped)
     model.notes, model.inputs = prepared.notes + fitted.notes, [path.resolve() for path in prepared.table.source.files]

@@ -55,7 +55,7 @@ class Solver:
         assert first is not None
         if not np.isfinite(first.gradient).all():
             problem.refuse_bad_values()
-        method = _Opening(search, own if own is not None and own.cost < first.cost else None, settings.tol == 0)
+        method = _Opening(search, own if own is not None and own.cost < first.cost else None)
         run = Run(self.objective, first, settings, ENOUGH_ITERATIONS * (10 if problem.wide or loss.outputs > 1 else 1))
         return Solution(descend(self.objective, method, run, method.arrived), search)
 
@@ -158,7 +158,6 @@ class _Opening:
 
     search: Search
     better_start: Point | None
-    never_stalls: bool
 
     def arrived(self, point: Point) -> bool:
         return self.better_start is None and self.search.arrived(point)
@@ -167,4 +166,4 @@ class _Opening:
         if self.better_start is not None:
             point, self.better_start = self.better_start, None
             return point
-        return self.search.advance(objective, point, iteration) or (point if self.never_stalls else None)
+        return self.search.advance(objective, point, iteration)

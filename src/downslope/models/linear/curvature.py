@@ -8,7 +8,7 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.costs import Softmax, Squared
 from downslope.descent import Point
-from downslope.models.linear.curvature_passes import Bending, hessian_products, hessians
+from downslope.models.linear.curvature_passes import Bending, hessian_products
 from downslope.models.linear.factoring import Inverse, invert
 from downslope.models.linear.lasso import lasso_step, proximal_lasso_step, steepest_slope
 from downslope.models.linear.objective import LinearObjective
@@ -53,7 +53,7 @@ class Curvature:
         if isinstance(guide.loss, Squared) and isinstance(shape, FullShape) and len(places) == len(shape.free):
             grams, self.tally = 2 * shape.grams, np.array([guide.rows.n_rows, 0.0, 0.0])
         else:
-            grams, self.tally = guide.rows.reduce(partial(hessians, bending=bending))
+            grams, self.tally = guide.hessians(self.params, bending)
             grams = grams / guide.weight
         measured = grams.shape[1] // (outputs if coupled else 1)
         means = abs(np.concatenate([gram.diagonal()[measured - 1 :: measured] for gram in grams]))

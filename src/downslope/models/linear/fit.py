@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -22,9 +23,14 @@ from downslope.settings import Settings
 
 
 def fit_linear(
-    rows: Rows, loss: Loss, settings: Settings, names: Sequence[str] | None = None, categorical: Array | None = None
+    rows: Rows,
+    loss: Loss,
+    settings: Settings,
+    names: Sequence[str] | None = None,
+    categorical: Array | None = None,
+    classes: Any = None,
 ) -> LinearFit:
-    """`categorical` marks a table's category columns, which are never standardised."""
+    """`categorical` marks a table's category columns, which are never standardised. `classes` are the labels."""
     make_rule(settings.optimizer)  # refuses an unknown one before any work is done
     with single_threaded_blas(), np.errstate(all="ignore"):
         problem, notes = Problem(rows, loss, settings, names), []
@@ -46,7 +52,7 @@ def fit_linear(
             method = "on standardised columns" if penalties.standardize else "on the columns as they are"
 
     found.local = not solver.yardstick.convex
-    found.names = parameter_names(problem, loss.outputs)
+    found.names = parameter_names(problem, loss.outputs, classes)
     found.importance = np.append(
         np.tile(problem.columns.root_mean_square, loss.outputs), np.ones(loss.outputs * problem.has_intercept)
     )

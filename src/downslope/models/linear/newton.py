@@ -77,7 +77,7 @@ class Newton:
             return True
         if isinstance(self.objective.loss, Squared):  # its curvature is the same everywhere
             return False
-        if fresh or old.damping or self.radius is not None:
+        if fresh or old.damping or self.radius is not None or self.guide.along is not None:
             return True
         if not old.exact:
             return self.slow_steps > self.patience and (self.steps in (3, 8) or self.steps % 25 == 0)

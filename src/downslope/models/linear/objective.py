@@ -3,17 +3,19 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from downslope.arrays import Array
 from downslope.costs import Loss
 from downslope.descent import Objective, Point
+from downslope.models.linear.curvature_passes import Bending, hessians
 from downslope.models.linear.passes import Line, loss_and_gradient
 from downslope.rows import Block, MemoryRows, Rows
 
 SMALL_DESIGN = 50_000  # values; a copy of so few costs nothing
+MOST_MEASURED_ALONG = 150  # parameters; up to here, their Hessian costs a cluster less than another round trip
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,9 @@ class LinearObjective(Objective):
 
         self.l2 = on_params(self.penalty.l2 * self.coordinates.unit**2)
         self.l1 = on_params(self.penalty.l1 * self.coordinates.unit)
+        #: The Hessians to measure along with every gradient, if any; and the parameters and result of the last ones.
+        self.along: Bending | None = None
+        self._measured: tuple[Array | None, Any] = None, None
 
     @property
     def least_damping(self) -> float:
@@ -105,8 +110,19 @@ class LinearObjective(Objective):
 
     def at(self, params: Array) -> Point:
         work = partial(loss_and_gradient, line=self.line(params), loss=self.loss, compiled=self.compiled)
-        summed, gradient = self.rows.reduce(work)
+        if self.along is not None:
+            work = partial(_with_hessians, work, self.along._replace(line=self.line(params)))
+        summed, gradient, *measured = self.rows.reduce(work)
+        self._measured = (params if measured else None), measured
         return self.penalised(params, summed / self.weight, self.coordinates.pull_back(gradient / self.weight))
+
+    def hessians(self, params: Array, bending: Bending) -> tuple[Any, ...]:
+        """Once a cluster has been asked for them, they come along with every gradient, which saves round trips."""
+        if self._measured[0] is params:
+            return tuple(self._measured[1])
+        if self.rows.remote and len(params) <= MOST_MEASURED_ALONG:
+            self.along = bending
+        return self.rows.reduce(partial(hessians, bending=bending))
 
     def penalised(self, params: Array, cost: float, gradient: Array) -> Point:
         if self.l2 is not None:
@@ -140,6 +156,10 @@ class LinearObjective(Objective):
             if plain
             else self
         )
+
+
+def _with_hessians(work: Callable[[Block], tuple[Any, ...]], bending: Bending, block: Block) -> tuple[Any, ...]:
+    return *work(block), *hessians(block, bending)
 
 
 class SmallObjective(LinearObjective):

@@ -1,5 +1,8 @@
 """What is said about a linear fit's columns and parameters."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
 from downslope.arrays import Array
@@ -10,11 +13,11 @@ from downslope.models.linear.problem import Problem
 MOST_LISTED = 30
 
 
-def parameter_names(problem: Problem, outputs: int) -> list[str] | None:
+def parameter_names(problem: Problem, outputs: int, classes: Sequence[Any] | None) -> list[str] | None:
     n_columns = problem.rows.n_columns
     if n_columns * outputs > 10_000:
         return None
-    of_class = [""] if outputs == 1 else [f" (class {k})" for k in range(outputs)]
+    of_class = [""] if outputs == 1 else [f" (class {k})" for k in (range(outputs) if classes is None else classes)]
     names = [problem.name(column) + suffix for suffix in of_class for column in range(n_columns)]
     return names + ["intercept" + suffix for suffix in of_class] * problem.has_intercept
 

@@ -1,17 +1,40 @@
-"""scikit-learn's `score` for each kind of estimator, with Dask's rows scored on the workers."""
+"""From a model's raw predictions to scikit-learn's methods. Dask's rows are scored on the workers."""
 
+from abc import abstractmethod
 from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils.metaestimators import available_if
 
 from downslope.arrays import Array, Matrix, is_dask, to_numpy
-from downslope.estimators.base import DescentEstimator
+from downslope.costs import Loss
+from downslope.estimators.base import DescentEstimator, row_by_row
+from downslope.models.labels import choose_classes
 
 
-class Regressor(RegressorMixin, DescentEstimator):
+class Predictor(DescentEstimator):
+    loss: Any
+    loss_: Loss
+
+    @abstractmethod
+    def _raw(self, X: Any) -> Array:
+        """The prediction before any link."""
+
+
+class Regressor(RegressorMixin, Predictor):
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.loss == "poisson"
+        return tags
+
+    @row_by_row
+    def predict(self, X: Any) -> Array:
+        raw = self._raw(X)
+        return self.loss_.predict(raw)
+
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R²: the share of y's variance that the predictions explain."""
         if not is_dask(X):
@@ -23,7 +46,32 @@ class Regressor(RegressorMixin, DescentEstimator):
         return float(1 - error / variance if variance else error == 0)
 
 
-class Classifier(ClassifierMixin, DescentEstimator):
+def _has_probabilities(classifier: Predictor) -> bool:
+    return str(getattr(classifier.loss, "name", classifier.loss)).strip().lower() == "logistic"
+
+
+class Classifier(ClassifierMixin, Predictor):
+    @row_by_row
+    def decision_function(self, X: Any) -> Array:
+        return self._raw(X)
+
+    @row_by_row
+    def predict(self, X: Any) -> Array:
+        chosen = choose_classes(to_numpy(self._raw(X)))
+        return self.classes_[chosen]
+
+    @available_if(_has_probabilities)
+    @row_by_row
+    def predict_proba(self, X: Any) -> Array:
+        raw = self._raw(X)
+        return self.loss_.predict(raw)
+
+    @available_if(_has_probabilities)
+    @row_by_row
+    def predict_log_proba(self, X: Any) -> Array:
+        raw = to_numpy(self._raw(X))
+        return -np.column_stack([self.loss_.value(np.full(len(raw), float(k)), raw) for k in range(len(self.classes_))])
+
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows whose class is predicted correctly."""
         if not is_dask(X):
