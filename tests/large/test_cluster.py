@@ -83,6 +83,16 @@ def test_every_loss_gives_the_answer_in_memory(client, estimator, target):
     assert client.rounds <= 12 or not smooth
 
 
+@pytest.mark.parametrize(("estimator", "target"), [SMOOTH[2], SMOOTH[7]], ids=str)
+def test_a_misleading_sample_costs_few_rounds(client, estimator, target):
+    X, targets, _ = table(100_000)
+    weights = np.exp(3 * np.random.default_rng(1).standard_normal(len(X)))
+    fitted, expected = (clone(estimator).fit(rows, targets[target], weights).descent_ for rows in (uneven(X), X))
+    assert fitted.verdict == "converged"
+    assert fitted.cost == pytest.approx(expected.cost, rel=1e-9)
+    assert client.rounds <= 12
+
+
 def test_rows_stay_on_the_workers_and_run_through_the_kernels(client):
     rng = da.random.default_rng(0)
     X = rng.standard_normal((1_000_000, 8), chunks=(50_000, 8))

@@ -41,6 +41,7 @@ class Rows(ABC):
     n_values: int  # numbers stored in X: what a pass has to read
     sparse: bool
     passes: int = 0
+    remote = False  # whether a pass is a round trip to other machines
 
     @abstractmethod
     def map(self, work: Callable[[Block], T]) -> Iterator[T]:

@@ -30,6 +30,8 @@ PATIENCE = 3  # seconds to wait for a scheduler's answer
 class ClusterRows(Rows):
     """Each partition is a block whose parts are `Later`. `sizes` are their numbers of rows, and may be 0."""
 
+    remote = True
+
     def __init__(self, partitions: list[Block], sizes: list[int], n_columns: int, n_values: int, sparse: bool) -> None:
         self.partitions = [partition for partition, size in zip(partitions, sizes, strict=True) if size]
         self.sizes = np.array([size for size in sizes if size])

@@ -90,7 +90,9 @@ class Newton:
         before, move = self.measured, self._move(point)
         if self.planned is not None and (self.measured is before or self.sample is not None):
             self.slow_steps += not move.fall <= 0.1 * self.planned[1].fall
-            if self.sample is not None and self.slow_steps > self.patience and move.fall > self.rounding(point):
+            lagging = self.objective.can_measure_along and not move.fall <= 0.03 * self.planned[1].fall
+            misled = self.slow_steps > self.patience or lagging  # on a cluster, passes cost more than curvature does
+            if self.sample is not None and misled and move.fall > self.rounding(point):
                 self._use_all_rows()
             if self.curvature(point) is not before:
                 move = self._move(point)

@@ -116,11 +116,15 @@ class LinearObjective(Objective):
         self._measured = (params if measured else None), measured
         return self.penalised(params, summed / self.weight, self.coordinates.pull_back(gradient / self.weight))
 
+    @property
+    def can_measure_along(self) -> bool:
+        return self.rows.remote and len(self.coordinates.free) * self.loss.outputs <= MOST_MEASURED_ALONG
+
     def hessians(self, params: Array, bending: Bending) -> tuple[Any, ...]:
         """Once a cluster has been asked for them, they come along with every gradient, which saves round trips."""
         if self._measured[0] is params:
             return tuple(self._measured[1])
-        if self.rows.remote and len(params) <= MOST_MEASURED_ALONG:
+        if self.can_measure_along:
             self.along = bending
         return self.rows.reduce(partial(hessians, bending=bending))
 
