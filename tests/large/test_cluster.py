@@ -230,6 +230,18 @@ def test_a_worker_killed_mid_fit_changes_no_digit(client, kill_a_worker):
     np.testing.assert_array_equal(fitted.descent_.path, expected.descent_.path)
 
 
+def test_scattered_rows_that_die_with_their_worker_give_a_clear_error(client, kill_a_worker):
+    X, targets, _ = table()
+    scattered, killed = da.from_delayed(client.scatter(X), X.shape, X.dtype), []
+
+    def kill(step):
+        if not killed:
+            killed.append(kill_a_worker())
+
+    with pytest.raises(InputError, match="lost rows"):
+        ds.LogisticRegression(callback=kill).fit(scattered, targets["two"])
+
+
 def test_a_scheduler_that_stops_mid_fit_gives_a_clear_error(start_cluster):
     X, targets, _ = table()
     with start_cluster(1) as cluster, Client(cluster, timeout=2), pytest.raises(InputError, match="stopped answering"):

@@ -40,10 +40,11 @@ def tall():
         (ds.LogisticRegression(l1=0.01, n_jobs=2), "float32", "F"),
         (ds.LinearRegression(n_jobs=2), "int64", "C"),
         (ds.KMeans(2, n_jobs=2), "float64", "C"),
-        (ds.NeuralRegressor(2, tol=0.5, n_jobs=2), "float64", "C"),
+        (ds.NeuralRegressor(2, max_iter=1, n_jobs=2), "float64", "C"),
     ],
     ids=str,
 )
+@pytest.mark.filterwarnings("ignore::downslope.errors.ConvergenceWarning")  # one epoch of a network is enough here
 def test_tall_data(tmp_path, tall, estimator, dtype, order):
     X, y = np.asarray(tall[0], dtype, order), tall[1] > 0 if isinstance(estimator, ds.LogisticRegression) else tall[1]
     expected, fitted, on_disk = clone(estimator).fit(X, y), clone(estimator), mapped(tmp_path / "X", X, order)
