@@ -109,3 +109,20 @@ def test_rows_on_disk_are_the_rows_in_memory(kind, monkeypatch):
     assert sorted(stack(batches).y) == list(y)
     assert (stack(batches).X @ np.array([1, 0]) == stack(batches).y).all()
     assert all(np.ptp(batch.y) > 500 for batch in batches[:-1])  # sorted rows come out mixed
+
+
+@pytest.mark.parametrize(
+    ("options", "tolerance"),
+    [
+        ({"target": "price", "loss": "absolute"}, 1e-5),
+        ({"target": "sold", "model": "svm"}, 1e-3),
+        ({"target": "price", "model": "neural", "hidden": "4"}, 0.1),
+        ({"model": "kmeans", "clusters": 3}, 1e-6),
+    ],
+)
+def test_every_model_runs_on_rows_on_disk(ordered, write, shrink, options, tolerance):
+    path = write(ordered.write_csv())
+    small = ds.fit(path, features="area,age,town", **options)
+    shrink(6000)
+    large = ds.fit(path, features="area,age,town", **options)
+    assert large.scores["loss"] == pytest.approx(small.scores["loss"], rel=tolerance)
