@@ -1,5 +1,7 @@
 """The command line: arguments in, text out. Each command has a module of its own."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -44,6 +46,7 @@ def main(arguments: list[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")  # a name that the terminal's encoding lacks is no failure
+    atexit.register(gc.freeze)  # spares a last search of every loaded library for garbage
     handlers = {number: signal.signal(number, _stop) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         app(arguments, prog_name="downslope")
