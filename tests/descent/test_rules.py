@@ -116,7 +116,7 @@ def test_a_users_rule_and_a_rules_own_settings():
 @pytest.mark.parametrize("optimizer", ["auto", "gd"])
 def test_starts_callbacks_and_logs(optimizer, capsys):
     seen = []
-    settings = {"optimizer": optimizer, "loss": "huber:0.1", "start": [1, 2, 3, 4], "log_every": 2}
+    settings = {"optimizer": optimizer, "loss": "absolute", "start": [1, 2, 3, 4], "log_every": 2}
     descent = run(**settings, callback=lambda step: seen.append(step) or step.iteration == 3)
     assert descent.path[0] == approx([1, 2, 3, 4])
     assert [(step.iteration, step.cost) for step in seen] == list(zip([1, 2, 3], descent.costs[1:], strict=True))

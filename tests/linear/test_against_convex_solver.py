@@ -120,3 +120,23 @@ def test_a_million_sparse_columns_need_memory_for_the_non_zeros_alone():
     assert "l2=0.0001" in model.descent_.explanation
     gradient = (model.predict_proba(X)[:, 1] - y) @ X / 2000 + 1e-4 * model.coef_[0]
     assert gradient @ gradient / (2 * 1e-4) < 1e-9 * model.descent_.cost  # a bound on the gap
+
+
+def test_l1_and_a_kink_on_near_twins():
+    X, y, weights = data(40, 5, 0)
+    X[:, 4] = X[:, 0] * (1 + 1e-5 * np.random.default_rng(1).normal(size=40))
+    check(X, y + weights, weights, "quantile:0.9", 0, 0, 0.01)
+
+
+def test_wide_ridge_on_columns_of_unequal_scale():
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((300, 2000), density=0.01, rng=rng) @ sparse.diags_array(10 ** rng.uniform(0, 3, 2000))
+    y, centred = rng.normal(size=300), X.toarray() - X.mean(axis=0)
+    expected = centred.T @ np.linalg.solve(centred @ centred.T + 150 * 1e-2 * np.eye(300), y - y.mean())
+    assert ds.LinearRegression(l2=1e-2).fit(X, y).coef_ == approx(expected, abs=1e-6 * abs(expected).max())
+
+
+@pytest.mark.parametrize("n_rows", [50, 3000])
+def test_a_huber_delta_that_is_all_but_a_kink(n_rows):
+    X, y, weights = data(n_rows, 20, 0)
+    check(X, 1e4 * (y + weights), weights, "huber:0.5", 0, 0, 0)

@@ -141,3 +141,19 @@ def test_a_constant_target(loss, n_rows):
     X = np.random.default_rng(0).normal(size=(n_rows, 2))
     model = ds.LinearRegression(loss).fit(X, np.full(n_rows, 3.0))
     assert model.predict(X) == approx(3)
+
+
+@pytest.mark.parametrize("loss", ["quantile:0.9", "huber", "absolute", "(y - p)^2", "abs(y - p)"])
+@pytest.mark.parametrize("size", [0, 1])
+def test_an_exact_line(loss, size):
+    X = np.random.default_rng(0).normal(size=(60, 2)) * [1, 10] + [0, 5]
+    assert line(ds.LinearRegression(loss).fit(X, size * (X @ [1, 0.1] + 9))) == approx(size * np.array([9, 1, 0.1]))
+
+
+@pytest.mark.parametrize("loss", ["absolute", "abs(y - p)^1.5", "poisson"])
+def test_a_run_cut_short_knows_its_true_gap(loss):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(60, 2)), rng.exponential(size=60) ** 3
+    with pytest.warns(ds.ConvergenceWarning):
+        short = ds.LinearRegression(loss, max_iter=1).fit(X, y).descent_
+    assert short.gap == approx(short.cost - ds.LinearRegression(loss).fit(X, y).descent_.cost, rel=1e-4)

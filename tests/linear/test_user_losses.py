@@ -126,3 +126,45 @@ def test_a_loss_cannot_change_the_data():
 def test_a_named_rule_takes_the_same_steps_on_a_formula():
     settings = {"learning_rate": 0.1, "standardize": True, "max_iter": 300}
     assert fit("(y - p)^2", **settings).descent_.path[:30] == approx(fit("squared", **settings).descent_.path[:30])
+
+
+def steep_with_outliers(n_rows, slope, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(n_rows, 2))
+    return x, slope * x @ [1, 0.5] + rng.normal(size=n_rows) + 20 * (np.arange(n_rows) < n_rows // 20)
+
+
+@pytest.mark.parametrize(("n_rows", "slope"), [(60, 1), (200, 10), (3000, 3), (200, 1000)])
+@pytest.mark.parametrize(
+    "loss",
+    [
+        "1 - exp(-(y-p)^2/4)",
+        "min(abs(y-p), 2)",
+        "min((y-p)^2, 9)",
+        "1 - max(1 - ((y-p)/4.685)^2, 0)^3",
+        "log(cosh(y-p))",
+    ],
+)
+def test_a_robust_loss_finds_the_line_and_not_its_plateau(loss, n_rows, slope):
+    model = ds.LinearRegression(loss).fit(*steep_with_outliers(n_rows, slope, seed=n_rows))
+    assert model.coef_ == approx([slope, slope / 2], abs=0.5)
+
+
+def test_a_start_on_a_plateau_is_not_a_minimum():
+    with pytest.warns(ds.ConvergenceWarning):
+        fit("min((y-p)^2, 1)", start=[0, 0, 1000])
+
+
+def test_a_far_target_with_no_intercept_has_a_minimum():
+    own, built_in = (fit(loss, Y + 1e7, fit_intercept=False) for loss in ("abs(y - p)", "absolute"))
+    assert own.descent_.cost == approx(built_in.descent_.cost, rel=1e-6)
+
+
+@pytest.mark.parametrize("loss", ["where(p > y, 1, 4) * (y-p)^2", "max(y-p, 3*(p-y))", "log(1 + (y-p)^2)"])
+def test_an_exact_fit(loss):
+    assert fit(loss, SIGNAL).predict(X) == approx(SIGNAL)
+
+
+def test_a_named_rule_starts_where_the_loss_is_defined():
+    y = 1 / (1 + abs(Y))
+    assert fit("y/p + log(p)", y, optimizer="adam").coef_ == approx(fit("y/p + log(p)", y).coef_, rel=1e-3)

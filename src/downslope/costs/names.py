@@ -24,7 +24,7 @@ def make_loss(spec: Any, n_classes: int | None = None) -> Loss:
         return spec
     if not isinstance(spec, str) and not callable(spec):
         raise InputError(f"loss must be a name, a formula in y and p, or a function of both, not {spec!r}.")
-    named = re.fullmatch(r"\s*([a-z][a-z_-]+)\s*(?::(.*))?", spec[:200].lower()) if isinstance(spec, str) else None
+    named = re.fullmatch(r"\s*([a-z]{2}[a-z_-]*)\s*(?::(.*))?", spec[:200].lower()) if isinstance(spec, str) else None
     if named is None:
         from downslope.costs.user_losses import user_loss
 

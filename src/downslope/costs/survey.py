@@ -1,7 +1,9 @@
-"""A first look at a user's loss: where it is defined, how large a change of p matters, and how low it can go."""
+"""A first look at a user's loss: where to start, how large a change of p matters, and how low the loss can go.
 
-from collections.abc import Callable
-from dataclasses import dataclass
+Nothing is assumed of p's units: it may be in the target's, or a logarithm, or a margin.
+"""
+
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,69 +12,107 @@ from downslope.costs.losses import Loss
 from downslope.errors import InputError
 
 
-@dataclass(frozen=True)
 class Survey:
-    constant: float  # the best prediction among those tried that is the same for every row
-    scale: float  # a change of p by this much changes the cost by a good part of its height
-    perfect: Array  # each row's lowest loss
-    convex: bool  # no bend the wrong way was seen
+    """`offers` are a model's candidates for a start, each as its predictions and its penalty."""
 
+    def __init__(
+        self, loss: Loss, y: Array, weights: Array, offers: Sequence[tuple[Array, float]], constants: bool
+    ) -> None:
+        self.loss, self.y, self.shares = loss, y, weights / weights.sum()
+        self._negligible: dict[float, float] = {}
+        with np.errstate(all="ignore"):
+            self._choose_start(offers, self._likely_constants() if constants else [0.0])
+            self.size = max(float(np.std(y)), float(np.median(abs(y - self.start)))) or 1.0
+            self._find_lowest_of_each_row()
+            #: A change of p by this much changes the cost by a good part of its height.
+            self.scale = self._find_scale()
+            #: Whether no bend the wrong way was seen.
+            self.convex = not any(self._bends_down(self.scale * wider) for wider in (1, 30, 1000))
+            if not self.convex:
+                self.scale = self._short_of_plateau(self.scale) / 4
 
-def survey_loss(loss: Loss, y: Array, weights: Array) -> Survey:
-    """Nothing is assumed of p's units: it may be in the target's, or a logarithm, or a margin."""
-
-    def losses(p: Array | float) -> Array:
-        every_output = np.zeros((len(y), loss.outputs)) + np.reshape(p, (-1, 1))
-        values = loss.value(y, every_output[:, 0] if loss.outputs == 1 else every_output)
+    def _losses(self, p: Array | float) -> Array:
+        """Infinite where undefined."""
+        every_output = np.zeros((len(self.y), self.loss.outputs)) + np.reshape(p, (-1, 1))
+        values = self.loss.value(self.y, every_output[:, 0] if self.loss.outputs == 1 else every_output)
         return np.where(np.isfinite(values), values, np.inf)
 
-    def cost(p: float) -> float:
-        return float(np.average(losses(p), weights=weights))
+    def _rise(self, p: Array, step: float) -> float:
+        return float(self.shares @ ((self._losses(p - step) + self._losses(p + step)) / 2 - self._losses(p)))
 
-    with np.errstate(all="ignore"):
+    def _likely_constants(self) -> list[float]:
+        y = self.y
         typical = np.append(np.quantile(y, [0.5, 0.1, 0.3, 0.7, 0.9]), y.mean())
-        guesses = np.concatenate([typical, [0, 0.5, 1, -1], np.log(typical), 1 / typical, -typical])
-        guesses = np.append(guesses[np.isfinite(guesses)], [y.min() - np.ptp(y) - 1, y.max() + np.ptp(y) + 1])
-        table = np.array([losses(guess) for guess in guesses])
-        costs = table @ weights / weights.sum()
-        if not np.isfinite(costs).any():
+        beyond = [y.min() - np.ptp(y) - 1, y.max() + np.ptp(y) + 1]
+        guesses = np.concatenate([typical, [0, 0.5, 1, -1], np.log(typical), 1 / typical, -typical, beyond])
+        return list(guesses[np.isfinite(guesses)])
+
+    def _choose_start(self, offers: Sequence[tuple[Array, float]], constants: list[float]) -> None:
+        candidates = [*((np.full_like(self.y, constant), 0.0) for constant in constants), *offers]
+        table = np.array([self._losses(p) for p, _ in candidates])
+        costs = table @ self.shares + [penalty for _, penalty in candidates]
+        for choice in np.argsort(costs):
+            self.start = candidates[choice][0]
+            if np.isfinite(self._rise(self.start, 1e-9 * (abs(self.start).max() or 1.0))):  # not on an edge
+                break
+        else:
             row = int(np.argmax(np.isinf(table[0])))
             raise InputError(
-                f"The loss is NaN or infinite at every start that was tried, such as y = {y[row]:g}, "
-                f"p = {guesses[0]:g}. Check it for a logarithm, a root or a division that these values break."
+                f"The loss is NaN or infinite at every start that was tried, such as y = {self.y[row]:g}, "
+                f"p = {constants[0]:g}. Check it for a logarithm, a root or a division that these values break."
             )
-        constant = float(guesses[np.argmin(costs)])
-        size = float(np.std(y)) or abs(constant) or 1.0
-        if (table == table[0]).all() and (losses(y) == table[0]).all() and (losses(y + size) == table[0]).all():
+        probes = [*table, *(self._losses(self.y + step) for step in (0, 1, -1, np.ptp(self.y)))]
+        if (np.array(probes) == table[0]).all():
             raise InputError("The loss ignores the prediction p, so there is nothing to fit.")
+        #: Which offer is the best start, or else the constant that is.
+        self.offer = int(choice) - len(constants) if choice >= len(constants) else None
+        self.constant = float(self.start[0])
 
-        perfect = _lowest_of_each_row(losses, y, constant, size)
-        height = costs.min() - np.average(perfect, weights=weights)
-        scale = max(size, 1.0) * 4
+    def _find_lowest_of_each_row(self) -> None:
+        """A search on all rows at once: a step that helps is doubled, and one that doesn't is halved and reversed."""
+        starts = np.array([self.start, self.y, np.log(self.y)])
+        table = np.array([self._losses(p) for p in starts])
+        p, lowest = starts[table.argmin(axis=0), np.arange(len(self.y))], table.min(axis=0)
+        step, earlier = np.full_like(p, min(self.size, 1.0)), lowest
+        for round_ in range(40):
+            trial = self._losses(p + step)
+            helps = trial < lowest
+            p, lowest, step = np.where(helps, p + step, p), np.minimum(trial, lowest), np.where(helps, 2, -0.5) * step
+            earlier = lowest if round_ == 30 else earlier
+        bottomless = earlier - lowest > table[0] - earlier
+        #: Each row's lowest loss, and the prediction that gives it.
+        self.perfect, self.ideal = np.where(bottomless, table[0], lowest), np.where(bottomless, self.start, p)
+        far = 4 * self.size + abs(p - self.start)
+        rises = (self._losses(p - far) > lowest) & (self._losses(p + far) > lowest)
+        self.has_bottom = bool((rises & ~bottomless).all())
+
+    def negligible(self, blur: float) -> float:
+        """The height of a fit that is perfect to within `blur`; none if some row's loss has no true bottom."""
+        if not self.has_bottom:
+            return -1.0
+        step = 2.0 ** np.ceil(np.log2(blur))
+        if step not in self._negligible:
+            self._negligible[step] = 2 * self._rise(self.ideal, step)
+        return self._negligible[step]
+
+    def _find_scale(self) -> float:
+        at_start = self._losses(self.start)
+        enough = 0.5 * self.shares @ (at_start - self.perfect) + 1e-13 * self.shares @ abs(at_start)
+        scale = 4 * max(self.size, 1.0)
         for _ in range(60):
-            rise = (cost(constant - scale) + cost(constant + scale)) / 2 - costs.min()
-            if rise <= 0.5 * height or scale <= 1e-9 * abs(constant):
+            if self._rise(self.start, scale) <= enough or scale <= 1e-11 * abs(self.start).max():
                 break
             scale /= 3
+        return scale
 
-        grid = np.array([losses(constant + step * scale) for step in np.linspace(-8, 8, 33)])
-        bends = np.diff(grid, 2, axis=0)
-        return Survey(constant, scale, perfect, convex=not (bends < -1e-9 * abs(grid[1:-1]) - 1e-9 * height).any())
+    def _bends_down(self, spacing: float) -> bool:
+        grid = np.array([self._losses(self.ideal + step * spacing) for step in np.linspace(-8, 8, 17)])
+        size = abs(grid[:-2]) + abs(grid[2:]) + abs(np.diff(grid, axis=0))[1:] * abs(self.ideal) / spacing
+        return bool((np.diff(grid, 2, axis=0) < -1e-9 * size).any())
 
-
-def _lowest_of_each_row(losses: Callable[[Array | float], Array], y: Array, constant: float, size: float) -> Array:
-    """A search in p on all rows at once: a step that helps is doubled, and one that doesn't is halved and reversed."""
-    at_constant = losses(constant)
-    starts = np.array([np.full_like(y, constant), y, np.log(y)])
-    table = np.array([at_constant, losses(y), losses(starts[2])])
-    p, lowest = starts[table.argmin(axis=0), np.arange(len(y))], table.min(axis=0)
-    step = np.full_like(y, min(size, 1.0))
-    halfway = lowest
-    for round_ in range(40):
-        trial = losses(p + step)
-        helps = trial < lowest
-        p, lowest, step = np.where(helps, p + step, p), np.minimum(trial, lowest), np.where(helps, 2, -0.5) * step
-        if round_ == 30:
-            halfway = lowest
-    bottomless = halfway - lowest > at_constant - halfway
-    return np.where(bottomless, at_constant, lowest)
+    def _short_of_plateau(self, scale: float) -> float:
+        """A bounded loss, averaged over more than its own width, would look flat."""
+        for narrower in scale / 3.0 ** np.arange(30):
+            if not self._rise(self.ideal, narrower / 3) > 0.65 * self._rise(self.ideal, narrower):
+                return float(narrower)
+        return scale

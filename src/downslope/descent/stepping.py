@@ -112,14 +112,16 @@ def follow_rule(
     """Run the settings' rule. `curvature` is the cost's largest, or a stand-in of the right size where it has none."""
     rule, rng = make_rule(settings.optimizer), make_rng(settings.random_state)
     rate = settings.learning_rate
+    run = Run(objective, start, settings, ENOUGH_ITERATIONS if settings.batch_size is None else ENOUGH_EPOCHS)
     if rate is None:
         rate = _rate_that_works(objective, start, settings, curvature, math.inf)
         stepper: Stepper = EasingStepper(rule, rate, settings.batch_size, rng)
     else:
         stepper = Stepper(rule, rate, settings.batch_size, rng)
-    run = Run(objective, start, settings, ENOUGH_ITERATIONS if settings.batch_size is None else ENOUGH_EPOCHS)
     descend(objective, stepper, run, arrived if settled is None else lambda point: arrived(point) or settled(run))
-    if run.ending is Ending.LIMIT and run.is_climbing():
+    size = abs(start.cost) + run.start_cost - run.lowest
+    flew_off = 0 < 1e6 * size < run.point.cost - start.cost  # a loss whose slope is bounded does so without climbing
+    if run.ending is Ending.LIMIT and (flew_off or run.is_climbing()):
         run.ending = Ending.DIVERGED
 
     if callable(rate):
@@ -141,7 +143,8 @@ def _rate_that_works(objective: Objective, start: Point, settings: Settings, cur
     rule, rng = make_rule(settings.optimizer), make_rng(settings.random_state)
     if not 0 < curvature < math.inf:
         curvature = 1.0
-    distance = float(np.linalg.norm(start.gradient)) / curvature or 1.0
+    distance = float(np.linalg.norm(start.gradient)) / curvature
+    distance = distance if 0 < distance < math.inf else 1.0
     if settings.batch_size is not None:
         batches = islice(objective.batch_gradients(settings.batch_size, rng), 100)
         curvature = max(curvature, *(largest_curvature(gradient_at, start.params, 3) for gradient_at in batches))

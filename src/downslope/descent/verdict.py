@@ -19,6 +19,7 @@ class Assessment:
 
     at_minimum: bool
     gap: float | None = None
+    rough_gap: bool = False  # it is a guess, not a measurement
     local: bool = False  # the cost may have lower minima elsewhere
     best: Array | None = None  # the parameters at the minimum, in the data's units
     names: list[str] | None = None
@@ -98,7 +99,7 @@ def _shortfall(run: Run, found: Assessment, params: Array) -> list[str]:
         return []
     lowest = run.point.cost * run.cost_unit - found.gap
     share = f" ({_number(100 * found.gap / lowest, 3)}%)" if lowest > 1e-2 * found.gap else ""
-    text = f"The cost is {_number(found.gap, 3)}{share} above its best value"
+    text = f"The cost {'may be as much as' if found.rough_gap else 'is'} {_number(found.gap, 3)}{share} above its best value"
     if found.best is not None and found.names is not None:
         errors = abs(params - found.best)
         wrongness = errors / np.maximum(np.maximum(abs(params), abs(found.best)), 1e-300)

@@ -1,6 +1,7 @@
 """Finding a linear model's minimum with nothing to tune: first on a sample, if the rows are many, then on all."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -32,25 +33,29 @@ class Solution:
 
 
 class Solver:
-    def __init__(self, problem: Problem, loss: Loss, penalty: Penalty) -> None:
-        self.problem, self.yardstick = problem, Yardstick(problem, loss)
-        loss = loss.smoothed(self.yardstick.scale) if isinstance(loss, KinkedLoss) else loss
+    opens_on_sample = True
+
+    def __init__(self, problem: Problem, loss: Loss, penalty: Penalty, offers: Sequence[Array] = ()) -> None:
+        self.problem = problem
         self.objective = LinearObjective(
             problem.rows, problem.weight, problem.perfect, loss, problem.coordinates, penalty, problem.compiled
         )
+        self.yardstick = Yardstick(problem, self.objective, offers)
+        if isinstance(loss, KinkedLoss):
+            self.objective = replace(self.objective, loss=loss.smoothed(self.yardstick.scale))
 
     def solve(self, settings: Settings, start: Array | None) -> Solution:
         """`settings` are those of the loop alone: its limit, stop rule, callback and log."""
         problem, loss = self.problem, self.objective.loss
         own_start_allowed = start is None or self.yardstick.convex  # otherwise the start chooses the valley
-        opened = self._open_on_sample() if own_start_allowed else None
+        opened = self._open_on_sample() if own_start_allowed and self.opens_on_sample else None
         own: Point | None
         if opened is not None:
             search, own = opened
         else:
             search = self._search(self.objective)
             wanted = start is None or (own_start_allowed and not isinstance(loss, Squared))
-            own = ease_in_l1(search, first_point(search, self._constant_start())) if wanted else None
+            own = ease_in_l1(search, first_point(search, self.yardstick.start)) if wanted else None
         first = own if start is None else first_point(search, start)
         assert first is not None
         if not np.isfinite(first.gradient).all():
@@ -58,11 +63,6 @@ class Solver:
         method = _Opening(search, own if own is not None and own.cost < first.cost else None)
         run = Run(self.objective, first, settings, ENOUGH_ITERATIONS * (10 if problem.wide or loss.outputs > 1 else 1))
         return Solution(descend(self.objective, method, run, method.arrived), search)
-
-    def _constant_start(self) -> Array:
-        table = np.zeros((self.objective.loss.outputs, self.problem.rows.n_columns + 1))
-        table[:, -1] = self.yardstick.constant * self.problem.has_intercept
-        return table.ravel()
 
     def _open_on_sample(self) -> tuple[Search, Point] | None:
         """A search on all rows, and the sample's solution to start it from. None if the sample is no help."""
@@ -74,7 +74,7 @@ class Solver:
             ridge = np.append(problem.columns.variance, 0.0) * 0.1 / sample.n_rows
             objective = replace(objective, penalty=objective.penalty._replace(l2=objective.penalty.l2 + ridge))
         on_sample = self._search(objective)
-        first = first_point(on_sample, self._constant_start())
+        first = first_point(on_sample, self.yardstick.start)
         if not math.isfinite(first.cost):
             return None
         found = solve_roughly(on_sample, first)

@@ -9,7 +9,7 @@ from downslope.arrays import Array
 from downslope.costs import Softmax, Squared
 from downslope.descent import Point
 from downslope.models.linear.curvature_passes import Bending, hessian_products
-from downslope.models.linear.factoring import Inverse, invert
+from downslope.models.linear.factoring import Inverse, bent_upward, invert
 from downslope.models.linear.lasso import lasso_step, proximal_lasso_step, steepest_slope
 from downslope.models.linear.objective import LinearObjective
 from downslope.models.linear.shape import FullShape, Shape, wanted_columns
@@ -149,6 +149,8 @@ class MatrixBowl:
         self.matrix = gram[np.ix_(self.in_gram, self.in_gram)] + np.diag(self.l2)
         if len(made_up_rows):
             self.matrix += made_up_rows.T @ made_up_rows
+        if self.guide.l1 is not None and not self.guide.loss.convex:
+            self.matrix = bent_upward(self.matrix)
         self.diagonal = abs(self.matrix.diagonal())
 
     @cached_property
@@ -175,9 +177,6 @@ class MatrixBowl:
         unit = 1 / np.sqrt(np.maximum(self.diagonal[among], 1e-290))
         balanced = self.matrix[np.ix_(among, among)] * unit * unit[:, None] + 1e-13 * np.eye(len(unit))
         solution = np.zeros_like(vector)
-        if not self.guide.loss.convex:
-            curvatures, directions = np.linalg.eigh(balanced)
-            balanced = directions * np.maximum(abs(curvatures), 1e-13) @ directions.T
         solution[among] = unit * np.linalg.solve(balanced, unit * vector[among])
         return solution
 

@@ -54,8 +54,10 @@ def _tally(piece: Block, loss: KinkedLoss, p: Array, h: Array) -> Array:
     For a smooth loss that equals h width², and how far it is from doing so shows whether there are kinks.
     """
     xp = namespace(p)
-    curved = xp.nonzero(h != 0 if h.ndim == 1 else xp.any(h != 0, axis=1))[0]
-    near, p, h = piece._replace(X=None).take(curved), p[curved], h[curved]
+    near = piece._replace(X=None)
+    if loss.convex:  # a row with no curvature then adds nothing
+        curved = xp.nonzero(h != 0 if h.ndim == 1 else xp.any(h != 0, axis=1))[0]
+        near, p, h = near.take(curved), p[curved], h[curved]
     bend = loss.value(near.y, p - loss.width) + loss.value(near.y, p + loss.width) - 2 * loss.value(near.y, p)
     rough = bend - (h if h.ndim == 1 else xp.sum(h, axis=1)) * loss.width**2
     halves = [float(weighted(near, abs(part)).sum()) / 2 for part in (bend, rough)]

@@ -52,6 +52,18 @@ def invert(hessian: Array, remeasure: Remeasure, noise: Array | float = 0.0) -> 
     return Inverse(root, abs(curvatures) <= floor, downhill)
 
 
+def bent_upward(hessian: Array) -> Array:
+    """The same curvatures, with any that are negative turned positive."""
+    size = np.sqrt(np.maximum(abs(hessian.diagonal()), 1e-290))
+    balanced = hessian / size / size[:, None]
+    try:
+        np.linalg.cholesky(balanced + 1e-12 * np.eye(len(size)))
+    except np.linalg.LinAlgError:
+        curvatures, directions = np.linalg.eigh(balanced)
+        return (directions * abs(curvatures) @ directions.T) * size * size[:, None]
+    return hessian
+
+
 def invert_triangle(lower: Array) -> Array:
     """By halves, so that matrix products do the work."""
     half = len(lower) // 2

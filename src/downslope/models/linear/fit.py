@@ -1,25 +1,29 @@
 """Fitting a linear model, from rows and settings to a model and its verdict."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.costs import Absolute, Huber, KinkedLoss, Loss, Softmax, huber_delta
+from downslope.costs import Huber, KinkedLoss, Loss, Softmax
+from downslope.costs.user_losses import UserLoss
 from downslope.descent import Assessment, Ending, RuleRun, Run, conclude, given_start, make_rng, make_rule
 from downslope.models.linear.auto import Solution, Solver
 from downslope.models.linear.model import LinearFit, LinearModel
-from downslope.models.linear.named_rules import curvature_range, rule_coordinates, run_named_rule, stable_rate
+from downslope.models.linear.named_rules import Target, curvature_range, rule_coordinates, run_named_rule, stable_rate
 from downslope.models.linear.objective import Penalty
-from downslope.models.linear.passes import predictions, shifted
 from downslope.models.linear.penalties import Penalties
 from downslope.models.linear.problem import Problem
+from downslope.models.linear.rough_fits import MedianFit, user_loss_solver
 from downslope.models.linear.shape import FullShape
 from downslope.models.linear.wording import column_notes, parameter_names, why_unbounded
 from downslope.rows import MemoryRows, Rows, single_threaded_blas
 from downslope.settings import Settings
+
+FINISHED_UNSEEN_UP_TO = 200_000  # values; a run that is cut short is then measured against the true minimum
 
 
 def fit_linear(
@@ -34,11 +38,17 @@ def fit_linear(
     make_rule(settings.optimizer)  # refuses an unknown one before any work is done
     with single_threaded_blas(), np.errstate(all="ignore"):
         problem, notes = Problem(rows, loss, settings, names), []
-        if isinstance(loss, Huber) and loss.delta is None:
-            loss = Huber(delta=_robust_delta(problem))
-            notes.append(f"Huber's delta is {loss.delta:g}, from a robust scale of the residuals.")
+        make_solver: Callable[..., Solver] = partial(
+            user_loss_solver if isinstance(loss, UserLoss) else Solver, problem
+        )
+        if isinstance(loss, Huber):
+            median_fit = MedianFit(problem)
+            make_solver = median_fit.solver
+            if loss.delta is None:
+                loss = Huber(delta=median_fit.delta)
+                notes.append(f"Huber's delta is {loss.delta:g}, from a robust scale of the residuals.")
         penalties, start = Penalties(problem, loss, categorical), _given_start(problem, loss)
-        solver, solution = _find_minimum(problem, loss, penalties, start)
+        solver, solution = _find_minimum(partial(make_solver, loss), penalties, start)
 
         outcome: Run | RuleRun
         if settings.automatic:
@@ -82,16 +92,18 @@ def _given_start(problem: Problem, loss: Loss) -> Array | None:
     return np.concatenate(parts)[:size]
 
 
-def _find_minimum(problem: Problem, loss: Loss, penalties: Penalties, start: Array | None) -> tuple[Solver, Solution]:
+def _find_minimum(
+    make_solver: Callable[[Penalty], Solver], penalties: Penalties, start: Array | None
+) -> tuple[Solver, Solution]:
     """Solve with `auto`. Where that finds columns along which the cost falls for ever, penalise them and repeat."""
-    settings = problem.settings
+    problem, settings = penalties.problem, penalties.settings
     for attempt in range(6):
-        solver = Solver(problem, loss, penalties.current())
+        solver = make_solver(penalties.current())
         wanted = start is not None and (settings.automatic or not solver.yardstick.convex)
         params = problem.coordinates.from_data_units(start) if start is not None and wanted else None
         solution = solver.solve(settings if settings.automatic else Settings(), params)
         runaway = solution.search.runaway
-        if runaway is None or not loss.fades:
+        if runaway is None or not solver.objective.loss.fades:
             break
         if settings.l2 is not None:
             penalties.separating = penalties.separating if penalties.separating.any() else runaway
@@ -100,27 +112,18 @@ def _find_minimum(problem: Problem, loss: Loss, penalties: Penalties, start: Arr
     return solver, solution
 
 
-def _robust_delta(problem: Problem) -> float:
-    """From the residuals of a median fit to some of the rows, which outliers can't pull."""
-    rows = MemoryRows(problem.same_sample_anywhere())
-    rough = Problem(rows, Absolute(), Settings(fit_intercept=problem.has_intercept), problem.given_names)
-    solver, probe = Solver(rough, Absolute(), Penalty(*np.zeros((2, rows.n_columns + 1)))), rough.probe
-    if rough.wide or max(rough.counted_rows, rough.weight) <= 2 * rows.n_columns:  # it would leave no residuals
-        residuals = probe.y - solver.yardstick.constant
-    else:
-        line = solver.objective.line(solver.solve(Settings(), None).run.point.params)
-        residuals = probe.y - predictions(probe, shifted(probe.X, line.shift), line.table)
-    return float(f"{huber_delta(residuals, probe.row_weights(), noise=1e-6 * solver.yardstick.scale):.4g}")
-
-
 def _assess(solver: Solver, solution: Solution, penalties: Penalties) -> Assessment:
     search, point, problem = solution.search, solution.run.point, solver.problem
     params = solver.objective.in_data_units(point.params)
+    cut_short = solution.run.ending is not Ending.STALLED and problem.rows.n_values <= FINISHED_UNSEEN_UP_TO
     if search.at_minimum(point):
         found = Assessment(True, search.gap(point), best=params)
+    elif cut_short and (target := Target.of(solver.solve(Settings(), point.params))).proven:
+        gap = max(point.cost - target.cost, 0.0)
+        found = Assessment(gap <= target.allowed, gap, best=target.best)
     else:
         gap = min(search.gap(point), search.height(point), search.estimate(point))
-        found = Assessment(False, gap if gap > search.allowed(point) else None)
+        found = Assessment(False, gap if gap > search.allowed(point) else None, rough_gap=True)
         if solver.yardstick.survey is not None and solution.run.ending is Ending.STALLED:
             found.obstacle = (
                 "The loss is undefined, or jumps, just beyond these predictions, so the lowest cost may lie on that "

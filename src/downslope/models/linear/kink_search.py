@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from downslope.arrays import Array
+from downslope.arrays import EPSILON, Array
 from downslope.costs import KinkedLoss
 from downslope.descent import Objective, Point
 from downslope.models.linear.search import Search
@@ -35,26 +35,35 @@ class KinkSearch(Search):
         return not self.loss.convex and self.newton.curvature(point).smooth
 
     def _narrowest(self, point: Point) -> float:
-        return max(200 * self.newton.blur(point), 1e-15 * self.yardstick.scale)
+        """Differences of a user's loss need more room above rounding than exact slopes do."""
+        return max((200 if self.loss.convex else 4000) * self.newton.blur(point), 1e-15 * self.yardstick.scale)
 
     def rounding(self, point: Point) -> float:
-        rounding = super().rounding(point) + (0.0 if self.loss.convex else 4e-13 * abs(point.cost))  # of differences
-        if self.loss.width > 2 * self._narrowest(point):
-            return rounding
-        steepest = 1.0 if self.loss.convex else 10 * self.first_height / self.yardstick.scale
-        return rounding + 2 * min(self.smoothing_gap(point), steepest * self.loss.width * self.loss.outputs)
+        rounding, width = super().rounding(point), self.loss.width
+        at_limit = width <= 2 * self._narrowest(point)
+        if self.loss.convex:
+            return rounding + at_limit * 2 * width * self.loss.outputs
+        height = self.height(point)
+        rounding += 2000 * EPSILON * abs(point.cost)  # for second differences to show
+        if self.is_smooth_here(point):
+            rounding += min(2000 * self.newton.blur(point) / self.yardstick.scale, 1e-4) * height
+        # At the narrowest width what is left of a kink is rounding, but what is left of a jump or a pole isn't.
+        return rounding + at_limit * 2 * min(self.smoothing_gap(point), 1e-4 * height)
 
     def aim(self, point: Point) -> float:
         rounding = self.rounding(point)
         return (super().aim(point) - rounding) * (1e-3 if self.is_smooth_here(point) else 1.0) + rounding
 
     def noise(self, point: Point) -> float:
-        return super().noise(point) + self.smoothing_gap(point)  # the true cost may rise while the smoothed one falls
+        # The true cost may rise while the smoothed one falls. Among several valleys, that could lead out of this one.
+        return super().noise(point) + self.smoothing_gap(point) * (1.0 if self.yardstick.convex else 0.01)
 
     def estimate(self, point: Point) -> float:
         return super().estimate(point) + self.smoothing_gap(point)
 
     def gap(self, point: Point) -> float:
+        if self.yardstick.is_perfect(point, self.height(point), self._narrowest(point)):
+            return 0.0
         bound = self.height(point) if self.loss.convex else math.inf
         return bound if self.proven is None else min(bound, max(self.proven[1] + (point.cost - self.proven[0]), 0.0))
 
@@ -64,9 +73,11 @@ class KinkSearch(Search):
         reach = 1e-3 * self.yardstick.scale if self.is_smooth_here(point) else share * self.loss.width
         bound, move = self.newton.most_fall(point, reach + 8 * self.newton.blur(point), self.yardstick.scale)
         bound += self.smoothing_gap(point)
+        if not self.yardstick.convex and not self.newton.curvature(point).curved_rows and self.height(point):
+            bound = math.inf  # a plateau
         if bound < math.inf and (self.proven is None or point.cost - bound > self.proven[0] - self.proven[1]):
             self.proven = point.cost, bound
-        if self.runs_away is not None:
+        if self.runs_away is not None and move.fall <= 1e-6 * self.first_height:
             self.runaway = self.runs_away(point, move.direction)
 
     def arrived(self, point: Point) -> bool:
@@ -90,16 +101,21 @@ class KinkSearch(Search):
         if self.finishing:
             return self._last_step(point)
         can_narrow = self.smoothing_gap(point) > self.aim(point) / 2 and self.loss.width > 1.5 * self._narrowest(point)
-        if not (can_narrow and self._is_done_at_width(point)):
-            self.steps_at_width += 1
-            following = self._off_saddle(point) or self.newton.step(point, self.noise(point))
-            # A wide smoothing can't get near the edge of where a user's loss is defined.
-            blocked = following is None or (
-                self.steps_at_width > 20 and not self.loss.convex and following.cost >= point.cost
-            )
-            if not (blocked and can_narrow):
-                return following
-        return self._narrow(point)
+        if can_narrow and self._is_done_at_width(point):
+            return self._narrow(point)
+        self.steps_at_width += 1
+        following = self._off_saddle(point) or self.newton.step(point, self.noise(point))
+        gain = 0.0 if following is None else point.cost - following.cost
+        if following is not None and self.loss.convex and self.steps_at_width > 8 and gain > 10 * self.loss.width:
+            self._set_width(gain)  # the predictions have far to go, and a narrow width would have them zigzag
+            return self.newton.objective.at(following.params)
+        if following is not None and (self.loss.convex or gain > 0):
+            return following
+        # A wide smoothing can't get near the edge of where a user's loss is defined, nor into a narrow valley.
+        patience = 40 if not can_narrow else 20 if self.yardstick.convex else 3
+        if following is not None and self.steps_at_width <= patience:
+            return following
+        return self._narrow(point) if can_narrow else None
 
     def _last_step(self, point: Point) -> Point | None:
         """To where the minimum would be with no smoothing at all."""
@@ -117,6 +133,8 @@ class KinkSearch(Search):
         newton = self.newton
         curvature, move, smoothing = newton.curvature(point), newton.plan(point), self.smoothing_gap(point)
         share = 1e-2 if curvature.curved_rows > 3 * len(curvature.bowls[0].places) else 1e-6
+        if self.steps_at_width > 30 and move.fall <= 1e-5 * smoothing:  # rounding is all that is left
+            return True
         held_back = curvature.damping * newton.shape.length(move.direction) * self.yardstick.scale
         return move.fall <= share * smoothing + newton.rounding(point) and held_back <= smoothing
 
@@ -124,18 +142,23 @@ class KinkSearch(Search):
         newton, width, smoothing = self.newton, self.loss.width, self.smoothing_gap(point)
         smooth = self.is_smooth_here(point)
         self.factor = min(self.factor**1.5, 1e3) if self.steps_at_width <= 1 else FIRST_FACTOR
-        needed = math.sqrt(3 * smoothing / self.aim(point))  # the gap shrinks at best with the width's square
+        needed = math.sqrt(
+            3 * smoothing / (self.aim(point) or 1e-300)
+        )  # the gap shrinks at best with the width's square
         factor = min(100.0 if smooth else self.factor, max(2.0, needed))
         narrower = max(width / factor, self._narrowest(point))
         direction = None if smooth else self._toward(point, narrower)
-        newton.least_radius = max(1e3 * narrower, 1e-2 * self.yardstick.scale)
-        newton.change_to(replace(newton.objective, loss=self.loss.smoothed(narrower)))
-        self.steps_at_width = 0
+        self._set_width(narrower)
         if direction is not None:
             predicted = newton.objective.at(point.params + direction)
             if -math.inf < predicted.cost <= point.cost + smoothing / factor and np.isfinite(predicted.gradient).all():
                 return predicted
         return newton.objective.at(point.params)
+
+    def _set_width(self, width: float) -> None:
+        self.newton.least_radius = max(1e3 * width, 1e-2 * self.yardstick.scale)
+        self.newton.change_to(replace(self.newton.objective, loss=self.loss.smoothed(width)))
+        self.steps_at_width = 0
 
     def _toward(self, point: Point, narrower: float) -> Array:
         """The minimum moves in a straight line as the width shrinks, so the present bowl predicts where it goes."""

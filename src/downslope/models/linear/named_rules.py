@@ -78,9 +78,11 @@ def run_named_rule(
         objective = replace(smoothed, loss=loss.smoothed(0.0 if loss.convex else 1e-6 * scale))
         smoothed = replace(smoothed, loss=reference.search.newton.objective.loss if _is_smooth(reference) else loss)
     objective = objective.for_many_steps()
-    target = _Target.of(reference)
+    target = Target.of(reference)
     best = coordinates.from_data_units(target.best)
     start = np.zeros_like(best) if given_start is None else coordinates.from_data_units(given_start)
+    if given_start is None and not loss.convex and not np.isfinite(objective.at(start).gradient).all():
+        start = coordinates.from_data_units(solver.objective.in_data_units(solver.yardstick.start))  # undefined at 0
     largest, smallest = curvature_range(smoothed, [start, best])
     should_be_zero = None if objective.l1 is None else (best == 0) & (objective.l1 > 0)
     lowest, allowed = target.cost, target.allowed if target.proven else -1.0
@@ -101,7 +103,7 @@ def run_named_rule(
     end = outcome.run.point
     if not solver.yardstick.convex and outcome.run.ending is not Ending.DIVERGED and not arrived(end):
         in_its_valley = solver.objective.coordinates.from_data_units(coordinates.in_data_units(end.params))
-        target = _Target.of(solver.solve(Settings(), in_its_valley))
+        target = Target.of(solver.solve(Settings(), in_its_valley))
 
     gap = max(end.cost - target.cost, 0.0)
     found = Assessment(gap <= target.allowed, gap, best=target.best) if target.proven else Assessment(False)
@@ -120,7 +122,7 @@ def _is_smooth(reference: Solution) -> bool:
     return not isinstance(reference.search, KinkSearch) or reference.search.is_smooth_here(reference.run.point)
 
 
-class _Target(NamedTuple):
+class Target(NamedTuple):
     """The minimum that `auto` found."""
 
     best: Array  # in the data's units
@@ -130,7 +132,7 @@ class _Target(NamedTuple):
     proven: bool
 
     @classmethod
-    def of(cls, reference: Solution) -> "_Target":
+    def of(cls, reference: Solution) -> "Target":
         search, point = reference.search, reference.run.point
         proven, height = search.at_minimum(point), search.height(point)
         # Two costs are being subtracted, and small steps stall on rounding well before Newton's do.

@@ -17,7 +17,7 @@ from downslope.models.linear.curvature import Curvature, Move
 from downslope.models.linear.curvature_passes import farthest_move
 from downslope.models.linear.lasso import steepest_slope
 from downslope.models.linear.objective import LinearObjective
-from downslope.models.linear.shape import Shape
+from downslope.models.linear.shape import FullShape, Shape
 from downslope.rows import MemoryRows
 
 CHEAP_CURVATURE = 3e6  # multiplications; below this it is measured afresh at every step
@@ -52,7 +52,7 @@ class Newton:
 
     def _use_all_rows(self) -> None:
         """The sample has missed something: a rare category, a heavy weight or a far-out row."""
-        self.sample, self.shape = None, self.shape_of_all_rows()
+        self.sample, self.shape, self.slow_steps = None, self.shape_of_all_rows(), 0
         self.change_to(self.objective)
 
     def curvature(self, point: Point, fresh: bool = False) -> Curvature:
@@ -62,18 +62,33 @@ class Newton:
         return self._measure(point, self.radius)
 
     def _measure(self, point: Point, radius: float | None) -> Curvature:
-        l1 = self.objective.l1
-        slopes = point.gradient if l1 is None else steepest_slope(point.params, point.gradient, l1)
-        damping = None if radius is None else self.shape.steepness(slopes) / radius
-        self.measured, self.slow_steps = Curvature(self.guide, self.shape, point, damping), 0
+        damping = None if radius is None else self._steepness(point) / radius
+        damping = 0.0 if damping is None and self._wants_products() else damping
+        self.measured = Curvature(self.guide, self.shape, point, damping)
+        self.slow_steps *= self.sample is not None  # measuring a sample again doesn't make it a better one
         if self.sample is None and self.measured.exact:
             self.memory.steps.clear()
         return self.measured
+
+    def _wants_products(self) -> bool:
+        """With fewer rows than columns, l2 alone curves most directions, and a diagonal can be a poor guide to that."""
+        rows, l2 = self.objective.rows, self.objective.penalty.l2[self.shape.free[:-1]]
+        return self.steps >= 60 and not isinstance(self.shape, FullShape) and rows.n_rows < len(l2) and bool(l2.all())
+
+    def _steepness(self, point: Point) -> float:
+        steepness, l1 = self.shape.steepness(point.gradient), self.objective.l1
+        if l1 is None:
+            return steepness
+        # The penalty's slope would look endlessly steep along a direction that hardly changes the predictions.
+        slopes = steepest_slope(point.params, point.gradient, l1)
+        return min(steepness, self.shape.steepness(slopes), Shape.steepness(self.shape, slopes))
 
     def _must_measure(self, old: Curvature, point: Point, fresh: bool) -> bool:
         if old.params is point.params:
             return False
         if old.has_working_set:
+            return True
+        if not old.damping and self._wants_products():
             return True
         if isinstance(self.objective.loss, Squared):  # its curvature is the same everywhere
             return False
@@ -164,9 +179,13 @@ class Newton:
         return (move.fall + held_back) * self.caution, move
 
     def blur(self, point: Point) -> float:
-        """How much rounding changes a prediction."""
-        table = point.params.reshape(-1, len(self.shape.squares))
-        return EPSILON * (float(np.sqrt((table**2 @ self.shape.squares).max())) + self.objective.loss.fades)
+        """How much rounding changes a prediction: that of a usual row, or of the curved ones if they lie far out."""
+        squared = float((point.params.reshape(-1, len(self.shape.squares)) ** 2 @ self.shape.squares).max())
+        if self.measured is not None and self.measured.mean:
+            l2 = 0.0 if self.objective.l2 is None else self.objective.l2
+            of_rows = float((self.measured.diagonal - l2) @ point.params**2)
+            squared = max(squared, of_rows / (self.measured.mean + self.measured.damping))
+        return EPSILON * (math.sqrt(squared) + self.objective.loss.fades)
 
     def rounding(self, point: Point) -> float:
         """The gap that rounding alone would leave."""

@@ -136,6 +136,9 @@ class LinearObjective(Objective):
             cost += float(self.l1 @ abs(params))
         return Point(params, cost, gradient)
 
+    def penalty_at(self, params: Array) -> float:
+        return self.penalised(params, 0.0, 0 * params).cost
+
     def batch_gradients(self, size: int, rng: np.random.Generator) -> Iterator[Callable[[Array], Array]]:
         return (partial(self._batch_gradient, batch) for batch in self.rows.batches(size, rng))
 

@@ -10,6 +10,7 @@ from downslope.costs import Huber, Squared, SquaredHinge
 from downslope.descent import Objective, Point
 from downslope.models.linear.newton import Newton
 from downslope.models.linear.problem import FEW_VALUES
+from downslope.models.linear.shape import FullShape
 from downslope.models.linear.yardstick import Yardstick
 
 #: Given a point and a direction: the columns that the direction uses, if the cost falls along it for ever.
@@ -36,7 +37,9 @@ class Search:
 
     def rounding(self, point: Point) -> float:
         """The gap that rounding alone would leave."""
-        return self.newton.rounding(point)
+        rounding = self.newton.rounding(point)
+        # Wide data can often be fitted exactly, and cheap steps would take thousands of passes over the last digits.
+        return rounding if isinstance(self.newton.shape, FullShape) else rounding + EPSILON * self.first_height
 
     def allowed(self, point: Point) -> float:
         """The gap that counts as converged."""

@@ -95,10 +95,13 @@ def falls_for_ever(
     direction = direction * used.ravel()
     if not shape.length(direction) > 1e-3 * scale:
         return None
-    previous = point.cost
-    for power in range(5):
-        cost = objective.at(point.params + 4**power * direction).cost
-        if not (cost <= previous + 1e-14 * abs(point.cost) and cost < point.cost):
+    previous, most_gain = point.cost, 0.0
+    for power in range(60):
+        cost = objective.at(point.params + 4.0**power * direction).cost
+        gain = previous - cost
+        if not gain >= -1e-14 * abs(point.cost) or (power < 2 and not gain > 0):
             return None
-        previous = cost
+        if cost == -np.inf or (power >= 4 and gain <= 1e-6 * most_gain):  # off the scale, or levelled out
+            break
+        previous, most_gain = cost, max(most_gain, gain)
     return used[:, :-1].any(axis=0)

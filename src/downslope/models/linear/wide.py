@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from downslope.arrays import Array, is_mapped, is_sparse
+from downslope.arrays import Array, is_sparse
+from downslope.costs import KinkedLoss
 from downslope.models.columns import Columns, describe_block
 from downslope.models.linear.curvature_passes import (
     Bending,
@@ -25,11 +26,13 @@ from downslope.rows import Block, MemoryRows, Rows
 #: With no penalty to vouch for it, the flattest direction is taken to have this share of the diagonal's curvature.
 ASSUMED_FLATTEST = 1e-6
 TINY = 1e-290
-MOST_COPIED_FROM_FILE = 8_000_000  # values
+MOST_COPIED = 8_000_000  # values
 
 
 class DiagonalBowl:
     """Each column on its own, after centring, which takes the intercept out of the problem."""
+
+    often_measured = False  # as near a kink, where factoring a large matrix at every step wouldn't pay
 
     def __init__(self, places: Array, curved: Columns, ridge: Array, damping: float) -> None:
         """`curved` has the statistics of the columns among `places`, with rows weighted by their curvature."""
@@ -51,8 +54,8 @@ class DiagonalBowl:
         return np.append(solution, vector[-1] / self.of_intercept - self.mean @ solution)
 
     def most_fall(self, slopes: Array) -> float:
-        """How far the cost could fall if it bent little more than the penalty makes it."""
-        least = ASSUMED_FLATTEST * self.spread + self.ridge + TINY
+        """How far the cost could fall if it bent no more than the penalty makes it."""
+        least = np.where(self.ridge > 0, self.ridge, ASSUMED_FLATTEST * self.spread) + TINY
         return float(slopes @ self._centred_solve(lambda centred: centred / least, slopes)) / 2
 
 
@@ -87,7 +90,7 @@ class ProductBowl(DiagonalBowl):
         if not isinstance(rows, Block) or not 0 < rows.X.shape[0] < len(ridge) or not ridge.all():
             return lambda centred: centred / (self.spread + ridge + TINY)
         # With fewer rows than columns the ridge alone curves most directions, and the diagonal would spread them apart.
-        if rows.X.shape[0] > (400 if is_sparse(rows.X) else 1500):
+        if rows.X.shape[0] > (400 if is_sparse(rows.X) and self.often_measured else 2000):
             return lambda centred: centred / (ridge * max(1.0, np.mean(self.spread / ridge)))
         return self._through_rows(rows)
 
@@ -118,7 +121,7 @@ def wide_bowls(
     bending = bending._replace(columns=columns)
     whole = damping is not None or guide.l1 is not None
     sources: list[Any]
-    if whole and _may_copy(guide.rows):  # the curved rows are picked out once for all products
+    if whole and _may_copy(guide.rows, len(columns)):  # the curved rows are picked out once for all products
         held, tally = join_curved(guide.rows.map(partial(curved_rows, bending=bending)))
         sources = [block._replace(weights=block.weights / guide.weight) for block in held]
         nothing = Columns(0.0, *np.zeros((4, len(columns))))
@@ -136,11 +139,13 @@ def wide_bowls(
         else DiagonalBowl(output * size + places, curved, ridge, damping)
         for output, (curved, source) in enumerate(zip(described, sources, strict=True))
     ]
+    for bowl in bowls:
+        bowl.often_measured = isinstance(guide.loss, KinkedLoss)
     return bowls, mean_curvature, tally, damping
 
 
-def _may_copy(rows: Rows) -> bool:
-    return isinstance(rows, MemoryRows) and not (is_mapped(rows.block.X) and rows.n_values > MOST_COPIED_FROM_FILE)
+def _may_copy(rows: Rows, n_columns: int) -> bool:
+    return isinstance(rows, MemoryRows) and (rows.sparse or rows.n_rows * n_columns <= MOST_COPIED)
 
 
 def _describe_by_pass(guide: LinearObjective, bending: Bending, columns: Array) -> tuple[list[Columns], Array]:

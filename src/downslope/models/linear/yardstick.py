@@ -1,11 +1,13 @@
-"""The units in which a descent is judged, so that no verdict depends on the data's own."""
+"""Where a descent starts, and the units in which it is judged, so that no verdict depends on the data's own."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from downslope.costs import Huber, KinkedLoss, Loss
-from downslope.costs.survey import survey_loss
+from downslope.arrays import Array
+from downslope.costs import Huber, KinkedLoss
+from downslope.costs.survey import Survey
 from downslope.costs.user_losses import UserLoss
 from downslope.descent import KINK_TOLERANCE, SMOOTH_TOLERANCE, Point
 from downslope.models.linear.objective import LinearObjective
@@ -14,15 +16,22 @@ from downslope.models.linear.problem import Problem
 
 
 class Yardstick:
-    def __init__(self, problem: Problem, loss: Loss) -> None:
+    def __init__(self, problem: Problem, objective: LinearObjective, offers: Sequence[Array]) -> None:
+        """`offers` are parameters that a user's loss might start from, if they are better than any constant."""
         self.probe = probe = problem.probe
-        weights = probe.row_weights()
-        self.survey = survey_loss(loss, probe.y, weights) if isinstance(loss, UserLoss) else None
+        loss, weights = objective.loss, probe.row_weights()
+        self.survey = None
+        if isinstance(loss, UserLoss):
+            priced = [(self._predict(objective, params), objective.penalty_at(params)) for params in offers]
+            self.survey = Survey(loss, probe.y, weights, priced, constants=problem.has_intercept)
         self.convex = loss.convex if self.survey is None else self.survey.convex
-        #: Roughly the best prediction that is the same for every row.
-        self.constant = loss.best_constant(probe.y, weights) if self.survey is None else self.survey.constant
-        if probe.offset is not None:
-            self.constant = self.constant - np.average(probe.offset, weights=weights)
+
+        table = np.zeros((loss.outputs, problem.rows.n_columns + 1))
+        if problem.has_intercept:
+            table[:, -1] = loss.best_constant(probe.y, weights) if self.survey is None else self.survey.constant
+            table[:, -1] -= 0.0 if probe.offset is None else np.average(probe.offset, weights=weights)
+        #: The model's own start.
+        self.start = table.ravel() if self.survey is None or self.survey.offer is None else offers[self.survey.offer]
         #: A change of the predictions that matters.
         self.scale = loss.scale(probe.y) if self.survey is None else self.survey.scale
         #: The gap that counts as converged, as a share of the cost's height.
@@ -36,7 +45,16 @@ class Yardstick:
         """How far the cost is above that of a perfect fit. For a user's loss, as seen on a few rows."""
         if self.survey is None:
             return max(point.cost - objective.perfect, 0.0)
-        probe, line = self.probe, objective.line(point.params)
-        losses = objective.loss.value(probe.y, predictions(probe, shifted(probe.X, line.shift), line.table))
-        penalty = objective.penalised(point.params, 0.0, point.gradient).cost
-        return float(np.average(abs(losses - self.survey.perfect), weights=probe.weights)) + penalty
+        losses = objective.loss.value(self.probe.y, self._predict(objective, point.params))
+        height = float(np.average(abs(losses - self.survey.perfect), weights=self.probe.weights))
+        return height + objective.penalty_at(point.params)
+
+    def is_perfect(self, point: Point, height: float, blur: float) -> bool:
+        """Whether a user's loss is at its lowest in every row, but for rounding."""
+        if self.survey is None or height > self.survey.negligible(blur):
+            return False
+        return abs(point.cost - self.survey.shares @ self.survey.perfect) <= 4 * self.survey.negligible(blur)
+
+    def _predict(self, objective: LinearObjective, params: Array) -> Array:
+        line = objective.line(params)
+        return predictions(self.probe, shifted(self.probe.X, line.shift), line.table)
