@@ -28,6 +28,7 @@ from downslope.views.figures.plane import choose_plane
 from downslope.views.figures.slices import draw_slices
 from downslope.views.repeating import changed, command, python_call
 from downslope.views.subjects import FunctionSubject, ModelSubject, Subject, subject_of
+from downslope.views.subjects.given import fitted_of
 
 MOST_LINES = 500  # of a table
 MOST_CELL = 200  # characters
@@ -51,7 +52,7 @@ def report(fitted: Any, *data_and_path: Any, path: Any = None, **options: Any) -
 
     It takes what the figures of `downslope.plot` take, and then the path. Without the data it has the cost curve alone.
     """
-    data = list(data_and_path)
+    fitted, data = fitted_of(fitted), list(data_and_path)
     if path is None:
         pages = [i for i, part in enumerate(data) if isinstance(part, str | os.PathLike) and _is_page(part)]
         if not pages:
@@ -255,7 +256,7 @@ def _repeat(subject: Subject, model: Model | None, files: list[str] | None) -> t
     """The command and the Python."""
     descent = subject.descent
     if model is not None and model.options is not None:
-        options, files = changed(model.options), files or [str(path) for path in model.inputs]
+        options, files = changed(model.options), files or [str(_from_here(path)) for path in model.inputs]
         table = "table" if files in ([], ["-"]) else repr(files[0] if len(files) == 1 else files)
         return command("fit", files, options) if files else None, python_call("ds.fit", [table], options)
     if (settings := getattr(descent, "settings", None)) is None:
@@ -265,6 +266,10 @@ def _repeat(subject: Subject, model: Model | None, files: list[str] | None) -> t
     options = {"start": dict(zip(subject.names, descent.path[0].tolist(), strict=True)), **changed(settings)}
     formula = " ".join(formula.split())
     return command("minimize", [formula], options), python_call("ds.minimize", [repr(formula)], options)
+
+
+def _from_here(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
 def _estimator_call(estimator: Any, options: dict[str, Any]) -> str:

@@ -49,7 +49,7 @@ LESSONS = {
         "The five-point line",
         "Five points on y = 2x + 3. Press Play to watch the line settle. Then slide the rate up to the stable limit, "
         "where it bounces, and past it, where it diverges.",
-        {"target": "y", "rate": 0.07, "iterations": 1000},
+        {"target": "y", "rate": 0.07, "iterations": 2000},
         str(_TABLES / "line.csv"),
     ),
     "houses": Lesson(

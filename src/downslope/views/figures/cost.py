@@ -109,15 +109,18 @@ def draw_cost(subject: Subject, stacked: bool = False) -> Drawing:
         still.append(line(ends, [subject.lowest] * 2, "minimum", GREY, 1.5, "dot", hovertemplate="%{y:.10~g}"))
         still[-1]["showlegend"] = not stacked
     layout: dict[str, Any] = {
+        "annotations": [],
         "xaxis": iteration_axis(subject),
         "yaxis": axis("cost", padded([low, high, *held_out])),
         "xaxis2": iteration_axis(subject, anchor="y2"),
         "yaxis2": gaps.axis(subject) | {"anchor": "x2"},
     }
+    if gaps.start > 0 and subject.lowest is not None and descent.verdict == "unfinished" and not held_out:
+        _show_the_way_left(layout, gaps.start * 1e-9)
     if not stacked:
         layout["xaxis"]["domain"], layout["xaxis2"]["domain"] = shares(2, 0.14)
         second = "The cost on a log axis" if gaps.name == "cost" else gaps.heading
-        layout["annotations"] = [heading("The cost", 0), heading(second, 1)]
+        layout["annotations"] += [heading("The cost", 0), heading(second, 1)]
         return Drawing("Cost at each iteration", _note(subject, gaps), still, layout, height=400)
 
     layout["yaxis2"]["domain"], layout["yaxis"]["domain"] = shares(2, 0.07)
@@ -133,6 +136,23 @@ def draw_cost(subject: Subject, stacked: bool = False) -> Drawing:
         return [dots(steps, now, None, colours, 12), dots(steps, gaps.of(now), None, colours, 12, **on_panel(1))]
 
     return Drawing("The cost", note, still, layout, moving)
+
+
+def _show_the_way_left(layout: dict[str, Any], goal: float) -> None:
+    """An axis that ended where a stuck run does would make it look as if it had reached the floor."""
+    low, high = layout["yaxis2"]["range"]
+    low = min(low, float(np.log10(goal)) - 0.6)
+    layout["yaxis2"] |= {
+        "range": [low, high + 0.3],
+        "dtick": int(np.ceil((high - low) / 6)),
+        "tickformat": None,
+        "tickmode": None,
+    }
+    across = {"xref": "x2 domain", "yref": "y2"}
+    look = {"type": "line", "line": {"color": GREY, "width": 1.5, "dash": "dash"}}
+    layout["shapes"] = [{"x0": 0, "x1": 1, "y0": goal, "y1": goal, **across, **look}]
+    label = {"text": "a billionth of the first gap", "showarrow": False, "font": {"color": GREY, "size": 11}}
+    layout["annotations"].append({"x": 0.5, "y": float(np.log10(goal)), "yanchor": "bottom", **across, **label})
 
 
 def _note(subject: Subject, gaps: Gaps) -> str:

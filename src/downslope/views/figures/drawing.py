@@ -144,7 +144,7 @@ def text(value: Any, most: int = 40) -> str:
 
 
 def number(value: float, digits: int = 4) -> str:
-    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e7 else f"{value + 0.0:.{digits}g}"
+    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e10 else f"{value + 0.0:.{digits}g}"
 
 
 def sentences(*parts: str) -> str:

@@ -30,6 +30,7 @@ from downslope.views.subjects import ModelSubject
 
 MOST_IN_LEGEND = 12
 MOST_IN_TABLE = 30
+MOST_IN_TRAILS = 3_000  # points
 
 
 def _by_group(x: Array, y: Array, groups: Array, names: list[Any]) -> list[Trace]:
@@ -64,7 +65,7 @@ def draw_boundary(subject: ModelSubject) -> Drawing:
     flat = len(data.columns) == 1
     y = labels + _jitter(len(x)) if flat else data.column(1)
     across, up = padded(x), (-0.5, len(classes) - 0.5) if flat else padded(y)
-    side = 50 if len(classes) == 2 else 220
+    side = 50 if len(classes) == 2 else 220 if len(classes) <= MOST_IN_TABLE else 80
     axes = np.linspace(*across, 600 if flat else side), np.linspace(*up, 2 if flat else side)
     grid = np.stack(np.meshgrid(*axes), axis=-1)[..., : len(data.columns)]
     common = {"x": axes[0], "y": axes[1], "showscale": False, "hoverinfo": "skip"}
@@ -172,7 +173,7 @@ def draw_centres(subject: ModelSubject) -> Drawing:
     across, up = padded(x), (-1, 1) if n_columns == 1 else padded(y)
 
     def moving(iteration: int) -> list[Trace]:
-        path = track.descent.path[thinned(track.entry(iteration) + 1, 30)]
+        path = track.descent.path[thinned(track.entry(iteration) + 1, 30)[-max(1, MOST_IN_TRAILS // n_clusters) :]]
         places = (path.reshape(len(path), n_clusters, n_columns) - origin) @ view
         trails = np.concatenate([places, np.full_like(places[:1], np.nan)]).transpose(2, 1, 0).reshape(2, -1)
         nearest = subject.predictor_at(path[-1]).predict(X)

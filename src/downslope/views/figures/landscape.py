@@ -26,7 +26,7 @@ from downslope.views.figures.drawing import (
     tint,
 )
 from downslope.views.figures.plane import Plane, window
-from downslope.views.subjects import Subject, Track
+from downslope.views.subjects import Subject, Track, runs_away
 
 MOST_MARKERS = 150
 LEVELS = 13
@@ -76,7 +76,7 @@ class Terrain:
     def entries(self, track: Track, last: int | None = None) -> Array:
         """The part of a history to draw. A run that has left for good would only streak to and fro."""
         count = len(track.descent.path) if last is None else last + 1
-        if track.runs_away:
+        if runs_away(track.descent):
             count = min(count, np.flatnonzero(self.holds(self.plane.place(track.descent.path))).max(initial=0) + 5)
         return thinned(count)
 
@@ -100,8 +100,12 @@ class Terrain:
         size = highest / LEVELS
         ticks = size * np.arange(1, LEVELS, 3)
         costs = self.bottom + self.step * (10**ticks - 1)
-        digits = next((n for n in range(2, 15) if len({number(cost, n) for cost in costs}) == len(costs)), 15)
-        bar = {"title": {"text": "cost"}, "tickvals": ticks, "ticktext": [number(cost, digits) for cost in costs]}
+        digits = next((n for n in range(2, 15) if len({f"{cost:.{n}g}" for cost in costs}) == len(costs)), 15)
+        bar = {
+            "title": {"text": "cost"},
+            "tickvals": ticks,
+            "ticktext": [f"{cost:.{digits}g}" if abs(cost) >= 1e6 else number(cost, digits) for cost in costs],
+        }
         across, up = map(text, self.plane.labels)
         return {
             "type": "contour",
@@ -198,11 +202,11 @@ def draw_contour(subject: Subject, terrain: Terrain) -> Drawing:
 
 def _eye(terrain: Terrain) -> dict[str, float]:
     """Looking in over the lowest part of the front rim, which is along a valley and not through its wall."""
-    angles = np.radians([-150, -135, -120, -105, -75, -60, -45, -30])
+    angles = np.radians([-150, -135, -120, -60, -45, -30])
     ways = np.column_stack([np.cos(angles), np.sin(angles)])
     rim = ((ways / abs(ways).max(axis=1, keepdims=True) + 1) / 2 * (len(terrain.costs) - 1)).round().astype(int)
-    x, y = 1.45 * ways[np.argmin(np.nan_to_num(terrain.costs[rim[:, 1], rim[:, 0]], nan=np.inf))]
-    return {"x": float(x), "y": float(y), "z": 1.25}
+    x, y = 1.55 * ways[np.argmin(np.nan_to_num(terrain.costs[rim[:, 1], rim[:, 0]], nan=np.inf))]
+    return {"x": float(x), "y": float(y), "z": 1.05}
 
 
 def draw_surface(subject: Subject, terrain: Terrain, playing: bool = False) -> Drawing:

@@ -10,7 +10,7 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.errors import InputError
 from downslope.views.figures.drawing import padded
-from downslope.views.subjects import Subject
+from downslope.views.subjects import Subject, runs_away
 
 MOST_AT_ONCE = 4_000_000  # numbers, in a stack of parameters
 
@@ -67,7 +67,7 @@ def _busiest_plane(subject: Subject) -> Plane:
     moves = []
     for track in subject.tracks:
         move = (track.descent.path[:: 1 + len(track.descent.path) // 150 * 2] - anchor) * sizes
-        if track.runs_away:  # its far points would drown out the way down
+        if runs_away(track.descent):  # its far points would drown out the way down
             lengths = np.abs(move).max(axis=1, keepdims=True)
             move = move[:30] / np.maximum(1, lengths[:30] / (lengths[0] or 1.0))
         moves.append(move / (abs(move).max() or 1.0))
@@ -93,7 +93,7 @@ def window(subject: Subject, plane: Plane, with_paths: bool = True) -> Array:
     """The lowest and highest place on each axis: the start, the bottom, the walls around it, and the paths."""
     anchor = plane.place(subject.anchor)
     starts = plane.place(np.array([track.descent.path[0] for track in subject.tracks]))
-    if subject.best is None and subject.tracks[0].runs_away:
+    if subject.best is None and runs_away(subject.descent):
         anchor = starts[0]
         reach = _first_move(subject, plane) if subject.data_cost else np.full(anchor.size, 2 * abs(anchor).max() or 1.0)
     else:
@@ -102,7 +102,7 @@ def window(subject: Subject, plane: Plane, with_paths: bool = True) -> Array:
     low, high = corners.min(axis=0), corners.max(axis=0)
     for track in subject.tracks if with_paths else []:
         places = plane.place(track.descent.path)
-        climbs = track.runs_away or track.descent.cost > track.descent.costs[0]
+        climbs = runs_away(track.descent) or track.descent.cost > track.descent.costs[0]
         slack = np.full((len(places), 1), 0.35 if climbs else 20.0)
         slack[:2] = np.maximum(slack[:2], 2.0)  # the first step belongs in the picture, if it can be had
         near = (abs(places - (low + high) / 2) <= (0.5 + slack) * (high - low)).all(axis=1)

@@ -105,7 +105,7 @@ def draw_slices(
     )
     title = "One parameter at a time" if descent.params.size > 1 else "The cost and its slope"
     frames = 25 if subject.grid > 40 else 8
-    return Drawing(title, note, [], layout, moving, descent.steps, iteration, 380 * n_rows, frames)
+    return Drawing(title, note, [], layout, moving, descent.steps, iteration, 410 * n_rows, frames)
 
 
 def _chosen(subject: Subject, params: Any, usual: int) -> list[int]:

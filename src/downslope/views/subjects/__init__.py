@@ -1,8 +1,8 @@
 """What a figure is drawn from: one or more runs, and the cost and rows behind them."""
 
-from downslope.views.subjects.base import Subject, Track
+from downslope.views.subjects.base import Subject, Track, runs_away
 from downslope.views.subjects.function import FunctionSubject
 from downslope.views.subjects.given import subject_of
 from downslope.views.subjects.model import Data, ModelSubject, Recipe
 
-__all__ = ["Data", "FunctionSubject", "ModelSubject", "Recipe", "Subject", "Track", "subject_of"]
+__all__ = ["Data", "FunctionSubject", "ModelSubject", "Recipe", "Subject", "Track", "runs_away", "subject_of"]

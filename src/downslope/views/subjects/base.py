@@ -32,9 +32,9 @@ class Track:
     def at(self, iteration: int) -> Array:
         return self.descent.path[self.entry(iteration)]
 
-    @property
-    def runs_away(self) -> bool:
-        return self.descent.verdict in ("diverged", "unbounded")
+
+def runs_away(descent: Descent) -> bool:
+    return descent.verdict in ("diverged", "unbounded")
 
 
 class Subject:
@@ -109,7 +109,7 @@ class Subject:
         """Where the parameters that a figure doesn't show are held."""
         if self.best is not None:
             return self.best
-        return self.descent.path[np.argmin(self.descent.costs)] if self.tracks[0].runs_away else self.descent.params
+        return self.descent.path[np.argmin(self.descent.costs)] if runs_away(self.descent) else self.descent.params
 
     @cached_property
     def lowest(self) -> float | None:
@@ -118,14 +118,12 @@ class Subject:
         return min(known, default=None)
 
     def _lowest_of(self, descent: Descent) -> float | None:
-        if descent.gap is not None and descent.verdict != "diverged":
-            return descent.cost - descent.gap
-        if descent.best is not None and self.has_cost:
-            return float(self.costs(descent.best[None])[0])
-        if descent.gap is None:
-            return None
-        lowest = descent.cost - descent.gap  # after a blow-up, rounding may have eaten all its digits
-        return lowest if EPSILON * descent.gap < 1e-6 * (descent.costs.min() - lowest) else None
+        if descent.gap is not None:
+            lowest = descent.cost - descent.gap
+            # After a blow-up, rounding may have eaten all of that difference's digits.
+            if descent.verdict != "diverged" or EPSILON * descent.gap < 1e-9 * (descent.costs.min() - lowest):
+                return lowest
+        return float(self.costs(descent.best[None])[0]) if descent.best is not None and self.has_cost else None
 
     @property
     def last_iteration(self) -> int:

@@ -51,12 +51,17 @@ def _recipe_of(predictor: Any, settings: Settings) -> Recipe:
     return Recipe(settings, predictor.loss)
 
 
+def fitted_of(thing: Any) -> Any:
+    """A DivergenceError stands for the run that it holds: from a table, with its whole model."""
+    return getattr(thing, "model", thing.descent) if isinstance(thing, DivergenceError) else thing
+
+
 def subject_of(thing: Any, data: tuple[Any, ...], options: dict[str, Any]) -> Subject:
     """Without its data, a fit gives a bare subject, which says what is missing when a figure needs more."""
     options = dict(options)
     data = (*data, *(options.pop(name) for name in (*_DATA_NAMES, "y") if name in options))
     data = tuple(part for part in data if part is not None)
-    thing = thing.descent if isinstance(thing, DivergenceError) else thing
+    thing = fitted_of(thing)
     if isinstance(thing, Descent):
         return _of_descent(thing, data, options)
     if isinstance(thing, Model):

@@ -16,7 +16,7 @@ from downslope.models.network import Network, fit_network
 from downslope.models.network.layers import unpack
 from downslope.rows import Block, MemoryRows, Rows
 from downslope.settings import Settings
-from downslope.views.subjects.base import Subject
+from downslope.views.subjects.base import Subject, runs_away
 
 MOST_ROWS = 20_000  # that runs are repeated on
 MOST_VALUES = 2_000_000
@@ -137,9 +137,7 @@ class ModelSubject(Subject):
         if not self.is_sampled or self.fit is None or best is None or descent.gap is None:
             return None
         tilt = np.zeros(best.size) if self.recipe.settings.l1 else -self._cost_on_rows.gradient(best)
-        known, cost = (
-            (descent.path[0], descent.costs[0]) if self.tracks[0].runs_away else (descent.params, descent.cost)
-        )
+        known, cost = (descent.path[0], descent.costs[0]) if runs_away(descent) else (descent.params, descent.cost)
         return tilt, cost - float(self._cost_on_rows(known)) - float(known @ tilt)
 
     def costs(self, points: Array) -> Array:
