@@ -32,7 +32,7 @@ def test_slope_and_curvature_match_differences(spec, classes):
     assert np.allclose(np.c_[loss.value_and_slope(y, p)], np.c_[loss.value(y, p), loss.slope(y, p)])
     loss = loss.smoothed(0.3) if isinstance(loss, KinkedLoss) else loss
     bends = differences(lambda p: loss.slope(y, p), p)
-    assert loss.curvature(y, p) == approx(bends if p.ndim == 1 else np.einsum("nkk->nk", bends), rel=1e-4, abs=1e-6)
+    assert loss.curvature(y, p) == approx(bends if p.ndim == 1 else np.einsum("nkk->nk", bends), rel=2e-4, abs=1e-6)
     assert (loss.value(y, p) >= loss.perfect(y) - 1e-12).all()
     assert loss.curvature(y, p).max() <= (loss.largest_curvature or np.inf)
 

@@ -133,3 +133,17 @@ def test_stop_rules_and_tol_zero(optimizer):
     descent = run(optimizer=optimizer, stop=ds.CostBelow(5))
     assert descent.costs[-1] < 5 <= descent.costs[-2]
     assert run(optimizer=optimizer, tol=0, max_iter=300).iterations == 300
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("model", [ds.LinearRegression, ds.LogisticRegression])
+def test_a_short_last_batch_still_settles(model, seed):
+    y = Y if model is ds.LinearRegression else Y + 4 * np.sin(np.arange(120)) > 1
+    assert model(batch_size=16, random_state=seed).fit(X[:100], y[:100]).descent_.succeeded
+
+
+@quietly
+def test_softmax_sums_to_zero_under_any_rule():
+    model = ds.LogisticRegression(optimizer="adam", max_iter=50).fit(X, np.arange(120) % 3)
+    assert model.descent_.params.reshape(-1)[:9].reshape(3, 3).sum(axis=0) == approx(0, abs=1e-12)
+    assert model.intercept_.sum() == approx(0, abs=1e-12)

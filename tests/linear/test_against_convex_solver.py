@@ -116,7 +116,7 @@ def test_a_million_sparse_columns_need_memory_for_the_non_zeros_alone():
     model = ds.LogisticRegression().fit(X, y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 500e6  # a dense copy would take 16 GB
+    assert peak < 150e6  # a dense copy would take 16 GB
     assert "l2=0.0001" in model.descent_.explanation
     gradient = (model.predict_proba(X)[:, 1] - y) @ X / 2000 + 1e-4 * model.coef_[0]
     assert gradient @ gradient / (2 * 1e-4) < 1e-9 * model.descent_.cost  # a bound on the gap

@@ -157,3 +157,12 @@ def test_a_run_cut_short_knows_its_true_gap(loss):
     with pytest.warns(ds.ConvergenceWarning):
         short = ds.LinearRegression(loss, max_iter=1).fit(X, y).descent_
     assert short.gap == approx(short.cost - ds.LinearRegression(loss).fit(X, y).descent_.cost, rel=1e-4)
+
+
+@pytest.mark.parametrize("model", [ds.LinearRegression("poisson", l2=0), ds.LogisticRegression(l2=0)])
+def test_a_baseline_level_with_no_events_among_hundreds(model):
+    rng = np.random.default_rng(0)
+    level = np.arange(35_000) % 700
+    X, y = sparse.csr_array((np.ones(35_000), (np.arange(35_000), level)))[:, 1:], rng.integers(0, 2, 35_000)
+    with pytest.warns(ds.ConvergenceWarning, match="no minimum"):
+        model.fit(X, y * (level > 0))

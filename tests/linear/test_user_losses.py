@@ -141,7 +141,7 @@ def steep_with_outliers(n_rows, slope, seed):
         "1 - exp(-(y-p)^2/4)",
         "min(abs(y-p), 2)",
         "min((y-p)^2, 9)",
-        "1 - max(1 - ((y-p)/4.685)^2, 0)^3",
+        "1 - max(1 - (y-p)^2/22, 0)^3",
         "log(cosh(y-p))",
     ],
 )
@@ -168,3 +168,19 @@ def test_an_exact_fit(loss):
 def test_a_named_rule_starts_where_the_loss_is_defined():
     y = 1 / (1 + abs(Y))
     assert fit("y/p + log(p)", y, optimizer="adam").coef_ == approx(fit("y/p + log(p)", y).coef_, rel=1e-3)
+
+
+@pytest.mark.parametrize(("own", "built_in"), [("(y - p)^2", "squared"), ("abs(y - p)", "absolute")])
+def test_rare_targets_that_a_sample_misses(own, built_in):
+    x, y = np.random.default_rng(0).normal(size=(60_000, 3)), np.zeros(60_000)
+    y[[5, 7777, 30_001]] = [100, 200, 300]
+    ours, expected = (ds.LinearRegression(loss).fit(x, y, 1 + 1e5 * (y > 0)).descent_ for loss in (own, built_in))
+    assert ours.cost == approx(expected.cost, rel=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_line_that_suits_the_surveyed_rows_may_not_suit_all(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(8000, 3))
+    y = np.exp(x @ [0.3, 0.2, 0]) * rng.gamma(5, size=8000)
+    assert ds.LinearRegression("(log1p(p) - log1p(y))^2").fit(x, y).predict(x).min() > -1

@@ -26,6 +26,9 @@ class Survey:
             self._find_lowest_of_each_row()
             #: A change of p by this much changes the cost by a good part of its height.
             self.scale = self._find_scale()
+            heights = self._losses(self.start) - self.perfect
+            #: A height that a few wild rows can't inflate.
+            self.ceiling = float(100 * np.quantile(heights, 0.9)) if np.median(heights) > 0 else np.inf
             #: Whether no bend the wrong way was seen.
             self.convex = not any(self._bends_down(self.scale * wider) for wider in (1, 30, 1000))
             if not self.convex:
@@ -42,7 +45,7 @@ class Survey:
 
     def _likely_constants(self) -> list[float]:
         y = self.y
-        typical = np.append(np.quantile(y, [0.5, 0.1, 0.3, 0.7, 0.9]), y.mean())
+        typical = np.append(np.quantile(y, [0.5, 0.1, 0.3, 0.7, 0.9]), y @ self.shares)
         beyond = [y.min() - np.ptp(y) - 1, y.max() + np.ptp(y) + 1]
         guesses = np.concatenate([typical, [0, 0.5, 1, -1], np.log(typical), 1 / typical, -typical, beyond])
         return list(guesses[np.isfinite(guesses)])

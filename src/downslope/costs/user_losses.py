@@ -54,14 +54,15 @@ class UserLoss(KinkedLoss):
     def curvature(self, y: Array, p: Array) -> Array:
         """A difference of two slopes. What rounding alone could explain counts as none."""
         xp, reach = namespace(p), self._reach(p)
-        nudge = reach / 32
-        far_left, left, right, far_right = (
-            self._each(y, p + step) for step in (-reach - nudge, nudge - reach, reach - nudge, reach + nudge)
-        )
-        bend = (far_right - right) - (left - far_left)
-        steepness = (abs(far_right - right) + abs(left - far_left)) / nudge
-        noise = 8 * EPSILON * (abs(left) + abs(right) + steepness * (abs(p) + reach))
-        return xp.where(abs(bend) > noise, bend, 0.0) / (4 * nudge * reach)
+        left, right = self._each(y, p - reach), self._each(y, p + reach)
+        curvature = xp.zeros_like(p)
+        # The slopes are taken outward, so that a kink just inside the width counts in full; finely, if rounding allows.
+        for nudge, clearance in ((reach / 20, 4), (reach / 2000, 400)):
+            rises = self._each(y, p - reach - nudge) - left, self._each(y, p + reach + nudge) - right
+            noise = EPSILON * (abs(left) + abs(right) + (abs(rises[0]) + abs(rises[1])) / nudge * (abs(p) + reach))
+            bend = rises[0] + rises[1]
+            curvature = xp.where(abs(bend) > clearance * noise, bend / (nudge * (2 * reach + nudge)), curvature)
+        return curvature
 
     @property
     def spec(self) -> str:

@@ -81,13 +81,16 @@ class EasingStepper(Stepper):
     At a fixed rate, batches, kinks and the rules that ignore the gradient's size would bounce for ever.
     """
 
-    total = 0.0
+    total = first_rate = 0.0
     last_total = math.inf
 
     def advance(self, objective: Objective, point: Point, iteration: int) -> Point | None:
         self.total += point.cost
+        self.first_rate = self.rate if iteration == 1 else self.first_rate
         if iteration % (40 if self.batch_size is None else 5) == 0:
-            if self.total >= self.last_total:
+            # Batches' noise alone makes half the stretches end higher. Below a rate of 1 / time, the run would freeze.
+            frozen = self.batch_size is not None and self.rate * iteration < 4 * self.first_rate
+            if self.total >= self.last_total and not frozen:
                 self.rate /= 2
             self.total, self.last_total = 0.0, self.total
         return super().advance(objective, point, iteration)

@@ -99,7 +99,8 @@ def _shortfall(run: Run, found: Assessment, params: Array) -> list[str]:
         return []
     lowest = run.point.cost * run.cost_unit - found.gap
     share = f" ({_number(100 * found.gap / lowest, 3)}%)" if lowest > 1e-2 * found.gap else ""
-    text = f"The cost {'may be as much as' if found.rough_gap else 'is'} {_number(found.gap, 3)}{share} above its best value"
+    verb = "may be as much as" if found.rough_gap else "is"
+    text = f"The cost {verb} {_number(found.gap, 3)}{share} above its best value"
     if found.best is not None and found.names is not None:
         errors = abs(params - found.best)
         wrongness = errors / np.maximum(np.maximum(abs(params), abs(found.best)), 1e-300)
@@ -124,7 +125,8 @@ def _advice(run: Run, rule: RuleRun | None, found: Assessment) -> str:
         return "A stop rule looks only at the cost, not at the distance left. Tighten the rule, or leave it out."
     if run.ending is Ending.CALLBACK:
         return "Let it run on to finish."
-    if rule is not None and found.stable_rate is not None and rule.rate < found.stable_rate / 10:
+    rate_given = rule is not None and run.settings.learning_rate is not None
+    if rule is not None and rate_given and found.stable_rate is not None and rule.rate < found.stable_rate / 10:
         return (
             f"The rate is small: plain descent is stable up to {found.stable_rate:.3g}. "
             "Raise learning_rate or max_iter, or use the default optimizer with no rate."
@@ -142,10 +144,9 @@ def _number(value: float, digits: int) -> str:
 
 def within_own_noise(run: Run, best: Array) -> bool:
     """Whether a mini-batch run has stopped improving and jitters about `best`, given in the data's units."""
-    if len(run.recent) < 10:
+    entries = run.history.entries
+    if len(entries) < 10:
         return False
-    recent = list(run.recent)[len(run.recent) // 3 :]
-    costs = np.array([point.cost for point in recent])
-    params = run.in_data_units(np.array([point.params for point in recent]))
-    jitter = np.sqrt(np.mean(np.diff(params, axis=0) ** 2, axis=0))
-    return bool(np.mean(np.diff(costs) > 0) >= 0.2 and np.all(abs(params.mean(axis=0) - best) <= 3 * jitter))
+    _, params, costs = zip(*entries[-min(len(entries) // 2 + 2, 200) :], strict=True)
+    path = run.in_data_units(np.array(params))
+    return bool(np.mean(np.diff(costs) > 0) >= 0.25 and np.all(abs(path.mean(axis=0) - best) <= 3 * path.std(axis=0)))

@@ -40,7 +40,10 @@ class Solver:
         self.objective = LinearObjective(
             problem.rows, problem.weight, problem.perfect, loss, problem.coordinates, penalty, problem.compiled
         )
-        self.yardstick = Yardstick(problem, self.objective, offers)
+        self._take_measure(offers)
+
+    def _take_measure(self, offers: Sequence[Array]) -> None:
+        self.yardstick, loss = Yardstick(self.problem, self.objective, offers), self.objective.loss
         if isinstance(loss, KinkedLoss):
             self.objective = replace(self.objective, loss=loss.smoothed(self.yardstick.scale))
 
@@ -60,6 +63,10 @@ class Solver:
         assert first is not None
         if not np.isfinite(first.gradient).all():
             problem.refuse_bad_values()
+            survey = self.yardstick.survey
+            if start is None and survey is not None and survey.offer is not None:  # undefined at a row not surveyed
+                self._take_measure(offers=[])
+                return self.solve(settings, None)
         method = _Opening(search, own if own is not None and own.cost < first.cost else None)
         run = Run(self.objective, first, settings, ENOUGH_ITERATIONS * (10 if problem.wide or loss.outputs > 1 else 1))
         return Solution(descend(self.objective, method, run, method.arrived), search)
@@ -78,6 +85,8 @@ class Solver:
         if not math.isfinite(first.cost):
             return None
         found = solve_roughly(on_sample, first)
+        if isinstance(loss, KinkedLoss) and np.ptp(sample.block.y) == 0:  # it has missed the few rows that matter
+            return None
 
         # Near a narrow kink, the sample has too few curved rows to speak for the others.
         smooth = not isinstance(on_sample, KinkSearch) or on_sample.is_smooth_here(found)

@@ -101,16 +101,16 @@ class Curvature:
             fall += gained
         return Move(self.centred(direction), fall)
 
-    def careful_move(self, point: Point) -> tuple[Move, bool]:
+    def careful_move(self, point: Point, accuracy: float) -> tuple[Move, bool]:
         """The same, accurately enough to judge by; and whether that was achieved."""
         by_products = [bowl for bowl in self.bowls if isinstance(bowl, ProductBowl)]
         for bowl in by_products:
-            bowl.accuracy = 1e-6
+            bowl.accuracy = accuracy
         return self.move(point.params, point.gradient), self.complete and all(bowl.solved for bowl in by_products)
 
     def likely_most_fall(self, point: Point, move: Move) -> float:
         """A cautious estimate, for bowls that are only a preconditioner."""
-        if self.in_matrix or self.guide.l1 is not None:
+        if self.in_matrix or isinstance(self.bowls[0], ProductBowl):
             return 100 * move.fall if self.complete else np.inf
         return sum(bowl.most_fall(point.gradient[bowl.places]) for bowl in self.bowls)
 

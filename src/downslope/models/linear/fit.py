@@ -11,7 +11,9 @@ from downslope.arrays import Array
 from downslope.costs import Huber, KinkedLoss, Loss, Softmax
 from downslope.costs.user_losses import UserLoss
 from downslope.descent import Assessment, Ending, RuleRun, Run, conclude, given_start, make_rng, make_rule
+from downslope.models.columns import column_name
 from downslope.models.linear.auto import Solution, Solver
+from downslope.models.linear.empty_columns import columns_in_use, narrowed, widened
 from downslope.models.linear.model import LinearFit, LinearModel
 from downslope.models.linear.named_rules import Target, curvature_range, rule_coordinates, run_named_rule, stable_rate
 from downslope.models.linear.objective import Penalty
@@ -37,44 +39,47 @@ def fit_linear(
     """`categorical` marks a table's category columns, which are never standardised. `classes` are the labels."""
     make_rule(settings.optimizer)  # refuses an unknown one before any work is done
     with single_threaded_blas(), np.errstate(all="ignore"):
-        problem, notes = Problem(rows, loss, settings, names), []
-        make_solver: Callable[..., Solver] = partial(
-            user_loss_solver if isinstance(loss, UserLoss) else Solver, problem
-        )
-        if isinstance(loss, Huber):
-            median_fit = MedianFit(problem)
-            make_solver = median_fit.solver
-            if loss.delta is None:
-                loss = Huber(delta=median_fit.delta)
-                notes.append(f"Huber's delta is {loss.delta:g}, from a robust scale of the residuals.")
-        penalties, start = Penalties(problem, loss, categorical), _given_start(problem, loss)
-        solver, solution = _find_minimum(partial(make_solver, loss), penalties, start)
+        used = columns_in_use(rows, settings)
+        if used is None:
+            return _fit(Problem(rows, loss, settings, names), loss, categorical, classes)
+        names = [column_name(names, column) for column in np.flatnonzero(used).tolist()]
+        problem = Problem(narrowed(rows, used), loss, settings, names)
+        return widened(_fit(problem, loss, None if categorical is None else categorical[used], classes), used)
 
-        outcome: Run | RuleRun
-        if settings.automatic:
-            outcome, found, method = (
-                solution.run,
-                _assess(solver, solution, penalties),
-                solver.describe(solution.search),
-            )
-        else:
-            outcome, found = run_named_rule(solver, solution, rule_coordinates(problem, penalties.scale), start)
-            method = "on standardised columns" if penalties.standardize else "on the columns as they are"
 
-    found.local = not solver.yardstick.convex
+def _fit(problem: Problem, loss: Loss, categorical: Array | None, classes: Any) -> LinearFit:
+    make_solver: Callable[..., Solver] = partial(user_loss_solver if isinstance(loss, UserLoss) else Solver, problem)
+    notes = []
+    if isinstance(loss, Huber):
+        median_fit = MedianFit(problem)
+        make_solver = median_fit.solver
+        if loss.delta is None:
+            loss = Huber(delta=median_fit.delta)
+            notes.append(f"Huber's delta is {loss.delta:g}, from a robust scale of the residuals.")
+    penalties, start = Penalties(problem, loss, categorical), _given_start(problem, loss)
+    solver, solution = _find_minimum(partial(make_solver, loss), penalties, start)
+    penalty, redundant = solver.objective.penalty, solution.search.newton.shape.redundant
+    notes += column_notes(penalties, loss, redundant)
+
+    outcome: Run | RuleRun = solution.run
+    if problem.settings.automatic:
+        found, method = _assess(solver, solution, penalties), solver.describe(solution.search)
+    else:
+        outcome, found = run_named_rule(solver, solution, rule_coordinates(problem, penalties.scale), start)
+        method = "on standardised columns" if penalties.standardize else "on the columns as they are"
+        if isinstance(loss, Softmax):  # a rule that scales each parameter's step doesn't keep the sums at zero
+            in_data_units = outcome.run.in_data_units
+            outcome.run.in_data_units = lambda params: _zero_sum(in_data_units(params), loss, ~penalty.applies[:-1])
+
+    sizes = np.tile(problem.columns.root_mean_square, loss.outputs)
     found.names = parameter_names(problem, loss.outputs, classes)
-    found.importance = np.append(
-        np.tile(problem.columns.root_mean_square, loss.outputs), np.ones(loss.outputs * problem.has_intercept)
-    )
-    found.unbounded = why_unbounded(penalties, loss, solution.search.runaway)
+    found.importance = np.append(sizes, np.ones(loss.outputs * problem.has_intercept))
+    found.local, found.unbounded = not solver.yardstick.convex, why_unbounded(penalties, loss, solution.search.runaway)
     if found.unbounded:
         found.gap = found.best = None
-    redundant = solution.search.newton.shape.redundant
-    notes += column_notes(penalties, loss, redundant)
     descent = conclude(outcome, found, problem.rows.passes - problem.passes_before, method)
     descent = replace(descent, explanation=" ".join([descent.explanation, *notes]))
-    model = LinearModel.from_params(descent.params, rows.n_columns, loss)
-    penalty = solver.objective.penalty
+    model = LinearModel.from_params(descent.params, problem.rows.n_columns, loss)
     return LinearFit(
         model, descent, problem.has_intercept, penalty, problem.constant, redundant, penalties.separating, notes
     )
@@ -87,9 +92,16 @@ def _given_start(problem: Problem, loss: Loss) -> Array | None:
     params = given_start(settings.start, size, make_rng(settings.random_state))
     if params is None or not isinstance(loss, Softmax) or settings.l1:
         return params
-    model = LinearModel.from_params(params, n_columns, loss)  # the same probabilities, summing to zero over classes
-    parts = [(model.coefficients - model.coefficients.mean(axis=0)).ravel(), model.intercept - model.intercept.mean()]
-    return np.concatenate(parts)[:size]
+    return _zero_sum(params, loss, np.ones(n_columns, bool))
+
+
+def _zero_sum(params: Array, loss: Softmax, columns: Array) -> Array:
+    """The same probabilities, with the intercepts and these columns' coefficients summing to zero over the classes."""
+    coefficients, intercepts = np.split(params, [loss.outputs * len(columns)], axis=-1)
+    table = coefficients.reshape(*params.shape[:-1], loss.outputs, -1)
+    table = table - table.mean(axis=-2, keepdims=True) * columns
+    intercepts = intercepts - intercepts.sum(axis=-1, keepdims=True) / loss.outputs
+    return np.concatenate([table.reshape(coefficients.shape), intercepts], axis=-1)
 
 
 def _find_minimum(

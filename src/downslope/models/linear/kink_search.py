@@ -10,7 +10,7 @@ import numpy as np
 
 from downslope.arrays import EPSILON, Array
 from downslope.costs import KinkedLoss
-from downslope.descent import Objective, Point
+from downslope.descent import KINK_TOLERANCE, SMOOTH_TOLERANCE, Objective, Point
 from downslope.models.linear.search import Search
 
 FIRST_FACTOR = 4.0  # by which the width shrinks; more, once that takes no work
@@ -36,7 +36,7 @@ class KinkSearch(Search):
 
     def _narrowest(self, point: Point) -> float:
         """Differences of a user's loss need more room above rounding than exact slopes do."""
-        return max((200 if self.loss.convex else 4000) * self.newton.blur(point), 1e-15 * self.yardstick.scale)
+        return (200 if self.loss.convex else 4000) * max(self.newton.blur(point), 0.02 * EPSILON * self.yardstick.scale)
 
     def rounding(self, point: Point) -> float:
         rounding, width = super().rounding(point), self.loss.width
@@ -52,7 +52,8 @@ class KinkSearch(Search):
 
     def aim(self, point: Point) -> float:
         rounding = self.rounding(point)
-        return (super().aim(point) - rounding) * (1e-3 if self.is_smooth_here(point) else 1.0) + rounding
+        finer = self.is_smooth_here(point) and not self.yardstick.tolerance_given
+        return (super().aim(point) - rounding) * (SMOOTH_TOLERANCE / KINK_TOLERANCE if finer else 1.0) + rounding
 
     def noise(self, point: Point) -> float:
         # The true cost may rise while the smoothed one falls. Among several valleys, that could lead out of this one.
@@ -147,7 +148,8 @@ class KinkSearch(Search):
         )  # the gap shrinks at best with the width's square
         factor = min(100.0 if smooth else self.factor, max(2.0, needed))
         narrower = max(width / factor, self._narrowest(point))
-        direction = None if smooth else self._toward(point, narrower)
+        # Aiming a little too narrow keeps the rows at the edge of the width inside it, where they have curvature.
+        direction = None if smooth else self._toward(point, 0.8 * narrower)
         self._set_width(narrower)
         if direction is not None:
             predicted = newton.objective.at(point.params + direction)

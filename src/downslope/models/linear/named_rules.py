@@ -98,7 +98,7 @@ def run_named_rule(
 
     # Unless the epochs are given, batches stop at their noise. A rate that is being eased can push that lower.
     stops_at_noise = settings.batch_size is not None and settings.max_iter is None
-    early = partial(settled, share=1e-4 if settings.learning_rate is None else 0.1) if stops_at_noise else None
+    early = partial(settled, share=1e-3 if settings.learning_rate is None else 0.1) if stops_at_noise else None
     outcome = follow_rule(objective, objective.at(start), settings, arrived, largest, early)
     end = outcome.run.point
     if not solver.yardstick.convex and outcome.run.ending is not Ending.DIVERGED and not arrived(end):
@@ -138,7 +138,7 @@ class Target(NamedTuple):
         # Two costs are being subtracted, and small steps stall on rounding well before Newton's do.
         blurred = search.newton.rounding(point) if _is_smooth(reference) else 0.0
         rounding = 8 * EPSILON * abs(point.cost) + 2 * math.sqrt(blurred * height) + 1e5 * blurred
-        allowed = search.allowed(point) + rounding
+        allowed = (search.aim(point) if _is_smooth(reference) else search.allowed(point)) + rounding
         best = search.newton.objective.in_data_units(point.params)
         return cls(best, point.cost, height, allowed - min(search.gap(point), allowed / 2), proven)
 
@@ -152,7 +152,7 @@ def _narrow_valley(problem: Problem, coordinates: Coordinates, ratio: float) -> 
         return (
             f"The cause is the columns' scale: {valley}, so a rate that is safe for the steep one crawls along the "
             "flat one, and the cost curve only looks finished. Leave learning_rate and optimizer at their defaults, "
-            "or set standardize=True with a rate near 0.1."
+            "or set standardize=True and leave the rate out."
         )
     return f"The cause is columns that nearly repeat each other: {valley}. Use the default optimizer with no rate."
 

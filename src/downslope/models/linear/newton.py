@@ -157,14 +157,18 @@ class Newton:
         """A sample's rows bend the cost no more than all rows do, so this times its fall bounds the true fall."""
         return self.objective.weight / self.guide.weight
 
-    def most_fall(self, point: Point, reach: float, distance: float) -> tuple[float, Move]:
+    def most_fall(self, point: Point, reach: float, distance: float, may_fade: bool = False) -> tuple[float, Move]:
         """A bound on how far the cost can still fall, from fresh curvature; infinite if there is none yet.
 
         The bowl can be trusted only while no curved row's prediction moves by more than `reach`. Where it has no
         bottom, the cost is taken to go on falling for `distance`.
         """
-        curvature = self.curvature(point, fresh=self.measured is None or self.measured.in_matrix or self.measured.exact)
-        move, solved = curvature.careful_move(point)
+        curvature = self.curvature(point)
+        if curvature.in_matrix or curvature.exact:
+            curvature = self.curvature(point, fresh=True)
+        elif may_fade:  # a direction that fades is far flatter than any diagonal would suggest
+            curvature = Curvature(self.guide, self.shape, point, damping=0.0)
+        move, solved = curvature.careful_move(point, 1e-12 if may_fade else 1e-6)
         if not curvature.exact:
             return curvature.likely_most_fall(point, move), move
         l1 = self.objective.l1

@@ -5,14 +5,14 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from downslope.arrays import Array, namespace, to_numpy
+from downslope.arrays import Array, beside, namespace, to_numpy
 from downslope.costs import Loss, Squared
 from downslope.descent import make_rng
 from downslope.errors import InputError
 from downslope.models.columns import LARGEST_VALUE, Columns, column_name, describe_block, describe_columns
 from downslope.models.compiled import worth_compiling
 from downslope.models.linear.objective import Coordinates
-from downslope.rows import Block, MemoryRows, Rows
+from downslope.rows import Block, MemoryRows, Rows, stack
 from downslope.settings import Settings
 
 MOST_DENSE_COLUMNS = 2_500  # past these, no columns-by-columns matrix is built
@@ -93,6 +93,15 @@ class Problem:
         return block if block.X.shape[0] else self.probe
 
     @cached_property
+    def probe_with_extremes(self) -> Block:
+        """The probe, weighted to stand for all rows, and the rows with extreme targets or weights that it may lack."""
+        probe = self.probe
+        if probe.X.shape[0] >= self.counted_rows:
+            return probe
+        weights = probe.row_weights() * self.counted_rows / probe.X.shape[0]
+        return stack([probe._replace(weights=weights), *self.rows.map(_extreme_rows)])
+
+    @cached_property
     def exact_columns(self) -> Columns:
         return describe_columns(self.rows, self.given_names)
 
@@ -149,6 +158,16 @@ def _counted(block: Block) -> Block:
     """As NumPy arrays, without the rows of weight 0."""
     block = Block(*map(to_numpy, block))
     return block if block.weights is None or block.weights.all() else block.take(np.flatnonzero(block.weights))
+
+
+def _extreme_rows(block: Block) -> Block:
+    y = to_numpy(block.y)
+    weights = np.ones(len(y)) if block.weights is None else to_numpy(block.weights)
+    counted = np.flatnonzero(weights)
+    picked = counted
+    if len(counted):
+        picked = np.unique(counted[[y[counted].argmin(), y[counted].argmax(), weights[counted].argmax()]])
+    return Block(*map(to_numpy, block.take(beside(block.y, picked))))._replace(weights=weights[picked])
 
 
 def _some_counted(block: Block) -> Block:

@@ -75,7 +75,7 @@ class Search:
         return math.inf if isinstance(loss, Squared) else 0.25 * self.yardstick.scale
 
     def prove(self, point: Point) -> None:
-        bound, move = self.newton.most_fall(point, self._reach(), self.yardstick.scale)
+        bound, move = self.newton.most_fall(point, self._reach(), self.yardstick.scale, self.runs_away is not None)
         if bound <= self.allowed(point):
             self.proven = point.cost, bound
             self.newton.cheap = False  # from here on the curvature hardly changes

@@ -41,8 +41,10 @@ def why_unbounded(penalties: Penalties, loss: Loss, runaway: Array | None) -> st
         )
     if runaway is None:
         return None
-    along = _listed(penalties.problem, runaway) if runaway.any() else "the intercept"
-    return f"There is no minimum: the cost falls for ever along {along}. Check the loss, or set l2 above 0."
+    if not runaway.any():
+        return "There is no minimum: the cost falls for ever along the intercept. Check the loss."
+    along = _listed(penalties.problem, runaway)
+    return f"There is no minimum: the cost falls for ever along {along}. Check the loss, or add a penalty with l2."
 
 
 def column_notes(penalties: Penalties, loss: Loss, redundant: Array) -> list[str]:

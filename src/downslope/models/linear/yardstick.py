@@ -18,8 +18,9 @@ from downslope.models.linear.problem import Problem
 class Yardstick:
     def __init__(self, problem: Problem, objective: LinearObjective, offers: Sequence[Array]) -> None:
         """`offers` are parameters that a user's loss might start from, if they are better than any constant."""
-        self.probe = probe = problem.probe
-        loss, weights = objective.loss, probe.row_weights()
+        loss = objective.loss
+        self.probe = probe = problem.probe_with_extremes if isinstance(loss, UserLoss) else problem.probe
+        weights = probe.row_weights()
         self.survey = None
         if isinstance(loss, UserLoss):
             priced = [(self._predict(objective, params), objective.penalty_at(params)) for params in offers]
@@ -36,8 +37,9 @@ class Yardstick:
         self.scale = loss.scale(probe.y) if self.survey is None else self.survey.scale
         #: The gap that counts as converged, as a share of the cost's height.
         self.tolerance = problem.settings.tol or (KINK_TOLERANCE if isinstance(loss, KinkedLoss) else SMOOTH_TOLERANCE)
+        self.tolerance_given = bool(problem.settings.tol)
         #: Outliers can make a robust loss's height huge, and mustn't loosen the fit to the other rows.
-        self.ceiling = math.inf
+        self.ceiling = math.inf if self.survey is None else self.survey.ceiling
         if isinstance(loss, Huber | KinkedLoss) and self.survey is None:
             self.ceiling = 10 * self.scale * getattr(loss, "delta", 1.0)
 
