@@ -42,6 +42,7 @@ def test_the_gap_exposes_a_curve_that_only_looks_flat():
     assert np.array_equal(figure.data[0].y, model.descent_.costs)
     assert figure.data[1].y == pytest.approx(model.descent_.costs - lowest)
     assert figure.layout.yaxis2.type == "log"
+    assert figure.layout.yaxis2.range[0] < np.log10(model.descent_.gap) - 3  # it is seen to hang above the floor
 
 
 def test_a_network_has_a_held_out_curve():

@@ -180,7 +180,7 @@ def draw_compare(subject: Subject, params: Any = None, note: str = "") -> Drawin
     limit = _limit(subject)
     rates = [track.descent.rate for track in tracks if track.descent.rate]
     low, high = padded(np.log10([*rates, *([limit] if limit else [])] or [1.0]), 0.15)
-    low, high = low - 0.1, high + 0.2
+    low, high = low - 0.2, high + 0.3
     y = gaps.axis(subject) | {"title": None, "showticklabels": False, "ticks": ""}
     bottom_gap, top_gap = 10 ** np.array(y["range"])
     for index, track in enumerate(tracks):
@@ -196,7 +196,9 @@ def draw_compare(subject: Subject, params: Any = None, note: str = "") -> Drawin
         zone = {"type": "rect", "xref": "x2", "yref": "y2 domain", "x0": limit, "x1": 10**high, "y0": 0, "y1": 1}
         layout["shapes"] = [zone | {"fillcolor": tint(ORANGE, 0.09), "line": {"width": 0}, "layer": "below"}]
         words += f'<br><span style="color:{GREY}">dashed: {name}</span>'
-    ticks = {"dtick": int(np.ceil((high - low) / 4))} if high - low > 1.5 else {"nticks": 4}
+    ticks: dict[str, Any] = (
+        {"dtick": int(np.ceil((high - low) / 4))} if high - low > 2 else {"dtick": "D2", "tickformat": ".2~g"}
+    )
     layout |= panel_axes(
         1, axis("learning rate (log)", (low, high), type="log", minexponent=3, **ticks), y, right, lower
     )

@@ -42,9 +42,8 @@ class Gaps:
             self.floor, self.name = min([seen, *held_out]), "gap above the lowest cost seen"
         self.heading = "The fall so far" if subject.lowest is None else "How far there is still to go"
         self.start = max(float(descent.costs[0]) for descent in descents) - self.floor
-        gaps = np.concatenate([descent.costs for descent in descents]) - self.floor
         # A log axis has no zero, so a gap that is lost in rounding is drawn at the size of the rounding.
-        self.least = EPSILON * max(abs(self.floor), self.start) or float(gaps[gaps > 0].min(initial=1.0)) * EPSILON
+        self.least = EPSILON * (max(abs(self.floor), EPSILON * self.start) or 1.0)
 
     def of(self, costs: Array) -> Array:
         return np.maximum(costs - self.floor, self.least)
@@ -123,7 +122,7 @@ def draw_cost(subject: Subject, stacked: bool = False) -> Drawing:
         layout["annotations"] += [heading("The cost", 0), heading(second, 1)]
         return Drawing("Cost at each iteration", _note(subject, gaps), still, layout, height=400)
 
-    layout["yaxis2"]["domain"], layout["yaxis"]["domain"] = shares(2, 0.07)
+    layout["yaxis2"]["domain"], layout["yaxis"]["domain"] = shares(2, 0.1)
     layout["xaxis"] |= {"title": None, "showticklabels": False, "matches": "x2"}
     layout["yaxis2"]["title"] = {"text": "cost (log)" if gaps.name == "cost" else "gap (log)"}
 
@@ -164,7 +163,9 @@ def _note(subject: Subject, gaps: Gaps) -> str:
             f"{ended}. Where the held-out curve stops falling, the network has stopped learning and begun to memorise."
         )
     if descent.verdict == "unfinished" and descent.gap:
-        return f"{ended}, still {number(descent.gap, 3)} above the minimum. A flat cost curve doesn't mean arrival."
+        flat = np.ptp(descent.costs[len(descent.costs) // 2 :]) < 0.01 * gaps.start
+        warning = " A flat cost curve doesn't mean arrival." if flat else ""
+        return f"{ended}, still {number(descent.gap, 3)} above the minimum.{warning}"
     if descent.verdict == "converged" and descent.cost - gaps.floor <= 100 * gaps.least:
         return f"{ended}. What is left of the gap is rounding."
     return f"{ended}."

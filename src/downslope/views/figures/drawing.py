@@ -102,7 +102,7 @@ class Drawing:
             places = list(range(len(self.still), len(content["data"])))
             frames = [{"name": str(step), "data": self.traces(step), "traces": places} for step in steps]
             layout |= _player(steps, shown)
-            layout["height"] += 70
+            layout["height"] += 86
         return go.Figure(content["data"], layout, frames)
 
 
@@ -119,12 +119,12 @@ def _player(steps: list[int], shown: int) -> dict[str, Any]:
         "steps": [{"label": f"{step:,}", "method": "animate", "args": [[str(step)], timing(0)]} for step in steps],
         "active": steps.index(shown),
         "currentvalue": {"prefix": "iteration ", "font": {"size": 13}, "offset": 4},
-        "pad": {"t": 50, "l": 140, "b": 4},
+        "pad": {"t": 66, "l": 140, "b": 4},
         "font": {"size": 11, "color": GREY},
         "ticklen": 3,
         "minorticklen": 0,
     }
-    menu = {"type": "buttons", "direction": "left", "showactive": False, "buttons": buttons, "pad": {"t": 62}}
+    menu = {"type": "buttons", "direction": "left", "showactive": False, "buttons": buttons, "pad": {"t": 78}}
     return {"updatemenus": [menu | place], "sliders": [slider | place]}
 
 

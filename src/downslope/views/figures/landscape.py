@@ -144,7 +144,7 @@ def path_trace(subject: Subject, terrain: Terrain, index: int, entries: Array) -
         *terrain.spots(subject, track.descent.path[entries]),
         track.label,
         colour,
-        2 if len(entries) < 25 else 1.4,
+        2 if len(entries) < 12 else 1.3,
         mode="lines+markers",
         marker={"size": 5, "color": colour, "symbol": cycle(SYMBOLS, index)},
         customdata=np.column_stack([track.descent.steps[entries], track.descent.costs[entries]]),

@@ -55,8 +55,10 @@ def draw_curve(subject: ModelSubject) -> Drawing:
         result = predicted(params, grid)
         return result if straight and np.isfinite(result).all() and abs(result).max() < 1e30 else in_reach(result, up)
 
-    first = predicted(subject.descent.path[0], x)  # the run's first line belongs in the picture, if it is near
-    up = padded([*y, *np.clip([first.min(), first.max()], y.min() - np.ptp(y), y.max() + np.ptp(y))], 0.1)
+    # The first line belongs in the picture if it is near, and so do the first swings of a run that diverges.
+    count, spare = (6, 2 * np.ptp(y)) if subject.descent.verdict == "diverged" else (1, np.ptp(y))
+    first = np.concatenate([predicted(params, x) for params in subject.descent.path[:count]])
+    up = padded([*y, *np.clip([first.min(), first.max()], y.min() - spare, y.max() + spare)], 0.1)
     track = subject.tracks[0]
     fan = {step: curve(track.at(step)) for step in spread(track.descent.steps, MOST_IN_FAN)}
     shape = "line" if straight else "curve"
