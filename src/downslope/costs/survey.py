@@ -69,7 +69,7 @@ class Survey:
             raise InputError("The loss ignores the prediction p, so there is nothing to fit.")
         #: Which offer is the best start, or else the constant that is.
         self.offer = int(choice) - len(constants) if choice >= len(constants) else None
-        self.constant = float(self.start[0])
+        self.constant, self._penalty = float(self.start[0]), candidates[choice][1]
 
     def _find_lowest_of_each_row(self) -> None:
         """A search on all rows at once: a step that helps is doubled, and one that doesn't is halved and reversed."""
@@ -91,7 +91,7 @@ class Survey:
 
     def negligible(self, blur: float) -> float:
         """The height of a fit that is perfect to within `blur`; none if some row's loss has no true bottom."""
-        if not self.has_bottom:
+        if not self.has_bottom or blur > 1e-4 * self.size:
             return -1.0
         step = 2.0 ** np.ceil(np.log2(blur))
         if step not in self._negligible:
@@ -100,10 +100,12 @@ class Survey:
 
     def _find_scale(self) -> float:
         at_start = self._losses(self.start)
-        enough = 0.5 * self.shares @ (at_start - self.perfect) + 1e-13 * self.shares @ abs(at_start)
+        height = self.shares @ (at_start - self.perfect) + self._penalty
+        enough = 0.5 * height + 1e-13 * self.shares @ abs(at_start)
+        least = 1e-11 * abs(self.start).max() + 1e-5 * self.start.std()
         scale = 4 * max(self.size, 1.0)
         for _ in range(60):
-            if self._rise(self.start, scale) <= enough or scale <= 1e-11 * abs(self.start).max():
+            if self._rise(self.start, scale) <= enough or scale <= least:
                 break
             scale /= 3
         return scale

@@ -88,8 +88,8 @@ class _OfFunction:
             values = self.function(to_numpy(y).copy(), to_numpy(p).copy())
         except (TypeError, ValueError) as error:
             raise InputError(
-                f"The loss failed: {str(error).rstrip('.')}. It must take two arguments, the arrays y and p, and work on all their rows "
-                "at once: use np.where, np.maximum and np.log in place of if, max and math.log."
+                f"The loss failed: {str(error).rstrip('.')}. It must take two arguments, the arrays y and p, and work "
+                "on all their rows at once: use np.where, np.maximum and np.log in place of if, max and math.log."
             ) from error
         return values if values is None else beside(p, np.asarray(values))
 

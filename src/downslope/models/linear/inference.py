@@ -38,7 +38,12 @@ def standard_errors(fit: LinearFit, rows: Rows) -> tuple[Array, float | None]:
         coordinates, none = problem.coordinates, np.zeros(rows.n_columns + 1)
         objective = LinearObjective(rows, problem.weight, 0.0, loss, coordinates, Penalty(none, none), problem.compiled)
         params = coordinates.from_data_units(fit.descent.params)
-        shape = FullShape(objective, problem.columns, None)
+        sampled = problem.sample is not None and not isinstance(loss, Squared)  # whose shape is its curvature
+        shape = FullShape(
+            objective.on(problem.sample) if problem.sample and sampled else objective, problem.columns, None
+        )
+        if sampled and not shape.is_complete:
+            shape = FullShape(objective, problem.columns, None)
         curvature = Curvature(objective, shape, Point(params, 0.0, 0 * params), None)
         bowl = curvature.bowls[0]
         if not curvature.exact or not isinstance(bowl, MatrixBowl):

@@ -146,7 +146,7 @@ class KinkSearch(Search):
         needed = math.sqrt(
             3 * smoothing / (self.aim(point) or 1e-300)
         )  # the gap shrinks at best with the width's square
-        factor = min(100.0 if smooth else self.factor, max(2.0, needed))
+        factor = min((100.0 if self.polish else 1e5) if smooth else self.factor, max(2.0, needed))
         narrower = max(width / factor, self._narrowest(point))
         # Aiming a little too narrow keeps the rows at the edge of the width inside it, where they have curvature.
         direction = None if smooth else self._toward(point, 0.8 * narrower)

@@ -92,6 +92,8 @@ class Newton:
             return True
         if isinstance(self.objective.loss, Squared):  # its curvature is the same everywhere
             return False
+        if self.sample is not None and not fresh and old.damping <= 0.01 * old.mean:
+            return False
         if fresh or old.damping or self.radius is not None or self.guide.along is not None:
             return True
         if not old.exact:
