@@ -172,6 +172,15 @@ def test_a_bare_descent_is_never_drawn_on_the_wrong_cost(line):
     assert trace(ds.plot.contour(descent, *line, l2=1.0), "minimum").x == pytest.approx([1.6])
 
 
+def test_a_bare_descent_on_many_rows_finds_its_own_loss():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(30_000, 1))
+    y = X[:, 0] + rng.logistic(size=len(X)) > 0
+    model = ds.LogisticRegression(learning_rate=1.0, max_iter=5).fit(X, y)
+    own, found = (ds.plot.contour(fitted, X, y).data[0].customdata for fitted in (model, model.descent_))
+    assert found == pytest.approx(own)
+
+
 def _subjects():
     rng = np.random.default_rng(1)
     X = rng.normal(size=(60, 4)) * [1, 100, 0.01, 5] + [0, 2000, 0, 1]

@@ -173,7 +173,7 @@ def _of_descent(descent: Descent, data: tuple[Any, ...], options: dict[str, Any]
         if subject.descent.params.size == descent.params.size:
             subject.descent = descent
             subject.tracks = Subject(descent).tracks
-            if subject.matches:
+            if subject.fit is None or subject.gives_recorded_costs():
                 return subject
     raise InputError(
         "No plain linear model of this data has the costs that the descent recorded. Pass the estimator in place of "

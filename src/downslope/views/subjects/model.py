@@ -134,7 +134,7 @@ class ModelSubject(Subject):
     def _correction(self) -> tuple[Array, float] | None:
         """A sample's cost has its bottom a little off. This tilt and lift put it where that of all rows is."""
         best, descent = self.best, self.descent
-        if not self.is_sampled or self.fit is None or best is None or descent.gap is None:
+        if not self.is_sampled or self.has_other_rows or self.fit is None or best is None or descent.gap is None:
             return None
         tilt = np.zeros(best.size) if self.recipe.settings.l1 else -self._cost_on_rows.gradient(best)
         known, cost = (descent.path[0], descent.costs[0]) if runs_away(descent) else (descent.params, descent.cost)
@@ -153,20 +153,24 @@ class ModelSubject(Subject):
         with np.errstate(all="ignore"):
             return self._cost_on_rows.gradient(params) + (0 if self._correction is None else self._correction[0])
 
-    @cached_property
-    def matches(self) -> bool:
-        """Whether these rows give the cost that the run recorded, as far as that can be told."""
-        if self.is_sampled or self.fit is None:
-            return True
-        entries = [0, len(self.descent.costs) // 2]
+    def gives_recorded_costs(self) -> bool:
+        """On all the rows exactly, and on a sample roughly. Only for a linear fit."""
+        assert self.fit is not None
+        entries = np.linspace(0, len(self.descent.costs) - 1, 3).astype(int)
+        found = cost_function(MemoryRows(self.data.block), self.fit)(self.descent.path[entries])
         recorded = self.descent.costs[entries]
-        return bool(np.allclose(self.costs(self.descent.path[entries]), recorded, 1e-5, 1e-9 * abs(recorded[0])))
+        return bool(np.allclose(found, recorded, 1e-5 if self.data.is_whole else 0.05, 1e-9 * abs(recorded[0])))
+
+    @cached_property
+    def has_other_rows(self) -> bool:
+        """Than those that were fitted, as far as that can be told."""
+        return self.fit is not None and self.data.is_whole and not self.gives_recorded_costs()
 
     @property
     def caveat(self) -> str:  # type: ignore[override]
         said = [f"The cost is estimated from {self.rows.X.shape[0]:,} of {self.data.n_rows:,} rows."] * self.is_sampled
         said += ["Any penalty is left out."] * (self.fit is None and not isinstance(self.predictor, Clusters))
-        said += ["These aren't the rows that were fitted, so the bottom lies elsewhere."] * (not self.matches)
+        said += ["These aren't the rows that were fitted, so the bottom lies elsewhere."] * self.has_other_rows
         return " ".join(said)
 
     @cached_property
