@@ -14,6 +14,8 @@ class ConvergenceWarning(UserWarning):
 class DivergenceError(ArithmeticError):
     """The cost blew up. `descent` holds the run, to plot."""
 
+    model: Any = None  # from a table, the model as it stood, to report on
+
     def __init__(self, descent: Any) -> None:
         super().__init__(descent)
         self.descent = descent

@@ -116,3 +116,9 @@ def test_bouncing_is_named(settings):
     descent = run(X_FIVE, Y_FIVE, max_iter=500, **settings)
     assert descent.verdict == "unfinished"
     assert "bouncing" in descent.explanation
+
+
+def test_an_exact_fit_that_is_cut_short_at_a_vanishing_cost_has_converged():
+    descent = run(X_FIVE, Y_FIVE, learning_rate=0.06, max_iter=1000)
+    assert (descent.verdict, descent.iterations) == ("converged", 1000)
+    assert descent.params == approx([2, 3], rel=1e-8)

@@ -1,15 +1,20 @@
 """The step under an L1 penalty: to the bottom of a bowl plus sum(l1 |params|), with exact zeros."""
 
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
 from downslope.arrays import Array
 from downslope.descent import shrink
+from downslope.models.linear.wide import ProductBowl
 
-if TYPE_CHECKING:
-    from downslope.models.linear.curvature import MatrixBowl
-    from downslope.models.linear.wide import ProductBowl
+
+class Bowl(Protocol):
+    diagonal: Array
+
+    def multiply(self, vector: Array) -> Array: ...
+
+    def solve(self, vector: Array, among: Array) -> Array: ...
 
 
 def steepest_slope(params: Array, gradient: Array, l1: Array) -> Array:
@@ -17,7 +22,7 @@ def steepest_slope(params: Array, gradient: Array, l1: Array) -> Array:
     return np.where(params != 0, gradient + l1 * np.sign(params), shrink(gradient, l1))
 
 
-def lasso_step(bowl: "MatrixBowl", start: Array, gradient: Array, l1: Array) -> tuple[Array, float]:
+def lasso_step(bowl: Bowl, start: Array, gradient: Array, l1: Array) -> tuple[Array, float]:
     """The step, and the fall that it promises.
 
     Once each parameter's sign is guessed the penalty is linear, and one solve gives the bottom. Each round walks
@@ -51,7 +56,7 @@ def _most_urgent(urge: Array, count: int) -> Array:
 
 
 def _walk(
-    bowl: "MatrixBowl", params: Array, slopes: Array, signs: Array, step: Array
+    bowl: Bowl, params: Array, slopes: Array, signs: Array, step: Array
 ) -> tuple[Array, Array, float, bool] | None:
     """The new parameters, the change of the gradient, the gain, and whether the step was taken whole."""
     shrinking = step * signs < 0
@@ -68,7 +73,7 @@ def _walk(
     return None
 
 
-def proximal_lasso_step(bowl: "ProductBowl", start: Array, gradient: Array, l1: Array) -> tuple[Array, float]:
+def proximal_lasso_step(bowl: ProductBowl, start: Array, gradient: Array, l1: Array) -> tuple[Array, float]:
     """The same for a bowl too large to factor: shrinking steps with momentum (FISTA), restarted when they turn back.
 
     The intercept follows the coefficients to its own bottom, so that the columns act as if centred.

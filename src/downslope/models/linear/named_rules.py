@@ -106,7 +106,9 @@ def run_named_rule(
         target = Target.of(solver.solve(Settings(), in_its_valley))
 
     gap = max(end.cost - target.cost, 0.0)
-    found = Assessment(gap <= target.allowed, gap, best=target.best) if target.proven else Assessment(False)
+    # Where a perfect fit exists, a run goes on to the last digits. If cut short, a vanishing cost will do.
+    allowed = target.allowed + EPSILON * reference.search.first_height * (target.height <= target.allowed)
+    found = Assessment(gap <= allowed, gap, best=target.best) if target.proven else Assessment(False)
     found.stable_rate = stable_rate(largest) if _is_smooth(reference) else None
     if settings.batch_size is not None and settled(outcome.run):
         found.settled = (
