@@ -67,5 +67,5 @@ def check_number(name: str, value: Any, positive: bool = False) -> None:
 
 
 def check_count(name: str, value: Any, least: int = 1) -> None:
-    if value is not None and (not isinstance(value, Integral) or int(value) < least):
+    if value is not None and (not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least):
         raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}.")

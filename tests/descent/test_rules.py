@@ -147,3 +147,8 @@ def test_softmax_sums_to_zero_under_any_rule():
     model = ds.LogisticRegression(optimizer="adam", max_iter=50).fit(X, np.arange(120) % 3)
     assert model.descent_.params.reshape(-1)[:9].reshape(3, 3).sum(axis=0) == approx(0, abs=1e-12)
     assert model.intercept_.sum() == approx(0, abs=1e-12)
+
+
+def test_a_bounded_slope_can_still_diverge():
+    with pytest.raises(ds.DivergenceError):
+        run(X + 1.7e9, loss="quantile:0.02", learning_rate=5, max_iter=600)

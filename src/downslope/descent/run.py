@@ -110,6 +110,12 @@ class Run:
             np.all(rises[1:] > rises[:-1] * (1 + 1e-9))
         )
 
+    def is_still_falling(self) -> bool:
+        """Whether the last quarter of the run was lower than the one before, by more than its own jitter."""
+        costs = np.array([cost for _, _, cost in self.history.entries])
+        before, last = np.array_split(costs[len(costs) // 2 :], 2)
+        return len(last) > 2 and bool(before.mean() - last.mean() > np.diff(last).std())
+
     def is_bouncing(self) -> bool:
         """Whether the last steps went to and fro, or often uphill, by more than rounding explains."""
         return any(self._bounces(list(self.recent)[-count:]) for count in (9, 21))

@@ -1,7 +1,7 @@
 """Running a named rule: full-batch or in batches, at a given rate or one worked out from the curvature."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
@@ -83,14 +83,21 @@ class EasingStepper(Stepper):
 
     total = first_rate = 0.0
     last_total = math.inf
+    recent: Sequence[Array] = ()
+
+    def _zigzagged(self, point: Point) -> bool:
+        """Steps of a fixed length can creep downhill while they mostly cross the valley."""
+        travelled = np.linalg.norm(np.diff(self.recent, axis=0), axis=1).sum()
+        return self.batch_size is None and bool(travelled > 50 * np.linalg.norm(point.params - self.recent[0]))
 
     def advance(self, objective: Objective, point: Point, iteration: int) -> Point | None:
         self.total += point.cost
+        self.recent = [*self.recent[-8:], point.params]
         self.first_rate = self.rate if iteration == 1 else self.first_rate
         if iteration % (40 if self.batch_size is None else 5) == 0:
             # Batches' noise alone makes half the stretches end higher. Below a rate of 1 / time, the run would freeze.
             frozen = self.batch_size is not None and self.rate * iteration < 4 * self.first_rate
-            if self.total >= self.last_total and not frozen:
+            if (self.total >= self.last_total or self._zigzagged(point)) and not frozen:
                 self.rate /= 2
             self.total, self.last_total = 0.0, self.total
         return super().advance(objective, point, iteration)
@@ -122,9 +129,7 @@ def follow_rule(
     else:
         stepper = Stepper(rule, rate, settings.batch_size, rng)
     descend(objective, stepper, run, arrived if settled is None else lambda point: arrived(point) or settled(run))
-    size = abs(start.cost) + run.start_cost - run.lowest
-    flew_off = 0 < 1e6 * size < run.point.cost - start.cost  # a loss whose slope is bounded does so without climbing
-    if run.ending is Ending.LIMIT and (flew_off or run.is_climbing()):
+    if _flew_off(start, run) or (run.ending is Ending.LIMIT and run.is_climbing()):
         run.ending = Ending.DIVERGED
 
     if callable(rate):
@@ -139,6 +144,13 @@ def follow_rule(
     if run.ending is Ending.DIVERGED:
         working_rate = _rate_that_works(objective, start, settings, curvature, stepper.rate / 2)
     return RuleRun(run, f"{rule_name(rule)}{batches} {pace}", stepper.rate, working_rate)
+
+
+def _flew_off(start: Point, run: Run) -> bool:
+    """A loss whose slope is bounded can blow up in one step, and then climb no further."""
+    size = abs(start.cost) + start.cost - run.lowest
+    far = np.linalg.norm(run.point.params - start.params) > np.linalg.norm(start.params)
+    return bool(far and 0 < 1e6 * size < run.point.cost - start.cost)
 
 
 def _rate_that_works(objective: Objective, start: Point, settings: Settings, curvature: float, most: float) -> float:

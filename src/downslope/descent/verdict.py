@@ -113,7 +113,7 @@ def _shortfall(run: Run, found: Assessment, params: Array) -> list[str]:
 
 
 def _advice(run: Run, rule: RuleRun | None, found: Assessment) -> str:
-    if rule is not None and run.is_bouncing():
+    if rule is not None and run.is_bouncing() and not (run.settings.batch_size and run.is_still_falling()):
         cure = "a lower learning_rate" + ("" if run.settings.batch_size is None else " or a larger batch_size")
         return (
             f"It is bouncing: steps at rate {rule.rate:.3g} keep overshooting the bottom. "

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.costs import Softmax, Squared
+from downslope.costs import Logistic, Softmax, Squared
 from downslope.descent import Point
 from downslope.models.linear.curvature_passes import Bending, hessian_products
 from downslope.models.linear.factoring import Inverse, bent_upward, invert
@@ -50,8 +50,8 @@ class Curvature:
         size, outputs = len(shape.mean), guide.loss.outputs
         wanted, kept = wanted_columns(places, size - 1)
         bending = self.bending._replace(columns=wanted, coupled=coupled)
-        if isinstance(guide.loss, Squared) and isinstance(shape, FullShape) and len(places) == len(shape.free):
-            grams, self.tally = 2 * shape.grams, np.array([guide.rows.n_rows, 0.0, 0.0])
+        if (even := self._even_curvature()) and isinstance(shape, FullShape) and len(places) == len(shape.free):
+            grams, self.tally = even * shape.grams, np.array([guide.rows.n_rows, 0.0, 0.0])
         else:
             grams, self.tally = guide.hessians(self.params, bending)
             grams = grams / guide.weight
@@ -74,6 +74,16 @@ class Curvature:
             bowl = MatrixBowl(guide, bending, group, places, kept, used)
             bowl.fill(gram, np.vstack(made_up_rows))
             self.bowls.append(bowl)
+
+    def _even_curvature(self) -> float | None:
+        """If every row has the same, the data's shape is the Hessian and no pass is needed."""
+        guide, (coefficients, intercept) = self.guide, np.split(self.params, [-1])
+        if isinstance(guide.loss, Squared):
+            return 2.0
+        shaped_here = isinstance(self.shape, FullShape) and self.shape.rows is guide.rows
+        if isinstance(guide.loss, Logistic) and shaped_here and not coefficients.any():
+            return float(guide.loss.curvature(intercept, intercept)[0])
+        return None
 
     def centred(self, vector: Array) -> Array:
         """Softmax's coefficients sum to zero over the classes, except where L1 prefers otherwise."""

@@ -78,7 +78,7 @@ class Problem:
         rows = self.rows
         parameters = (rows.n_columns + 1) * min(loss.outputs, 3)
         most = int(MOST_SAMPLED_VALUES * rows.n_rows / max(rows.n_values, rows.n_rows))
-        size = min(max(400 * parameters, 20_000), most)
+        size = min(max(600 * parameters, 20_000), most)
         if not self.in_memory:
             return size
         if isinstance(loss, Squared) and rows.n_values <= POLISHED_UP_TO:  # one exact step is the quickest polish

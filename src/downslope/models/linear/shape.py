@@ -56,7 +56,7 @@ class FullShape(Shape):
 
     def __init__(self, objective: LinearObjective, columns: Columns, typical: Array | None) -> None:
         super().__init__(objective, columns)
-        shift, size = objective.coordinates.shift, len(self.mean)
+        self.rows, shift, size = objective.rows, objective.coordinates.shift, len(self.mean)
         wanted, kept = wanted_columns(self.free, size - 1)
         bending = Bending(Line(np.zeros((1, size)), shift), None, wanted, typical=typical)
         self.grams = objective.rows.reduce(partial(hessians, bending=bending))[0] / objective.weight
