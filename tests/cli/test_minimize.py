@@ -1,5 +1,7 @@
 import json
 import shlex
+import subprocess
+import sys
 
 import pytest
 
@@ -62,3 +64,9 @@ def test_bad_input_gets_one_message_and_exits_2(run, line, cause):
     status, output, messages = run(line)
     assert (status, output, messages.count("\n")) == (2, "", 1)
     assert cause in messages
+
+
+def test_no_table_library_is_loaded():
+    command = [sys.executable, "-X", "importtime", "-m", "downslope", "minimize", "(x - 1)^2"]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "numpy" in imports and "polars" not in imports

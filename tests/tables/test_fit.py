@@ -280,3 +280,20 @@ def test_verdicts_warn_or_raise():
 def test_refusals(sales, change, options, message):
     with pytest.raises(ds.InputError, match=message):
         ds.fit(sales.with_columns(**change), **{"target": "price"} | options)
+
+
+def test_a_header_written_as_a_comment_hides_no_name(write):
+    assert ds.fit(write("# y,x\n3,1\n5,2\n7,3\n"), target="y").coefficients == pytest.approx({"x": 2})
+
+
+def test_a_word_that_outnumbers_a_few_numbers_gets_a_note(write):
+    rows = [f"{cell},{i}" for i, cell in enumerate(["1", "2", "tbd", "tbd", "tbd"] * 3)]
+    assert "add --na 'tbd'" in " ".join(ds.fit(write("\n".join(["x,y", *rows])), target="y").notes)
+
+
+def test_the_summary_says_what_a_coefficient_means(sales):
+    def words(target):
+        return " ".join(str(ds.fit(sales, target=target, features=["area"])).split())
+
+    assert "adds its coefficient to the prediction" in words("price")
+    assert "multiplies the odds of yes by its odds ratio" in words("sold")

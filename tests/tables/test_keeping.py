@@ -180,3 +180,10 @@ def test_a_totals_row_gets_no_prediction_and_old_predictions_are_kept(model, sal
 def test_an_unlabelled_row_is_predicted_even_if_it_adds_up(sales):
     model = ds.fit(sales, target="price", features="area")
     assert np.isfinite(model.predict({"area": [10, 20, 30, 40, 100]})).all()
+
+
+def test_a_name_alone_in_the_last_row_keeps_its_row(write, sales):
+    model = ds.fit(sales, target="price", features=["area", "age"])
+    with pytest.warns(UserWarning, match="1 of 3 rows"):
+        predictions = model.predict(write("owner,area,age\nAnn Lee,90,3\nBo Ek,70,8\nJane Doe,,\n"))
+    assert np.isnan(predictions).tolist() == [False, False, True]

@@ -5,6 +5,7 @@ import datetime
 import gzip
 import io
 import json
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -82,6 +83,9 @@ SPELLINGS = {
     "total, average and footnote": TEXT + "Total,232,2365\nAverage,38.67,394.2\n\nSource: made up\n",
     "subtotals": TEXT.replace("310\n", "310\nNorth total,63.75,680\n") + "South total,168.25,1685\nTotal,232,2365\n",
     "total on top": HEADER + "Total,232,2365\n" + BODY,
+    "a long preamble": "# Checked, and fine\n" * 300 + TEXT,
+    "thousands as a unit": HEADER + ",m²,$000\n" + BODY,
+    "footnotes that hold the separator": TEXT + "\nSource: Census, 2024, 7\nNote: a, b, c, d, e",
     "case and spaces in levels": TEXT.replace("Köln,31", " KÖLN ,31").replace("Köln,52", "Ko\u0308ln,52"),
 }
 
@@ -92,7 +96,7 @@ def test_layouts(write, spelling, wanted):
     assert read(write(SPELLINGS[spelling]), wanted) == CLEAN
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
 def test_encodings_and_gzip(write, encoding):
     assert read(write(TEXT, encoding=encoding)) == CLEAN
     assert read(write(gzip.compress(TEXT.encode(encoding)))) == CLEAN
@@ -178,6 +182,51 @@ def test_a_workbook_with_a_cell_in_the_far_corner_is_refused(tmp_path):
         read(tmp_path / "book.xlsx")
 
 
+def test_the_sheet_that_holds_the_names_asked_for_is_read(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
+        pl.DataFrame({"field": list(CLEAN), "meaning": ["where", "how big", "how dear"]}).write_excel(book, "Key")
+        pl.DataFrame(CLEAN).write_excel(book, "Data")
+    assert read(tmp_path / "book.xlsx", ["price"]) == CLEAN
+
+
+def test_a_zip_archive_is_no_workbook(tmp_path):
+    with zipfile.ZipFile(tmp_path / "sales.zip", "w") as archive:
+        archive.writestr("sales.csv", TEXT)
+    with pytest.raises(InputError, match=r"zip archive of sales\.csv"):
+        read(tmp_path / "sales.zip")
+
+
+def test_a_pandas_index_in_parquet_is_no_column(tmp_path):
+    pd.DataFrame(CLEAN, index=[5, 3, 9, 1, 0, 7]).to_parquet(tmp_path / "table.parquet")
+    assert read(tmp_path / "table.parquet") == CLEAN
+
+
+def test_a_date_as_a_whole_number_reads_the_same_from_a_data_frame():
+    assert read(pl.DataFrame({"date": [20240131, 20240201]})) == {"date": [days(2024, 1, 31), days(2024, 2, 1)]}
+
+
+@pytest.mark.parametrize("wanted", [[], ["price"]])
+def test_a_header_that_leaves_out_the_rows_names(write, wanted):
+    frame = pd.DataFrame(CLEAN, index=list("123456"))
+    quoted = [frame.to_csv(sep=sep, index_label=False, quoting=csv.QUOTE_NONNUMERIC) for sep in " ,"]
+    for text in [*quoted, frame.to_csv(sep="\t", index_label=False), frame.to_string()]:
+        assert read(write(text), wanted) == {"column_1": [1, 2, 3, 4, 5, 6], **CLEAN}
+
+
+def test_a_header_far_down(write):
+    assert read(write("Sensor: fine\n" * 300 + TEXT), ["price"]) == CLEAN
+    assert read(write('"Sales\n' + TEXT), header_row=2) == CLEAN
+
+
+@pytest.mark.parametrize("wanted", [[], ["x"]])
+def test_a_decimal_comma_is_no_separator_even_among_words(write, wanted):
+    assert read(write("x;a;b;c\n" + "1,5;p;q;r\n2,25;s;t;u\n" * 20), wanted)["x"] == [1.5, 2.25] * 20
+
+
+def test_rows_that_start_like_a_footnote_are_kept(write):
+    assert read(write("text,y\nfine,1\nNote: late,2\nfine,3\nNote: late,4\n"))["y"] == [1, 2, 3, 4]
+
+
 def test_headers_that_are_absent_or_numbers(write):
     assert read(write(BODY)) == dict(zip(["column_1", "column_2", "column_3"], CLEAN.values(), strict=True))
     assert list(read(write("town,2019,2020\n" + BODY))) == ["town", "2019", "2020"]
@@ -218,6 +267,12 @@ def test_a_label_in_a_column_of_numbers_marks_a_total(write):
         (["1'234.50", "12,34,567"], [1234.5, 1234567]),
         (["$1,200 ", "-$5", "$-6", "($300.50)", "$ (7)", "$ -", "0"], [1200, -5, -6, -300.5, -7, 0, 0]),
         (["12,5 €", "7 €", "3-"], [12.5, 7, -3]),
+        (["12,-", "1.200,-- €", "7,50"], [12, 1200, 7.5]),
+        (["CHF 1'200.-", "CHF 7.50"], [1200, 7.5]),
+        (["$900/mo", "$1,100/mo"], [900, 1100]),
+        (["\u200e12", "13\u200b"], [12, 13]),
+        (["1", "#VALEUR!", "#¡DIV/0!", "Err:502", "2"], [1, None, None, None, 2]),
+        (["F", "N", "T", "F"], ["F", "N", "T", "F"]),
         (["41.9%", "7 %", "\u22122%"], [41.9, 7, -2]),
         (['="0012"', "'7"], [12, 7]),
         (["70 kg", "81.5kg"], [70, 81.5]),
@@ -261,6 +316,7 @@ def test_a_mark_that_reads_both_ways(write):
             "31-Jan-24",
             "31 January 2024",
         ],
+        *["Wed Jan 31 00:00:00 2024", "31JAN2024:00:00:00", "2024. 01. 31.", "31.01.2024.", "31st of January 2024"],
         *["Jan 31, 2024", "Wed, January 31st 2024", "20240131", "2024-01-31T02:00:00+02:00", "1/31/2024 12:00 AM"],
     ],
 )
@@ -285,6 +341,8 @@ def test_day_and_month_are_settled_by_the_whole_column(write):
         (["1", "2", "14.6 9"], "'14.6 9' on line 4"),
         (["1", "inf", "3"], "'inf' on line 3"),
         (["1", "2", "3 kg"], "'3 kg' on line 4"),
+        (["1.5K", "900", "2.25M", "3.5K"], "'1.5K' on line 2"),
+        (["1.5 million", "900000", "2 million"], "'1.5 million' on line 2"),
         (["$1", "$2", "€3"], "'€3' on line 4"),
         (["1 kg", "2 kg", "3 lb"], "'3 lb' on line 4"),
         (["1", "2", "3", "4", "5", *["pending"] * 9], "'pending' on line 7"),
@@ -336,6 +394,9 @@ def test_lines_are_counted_past_titles_blanks_and_breaks_in_cells(write):
         (b"a," * 30_000 + b"\n" + b"1," * 30_000, "limit is 20,000"),
         (gzip.compress(TEXT.encode())[:-9], "can't be read"),
         (b"PK\x03\x04 not a workbook", "Excel workbook"),
+        (b'"Sales\na,b\n1,2\n', "quote opens on line 1.*--header-row"),
+        (b"a  b  c\n1  2  3\n4     6\n7  8  9\n", "line 3 has 2 for 3 columns"),
+        (b"a,b,c\nx,1,2,500\ny,2,3,100\nz,3,1,700\n", "4 cells on line 2"),
         (b"PAR1 not parquet", "can't be read"),
         (b'{"a": 1}\n{"a": \n', "line 2 is not a whole JSON object"),
         (b'{"a": ' + b"[" * 100_000, "line 1 is not a whole JSON object"),

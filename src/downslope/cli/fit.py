@@ -11,11 +11,17 @@ from downslope.cli.options import DESCENT, OUTPUT, READING, Files, Group, option
 from downslope.cli.output import NOT_CONVERGED, inputs_of, show, show_json, table_of, tell
 from downslope.cli.progress import Progress
 from downslope.errors import InputError
+from downslope.tables.writing import check_output
 
 MODEL: Group = {
     "target": option(str, "COLUMN", "The column to predict."),
     "model": option(str, "NAME", "linear, logistic, svm, neural or kmeans. Left out, the target decides."),
-    "loss": option(str, "LOSS", "squared, absolute, quantile:0.9, huber, poisson, hinge, ... or a formula in y and p."),
+    "loss": option(
+        str,
+        "LOSS",
+        "squared, absolute, quantile:0.9, huber, poisson, logistic, hinge or squared_hinge. Or a formula in the target "
+        "y and the prediction p: 'where(p > y, p - y, 5*(y - p))' makes a shortage cost five times a surplus.",
+    ),
     "clusters": option(int, "K", "The number of clusters, for kmeans."),
     "hidden": option(str, "64,64", "The sizes of a network's hidden layers."),
     "l2": option(float, "A", "The strength of the penalty on squared coefficients."),
@@ -41,7 +47,6 @@ def fit(files: Files, model: dict, columns: dict, reading: dict, descent: dict, 
     from downslope.tables.fitting import fit_prepared
     from downslope.tables.options import make_options
     from downslope.tables.preparing import prepare
-    from downslope.tables.writing import check_output
 
     if (save := model.pop("save", None)) is not None:
         check_output(save, inputs_of(files))

@@ -9,6 +9,7 @@ import typer
 from downslope.cli.options import DESCENT, OUTPUT, Group, option, with_options
 from downslope.cli.output import NOT_CONVERGED, show, show_json, tell
 from downslope.errors import InputError
+from downslope.tables.writing import check_output
 
 #: So that a formula such as -x*exp(-x) isn't taken for an option.
 PARSING = {"ignore_unknown_options": True}
@@ -29,9 +30,7 @@ def minimize(formula: Text, descent: dict[str, Any], output: dict[str, Any]) -> 
     from downslope import functions
     from downslope.costs.formula import Formula
     from downslope.costs.partials import partial_derivatives
-    from downslope.tables.model_file import DESCENT as REPORTED
-    from downslope.tables.options import make_settings
-    from downslope.tables.writing import check_output
+    from downslope.tables.descent_options import REPORTED, make_settings
 
     if (report := output.get("report")) is not None:
         check_output(report)

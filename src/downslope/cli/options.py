@@ -18,7 +18,7 @@ def option(kind: Any, metavar: str | None, text: str, *flags: str) -> Any:
 Files = Annotated[
     list[str],
     typer.Argument(
-        metavar="FILE...", help="CSV or other delimited text, Excel, Parquet or JSON Lines; - for standard input."
+        metavar="FILE", help="CSV or other delimited text, Excel, Parquet or JSON Lines; - for standard input."
     ),
 ]
 ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A file that `downslope fit --save` wrote.")]
@@ -49,10 +49,6 @@ DESCENT: Group = {
 }
 JSON: Group = {"json": option(bool, None, "Print one JSON object in place of the summary.", "--json")}
 OUTPUT: Group = {**JSON, "report": option(str, "report.html", "Write a page with the results and their figures.")}
-
-
-def without(group: Group, *names: str) -> Group:
-    return {name: declared for name, declared in group.items() if name not in names}
 
 
 def with_options(**groups: Group) -> Callable[[Callable[..., None]], Callable[..., None]]:

@@ -5,24 +5,20 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from downslope.tables.wording import json_ready, printable
+
 BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
 
 
 def show(result: str) -> None:
-    from downslope.tables.wording import printable
-
     print(printable(result), flush=True)
 
 
 def show_json(result: dict[str, Any]) -> None:
-    from downslope.tables.wording import json_ready
-
     print(json.dumps(json_ready(result), indent=2, allow_nan=False), flush=True)
 
 
 def tell(message: str) -> None:
-    from downslope.tables.wording import printable
-
     print(printable(message), file=sys.stderr)
 
 

@@ -17,6 +17,7 @@ from downslope.models.labels import choose_classes
 from downslope.rows import Block, Rows
 from downslope.tables import model_file
 from downslope.tables.applying import Applied, apply
+from downslope.tables.descent_options import REPORTED
 from downslope.tables.design import Design
 from downslope.tables.intervals import half_width
 from downslope.tables.options import Options, make_reading
@@ -214,7 +215,7 @@ class Model:
         names += ["intercept", "coefficients", "standard_errors", "intercept_standard_error", "intervals"]
         result |= {name: getattr(self, name) for name in names + ["centers", "sizes"] * (self.kind == "kmeans")}
         ratios = {self.ratio_name.replace(" ", "_") + "s": self.ratios} if self.ratio_name else {}
-        descent = {name: getattr(self.descent, name) for name in model_file.DESCENT}
+        descent = {name: getattr(self.descent, name) for name in REPORTED}
         return {**result, **ratios, "scores": self.scores, "notes": self.notes, "descent": descent}
 
     def __str__(self) -> str:

@@ -14,6 +14,7 @@ from downslope.costs import Loss, make_loss
 from downslope.descent import Descent
 from downslope.descent.result import Verdict
 from downslope.errors import InputError
+from downslope.tables.descent_options import REPORTED
 from downslope.tables.design import Design
 from downslope.tables.limits import MAX_MODEL_FILE
 from downslope.tables.options import MODELS
@@ -24,7 +25,7 @@ from downslope.tables.wording import json_ready
 from downslope.tables.writing import writing
 
 FORMAT, VERSION = "downslope model", 1
-DESCENT = ("verdict", "explanation", "method", "cost", "gap", "iterations", "passes")
+ABOUT = "rows rows_dropped rows_held_out scores notes sizes errors degrees_of_freedom constant"
 FUNCTION = "a Python function"  # all that can be saved of such a loss
 NUMBER, NOTHING = (int, float), type(None)
 
@@ -37,17 +38,6 @@ def write(model: dict[str, Any], path: Any) -> None:
         parameters = {name: getattr(predictor, name) for name in ("weights", "biases", "activation")}
     else:
         parameters = {"coefficients": predictor.coefficients, "intercept": predictor.intercept}
-    about = (
-        "rows",
-        "rows_dropped",
-        "rows_held_out",
-        "scores",
-        "notes",
-        "sizes",
-        "errors",
-        "degrees_of_freedom",
-        "constant",
-    )
     content = {
         "format": FORMAT,
         "version": VERSION,
@@ -55,8 +45,8 @@ def write(model: dict[str, Any], path: Any) -> None:
         "loss": None if kind == "kmeans" else predictor.loss.spec,
         "design": asdict(design),
         "parameters": parameters,
-        "fit": {name: model[name] for name in about},
-        "descent": {name: getattr(model["descent"], name) for name in (*DESCENT, "stable_rate")},
+        "fit": {name: model[name] for name in ABOUT.split()},
+        "descent": {name: getattr(model["descent"], name) for name in (*REPORTED, "stable_rate")},
     }
     content = json_ready(content)
     with writing(path) as stream:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from downslope.costs import CLASS_LOSSES
-from downslope.descent import CostBelow, CostChange
 from downslope.errors import InputError
 from downslope.settings import Settings, check_count, check_number
+from downslope.tables.descent_options import make_settings, take_fields
 from downslope.tables.reading.pieces import Reading
 from downslope.tables.wording import listing, quoted
 
@@ -106,10 +106,6 @@ def _baselines(given: Any) -> dict[str, str]:
     return dict(pair.split("=", 1) for pair in pairs)
 
 
-def _take(kind: type, given: dict[str, Any]) -> dict[str, Any]:
-    return {item.name: given.pop(item.name) for item in fields(kind) if item.name in given}
-
-
 def _refuse_unknown(given: dict[str, Any], known: list[str]) -> None:
     for name in given:
         nearest = difflib.get_close_matches(name, known, n=1)
@@ -118,29 +114,15 @@ def _refuse_unknown(given: dict[str, Any], known: list[str]) -> None:
         raise InputError(f"There is no option {name}. {hint}")
 
 
-def make_settings(given: dict[str, Any]) -> Settings:
-    """Takes the descent's options out of `given`, under their command-line names or their Python ones."""
-    values = {name: value for name, value in _take(Settings, given).items() if value is not None}
-    seed, change, below = (given.pop(name, None) for name in ("seed", "stop_change", "stop_below"))
-    if sum(rule is not None for rule in (change, below, values.get("stop"))) > 1:
-        raise InputError("Give one stop rule: --stop-change or --stop-below.")
-    if change is not None or below is not None:
-        values["stop"] = CostBelow(below) if change is None else CostChange(relative=change)
-    if seed is not None:
-        check_count("--seed", seed, least=0)
-        values["random_state"] = seed
-    return Settings(**values)
-
-
 def make_reading(**given: Any) -> Reading:
-    reading = Reading(**_take(Reading, given))
+    reading = Reading(**take_fields(Reading, given))
     _refuse_unknown(given, [item.name for item in fields(Reading)])
     return reading
 
 
 def make_options(**given: Any) -> Options:
-    parts: dict[str, Any] = {"reading": Reading(**_take(Reading, given)), "settings": make_settings(given)}
-    own = {name: value for name, value in _take(Options, given).items() if value is not None}
+    parts: dict[str, Any] = {"reading": Reading(**take_fields(Reading, given)), "settings": make_settings(given)}
+    own = {name: value for name, value in take_fields(Options, given).items() if value is not None}
     known = [item.name for kind in (Options, Reading, Settings) for item in fields(kind) if item.name not in parts]
     _refuse_unknown(given, [*known, "seed", "stop_change", "stop_below", "save"])
     return Options(**own | parts)

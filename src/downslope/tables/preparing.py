@@ -45,9 +45,7 @@ def prepare(table: Any, options: Options, progress: Progress | None = None) -> I
 
 def _cluster() -> Any:
     if find_spec("distributed") is None:
-        raise InputError(
-            "--scheduler needs Dask. Install downslope with its dask extra."
-        )
+        raise InputError("--scheduler needs Dask. Install downslope with its dask extra.")
     return import_module("downslope.tables.cluster")
 
 

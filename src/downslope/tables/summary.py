@@ -25,6 +25,7 @@ SCORES = {
     "auc": ("AUC", "how well rows are ranked; 0.5 is chance, 1 is perfect"),
     "explained": ("explained", "the share of the spread that lies between clusters"),
 }
+NO_ERRORS = "Standard errors need a converged fit of a smooth built-in loss, no penalty, and not too many coefficients."
 
 
 def number(value: float, digits: int = 6) -> str:
@@ -138,10 +139,20 @@ def _coefficients(model: Any) -> list[list[str]]:
     features = model.design.features
     baselines = [f"{column.name}={column.levels[0]}" for column in features if column.kind == "category"]
     dates = [column.name for column in features if column.kind == "date"]
-    remarks = [f"Levels are measured against {listing(baselines, 20)}."] * bool(baselines)
+    remarks = [_meaning(model)]
+    remarks += [f"Levels are measured against {listing(baselines, 20)}."] * bool(baselines)
     remarks += [f"Days are counted since 1970-01-01 in {listing(dates)}."] * bool(dates)
-    sections[-1] += [_wrapped(" ".join(remarks), "  ", "  ")] if remarks else []
+    remarks += [NO_ERRORS] * (bounds is None)
+    sections[-1] += [_wrapped(" ".join(remarks), "  ", "  ")]
     return sections
+
+
+def _meaning(model: Any) -> str:
+    if model.ratio_name:
+        what = f"odds of {model.classes[1]}" if model.classes else "prediction"
+        return f"One more unit of a column, with the others held, multiplies the {what} by its {model.ratio_name}."
+    what = "class's score" if model.classes else "prediction"
+    return f"One more unit of a column, with the others held, adds its coefficient to the {what}."
 
 
 def _centres(model: Any) -> list[str]:

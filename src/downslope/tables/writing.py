@@ -8,10 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
-import polars as pl
-
 from downslope.errors import InputError
-from downslope.tables.wording import printable
 
 
 def check_output(path: Any, inputs: Iterable[Path | int] = ()) -> None:
@@ -47,18 +44,3 @@ def writing(path: Any) -> Iterator[IO[bytes]]:
     finally:
         with suppress(OSError):
             partial.unlink()
-
-
-def _inert(cells: pl.Series) -> pl.Series:
-    """A spreadsheet would run a cell that starts like a formula. An apostrophe in front keeps it text."""
-    number = r"^\s*[-+][\d\s.,'\p{Sc}]*(?:[eE][-+]?\d+)?\s?%?$"
-    runs = cells.str.contains(r"^(?:\s*[-+=@＝＋－＠]|[\t\r])") & ~cells.str.contains(number)  # noqa: RUF001
-    return pl.select(pl.when(runs).then("'" + cells).otherwise(cells)).to_series() if runs.any() else cells
-
-
-def write_csv(frame: pl.DataFrame, stream: IO[bytes], header: bool, on_screen: bool = False) -> None:
-    safe = pl.DataFrame([_inert(cells).alias(cells.name) if cells.dtype == pl.String else cells for cells in frame])
-    names = [pl.DataFrame([_inert(pl.Series(frame.columns)).to_list()], orient="row")] if header else []
-    for rows in [*names, safe]:
-        text = rows.write_csv(include_header=False)
-        stream.write((printable(text) if on_screen else text).encode())

@@ -7,22 +7,23 @@ import polars as pl
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {name[:length]: i for i, name in enumerate(_MONTHS.split(), 1) for length in (3, 4, 9)}
 _TIME = (
-    r"(?:(?:t|,? )(?<hour>\d\d?)[:.](?<minute>\d\d)(?:[:.](?<second>\d\d(?:[.,]\d+)?))? ?(?<half>[ap]m)?"
+    r"(?:(?:[t:]|,? (?:at )?)(?<hour>\d\d?)[:.](?<minute>\d\d)(?:[:.](?<second>\d\d(?:[.,]\d+)?))? ?(?<half>[ap]m)?"
     r" ?(?:z|utc|gmt|(?<east>[-+])(?<zone_hour>\d\d):?(?<zone_minute>\d\d)?)?)?"
 )
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
 _YEAR = r"(?<year>\d{4}|\d\d)"
 _FORMS = [
-    r"(?<year>\d{4})[-/.](?<month>\d\d?|[a-z]{3})[-/.](?<day>\d\d?)",
+    r"(?<year>\d{4})[-/.] ?(?<month>\d\d?|[a-z]{3})[-/.] ?(?<day>\d\d?)\.?",
+    r"(?<year>\d{4}) (?<month>[a-z]{3,9}) (?<day>\d\d?)",
     r"(?<year>\d{4})年(?<month>\d\d?)月(?<day>\d\d?)日",
     r"(?<year>(?:19|20)\d\d)(?<month>\d\d)(?<day>\d\d)",
-    rf"(?<day>\d\d?)(?:st|nd|rd|th|\.)?[-/ ]?(?<month>[a-z]{{3,9}})\.?,?[-/ ]?{_YEAR}",
-    rf"(?<month>[a-z]{{3,9}})\.?[- ](?<day>\d\d?)(?:st|nd|rd|th)?,?[- ]{_YEAR}",
+    rf"(?<day>\d\d?)(?:st|nd|rd|th|\.)?(?: of)?[-/ ]?(?<month>[a-z]{{3,9}})\.?,?[-/ ]?{_YEAR}",
+    rf"(?<month>[a-z]{{3,9}})\.?[-/ ](?<day>\d\d?)(?:st|nd|rd|th)?,?[-/ ]{_YEAR}",
     r"(?<year>(?:1[89]|20)\d\d)-(?<month>\d\d)(?<day>)",
     r"(?<month>[a-z]{3,9}|\d\d?)[-/ ](?<year>(?:1[89]|20)\d\d)(?<day>)",
 ]
 _ORDERED = {
-    "dmy": rf"(?<day>\d\d?)[-/.] ?(?<month>\d\d?)[-/.] ?{_YEAR}",
+    "dmy": rf"(?<day>\d\d?)[-/.] ?(?<month>\d\d?)[-/.] ?{_YEAR}\.?",
     "mdy": rf"(?<month>\d\d?)[-/.] ?(?<day>\d\d?)[-/.] ?{_YEAR}",
     "ymd": r"(?<year>\d\d)[-/.](?<month>\d\d)[-/.](?<day>\d\d)",
 }
@@ -37,6 +38,7 @@ def sounds_like_date(name: str) -> bool:
 def read_dates(cells: pl.Series, order: str) -> pl.Series:
     """Null where a cell is no date. `order` matters only for forms such as 01/02/2024."""
     cells = cells.str.strip_chars().str.to_lowercase()
+    cells = cells.str.replace(r" (\d\d:\d\d:\d\d(?: utc| gmt)?) (\d{4})$", " ${2} ${1}")  # C puts the year last
     days = pl.repeat(None, len(cells), dtype=pl.Float64, eager=True)
     waiting = cells.str.contains(_ROUGHLY).fill_null(False)
     for form in [_FORMS[0], _ORDERED[order], *_FORMS[1:]]:

@@ -1,32 +1,24 @@
 """Delimited text, as pieces of text cells. Polars parses what is well formed, and Python's csv module the rest."""
 
 import csv
-import io
 import re
 from collections.abc import Iterator
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from downslope.errors import InputError
-from downslope.tables.limits import MAX_CELL, MAX_ROW
+from downslope.tables.limits import MAX_ROW
 from downslope.tables.reading.layout import HEAD, Layout, Row, drop_non_data, find_layout, is_value, usual_length
+from downslope.tables.reading.margins import header_over_row_names, preamble_length, without_footnotes
 from downslope.tables.reading.names import check_width
-from downslope.tables.reading.pieces import PIECE_CELLS, Origin, Piece, Reading
+from downslope.tables.reading.pieces import PIECE_CELLS, SKIPPED_NOTE, Origin, Piece, Reading
+from downslope.tables.reading.separators import SPACED, Record, find_separator, read_records, spaces_to_tabs
+from downslope.tables.reading.totals import TOTAL
 
-# Runs of spaces are turned into tabs first. Each pattern is one cell: the second lets it hold single spaces.
-SPACED = {"spaces": r'(?:"[^"\n]*"|[^ \t\n])+', "wide spaces": r"[^ \t\n]+(?: [^ \t\n]+)*"}
-SEPARATORS = ["\t", ";", "|", ",", *SPACED]  # of two that fit equally well, the first is the less likely by chance
-ONE_COLUMN = "\x1f"
-SEVERAL_VALUES = re.compile(r",$|\d\s+\d+[.,]|\t|,.*,.*\..*,")  # what a wrong separator leaves in a cell
-
-
-class Record(NamedTuple):
-    cells: Row
-    first_line: int
-    last_line: int
+ASIDE = re.compile(rf"(?i)[(\[#*]|.*\b(?:{TOTAL})\b")  # such as "(40 rows)" or "Grand total 232"
 
 
 def read_delimited(
@@ -38,77 +30,41 @@ def read_delimited(
         raise InputError(f"{origin.name} is not a table: it holds binary data. Save it as CSV, Excel or Parquet.")
     if first.count(b"\n") < 10:  # very long rows
         first += next(blocks, b"")
-    head = first.split(b"\n", HEAD + (reading.header_row or 0))
-    text = b"\n".join(head[:-1]).decode() + "\n"
-    skipped = max((reading.header_row or 0) - 1, 0)
-    origin.separator = _find_separator("".join(text.split("\n", skipped)[-1:]), origin)
-    parser = _Parser(origin, plain)
-    *records, _ = _records(parser.normalised(text.encode()).decode(), parser.separator, 1, origin)
-    rows = [[cell.strip() for cell in record.cells] for record in records]
-    layout = find_layout(rows, [r.first_line for r in records], origin, reading.header_row, wanted, reading.na)
-    parser.begin(layout, usual_length(rows), records[layout.start - 1].last_line if layout.start else 0)
-
+    parser, layout = _read_head(first, origin, reading, wanted, plain)
     yield Piece(pl.DataFrame(schema=dict.fromkeys(layout.names, pl.String)), np.arange(0), origin)
-    for block in chain([first.split(b"\n", parser.line - 1)[-1]], blocks):
+    for block, n_footnotes in without_footnotes(chain([first.split(b"\n", parser.line - 1)[-1]], blocks)):
         for piece in parser.parse(block):
             yield drop_non_data(piece, layout.headings)
+        origin.noticed(SKIPPED_NOTE, [parser.line] * n_footnotes)
     parser.finish()
 
 
-def _records(text: str, separator: str, line: int, origin: Origin, blanks: bool = True) -> Iterator[Record]:
-    """Reads one blank line past the text. If a quote is still open, the last record takes that line in."""
-    reader = csv.reader(chain(io.StringIO(text, newline="\n"), ["\n"]), delimiter=separator, skipinitialspace=True)
-    read = 0
-    try:
-        for cells in reader:
-            if cells or blanks:
-                yield Record(cells, line + read, line + reader.line_num - 1)
-            read = reader.line_num
-    except csv.Error:
+def _read_head(
+    block: bytes, origin: Origin, reading: Reading, wanted: list[str], plain: dict[str, Any]
+) -> tuple["_Parser", Layout]:
+    skipped = preamble_length(block, wanted) if reading.header_row is None else max(reading.header_row - 1, 0)
+    lines = [line.decode() for line in block.split(b"\n", skipped + HEAD)[:-1]]
+    above = [number for number, line in enumerate(lines[:skipped], 1) if line.strip("\t;|, ")]
+    origin.noticed("Skipped {}, above the header.", above)
+    text = "\n".join(lines[skipped:]) + "\n"
+    origin.separator = find_separator(text, origin, wanted)
+    parser = _Parser(origin, plain)
+    *records, last = read_records(parser.normalised(text.encode()).decode(), parser.separator, skipped + 1, origin)
+    rows = [[cell.strip() for cell in record.cells] for record in records]
+    if any(last.cells) and not any(map(any, rows)):
         raise InputError(
-            f"A cell on {origin.place(line + read)} is longer than the limit of {MAX_CELL:,} characters, "
-            "or opens a quote that is never closed."
-        ) from None
-
-
-def _spaces_to_tabs(text: str, separator: str) -> str:
-    cells = pl.Series([text]).str.replace_all(rf"[ \t]*({SPACED[separator]})[ \t]*", "${1}\t")
-    return cells.item().replace("\t\n", "\n")
-
-
-def _find_separator(text: str, origin: Origin) -> str:
-    """The one that gives rows of one length, and cells that look like values."""
-    lines = [line.strip() for line in text.split("\n") if line.strip()]
-    for line in lines[:3]:
-        unquoted = re.sub(r'"[^"]*"', "", line)
-        check_width(max(map(unquoted.count, "\t;|,")) + 1, origin)
-    under_one_name = lines and not re.search(r"[\t;|,]|\d$", lines[0])
-    if under_one_name and all(is_value(line) and not re.search(r"\s|,.*,", line) for line in lines[1:]):
-        return ONE_COLUMN  # whose commas are decimal ones
-    best, best_score, problem = ONE_COLUMN, 0.0, None
-    for separator in SEPARATORS:
-        split = (_spaces_to_tabs(text, separator), "\t") if separator in SPACED else (text, separator)
-        try:
-            rows = [[cell.strip() for cell in record.cells] for record in _records(*split, 1, origin)]
-        except InputError as error:
-            problem = error
-            continue
-        rows, length = [row for row in rows if any(row)], usual_length(rows)
-        if length < 2:
-            continue
-        regular = [row for row in rows if len(row) == length]
-        cells = list(islice((cell for row in reversed(regular) for cell in row if cell), 2000))
-        values = sum(is_value(cell) and not SEVERAL_VALUES.search(cell) for cell in cells)
-        score = len(regular) / len(rows) + values / len(cells) / 4
-        if separator in SPACED:
-            score -= 0.05 if values else 0.3
-        if score > best_score + 1e-9:
-            best, best_score = separator, score
-        if separator == "," and best_score > 1.2:
-            break
-    if problem and best == ONE_COLUMN:
-        raise problem
-    return best
+            f"A quote opens on {origin.place(last.first_line)} and is never closed. "
+            "If the header is further down, give its line with --header-row."
+        )
+    starts, text_lines = [record.first_line for record in records], text.split("\n")
+    short = header_over_row_names(rows, [text_lines[start - skipped - 1] for start in starts], origin.separator)
+    if short is not None:
+        rows[short].insert(0, "")
+    layout = find_layout(rows, starts, origin, reading.header_row, wanted, reading.na)
+    if short is not None and layout.headings[:1] == [rows[short]]:
+        origin.notes.append("The header is one cell short, so each row's first cell is taken as its name, column_1.")
+    parser.begin(layout, usual_length(rows), records[layout.start - 1].last_line if layout.start else skipped)
+    return parser, layout
 
 
 class _Parser:
@@ -129,7 +85,7 @@ class _Parser:
 
     def normalised(self, block: bytes) -> bytes:
         spaced = self.origin.separator in SPACED
-        return _spaces_to_tabs(block.decode(), str(self.origin.separator)).encode() if spaced else block
+        return spaces_to_tabs(block.decode(), str(self.origin.separator)).encode() if spaced else block
 
     def parse(self, block: bytes) -> Iterator[Piece]:
         block, self.rest = self.rest + self.normalised(block), b""
@@ -151,9 +107,8 @@ class _Parser:
         quotes = b'"' in block
         if quotes and not pl.Series([block.decode()]).str.contains(self.well_formed).item():
             return None
-        if self.n_fields > 32 and np.count_nonzero(np.frombuffer(block, np.uint8) == 10) * self.n_fields > 2 * len(
-            block
-        ):
+        newlines = np.count_nonzero(np.frombuffer(block, np.uint8) == 10) if self.n_fields > 32 else 0
+        if newlines * self.n_fields > 2 * len(block):
             return None  # mostly blank lines, each of which would become a whole row
         types = [self.plain.get(name, pl.String) for name in self.names]
         frame = self._read_csv(block, quotes, types)
@@ -171,6 +126,8 @@ class _Parser:
             lines += (breaks.cum_sum() - breaks).to_numpy()
         frame = frame[:, : len(self.names)]
         if frame.to_series(-1).has_nulls():
+            if self.origin.separator in SPACED:
+                return None  # each short row needs a look
             rows = pl.Series([block[:-1].decode()]).str.replace_all('"[^"]*"', "").str.split("\n").item()
             separators = rows.str.count_matches(self.separator, literal=True).to_numpy()
             self._note_short(lines[(separators > 0) & (separators + 1 < self.n_named)])
@@ -188,7 +145,7 @@ class _Parser:
 
     def _carefully(self, text: str) -> Iterator[Piece]:
         lines, start, width = text.split("\n"), self.line, len(self.names)
-        records = _records(text, self.separator, start, self.origin, blanks=width == 1)
+        records = read_records(text, self.separator, start, self.origin, blanks=width == 1)
         self.line += len(lines) - 1
         while batch := list(islice(records, max(PIECE_CELLS // 4 // width, 1))):
             if batch[-1].last_line == start + len(lines) - 1 and (last := batch.pop()).cells:
@@ -208,17 +165,21 @@ class _Parser:
 
     def _check_quotes(self, lines: list[str], record: Record) -> None:
         """A stray quote that another stray quote closes would swallow the rows between them."""
+        ended = [line + "\n" for line in lines]
         try:
-            list(
-                csv.reader(
-                    [line + "\n" for line in lines], delimiter=self.separator, skipinitialspace=True, strict=True
-                )
-            )
+            list(csv.reader(ended, delimiter=self.separator, skipinitialspace=True, strict=True))
         except csv.Error:
             raise InputError(f"A quote opens on {self.origin.place(record.first_line)} and is never closed.") from None
 
     def _fitted(self, record: Record) -> Row:
         cells, width = record.cells, len(self.names)
+        if len(cells) < width and self.origin.separator in SPACED:
+            line = " ".join(cells)
+            if any(map(is_value, line.split())) and not ASIDE.match(line):
+                raise InputError(
+                    f"Only spaces separate the cells, and {self.origin.place(record.first_line)} has {len(cells):,} "
+                    f"for {width:,} columns: nothing shows which is missing. Write NA in the gap, or save it as CSV."
+                )
         if len(cells) <= width:
             return cells + [""] * (width - len(cells))
         spill = cells[width - 1 :] if self.names[-1] in self.origin.unnamed else cells[width:]

@@ -40,7 +40,8 @@ def as_frame(table: Any, origin: Origin) -> pl.DataFrame | pl.LazyFrame:
         names = tidy_names([str(name) for name in table.columns], origin)
         return pl.DataFrame([_from_pandas(table.iloc[:, i]).alias(name) for i, name in enumerate(names)])
     records = isinstance(table, list) and all(isinstance(row, dict) for row in table)
-    if not (records or isinstance(table, dict) or hasattr(table, "__arrow_c_stream__")):
+    arrow = hasattr(table, "__arrow_c_stream__") and not hasattr(table, "dtype")  # a single column has a dtype
+    if not (records or arrow or isinstance(table, dict)):
         raise InputError(
             f"Expected a file's path, or a pandas, Polars or Arrow table, not {type(table).__name__}. "
             "For arrays, use an estimator such as downslope.LinearRegression."

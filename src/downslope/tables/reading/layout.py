@@ -10,7 +10,7 @@ import polars as pl
 
 from downslope.errors import InputError
 from downslope.tables.reading.names import name_key, tidy_names
-from downslope.tables.reading.pieces import Origin, Piece
+from downslope.tables.reading.pieces import SKIPPED_NOTE, Origin, Piece
 from downslope.tables.reading.words import NO_NUMBER
 
 HEAD = 200  # rows that are looked at
@@ -19,9 +19,10 @@ VALUE = re.compile(  # a number or a date, roughly
     r"|\d\d?[ -][A-Za-z]{3,9}[ -]\d{2,4}|[A-Za-z]{3,9} \d\d?, \d{4}"
 )
 UNIT = re.compile(
-    r"[(\[].*[)\]]|.{0,8}[/%°$€£²³µ^].{0,8}|sq.*|[kmcn]?(?:[mgsl]|[VAWJNKC]|Wh|Pa|Hz)[23]?|EUR|USD|GBP|CHF"
-    r"|(?:unit|year|yr|month|day|hour|hr|min|sec|count|lb|dollar|euro|percent|point)s?|h|ft|feet|in|mph|hp|ppm|pcs"
+    r"[(\[].*[)\]]|[dmy]{2,4}[-./][dmy]{2}[-./][dmy]{2,4}|.{0,8}[/%°$€£²³µ^].{0,8}|sq.*|[kmcn]?(?:[mgsl]|[VAWJNKC]|Wh|Pa|Hz)[23]?|EUR|USD|GBP|CHF"
+    r"|(?:unit|year|yr|month|day|hour|hr|min|sec|count|lb|dollar|euro|percent|point|thousand|million)s?|h|ft|feet|in|mph|hp|ppm|pcs"
 )
+THOUSANDS = re.compile(r"[$€£] ?1?[,.']?000s?|1?[,.']?000 ?[$€£]|'?000s?")  # a unit that looks like a value
 
 Row = list[str]
 
@@ -68,9 +69,10 @@ class _Page:
 
     def is_units(self, i: int) -> bool:
         values, words = self.split(i)
-        if values or not words:
+        if not words or not all(map(THOUSANDS.fullmatch, values)):
             return False
-        return len(words) > 1 or all(UNIT.fullmatch(cell) or cell.lower() in self.missing for cell in self.rows[i])
+        cells = [cell for cell in self.rows[i] if cell not in values and cell.lower() not in self.missing]
+        return (len(words) > 1 and not values) or all(map(UNIT.fullmatch, cells))
 
     def is_years(self, i: int) -> bool:
         """Headings such as 2019, 2020, 2021, or the 0, 1, 2 of a data frame without names."""
@@ -132,11 +134,11 @@ class _Page:
 def find_layout(
     rows: list[Row], lines: list[int], origin: Origin, header_row: int | None, wanted: list[str], na: list[str]
 ) -> Layout:
+    if header_row and not any(any(row) for row, line in zip(rows, lines, strict=True) if line == header_row):
+        raise InputError(f"--header-row is {header_row}, but {origin.name} has nothing on {origin.place(header_row)}.")
     if not any(map(any, rows)):
         raise InputError(f"{origin.name} is empty.")
     page = _Page(rows, na)
-    if header_row and header_row not in [lines[i] for i in page.used]:
-        raise InputError(f"--header-row is {header_row}, but {origin.name} has nothing on {origin.place(header_row)}.")
     header = page.header(wanted) if header_row is None else lines.index(header_row) if header_row else None
     if header is None:
         start = next(i for i in page.used if header_row == 0 or i in page.wide or page.split(i)[0])
@@ -183,7 +185,7 @@ def drop_non_data(piece: Piece, headings: list[Row]) -> Piece:
     lone = positions[(filled == 1) & cells.to_series(0).str.contains(r"[^\d\s.,]").to_numpy() & (frame.width > 1)]
     titles = lone[np.isin(lone + 1, positions[repeated])]
     piece.origin.noticed("Skipped {}: the header again.", piece.lines[positions[repeated]])
-    piece.origin.noticed("Skipped {}: a title or a note, not data.", piece.lines[titles])
+    piece.origin.noticed(SKIPPED_NOTE, piece.lines[titles])
 
     keep = np.ones(frame.height, dtype=bool)
     keep[positions[repeated | (filled == 0)]] = keep[titles] = False

@@ -44,7 +44,8 @@ def as_category(
     n_cells, keys = int(levels["count"].sum()), set(levels["key"].head(len(TRUTH) + 1))
     if not n_cells:
         return Column(name, EMPTY)
-    if not asked_for and keys <= TRUTH.keys() and (keys & {"true", "false"} or len(keys) > 2):
+    mixed = len(keys) > 2 and not keys <= set("tfyn")  # F, N and T are three codes
+    if not asked_for and keys <= TRUTH.keys() and (keys & {"true", "false"} or mixed):
         return Column(name, "boolean")
     if not asked_for and not is_target:
         wordy = (levels["spelling"].str.count_matches(" ") >= 4).sum() > levels.height / 2

@@ -14,7 +14,8 @@ from downslope.tables.wording import listing, quoted
 
 
 def name_key(name: str) -> str:
-    return re.sub(r"[\s_\ufeff]", "", unicodedata.normalize("NFKC", name).casefold())
+    """The same whatever the letter case, the spaces, and the mark of a header written as a comment."""
+    return re.sub(r"[\s_\ufeff]|^#(?=\s*\w)", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def check_width(n_columns: int, origin: Origin) -> None:

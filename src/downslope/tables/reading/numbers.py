@@ -2,8 +2,11 @@
 
 import polars as pl
 
-_CURRENCY = r"[A-Z]{0,3}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|BRL|SEK|NOK|DKK|PLN|Rs\.?|kr\.?"
-_ATTACHED = r"[%‰]|°[CF]?|[kmc]?m[2²3³]?|[km]?g|lbs?|oz|m?[lL]|ft|in|mi|m?s|h|min|[kM]?Wh?|[kMGT]B|km/h|mph|hp|cc|sqft"
+_CURRENCY = r"[A-Z]{0,3}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|BRL|SEK|NOK|DKK|PLN|R[sp]\.?|kr\.?|[円元원]"
+_ATTACHED = (
+    r"[%‰]|°[CF]?|[kmc]?m[2²3³]?|[km]?g|lbs?|oz|m?[lL]|ft|in|mi|m?s|h|min|[kM]?Wh?|[kMGT]B|km/h|mph|hp|cc|sqft"
+    r"|/(?:mo|month|yr|year|wk|week|day|hr?|night|kg|lb|m[2²]|sqft)"
+)
 _PARTS = (
     rf"^(?<open>\()?(?<sign>[-+])? ?(?<currency>{_CURRENCY})? ?(?<sign2>[-(])?"
     r"(?<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9.,])?(?:[eE][-+]?[0-9]+)?)"
@@ -11,6 +14,9 @@ _PARTS = (
 )
 # With three digits after its only mark, a number reads both ways: 1.234 may be a thousand and more.
 EITHER_WAY = r"^[-+]?(?:[0-9]+|[1-9][0-9]{0,2}\.[0-9]{3})$"
+# 1.5K or $2M. These are numbers, not codes, but the letter may be a multiplier or a unit: they are never read.
+ABBREVIATED = r"^\s*-?(?:\p{Sc}[0-9.,]+|[0-9]+[.,][0-9]+)(?:[kKMB]|bn)\s*$"
+MULTIPLIERS = ("thousand", "million", "billion", "mio", "bn", "mn", "lakh", "crore")
 
 
 def split_units(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
@@ -20,9 +26,11 @@ def split_units(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
         return cells, pl.repeat("", len(cells), eager=True)
     if not cells.str.contains(rf"^\W*(?:{_CURRENCY})?\W*(?:[0-9]|-\s*$)").any():  # words, or codes such as K17
         return cells.clear(len(cells)), pl.repeat("", len(cells), eager=True)
+    cells = cells.str.replace_all(r"\p{Cf}", "").str.strip_chars()  # invisible marks, pasted from a web page
     cells = cells.str.replace_all(r"\s+", " ").str.replace_many(["−", "–", "’"], ["-", "-", "'"])  # noqa: RUF001
     cells = cells.str.replace(r'^="(.*)"$|^\'', "${1}")  # how exports keep a number from being reformatted
     cells = cells.str.replace(r"^(\p{Sc}) ?-$", "${1}0")  # zero, in a spreadsheet's accounting format
+    cells = cells.str.replace(r"(\d[.,])[-—]+( ?\D*)$", "${1}00${2}")  # 12,- is a whole amount, not a negative one
     opened = pl.col("open").is_not_null() | pl.col("sign2").eq_missing("(")
     minus = pl.sum_horizontal(opened, *(pl.col(part).eq_missing("-") for part in ("sign", "sign2", "close")))
     sound = (opened == pl.col("close").eq_missing(")")) & (minus <= 1)
@@ -45,7 +53,11 @@ def read_digits(digits: pl.Series, decimal: str) -> pl.Series:
 
 def is_symbol(unit: str) -> bool:
     """Whether a unit is one that spreadsheets add by formatting, perhaps to some cells only."""
-    return not any(char.isalpha() for char in unit) or "$" in unit
+    return not any(char.isalpha() for char in unit) or unit.endswith("$")
+
+
+def is_multiplier(unit: str) -> bool:
+    return unit.lower().lstrip("$€£") in MULTIPLIERS
 
 
 def read_numbers(cells: pl.Series, decimal: str, unit: str) -> pl.Series:

@@ -33,6 +33,7 @@ class Part:
     texts: dict[str, Stored] = field(default_factory=dict)
     unreadable: dict[str, Stored] = field(default_factory=dict)  # positions of cells that can't be read
     lone: Array | None = None
+    last_starts: list[str] = field(default_factory=list)  # the first cell of each of the last few rows
     labels: Stored | None = None  # for each row, how much it sounds like a total
     roles: Stored | None = None  # for each row, DATA, TOTALS or NOTE; None if all are data
 

@@ -15,6 +15,7 @@ from downslope.tables.wording import count
 FIRST_PIECE = 1_000_000  # bytes of text; the layout is worked out from these
 PIECE = 16_000_000
 PIECE_CELLS = 2_000_000  # where a source is cut by rows
+SKIPPED_NOTE = "Skipped {}: a title or a note, not data."
 
 
 @dataclass

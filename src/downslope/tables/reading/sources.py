@@ -126,6 +126,7 @@ class Source(ExitStack):
         stream.seek(0)
         if magic == b"PAR1":
             scan = pl.scan_parquet(path.resolve() if path and path.is_file() else stream, glob=False)
+            scan = scan.drop(pl.selectors.matches(r"^__index_level_\d+__$"))  # a pandas index
             n_rows, done = scan.select(pl.len()).collect().item(), 0
             for piece in read_frame(scan, origin):
                 done += piece.frame.height

@@ -9,7 +9,7 @@ import polars as pl
 from downslope.errors import InputError
 from downslope.tables.reading.columns import Column
 from downslope.tables.reading.dates import ORDERS, read_dates, sounds_like_date
-from downslope.tables.reading.numbers import EITHER_WAY, is_symbol, read_digits, split_units
+from downslope.tables.reading.numbers import ABBREVIATED, EITHER_WAY, is_multiplier, is_symbol, read_digits, split_units
 from downslope.tables.reading.pieces import Reading
 from downslope.tables.reading.words import NO_NUMBER, is_missing
 from downslope.tables.wording import quoted
@@ -29,6 +29,7 @@ class Survey:
         self.name, self.reading = name, reading
         self.n_cells = 0  # not counting missing ones
         self.numbers: dict[str, Counter[str]] = {".": Counter(), ",": Counter()}  # by decimal mark, then by unit
+        self.n_abbreviated = 0
         self.dates: Counter[str] = Counter()  # by order
         self.ends: dict[str, list[Any]] = {order: [] for order in ORDERS}  # each piece's first and last date
         self.doubts: dict[str, Doubt] = {}
@@ -51,9 +52,9 @@ class Survey:
         low, high = values.min(), values.max()
         if low == -float("inf") or high == float("inf"):
             return False
+        if sounds_like_date(self.name) and not cells.dtype.is_float() and isinstance(low, float) and 19e6 < low < 21e6:
+            return False  # perhaps 20240131
         if cells.dtype == pl.String and not self._shows_point:
-            if sounds_like_date(self.name) and isinstance(low, float) and low > 19000000:
-                return False  # perhaps 20240131
             numbers = values.is_not_nan()
             self._shows_point = (numbers & ~cells.str.contains(EITHER_WAY)).any()
             if not self._shows_point and "number" not in self.doubts:
@@ -81,6 +82,7 @@ class Survey:
         words, tally = tally["cell"].filter(~digital), tally.filter(digital)
         if tally.height:
             spellings, counts = tally
+            self.n_abbreviated += int(counts.filter(spellings.str.contains(ABBREVIATED)).sum())
             digits, units = split_units(spellings)
             point, comma = (read_digits(digits, mark) for mark in ".,")
             for mark, values in ((".", point), (",", comma)):
@@ -118,6 +120,8 @@ class Survey:
         """The commonest. A word beside a few of the numbers is a stray word, not a unit."""
         votes = self.numbers["."] | self.numbers[","]
         unit = max(sorted(votes.keys() - {""}), key=votes.__getitem__, default="")
+        if is_multiplier(unit) and votes[""]:
+            return ""  # 900000 beside 1.5 million is no number of millions
         return unit if is_symbol(unit) or votes[unit] > votes[""] else ""
 
     def n_numbers(self, decimal: str) -> int:
@@ -133,6 +137,7 @@ class Survey:
         numbers, dates = max(map(self.n_numbers, ".,")), max(self.dates.values(), default=0)
         if 2 * dates >= max(self.n_cells, 1) and dates >= numbers + (not sounds_like_date(self.name)):
             return "date"
+        numbers += self.n_abbreviated + sum(n for unit, n in self.numbers["."].items() if is_multiplier(unit))
         if 2 * numbers >= max(self.n_cells, 1) or len(self.some_numbers) >= max(5, 3 * len(self.some_words)):
             return "number"
         return "category"

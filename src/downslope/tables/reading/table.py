@@ -107,6 +107,7 @@ class Table:
         frame, lines = piece.frame, piece.lines
         runs_on = lines[-1] - lines[0] == len(lines) - 1
         part = Part(piece.origin, frame.height, int(lines[0]) if runs_on else self.shelf.put(lines), lone=piece.lone)
+        part.last_starts = _as_text(frame.to_series(0).tail(FOOT)).fill_null("").to_list()
         if self._first_rows.is_empty() and piece.origin.separator:
             self._first_rows = frame[np.arange(min(frame.height, 500))]
 
@@ -161,7 +162,11 @@ class Table:
         if kind == "date":
             return survey.as_date(self.doubts, known)
         asked_for, is_target = name in self.request.categorical, name == self.request.target
-        return as_category(name, self._spellings(name), self.reading.na, asked_for, is_target, self.doubts)
+        column = as_category(name, self._spellings(name), self.reading.na, asked_for, is_target, self.doubts)
+        if column.kind == "category" and len(survey.some_numbers) > 1 and len(survey.some_words) == 1:
+            word = quoted(min(survey.some_words).strip())
+            self.doubts.append(f"{name} is a category: most of it is {word}. If that means missing, add --na {word}.")
+        return column
 
     def _spellings(self, name: str) -> pl.DataFrame:
         return add_tallies(tally_of(part.text(name)) for part in self.parts if name in part.texts)

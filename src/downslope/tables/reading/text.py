@@ -10,15 +10,25 @@ from downslope.tables.limits import MAX_ROW
 from downslope.tables.reading import pieces
 
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+UNMARKED = ["utf_16_le", "utf_16_be"]  # UTF-16 with no byte order mark: half of its first bytes are zero
 
 
 def encoding_of(data: bytes, name: str) -> str:
     from charset_normalizer import from_bytes
 
-    matches = from_bytes(data, cp_isolation=ENCODINGS, threshold=100, preemptive_behaviour=False)
-    if not matches:
-        raise InputError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-    return min((match.encoding for match in matches), key=ENCODINGS.index)
+    allowed = UNMARKED if _is_unmarked(data) else ENCODINGS
+    matches = from_bytes(data, cp_isolation=allowed, threshold=100, preemptive_behaviour=False)
+    readable = [match.encoding for match in matches if allowed is ENCODINGS or "\n" in str(match)]
+    if not readable:
+        raise InputError(
+            f"{name} is binary data, or text that is not UTF-8, UTF-16 or Windows-1252. "
+            "Save it as CSV in UTF-8, Excel or Parquet; of compressed files, only gzip is read."
+        )
+    return min(readable, key=allowed.index)
+
+
+def _is_unmarked(data: bytes) -> bool:
+    return b"\0" in data[:2]
 
 
 def text_blocks(stream: IO[bytes], name: str) -> Iterator[bytes]:
@@ -26,7 +36,7 @@ def text_blocks(stream: IO[bytes], name: str) -> Iterator[bytes]:
     decoder, rest, size = None, b"", pieces.FIRST_PIECE
     while data := stream.read(_to_end_of_line(stream, size)):
         size = pieces.PIECE
-        if not data.isascii() and not decoder:
+        if not decoder and (_is_unmarked(data) or not data.isascii()):
             # ASCII is the same in UTF-8 and Windows-1252, so the first block with anything else decides.
             data += stream.read(len(data) % 2)
             for _ in range(10_000):

@@ -11,8 +11,9 @@ import polars as pl
 from downslope.arrays import Array
 from downslope.rows.disk import Shelf
 from downslope.tables.reading.parts import DATA, NOTE, TOTALS, Part
+from downslope.tables.reading.pieces import SKIPPED_NOTE
 
-_TOTAL = (
+TOTAL = (
     r"(?:grand |sub-? ?)?totals?|sum|(?:gesamt|zwischen)?summe|(?:ins)?gesamt|total[ei]|totaal|total g\w+"
     r"|итого|合计|合計"
 )
@@ -24,9 +25,9 @@ FOOT = 8  # rows
 def sounds_like_total(texts: list[pl.Series]) -> Array | None:
     labels = None
     for cells in texts:
-        mentions = cells.str.contains(rf"(?i)^\W*(?:{_TOTAL})(?:\W|$)|\W(?:{_TOTAL})\W*$").fill_null(False)
+        mentions = cells.str.contains(rf"(?i)^\W*(?:{TOTAL})(?:\W|$)|\W(?:{TOTAL})\W*$").fill_null(False)
         if mentions.any():
-            says = cells.str.contains(rf"(?i)^\W*(?:{_TOTAL})\W*$").fill_null(False)
+            says = cells.str.contains(rf"(?i)^\W*(?:{TOTAL})\W*$").fill_null(False)
             label = (mentions.cast(pl.Int8) + says.cast(pl.Int8)).to_numpy()
             labels = label if labels is None else np.maximum(labels, label)
     return labels
@@ -69,7 +70,7 @@ class Totals:
                 roles[positions] = role
             part.roles = shelf.put(roles)
             part.origin.noticed("Skipped {}: totals, not data.", part.lines()[roles == TOTALS])
-            part.origin.noticed("Skipped {}: a title or a note, not data.", part.lines()[roles == NOTE])
+            part.origin.noticed(SKIPPED_NOTE, part.lines()[roles == NOTE])
 
     def _mark(self, number: int, positions: Array, role: int) -> None:
         if len(positions):
@@ -142,10 +143,10 @@ class Totals:
             if role != DATA:
                 self._mark(number, np.array([row]), role)
 
-    @staticmethod
-    def _is_sentence(part: Part, row: int) -> bool:
-        texts = [part.text(name)[row] or "" for name in list(part.texts)[:1]]
-        return not any(texts) or any(mark in texts[0].strip() for mark in " :*`")
+    def _is_sentence(self, part: Part, row: int) -> bool:
+        """Unlike a name whose row is otherwise empty, which `predict` must keep."""
+        text = part.last_starts[row - part.n_rows].strip()
+        return any(mark in text for mark in ":*`(") or text.count(" ") > 2 * self.reluctant
 
     def _sums_up(self, foot: Array, depth: int, n_above: int, labelled: bool, summary: bool) -> bool:
         """Whether the row at this depth from the end holds the sums, or the means, of the rows above it."""

@@ -5,35 +5,16 @@ import polars as pl
 MISSING = frozenset(
     [
         *["", "?", "-", "--", "---", "–", "—", ".", "..", "...", "na", "n/a", "n.a.", "n.a", "nan", "-nan"],  # noqa: RUF001
-        *[
-            "nat",
-            "<na>",
-            "null",
-            "(null)",
-            "\\n",
-            "missing",
-            "(blank)",
-            "#n/a",
-            "#na",
-            "#n/a n/a",
-            "#div/0!",
-            "#value!",
-        ],
-        *["#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!", "#error!", "#nv", "#n/d", "#wert!", "#zahl!"],
+        *["nat", "<na>", "null", "(null)", "<null>", "[null]", "\\n", "missing", "(missing)", "(blank)"],
+        *["#n/a", "#na", "#n/a n/a", "#nv", "#n/d", "#n/b", "#name?", "#nom?", "#¿nombre?", "#getting_data"],
     ]
 )
 # These say "no value" among numbers, but can be real levels of a category.
 NO_NUMBER = MISSING | {
-    "none",
-    "nil",
-    "unknown",
-    "not available",
-    "not applicable",
-    "no data",
-    "n.d.",
-    "n/d",
-    "undefined",
+    *["none", "(none)", "nil", "unknown", "undefined", "blank", "(empty)", "??", "k.a.", "n.d.", "n/d"],
+    *["not available", "not applicable", "not recorded", "no data"],
 }
+SPREADSHEET_ERROR = r"^(?:###+|#¡?\pL[\pL/0]+!|err:5\d\d)$"  # such as #DIV/0! and #VALUE!, in any language
 TRUTH = dict.fromkeys(["true", "t", "yes", "y", "1"], 1.0) | dict.fromkeys(["false", "f", "no", "n", "0"], 0.0)
 
 
@@ -44,7 +25,7 @@ def tidy(cells: pl.Series) -> pl.Series:
 
 def is_missing(cells: pl.Series, words: frozenset[str], na: list[str]) -> pl.Series:
     plain = cells.str.strip_chars().str.to_lowercase()
-    return (plain.is_in([*words, *map(str.lower, na)]) | plain.str.contains("^###+$")).fill_null(True)
+    return (plain.is_in([*words, *map(str.lower, na)]) | plain.str.contains(SPREADSHEET_ERROR)).fill_null(True)
 
 
 def level_keys(cells: pl.Series) -> pl.Series:

@@ -4,6 +4,7 @@ import io
 import re
 import zipfile
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import polars as pl
 
 from downslope.errors import InputError
 from downslope.tables.limits import MAX_SHEET, MAX_WORKBOOK
-from downslope.tables.reading.layout import HEAD, drop_non_data, find_layout
+from downslope.tables.reading.layout import HEAD, drop_non_data, find_layout, is_value
 from downslope.tables.reading.names import name_key
 from downslope.tables.reading.pieces import Origin, Piece, Reading
 from downslope.tables.wording import listing, quoted
@@ -24,9 +25,9 @@ def read_workbook(data: bytes, origin: Origin, reading: Reading, wanted: list[st
 
     try:
         if data.startswith(b"PK"):
-            _check_size(zipfile.ZipFile(io.BytesIO(data)), origin)
+            _check_archive(zipfile.ZipFile(io.BytesIO(data)), origin)
         book = fastexcel.read_excel(data)
-        frame = _cells(book, _choose_sheet(book, origin, reading.sheet))
+        frame = _cells(book, _choose_sheet(book, origin, reading.sheet, wanted))
     except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
         reason = str(error).splitlines()[0]
         raise InputError(f"{origin.name} can't be read as an Excel workbook: {reason}.") from None
@@ -47,8 +48,10 @@ def _as_stored(cells: pl.Series) -> pl.Series:
     return numbers if has_fractions and printed.eq_missing(cells).all() else cells
 
 
-def _check_size(archive: zipfile.ZipFile, origin: Origin) -> None:
+def _check_archive(archive: zipfile.ZipFile, origin: Origin) -> None:
     """A sheet is loaded as one rectangle, so a single cell in a far corner can ask for any amount of memory."""
+    if not {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
+        raise InputError(f"{origin.name} is a zip archive of {listing(archive.namelist())}. Unpack it first.")
     if sum(member.file_size for member in archive.filelist) > MAX_WORKBOOK:
         raise InputError(f"{origin.name} unpacks to more than the limit of {MAX_WORKBOOK:,} bytes. Save it as CSV.")
     for name in archive.namelist():
@@ -65,7 +68,7 @@ def _check_size(archive: zipfile.ZipFile, origin: Origin) -> None:
                 )
 
 
-def _choose_sheet(book: Any, origin: Origin, typed: str | None) -> str:
+def _choose_sheet(book: Any, origin: Origin, typed: str | None, wanted: list[str]) -> str:
     if typed is not None:
         for name in book.sheet_names:
             if name_key(name) == name_key(str(typed)):
@@ -75,9 +78,19 @@ def _choose_sheet(book: Any, origin: Origin, typed: str | None) -> str:
         )
     if len(book.sheet_names) == 1:
         return book.sheet_names[0]
-    sheets = [book.load_sheet(name, header_row=None, n_rows=1, dtypes="string") for name in book.sheet_names]
+    sheets = [book.load_sheet(name, header_row=None, n_rows=20, dtypes="string") for name in book.sheet_names]
     tables = [sheet for sheet in sheets if sheet.width and sheet.visible == "visible"] or sheets
-    name = max(tables, key=lambda sheet: sheet.width > 1 and sheet.total_height > 2).name  # not a cover page
+    keys = set(map(name_key, wanted))
+
+    def likeness(sheet: Any) -> tuple[bool, ...]:
+        """Not a cover page, nor a list of what each column means."""
+        if sheet.width < 2 or sheet.total_height < 3:
+            return (False,)
+        rows = [[cell or "" for cell in row] for row in pl.DataFrame(sheet).rows()]
+        named = next((i for i, row in enumerate(rows) if keys.intersection(map(name_key, row))), None)
+        return True, named is not None, named is not None and any(map(is_value, chain(*rows[named + 1 :])))
+
+    name = max(tables, key=likeness).name
     if others := [quoted(sheet.name) for sheet in tables if sheet.name != name and sheet.width]:
         origin.notes.append(f"Read the sheet {quoted(name)}. --sheet picks another: {listing(others)}.")
     return name
