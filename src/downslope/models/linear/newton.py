@@ -38,9 +38,8 @@ class Newton:
         self.memory = StepMemory(10 if len(shape.mean) * objective.loss.outputs < 500_000 else 5)
         self.slow_steps = self.steps = 0
         size = len(shape.free) * objective.loss.outputs
-        self.patience = 1 + size // (
-            40 if objective.compiled else 120
-        )  # slow steps that cost about as much as measuring the curvature does
+        #: How many slow steps cost about as much as measuring the curvature does.
+        self.patience = 1 + size // (40 if objective.compiled else 120)
         self.cheap = objective.rows.n_rows * size**2 <= CHEAP_CURVATURE
         self.change_to(objective)
 
