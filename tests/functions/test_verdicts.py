@@ -29,6 +29,11 @@ MINIMA = [  # formula, start, lowest cost
     ("10*abs(x-y) + (x+y-2)**2", [0, 0], 0),
     ("(1-x)**2 + 10*abs(y-x**2)", [-1.2, 1], 0),
     ("max(abs(x-1), abs(y-2), abs(z+x))", [0, 0, 0], 0),
+    # in front of a pole that a long step would clear
+    ("x + 1/x", [5], 2),
+    ("x + 1/x", [1000], 2),
+    ("3*x + 12/(x - 4)", [80], 24),
+    ("x*y + 8/x + 8/y", [5, 7], 12),
     # undefined in places
     ("x - log(x)", [100], 1),
     ("x - sqrt(1 - x**2 - y**2)", [0, 0.5], -(2**0.5)),
@@ -97,6 +102,11 @@ def test_classes_that_separate_along_slanted_directions(seed):
     X[:60, 4:], y[60:] = 0, np.sign(X[60:, 4:] @ [1, 2])
     X = X @ np.linalg.qr(rng.normal(size=(6, 6)))[0]
     assert ds.minimize(lambda w: np.logaddexp(0, -y * (X @ w)).sum(), np.zeros(6)).verdict == "unbounded"
+
+
+def test_the_floor_of_a_bent_crack_is_followed():
+    result = ds.minimize("100*sqrt(abs(y - 0.01*x**2)) + 0.01*abs(x + 10)", [-8, 1])  # Bukin's sixth function
+    assert result.params == pytest.approx([-10, 1], rel=0.03)
 
 
 def test_the_explanation_says_what_is_special_about_a_minimum():

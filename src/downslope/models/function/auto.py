@@ -1,6 +1,7 @@
 """The default method: descend with BFGS, and wherever it comes to rest, look for another way down."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 
@@ -11,9 +12,12 @@ from downslope.models.function.finding import Finding, Ground
 from downslope.models.function.frame import MOST_DENSE
 from downslope.models.function.objective import CLEAR, FunctionObjective
 from downslope.models.function.optimality import examine
+from downslope.models.function.ridges import valley_before_ridge
 from downslope.models.function.survey import FoundLower
 
 MOST_EXAMINATIONS = 60
+FAR = 100.0  # a parameter this many times its first size may be running away
+MOST_RETURNS, RETRACED = 3, 30  # to a valley that one of a descent's first steps passed over
 
 
 class Auto:
@@ -27,15 +31,33 @@ class Auto:
         self.examined: Point | None = None
         self.gain = math.inf  # between the last two examinations
         self.coarseness = 1.0
-        self.far = 100.0  # a parameter this many times its first size may be running away
+        self.far = FAR
+        self.trail: list[Array] = []
+        self.returns = 0
 
     def advance(self, objective: Objective, point: Point, iteration: int) -> Point | None:
+        if len(self.trail) <= RETRACED:
+            self.trail.append(point.params)
+        return self._go_on(point, iteration) or self._go_back()
+
+    def _go_on(self, point: Point, iteration: int) -> Point | None:
         self.finding = self._runaway(point)
         if self.finding is not None:
             return None
         if point.params.size > MOST_DENSE and iteration in (30, 300, 3000):  # the axes' scales don't learn from steps
             point = self.bfgs.begin(point.params)
-        return self.bfgs.advance(objective, point, iteration) or self._examine(point)
+        return self.bfgs.advance(self.objective, point, iteration) or self._examine(point)
+
+    def _go_back(self) -> Point | None:
+        """Before saying that no minimum lies this way, look for one that the steps passed over."""
+        if self.finding is None or not self.finding.is_endless or self.returns == MOST_RETURNS:
+            return None
+        for before, after in pairwise(self.trail):
+            if (floor := valley_before_ridge(self.objective, before, after)) is not None:
+                self.finding, self.examined, self.trail, self.far = None, None, [], FAR
+                self.returns += 1
+                return self.bfgs.begin(floor)
+        return None
 
     def _examine(self, point: Point) -> Point | None:
         objective = self.objective

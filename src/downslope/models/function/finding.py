@@ -30,6 +30,10 @@ class Finding:
     def is_minimum(self) -> bool:
         return self.ground in (Ground.MINIMUM, Ground.BOUNDED_MINIMUM, Ground.FLAT_MINIMUM)
 
+    @property
+    def is_endless(self) -> bool:
+        return self.ground in (Ground.ASYMPTOTE, Ground.POLE, Ground.BOTTOMLESS)
+
 
 def worst(findings: Iterable[Finding | None]) -> Finding:
     return max(filter(None, findings), key=lambda finding: finding.ground.value, default=Finding(Ground.MINIMUM))

@@ -42,6 +42,10 @@ class Bottom:
     point: Point
     finding: Finding | None
 
+    @property
+    def is_minimum(self) -> bool:
+        return self.finding is not None and self.finding.is_minimum
+
 
 def minimize_cost(cost: UserCost, start: Array, settings: Settings) -> Descent:
     make_rule(settings.optimizer)  # a misspelt name is refused before any work
@@ -84,7 +88,7 @@ class Problem:
         bottom = self.scout(self.start.params)
         curvature = self.curvature(bottom)
         distance = np.linalg.norm(bottom.point.params - self.start.params)
-        stand_in = float(np.linalg.norm(self.start.gradient) / distance) if _is_minimum(bottom) else 0.0
+        stand_in = float(np.linalg.norm(self.start.gradient) / distance) if bottom.is_minimum else 0.0
         previous, count, next_look = self.start, 0, 4
 
         def arrived(point: Point) -> bool:
@@ -136,7 +140,7 @@ class Problem:
             scale = 100 * objective.sizes(params).min()  # so that the probe suits even the smallest parameter
             return largest_curvature(lambda u: objective.at(params + scale * u).gradient / scale, 0 * params, rounds)
 
-        places = [self.start.params, bottom.point.params] if _is_minimum(bottom) else [self.start.params]
+        places = [self.start.params, bottom.point.params] if bottom.is_minimum else [self.start.params]
         return max(map(sharpest, places)) or None
 
     def assess(self, run: Run, bottom: Bottom, curvature: float | None) -> Assessment:
@@ -154,7 +158,3 @@ class Problem:
         if fault:
             found.remark = found.obstacle = fault
         return found
-
-
-def _is_minimum(bottom: Bottom) -> bool:
-    return bottom.finding is not None and bottom.finding.is_minimum

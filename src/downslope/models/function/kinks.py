@@ -3,6 +3,7 @@
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.models.balance import shortest_average
 from downslope.models.function.survey import Survey
 
 WIDER = 1e3  # gradients are taken where the cost has risen this much more than in the survey, to be clear of the kink
@@ -27,17 +28,3 @@ def gradients_balance(survey: Survey, orders: Array) -> bool:
         survey.ray(frame.move(-average / np.linalg.norm(average) / WIDER))
         gradients, shares = np.vstack([gradients, sample(-average)]), np.append(shares, 0.0)
     return False
-
-
-def shortest_average(vectors: Array, shares: Array) -> tuple[Array, Array]:
-    """Wolfe's step: move the shares toward the shortest combination, dropping each vector whose share runs out."""
-    while len(vectors) > 1:
-        others = np.linalg.lstsq((vectors[1:] - vectors[0]).T, -vectors[0])[0]
-        wanted = np.append(1 - others.sum(), others)
-        if (wanted >= 0).all():
-            return vectors, wanted
-        room = np.where(wanted < 0, shares / np.maximum(shares - wanted, 1e-300), np.inf)
-        spent = np.argmin(room)
-        shares = np.delete(shares + room[spent] * (wanted - shares), spent)
-        vectors = np.delete(vectors, spent, axis=0)
-    return vectors, np.ones(1)

@@ -95,7 +95,8 @@ def _examine_valleys(survey: Survey, lines: list[Line], widths: Array) -> Findin
         step = lines[index].step
         involved = abs(step) / widths > 0.1 * lengths[index]
         leader = int(np.argmax(involved * abs(step) / survey.sizes))
-        if (lengths[index] > 10 or lines[index].order > 2.2) and leader not in leaders:
+        is_cusp = lines[index].order < 0.9  # a crack's floor is too thin for any straight line to stay in
+        if (lengths[index] > 10 or lines[index].order > 2.2 or is_cusp) and leader not in leaders:
             leaders.add(leader)
             step = step * np.sign(step[leader])
             up, down = follow_valley(survey, step, leader), follow_valley(survey, -step, leader)
