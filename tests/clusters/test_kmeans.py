@@ -209,3 +209,24 @@ def test_unusable_values_are_named(n_rows, value, message):
 def test_bad_numbers_of_clusters(n_clusters):
     with pytest.raises(ValueError, match="clusters"):
         ds.KMeans(n_clusters).fit(blobs(50)[0])
+
+
+def test_a_run_cut_short_says_how_far_it_is_from_its_minimum():
+    X = load_iris().data
+    with pytest.warns(ds.ConvergenceWarning):
+        short = ds.KMeans(3, start=X[:3], max_iter=2).fit(X).descent_
+    lowest = sklearn.cluster.KMeans(3, init=X[:3], n_init=1, tol=0).fit(X).inertia_ / len(X)
+    assert short.gap == pytest.approx(short.cost - lowest, rel=1e-2)
+
+
+def test_the_rate_advised_after_a_blow_up_is_below_the_stable_one():
+    with pytest.raises(ds.DivergenceError) as blown:
+        ds.KMeans(3, learning_rate=10).fit(load_iris().data)
+    advised = float(str(blown.value).split("learning_rate=")[1].split(",")[0])
+    assert advised < blown.value.descent.stable_rate
+    assert ds.KMeans(3, learning_rate=advised).fit(load_iris().data).descent_.succeeded
+
+
+def test_a_stop_rule_that_is_never_met_ends_when_the_centres_stand_still():
+    descent = ds.KMeans(3, stop=ds.CostBelow(0.01)).fit(load_iris().data).descent_
+    assert descent.verdict == "converged" and descent.iterations < 100

@@ -22,7 +22,7 @@ from downslope.descent import (
     make_rule,
 )
 from downslope.errors import InputError
-from downslope.models.clusters.lloyd import BatchLloyd, JumpOnArrival, Lloyd, QuickLloyd, fill_empty
+from downslope.models.clusters.lloyd import BatchLloyd, JumpOnArrival, Lloyd, QuickLloyd, fill_empty, settle
 from downslope.models.clusters.model import Clusters
 from downslope.models.clusters.nearest import worth_compiling
 from downslope.models.clusters.objective import ClusterCost
@@ -46,26 +46,26 @@ class ClusterFit:
 
 
 def fit_clusters(
-    rows: Rows, n_clusters: int, settings: Settings, names: list[str] | None = None, unscaled: Array | None = None
+    rows: Rows, n_clusters: int, settings: Settings, names: list[str] | None = None, categorical: Array | None = None
 ) -> ClusterFit:
-    """`unscaled` marks the columns that standardising leaves alone: a table's categories."""
+    """`categorical` marks a table's category columns, which standardising leaves alone."""
     _check(rows, n_clusters, settings)
-    passes_before, rng = rows.passes, make_rng(settings.random_state)
+    n_clusters, passes_before, rng = int(n_clusters), rows.passes, make_rng(settings.random_state)
     with single_threaded_blas(), np.errstate(all="ignore"):
         scale, notes = np.ones(rows.n_columns), []
         if settings.standardizes():
             columns = describe_columns(rows, names)
             scale = np.where(columns.constant, 1.0, columns.spread)
-            scale[[] if unscaled is None else unscaled] = 1.0
+            scale[[] if categorical is None else categorical] = 1.0
             notes.append("Columns were standardised, so that each counts the same whatever its units.")
-        cost = ClusterCost(rows, 1 / scale, worth_compiling(rows, n_clusters))
+        cost = ClusterCost(rows, 1 / scale, worth_compiling(rows, n_clusters, fitting=True))
         goal = Goal(cost, settings)
         outcome, method = _descend(cost, n_clusters, goal, names, rng)
         run = outcome.run if isinstance(outcome, RuleRun) else outcome
         if run.ending is not Ending.DIVERGED and cost.has_empty(run.point):
             run.point = fill_empty(cost, run.point)
             notes.append("The steps left a cluster without rows, so its centre was moved onto the farthest row.")
-        found, tally = _assess(cost, run, goal, names), cost.tally(run.point.params)
+        tally, found = cost.tally(run.point.params), _assess(cost, run, goal, names)
     coordinates = "on standardised columns" if settings.standardizes() else "on the columns as they are"
     descent = conclude(outcome, found, rows.passes - passes_before, f"{method} {coordinates}".strip())
     model = Clusters(descent.params.reshape(n_clusters, -1).copy(), scale)
@@ -140,16 +140,18 @@ def _descend(
 
 
 def _assess(cost: ClusterCost, run: Run, goal: Goal, names: list[str] | None) -> Assessment:
-    point, rates = run.point, cost.rates(run.point)
-    found = Assessment(
-        at_minimum=cost.is_minimum(point, run.settings.tol or KINK_TOLERANCE),
-        gap=cost.gap(point),
-        local=True,
-        stable_rate=2 * float(rates[rates > 0].min()),
-    )
+    point, diverged = run.point, run.ending is Ending.DIVERGED
+    rates = cost.rates(cost.at(run.history.entries[0][1]) if diverged else point)
+    found = Assessment(at_minimum=False, local=True, stable_rate=2 * float(rates[rates > 0].min()))
+    if diverged:
+        return found
+    found.at_minimum, found.gap = cost.is_minimum(point, run.settings.tol or KINK_TOLERANCE), cost.gap(point)
     if len(point.params) <= 10_000:
         columns = [column_name(names, j) for j in range(cost.rows.n_columns)]
         found.names = [f"{column} of centre {k}" for k in range(len(cost.centres(point.params))) for column in columns]
     if goal.is_within_noise(point):
         found.settled = f"Settled after {run.iterations:,} epochs, within the batches' own noise of a local minimum."
+    elif not found.at_minimum:  # one step's gain is only the beginning, because rows then change sides
+        bottom = settle(cost, point.params, KINK_TOLERANCE)
+        found.gap, found.best = point.cost - bottom.cost, cost.in_data_units(bottom.params)
     return found

@@ -5,16 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from downslope.descent import Method, Point, StepMemory
+from downslope.arrays import Array
+from downslope.descent import Method, Point, Run, StepMemory, descend
 from downslope.errors import InputError
 from downslope.models.clusters.nearest import find_nearest
 from downslope.models.clusters.objective import ClusterCost
+from downslope.settings import Settings
 
 
 class Lloyd:
     """Every centre goes to the mean of its rows."""
 
-    def advance(self, objective: Any, point: Point, iteration: int) -> Point:
+    def advance(self, objective: Any, point: Point, iteration: int) -> Point | None:
+        if objective.is_minimum(point, 1e-24):  # they are there already, but for rounding
+            return None
         return fill_empty(objective, objective.at(point.params - objective.rates(point) * point.gradient))
 
 
@@ -24,7 +28,7 @@ class QuickLloyd(Lloyd):
     def __init__(self) -> None:
         self.memory = StepMemory(5)
 
-    def advance(self, objective: Any, point: Point, iteration: int) -> Point:
+    def advance(self, objective: Any, point: Point, iteration: int) -> Point | None:
         rates, gap = objective.rates(point), objective.gap(point)
         following = None
         if self.memory.steps and gap < 1e-3 * point.cost:
@@ -34,7 +38,8 @@ class QuickLloyd(Lloyd):
                 following = None
                 self.memory.steps.clear()
         following = following or super().advance(objective, point, iteration)
-        self.memory.remember(point, following)
+        if following is not None:
+            self.memory.remember(point, following)
         return following
 
 
@@ -71,6 +76,12 @@ class JumpOnArrival:
             return self.method.advance(objective, point, iteration)
         self.searched = True
         return min(point, self.search(point), key=lambda found: found.cost)
+
+
+def settle(cost: ClusterCost, centres: Array, tol: float) -> Point:
+    """Where a descent from `centres`, of which no record is kept, comes to rest."""
+    run = Run(cost, fill_empty(cost, cost.at(centres.ravel())), Settings(), 100)
+    return descend(cost, QuickLloyd(), run, lambda point: cost.is_minimum(point, tol)).point
 
 
 def fill_empty(objective: ClusterCost, point: Point) -> Point:

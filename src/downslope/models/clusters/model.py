@@ -38,7 +38,7 @@ class Clusters:
 
     def _pass(self, rows: Rows) -> list[tuple[Array, Array]]:
         with single_threaded_blas():
-            return list(rows.map(partial(self._nearest, worth_compiling(rows, len(self.centers)))))
+            return list(rows.map(partial(self._nearest, worth_compiling(rows, len(self.centers), fitting=False))))
 
     def _nearest(self, compiled: bool, block: Block) -> tuple[Array, Array]:
         stretch = 1 / self.scale

@@ -20,9 +20,9 @@ class Nearest(NamedTuple):
     pulls: Array  # for each centre, the sum over its rows of weight * (row - centre)
 
 
-def worth_compiling(rows: Rows, n_centres: int) -> bool:
-    """Sooner than for other models, because the search makes hundreds of passes over its sample."""
-    return rows.n_rows * (rows.n_columns + 10) * (n_centres + 4) > 2_500_000
+def worth_compiling(rows: Rows, n_centres: int, fitting: bool) -> bool:
+    """A fit gains far sooner than a prediction, because its search makes hundreds of passes."""
+    return rows.n_rows * (rows.n_columns + 10) * (n_centres + 4) > (400_000 if fitting else 2_500_000)
 
 
 def find_nearest(block: Block, stretch: Array, centres: Array, compiled: bool) -> Nearest:

@@ -6,13 +6,12 @@ from itertools import pairwise
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.descent import Point, Run, descend
+from downslope.descent import Point
 from downslope.errors import InputError
-from downslope.models.clusters.lloyd import QuickLloyd, fill_empty
+from downslope.models.clusters.lloyd import settle
 from downslope.models.clusters.nearest import Nearest, Ruler, dense, find_nearest
 from downslope.models.clusters.objective import ClusterCost
 from downslope.rows import Block, MemoryRows
-from downslope.settings import Settings
 
 ROUGH = 1e-4  # a gap at which two minima can be told apart
 CLOSE = 1.01  # a sample can't tell which of two costs within this ratio is the lower on all rows
@@ -62,13 +61,13 @@ class Search:
 
     def finalists(self, first: Array) -> list[Array]:
         """The lowest minima found, best first: descents from `first` and from fresh seeds, then relocated."""
-        found = [self._settle(first, ROUGH)]
+        found = [settle(self.cost, first, ROUGH)]
         if self.n_clusters == 1 or found[0].cost == 0:
             return [self.cost.centres(found[0].params)]
         # Restarts suit a few centres. With many, some are always misplaced, and relocation does better.
         affordable = 4_000_000 // (self.cost.rows.n_values + 8 * self.cost.rows.n_rows)
         restarts = max(min(240 // self.n_clusters, 40, max(affordable, 12)), 2)
-        found += [self._settle(self.seeds(), ROUGH) for _ in range(restarts)]
+        found += [settle(self.cost, self.seeds(), ROUGH) for _ in range(restarts)]
         found = _distinct(found)
         n_relocated = 3 if self.whole else 2
         found = _distinct([*map(self._relocate, found[:n_relocated]), *found[n_relocated:]])
@@ -78,14 +77,10 @@ class Search:
 
     def winner(self, finalists: list[Array]) -> Array:
         """The best of another search's finalists on these rows."""
-        return self.cost.centres(_distinct([self._settle(centres, ROUGH / 30) for centres in finalists])[0].params)
+        return self.cost.centres(_distinct([settle(self.cost, centres, ROUGH / 30) for centres in finalists])[0].params)
 
     def nearest(self, centres: Array) -> Nearest:
         return find_nearest(self.sample, self.cost.stretch, centres, self.cost.compiled)
-
-    def _settle(self, centres: Array, tol: float) -> Point:
-        run = Run(self.cost, fill_empty(self.cost, self.cost.at(centres.ravel())), Settings(), 100)
-        return descend(self.cost, QuickLloyd(), run, lambda point: self.cost.is_minimum(point, tol)).point
 
     def _relocate(self, best: Point) -> Point:
         """Split the costliest clusters, descend, drop as many of the least useful centres, and descend again.
@@ -95,7 +90,7 @@ class Search:
         count = min(MOST_MOVED, self.n_clusters)
         while count:
             grown = self._split(self.cost.centres(best.params), count)
-            trial = self._settle(self._drop(grown), ROUGH)
+            trial = settle(self.cost, self._drop(grown), ROUGH)
             if trial.cost > (1 - ROUGH) * best.cost:
                 count -= 1
             best = min(best, trial, key=lambda point: point.cost)
@@ -111,7 +106,7 @@ class Search:
         grown = np.concatenate([centres, centres[costliest] + nudges])
         grown[costliest] -= nudges
         try:
-            return self.cost.centres(self._settle(grown, 10 * ROUGH).params)
+            return self.cost.centres(settle(self.cost, grown, 10 * ROUGH).params)
         except InputError:  # there are too few distinct points for the extra centres
             return centres
 
@@ -130,7 +125,7 @@ class Search:
         """Hartigan's test: a row can gain by joining a farther centre, because both centres then shift with it."""
         weights, every = self.sample.weights, np.arange(len(self.sample.weights))
         for _ in range(50):
-            point = self._settle(point.params, 1e-12)
+            point = settle(self.cost, point.params, 1e-12)
             centres, sizes = self.cost.centres(point.params).copy(), self.cost.tally(point.params).sizes
             table = self.ruler.to(centres)
             old = table.argmin(axis=0)
