@@ -218,9 +218,36 @@ def test_the_number_of_threads_changes_no_digit():
         ({"optimizer": "newton"}, "optimizer must"),
         ({"loss": "logistic"}, "for classes"),
         ({"loss": "poisson"}, "for counts"),
-        ({"loss": "log(p - y)"}, "loss"),
+        ({"loss": "log(-1 - p**2)"}, "NaN or infinite"),
     ],
 )
 def test_bad_settings_are_named(settings, message):
     with pytest.raises(ValueError, match=message):
         ds.NeuralRegressor(**settings).fit(*parabola(50, noise=1))
+
+
+@pytest.mark.parametrize("loss", ["y/p + log(p)", lambda y, p: (np.log(p) - np.log(y)) ** 2])
+def test_a_loss_that_is_undefined_in_places_is_learnt(loss):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-2, 2, (400, 1))
+    mean = np.exp(1.5 * X[:, 0])
+    model = ds.NeuralRegressor(16, loss=loss).fit(X, mean * rng.gamma(50, 1 / 50, 400))
+    assert model.descent_.verdict == "settled" and any("undefined" in note for note in model.notes_)
+    assert np.median(abs(model.predict(X) / mean - 1)) < 0.15
+
+
+@pytest.mark.parametrize("loss", ["y - p", "-(y - p)**2", "log(p - y)"])
+def test_a_loss_with_no_minimum_is_unbounded(loss):
+    with pytest.warns(ds.ConvergenceWarning, match="no minimum"):
+        assert ds.NeuralRegressor(8, loss=loss).fit(*parabola(100)).descent_.verdict == "unbounded"
+
+
+@pytest.mark.parametrize("estimator", [ds.NeuralRegressor, ds.NeuralClassifier])
+def test_a_loss_that_ignores_the_prediction_is_refused(estimator):
+    with pytest.raises(ValueError, match="ignores"):
+        estimator(loss=lambda y, p: y).fit(*XOR)
+
+
+def test_a_named_rule_with_no_rate_settles_on_a_small_table():
+    model = ds.NeuralRegressor(16, optimizer="momentum").fit(*parabola(150))
+    assert model.descent_.verdict == "settled" and model.score(*parabola(150, seed=1)) > 0.95

@@ -65,7 +65,7 @@ def fit_prepared(prepared: Prepared) -> Model:
             from downslope.models.network import fit_network
 
             settings = replace(settings, standardize=settings.standardizes())  # even if categories made X sparse
-            fitted = fit_network(rows, loss, settings, options.hidden, names=design.names, unscaled=design.categorical)
+            fitted = fit_network(rows, loss, settings, options.hidden, "relu", design.names, design.categorical)
         else:
             fitted = fit_linear(rows, loss, settings, design.names, design.categorical, design.classes)
 

@@ -11,6 +11,7 @@ from downslope.arrays import Array
 from downslope.costs import Loss
 from downslope.descent import Assessment, Descent, Ending, conclude, make_rng, make_rule
 from downslope.errors import InputError
+from downslope.models.network.fence import Fenced
 from downslope.models.network.layers import ACTIVATIONS, unpack
 from downslope.models.network.model import Network
 from downslope.models.network.problem import Problem
@@ -38,13 +39,13 @@ def fit_network(
     hidden: Any = None,
     activation: str = "relu",
     names: list[str] | None = None,
-    unscaled: Array | None = None,
+    categorical: Array | None = None,
 ) -> NetworkFit:
-    """`hidden` gives each hidden layer's width. `unscaled` marks the columns that keep their size: categories."""
+    """`hidden` gives each hidden layer's width. `categorical` marks the columns that keep their size."""
     hidden = _check(rows, loss, settings, HIDDEN if hidden is None else hidden, activation)
     passes_before, rng = rows.passes, make_rng(settings.random_state)
     with single_threaded_blas(), np.errstate(all="ignore"):
-        problem = Problem(rows, loss, settings, hidden, activation, names, unscaled)
+        problem = Problem(rows, loss, settings, hidden, activation, names, categorical)
         training = train(problem, problem.start(rng), rng)
         found, notes = _assess(problem, training)
     passes = rows.passes - passes_before + (0 if training.cost.rows is rows else training.cost.rows.passes)
@@ -88,7 +89,12 @@ def _assess(problem: Problem, training: Training) -> tuple[Assessment, list[str]
     found = Assessment(at_minimum=False, local=True)
     if watch is not None and len(watch.costs) <= run.iterations:
         watch.see(run.point)
-    if run.ending is Ending.DIVERGED:
+    if problem.endless:
+        found.unbounded = (
+            "There is no minimum: the loss keeps falling as all predictions move the same way. Check its signs: "
+            "it should be lowest where p suits y."
+        )
+    if run.ending is Ending.DIVERGED or problem.endless:
         return found, notes
     if watch is None:
         found.at_minimum = run.ending is Ending.ARRIVED or at_minimum(problem, training.cost, run.point)
@@ -141,4 +147,9 @@ def _defaults_used(problem: Problem, loss: Loss) -> list[str]:
         notes.append(f"A weak penalty, l2={problem.l2:g}, keeps the network's weights small. Set l2 to change it.")
     if problem.loss is not loss:
         notes.append(f"Huber's delta was fixed from the spread of the target: the loss is {problem.loss.spec}.")
+    if isinstance(problem.design.loss, Fenced):
+        notes.append(
+            "The loss is undefined for some values of p. Training steers away from them, and charges a row that "
+            "strays there by how far it is from a constant prediction; a few predictions may still stray."
+        )
     return notes

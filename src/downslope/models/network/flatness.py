@@ -6,6 +6,7 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.descent import Objective
+from downslope.models.balance import shortest_average
 
 MOST_PROBES = 60
 
@@ -18,7 +19,7 @@ def is_flat(cost: Objective, params: Array, tol: float, height: float) -> bool:
     """
     radius, slope = 10 * math.sqrt(tol), height * math.sqrt(tol)
     mixture = cost.at(params).gradient.astype(float)
-    gradients = mixture[None]
+    gradients, shares = mixture[None], np.ones(1)
     for _ in range(min(MOST_PROBES, 20_000_000 // len(mixture) + 2)):
         length = float(np.linalg.norm(mixture))
         if not slope < length < math.inf:
@@ -26,15 +27,6 @@ def is_flat(cost: Objective, params: Array, tol: float, height: float) -> bool:
         probe = cost.at(params - radius * mixture / length).gradient
         if not -math.inf < probe @ mixture < length**2 / 2:
             return False
-        gradients, mixture = _shortest_mixture(np.vstack([gradients, probe]))
+        gradients, shares = shortest_average(np.vstack([gradients, probe]), np.append(shares, 0.0))
+        mixture = shares @ gradients
     return False
-
-
-def _shortest_mixture(gradients: Array) -> tuple[Array, Array]:
-    """The gradients that take part, and the mixture. The shares add up to 1, and none may be negative."""
-    products = gradients @ gradients.T
-    products = products / products.max() + 1 + 1e-12 * np.eye(len(products))
-    used = np.arange(len(products))
-    while (shares := np.linalg.solve(products[np.ix_(used, used)], np.ones(len(used)))).min() < 0:
-        used = np.delete(used, shares.argmin())
-    return gradients[used], shares @ gradients[used] / shares.sum()

@@ -1,5 +1,6 @@
 """From rows and settings to the costs that a network trains on and is judged by."""
 
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
@@ -10,10 +11,11 @@ from downslope.costs import KinkedLoss, Loss
 from downslope.descent import given_start
 from downslope.errors import InputError
 from downslope.models.columns import describe_columns
+from downslope.models.network.fence import fence
 from downslope.models.network.held_out import deal_folds, set_aside
 from downslope.models.network.layers import ACTIVATIONS, pack
 from downslope.models.network.objective import Design, NetworkCost
-from downslope.models.network.scaling import Scaling, fix_delta, scale_columns, scale_output
+from downslope.models.network.scaling import Scaling, falls_for_ever, fix_delta, scale_columns, scale_output
 from downslope.rows import Block, Rows, stack
 from downslope.rows.tensors import rows_of
 from downslope.settings import Settings
@@ -33,7 +35,7 @@ class Problem:
         hidden: tuple[int, ...],
         activation: str,
         names: list[str] | None,
-        unscaled: Array | None,
+        categorical: Array | None,
     ) -> None:
         self.settings = settings
         self.automatic = settings.optimizer == "auto" and settings.learning_rate is None
@@ -49,15 +51,19 @@ class Problem:
         self.loss = loss = fix_delta(loss, targets)
 
         sizes = (rows.n_columns, *hidden, loss.outputs)
-        mean, stretch = scale_columns(columns, rows.sparse, unscaled)
+        mean, stretch = scale_columns(columns, rows.sparse, categorical)
         scaled = Scaling(sizes, mean, stretch, *scale_output(loss, targets))
         plain = Scaling(sizes, np.zeros(rows.n_columns), np.ones(rows.n_columns), np.zeros(loss.outputs), 1.0, 1.0)
-        self.standardizes = settings.standardizes(by_default=not rows.sparse or unscaled is not None)
+        self.standardizes = settings.standardizes(by_default=not rows.sparse or categorical is not None)
         scaling = scaled if self.automatic or self.standardizes else plain
         self.height = scaled.unit / scaling.unit  # about how far a constant prediction is from a perfect fit
         self.input_size = float(np.sum((columns.variance + (columns.mean - scaling.mean) ** 2) * scaling.stretch**2))
         if isinstance(loss, KinkedLoss):
             loss = loss.smoothed((1e-3 if self.automatic else 1e-6) * scaled.reach)
+        loss = fence(loss, targets.y, scaled)
+        self.endless = falls_for_ever(self.loss, targets, scaled)
+        if self.endless:  # a few iterations are enough to show it
+            self.settings = replace(settings, max_iter=settings.max_iter or 5)
         self.design = Design(
             ACTIVATIONS[activation], loss, scaling, np.float32 if self.automatic and not self.few else float
         )

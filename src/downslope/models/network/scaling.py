@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
 from downslope.arrays import Array, Matrix, beside, is_sparse
 from downslope.costs import Huber, KinkedLoss, Logistic, Loss, Poisson, Softmax, Squared, huber_delta
-from downslope.errors import InputError
+from downslope.costs.survey import Survey
+from downslope.costs.user_losses import UserLoss
 from downslope.models.columns import Columns
 from downslope.models.network.layers import unpack
 from downslope.rows import Block
@@ -55,15 +57,15 @@ class Scaling:
         return params
 
 
-def scale_columns(columns: Columns, sparse: bool, unscaled: Array | None) -> tuple[Array, Array]:
+def scale_columns(columns: Columns, sparse: bool, categorical: Array | None) -> tuple[Array, Array]:
     """Each column's mean and stretch."""
     mean, size = columns.mean, columns.spread
     if sparse:  # zeros have to stay zeros, and a rare column's standard deviation is far below its values' size
         has_zeros = (columns.lowest <= 0) & (columns.highest >= 0)
         usual = np.fmin(columns.root_mean_square**2 / abs(mean), np.maximum(-columns.lowest, columns.highest))
         mean, size = np.where(has_zeros, 0.0, mean), np.where(has_zeros, usual, size)
-    if unscaled is not None:
-        size = np.where(unscaled, 1.0, size)
+    if categorical is not None:
+        size = np.where(categorical, 1.0, size)
     return mean, np.where(columns.constant, 0.0, 1 / size)
 
 
@@ -79,27 +81,43 @@ def scale_output(loss: Loss, targets: Block) -> tuple[Array, float, float]:
     if isinstance(loss, Logistic | Softmax):
         logs = np.log(np.bincount(y.astype(int), shares, max(2, loss.outputs)) + 0.1 / len(y))
         return logs[1:] - logs[0] if loss.outputs == 1 else logs - logs.mean(), 1.0, 1.0
-    if getattr(loss, "classes", None) is not None:
+    survey = (
+        Survey(loss, y, shares, [], constants=True) if isinstance(loss, UserLoss) else None
+    )  # refuses a useless one
+    if loss.classes is not None:
         return np.zeros(loss.outputs), 1.0, 1.0
 
     middle, reach = _middle_and_spread(y - offset, shares, robust=not isinstance(loss, Squared))
     below, on_target, above = (shares @ loss.value(y, y + side * reach) for side in (-1, 0, 1))
-    if (
-        isinstance(loss, Poisson) or below < on_target or above < on_target
-    ):  # p isn't in y's units: the loss holds a link
+    holds_a_link = isinstance(loss, Poisson) or below < on_target or above < on_target  # so p isn't in y's units
+    if holds_a_link:
         middle, reach = 0.0, 1.0
+    if survey is not None:
+        middle = survey.constant
     if isinstance(loss, KinkedLoss):
         loss = loss.smoothed(1e-4 * reach)
     if not isinstance(loss, Squared):
         middle = _best_constant(lambda constant: float(shares @ loss.slope(y, constant + offset)), middle, reach)
-    if not np.isfinite(shares @ loss.value(y, middle + offset)):
-        raise InputError(
-            f"The loss isn't finite for some rows at p = {middle:g}. A network's prediction can be any number, so "
-            "write the loss for that, with exp(p) where it needs a positive one."
-        )
     wrong = middle if np.ptp(y) else middle + reach
     unit = float(np.sqrt(shares @ loss.slope(y, wrong + offset) ** 2)) * reach / 2  # the variance, if squared
     return np.array([middle]), reach, unit if 0 < unit < np.inf else 1.0
+
+
+def falls_for_ever(loss: Loss, targets: Block, scaled: Scaling) -> bool:
+    """Whether a user's loss keeps falling as every prediction moves one way. No penalty holds the last bias."""
+    if not isinstance(loss, UserLoss) or loss.classes is not None:
+        return False
+
+    def losses(distance: float) -> Array:
+        return loss.value(targets.y, np.full_like(targets.y, scaled.centre[0] + distance * scaled.reach))
+
+    for way in (-1, 1):
+        costs = [targets.weights @ losses(way * 10.0**power) for power in range(7)]
+        if all(farther < nearer for nearer, farther in pairwise(costs)):
+            return True
+        if not np.isfinite(losses(way * 1e-3)).all() and (losses(0) < losses(-way * 1e-3)).all():  # over an edge
+            return True
+    return False
 
 
 def _middle_and_spread(values: Array, shares: Array, robust: bool) -> tuple[float, float]:

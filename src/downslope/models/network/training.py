@@ -19,7 +19,8 @@ ENOUGH_ITERATIONS = 1_000
 LEAST_GAIN = 1e-3  # of the held-out cost, to count as an improvement
 PATIENCE = 300  # steps without one
 ROWS_TO_SPARE = 3_000  # with fewer, twins find when to stop
-ROWS_TO_SPARE_FOR_RULE = 500
+ROWS_TO_SPARE_FOR_RULE = 100
+ROWS_TO_SPARE_AT_GIVEN_RATE = 500  # a lesson's few rows all count, so that it gives the textbook's numbers
 
 
 @dataclass
@@ -38,7 +39,8 @@ def train(problem: Problem, start: Array, rng: np.random.Generator) -> Training:
     settings = problem.settings
     may_stop_early = settings.stop is None and settings.tol != 0
     if not problem.automatic:
-        return _follow_rule(problem, start, may_stop_early and problem.n_rows >= ROWS_TO_SPARE_FOR_RULE, rng)
+        enough = ROWS_TO_SPARE_FOR_RULE if settings.learning_rate is None else ROWS_TO_SPARE_AT_GIVEN_RATE
+        return _follow_rule(problem, start, may_stop_early and problem.n_rows >= enough, rng)
     if may_stop_early and not problem.few:
         return _stop_early(problem, start, rng)
     cost = problem.whole()
