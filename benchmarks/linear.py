@@ -132,7 +132,7 @@ def sparse_logistic(seed):
         settings = {"C": 1 / (1e-6 * n_rows), "solver": solver, "max_iter": 1000, "random_state": 0}
         return lambda tol: fitted(linear_model.LogisticRegression(tol=tol, **settings).fit(X, y)), tolerances
 
-    peers = {"sag": peer("sag", [1e-3, 1e-4, 1e-5]), "newton-cg": peer("newton-cg", [1e-7, 1e-8])}
+    peers = {"sag": peer("sag", [1e-3, 1e-4, 1e-5])}
     race("sparse logistic", ds.LogisticRegression(l2=1e-6, standardize=False), X, y, cost, peers)
 
 

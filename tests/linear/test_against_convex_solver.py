@@ -103,6 +103,7 @@ def test_l1_with_too_many_columns_for_a_matrix(loss, classes, monkeypatch):
 @pytest.mark.parametrize(("loss", "classes"), [("absolute", 0), ("huber:0.5", 0), (LOPSIDED, 0), ("hinge", 2)])
 def test_enough_rows_for_a_sample(loss, classes, monkeypatch):
     monkeypatch.setattr("downslope.models.linear.problem.SAMPLED_FROM", 0)
+    monkeypatch.setattr("downslope.models.compiled.COMPILED_FROM", 0)
     monkeypatch.setattr("downslope.models.linear.auto.POLISHED_UP_TO", 0)
     X, y, weights = data(17_000, 4, classes)
     check(X, y if classes else y + np.random.default_rng(1).normal(size=len(y)), weights, loss, classes, 1e-3, 0)

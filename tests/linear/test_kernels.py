@@ -7,8 +7,8 @@ from scipy import sparse
 
 from downslope.costs import KinkedLoss, make_loss
 from downslope.models.columns import describe_block
-from downslope.models.linear import kernel_losses
-from downslope.models.linear.passes import Line, loss_and_gradient
+from downslope.models.linear import kernel_losses, kernels
+from downslope.models.linear.passes import Line, loss_and_gradient, raw_predictions
 from downslope.rows import Block
 
 FORMS = {
@@ -52,6 +52,14 @@ def test_the_pass(spec, classes, form):
         )
         assert cost == approx(expected, rel=1e-12)
         assert gradient == approx(slopes, abs=1e-12 * abs(slopes).max())
+
+
+@pytest.mark.parametrize("form", [form for form in FORMS if form != "sparse"])
+def test_the_products_alone(form):
+    rng = np.random.default_rng(2)
+    for shape in SHAPES:
+        block, line = block_of(form, shape, rng), Line(rng.normal(size=(3, shape[1] + 1)), rng.normal(size=shape[1]))
+        assert kernels.products_with_rows(block, line).T + line.table[:, -1] == approx(raw_predictions(block.X, line))
 
 
 @pytest.mark.parametrize("compiled", [True, False])

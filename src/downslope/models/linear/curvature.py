@@ -28,7 +28,7 @@ class Curvature:
 
     def __init__(self, guide: LinearObjective, shape: Shape, point: Point, damping: float | None) -> None:
         self.guide, self.shape, self.params = guide, shape, point.params
-        self.bending = Bending(guide.line(point.params), guide.loss)
+        self.bending = Bending(guide.line(point.params), guide.loss, compiled=guide.compiled)
         self.softmax = isinstance(guide.loss, Softmax)
         self.has_working_set = guide.l1 is not None and len(shape.free) > 300
         places, self.complete = _working_set(guide, shape, point) if self.has_working_set else (shape.free, True)

@@ -27,8 +27,10 @@ class Bending(NamedTuple):
     columns: Array | None = None  # those wanted; None is all
     coupled: bool = False  # whether to take softmax's outputs together
     typical: Array | None = None  # with no loss: each column's usual size, to count far-out rows for less
+    compiled: bool = False
 
     def pieces(self, block: Block, least_rows: int = 0) -> Iterator[Curved]:
+        block = self._near_kink(block)
         for piece in block.split(max(2 * piece_rows(block), least_rows)):
             Z, xp, coupling = shifted(piece.X, self.line.shift), namespace(piece.y), None
             tally = np.array([Z.shape[0], 0.0, 0.0])
@@ -46,6 +48,19 @@ class Bending(NamedTuple):
             h = weighted(piece, h)
             Z = Z if self.columns is None else Z[:, beside(Z, self.columns)]
             yield Curved(Z, h[:, None] if h.ndim == 1 else h, coupling, tally)
+
+    def _near_kink(self, block: Block) -> Block:
+        """Few rows are near a narrow kink, and a kernel finds them faster than NumPy rules the others out."""
+        loss = self.loss
+        if not (self.compiled and isinstance(loss, KinkedLoss) and loss.convex and isinstance(block.X, np.ndarray)):
+            return block
+        from downslope.models.linear.kernels import products_with_rows
+
+        p = products_with_rows(block, self.line).T + self.line.table[:, -1]
+        p = p if block.offset is None else p + block.offset[:, None]
+        h = loss.smoothed(1.001 * loss.width).curvature(block.y, p[:, 0] if loss.outputs == 1 else p)
+        near = np.flatnonzero(h != 0 if h.ndim == 1 else h.any(axis=1))
+        return block.take(near) if 0 < len(near) < 0.3 * len(h) else block
 
 
 def _tally(piece: Block, loss: KinkedLoss, p: Array, h: Array) -> Array:

@@ -1,5 +1,6 @@
 """The compiled pass: predict, apply the loss and add to the gradient on a few rows while they are in cache."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -23,22 +24,45 @@ def loss_and_gradient(block: Block, line: Line, loss: Loss) -> tuple[float, Arra
     kind, low, high = RECIPES[type(loss)](loss)
     recipe = (kind, float(low), float(high), float(getattr(loss, "width", 0.0)))
     table, gradient = frozen(line.table), np.zeros(line.table.shape)
-    n_columns = block.X.shape[1]
 
     def targets(piece: Block) -> tuple[Array, Array, Array]:
         return frozen(piece.y), frozen(piece.weights), frozen(piece.offset)
 
     if is_sparse(block.X):
-        data, indices, starts = sparse_parts(block.X)
-        return _sparse_pass(
-            data, indices, starts, frozen(line.shift), table, recipe, *targets(block), gradient
-        ), gradient
+        summed = _sparse_pass(*sparse_parts(block.X), frozen(line.shift), table, recipe, *targets(block), gradient)
+    else:
+        summed = sum(_dense_pass(*rows, table, recipe, *targets(piece), gradient) for piece, rows in _runs(block, line))
+    return summed, gradient
+
+
+def products_with_rows(block: Block, line: Line) -> Array:
+    """The first half of the dense pass alone: (x - shift) · coefficients, with a line for each output."""
+    table = frozen(line.table)
+    return np.hstack([_dense_products(*rows, table, len(piece.X)) for piece, rows in _runs(block, line)])
+
+
+def _runs(block: Block, line: Line) -> Iterator[tuple[Block, tuple[Array, int, bool, int, Array]]]:
+    """Dense rows as the kernels take them, with how many rows fit in cache at a time."""
+    n_columns = block.X.shape[1]
     shift = frozen(np.zeros(n_columns) if line.shift is None else line.shift)
-    summed = 0.0
     for piece, flat, stride, by_rows in flat_pieces(block):
         run = min(max(2048 // n_columns // 8 * 8, 16), 256) if by_rows else min(max(65536 // n_columns, 256), 1024)
-        summed += _dense_pass(flat, stride, by_rows, run, shift, table, recipe, *targets(piece), gradient)
-    return summed, gradient
+        yield piece, (flat, stride, by_rows, run, shift)
+
+
+@kernel
+def _dense_products(
+    flat: Array, stride: int, by_rows: bool, run: int, shift: Array, table: Array, n_rows: int
+) -> Array:
+    p = np.empty((len(table), n_rows + 4))
+    for first in range(0, n_rows, run):
+        n = min(run, n_rows - first)
+        for k in range(len(table)):
+            if by_rows:
+                _predict_rows(flat[first * stride :], stride, n, shift, table[k], p[k, first:], k == 0)
+            else:
+                _predict_columns(flat[first:], stride, shift, table[k], p[k, first : first + n])
+    return p[:, :n_rows]
 
 
 @kernel

@@ -149,7 +149,8 @@ class KinkSearch(Search):
         factor = min((100.0 if self.polish else 1e5) if smooth else self.factor, max(2.0, needed))
         narrower = max(width / factor, self._narrowest(point))
         # Aiming a little too narrow keeps the rows at the edge of the width inside it, where they have curvature.
-        direction = None if smooth else self._toward(point, 0.8 * narrower)
+        crowded = newton.curvature(point).curved_rows > 5 * factor * len(point.params)  # enough will stay inside anyway
+        direction = None if smooth or crowded else self._toward(point, 0.8 * narrower)
         self._set_width(narrower)
         if direction is not None:
             predicted = newton.objective.at(point.params + direction)
