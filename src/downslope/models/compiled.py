@@ -11,7 +11,7 @@ from downslope.arrays import Array, Matrix
 from downslope.rows import Block, Rows
 
 #: Below this much work in a pass, NumPy has finished before Numba has loaded.
-COMPILED_FROM = 2_000_000
+COMPILED_FROM = 1_000_000
 #: Sums may be reordered, which lets them be vectorised. NaN and infinity keep their meaning.
 FAST_MATH = {"reassoc", "contract", "nsz"}
 

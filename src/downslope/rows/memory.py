@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from itertools import pairwise
+from itertools import count, pairwise
+from math import isqrt
 from typing import TypeVar
 
 import numpy as np
@@ -51,6 +52,14 @@ class MemoryRows(Rows):
         if size >= self.n_rows:
             return self.block
         return self.block.take(np.sort(rng.choice(self.n_rows, size, replace=False, shuffle=False)))
+
+    def map_and_sample(self, work: Callable[[Block], T], size: int, rng: np.random.Generator) -> tuple[list[T], Block]:
+        """Every so many rows of a C-ordered array are a view, which saves a copy. A prime step avoids most cycles."""
+        X, least = self.block.X, self.n_rows // size
+        if type(X) is not np.ndarray or not X.flags.c_contiguous or self.n_columns < 32 or least < 8:
+            return super().map_and_sample(work, size, rng)
+        step = next(step for step in count(least) if all(step % factor for factor in range(2, isqrt(step) + 1)))
+        return list(self.map(work)), self.block.take(slice(int(rng.integers(step)), None, step))
 
     def batches(self, size: int, rng: np.random.Generator) -> Iterator[Block]:
         self.passes += 1

@@ -110,11 +110,10 @@ class Solver:
         newton = Newton(
             objective, shape, 10 * self.yardstick.scale if straight else None, guide, self._shape_of_all_rows
         )
-        # Polishing takes many steps on wide data, a few with a sample's curvature, and one or two with all rows'.
-        work = problem.rows.n_values * loss.outputs * (10 if problem.wide else 1 if guide else 0.1)
-        polish = whole and not problem.settings.tol and work <= POLISHED_UP_TO
+        work = problem.rows.n_values * loss.outputs * (10 if problem.wide else 1)
+        spare = POLISHED_UP_TO / max(work, 1) if whole and not problem.settings.tol else 0.0
         kind = KinkSearch if isinstance(loss, KinkedLoss) else Search
-        search = kind(newton, self.yardstick, polish, self._runs_away(shape) if whole else None)
+        search = kind(newton, self.yardstick, spare, self._runs_away(shape) if whole else None)
         search.polish_until = math.inf if problem.in_memory else problem.passes_before + POLISHED_PASSES
         return search
 
@@ -135,8 +134,15 @@ class Solver:
 
     @cached_property
     def _sample_shape(self) -> Shape:
-        assert self.problem.sample is not None
-        return self._measure_shape(self.objective.on(self.problem.sample))
+        sample = self.problem.sample
+        assert sample is not None
+        if sample.n_rows > 200 * sample.n_columns and not isinstance(self.objective.loss, Squared):
+            fewer = MemoryRows(sample.block.take(slice(None, None, 4)), sample.n_jobs)
+            shape = self._measure_shape(self.objective.on(fewer))
+            if isinstance(shape, FullShape) and shape.is_complete:
+                shape.rows = sample  # close enough for the first step on it
+                return shape
+        return self._measure_shape(self.objective.on(sample))
 
     @cached_property
     def _exact_shape(self) -> Shape:

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from downslope.arrays import EPSILON
+from downslope.arrays import EPSILON, Array
 from downslope.costs import Squared
 from downslope.descent import Point, StepMemory, search_line
 from downslope.models.linear.curvature import Curvature, Move
@@ -36,7 +36,7 @@ class Newton:
         self.shape, self.sample, self.shape_of_all_rows = shape, sample, shape_of_all_rows
         self.radius, self.least_radius = radius, radius or 0.0
         self.memory = StepMemory(10 if len(shape.mean) * objective.loss.outputs < 500_000 else 5)
-        self.slow_steps = self.steps = 0
+        self.slow_steps = self.steps = self.proofs = 0
         size = len(shape.free) * objective.loss.outputs
         #: How many slow steps cost about as much as measuring the curvature does.
         self.patience = 1 + size // (40 if objective.compiled else 120)
@@ -161,13 +161,15 @@ class Newton:
         return self.objective.weight / self.guide.weight
 
     def most_fall(self, point: Point, reach: float, distance: float, may_fade: bool = False) -> tuple[float, Move]:
-        """A bound on how far the cost can still fall, from fresh curvature; infinite if there is none yet.
+        """A bound on how far the cost can still fall; infinite if there is none yet.
 
         The bowl can be trusted only while no curved row's prediction moves by more than `reach`. Where it has no
         bottom, the cost is taken to go on falling for `distance`.
         """
-        curvature = self.curvature(point)
-        if curvature.in_matrix or curvature.exact:
+        curvature, caution = self.curvature(point), self.caution
+        if (drift := self._drift(curvature, point)) < 1:
+            caution, reach = caution * math.exp(drift), reach / math.exp(drift)
+        elif curvature.in_matrix or curvature.exact:
             curvature = self.curvature(point, fresh=True)
         elif may_fade:  # a direction that fades is far flatter than any diagonal would suggest
             curvature = Curvature(self.guide, self.shape, point, damping=0.0)
@@ -178,12 +180,22 @@ class Newton:
         zeros_to_come = l1 is not None and ((point.params != 0) & (point.params + move.direction == 0) & (l1 > 0)).any()
         if not solved or zeros_to_come or curvature.downhill() is not None:
             return math.inf, move
-        if reach < math.inf:
-            step = self.objective.coordinates.table(move.direction * self.caution)
-            if not max(self.guide.rows.map(partial(farthest_move, bending=curvature.bending, step=step))) <= reach:
-                return math.inf, move
+        if reach < math.inf and not self._farthest(curvature, move.direction * self.caution) <= reach:
+            return math.inf, move
         held_back = curvature.damping and curvature.damping * self.shape.length(move.direction) * distance
-        return (move.fall + held_back) * self.caution, move
+        return (move.fall + held_back) * caution, move
+
+    def _drift(self, curvature: Curvature, point: Point) -> float:
+        """A fading loss's curvature shrinks at most e-fold as p moves by 1, so a recent measurement can still serve."""
+        loss = self.objective.loss
+        if not loss.fades or self.sample is None or curvature.damping or not curvature.exact or self.proofs:
+            return math.inf
+        self.proofs += 1
+        return self._farthest(curvature, point.params - curvature.params) * min(loss.outputs, 2)
+
+    def _farthest(self, curvature: Curvature, step: Array) -> float:
+        table = self.objective.coordinates.table(step)
+        return max(self.guide.rows.map(partial(farthest_move, bending=curvature.bending, step=table)))
 
     def blur(self, point: Point) -> float:
         """How much rounding changes a prediction: that of a usual row, or of the curved ones if they lie far out."""

@@ -36,7 +36,7 @@ def ease_in_l1(search: Search, point: Point) -> Point:
     if not l1.any() or objective.rows.n_rows > 2 * len(newton.shape.free):
         return point
     strength = (abs(point.gradient.reshape(-1, len(l1)))[:, l1 > 0] / l1[l1 > 0]).max() / 5
-    stage = Search(newton, search.yardstick, polish=False, runs_away=None)
+    stage = Search(newton, search.yardstick, spare=0.0, runs_away=None)
     stage.noise = search.noise  # type: ignore[method-assign]
     for _ in range(8):
         if not strength > 3:

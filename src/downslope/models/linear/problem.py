@@ -1,7 +1,7 @@
 """What is learnt about the data before any descent: a sample, the columns' statistics, and the coordinates."""
 
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 
 import numpy as np
 
@@ -113,7 +113,7 @@ class Problem:
         """A sample's statistics save a pass, unless a penalty needs exact ones or a column may be constant."""
         penalised = self.settings.l2 or self.settings.l1
         if self.sample is not None and not self.rows.sparse and not penalised:
-            columns = describe_block(self.sample.block, self.compiled)
+            columns = reduce(Columns.merged, self.sample.map(partial(describe_block, compiled=self.compiled)))
             size = np.maximum(abs(columns.lowest), abs(columns.highest))
             if ((columns.variance > 0) & (size < LARGEST_VALUE) & (size > 1 / LARGEST_VALUE)).all():
                 return columns
@@ -136,10 +136,13 @@ class Problem:
 
 
 def _by_columns(rows: Rows) -> Rows:
-    """NumPy is slow along short rows, so a job too small for the kernels works on a copy laid out by columns."""
+    """NumPy is slow along short rows, so a job too small for the kernels works on a copy laid out by columns.
+
+    Threads would only queue for the interpreter.
+    """
     if not isinstance(rows, MemoryRows) or type(rows.block.X) is not np.ndarray or rows.n_columns > 40:
         return rows
-    return MemoryRows(rows.block._replace(X=np.asfortranarray(rows.block.X, dtype=float)), rows.n_jobs)
+    return MemoryRows(rows.block._replace(X=np.asfortranarray(rows.block.X, dtype=float)), n_jobs=1)
 
 
 def _targets(block: Block, loss: Loss) -> tuple[float, ...]:

@@ -20,14 +20,19 @@ RunsAway = Callable[[Point, Array], Array | None]
 class Search:
     polish_until = math.inf  # the count of passes at which polishing stops
 
-    def __init__(self, newton: Newton, yardstick: Yardstick, polish: bool, runs_away: RunsAway | None) -> None:
-        """`polish` is whether to go on past the tolerance, to full precision."""
-        self.newton, self.yardstick, self.polish, self.runs_away = newton, yardstick, polish, runs_away
+    def __init__(self, newton: Newton, yardstick: Yardstick, spare: float, runs_away: RunsAway | None) -> None:
+        """`spare` is how many times over the job is small enough to polish."""
+        self.newton, self.yardstick, self.spare, self.runs_away = newton, yardstick, spare, runs_away
         self.proven: tuple[float, float] | None = None  # a cost, and a bound on its gap
         self.runaway: Array | None = None
         self.first_height = 0.0
         self._last_fall = math.inf
         self._last_height: tuple[Point, float] | None = None
+
+    @property
+    def polish(self) -> bool:
+        """Whether to go on to full precision: a few steps with a sample's curvature, and one or two with all rows'."""
+        return self.spare >= (0.1 if self.newton.sample is None else 1.0)
 
     def height(self, point: Point) -> float:
         if self._last_height is None or self._last_height[0] is not point:
