@@ -136,7 +136,7 @@ def _assess(solver: Solver, solution: Solution, penalties: Penalties) -> Assessm
     else:
         gap = min(search.gap(point), search.height(point), search.estimate(point))
         found = Assessment(False, gap if gap > search.allowed(point) else None, rough_gap=True)
-        if solver.yardstick.survey is not None and solution.run.ending is Ending.STALLED:
+        if solver.yardstick.survey is not None and solution.run.ending is Ending.STALLED and not problem.settings.tol:
             found.obstacle = (
                 "The loss is undefined, or jumps, just beyond these predictions, so the lowest cost may lie on that "
                 "edge. Write it so that every p is allowed, such as with exp(p) in place of a p that must be positive."

@@ -143,13 +143,10 @@ class KinkSearch(Search):
         newton, width, smoothing = self.newton, self.loss.width, self.smoothing_gap(point)
         smooth = self.is_smooth_here(point)
         self.factor = min(self.factor**1.5, 1e3) if self.steps_at_width <= 1 else FIRST_FACTOR
-        needed = math.sqrt(
-            3 * smoothing / (self.aim(point) or 1e-300)
-        )  # the gap shrinks at best with the width's square
-        factor = min((100.0 if self.polish else 1e5) if smooth else self.factor, max(2.0, needed))
+        factor = min(100.0 if smooth else self.factor, max(2.0, self._least_factor(point)))
         narrower = max(width / factor, self._narrowest(point))
-        # Aiming a little too narrow keeps the rows at the edge of the width inside it, where they have curvature.
         crowded = newton.curvature(point).curved_rows > 5 * factor * len(point.params)  # enough will stay inside anyway
+        # Aiming a little too narrow keeps the rows at the edge of the width inside it, where they have curvature.
         direction = None if smooth or crowded else self._toward(point, 0.8 * narrower)
         self._set_width(narrower)
         if direction is not None:
@@ -157,6 +154,17 @@ class KinkSearch(Search):
             if -math.inf < predicted.cost <= point.cost + smoothing / factor and np.isfinite(predicted.gradient).all():
                 return predicted
         return newton.objective.at(point.params)
+
+    def _least_factor(self, point: Point) -> float:
+        """By which the width must still shrink: the smoothing gap falls at best with its square."""
+        return math.sqrt(4 * self.smoothing_gap(point) / (self.aim(point) or 1e-300))
+
+    def narrow_at_once(self, point: Point) -> None:
+        """For a smooth loss, whose curvature is the same at any width and so needn't be measured again."""
+        curvature, width = self.newton.curvature(point), self.loss.width
+        self._set_width(max(width / min(max(self._least_factor(point), 1.0), 1e5), self._narrowest(point)))
+        curvature.smoothing_gap *= (self.loss.width / width) ** 2
+        self.newton.measured = curvature
 
     def _set_width(self, width: float) -> None:
         self.newton.least_radius = max(1e3 * width, 1e-2 * self.yardstick.scale)

@@ -195,7 +195,8 @@ class Newton:
 
     def _farthest(self, curvature: Curvature, step: Array) -> float:
         table = self.objective.coordinates.table(step)
-        return max(self.guide.rows.map(partial(farthest_move, bending=curvature.bending, step=table)))
+        bending = curvature.bending._replace(loss=None) if curvature.smooth else curvature.bending  # all rows count
+        return max(self.guide.rows.map(partial(farthest_move, bending=bending, step=table)))
 
     def blur(self, point: Point) -> float:
         """How much rounding changes a prediction: that of a usual row, or of the curved ones if they lie far out."""

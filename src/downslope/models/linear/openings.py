@@ -70,8 +70,11 @@ def solve_roughly(search: Search, start: Point) -> Point:
         if not isinstance(search, KinkSearch):
             return within_error
         smoothing = search.smoothing_gap(point)
-        if smoothing <= search.aim(point) / 2:
+        if smoothing <= search.aim(point) / 2 or search.is_smooth_here(point):
             return within_error
         return newton.curvature(point).curved_rows <= 2 * math.sqrt(size * n_rows) and fall <= 0.1 * smoothing
 
-    return descend(newton.objective, search, Run(newton.objective, start, Settings(), 60), close_enough).point
+    found = descend(newton.objective, search, Run(newton.objective, start, Settings(), 60), close_enough).point
+    if isinstance(search, KinkSearch) and search.is_smooth_here(found):
+        search.narrow_at_once(found)
+    return found
