@@ -83,7 +83,7 @@ class Problem:
             return size
         if isinstance(loss, Squared) and rows.n_values <= POLISHED_UP_TO:  # one exact step is the quickest polish
             return None
-        size = min(size, rows.n_rows // 8)
+        size = min(max(size, rows.n_rows // 25), most, rows.n_rows // 8)  # a larger share needs less caution
         return size if size >= max(20 * parameters, 2_000) and rows.n_rows * parameters**2 > SAMPLED_FROM else None
 
     def same_sample_anywhere(self) -> Block:
