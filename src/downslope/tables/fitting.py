@@ -39,7 +39,7 @@ def fit(table: Any, target: Any = None, *, save: Any = None, **options: Any) -> 
         model = fit_prepared(prepared)
     if model.descent.verdict == "diverged":
         error = DivergenceError(model.descent)
-        error.model = model  # type: ignore[attr-defined]  # so that the error alone is enough for a figure or a report
+        error.model = model  # so that the error alone is enough for a figure or a report
         raise error
     if save is not None:
         model.save(save)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -80,11 +81,18 @@ class Search:
         return math.inf if isinstance(loss, Squared) else 0.25 * self.yardstick.scale
 
     def prove(self, point: Point) -> None:
-        bound, move = self.newton.most_fall(point, self._reach(), self.yardstick.scale, self.runs_away is not None)
+        most_fall = partial(
+            self.newton.most_fall, point, self._reach(), self.yardstick.scale, self.runs_away is not None
+        )
+        bound, move = most_fall()
+        curvature = self.newton.curvature(point)
+        if bound > self.allowed(point) and self.newton.sample is not None and curvature.params is not point.params:
+            bound, move = most_fall()  # with fresh curvature this time, which costs less than another pass
         if bound <= self.allowed(point):
             self.proven = point.cost, bound
             self.newton.cheap = False  # from here on the curvature hardly changes
-        if self.runs_away is not None and (self.proven is None or not self.newton.curvature(point).exact):
+        has_minimum = bound < math.inf and curvature.exact and not self.newton.curvature(point).damping
+        if self.runs_away is not None and not has_minimum:
             self.runaway = self.runs_away(point, move.direction)
             if self.runaway is None and self.height(point) <= 1e-6 * self.first_height:
                 self.runaway = self.runs_away(point, point.params)
