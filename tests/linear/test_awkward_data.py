@@ -136,6 +136,21 @@ def test_many_rows_without_polishing(seed, monkeypatch):
     check([TRAITS[seed], TRAITS[(5 * seed + 3) % len(TRAITS)]], 100_000, [0, 2][seed // 2 % 2], seed, n_columns=14)
 
 
+@pytest.mark.parametrize("model", [ds.LinearRegression(), ds.LogisticRegression()])
+def test_rows_whose_cycle_is_the_samples_step(model):
+    rng = np.random.default_rng(0)
+    X, phase = rng.normal(size=(100_000, 32)), np.arange(100_000) % 11
+    X[:, 0] *= 10.0 ** (phase - 5)
+    y = X[:, 1] * (phase - 3) / 3 + rng.logistic(size=len(X)) > 0
+    model.fit(X, y)
+    fitted = model.predict_proba(X)[:, 1] if hasattr(model, "classes_") else model.predict(X)
+    design = np.column_stack([X, np.ones(len(X))])
+    root = np.sqrt(fitted * (1 - fitted)) if hasattr(model, "classes_") else np.ones(len(X))
+    residuals = (y - fitted) / root
+    newton_step = design * root[:, None] @ np.linalg.lstsq(design * root[:, None], residuals)[0]
+    assert np.mean(newton_step**2) < 2e-9 * model.descent_.cost
+
+
 @pytest.mark.parametrize(("degree", "low", "high", "digits"), [(2, 1e5, 3e6, 11), (5, 0, 20, 9), (10, -9, -3, 6)])
 def test_polynomials_keep_their_digits(degree, low, high, digits):
     rng = np.random.default_rng(degree)
