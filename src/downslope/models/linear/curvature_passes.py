@@ -194,6 +194,6 @@ def farthest_move(block: Block, bending: Bending, step: Array) -> float:
     with np.errstate(all="ignore"):
         for Z, h, _, _ in bending._replace(columns=None, coupled=False).pieces(block):
             xp = namespace(h)
-            moves = xp.reshape(apply(Z, step), h.shape)
+            moves = xp.reshape(apply(Z, step), (len(h), -1))
             farthest = max(farthest, float(xp.max(xp.where(h != 0, abs(moves), 0.0))))
     return farthest
