@@ -1,6 +1,5 @@
 """Names for arrays that every floor uses, and the step between NumPy and another array library."""
 
-import mmap
 from typing import Any
 
 import numpy as np
@@ -21,13 +20,6 @@ def is_dask(array: Any) -> bool:
 
 def is_sparse(array: Any) -> bool:
     return hasattr(array, "tocsr")
-
-
-def is_mapped(array: Any) -> bool:
-    """Whether it is a view of a file, such as a `numpy.memmap`."""
-    while isinstance(array, np.ndarray):
-        array = array.base
-    return isinstance(array, mmap.mmap)
 
 
 def namespace(array: Any) -> Any:

@@ -2,6 +2,6 @@
 
 from downslope.models.linear.fit import fit_linear
 from downslope.models.linear.inference import standard_errors
-from downslope.models.linear.model import LinearFit, LinearModel, cost_function
+from downslope.models.linear.model import CostFunction, LinearFit, LinearModel
 
-__all__ = ["LinearFit", "LinearModel", "cost_function", "fit_linear", "standard_errors"]
+__all__ = ["CostFunction", "LinearFit", "LinearModel", "fit_linear", "standard_errors"]

@@ -85,8 +85,6 @@ class Solver:
         if not math.isfinite(first.cost):
             return None
         found = solve_roughly(on_sample, first)
-        if isinstance(loss, KinkedLoss) and np.ptp(sample.block.y) == 0:  # it has missed the few rows that matter
-            return None
 
         # Near a narrow kink, the sample has too few curved rows to speak for the others.
         smooth = not isinstance(on_sample, KinkSearch) or on_sample.is_smooth_here(found)

@@ -9,7 +9,7 @@ from downslope.arrays import Array
 from downslope.costs import Logistic, Softmax, Squared
 from downslope.descent import Point
 from downslope.models.linear.curvature_passes import Bending, hessian_products
-from downslope.models.linear.factoring import Inverse, bent_upward, invert
+from downslope.models.linear.factoring import SMALLEST, Inverse, bent_upward, invert
 from downslope.models.linear.lasso import lasso_step, proximal_lasso_step, steepest_slope
 from downslope.models.linear.objective import LinearObjective
 from downslope.models.linear.shape import FullShape, Shape, wanted_columns
@@ -111,6 +111,10 @@ class Curvature:
             fall += gained
         return Move(self.centred(direction), fall)
 
+    def held_back(self, move: Move, distance: float) -> float:
+        """The further fall that damping may hide, if the slope that it leaves goes on for `distance`."""
+        return self.damping and self.damping * self.shape.length(move.direction) * distance
+
     def careful_move(self, point: Point, accuracy: float) -> tuple[Move, bool]:
         """The same, accurately enough to judge by; and whether that was achieved."""
         by_products = [bowl for bowl in self.bowls if isinstance(bowl, ProductBowl)]
@@ -184,7 +188,7 @@ class MatrixBowl:
     def solve(self, vector: Array, among: Array | None = None) -> Array:
         if among is None:
             return self.inverse.solve(vector)
-        unit = 1 / np.sqrt(np.maximum(self.diagonal[among], 1e-290))
+        unit = 1 / np.sqrt(np.maximum(self.diagonal[among], SMALLEST))
         balanced = self.matrix[np.ix_(among, among)] * unit * unit[:, None] + 1e-13 * np.eye(len(unit))
         solution = np.zeros_like(vector)
         solution[among] = unit * np.linalg.solve(balanced, unit * vector[among])
@@ -199,6 +203,6 @@ def _working_set(guide: LinearObjective, shape: Shape, point: Point) -> tuple[Ar
     slopes = abs(steepest_slope(point.params, point.gradient, guide.l1)).reshape(outputs, -1).max(axis=0)
     staying = shape.free[in_use[shape.free]]
     waiting = np.flatnonzero((slopes > 0) & ~in_use)
-    urge = slopes[waiting] / np.sqrt(np.maximum(shape.variance[waiting], 1e-290))
+    urge = slopes[waiting] / np.sqrt(np.maximum(shape.variance[waiting], SMALLEST))
     entering = waiting[np.argsort(-urge)[: max(100, len(staying))]]
     return np.union1d(staying, entering), len(entering) == len(waiting)

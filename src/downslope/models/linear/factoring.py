@@ -11,6 +11,8 @@ from downslope.arrays import Array
 NEARLY_FLAT = 1e-9
 #: What is then left of a direction that is exactly flat.
 FLAT = 1e-25
+#: Stands in for a curvature of zero, so that it can be divided by.
+SMALLEST = 1e-290
 
 Remeasure = Callable[[Array], tuple[Array, Array]]  # directions V, as columns -> H V and Vᵀ H V
 
@@ -29,7 +31,7 @@ class Inverse(NamedTuple):
 def invert(hessian: Array, remeasure: Remeasure, noise: Array | float = 0.0) -> Inverse:
     """`noise` is the share of each column's curvature that the rounding of its own values could explain."""
     diagonal = abs(hessian.diagonal())
-    unit = 1 / np.sqrt(np.where(diagonal > 1e-290, diagonal, 1.0))
+    unit = 1 / np.sqrt(np.where(diagonal > SMALLEST, diagonal, 1.0))
     balanced = hessian * unit * unit[:, None]
     try:
         root = invert_triangle(np.linalg.cholesky(balanced)).T
@@ -54,7 +56,7 @@ def invert(hessian: Array, remeasure: Remeasure, noise: Array | float = 0.0) -> 
 
 def bent_upward(hessian: Array) -> Array:
     """The same curvatures, with any that are negative turned positive."""
-    size = np.sqrt(np.maximum(abs(hessian.diagonal()), 1e-290))
+    size = np.sqrt(np.maximum(abs(hessian.diagonal()), SMALLEST))
     balanced = hessian / size / size[:, None]
     try:
         np.linalg.cholesky(balanced + 1e-12 * np.eye(len(size)))

@@ -136,7 +136,7 @@ class KinkSearch(Search):
         share = 1e-2 if curvature.curved_rows > 3 * len(curvature.bowls[0].places) else 1e-6
         if self.steps_at_width > 30 and move.fall <= 1e-5 * smoothing:  # rounding is all that is left
             return True
-        held_back = curvature.damping * newton.shape.length(move.direction) * self.yardstick.scale
+        held_back = curvature.held_back(move, self.yardstick.scale)
         return move.fall <= share * smoothing + newton.rounding(point) and held_back <= smoothing
 
     def _narrow(self, point: Point) -> Point:

@@ -6,6 +6,7 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.descent import shrink
+from downslope.models.linear.factoring import SMALLEST
 from downslope.models.linear.wide import ProductBowl
 
 
@@ -33,7 +34,7 @@ def lasso_step(bowl: Bowl, start: Array, gradient: Array, l1: Array) -> tuple[Ar
         slopes = steepest_slope(params, gradient, l1)
         signs = np.where(params != 0, np.sign(params), -np.sign(slopes)) * (l1 > 0)
         in_use = (params != 0) | (l1 == 0)
-        entering = _most_urgent(~in_use * abs(slopes) / np.sqrt(bowl.diagonal + 1e-290), max(10, int(in_use.sum())))
+        entering = _most_urgent(~in_use * abs(slopes) / np.sqrt(bowl.diagonal + SMALLEST), max(10, int(in_use.sum())))
         while True:
             step = -bowl.solve(slopes, in_use | entering)
             backwards = entering & (step * signs <= 0)
@@ -82,7 +83,7 @@ def proximal_lasso_step(bowl: ProductBowl, start: Array, gradient: Array, l1: Ar
     start, l1 = start[:count], l1[:count]
     slope_of_intercept = gradient[-1] if bowl.has_intercept else 0.0
     gradient = gradient[:count] - bowl.mean * slope_of_intercept
-    curvatures = bowl.spread + bowl.ridge + 1e-290
+    curvatures = bowl.spread + bowl.ridge + SMALLEST
 
     def with_intercept(move: Array, own: float = 0.0) -> Array:
         return np.append(move, own - bowl.mean @ move) if bowl.has_intercept else move

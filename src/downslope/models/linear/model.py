@@ -72,7 +72,3 @@ class CostFunction:
         point = self.objective.at(self.coordinates.from_data_units(np.asarray(params, dtype=float)))
         of_l1 = 0.0 if self.objective.l1 is None else self.objective.l1 * np.sign(point.params)
         return self.coordinates.in_data_units(point.gradient + of_l1)
-
-
-def cost_function(rows: MemoryRows, fit: LinearFit) -> CostFunction:
-    return CostFunction(rows, fit)

@@ -182,8 +182,7 @@ class Newton:
             return math.inf, move
         if reach < math.inf and not self._farthest(curvature, move.direction * self.caution) <= reach:
             return math.inf, move
-        held_back = curvature.damping and curvature.damping * self.shape.length(move.direction) * distance
-        return (move.fall + held_back) * caution, move
+        return (move.fall + curvature.held_back(move, distance)) * caution, move
 
     def _drift(self, curvature: Curvature, point: Point) -> float:
         """A fading loss's curvature shrinks at most e-fold as p moves by 1, so a recent measurement can still serve."""

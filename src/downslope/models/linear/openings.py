@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.costs import Loss, Poisson
+from downslope.costs import KinkedLoss, Loss, Poisson
 from downslope.costs.user_losses import UserLoss
 from downslope.descent import Point, Run, descend
 from downslope.models.linear.kink_search import KinkSearch
@@ -56,6 +56,8 @@ def can_start_from(sample: MemoryRows, loss: Loss) -> bool:
         return bool(np.count_nonzero(y) >= 10)
     if loss.classes is not None:
         return bool(np.bincount(y.astype(int), minlength=loss.classes).min() >= 10)
+    if isinstance(loss, KinkedLoss) and np.ptp(y) == 0:  # it has missed the few rows that matter
+        return False
     return sample.n_rows > 2 * sample.n_columns
 
 

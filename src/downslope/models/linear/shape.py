@@ -7,7 +7,7 @@ import numpy as np
 from downslope.arrays import EPSILON, Array
 from downslope.models.columns import Columns
 from downslope.models.linear.curvature_passes import Bending, hessian_products, hessians
-from downslope.models.linear.factoring import invert
+from downslope.models.linear.factoring import SMALLEST, invert
 from downslope.models.linear.objective import LinearObjective
 from downslope.models.linear.passes import Line
 
@@ -72,7 +72,7 @@ class FullShape(Shape):
             return forces[0][:, kept].T / objective.weight, energy / objective.weight
 
         stored_size = np.append(np.zeros(size - 1) if shift is None else shift, 0.0)[self.free]
-        noise = (EPSILON * stored_size) ** 2 * self.grams[0][-1, -1] / np.maximum(gram.diagonal(), 1e-290)
+        noise = (EPSILON * stored_size) ** 2 * self.grams[0][-1, -1] / np.maximum(gram.diagonal(), SMALLEST)
         self.inverse = invert(gram, remeasure, noise)
         self.idle = np.zeros((0, size))
         if self.inverse.flat.any():
@@ -80,7 +80,7 @@ class FullShape(Shape):
 
     def _pin(self, flat: Array, penalised: Array) -> None:
         """Among the many equally good fits, ask for the one with the smallest standardised coefficients."""
-        size = np.sqrt(np.maximum(self.squares[self.free], 1e-290))[:, None]
+        size = np.sqrt(np.maximum(self.squares[self.free], SMALLEST))[:, None]
         basis = np.linalg.qr(flat * size)[0]
         involved = np.linalg.norm(basis, axis=1) > 1e-5
         self.redundant[self.free[involved & (self.free < len(self.redundant))]] = True
@@ -101,7 +101,7 @@ class FullShape(Shape):
 
     @cached_property
     def _root(self) -> Array:
-        size = np.sqrt(np.maximum(self.squares[self.free], 1e-290))
+        size = np.sqrt(np.maximum(self.squares[self.free], SMALLEST))
         root = np.zeros((len(size), len(self.mean)))
         root[:, self.free] = np.linalg.inv(self.inverse.root * size[:, None]) * size
         return root

@@ -17,7 +17,7 @@ from downslope.models.linear.curvature_passes import (
     join_curved,
     products,
 )
-from downslope.models.linear.factoring import conjugate_gradients, invert_triangle
+from downslope.models.linear.factoring import SMALLEST, conjugate_gradients, invert_triangle
 from downslope.models.linear.objective import LinearObjective
 from downslope.models.linear.passes import apply, apply_transposed
 from downslope.models.linear.shape import Shape
@@ -25,7 +25,6 @@ from downslope.rows import Block, MemoryRows, Rows
 
 #: With no penalty to vouch for it, the flattest direction is taken to have this share of the diagonal's curvature.
 ASSUMED_FLATTEST = 1e-6
-TINY = 1e-290
 MOST_COPIED = 8_000_000  # values
 
 
@@ -38,14 +37,14 @@ class DiagonalBowl:
         """`curved` has the statistics of the columns among `places`, with rows weighted by their curvature."""
         self.places, self.ridge = places, ridge
         self.has_intercept = len(places) > len(ridge)
-        self.of_intercept = max(curved.weight + damping, TINY)
+        self.of_intercept = max(curved.weight + damping, SMALLEST)
         self.mean = curved.mean * (self.has_intercept * curved.weight / self.of_intercept)
         self.spread = curved.weight * (curved.variance + curved.mean * (curved.mean - self.mean))
         self.diagonal = np.append(self.spread + self.of_intercept * self.mean**2 + ridge, self.of_intercept)
         self.diagonal = self.diagonal[: len(places)]
 
     def solve(self, vector: Array) -> Array:
-        return self._centred_solve(lambda centred: centred / (self.spread + self.ridge + TINY), vector)
+        return self._centred_solve(lambda centred: centred / (self.spread + self.ridge + SMALLEST), vector)
 
     def _centred_solve(self, solve_columns: Callable[[Array], Array], vector: Array) -> Array:
         if not self.has_intercept:
@@ -55,7 +54,7 @@ class DiagonalBowl:
 
     def most_fall(self, slopes: Array) -> float:
         """How far the cost could fall if it bent no more than the penalty makes it."""
-        least = np.where(self.ridge > 0, self.ridge, ASSUMED_FLATTEST * self.spread) + TINY
+        least = np.where(self.ridge > 0, self.ridge, ASSUMED_FLATTEST * self.spread) + SMALLEST
         return float(slopes @ self._centred_solve(lambda centred: centred / least, slopes)) / 2
 
 
@@ -88,7 +87,7 @@ class ProductBowl(DiagonalBowl):
         """A preconditioner for the centred columns."""
         rows, ridge = self.source, self.ridge
         if not isinstance(rows, Block) or not 0 < rows.X.shape[0] < len(ridge) or not ridge.all():
-            return lambda centred: centred / (self.spread + ridge + TINY)
+            return lambda centred: centred / (self.spread + ridge + SMALLEST)
         # With fewer rows than columns the ridge alone curves most directions, and the diagonal would spread them apart.
         if rows.X.shape[0] > (400 if is_sparse(rows.X) and self.often_measured else 2000):
             return lambda centred: centred / (ridge * max(1.0, np.mean(self.spread / ridge)))

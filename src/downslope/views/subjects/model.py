@@ -11,7 +11,7 @@ import numpy as np
 from downslope.arrays import Array, is_sparse, to_numpy
 from downslope.descent import Descent
 from downslope.models.clusters import Clusters, fit_clusters
-from downslope.models.linear import LinearFit, LinearModel, cost_function, fit_linear
+from downslope.models.linear import CostFunction, LinearFit, LinearModel, fit_linear
 from downslope.models.network import Network, fit_network
 from downslope.models.network.layers import unpack
 from downslope.rows import Block, MemoryRows, Rows
@@ -124,7 +124,7 @@ class ModelSubject(Subject):
 
     @cached_property
     def _cost_on_rows(self) -> Any:
-        return None if self.fit is None else cost_function(MemoryRows(self.rows), self.fit)
+        return None if self.fit is None else CostFunction(MemoryRows(self.rows), self.fit)
 
     @property
     def is_sampled(self) -> bool:
@@ -157,7 +157,7 @@ class ModelSubject(Subject):
         """On all the rows exactly, and on a sample roughly. Only for a linear fit."""
         assert self.fit is not None
         entries = np.linspace(0, len(self.descent.costs) - 1, 3).astype(int)
-        found = cost_function(MemoryRows(self.data.block), self.fit)(self.descent.path[entries])
+        found = CostFunction(MemoryRows(self.data.block), self.fit)(self.descent.path[entries])
         recorded = self.descent.costs[entries]
         return bool(np.allclose(found, recorded, 1e-5 if self.data.is_whole else 0.05, 1e-9 * abs(recorded[0])))
 
