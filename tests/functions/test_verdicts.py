@@ -29,11 +29,15 @@ MINIMA = [  # formula, start, lowest cost
     ("10*abs(x-y) + (x+y-2)**2", [0, 0], 0),
     ("(1-x)**2 + 10*abs(y-x**2)", [-1.2, 1], 0),
     ("max(abs(x-1), abs(y-2), abs(z+x))", [0, 0, 0], 0),
+    ("max((x + y - 1)**4, x*x)", [1, -1], 0),
     # in front of a pole that a long step would clear
     ("x + 1/x", [5], 2),
     ("x + 1/x", [1000], 2),
     ("3*x + 12/(x - 4)", [80], 24),
     ("x*y + 8/x + 8/y", [5, 7], 12),
+    ("x + y + 1/(x*y)", [10, 10], 3),
+    ("x + y + 1/(x*y)", [1000, 100], 3),
+    ("x + 0.09/(x - 5)", [688], 5.6),
     # undefined in places
     ("x - log(x)", [100], 1),
     ("x - sqrt(1 - x**2 - y**2)", [0, 0.5], -(2**0.5)),
@@ -104,9 +108,24 @@ def test_classes_that_separate_along_slanted_directions(seed):
     assert ds.minimize(lambda w: np.logaddexp(0, -y * (X @ w)).sum(), np.zeros(6)).verdict == "unbounded"
 
 
-def test_the_floor_of_a_bent_crack_is_followed():
-    result = ds.minimize("100*sqrt(abs(y - 0.01*x**2)) + 0.01*abs(x + 10)", [-8, 1])  # Bukin's sixth function
-    assert result.params == pytest.approx([-10, 1], rel=0.03)
+@pytest.mark.parametrize(
+    ("text", "start", "best"),
+    [
+        ("100*sqrt(abs(y - 0.01*x**2)) + 0.01*abs(x + 10)", [-8, 1], [-10, 1]),  # Bukin's sixth function
+        ("100*sqrt(abs(y - 0.01*x**2)) + 0.01*abs(x + 10)", [-5, -3], [-10, 1]),
+        ("5*sqrt(abs(z - x*x - y*y)) + (x - 1)**2 + abs(y - 2)", [-1, 4, 2], [1, 2, 5]),
+    ],
+)
+def test_the_floor_of_a_bent_crack_is_followed_to_its_lowest_point(text, start, best):
+    result = ds.minimize(text, start)
+    assert result.verdict == "converged"
+    assert result.params == pytest.approx(best, rel=2e-3)
+    assert result.cost <= result.gap < 1e-3
+
+
+def test_a_pit_of_rounding_far_down_an_endless_valley_is_no_minimum():
+    cost = UserCost("sqrt(cosh(0.5))*cosh(x - z) + x", ["x", "z"]).value
+    assert not ds.minimize(cost, [-1.7708015105897403, 3.6540576777915073]).succeeded
 
 
 def test_the_explanation_says_what_is_special_about_a_minimum():

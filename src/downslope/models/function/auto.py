@@ -83,7 +83,9 @@ class Auto:
             return self.bfgs.at_zero(objective.at(lower.params))
         # So far out, rounding swallows the cost's smaller terms, and makes pits and cliffs that aren't really there.
         ran_off = np.any(abs(point.params) > 1e12 * np.maximum(abs(objective.start), 1))
-        if ran_off and self.finding.is_minimum and (self.finding.kinked or self.finding.ground is not Ground.MINIMUM):
+        is_bowl = self.finding.ground is Ground.MINIMUM and not self.finding.kinked
+        is_clear = is_bowl and CLEAR * self.finding.doubt < objective.start_cost - point.cost
+        if ran_off and self.finding.is_minimum and not is_clear:
             self.finding = Finding(Ground.UNCONFIRMED)
         return None
 

@@ -16,7 +16,9 @@ from downslope.models.function.objective import CLEAR, FunctionObjective
 from downslope.models.function.rays import DROP
 from downslope.models.function.sides import Axis, examine_axes, fades_along, judge_sides
 from downslope.models.function.survey import FoundLower, Line, Survey
-from downslope.models.function.valleys import filled, follow_valley, holding
+from downslope.models.function.valleys import descend_crack, filled, follow_valley, holding
+
+CUSP = 0.9  # a rise of a lower order, such as sqrt(abs(x)), is sharper than a kink
 
 
 def examine(objective: FunctionObjective, point: Point, coarseness: float, heading: Array | None = None) -> Finding:
@@ -33,6 +35,8 @@ def examine(objective: FunctionObjective, point: Point, coarseness: float, headi
     if survey.cost < point.cost:
         raise FoundLower(survey.params)
     size, widths, orders = len(axes), np.array([axis.width for axis in axes]), np.array([axis.order for axis in axes])
+    if has_cusp := size > 1 and bool(np.any(orders < CUSP)):
+        descend_crack(survey, int(np.argmin(np.where(orders < CUSP, widths / survey.sizes, math.inf))))
     scattered = [survey.line(widths * objective.rng.normal(size=size) / size**0.5) for _ in range(6 * (size > 1))]
     finding = worst([*(axis.finding for axis in axes), fades_along(survey, survey.params) if size > 1 else None])
     if not finding.is_minimum:
@@ -51,7 +55,7 @@ def examine(objective: FunctionObjective, point: Point, coarseness: float, headi
         frame = survey.frame
         _nudge(survey)
         if kinked:
-            doubt = WIDER * CLEAR * survey.noise
+            doubt = doubt if has_cusp else WIDER * CLEAR * survey.noise
             if not gradients_balance(survey, np.array([line.order for line in lines]) if frame.is_dense else orders):
                 return Finding(Ground.UNCONFIRMED, kinked=True)
         finding = worst([finding, _examine_onward(survey) or _examine_valleys(survey, lines, widths)])
@@ -95,8 +99,7 @@ def _examine_valleys(survey: Survey, lines: list[Line], widths: Array) -> Findin
         step = lines[index].step
         involved = abs(step) / widths > 0.1 * lengths[index]
         leader = int(np.argmax(involved * abs(step) / survey.sizes))
-        is_cusp = lines[index].order < 0.9  # a crack's floor is too thin for any straight line to stay in
-        if (lengths[index] > 10 or lines[index].order > 2.2 or is_cusp) and leader not in leaders:
+        if (lengths[index] > 10 or lines[index].order > 2.2 or lines[index].order < CUSP) and leader not in leaders:
             leaders.add(leader)
             step = step * np.sign(step[leader])
             up, down = follow_valley(survey, step, leader), follow_valley(survey, -step, leader)

@@ -49,7 +49,7 @@ def walk(change_at: Change, first: float, size: float, farthest: float) -> Ray:
             distance *= math.sqrt(CLEAR / change) / 1.5 if 0 < change < math.inf else 1e-3
             if distance < 1e-300:
                 break
-        elif beyond - level > 1e-9 * beyond:
+        elif beyond - level > 1e-14 * beyond:  # any coarser, and a slope after level ground looks like a jump
             distance = math.sqrt(level) * math.sqrt(beyond)
         else:
             break

@@ -4,40 +4,43 @@ import math
 
 import numpy as np
 
-from downslope.arrays import Array
+from downslope.arrays import EPSILON, Array
 from downslope.models.function.objective import CLEAR, FunctionObjective
 
-SAMPLES = 17
+MOST_LOOKS = 30
 
 
 def valley_before_ridge(objective: FunctionObjective, start: Array, end: Array) -> Array | None:
-    """The floor of the first valley that the step from `start` to `end` passed over, if one shows."""
-    roughness, noise = 0.0, CLEAR * objective.measure_noise(start, objective.value(start))
-    for _ in range(30):
-        places, costs = _sample(objective, start, end)
-        rises = np.diff(costs)
-        tops = np.flatnonzero((costs[1:-1] > np.minimum.accumulate(costs)[1:-1] + noise) & (rises[1:] < -noise)) + 1
-        if len(tops):
-            return _floor(objective, start, places[tops[0]])
-        # A thin ridge hides between the samples. Unlike a smooth stretch, it looks no smoother from nearer by.
+    """The floor of the first valley that the step from `start` to `end` passed over, if one shows.
+
+    A thin ridge hides between the samples. Unlike a smooth stretch, it looks no smoother from nearer by. So each look
+    is at the roughest stretch that isn't past a known valley. Places are shares of the step.
+    """
+    least_noise = objective.measure_noise(start, objective.value(start))
+
+    def noise(costs: Array) -> Array:
+        return CLEAR * np.maximum(least_noise, EPSILON * abs(np.nan_to_num(costs, posinf=0)))
+
+    seen: dict[float, float] = {}
+    stretches, floor = [(0.0, 0.0, 1.0)], None
+    for _ in range(MOST_LOOKS):
+        if not (waiting := [stretch for stretch in stretches if floor is None or stretch[1] <= floor]):
+            break
+        stretches.remove(roughest := max(waiting))
+        places = np.linspace(*roughest[1:], 17)
+        costs = np.array([objective.value(start + place * (end - start)) for place in places])
+        costs[~np.isfinite(costs)] = math.inf  # where the cost is undefined, it counts as a ridge
         wobbles = abs(np.diff(costs, 4))
-        if not wobbles.max() > max(roughness / 10, noise):
-            return None
-        roughness, first = wobbles.max(), wobbles.argmax()
-        start, end = places[first], places[first + 4]
-    return None
+        for first in (0, 4, 8, 12):
+            quarter, wobble = costs[first : first + 5], wobbles[max(first - 2, 0) : first + 3].max()
+            if not wobble <= noise(quarter).max() and np.isfinite(quarter).any():
+                # Width counts too, or one pole would draw every look.
+                roughness = np.nan_to_num(wobble / np.ptp(quarter), nan=1.0) * math.sqrt(places[4] - places[0])
+                stretches.append((roughness, places[first], places[first + 4]))
 
-
-def _floor(objective: FunctionObjective, start: Array, end: Array) -> Array:
-    for _ in range(4):
-        places, costs = _sample(objective, start, end)
-        lowest = int(np.argmax(np.diff(costs, append=math.inf) > 0))
-        start, end = places[max(lowest - 1, 0)], places[min(lowest + 1, SAMPLES - 1)]
-    return places[lowest]
-
-
-def _sample(objective: FunctionObjective, start: Array, end: Array) -> tuple[Array, Array]:
-    """Where the cost is undefined, it counts as a ridge."""
-    places = np.linspace(start, end, SAMPLES)
-    costs = np.array([objective.value(place) for place in places])
-    return places, np.where(np.isfinite(costs), costs, math.inf)
+        seen.update(zip(places, costs, strict=True))
+        places, costs = np.array(sorted(seen.items())).T
+        risen = costs - np.minimum.accumulate(costs) > noise(costs)
+        ridge = risen & (costs - np.minimum.accumulate(costs[::-1])[::-1] > noise(costs))
+        floor = places[np.argmin(costs[: np.argmax(ridge)])] if ridge.any() else None
+    return None if floor is None else start + floor * (end - start)

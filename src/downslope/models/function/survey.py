@@ -33,7 +33,8 @@ class Line(NamedTuple):
 class Survey:
     def __init__(self, objective: FunctionObjective, point: Point, coarseness: float) -> None:
         self.objective, self.params, self.cost = objective, point.params, point.cost
-        self.noise = coarseness * objective.measure_noise(point.params, point.cost)
+        self.measured_noise = objective.measure_noise(point.params, point.cost)
+        self.noise = coarseness * self.measured_noise
         self.sizes = objective.sizes(point.params)
         self.frame = Frame(self.sizes)  # to be replaced by steps such as a Line's
 

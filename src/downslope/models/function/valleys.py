@@ -7,9 +7,9 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.models.function.bfgs import slide
 from downslope.models.function.objective import CLEAR, FunctionObjective
-from downslope.models.function.rays import Meets, Ray
+from downslope.models.function.rays import DROP, Meets, Ray
 from downslope.models.function.sides import Side
-from downslope.models.function.survey import Survey
+from downslope.models.function.survey import FoundLower, Survey
 
 
 def holding(objective: FunctionObjective, params: Array, free: Array) -> FunctionObjective:
@@ -26,6 +26,27 @@ def filled(params: Array, free: Array, part: Array) -> Array:
     params = params.copy()
     params[free] = part
     return params
+
+
+def descend_crack(survey: Survey, across: int) -> None:
+    """No gradient points along a crack, and no straight line stays in it.
+
+    So let one parameter keep to its floor. What remains is an ordinary function of the others, and can be descended.
+    """
+    objective, others = survey.objective, np.arange(len(survey.params)) != across
+    lowest, least = survey.params, survey.cost
+
+    def floor(part: Array) -> float:
+        nonlocal lowest, least
+        params = filled(lowest, others, part)
+        point = slide(holding(objective, params, ~others), params[~others])
+        if -math.inf < point.cost < least:
+            lowest, least = filled(params, ~others, point.params), point.cost
+        return point.cost
+
+    slide(FunctionObjective(floor, None, lowest[others]), lowest[others], 30)
+    if survey.cost - least > DROP * survey.measured_noise:
+        raise FoundLower(lowest)
 
 
 def follow_valley(survey: Survey, step: Array, leader: int) -> Side:
