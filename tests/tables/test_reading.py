@@ -244,11 +244,28 @@ def test_headers_that_are_absent_or_numbers(write):
         "rating,score\npoor,1\ngood,5\naverage,3\ngood,4\npoor,2\naverage,3\n",
         "n,seconds\n" + "".join(f"{2**k},{3 * 2**k}\n" for k in range(25)),
         "x,y\n1,2\n2,4\n3,6\n6,12\n",
+        "x,y\n1,7\n0,3\n2,9\n1,4\n1,5\n5,6\n",
+        "x,y,z\n3,1.5,4\n2,0.2,1\n9,3.1,4\n4,2.2,2\n7,0.4,5\n25,1.9,3\n",
+        "x,y\n1,0\n0,1\n0,0\n1,1\n2,2\n",
+        "rating,x,y\naverage,2,5\ngood,4,1\npoor,3,3\naverage,3,3\n",
         "x,weight\n" + "2,1\n3,1\n" * 50 + "4,100\n",
     ],
 )
 def test_data_that_only_looks_like_a_total_is_kept(write, text):
     assert len(list(read(write(text)).values())[-1]) == text.count("\n") - 1
+
+
+def test_a_last_row_that_may_add_up_by_chance_is_asked_about(write):
+    rows = "1,2\n2,1\n1,1\n2,3\n"
+    with pytest.raises(InputError, match=r"In x and y, line 6 holds the sum.*write Total.*move it to the top"):
+        read(write(f"x,y\n{rows}6,7\n"))
+    assert read(write(f"x,y\n{rows}Total,7\n"))["y"] == [2, 1, 1, 3]
+    assert read(write(f"x,y\n6,7\n{rows}"))["y"] == [7, 2, 1, 1, 3]
+
+
+def test_sums_that_chance_cannot_give_need_no_label(write):
+    rows = "12.31,-4.17\n7.52,9.05\n9.99,-1.44\n"
+    assert read(write(f"x,y\n{rows}29.82,3.44\n")) == read(write(f"x,y\n{rows}"))
 
 
 def test_a_label_in_a_column_of_numbers_marks_a_total(write):

@@ -9,9 +9,11 @@ import numpy as np
 import polars as pl
 
 from downslope.arrays import Array
+from downslope.errors import InputError
 from downslope.rows.disk import Shelf
 from downslope.tables.reading.parts import DATA, NOTE, TOTALS, Part
 from downslope.tables.reading.pieces import SKIPPED_NOTE
+from downslope.tables.wording import listing
 
 TOTAL = (
     r"(?:grand |sub-? ?)?totals?|sum|(?:gesamt|zwischen)?summe|(?:ins)?gesamt|total[ei]|totaal|total g\w+"
@@ -20,6 +22,9 @@ TOTAL = (
 _SUMMARY = r"averages?|avg|mean|median|overall|all|min(?:imum)?|max(?:imum)?|count|std\.? ?dev\.?"
 MENTIONS, SAYS = 1, 2  # "North total" mentions one; "Total:" says it
 FOOT = 8  # rows
+# The chance that a row with no label is data that adds up by accident. Between these two, the user is asked.
+NO_ACCIDENT, ACCIDENT = 5e-5, 3e-3
+BLANK, MISFIT = 0.01, 30  # what it is multiplied by for an empty cell, and for a number that is no sum or mean
 
 
 def sounds_like_total(texts: list[pl.Series]) -> Array | None:
@@ -34,14 +39,15 @@ def sounds_like_total(texts: list[pl.Series]) -> Array | None:
 
 
 def foot_words(texts: list[pl.Series], n_rows: int) -> list[bool]:
-    """For the last rows of a piece, whether a cell is a word such as "Average"."""
+    """For the last rows of a piece, whether a cell is a word such as "Average" that isn't also a value above it."""
     if not texts:
         return [False] * min(n_rows, FOOT)
-    foot = pl.DataFrame([cells.tail(FOOT) for cells in texts])
-    return foot.select(pl.any_horizontal(pl.all().str.contains(rf"(?i)^\W*(?:{_SUMMARY})\W*$"))).to_series().to_list()
+    is_word = pl.all().str.contains(rf"(?i)^\W*(?:{_SUMMARY})\W*$") & pl.all().is_unique()
+    last = pl.DataFrame([cells.tail(200) for cells in texts])
+    return last.select(pl.any_horizontal(is_word)).to_series().tail(FOOT).to_list()
 
 
-def _close(cells: Array, sums: Array, tolerance: float = 1e-3) -> Array:
+def _close(cells: Array, sums: Array | float, tolerance: float = 1e-3) -> Array:
     """Allows for cells rounded for display. Zeros and ones agree by chance too often to count."""
     return (np.abs(cells - sums) <= tolerance * np.abs(sums)) & (np.abs(cells) != 1) & (cells != 0)
 
@@ -119,7 +125,6 @@ class Totals:
     def _foot(self, label_is_a_level: bool) -> None:
         """Peel footnotes and totals off the end, as far as the first row of data."""
         foot = [place for place, _ in zip(self._last_rows(), range(FOOT), strict=False)]
-        cells = np.array([[self.parts[n].column(name)[row] for name in self.numeric] for n, row in foot])
         n_rows = sum(part.n_rows for part in self.parts)
         if_summary: list[tuple[int, int]] = []
         for depth, (number, row) in enumerate(foot):
@@ -130,7 +135,7 @@ class Totals:
             says_so = (label == SAYS and not label_is_a_level) or (stray and (label or summary))
             if part.lone is not None and row in part.lone and not label and (stray or self._is_sentence(part, row)):
                 role = NOTE
-            elif says_so or self._sums_up(cells, depth, n_rows - depth - 1, bool(label), summary):
+            elif says_so or self._sums_up((number, row), n_rows - depth - 1, bool(label), summary):
                 role = TOTALS
             elif summary:
                 if_summary.append((number, row))  # "Median" under "Total"
@@ -148,11 +153,11 @@ class Totals:
         text = part.last_starts[row - part.n_rows].strip()
         return any(mark in text for mark in ":*`(") or text.count(" ") > 2 * self.reluctant
 
-    def _sums_up(self, foot: Array, depth: int, n_above: int, labelled: bool, summary: bool) -> bool:
-        """Whether the row at this depth from the end holds the sums, or the means, of the rows above it."""
-        cells = foot[depth]
+    def _sums_up(self, place: tuple[int, int], n_above: int, labelled: bool, summary: bool) -> bool:
+        """Whether this row of this part holds the sums, or the means, of the rows above it, and not by chance."""
+        cells = np.array([self.parts[place[0]].column(name)[place[1]] for name in self.numeric])
         filled = np.isfinite(cells)
-        if n_above < (2 if labelled or summary else 4) or not filled.any() or (self.reluctant and not labelled):
+        if n_above < 2 or not filled.any() or (self.reluctant and not labelled):
             return False
         if not labelled and not summary and n_above > 100:  # to spare a pass: among many rows, a sum stands out
             extremes = [[(p.values[name].low, p.values[name].high) for name in self.numeric] for p in self.parts]
@@ -167,13 +172,46 @@ class Totals:
             matrix, remaining = matrix[: max(remaining, 0)], remaining - part.n_rows
             sums, counts = sums + np.nansum(matrix, axis=0), counts + np.isfinite(matrix).sum(axis=0)
             largest = np.fmax(largest, np.fmax.reduce(np.abs(matrix), axis=0, initial=0))
-        means = _close(cells, sums / np.maximum(counts, 1), 5e-3)
-        if summary and (means | _close(cells, sums))[filled].all() and (filled.sum() > 1 or n_above > 20):
+        adds_up, means = _close(cells, sums), sums / np.maximum(counts, 1)
+        fits = adds_up | _close(cells, means, 5e-3)
+        if summary and fits[filled].all() and (filled.sum() > 1 or n_above > 20):
             return True
-        # Doubling values nearly add up too, so a sum that is only close has to stand well above its terms.
-        exact = _close(cells, sums, 1e-12) & (np.abs(cells) > largest)
-        agree = exact | (_close(cells, sums) & (np.abs(cells) > 2.5 * largest))
-        if (exact & (np.abs(cells) > np.maximum(2.5 * largest, 20)) & (np.abs(cells) != counts * largest)).any():
-            return True  # no accident, whatever the other cells hold
-        majority = 2 * (agree | means).sum() - filled.sum()
-        return bool(agree.any() and (labelled or majority > 0 or (majority == 0 and agree.sum() > 1)))
+        heights = np.abs(cells) / largest
+        telling = fits & ~_close(heights, 2.0, 0.01)  # each of 1, 1, 2, 4, 8 is the sum of those before it
+        if not (telling & (heights > 1)).any():
+            return False
+        if labelled:
+            return True
+        chance = BLANK ** min(self._n_blanks(*place), 2) * MISFIT ** min((filled & ~fits & (cells != sums)).sum(), 2)
+        # Columns in proportion to each other count once.
+        for column in np.flatnonzero(telling)[np.unique(heights[telling].round(9), return_index=True)[1]]:
+            values = np.concatenate([part.column(self.numeric[column]) for part in self.parts[:2]])[:n_above]
+            chance *= _chance_of_hit(cells[column], np.where(adds_up, sums, means)[column], largest[column], values)
+        if NO_ACCIDENT <= chance < ACCIDENT:
+            part, names = self.parts[place[0]], listing(self.numeric[column] for column in np.flatnonzero(adds_up))
+            raise InputError(
+                f"In {names}, {part.origin.place(part.lines()[place[1]])} holds the sum of the rows above it, and "
+                "nothing shows whether that is by chance. If it is a row of totals, delete it or write Total in its "
+                "first cell. If it is data, move it to the top."
+            )
+        return chance < NO_ACCIDENT
+
+    def _n_blanks(self, number: int, row: int) -> int:
+        """Of the columns that have no other gap."""
+        part = self.parts[number]
+        return sum(values.n_missing == 1 and np.isnan(part.column(name)[row]) for name, values in part.values.items())
+
+
+def _chance_of_hit(cell: float, total: float, largest: float, values: Array) -> float:
+    """Roughly how likely a value of data is to land this near the total, even in a column with a heavy tail.
+
+    Of n values, the next exceeds k times the largest with a chance of 1 / (n k²). The coarser their grid, the likelier
+    is a hit.
+    """
+    values = values[np.isfinite(values) & (values != 0)]
+    if len(np.unique(values)) < 2:
+        return 1.0
+    unit = 10.0 ** (np.ceil(np.log10(largest)) - 12)
+    grid = unit * np.gcd.reduce(np.round(values / unit).astype(np.int64))
+    window, height = max(grid, 2 * abs(cell - total)) / largest, abs(cell) / largest
+    return min(1.0, window * (2 / len(values) / height**3 if height > 1 else 1))
