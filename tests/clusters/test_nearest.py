@@ -20,7 +20,6 @@ def check_against_subtraction(X, given, compiled):
     found = find_nearest(Block(given, weights=weights), stretch, centres, compiled)
     assert (found.labels == table.argmin(axis=1)).all()
     np.testing.assert_allclose(found.distances, table.min(axis=1), rtol=1e-10)
-    np.testing.assert_allclose(found.runners_up, np.sort(table, axis=1)[:, 1], rtol=1e-10)
     np.testing.assert_allclose(found.sizes, members.sum(axis=0))
     np.testing.assert_allclose(found.pulls, np.einsum("ik,ikj->kj", members, apart), atol=1e-8)
 

@@ -46,11 +46,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, De
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         rows, settings = self._training_rows(X, None, sample_weight, None), self._settings()
         settings = replace(settings, standardize=settings.standardizes(by_default=False))
-        fit = fit_clusters(rows, self.n_clusters, settings, self._names())
+        fit = fit_clusters(rows, self.n_clusters, settings, self._names(), labels=not is_dask(X))
         self._keep(fit.descent)
         self.cluster_centers_, self.scale_, self.notes_ = fit.model.centers, fit.model.scale, fit.notes
         self.sizes_, self.inertia_ = fit.sizes, fit.inertia
-        self.labels_ = self.predict(X) if is_dask(X) else returned_like(X, fit.model.labels(rows))
+        self.labels_ = self.predict(X) if fit.labels is None else returned_like(X, fit.labels)
         return self
 
     @row_by_row

@@ -22,7 +22,7 @@ from downslope.descent import (
     make_rule,
 )
 from downslope.errors import InputError
-from downslope.models.clusters.lloyd import BatchLloyd, JumpOnArrival, Lloyd, QuickLloyd, fill_empty, settle
+from downslope.models.clusters.lloyd import BatchLloyd, JumpOnArrival, Lloyd, QuickLloyd, fill_empty
 from downslope.models.clusters.model import Clusters
 from downslope.models.clusters.nearest import worth_compiling
 from downslope.models.clusters.objective import ClusterCost
@@ -43,10 +43,16 @@ class ClusterFit:
     notes: list[str]
     sizes: Array  # the weight of each cluster's rows: without weights, their number
     inertia: float  # the weighted sum of squared distances, in standardised units if standardising
+    labels: Array | None  # each row's cluster, if that was asked for
 
 
 def fit_clusters(
-    rows: Rows, n_clusters: int, settings: Settings, names: list[str] | None = None, categorical: Array | None = None
+    rows: Rows,
+    n_clusters: int,
+    settings: Settings,
+    names: list[str] | None = None,
+    categorical: Array | None = None,
+    labels: bool = False,
 ) -> ClusterFit:
     """`categorical` marks a table's category columns, which standardising leaves alone."""
     _check(rows, n_clusters, settings)
@@ -58,7 +64,7 @@ def fit_clusters(
             scale = np.where(columns.constant, 1.0, columns.spread)
             scale[[] if categorical is None else categorical] = 1.0
             notes.append("Columns were standardised, so that each counts the same whatever its units.")
-        cost = ClusterCost(rows, 1 / scale, worth_compiling(rows, n_clusters, fitting=True))
+        cost = ClusterCost(rows, 1 / scale, worth_compiling(rows, n_clusters), labels)
         goal = Goal(cost, settings)
         outcome, method = _descend(cost, n_clusters, goal, names, rng)
         run = outcome.run if isinstance(outcome, RuleRun) else outcome
@@ -69,7 +75,14 @@ def fit_clusters(
     coordinates = "on standardised columns" if settings.standardizes() else "on the columns as they are"
     descent = conclude(outcome, found, rows.passes - passes_before, f"{method} {coordinates}".strip())
     model = Clusters(descent.params.reshape(n_clusters, -1).copy(), scale)
-    return ClusterFit(model, descent, notes, tally.sizes, float(tally.inertia))
+    return ClusterFit(
+        model,
+        descent,
+        notes,
+        tally.sizes,
+        float(tally.inertia),
+        np.concatenate(tally.labels, dtype=int) if labels else None,
+    )
 
 
 def _check(rows: Rows, n_clusters: int, settings: Settings) -> None:
@@ -152,6 +165,7 @@ def _assess(cost: ClusterCost, run: Run, goal: Goal, names: list[str] | None) ->
     if goal.is_within_noise(point):
         found.settled = f"Settled after {run.iterations:,} epochs, within the batches' own noise of a local minimum."
     elif not found.at_minimum:  # one step's gain is only the beginning, because rows then change sides
-        bottom = settle(cost, point.params, KINK_TOLERANCE)
+        unrecorded = Run(cost, point, Settings(), 100)
+        bottom = descend(cost, QuickLloyd(), unrecorded, lambda point: cost.is_minimum(point, KINK_TOLERANCE)).point
         found.gap, found.best = point.cost - bottom.cost, cost.in_data_units(bottom.params)
     return found

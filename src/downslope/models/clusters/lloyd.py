@@ -5,12 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from downslope.arrays import Array
-from downslope.descent import Method, Point, Run, StepMemory, descend
+from downslope.descent import Method, Point, StepMemory
 from downslope.errors import InputError
 from downslope.models.clusters.nearest import find_nearest
 from downslope.models.clusters.objective import ClusterCost
-from downslope.settings import Settings
 
 
 class Lloyd:
@@ -62,7 +60,7 @@ class BatchLloyd:
 
 
 class JumpOnArrival:
-    """Descend to the nearest minimum, and then go on from the lower one that `search` finds, if it finds one."""
+    """Descend until close to the nearest minimum, and then go on from what `search` finds, if that is lower."""
 
     def __init__(self, method: Method, arrived: Callable[[Point], bool], search: Callable[[Point], Point]) -> None:
         self.method, self.at_bottom, self.search = method, arrived, search
@@ -72,16 +70,10 @@ class JumpOnArrival:
         return self.searched and self.at_bottom(point)
 
     def advance(self, objective: Any, point: Point, iteration: int) -> Point | None:
-        if self.searched or not self.at_bottom(point):
+        if self.searched or not (self.at_bottom(point) or objective.is_minimum(point, 3e-3)):
             return self.method.advance(objective, point, iteration)
         self.searched = True
         return min(point, self.search(point), key=lambda found: found.cost)
-
-
-def settle(cost: ClusterCost, centres: Array, tol: float) -> Point:
-    """Where a descent from `centres`, of which no record is kept, comes to rest."""
-    run = Run(cost, fill_empty(cost, cost.at(centres.ravel())), Settings(), 100)
-    return descend(cost, QuickLloyd(), run, lambda point: cost.is_minimum(point, tol)).point
 
 
 def fill_empty(objective: ClusterCost, point: Point) -> Point:
@@ -90,7 +82,7 @@ def fill_empty(objective: ClusterCost, point: Point) -> Point:
         tally = objective.tally(point.params)
         outliers = [row for error, row in sorted(tally.outliers, key=lambda outlier: -outlier[0]) if error > 0]
         if not outliers:  # every row lies on a centre
-            raise too_few_points(int(np.count_nonzero(tally.sizes)), len(tally.sizes))
+            raise _too_few_points(int(np.count_nonzero(tally.sizes)), len(tally.sizes))
         centres = objective.centres(point.params).copy()
         for empty, row in zip(np.flatnonzero(tally.sizes == 0), outliers, strict=False):
             centres[empty] = row
@@ -98,6 +90,6 @@ def fill_empty(objective: ClusterCost, point: Point) -> Point:
     return point
 
 
-def too_few_points(n_points: int, n_clusters: int) -> InputError:
+def _too_few_points(n_points: int, n_clusters: int) -> InputError:
     points = "1 distinct point" if n_points == 1 else f"{n_points:,} distinct points"
     return InputError(f"The data has only {points}, too few for {n_clusters:,} clusters. Ask for at most {n_points:,}.")

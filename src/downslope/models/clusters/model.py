@@ -7,7 +7,7 @@ import numpy as np
 
 from downslope.arrays import Array, Matrix
 from downslope.models.clusters.nearest import find_nearest, squared_distances, stretched, tiles, worth_compiling
-from downslope.rows import Block, MemoryRows, Rows, single_threaded_blas
+from downslope.rows import Block, MemoryRows, single_threaded_blas
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,14 +17,14 @@ class Clusters:
 
     def predict(self, X: Matrix, n_jobs: int | None = None) -> Array:
         """Each row's cluster: 0, 1, 2, ..."""
-        return self.labels(MemoryRows(Block(X), n_jobs))
-
-    def labels(self, rows: Rows) -> Array:
-        return np.concatenate([labels for labels, _ in self._pass(rows)])
+        return self.nearest(X, n_jobs)[0]
 
     def nearest(self, X: Matrix, n_jobs: int | None = None) -> tuple[Array, Array]:
         """Each row's cluster, and its squared distance to that cluster's centre."""
-        labels, distances = zip(*self._pass(MemoryRows(Block(X), n_jobs)), strict=True)
+        rows = MemoryRows(Block(X), n_jobs)
+        work = partial(self._nearest, worth_compiling(rows, len(self.centers)))
+        with single_threaded_blas():
+            labels, distances = zip(*rows.map(work), strict=True)
         return np.concatenate(labels), np.concatenate(distances)
 
     def raw(self, X: Matrix) -> Array:
@@ -35,10 +35,6 @@ class Clusters:
             table[first:last] = np.sqrt(squared_distances(stretched(tile.X, stretch), self.centers * stretch)).T
             first = last
         return table
-
-    def _pass(self, rows: Rows) -> list[tuple[Array, Array]]:
-        with single_threaded_blas():
-            return list(rows.map(partial(self._nearest, worth_compiling(rows, len(self.centers), fitting=False))))
 
     def _nearest(self, compiled: bool, block: Block) -> tuple[Array, Array]:
         stretch = 1 / self.scale

@@ -15,14 +15,12 @@ TILE = 200_000  # values worked on at once, to stay in the cache
 class Nearest(NamedTuple):
     labels: Array
     distances: Array
-    runners_up: Array  # each row's distance to the second nearest centre
     sizes: Array  # the weight of each centre's rows
     pulls: Array  # for each centre, the sum over its rows of weight * (row - centre)
 
 
-def worth_compiling(rows: Rows, n_centres: int, fitting: bool) -> bool:
-    """A fit gains far sooner than a prediction, because its search makes hundreds of passes."""
-    return rows.n_rows * (rows.n_columns + 10) * (n_centres + 4) > (400_000 if fitting else 2_500_000)
+def worth_compiling(rows: Rows, n_centres: int) -> bool:
+    return rows.n_rows * (rows.n_columns + 10) * (n_centres + 4) > 2_500_000
 
 
 def find_nearest(block: Block, stretch: Array, centres: Array, compiled: bool) -> Nearest:
@@ -36,8 +34,8 @@ def find_nearest(block: Block, stretch: Array, centres: Array, compiled: bool) -
             found.append(_nearest_in_tile(stretched(tile.X, stretch), tile.weights, centres))
     if len(found) == 1:
         return found[0]
-    labels, distances, runners_up = (np.concatenate(parts) for parts in zip(*(tile[:3] for tile in found), strict=True))
-    return Nearest(labels, distances, runners_up, *add_up(tile[3:] for tile in found))
+    labels, distances = (np.concatenate(parts) for parts in zip(*(tile[:2] for tile in found), strict=True))
+    return Nearest(labels, distances, *add_up(tile[2:] for tile in found))
 
 
 def tiles(block: Block, n_centres: int) -> Iterator[Block]:
@@ -61,45 +59,45 @@ def stretched(X: Matrix, stretch: Array) -> Matrix:
 def _nearest_in_tile(X: Matrix, weights: Array, centres: Array) -> Nearest:
     table = squared_distances(X, centres)
     own = labels, _ = table.argmin(axis=0), np.arange(X.shape[0])
-    distances = table[own]
-    table[own] = np.inf
     members = np.zeros_like(table)
     members[own] = weights
     sizes = members.sum(axis=1)
     pulls = members @ X - sizes[:, None] * centres if is_sparse(X) else members @ (X - centres[labels])
-    return Nearest(labels, distances, table.min(axis=0), sizes, pulls)
+    return Nearest(labels, table[own], sizes, pulls)
 
 
 def squared_distances(X: Matrix, centres: Array) -> Array:
-    return Ruler(X).to(centres)
+    return Ruler(X, None if is_sparse(X) else X[0]).to(centres)
 
 
 class Ruler:
-    """Distances from some rows by one matrix product: |x - c|² = |x|² - 2 x·c + |c|²."""
+    """Distances from some rows by one matrix product: |x - c|² = |x|² - 2 x·c + |c|², about an origin among the rows.
 
-    def __init__(self, X: Matrix) -> None:
-        self.X = X
+    Where the three terms nearly cancel, few digits are left. So a distance below `doubtful` |x|² is measured directly.
+    """
+
+    def __init__(self, X: Matrix, origin: Matrix, dtype: type = np.float64, doubtful: float = 1e-4) -> None:
+        self.X, self.doubtful = X, doubtful
+        if is_sparse(X):  # zeros have to stay zeros
+            self.origin, self.lengths = 0.0, np.asarray(X.multiply(X).sum(axis=1)).ravel()
+            return
+        self.origin, self.terms = origin, np.ones((len(X), X.shape[1] + 2), dtype)
+        self.moved, self.lengths = self.terms[:, :-2], self.terms[:, -2]
+        np.subtract(X, origin, out=self.moved)
+        np.einsum("ij,ij->i", self.moved, self.moved, out=self.lengths)
+
+    def to(self, centres: Array, rows: slice = slice(None)) -> Array:
+        """A table of centres by rows, or one for each set of centres."""
+        shape, centres = (*centres.shape[:-1], -1), centres.reshape(-1, centres.shape[-1])
+        X, lengths = self.X[rows], self.lengths[rows]
         if is_sparse(X):
-            self.lengths = np.asarray(X.multiply(X).sum(axis=1)).ravel()
-        else:
-            self.origin = X[:1]
-            self.moved = X - self.origin
-            self.lengths = _lengths(self.moved)
-
-    def to(self, centres: Array) -> Array:
-        """A table of centres by rows."""
-        if is_sparse(self.X):
-            table = np.ascontiguousarray((self.X @ (-2 * centres.T)).T) + self.lengths + _lengths(centres)[:, None]
-            return np.where(table < 1e-14 * self.lengths, 0.0, table)
-        moved = centres - self.origin
-        table = (-2 * moved) @ self.moved.T
-        table += self.lengths
-        table += _lengths(moved)[:, None]
-        # Where the three terms nearly cancel, few digits are left, so those distances are measured directly.
-        centre, row = np.divmod(np.flatnonzero(table < 1e-4 * self.lengths), len(self.X))
-        table[centre, row] = _lengths(self.X[row] - centres[centre])
-        return table
-
-
-def _lengths(vectors: Array) -> Array:
-    return np.einsum("ij,ij->i", vectors, vectors)
+            table = np.ascontiguousarray((X @ (-2 * centres.T)).T) + lengths + np.vecdot(centres, centres)[:, None]
+            return np.where(table < 1e-14 * lengths, 0.0, table).reshape(shape)
+        moved, factors = centres - self.origin, np.empty((len(centres), X.shape[1] + 2), self.terms.dtype)
+        factors[:, :-2], factors[:, -2], factors[:, -1] = -2 * moved, 1.0, np.vecdot(moved, moved)
+        table = factors @ self.terms[rows].T
+        if self.doubtful:
+            centre, row = np.divmod(np.flatnonzero(table < self.doubtful * lengths), len(X))
+            apart = X[row] - centres[centre]
+            table[centre, row] = np.vecdot(apart, apart)
+        return table.reshape(shape)

@@ -20,13 +20,14 @@ class Tally(NamedTuple):
     sizes: Array
     pulls: Array
     outliers: list[tuple[float, Array]]  # from each block, the largest weighted distance and its row
+    labels: list[Array]  # from each block, if they are kept
 
 
 class ClusterCost(Objective):
     """The parameters are the centres, one after another, each multiplied by `stretch`."""
 
-    def __init__(self, rows: Rows, stretch: Array, compiled: bool) -> None:
-        self.rows, self.stretch, self.compiled = rows, stretch, compiled
+    def __init__(self, rows: Rows, stretch: Array, compiled: bool, keeps_labels: bool = False) -> None:
+        self.rows, self.stretch, self.compiled, self.keeps_labels = rows, stretch, compiled, keeps_labels
         self._tallies: deque[tuple[Array, Tally]] = deque(maxlen=2)
 
     def at(self, params: Array) -> Point:
@@ -38,7 +39,8 @@ class ClusterCost(Objective):
         for known, tally in self._tallies:
             if known is params:
                 return tally
-        tally = Tally(*self.rows.reduce(partial(_tally_block, self.stretch, self.centres(params), self.compiled)))
+        work = partial(_tally_block, self.stretch, self.centres(params), self.compiled, self.keeps_labels)
+        tally = Tally(*self.rows.reduce(work))
         self._tallies.append((params, tally))
         return tally
 
@@ -74,9 +76,10 @@ class ClusterCost(Objective):
         return self.gap(point) <= tol * point.cost and not self.has_empty(point)
 
 
-def _tally_block(stretch: Array, centres: Array, compiled: bool, block: Block) -> Tally:
+def _tally_block(stretch: Array, centres: Array, compiled: bool, keeps_labels: bool, block: Block) -> Tally:
     found = find_nearest(block, stretch, centres, compiled)
     errors = found.distances if block.weights is None else found.distances * to_numpy(block.weights)
     worst = int(errors.argmax())
     outlier = errors[worst], dense(block.X[worst : worst + 1])[0] * stretch
-    return Tally(errors.sum(), found.sizes, found.pulls, [outlier])
+    labels = [found.labels.astype(np.int16)] if keeps_labels else []
+    return Tally(errors.sum(), found.sizes, found.pulls, [outlier], labels)

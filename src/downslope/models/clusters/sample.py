@@ -7,6 +7,7 @@ import numpy as np
 from downslope.arrays import Array, is_sparse, to_numpy
 from downslope.models.clusters.nearest import dense, find_nearest, stretched, tiles
 from downslope.models.clusters.objective import ClusterCost
+from downslope.models.clusters.trials import Trials
 from downslope.rows import Block, stack
 
 EVEN = 2_000  # rows of the even sample that guides the drawing
@@ -27,18 +28,20 @@ def merge_repeats(sample: Block) -> Block:
     return Block(sample.X[firsts], weights=np.bincount(places, sample.weights))
 
 
-def telling_rows(cost: ClusterCost, rough: Array, even: Block, size: int, seed: int) -> Block | None:
+def telling_rows(cost: ClusterCost, even: Block, n_rough: int, size: int, rng: np.random.Generator) -> Block | None:
     """One pass that draws about `size` rows, and weights each by one over its chance.
 
     An even sample misses the few far-out or heavy rows that deserve a centre. Here a row's chance grows with its
-    weight and with its distance from the `rough` centres. None if a distance isn't finite.
+    weight and with its distance from `n_rough` centres seeded in `even`. None if a distance isn't finite.
     """
     rows, stretch, compiled = cost.rows, cost.stretch, cost.compiled
-    if len(rough):
-        errors = find_nearest(even, np.ones_like(stretch), rough, compiled).distances * even.weights
-        typical = even.weights.sum() / min(size, EVEN), errors.sum() / min(size, EVEN)
+    if len(even.weights):
+        (rough,), (error,) = Trials(even).seeds(1, n_rough, rng)
+        weight = even.weights.sum() / min(size, EVEN)
+        typical = weight, weight * error
     else:  # no row of the even sample has any weight
         rough, typical = np.zeros((1, rows.n_columns)), (0.0, 0.0)
+    seed = int(rng.integers(2**32))
     drawn = list(rows.map(partial(_draw_from_block, stretch, rough, compiled, typical, size / rows.n_rows, seed)))
     blocks = [block for block in drawn if block is not None]
     return stack(blocks) if len(blocks) == len(drawn) else None
