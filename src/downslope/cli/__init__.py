@@ -46,7 +46,9 @@ def main(arguments: list[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")  # a name that the terminal's encoding lacks is no failure
-    atexit.register(gc.freeze)  # spares a last search of every loaded library for garbage
+    # Loading libraries makes many objects and no garbage, so search for it seldom, and not at all on the way out.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     handlers = {number: signal.signal(number, _stop) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         app(arguments, prog_name="downslope")

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 import numpy as np
-import polars as pl
 
 from downslope.arrays import Array
 from downslope.errors import InputError
@@ -52,7 +51,7 @@ class Selection:
         """Stops once there are more than `most`."""
         found = np.empty(0)
         for values in self.values(name):
-            if len(found := np.union1d(found, pl.Series(values).unique().to_numpy())) > most:
+            if len(found := np.union1d(found, values[~np.isin(values, found)])) > most:
                 break
         return found
 

@@ -49,10 +49,8 @@ class Survey:
             for some in (others.head(10), others):  # a column of words fails at once
                 if not is_missing(some.unique(), NO_NUMBER, self.reading.na).all():
                     return False
-        low, high = values.min(), values.max()
-        if low == -float("inf") or high == float("inf"):
-            return False
-        if sounds_like_date(self.name) and not cells.dtype.is_float() and isinstance(low, float) and 19e6 < low < 21e6:
+        low = values.min() if sounds_like_date(self.name) and not cells.dtype.is_float() else None
+        if isinstance(low, float) and 19e6 < low < 21e6:
             return False  # perhaps 20240131
         if cells.dtype == pl.String and not self._shows_point:
             numbers = values.is_not_nan()

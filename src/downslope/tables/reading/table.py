@@ -7,7 +7,7 @@ read them, because the first rows may not show that 01/02/2024 is in February.
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import groupby
+from itertools import compress, groupby
 
 import numpy as np
 import polars as pl
@@ -47,7 +47,7 @@ class Table:
     def __init__(self, source: Source, shelf: Shelf, choose: Callable[[Names], Request]) -> None:
         self.source, self.shelf, self.reading = source, shelf, source.reading
         self.as_text: set[str] = set()
-        self._choose = choose
+        self._choose, self._missing_codes = choose, missing_codes(self.reading.na)
         self._read()
         if misjudged := {name for name, column in self.columns.items() if self._misjudged(column)}:
             self.as_text = misjudged
@@ -115,17 +115,7 @@ class Table:
             return piece.origin.place(lines[row])
 
         cells = {series.name: _simplified(series) for series in frame if series.name not in self._nested}
-        candidates = [cells[name] for name in self.surveys if name in cells and name not in self.as_text]
-        numbers = pl.DataFrame(candidates).cast(pl.Float64, strict=False)  # all columns at once, on all cores
-        plain = [
-            values for values in numbers if self.surveys[values.name].votes_as_plain(cells[values.name], values, place)
-        ]
-        if plain:
-            matrix = pl.DataFrame(plain).to_numpy(writable=True).T
-            for code in missing_codes(self.reading.na):
-                matrix[matrix == code] = np.nan
-            part.keep_values([values.name for values in plain], matrix, self.shelf)
-
+        self._keep_plain([cells[n] for n in self.surveys if n in cells and n not in self.as_text], part, place)
         if not self.request.keep_all_text:
             self.source.plain |= {n: s.plain_type() if n in part.values else pl.String for n, s in self.surveys.items()}
 
@@ -145,6 +135,20 @@ class Table:
         earlier = self._foot_words.get(id(piece.origin), [])
         self._foot_words[id(piece.origin)] = (earlier + foot_words(texts, frame.height))[-FOOT:]
         return part
+
+    def _keep_plain(self, columns: list[pl.Series], part: Part, place: Callable[[int], str]) -> None:
+        """Those of the columns that are plain numbers in this part."""
+        numbers = pl.DataFrame(columns).cast(pl.Float64, strict=False)  # all at once, on all cores
+        matrix = numbers.to_numpy(writable=True).T
+        plain = [
+            not infinite and self.surveys[cells.name].votes_as_plain(cells, values, place)
+            for cells, values, infinite in zip(columns, numbers, np.isinf(matrix).any(axis=1), strict=True)
+        ]
+        if any(plain):
+            matrix = matrix if all(plain) else matrix[plain]
+            for code in self._missing_codes:
+                matrix[matrix == code] = np.nan
+            part.keep_values(list(compress(numbers.columns, plain)), matrix, self.shelf)
 
     def _is_category(self, name: str) -> bool:
         known = self.request.known.get(name)
