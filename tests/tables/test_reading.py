@@ -96,7 +96,7 @@ def test_layouts(write, spelling, wanted):
     assert read(write(SPELLINGS[spelling]), wanted) == CLEAN
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
 def test_encodings_and_gzip(write, encoding):
     assert read(write(TEXT, encoding=encoding)) == CLEAN
     assert read(write(gzip.compress(TEXT.encode(encoding)))) == CLEAN
@@ -402,6 +402,7 @@ def test_lines_are_counted_past_titles_blanks_and_breaks_in_cells(write):
         (b"", "is empty"),
         (b"\n \n", "is empty"),
         (b"\x00\x01\x02" * 500, "binary"),
+        (TEXT.encode("utf-16-le"), "UTF-16 with a byte order mark"),
         (b"a,b\n1,2\n3,4,5\n6,7\n", "3 cells on line 3"),
         (b"a,b,\n1,2,\n3,4,5,\n6,7,\n", "4 cells on line 3"),
         (b'a,b\n1,2\n"3,4\n5,6\n', "quote opens on line 3"),

@@ -16,6 +16,7 @@ from downslope.tables.reading.margins import header_over_row_names, preamble_len
 from downslope.tables.reading.names import check_width
 from downslope.tables.reading.pieces import PIECE_CELLS, SKIPPED_NOTE, Origin, Piece, Reading
 from downslope.tables.reading.separators import SPACED, Record, find_separator, read_records, spaces_to_tabs
+from downslope.tables.reading.text import NOT_TEXT
 from downslope.tables.reading.totals import TOTAL
 
 ASIDE = re.compile(rf"(?i)[(\[#*]|.*\b(?:{TOTAL})\b")  # such as "(40 rows)" or "Grand total 232"
@@ -27,7 +28,7 @@ def read_delimited(
     """`plain` gives the type of columns that have held plain numbers so far. It may change between pieces."""
     first = next(blocks, b"")
     if b"\0" in first[:8] or first.count(b"\0", 0, 1000) > 300:
-        raise InputError(f"{origin.name} is not a table: it holds binary data. Save it as CSV, Excel or Parquet.")
+        raise InputError(NOT_TEXT.format(origin.name))
     if first.count(b"\n") < 10:  # very long rows
         first += next(blocks, b"")
     parser, layout = _read_head(first, origin, reading, wanted, plain)

@@ -9,26 +9,20 @@ from downslope.errors import InputError
 from downslope.tables.limits import MAX_ROW
 from downslope.tables.reading import pieces
 
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-UNMARKED = ["utf_16_le", "utf_16_be"]  # UTF-16 with no byte order mark: half of its first bytes are zero
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the first that fits is taken: nearly anything fits the last
+NOT_TEXT = (
+    "{} is binary data, or text that is not UTF-8, Windows-1252 or UTF-16 with a byte order mark. "
+    "Save it as CSV in UTF-8, Excel or Parquet; of compressed files, only gzip is read."
+)
 
 
-def encoding_of(data: bytes, name: str) -> str:
+def _encoding_of(data: bytes, name: str) -> str:
     from charset_normalizer import from_bytes
 
-    allowed = UNMARKED if _is_unmarked(data) else ENCODINGS
-    matches = from_bytes(data, cp_isolation=allowed, threshold=100, preemptive_behaviour=False)
-    readable = [match.encoding for match in matches if allowed is ENCODINGS or "\n" in str(match)]
-    if not readable:
-        raise InputError(
-            f"{name} is binary data, or text that is not UTF-8, UTF-16 or Windows-1252. "
-            "Save it as CSV in UTF-8, Excel or Parquet; of compressed files, only gzip is read."
-        )
-    return min(readable, key=allowed.index)
-
-
-def _is_unmarked(data: bytes) -> bool:
-    return b"\0" in data[:2]
+    matches = from_bytes(data, cp_isolation=ENCODINGS, threshold=100, preemptive_behaviour=False)
+    if not matches:
+        raise InputError(NOT_TEXT.format(name))
+    return min((match.encoding for match in matches), key=ENCODINGS.index)
 
 
 def text_blocks(stream: IO[bytes], name: str) -> Iterator[bytes]:
@@ -36,12 +30,12 @@ def text_blocks(stream: IO[bytes], name: str) -> Iterator[bytes]:
     decoder, rest, size = None, b"", pieces.FIRST_PIECE
     while data := stream.read(_to_end_of_line(stream, size)):
         size = pieces.PIECE
-        if not decoder and (_is_unmarked(data) or not data.isascii()):
+        if not decoder and not data.isascii():
             # ASCII is the same in UTF-8 and Windows-1252, so the first block with anything else decides.
             data += stream.read(len(data) % 2)
             for _ in range(10_000):
                 data += b"" if data[-2:].isascii() else stream.read(2)  # finish a character that was cut in two
-            decoder = codecs.getincrementaldecoder(encoding_of(data, name))()
+            decoder = codecs.getincrementaldecoder(_encoding_of(data, name))()
         if decoder:
             data = _decode(decoder, data, name)
         if b"\r" in data or rest.endswith(b"\r"):
