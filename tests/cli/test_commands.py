@@ -48,6 +48,22 @@ def test_json_agrees_with_least_squares(run):
     assert result["descent"].keys() == {"verdict", "explanation", "method", "cost", "gap", "iterations", "passes"}
 
 
+def test_an_option_that_names_columns_may_be_repeated(run):
+    result = json.loads(run("fit houses.csv --target price --ignore town --ignore age,bedrooms --json")[1])
+    assert list(result["coefficients"]) == ["area"]
+
+
+def test_a_table_given_in_place_of_the_model_is_named(run):
+    status, _, message = run("predict line.csv model.json")
+    assert status == 2
+    assert "line.csv is not a downslope model file" in message
+
+
+def test_a_postal_code_fitted_as_a_quantity_is_pointed_out(run):
+    Path("zips.csv").write_text("zip code,y\n02134,1\n10001,3\n94110,2\n10001,5\n")
+    assert "If it is a code, use --categorical" in run("fit zips.csv --target y")[1]
+
+
 def test_the_summary_has_the_equation_the_quality_and_the_verdict(run):
     status, output, messages = run("fit line.csv --target y")
     assert (status, messages) == (0, "")

@@ -227,6 +227,12 @@ def test_rows_that_start_like_a_footnote_are_kept(write):
     assert read(write("text,y\nfine,1\nNote: late,2\nfine,3\nNote: late,4\n"))["y"] == [1, 2, 3, 4]
 
 
+def test_a_name_asked_for_makes_no_header_of_a_row_of_data(write):
+    rows = "4.1,0,7\n2.2,3,5\n6.5,2,8\n"
+    assert read(write("5.3,1,4\n" + rows), ["1"])["column_2"] == [1, 0, 3, 2]
+    assert list(read(write("5,10,20\n" + rows), ["20"])) == ["5", "10", "20"]
+
+
 def test_headers_that_are_absent_or_numbers(write):
     assert read(write(BODY)) == dict(zip(["column_1", "column_2", "column_3"], CLEAN.values(), strict=True))
     assert list(read(write("town,2019,2020\n" + BODY))) == ["town", "2019", "2020"]
@@ -246,6 +252,7 @@ def test_headers_that_are_absent_or_numbers(write):
         "x,y\n1,2\n2,4\n3,6\n6,12\n",
         "x,y\n1,7\n0,3\n2,9\n1,4\n1,5\n5,6\n",
         "x,y,z\n3,1.5,4\n2,0.2,1\n9,3.1,4\n4,2.2,2\n7,0.4,5\n25,1.9,3\n",
+        "x,y\n1,2.1\n2,4.2\n3,5.9\n6,12.2\n",
         "x,y\n1,0\n0,1\n0,0\n1,1\n2,2\n",
         "rating,x,y\naverage,2,5\ngood,4,1\npoor,3,3\naverage,3,3\n",
         "x,weight\n" + "2,1\n3,1\n" * 50 + "4,100\n",
@@ -416,6 +423,7 @@ def test_lines_are_counted_past_titles_blanks_and_breaks_in_cells(write):
         (b"a  b  c\n1  2  3\n4     6\n7  8  9\n", "line 3 has 2 for 3 columns"),
         (b"a,b,c\nx,1,2,500\ny,2,3,100\nz,3,1,700\n", "4 cells on line 2"),
         (b"PAR1 not parquet", "can't be read"),
+        (b'[{"a": 1}, {"a": 2}]', "a JSON array"),
         (b'{"a": 1}\n{"a": \n', "line 2 is not a whole JSON object"),
         (b'{"a": ' + b"[" * 100_000, "line 1 is not a whole JSON object"),
     ],

@@ -31,9 +31,9 @@ MODEL: Group = {
     "scheduler": option(str, "ADDRESS", "Read and fit the files on the workers of this Dask scheduler."),
 }
 COLUMNS: Group = {
-    "features": option(str, "A,B", "Use only these columns."),
-    "ignore": option(str, "A,B", "Use all columns but these."),
-    "categorical": option(str, "A,B", "Treat these columns as categories, whatever they hold."),
+    "features": option(list[str], "A,B", "Use only these columns."),
+    "ignore": option(list[str], "A,B", "Use all columns but these."),
+    "categorical": option(list[str], "A,B", "Treat these columns as categories, whatever they hold."),
     "baseline": option(list[str], "COLUMN=LEVEL", "The level that a category's others are measured against."),
     "weights": option(str, "COLUMN", "Each row's weight: 3 counts it three times."),
     "exposure": option(str, "COLUMN", "The time or size behind each count, for the poisson loss."),

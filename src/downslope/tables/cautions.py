@@ -33,6 +33,8 @@ def cautions(name: str, selection: Selection) -> list[str]:
     notes = [note for code in sorted({low, high} & MISSING_CODES) if (note := _missing_code(name, code, selection))]
     if sounds_like_date(name) and "day" not in name.lower() and 20_000 < low < high < 60_000:
         notes.append(f"{name} is read as numbers. If they are a spreadsheet's dates, they count days since 1899-12-30.")
+    if re.search(r"(?i)(?<![a-z])(zip|plz|fips|postal|postcode|zipcode|code)(?![a-z])", name):
+        notes.append(f"{name} is read as a quantity. If it is a code, use --categorical or --ignore.")
     return notes
 
 

@@ -63,7 +63,8 @@ def read(path: Any) -> dict[str, Any]:
     """The fields of a Model."""
     try:
         with open(Path(path).expanduser(), "rb") as stream:
-            data = stream.read(MAX_MODEL_FILE + 1) if b"{" in stream.peek(64)[:64] else b""
+            is_json = b"{" in stream.peek(64)[:64]  # a large table given by mistake isn't read
+            data = stream.read(MAX_MODEL_FILE + 1) if is_json else b"{}"
     except OSError as error:
         raise InputError(f"The model {path} can't be read: {error.strerror}.") from None
     if len(data) > MAX_MODEL_FILE:

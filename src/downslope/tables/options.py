@@ -79,7 +79,8 @@ class Options:
         """Names that the header is expected to hold."""
         given = [self.target, self.weights, self.exposure]
         for names in (self.features, self.ignore, self.categorical):
-            given += names.split(",") if isinstance(names, str) else names if isinstance(names, list | tuple) else []
+            texts = [names] if isinstance(names, str) else names if isinstance(names, list | tuple) else []
+            given += [name for text in texts for name in dict.fromkeys([text, *str(text).split(",")])]
         return [str(name) for name in given if name is not None]
 
 

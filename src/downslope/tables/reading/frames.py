@@ -89,4 +89,7 @@ def _json_row(line: bytes, origin: Origin, number: int) -> dict[str, str | None]
             return {key: cell if isinstance(cell, str | None) else json.dumps(cell) for key, cell in row.items()}
     except (ValueError, RecursionError):
         pass
-    raise InputError(f"JSON Lines has one object on each line, but {origin.place(number)} is not a whole JSON object.")
+    hint = " This is a JSON array: save the table as JSON Lines or as CSV." * line.lstrip().startswith(b"[")
+    raise InputError(
+        f"JSON Lines has one object on each line, but {origin.place(number)} is not a whole JSON object.{hint}"
+    )

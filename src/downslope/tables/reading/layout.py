@@ -118,7 +118,10 @@ class _Page:
             data_below = sum(bool(self.split(j)[0]) for j in range(i + 1, i + 4) if j in self.used)
             return hits[i], i in self.wide, len(self.split(i)[1]), data_below
 
-        return max(worded or [i for i in named if i == self.wide[0]], key=likeness, default=None)
+        # A first row of numbers is a header if they run in order, as doses do; --target 1 may just mean column 1.
+        values, words = self.split(self.wide[0])
+        in_order = words or all((len(a), a) < (len(b), b) for a, b in pairwise(values))
+        return max(worded or [i for i in named if i == self.wide[0] and in_order], key=likeness, default=None)
 
     def _is_aside(self, i: int, top: list[int]) -> bool:
         return i + 1 not in self.used or (i - 1 in top and self.is_units(i))

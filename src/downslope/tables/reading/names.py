@@ -71,12 +71,14 @@ class Names:
         raise InputError(message)
 
     def find_all(self, typed: Any) -> list[str]:
-        """A list of names, or one text with commas between them. A name may hold commas itself."""
+        """Names in a list, with commas between them, or both. A name may hold commas itself."""
         if typed is None:
             return []
-        if not isinstance(typed, str):
-            return list(dict.fromkeys(map(self.find, typed if isinstance(typed, Iterable) else [typed])))
-        words, found = [word for word in typed.split(",") if word.strip()], []
+        if not isinstance(typed, str) and isinstance(typed, Iterable):
+            return list(dict.fromkeys(name for item in typed for name in self.find_all(item)))
+        if whole := self.get(typed):
+            return [whole]
+        words, found = [word for word in str(typed).split(",") if word.strip()], []
         while words:
             length = next((n for n in range(min(len(words), 8), 1, -1) if self.get(",".join(words[:n]))), 1)
             found.append(self.find(",".join(words[:length]).strip()))

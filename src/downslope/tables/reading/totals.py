@@ -4,6 +4,7 @@ A word alone is weak evidence: Total is also an oil company, and "average" a rat
 """
 
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 import polars as pl
@@ -124,10 +125,9 @@ class Totals:
 
     def _foot(self, label_is_a_level: bool) -> None:
         """Peel footnotes and totals off the end, as far as the first row of data."""
-        foot = [place for place, _ in zip(self._last_rows(), range(FOOT), strict=False)]
         n_rows = sum(part.n_rows for part in self.parts)
         if_summary: list[tuple[int, int]] = []
-        for depth, (number, row) in enumerate(foot):
+        for depth, (number, row) in enumerate(islice(self._last_rows(), FOOT)):
             part, role = self.parts[number], DATA
             label = 0 if part.labels is None else part.labels.load()[row]
             stray = any(row in positions.load() for positions in part.unreadable.values())
@@ -182,7 +182,8 @@ class Totals:
             return False
         if labelled:
             return True
-        chance = BLANK ** min(self._n_blanks(*place), 2) * MISFIT ** min((filled & ~fits & (cells != sums)).sum(), 2)
+        n_misfits = (filled & ~fits & (cells != sums)).sum() + (n_above < 4)  # so short a table is no random sample
+        chance = BLANK ** min(self._n_blanks(*place), 2) * MISFIT ** min(n_misfits, 2)
         # Columns in proportion to each other count once.
         for column in np.flatnonzero(telling)[np.unique(heights[telling].round(9), return_index=True)[1]]:
             values = np.concatenate([part.column(self.numeric[column]) for part in self.parts[:2]])[:n_above]
