@@ -9,6 +9,7 @@ from downslope.descent import Objective, Point
 from downslope.models.network import problem as problems
 from downslope.models.network.flatness import is_flat
 from downslope.models.network.problem import Problem
+from downslope.models.network.twins import Twins
 from downslope.rows import Block, MemoryRows
 from downslope.settings import Settings
 
@@ -43,6 +44,23 @@ def test_an_epochs_batches_average_to_the_gradient():
     cost, params = problem.whole(), problem.start(rng)
     batches = [gradient_at(params) for gradient_at in cost.batch_gradients(8, rng)]
     np.testing.assert_allclose(np.mean(batches, axis=0), cost.at(params).gradient)
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+@pytest.mark.parametrize(("loss", "classes"), [("poisson", None), ("logistic", 3)])
+def test_each_twin_has_the_gradient_of_the_rows_outside_its_fold(loss, classes, form):
+    rng = np.random.default_rng(0)
+    offset = None if classes else rng.random(40)
+    block = Block(form(rng.normal(size=(40, 2))), rng.integers(3, size=40).astype(float), rng.random(40), offset)
+    problem = make_problem(block, make_loss(loss, classes), l2=0.0)
+    whole, twins = problem.whole(), Twins(problem, problem.start(rng), 8, 1, rng)
+    params = 0.5 * rng.normal(size=twins.params.shape)
+    gradients = np.mean([gradient_at(params) for gradient_at in twins.epoch(whole)], axis=0)
+    np.testing.assert_allclose(gradients[0], whole.at(params[0]).gradient)
+    assert sum(fold.rows.n_rows for fold in twins.held) == 40
+    for own, gradient, fold in zip(params[1:], gradients[1:], twins.held, strict=True):
+        rest = whole.at(own).gradient * whole.weight - fold.at(own).gradient * fold.weight
+        np.testing.assert_allclose(gradient, rest / (whole.weight - fold.weight), atol=1e-12)
 
 
 def test_data_units_there_and_back():

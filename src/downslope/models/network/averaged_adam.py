@@ -1,5 +1,6 @@
 """The default way to train: Adam on small batches, with the weights averaged over the last steps."""
 
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -25,15 +26,17 @@ class AveragedAdam:
     def train(self, cost: NetworkCost) -> None:
         self.mean = self.mean.copy()
         for _ in range(self.epochs):
-            for gradient_at in cost.batch_gradients(self.batch_size, self.rng):
+            for gradient_at in self.epoch(cost):
                 self.steps += 1
                 rate = self.rate * min(self.steps / 20, 1.0)  # Adam's first steps are too long for a wide layer
                 self.params = self.rule.step(self.params, gradient_at(self.params), rate)
                 self.mean += (self.params - self.mean) / (1 + self.steps / AVERAGED)
 
+    def epoch(self, cost: NetworkCost) -> Iterator[Callable[[Array], Array]]:
+        return cost.batch_gradients(self.batch_size, self.rng)
+
     def point(self, cost: NetworkCost) -> Point:
-        """With no gradient: nothing needs the one on all rows."""
-        return Point(self.mean, cost.mean_loss(self.mean) + cost.penalty_at(self.mean), self.mean[:0])
+        return cost.without_gradient(self.mean)
 
     def advance(self, objective: Any, point: Point, iteration: int) -> Point:
         self.train(objective)
@@ -50,26 +53,6 @@ class EasingAdam(AveragedAdam):
     def advance(self, objective: Any, point: Point, iteration: int) -> Point:
         following = super().advance(objective, point, iteration)
         gain = point.cost - following.cost
-        jitter = objective.mean_loss(self.params) + objective.penalty_at(self.params) - following.cost
+        jitter = objective.without_gradient(self.params).cost - following.cost
         self.rate = 0.7 * self.rate if gain < 0 or jitter > 10 * gain else min(1.2 * self.rate, RATE)
         return following
-
-
-class Twins:
-    """Networks that train in step with the real one, each without one fold of the rows, and are scored on that fold.
-
-    Where rows are few, this finds when to stop, and the real network still learns from all of them.
-    """
-
-    def __init__(self, method: AveragedAdam, twins: list[tuple[AveragedAdam, NetworkCost, NetworkCost]]) -> None:
-        self.method, self.twins = method, twins
-
-    def advance(self, objective: Any, point: Point, iteration: int) -> Point:
-        for twin, training, _ in self.twins:
-            twin.rate = self.method.rate
-            twin.train(training)
-        return self.method.advance(objective, point, iteration)
-
-    def held_out_cost(self, params: Array) -> float:
-        total = sum(fold.mean_loss(twin.mean) * fold.weight for twin, _, fold in self.twins)
-        return total / sum(fold.weight for _, _, fold in self.twins)

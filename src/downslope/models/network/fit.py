@@ -12,6 +12,7 @@ from downslope.costs import Loss
 from downslope.descent import Assessment, Descent, Ending, conclude, make_rng, make_rule
 from downslope.errors import InputError
 from downslope.models.network.fence import Fenced
+from downslope.models.network.held_out import mean_loss_on
 from downslope.models.network.layers import ACTIVATIONS, unpack
 from downslope.models.network.model import Network
 from downslope.models.network.problem import Problem
@@ -103,7 +104,7 @@ def _assess(problem: Problem, training: Training) -> tuple[Assessment, list[str]
     elif run.ending is Ending.ARRIVED or (problem.automatic and run.ending is Ending.LIMIT):
         run.point, watch.costs[-1] = watch.best, watch.costs[watch.best_iteration]
         if run.ending is Ending.ARRIVED:
-            found.settled = _explain_settling(problem, training)
+            found.settled = _explain_settling(training)
         else:
             found.obstacle = "The held-out cost may still improve. Raise max_iter."
 
@@ -118,11 +119,10 @@ def _assess(problem: Problem, training: Training) -> tuple[Assessment, list[str]
     return found, notes
 
 
-def _explain_settling(problem: Problem, training: Training) -> str:
+def _explain_settling(training: Training) -> str:
     assert training.watch is not None
     watch, run = training.watch, training.run
-    twins = training.cost.rows.n_rows == problem.n_rows and problem.copy is not None
-    rows = f"{watch.n_rows:,} rows held out" + (" from twins of this network" if twins else "")
+    rows = f"{watch.n_rows:,} rows held out" + (" from twins of this network" if training.with_twins else "")
     return (
         f"The cost on {rows} stopped improving after {run.iterations:,} iterations. The weights of iteration "
         f"{watch.best_iteration:,} are kept, where it was lowest: {watch.costs[-1] * run.cost_unit:.4g}."
@@ -134,9 +134,7 @@ def _is_no_better_than_constant(problem: Problem, training: Training) -> bool:
         return False
     watch = training.watch
     costs = [training.cost] if watch is None else watch.held
-    constant = sum(cost.mean_loss(problem.constant) * cost.weight for cost in costs) / sum(
-        cost.weight for cost in costs
-    )
+    constant = mean_loss_on(costs, [problem.constant] * len(costs))
     reached = training.cost.mean_loss(training.run.point.params) if watch is None else watch.costs[-1]
     return reached > constant - 1e-3 * min(problem.height, abs(constant))
 

@@ -1,7 +1,7 @@
 """Setting rows aside, and watching the cost on them."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 
@@ -49,6 +49,12 @@ class Watch:
     def has_settled(self, point: Point) -> bool:
         self.see(point)
         return self.waited >= self.patience + min(self.last_gain // 5, self.patience)
+
+
+def mean_loss_on(costs: list[NetworkCost], params: Iterable[Array]) -> float:
+    """The mean over the rows of all `costs`, each with its own parameters."""
+    total = sum(cost.mean_loss(own) * cost.weight for cost, own in zip(costs, params, strict=True))
+    return total / sum(cost.weight for cost in costs)
 
 
 def deal_folds(block: Block, n_folds: int, rng: np.random.Generator) -> Array:

@@ -1,4 +1,7 @@
-"""Layers, and backpropagation through them."""
+"""Layers, and backpropagation through them.
+
+Parameters may have a first axis with one entry for each of several networks, which then all see the same rows.
+"""
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
@@ -39,10 +42,11 @@ ACTIVATIONS = {"relu": Activation(relu, relu_slope), "tanh": Activation(tanh, ta
 def forward(layers: list[Layer], activation: Activation, X: Matrix) -> list[Matrix]:
     """What goes into each layer, and last what comes out of the network."""
     values = [X]
-    for weights, biases in layers[:-1]:
-        values.append(activation.value(values[-1] @ weights + biases))
-    weights, biases = layers[-1]
-    return [*values, values[-1] @ weights + biases]
+    for depth, (weights, biases) in enumerate(layers, 1):
+        sums = _product(values[-1], weights)
+        sums += biases[..., None, :]
+        values.append(activation.value(sums) if depth < len(layers) else sums)
+    return values
 
 
 def backward(layers: list[Layer], activation: Activation, values: list[Matrix], slopes: Array) -> list[Layer]:
@@ -50,26 +54,36 @@ def backward(layers: list[Layer], activation: Activation, values: list[Matrix], 
     gradients = []
     for depth in reversed(range(len(layers))):
         inputs = values[depth]
-        gradients.append((inputs.T @ slopes, slopes.sum(0)))
+        gradients.append((_product(inputs.mT if depth else inputs.T, slopes), slopes.sum(-2)))
         if depth > 0:
             weights = layers[depth][0]
-            slopes = slopes @ weights.T if weights.shape[1] > 1 else slopes * weights.T  # the same, and quicker
+            slopes = slopes @ weights.mT if weights.shape[-1] > 1 else slopes * weights.mT  # the same, and quicker
             slopes *= activation.slope(inputs)
     return gradients[::-1]
 
 
+def _product(inputs: Matrix, matrices: Array) -> Array:
+    """`inputs @ matrices`, which SciPy does for one matrix only."""
+    return (
+        np.stack([inputs @ one for one in matrices]) if matrices.ndim > 2 and is_sparse(inputs) else inputs @ matrices
+    )
+
+
 def unpack(params: Array, sizes: Sequence[int]) -> list[Layer]:
     """Views of one flat array, which holds each layer's weights and then its biases."""
-    layers, first = [], 0
+    layers, first, networks = [], 0, params.shape[:-1]
     for inputs, units in pairwise(sizes):
         middle = first + inputs * units
-        layers.append((params[first:middle].reshape(inputs, units), params[middle : middle + units]))
+        layers.append(
+            (params[..., first:middle].reshape(*networks, inputs, units), params[..., middle : middle + units])
+        )
         first = middle + units
     return layers
 
 
 def pack(layers: list[Layer]) -> Array:
-    return namespace(layers[0][1]).concat([part.reshape(-1) for layer in layers for part in layer])
+    xp, networks = namespace(layers[0][1]), layers[0][1].shape[:-1]
+    return xp.concat([part.reshape(*networks, -1) for layer in layers for part in layer], axis=-1)
 
 
 def as_type(values: Matrix, dtype: Any) -> Matrix:

@@ -45,13 +45,17 @@ class Design:
         return (float(block.weights @ self.loss.value(block.y, p)) / self.scaling.unit,)
 
     def total_gradient(self, params: Array, block: Block, weight: float) -> tuple[Array, Array]:
-        """The gradient of the rows' weighted losses divided by `weight`, and the predictions."""
+        """The gradient of the rows' weighted losses divided by `weight`, and the predictions.
+
+        For several networks, all but X is given once for each of them, end to end.
+        """
         layers = unpack(beside(block.X, params), self.scaling.sizes)
         values = forward(layers, self.activation, block.X)
-        p = self.predictions(values[-1], block)
+        outputs = values[-1].reshape(len(block.y), -1)
+        p = self.predictions(outputs, block)
         shares = block.weights * (self.scaling.reach / self.scaling.unit / weight)
-        slopes = as_type(self.loss.slope(block.y, p).reshape(values[-1].shape) * shares[:, None], self.dtype)
-        return to_numpy(pack(backward(layers, self.activation, values, slopes))), p
+        slopes = as_type(self.loss.slope(block.y, p).reshape(outputs.shape) * shares[:, None], self.dtype)
+        return to_numpy(pack(backward(layers, self.activation, values, slopes.reshape(values[-1].shape)))), p
 
 
 class NetworkCost(Objective):
@@ -66,10 +70,13 @@ class NetworkCost(Objective):
         params = params.astype(self.design.dtype, copy=False)
         work = partial(_loss_and_gradient, self.design, params, self.weight)
         loss, gradient = self.rows.reduce(partial(_in_pieces, work, self.design, self.read))
-        return Point(params, loss / self.weight + self.penalty_at(params), gradient + self.penalty * params)
+        return Point(params, loss / self.weight + self._penalty_at(params), gradient + self.penalty * params)
+
+    def without_gradient(self, params: Array) -> Point:
+        """A third of the work of `at`."""
+        return Point(params, self.mean_loss(params) + self._penalty_at(params), params[:0])
 
     def mean_loss(self, params: Array) -> float:
-        """A third of the work of `at`."""
         work = partial(self.design.total_loss, params)
         return float(self.rows.reduce(partial(_in_pieces, work, self.design, self.read))[0] / self.weight)
 
@@ -78,7 +85,7 @@ class NetworkCost(Objective):
         work = partial(_perfect_total, self.design)
         return float(self.rows.reduce(partial(_in_pieces, work, self.design, self.read))[0])
 
-    def penalty_at(self, params: Array) -> float:
+    def _penalty_at(self, params: Array) -> float:
         return float((self.penalty * params) @ params) / 2
 
     def batch_gradients(self, size: int, rng: np.random.Generator) -> Iterator[Callable[[Array], Array]]:
@@ -87,9 +94,9 @@ class NetworkCost(Objective):
         at_once = size * max(1, 250_000 * self.rows.n_rows // (size * (self.rows.n_values + self.rows.n_rows)))
         for rows in self.rows.batches(at_once, rng):  # many batches are fetched and read together
             for batch in (self.read(rows) if self.read else rows).split(size):
-                yield partial(self._batch_gradient, batch, weight)
+                yield partial(self.batch_gradient, batch, weight)
 
-    def _batch_gradient(self, batch: Block, weight: float, params: Array) -> Array:
+    def batch_gradient(self, batch: Block, weight: float, params: Array) -> Array:
         return self.design.total_gradient(params, batch, weight)[0] + self.penalty * params
 
     def in_data_units(self, params: Array) -> Array:

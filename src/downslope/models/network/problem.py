@@ -45,9 +45,8 @@ class Problem:
             rows = rows_of(points)
             columns = describe_columns(rows)
         self.rows, self.weight = rows, columns.weight
-        self.n_rows, constant, targets = _targets(rows, loss)
+        self.n_rows, self.constant_target, targets = _targets(rows, loss)
         self.few = points is not None or self.n_rows <= FEW_POINTS
-        self.constant_target = constant
         self.loss = loss = fix_delta(loss, targets)
 
         sizes = (rows.n_columns, *hidden, loss.outputs)
@@ -102,27 +101,20 @@ class Problem:
 
     def whole(self) -> NetworkCost:
         if self.copy is not None:
-            return self._cost_on(self.copy)
+            return self.cost_on(self.copy)
         return NetworkCost(self.design, self.rows, self.design.read, self.weight, self.penalty)
-
-    def folds(self, n_folds: int, count: int, rng: np.random.Generator) -> list[tuple[NetworkCost, NetworkCost]]:
-        """For each of the first `count` folds of the copy, the costs on the other rows and on the fold."""
-        assert self.copy is not None
-        folds = deal_folds(self.copy, n_folds, rng)
-        return [
-            (self._cost_on(self.copy.take(folds != k)), self._cost_on(self.copy.take(folds == k))) for k in range(count)
-        ]
 
     def split(self, rng: np.random.Generator) -> tuple[NetworkCost, NetworkCost]:
         """The costs on the rows to train on and on the tenth or less that is held out."""
         n_folds = max(5 if self.n_rows < 1_000 else 10, self.n_rows // MOST_HELD_OUT)
         if self.copy is not None:
-            return self.folds(n_folds, 1, rng)[0]
+            is_held = deal_folds(self.copy, n_folds, rng) == 0
+            return self.cost_on(self.copy.take(~is_held)), self.cost_on(self.copy.take(is_held))
         held = self.design.read(self.rows.sample(self.rows.n_rows // n_folds, rng))
-        held_cost, without = self._cost_on(held), set_aside(self.rows, self.design, held)
+        held_cost, without = self.cost_on(held), set_aside(self.rows, self.design, held)
         return NetworkCost(self.design, self.rows, without, self.weight - held_cost.weight, self.penalty), held_cost
 
-    def _cost_on(self, block: Block) -> NetworkCost:
+    def cost_on(self, block: Block) -> NetworkCost:
         rows = rows_of(block, self.settings.n_jobs)
         return NetworkCost(self.design, rows, None, float(block.weights.sum()), self.penalty)
 

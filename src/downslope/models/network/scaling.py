@@ -81,9 +81,8 @@ def scale_output(loss: Loss, targets: Block) -> tuple[Array, float, float]:
     if isinstance(loss, Logistic | Softmax):
         logs = np.log(np.bincount(y.astype(int), shares, max(2, loss.outputs)) + 0.1 / len(y))
         return logs[1:] - logs[0] if loss.outputs == 1 else logs - logs.mean(), 1.0, 1.0
-    survey = (
-        Survey(loss, y, shares, [], constants=True) if isinstance(loss, UserLoss) else None
-    )  # refuses a useless one
+    # The survey also refuses a loss that is of no use.
+    survey = Survey(loss, y, shares, [], constants=True) if isinstance(loss, UserLoss) else None
     if loss.classes is not None:
         return np.zeros(loss.outputs), 1.0, 1.0
 

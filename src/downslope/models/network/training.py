@@ -8,12 +8,13 @@ from itertools import count
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.descent import KINK_TOLERANCE, Method, Point, RuleRun, Run, descend, follow_rule, largest_curvature
-from downslope.models.network.averaged_adam import AveragedAdam, EasingAdam, Twins
+from downslope.descent import KINK_TOLERANCE, Point, RuleRun, Run, descend, follow_rule, largest_curvature
+from downslope.models.network.averaged_adam import AveragedAdam, EasingAdam
 from downslope.models.network.flatness import is_flat
 from downslope.models.network.held_out import Watch
 from downslope.models.network.objective import NetworkCost
 from downslope.models.network.problem import Problem
+from downslope.models.network.twins import Twins
 
 ENOUGH_ITERATIONS = 1_000
 LEAST_GAIN = 1e-3  # of the held-out cost, to count as an improvement
@@ -29,6 +30,7 @@ class Training:
     cost: NetworkCost  # on the rows that were trained on
     method: str
     watch: Watch | None = None
+    with_twins: bool = False
 
     @property
     def run(self) -> Run:
@@ -71,15 +73,14 @@ def _stop_early(problem: Problem, start: Array, rng: np.random.Generator) -> Tra
     with_twins = problem.n_rows < ROWS_TO_SPARE and problem.copy is not None and len(start) < 200_000
     cost, held = (problem.whole(), None) if with_twins else problem.split(rng)
     batch_size, epochs = _batches(problem, cost, 24)
-    adam = AveragedAdam(start, batch_size, epochs, rng)
     patience = max(6, math.ceil(PATIENCE / (epochs * math.ceil(cost.rows.n_rows / batch_size))))
     least = problem.settings.tol or LEAST_GAIN
-    method: Method = adam
+    adam: AveragedAdam
     if held is None:
-        folds = problem.folds(5, min(5, math.ceil(1_500 / problem.n_rows)), rng)  # some 300 rows in all are enough
-        method = twins = Twins(adam, [(AveragedAdam(start, batch_size, epochs, rng), *fold) for fold in folds])
-        watch = Watch(twins.held_out_cost, [fold for _, fold in folds], problem.height, least, patience)
+        adam = twins = Twins(problem, start, batch_size, epochs, rng)
+        watch = Watch(twins.held_out_cost, twins.held, problem.height, least, patience)
     else:
+        adam = AveragedAdam(start, batch_size, epochs, rng)
         watch = Watch(held.mean_loss, [held], problem.height, least, patience)
 
     def arrived(point: Point) -> bool:
@@ -88,7 +89,7 @@ def _stop_early(problem: Problem, start: Array, rng: np.random.Generator) -> Tra
         return watch.has_settled(point)
 
     run = Run(cost, adam.point(cost), problem.settings, ENOUGH_ITERATIONS)
-    return Training(descend(cost, method, run, arrived), cost, str(adam), watch)
+    return Training(descend(cost, adam, run, arrived), cost, str(adam), watch, with_twins)
 
 
 def _batches(problem: Problem, cost: NetworkCost, least_steps: int) -> tuple[int, int]:
