@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from operator import itemgetter
-from typing import Any
 
 from downslope.errors import InputError
 from downslope.rows import Block, Rows, stack
@@ -13,23 +12,21 @@ from downslope.tables.cluster.selection import ClusterSelection
 from downslope.tables.cluster.table import ClusterTable
 from downslope.tables.design import Encoder
 from downslope.tables.options import Options
-from downslope.tables.preparing import Prepared
+from downslope.tables.prepared import Prepared
 from downslope.tables.reading.sources import Source
 from downslope.tables.selection import Selection
 
 
 @contextmanager
-def prepare_on_cluster(table: Any, options: Options) -> Iterator[Prepared]:
+def prepare_on_cluster(source: Source, options: Options) -> Iterator[Prepared]:
     refuse_batches(options.model == "neural", options.settings.batch_size)
-    with Source(table, options.reading, options.wanted) as source:
-        if not source.files or not all(path.is_file() for path in source.files):
-            raise InputError(
-                "--scheduler is for files that the workers can read, such as 'data/*.parquet'. For a Dask array or "
-                "data frame, use an estimator such as downslope.LinearRegression."
-            )
-        with connected(options.scheduler):
-            yield _PreparedOnCluster(source, Shelf(), options)
-        source.check_unchanged()
+    if not source.files or not all(path.is_file() for path in source.files):
+        raise InputError(
+            "--scheduler is for files that the workers can read, such as 'data/*.parquet'. For a Dask array or "
+            "data frame, use an estimator such as downslope.LinearRegression."
+        )
+    with connected(options.scheduler):
+        yield _PreparedOnCluster(source, Shelf(), options)
 
 
 class _PreparedOnCluster(Prepared):

@@ -65,7 +65,11 @@ def _complaint(selection: Selection, *arguments: Any) -> InputError | None:
 
 class ClusterSelection(Selection):
     def __init__(self, shares: list[Later]) -> None:
-        self.shares, self.digests = shares, fetch(list(map(later(_digest), shares)))
+        self._hold(shares)
+
+    def _hold(self, shares: list[Later]) -> None:
+        self.shares = keep(shares)
+        self.digests = fetch(list(map(later(_digest), self.shares)))
         self._totals: list[dict[str, tuple[Array, int]]] = []
 
     def each(self, question: Callable[..., Any], *arguments: Any) -> list[Later]:
@@ -75,10 +79,7 @@ class ClusterSelection(Selection):
     def _change(self, change: Callable[..., Any], arguments: list[tuple[Any, ...]], among: int = FITTED) -> int:
         """Each share gets its own arguments. Returns how many rows left this use."""
         before = self.count(among)
-        self.shares = keep(
-            [later(_change, change, own)(share) for share, own in zip(self.shares, arguments, strict=True)]
-        )
-        self.digests, self._totals = fetch(list(map(later(_digest), self.shares))), []
+        self._hold([later(_change, change, own)(share) for share, own in zip(self.shares, arguments, strict=True)])
         return before - self.count(among)
 
     def count(self, use: int = FITTED) -> int:

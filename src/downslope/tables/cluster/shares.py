@@ -56,12 +56,20 @@ class Share(Table):
     selection: Selection
 
     def __init__(self, orders: Orders, path: Path, name: str) -> None:
-        self.shelf, self.reading, self.as_text = Shelf(ALL_IN_MEMORY), orders.reading, set(orders.as_text)
-        self._choose = lambda names: orders.request
-        with _OneFile(path, name, orders) as self.source:
-            self._parse_all()
-        del self.source, self._choose
-        self.strays_elsewhere = 0
+        self.orders, self.strays_elsewhere = orders, 0
+        with _OneFile(path, name, orders) as source:
+            super().__init__(source, Shelf(ALL_IN_MEMORY), lambda names: orders.request)
+        del self.source, self._choose  # Dask may move a share
+
+    def _read(self) -> None:
+        self.as_text, self.columns = set(self.orders.as_text), {}
+        self._parse_all()
+
+    def _convert_all(self) -> None:
+        """That waits for `converted`."""
+
+    def _note_mixed_marks(self) -> None:
+        """The whole table does."""
 
     def findings(self, with_first_rows: bool) -> tuple[dict[str, Survey], set[str], Origin, pl.DataFrame]:
         return self.surveys, self._nested, self.origins[0], self._first_rows if with_first_rows else pl.DataFrame()
@@ -71,7 +79,7 @@ class Share(Table):
         share.columns, share.origins, share.shelf = columns, [origin], copy.copy(self.shelf)
         share.parts = [replace(part, origin=origin, values=dict(part.values), unreadable={}) for part in self.parts]
         share._foot_words = {id(origin): words for words in self._foot_words.values()}
-        share._convert_all()
+        Table._convert_all(share)
         share.selection = Selection(share)
         return share
 

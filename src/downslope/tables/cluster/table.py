@@ -43,7 +43,7 @@ class ClusterTable(Table):
         return dict(zip(names, combined(_add_each, tallies), strict=True))
 
     def _convert_all(self) -> None:
-        self.selection = ClusterSelection(keep(list(map(later(_convert, self.columns), self.shares))))
+        self.selection = ClusterSelection(list(map(later(_convert, self.columns), self.shares)))
         self.shares, self.origins = [], [digest.origin for digest in self.selection.digests]
 
     def refuse_strays(self, names: list[str]) -> None:
