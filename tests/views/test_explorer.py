@@ -13,6 +13,7 @@ import downslope as ds
 from downslope.cli import main
 from downslope.views.explorer.app import Session
 from downslope.views.explorer.controls import USUAL
+from downslope.views.explorer.lessons import own_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::downslope.errors.ConvergenceWarning")
 
@@ -20,8 +21,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::downslope.errors.ConvergenceWar
 class Page:
     """The explorer's side of a conversation, with no browser."""
 
-    def __init__(self, source):
-        self.session, self.state, self.controls, self.shown = Session(None), None, dict(USUAL), {}
+    def __init__(self, source, own=None):
+        self.session, self.state, self.controls, self.shown = Session(own), None, dict(USUAL), {}
         self.change(source=source)
 
     def change(self, step=0, click=None, **controls):
@@ -102,6 +103,22 @@ def test_bad_input_gets_a_message_and_keeps_the_settings(source, controls, messa
     assert not page.change(**before).shown["message.children"]
 
 
+def test_files_open_with_no_target_and_any_can_be_chosen(tmp_path):
+    files = [str(tmp_path / name) for name in ("a.csv", "b.csv")]
+    for file in files:
+        pl.DataFrame({"size": [1, 2, 4], "price": [3, 5, 9]}).write_csv(file)
+    page = Page("own", own_table("a.csv", files, {"target": None}))
+    assert page.runs[0].params == pytest.approx([2, 1], abs=1e-3)
+    assert page.change(target="size").runs[0].params == pytest.approx([0.5, -0.5], abs=1e-3)
+    assert shlex.split(page.shown["command.children"])[2:6] == [*files, "--target", "size"]
+
+
+def test_a_race_with_a_blow_up_stays_where_a_browser_can_draw_it():
+    page = Page("function").change(formula="x**4").change(start="3", rate="1", rules=["gd", "adam"])
+    assert page.runs[0].cost > 1e50
+    assert max(page.shown["cost.figure"]["data"][0]["y"]) < 1e10
+
+
 def ask(explorer, **headers):
     connection = http.client.HTTPConnection("127.0.0.1", explorer.port)
     connection.request("GET", "/_dash-layout", headers=headers)
@@ -130,11 +147,12 @@ def test_a_bad_table_or_port_is_refused_in_the_terminal(tmp_path, capsys):
             assert stopped.value.code == 2 and message in capsys.readouterr().err
 
 
-def test_in_a_notebook_it_shows_itself_and_does_not_block(monkeypatch):
+def test_in_a_notebook_it_shows_itself_and_does_not_block(monkeypatch, capsys):
     shell = types.SimpleNamespace(kernel=object())
     monkeypatch.setitem(sys.modules, "IPython", types.SimpleNamespace(get_ipython=lambda: shell))
     with ds.explore(pl.DataFrame({"a": [1, 2, 4], "b": [2.0, 5, 7]}), target="b", port=0) as running:
         assert f'<iframe src="{running.url}"' in running._repr_html_() and ask(running) == 200
+        assert running.url in capsys.readouterr().out  # for a cell that doesn't end with it
 
 
 def test_in_a_browser_the_slider_the_map_and_the_player_work(explorer, visit):

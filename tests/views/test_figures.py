@@ -1,3 +1,4 @@
+import datetime
 import json
 import pickle
 
@@ -16,6 +17,10 @@ ROSENBROCK = "(1-x)**2 + 100*(y-x**2)**2"
 
 def trace(figure, name):
     return next(each for each in figure.data if each.name == name)
+
+
+def note(figure):
+    return figure.layout.title.subtitle.text.replace("<br>", " ")
 
 
 def labels(figure):
@@ -72,7 +77,7 @@ def test_the_map_includes_weights_and_the_penalty(line):
     assert ground.customdata == pytest.approx(
         mean_squared_error(X[repeats], y[repeats], slopes, intercepts) + slopes**2 / 4
     )
-    assert "aren't the rows" in ds.plot.contour(model, X, y).layout.title.subtitle.text
+    assert "aren't the rows" in note(ds.plot.contour(model, X, y))
 
 
 def test_a_map_from_a_sample_has_its_bottom_at_the_true_minimum():
@@ -84,7 +89,7 @@ def test_a_map_from_a_sample_has_its_bottom_at_the_true_minimum():
     row, column = np.unravel_index(np.argmin(ground.customdata), ground.customdata.shape)
     assert abs(ground.x[column] - slope) <= np.diff(ground.x)[0]
     assert abs(ground.y[row] - intercept) <= np.diff(ground.y)[0]
-    assert "2,000 of 50,000" in figure.layout.title.subtitle.text
+    assert "2,000 of 50,000" in note(figure)
 
 
 def test_two_of_many_parameters_can_be_picked():
@@ -181,6 +186,76 @@ def test_a_bare_descent_on_many_rows_finds_its_own_loss():
     assert found == pytest.approx(own)
 
 
+def test_an_error_stands_for_its_run(line):
+    X, y = line
+    with pytest.raises(ds.DivergenceError) as caught:
+        ds.LinearRegression(learning_rate=1).fit(X, y)
+    assert "stable below 0.0845" in note(ds.plot.cost(caught.value))
+    assert trace(ds.plot.contour(caught.value, X, y), "minimum").x == pytest.approx([2])
+    table = pl.DataFrame({"x": X[:, 0], "y": y})
+    with pytest.raises(ds.DivergenceError) as caught:
+        ds.fit(table, "y", learning_rate=1)
+    assert "stable limit 1" in [each.name for each in ds.plot.compare(caught.value, table, standardize=True).data]
+
+
+def test_numbers_are_not_tried_as_the_classes_of_a_bare_descent(monkeypatch):
+    X = np.arange(200.0)[:, None]
+    descent = ds.LinearRegression("quantile:0.9").fit(X, X[:, 0] ** 2).descent_
+    monkeypatch.setattr(ds.LogisticRegression, "__init__", lambda self: pytest.fail("200 classes were fitted"))
+    with pytest.raises(ValueError, match="loss="):
+        ds.plot.contour(descent, X, X[:, 0] ** 2)
+
+
+def test_a_blow_up_stays_where_a_browser_can_draw_it():
+    descent = ds.minimize("x**4 + y**2", start={"x": 2, "y": 1}, learning_rate=0.3)
+    figure = ds.plot.cost(descent)
+    assert np.array_equal(figure.data[0].y, descent.costs)
+    assert figure.layout.yaxis.range[1] > descent.costs.max() > 1e50
+
+
+def test_a_run_with_no_minimum_does_not_seem_to_arrive():
+    gaps = ds.plot.cost(ds.minimize("-x", learning_rate=0.1, max_iter=50)).data[1].y
+    assert gaps.min() > 1e-4 * gaps.max()
+
+
+def test_the_rows_of_a_failed_run_are_in_view():
+    X = np.random.default_rng(0).normal(size=(20, 2))
+    figure = ds.plot.fit(ds.LinearRegression(learning_rate=100), X, 1000 + X[:, 0])
+    low, high = figure.layout.yaxis.range
+    assert low < trace(figure, "rows").y.min() < high
+
+
+def test_the_map_of_a_diverged_network_is_framed_by_its_first_step():
+    X = np.random.default_rng(0).normal(size=(50, 1))
+    figure = ds.plot.contour(ds.NeuralRegressor(4, learning_rate=1), X, 200 + X[:, 0])
+    assert 1 < np.ptp(figure.layout.xaxis.range) < 100
+
+
+def test_a_rate_that_swings_wildly_and_ends_low_is_far_too_large():
+    X, y = np.arange(1.0, 11.0)[:, None], np.arange(101.0, 111.0)
+    figure = ds.plot.compare(ds.LinearRegression("quantile:0.9"), X, y)
+    assert labels(figure)[-1].endswith("far too large")
+
+
+def test_compare_keeps_the_distances_of_a_tables_clusters():
+    rng = np.random.default_rng(0)
+    table = pl.DataFrame({"small": np.repeat([0, 9], 30) + rng.normal(size=60), "large": 1e4 * rng.normal(size=60)})
+    for options in ({}, {"optimizers": ["gd", "adam"]}):
+        ground = trace(ds.plot.compare(ds.fit(table, clusters=2), table, **options), "cost")
+        assert np.nanmin(ground.customdata) < 2  # which is the cost of one cluster, on standardised columns
+
+
+@pytest.mark.parametrize("options", [{"target": "size", "ignore": "kind"}, {"target": "kind"}, {"clusters": 2}])
+def test_dates_are_drawn_as_dates(options):
+    rng, days = np.random.default_rng(0), [datetime.date(2024, 1, day) for day in range(1, 31)]
+    table = pl.DataFrame({"day": days, "size": rng.normal(size=30), "kind": rng.choice(["a", "b"], 30)})
+    table = table.drop("kind") if "clusters" in options else table
+    figure = ds.plot.fit(ds.fit(table, **options), table)
+    assert figure.layout.xaxis.type == "date"
+    for values in (figure.layout.xaxis.range, *(each.x for each in (*figure.data, *figure.frames[-1].data))):
+        assert str(np.datetime64(int(np.nanmax(values)), "ms")).startswith("2024-0")
+
+
 def _subjects():
     rng = np.random.default_rng(1)
     X = rng.normal(size=(60, 4)) * [1, 100, 0.01, 5] + [0, 2000, 0, 1]
@@ -201,6 +276,7 @@ def _subjects():
         "sparse svm": lambda: (ds.LinearSVM().fit(sparse.csr_array(X), y > 0), sparse.csr_array(X), y > 0),
         "network": lambda: (ds.NeuralClassifier(hidden=4, max_iter=5).fit(X[:, :2], three), X[:, :2], three),
         "k-means": lambda: (ds.KMeans(3).fit(X), X),
+        "one row": lambda: (ds.KMeans(1).fit(X[:1]), X[:1]),
         "categories": lambda: (ds.fit(table, target="price", test_fraction=0.2), table),
         "exposure": lambda: (ds.fit(counts, target="price", exposure="years", features="size"), counts),
         "formula": lambda: (ds.minimize(ROSENBROCK, start={"x": -1.2, "y": 1}),),

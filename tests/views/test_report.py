@@ -78,6 +78,13 @@ def test_from_python(table, tmp_path, line):
     assert "other figures need the data" in body(ds.report(caught.value.descent, "d.html"))
 
 
+def test_it_says_which_class_the_coefficients_are_for(line, tmp_path):
+    X, y = line[0], ["late", "on time", "late", "on time", "on time"]
+    frame = pl.DataFrame({"x": X[:, 0], "y": y})
+    for given in [(ds.LogisticRegression(), X, y), (ds.fit(frame, "y"), frame)]:
+        assert "favours 'on time' over 'late'" in html.unescape(body(ds.report(*given, tmp_path / "r.html")))
+
+
 def test_a_report_never_replaces_an_input_or_the_model(table, tmp_path):
     before = (tmp_path / table).read_bytes()
     assert run("fit", table, "--target", "price", "--report", table) == 2

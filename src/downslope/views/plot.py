@@ -20,15 +20,15 @@ from downslope.views.figures.fit import draw_fit
 from downslope.views.figures.landscape import Terrain, draw_contour, draw_surface
 from downslope.views.figures.plane import choose_plane
 from downslope.views.figures.slices import draw_slices
-from downslope.views.subjects import FunctionSubject, ModelSubject, subject_of
+from downslope.views.subjects import FunctionSubject, ModelSubject, fitted_of, subject_of
 
 __all__ = ["compare", "contour", "cost", "fit", "slices", "surface"]
 
 
 def cost(fitted: Any, *data: Any, **options: Any) -> Any:
     """The cost at each iteration, and the gap above the minimum on a log axis. It needs no data."""
-    if isinstance(fitted, Model):  # its file needn't be read again
-        fitted, data, options = fitted.descent, (), {}
+    if isinstance(fitted := fitted_of(fitted), Model | Descent):  # so no file is read again
+        fitted, data, options = getattr(fitted, "descent", fitted), (), {}
     return draw_cost(subject_of(fitted, data, options)).figure()
 
 
@@ -77,7 +77,9 @@ def compare(
     if rates is not None and learning_rates is not None:
         raise InputError("rates and learning_rates are the same thing. Give one of them.")
     settings = {"max_iter": max_iter}
-    if isinstance(problem, Model | Descent):  # these are for the new runs, and not for what is already fitted
+    if isinstance(
+        fitted_of(problem), Model | Descent
+    ):  # these are for the new runs, and not for what is already fitted
         settings |= {name: options.pop(name) for name in ("start", "standardize", "batch_size") if name in options}
     subject = subject_of(problem, data, options)
     raced = race(subject, learning_rates if rates is None else rates, optimizers, **settings)

@@ -38,6 +38,10 @@ def _literal(value: Any, name: str) -> str:
     return repr(value.tolist() if isinstance(value, np.ndarray | np.generic) else value)
 
 
+def table_literal(files: list[str]) -> str:
+    return "table" if files in ([], ["-"]) else repr(files[0] if len(files) == 1 else files)
+
+
 def python_call(function: str, arguments: list[str], options: dict[str, Any]) -> str:
     """`arguments` are source text already."""
     parts = [*arguments, *(f"{name}={_literal(value, name)}" for name, value in options.items())]

@@ -18,17 +18,16 @@ from downslope.tables import Model
 from downslope.tables.reading.sources import files_of
 from downslope.tables.scoring import score_rows
 from downslope.tables.summary import SCORES, number, title
-from downslope.tables.wording import count, printable
+from downslope.tables.wording import count, listing, printable, quoted
 from downslope.tables.writing import check_output, writing
 from downslope.views.figures.cost import draw_cost
-from downslope.views.figures.drawing import CONFIG, Drawing
+from downslope.views.figures.drawing import CONFIG, Drawing, cut, sentences
 from downslope.views.figures.fit import draw_fit
 from downslope.views.figures.landscape import Terrain, draw_contour, draw_surface
 from downslope.views.figures.plane import choose_plane
 from downslope.views.figures.slices import draw_slices
-from downslope.views.repeating import changed, command, python_call
-from downslope.views.subjects import FunctionSubject, ModelSubject, Subject, subject_of
-from downslope.views.subjects.given import fitted_of
+from downslope.views.repeating import changed, command, python_call, table_literal
+from downslope.views.subjects import FunctionSubject, ModelSubject, Subject, fitted_of, subject_of
 
 MOST_LINES = 500  # of a table
 MOST_CELL = 200  # characters
@@ -60,7 +59,7 @@ def report(fitted: Any, *data_and_path: Any, path: Any = None, **options: Any) -
         path = data.pop(pages[-1])
     subject = subject_of(fitted, tuple(data), options)
     model = fitted if isinstance(fitted, Model) else getattr(subject, "model", None)
-    tables = [] if isinstance(subject, FunctionSubject) else [*data, options.get("table")]
+    tables = [*data, options.get("table"), options.get("data")] if model else []
     check_output(path, [*(model.inputs if model else []), *(file for table in tables for file in files_of(table))])
     estimator = fitted if hasattr(fitted, "get_params") else None
     return write_report(subject, path, model, estimator and _estimator_call(estimator, options))
@@ -79,7 +78,7 @@ def write_report(
 
     descent = subject.descent
     model = model or getattr(subject, "model", None)
-    model = model if model is not None and model.descent is descent else None
+    model = model if model is not None and model.descent is descent else None  # a bare descent's is only a stand-in
     notes = model.notes if model else getattr(getattr(subject, "fit", None), "notes", [])
     explanation = descent.explanation
     for note in notes:  # said once is enough
@@ -115,17 +114,14 @@ def _title(subject: Subject, model: Model | None) -> str:
     if model is not None:
         return title(model)
     if isinstance(subject, FunctionSubject):
-        return f"Minimising {_cut(' '.join(subject.cost.split())) if isinstance(subject.cost, str) else 'a function'}"
+        formula = " ".join(subject.cost.split()) if isinstance(subject.cost, str) else "a function"
+        return f"Minimising {cut(formula, MOST_CELL)}"
     if not isinstance(subject, ModelSubject):
         return "A descent"
     if isinstance(subject.predictor, Clusters):
         return f"K-means with {count(len(subject.predictor.centers), 'cluster')}"
     kind = "Linear model" if subject.is_linear else "Neural network"
     return f"{kind} of {subject.data.target}, with the loss {subject.predictor.loss.spec}"
-
-
-def _cut(text: str) -> str:
-    return text if len(text) <= MOST_CELL else text[: MOST_CELL - 1] + "…"
 
 
 def _facts(subject: Subject, model: Model | None) -> dict[str, str]:
@@ -146,7 +142,7 @@ def _facts(subject: Subject, model: Model | None) -> dict[str, str]:
 def _listing(name: str, header: list[str], rows: Iterator[list[Any]], total: int, remark: str = "") -> Listing:
     most = min(MOST_LINES, 3_000 // len(header))
     shown = [
-        [_cut(cell) if isinstance(cell, str) else number(cell) for cell in row]
+        [cut(cell, MOST_CELL) if isinstance(cell, str) else number(cell) for cell in row]
         for row, _ in zip(rows, range(most), strict=False)
     ]
     more = f"The first {most:,} of {total:,} lines are shown. " * (total > most)
@@ -176,9 +172,12 @@ def _parameters(subject: Subject, model: Model | None) -> list[Listing]:
         return [_listing("Layers", ["", "inputs", "units"], shapes, len(predictor.weights))]
 
     table: dict[str, Any] = {"": subject.names, "value": descent.params}
-    remark = ""
+    classes = (model.classes if model else subject.data.classes if isinstance(subject, ModelSubject) else None) or []
+    remark = (
+        f"A positive coefficient favours {quoted(classes[1])} over {quoted(classes[0])}." if len(classes) == 2 else ""
+    )
     if model is not None and model.table is not None:
-        suffixes = [f" ({label})" for label in model.classes or []] if len(model.table) > 1 else [""]
+        suffixes = [f" ({label})" for label in classes] if len(model.table) > 1 else [""]
         table = {"": [name + suffix for suffix in suffixes for name in [*columns, "intercept"]]}
         table["coefficient"] = model.table.ravel()
         if model.errors is not None and model.bounds is not None:
@@ -188,7 +187,7 @@ def _parameters(subject: Subject, model: Model | None) -> list[Listing]:
         if model.ratio_name:
             table[model.ratio_name] = [*model.ratios.values(), ""]
         baselines = [f"{each.name}={each.levels[0]}" for each in model.design.features if each.kind == "category"]
-        remark = _cut(f"Levels are measured against {', '.join(baselines)}.") * bool(baselines)
+        remark = sentences(remark, f"Levels are measured against {listing(baselines, 20)}." * bool(baselines))
     if descent.verdict == "unfinished" and descent.best is not None and descent.best.size == len(table[""]):
         table["at the minimum"] = descent.best if predictor is None else _as_listed(descent.best, predictor, model)
     rows = (list(row) for row in zip(*table.values(), strict=False))
@@ -257,8 +256,7 @@ def _repeat(subject: Subject, model: Model | None, files: list[str] | None) -> t
     descent = subject.descent
     if model is not None and model.options is not None:
         options, files = changed(model.options), files or [str(_from_here(path)) for path in model.inputs]
-        table = "table" if files in ([], ["-"]) else repr(files[0] if len(files) == 1 else files)
-        return command("fit", files, options) if files else None, python_call("ds.fit", [table], options)
+        return command("fit", files, options) if files else None, python_call("ds.fit", [table_literal(files)], options)
     if (settings := getattr(descent, "settings", None)) is None:
         return None, None
     if (formula := getattr(descent, "formula", None)) is None:

@@ -38,8 +38,8 @@ class Lesson:
 
 
 def own_table(title: str, table: Any, options: dict[str, Any]) -> Lesson:
-    options = dict(options)
-    controls = {name: options.pop(name) for name in ("target", "features", "loss") if options.get(name) is not None}
+    options = {name: value for name, value in options.items() if value is not None}
+    controls: dict[str, Any] = {name: options.pop(name) for name in ("target", "features", "loss") if name in options}
     text = "Choose what to predict, and from which columns. With one column you see the line itself."
     return Lesson(title, text, {"standardize": True, **controls}, table, options)
 

@@ -20,8 +20,7 @@ from downslope.views.figures.fit import draw_fit
 from downslope.views.figures.landscape import Terrain, draw_contour, draw_surface
 from downslope.views.figures.plane import choose_plane, window
 from downslope.views.figures.slices import draw_slices
-from downslope.views.subjects import FunctionSubject, ModelSubject, Subject, Track
-from downslope.views.subjects.given import TableSubject
+from downslope.views.subjects import FunctionSubject, ModelSubject, Subject, TableSubject, Track
 
 MOST_ITERATIONS = 5_000
 MOST_UPDATES = 100_000  # of the parameters, over all rules and batches

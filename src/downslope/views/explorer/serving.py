@@ -118,15 +118,14 @@ def explore(
     In a notebook it appears in the cell. Elsewhere it opens in the browser and runs until Ctrl-C, unless `block=False`.
     The options are those of `fit` that choose and read columns, and `loss`.
     """
-    browser = browser and not options.pop("no_browser", False)
     explorer = Explorer(_own_lesson(table, target, options), port)
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     in_notebook = hasattr(shell, "kernel")
-    if not in_notebook:
-        print(f"The explorer is at {explorer.url}" + " (Ctrl-C stops it)" * (block is not False), flush=True)
-        if browser:
-            threading.Thread(target=webbrowser.open, args=(explorer.url,), daemon=True).start()
-    if block or (block is None and not in_notebook):
+    block = not in_notebook if block is None else block
+    print(f"The explorer is at {explorer.url}" + " (Ctrl-C stops it)" * block, flush=True)
+    if browser and not in_notebook:
+        threading.Thread(target=webbrowser.open, args=(explorer.url,), daemon=True).start()
+    if block:
         with explorer, suppress(KeyboardInterrupt):
             explorer.wait()
     return explorer
@@ -149,7 +148,7 @@ def _own_lesson(table: Any, target: Any, options: dict[str, Any]) -> Lesson | No
         table = os.fspath(table) if isinstance(table, os.PathLike) else table
         title = files[0].name if files else "Your table"
     lesson = own_table(title, table, {"target": target, **options})
-    question = question_of(opening("own", lesson), lesson)
-    if target is not None:  # a table that can't be used is refused now, in the terminal
+    question = question_of(opening("own", lesson), lesson)  # a table that can't be used is refused now, in the terminal
+    if target is not None:
         table_subject(question)
     return lesson

@@ -5,9 +5,10 @@ from typing import Any
 from dash import html
 
 from downslope.descent import Momentum
+from downslope.tables.reading.sources import files_of
 from downslope.views.explorer.scene import MOST_SECONDS, Scene, table_subject
-from downslope.views.figures.drawing import RUN_COLOURS, cycle, number
-from downslope.views.repeating import command, python_call
+from downslope.views.figures.drawing import RUN_COLOURS, cut, cycle, number
+from downslope.views.repeating import command, python_call, table_literal
 from downslope.views.subjects import Track
 
 MOST_PARAMETERS_SHOWN = 6
@@ -65,7 +66,7 @@ def _update(scene: Scene, rule: str, track: Track, iteration: int) -> tuple[str,
     subject, choices, descent = scene.subject, scene.choices, track.descent
     entry = track.entry(iteration)
     shown = range(min(descent.params.size, MOST_PARAMETERS_SHOWN))
-    labels = [(subject.label(i) if descent.params.size < 3 else subject.names[i])[:22] for i in shown]
+    labels = [cut(subject.label(i) if descent.params.size < 3 else subject.names[i], 22) for i in shown]
     labels = [label.ljust(max(map(len, labels))) for label in labels]
     more = [f"and {descent.params.size - len(labels)} more"] * (descent.params.size > len(labels))
     now = descent.path[entry]
@@ -99,15 +100,12 @@ def repeats(scene: Scene) -> tuple[str, str]:
     lesson, remarks = question.lesson, []
     problem: dict[str, Any]
     if lesson.table is None:
-        verb, argument = "minimize", " ".join(question.formula.split())
-        source, problem = repr(argument), {"start": dict(zip(names, choices.start, strict=True))}
+        verb, arguments = "minimize", [" ".join(question.formula.split())]
+        source, problem = repr(arguments[0]), {"start": dict(zip(names, choices.start, strict=True))}
     else:
         verb, problem = "fit", question.options() | ({"start": list(choices.start)} if any(choices.start) else {})
-        if isinstance(lesson.table, bytes | str):
-            argument = lesson.table if isinstance(lesson.table, str) else lesson.title
-            source = repr(argument)
-        else:
-            argument, source = "table.csv", "table"
+        arguments = [lesson.title] if isinstance(lesson.table, bytes) else list(map(str, files_of(lesson.table)))
+        source, arguments = table_literal(arguments), arguments or ["table.csv"]
         if not (data := table_subject(question).data).is_whole:
             remarks = [
                 f"# The page shows a run on {data.block.X.shape[0]:,} of the rows. This uses all {data.n_rows:,}."
@@ -120,5 +118,5 @@ def repeats(scene: Scene) -> tuple[str, str]:
         call = python_call(f"ds.{verb}", [source], options)
         raises = "  # raises ds.DivergenceError" * (verb == "fit" and track.descent.verdict == "diverged")
         calls.append(f"{'model' if verb == 'fit' else 'descent'} = {call}{raises}")
-        commands.append(command(verb, [argument], options) or "# Only Python can give these options.")
+        commands.append(command(verb, arguments, options) or "# Only Python can give these options.")
     return "\n".join(["import downslope as ds", "", *remarks, *calls]), "\n".join([*remarks, *commands])

@@ -12,6 +12,7 @@ from downslope.descent.rules import rule_name
 from downslope.errors import InputError
 from downslope.views.figures.cost import Gaps, curves, iteration_axis
 from downslope.views.figures.drawing import (
+    FEW_TICKS,
     GREY,
     ORANGE,
     RUN_COLOURS,
@@ -45,7 +46,8 @@ def race(subject: Subject, rates: Any, optimizers: Any, **settings: Any) -> Subj
     asked = subject.recipe.settings if isinstance(subject, ModelSubject) else getattr(subject.descent, "settings", None)
     own = "gd" if asked is None or asked.optimizer == "auto" else asked.optimizer
     if isinstance(subject, ModelSubject):  # all runs move in the same coordinates, whether or not a rate is given
-        by_default = rates is None and optimizers is not None and subject.recipe.loss is not None
+        is_k_means = subject.recipe.loss is None  # other coordinates would mean other clusters
+        by_default = is_k_means or (rates is None and optimizers is not None)
         settings.setdefault("standardize", subject.recipe.settings.standardizes(by_default))
         if rates is None and optimizers is None:
             settings.setdefault("batch_size", None)
@@ -102,7 +104,9 @@ def _bounces(done: Subject) -> bool:
 
 
 def _blew_up(done: Subject) -> bool:
-    return done.descent.verdict == "diverged" or done.descent.cost > done.descent.costs[0]
+    """A run that swings wildly may happen to end on a low swing."""
+    costs = done.descent.costs
+    return done.descent.verdict == "diverged" or costs[len(costs) // 2 :].max() > costs[0]
 
 
 def _four_rates(run: Callable[[float | None], Subject]) -> list[tuple[str, Subject]]:
@@ -159,16 +163,8 @@ def draw_compare(subject: Subject, params: Any = None, note: str = "") -> Drawin
         path["line"]["width"], path["marker"]["size"] = 1.2, 4
         start, *bottom = landmarks(subject, terrain, 10)
         still += [trace | on_panel(panel) | {"showlegend": False} for trace in (ground, path, start, *bottom)]
-        small = {
-            "nticks": 4,
-            "tickangle": 0,
-            "ticklabeloverflow": "hide past domain",
-            "exponentformat": "B",
-            "minexponent": 4,
-            "tickfont": {"size": 11},
-        }
-        across_name, up_name = [text(label.split(" (mostly")[0], 20) for label in (*terrain.plane.labels, "cost")][:2]
-        x, y = (each | small for each in terrain.layout().values())
+        across_name, up_name = [text(label, 20) for label in (*terrain.plane.short_labels, "cost")][:2]
+        x, y = (each | FEW_TICKS | {"tickfont": {"size": 11}} for each in terrain.layout().values())
         x["title"] = {"text": across_name if row == n_rows - 1 else "", "font": {"size": 12}}
         y["title"] = {"text": "" if column else up_name, "font": {"size": 12}}
         y |= {"showticklabels": False, "ticks": ""} if column else {}
@@ -187,8 +183,8 @@ def draw_compare(subject: Subject, params: Any = None, note: str = "") -> Drawin
         if track.descent.rate:
             end = min(float(gaps.of(track.descent.costs[-1:])[0]), top_gap / (top_gap / bottom_gap) ** 0.04)
             style = cycle(RUN_COLOURS, index), 13, cycle(SYMBOLS, index)
-            still.append(dots([track.descent.rate], [end], track.label, *style, **on_panel(1), hoverinfo="name"))
-            still[-1] |= {"showlegend": False}
+            mark = dots([track.descent.rate], [end], track.label, *style, hoverinfo="name", showlegend=False)
+            still.append(mark | on_panel(1))
     words = "Where each rate ends"
     if limit:
         name = f"stable limit {limit:.3g}"

@@ -1,14 +1,17 @@
 """The cost at each iteration, and beside it the gap, which shows whether a flat curve has really arrived."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from downslope.arrays import EPSILON, Array
+from downslope.tables.wording import count
 from downslope.views.figures.drawing import (
     BLUE,
     GREY,
     RUN_COLOURS,
+    SELF_EVIDENT,
     SYMBOLS,
     Drawing,
     Trace,
@@ -16,6 +19,7 @@ from downslope.views.figures.drawing import (
     cycle,
     dots,
     heading,
+    in_reach,
     line,
     number,
     on_panel,
@@ -44,6 +48,8 @@ class Gaps:
         self.start = max(float(descent.costs[0]) for descent in descents) - self.floor
         # A log axis has no zero, so a gap that is lost in rounding is drawn at the size of the rounding.
         self.least = EPSILON * (max(abs(self.floor), EPSILON * self.start) or 1.0)
+        if subject.lowest is None and seen <= 0:  # a plunge at the lowest cost seen would look like an arrival
+            self.least = max(self.least, 1e-3 * self.start)
 
     def of(self, costs: Array) -> Array:
         return np.maximum(costs - self.floor, self.least)
@@ -97,27 +103,29 @@ def draw_cost(subject: Subject, stacked: bool = False) -> Drawing:
     costs = np.concatenate([track.descent.costs for track in subject.tracks])
     low = float(costs.min()) if subject.lowest is None else min(subject.lowest, float(costs.min()))
     high = float(costs.max())
-    if (fall := descent.costs[0] - low) > 0 and len(costs) > 2:
-        high = min(high, max(low + 8 * fall, float(np.sort(costs)[1])) if len(subject.tracks) == 1 else low + 2 * fall)
+    racing = len(subject.tracks) > 1
+    if (fall := descent.costs[0] - low) > 0 and (racing or descent.verdict != "diverged"):
+        high = min(high, low + (2 if racing else 8) * fall)  # a spike would squash the rest
     held_out = [] if descent.held_out_costs is None else [descent.held_out_costs.min(), descent.held_out_costs[0]]
+    limits = padded([low, high, *held_out])
+    shown = partial(in_reach, limits=limits)
 
-    several = len(subject.tracks) > 1 or descent.held_out_costs is not None
-    still = [*curves(subject, lambda costs: costs, 0, several and not stacked), *curves(subject, gaps.of, 1, False)]
+    still = [*curves(subject, shown, 0, bool(held_out)), *curves(subject, gaps.of, 1, False)]
     if subject.lowest is not None and not held_out:
         ends = [0, max(subject.last_iteration, 1)]
-        still.append(line(ends, [subject.lowest] * 2, "minimum", GREY, 1.5, "dot", hovertemplate="%{y:.10~g}"))
-        still[-1]["showlegend"] = not stacked
+        floor = line(ends, [subject.lowest] * 2, "minimum", GREY, 1.5, "dot", hovertemplate="%{y:.10~g}")
+        still.append(floor | {"meta": SELF_EVIDENT})
     layout: dict[str, Any] = {
         "annotations": [],
         "xaxis": iteration_axis(subject),
-        "yaxis": axis("cost", padded([low, high, *held_out])),
+        "yaxis": axis("cost", limits),
         "xaxis2": iteration_axis(subject, anchor="y2"),
         "yaxis2": gaps.axis(subject) | {"anchor": "x2"},
     }
     if gaps.start > 0 and subject.lowest is not None and descent.verdict == "unfinished" and not held_out:
         _show_the_way_left(layout, gaps.start * 1e-9)
     if not stacked:
-        layout["xaxis"]["domain"], layout["xaxis2"]["domain"] = shares(2, 0.14)
+        layout["xaxis"]["domain"], layout["xaxis2"]["domain"] = shares(2, 0.17)
         second = "The cost on a log axis" if gaps.name == "cost" else gaps.heading
         layout["annotations"] += [heading("The cost", 0), heading(second, 1)]
         return Drawing("Cost at each iteration", _note(subject, gaps), still, layout, height=400)
@@ -132,7 +140,7 @@ def draw_cost(subject: Subject, stacked: bool = False) -> Drawing:
         entries = [(track.descent, track.entry(iteration)) for track in subject.tracks]
         steps, now = np.array([(descent.steps[entry], descent.costs[entry]) for descent, entry in entries]).T
         colours = [cycle(RUN_COLOURS, index) for index in range(len(entries))]
-        return [dots(steps, now, None, colours, 12), dots(steps, gaps.of(now), None, colours, 12, **on_panel(1))]
+        return [dots(steps, shown(now), None, colours, 12), dots(steps, gaps.of(now), None, colours, 12, **on_panel(1))]
 
     return Drawing("The cost", note, still, layout, moving)
 
@@ -156,8 +164,10 @@ def _show_the_way_left(layout: dict[str, Any], goal: float) -> None:
 
 def _note(subject: Subject, gaps: Gaps) -> str:
     descent = subject.descent
-    ended = f"{descent.verdict.capitalize()}: the cost is {number(descent.cost, 6)} after {descent.iterations:,}"
-    ended += " iteration" + "s" * (descent.iterations != 1)
+    if descent.verdict == "diverged":
+        return descent.explanation
+    iterations = count(descent.iterations, "iteration")
+    ended = f"{descent.verdict.capitalize()}: the cost is {number(descent.cost, 6)} after {iterations}"
     if descent.held_out_costs is not None:
         return (
             f"{ended}. Where the held-out curve stops falling, the network has stopped learning and begun to memorise."

@@ -32,6 +32,14 @@ MOST_FRAMES = 40
 #: As a trace's `meta`: a crowded page may leave it out of the legend.
 SELF_EVIDENT = "self-evident"
 BACKDROP: dict[str, Any] = {"hoverinfo": "skip", "meta": SELF_EVIDENT}
+#: For the axis of a small panel.
+FEW_TICKS = {
+    "nticks": 4,
+    "tickangle": 0,
+    "ticklabeloverflow": "hide past domain",
+    "exponentformat": "B",
+    "minexponent": 4,
+}
 
 _AXIS = {
     "gridcolor": FAINT,
@@ -90,7 +98,7 @@ class Drawing:
         content = self.bare(shown)
         layout = content["layout"] | {"height": self.height}
         if titled:
-            lines = textwrap.wrap(self.note, 105)
+            lines = textwrap.wrap(self.note, 95)
             subtitle = {"text": "<br>".join(text(line, 200) for line in lines), "font": {"color": GREY, "size": 13}}
             place = {"x": 0, "xref": "container", "y": 1, "yanchor": "top", "pad": {"t": 14, "l": 12}}
             layout["title"] = {"text": text(self.title, 90), "font": {"size": 18}, "subtitle": subtitle, **place}
@@ -136,10 +144,13 @@ def spread(steps: Array, most: int) -> list[int]:
     return [int(step) for step in steps]
 
 
+def cut(words: str, most: int) -> str:
+    return words if len(words) <= most else words[: most - 1] + "…"
+
+
 def text(value: Any, most: int = 40) -> str:
     """Users' text stays text: Plotly would read tags, TeX between dollars, and %{...} in a hover label."""
-    shown = printable(" ".join(str(value).split()))
-    shown = html.escape(shown if len(shown) <= most else shown[: most - 1] + "…", quote=False)
+    shown = html.escape(cut(printable(" ".join(str(value).split())), most), quote=False)
     return (shown.replace("$", "&#36;") if shown.count("$") > 1 else shown).replace("%{", "%&#123;")
 
 

@@ -4,11 +4,13 @@ import numpy as np
 
 from downslope.errors import InputError
 from downslope.models.clusters import Clusters
-from downslope.views.figures.drawing import Drawing, sentences
+from downslope.views.figures.drawing import Drawing, Trace, sentences
 from downslope.views.figures.groups import draw_boundary, draw_centres, draw_confusion, draw_scores
 from downslope.views.figures.regression import draw_curve, draw_predicted
 from downslope.views.subjects import ModelSubject, Subject
 from downslope.views.subjects.base import NEEDS_DATA
+
+DAY = 86_400_000  # in Plotly's unit of time
 
 
 def draw_fit(subject: Subject) -> Drawing:
@@ -27,6 +29,10 @@ def draw_fit(subject: Subject) -> Drawing:
     else:
         draw = draw_scores if len(data.classes) == 2 else draw_confusion
     drawing, descent = draw(subject), subject.descent
+    if n_columns <= 2 and draw in (draw_curve, draw_boundary, draw_centres):  # the columns are the axes
+        for coordinate, column in zip("xy", data.columns, strict=False):
+            if column in data.dates:
+                _show_as_dates(drawing, coordinate)
     if descent.verdict == "diverged" and len(subject.tracks) == 1:  # its end is far outside the picture
         height = descent.costs[0] - (subject.lowest or 0.0)
         drawing.first = int(descent.steps[np.flatnonzero(descent.costs <= descent.costs[0] + 2 * abs(height))[-1]])
@@ -34,3 +40,14 @@ def draw_fit(subject: Subject) -> Drawing:
     if (n_drawn := data.drawn.X.shape[0]) < data.n_rows:
         drawing.note = sentences(drawing.note, f"A random {n_drawn:,} of the {data.n_rows:,} rows are drawn.")
     return drawing
+
+
+def _show_as_dates(drawing: Drawing, coordinate: str) -> None:
+    """A model counts a date in days."""
+
+    def dated(traces: list[Trace]) -> list[Trace]:
+        return [trace | {coordinate: trace[coordinate] * DAY} for trace in traces]
+
+    axis, moving = drawing.layout[f"{coordinate}axis"], drawing.moving
+    axis |= {"type": "date", "range": [end * DAY for end in axis["range"]]}
+    drawing.still, drawing.moving = dated(drawing.still), moving and (lambda iteration: dated(moving(iteration)))

@@ -95,7 +95,7 @@ def draw_boundary(subject: ModelSubject) -> Drawing:
         "yaxis": _class_axis(f"actual {data.target}", classes) if flat else axis(data.columns[1], up, showgrid=False),
         "legend": {"title": {"text": text(data.target, 20), "font": {"size": 13}}},
     }
-    note = "The background shows the class that is predicted there, and each point the class that its row has."
+    note = "The background shows the class that is predicted there, and each point its row's class."
     still = _by_group(x, y, labels, classes)
     return Drawing("The decision boundary", note, still, layout, moving, track.descent.steps, most_frames=15)
 
@@ -164,7 +164,8 @@ def draw_centres(subject: ModelSubject) -> Drawing:
         some = X[: max(50, 2_000_000 // n_columns)]
         some = (some.toarray() if is_sparse(some) else some).astype(float)
         origin = some.mean(axis=0)
-        _, strengths, directions = np.linalg.svd((some - origin) / model.scale, full_matrices=False)
+        some = (np.vstack([some, origin]) - origin) / model.scale  # with its mean, even one row gives two directions
+        _, strengths, directions = np.linalg.svd(some, full_matrices=False)
         view, labels = (directions[:2] / model.scale).T, ["first principal component", "second principal component"]
         share = (strengths[:2] ** 2).sum() / ((strengths**2).sum() or 1.0)
         seen = f"The {n_columns:,} columns are seen in the plane that holds most ({share:.0%}) of their spread."

@@ -166,9 +166,11 @@ def landmarks(subject: Subject, terrain: Terrain, size: int = 13) -> list[Trace]
 
 def _leaving(track: Track, terrain: Terrain) -> str:
     inside = terrain.holds(terrain.plane.place(track.descent.path))
+    name = "The path" if track.label == "path" else track.label
+    if track.descent.verdict == "diverged" and len(inside) == 1:
+        return f"{name} blows up at its first step."
     if inside[-1] or not inside.any():
         return ""
-    name = "The path" if track.label == "path" else track.label
     return f"{name} leaves the picture at iteration {track.descent.steps[np.flatnonzero(inside)[-1] + 1]:,}."
 
 
@@ -270,15 +272,13 @@ def draw_surface(subject: Subject, terrain: Terrain, playing: bool = False) -> D
         still.append(spot(subject.best, subject.bottom, "#F0E442", "diamond"))
     wall = {"gridcolor": "#d5dae2", "zeroline": False, "showspikes": False, "tickfont": {"size": 11}, "nticks": 6}
     scene = {
-        "xaxis": axis(plane.labels[0], terrain.limits[0], **wall),
-        "yaxis": axis(plane.labels[1], terrain.limits[1], **wall),
+        "xaxis": axis(plane.short_labels[0], terrain.limits[0], **wall),
+        "yaxis": axis(plane.short_labels[1], terrain.limits[1], **wall),
         "zaxis": axis("cost", padded([terrain.bottom, ceiling], 0.03), **wall),
         "aspectratio": {"x": 1, "y": 1, "z": 0.6},
         "camera": {"eye": _eye(terrain), "center": {"z": -0.15}},
     }
     note = sentences("Drag to turn it.", _note(subject, terrain))
-    if playing:
-        return Drawing("The cost as a surface", note, still, {"scene": scene}, moving)
-    return Drawing(
-        "The cost as a surface", note, [*still, *moving(subject.last_iteration)], {"scene": scene}, height=540
-    )
+    still += [] if playing else moving(subject.last_iteration)
+    layout = {"scene": scene, "legend": {"x": 1, "xanchor": "right", "bgcolor": "rgba(255, 255, 255, 0.7)"}}
+    return Drawing("The cost as a surface", note, still, layout, moving if playing else None, height=540)

@@ -25,6 +25,10 @@ class Plane:
     labels: list[str]
     note: str = ""  # empty where the plane is the whole space
 
+    @property
+    def short_labels(self) -> list[str]:
+        return [label.split(" (mostly")[0] for label in self.labels]
+
     def point(self, places: Array) -> Array:
         return self.origin + places @ self.directions
 
@@ -112,7 +116,7 @@ def window(subject: Subject, plane: Plane, with_paths: bool = True) -> Array:
 
 def _first_move(subject: Subject, plane: Plane) -> Array:
     places = plane.place(subject.descent.path)
-    moved = np.ptp(places[: 3 if subject.descent.verdict == "diverged" else None], axis=0)
+    moved = np.ptp(places[: 2 if subject.descent.verdict == "diverged" else None], axis=0)
     return np.where(moved > 0, moved, moved.max() or 1.0)
 
 

@@ -1,7 +1,5 @@
 """A model of a number against its data: a line through the points, or predicted against actual."""
 
-from typing import Any
-
 import numpy as np
 
 from downslope.arrays import Array
@@ -31,7 +29,6 @@ from downslope.views.subjects import ModelSubject
 
 FEW_ROWS = 200
 MOST_IN_FAN = 30
-DAY = 86_400_000  # in Plotly's unit of time
 
 
 def draw_curve(subject: ModelSubject) -> Drawing:
@@ -39,8 +36,6 @@ def draw_curve(subject: ModelSubject) -> Drawing:
     data, rows = subject.data, subject.data.drawn
     x = data.column(0)
     y = rows.y if rows.offset is None else rows.y / np.exp(rows.offset)
-    is_date = data.columns[0] in data.dates
-    unit = DAY if is_date else 1
     across = padded(x)
     straight = subject.is_linear and subject.predictor.loss.name not in ("poisson", "logistic")
     grid = np.linspace(*across, 2 if straight else 150)
@@ -68,25 +63,22 @@ def draw_curve(subject: ModelSubject) -> Drawing:
         fan_x, fan_y = np.tile(np.append(grid, np.nan), len(earlier)), np.concatenate([[], *earlier])
         misses = strokes(y, in_reach(predicted(track.at(iteration), x), up))
         traces = [
-            line(fan_x * unit, fan_y, f"earlier {shape}s", tint(ORANGE, 0.28), 1, **BACKDROP),
-            line(strokes(x, x) * unit, misses, "errors", tint(GREY, 0.8 if few else 0.25), 1.2, **BACKDROP),
+            line(fan_x, fan_y, f"earlier {shape}s", tint(ORANGE, 0.28), 1, **BACKDROP),
+            line(strokes(x, x), misses, "errors", tint(GREY, 0.8 if few else 0.25), 1.2, zorder=-1, **BACKDROP),
         ]
         for index, run in enumerate(subject.tracks):
             name = run.label if len(subject.tracks) > 1 else f"fitted {shape}"
             style = cycle(RUN_COLOURS, index), 3, cycle(DASHES, index)
-            traces.append(line(grid * unit, curve(run.at(iteration)), name, *style, hoverinfo="skip"))
+            traces.append(line(grid, curve(run.at(iteration)), name, *style, hoverinfo="skip"))
         return traces
 
-    still = [dots(x * unit, y, "data", tint(BLUE, 0.8), dot_size(len(x)), hovertemplate="%{x}, %{y}<extra></extra>")]
-    still[0]["meta"] = SELF_EVIDENT
+    hover = "%{x}, %{y}<extra></extra>"
+    still = [dots(x, y, "data", tint(BLUE, 0.8), dot_size(len(x)), hovertemplate=hover, meta=SELF_EVIDENT)]
     if subject.best is not None and any(run.descent.verdict != "converged" for run in subject.tracks):
-        still.append(line(grid * unit, curve(subject.best), f"best {shape}", INK, 1.5, "dot", hoverinfo="skip"))
+        still.append(line(grid, curve(subject.best), f"best {shape}", INK, 1.5, "dot", hoverinfo="skip"))
     target = data.target + " per unit of exposure" * (rows.offset is not None)
     target = f"probability that {target} is {data.classes[1]}" if data.classes else target
-    layout: dict[str, Any] = {
-        "xaxis": axis(data.columns[0], np.multiply(across, unit), type="date" if is_date else "linear"),
-        "yaxis": axis(target, up),
-    }
+    layout = {"xaxis": axis(data.columns[0], across), "yaxis": axis(target, up)}
     note = f"Each grey stroke is one row's error. The faint {shape}s are those that the descent passed through."
     frames = (40 if straight else 16) if few else 10
     return Drawing(f"The {shape} and the data", note, still, layout, moving, track.descent.steps, most_frames=frames)
@@ -99,16 +91,18 @@ def draw_predicted(subject: ModelSubject) -> Drawing:
         with np.errstate(all="ignore"):
             return subject.predictor_at(params).predict(rows.X, rows.offset)
 
-    limits = padded([*rows.y, *predicted(subject.anchor)])
+    across = padded([*rows.y, *predicted(subject.anchor)])
+    lowest = track.descent.path[np.argmin(track.descent.costs)]  # a failed run may never come near the minimum
+    up = padded([*rows.y, *predicted(subject.anchor), *predicted(lowest)])
 
     def moving(iteration: int) -> list[Trace]:
-        now = in_reach(predicted(track.at(iteration)), limits)
+        now = in_reach(predicted(track.at(iteration)), up)
         hover = "actual %{x:.6~g}<br>predicted %{y:.6~g}<extra></extra>"
         errors = line(strokes(rows.y, rows.y), strokes(rows.y, now), "errors", tint(GREY, 0.5), 1, **BACKDROP)
         points = dots(rows.y, now, "rows", tint(BLUE, 0.75), dot_size(len(now)), hovertemplate=hover)
         return [errors, points] if len(now) <= FEW_ROWS else [points]
 
-    still = [line(limits, limits, "perfect fit", INK, 1.5, "dot", hoverinfo="skip")]
-    layout = {"xaxis": axis(f"actual {target}", limits), "yaxis": axis(f"predicted {target}", limits)}
+    still = [line(across, across, "perfect fit", INK, 1.5, "dot", hoverinfo="skip")]
+    layout = {"xaxis": axis(f"actual {target}", across), "yaxis": axis(f"predicted {target}", up)}
     note = "A perfect model would put every row on the diagonal."
     return Drawing("Predicted against actual", note, still, layout, moving, track.descent.steps, most_frames=15)

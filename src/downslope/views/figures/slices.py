@@ -9,6 +9,7 @@ import numpy as np
 from downslope.errors import InputError
 from downslope.views.figures.drawing import (
     BLUE,
+    FEW_TICKS,
     INK,
     ORANGE,
     SELF_EVIDENT,
@@ -45,13 +46,15 @@ def draw_slices(
     spans = [window(subject, along(subject, [i]))[0] if limits is None else limits[i] for i in indices]
     points = 120 if subject.grid > 40 else 30
 
-    def cut(held: Any, index: int, values: Any) -> Any:
+    def costs_along(held: Any, index: int, values: Any) -> Any:
         return along(subject, [index], held).costs(subject, np.asarray(values)[:, None])
 
     # One height for the whole run, so that playing it shows the slices sinking.
     here = descent.costs[track.entry(iteration)]
     first, bottom = (
-        np.concatenate([cut(held, i, np.linspace(*span, points)) for i, span in zip(indices, spans, strict=True)])
+        np.concatenate(
+            [costs_along(held, i, np.linspace(*span, points)) for i, span in zip(indices, spans, strict=True)]
+        )
         for held in (track.at(iteration), subject.anchor)
     )
     low = float(np.nanmin([*first, *bottom, here]))
@@ -65,7 +68,7 @@ def draw_slices(
             where = {**on_panel(panel), "showlegend": panel == 0}
             values, width = np.linspace(*span, points), span[1] - span[0]
             ends = in_reach(np.array([now[index], then[index]]), span)
-            (here, there), slope = cut(now, index, ends), subject.slope(now, index, width)
+            (here, there), slope = costs_along(now, index, ends), subject.slope(now, index, width)
             near = np.array([-0.2, 0.2]) * width
             step = line(ends, in_reach(np.array([here, there]), height), "next step", ORANGE, 2.5, **where)
             arrow = {"symbol": "arrow", "angleref": "previous", "size": [0, 14 * (ends[0] != ends[1])], "opacity": 1}
@@ -75,8 +78,9 @@ def draw_slices(
                 "textposition": "bottom center" if stacked else "top center",
                 "cliponaxis": False,
             }
+            curve = in_reach(costs_along(now, index, values), height)
             traces += [
-                line(values, in_reach(cut(now, index, values), height), "cost", BLUE, **where, meta=SELF_EVIDENT),
+                line(values, curve, "cost", BLUE, **where, meta=SELF_EVIDENT),
                 line(ends[0] + near, in_reach(here + slope * near, height), "tangent", INK, 1.5, "dash", **where),
                 step | {"mode": "lines+markers", "marker": arrow},
                 dots(ends[:1], in_reach(np.array([here]), height), "now", INK, 11, **where, meta=SELF_EVIDENT),
@@ -90,8 +94,9 @@ def draw_slices(
     across, down = shares(n_columns, 0.04), shares(n_rows, 0.28 if stacked else 0.18)[::-1]
     for place, (index, span) in enumerate(zip(indices, spans, strict=True)):
         row, column = divmod(place, n_columns)
-        x = axis("", span, nticks=5, ticklabeloverflow="hide past domain")
-        x["title"] = {"text": "<br>".join(map(text, textwrap.wrap(subject.label(index), 66 // n_columns, max_lines=2)))}
+        name = subject.label(index) if n_columns < 3 else subject.names[index]
+        x = axis("", span, **FEW_TICKS)
+        x["title"] = {"text": "<br>".join(map(text, textwrap.wrap(name, 66 // n_columns, max_lines=2)))}
         y = axis("" if column else "cost", height, showticklabels=not column, ticks="" if column else "outside")
         layout |= panel_axes(place, x, y, across[column], down[row])
     together = descent.params.size > 1 and (descent.rate is None or "on standardised" in descent.method)
@@ -110,7 +115,7 @@ def draw_slices(
 
 def _chosen(subject: Subject, params: Any, usual: int) -> list[int]:
     if params is None:
-        moved = abs(subject.anchor - subject.descent.path[0]) * subject.sizes
+        moved = np.ptp([subject.anchor, *subject.descent.path[:2]], axis=0) * subject.sizes
         return sorted(np.argsort(-moved, kind="stable")[:usual].tolist())
     indices = [subject.find(name) for name in ([params] if isinstance(params, str | Integral) else params)]
     if not 1 <= len(indices) <= MOST_PANELS:

@@ -2,7 +2,18 @@
 
 from downslope.views.subjects.base import Subject, Track, runs_away
 from downslope.views.subjects.function import FunctionSubject
-from downslope.views.subjects.given import subject_of
+from downslope.views.subjects.given import TableSubject, fitted_of, subject_of
 from downslope.views.subjects.model import Data, ModelSubject, Recipe
 
-__all__ = ["Data", "FunctionSubject", "ModelSubject", "Recipe", "Subject", "Track", "runs_away", "subject_of"]
+__all__ = [
+    "Data",
+    "FunctionSubject",
+    "ModelSubject",
+    "Recipe",
+    "Subject",
+    "TableSubject",
+    "Track",
+    "fitted_of",
+    "runs_away",
+    "subject_of",
+]

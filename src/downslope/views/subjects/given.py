@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from downslope.arrays import to_numpy
 from downslope.costs import make_loss
 from downslope.descent import Descent
 from downslope.errors import DivergenceError, InputError
@@ -20,7 +21,7 @@ from downslope.tables.fitting import fit_prepared
 from downslope.tables.options import make_options
 from downslope.tables.preparing import prepare
 from downslope.tables.wording import listing
-from downslope.views.subjects.base import Subject
+from downslope.views.subjects.base import Subject, Track
 from downslope.views.subjects.function import FunctionSubject
 from downslope.views.subjects.model import Data, ModelSubject, Recipe
 
@@ -53,7 +54,7 @@ def _recipe_of(predictor: Any, settings: Settings) -> Recipe:
 
 def fitted_of(thing: Any) -> Any:
     """A DivergenceError stands for the run that it holds: from a table, with its whole model."""
-    return getattr(thing, "model", thing.descent) if isinstance(thing, DivergenceError) else thing
+    return (thing.model or thing.descent) if isinstance(thing, DivergenceError) else thing
 
 
 def subject_of(thing: Any, data: tuple[Any, ...], options: dict[str, Any]) -> Subject:
@@ -165,14 +166,13 @@ def _of_descent(descent: Descent, data: tuple[Any, ...], options: dict[str, Any]
         if callable(data[0]) or (isinstance(data[0], str) and hasattr(descent, "formula")):
             return FunctionSubject(descent, data[0], options.get("gradient"))
         raise InputError(
-            "A Descent doesn't say which column was predicted. Pass X and y, or the table with the options of the "
-            "fit, such as target='price'."
+            "A Descent doesn't say what was fitted. Pass the estimator or the Model in its place. For a linear model, "
+            "you can also pass X and y, or the table with the options of the fit, such as target='price'."
         )
     # A descent doesn't say which model made it, but only that model's cost gives the numbers that it recorded.
     for subject in _linear_candidates(descent, data, options):
         if subject.descent.params.size == descent.params.size:
-            subject.descent = descent
-            subject.tracks = Subject(descent).tracks
+            subject.descent, subject.tracks = descent, [Track("path", descent)]
             if subject.fit is None or subject.gives_recorded_costs():
                 return subject
     raise InputError(
@@ -191,8 +191,10 @@ def _linear_candidates(descent: Descent, data: tuple[Any, ...], options: dict[st
     options.setdefault("fit_intercept", descent.names is None or descent.names[-1].startswith("intercept"))
     losses = [options.pop("loss")] if "loss" in options else None
     estimators: list[Any] = [LinearRegression(loss) for loss in losses or ["squared", "poisson", "absolute", "huber"]]
-    estimators += [LogisticRegression()] * (losses in (None, ["logistic"]))
-    estimators += [LinearSVM(loss) for loss in losses or ["hinge", "squared_hinge"]]
+    n_outputs = descent.params.size // np.shape(data[0])[-1]  # at most
+    if len(np.unique(np.asarray(to_numpy(data[1])))) <= max(n_outputs, 2):  # or each number would be fitted as a class
+        estimators += [LogisticRegression()] * (losses in (None, ["logistic"]))
+        estimators += [LinearSVM(loss) for loss in losses or ["hinge", "squared_hinge"]]
     refusals = []
     for estimator in estimators:
         try:

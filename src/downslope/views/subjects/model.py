@@ -16,6 +16,7 @@ from downslope.models.network import Network, fit_network
 from downslope.models.network.layers import unpack
 from downslope.rows import Block, MemoryRows, Rows
 from downslope.settings import Settings
+from downslope.tables.scoring import raw_predictions
 from downslope.views.subjects.base import Subject, runs_away
 
 MOST_ROWS = 20_000  # that runs are repeated on
@@ -111,16 +112,13 @@ class ModelSubject(Subject):
         if isinstance(model, Network):
             weights, biases = zip(*unpack(params, [len(model.weights[0]), *map(len, model.biases)]), strict=True)
             return replace(model, weights=list(weights), biases=list(biases))
-        coefficients, intercept = np.split(params, [model.coefficients.size])
-        intercept = intercept if intercept.size else 0 * model.intercept
-        return replace(model, coefficients=coefficients.reshape(model.coefficients.shape), intercept=intercept)
+        return LinearModel.from_params(params, len(self.data.columns), model.loss)
 
     def _mean_loss(self, params: Array) -> float:
         model, rows = self.predictor_at(params), self.rows
         if isinstance(model, Clusters):
             return float(np.average(model.nearest(rows.X)[1], weights=rows.weights))
-        raw = model.raw(rows.X) if rows.offset is None else model.raw(rows.X) + rows.offset
-        return float(np.average(model.loss.value(rows.y, raw), weights=rows.weights))
+        return float(np.average(model.loss.value(rows.y, raw_predictions(model, rows)), weights=rows.weights))
 
     @cached_property
     def _cost_on_rows(self) -> Any:
@@ -175,12 +173,11 @@ class ModelSubject(Subject):
 
     @cached_property
     def names(self) -> list[str]:
-        if self.is_linear:
-            outputs = self.predictor.loss.outputs
-            classes = [""] if outputs == 1 else [f" ({label})" for label in self.data.classes or []]
-            names = [column + suffix for suffix in classes for column in self.data.columns]
-            return [*names, *("intercept" + suffix for suffix in classes)][: self.descent.params.size]
-        return self.descent.names or [f"parameter {index}" for index in range(self.descent.params.size)]
+        if not self.is_linear:
+            return super().names
+        classes = [""] if self.predictor.loss.outputs == 1 else [f" ({label})" for label in self.data.classes or []]
+        names = [column + suffix for suffix in classes for column in self.data.columns]
+        return [*names, *("intercept" + suffix for suffix in classes)][: self.descent.params.size]
 
     def label(self, index: int) -> str:
         if not self.is_linear or index >= self.predictor.coefficients.size:
@@ -194,7 +191,7 @@ class ModelSubject(Subject):
         if isinstance(self.predictor, Clusters):
             return np.tile(1 / self.predictor.scale, len(self.predictor.centers))
         if isinstance(self.predictor, Network):
-            moved = np.ptp(self.descent.path, axis=0)
+            moved = np.ptp(self.descent.path[: 2 if runs_away(self.descent) else None], axis=0)
             return 1 / np.maximum(moved, np.median(moved) or 1.0)
         X = self.rows.X.astype(float)
         sizes = np.sqrt(np.asarray((X.multiply(X) if is_sparse(X) else X * X).mean(axis=0)).ravel())
