@@ -8,6 +8,7 @@ from scipy import sparse
 from downslope.costs import KinkedLoss, make_loss
 from downslope.models.columns import describe_block
 from downslope.models.linear import kernel_losses, kernels
+from downslope.models.linear.curvature_passes import Bending, hessians
 from downslope.models.linear.passes import Line, loss_and_gradient, raw_predictions
 from downslope.rows import Block
 
@@ -55,11 +56,27 @@ def test_the_pass(spec, classes, form):
 
 
 @pytest.mark.parametrize("form", [form for form in FORMS if form != "sparse"])
-def test_the_products_alone(form):
+def test_the_predictions_alone(form):
     rng = np.random.default_rng(2)
     for shape in SHAPES:
         block, line = block_of(form, shape, rng), Line(rng.normal(size=(3, shape[1] + 1)), rng.normal(size=shape[1]))
-        assert kernels.products_with_rows(block, line).T + line.table[:, -1] == approx(raw_predictions(block.X, line))
+        assert kernels.raw_predictions(block.X, line) == approx(raw_predictions(block.X, line))
+
+
+@pytest.mark.parametrize("form", [form for form in FORMS if form != "sparse"])
+@pytest.mark.parametrize(("spec", "classes"), [(None, None), ("logistic", 2), ("absolute", None), ("hinge", 4)])
+def test_the_hessians(spec, classes, form):
+    rng = np.random.default_rng(3)
+    loss = spec and make_loss(spec, classes)
+    loss = loss.smoothed(0.4) if isinstance(loss, KinkedLoss) else loss
+    for case, shape in enumerate([*SHAPES, (500, 7), (500, 8)]):
+        block = block_of(form, shape, rng, classes, plain=case == 2)
+        table = rng.normal(size=(loss.outputs if loss else 1, shape[1] + 1)) / np.append(100, np.full(shape[1], 4))
+        fading = None if loss or case % 2 else rng.random(shape[1])
+        bending = Bending(Line(table, np.append(1e9, np.zeros(shape[1] - 1))), loss, fading=fading)
+        (grams, tally), (expected, counts) = (hessians(block, bending._replace(compiled=c)) for c in (True, False))
+        assert grams == approx(expected, rel=1e-10, abs=1e-10)
+        assert tally == approx(counts, abs=1e-9)
 
 
 @pytest.mark.parametrize("compiled", [True, False])

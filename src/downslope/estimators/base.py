@@ -95,7 +95,9 @@ class DescentEstimator(BaseEstimator):
             return X if self._runs_on_tensors else to_numpy(X)
         checks.refuse_no_rows(next(iter(getattr(X, "shape", ())), 1))
         checks.refuse_text_columns(X)
-        X = validate_data(self, X, reset=reset, accept_sparse="csr", dtype="numeric", ensure_all_finite=False)
+        usable = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf"
+        how = {"accept_sparse": "csr", "dtype": "numeric", "ensure_all_finite": False}
+        X = validate_data(self, X, reset=reset, skip_check_array=usable, **how)
         return checks.plain_matrix(X)
 
     def _partitions(self, X: Any, y: Any, sample_weight: Any, target: str | None, reset: bool) -> Any:

@@ -4,36 +4,43 @@ import numpy as np
 
 from downslope.arrays import Array, is_sparse
 from downslope.models.compiled import flat_pieces, frozen, kernel, sparse_parts
+from downslope.models.lanes import LANES, extremes, load, prefetch, repeat, repeat_from, store
 from downslope.rows import Block
 
 
 def column_sums(block: Block, weights: Array, centre: Array) -> tuple[Array, ...]:
     n_columns = len(centre)
-    totals = np.tile([0.0, 0.0, np.inf, -np.inf, 0.0, 0.0], (n_columns, 1))
+    totals = np.tile([0.0, 0.0, np.inf, -np.inf, 0.0, 0.0], (n_columns + LANES, 1))  # with room for whole lanes
     if is_sparse(block.X):
         _add_sparse(*sparse_parts(block.X), frozen(weights), frozen(centre), totals)
-        return tuple(totals.T)
-    sums, squares, lowest, highest, *unused = totals.T.copy()
+        return tuple(totals[:n_columns].T)
+    totals = totals.T.copy()
     for piece, flat, stride, by_rows in flat_pieces(Block(block.X, weights=weights)):
         add = _add_rows if by_rows else _add_columns
-        add(flat, stride, frozen(piece.weights), frozen(centre), sums, squares, lowest, highest)
-    return sums, squares, lowest, highest, *unused
+        add(flat, stride, frozen(piece.weights), frozen(centre), *totals[:4])
+    return tuple(totals[:, :n_columns])
 
 
 @kernel
 def _add_rows(
     flat: Array, stride: int, weights: Array, centre: Array, sums: Array, squares: Array, lowest: Array, highest: Array
 ) -> None:
-    for i in range(len(weights)):
-        row, weight = flat[i * stride :], weights[i]
-        for j in range(len(centre)):
-            centred = row[j] - centre[j]
-            sums[j] += weight * centred
-            squares[j] += weight * centred * centred
-        if weight > 0:
-            for j in range(len(centre)):
-                lowest[j] = row[j] if row[j] < lowest[j] else lowest[j]
-                highest[j] = row[j] if row[j] > highest[j] else highest[j]
+    run = 8 + 1024 // len(centre)
+    for first in range(0, len(weights), run):
+        for j in range(0, len(centre), LANES):
+            middle, low, high = load(centre, j, len(centre) - j), load(lowest, j, LANES), load(highest, j, LANES)
+            total = total_square = repeat(0.0)
+            for i in range(first, min(first + run, len(weights))):
+                prefetch(flat, (i + run) * stride + j)
+                values = load(flat, i * stride + j, len(centre) - j)
+                weighted = repeat_from(weights, i) * (values - middle)
+                total, total_square = total + weighted, total_square + weighted * (values - middle)
+                if weights[i] > 0:
+                    low, high = extremes(low, high, values)
+            store(sums, j, load(sums, j, LANES) + total)
+            store(squares, j, load(squares, j, LANES) + total_square)
+            store(lowest, j, low)
+            store(highest, j, high)
 
 
 @kernel

@@ -58,6 +58,12 @@ class Rows(ABC):
     def batches(self, size: int, rng: np.random.Generator) -> Iterator[Block]:
         """One pass in a shuffled order, `size` rows at a time."""
 
+    def draw(self, size: int, rng: np.random.Generator) -> Array:
+        """The places of a sample's rows, in order. They are the same wherever the rows live."""
+        if size >= self.n_rows:
+            return np.arange(self.n_rows)
+        return np.sort(rng.choice(self.n_rows, size, replace=False, shuffle=False))
+
     def reduce(self, work: Callable[[Block], tuple[Any, ...]]) -> tuple[Any, ...]:
         """One pass: the sum over all blocks of each thing that `work` returns."""
         return add_up(self.map(work))

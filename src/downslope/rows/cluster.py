@@ -57,11 +57,7 @@ class ClusterRows(Rows):
 
     def _drawn(self, size: int, rng: np.random.Generator) -> list[Later]:
         """The very rows that the same generator would pick in memory."""
-        if size >= self.n_rows:
-            chosen = np.arange(self.n_rows)
-        else:
-            chosen = np.sort(rng.choice(self.n_rows, size, replace=False, shuffle=False))
-        ends = np.cumsum(self.sizes)
+        chosen, ends = self.draw(size, rng), np.cumsum(self.sizes)
         shares = np.split(chosen, np.searchsorted(chosen, ends[:-1]))
         places = zip(self.partitions, shares, ends - self.sizes, strict=True)
         return [later(_take, rows - first)(*partition) for partition, rows, first in places if len(rows)]

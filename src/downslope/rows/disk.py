@@ -126,7 +126,7 @@ class DiskRows(Rows):
         """The very rows that the same generator would pick in memory."""
         if size >= self.n_rows:
             return stack([block.load() for block in self.blocks])
-        chosen = np.sort(rng.choice(self.n_rows, size, replace=False, shuffle=False))
+        chosen = self.draw(size, rng)
         ends = np.cumsum(self.sizes)
         shares = zip(self.blocks, np.split(chosen, np.searchsorted(chosen, ends[:-1])), ends - self.sizes, strict=True)
         return stack([block.load().take(rows - first) for block, rows, first in shares if len(rows)])

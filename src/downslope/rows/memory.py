@@ -35,6 +35,7 @@ class MemoryRows(Rows):
         n_blocks = min(round(work / values), self.n_rows)
         if n_blocks <= 1:
             return [self.block]
+        n_blocks = min(n_blocks + -n_blocks % (2 if n_blocks < 8 else 4), self.n_rows)  # so that threads end together
         cuts = np.linspace(0, self.n_rows, n_blocks + 1).astype(int)
         return [self._view(first, last) for first, last in pairwise(cuts)]
 
@@ -49,17 +50,18 @@ class MemoryRows(Rows):
         return map_in_order(work, self.blocks, 1 if len(self.blocks) == 1 else thread_count(self.n_jobs))
 
     def sample(self, size: int, rng: np.random.Generator) -> Block:
-        if size >= self.n_rows:
-            return self.block
-        return self.block.take(np.sort(rng.choice(self.n_rows, size, replace=False, shuffle=False)))
+        return self.block if size >= self.n_rows else self.block.take(self.draw(size, rng))
 
     def map_and_sample(self, work: Callable[[Block], T], size: int, rng: np.random.Generator) -> tuple[list[T], Block]:
-        """Every so many rows of a C-ordered array are a view, which saves a copy. A prime step avoids most cycles."""
-        X, least = self.block.X, self.n_rows // size
-        if type(X) is not np.ndarray or not X.flags.c_contiguous or self.n_columns < 32 or least < 8:
+        """Every so many rows is quicker to draw than a random few. A prime step avoids most cycles."""
+        least = self.n_rows // size
+        if self.sparse or least < 8:
             return super().map_and_sample(work, size, rng)
         step = next(step for step in count(least) if all(step % factor for factor in range(2, isqrt(step) + 1)))
-        return list(self.map(work)), self.block.take(slice(int(rng.integers(step)), None, step))
+        X, *others = self.block.take(slice(int(rng.integers(step)), None, step))
+        in_place = type(X) is np.ndarray and self.block.X.flags.c_contiguous and self.n_columns >= 32  # long rows
+        others = [None if part is None else np.array(part) for part in others]
+        return list(self.map(work)), Block(X if in_place else np.array(X), *others)
 
     def batches(self, size: int, rng: np.random.Generator) -> Iterator[Block]:
         self.passes += 1

@@ -27,10 +27,7 @@ class TensorRows(Rows):
         return iter([work(self.block)])
 
     def sample(self, size: int, rng: np.random.Generator) -> Block:
-        if size >= self.n_rows:
-            return self.block
-        chosen = np.sort(rng.choice(self.n_rows, size, replace=False, shuffle=False))
-        return self.block.take(beside(self.block.X, chosen))
+        return self.block if size >= self.n_rows else self.block.take(beside(self.block.X, self.draw(size, rng)))
 
     def batches(self, size: int, rng: np.random.Generator) -> Iterator[Block]:
         self.passes += 1

@@ -33,14 +33,25 @@ def map_in_order(work: Callable[[T], U], items: Iterable[T], n_threads: int) -> 
     if n_threads == 1:
         yield from map(work, items)
         return
-    pool = _pool(n_threads, os.getpid())
-    pending: deque[Future[U]] = deque()
+    pool = _pool(n_threads - 1, os.getpid())
+    pending: deque[tuple[T, Future[U]]] = deque()
+
+    def next_result() -> U:
+        """The caller is one of the threads: rather than wait, it takes back an item that no other has begun."""
+        for place, (item, future) in enumerate(list(pending)):
+            if pending[0][1].done():
+                break
+            if future.cancel():
+                pending[place] = item, Future()
+                pending[place][1].set_result(work(item))
+        return pending.popleft()[1].result()
+
     for item in items:
-        pending.append(pool.submit(contextvars.copy_context().run, work, item))  # carries NumPy's error state
+        pending.append((item, pool.submit(contextvars.copy_context().run, work, item)))  # carries NumPy's error state
         if len(pending) > 2 * n_threads:
-            yield pending.popleft().result()
+            yield next_result()
     while pending:
-        yield pending.popleft().result()
+        yield next_result()
 
 
 class _BlasLimit:

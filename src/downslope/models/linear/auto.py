@@ -10,10 +10,11 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.costs import Huber, KinkedLoss, Loss, Squared, SquaredHinge
 from downslope.descent import Objective, Point, Run, descend
+from downslope.models.linear.band_search import BandSearch
 from downslope.models.linear.kink_search import KinkSearch
 from downslope.models.linear.newton import Newton
 from downslope.models.linear.objective import LinearObjective, Penalty
-from downslope.models.linear.openings import can_start_from, ease_in_l1, first_point, solve_roughly
+from downslope.models.linear.openings import Rough, can_start_from, ease_in_l1, first_point, solve_roughly
 from downslope.models.linear.problem import POLISHED_UP_TO, Problem
 from downslope.models.linear.search import RunsAway, Search
 from downslope.models.linear.separation import falls_for_ever, separating_together
@@ -33,10 +34,11 @@ class Solution:
 
 
 class Solver:
-    opens_on_sample = True
-
-    def __init__(self, problem: Problem, loss: Loss, penalty: Penalty, offers: Sequence[Array] = ()) -> None:
-        self.problem = problem
+    def __init__(
+        self, problem: Problem, loss: Loss, penalty: Penalty, offers: Sequence[Array] = (), already_near: bool = False
+    ) -> None:
+        """`offers` are starts. If they are `already_near` the minimum, a sample has nothing to add."""
+        self.problem, self.already_near = problem, already_near
         self.objective = LinearObjective(
             problem.rows, problem.weight, problem.perfect, loss, problem.coordinates, penalty, problem.compiled
         )
@@ -51,7 +53,7 @@ class Solver:
         """`settings` are those of the loop alone: its limit, stop rule, callback and log."""
         problem, loss = self.problem, self.objective.loss
         own_start_allowed = start is None or self.yardstick.convex  # otherwise the start chooses the valley
-        opened = self._open_on_sample() if own_start_allowed and self.opens_on_sample else None
+        opened = self._open_on_samples() if own_start_allowed and not self.already_near else None
         own: Point | None
         if opened is not None:
             search, own = opened
@@ -71,48 +73,55 @@ class Solver:
         run = Run(self.objective, first, settings, ENOUGH_ITERATIONS * (10 if problem.wide or loss.outputs > 1 else 1))
         return Solution(descend(self.objective, method, run, method.arrived), search)
 
-    def _open_on_sample(self) -> tuple[Search, Point] | None:
-        """A search on all rows, and the sample's solution to start it from. None if the sample is no help."""
-        problem, loss, sample = self.problem, self.objective.loss, self.problem.sample
-        if sample is None or not can_start_from(sample, loss):
+    def _open_on_samples(self) -> tuple[Search, Point] | None:
+        """A search on all rows, and a sample's solution to start it from. None if the samples are no help."""
+        problem, loss = self.problem, self.objective.loss
+        samples = [sample for sample in self._samples if can_start_from(sample, loss)]
+        if not samples:
             return None
-        objective = self.objective.on(sample)
-        if loss.fades:  # a sample can be separable where all rows aren't
-            ridge = np.append(problem.columns.variance, 0.0) * 0.1 / sample.n_rows
-            objective = replace(objective, penalty=objective.penalty._replace(l2=objective.penalty.l2 + ridge))
-        on_sample = self._search(objective)
-        first = first_point(on_sample, self.yardstick.start)
-        if not math.isfinite(first.cost):
-            return None
-        found = solve_roughly(on_sample, first)
-
-        # Near a narrow kink, the sample has too few curved rows to speak for the others.
-        smooth = not isinstance(on_sample, KinkSearch) or on_sample.is_smooth_here(found)
-        guide = sample if smooth and self._sample_shape.is_complete else None
-        search = self._search(replace(self.objective, loss=on_sample.newton.objective.loss), guide)
-        search.newton.radius, search.first_height = on_sample.newton.radius, on_sample.first_height
-        if guide is not None and not loss.fades:  # with the sample's ridge it would bound nothing
-            search.newton.measured = on_sample.newton.measured
-        point = search.newton.objective.at(search.newton.shape.without_idle_part(found.params))
+        earlier, params = None, self.yardstick.start
+        for sample in samples:
+            search = self._search(self._on_sample(sample), earlier)
+            first = first_point(search, params)
+            if not math.isfinite(first.cost):
+                return None
+            earlier = solve_roughly(search, sample, first)
+            params = earlier.params
+        search = self._search(self.objective, earlier)
+        point = search.newton.objective.at(search.newton.shape.without_idle_part(params))
         if not np.isfinite(point.gradient).all() or not math.isfinite(point.cost):
             problem.refuse_bad_values()
             return None
-        overshot = loss.fades and search.height(point) > 4 * on_sample.first_height  # at a row that the sample lacks
+        overshot = loss.fades and search.height(point) > 4 * search.first_height  # at a row that the sample lacks
         return None if overshot else (search, point)
 
-    def _search(self, objective: LinearObjective, guide: MemoryRows | None = None) -> Search:
-        problem, loss = self.problem, objective.loss
-        whole = objective.rows is problem.rows
+    def _on_sample(self, sample: MemoryRows) -> LinearObjective:
+        objective = self.objective.on(sample)
+        if not objective.loss.fades:
+            return objective
+        ridge = np.append(self.problem.columns.variance, 0.0) * 0.1 / sample.n_rows  # it alone may be separable
+        return replace(objective, penalty=objective.penalty._replace(l2=objective.penalty.l2 + ridge))
+
+    def _search(self, objective: LinearObjective, earlier: Rough | None = None) -> Search:
+        """It goes on from an `earlier` one on a sample of its rows, and takes that sample's curvature if it can."""
+        problem, whole = self.problem, objective.rows is self.problem.rows
+        guide = None
+        if earlier is not None:
+            objective = replace(objective, loss=earlier.search.newton.objective.loss)
+            guide = earlier.sample if earlier.speaks_for_all and self._sample_shape.is_complete else None
         shape = self._shape_of_all_rows() if whole and guide is None else self._sample_shape
-        straight = isinstance(loss, KinkedLoss | Huber | SquaredHinge)
-        newton = Newton(
-            objective, shape, 10 * self.yardstick.scale if straight else None, guide, self._shape_of_all_rows
-        )
+        loss = objective.loss
+        radius = 10 * self.yardstick.scale if isinstance(loss, KinkedLoss | Huber | SquaredHinge) else None
+        newton = Newton(objective, shape, radius, guide, self._shape_of_all_rows)
         work = problem.rows.n_values * loss.outputs * (10 if problem.wide else 1)
         spare = POLISHED_UP_TO / max(work, 1) if whole and not problem.settings.tol else 0.0
-        kind = KinkSearch if isinstance(loss, KinkedLoss) else Search
+        kind = Search if not isinstance(loss, KinkedLoss) else KinkSearch
+        if kind is KinkSearch and whole and problem.sample is not None and loss.convex and loss.outputs == 1:
+            kind = BandSearch
         search = kind(newton, self.yardstick, spare, self._runs_away(shape) if whole else None)
         search.polish_until = math.inf if problem.in_memory else problem.passes_before + POLISHED_PASSES
+        if earlier is not None:
+            search.go_on_from(earlier.search)
         return search
 
     def _runs_away(self, shape: Shape) -> RunsAway | None:
@@ -131,16 +140,23 @@ class Solver:
         return FullShape(objective, self.problem.columns, typical)
 
     @cached_property
-    def _sample_shape(self) -> Shape:
-        sample = self.problem.sample
+    def _samples_and_shape(self) -> tuple[list[MemoryRows], Shape]:
+        """A quarter of the sample does for the first steps, if it lacks no direction. Least squares takes only one."""
+        sample, loss = self.problem.sample, self.objective.loss
         assert sample is not None
-        if sample.n_rows > 200 * sample.n_columns and not isinstance(self.objective.loss, Squared):
-            fewer = MemoryRows(sample.block.take(slice(None, None, 4)), sample.n_jobs)
-            shape = self._measure_shape(self.objective.on(fewer))
-            if isinstance(shape, FullShape) and shape.is_complete:
-                shape.rows = sample  # close enough for the first step on it
-                return shape
-        return self._measure_shape(self.objective.on(sample))
+        if sample.n_rows > 200 * sample.n_columns and not isinstance(loss, Squared):
+            quarter = MemoryRows(sample.block.take(slice(None, None, 4)), sample.n_jobs)
+            if (shape := self._measure_shape(self.objective.on(quarter))).is_complete:
+                return [sample] if isinstance(loss, KinkedLoss) and loss.convex else [quarter, sample], shape
+        return [sample], self._measure_shape(self.objective.on(sample))
+
+    @property
+    def _samples(self) -> list[MemoryRows]:
+        return [] if self.problem.sample is None else self._samples_and_shape[0]
+
+    @property
+    def _sample_shape(self) -> Shape:
+        return self._samples_and_shape[1]
 
     @cached_property
     def _exact_shape(self) -> Shape:
@@ -159,10 +175,7 @@ class Solver:
             how = f"the curvature of {newton.sample.n_rows:,} sampled rows"
         else:
             how = "the curvature of all rows"
-        smoothed = (
-            f", the loss smoothed to a width of {search.loss.width:.2g}" if isinstance(search, KinkSearch) else ""
-        )
-        return f"auto: descent preconditioned by {how}{smoothed}{', compiled' if self.problem.compiled else ''}"
+        return f"auto: descent preconditioned by {how}{search.remark}{', compiled' if self.problem.compiled else ''}"
 
 
 @dataclass

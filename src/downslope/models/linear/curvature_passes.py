@@ -1,6 +1,7 @@
 """What the curvature needs from a block of rows. With z a shifted row and then 1, the Hessian is the sum of h z zᵀ."""
 
 from collections.abc import Iterable, Iterator
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +9,11 @@ import numpy as np
 from downslope.arrays import Array, Matrix, beside, is_sparse, namespace, to_numpy
 from downslope.costs import KinkedLoss, Loss, Softmax
 from downslope.models.columns import Columns, describe_block, piece_rows
-from downslope.models.linear.passes import Line, apply, apply_transposed, predictions, shifted, weighted
+from downslope.models.linear.passes import Line, apply, apply_transposed, predicted, predictions, shifted, weighted
 from downslope.rows import Block, add_up, stack
+
+KERNEL_PIECE = 32_768  # predictions; so many stay in cache
+MOST_KERNEL_COLUMNS = 150  # past these, BLAS multiplies faster
 
 
 class Curved(NamedTuple):
@@ -26,41 +30,33 @@ class Bending(NamedTuple):
     loss: Loss | None
     columns: Array | None = None  # those wanted; None is all
     coupled: bool = False  # whether to take softmax's outputs together
-    typical: Array | None = None  # with no loss: each column's usual size, to count far-out rows for less
+    fading: Array | None = None  # a row's curvature is divided by 1 + sum(fading z²), to count far-out rows for less
     compiled: bool = False
 
     def pieces(self, block: Block, least_rows: int = 0) -> Iterator[Curved]:
-        block = self._near_kink(block)
         for piece in block.split(max(2 * piece_rows(block), least_rows)):
             Z, xp, coupling = shifted(piece.X, self.line.shift), namespace(piece.y), None
-            tally = np.array([Z.shape[0], 0.0, 0.0])
-            if self.loss is None:
-                h = beside(Z, np.ones(Z.shape[0]))
-                if self.typical is not None:
-                    h = 1 / (1 + (Z * Z) @ beside(Z, 0.01 / self.typical**2 / len(self.typical)))
-            else:
-                p = predictions(piece, Z, self.line.table)
-                h = self.loss.curvature(piece.y, p)
-                if isinstance(self.loss, KinkedLoss):
-                    tally = _tally(piece, self.loss, p, h)
-                if self.coupled and isinstance(self.loss, Softmax):
-                    coupling = self.loss.predict(p) * xp.sqrt(weighted(piece, xp.ones_like(piece.y)))[:, None]
-            h = weighted(piece, h)
-            Z = Z if self.columns is None else Z[:, beside(Z, self.columns)]
-            yield Curved(Z, h[:, None] if h.ndim == 1 else h, coupling, tally)
+            p = None if self.loss is None else predictions(piece, Z, self.line.table)
+            h, tally = self.curvatures(piece, p)
+            if self.fading is not None:
+                h = h / (1 + (Z * Z) @ beside(Z, self.fading))[:, None]
+            if self.coupled and isinstance(self.loss, Softmax):
+                coupling = self.loss.predict(p) * xp.sqrt(weighted(piece, xp.ones_like(piece.y)))[:, None]
+            yield Curved(Z if self.columns is None else Z[:, beside(Z, self.columns)], h, coupling, tally)
 
-    def _near_kink(self, block: Block) -> Block:
-        """Few rows are near a narrow kink, and a kernel finds them faster than NumPy rules the others out."""
-        loss = self.loss
-        if not (self.compiled and isinstance(loss, KinkedLoss) and loss.convex and isinstance(block.X, np.ndarray)):
-            return block
-        from downslope.models.linear.kernels import products_with_rows
+    def curvatures(self, piece: Block, p: Any) -> tuple[Array, Array]:
+        """The `h` and `tally` of rows with these predictions."""
+        h = beside(piece.y, np.ones(len(piece.y))) if self.loss is None else self.loss.curvature(piece.y, p)
+        tally = _tally(piece, self.loss, p, h) if isinstance(self.loss, KinkedLoss) else np.array([len(h), 0.0, 0.0])
+        h = weighted(piece, h)
+        return h[:, None] if h.ndim == 1 else h, tally
 
-        p = products_with_rows(block, self.line).T + self.line.table[:, -1]
-        p = p if block.offset is None else p + block.offset[:, None]
-        h = loss.smoothed(1.001 * loss.width).curvature(block.y, p[:, 0] if loss.outputs == 1 else p)
-        near = np.flatnonzero(h != 0 if h.ndim == 1 else h.any(axis=1))
-        return block.take(near) if 0 < len(near) < 0.3 * len(h) else block
+    def in_place(self, block: Block) -> Iterator[tuple[Block, Array, Array]]:
+        """Pieces as they are, with their `h` and `tally`, for work that needs no shifted copy."""
+        by_kernel = self.compiled and isinstance(block.X, np.ndarray)
+        for piece in block.split(KERNEL_PIECE // len(self.line.table) if by_kernel else 2 * piece_rows(block)):
+            p = None if self.loss is None else predicted(piece, self.line, self.compiled)
+            yield piece, *self.curvatures(piece, p)
 
 
 def _tally(piece: Block, loss: KinkedLoss, p: Array, h: Array) -> Array:
@@ -137,8 +133,16 @@ def hessians(block: Block, bending: Bending) -> tuple[Any, ...]:
         grams = [_gram(Z, h[:, k]) for k in range(h.shape[1])] if coupling is None else [_coupled_gram(Z, h, coupling)]
         return np.array(grams), tally
 
+    def by_kernel(piece: Block, h: Array, tally: Array) -> tuple[Array, Array]:
+        from downslope.models.linear.gram_kernel import gram
+
+        return np.array([gram(piece.X, bending.line.shift, line, bending.fading) for line in h.T]), tally
+
+    size = block.X.shape[1] if bending.columns is None else len(bending.columns)
+    suits_kernel = bending.columns is None and size <= MOST_KERNEL_COLUMNS and not bending.coupled
     with np.errstate(all="ignore"):
-        size = block.X.shape[1] if bending.columns is None else len(bending.columns)
+        if suits_kernel and bending.compiled and isinstance(block.X, np.ndarray):
+            return add_up(starmap(by_kernel, bending.in_place(block)))
         return add_up(map(of_piece, bending.pieces(block, least_rows=2 * size)))
 
 
@@ -190,10 +194,9 @@ def join_curved(parts: Iterable[tuple[list[Block], Array]]) -> tuple[list[Block]
 
 def farthest_move(block: Block, bending: Bending, step: Array) -> float:
     """The most that a step changes the prediction of any row that has curvature."""
-    farthest = 0.0
+    xp, farthest = namespace(block.y), 0.0
     with np.errstate(all="ignore"):
-        for Z, h, _, _ in bending._replace(columns=None, coupled=False).pieces(block):
-            xp = namespace(h)
-            moves = xp.reshape(apply(Z, step), (len(h), -1))
-            farthest = max(farthest, float(xp.max(xp.where(h != 0, abs(moves), 0.0))))
+        for piece, h, _ in bending.in_place(block):
+            moves = predicted(Block(piece.X), Line(step, bending.line.shift), bending.compiled)
+            farthest = max(farthest, float(xp.max(xp.where(h != 0, abs(xp.reshape(moves, (len(h), -1))), 0.0))))
     return farthest

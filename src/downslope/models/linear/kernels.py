@@ -8,8 +8,8 @@ import numpy as np
 from downslope.arrays import Array, is_sparse
 from downslope.costs import Loss
 from downslope.models.compiled import flat_pieces, frozen, kernel, sparse_parts
+from downslope.models.lanes import LANES, load, prefetch, repeat, store, total
 from downslope.models.linear.kernel_losses import RECIPES, SOFTMAX, one_output, softmax
-from downslope.models.linear.lanes import LANES, load, prefetch, repeat, store, total
 from downslope.models.linear.passes import Line
 from downslope.rows import Block
 
@@ -35,10 +35,12 @@ def loss_and_gradient(block: Block, line: Line, loss: Loss) -> tuple[float, Arra
     return summed, gradient
 
 
-def products_with_rows(block: Block, line: Line) -> Array:
-    """The first half of the dense pass alone: (x - shift) · coefficients, with a line for each output."""
+def raw_predictions(X: Array, line: Line) -> Array:
+    """The first half of the dense pass alone."""
     table = frozen(line.table)
-    return np.hstack([_dense_products(*rows, table, len(piece.X)) for piece, rows in _runs(block, line)])
+    parts = [_dense_predictions(*rows, table, len(piece.X)) for piece, rows in _runs(Block(X), line)]
+    p = parts[0] if len(parts) == 1 else np.hstack(parts)
+    return p[0] if len(table) == 1 else p.T
 
 
 def _runs(block: Block, line: Line) -> Iterator[tuple[Block, tuple[Array, int, bool, int, Array]]]:
@@ -51,7 +53,7 @@ def _runs(block: Block, line: Line) -> Iterator[tuple[Block, tuple[Array, int, b
 
 
 @kernel
-def _dense_products(
+def _dense_predictions(
     flat: Array, stride: int, by_rows: bool, run: int, shift: Array, table: Array, n_rows: int
 ) -> Array:
     p = np.empty((len(table), n_rows + 4))
@@ -59,9 +61,13 @@ def _dense_products(
         n = min(run, n_rows - first)
         for k in range(len(table)):
             if by_rows:
-                _predict_rows(flat[first * stride :], stride, n, shift, table[k], p[k, first:], k == 0)
+                _predict_rows(flat[first * stride :], stride, n, shift, table[k], p[k, first:], 4 * (k == 0))
             else:
                 _predict_columns(flat[first:], stride, shift, table[k], p[k, first : first + n])
+    for k in range(len(table)):
+        line = p[k]
+        for i in range(n_rows):
+            line[i] += table[k, -1]
     return p[:, :n_rows]
 
 
@@ -86,7 +92,7 @@ def _dense_pass(
         X = flat[first * stride :] if by_rows else flat[first:]
         for k in range(len(table)):
             if by_rows:
-                _predict_rows(X, stride, n, shift, table[k], p[k], k == 0)
+                _predict_rows(X, stride, n, shift, table[k], p[k], 2 * (k == 0))
             else:
                 _predict_columns(X, stride, shift, table[k], p[k, :n])
         summed += _apply_loss(recipe, table, first, n, y, weights, offset, p, scratch, gradient)
@@ -101,7 +107,7 @@ def _dense_pass(
     return summed
 
 
-@kernel
+@kernel(forceinline=True)
 def _apply_loss(
     recipe: Recipe,
     table: Array,
@@ -134,7 +140,7 @@ def _apply_loss(
     return _weigh(values[:n], weights)
 
 
-@kernel
+@kernel(forceinline=True)
 def _weigh(values: Array, weights: Array) -> float:
     """Multiply by the weights, if there are any, and add up."""
     for i in range(len(weights)):
@@ -162,13 +168,13 @@ def _four_rows(X: Array, stride: int, shift: Array, i: int, last: int, j: int, c
 
 
 @kernel(forceinline=True)
-def _predict_rows(X: Array, stride: int, n: int, shift: Array, coefficients: Array, p: Array, fetch: bool) -> None:
+def _predict_rows(X: Array, stride: int, n: int, shift: Array, coefficients: Array, p: Array, fetch: int) -> None:
+    """For every four rows, `fetch` rows of the next run are asked for."""
     for i in range(0, n, 4):
         pa = pb = pc = pd = repeat(0.0)
         for j in range(0, len(shift), LANES):
-            if fetch:
-                prefetch(X, (n + i // 2) * stride + j)
-                prefetch(X, (n + i // 2 + 1) * stride + j)
+            for row in range(fetch):
+                prefetch(X, (n + i // 4 * fetch + row) * stride + j)
             a, b, c, d = _four_rows(X, stride, shift, i, n - 1, j, len(shift) - j)
             w = load(coefficients, j, len(shift) - j)
             pa, pb, pc, pd = pa + a * w, pb + b * w, pc + c * w, pd + d * w

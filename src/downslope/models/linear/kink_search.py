@@ -26,6 +26,10 @@ class KinkSearch(Search):
         assert isinstance(self.newton.objective.loss, KinkedLoss)
         return self.newton.objective.loss
 
+    @property
+    def remark(self) -> str:
+        return f", the loss smoothed to a width of {self.loss.width:.2g}"
+
     def smoothing_gap(self, point: Point) -> float:
         """How far the smoothed cost's minimum can be from the true one's: only rows within the width add to it."""
         return self.newton.curvature(point).smoothing_gap
@@ -70,7 +74,7 @@ class KinkSearch(Search):
 
     def prove(self, point: Point) -> None:
         # A row that the step pushes across the edge of the width could hide a fall of its share of the cost.
-        share = min(0.1, 0.3 * self.yardstick.tolerance * self.newton.objective.rows.n_rows)
+        share = min(0.1, 0.3 * self.yardstick.tolerance * self.yardstick.n_rows)
         reach = 1e-3 * self.yardstick.scale if self.is_smooth_here(point) else share * self.loss.width
         bound, move = self.newton.most_fall(point, reach + 8 * self.newton.blur(point), self.yardstick.scale)
         bound += self.smoothing_gap(point)

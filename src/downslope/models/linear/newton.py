@@ -14,7 +14,7 @@ from downslope.arrays import EPSILON, Array
 from downslope.costs import Squared
 from downslope.descent import Point, StepMemory, search_line
 from downslope.models.linear.curvature import Curvature, Move
-from downslope.models.linear.curvature_passes import farthest_move
+from downslope.models.linear.curvature_passes import Bending, farthest_move
 from downslope.models.linear.lasso import steepest_slope
 from downslope.models.linear.objective import LinearObjective
 from downslope.models.linear.shape import FullShape, Shape
@@ -50,6 +50,13 @@ class Newton:
         self.measured: Curvature | None = None
         self.planned: tuple[Point, Move] | None = None
         self.memory.steps.clear()
+
+    def go_on_from(self, earlier: "Newton") -> None:
+        """Keep what a search on a sample of these rows has learnt."""
+        self.radius = earlier.radius
+        measured_on_guide = earlier.sample is None and earlier.objective.rows is self.sample
+        if measured_on_guide and not self.objective.loss.fades:  # with the sample's ridge it would bound nothing
+            self.measured = earlier.measured
 
     def _use_all_rows(self) -> None:
         """The sample has missed something: a rare category, a heavy weight or a far-out row."""
@@ -180,7 +187,7 @@ class Newton:
         zeros_to_come = l1 is not None and ((point.params != 0) & (point.params + move.direction == 0) & (l1 > 0)).any()
         if not solved or zeros_to_come or curvature.downhill() is not None:
             return math.inf, move
-        if reach < math.inf and not self._farthest(curvature, move.direction * self.caution) <= reach:
+        if not self._stays_within(reach, curvature, move.direction * self.caution):
             return math.inf, move
         return (move.fall + curvature.held_back(move, distance)) * caution, move
 
@@ -190,11 +197,21 @@ class Newton:
         if not loss.fades or self.sample is None or curvature.damping or not curvature.exact or self.proofs:
             return math.inf
         self.proofs += 1
-        return self._farthest(curvature, point.params - curvature.params) * min(loss.outputs, 2)
+        every_row = curvature.bending._replace(loss=None)
+        return self._farthest(every_row, point.params - curvature.params) * min(loss.outputs, 2)
 
-    def _farthest(self, curvature: Curvature, step: Array) -> float:
-        table = self.objective.coordinates.table(step)
+    def _stays_within(self, reach: float, curvature: Curvature, step: Array) -> bool:
+        """Whether no curved row's prediction moves farther. The columns' extremes often show that without a pass."""
+        if (
+            reach == math.inf
+            or self.shape.most_move(self.objective.coordinates.table(step), self.guide.weight) <= reach
+        ):
+            return True
         bending = curvature.bending._replace(loss=None) if curvature.smooth else curvature.bending  # all rows count
+        return self._farthest(bending, step) <= reach
+
+    def _farthest(self, bending: Bending, step: Array) -> float:
+        table = self.objective.coordinates.table(step)
         return max(self.guide.rows.map(partial(farthest_move, bending=bending, step=table)))
 
     def blur(self, point: Point) -> float:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -61,10 +62,19 @@ def can_start_from(sample: MemoryRows, loss: Loss) -> bool:
     return sample.n_rows > 2 * sample.n_columns
 
 
-def solve_roughly(search: Search, start: Point) -> Point:
+class Rough(NamedTuple):
+    """A sample's solution."""
+
+    search: Search
+    sample: MemoryRows
+    params: Array
+    speaks_for_all: bool  # whether its curvature does; near a narrow kink it has too few curved rows
+
+
+def solve_roughly(search: Search, sample: MemoryRows, start: Point) -> Rough:
     """Descend on a sample to within its own error, past which more steps would learn nothing about all rows."""
     newton = search.newton
-    n_rows, size = newton.objective.rows.n_rows, len(start.params)
+    n_rows, size = sample.n_rows, len(start.params)
 
     def close_enough(point: Point) -> bool:
         fall, height = newton.plan(point).fall, min(search.height(point), search.yardstick.ceiling)
@@ -77,6 +87,7 @@ def solve_roughly(search: Search, start: Point) -> Point:
         return newton.curvature(point).curved_rows <= 2 * math.sqrt(size * n_rows) and fall <= 0.1 * smoothing
 
     found = descend(newton.objective, search, Run(newton.objective, start, Settings(), 60), close_enough).point
-    if isinstance(search, KinkSearch) and search.is_smooth_here(found):
+    smooth = not isinstance(search, KinkSearch) or search.is_smooth_here(found)
+    if isinstance(search, KinkSearch) and smooth:
         search.narrow_at_once(found)
-    return found
+    return Rough(search, sample, found.params, smooth)

@@ -43,7 +43,19 @@ def apply_transposed(Z: Matrix, values: Array) -> Array:
 
 
 def predictions(piece: Block, Z: Matrix, table: Array) -> Array:
-    p = apply(Z, table)
+    return _with_offset(piece, apply(Z, table))
+
+
+def predicted(piece: Block, line: Line, compiled: bool) -> Array:
+    """The same for a caller that has no other use for the shifted rows, which a kernel then needn't write out."""
+    if not (compiled and isinstance(piece.X, np.ndarray)):
+        return predictions(piece, shifted(piece.X, line.shift), line.table)
+    from downslope.models.linear import kernels
+
+    return _with_offset(piece, kernels.raw_predictions(piece.X, line))
+
+
+def _with_offset(piece: Block, p: Array) -> Array:
     if piece.offset is not None:
         p = p + per_row(piece.offset, p)
     if piece.weights is not None:  # a row of weight 0 is no row, even where its loss would overflow

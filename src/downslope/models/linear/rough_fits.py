@@ -37,13 +37,12 @@ class MedianFit:
         self.delta = float(f"{huber_delta(residuals, weights, noise):.4g}")
 
     def solver(self, loss: Huber, penalty: Penalty) -> Solver:
-        problem, solver = self.problem, Solver(self.problem, loss, penalty)
+        problem = self.problem
         if loss.delta < self.delta / 30:  # all but a kink, so go by way of the loss that is one
             as_kink = Solver(problem, Absolute(), Penalty(penalty.l2 / loss.delta, penalty.l1 / loss.delta))
-            solver.yardstick.start, solver.opens_on_sample = as_kink.solve(Settings(), None).run.point.params, False
-        elif self.params is not None:
-            solver.yardstick.start = problem.coordinates.from_data_units(self.params)
-        return solver
+            return Solver(problem, loss, penalty, [as_kink.solve(Settings(), None).run.point.params], already_near=True)
+        offers = [] if self.params is None else [problem.coordinates.from_data_units(self.params)]
+        return Solver(problem, loss, penalty, offers)
 
 
 def user_loss_solver(problem: Problem, loss: UserLoss, penalty: Penalty) -> Solver:

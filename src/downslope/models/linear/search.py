@@ -30,6 +30,15 @@ class Search:
         self._last_fall = math.inf
         self._last_height: tuple[Point, float] | None = None
 
+    def go_on_from(self, earlier: "Search") -> None:
+        self.first_height = earlier.first_height
+        self.newton.go_on_from(earlier.newton)
+
+    @property
+    def remark(self) -> str:
+        """What the description of the method should add."""
+        return ""
+
     @property
     def polish(self) -> bool:
         """Whether to go on to full precision: a few steps with a sample's curvature, and one or two with all rows'."""

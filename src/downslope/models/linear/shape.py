@@ -23,6 +23,7 @@ class Shape:
         self.mean = np.append(mean, 1.0) * self.has_intercept
         self.variance = np.append(columns.variance + (0 if self.has_intercept else mean**2), 0.0)
         self.squares = np.append(columns.variance + mean**2, 1.0)
+        self.columns, self.shift = columns, 0.0 if shift is None else shift
         self.redundant = np.zeros(len(free) - 1, bool)
         self.pins = np.zeros((0, len(free)))
 
@@ -35,6 +36,13 @@ class Shape:
         """The root mean square change of the predictions."""
         table = step.reshape(-1, len(self.mean))
         return float(np.sqrt((table**2 @ self.variance + (table @ self.mean) ** 2).sum()))
+
+    def most_move(self, table: Array, weight: float) -> float:
+        """A bound on the change of any prediction among rows of this weight. A smaller sample's extremes give none."""
+        if self.columns.weight < weight * (1 - 1e-14):
+            return np.inf
+        extent = np.maximum(self.columns.highest - self.shift, self.shift - self.columns.lowest)
+        return float((abs(table) @ np.append(extent, 1.0)).max())
 
     def steepness(self, gradient: Array) -> float:
         """The cost's steepest fall for a step of length 1."""
@@ -55,10 +63,12 @@ class FullShape(Shape):
     """From the Gram matrix, which also shows the columns that repeat others."""
 
     def __init__(self, objective: LinearObjective, columns: Columns, typical: Array | None) -> None:
+        """`typical` is each column's usual size. Given that, far-out rows count for less."""
         super().__init__(objective, columns)
         self.rows, shift, size = objective.rows, objective.coordinates.shift, len(self.mean)
         wanted, kept = wanted_columns(self.free, size - 1)
-        bending = Bending(Line(np.zeros((1, size)), shift), None, wanted, typical=typical)
+        fading = None if typical is None else 0.01 / typical**2 / len(typical)
+        bending = Bending(Line(np.zeros((1, size)), shift), None, wanted, fading=fading, compiled=objective.compiled)
         self.grams = objective.rows.reduce(partial(hessians, bending=bending))[0] / objective.weight
         self.is_plain = wanted is None and typical is None  # whether that is all columns' Gram matrix, as it is
         gram = self.grams[0][np.ix_(kept, kept)]

@@ -17,7 +17,7 @@ from downslope.models.linear.problem import Problem
 
 class Yardstick:
     def __init__(self, problem: Problem, objective: LinearObjective, offers: Sequence[Array]) -> None:
-        """`offers` are parameters that a user's loss might start from, if they are better than any constant."""
+        """`offers` are parameters to start from. A user's loss takes one only if it is better than any constant."""
         loss = objective.loss
         self.probe = probe = problem.probe_with_extremes if isinstance(loss, UserLoss) else problem.probe
         weights = probe.row_weights()
@@ -31,12 +31,14 @@ class Yardstick:
         if problem.has_intercept:
             table[:, -1] = loss.best_constant(probe.y, weights) if self.survey is None else self.survey.constant
             table[:, -1] -= 0.0 if probe.offset is None else np.average(probe.offset, weights=weights)
+        chosen = self.survey.offer if self.survey is not None else 0 if offers else None
         #: The model's own start.
-        self.start = table.ravel() if self.survey is None or self.survey.offer is None else offers[self.survey.offer]
+        self.start = table.ravel() if chosen is None else offers[chosen]
         #: A change of the predictions that matters.
         self.scale = loss.scale(probe.y) if self.survey is None else self.survey.scale
         #: The gap that counts as converged, as a share of the cost's height.
         self.tolerance = problem.settings.tol or (KINK_TOLERANCE if isinstance(loss, KinkedLoss) else SMOOTH_TOLERANCE)
+        self.n_rows = problem.rows.n_rows
         self.tolerance_given = bool(problem.settings.tol)
         #: Outliers can make a robust loss's height huge, and mustn't loosen the fit to the other rows.
         self.ceiling = math.inf if self.survey is None else self.survey.ceiling

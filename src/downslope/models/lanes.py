@@ -95,12 +95,37 @@ def repeat(_: Any, value: Any) -> Any:
 
 
 @intrinsic
+def repeat_from(_: Any, array: Any, index: Any) -> Any:
+    """array[index] in every lane, from a float64 array, with no test for a negative index."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = builder.bitcast(_address(context, builder, signature, arguments), ir.DoubleType().as_pointer())
+        return _repeat(builder, builder.load(address))
+
+    return _lanes(array, types.intp), generate
+
+
+@intrinsic
 def total(_: Any, values: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         name, zero = f"llvm.vector.reduce.fadd.v{LANES}f64", ir.DoubleType()(-0.0)
         return _call(builder, name, ir.DoubleType(), zero, arguments[0], fastmath=("reassoc",))
 
     return types.float64(_lanes), generate
+
+
+@intrinsic
+def extremes(_: Any, lowest: Any, highest: Any, values: Any) -> Any:
+    """`lowest` and `highest`, widened lane by lane to take in `values`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        *ends, new = arguments
+        widened = [
+            builder.select(builder.fcmp_ordered(past, new, end), new, end) for past, end in zip("<>", ends, strict=True)
+        ]
+        return context.make_tuple(builder, signature.return_type, widened)
+
+    return types.UniTuple(_lanes, 2)(_lanes, _lanes, _lanes), generate
 
 
 def _define(operation: Any, instruction: str) -> None:

@@ -1,0 +1,63 @@
+"""A small problem with the same minimum as a large kinked one (Portnoy and Koenker's reduction).
+
+The loss is straight on each side of its kink. So the rows that stay on one side act as a single row, their mean, and
+only the band near the kink needs rows of its own. The loss is convex, so a mean row never costs more than its rows do:
+the small problem's minimum is a floor under the large one's, whichever rows cross over.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from downslope.arrays import Array, is_sparse, namespace, to_numpy
+from downslope.costs import KinkedLoss
+from downslope.models.columns import piece_rows
+from downslope.models.linear.objective import LinearObjective
+from downslope.models.linear.passes import Line, apply_transposed, predicted, shifted, weighted
+from downslope.rows import Block, MemoryRows, stack
+
+
+def on_band(objective: LinearObjective, anchors: list[Array], reach: float, share: float) -> LinearObjective | None:
+    """The band is the rows within `reach` of the kink at some anchor, or on different sides of it at two.
+
+    None if it holds much more than `share` of some block's rows.
+    """
+    assert isinstance(objective.loss, KinkedLoss)
+    lines, loss = [objective.line(anchor) for anchor in anchors], objective.loss.smoothed(reach)
+    parts = list(objective.rows.map(partial(_split, lines=lines, loss=loss, share=share, compiled=objective.compiled)))
+    if any(part is None for part in parts):
+        return None
+    near, sums = zip(*parts, strict=True)
+    far = _mean_rows(np.sum(sums, axis=0), like=near[0])
+    band = stack([*near, far if loss.classes is None else far._replace(y=far.y.round())])  # a side has one class
+    return replace(objective, rows=MemoryRows(band, 1), coordinates=replace(objective.coordinates, shift=None))
+
+
+def _split(
+    block: Block, lines: list[Line], loss: KinkedLoss, share: float, compiled: bool
+) -> tuple[Block, Array] | None:
+    """The shifted rows of the band, and for each side the weighted sums of the others' columns, 1, y and offset."""
+    xp, kept, sums, room = namespace(block.y), [], np.zeros((2, block.X.shape[1] + 3)), 100 + 4 * share * len(block.y)
+    for piece in block.split(4 * piece_rows(block)):
+        first, *others = (predicted(piece, line, compiled) for line in lines)
+        slopes, near = loss.slope(piece.y, first), loss.curvature(piece.y, first) != 0
+        for p in others:
+            near = near | (loss.slope(piece.y, p) != slopes)
+        weights = weighted(piece, xp.ones_like(piece.y))
+        piece = Block(shifted(piece.X, lines[0].shift), piece.y, weights, piece.offset)
+        kept.append(Block(*map(to_numpy, piece.take(xp.nonzero(near & (weights > 0))[0]))))
+        if (room := room - len(kept[-1].y)) < 0:
+            return None
+        sides = xp.stack([weights * (~near & side) for side in (slopes < 0, slopes > 0)])  # with no slope, no cost
+        sums[:, :-2] += apply_transposed(piece.X, sides.T)
+        sums[:, -2] += to_numpy(sides @ piece.y)
+        sums[:, -1] += 0.0 if piece.offset is None else to_numpy(sides @ piece.offset)
+    return stack(kept), sums
+
+
+def _mean_rows(sums: Array, like: Block) -> Block:
+    sums = sums[sums[:, -3] > 0]
+    means = sums / sums[:, -3:-2]
+    X = type(like.X)(means[:, :-3]) if is_sparse(like.X) else means[:, :-3]
+    return Block(X, means[:, -2], sums[:, -3], None if like.offset is None else means[:, -1])

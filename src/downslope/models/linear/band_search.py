@@ -1,0 +1,51 @@
+"""`auto` on a kink with many rows: one long step, found by solving on the band of rows near the kink."""
+
+from downslope.descent import Objective, Point, Run, descend
+from downslope.models.linear.band import on_band
+from downslope.models.linear.kink_search import KinkSearch
+from downslope.models.linear.newton import Newton
+from downslope.models.linear.problem import MOST_SAMPLED_VALUES
+from downslope.settings import Settings
+
+LARGEST_SHARE = 0.15  # of the rows; a wider band saves too little
+
+
+class BandSearch(KinkSearch):
+    bands_left = 4
+    solved_on: KinkSearch | None = None
+
+    @property
+    def remark(self) -> str:
+        if self.solved_on is None:
+            return super().remark
+        return f", then of the {self.solved_on.newton.objective.rows.n_rows:,} nearest the kink{self.solved_on.remark}"
+
+    def advance(self, objective: Objective, point: Point, iteration: int) -> Point | None:
+        found = None if self.finishing or not self.bands_left else self._through_band(point)
+        return super().advance(objective, point, iteration) if found is None else found
+
+    def _through_band(self, point: Point) -> Point | None:
+        """The minimum, if a band proves it. Rows that turn out to cross the kink join the band for another try."""
+        newton, objective, width = self.newton, self.newton.objective, self.loss.width
+        step, curved_rows = newton.plan(point).direction, newton.curvature(point).curved_rows
+        reach = max(width, newton.shape.length(step))  # the step's own error is a small part of its length
+        share = curved_rows / objective.rows.n_rows * reach / width
+        if not 0 < share <= min(LARGEST_SHARE, MOST_SAMPLED_VALUES / objective.rows.n_values):
+            return None
+        anchors = [point.params + step]
+        while self.bands_left:
+            self.bands_left -= 1
+            if (band := on_band(objective, anchors, reach, share)) is None:
+                break
+            search = KinkSearch(
+                Newton(band, newton.shape, reach, None, lambda: newton.shape), self.yardstick, 1.0, None
+            )
+            run = descend(band, search, Run(band, band.at(anchors[0]), Settings(), 200), search.arrived)
+            if search.proven is None:
+                break
+            found = objective.at(run.point.params)
+            if search.gap(found) <= search.aim(found):
+                self.proven, self.solved_on, self.finishing = search.proven, search, True
+                return found
+            anchors.append(found.params)
+        return None
