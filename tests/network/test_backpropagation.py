@@ -48,14 +48,19 @@ def test_an_epochs_batches_average_to_the_gradient():
 
 @pytest.mark.parametrize("form", [np.array, sparse.csr_array])
 @pytest.mark.parametrize(("loss", "classes"), [("poisson", None), ("logistic", 3)])
-def test_each_twin_has_the_gradient_of_the_rows_outside_its_fold(loss, classes, form):
+@pytest.mark.parametrize("size", [1, 100, 1000])
+def test_each_twin_has_the_gradient_of_the_rows_outside_its_fold(monkeypatch, size, loss, classes, form):
+    monkeypatch.setattr("downslope.models.network.twins.TEAM", size)
     rng = np.random.default_rng(0)
     offset = None if classes else rng.random(40)
     block = Block(form(rng.normal(size=(40, 2))), rng.integers(3, size=40).astype(float), rng.random(40), offset)
     problem = make_problem(block, make_loss(loss, classes), l2=0.0)
     whole, twins = problem.whole(), Twins(problem, problem.start(rng), 8, 1, rng)
-    params = 0.5 * rng.normal(size=twins.params.shape)
-    gradients = np.mean([gradient_at(params) for gradient_at in twins.epoch(whole)], axis=0)
+    params, gradients = [], []
+    for team in (twins, *twins.others):
+        own = 0.5 * rng.normal(size=team.params.shape)
+        params.extend(own)
+        gradients.extend(np.mean([gradient_at(own) for gradient_at in team.epoch(whole)], axis=0))
     np.testing.assert_allclose(gradients[0], whole.at(params[0]).gradient)
     assert sum(fold.rows.n_rows for fold in twins.held) == 40
     for own, gradient, fold in zip(params[1:], gradients[1:], twins.held, strict=True):

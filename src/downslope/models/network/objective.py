@@ -97,7 +97,9 @@ class NetworkCost(Objective):
                 yield partial(self.batch_gradient, batch, weight)
 
     def batch_gradient(self, batch: Block, weight: float, params: Array) -> Array:
-        return self.design.total_gradient(params, batch, weight)[0] + self.penalty * params
+        gradient = self.design.total_gradient(params, batch, weight)[0]
+        gradient += self.penalty * params
+        return gradient
 
     def in_data_units(self, params: Array) -> Array:
         return self.design.scaling.in_data_units(params)

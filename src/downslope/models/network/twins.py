@@ -15,37 +15,57 @@ from downslope.models.network.averaged_adam import AveragedAdam
 from downslope.models.network.held_out import deal_folds, mean_loss_on
 from downslope.models.network.objective import NetworkCost
 from downslope.models.network.problem import Problem
+from downslope.rows import Block
 
 FOLDS = 5
 ENOUGH_HELD_OUT = 300  # rows, over all twins
+TEAM = 60_000  # parameters; more than these at once fall out of the cache
 
 
-class Twins(AveragedAdam):
-    """The parameters have a line for the real network, and then one for each twin.
+class Team(AveragedAdam):
+    """Networks that see the same batches, so that each matrix product serves them all.
 
-    All see the same batches, so each matrix product serves them all. A twin gives the rows of its fold no weight.
+    The parameters and `trains_on` have a line for each network. Rows that it doesn't train on get no weight.
     """
 
-    def __init__(self, problem: Problem, start: Array, batch_size: int, epochs: int, rng: np.random.Generator) -> None:
-        assert problem.copy is not None
-        rows, n_twins = problem.copy, min(FOLDS, math.ceil(FOLDS * ENOUGH_HELD_OUT / problem.n_rows))
-        super().__init__(np.tile(start, (1 + n_twins, 1)), batch_size, epochs, rng)
-        trains_on = deal_folds(rows, FOLDS, rng) != np.arange(-1, n_twins)[:, None]
-        self.held = [problem.cost_on(rows.take(~own)) for own in trains_on[1:]]
+    def __init__(
+        self, start: Array, rows: Block, trains_on: Array, batch_size: int, epochs: int, rng: np.random.Generator
+    ) -> None:
+        super().__init__(np.tile(start, (len(trains_on), 1)), batch_size, epochs, rng)
         weights = rows.weights * beside(rows.X, trains_on)
         self.rows, self.shares = rows, weights / weights.sum(1)[:, None]
+        self.used = np.flatnonzero(trains_on.any(axis=0))
 
     def epoch(self, cost: NetworkCost) -> Iterator[Callable[[Array], Array]]:
         cost.rows.passes += 1
-        order = self.rng.permutation(cost.rows.n_rows)
+        order = self.rng.permutation(self.used)
         for first in range(0, len(order), self.batch_size):
             which = order[first : first + self.batch_size]
             batch = self.rows._replace(X=None, weights=None).take(np.concatenate([which] * len(self.shares)))
             batch = batch._replace(X=self.rows.X[which], weights=self.shares[:, which].reshape(-1))
             yield partial(cost.batch_gradient, batch, min(self.batch_size / len(order), 1.0))
 
+
+class Twins(Team):
+    """The real network comes first. The twins join its team, and form others once that is full."""
+
+    def __init__(self, problem: Problem, start: Array, batch_size: int, epochs: int, rng: np.random.Generator) -> None:
+        assert problem.copy is not None
+        rows, n_twins = problem.copy, min(FOLDS, math.ceil(FOLDS * ENOUGH_HELD_OUT / problem.n_rows))
+        trains_on = deal_folds(rows, FOLDS, rng) != np.arange(-1, n_twins)[:, None]
+        self.held = [problem.cost_on(rows.take(~own)) for own in trains_on[1:]]
+        first, *others = np.array_split(trains_on, math.ceil(len(trains_on) / max(TEAM // len(start), 1)))
+        super().__init__(start, rows, first, batch_size, epochs, rng)
+        self.others = [Team(start, rows, lines, batch_size, epochs, rng) for lines in others]
+
+    def train(self, cost: NetworkCost) -> None:
+        super().train(cost)
+        for team in self.others:
+            team.rate = self.rate
+            team.train(cost)
+
     def point(self, cost: NetworkCost) -> Point:
         return cost.without_gradient(self.mean[0].copy())
 
     def held_out_cost(self, params: Array) -> float:
-        return mean_loss_on(self.held, self.mean[1:])
+        return mean_loss_on(self.held, [twin for team in (self, *self.others) for twin in team.mean][1:])
