@@ -29,6 +29,12 @@ def test_each_set_settles_where_lloyds_steps_stand_still(form, dtype):
         assert cost == pytest.approx(peer.inertia_ / weights.sum(), rel=1e-5)
 
 
+def test_first_seeds_are_drawn_in_proportion_to_their_weight():
+    weights = np.random.default_rng(0).random(11)
+    seeds, _ = Trials(Block(np.arange(11.0)[:, None], weights=weights)).seeds(20_000, 1, np.random.default_rng(1))
+    np.testing.assert_allclose(np.bincount(seeds.ravel().astype(int)) / 20_000, weights / weights.sum(), atol=0.007)
+
+
 def test_of_two_centres_that_share_a_cluster_only_one_is_dropped():
     X = np.array([[0.0], [1.0], [10.0], [13.0], [30.0], [50.0]])
     kept = Trials(Block(X, weights=np.ones(6))).shrink(X[None], 2)[0, :, 0]
@@ -44,10 +50,11 @@ def test_the_search_is_as_good_where_single_precision_is_not_enough(scale, apart
     assert ds.KMeans(6).fit(scale * X).inertia_ / scale**2 == pytest.approx(plain, rel=1e-4)
 
 
-def test_groups_are_found_among_many_columns_of_noise():
+@pytest.mark.parametrize("seed", range(4))
+def test_groups_are_found_among_many_columns_of_noise(seed):
     groups = np.random.default_rng(0).integers(10, size=2000)
     X = sparse.hstack([sparse.eye_array(10).tocsr()[groups], sparse.random_array((2000, 2000), density=0.01, rng=0)])
-    assert len(set(zip(groups, ds.KMeans(10).fit(X).labels_, strict=True))) == 10
+    assert len(set(zip(groups, ds.KMeans(10, random_state=seed).fit(X).labels_, strict=True))) == 10
 
 
 def test_a_small_fit_loads_no_compiler():

@@ -3,6 +3,7 @@
 `sets` has the shape (sets, centres, columns), and a table of distances the shape (sets, centres, rows).
 """
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,7 +14,7 @@ from downslope.rows import Block, add_up
 
 MOMENTUM = 0.75  # it shortens the long creep of clusters that touch, and carries a set through shallow minima
 MOST_STEPS = 100
-NUDGE = 0.3  # how far a new centre goes toward its row. In many columns, one on the row would win that row alone
+NUDGE = 0.1  # how far a new centre goes toward its row. In many columns, one on the row would win that row alone
 
 
 class Trials:
@@ -88,11 +89,15 @@ class Trials:
         return np.where(sizes > 0, self.ruler.origin + sums.reshape(sets.shape) / sizes, sets)
 
     def _draw(self, chances: Array, count: int, rng: np.random.Generator) -> Array:
-        """A set of `count` rows for each line of `chances`."""
-        totals = chances.cumsum(axis=1, dtype=float)
-        marks = (1 - rng.random((len(totals), count))) * totals[:, -1:]
-        drawn = np.concatenate([line.searchsorted(mark) for line, mark in zip(totals, marks, strict=True)])
-        return dense(self.X[drawn]).reshape(len(totals), count, -1)
+        """A set of `count` rows for each line of `chances`. Drawing a run of rows first saves most of the adding."""
+        n_sets, n_rows = chances.shape
+        length = math.isqrt(n_rows)
+        runs = np.add.reduceat(chances, np.arange(0, n_rows, length), axis=1)
+        firsts = length * _pick(runs[:, None], rng.random((n_sets, count, 1)))
+        rows = firsts[..., None] + np.arange(length)
+        within = chances[np.arange(n_sets)[:, None, None], rows % n_rows] * (rows < n_rows)
+        drawn = firsts + _pick(within, rng.random((n_sets, count, 1)))
+        return dense(self.X[drawn.ravel()]).reshape(n_sets, count, -1)
 
     def _tables(self, sets: Array) -> Iterator[tuple[slice, Array]]:
         n_sets, n_centres, n_columns = sets.shape
@@ -107,12 +112,18 @@ class Trials:
             yield distances @ self.shares[rows], *self.sums(np.equal(table, distances[:, None], out=table), rows)
 
 
+def _pick(chances: Array, random: Array) -> Array:
+    """For each random number from 0 to 1, a place along the last axis, as likely as its chance."""
+    totals = chances.cumsum(axis=-1)
+    return (totals >= (1 - random) * totals[..., -1:]).argmax(axis=-1)
+
+
 def _uses(table: Array, shares: Array) -> Array:
     """What each centre's rows would lose by going to their second nearest."""
     distances = table.min(axis=1, keepdims=True)
-    members = table == distances
-    np.putmask(table, members, np.finfo(table.dtype).max / 2)
-    return np.vecdot(members.astype(table.dtype), (table.min(axis=1, keepdims=True) - distances) * shares)
+    members = (table == distances).astype(table.dtype)
+    table += members * (np.finfo(table.dtype).max / 2)
+    return np.vecdot(members, (table.min(axis=1, keepdims=True) - distances) * shares)
 
 
 def _apart(sets: Array, points: Array) -> Array:
