@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import polars as pl
 from polars.exceptions import PanicException, PolarsError
@@ -26,6 +26,7 @@ from downslope.tables.reading.text import text_blocks
 from downslope.tables.reading.workbook import read_workbook
 from downslope.tables.wording import listing
 
+T = TypeVar("T")
 Progress = Callable[[int, int], None]  # bytes read, and bytes in all
 UNREADABLE = (OSError, EOFError, UnicodeError, InputError, zlib.error, PolarsError, PanicException)
 
@@ -133,26 +134,26 @@ class Source(ExitStack):
                 yield piece, size * done // max(n_rows, 1)
             return
         if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-            pieces = read_workbook(stream.read(), origin, self.reading, self.wanted)
-        else:
-            origin.counts_in = "line"
-            text: Any = gzip.GzipFile(fileobj=stream, mode="rb") if magic.startswith(b"\x1f\x8b") else stream
-            blocks = text_blocks(text, origin.name)
+            yield from ((piece, size) for piece in read_workbook(stream.read(), origin, self.reading, self.wanted))
+            return
+        origin.counts_in = "line"
+        text: Any = gzip.GzipFile(fileobj=stream, mode="rb") if magic.startswith(b"\x1f\x8b") else stream
+        with closing(_one_ahead(text_blocks(text, origin.name))) as blocks:
             first = next(blocks, b"")
             if re.match(rb'\s*(?:(?:#|//|```).*\n)*\[?\s*\{\s*"', first[:1000]):
                 pieces = read_json_lines(chain([first], blocks), origin)
             else:
                 pieces = read_delimited(chain([first], blocks), origin, self.reading, self.wanted, self.plain)
-        yield from ((piece, stream.tell()) for piece in pieces)
+            yield from ((piece, stream.tell()) for piece in pieces)
 
 
-def _one_ahead(pieces: Generator[Piece, None, None]) -> Iterator[Piece]:
-    """Reads the next piece while this one is converted and stored, so that no core waits for the disk."""
-    with closing(pieces), ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(next, pieces, None)
-        while piece := coming.result():
-            coming = reader.submit(next, pieces, None)
-            yield piece
+def _one_ahead(items: Generator[T, None, None]) -> Generator[T, None, None]:
+    """Makes the next item while this one is in use. So reading, parsing and storing overlap, and no core waits."""
+    with closing(items), ThreadPoolExecutor(1) as maker:
+        coming = maker.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = maker.submit(next, items, None)
+            yield item
 
 
 def aligned(piece: Piece, names: list[str]) -> pl.DataFrame:

@@ -2,7 +2,7 @@
 
 import codecs
 import io
-from collections.abc import Iterator
+from collections.abc import Generator
 from typing import IO
 
 from downslope.errors import InputError
@@ -25,7 +25,7 @@ def _encoding_of(data: bytes, name: str) -> str:
     return min((match.encoding for match in matches), key=ENCODINGS.index)
 
 
-def text_blocks(stream: IO[bytes], name: str) -> Iterator[bytes]:
+def text_blocks(stream: IO[bytes], name: str) -> Generator[bytes, None, None]:
     """Blocks of whole lines."""
     decoder, rest, size = None, b"", pieces.FIRST_PIECE
     while data := stream.read(_to_end_of_line(stream, size)):
