@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from pytest import approx
 from scipy import sparse
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.svm import LinearSVC
 
 import downslope as ds
 
@@ -71,6 +73,7 @@ def check(X, y, weights, loss, classes, l2, l1, form=np.asarray, intercept=True)
     assert cost.value - lowest <= model.descent_.gap + 1e-9 * abs(lowest)
     if l1 and l2:  # the minimum is unique
         assert not w.value[their_zeros].any()
+    return model.descent_
 
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
@@ -109,6 +112,19 @@ def test_enough_rows_for_a_sample(loss, classes, monkeypatch):
     check(X, y if classes else y + np.random.default_rng(1).normal(size=len(y)), weights, loss, classes, 1e-3, 0)
 
 
+@pytest.mark.parametrize(
+    ("loss", "classes", "form", "l1"),
+    [("quantile:0.9", 0, np.asarray, 0), ("absolute", 0, sparse.csr_array, 0.03), ("hinge", 2, np.asarray, 0)],
+)
+def test_a_band_near_the_kink_with_a_rare_category(loss, classes, form, l1, monkeypatch):
+    monkeypatch.setattr("downslope.models.linear.problem.SAMPLED_FROM", 0)
+    monkeypatch.setattr("downslope.models.linear.band_search.LARGEST_SHARE", 0.5)
+    X, y, weights = data(17_000, 4, classes)
+    X[:, 3], weights[:100] = np.arange(len(X)) % 1000 == 999, 0
+    y = y if classes else y + 3 * X[:, 3] + np.random.default_rng(1).standard_t(2, len(y))
+    assert "nearest the kink" in check(X, y, weights, loss, classes, 1e-4, l1, form).method
+
+
 def test_a_million_sparse_columns_need_memory_for_the_non_zeros_alone():
     rng = np.random.default_rng(0)
     places = (np.repeat(np.arange(2000), 20), rng.integers(0, 1000, 40_000) ** 2)
@@ -141,3 +157,41 @@ def test_wide_ridge_on_columns_of_unequal_scale():
 def test_a_huber_delta_that_is_all_but_a_kink(n_rows):
     X, y, weights = data(n_rows, 20, 0)
     check(X, 1e4 * (y + weights), weights, "huber:0.5", 0, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("loss", "classes", "form", "l1", "intercept"),
+    [
+        ("hinge", 2, sparse.csr_array, 0, True),
+        ("hinge", 2, np.asfortranarray, 0.01, True),
+        ("hinge", 3, sparse.csr_array, 0.01, False),
+        ("squared_hinge", 2, np.asarray, 0, False),
+        ("squared_hinge", 3, sparse.csr_array, 0.01, True),
+        ("absolute", 0, np.asarray, 0, True),
+        ("quantile:0.9", 0, sparse.csr_array, 0, True),
+    ],
+)
+def test_sweeps_on_the_dual(loss, classes, form, l1, intercept, monkeypatch):
+    monkeypatch.setattr("downslope.models.linear.dual_search.FEWEST_ROWS", 0)
+    X, y, weights = data(60, 330, classes, 0.1)
+    weights[:5] = 0
+    X[5:, 2] = 0  # constant in the rows that count
+    assert "dual" in check(X, y, weights, loss, classes, 0.1, l1, form, intercept).method
+
+
+def test_newton_takes_over_when_sweeps_slow_down(monkeypatch):
+    monkeypatch.setattr("downslope.models.linear.dual_search.FEWEST_COLUMNS", 0)
+    assert "curvature" in check(*data(450, 50, 2), "hinge", 2, 1e-6, 0).method
+
+
+def test_an_svm_on_words():
+    rng, chances = np.random.default_rng(0), 1 / np.arange(1, 8001)
+    places = np.int32([np.repeat(np.arange(4000), 30), rng.choice(8000, 120_000, p=chances / chances.sum())])
+    X = TfidfTransformer().fit_transform(sparse.csr_array((np.ones(120_000), tuple(places))))
+    y = X @ rng.normal(size=X.shape[1]) + rng.normal(size=4000) / 5 > 0
+    ours = ds.LinearSVM(fit_intercept=False).fit(X, y)
+    theirs = LinearSVC(loss="hinge", C=2.5, fit_intercept=False, tol=1e-8, max_iter=10**6, random_state=0).fit(X, y)
+    lowest = np.maximum(0, 1 - (2 * y - 1) * theirs.decision_function(X)).mean() + 1e-4 / 2 * (theirs.coef_**2).sum()
+    assert ours.descent_.verdict == "converged" and ours.descent_.passes < 200
+    assert -1e-9 < ours.descent_.cost - lowest <= ours.descent_.gap < 1e-6
+    assert np.all(np.diff(ours.descent_.costs) <= 0)

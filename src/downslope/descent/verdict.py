@@ -88,7 +88,7 @@ def _explain_divergence(run: Run, rule: RuleRun | None, found: Assessment) -> st
     plain = "Plain descent" if run.settings.batch_size is None else "Plain descent on all rows"
     limit = "" if found.stable_rate is None else f" {plain} is stable below {found.stable_rate:.6g}."
     return (
-        f"The cost blew up within {run.iterations + 1:,} iterations: at rate {rule.rate:g} each step overshoots the "
+        f"The cost blew up by iteration {run.iterations + 1:,}: at rate {rule.rate:g} each step overshoots the "
         f"minimum by more than the last.{limit} Use learning_rate={rule.working_rate:g}, or leave the rate out."
     )
 

@@ -12,6 +12,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+from downslope.models.compiled import kernel
+
 LANES = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _INT = cgutils.int32_t
@@ -84,7 +86,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = _address(context, builder, signature, arguments)
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(2), _INT(1))  # to read, soon, data
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(3), _INT(1))  # to read, often, data
 
     return types.void(array, types.intp), generate
 
@@ -126,6 +128,12 @@ def extremes(_: Any, lowest: Any, highest: Any, values: Any) -> Any:
         return context.make_tuple(builder, signature.return_type, widened)
 
     return types.UniTuple(_lanes, 2)(_lanes, _lanes, _lanes), generate
+
+
+@kernel(fastmath=False, forceinline=True)
+def minus(value: float, shift: float) -> float:
+    """For single numbers. Compiled strictly, so that it can't be reordered past a product and lose its digits."""
+    return value - shift
 
 
 def _define(operation: Any, instruction: str) -> None:

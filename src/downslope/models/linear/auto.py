@@ -11,6 +11,7 @@ from downslope.arrays import Array
 from downslope.costs import Huber, KinkedLoss, Loss, Squared, SquaredHinge
 from downslope.descent import Objective, Point, Run, descend
 from downslope.models.linear.band_search import BandSearch
+from downslope.models.linear.dual_search import DualSearch, suits_dual
 from downslope.models.linear.kink_search import KinkSearch
 from downslope.models.linear.newton import Newton
 from downslope.models.linear.objective import LinearObjective, Penalty
@@ -69,7 +70,8 @@ class Solver:
             if start is None and survey is not None and survey.offer is not None:  # undefined at a row not surveyed
                 self._take_measure(offers=[])
                 return self.solve(settings, None)
-        method = _Opening(search, own if own is not None and own.cost < first.cost else None)
+        steps = DualSearch(problem, search) if suits_dual(problem, self.objective) else search
+        method = _Opening(steps, own if own is not None and own.cost < first.cost else None)
         run = Run(self.objective, first, settings, ENOUGH_ITERATIONS * (10 if problem.wide or loss.outputs > 1 else 1))
         return Solution(descend(self.objective, method, run, method.arrived), search)
 
@@ -168,21 +170,25 @@ class Solver:
         return self._sample_shape if sampled and self._sample_shape.is_complete else self._exact_shape
 
     def describe(self, search: Search) -> str:
-        newton = search.newton
+        newton, compiled = search.newton, ", compiled" * self.problem.compiled
+        if search.shortcut:
+            return f"auto: {search.shortcut}{compiled}"
         if self.problem.wide:
             how = "a working set of columns" if newton.objective.l1 is not None else "the columns' own curvatures"
         elif newton.sample is not None:
             how = f"the curvature of {newton.sample.n_rows:,} sampled rows"
         else:
             how = "the curvature of all rows"
-        return f"auto: descent preconditioned by {how}{search.remark}{', compiled' if self.problem.compiled else ''}"
+        if isinstance(search, KinkSearch):
+            how += f", the loss smoothed to a width of {search.loss.width:.2g}"
+        return f"auto: descent preconditioned by {how}{compiled}"
 
 
 @dataclass
 class _Opening:
     """The search, after a first step to the model's own start where that is lower than the one given."""
 
-    search: Search
+    search: Search | DualSearch
     better_start: Point | None
 
     def arrived(self, point: Point) -> bool:

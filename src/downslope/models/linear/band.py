@@ -19,12 +19,12 @@ from downslope.rows import Block, MemoryRows, stack
 
 
 def on_band(objective: LinearObjective, anchors: list[Array], reach: float, share: float) -> LinearObjective | None:
-    """The band is the rows within `reach` of the kink at some anchor, or on different sides of it at two.
+    """The band is the rows within `reach` of the kink at any anchor, or on different sides of it at two.
 
     None if it holds much more than `share` of some block's rows.
     """
     assert isinstance(objective.loss, KinkedLoss)
-    lines, loss = [objective.line(anchor) for anchor in anchors], objective.loss.smoothed(reach)
+    lines, loss = objective.line(np.concatenate(anchors)), objective.loss.smoothed(reach)
     parts = list(objective.rows.map(partial(_split, lines=lines, loss=loss, share=share, compiled=objective.compiled)))
     if any(part is None for part in parts):
         return None
@@ -34,18 +34,16 @@ def on_band(objective: LinearObjective, anchors: list[Array], reach: float, shar
     return replace(objective, rows=MemoryRows(band, 1), coordinates=replace(objective.coordinates, shift=None))
 
 
-def _split(
-    block: Block, lines: list[Line], loss: KinkedLoss, share: float, compiled: bool
-) -> tuple[Block, Array] | None:
+def _split(block: Block, lines: Line, loss: KinkedLoss, share: float, compiled: bool) -> tuple[Block, Array] | None:
     """The shifted rows of the band, and for each side the weighted sums of the others' columns, 1, y and offset."""
     xp, kept, sums, room = namespace(block.y), [], np.zeros((2, block.X.shape[1] + 3)), 100 + 4 * share * len(block.y)
     for piece in block.split(4 * piece_rows(block)):
-        first, *others = (predicted(piece, line, compiled) for line in lines)
+        first, *others = predicted(piece, lines, compiled).T
         slopes, near = loss.slope(piece.y, first), loss.curvature(piece.y, first) != 0
         for p in others:
             near = near | (loss.slope(piece.y, p) != slopes)
         weights = weighted(piece, xp.ones_like(piece.y))
-        piece = Block(shifted(piece.X, lines[0].shift), piece.y, weights, piece.offset)
+        piece = Block(shifted(piece.X, lines.shift), piece.y, weights, piece.offset)
         kept.append(Block(*map(to_numpy, piece.take(xp.nonzero(near & (weights > 0))[0]))))
         if (room := room - len(kept[-1].y)) < 0:
             return None

@@ -12,27 +12,20 @@ LARGEST_SHARE = 0.15  # of the rows; a wider band saves too little
 
 class BandSearch(KinkSearch):
     bands_left = 4
-    solved_on: KinkSearch | None = None
-
-    @property
-    def remark(self) -> str:
-        if self.solved_on is None:
-            return super().remark
-        return f", then of the {self.solved_on.newton.objective.rows.n_rows:,} nearest the kink{self.solved_on.remark}"
 
     def advance(self, objective: Objective, point: Point, iteration: int) -> Point | None:
-        found = None if self.finishing or not self.bands_left else self._through_band(point)
+        found = self._through_band(point) if self.bands_left and not self.finishing and not self.shortcut else None
         return super().advance(objective, point, iteration) if found is None else found
 
     def _through_band(self, point: Point) -> Point | None:
         """The minimum, if a band proves it. Rows that turn out to cross the kink join the band for another try."""
         newton, objective, width = self.newton, self.newton.objective, self.loss.width
         step, curved_rows = newton.plan(point).direction, newton.curvature(point).curved_rows
-        reach = max(width, newton.shape.length(step))  # the step's own error is a small part of its length
+        reach = max(width, newton.shape.length(step) / 2)  # the step's own error is a small part of its length
         share = curved_rows / objective.rows.n_rows * reach / width
         if not 0 < share <= min(LARGEST_SHARE, MOST_SAMPLED_VALUES / objective.rows.n_values):
             return None
-        anchors = [point.params + step]
+        anchors = [point.params + times * step for times in (1, 0, 2)]  # a row that the step moves far is in doubt
         while self.bands_left:
             self.bands_left -= 1
             if (band := on_band(objective, anchors, reach, share)) is None:
@@ -40,12 +33,12 @@ class BandSearch(KinkSearch):
             search = KinkSearch(
                 Newton(band, newton.shape, reach, None, lambda: newton.shape), self.yardstick, 1.0, None
             )
-            run = descend(band, search, Run(band, band.at(anchors[0]), Settings(), 200), search.arrived)
+            run = descend(band, search, Run(band, band.at(anchors[0]), Settings(), 1000), search.arrived)
             if search.proven is None:
                 break
-            found = objective.at(run.point.params)
-            if search.gap(found) <= search.aim(found):
-                self.proven, self.solved_on, self.finishing = search.proven, search, True
+            self.floor = max(self.floor, run.point.cost - search.gap(run.point))
+            if self.is_on_floor(found := objective.at(run.point.params)):
+                self.shortcut = f"Newton's steps on the {band.rows.n_rows:,} rows nearest the kink, checked on all rows"
                 return found
             anchors.append(found.params)
         return None

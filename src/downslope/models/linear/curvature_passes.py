@@ -36,7 +36,7 @@ class Bending(NamedTuple):
     def pieces(self, block: Block, least_rows: int = 0) -> Iterator[Curved]:
         for piece in block.split(max(2 * piece_rows(block), least_rows)):
             Z, xp, coupling = shifted(piece.X, self.line.shift), namespace(piece.y), None
-            p = None if self.loss is None else predictions(piece, Z, self.line.table)
+            p: Any = None if self.loss is None else predictions(piece, Z, self.line.table)
             h, tally = self.curvatures(piece, p)
             if self.fading is not None:
                 h = h / (1 + (Z * Z) @ beside(Z, self.fading))[:, None]

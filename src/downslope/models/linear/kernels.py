@@ -8,7 +8,7 @@ import numpy as np
 from downslope.arrays import Array, is_sparse
 from downslope.costs import Loss
 from downslope.models.compiled import flat_pieces, frozen, kernel, sparse_parts
-from downslope.models.lanes import LANES, load, prefetch, repeat, store, total
+from downslope.models.lanes import LANES, load, minus, prefetch, repeat, store, total
 from downslope.models.linear.kernel_losses import RECIPES, SOFTMAX, one_output, softmax
 from downslope.models.linear.passes import Line
 from downslope.rows import Block
@@ -156,8 +156,15 @@ def _weigh(values: Array, weights: Array) -> float:
 
 
 @kernel(forceinline=True)
-def _four_rows(X: Array, stride: int, shift: Array, i: int, last: int, j: int, count: int) -> Any:
-    """Columns j to j + count of rows i to i + 3, shifted. Past the last row, that row is repeated."""
+def _four_rows(X: Array, stride: int, shift: Array, i: int, last: int, j: int) -> Any:
+    """The lanes from column j of rows i to i + 3, shifted. Past the last row, that row is repeated."""
+    if j + LANES <= len(shift):  # a count that the compiler knows needs no mask, and reads memory faster
+        return _load_four(X, stride, shift, i, last, j, LANES)
+    return _load_four(X, stride, shift, i, last, j, len(shift) - j)
+
+
+@kernel(forceinline=True)
+def _load_four(X: Array, stride: int, shift: Array, i: int, last: int, j: int, count: int) -> Any:
     s = load(shift, j, count)
     return (
         load(X, i * stride + j, count) - s,
@@ -175,7 +182,7 @@ def _predict_rows(X: Array, stride: int, n: int, shift: Array, coefficients: Arr
         for j in range(0, len(shift), LANES):
             for row in range(fetch):
                 prefetch(X, (n + i // 4 * fetch + row) * stride + j)
-            a, b, c, d = _four_rows(X, stride, shift, i, n - 1, j, len(shift) - j)
+            a, b, c, d = _four_rows(X, stride, shift, i, n - 1, j)
             w = load(coefficients, j, len(shift) - j)
             pa, pb, pc, pd = pa + a * w, pb + b * w, pc + c * w, pd + d * w
         p[i], p[i + 1], p[i + 2], p[i + 3] = total(pa), total(pb), total(pc), total(pd)
@@ -191,7 +198,7 @@ def _add_rows(X: Array, stride: int, n: int, shift: Array, slopes: Array, sums: 
             if fetch:
                 prefetch(X, (n + (n + i) // 2) * stride + j)
                 prefetch(X, (n + (n + i) // 2 + 1) * stride + j)
-            a, b, c, d = _four_rows(X, stride, shift, i, n - 1, j, len(shift) - j)
+            a, b, c, d = _four_rows(X, stride, shift, i, n - 1, j)
             store(sums, j, load(sums, j, LANES) + (sa * a + sb * b + sc * c + sd * d))
 
 
@@ -204,11 +211,11 @@ def _predict_columns(X: Array, stride: int, shift: Array, coefficients: Array, p
         sa, sb, sc, sd = shift[j], shift[j + 1], shift[j + 2], shift[j + 3]
         wa, wb, wc, wd = coefficients[j], coefficients[j + 1], coefficients[j + 2], coefficients[j + 3]
         for i in range(len(p)):
-            p[i] += wa * _minus(a[i], sa) + wb * _minus(b[i], sb) + wc * _minus(c[i], sc) + wd * _minus(d[i], sd)
+            p[i] += wa * minus(a[i], sa) + wb * minus(b[i], sb) + wc * minus(c[i], sc) + wd * minus(d[i], sd)
     for j in range(len(shift) - len(shift) % 4, len(shift)):
         column, s, coefficient = X[j * stride :], shift[j], coefficients[j]
         for i in range(len(p)):
-            p[i] += coefficient * _minus(column[i], s)
+            p[i] += coefficient * minus(column[i], s)
 
 
 @kernel
@@ -216,14 +223,8 @@ def _add_columns(X: Array, stride: int, shift: Array, slopes: Array, gradient: A
     for j in range(len(shift)):
         column, s, summed = X[j * stride :], shift[j], 0.0
         for i in range(len(slopes)):
-            summed += slopes[i] * _minus(column[i], s)
+            summed += slopes[i] * minus(column[i], s)
         gradient[j] += summed
-
-
-@kernel(fastmath=False, forceinline=True)
-def _minus(value: float, shift: float) -> float:
-    """Compiled strictly, so that the subtraction can't be reordered past the product and lose its digits."""
-    return value - shift
 
 
 @kernel
@@ -249,7 +250,7 @@ def _sparse_pass(
                 product = 0.0
                 for place in range(starts[first + i], starts[first + i + 1]):
                     j = indices[place]
-                    product += _minus(data[place], shift[j] if shifts else 0.0) * coefficients[j]
+                    product += minus(data[place], shift[j] if shifts else 0.0) * coefficients[j]
                 p[k, i] = product
         summed += _apply_loss(recipe, table, first, n, y, weights, offset, p, scratch, gradient)
         for k in range(len(table)):
@@ -259,5 +260,5 @@ def _sparse_pass(
                 if slope != 0:
                     for place in range(starts[first + i], starts[first + i + 1]):
                         j = indices[place]
-                        line[j] += slope * _minus(data[place], shift[j] if shifts else 0.0)
+                        line[j] += slope * minus(data[place], shift[j] if shifts else 0.0)
     return summed

@@ -26,10 +26,6 @@ class KinkSearch(Search):
         assert isinstance(self.newton.objective.loss, KinkedLoss)
         return self.newton.objective.loss
 
-    @property
-    def remark(self) -> str:
-        return f", the loss smoothed to a width of {self.loss.width:.2g}"
-
     def smoothing_gap(self, point: Point) -> float:
         """How far the smoothed cost's minimum can be from the true one's: only rows within the width add to it."""
         return self.newton.curvature(point).smoothing_gap
@@ -66,7 +62,7 @@ class KinkSearch(Search):
     def estimate(self, point: Point) -> float:
         return super().estimate(point) + self.smoothing_gap(point)
 
-    def gap(self, point: Point) -> float:
+    def _gap_by_curvature(self, point: Point) -> float:
         if self.yardstick.is_perfect(point, self.height(point), self._narrowest(point)):
             return 0.0
         bound = self.height(point) if self.loss.convex else math.inf
@@ -86,7 +82,7 @@ class KinkSearch(Search):
             self.runaway = self.runs_away(point, move.direction)
 
     def arrived(self, point: Point) -> bool:
-        if self.finishing:
+        if self.finishing or self.is_on_floor(point):
             return True
         height, fall, aim = self.height(point), self.newton.plan(point).fall, self.aim(point)
         if self.runs_away is not None and self.newton.shape.length(point.params) > 1e13 * self.yardstick.scale:

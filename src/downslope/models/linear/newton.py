@@ -167,6 +167,15 @@ class Newton:
         """A sample's rows bend the cost no more than all rows do, so this times its fall bounds the true fall."""
         return self.objective.weight / self.guide.weight
 
+    def seems_within(self, point: Point, gap: float) -> bool:
+        """Whether a proof is worth trying, judged by the curvature at hand, since a proof measures it afresh."""
+        if not self.plan(point).fall * self.caution <= gap:
+            return False
+        curvature = self.curvature(point)
+        if curvature.exact or not curvature.in_matrix:
+            return True
+        return curvature.likely_most_fall(point, curvature.move(point.params, point.gradient)) <= gap
+
     def most_fall(self, point: Point, reach: float, distance: float, may_fade: bool = False) -> tuple[float, Move]:
         """A bound on how far the cost can still fall; infinite if there is none yet.
 

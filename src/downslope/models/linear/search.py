@@ -25,6 +25,8 @@ class Search:
         """`spare` is how many times over the job is small enough to polish."""
         self.newton, self.yardstick, self.spare, self.runs_away = newton, yardstick, spare, runs_away
         self.proven: tuple[float, float] | None = None  # a cost, and a bound on its gap
+        #: A cost that no point is below, and the method that found it.
+        self.floor, self.shortcut = -math.inf, ""
         self.runaway: Array | None = None
         self.first_height = 0.0
         self._last_fall = math.inf
@@ -33,11 +35,6 @@ class Search:
     def go_on_from(self, earlier: "Search") -> None:
         self.first_height = earlier.first_height
         self.newton.go_on_from(earlier.newton)
-
-    @property
-    def remark(self) -> str:
-        """What the description of the method should add."""
-        return ""
 
     @property
     def polish(self) -> bool:
@@ -73,8 +70,15 @@ class Search:
         """Of the gap, without proof."""
         return max(self.newton.plan(point).fall, 0.0)
 
+    def is_on_floor(self, point: Point) -> bool:
+        return point.cost - self.floor <= self.yardstick.tolerance * min(self.height(point), self.yardstick.ceiling)
+
     def gap(self, point: Point) -> float:
         """The best proven bound; infinite if there is none."""
+        above_floor = max(point.cost - self.floor, EPSILON * abs(point.cost))
+        return above_floor if self.is_on_floor(point) else min(above_floor, self._gap_by_curvature(point))
+
+    def _gap_by_curvature(self, point: Point) -> float:
         loss = self.newton.objective.loss
         bound = self.height(point) if loss.convex and not loss.fades else math.inf
         if self.proven is None:
@@ -107,6 +111,8 @@ class Search:
                 self.runaway = self.runs_away(point, point.params)
 
     def at_minimum(self, point: Point) -> bool:
+        if self.is_on_floor(point):
+            return True
         if self.runaway is None and self.gap(point) > self.allowed(point):
             self.prove(point)
         return self.runaway is None and self.gap(point) <= self.allowed(point)
@@ -114,7 +120,7 @@ class Search:
     def arrived(self, point: Point) -> bool:
         fall, height = self.newton.plan(point).fall, self.height(point)
         vanishing = self.runs_away is not None and height <= 1e-6 * self.first_height
-        if self.proven is None and (fall * self.newton.caution <= self.aim(point) or vanishing):
+        if self.proven is None and (vanishing or self.newton.seems_within(point, self.aim(point))):
             self.prove(point)
         if self.runaway is not None:
             return True

@@ -1,0 +1,177 @@
+"""One output of an L2-penalised cost, solved a row at a time (dual coordinate ascent).
+
+Each loss here is the most of a (p - corner) - softness a² / 2, over the slopes a between those at its two ends. Given a
+slope for each row, the penalty fixes the coefficients, and what results is a floor under the cost. Sweeps raise it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from downslope.arrays import Array, Matrix, is_sparse
+from downslope.descent import shrink
+from downslope.models.compiled import frozen, kernel, sparse_parts
+from downslope.models.lanes import minus, prefetch
+from downslope.models.linear.objective import Penalty
+
+
+class Design(NamedTuple):
+    """Rows as the sweeps read them: CSR, or dense with no indices and a centre to subtract."""
+
+    data: Array
+    indices: Array
+    starts: Array
+    centre: Array
+
+    @classmethod
+    def of(cls, X: Matrix, centre: Array) -> "Design":
+        if is_sparse(X):
+            return cls(*sparse_parts(X), frozen(None))
+        data, starts = frozen(X, np.float32 if X.dtype == np.float32 else float), np.arange(len(X) + 1) * X.shape[1]
+        return cls(data.ravel(), frozen(None, np.uint32), frozen(starts, np.uint64), frozen(centre))
+
+
+class Slopes(NamedTuple):
+    """For each row. A slope includes its row's share of the weight."""
+
+    now: Array
+    lowest: Array
+    highest: Array
+    corner: Array
+    softness: Array
+
+
+class Columns(NamedTuple):
+    coefficient: Array
+    pull: Array  # the sum of the rows, each times its slope
+    give: Array  # 1 / l2
+    l1: Array
+
+
+class Dual:
+    def __init__(self, design: Design, slopes: Slopes, penalty: Penalty, has_intercept: bool) -> None:
+        self.design, self.slopes, self.rng = design, slopes, np.random.default_rng(0)
+        l2 = penalty.l2[:-1]
+        self.columns = Columns(0 * l2, 0 * l2, (l2 > 0) / np.where(l2 > 0, l2, 1.0), penalty.l1[:-1])
+        #: How far a row's prediction falls when its own slope rises by 1.
+        self.response = _responses(design, self.columns.give)
+        # The intercept has no penalty, so a spring holds it near where the last sweep left it.
+        self.intercept, self.spring = 0.0, has_intercept * 0.02 * (np.median(self.response) or self.response.mean())
+        self.response += self.spring + 1e-300
+
+    @property
+    def line(self) -> Array:
+        """For the rows less their centre."""
+        return np.append(self.columns.coefficient, self.intercept)
+
+    def improve(self, passes: int) -> None:
+        """Sweep all rows, then again and again those that aren't held firmly at one end of their slopes."""
+        rows, held_by = np.flatnonzero(self.slopes.lowest < self.slopes.highest), np.zeros(len(self.response))
+        work, least = passes * len(rows), len(rows) // 100
+        while work > 0 and len(rows):
+            self.rng.shuffle(rows)
+            intercept = self.intercept - self.spring * self.slopes.now.sum()
+            self.intercept, farthest = _sweep(
+                self.design, rows, self.slopes, self.response, self.columns, self.spring, intercept, held_by
+            )
+            work, rows = work - max(len(rows), least), rows[held_by[rows] < 0.3 * farthest]
+
+    def floor(self) -> float:
+        """With an intercept the slopes must add up to 0. Those between their ends can make that good most cheaply."""
+        now, lowest, highest, corner, softness = self.slopes
+        if self.spring and (excess := now.sum()):
+            room = np.where(now * excess > 0, now, 0.0)
+            between = room * ((lowest < now) & (now < highest))
+            room = between if between.sum() / excess > 1 else room
+            now = now - room * (excess / room.sum())
+        columns = self.columns._replace(coefficient=0 * self.columns.give, pull=0 * self.columns.give)
+        _add_all(self.design, now, columns)  # afresh, so that no rounding has piled up
+        pull = shrink(columns.pull, columns.l1)
+        return -float(now @ (corner + softness * now / 2) + pull**2 @ columns.give / 2)
+
+
+@kernel
+def _sweep(
+    design: Design,
+    rows: Array,
+    slopes: Slopes,
+    response: Array,
+    columns: Columns,
+    spring: float,
+    intercept: float,
+    held_by: Array,
+) -> tuple[float, float]:
+    """Give each row in turn its best slope. Returns the intercept, and the farthest that a prediction was moved."""
+    farthest = 0.0
+    for turn, i in enumerate(rows):
+        _fetch(design, rows[min(turn + 2, len(rows) - 1)])
+        p = _product(design, i, columns.coefficient, False) + intercept
+        miss = p - slopes.corner[i] - slopes.softness[i] * slopes.now[i]
+        slope = slopes.now[i] + miss / (response[i] + slopes.softness[i])
+        slope = min(max(slope, slopes.lowest[i]), slopes.highest[i])
+        change, slopes.now[i] = slope - slopes.now[i], slope
+        held_by[i] = 0.0 if change else abs(miss)
+        if change:
+            farthest = max(farthest, abs(change) * response[i])
+            intercept -= spring * change
+            _add(design, i, change, columns)
+    return intercept, farthest
+
+
+@kernel
+def _responses(design: Design, give: Array) -> Array:
+    responses = np.empty(len(design.starts) - 1)
+    for i in range(len(responses)):
+        responses[i] = _product(design, i, give, True)
+    return responses
+
+
+@kernel
+def _add_all(design: Design, slopes: Array, columns: Columns) -> None:
+    for i in range(len(slopes)):
+        if slopes[i]:
+            _add(design, i, slopes[i], columns)
+
+
+@kernel(forceinline=True)
+def _product(design: Design, i: int, vector: Array, squared: bool) -> float:
+    row, product = design.data[design.starts[i] : design.starts[i + 1]], 0.0
+    if len(design.centre):
+        for j in range(len(row)):
+            z = minus(row[j], design.centre[j])
+            product += (z * z if squared else z) * vector[j]
+    else:
+        for place, j in enumerate(design.indices[design.starts[i] : design.starts[i + 1]]):
+            z = float(row[place])
+            product += (z * z if squared else z) * vector[j]
+    return product
+
+
+@kernel(forceinline=True)
+def _add(design: Design, i: int, slope: float, columns: Columns) -> None:
+    """Add to a row's slope, and let the coefficients follow."""
+    row = design.data[design.starts[i] : design.starts[i + 1]]
+    coefficient, pull, give, l1 = columns
+    if len(design.centre):
+        for j in range(len(row)):
+            pull[j] += slope * minus(row[j], design.centre[j])
+        for j in range(len(row)):
+            coefficient[j] = _follow(pull[j], l1[j], give[j])
+    else:
+        for place, j in enumerate(design.indices[design.starts[i] : design.starts[i + 1]]):
+            pull[j] += slope * row[place]
+            coefficient[j] = _follow(pull[j], l1[j], give[j])
+
+
+@kernel(forceinline=True)
+def _follow(pull: float, l1: float, give: float) -> float:
+    return (min(max(pull, -l1), l1) - pull) * give
+
+
+@kernel(forceinline=True)
+def _fetch(design: Design, i: int) -> None:
+    """The rows come in no order, so the processor can't foresee them."""
+    first = np.int64(design.starts[i])
+    for place in range(first, min(np.int64(design.starts[i + 1]), first + 128), 8):
+        prefetch(design.data, place)
+        prefetch(design.indices, place)

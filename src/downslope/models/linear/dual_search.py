@@ -1,0 +1,80 @@
+"""`auto` for an SVM or a quantile on many columns, where Newton's steps are costly and each settles few rows."""
+
+from collections import deque
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.costs import Absolute, Hinge, Quantile, SquaredHinge
+from downslope.descent import Objective, Point
+from downslope.models.linear.objective import LinearObjective
+from downslope.models.linear.passes import per_row, shifted
+from downslope.models.linear.problem import Problem
+from downslope.models.linear.search import Search
+from downslope.rows import MemoryRows
+
+FEWEST_ROWS = 400  # with fewer, a rows-by-rows matrix is the quicker
+FEWEST_COLUMNS = 500  # from here, trying sweeps costs no more than a step or two of Newton's
+PATIENCE = 10  # rounds, in which the gap must fall by a third
+
+
+def suits_dual(problem: Problem, objective: LinearObjective) -> bool:
+    rows, l2 = problem.rows, objective.penalty.l2[:-1][objective.coordinates.free[:-1]]
+    many_columns = problem.wide or len(l2) >= max(FEWEST_COLUMNS, rows.n_rows / 10)
+    cornered = isinstance(objective.loss, Hinge | SquaredHinge | Absolute | Quantile)
+    return problem.in_memory and rows.n_rows > FEWEST_ROWS and many_columns and cornered and bool(l2.all())
+
+
+class DualSearch:
+    """Sweeps over the rows for as long as they close the gap. If they slow down, `search` takes over."""
+
+    def __init__(self, problem: Problem, search: Search) -> None:
+        from downslope.models.linear.dual import Design, Dual, Slopes
+
+        self.search, self.objective = search, search.newton.objective
+        rows, loss, shift = problem.rows, self.objective.loss, problem.coordinates.shift
+        assert isinstance(rows, MemoryRows)
+        centre = problem.columns.mean * problem.has_intercept  # uncentred rows would all pull the same way
+        design = Design.of(shifted(rows.block.X, shift) if rows.sparse else rows.block.X, centre)
+        self.moved = 0 * centre if rows.sparse else centre if shift is None else centre - shift
+
+        y, offset, shares = rows.block.y, rows.block.offset, rows.block.row_weights() / problem.weight
+        far = np.full(len(y) if loss.outputs == 1 else (len(y), loss.outputs), 1e100)
+        ends = ((loss.slope(y, p) * per_row(shares, p)).reshape(len(y), -1).T.copy() for p in (-far, far))
+        softness = 1 / np.maximum(shares * loss.largest_curvature, 1e-300) if loss.largest_curvature else 0 * shares
+        self.duals = []
+        for lowest, highest in zip(*ends, strict=True):
+            corner = y if loss.classes is None else -np.sign(lowest + highest)  # a margin of 1, on the row's own side
+            slopes = Slopes(0 * shares, lowest, highest, corner - (0.0 if offset is None else offset), softness)
+            self.duals.append(Dual(design, slopes, self.objective.penalty, problem.has_intercept))
+        self.gaps: deque[float] = deque(maxlen=PATIENCE)
+        self.rounds = 0
+
+    def arrived(self, point: Point) -> bool:
+        return self.search.is_on_floor(point) or (not self.duals and self.search.arrived(point))
+
+    def advance(self, objective: Objective, point: Point, iteration: int) -> Point | None:
+        """The cost doesn't fall at every round, so an iteration goes on until it does."""
+        while self.duals and not self.search.is_on_floor(point):
+            found = self.objective.at(self._round())
+            lowest = found if found.cost < point.cost else point
+            self.gaps.append(lowest.cost - self.search.floor)
+            if self.search.is_on_floor(lowest):
+                self.search.shortcut = "ascent on the dual, a row at a time"
+                return lowest
+            if len(self.gaps) == PATIENCE and not self.gaps[-1] < 2 / 3 * self.gaps[0]:
+                self.duals = []
+            if lowest is found:
+                return found
+        return None if self.duals else self.search.advance(objective, point, iteration)
+
+    def _round(self) -> Array:
+        self.rounds += 1
+        passes = 2 + self.rounds  # the fewer rows are left in doubt, the less often all need checking
+        for dual in self.duals:
+            dual.improve(passes)
+        self.objective.rows.passes += passes + 1
+        self.search.floor = max(self.search.floor, sum(dual.floor() for dual in self.duals))
+        table = np.array([dual.line for dual in self.duals])
+        table[:, -1] -= table[:, :-1] @ self.moved
+        return table.ravel()
