@@ -12,7 +12,8 @@ from downslope.rows import Block, MemoryRows
 
 
 def objective_of(spec, classes, form, rng):
-    X, weights = rng.normal(size=(2000, 3)) + [1e6, 0, 0], rng.exponential(size=2000) * (rng.random(2000) < 0.9)
+    X = rng.normal(size=(2000, 3)) + np.array([1e6, 0, 0])
+    weights = rng.exponential(size=2000) * (rng.random(2000) < 0.9)
     y = rng.integers(0, 2, 2000) * 1.0 if classes else rng.normal(size=2000)
     rows = MemoryRows(Block(form(X), y, weights, rng.normal(size=2000)))
     coordinates = Coordinates(np.ones(4, bool), np.array([1e6, 0, 0]))

@@ -22,7 +22,13 @@ import downslope as ds
 
 
 @parametrize_with_checks(
-    [ds.LinearRegression(), ds.LogisticRegression(), ds.LinearSVM(), ds.LinearSVM("squared_hinge")]
+    [
+        ds.LinearRegression(),
+        ds.LogisticRegression(),
+        ds.LogisticRegression(l1=0.01),
+        ds.LinearSVM(),
+        ds.LinearSVM("squared_hinge"),
+    ]
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)

@@ -256,6 +256,12 @@ def test_verdicts_warn_or_raise():
         ds.fit(line, target="y", learning_rate=0.09)
 
 
+def test_proportions_are_not_classes():
+    table = pl.DataFrame({"dose": np.arange(500.0), "share": np.arange(500) % 50 / 50})
+    with pytest.raises(ValueError, match="proportion, use --model linear"):
+        ds.fit(table, target="share", model="logistic")
+
+
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [

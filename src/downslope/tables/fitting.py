@@ -17,7 +17,8 @@ from downslope.rows import Block, MemoryRows, Rows
 from downslope.settings import Settings
 from downslope.tables.model import Model
 from downslope.tables.options import make_options
-from downslope.tables.preparing import Prepared, prepare
+from downslope.tables.prepared import Prepared
+from downslope.tables.preparing import prepare
 from downslope.tables.reading.sources import files_of
 from downslope.tables.writing import check_output
 

@@ -14,7 +14,7 @@ from downslope.arrays import Array
 from downslope.descent import Descent
 from downslope.errors import InputError
 from downslope.models.labels import choose_classes
-from downslope.rows import Block, Rows
+from downslope.rows import Rows
 from downslope.tables import model_file
 from downslope.tables.applying import Applied, apply
 from downslope.tables.descent_options import REPORTED
@@ -193,11 +193,6 @@ class Model:
 
     def scores_of(self, rows: Rows) -> dict[str, float]:
         return score_rows(rows, self.predictor, self.constant, self.classes and len(self.classes))  # type: ignore[arg-type]
-
-    def sample(self, table: Any, size: int, seed: int = 0, **reading: Any) -> Block:
-        """Up to `size` usable rows of a table as the model sees them. X has the columns `design.names`."""
-        with self.applied_to(table, scoring=True, **reading) as applied:
-            return applied.rows().sample(size, np.random.default_rng(seed))
 
     def save(self, path: Any) -> None:
         check_output(path, self.inputs)

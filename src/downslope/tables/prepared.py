@@ -169,10 +169,13 @@ class Prepared:
         elif target.kind == "boolean":
             classes = list(map(bool, classes))
         check_classes(classes)
-        if len(classes) > 10 and 2 * len(classes) > self.selection.count():
+        fractions = any(isinstance(label, float) for label in classes)
+        if len(classes) > 10 and (fractions or 2 * len(classes) > self.selection.count()):
             raise InputError(
                 f"The target {target.name} has {len(classes):,} different values in {self.selection.count():,} rows, "
                 f"such as {quoted(classes[0])}: too many to be classes."
+                + " For a quantity or a proportion, use --model linear."
+                * (target.kind == "number")
             )
         return target, classes
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -15,13 +15,13 @@ from downslope.models.linear.dual_search import DualSearch, suits_dual
 from downslope.models.linear.kink_search import KinkSearch
 from downslope.models.linear.newton import Newton
 from downslope.models.linear.objective import LinearObjective, Penalty
-from downslope.models.linear.openings import Rough, can_start_from, ease_in_l1, first_point, solve_roughly
+from downslope.models.linear.openings import Rough, ease_in_l1, first_point, solve_roughly
 from downslope.models.linear.problem import POLISHED_UP_TO, Problem
+from downslope.models.linear.samples import Samples
 from downslope.models.linear.search import RunsAway, Search
 from downslope.models.linear.separation import falls_for_ever, separating_together
-from downslope.models.linear.shape import FullShape, Shape
+from downslope.models.linear.shape import Shape
 from downslope.models.linear.yardstick import Yardstick
-from downslope.rows import MemoryRows
 from downslope.settings import Settings
 
 POLISHED_PASSES = 7  # on a cluster or a GPU, where even a pass over few rows has its price
@@ -43,6 +43,7 @@ class Solver:
         self.objective = LinearObjective(
             problem.rows, problem.weight, problem.perfect, loss, problem.coordinates, penalty, problem.compiled
         )
+        self.samples = Samples(problem, self.objective)
         self._take_measure(offers)
 
     def _take_measure(self, offers: Sequence[Array]) -> None:
@@ -78,12 +79,12 @@ class Solver:
     def _open_on_samples(self) -> tuple[Search, Point] | None:
         """A search on all rows, and a sample's solution to start it from. None if the samples are no help."""
         problem, loss = self.problem, self.objective.loss
-        samples = [sample for sample in self._samples if can_start_from(sample, loss)]
+        samples = self.samples.to_open_on()
         if not samples:
             return None
         earlier, params = None, self.yardstick.start
         for sample in samples:
-            search = self._search(self._on_sample(sample), earlier)
+            search = self._search(self.samples.cost_on(sample, self.objective), earlier)
             first = first_point(search, params)
             if not math.isfinite(first.cost):
                 return None
@@ -97,29 +98,21 @@ class Solver:
         overshot = loss.fades and search.height(point) > 4 * search.first_height  # at a row that the sample lacks
         return None if overshot else (search, point)
 
-    def _on_sample(self, sample: MemoryRows) -> LinearObjective:
-        objective = self.objective.on(sample)
-        if not objective.loss.fades:
-            return objective
-        ridge = np.append(self.problem.columns.variance, 0.0) * 0.1 / sample.n_rows  # it alone may be separable
-        return replace(objective, penalty=objective.penalty._replace(l2=objective.penalty.l2 + ridge))
-
     def _search(self, objective: LinearObjective, earlier: Rough | None = None) -> Search:
         """It goes on from an `earlier` one on a sample of its rows, and takes that sample's curvature if it can."""
         problem, whole = self.problem, objective.rows is self.problem.rows
         guide = None
         if earlier is not None:
             objective = replace(objective, loss=earlier.search.newton.objective.loss)
-            guide = earlier.sample if earlier.speaks_for_all and self._sample_shape.is_complete else None
-        shape = self._shape_of_all_rows() if whole and guide is None else self._sample_shape
+            guide = earlier.sample if earlier.speaks_for_all and self.samples.shape.is_complete else None
+        shape = self.samples.shape_of_all_rows() if whole and guide is None else self.samples.shape
         loss = objective.loss
         radius = 10 * self.yardstick.scale if isinstance(loss, KinkedLoss | Huber | SquaredHinge) else None
-        newton = Newton(objective, shape, radius, guide, self._shape_of_all_rows)
+        newton = Newton(objective, shape, radius, guide, self.samples.shape_of_all_rows)
         work = problem.rows.n_values * loss.outputs * (10 if problem.wide else 1)
         spare = POLISHED_UP_TO / max(work, 1) if whole and not problem.settings.tol else 0.0
-        kind = Search if not isinstance(loss, KinkedLoss) else KinkSearch
-        if kind is KinkSearch and whole and problem.sample is not None and loss.convex and loss.outputs == 1:
-            kind = BandSearch
+        has_band = whole and problem.sample is not None and loss.convex and loss.outputs == 1
+        kind = Search if not isinstance(loss, KinkedLoss) else BandSearch if has_band else KinkSearch
         search = kind(newton, self.yardstick, spare, self._runs_away(shape) if whole else None)
         search.polish_until = math.inf if problem.in_memory else problem.passes_before + POLISHED_PASSES
         if earlier is not None:
@@ -134,40 +127,6 @@ class Solver:
             size = columns.highest - columns.lowest if self.problem.has_intercept else columns.root_mean_square
             return partial(separating_together, objective, size)
         return None
-
-    def _measure_shape(self, objective: LinearObjective) -> Shape:
-        if self.problem.wide:
-            return Shape(objective, self.problem.exact_columns)
-        typical = None if isinstance(objective.loss, Squared) else self.problem.typical
-        return FullShape(objective, self.problem.columns, typical)
-
-    @cached_property
-    def _samples_and_shape(self) -> tuple[list[MemoryRows], Shape]:
-        """A quarter of the sample does for the first steps, if it lacks no direction. Least squares takes only one."""
-        sample, loss = self.problem.sample, self.objective.loss
-        assert sample is not None
-        if sample.n_rows > 200 * sample.n_columns and not isinstance(loss, Squared):
-            quarter = MemoryRows(sample.block.take(slice(None, None, 4)), sample.n_jobs)
-            if (shape := self._measure_shape(self.objective.on(quarter))).is_complete:
-                return [sample] if isinstance(loss, KinkedLoss) and loss.convex else [quarter, sample], shape
-        return [sample], self._measure_shape(self.objective.on(sample))
-
-    @property
-    def _samples(self) -> list[MemoryRows]:
-        return [] if self.problem.sample is None else self._samples_and_shape[0]
-
-    @property
-    def _sample_shape(self) -> Shape:
-        return self._samples_and_shape[1]
-
-    @cached_property
-    def _exact_shape(self) -> Shape:
-        return self._measure_shape(self.objective)
-
-    def _shape_of_all_rows(self) -> Shape:
-        """A complete sample's will do, except for least squares, whose shape is its curvature."""
-        sampled = self.problem.sample is not None and not isinstance(self.objective.loss, Squared)
-        return self._sample_shape if sampled and self._sample_shape.is_complete else self._exact_shape
 
     def describe(self, search: Search) -> str:
         newton, compiled = search.newton, ", compiled" * self.problem.compiled

@@ -16,7 +16,7 @@ from downslope.models.linear.auto import Solution, Solver
 from downslope.models.linear.empty_columns import columns_in_use, narrowed, widened
 from downslope.models.linear.model import LinearFit, LinearModel
 from downslope.models.linear.named_rules import Target, curvature_range, rule_coordinates, run_named_rule, stable_rate
-from downslope.models.linear.objective import Penalty
+from downslope.models.linear.objective import Penalty, zero_sum
 from downslope.models.linear.penalties import Penalties
 from downslope.models.linear.problem import Problem
 from downslope.models.linear.rough_fits import MedianFit, user_loss_solver
@@ -67,9 +67,6 @@ def _fit(problem: Problem, loss: Loss, categorical: Array | None, classes: Any) 
     else:
         outcome, found = run_named_rule(solver, solution, rule_coordinates(problem, penalties.scale), start)
         method = "on standardised columns" if penalties.standardize else "on the columns as they are"
-        if isinstance(loss, Softmax):  # a rule that scales each parameter's step doesn't keep the sums at zero
-            in_data_units = outcome.run.in_data_units
-            outcome.run.in_data_units = lambda params: _zero_sum(in_data_units(params), loss, ~penalty.applies[:-1])
 
     sizes = np.tile(problem.columns.root_mean_square, loss.outputs)
     found.names = parameter_names(problem, loss.outputs, classes)
@@ -92,16 +89,7 @@ def _given_start(problem: Problem, loss: Loss) -> Array | None:
     params = given_start(settings.start, size, make_rng(settings.random_state))
     if params is None or not isinstance(loss, Softmax) or settings.l1:
         return params
-    return _zero_sum(params, loss, np.ones(n_columns, bool))
-
-
-def _zero_sum(params: Array, loss: Softmax, columns: Array) -> Array:
-    """The same probabilities, with the intercepts and these columns' coefficients summing to zero over the classes."""
-    coefficients, intercepts = np.split(params, [loss.outputs * len(columns)], axis=-1)
-    table = coefficients.reshape(*params.shape[:-1], loss.outputs, -1)
-    table = table - table.mean(axis=-2, keepdims=True) * columns
-    intercepts = intercepts - intercepts.sum(axis=-1, keepdims=True) / loss.outputs
-    return np.concatenate([table.reshape(coefficients.shape), intercepts], axis=-1)
+    return zero_sum(params, loss, np.ones(n_columns, bool))
 
 
 def _find_minimum(

@@ -94,19 +94,19 @@ class Newton:
     def _must_measure(self, old: Curvature, point: Point, fresh: bool) -> bool:
         if old.params is point.params:
             return False
-        if old.has_working_set:
-            return True
-        if not old.damping and self._wants_products():
+        if old.has_working_set or (not old.damping and self._wants_products()):  # it is of the wrong columns or form
             return True
         if isinstance(self.objective.loss, Squared):  # its curvature is the same everywhere
             return False
-        if self.sample is not None and not fresh and old.damping <= 0.01 * old.mean:
-            return False
-        if fresh or old.damping or self.radius is not None or self.guide.along is not None:
+        if fresh:
             return True
-        if not old.exact:
-            return self.slow_steps > self.patience and (self.steps in (3, 8) or self.steps % 25 == 0)
-        return self.sample is None and (self.cheap or self.slow_steps >= self.patience)
+        if self.sample is not None:  # the steps correct a sample's, unless it was mostly damping
+            return old.damping > 0.01 * old.mean
+        if old.damping or self.radius is not None or self.guide.along is not None:  # soon stale, or else free
+            return True
+        if old.exact:
+            return self.cheap or self.slow_steps >= self.patience
+        return self.slow_steps > self.patience and (self.steps in (3, 8) or self.steps % 25 == 0)  # a rough guide
 
     def plan(self, point: Point) -> Move:
         """The next step, before any line search."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.costs import Loss
+from downslope.costs import Loss, Softmax
 from downslope.descent import Objective, Point
 from downslope.models.linear.curvature_passes import Bending, hessians
 from downslope.models.linear.passes import Line, loss_and_gradient
@@ -106,7 +106,8 @@ class LinearObjective(Objective):
         return Line(self.coordinates.table(params), self.coordinates.shift)
 
     def in_data_units(self, params: Array) -> Array:
-        return self.coordinates.in_data_units(params)
+        params = self.coordinates.in_data_units(params)
+        return zero_sum(params, self.loss, ~self.penalty.applies[:-1]) if isinstance(self.loss, Softmax) else params
 
     def at(self, params: Array) -> Point:
         work = partial(loss_and_gradient, line=self.line(params), loss=self.loss, compiled=self.compiled)
@@ -163,6 +164,15 @@ class LinearObjective(Objective):
             if plain
             else self
         )
+
+
+def zero_sum(params: Array, loss: Softmax, columns: Array) -> Array:
+    """The same probabilities, with the intercepts and these columns' coefficients summing to zero over the classes."""
+    coefficients, intercepts = np.split(params, [loss.outputs * len(columns)], axis=-1)
+    table = coefficients.reshape(*params.shape[:-1], loss.outputs, -1)
+    table = table - table.mean(axis=-2, keepdims=True) * columns
+    intercepts = intercepts - intercepts.sum(axis=-1, keepdims=True) / loss.outputs
+    return np.concatenate([table.reshape(coefficients.shape), intercepts], axis=-1)
 
 
 def _with_hessians(work: Callable[[Block], tuple[Any, ...]], bending: Bending, block: Block) -> tuple[Any, ...]:

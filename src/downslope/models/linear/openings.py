@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.costs import KinkedLoss, Loss, Poisson
 from downslope.costs.user_losses import UserLoss
-from downslope.descent import Point, Run, descend
+from downslope.descent import Objective, Point, Run, descend
 from downslope.models.linear.kink_search import KinkSearch
 from downslope.models.linear.objective import Penalty
 from downslope.models.linear.search import Search
@@ -37,29 +36,29 @@ def ease_in_l1(search: Search, point: Point) -> Point:
     if not l1.any() or objective.rows.n_rows > 2 * len(newton.shape.free):
         return point
     strength = (abs(point.gradient.reshape(-1, len(l1)))[:, l1 > 0] / l1[l1 > 0]).max() / 5
-    stage = Search(newton, search.yardstick, spare=0.0, runs_away=None)
-    stage.noise = search.noise  # type: ignore[method-assign]
+    stage = _Stage(search)
     for _ in range(8):
         if not strength > 3:
             break
         newton.change_to(replace(objective, penalty=Penalty(l2, strength * l1)))
         run = Run(objective, newton.objective.at(point.params), Settings(), 15)
-        point = descend(objective, stage, run, lambda at: stage.estimate(at) <= 1e-3 * stage.height(at)).point
+        point = descend(objective, stage, run, stage.arrived).point
         strength /= 5
     newton.change_to(objective)
     return objective.at(point.params)
 
 
-def can_start_from(sample: MemoryRows, loss: Loss) -> bool:
-    """A class that the sample has hardly any rows of would send its solution far astray."""
-    y = sample.block.y
-    if isinstance(loss, Poisson):
-        return bool(np.count_nonzero(y) >= 10)
-    if loss.classes is not None:
-        return bool(np.bincount(y.astype(int), minlength=loss.classes).min() >= 10)
-    if isinstance(loss, KinkedLoss) and np.ptp(y) == 0:  # it has missed the few rows that matter
-        return False
-    return sample.n_rows > 2 * sample.n_columns
+class _Stage(NamedTuple):
+    """Newton's steps alone, with nothing proven and no width narrowed."""
+
+    search: Search
+
+    def arrived(self, point: Point) -> bool:
+        newton = self.search.newton
+        return newton.plan(point).fall <= 1e-3 * self.search.yardstick.height(newton.objective, point)
+
+    def advance(self, objective: Objective, point: Point, iteration: int) -> Point | None:
+        return self.search.newton.step(point, self.search.noise(point))
 
 
 class Rough(NamedTuple):
