@@ -179,6 +179,12 @@ def test_sweeps_on_the_dual(loss, classes, form, l1, intercept, monkeypatch):
     assert "dual" in check(X, y, weights, loss, classes, 0.1, l1, form, intercept).method
 
 
+@pytest.mark.parametrize(("form", "l1"), [(np.asarray, 0), (sparse.csr_array, 0.03)])
+def test_an_svm_class_by_class(form, l1, monkeypatch):
+    monkeypatch.setattr("downslope.models.linear.class_search.FEWEST_VALUES", 0)
+    assert "each class" in check(*data(300, 8, 4), "hinge", 4, 0.01, l1, form).method
+
+
 def test_newton_takes_over_when_sweeps_slow_down(monkeypatch):
     monkeypatch.setattr("downslope.models.linear.dual_search.FEWEST_COLUMNS", 0)
     assert "curvature" in check(*data(450, 50, 2), "hinge", 2, 1e-6, 0).method

@@ -8,9 +8,10 @@ from functools import partial
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.costs import Huber, KinkedLoss, Loss, Squared, SquaredHinge
+from downslope.costs import Hinge, Huber, KinkedLoss, Loss, Squared, SquaredHinge
 from downslope.descent import Objective, Point, Run, descend
 from downslope.models.linear.band_search import BandSearch
+from downslope.models.linear.class_search import ClassSearch, suits_classes
 from downslope.models.linear.dual_search import DualSearch, suits_dual
 from downslope.models.linear.kink_search import KinkSearch
 from downslope.models.linear.newton import Newton
@@ -18,7 +19,7 @@ from downslope.models.linear.objective import LinearObjective, Penalty
 from downslope.models.linear.openings import Rough, ease_in_l1, first_point, solve_roughly
 from downslope.models.linear.problem import POLISHED_UP_TO, Problem
 from downslope.models.linear.samples import Samples
-from downslope.models.linear.search import RunsAway, Search
+from downslope.models.linear.search import RunsAway, Search, Solution
 from downslope.models.linear.separation import falls_for_ever, separating_together
 from downslope.models.linear.shape import Shape
 from downslope.models.linear.yardstick import Yardstick
@@ -27,11 +28,7 @@ from downslope.settings import Settings
 POLISHED_PASSES = 7  # on a cluster or a GPU, where even a pass over few rows has its price
 ENOUGH_ITERATIONS = 1_000  # ten times as many for wide data or several outputs
 
-
-@dataclass
-class Solution:
-    run: Run
-    search: Search
+Stepper = Search | DualSearch | ClassSearch
 
 
 class Solver:
@@ -55,7 +52,8 @@ class Solver:
         """`settings` are those of the loop alone: its limit, stop rule, callback and log."""
         problem, loss = self.problem, self.objective.loss
         own_start_allowed = start is None or self.yardstick.convex  # otherwise the start chooses the valley
-        opened = self._open_on_samples() if own_start_allowed and not self.already_near else None
+        use_samples = own_start_allowed and not self.already_near and not suits_classes(problem, loss)
+        opened = self._open_on_samples() if use_samples else None
         own: Point | None
         if opened is not None:
             search, own = opened
@@ -71,10 +69,18 @@ class Solver:
             if start is None and survey is not None and survey.offer is not None:  # undefined at a row not surveyed
                 self._take_measure(offers=[])
                 return self.solve(settings, None)
-        steps = DualSearch(problem, search) if suits_dual(problem, self.objective) else search
-        method = _Opening(steps, own if own is not None and own.cost < first.cost else None)
+        method = _Opening(self._stepper(search), own if own is not None and own.cost < first.cost else None)
         run = Run(self.objective, first, settings, ENOUGH_ITERATIONS * (10 if problem.wide or loss.outputs > 1 else 1))
         return Solution(descend(self.objective, method, run, method.arrived), search)
+
+    def _stepper(self, search: Search) -> Stepper:
+        """A shortcut, where one suits the cost. Each falls back on the search."""
+        problem, penalty = self.problem, self.objective.penalty
+        if suits_dual(problem, self.objective):
+            return DualSearch(problem, search)
+        if suits_classes(problem, self.objective.loss):
+            return ClassSearch(problem, search, lambda part: Solver(part, Hinge(), penalty).solve(Settings(), None))
+        return search
 
     def _open_on_samples(self) -> tuple[Search, Point] | None:
         """A search on all rows, and a sample's solution to start it from. None if the samples are no help."""
@@ -147,7 +153,7 @@ class Solver:
 class _Opening:
     """The search, after a first step to the model's own start where that is lower than the one given."""
 
-    search: Search | DualSearch
+    search: Stepper
     better_start: Point | None
 
     def arrived(self, point: Point) -> bool:

@@ -12,7 +12,7 @@ from downslope.costs import Huber, KinkedLoss, Loss, Softmax
 from downslope.costs.user_losses import UserLoss
 from downslope.descent import Assessment, Ending, RuleRun, Run, conclude, given_start, make_rng, make_rule
 from downslope.models.columns import column_name
-from downslope.models.linear.auto import Solution, Solver
+from downslope.models.linear.auto import Solver
 from downslope.models.linear.empty_columns import columns_in_use, narrowed, widened
 from downslope.models.linear.model import LinearFit, LinearModel
 from downslope.models.linear.named_rules import Target, curvature_range, rule_coordinates, run_named_rule, stable_rate
@@ -20,6 +20,7 @@ from downslope.models.linear.objective import Penalty, zero_sum
 from downslope.models.linear.penalties import Penalties
 from downslope.models.linear.problem import Problem
 from downslope.models.linear.rough_fits import MedianFit, user_loss_solver
+from downslope.models.linear.search import Solution
 from downslope.models.linear.shape import FullShape
 from downslope.models.linear.wording import column_notes, parameter_names, why_unbounded
 from downslope.rows import MemoryRows, Rows, single_threaded_blas

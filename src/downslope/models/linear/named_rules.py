@@ -10,12 +10,13 @@ import numpy as np
 from downslope.arrays import EPSILON, Array
 from downslope.costs import KinkedLoss, Squared
 from downslope.descent import Assessment, Ending, Point, RuleRun, Run, follow_rule, largest_curvature, within_own_noise
-from downslope.models.linear.auto import Solution, Solver
+from downslope.models.linear.auto import Solver
 from downslope.models.linear.curvature_passes import Bending, hessians
 from downslope.models.linear.kink_search import KinkSearch
 from downslope.models.linear.objective import Coordinates, LinearObjective
 from downslope.models.linear.passes import Line
 from downslope.models.linear.problem import Problem
+from downslope.models.linear.search import Solution
 from downslope.settings import Settings
 
 MOST_FOR_EIGENVALUES = 200  # columns; past this, power iteration is the cheaper

@@ -1,5 +1,6 @@
 """What is learnt about the data before any descent: a sample, the columns' statistics, and the coordinates."""
 
+import copy
 from collections.abc import Sequence
 from functools import cached_property, partial, reduce
 
@@ -57,6 +58,18 @@ class Problem:
 
     def name(self, column: int) -> str:
         return column_name(self.given_names, column)
+
+    def against_the_rest(self, own: int) -> "Problem":
+        """The same rows in memory, in two classes: this one and all others."""
+
+        def relabelled(block: Block) -> Block:
+            return block._replace(y=1.0 * (block.y == own))
+
+        assert isinstance(self.rows, MemoryRows)
+        part, n_jobs = copy.copy(self), self.rows.n_jobs
+        part.rows, part.probe = MemoryRows(relabelled(self.rows.block), n_jobs), relabelled(self.probe)
+        part.sample = self.sample and MemoryRows(relabelled(self.sample.block), n_jobs)
+        return part
 
     def _add_up_targets(self, targets: list[tuple[float, ...]], loss: Loss) -> None:
         weights, counts, perfects, lows, highs = np.array(targets).T

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from downslope.arrays import EPSILON, Array
 from downslope.costs import Huber, Squared, SquaredHinge
-from downslope.descent import Objective, Point
+from downslope.descent import Objective, Point, Run
 from downslope.models.linear.newton import Newton
 from downslope.models.linear.problem import FEW_VALUES
 from downslope.models.linear.shape import FullShape
@@ -140,3 +141,8 @@ class Search:
             return None
         newton.took(point, following)
         return following
+
+
+class Solution(NamedTuple):
+    run: Run
+    search: Search
