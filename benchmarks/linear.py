@@ -114,8 +114,9 @@ def lasso(seed):
     race("lasso", ds.LinearRegression(l1=0.02), X, y, cost, {"Lasso precompute": (peer, [1e-3, 1e-4, 1e-5, 1e-6])})
 
 
-def sparse_logistic(seed):
-    rng, n_rows, n_columns, entries = np.random.default_rng(seed), 500_000, 100_000, 40
+def words(n_rows, n_columns, entries, seed):
+    """Zipf-distributed entries in rows of length 1, and two classes."""
+    rng = np.random.default_rng(seed)
     chances = 1 / np.arange(1, n_columns + 1)
     columns = rng.choice(n_columns, n_rows * entries, p=chances / chances.sum()).astype(np.int32)
     starts = np.arange(n_rows + 1, dtype=np.int32) * entries
@@ -123,13 +124,17 @@ def sparse_logistic(seed):
     X.sum_duplicates()
     X.data /= np.repeat(np.sqrt(np.add.reduceat(X.data**2, X.indptr[:-1])), np.diff(X.indptr))
     signal = X @ rng.standard_normal(n_columns)
-    y = (rng.random(n_rows) < expit(2 * (signal - signal.mean()) / signal.std())).astype(float)
+    return X, (rng.random(n_rows) < expit(2 * (signal - signal.mean()) / signal.std())).astype(float)
+
+
+def sparse_logistic(seed):
+    X, y = words(500_000, 100_000, 40, seed)
 
     def cost(w, b):
         return logistic_cost(X, y)(w, b) + 1e-6 / 2 * (w**2).sum()
 
     def peer(solver, tolerances):
-        settings = {"C": 1 / (1e-6 * n_rows), "solver": solver, "max_iter": 1000, "random_state": 0}
+        settings = {"C": 1 / (1e-6 * len(y)), "solver": solver, "max_iter": 1000, "random_state": 0}
         return lambda tol: fitted(linear_model.LogisticRegression(tol=tol, **settings).fit(X, y)), tolerances
 
     peers = {"sag": peer("sag", [1e-3, 1e-4, 1e-5])}
@@ -167,6 +172,20 @@ def hinge(seed):
     race("SVM", ds.LinearSVM(l2=1e-4), X, y, cost, {"LinearSVC": (peer, [1e-1, 3e-2, 1e-2, 1e-3])}, same=1e-6)
 
 
+def sparse_hinge(seed):
+    """With no intercept, which the peer would penalise."""
+    X, y = words(100_000, 50_000, 60, seed)
+
+    def cost(w, b):
+        return np.maximum(0, 1 - (2 * y - 1) * (X @ w[0])).mean() + 1e-5 / 2 * (w**2).sum()
+
+    def peer(tol):
+        return fitted(svm.LinearSVC(loss="hinge", tol=tol, fit_intercept=False, random_state=0).fit(X, y))
+
+    peers = {"LinearSVC": (peer, [1e-1, 3e-2, 1e-2, 1e-3])}
+    race("sparse SVM", ds.LinearSVM(l2=1e-5, fit_intercept=False), X, y, cost, peers, same=1e-6)
+
+
 def custom_loss(seed):
     X, signal, rng = tall(1_000_000, 100, seed)
     y, labels = signal + rng.standard_normal(len(X)), rng.random(len(X)) < expit(signal)
@@ -177,7 +196,7 @@ def custom_loss(seed):
     print_row("custom loss", seconds, "our logistic fit", own, **details, verdict=model.descent_.verdict)
 
 
-JOBS = [least_squares, logistic, softmax, lasso, sparse_logistic, median, hinge, custom_loss]
+JOBS = [least_squares, logistic, softmax, lasso, sparse_logistic, median, hinge, sparse_hinge, custom_loss]
 
 
 def main(only=None, seed=0):

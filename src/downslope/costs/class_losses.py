@@ -35,6 +35,10 @@ def _sigmoid(z: Array) -> Array:
 class ClassLoss(Loss):
     classes: int = 2
 
+    def corner(self, y: Array, p: Array) -> Array:
+        """Where a hinge bends: at a margin of 1, on the row's own side."""
+        return _signs(y, p)
+
     def best_constant(self, y: Array, weights: Array) -> Array | float:
         if not self.fades:
             return 0.0

@@ -82,6 +82,10 @@ class KinkedLoss(Loss):
     def smoothed(self, width: float) -> "KinkedLoss":
         return replace(self, width=width)
 
+    def corner(self, y: Array, p: Array) -> Array:
+        """Where the kink is, for predictions shaped like p."""
+        return y
+
     def _ramp(self, distance: Array) -> Array:
         """Rises from -1 to 1 as `distance` crosses zero."""
         xp = namespace(distance)

@@ -10,6 +10,7 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.costs import Hinge, Huber, KinkedLoss, Loss, Squared, SquaredHinge
 from downslope.descent import Objective, Point, Run, descend
+from downslope.models.linear.band import TwoSided
 from downslope.models.linear.band_search import BandSearch
 from downslope.models.linear.class_search import ClassSearch, suits_classes
 from downslope.models.linear.dual_search import DualSearch, suits_dual
@@ -117,7 +118,7 @@ class Solver:
         newton = Newton(objective, shape, radius, guide, self.samples.shape_of_all_rows)
         work = problem.rows.n_values * loss.outputs * (10 if problem.wide else 1)
         spare = POLISHED_UP_TO / max(work, 1) if whole and not problem.settings.tol else 0.0
-        has_band = whole and problem.sample is not None and loss.convex and loss.outputs == 1
+        has_band = whole and problem.sample is not None and isinstance(loss, TwoSided) and loss.outputs == 1
         kind = Search if not isinstance(loss, KinkedLoss) else BandSearch if has_band else KinkSearch
         search = kind(newton, self.yardstick, spare, self._runs_away(shape) if whole else None)
         search.polish_until = math.inf if problem.in_memory else problem.passes_before + POLISHED_PASSES

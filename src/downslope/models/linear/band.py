@@ -11,11 +11,12 @@ from functools import partial
 import numpy as np
 
 from downslope.arrays import Array, is_sparse, namespace, to_numpy
-from downslope.costs import KinkedLoss
-from downslope.models.columns import piece_rows
+from downslope.costs import Absolute, Hinge, Quantile
 from downslope.models.linear.objective import LinearObjective
-from downslope.models.linear.passes import Line, apply_transposed, predicted, shifted, weighted
+from downslope.models.linear.passes import Line, apply_transposed, predicted, rows_at_once, shifted, weighted
 from downslope.rows import Block, MemoryRows, stack
+
+TwoSided = Absolute | Quantile | Hinge
 
 
 def on_band(objective: LinearObjective, anchors: list[Array], reach: float, share: float) -> LinearObjective | None:
@@ -23,9 +24,10 @@ def on_band(objective: LinearObjective, anchors: list[Array], reach: float, shar
 
     None if it holds much more than `share` of some block's rows.
     """
-    assert isinstance(objective.loss, KinkedLoss)
-    lines, loss = objective.line(np.concatenate(anchors)), objective.loss.smoothed(reach)
-    parts = list(objective.rows.map(partial(_split, lines=lines, loss=loss, share=share, compiled=objective.compiled)))
+    lines, loss = objective.line(np.concatenate(anchors)), objective.loss
+    assert isinstance(loss, TwoSided)
+    split = partial(_split, lines=lines, loss=loss, reach=reach, share=share, compiled=objective.compiled)
+    parts = list(objective.rows.map(split))
     if any(part is None for part in parts):
         return None
     near, sums = zip(*parts, strict=True)
@@ -34,20 +36,22 @@ def on_band(objective: LinearObjective, anchors: list[Array], reach: float, shar
     return replace(objective, rows=MemoryRows(band, 1), coordinates=replace(objective.coordinates, shift=None))
 
 
-def _split(block: Block, lines: Line, loss: KinkedLoss, share: float, compiled: bool) -> tuple[Block, Array] | None:
+def _split(
+    block: Block, lines: Line, loss: TwoSided, reach: float, share: float, compiled: bool
+) -> tuple[Block, Array] | None:
     """The shifted rows of the band, and for each side the weighted sums of the others' columns, 1, y and offset."""
     xp, kept, sums, room = namespace(block.y), [], np.zeros((2, block.X.shape[1] + 3)), 100 + 4 * share * len(block.y)
-    for piece in block.split(4 * piece_rows(block)):
-        first, *others = predicted(piece, lines, compiled).T
-        slopes, near = loss.slope(piece.y, first), loss.curvature(piece.y, first) != 0
-        for p in others:
-            near = near | (loss.slope(piece.y, p) != slopes)
-        weights = weighted(piece, xp.ones_like(piece.y))
+    for piece in block.split(rows_at_once(block, lines)):
+        p = predicted(piece, lines, compiled).T
+        corner, weights = loss.corner(piece.y, p[0]), weighted(piece, xp.ones_like(piece.y))
+        below, above = xp.max(p, axis=0) < corner - reach, xp.min(p, axis=0) > corner + reach
         piece = Block(shifted(piece.X, lines.shift), piece.y, weights, piece.offset)
-        kept.append(Block(*map(to_numpy, piece.take(xp.nonzero(near & (weights > 0))[0]))))
+        kept.append(Block(*map(to_numpy, piece.take(xp.nonzero(~(below | above) & (weights > 0))[0]))))
         if (room := room - len(kept[-1].y)) < 0:
             return None
-        sides = xp.stack([weights * (~near & side) for side in (slopes < 0, slopes > 0)])  # with no slope, no cost
+        if isinstance(loss, Hinge):  # rows on their own side of the margin cost nothing
+            below, above = below & (corner > 0), above & (corner < 0)
+        sides = xp.stack([below, above]) * weights
         sums[:, :-2] += apply_transposed(piece.X, sides.T)
         sums[:, -2] += to_numpy(sides @ piece.y)
         sums[:, -1] += 0.0 if piece.offset is None else to_numpy(sides @ piece.offset)

@@ -1,5 +1,7 @@
 """`auto` on a kink with many rows: one long step, found by solving on the band of rows near the kink."""
 
+import numpy as np
+
 from downslope.descent import Objective, Point, Run, descend
 from downslope.models.linear.band import on_band
 from downslope.models.linear.kink_search import KinkSearch
@@ -7,7 +9,8 @@ from downslope.models.linear.newton import Newton
 from downslope.models.linear.problem import MOST_SAMPLED_VALUES
 from downslope.settings import Settings
 
-LARGEST_SHARE = 0.15  # of the rows; a wider band saves too little
+LARGEST_SHARE = 0.15  # of the rows; a wider band saves too little time
+MEMORY_SHARE = 0.04  # of X's size; the band can turn out twice as wide as expected, and is briefly held twice
 
 
 class BandSearch(KinkSearch):
@@ -23,18 +26,18 @@ class BandSearch(KinkSearch):
         step, curved_rows = newton.plan(point).direction, newton.curvature(point).curved_rows
         reach = max(width, newton.shape.length(step) / 2)  # the step's own error is a small part of its length
         share = curved_rows / objective.rows.n_rows * reach / width
-        if not 0 < share <= min(LARGEST_SHARE, MOST_SAMPLED_VALUES / objective.rows.n_values):
+        if not 0 < share <= self._largest_share():
             return None
         anchors = [point.params + times * step for times in (1, 0, 2)]  # a row that the step moves far is in doubt
         while self.bands_left:
             self.bands_left -= 1
             if (band := on_band(objective, anchors, reach, share)) is None:
                 break
-            search = KinkSearch(
-                Newton(band, newton.shape, reach, None, lambda: newton.shape), self.yardstick, 1.0, None
-            )
+            on_few = Newton(band, newton.shape, reach, None, lambda: newton.shape)
+            search = KinkSearch(on_few, self.yardstick, spare=1.0, runs_away=None)
             run = descend(band, search, Run(band, band.at(anchors[0]), Settings(), 1000), search.arrived)
             if search.proven is None:
+                self.bands_left = 0
                 break
             self.floor = max(self.floor, run.point.cost - search.gap(run.point))
             if self.is_on_floor(found := objective.at(run.point.params)):
@@ -42,3 +45,8 @@ class BandSearch(KinkSearch):
                 return found
             anchors.append(found.params)
         return None
+
+    def _largest_share(self) -> float:
+        n_values, value_size = self.newton.objective.rows.n_values, self.yardstick.probe.X.dtype.itemsize
+        room = np.clip(MEMORY_SHARE * n_values * value_size / 8, 400_000, MOST_SAMPLED_VALUES)  # in float64 values
+        return min(LARGEST_SHARE, room / n_values)

@@ -17,11 +17,13 @@ FEWEST_ROWS = 400  # with fewer, a rows-by-rows matrix is the quicker
 FEWEST_COLUMNS = 500  # from here, trying sweeps costs no more than a step or two of Newton's
 PATIENCE = 10  # rounds, in which the gap must fall by a third
 
+Cornered = Hinge | SquaredHinge | Absolute | Quantile
+
 
 def suits_dual(problem: Problem, objective: LinearObjective) -> bool:
     rows, l2 = problem.rows, objective.penalty.l2[:-1][objective.coordinates.free[:-1]]
     many_columns = problem.wide or len(l2) >= max(FEWEST_COLUMNS, rows.n_rows / 10)
-    cornered = isinstance(objective.loss, Hinge | SquaredHinge | Absolute | Quantile)
+    cornered = isinstance(objective.loss, Cornered)
     return problem.in_memory and rows.n_rows > FEWEST_ROWS and many_columns and cornered and bool(l2.all())
 
 
@@ -32,21 +34,27 @@ class DualSearch:
         from downslope.models.linear.dual import Design, Dual, Slopes
 
         self.search, self.objective = search, search.newton.objective
-        rows, loss, shift = problem.rows, self.objective.loss, problem.coordinates.shift
-        assert isinstance(rows, MemoryRows)
+        rows, loss, penalty, shift = (
+            problem.rows,
+            self.objective.loss,
+            self.objective.penalty,
+            problem.coordinates.shift,
+        )
+        assert isinstance(rows, MemoryRows) and isinstance(loss, Cornered)
         centre = problem.columns.mean * problem.has_intercept  # uncentred rows would all pull the same way
         design = Design.of(shifted(rows.block.X, shift) if rows.sparse else rows.block.X, centre)
         self.moved = 0 * centre if rows.sparse else centre if shift is None else centre - shift
 
         y, offset, shares = rows.block.y, rows.block.offset, rows.block.row_weights() / problem.weight
         far = np.full(len(y) if loss.outputs == 1 else (len(y), loss.outputs), 1e100)
-        ends = ((loss.slope(y, p) * per_row(shares, p)).reshape(len(y), -1).T.copy() for p in (-far, far))
+        ends = [loss.slope(y, p) * per_row(shares, p) for p in (-far, far)]
+        corners = loss.corner(y, far) - (0.0 if offset is None else per_row(offset, far))
         softness = 1 / np.maximum(shares * loss.largest_curvature, 1e-300) if loss.largest_curvature else 0 * shares
-        self.duals = []
-        for lowest, highest in zip(*ends, strict=True):
-            corner = y if loss.classes is None else -np.sign(lowest + highest)  # a margin of 1, on the row's own side
-            slopes = Slopes(0 * shares, lowest, highest, corner - (0.0 if offset is None else offset), softness)
-            self.duals.append(Dual(design, slopes, self.objective.penalty, problem.has_intercept))
+        by_output = zip(*(part.reshape(len(y), -1).T.copy() for part in (*ends, corners)), strict=True)
+        self.duals = [
+            Dual(design, Slopes(0 * shares, lowest, highest, corner, softness), penalty, problem.has_intercept)
+            for lowest, highest, corner in by_output
+        ]
         self.gaps: deque[float] = deque(maxlen=PATIENCE)
         self.rounds = 0
 

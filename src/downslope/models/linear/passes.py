@@ -88,8 +88,12 @@ def loss_and_gradient(block: Block, line: Line, loss: Loss, compiled: bool = Fal
         return float(weighted(piece, values).sum()), apply_transposed(Z, weighted(piece, slopes))
 
     with np.errstate(all="ignore"):
-        read_in_place = line.shift is None and block.X.dtype == np.float64  # so larger pieces cost no memory
-        return add_up(map(of_piece, block.split((8 if read_in_place else 4) * piece_rows(block))))
+        return add_up(map(of_piece, block.split(rows_at_once(block, line))))
+
+
+def rows_at_once(block: Block, line: Line) -> int:
+    read_in_place = line.shift is None and block.X.dtype == np.float64  # so larger pieces cost no memory
+    return (8 if read_in_place else 4) * piece_rows(block)
 
 
 def raw_predictions(X: Matrix, line: Line) -> Array:
