@@ -5,6 +5,7 @@ import pytest
 from pytest import approx
 from scipy import sparse
 
+import downslope as ds
 from downslope.costs import make_loss
 from downslope.models.linear.band import on_band
 from downslope.models.linear.objective import Coordinates, LinearObjective, Penalty
@@ -39,3 +40,20 @@ def test_it_is_exact_between_its_anchors_and_a_floor_elsewhere(spec, classes, fo
 def test_a_band_that_holds_too_many_rows_is_refused():
     objective = objective_of("absolute", None, np.asarray, np.random.default_rng(0))
     assert on_band(objective, [np.zeros(4), np.ones(4)], reach=1.0, share=0.01) is None
+
+
+def test_the_gap_allows_for_the_rounding_of_a_huge_target():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60_000, 20))
+    y = X.sum(axis=1) + rng.standard_t(2, len(X)) + 1e9
+    far, near = (ds.LinearRegression("absolute", tol=tol).fit(X, y - moved) for tol, moved in ((None, 0), (1e-11, 1e9)))
+    true_cost = abs(y - 1e9 - X @ far.coef_ - (far.intercept_ - 1e9)).mean()
+    assert far.descent_.verdict == "converged"
+    assert true_cost - near.descent_.cost <= far.descent_.gap
+
+
+def test_rows_of_no_weight_are_not_counted_as_near_the_kink():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100_000, 20))
+    y, weights = X[:, 0] + rng.logistic(size=len(X)) > 0, rng.poisson(1, len(X))
+    assert ds.LinearSVM().fit(X, y, weights).descent_.passes < 15

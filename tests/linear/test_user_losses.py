@@ -184,3 +184,15 @@ def test_a_line_that_suits_the_surveyed_rows_may_not_suit_all(seed):
     x = rng.normal(size=(8000, 3))
     y = np.exp(x @ [0.3, 0.2, 0]) * rng.gamma(5, size=8000)
     assert ds.LinearRegression("(log1p(p) - log1p(y))^2").fit(x, y).predict(x).min() > -1
+
+
+@pytest.mark.parametrize("formula", ["log(1 + (y - p)^2)", "max(abs(y - p) - 1, 0)"])
+def test_compiled_passes_give_the_same_fit(formula, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 5))
+    y = X.sum(axis=1) + rng.standard_t(2, 3000)
+    expected = ds.LinearRegression(formula).fit(X, y).descent_
+    monkeypatch.setattr("downslope.models.compiled.COMPILED_FROM", 0)
+    found = ds.LinearRegression(formula).fit(X, y).descent_
+    assert found.verdict == "converged" and "compiled" in found.method
+    assert found.cost == approx(expected.cost, rel=1e-6)

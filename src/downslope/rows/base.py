@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from itertools import count
+from math import isqrt
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -9,6 +11,7 @@ import numpy as np
 from downslope.arrays import Array, Matrix
 
 T = TypeVar("T")
+Places = slice | Array  # of rows, in rising order
 
 
 class Block(NamedTuple):
@@ -51,26 +54,46 @@ class Rows(ABC):
         """
 
     @abstractmethod
-    def sample(self, size: int, rng: np.random.Generator) -> Block:
-        """About `size` rows in memory, each as likely as any other; all of them if there are no more."""
+    def take(self, places: Places) -> Block:
+        """Those rows, in memory."""
 
     @abstractmethod
     def batches(self, size: int, rng: np.random.Generator) -> Iterator[Block]:
         """One pass in a shuffled order, `size` rows at a time."""
 
-    def draw(self, size: int, rng: np.random.Generator) -> Array:
-        """The places of a sample's rows, in order. They are the same wherever the rows live."""
-        if size >= self.n_rows:
-            return np.arange(self.n_rows)
-        return np.sort(rng.choice(self.n_rows, size, replace=False, shuffle=False))
+    def sample(self, size: int, rng: np.random.Generator) -> Block:
+        """`size` rows, each as likely as any other; all if there are no more. They are the same wherever rows live."""
+        return self.take(self._random(size, rng))
 
     def reduce(self, work: Callable[[Block], tuple[Any, ...]]) -> tuple[Any, ...]:
         """One pass: the sum over all blocks of each thing that `work` returns."""
         return add_up(self.map(work))
 
     def map_and_sample(self, work: Callable[[Block], T], size: int, rng: np.random.Generator) -> tuple[list[T], Block]:
-        """Both at once, which on a cluster saves a round trip."""
-        return list(self.map(work)), self.sample(size, rng)
+        """A pass and about `size` evenly spaced rows, which on a cluster share a round trip."""
+        return list(self.map(work)), self.take(self._spaced(size, rng))
+
+    def _random(self, size: int, rng: np.random.Generator) -> Places:
+        if size >= self.n_rows:
+            return slice(None)
+        return np.sort(rng.choice(self.n_rows, size, replace=False, shuffle=False))
+
+    def _spaced(self, size: int, rng: np.random.Generator) -> Places:
+        """One row from each stretch. A large sample takes them at a fixed step, so that it needn't be copied."""
+        if (least := self.n_rows // size) < 8:
+            return self._random(size, rng)
+        if self.sparse or self.n_columns < 32 or size * self.n_columns < 2_000_000:
+            return np.arange(self.n_rows // least) * least + rng.integers(least, size=self.n_rows // least)
+        prime = next(step for step in count(least) if all(step % factor for factor in range(2, isqrt(step) + 1)))
+        return slice(int(rng.integers(prime)), None, prime)  # a prime avoids most cycles in the rows
+
+
+def by_block(places: Places, sizes: Array) -> list[Array]:
+    """The same rows, counted from the start of each block."""
+    ends = np.cumsum(sizes)
+    places = np.arange(*places.indices(ends[-1])) if isinstance(places, slice) else places
+    shares = np.split(places, np.searchsorted(places, ends[:-1]))
+    return [share - first for share, first in zip(shares, ends - sizes, strict=True)]
 
 
 def add_up(results: Iterable[tuple[Any, ...]]) -> tuple[Any, ...]:

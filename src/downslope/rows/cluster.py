@@ -17,7 +17,7 @@ from distributed.comm import CommClosedError, get_address_host_port
 
 from downslope.arrays import Array
 from downslope.errors import InputError
-from downslope.rows.base import Block, Rows, add_up, stack
+from downslope.rows.base import Block, Places, Rows, add_up, by_block, stack
 from downslope.rows.threads import single_threaded_blas
 
 T = TypeVar("T")
@@ -48,19 +48,16 @@ class ClusterRows(Rows):
         task = later(_on_block, work)
         return [task(*partition) for partition in self.partitions]
 
-    def sample(self, size: int, rng: np.random.Generator) -> Block:
-        return stack(fetch(self._drawn(size, rng)))
+    def take(self, places: Places) -> Block:
+        return stack(fetch(self._taken(places)))
 
     def map_and_sample(self, work: Callable[[Block], T], size: int, rng: np.random.Generator) -> tuple[list[T], Block]:
-        results = fetch(self._pass(work) + self._drawn(size, rng))
+        results = fetch(self._pass(work) + self._taken(self._spaced(size, rng)))
         return results[: len(self.partitions)], stack(results[len(self.partitions) :])
 
-    def _drawn(self, size: int, rng: np.random.Generator) -> list[Later]:
-        """The very rows that the same generator would pick in memory."""
-        chosen, ends = self.draw(size, rng), np.cumsum(self.sizes)
-        shares = np.split(chosen, np.searchsorted(chosen, ends[:-1]))
-        places = zip(self.partitions, shares, ends - self.sizes, strict=True)
-        return [later(_take, rows - first)(*partition) for partition, rows, first in places if len(rows)]
+    def _taken(self, places: Places) -> list[Later]:
+        shares = zip(self.partitions, by_block(places, self.sizes), strict=True)
+        return [later(_take, rows)(*partition) for partition, rows in shares if len(rows)]
 
     def batches(self, size: int, rng: np.random.Generator) -> Iterator[Block]:
         raise NotImplementedError("Batches would bring every row here. `refuse_batches` says so before a fit.")

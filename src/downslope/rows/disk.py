@@ -11,7 +11,7 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.errors import InputError
-from downslope.rows.base import Block, Rows, stack
+from downslope.rows.base import Block, Places, Rows, by_block, stack
 from downslope.rows.memory import MemoryRows
 from downslope.rows.threads import map_in_order, thread_count
 
@@ -122,14 +122,9 @@ class DiskRows(Rows):
         self.passes += 1
         return map_in_order(lambda block: work(block.load()), self.blocks, thread_count(self.n_jobs))
 
-    def sample(self, size: int, rng: np.random.Generator) -> Block:
-        """The very rows that the same generator would pick in memory."""
-        if size >= self.n_rows:
-            return stack([block.load() for block in self.blocks])
-        chosen = self.draw(size, rng)
-        ends = np.cumsum(self.sizes)
-        shares = zip(self.blocks, np.split(chosen, np.searchsorted(chosen, ends[:-1])), ends - self.sizes, strict=True)
-        return stack([block.load().take(rows - first) for block, rows, first in shares if len(rows)])
+    def take(self, places: Places) -> Block:
+        shares = zip(self.blocks, by_block(places, self.sizes), strict=True)
+        return stack([block.load().take(rows) for block, rows in shares if len(rows)])
 
     def batches(self, size: int, rng: np.random.Generator) -> Iterator[Block]:
         """Each round shuffles a slice of every block, so a file sorted by time or class still gives mixed batches."""

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from itertools import count, pairwise
-from math import isqrt
+from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
 
 from downslope.arrays import Matrix, is_sparse
-from downslope.rows.base import Block, Rows
+from downslope.rows.base import Block, Places, Rows
 from downslope.rows.threads import map_in_order, thread_count
 
 T = TypeVar("T")
@@ -49,19 +48,14 @@ class MemoryRows(Rows):
         self.passes += 1
         return map_in_order(work, self.blocks, 1 if len(self.blocks) == 1 else thread_count(self.n_jobs))
 
-    def sample(self, size: int, rng: np.random.Generator) -> Block:
-        return self.block if size >= self.n_rows else self.block.take(self.draw(size, rng))
-
-    def map_and_sample(self, work: Callable[[Block], T], size: int, rng: np.random.Generator) -> tuple[list[T], Block]:
-        """Every so many rows is quicker to draw than a random few. A prime step avoids most cycles."""
-        least = self.n_rows // size
-        if self.sparse or least < 8:
-            return super().map_and_sample(work, size, rng)
-        step = next(step for step in count(least) if all(step % factor for factor in range(2, isqrt(step) + 1)))
-        X, *others = self.block.take(slice(int(rng.integers(step)), None, step))
-        in_place = type(X) is np.ndarray and self.block.X.flags.c_contiguous and self.n_columns >= 32  # long rows
-        others = [None if part is None else np.array(part) for part in others]
-        return list(self.map(work)), Block(X if in_place else np.array(X), *others)
+    def take(self, places: Places) -> Block:
+        """Rows at a fixed step stay where they lie if X is in C order. In any other, they are slow to read there."""
+        if not isinstance(places, slice):
+            return self.block.take(places)
+        if places == slice(None):
+            return self.block
+        in_place = type(self.block.X) is np.ndarray and self.block.X.flags.c_contiguous
+        return self.block.take(places if in_place else np.arange(self.n_rows)[places])
 
     def batches(self, size: int, rng: np.random.Generator) -> Iterator[Block]:
         self.passes += 1

@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from downslope.arrays import beside, is_tensor
-from downslope.rows.base import Block, Rows
+from downslope.rows.base import Block, Places, Rows
 from downslope.rows.memory import MemoryRows
 
 T = TypeVar("T")
@@ -26,8 +26,8 @@ class TensorRows(Rows):
         self.passes += 1
         return iter([work(self.block)])
 
-    def sample(self, size: int, rng: np.random.Generator) -> Block:
-        return self.block if size >= self.n_rows else self.block.take(beside(self.block.X, self.draw(size, rng)))
+    def take(self, places: Places) -> Block:
+        return self.block.take(places if isinstance(places, slice) else beside(self.block.X, places))
 
     def batches(self, size: int, rng: np.random.Generator) -> Iterator[Block]:
         self.passes += 1

@@ -126,8 +126,8 @@ class _TargetsOnly(Rows):
         self.passes += 1
         return self.rows.map(partial(_on_blank, work))
 
-    def sample(self, size: int, rng: np.random.Generator) -> Block:
-        return _blank(self.rows.sample(size, rng))
+    def take(self, places: slice | Array) -> Block:
+        return _blank(self.rows.take(places))
 
     def batches(self, size: int, rng: np.random.Generator) -> Iterator[Block]:
         return map(_blank, self.rows.batches(size, rng))

@@ -7,6 +7,7 @@ the small problem's minimum is a floor under the large one's, whichever rows cro
 
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from downslope.arrays import Array, is_sparse, namespace, to_numpy
 from downslope.costs import Absolute, Hinge, Quantile
 from downslope.models.linear.objective import LinearObjective
 from downslope.models.linear.passes import Line, apply_transposed, predicted, rows_at_once, shifted, weighted
-from downslope.rows import Block, MemoryRows, stack
+from downslope.rows import Block, MemoryRows, add_up, stack
 
 TwoSided = Absolute | Quantile | Hinge
 
@@ -31,16 +32,25 @@ def on_band(objective: LinearObjective, anchors: list[Array], reach: float, shar
     if any(part is None for part in parts):
         return None
     near, sums = zip(*parts, strict=True)
-    far = _mean_rows(np.sum(sums, axis=0), like=near[0])
+    far = _mean_rows(Sides(*add_up(sums)), like=near[0])
     band = stack([*near, far if loss.classes is None else far._replace(y=far.y.round())])  # a side has one class
     return replace(objective, rows=MemoryRows(band, 1), coordinates=replace(objective.coordinates, shift=None))
 
 
+class Sides(NamedTuple):
+    """Weighted sums over the rows below the band, and over those above it."""
+
+    weight: Array
+    X: Array
+    y: Array
+    offset: Array
+
+
 def _split(
     block: Block, lines: Line, loss: TwoSided, reach: float, share: float, compiled: bool
-) -> tuple[Block, Array] | None:
-    """The shifted rows of the band, and for each side the weighted sums of the others' columns, 1, y and offset."""
-    xp, kept, sums, room = namespace(block.y), [], np.zeros((2, block.X.shape[1] + 3)), 100 + 4 * share * len(block.y)
+) -> tuple[Block, tuple[Array, ...]] | None:
+    """The band's shifted rows, and the `Sides`."""
+    xp, kept, sums, room = namespace(block.y), [], [], 100 + 4 * share * len(block.y)
     for piece in block.split(rows_at_once(block, lines)):
         p = predicted(piece, lines, compiled).T
         corner, weights = loss.corner(piece.y, p[0]), weighted(piece, xp.ones_like(piece.y))
@@ -52,14 +62,13 @@ def _split(
         if isinstance(loss, Hinge):  # rows on their own side of the margin cost nothing
             below, above = below & (corner > 0), above & (corner < 0)
         sides = xp.stack([below, above]) * weights
-        sums[:, :-2] += apply_transposed(piece.X, sides.T)
-        sums[:, -2] += to_numpy(sides @ piece.y)
-        sums[:, -1] += 0.0 if piece.offset is None else to_numpy(sides @ piece.offset)
-    return stack(kept), sums
+        table = apply_transposed(piece.X, sides.T)
+        offset = np.zeros(2) if piece.offset is None else to_numpy(sides @ piece.offset)
+        sums.append(Sides(table[:, -1], table[:, :-1], to_numpy(sides @ piece.y), offset))
+    return stack(kept), add_up(sums)
 
 
-def _mean_rows(sums: Array, like: Block) -> Block:
-    sums = sums[sums[:, -3] > 0]
-    means = sums / sums[:, -3:-2]
-    X = type(like.X)(means[:, :-3]) if is_sparse(like.X) else means[:, :-3]
-    return Block(X, means[:, -2], sums[:, -3], None if like.offset is None else means[:, -1])
+def _mean_rows(sides: Sides, like: Block) -> Block:
+    weight, X, y, offset = (part[sides.weight > 0] for part in sides)
+    X = type(like.X)(X / weight[:, None]) if is_sparse(like.X) else X / weight[:, None]
+    return Block(X, y / weight, weight, None if like.offset is None else offset / weight)

@@ -28,18 +28,19 @@ class BandSearch(KinkSearch):
         share = curved_rows / objective.rows.n_rows * reach / width
         if not 0 < share <= self._largest_share():
             return None
-        anchors = [point.params + times * step for times in (1, 0, 2)]  # a row that the step moves far is in doubt
+        expected = point.params + step
+        anchors = [expected - step, expected + step]  # the farther the step moves a row, the more it is in doubt
         while self.bands_left:
             self.bands_left -= 1
             if (band := on_band(objective, anchors, reach, share)) is None:
                 break
             on_few = Newton(band, newton.shape, reach, None, lambda: newton.shape)
             search = KinkSearch(on_few, self.yardstick, spare=1.0, runs_away=None)
-            run = descend(band, search, Run(band, band.at(anchors[0]), Settings(), 1000), search.arrived)
+            run = descend(band, search, Run(band, band.at(expected), Settings(), enough=1000), search.arrived)
             if search.proven is None:
                 self.bands_left = 0
                 break
-            self.floor = max(self.floor, run.point.cost - search.gap(run.point))
+            self.raise_floor(run.point.cost - search.gap(run.point), run.point)
             if self.is_on_floor(found := objective.at(run.point.params)):
                 self.shortcut = f"Newton's steps on the {band.rows.n_rows:,} rows nearest the kink, checked on all rows"
                 return found

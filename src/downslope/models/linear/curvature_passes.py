@@ -72,7 +72,7 @@ def _tally(piece: Block, loss: KinkedLoss, p: Array, h: Array) -> Array:
     bend = loss.value(near.y, p - loss.width) + loss.value(near.y, p + loss.width) - 2 * loss.value(near.y, p)
     rough = bend - (h if h.ndim == 1 else xp.sum(h, axis=1)) * loss.width**2
     halves = [float(weighted(near, abs(part)).sum()) / 2 for part in (bend, rough)]
-    return np.array([float(xp.count_nonzero(h)) / loss.outputs, *halves])
+    return np.array([float(xp.count_nonzero(weighted(near, h))) / loss.outputs, *halves])
 
 
 def _only_curved(Z: Matrix, h: Array) -> tuple[Matrix, Array]:
@@ -139,7 +139,8 @@ def hessians(block: Block, bending: Bending) -> tuple[Any, ...]:
         return np.array([gram(piece.X, bending.line.shift, line, bending.fading) for line in h.T]), tally
 
     size = block.X.shape[1] if bending.columns is None else len(bending.columns)
-    suits_kernel = bending.columns is None and size <= MOST_KERNEL_COLUMNS and not bending.coupled
+    never_negative = bending.loss is None or bending.loss.convex
+    suits_kernel = bending.columns is None and size <= MOST_KERNEL_COLUMNS and not bending.coupled and never_negative
     with np.errstate(all="ignore"):
         if suits_kernel and bending.compiled and isinstance(block.X, np.ndarray):
             return add_up(starmap(by_kernel, bending.in_place(block)))

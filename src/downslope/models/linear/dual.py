@@ -27,7 +27,8 @@ class Design(NamedTuple):
     def of(cls, X: Matrix, centre: Array) -> "Design":
         if is_sparse(X):
             return cls(*sparse_parts(X), frozen(None))
-        data, starts = frozen(X, np.float32 if X.dtype == np.float32 else float), np.arange(len(X) + 1) * X.shape[1]
+        data = frozen(X, np.float32 if np.can_cast(X.dtype, np.float32) else float)
+        starts = np.arange(len(X) + 1) * X.shape[1]
         return cls(data.ravel(), frozen(None, np.uint32), frozen(starts, np.uint64), frozen(centre))
 
 
@@ -55,7 +56,8 @@ class Dual:
         self.columns = Columns(0 * l2, 0 * l2, (l2 > 0) / np.where(l2 > 0, l2, 1.0), penalty.l1[:-1])
         #: How far a row's prediction falls when its own slope rises by 1.
         self.response = _responses(design, self.columns.give)
-        # The intercept has no penalty, so a spring holds it near where the last sweep left it.
+        # The intercept has no penalty, so a spring holds it near where the last sweep left it. It gives only 2% of
+        # what the columns do, or each row would undo the last one's work.
         self.intercept, self.spring = 0.0, has_intercept * 0.02 * (np.median(self.response) or self.response.mean())
         self.response += self.spring + 1e-300
 
@@ -65,9 +67,12 @@ class Dual:
         return np.append(self.columns.coefficient, self.intercept)
 
     def improve(self, passes: int) -> None:
-        """Sweep all rows, then again and again those that aren't held firmly at one end of their slopes."""
+        """Sweep all rows, then again and again those that aren't held firmly at one end of their slopes.
+
+        Firmly means that their predictions would have to move nearly as far as any did in the last sweep.
+        """
         rows, held_by = np.flatnonzero(self.slopes.lowest < self.slopes.highest), np.zeros(len(self.response))
-        work, least = passes * len(rows), len(rows) // 100
+        work, least = passes * len(rows), len(rows) // 100  # even a short sweep has its price
         while work > 0 and len(rows):
             self.rng.shuffle(rows)
             intercept = self.intercept - self.spring * self.slopes.now.sum()

@@ -71,6 +71,10 @@ class Search:
         """Of the gap, without proof."""
         return max(self.newton.plan(point).fall, 0.0)
 
+    def raise_floor(self, floor: float, point: Point) -> None:
+        """Less what rounding the predictions at `point` could have added to it."""
+        self.floor = max(self.floor, floor - 2 * self.newton.blur(point))
+
     def is_on_floor(self, point: Point) -> bool:
         return point.cost - self.floor <= self.yardstick.tolerance * min(self.height(point), self.yardstick.ceiling)
 
