@@ -52,7 +52,7 @@ def check_length(name: str, shape: tuple[int, ...], n_rows: int) -> None:
 
 
 def one_target_per_row(y: Any, n_rows: int) -> Array:
-    if type(y) is not np.ndarray or y.ndim != 1 or y.dtype.kind not in "biuf":
+    if type(y) is not np.ndarray or y.ndim != 1 or y.dtype.kind not in "biuf" or not y.flags.c_contiguous:
         y = column_or_1d(to_numpy(y), warn=True)
     check_length("y", y.shape, n_rows)
     return y
