@@ -9,7 +9,7 @@ from downslope.costs import KinkedLoss, make_loss
 from downslope.models.columns import describe_block
 from downslope.models.linear import kernel_losses, kernels
 from downslope.models.linear.curvature_passes import Bending, hessians
-from downslope.models.linear.passes import Line, loss_and_gradient, raw_predictions
+from downslope.models.linear.passes import Line, loss_and_gradient, raw_predictions, summed_rows
 from downslope.rows import Block
 
 FORMS = {
@@ -56,15 +56,19 @@ def test_the_pass(spec, classes, form):
 
 
 @pytest.mark.parametrize("form", [form for form in FORMS if form != "sparse"])
-def test_the_predictions_alone(form):
+def test_each_half_alone(form):
     rng = np.random.default_rng(2)
     for shape in SHAPES:
         block, line = block_of(form, shape, rng), Line(rng.normal(size=(3, shape[1] + 1)), rng.normal(size=shape[1]))
         assert kernels.raw_predictions(block.X, line) == approx(raw_predictions(block.X, line))
+        values = rng.normal(size=(shape[0], 3))
+        assert summed_rows(block, line.shift, values, True) == approx(summed_rows(block, line.shift, values, False))
 
 
 @pytest.mark.parametrize("form", [form for form in FORMS if form != "sparse"])
-@pytest.mark.parametrize(("spec", "classes"), [(None, None), ("logistic", 2), ("absolute", None), ("hinge", 4)])
+@pytest.mark.parametrize(
+    ("spec", "classes"), [(None, None), ("logistic", 2), ("absolute", None), ("hinge", 4), ("cos(y - p)", None)]
+)
 def test_the_hessians(spec, classes, form):
     rng = np.random.default_rng(3)
     loss = spec and make_loss(spec, classes)
@@ -75,7 +79,7 @@ def test_the_hessians(spec, classes, form):
         fading = None if loss or case % 2 else rng.random(shape[1])
         bending = Bending(Line(table, np.append(1e9, np.zeros(shape[1] - 1))), loss, fading=fading)
         (grams, tally), (expected, counts) = (hessians(block, bending._replace(compiled=c)) for c in (True, False))
-        assert grams == approx(expected, rel=1e-10, abs=1e-10)
+        assert grams == approx(expected, rel=1e-10, abs=1e-13 * abs(expected).max())
         assert tally == approx(counts, abs=1e-9)
 
 

@@ -34,6 +34,11 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
         return numba.njit(**options)(function)
 
 
+def inner(function: Callable[..., Any]) -> Any:
+    """A part of a kernel that makes no array. It needn't count references, which would stall the reading of memory."""
+    return kernel(function, forceinline=True, _nrt=False)
+
+
 @cache
 def _announce_compiling() -> None:
     from numba.core import event

@@ -14,7 +14,7 @@ import numpy as np
 from downslope.arrays import Array, is_sparse, namespace, to_numpy
 from downslope.costs import Absolute, Hinge, Quantile
 from downslope.models.linear.objective import LinearObjective
-from downslope.models.linear.passes import Line, apply_transposed, predicted, rows_at_once, shifted, weighted
+from downslope.models.linear.passes import Line, predicted, rows_at_once, shifted, summed_rows, weighted
 from downslope.rows import Block, MemoryRows, add_up, stack
 
 TwoSided = Absolute | Quantile | Hinge
@@ -51,18 +51,18 @@ def _split(
 ) -> tuple[Block, tuple[Array, ...]] | None:
     """The band's shifted rows, and the `Sides`."""
     xp, kept, sums, room = namespace(block.y), [], [], 100 + 4 * share * len(block.y)
-    for piece in block.split(rows_at_once(block, lines)):
+    for piece in block.split(rows_at_once(block, lines, compiled)):
         p = predicted(piece, lines, compiled).T
         corner, weights = loss.corner(piece.y, p[0]), weighted(piece, xp.ones_like(piece.y))
         below, above = xp.max(p, axis=0) < corner - reach, xp.min(p, axis=0) > corner + reach
-        piece = Block(shifted(piece.X, lines.shift), piece.y, weights, piece.offset)
-        kept.append(Block(*map(to_numpy, piece.take(xp.nonzero(~(below | above) & (weights > 0))[0]))))
+        near = piece._replace(weights=weights).take(xp.nonzero(~(below | above) & (weights > 0))[0])
+        kept.append(Block(*map(to_numpy, near._replace(X=shifted(near.X, lines.shift)))))
         if (room := room - len(kept[-1].y)) < 0:
             return None
         if isinstance(loss, Hinge):  # rows on their own side of the margin cost nothing
             below, above = below & (corner > 0), above & (corner < 0)
         sides = xp.stack([below, above]) * weights
-        table = apply_transposed(piece.X, sides.T)
+        table = summed_rows(piece, lines.shift, sides.T, compiled)
         offset = np.zeros(2) if piece.offset is None else to_numpy(sides @ piece.offset)
         sums.append(Sides(table[:, -1], table[:, :-1], to_numpy(sides @ piece.y), offset))
     return stack(kept), add_up(sums)

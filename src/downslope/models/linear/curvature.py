@@ -50,8 +50,9 @@ class Curvature:
         size, outputs = len(shape.mean), guide.loss.outputs
         wanted, kept = wanted_columns(places, size - 1)
         bending = self.bending._replace(columns=wanted, coupled=coupled)
-        if (even := self._even_curvature()) and isinstance(shape, FullShape) and len(places) == len(shape.free):
-            grams, self.tally = even * shape.grams, np.array([guide.rows.n_rows, 0.0, 0.0])
+        even = self._even_curvature(coupled) if len(places) == len(shape.free) else None
+        if even is not None and isinstance(shape, FullShape):
+            grams, self.tally = np.kron(even, shape.grams), np.array([guide.rows.n_rows, 0.0, 0.0])
         else:
             grams, self.tally = guide.hessians(self.params, bending)
             grams = grams / guide.weight
@@ -75,15 +76,17 @@ class Curvature:
             bowl.fill(gram, np.vstack(made_up_rows))
             self.bowls.append(bowl)
 
-    def _even_curvature(self) -> float | None:
-        """If every row has the same, the data's shape is the Hessian and no pass is needed."""
-        guide, (coefficients, intercept) = self.guide, np.split(self.params, [-1])
-        if isinstance(guide.loss, Squared):
+    def _even_curvature(self, coupled: bool) -> Array | float | None:
+        """If every row has the same, the data's shape gives the Hessian and no pass is needed."""
+        loss, table = self.guide.loss, self.params.reshape(self.guide.loss.outputs, -1)
+        if isinstance(loss, Squared):
             return 2.0
-        shaped_here = isinstance(self.shape, FullShape) and self.shape.rows is guide.rows
-        if isinstance(guide.loss, Logistic) and shaped_here and not coefficients.any():
-            return float(guide.loss.curvature(intercept, intercept)[0])
-        return None
+        if not (isinstance(self.shape, FullShape) and self.shape.rows is self.guide.rows) or table[:, :-1].any():
+            return None
+        if coupled:
+            chances = loss.predict(table[:, -1][None])[0]
+            return np.diag(chances) - np.outer(chances, chances)
+        return float(loss.curvature(table[:, -1], table[:, -1])[0]) if isinstance(loss, Logistic) else None
 
     def centred(self, vector: Array) -> Array:
         """Softmax's coefficients sum to zero over the classes, except where L1 prefers otherwise."""

@@ -9,10 +9,19 @@ import numpy as np
 from downslope.arrays import Array, Matrix, beside, is_sparse, namespace, to_numpy
 from downslope.costs import KinkedLoss, Loss, Softmax
 from downslope.models.columns import Columns, describe_block, piece_rows
-from downslope.models.linear.passes import Line, apply, apply_transposed, predicted, predictions, shifted, weighted
+from downslope.models.linear.passes import (
+    Line,
+    apply,
+    apply_transposed,
+    in_kernels,
+    predicted,
+    predictions,
+    rows_at_once,
+    shifted,
+    weighted,
+)
 from downslope.rows import Block, add_up, stack
 
-KERNEL_PIECE = 32_768  # predictions; so many stay in cache
 MOST_KERNEL_COLUMNS = 150  # past these, BLAS multiplies faster
 
 
@@ -53,8 +62,7 @@ class Bending(NamedTuple):
 
     def in_place(self, block: Block) -> Iterator[tuple[Block, Array, Array]]:
         """Pieces as they are, with their `h` and `tally`, for work that needs no shifted copy."""
-        by_kernel = self.compiled and isinstance(block.X, np.ndarray)
-        for piece in block.split(KERNEL_PIECE // len(self.line.table) if by_kernel else 2 * piece_rows(block)):
+        for piece in block.split(rows_at_once(block, self.line, self.compiled)):
             p = None if self.loss is None else predicted(piece, self.line, self.compiled)
             yield piece, *self.curvatures(piece, p)
 
@@ -139,10 +147,9 @@ def hessians(block: Block, bending: Bending) -> tuple[Any, ...]:
         return np.array([gram(piece.X, bending.line.shift, line, bending.fading) for line in h.T]), tally
 
     size = block.X.shape[1] if bending.columns is None else len(bending.columns)
-    never_negative = bending.loss is None or bending.loss.convex
-    suits_kernel = bending.columns is None and size <= MOST_KERNEL_COLUMNS and not bending.coupled and never_negative
+    suits_kernel = bending.columns is None and size <= MOST_KERNEL_COLUMNS and not bending.coupled
     with np.errstate(all="ignore"):
-        if suits_kernel and bending.compiled and isinstance(block.X, np.ndarray):
+        if suits_kernel and in_kernels(block, bending.compiled):
             return add_up(starmap(by_kernel, bending.in_place(block)))
         return add_up(map(of_piece, bending.pieces(block, least_rows=2 * size)))
 

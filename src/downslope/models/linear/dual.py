@@ -10,7 +10,7 @@ import numpy as np
 
 from downslope.arrays import Array, Matrix, is_sparse
 from downslope.descent import shrink
-from downslope.models.compiled import frozen, kernel, sparse_parts
+from downslope.models.compiled import frozen, inner, kernel, sparse_parts
 from downslope.models.lanes import minus, prefetch
 from downslope.models.linear.objective import Penalty
 
@@ -138,7 +138,7 @@ def _add_all(design: Design, slopes: Array, columns: Columns) -> None:
             _add(design, i, slopes[i], columns)
 
 
-@kernel(forceinline=True)
+@inner
 def _product(design: Design, i: int, vector: Array, squared: bool) -> float:
     row, product = design.data[design.starts[i] : design.starts[i + 1]], 0.0
     if len(design.centre):
@@ -152,7 +152,7 @@ def _product(design: Design, i: int, vector: Array, squared: bool) -> float:
     return product
 
 
-@kernel(forceinline=True)
+@inner
 def _add(design: Design, i: int, slope: float, columns: Columns) -> None:
     """Add to a row's slope, and let the coefficients follow."""
     row = design.data[design.starts[i] : design.starts[i + 1]]
@@ -168,12 +168,12 @@ def _add(design: Design, i: int, slope: float, columns: Columns) -> None:
             coefficient[j] = _follow(pull[j], l1[j], give[j])
 
 
-@kernel(forceinline=True)
+@inner
 def _follow(pull: float, l1: float, give: float) -> float:
     return (min(max(pull, -l1), l1) - pull) * give
 
 
-@kernel(forceinline=True)
+@inner
 def _fetch(design: Design, i: int) -> None:
     """The rows come in no order, so the processor can't foresee them."""
     first = np.int64(design.starts[i])

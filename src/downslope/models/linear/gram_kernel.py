@@ -5,13 +5,15 @@ import math
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.models.compiled import flat_pieces, frozen, kernel
+from downslope.models.compiled import flat_pieces, frozen, inner, kernel
 from downslope.models.lanes import LANES, load, prefetch, repeat, repeat_from, store, total
 from downslope.rows import Block
 
 
 def gram(X: Array, shift: Array | None, h: Array, fading: Array | None) -> Array:
-    """For h of 0 or more. With `fading`, each row's h is divided by 1 + sum(fading z²)."""
+    """With `fading`, each row's h is divided by 1 + sum(fading z²)."""
+    if (h < 0).any():  # the kernel takes roots
+        return gram(X, shift, np.maximum(h, 0), fading) - gram(X, shift, np.maximum(-h, 0), fading)
     size = X.shape[1] + 1
     summed = np.zeros((math.ceil(size / LANES) * LANES,) * 2)
     shift, fading = frozen(np.zeros(size - 1) if shift is None else shift), frozen(fading)
@@ -42,7 +44,7 @@ def _add_rows(X: Array, stride: int, by_rows: bool, shift: Array, h: Array, fadi
             summed[j, k] = summed[k, j]
 
 
-@kernel(forceinline=True)
+@inner
 def _fill(panel: Array, width: int, X: Array, stride: int, by_rows: bool, shift: Array, rows: Array) -> None:
     size = len(shift)
     if by_rows:
@@ -56,7 +58,7 @@ def _fill(panel: Array, width: int, X: Array, stride: int, by_rows: bool, shift:
                 panel[np.uint64(i * width + j)] = X[np.uint64(j * stride + rows[i])] - shift[j]
 
 
-@kernel(forceinline=True)
+@inner
 def _scale(panel: Array, width: int, size: int, h: Array, fading: Array) -> None:
     """Multiply each row by the root of its h, and end it with the intercept's 1, multiplied likewise."""
     for i in range(len(h) if len(fading) else 0):
@@ -73,7 +75,7 @@ def _scale(panel: Array, width: int, size: int, h: Array, fading: Array) -> None
         panel[np.uint64(i * width + size)] = h[i]
 
 
-@kernel(forceinline=True)
+@inner
 def _add_tile(panel: Array, width: int, n_rows: int, j: int, k: int, summed: Array) -> None:
     """Eight columns from j against eight from k. All 64 sums stay in registers."""
     a = b = c = d = e = f = g = h = repeat(0.0)

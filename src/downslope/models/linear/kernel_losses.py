@@ -9,7 +9,7 @@ import numpy as np
 
 from downslope import costs
 from downslope.arrays import Array
-from downslope.models.compiled import kernel
+from downslope.models.compiled import inner, kernel
 
 SQUARED, LOGISTIC, SOFTMAX, POISSON, HUBER, PINBALL, HINGE, SQUARED_HINGE = range(8)
 
@@ -60,7 +60,7 @@ def _ramp(distance: float, steepness: float) -> float:
     return min(max(distance * steepness, -1.0), 1.0)
 
 
-@kernel
+@inner
 def one_output(kind: int, low: float, high: float, width: float, own: int, y: Array, p: Array, values: Array) -> None:
     """Add each row's loss to `values`, and replace p by its slope. For classes, the output stands for class `own`."""
     steepness = 1 / width if width > 0 else 1e300
@@ -100,7 +100,7 @@ def one_output(kind: int, low: float, high: float, width: float, own: int, y: Ar
             p[i] = -sign * ((1 + _ramp(distance, steepness)) / 2 if kind == HINGE else 2 * shortfall)
 
 
-@kernel
+@inner
 def softmax(y: Array, p: Array, values: Array, scratch: Array) -> None:
     """The same for all classes at once. p has a line for each class."""
     top, rivals, total = scratch[0], scratch[1], scratch[2]

@@ -167,6 +167,13 @@ class Newton:
         """A sample's rows bend the cost no more than all rows do, so this times its fall bounds the true fall."""
         return self.objective.weight / self.guide.weight
 
+    @property
+    def is_quick_to_measure(self) -> bool:
+        """Whether a sample's curvature costs less than another pass over all rows."""
+        size = len(self.shape.free) * self.objective.loss.outputs
+        rows = self.objective.rows
+        return self.sample is not None and (rows.remote or self.sample.n_rows * size <= 20 * rows.n_rows)
+
     def seems_within(self, point: Point, gap: float) -> bool:
         """Whether a proof is worth trying, judged by the curvature at hand, since a proof measures it afresh."""
         if not self.plan(point).fall * self.caution <= gap:
@@ -183,7 +190,7 @@ class Newton:
         bottom, the cost is taken to go on falling for `distance`.
         """
         curvature, caution = self.curvature(point), self.caution
-        if (drift := self._drift(curvature, point)) < 1:
+        if (drift := self._drift(curvature, point)) < 3:
             caution, reach = caution * math.exp(drift), reach / math.exp(drift)
         elif curvature.in_matrix or curvature.exact:
             curvature = self.curvature(point, fresh=True)
@@ -203,8 +210,10 @@ class Newton:
     def _drift(self, curvature: Curvature, point: Point) -> float:
         """A fading loss's curvature shrinks at most e-fold as p moves by 1, so a recent measurement can still serve."""
         loss = self.objective.loss
-        if not loss.fades or self.sample is None or curvature.damping or not curvature.exact or self.proofs:
+        if not loss.fades or self.sample is None or curvature.damping or not curvature.exact or self.proofs > 1:
             return math.inf
+        if curvature.params is point.params:
+            return 0.0
         self.proofs += 1
         every_row = curvature.bending._replace(loss=None)
         return self._farthest(every_row, point.params - curvature.params) * min(loss.outputs, 2)

@@ -46,9 +46,14 @@ def predictions(piece: Block, Z: Matrix, table: Array) -> Array:
     return _with_offset(piece, apply(Z, table))
 
 
+def in_kernels(block: Block, compiled: bool) -> bool:
+    """Whether kernels read these rows where they lie, so that no shifted copy is written out."""
+    return compiled and isinstance(block.X, np.ndarray)
+
+
 def predicted(piece: Block, line: Line, compiled: bool) -> Array:
-    """The same for a caller that has no other use for the shifted rows, which a kernel then needn't write out."""
-    if not (compiled and isinstance(piece.X, np.ndarray)):
+    """`predictions`, from rows that aren't shifted yet."""
+    if not in_kernels(piece, compiled):
         return predictions(piece, shifted(piece.X, line.shift), line.table)
     from downslope.models.linear import kernels
 
@@ -74,6 +79,15 @@ def weighted(piece: Block, values: Array) -> Array:
     return namespace(values).where(weights > 0, weights * values, 0.0)
 
 
+def summed_rows(piece: Block, shift: Array | None, values: Array, compiled: bool) -> Array:
+    """`apply_transposed`, from rows that aren't shifted yet."""
+    if not in_kernels(piece, compiled):
+        return apply_transposed(shifted(piece.X, shift), values)
+    from downslope.models.linear import kernels
+
+    return kernels.apply_transposed(piece.X, shift, np.atleast_2d(values.T))
+
+
 def loss_and_gradient(block: Block, line: Line, loss: Loss, compiled: bool = False) -> tuple[Any, ...]:
     """The weighted sum of the rows' losses, and its gradient as a table."""
     if compiled and not is_tensor(block.X):
@@ -83,17 +97,19 @@ def loss_and_gradient(block: Block, line: Line, loss: Loss, compiled: bool = Fal
             return kernels.loss_and_gradient(block, line, loss)
 
     def of_piece(piece: Block) -> tuple[float, Array]:
-        Z = shifted(piece.X, line.shift)
-        values, slopes = loss.value_and_slope(piece.y, predictions(piece, Z, line.table))
-        return float(weighted(piece, values).sum()), apply_transposed(Z, weighted(piece, slopes))
+        here = line
+        if not in_kernels(piece, compiled):  # shift once for both halves
+            piece, here = piece._replace(X=shifted(piece.X, line.shift)), Line(line.table, None)
+        values, slopes = loss.value_and_slope(piece.y, predicted(piece, here, compiled))
+        return float(weighted(piece, values).sum()), summed_rows(piece, here.shift, weighted(piece, slopes), compiled)
 
     with np.errstate(all="ignore"):
-        return add_up(map(of_piece, block.split(rows_at_once(block, line))))
+        return add_up(map(of_piece, block.split(rows_at_once(block, line, compiled))))
 
 
-def rows_at_once(block: Block, line: Line) -> int:
-    read_in_place = line.shift is None and block.X.dtype == np.float64  # so larger pieces cost no memory
-    return (8 if read_in_place else 4) * piece_rows(block)
+def rows_at_once(block: Block, line: Line, compiled: bool) -> int:
+    read_in_place = in_kernels(block, compiled) or (line.shift is None and block.X.dtype == np.float64)
+    return (8 if read_in_place else 4) * piece_rows(block)  # with no copy, larger pieces cost little memory
 
 
 def raw_predictions(X: Matrix, line: Line) -> Array:

@@ -104,8 +104,9 @@ class Search:
         )
         bound, move = most_fall()
         curvature = self.newton.curvature(point)
-        if bound > self.allowed(point) and self.newton.sample is not None and curvature.params is not point.params:
-            bound, move = most_fall()  # with fresh curvature this time, which costs less than another pass
+        if bound > self.allowed(point) and curvature.params is not point.params and self.newton.is_quick_to_measure:
+            self.newton.curvature(point, fresh=True)
+            bound, move = most_fall()
         if bound <= self.allowed(point):
             self.proven = point.cost, bound
             self.newton.cheap = False  # from here on the curvature hardly changes
