@@ -85,7 +85,9 @@ def test_a_lowest_point_on_the_edge_of_the_loss_is_explained():
         assert fit("p - y*log(p)", COUNTS).predict(X).min() > 0
 
 
-def test_a_pole_is_no_minimum():
+@pytest.mark.parametrize("compiled_from", [0, np.inf])
+def test_a_pole_is_no_minimum(compiled_from, monkeypatch):
+    monkeypatch.setattr("downslope.models.compiled.COMPILED_FROM", compiled_from)
     with pytest.warns(ds.ConvergenceWarning):
         fit("log(abs(y - p))")
 

@@ -50,7 +50,8 @@ class Yardstick:
         if self.survey is None:
             return max(point.cost - objective.perfect, 0.0)
         losses = objective.loss.value(self.probe.y, self._predict(objective, point.params))
-        height = float(np.average(abs(losses - self.survey.perfect), weights=self.probe.weights))
+        heights = np.nan_to_num(abs(losses - self.survey.perfect), posinf=0.0)  # a pole would excuse any gap
+        height = float(np.average(heights, weights=self.probe.weights))
         return height + objective.penalty_at(point.params)
 
     def is_perfect(self, point: Point, height: float, blur: float) -> bool:
