@@ -60,7 +60,7 @@ def test_each_half_alone(form):
     rng = np.random.default_rng(2)
     for shape in SHAPES:
         block, line = block_of(form, shape, rng), Line(rng.normal(size=(3, shape[1] + 1)), rng.normal(size=shape[1]))
-        assert kernels.raw_predictions(block.X, line) == approx(raw_predictions(block.X, line))
+        assert kernels.raw_predictions(block.X, *line) == approx(raw_predictions(block.X, line))
         values = rng.normal(size=(shape[0], 3))
         assert summed_rows(block, line.shift, values, True) == approx(summed_rows(block, line.shift, values, False))
 

@@ -10,7 +10,6 @@ from downslope.models.compiled import flat_pieces, frozen, inner, kernel, sparse
 from downslope.models.lanes import LANES, minus
 from downslope.models.linear.kernel_losses import RECIPES, SOFTMAX, one_output, softmax
 from downslope.models.linear.kernel_products import add_columns, predict_columns, sweep_rows
-from downslope.models.linear.passes import Line
 from downslope.rows import Block
 
 Recipe = tuple[int, float, float, float]  # the loss's kind, its two numbers, and the width of its smoothing
@@ -20,27 +19,27 @@ def has_kernel(loss: Loss) -> bool:
     return type(loss) in RECIPES
 
 
-def loss_and_gradient(block: Block, line: Line, loss: Loss) -> tuple[float, Array]:
+def loss_and_gradient(block: Block, table: Array, shift: Array | None, loss: Loss) -> tuple[float, Array]:
     kind, low, high = RECIPES[type(loss)](loss)
     recipe = (kind, float(low), float(high), float(getattr(loss, "width", 0.0)))
-    table, gradient = frozen(line.table), np.zeros(line.table.shape)
+    table, gradient = frozen(table), np.zeros(table.shape)
 
     def targets(piece: Block) -> tuple[Array, Array, Array]:
         return frozen(piece.y), frozen(piece.weights), frozen(piece.offset)
 
     if is_sparse(block.X):
-        summed = _sparse_pass(*sparse_parts(block.X), frozen(line.shift), table, recipe, *targets(block), gradient)
+        summed = _sparse_pass(*sparse_parts(block.X), frozen(shift), table, recipe, *targets(block), gradient)
     else:
         summed = sum(
-            _dense_pass(*rows, table, recipe, *targets(piece), gradient) for piece, rows in _runs(block, line.shift)
+            _dense_pass(*rows, table, recipe, *targets(piece), gradient) for piece, rows in _runs(block, shift)
         )
     return summed, gradient
 
 
-def raw_predictions(X: Array, line: Line) -> Array:
+def raw_predictions(X: Array, table: Array, shift: Array | None) -> Array:
     """The first half of the dense pass alone."""
-    table = frozen(line.table)
-    parts = [_dense_predictions(*rows, table, len(piece.X)) for piece, rows in _runs(Block(X), line.shift)]
+    table = frozen(table)
+    parts = [_dense_predictions(*rows, table, len(piece.X)) for piece, rows in _runs(Block(X), shift)]
     p = parts[0] if len(parts) == 1 else np.hstack(parts)
     return p[0] if len(table) == 1 else p.T
 

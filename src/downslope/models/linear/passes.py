@@ -57,7 +57,7 @@ def predicted(piece: Block, line: Line, compiled: bool) -> Array:
         return predictions(piece, shifted(piece.X, line.shift), line.table)
     from downslope.models.linear import kernels
 
-    return _with_offset(piece, kernels.raw_predictions(piece.X, line))
+    return _with_offset(piece, kernels.raw_predictions(piece.X, *line))
 
 
 def _with_offset(piece: Block, p: Array) -> Array:
@@ -94,7 +94,7 @@ def loss_and_gradient(block: Block, line: Line, loss: Loss, compiled: bool = Fal
         from downslope.models.linear import kernels
 
         if kernels.has_kernel(loss):
-            return kernels.loss_and_gradient(block, line, loss)
+            return kernels.loss_and_gradient(block, *line, loss)
 
     def of_piece(piece: Block) -> tuple[float, Array]:
         here = line
