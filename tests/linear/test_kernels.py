@@ -24,6 +24,7 @@ FORMS = {
 }
 LOSSES = [(name, None) for name in ["squared", "absolute", "quantile:0.8", "huber:0.5", "poisson"]]
 LOSSES += [(name, classes) for name in ["logistic", "hinge", "squared_hinge"] for classes in (2, 4)]
+LOSSES += [("sqrt(1 + (y - p)^2)", None), ("exp(-y * p / 9)", 4)]
 SHAPES = [(1, 1), (3, 9), (1031, 1), (1031, 13), (70, 150)]
 
 
@@ -37,11 +38,12 @@ def block_of(form, shape, rng, classes=None, plain=False):
 
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize(("spec", "classes"), LOSSES)
-def test_the_pass(spec, classes, form):
+def test_the_pass(spec, classes, form, monkeypatch):
+    monkeypatch.setattr("downslope.models.linear.passes.rows_at_once", lambda *_: 301)
     rng = np.random.default_rng(0)
     for case, shape in enumerate(SHAPES):
         loss = make_loss(spec, classes)
-        loss = loss.smoothed(0.4 * (case % 2)) if isinstance(loss, KinkedLoss) else loss
+        loss = loss.smoothed(0.4 if case % 2 or not loss.convex else 0.0) if isinstance(loss, KinkedLoss) else loss
         block, table = (
             block_of(form, shape, rng, classes, plain=case == 2),
             rng.normal(size=(loss.outputs, shape[1] + 1)),

@@ -100,8 +100,8 @@ class Newton:
             return False
         if fresh:
             return True
-        if self.sample is not None:  # the steps correct a sample's, unless it was mostly damping
-            return old.damping > 0.01 * old.mean
+        if self.sample is not None:  # the steps correct a sample's, unless damping distorts it
+            return old.damping > 0.03 * old.mean
         if old.damping or self.radius is not None or self.guide.along is not None:  # soon stale, or else free
             return True
         if old.exact:
