@@ -246,3 +246,16 @@ def test_a_scheduler_that_stops_mid_fit_gives_a_clear_error(start_cluster):
     X, targets, _ = table()
     with start_cluster(1) as cluster, Client(cluster, timeout=2), pytest.raises(InputError, match="stopped answering"):
         ds.LogisticRegression(callback=lambda step: cluster.close()).fit(uneven(X), targets["two"])
+
+
+def test_where_a_partition_lies_in_memory_changes_no_digit():
+    def at_odd_address(part):
+        return np.frombuffer(b"." + part.tobytes(), offset=1).reshape(part.shape)
+
+    rng = da.random.default_rng(0)
+    X = rng.standard_normal((200_000, 8), chunks=(100_000, 8))
+    y = X.sum(axis=1) + rng.logistic(size=len(X), chunks=100_000) > 0
+    with dask.config.set(scheduler="threads"):
+        expected = ds.LogisticRegression().fit(X, y).descent_
+        found = ds.LogisticRegression().fit(X.map_blocks(at_odd_address, dtype=float), y).descent_
+    np.testing.assert_array_equal(found.path, expected.path)

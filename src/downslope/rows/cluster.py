@@ -76,8 +76,10 @@ def refuse_batches(network: bool, batch_size: int | None) -> None:
 
 
 def _on_block(work: Callable[[Block], T], *parts: Any) -> T:
+    # An array that crossed the network can lie at any address, and would then be added up in another order.
+    aligned = (np.require(part, requirements="A") if isinstance(part, np.ndarray) else part for part in parts)
     with single_threaded_blas(), np.errstate(all="ignore"):
-        return work(Block(*parts))
+        return work(Block(*aligned))
 
 
 def _take(rows: Array, *parts: Any) -> Block:
