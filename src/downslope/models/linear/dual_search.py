@@ -4,8 +4,9 @@ from collections import deque
 
 import numpy as np
 
-from downslope.costs import Absolute, Hinge, Quantile, SquaredHinge
+from downslope.costs import SquaredHinge
 from downslope.descent import Objective, Point
+from downslope.models.linear.band import TwoSided
 from downslope.models.linear.objective import LinearObjective
 from downslope.models.linear.passes import per_row, shifted
 from downslope.models.linear.problem import Problem
@@ -17,7 +18,7 @@ FEWEST_COLUMNS = 500  # from here, trying sweeps costs no more than a step or tw
 MOST_COPIED = 50_000_000  # values of a dense X that sweeps can't read where it lies
 PATIENCE = 10  # rounds, in which the gap must fall by a third
 
-Cornered = Hinge | SquaredHinge | Absolute | Quantile
+Cornered = TwoSided | SquaredHinge
 
 
 def suits_dual(problem: Problem, objective: LinearObjective) -> bool:

@@ -114,5 +114,5 @@ def rows_at_once(block: Block, line: Line, compiled: bool) -> int:
 
 def raw_predictions(X: Matrix, line: Line) -> Array:
     block = Block(X)
-    pieces = [apply(shifted(piece.X, line.shift), line.table) for piece in block.split(4 * piece_rows(block))]
+    pieces = [predicted(piece, line, compiled=False) for piece in block.split(4 * piece_rows(block))]
     return pieces[0] if len(pieces) == 1 else namespace(pieces[0]).concat(pieces)
