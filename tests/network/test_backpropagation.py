@@ -6,9 +6,9 @@ from scipy import sparse
 
 from downslope.costs import make_loss
 from downslope.descent import Objective, Point
-from downslope.models.network import problem as problems
+from downslope.models.network import task as tasks
 from downslope.models.network.flatness import is_flat
-from downslope.models.network.problem import Problem
+from downslope.models.network.task import NetworkTask
 from downslope.models.network.twins import Twins
 from downslope.rows import Block, MemoryRows
 from downslope.settings import Settings
@@ -19,9 +19,9 @@ LOSSES = [
 ]
 
 
-def make_problem(block, loss, activation="relu", **settings):
+def make_task(block, loss, activation="relu", **settings):
     settings = Settings(**{"optimizer": "gd", "standardize": True, "l2": 0.1, **settings})
-    return Problem(MemoryRows(block), loss, settings, (4, 3), activation, None, None)
+    return NetworkTask(MemoryRows(block), loss, settings, (4, 3), activation, None, None)
 
 
 @pytest.mark.parametrize("form", [np.array, sparse.csr_array])
@@ -31,8 +31,8 @@ def test_gradient_matches_finite_differences(loss, classes, activation, form):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(30, 3)) * [1, 100, 0.01] + [0, 1e4, 0]
     block = Block(form(X), rng.integers(classes or 5, size=30).astype(float), rng.random(30))
-    problem = make_problem(block, make_loss(loss, classes), activation)
-    cost, params = problem.whole(), 0.5 * rng.normal(size=len(problem.penalty))
+    task = make_task(block, make_loss(loss, classes), activation)
+    cost, params = task.whole(), 0.5 * rng.normal(size=len(task.penalty))
     steps = 1e-6 * np.eye(len(params))
     differences = [(cost.at(params + step).cost - cost.at(params - step).cost) / 2e-6 for step in steps]
     np.testing.assert_allclose(cost.at(params).gradient, differences, rtol=1e-5, atol=1e-6)
@@ -40,8 +40,8 @@ def test_gradient_matches_finite_differences(loss, classes, activation, form):
 
 def test_an_epochs_batches_average_to_the_gradient():
     rng = np.random.default_rng(0)
-    problem = make_problem(Block(rng.normal(size=(40, 2)), rng.normal(size=40), rng.random(40)), make_loss("squared"))
-    cost, params = problem.whole(), problem.start(rng)
+    task = make_task(Block(rng.normal(size=(40, 2)), rng.normal(size=40), rng.random(40)), make_loss("squared"))
+    cost, params = task.whole(), task.start(rng)
     batches = [gradient_at(params) for gradient_at in cost.batch_gradients(8, rng)]
     np.testing.assert_allclose(np.mean(batches, axis=0), cost.at(params).gradient)
 
@@ -54,8 +54,8 @@ def test_each_twin_has_the_gradient_of_the_rows_outside_its_fold(monkeypatch, si
     rng = np.random.default_rng(0)
     offset = None if classes else rng.random(40)
     block = Block(form(rng.normal(size=(40, 2))), rng.integers(3, size=40).astype(float), rng.random(40), offset)
-    problem = make_problem(block, make_loss(loss, classes), l2=0.0)
-    whole, twins = problem.whole(), Twins(problem, problem.start(rng), 8, 1, rng)
+    task = make_task(block, make_loss(loss, classes), l2=0.0)
+    whole, twins = task.whole(), Twins(task, task.start(rng), 8, 1, rng)
     params, gradients = [], []
     for team in (twins, *twins.others):
         own = 0.5 * rng.normal(size=team.params.shape)
@@ -70,19 +70,19 @@ def test_each_twin_has_the_gradient_of_the_rows_outside_its_fold(monkeypatch, si
 
 def test_data_units_there_and_back():
     rng = np.random.default_rng(0)
-    problem = make_problem(Block(rng.normal(5, 30, size=(40, 2)), rng.normal(100, 7, size=40)), make_loss("squared"))
-    scaling, params = problem.design.scaling, problem.start(rng)
+    task = make_task(Block(rng.normal(5, 30, size=(40, 2)), rng.normal(100, 7, size=40)), make_loss("squared"))
+    scaling, params = task.blueprint.scaling, task.start(rng)
     np.testing.assert_allclose(scaling.from_data_units(scaling.in_data_units(params)), params, atol=1e-12)
 
 
 @pytest.mark.parametrize("form", [np.array, np.asfortranarray, sparse.csr_array])
 @pytest.mark.parametrize("distinct", [True, False])
 def test_held_out_rows_of_large_data_are_not_trained_on(monkeypatch, distinct, form):
-    monkeypatch.setattr(problems, "SMALL", 0)
+    monkeypatch.setattr(tasks, "SMALL", 0)
     rng = np.random.default_rng(0)
     X = rng.normal(size=(3000, 3)) if distinct else rng.integers(3, size=(3000, 3)).astype(float)
-    problem = make_problem(Block(form(X), X.sum(axis=1), rng.integers(3, size=3000) * 1.0), make_loss("squared"))
-    (training, held), whole, params = problem.split(rng), problem.whole(), problem.start(rng)
+    task = make_task(Block(form(X), X.sum(axis=1), rng.integers(3, size=3000) * 1.0), make_loss("squared"))
+    (training, held), whole, params = task.split(rng), task.whole(), task.start(rng)
     assert 0.05 < held.weight / whole.weight < 0.15
     parts = sum(cost.mean_loss(params) * cost.weight for cost in (training, held))
     assert parts == pytest.approx(whole.mean_loss(params) * whole.weight)

@@ -10,7 +10,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import downslope as ds
 from downslope.costs import make_loss
 from downslope.descent import RULES
-from downslope.models.network import fit_network, problem
+from downslope.models.network import fit_network, task
 from downslope.rows import Block, MemoryRows
 from downslope.settings import Settings
 
@@ -194,7 +194,7 @@ def test_large_data_of_every_kind_is_read_in_place(monkeypatch, form):
         def map(self, work):
             return super().map(pickle.loads(pickle.dumps(work)))
 
-    monkeypatch.setattr(problem, "SMALL", 0)
+    monkeypatch.setattr(task, "SMALL", 0)
     X, y = parabola(3000)
     X = form(np.round(np.hstack([100 * X + 1e6, X > 1])))
     fit = fit_network(Travelling(Block(X, y)), make_loss("squared"), Settings(), 16)

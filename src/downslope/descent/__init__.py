@@ -1,10 +1,13 @@
 """The loop, its rules, and the verdict. Nothing here knows of rows or models."""
 
+from downslope.descent.conjugate_gradients import conjugate_gradients
 from downslope.descent.gradient_descent import GradientDescent, Rule
+from downslope.descent.gradient_sampling import sample_gradients
 from downslope.descent.line_search import search_line
 from downslope.descent.loop import Method, descend
 from downslope.descent.objective import Objective, Point, shrink
-from downslope.descent.quasi_newton import QuasiNewton, StepMemory
+from downslope.descent.quasi_newton import StepMemory
+from downslope.descent.ray import falls_for_ever
 from downslope.descent.result import Descent
 from downslope.descent.rules import RULES, Adagrad, Adam, FixedStep, Momentum, Nesterov, RMSProp, make_rule
 from downslope.descent.run import Ending, Run, Step
@@ -30,7 +33,6 @@ __all__ = [
     "Nesterov",
     "Objective",
     "Point",
-    "QuasiNewton",
     "RMSProp",
     "Rule",
     "RuleRun",
@@ -39,12 +41,15 @@ __all__ = [
     "StepMemory",
     "Stepper",
     "conclude",
+    "conjugate_gradients",
     "descend",
+    "falls_for_ever",
     "follow_rule",
     "given_start",
     "largest_curvature",
     "make_rng",
     "make_rule",
+    "sample_gradients",
     "search_line",
     "shrink",
     "within_own_noise",

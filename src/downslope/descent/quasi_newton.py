@@ -1,14 +1,10 @@
 """Learning the curvature from how the gradient changed over the last steps (L-BFGS)."""
 
-import math
 from collections import deque
 from collections.abc import Callable
 
-import numpy as np
-
 from downslope.arrays import Array
-from downslope.descent.line_search import search_line
-from downslope.descent.objective import Objective, Point
+from downslope.descent.objective import Point
 
 
 class StepMemory:
@@ -37,22 +33,3 @@ class StepMemory:
         for (move, change, bend), share in zip(self.steps, reversed(shares), strict=True):
             direction += (share - float(change @ direction) / bend) * move
         return direction
-
-
-class QuasiNewton:
-    """A method of the loop for any smooth cost whose parameters are of about the same size."""
-
-    def __init__(self, memory: int = 10) -> None:
-        self.memory = StepMemory(memory)
-
-    def advance(self, objective: Objective, point: Point, iteration: int) -> Point | None:
-        direction = self.memory.direction(point.gradient, lambda vector: vector, rescale=True)
-        if not self.memory.steps:
-            direction /= float(np.linalg.norm(direction)) or math.inf
-        following = search_line(objective, point, direction)
-        if following is None and self.memory.steps:
-            self.memory.steps.clear()
-            return self.advance(objective, point, iteration)
-        if following is not None:
-            self.memory.remember(point, following)
-        return following

@@ -6,14 +6,14 @@ from itertools import pairwise
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.descent import Objective, Point
+from downslope.descent import Objective, Point, falls_for_ever
 from downslope.models.function.bfgs import BFGS
 from downslope.models.function.finding import Finding, Ground
 from downslope.models.function.frame import MOST_DENSE
+from downslope.models.function.neighbourhood import FoundLower
 from downslope.models.function.objective import CLEAR, FunctionObjective
 from downslope.models.function.optimality import examine
 from downslope.models.function.ridges import valley_before_ridge
-from downslope.models.function.survey import FoundLower
 
 MOST_EXAMINATIONS = 60
 FAR = 100.0  # a parameter this many times its first size may be running away
@@ -78,13 +78,13 @@ class Auto:
         except FoundLower as lower:
             if lower.frame is None or not lower.frame.is_dense or self.examinations % 3 == 0:
                 return self.bfgs.at_zero(self.bfgs.begin(lower.params))
-            self.bfgs.idle = 0
+            self.bfgs.stalled_steps = 0
             objective.use(lower.frame, math.sqrt(CLEAR * noise))
             return self.bfgs.at_zero(objective.at(lower.params))
         # So far out, rounding swallows the cost's smaller terms, and makes pits and cliffs that aren't really there.
         ran_off = np.any(abs(point.params) > 1e12 * np.maximum(abs(objective.start), 1))
-        is_bowl = self.finding.ground is Ground.MINIMUM and not self.finding.kinked
-        is_clear = is_bowl and CLEAR * self.finding.doubt < objective.start_cost - point.cost
+        is_quadratic = self.finding.ground is Ground.MINIMUM and not self.finding.kinked
+        is_clear = is_quadratic and CLEAR * self.finding.doubt < objective.start_cost - point.cost
         if ran_off and self.finding.is_minimum and not is_clear:
             self.finding = Finding(Ground.UNCONFIRMED)
         return None
@@ -107,12 +107,4 @@ class Auto:
         return None
 
     def _falls_for_ever(self, point: Point, direction: Array) -> bool:
-        previous = point.cost
-        for power in range(-2, 100):
-            cost = self.objective.value(point.params + 10.0**power * direction)
-            if not cost < previous:
-                return False
-            if cost == -math.inf:
-                return power > 2 or previous < -1e30 * abs(point.cost)
-            previous = cost
-        return True
+        return falls_for_ever(lambda distance: self.objective.value(point.params + distance * direction), 0.01)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.descent import Objective, Point, Run, StepMemory, descend
+from downslope.descent import Objective, Point, Run, StepMemory, descend, search_line
 from downslope.models.function.frame import MOST_DENSE, Frame
 from downslope.models.function.objective import FunctionObjective
 from downslope.settings import Settings
@@ -20,7 +20,7 @@ class BFGS:
     def __init__(self, objective: FunctionObjective) -> None:
         self.objective = objective
         self.memory = StepMemory(20)
-        self.idle = 0  # steps in a row that gained no more than rounding, or ran into an edge
+        self.stalled_steps = 0  # steps in a row that gained no more than rounding, or ran into an edge
         self.patience = 3 + min(objective.start.size, 20)
 
     def begin(self, params: Array) -> Point:
@@ -39,11 +39,11 @@ class BFGS:
             shrink = np.where((stiffness > 0) & np.isfinite(stiffness), np.sqrt(stiffness), 1.0)
             objective.frame, objective.lengths = Frame(sizes / shrink), objective.lengths * shrink
         self.memory.steps.clear()
-        self.idle = 0
+        self.stalled_steps = 0
         return objective.with_gradient(params, cost)
 
     def advance(self, objective: Objective, point: Point, iteration: int) -> Point | None:
-        if self.idle >= self.patience:
+        if self.stalled_steps >= self.patience:
             return None
         frame = self.objective.frame
         noise = self.objective.noise(point.params, point.cost)
@@ -54,7 +54,7 @@ class BFGS:
         self.objective.pass_through(following.params)
         length = (point.gradient @ (following.params - point.params)) / (point.gradient @ direction)
         blocked = length < 1e3 and following.gradient @ direction < 0.9 * (point.gradient @ direction)
-        self.idle = self.idle + 1 if blocked or point.cost - following.cost <= noise else 0
+        self.stalled_steps = self.stalled_steps + 1 if blocked or point.cost - following.cost <= noise else 0
         if point.params.size <= MOST_DENSE:
             self._reshape(point, following, length)
         else:
@@ -64,34 +64,10 @@ class BFGS:
         return self.at_zero(following)
 
     def _search(self, point: Point, direction: Array, noise: float) -> Point | None:
-        """A lower point where the slope has eased (the weak Wolfe conditions). Beyond a kink will do."""
-        slope = float(point.gradient @ direction)
-        if not 1e-8 * noise < -slope < math.inf:
+        if not -(point.gradient @ direction) > 1e-8 * noise:
             return None
-        slack = noise if -slope < noise else 0.0  # the slope still leads where rounding hides the gain
-        best, short, long, length = None, 0.0, math.inf, 1.0
-        for _ in range(60):
-            params = point.params + length * direction
-            if np.array_equal(params, point.params):
-                break
-            rise = (cost := self.objective.value(params)) - point.cost
-            if -math.inf < rise <= 1e-4 * length * slope + slack:
-                trial = self.objective.with_gradient(params, cost)
-                if not np.isfinite(trial.gradient).all():
-                    break
-                best, short = trial, length
-                if trial.gradient @ direction >= 0.9 * slope or length > 1e3:
-                    break
-            else:
-                long = length
-                if -slope * (long - short) < 0.1 * noise or long - short < 1e-3 * short:
-                    break
-            if short:
-                length = min(3 * short, (short + long) / 2)
-            else:  # to the bottom of the parabola through what is known
-                bottom = -slope * length / (2 * (rise - slope * length)) if math.isfinite(rise) else 0.0
-                length *= min(max(bottom, 0.1), 0.5)
-        return best
+        objective = self.objective
+        return search_line(objective, point, direction, longest=2e3, weak=True, noise=noise, at_most=objective.at_most)
 
     def _reshape(self, before: Point, after: Point, length: float) -> None:
         """The BFGS update of the inverse curvature B Bᵀ, made on its factor B."""

@@ -53,11 +53,11 @@ def minimize_cost(cost: UserCost, start: Array, settings: Settings) -> Descent:
         cost.check_start(start)
         if fault := gradient_fault(cost, start):
             raise InputError(fault)
-        problem = Problem(cost, start, settings)
-        return problem.run_auto() if settings.automatic else problem.run_rule()
+        minimisation = Minimisation(cost, start, settings)
+        return minimisation.run_auto() if settings.automatic else minimisation.run_rule()
 
 
-class Problem:
+class Minimisation:
     def __init__(self, cost: UserCost, start: Array, settings: Settings) -> None:
         self.cost, self.settings = cost, settings
         self.start = self.objective_from(start).at(start)

@@ -48,6 +48,11 @@ class FunctionObjective(Objective):
     def at(self, params: Array) -> Point:
         return self.with_gradient(params, self.value(params))
 
+    def at_most(self, params: Array, ceiling: float) -> Point:
+        """As `at`, but no gradient is worked out for a cost above the ceiling."""
+        cost = self.value(params)
+        return self.with_gradient(params, cost) if cost <= ceiling else Point(params, cost, params * math.nan)
+
     def with_gradient(self, params: Array, cost: float) -> Point:
         if not math.isfinite(cost):
             return Point(params, cost, np.full(params.size, math.nan))

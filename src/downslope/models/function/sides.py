@@ -8,9 +8,9 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.models.function.finding import Finding, Ground
 from downslope.models.function.frame import Frame
+from downslope.models.function.neighbourhood import FoundLower, Line, Neighbourhood
 from downslope.models.function.objective import CLEAR
 from downslope.models.function.rays import Change, Meets, Ray, fades
-from downslope.models.function.survey import FoundLower, Line, Survey
 
 
 class Side(NamedTuple):
@@ -27,58 +27,58 @@ class Axis(NamedTuple):
     retreat: float = 0.0  # how far it is to the wall opposite that edge
 
 
-def examine_axes(survey: Survey) -> list[Axis]:
-    """Moves the survey to any lower point that it meets, so that one sweep gives every parameter its turn."""
-    frame = survey.objective.frame
+def examine_axes(around: Neighbourhood) -> list[Axis]:
+    """Moves `around` to any lower point that it meets, so that one sweep gives every parameter its turn."""
+    frame = around.objective.frame
     guesses = np.linalg.norm(frame.steps, axis=1) if frame.is_dense else frame.steps
-    guesses = guesses * math.sqrt(2 * CLEAR * survey.noise)
-    steps = Frame(np.where((guesses > 0) & (guesses < survey.sizes), guesses, 1e-6 * survey.sizes))
+    guesses = guesses * math.sqrt(2 * CLEAR * around.noise)
+    steps = Frame(np.where((guesses > 0) & (guesses < around.sizes), guesses, 1e-6 * around.sizes))
     axes = []
     for index, guess in enumerate(steps.steps):
         axis = Axis(guess, math.nan)
         for _ in range(2):
             try:
-                axis = _examine_axis(survey, index, steps)
+                axis = _examine_axis(around, index, steps)
                 break
             except FoundLower as lower:
-                survey.params, survey.cost = lower.params, survey.objective.value(lower.params)
+                around.params, around.cost = lower.params, around.objective.value(lower.params)
         axes.append(axis)
     return axes
 
 
-def _examine_axis(survey: Survey, index: int, steps: Frame) -> Axis:
+def _examine_axis(around: Neighbourhood, index: int, steps: Frame) -> Axis:
     step, unit = steps.step(index), steps.steps[index]
-    line = survey.line(step)
+    line = around.line(step)
     axis = Axis(line.step[index], line.order)
     if -math.inf in (line.ahead.change, line.behind.change):
         return axis._replace(finding=Finding(Ground.BOTTOMLESS, index))
-    if not line.order >= 0.1 and _is_pole(survey, line, step, index):
+    if not line.order >= 0.1 and _is_pole(around, line, step, index):
         return axis._replace(finding=Finding(Ground.POLE, index))
     for ray, opposite, sign in (line.ahead, line.behind, 1), (line.behind, line.ahead, -1):
         if ray.meets is Meets.EDGE or (ray.meets is Meets.JUMP and opposite.meets is Meets.WALL):
             ground = Ground.BOUNDED_MINIMUM if opposite.meets in (Meets.WALL, Meets.JUMP) else Ground.EDGE
-            blocked = sign * max(ray.distance * unit, math.ulp(survey.params[index]))
+            blocked = sign * max(ray.distance * unit, math.ulp(around.params[index]))
             return axis._replace(finding=Finding(ground, index), blocked=blocked, retreat=opposite.distance * unit)
-    up, down = Side(line.ahead, survey.along(step), step), Side(line.behind, survey.along(-step), -step)
-    return axis._replace(finding=judge_sides(survey, index, up, down, straight=True))
+    up, down = Side(line.ahead, around.along(step), step), Side(line.behind, around.along(-step), -step)
+    return axis._replace(finding=judge_sides(around, index, up, down, straight=True))
 
 
-def _is_pole(survey: Survey, line: Line, step: Array, index: int) -> bool:
+def _is_pole(around: Neighbourhood, line: Line, step: Array, index: int) -> bool:
     """At a pole, the last digits of a parameter change the cost far more than they do a little way to either side."""
-    objective, reach = survey.objective, 1e-6 * survey.sizes[index] / step[index]
+    objective, reach = around.objective, 1e-6 * around.sizes[index] / step[index]
     for distance in (min(line.ahead.distance, reach), -min(line.behind.distance, reach)):
-        cost = objective.value(place := survey.params + distance * step)
-        if not survey.cost < cost < math.inf or survey.noise < 30 * objective.measure_noise(place, cost):
+        cost = objective.value(place := around.params + distance * step)
+        if not around.cost < cost < math.inf or around.noise < 30 * objective.measure_noise(place, cost):
             return False
     return True
 
 
-def judge_sides(survey: Survey, index: int, up: Side, down: Side, straight: bool) -> Finding | None:
+def judge_sides(around: Neighbourhood, index: int, up: Side, down: Side, straight: bool) -> Finding | None:
     """What it means if the cost stays level as a parameter rises or falls, alone or leading along a valley."""
     walls = [side for side in (up, down) if side.ray.meets in (Meets.WALL, Meets.JUMP)]
     if Meets.NOTHING not in (up.ray.meets, down.ray.meets):
         return None
-    travelled = survey.params[index] - survey.objective.start[index]
+    travelled = around.params[index] - around.objective.start[index]
     if not walls and straight and travelled:  # the ray may have stepped over the slope that the descent came down
         side = down if travelled > 0 else up
         distance = abs(travelled / side.step[index])
@@ -93,10 +93,10 @@ def judge_sides(survey: Survey, index: int, up: Side, down: Side, straight: bool
     return Finding(Ground.FLAT_MINIMUM if fading is False and (back > 0 or not straight) else Ground.PLATEAU, index)
 
 
-def fades_along(survey: Survey, way: Array) -> Finding | None:
+def fades_along(around: Neighbourhood, way: Array) -> Finding | None:
     """Some costs fade only as several parameters grow together, such as that of a classifier that makes no mistake."""
-    if way.any() and all(survey.along(way)(distance) < CLEAR for distance in (0.3, 1.0)):
-        wall = survey.ray(-way)
-        if wall.meets is Meets.WALL and wall.distance < 2 and fades(survey.along(-way), wall, 1.0):
-            return Finding(Ground.ASYMPTOTE, int(np.argmax(abs(way) / survey.objective.first_sizes)))
+    if way.any() and all(around.along(way)(distance) < CLEAR for distance in (0.3, 1.0)):
+        wall = around.ray(-way)
+        if wall.meets is Meets.WALL and wall.distance < 2 and fades(around.along(-way), wall, 1.0):
+            return Finding(Ground.ASYMPTOTE, int(np.argmax(abs(way) / around.objective.first_sizes)))
     return None

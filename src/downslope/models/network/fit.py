@@ -15,7 +15,7 @@ from downslope.models.network.fence import Fenced
 from downslope.models.network.held_out import mean_loss_on
 from downslope.models.network.layers import ACTIVATIONS, unpack
 from downslope.models.network.model import Network
-from downslope.models.network.problem import Problem
+from downslope.models.network.task import NetworkTask
 from downslope.models.network.training import Training, at_minimum, train
 from downslope.rows import Rows, single_threaded_blas
 from downslope.settings import Settings
@@ -46,20 +46,18 @@ def fit_network(
     hidden = _check(rows, loss, settings, HIDDEN if hidden is None else hidden, activation)
     passes_before, rng = rows.passes, make_rng(settings.random_state)
     with single_threaded_blas(), np.errstate(all="ignore"):
-        problem = Problem(rows, loss, settings, hidden, activation, names, categorical)
-        training = train(problem, problem.start(rng), rng)
-        found, notes = _assess(problem, training)
+        task = NetworkTask(rows, loss, settings, hidden, activation, names, categorical)
+        training = train(task, task.start(rng), rng)
+        found, notes = _assess(task, training)
     passes = rows.passes - passes_before + (0 if training.cost.rows is rows else training.cost.rows.passes)
-    coordinates = (
-        "on standardised columns" if problem.automatic or problem.standardizes else "on the columns as they are"
-    )
+    coordinates = "on standardised columns" if task.automatic or task.standardizes else "on the columns as they are"
     descent = conclude(training.outcome, found, passes, f"{training.method} {coordinates}".strip())
     if training.watch is not None:
-        held_out_costs = np.array(training.watch.costs)[descent.steps] * problem.design.scaling.unit
+        held_out_costs = np.array(training.watch.costs)[descent.steps] * task.blueprint.scaling.unit
         descent = replace(descent, held_out_costs=held_out_costs)
-    weights, biases = zip(*unpack(descent.params.copy(), problem.design.scaling.sizes), strict=True)
-    model = Network(list(weights), list(biases), activation, problem.loss)
-    return NetworkFit(model, descent, notes + _defaults_used(problem, loss), problem.l2)
+    weights, biases = zip(*unpack(descent.params.copy(), task.blueprint.scaling.sizes), strict=True)
+    model = Network(list(weights), list(biases), activation, task.loss)
+    return NetworkFit(model, descent, notes + _defaults_used(task, loss), task.l2)
 
 
 def _check(rows: Rows, loss: Loss, settings: Settings, hidden: Any, activation: str) -> tuple[int, ...]:
@@ -83,34 +81,34 @@ def _check(rows: Rows, loss: Loss, settings: Settings, hidden: Any, activation: 
     return widths
 
 
-def _assess(problem: Problem, training: Training) -> tuple[Assessment, list[str]]:
+def _assess(task: NetworkTask, training: Training) -> tuple[Assessment, list[str]]:
     """Goes back to the best weights, where the run was watched, and judges the point that is kept."""
     run, watch = training.run, training.watch
     notes: list[str] = []
     found = Assessment(at_minimum=False, local=True)
     if watch is not None and len(watch.costs) <= run.iterations:
         watch.see(run.point)
-    if problem.endless:
+    if task.endless:
         found.unbounded = (
             "There is no minimum: the loss keeps falling as all predictions move the same way. Check its signs: "
             "it should be lowest where p suits y."
         )
-    if run.ending is Ending.DIVERGED or problem.endless:
+    if run.ending is Ending.DIVERGED or task.endless:
         return found, notes
     if watch is None:
-        found.at_minimum = run.ending is Ending.ARRIVED or at_minimum(problem, training.cost, run.point)
-        if problem.few:
+        found.at_minimum = run.ending is Ending.ARRIVED or at_minimum(task, training.cost, run.point)
+        if task.few:
             notes.append("There are too few distinct rows to hold any out, so the network may fit their noise too.")
-    elif run.ending is Ending.ARRIVED or (problem.automatic and run.ending is Ending.LIMIT):
+    elif run.ending is Ending.ARRIVED or (task.automatic and run.ending is Ending.LIMIT):
         run.point, watch.costs[-1] = watch.best, watch.costs[watch.best_iteration]
         if run.ending is Ending.ARRIVED:
             found.settled = _explain_settling(training)
         else:
             found.obstacle = "The held-out cost may still improve. Raise max_iter."
 
-    if _is_no_better_than_constant(problem, training):
+    if _is_no_better_than_constant(task, training):
         notes.append("The network predicts no better than a constant.")
-        if problem.settings.learning_rate is not None:  # a long step can switch every unit off, and then all is flat
+        if task.settings.learning_rate is not None:  # a long step can switch every unit off, and then all is flat
             found.at_minimum, found.settled = False, None
             found.obstacle = f"{notes[-1]} Change learning_rate, set standardize=True, or leave the rate out."
         else:
@@ -129,23 +127,23 @@ def _explain_settling(training: Training) -> str:
     )
 
 
-def _is_no_better_than_constant(problem: Problem, training: Training) -> bool:
-    if problem.constant_target:
+def _is_no_better_than_constant(task: NetworkTask, training: Training) -> bool:
+    if task.constant_target:
         return False
     watch = training.watch
     costs = [training.cost] if watch is None else watch.held
-    constant = mean_loss_on(costs, [problem.constant] * len(costs))
+    constant = mean_loss_on(costs, [task.constant] * len(costs))
     reached = training.cost.mean_loss(training.run.point.params) if watch is None else watch.costs[-1]
-    return reached > constant - 1e-3 * min(problem.height, abs(constant))
+    return reached > constant - 1e-3 * min(task.height, abs(constant))
 
 
-def _defaults_used(problem: Problem, loss: Loss) -> list[str]:
+def _defaults_used(task: NetworkTask, loss: Loss) -> list[str]:
     notes = []
-    if problem.settings.l2 is None:
-        notes.append(f"A weak penalty, l2={problem.l2:g}, keeps the network's weights small. Set l2 to change it.")
-    if problem.loss is not loss:
-        notes.append(f"Huber's delta was fixed from the spread of the target: the loss is {problem.loss.spec}.")
-    if isinstance(problem.design.loss, Fenced):
+    if task.settings.l2 is None:
+        notes.append(f"A weak penalty, l2={task.l2:g}, keeps the network's weights small. Set l2 to change it.")
+    if task.loss is not loss:
+        notes.append(f"Huber's delta was fixed from the spread of the target: the loss is {task.loss.spec}.")
+    if isinstance(task.blueprint.loss, Fenced):
         notes.append(
             "The loss is undefined for some values of p. Training steers away from them, and charges a row that "
             "strays there by how far it is from a constant prediction; a few predictions may still stray."

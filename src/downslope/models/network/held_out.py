@@ -10,7 +10,7 @@ import numpy as np
 from downslope.arrays import Array, beside, is_sparse, namespace, to_numpy
 from downslope.descent import Point
 from downslope.models.network.layers import rows_at_once
-from downslope.models.network.objective import Design, NetworkCost, Reader
+from downslope.models.network.objective import Blueprint, NetworkCost, Reader
 from downslope.rows import Block, Rows
 
 
@@ -75,28 +75,28 @@ class Without:
     contents occur many times, each copy gives up the share of its weight that is held out.
     """
 
-    design: Design
+    blueprint: Blueprint
     fingerprints: Array  # of the held-out rows, sorted
     kept: Array  # for each of those, the share of weight that is still trained on
 
     def __call__(self, block: Block) -> Block:
-        block = self.design.read(block)
+        block = self.blueprint.read(block)
         places, held = _look_up(self.fingerprints, block)
         weights = block.weights * beside(block.X, np.where(held, self.kept[places], 1.0))
         return block._replace(weights=weights).take(weights > 0)
 
 
-def set_aside(rows: Rows, design: Design, held: Block) -> Reader:
+def set_aside(rows: Rows, blueprint: Blueprint, held: Block) -> Reader:
     """One pass. `held` is a sample of the rows, already read."""
     fingerprints, places = np.unique(_fingerprints(held), return_inverse=True)
-    (totals,) = rows.reduce(partial(_weight_of_each, design, fingerprints))
+    (totals,) = rows.reduce(partial(_weight_of_each, blueprint, fingerprints))
     kept = 1 - np.bincount(places, to_numpy(held.weights)) / totals
-    return Without(design, fingerprints, np.where(kept > 1e-9, kept, 0.0))
+    return Without(blueprint, fingerprints, np.where(kept > 1e-9, kept, 0.0))
 
 
-def _weight_of_each(design: Design, fingerprints: Array, block: Block) -> tuple[Array]:
+def _weight_of_each(blueprint: Blueprint, fingerprints: Array, block: Block) -> tuple[Array]:
     totals = np.zeros(len(fingerprints))
-    for piece in map(design.read, block.split(rows_at_once(block.X, [1]))):
+    for piece in map(blueprint.read, block.split(rows_at_once(block.X, [1]))):
         places, held = _look_up(fingerprints, piece)
         totals += np.bincount(places[held], to_numpy(piece.weights)[held], len(fingerprints))
     return (totals,)

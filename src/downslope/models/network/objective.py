@@ -18,7 +18,7 @@ Reader = Callable[[Block], Block]  # from rows as they are stored to rows as the
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class Blueprint:
     """All of a network but its parameters. Its losses are in units of `scaling.unit`."""
 
     activation: Activation
@@ -61,15 +61,15 @@ class Design:
 class NetworkCost(Objective):
     """`weight` is that of all the rows once they are read, and `penalty` holds each parameter's l2."""
 
-    def __init__(self, design: Design, rows: Rows, read: Reader | None, weight: float, penalty: Array) -> None:
-        self.design, self.rows, self.read, self.weight = design, rows, read, weight
-        self.penalty = penalty.astype(design.dtype)
-        self.cost_unit = design.scaling.unit
+    def __init__(self, blueprint: Blueprint, rows: Rows, read: Reader | None, weight: float, penalty: Array) -> None:
+        self.blueprint, self.rows, self.read, self.weight = blueprint, rows, read, weight
+        self.penalty = penalty.astype(blueprint.dtype)
+        self.cost_unit = blueprint.scaling.unit
 
     def at(self, params: Array) -> Point:
-        params = params.astype(self.design.dtype, copy=False)
-        work = partial(_loss_and_gradient, self.design, params, self.weight)
-        loss, gradient = self.rows.reduce(partial(_in_pieces, work, self.design, self.read))
+        params = params.astype(self.blueprint.dtype, copy=False)
+        work = partial(_loss_and_gradient, self.blueprint, params, self.weight)
+        loss, gradient = self.rows.reduce(partial(_in_pieces, work, self.blueprint, self.read))
         return Point(params, loss / self.weight + self._penalty_at(params), gradient + self.penalty * params)
 
     def without_gradient(self, params: Array) -> Point:
@@ -77,13 +77,13 @@ class NetworkCost(Objective):
         return Point(params, self.mean_loss(params) + self._penalty_at(params), params[:0])
 
     def mean_loss(self, params: Array) -> float:
-        work = partial(self.design.total_loss, params)
-        return float(self.rows.reduce(partial(_in_pieces, work, self.design, self.read))[0] / self.weight)
+        work = partial(self.blueprint.total_loss, params)
+        return float(self.rows.reduce(partial(_in_pieces, work, self.blueprint, self.read))[0] / self.weight)
 
     def perfect_total(self) -> float:
         """The lowest that the weighted losses can add up to."""
-        work = partial(_perfect_total, self.design)
-        return float(self.rows.reduce(partial(_in_pieces, work, self.design, self.read))[0])
+        work = partial(_perfect_total, self.blueprint)
+        return float(self.rows.reduce(partial(_in_pieces, work, self.blueprint, self.read))[0])
 
     def _penalty_at(self, params: Array) -> float:
         return float((self.penalty * params) @ params) / 2
@@ -97,23 +97,23 @@ class NetworkCost(Objective):
                 yield partial(self.batch_gradient, batch, weight)
 
     def batch_gradient(self, batch: Block, weight: float, params: Array) -> Array:
-        gradient = self.design.total_gradient(params, batch, weight)[0]
+        gradient = self.blueprint.total_gradient(params, batch, weight)[0]
         gradient += self.penalty * params
         return gradient
 
     def in_data_units(self, params: Array) -> Array:
-        return self.design.scaling.in_data_units(params)
+        return self.blueprint.scaling.in_data_units(params)
 
 
-def _loss_and_gradient(design: Design, params: Array, weight: float, block: Block) -> tuple[float, Array]:
-    gradient, p = design.total_gradient(params, block, weight)
-    return float(block.weights @ design.loss.value(block.y, p)) / design.scaling.unit, gradient
+def _loss_and_gradient(blueprint: Blueprint, params: Array, weight: float, block: Block) -> tuple[float, Array]:
+    gradient, p = blueprint.total_gradient(params, block, weight)
+    return float(block.weights @ blueprint.loss.value(block.y, p)) / blueprint.scaling.unit, gradient
 
 
-def _perfect_total(design: Design, block: Block) -> tuple[float]:
-    return (float((block.weights * design.loss.perfect(block.y)).sum()) / design.scaling.unit,)
+def _perfect_total(blueprint: Blueprint, block: Block) -> tuple[float]:
+    return (float((block.weights * blueprint.loss.perfect(block.y)).sum()) / blueprint.scaling.unit,)
 
 
-def _in_pieces(work: Callable[[Block], tuple], design: Design, read: Reader | None, block: Block) -> tuple:
-    pieces = block.split(rows_at_once(block.X, design.scaling.sizes[1:]))
+def _in_pieces(work: Callable[[Block], tuple], blueprint: Blueprint, read: Reader | None, block: Block) -> tuple:
+    pieces = block.split(rows_at_once(block.X, blueprint.scaling.sizes[1:]))
     return add_up(map(work, map(read, pieces) if read else pieces))

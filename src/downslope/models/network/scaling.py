@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from downslope.arrays import Array, Matrix, beside, is_sparse
 from downslope.costs import Huber, KinkedLoss, Logistic, Loss, Poisson, Softmax, Squared, huber_delta
 from downslope.costs.survey import Survey
 from downslope.costs.user_losses import UserLoss
+from downslope.descent import falls_for_ever
 from downslope.models.columns import Columns
 from downslope.models.network.layers import unpack
 from downslope.rows import Block
@@ -102,7 +102,7 @@ def scale_output(loss: Loss, targets: Block) -> tuple[Array, float, float]:
     return np.array([middle]), reach, unit if 0 < unit < np.inf else 1.0
 
 
-def falls_for_ever(loss: Loss, targets: Block, scaled: Scaling) -> bool:
+def is_endless(loss: Loss, targets: Block, scaled: Scaling) -> bool:
     """Whether a user's loss keeps falling as every prediction moves one way. No penalty holds the last bias."""
     if not isinstance(loss, UserLoss) or loss.classes is not None:
         return False
@@ -110,13 +110,13 @@ def falls_for_ever(loss: Loss, targets: Block, scaled: Scaling) -> bool:
     def losses(distance: float) -> Array:
         return loss.value(targets.y, np.full_like(targets.y, scaled.centre[0] + distance * scaled.reach))
 
-    for way in (-1, 1):
-        costs = [targets.weights @ losses(way * 10.0**power) for power in range(7)]
-        if all(farther < nearer for nearer, farther in pairwise(costs)):
+    def is_endless_toward(way: int) -> bool:
+        if falls_for_ever(lambda distance: float(targets.weights @ losses(way * (1 + distance))), 4.0, 2e6):
             return True
-        if not np.isfinite(losses(way * 1e-3)).all() and (losses(0) < losses(-way * 1e-3)).all():  # over an edge
-            return True
-    return False
+        over_an_edge = not np.isfinite(losses(way * 1e-3)).all()
+        return over_an_edge and bool((losses(0) < losses(-way * 1e-3)).all())
+
+    return is_endless_toward(-1) or is_endless_toward(1)
 
 
 def _middle_and_spread(values: Array, shares: Array, robust: bool) -> tuple[float, float]:

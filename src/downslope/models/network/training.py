@@ -13,7 +13,7 @@ from downslope.models.network.averaged_adam import AveragedAdam, EasingAdam
 from downslope.models.network.flatness import is_flat
 from downslope.models.network.held_out import Watch
 from downslope.models.network.objective import NetworkCost
-from downslope.models.network.problem import Problem
+from downslope.models.network.task import NetworkTask
 from downslope.models.network.twins import Twins
 
 ENOUGH_ITERATIONS = 1_000
@@ -37,25 +37,25 @@ class Training:
         return self.outcome.run if isinstance(self.outcome, RuleRun) else self.outcome
 
 
-def train(problem: Problem, start: Array, rng: np.random.Generator) -> Training:
-    settings = problem.settings
+def train(task: NetworkTask, start: Array, rng: np.random.Generator) -> Training:
+    settings = task.settings
     may_stop_early = settings.stop is None and settings.tol != 0
-    if not problem.automatic:
+    if not task.automatic:
         enough = ROWS_TO_SPARE_FOR_RULE if settings.learning_rate is None else ROWS_TO_SPARE_AT_GIVEN_RATE
-        return _follow_rule(problem, start, may_stop_early and problem.n_rows >= enough, rng)
-    if may_stop_early and not problem.few:
-        return _stop_early(problem, start, rng)
-    cost = problem.whole()
-    if problem.few and settings.start is None and min(problem.design.scaling.sizes[1:-1]) < 16:
-        start = _most_promising([start, *(problem.start(rng) for _ in range(7))], cost, rng)
-    adam = EasingAdam(start, *_batches(problem, cost, 50), rng)
+        return _follow_rule(task, start, may_stop_early and task.n_rows >= enough, rng)
+    if may_stop_early and not task.few:
+        return _stop_early(task, start, rng)
+    cost = task.whole()
+    if task.few and settings.start is None and min(task.blueprint.scaling.sizes[1:-1]) < 16:
+        start = _most_promising([start, *(task.start(rng) for _ in range(7))], cost, rng)
+    adam = EasingAdam(start, *_batches(task, cost, 50), rng)
     run = Run(cost, cost.at(start), settings, ENOUGH_ITERATIONS // 2)
-    descend(cost, adam, run, lambda point: at_minimum(problem, cost, point))
+    descend(cost, adam, run, lambda point: at_minimum(task, cost, point))
     return Training(run, cost, str(adam))
 
 
-def at_minimum(problem: Problem, cost: NetworkCost, point: Point) -> bool:
-    return is_flat(cost, point.params, problem.settings.tol or KINK_TOLERANCE, problem.height)
+def at_minimum(task: NetworkTask, cost: NetworkCost, point: Point) -> bool:
+    return is_flat(cost, point.params, task.settings.tol or KINK_TOLERANCE, task.height)
 
 
 def _most_promising(starts: list[Array], cost: NetworkCost, rng: np.random.Generator) -> Array:
@@ -69,56 +69,56 @@ def _most_promising(starts: list[Array], cost: NetworkCost, rng: np.random.Gener
     return min(starts, key=cost_after_trial)
 
 
-def _stop_early(problem: Problem, start: Array, rng: np.random.Generator) -> Training:
-    with_twins = problem.n_rows < ROWS_TO_SPARE and problem.copy is not None and len(start) < 200_000
-    cost, held = (problem.whole(), None) if with_twins else problem.split(rng)
-    batch_size, epochs = _batches(problem, cost, 24)
+def _stop_early(task: NetworkTask, start: Array, rng: np.random.Generator) -> Training:
+    with_twins = task.n_rows < ROWS_TO_SPARE and task.copy is not None and len(start) < 200_000
+    cost, held = (task.whole(), None) if with_twins else task.split(rng)
+    batch_size, epochs = _batches(task, cost, 24)
     patience = max(6, math.ceil(PATIENCE / (epochs * math.ceil(cost.rows.n_rows / batch_size))))
-    least = problem.settings.tol or LEAST_GAIN
+    least = task.settings.tol or LEAST_GAIN
     adam: AveragedAdam
     if held is None:
-        adam = twins = Twins(problem, start, batch_size, epochs, rng)
-        watch = Watch(twins.held_out_cost, twins.held, problem.height, least, patience)
+        adam = twins = Twins(task, start, batch_size, epochs, rng)
+        watch = Watch(twins.held_out_cost, twins.held, task.height, least, patience)
     else:
         adam = AveragedAdam(start, batch_size, epochs, rng)
-        watch = Watch(held.mean_loss, [held], problem.height, least, patience)
+        watch = Watch(held.mean_loss, [held], task.height, least, patience)
 
     def arrived(point: Point) -> bool:
         if watch.waited == patience // 2:  # see whether shorter steps gain anything, before giving up
             adam.rate *= 0.3
         return watch.has_settled(point)
 
-    run = Run(cost, adam.point(cost), problem.settings, ENOUGH_ITERATIONS)
+    run = Run(cost, adam.point(cost), task.settings, ENOUGH_ITERATIONS)
     return Training(descend(cost, adam, run, arrived), cost, str(adam), watch, with_twins)
 
 
-def _batches(problem: Problem, cost: NetworkCost, least_steps: int) -> tuple[int, int]:
+def _batches(task: NetworkTask, cost: NetworkCost, least_steps: int) -> tuple[int, int]:
     """The rows in a batch and the epochs in an iteration. Costs are measured only between iterations."""
     n_rows = cost.rows.n_rows
-    if problem.settings.batch_size is not None:
-        return problem.settings.batch_size, 1
-    size = n_rows if problem.few else min(max(2 * math.sqrt(n_rows), 32), 1024)
+    if task.settings.batch_size is not None:
+        return task.settings.batch_size, 1
+    size = n_rows if task.few else min(max(2 * math.sqrt(n_rows), 32), 1024)
     if cost.rows.sparse:  # a step updates every column's weights, however few of them the batch touches
         size = max(size, min(cost.rows.n_columns / 4, n_rows / 8))
     steps = math.ceil(n_rows / size)
     return math.ceil(n_rows / steps), math.ceil(least_steps / steps)
 
 
-def _follow_rule(problem: Problem, start: Array, holds_out: bool, rng: np.random.Generator) -> Training:
-    settings, watch = problem.settings, None
+def _follow_rule(task: NetworkTask, start: Array, holds_out: bool, rng: np.random.Generator) -> Training:
+    settings, watch = task.settings, None
     arrived: Callable[[Point], bool]
     if holds_out:
-        cost, held = problem.split(rng)
-        patience = 100 if settings.batch_size is None else max(12, PATIENCE * settings.batch_size // problem.n_rows)
+        cost, held = task.split(rng)
+        patience = 100 if settings.batch_size is None else max(12, PATIENCE * settings.batch_size // task.n_rows)
         # At a rate that the user chose, slow gains may only mean that the rate is small, so every gain counts.
         least = settings.tol or (LEAST_GAIN if settings.learning_rate is None else 0.0)
-        watch = Watch(held.mean_loss, [held], problem.height, least, patience)
+        watch = Watch(held.mean_loss, [held], task.height, least, patience)
         arrived = watch.has_settled
     else:
-        cost, calls = problem.whole(), count(1)
+        cost, calls = task.whole(), count(1)
 
         def arrived(point: Point) -> bool:
-            return next(calls) % 20 == 0 and at_minimum(problem, cost, point)
+            return next(calls) % 20 == 0 and at_minimum(task, cost, point)
 
-    curvature = max(largest_curvature(lambda params: cost.at(params).gradient, start, 10), 2 * problem.height)
+    curvature = max(largest_curvature(lambda params: cost.at(params).gradient, start, 10), 2 * task.height)
     return Training(follow_rule(cost, cost.at(start), settings, arrived, curvature), cost, "", watch)

@@ -14,7 +14,7 @@ from downslope.descent import Point
 from downslope.models.network.averaged_adam import AveragedAdam
 from downslope.models.network.held_out import deal_folds, mean_loss_on
 from downslope.models.network.objective import NetworkCost
-from downslope.models.network.problem import Problem
+from downslope.models.network.task import NetworkTask
 from downslope.rows import Block
 
 FOLDS = 5
@@ -49,11 +49,11 @@ class Team(AveragedAdam):
 class Twins(Team):
     """The real network comes first. The twins join its team, and form others once that is full."""
 
-    def __init__(self, problem: Problem, start: Array, batch_size: int, epochs: int, rng: np.random.Generator) -> None:
-        assert problem.copy is not None
-        rows, n_twins = problem.copy, min(FOLDS, math.ceil(FOLDS * ENOUGH_HELD_OUT / problem.n_rows))
+    def __init__(self, task: NetworkTask, start: Array, batch_size: int, epochs: int, rng: np.random.Generator) -> None:
+        assert task.copy is not None
+        rows, n_twins = task.copy, min(FOLDS, math.ceil(FOLDS * ENOUGH_HELD_OUT / task.n_rows))
         trains_on = deal_folds(rows, FOLDS, rng) != np.arange(-1, n_twins)[:, None]
-        self.held = [problem.cost_on(rows.take(~own)) for own in trains_on[1:]]
+        self.held = [task.cost_on(rows.take(~own)) for own in trains_on[1:]]
         first, *others = np.array_split(trains_on, math.ceil(len(trains_on) / max(TEAM // len(start), 1)))
         super().__init__(start, rows, first, batch_size, epochs, rng)
         self.others = [Team(start, rows, lines, batch_size, epochs, rng) for lines in others]

@@ -14,8 +14,8 @@ from downslope.models.columns import describe_columns
 from downslope.models.network.fence import fence
 from downslope.models.network.held_out import deal_folds, set_aside
 from downslope.models.network.layers import ACTIVATIONS, pack
-from downslope.models.network.objective import Design, NetworkCost
-from downslope.models.network.scaling import Scaling, falls_for_ever, fix_delta, scale_columns, scale_output
+from downslope.models.network.objective import Blueprint, NetworkCost
+from downslope.models.network.scaling import Scaling, fix_delta, is_endless, scale_columns, scale_output
 from downslope.rows import Block, Rows, stack
 from downslope.rows.tensors import rows_of
 from downslope.settings import Settings
@@ -26,7 +26,7 @@ WEAK_PENALTY = 0.05  # times columns / rows^¾: more columns offer more ways to 
 MOST_HELD_OUT = 10_000
 
 
-class Problem:
+class NetworkTask:
     def __init__(
         self,
         rows: Rows,
@@ -60,10 +60,10 @@ class Problem:
         if isinstance(loss, KinkedLoss):
             loss = loss.smoothed((1e-3 if self.automatic else 1e-6) * scaled.reach)
         loss = fence(loss, targets.y, scaled)
-        self.endless = falls_for_ever(self.loss, targets, scaled)
+        self.endless = is_endless(self.loss, targets, scaled)
         if self.endless:  # a few iterations are enough to show it
             self.settings = replace(settings, max_iter=settings.max_iter or 5)
-        self.design = Design(
+        self.blueprint = Blueprint(
             ACTIVATIONS[activation], loss, scaling, np.float32 if self.automatic and not self.few else float
         )
 
@@ -74,20 +74,21 @@ class Problem:
             is_weight = self.penalty > 0
             self.penalty *= scaling.in_data_units(is_weight * 1.0) ** 2 / scaling.unit
 
-        self.constant = np.zeros(len(self.penalty), self.design.dtype)  # the parameters of the best constant prediction
+        # The parameters of the best constant prediction.
+        self.constant = np.zeros(len(self.penalty), self.blueprint.dtype)
         self.constant[-loss.outputs :] = scaled.centre - scaling.centre
 
         self.copy: Block | None = None
         if self.n_rows * (rows.n_values / rows.n_rows + 4) <= SMALL or self.n_rows <= 50:
-            blocks = list(rows.map(self.design.read))
+            blocks = list(rows.map(self.blueprint.read))
             self.copy = blocks[0] if len(blocks) == 1 else stack(blocks)
 
     def start(self, rng: np.random.Generator) -> Array:
         """Random weights of the size that keeps every layer's values about 1, and a quiet last layer."""
-        scaling = self.design.scaling
+        scaling = self.blueprint.scaling
         given = given_start(self.settings.start, len(self.penalty), rng)
         if given is not None:
-            return scaling.from_data_units(given).astype(self.design.dtype)
+            return scaling.from_data_units(given).astype(self.blueprint.dtype)
         layers = []
         for inputs, units in pairwise(scaling.sizes):
             layers.append((rng.standard_normal((inputs, units)) / np.sqrt(inputs), rng.uniform(-0.5, 0.5, units)))
@@ -97,12 +98,12 @@ class Problem:
         biases[:] = rng.uniform(-reach, reach, len(biases)) * np.linalg.norm(weights, axis=0)
         weights *= np.sqrt(len(weights) / (self.input_size or 1.0))
         layers[-1] = layers[-1][0] * (0.0 if self.constant_target else 0.1), np.zeros(scaling.sizes[-1])
-        return pack(layers).astype(self.design.dtype)
+        return pack(layers).astype(self.blueprint.dtype)
 
     def whole(self) -> NetworkCost:
         if self.copy is not None:
             return self.cost_on(self.copy)
-        return NetworkCost(self.design, self.rows, self.design.read, self.weight, self.penalty)
+        return NetworkCost(self.blueprint, self.rows, self.blueprint.read, self.weight, self.penalty)
 
     def split(self, rng: np.random.Generator) -> tuple[NetworkCost, NetworkCost]:
         """The costs on the rows to train on and on the tenth or less that is held out."""
@@ -110,13 +111,13 @@ class Problem:
         if self.copy is not None:
             is_held = deal_folds(self.copy, n_folds, rng) == 0
             return self.cost_on(self.copy.take(~is_held)), self.cost_on(self.copy.take(is_held))
-        held = self.design.read(self.rows.sample(self.rows.n_rows // n_folds, rng))
-        held_cost, without = self.cost_on(held), set_aside(self.rows, self.design, held)
-        return NetworkCost(self.design, self.rows, without, self.weight - held_cost.weight, self.penalty), held_cost
+        held = self.blueprint.read(self.rows.sample(self.rows.n_rows // n_folds, rng))
+        held_cost, without = self.cost_on(held), set_aside(self.rows, self.blueprint, held)
+        return NetworkCost(self.blueprint, self.rows, without, self.weight - held_cost.weight, self.penalty), held_cost
 
     def cost_on(self, block: Block) -> NetworkCost:
         rows = rows_of(block, self.settings.n_jobs)
-        return NetworkCost(self.design, rows, None, float(block.weights.sum()), self.penalty)
+        return NetworkCost(self.blueprint, rows, None, float(block.weights.sum()), self.penalty)
 
 
 def _few_points(rows: Rows) -> Block | None:

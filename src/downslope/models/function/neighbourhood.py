@@ -21,16 +21,18 @@ class FoundLower(Exception):
 
 class Line(NamedTuple):
     step: Array  # along which the cost rises by about CLEAR times the noise
-    order: float  # the cost rises like this power of the distance: 2 in a bowl, 1 at a kink; NaN with no walls
+    order: (
+        float  # the cost rises like this power of the distance: 2 where it is quadratic, 1 at a kink; NaN with no walls
+    )
     ahead: Ray  # in multiples of the step that was asked about
     behind: Ray
 
     @property
-    def is_bowl(self) -> bool:
+    def is_quadratic(self) -> bool:
         return 1.8 < self.order < 2.2
 
 
-class Survey:
+class Neighbourhood:
     def __init__(self, objective: FunctionObjective, point: Point, coarseness: float) -> None:
         self.objective, self.params, self.cost = objective, point.params, point.cost
         self.measured_noise = objective.measure_noise(point.params, point.cost)
@@ -72,7 +74,7 @@ class Survey:
         return Line(step * distance, math.nan, ahead, behind)
 
     def slopes(self, frame: Frame, amounts: Array) -> Array:
-        """The gradient after so much of each step, in the frame's units: in a round bowl it equals `amounts`."""
+        """The gradient after so much of each step, in the frame's units: for a Hessian of I it equals `amounts`."""
         gradient = self.objective.at(self.params + frame.move(amounts)).gradient
         return np.nan_to_num(frame.slopes(gradient) / (2 * CLEAR * self.noise), posinf=0, neginf=0)
 
