@@ -1,8 +1,6 @@
 """When a job is worth compiled kernels, how they are made, and how rows are handed to them."""
 
-import sys
 from collections.abc import Callable, Iterator
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -26,35 +24,14 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
         return lambda function: kernel(function, **options)
     import numba
 
-    _announce_compiling()
-    options = {"nogil": True, "fastmath": FAST_MATH, "error_model": "numpy", **options}
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # neither the install nor the user's cache folder can be written
-        return numba.njit(**options)(function)
+    from downslope.models.kernel_cache import cached
+
+    return cached(numba.njit(**{"nogil": True, "fastmath": FAST_MATH, "error_model": "numpy", **options})(function))
 
 
 def inner(function: Callable[..., Any]) -> Any:
     """A part of a kernel that makes no array. It needn't count references, which would stall the reading of memory."""
     return kernel(function, forceinline=True, _nrt=False)
-
-
-@cache
-def _announce_compiling() -> None:
-    from numba.core import event
-
-    class Announcer(event.Listener):
-        said = False
-
-        def on_start(self, started: Any) -> None:
-            if not self.said and started.data["dispatcher"].py_func.__module__.startswith("downslope."):
-                self.said = True
-                print("downslope is compiling its kernels for this computer; later fits reuse them.", file=sys.stderr)
-
-        def on_end(self, ended: Any) -> None:
-            pass
-
-    event.register("numba:compile", Announcer())
 
 
 def frozen(values: Any, dtype: Any = np.float64) -> Array:

@@ -2,16 +2,19 @@
 
 import contextvars
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
 U = TypeVar("U")
+
+_ON_OPENMP = ("openblas", "openmp")
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -25,7 +28,7 @@ def thread_count(n_jobs: int | None) -> int:
 @cache
 def _pool(n_threads: int, process: int) -> ThreadPoolExecutor:
     """One pool for each process: a forked child inherits its parent's pool, but none of its threads."""
-    return ThreadPoolExecutor(n_threads, thread_name_prefix="downslope")
+    return ThreadPoolExecutor(n_threads, thread_name_prefix="downslope", initializer=_limit_own_thread)
 
 
 def map_in_order(work: Callable[[T], U], items: Iterable[T], n_threads: int) -> Iterator[U]:
@@ -54,38 +57,74 @@ def map_in_order(work: Callable[[T], U], items: Iterable[T], n_threads: int) -> 
         yield next_result()
 
 
-class _BlasLimit:
+class _SharedLimit:
     """Counts the fits under way, so that the first sets the limit and the last lifts it."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.holders = 0
-        self.limiter: Any = None
+        self.before: dict[Any, int] = {}
 
 
-_blas = _BlasLimit()
+_shared = _SharedLimit()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: setattr(_blas, "lock", threading.Lock()))
+    os.register_at_fork(after_in_child=lambda: setattr(_shared, "lock", threading.Lock()))
+
+
+class _Blas(NamedTuple):
+    shared: list[Any]  # the libraries that have one limit for the whole process
+    per_thread: list[Any]
+    nothing: Any  # a controller of no library
 
 
 @cache
-def _blas_libraries() -> Any:
+def _find_blas(with_scipy: bool) -> _Blas:
+    """SciPy brings a library of its own, so look again once it is loaded."""
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    controller = ThreadpoolController()
+    libraries = controller.select(user_api="blas").lib_controllers
+    per_thread = [
+        library
+        for library in libraries
+        if library.internal_api == "mkl" or (library.internal_api, library.info().get("threading_layer")) == _ON_OPENMP
+    ]
+    shared = [library for library in libraries if library not in per_thread]
+    return _Blas(shared, per_thread, controller.select(user_api=[]))
+
+
+def _blas() -> _Blas:
+    return _find_blas("scipy.linalg" in sys.modules)
+
+
+def _set_limits(limits: dict[Any, int]) -> dict[Any, int]:
+    """Returns the limits as they were."""
+    before = {library: library.get_num_threads() for library in limits}
+    if limits:
+        # Once a thread has set OpenBLAS's limit, threadpoolctl ignores all others until that one leaves a `with`.
+        with _blas().nothing.limit():
+            for library, limit in limits.items():
+                library.set_num_threads(limit)
+    return before
+
+
+def _limit_own_thread() -> dict[Any, int]:
+    return _set_limits(dict.fromkeys(_blas().per_thread, 1))
 
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """Our threads split the rows. BLAS's own would spin beside them, and make digits depend on their number."""
-    with _blas.lock:
-        if not _blas.holders:
-            _blas.limiter = _blas_libraries().limit(limits=1)
-        _blas.holders += 1
+    own_before = _limit_own_thread()
+    with _shared.lock:
+        if not _shared.holders:
+            _shared.before = _set_limits(dict.fromkeys(_blas().shared, 1))
+        _shared.holders += 1
     try:
         yield
     finally:
-        with _blas.lock:
-            _blas.holders -= 1
-            if not _blas.holders:
-                _blas.limiter.restore_original_limits()
+        _set_limits(own_before)
+        with _shared.lock:
+            _shared.holders -= 1
+            if not _shared.holders:
+                _set_limits(_shared.before)
