@@ -135,6 +135,42 @@ def test_x_and_y_of_a_shuffled_frame_stay_together(client):
     assert (fitted.coef_[0], fitted.intercept_) == pytest.approx((2, 1))
 
 
+SHUFFLES = {
+    "sort": lambda frame: frame.sort_values("key"),
+    "index": lambda frame: frame.set_index("key"),
+    "merge": lambda frame: frame.merge(dd.from_pandas(pd.DataFrame({"key": range(50), "z": 1}), 4), broadcast=False),
+}
+
+
+@pytest.mark.parametrize("method", ["p2p", "disk", "tasks"])
+@pytest.mark.parametrize("shuffle", SHUFFLES)
+def test_rows_whose_order_is_not_settled_are_refused_until_persisted(client, tmp_path, shuffle, method):
+    x = np.random.default_rng(0).standard_normal(2_000)
+    dd.from_pandas(pd.DataFrame({"x": x, "y": 2 * x + 1, "key": np.arange(len(x)) % 50}), 4).to_parquet(tmp_path)
+    fitted = ds.LinearRegression().fit(x[:, None], x)
+    with dask.config.set({"dataframe.shuffle.method": method}):
+        frame = SHUFFLES[shuffle](dd.read_parquet(tmp_path))
+        for call in (
+            lambda: fitted.fit(frame[["x"]].values, frame.y.values),
+            lambda: fitted.fit(frame[["x"]], 2 * x + 1),
+            lambda: fitted.score(frame[["x"]].values, frame.y.values),
+            lambda: fitted.predict(frame[["x"]].values + 1),
+            lambda: ds.KMeans().fit(frame[["x"]]),
+        ):
+            with pytest.raises(InputError, match="persist"):
+                call()
+        frame = frame.persist()
+        predicted = fitted.fit(frame[["x"]].values, frame.y.values).predict(frame[["x"]].values)
+        np.testing.assert_allclose(predicted.compute(), frame.y.compute(), atol=1e-6)
+
+
+def test_a_masked_value_in_a_partition_is_refused():
+    X, y = np.arange(10.0)[:, None], np.ma.masked_equal(np.arange(10.0), 7)
+    for rows, target in (X, y), (X, da.from_array(y, 5)), (y[:, None], X[:, 0]):
+        with pytest.raises(InputError, match="masked"):
+            ds.LinearRegression().fit(da.from_array(rows, 5), target)
+
+
 def test_sparse_chunks(client):
     X = sparse.random_array((3_000, 30), density=0.1, format="csr", rng=0)
     y = X @ np.arange(30) + np.random.default_rng(0).standard_normal(3_000) > 20

@@ -102,7 +102,7 @@ def test_one_bad_value_among_many_rows_is_found(kind, value):
 
 def test_one_class():
     with pytest.raises(ValueError, match="only one class, '1'"):
-        ds.LogisticRegression().fit(X, Y, sample_weight=Y)
+        ds.LogisticRegression().fit(X, np.ones(len(X), int))
 
 
 @pytest.mark.parametrize(

@@ -40,6 +40,8 @@ def given_start(start: Any, size: int, rng: np.random.Generator) -> Array | None
         params = np.array(start, dtype=float).ravel()
     except (TypeError, ValueError):
         raise InputError(f"start must be None, 'random' or {size} numbers, not {start!r}.") from None
+    if hasattr(start, "mask") and isinstance(start, np.ndarray):
+        params[np.ma.getmaskarray(start).ravel()] = np.nan
     if params.size != size or not np.isfinite(params).all():
         raise InputError(f"start must be {size} finite numbers, one for each parameter, not {params}.")
     return params

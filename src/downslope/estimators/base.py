@@ -21,7 +21,7 @@ from downslope.errors import DivergenceError, InputError
 from downslope.estimators import checks
 from downslope.estimators.tensors import returned_like, usable_tensor
 from downslope.models.columns import refuse_non_finite
-from downslope.models.labels import encode_labels
+from downslope.models.labels import classes_and_rows
 from downslope.rows import Block, Rows
 from downslope.rows.tensors import rows_of
 from downslope.settings import Settings
@@ -37,6 +37,11 @@ class DescentEstimator(BaseEstimator):
     """A subclass lists its settings in `__init__`, under the names that `Settings` gives them."""
 
     _runs_on_tensors = True  # if not, a tensor's values are brought to the host
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "fit" in vars(cls):
+            cls.fit = _all_or_nothing(cls.fit)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -68,7 +73,7 @@ class DescentEstimator(BaseEstimator):
         if target is not None:
             y = checks.one_target_per_row(self._required(y), X.shape[0])
             if target == "classes":
-                self.classes_, y = encode_labels(checks.checked_labels(y), weights)
+                self.classes_, (X, y, weights, _) = classes_and_rows(X, checks.checked_labels(y), weights)
             else:
                 y = checks.finite_numbers("y", y)
         return rows_of(Block(X, None if target is None else y, weights), getattr(self, "n_jobs", None))
@@ -93,6 +98,7 @@ class DescentEstimator(BaseEstimator):
             X = usable_tensor(X)
             self._matrix(np.broadcast_to(0.0, X.shape), reset)
             return X if self._runs_on_tensors else to_numpy(X)
+        X = checks.unmasked("X", X)
         checks.refuse_no_rows(next(iter(getattr(X, "shape", ())), 1))
         checks.refuse_text_columns(X)
         usable = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf"
@@ -120,10 +126,7 @@ class DescentEstimator(BaseEstimator):
         return light
 
     def _keep(self, descent: Descent) -> None:
-        """Call this before setting any other result: a run that diverged leaves no model behind."""
         if descent.verdict == "diverged":
-            for name in [name for name in vars(self) if name.endswith("_")]:
-                delattr(self, name)
             raise DivergenceError(descent)
         self.descent_ = descent
         self.n_iter_ = descent.iterations
@@ -132,6 +135,23 @@ class DescentEstimator(BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "descent_")
+
+
+def _all_or_nothing(fit: Callable[..., T]) -> Callable[..., T]:
+    """A fit that fails or is interrupted leaves the estimator as it was. Only one that diverged leaves no model."""
+
+    @wraps(fit)
+    def guarded(self: DescentEstimator, *arguments: Any, **options: Any) -> T:
+        before = dict(vars(self))
+        try:
+            return fit(self, *arguments, **options)
+        except BaseException as error:
+            if isinstance(error, DivergenceError):
+                before = {name: value for name, value in before.items() if not name.endswith("_")}
+            self.__dict__ = before
+            raise
+
+    return guarded
 
 
 def row_by_row(method: Callable[[Any, Any], Any]) -> Any:

@@ -20,6 +20,20 @@ def refuse_other_shapes(X: Any) -> None:
         raise InputError(f"X must be 2D, with a row for each sample, not {X.ndim}D. For one column, use X[:, None].")
 
 
+def unmasked(name: str, values: Any, place: str = "") -> Any:
+    """A masked array's plain values, if none is masked. Converting it would bring the hidden ones back."""
+    if not isinstance(values, np.ma.MaskedArray):
+        return values
+    if np.ma.is_masked(values):
+        row = np.argwhere(np.atleast_1d(values.mask))[0, 0]
+        raise InputError(f"{name} has a masked, so missing, value in row {row}{place}. Drop such rows, or fill them.")
+    return values.data
+
+
+def on_host(name: str, values: Any) -> Any:
+    return unmasked(name, to_numpy(values))
+
+
 def refuse_text_columns(X: Any) -> None:
     """Name the column, which scikit-learn's own message doesn't."""
     if not hasattr(X, "columns") or not hasattr(X, "dtypes"):
@@ -53,7 +67,7 @@ def check_length(name: str, shape: tuple[int, ...], n_rows: int) -> None:
 
 def one_target_per_row(y: Any, n_rows: int) -> Array:
     if type(y) is not np.ndarray or y.ndim != 1 or y.dtype.kind not in "biuf" or not y.flags.c_contiguous:
-        y = column_or_1d(to_numpy(y), warn=True)
+        y = column_or_1d(on_host("y", y), warn=True)
     check_length("y", y.shape, n_rows)
     return y
 
@@ -70,7 +84,7 @@ def finite_numbers(name: str, values: Array, first_row: int = 0) -> Array:
 
 
 def checked_weights(sample_weight: Any, n_rows: int) -> Array:
-    weights = np.asarray(to_numpy(sample_weight))
+    weights = np.asarray(on_host("sample_weight", sample_weight))
     weights = np.full(n_rows, weights) if weights.ndim == 0 else weights
     check_length("sample_weight", weights.shape, n_rows)
     weights = non_negative_weights(weights)

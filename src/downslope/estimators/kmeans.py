@@ -44,6 +44,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, De
         self._store(locals())
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        if is_dask(X):
+            from downslope.estimators.partitions import refuse_unsettled_order
+
+            refuse_unsettled_order(X)  # for `labels_`, before the work is done
         rows, settings = self._training_rows(X, None, sample_weight, None), self._settings()
         settings = replace(settings, standardize=settings.standardizes(by_default=False))
         fit = fit_clusters(rows, self.n_clusters, settings, self._names(), labels=not is_dask(X))

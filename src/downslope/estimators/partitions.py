@@ -5,11 +5,12 @@ from functools import partial
 from itertools import count, pairwise, zip_longest
 from typing import Any, NamedTuple
 
+import dask
 import dask.array as da
 import numpy as np
 from sklearn.utils.validation import check_array, column_or_1d
 
-from downslope.arrays import Array, Matrix, is_dask, is_sparse, to_numpy
+from downslope.arrays import Array, Matrix, is_dask, is_sparse
 from downslope.errors import InputError
 from downslope.estimators import checks
 from downslope.models.labels import MOST_CLASSES, check_classes, places_among
@@ -17,6 +18,13 @@ from downslope.rows import Block
 from downslope.rows.cluster import ClusterRows, Later, fetch, keep, later
 
 NAMES = ("X", "y", "sample_weight")
+#: How the names end of the functions with which Dask's methods deal a frame's rows out to other partitions.
+SHUFFLERS = ("shuffle_group", "shuffle_transfer", "merge_transfer")
+UNSETTLED = (
+    "These rows come from a Dask shuffle (sort_values, set_index, merge and the like), which can order them "
+    "differently each time it runs, so {what} wouldn't match row for row. Call frame = frame.persist() first, and "
+    "take every column from that."
+)
 
 
 def stand_in(X: Any) -> Any:
@@ -46,7 +54,10 @@ class Partitions:
     def __init__(self, X: Any, y: Any, sample_weight: Any, target: str | None) -> None:
         self.target, self.n_columns = target, len(X.columns) if hasattr(X, "columns") else X.shape[1]
         given = [X, y, sample_weight]
-        self.columns = keep([_pieces(name, values, X) for name, values in zip(NAMES, given, strict=True)])
+        pieces = [_pieces(name, values, X) for name, values in zip(NAMES, given, strict=True)]
+        if len({_shuffles(column) for column in pieces if column}) > 1:
+            raise InputError(UNSETTLED.format(what="X, y and the weights"))
+        self.columns = keep(pieces)
         self.findings = self._examine()
         lengths = [[found.lengths[i] for found in self.findings[: len(self.columns[i])]] for i in range(3)]
         self.sizes = lengths[0]
@@ -104,7 +115,7 @@ def _pieces(name: str, values: Any, X: Any) -> list[Later]:
     if name == "sample_weight" and np.isscalar(values):
         return [later(np.full)(piece.shape[0], values) for piece in _pieces("X", X, X)]
     if not is_dask(values):
-        values = np.asarray(to_numpy(values))
+        values = np.asarray(checks.on_host(name, values))
         values = da.from_array(values, chunks=-1, name=False)
     if name != "X" and not (values.ndim == 1 or (name == "y" and values.shape[1:] == (1,))):
         raise InputError(f"{name} must be 1D, with one value for each row of X, but it has {values.ndim} dimensions.")
@@ -114,14 +125,32 @@ def _pieces(name: str, values: Any, X: Any) -> list[Later]:
     # Optimised apart, X and y of one frame would each run its shuffles, and could end with their rows in two orders.
     pieces = values.to_delayed(optimize_graph=False)
     pieces = pieces.ravel().tolist() if isinstance(pieces, np.ndarray) else pieces
-    return list(map(later(_matrix if name == "X" else _vector), pieces))
+    return list(map(later(_matrix) if name == "X" else later(_vector, name), pieces))
+
+
+def _shuffles(pieces: list[Later]) -> frozenset[Any]:
+    """The keys of the tasks that would shuffle rows on the way to these pieces. A persisted frame has none."""
+    graph = dask.delayed(pieces).dask
+
+    def function_name(task: Any) -> str:
+        return getattr(task[0] if type(task) is tuple and task else getattr(task, "func", None), "__name__", "")
+
+    return frozenset(key for key, task in graph.items() if function_name(task).endswith(SHUFFLERS))
+
+
+def refuse_unsettled_order(X: Any) -> None:
+    """An answer for each row is of use only if the rows come in the same order whenever they are asked for."""
+    if _shuffles(_pieces("X", X, X)):
+        raise InputError(UNSETTLED.format(what="the answers and the frame"))
 
 
 def _matrix(piece: Any) -> Matrix:
+    piece = checks.unmasked("X", piece, " of a partition")
     return checks.plain_matrix(check_array(piece, "csr", ensure_all_finite=False, ensure_min_samples=0))
 
 
-def _vector(piece: Any) -> Array:
+def _vector(name: str, piece: Any) -> Array:
+    piece = checks.unmasked(name, piece, " of a partition")
     return column_or_1d(piece) if len(piece) else np.asarray(piece).ravel()
 
 
@@ -158,6 +187,7 @@ def _recut(pieces: list[Later], lengths: list[int], wanted: list[int]) -> list[L
 
 def lazily(method: Callable[[Matrix], Array], X: Any, n_columns: int) -> Any:
     """A Dask array of `method` on every row of X, which is worked out only when it is asked for."""
+    refuse_unsettled_order(X)
     nothing = method(np.zeros((1, n_columns)))[:0]
     work = partial(_on_piece, method, nothing)
     sizes = (np.nan,) * X.npartitions if hasattr(X, "columns") else X.chunks[0]

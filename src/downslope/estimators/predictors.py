@@ -1,6 +1,7 @@
 """From a model's raw predictions to scikit-learn's methods. Dask's rows are scored on the workers."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from downslope.arrays import Array, Matrix, is_dask, to_numpy
 from downslope.costs import Loss
 from downslope.estimators.base import DescentEstimator, row_by_row
+from downslope.estimators.checks import on_host
 from downslope.models.labels import choose_classes
 
 
@@ -38,7 +40,7 @@ class Regressor(RegressorMixin, Predictor):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R²: the share of y's variance that the predictions explain."""
         if not is_dask(X):
-            return float(r2_score(to_numpy(y), to_numpy(self.predict(X)), sample_weight=to_numpy(sample_weight)))
+            return _score(r2_score, self.predict(X), y, sample_weight)
         parts = self._on_partitions(_squares, X, y, sample_weight, "numbers")
         weights, means, variances, errors = np.transpose(parts)
         mean_of = partial(np.average, weights=weights)
@@ -75,9 +77,13 @@ class Classifier(ClassifierMixin, Predictor):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows whose class is predicted correctly."""
         if not is_dask(X):
-            return float(accuracy_score(to_numpy(y), to_numpy(self.predict(X)), sample_weight=to_numpy(sample_weight)))
+            return _score(accuracy_score, self.predict(X), y, sample_weight)
         weights, accuracies = np.transpose(self._on_partitions(_accuracy, X, y, sample_weight, "classes"))
         return float(np.average(accuracies, weights=weights))
+
+
+def _score(metric: Callable[..., float], predicted: Any, y: Any, sample_weight: Any) -> float:
+    return float(metric(on_host("y", y), to_numpy(predicted), sample_weight=on_host("sample_weight", sample_weight)))
 
 
 def _squares(estimator: Any, X: Matrix, y: Array, weights: Array | None) -> tuple[float, ...]:

@@ -2,10 +2,30 @@
 
 import numpy as np
 
-from downslope.arrays import Array
+from downslope.arrays import Array, Matrix
 from downslope.errors import InputError
+from downslope.rows import Block
 
 MOST_CLASSES = 1_000
+SMOOTHING = 1e-6  # the probability left to a class whose rows all have weight 0
+FEW_ROWS = 200
+
+
+def classes_and_rows(X: Matrix, labels: Array, weights: Array | None) -> tuple[Array, Block]:
+    """The classes, and the rows to fit them on.
+
+    Where the weights leave only one of several classes, as a bootstrap of a rare class can, the model is to choose it
+    everywhere. Certainty would take an infinite intercept, so a few rows are each given every label (label smoothing).
+    """
+    if weights is not None and len(counted := np.flatnonzero(weights)) < len(labels):
+        only = labels[counted[0]]
+        if (labels[counted] == only).all():
+            classes, _ = encode_labels(labels)
+            rows, places = (grid.ravel() for grid in np.meshgrid(counted[:FEW_ROWS], np.arange(len(classes))))
+            shares = np.where(classes[places] == only, 1.0, SMOOTHING)
+            return classes, Block(X[rows], places.astype(float), shares)
+    classes, places = encode_labels(labels, weights)
+    return classes, Block(X, places, weights)
 
 
 def encode_labels(labels: Array, weights: Array | None = None) -> tuple[Array, Array]:

@@ -73,6 +73,8 @@ def _numbers(result: Any, size: int, demand: str) -> Array:
         numbers = np.array(result).ravel()
     except ValueError:
         numbers = np.array([None])
+    if isinstance(result, np.ma.MaskedArray):  # how numpy.ma says NaN
+        numbers = np.where(np.ma.getmaskarray(result).ravel(), math.nan, numbers)
     if numbers.dtype.kind == "c":  # Python's root of a negative number
         numbers = np.where(numbers.imag == 0, numbers.real, math.nan)
     if numbers.dtype.kind not in "fiub":
