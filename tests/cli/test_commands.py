@@ -60,7 +60,7 @@ def test_a_table_given_in_place_of_the_model_is_named(run):
 
 
 def test_a_postal_code_fitted_as_a_quantity_is_pointed_out(run):
-    Path("zips.csv").write_text("zip code,y\n02134,1\n10001,3\n94110,2\n10001,5\n")
+    Path("zips.csv").write_text("zip code,y\n60614,1\n10001,3\n94110,2\n10001,5\n")
     assert "If it is a code, use --categorical" in run("fit zips.csv --target y")[1]
 
 
@@ -183,3 +183,25 @@ def test_an_interrupt_gets_one_message_and_leaves_no_file(tmp_path):
         process.send_signal(signal.SIGINT)
         messages = [line for line in process.stderr if not line.startswith("iteration")]
     assert (process.returncode, len(messages), list(tmp_path.iterdir())) == (130, 1, [])
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends a signal")
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_a_signal_leaves_no_partial_output(run, name):
+    run("fit line.csv --target y --save model.json")
+    before, command = set(Path().iterdir()), [*COMMAND, "predict", "model.json", "-", "--output", "out.csv"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdin.write(b"x\n" + b"1\n" * 100_000)  # more than a pipe holds, so it returns once reading has begun
+        process.stdin.flush()
+        assert set(Path().iterdir()) > before
+        process.send_signal(getattr(signal, name))
+    assert (process.returncode, set(Path().iterdir())) == (130, before)
+
+
+def test_the_option_that_a_question_names_settles_it(run):
+    Path("odd.csv").write_text("g,x,y\na,1,12\n#b,2,90\nc,3,16\nd,4,18\n")
+    status, _, message = run("fit odd.csv --target y --features x")
+    assert status == 2 and "line 3 of odd.csv" in message
+    for option, n_rows in (("--skip-lines 3", 3), ("--keep-lines 3", 4)):
+        assert option in message
+        assert json.loads(run(f"fit odd.csv --target y --features x --json {option}")[1])["rows"] == n_rows

@@ -5,6 +5,7 @@ import pickle
 import socket
 import subprocess
 import sys
+from dataclasses import replace
 
 import dask.dataframe as dd
 import numpy as np
@@ -43,7 +44,10 @@ def write_parquet(folder, table):
 
 def assert_same_as_on_one_machine(cluster, files, **options):
     fitted, expected = ds.fit(files, scheduler=cluster.scheduler_address, **options), ds.fit(files, **options)
-    assert fitted.design == expected.design or options.get("missing") == "fill"
+    fills = [[column.fill for column in model.design.features] for model in (fitted, expected)]
+    assert fills[0] == [fill and pytest.approx(fill, rel=1e-12) for fill in fills[1]]  # sums are cut elsewhere
+    features = [replace(column, fill=fill) for column, fill in zip(fitted.design.features, fills[1], strict=True)]
+    assert replace(fitted.design, features=features) == expected.design
     assert fitted.notes == expected.notes
     assert (fitted.rows, fitted.rows_dropped) == (expected.rows, expected.rows_dropped)
     assert fitted.descent.verdict == expected.descent.verdict == "converged"
@@ -80,6 +84,13 @@ def test_one_file_settles_how_to_read_the_others(cluster, tmp_path):
     fitted = assert_same_as_on_one_machine(cluster, str(tmp_path / "*.csv"), target="price")
     weight, sold, grade = fitted.design.features
     assert (weight.decimal, sold.date_order, grade.levels, fitted.rows) == (",", "dmy", list("12xyz"), 100)
+
+
+def test_folders_and_declared_categories(cluster, tmp_path, sales):
+    table = sales.select("area", "quick", "price", "weight").to_pandas().astype({"weight": "category"})
+    table.to_parquet(tmp_path / "sales", partition_cols=["quick"])
+    fitted = assert_same_as_on_one_machine(cluster, str(tmp_path / "sales"), target="price")
+    assert list(fitted.coefficients) == ["area", "weight=1", "weight=2", "weight=3", "quick=yes"]
 
 
 @pytest.mark.parametrize(

@@ -192,13 +192,13 @@ def test_rows_with_gaps_are_dropped_and_counted(sales):
 
 def test_a_fill_is_remembered(sales):
     table = with_gaps(with_gaps(sales, "area", 10), "town", 25)
-    filled = table.with_columns(
-        pl.col("area").fill_null(strategy="mean"), pl.col("town").fill_null(pl.col("town").mode().first())
-    )
+    filled = table.with_columns(pl.col("area").fill_null(strategy="mean"), pl.col("town").fill_null("zero"))
     model = ds.fit(table, target="price", features=FEATURES, missing="fill")
     assert model.rows == 400
-    assert model.coefficients == pytest.approx(ds.fit(filled, target="price", features=FEATURES).coefficients)
-    assert model.predict(table[:1]) == pytest.approx(model.predict(filled[:1]))
+    expected = ds.fit(filled, target="price", features=FEATURES)
+    assert list(model.coefficients)[-1] == "town=(missing)"
+    assert list(model.coefficients.values()) == pytest.approx(list(expected.coefficients.values()))
+    assert model.predict(table) == pytest.approx(expected.predict(filled))
 
 
 def test_notes_name_codes_redundancy_and_separation(sales):

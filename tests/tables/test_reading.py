@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 from downslope.errors import InputError
 from downslope.rows.disk import Shelf
-from downslope.tables.reading.pieces import Reading
+from downslope.tables.reading.options import Reading
 from downslope.tables.reading.sources import Source
 from downslope.tables.reading.table import Request, Table
 
@@ -209,8 +209,13 @@ def test_a_date_as_a_whole_number_reads_the_same_from_a_data_frame():
 def test_a_header_that_leaves_out_the_rows_names(write, wanted):
     frame = pd.DataFrame(CLEAN, index=list("123456"))
     quoted = [frame.to_csv(sep=sep, index_label=False, quoting=csv.QUOTE_NONNUMERIC) for sep in " ,"]
-    for text in [*quoted, frame.to_csv(sep="\t", index_label=False), frame.to_string()]:
+    for text in [*quoted, frame.to_string()]:
         assert read(write(text), wanted) == {"column_1": [1, 2, 3, 4, 5, 6], **CLEAN}
+    for separator in "\t;,":
+        path = write(frame.to_csv(sep=separator, index_label=False))
+        with pytest.raises(InputError, match=r"4 cells on line 2 of .*table\.csv.*--row-names"):
+            read(path, wanted)
+        assert read(path, wanted, row_names=True)["price"] == read(path, row_names=False)["column_4"] == CLEAN["price"]
 
 
 def test_a_header_far_down(write):
@@ -264,10 +269,11 @@ def test_data_that_only_looks_like_a_total_is_kept(write, text):
 
 def test_a_last_row_that_may_add_up_by_chance_is_asked_about(write):
     rows = "1,2\n2,1\n1,1\n2,3\n"
-    with pytest.raises(InputError, match=r"In x and y, line 6 holds the sum.*write Total.*move it to the top"):
+    with pytest.raises(InputError, match=r"In x and y, line 6 of .* holds the sum.*--skip-lines 6.*--keep-lines 6"):
         read(write(f"x,y\n{rows}6,7\n"))
     assert read(write(f"x,y\n{rows}Total,7\n"))["y"] == [2, 1, 1, 3]
-    assert read(write(f"x,y\n6,7\n{rows}"))["y"] == [7, 2, 1, 1, 3]
+    assert read(write(f"x,y\n{rows}6,7\n"), skip_lines=6)["y"] == [2, 1, 1, 3]
+    assert read(write(f"x,y\n{rows}6,7\n"), keep_lines=6)["y"] == [2, 1, 1, 3, 7]
 
 
 def test_sums_that_chance_cannot_give_need_no_label(write):

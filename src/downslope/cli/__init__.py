@@ -5,6 +5,7 @@ import gc
 import os
 import signal
 import sys
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -49,14 +50,18 @@ def main(arguments: list[str] | None = None) -> None:
     # Loading libraries makes many objects and no garbage, so search for it seldom, and not at all on the way out.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    handlers = {number: signal.signal(number, _stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    stops = [signal.SIGINT, signal.SIGTERM]
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+        stops.append(signal.SIGHUP)
+    handlers = {number: signal.signal(number, _stop) for number in stops}
     try:
         app(arguments, prog_name="downslope")
     except InputError as error:
         tell(f"Error: {error}")
         sys.exit(BAD_INPUT)
     except (_Stopped, KeyboardInterrupt):
-        tell("Interrupted. No file was left half written.")
+        with suppress(OSError):  # the terminal may be gone
+            tell("Interrupted. No file was left half written.")
         sys.exit(INTERRUPTED)
     except (OSError, MemoryError) as error:
         tell(f"Error: {getattr(error, 'strerror', None) or 'There is not enough memory'}.")

@@ -34,6 +34,7 @@ COLUMNS: Group = {
     "features": option(list[str], "A,B", "Use only these columns."),
     "ignore": option(list[str], "A,B", "Use all columns but these."),
     "categorical": option(list[str], "A,B", "Treat these columns as categories, whatever they hold."),
+    "numeric": option(list[str], "A,B", "Treat these columns as numbers, though they look like codes."),
     "baseline": option(list[str], "COLUMN=LEVEL", "The level that a category's others are measured against."),
     "weights": option(str, "COLUMN", "Each row's weight: 3 counts it three times."),
     "exposure": option(str, "COLUMN", "The time or size behind each count, for the poisson loss."),

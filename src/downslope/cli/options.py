@@ -18,7 +18,8 @@ def option(kind: Any, metavar: str | None, text: str, *flags: str) -> Any:
 Files = Annotated[
     list[str],
     typer.Argument(
-        metavar="FILE", help="CSV or other delimited text, Excel, Parquet or JSON Lines; - for standard input."
+        metavar="FILE",
+        help="CSV or other delimited text, Excel, Parquet (or a folder of it) or JSON Lines; - for standard input.",
     ),
 ]
 ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A file that `downslope fit --save` wrote.")]
@@ -28,6 +29,15 @@ READING: Group = {
     "decimal": option(str, "MARK", "The decimal mark, . or , where the file doesn't show it."),
     "date_order": option(str, "dmy|mdy|ymd", "Whether 01/02/24 has the day, the month or the year first."),
     "header_row": option(int, "N", "The line that names the columns, counted from 1; 0 if none does."),
+    "skip_lines": option(list[str], "10-12,45-", "Leave out these lines, numbered as the messages number them."),
+    "keep_lines": option(list[str], "60", "These lines are data, whatever they look like."),
+    "encoding": option(str, "NAME", "The text's encoding, such as cp1251 or shift_jis."),
+    "exact_levels": option(list[str], "A,B", "In these columns each spelling is a level of its own, even NA."),
+    "first_year": option(int, "YEAR", "The earliest year that two digits can mean."),
+    "percent": option(str, "points|fraction", "Whether 41.9% is written as 41.9 or as 0.419 where it has no sign."),
+    "row_names": option(
+        bool, None, "Under a header that is one name short, the first column has none.", "--row-names/--no-row-names"
+    ),
     "sheet": option(str, "NAME", "The sheet of a workbook."),
 }
 DESCENT: Group = {

@@ -15,8 +15,9 @@ from downslope.tables.design import Design, Encoder
 from downslope.tables.preparing import shelf_for
 from downslope.tables.reading.columns import KINDS, Column
 from downslope.tables.reading.names import Names
-from downslope.tables.reading.parts import DATA, NOTE, TOTALS, Part
-from downslope.tables.reading.pieces import Reading
+from downslope.tables.reading.options import Reading
+from downslope.tables.reading.parts import Part
+from downslope.tables.reading.pieces import missing_as
 from downslope.tables.reading.sources import Progress, Source
 from downslope.tables.reading.table import Request, Table
 from downslope.tables.scoring import raw_predictions
@@ -36,6 +37,7 @@ def apply(
     columns = filter(None, [*design.features, design.exposure, design.target])
     reading = replace(reading, na=[*design.na, *reading.na])
     with Source(table, reading, [column.name for column in columns], progress) as source, shelf_for(source) as shelf:
+        source.usual_encoding = design.encoding
         yield Applied(design, source, shelf, scoring, keep_text)
         source.check_unchanged()
 
@@ -45,8 +47,8 @@ class Applied:
         self.design, self.scoring, self.keep_text, self.notes = design, scoring, keep_text, list[str]()
         self.table = Table(source, shelf, self._match_columns)
         self.encoder, self.selection = Encoder(self.design, self.table), Selection(self.table)
-        self.notes += self.table.notes
-        self.doubts = self.table.doubts
+        self.notes += self.table.notes(list(self.table.columns))
+        self.doubts = self.table.doubts(list(self.table.columns))
         self.n_rows = self.selection.count()
         if not self.n_rows and (scoring or not source.in_memory):
             raise InputError(f"{self.table.origins[0].name} has no rows of data.")
@@ -56,7 +58,7 @@ class Applied:
         if scoring:
             self.table.refuse_strays([name for name, column in self.table.columns.items() if column.kind != "category"])
         self.reasons: list[str] = []  # why rows were left out
-        totals = [part.roles.load() == TOTALS for part in self.table.parts if part.roles and not scoring]
+        totals = [part.summaries.load() for part in self.table.parts if part.summaries and not scoring]
         if n_totals := int(sum(map(np.sum, totals))):  # they stay in the output, with no prediction
             self.n_rows += n_totals
             self.reasons.append(f"{n_totals:,} of totals")
@@ -93,6 +95,9 @@ class Applied:
         design, selection = self.design, self.selection
         for column in self.table.request.known.values():
             self._drop_unusable(column)
+        if filled := selection.count_missing([column.name for column in design.features]):
+            columns = listing(f"{name} ({n:,})" for name, n in filled.items())
+            self.notes.append(f"Filled the missing values of {columns}, as when the model was fitted.")
         if exposure := design.exposure:
             selection.refuse(exposure.name, lambda values: values < 0, "an exposure can't be negative")
             if self.scoring:
@@ -115,14 +120,12 @@ class Applied:
 
         if n_strays := self.selection.move(strays):
             part, rows = next(table.unreadable(name))
-            cell, place = part.text(name)[int(rows[0])].strip(), part.origin.place(part.lines()[rows[0]])
+            cell, place = part.cell(name, rows[0]), part.origin.place(part.lines()[rows[0]])
             what = "an unseen level" if known.kind == "category" else f"not {KINDS[known.kind]}"
             what += f" in {known.unit}" if known.unit else ""
             self.reasons.append(f"{n_strays:,} where {name} is {what}, such as {quoted(cell)} on {place}")
         if known.fill is None and (n_gaps := self.selection.move(gaps)):
-            self.reasons.append(f"{n_gaps:,} with a missing value in {name}")
-        elif n_filled := self.selection.count_missing([name])[name]:
-            self.notes.append(f"Filled {count(n_filled, 'missing value')} of {name}, as when the model was fitted.")
+            self.reasons.append(f"{n_gaps:,} with a missing value in {name}{missing_as(table.origins, name)}")
 
     def shortfall(self, verb: str) -> str | None:
         if not self.reasons:
@@ -138,8 +141,8 @@ class Applied:
             [b for rows in self.selection.rows() for b in self.encoder.stored_blocks(*rows, self.table.shelf)]
         )
 
-    def raw_predictions(self, predictor: Any) -> Iterator[tuple[Part, Array, Array, Array | None]]:
-        """For each part: a mask of the rows to show, a mask of those predicted, and the raw predictions if any."""
+    def raw_predictions(self, predictor: Any) -> Iterator[tuple[Part, Array, Array | None]]:
+        """For each part: a mask of the rows that are predicted, and the raw predictions if any."""
         used = {id(part): rows for part, rows in self.selection.rows()}
         for part in self.table.parts:
             predicted, raw = np.zeros(part.n_rows, bool), None
@@ -147,14 +150,13 @@ class Applied:
                 rows = used[id(part)]
                 predicted[slice(None) if rows is None else rows] = True
                 raw = np.concatenate([_raw(predictor, block) for block in self.encoder.blocks(part, rows)])
-            roles = np.full(part.n_rows, DATA) if part.roles is None else part.roles.load()
-            yield part, roles != NOTE, predicted, raw
+            yield part, predicted, raw
 
     def input_columns(self) -> list[str]:
         """Without the empty ones that trailing separators make."""
         unnamed = self.table.origins[0].unnamed
         parts = self.table.parts
-        return [n for n in self.table.names.all if n not in unnamed or any(p.text(n).count() for p in parts)]
+        return [n for n in self.table.names.all if n not in unnamed or any(p.texts[n].load().count() for p in parts)]
 
 
 def _raw(predictor: Any, block: Any) -> Array:

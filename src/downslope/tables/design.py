@@ -28,6 +28,7 @@ class Design:
     sparse: bool = False
     na: list[str] = field(default_factory=list)
     separator: str | None = None  # of the file that the model was fitted to
+    encoding: str | None = None  # likewise; None for UTF-8
 
     def width(self, column: Column) -> int:
         return len(column.levels) - self.baselines if column.kind == "category" else 1
@@ -87,26 +88,33 @@ class Encoder:
         for column in filter(None, [*design.features, design.target]):
             if column.kind == "category":
                 own = {level: position for position, level in enumerate(column.levels)}
-                self.positions[column.name] = np.array([own.get(x, np.nan) for x in table.columns[column.name].levels])
+                self.positions[column.name] = np.array(
+                    [*(own.get(x, -1) for x in table.columns[column.name].levels), -1], np.int32
+                )
 
     def values(self, part: Part, column: Column) -> Array:
-        """NaN for a value that is missing and has no fill, can't be read, or is a level that the design lacks."""
-        cells = values = part.column(column.name)
+        """Numbers, or the positions of a category's levels in the design.
+
+        NaN or -1 marks a value that is missing and has no fill, can't be read, or is a level that the design lacks.
+        """
+        values = part.stored(column.name)
         if column.kind == "category":
-            values = np.where(np.isnan(cells), np.nan, self.positions[column.name][np.nan_to_num(cells).astype(int)])
+            values = self.positions[column.name][values]
         if column.fill is not None and part.values[column.name].n_missing:
-            values = np.where(part.is_missing(column.name), column.fill, values)
+            values = np.where(part.is_missing(column.name), values.dtype.type(column.fill), values)
         return values
 
     def has_unseen_level(self, part: Part, _: Array) -> Array:
         categories = [column for column in self.design.features if column.kind == "category"]
-        return np.isnan(sum((self.values(part, column) for column in categories), np.zeros(part.n_rows)))
+        return np.any([np.zeros(part.n_rows, bool), *(self.values(part, column) < 0 for column in categories)], axis=0)
 
     def target(self, part: Part) -> Array:
         """For classes, each row's position among them; NaN if it is none of them."""
         assert self.design.target
         y = self.values(part, self.design.target)
-        if self.design.classes is None or self.design.target.kind == "category":
+        if self.design.target.kind == "category":
+            return np.where(y < 0, np.nan, y)
+        if self.design.classes is None:
             return y
         classes = np.array(self.design.classes, dtype=float)
         positions = y == classes[1] if len(classes) == 2 else np.searchsorted(classes[:-1], y)

@@ -163,13 +163,13 @@ class Model:
 
     def predicted_frames(self, applied: Applied) -> Iterator[pl.DataFrame]:
         names = applied.input_columns() if applied.keep_text else []
-        for part, shown, predicted, raw in applied.raw_predictions(self.predictor):
+        for part, predicted, raw in applied.raw_predictions(self.predictor):
             frame = self._predictions(predicted, raw)
-            texts = [part.text(name) for name in names]
+            texts = [part.texts[name].load().alias(name) for name in names]
             for position, name in enumerate(names):  # last month's predictions, fed back in
                 while texts[position].name in (frame.columns if texts[position].name == name else names):
                     texts[position] = texts[position].alias(f"input_{texts[position].name}")
-            yield pl.DataFrame([*texts, *frame]).filter(shown)
+            yield pl.DataFrame([*texts, *frame])
 
     def _predictions(self, predicted: Array, raw: Array | None) -> pl.DataFrame:
         if raw is None:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
-import polars as pl
 
 from downslope.arrays import Array
 from downslope.costs import Loss, make_loss
@@ -19,15 +18,16 @@ from downslope.tables.design import Design
 from downslope.tables.limits import MAX_MODEL_FILE
 from downslope.tables.options import MODELS
 from downslope.tables.reading.columns import KINDS, Column
-from downslope.tables.reading.dates import ORDERS
-from downslope.tables.reading.words import level_keys
+from downslope.tables.reading.dates import FIRST_YEAR, ORDERS
 from downslope.tables.wording import json_ready
 from downslope.tables.writing import writing
 
-FORMAT, VERSION = "downslope model", 1
+FORMAT, VERSION = "downslope model", 2
 ABOUT = "rows rows_dropped rows_held_out scores notes sizes errors degrees_of_freedom constant"
 FUNCTION = "a Python function"  # all that can be saved of such a loss
 NUMBER, NOTHING = (int, float), type(None)
+# How version 1 read every column: letter case never split a level, and it didn't record what its numbers looked like.
+COLUMN_1 = {"shortest_word": 1, "exact": False, "first_year": FIRST_YEAR, "fractions": None}
 
 
 def write(model: dict[str, Any], path: Any) -> None:
@@ -43,7 +43,7 @@ def write(model: dict[str, Any], path: Any) -> None:
         "version": VERSION,
         "model": kind,
         "loss": None if kind == "kmeans" else predictor.loss.spec,
-        "design": asdict(design),
+        "design": asdict(design, dict_factory=lambda items: {key: value for key, value in items if key != "scales"}),
         "parameters": parameters,
         "fit": {name: model[name] for name in ABOUT.split()},
         "descent": {name: getattr(model["descent"], name) for name in (*REPORTED, "stable_rate")},
@@ -81,14 +81,21 @@ def read(path: Any) -> dict[str, Any]:
             f"{VERSION}. Upgrade downslope."
         )
     try:
-        _require(version == VERSION, "its version is unknown")
+        _require(version in (1, VERSION), "its version is unknown")
         checksum = content.pop("checksum", None)
-        model = _model(content)
+        model = _model(_from_version_1(content) if version == 1 else content)
         _require(checksum in (None, _checksum(content)), "its contents have changed since it was saved")
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
         reason = f"{error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise InputError(f"The model file {path} is damaged: {reason}. Fit and save the model again.") from None
     return model
+
+
+def _from_version_1(content: dict[str, Any]) -> dict[str, Any]:
+    design = content["design"]
+    columns = {role: design[role] and COLUMN_1 | design[role] for role in ("target", "weights", "exposure")}
+    features = [COLUMN_1 | column for column in design["features"]]
+    return content | {"design": design | columns | {"features": features, "encoding": None}}
 
 
 def _require(holds: Any, problem: str) -> None:
@@ -119,11 +126,12 @@ def _array(saved: Any, name: str, shape: tuple[int, ...], finite: bool = True) -
 def _column(saved: dict[str, Any] | None) -> Any:
     if saved is None:
         return None
-    kinds = {"name": str, "kind": str, "decimal": str, "unit": str, "date_order": (str, NOTHING), "levels": [str]}
-    column = Column(**_fields(saved, **kinds, fill=(*NUMBER, NOTHING)))
-    sound = column.kind in KINDS and column.decimal in (".", ",") and column.date_order in (None, *ORDERS)
+    optional = {"decimal": str, "date_order": str, "fill": NUMBER, "first_year": int, "fractions": bool}
+    kinds = {"name": str, "kind": str, "unit": str, "levels": [str], "shortest_word": int, "exact": bool}
+    column = Column(**_fields(saved, **kinds, **{name: (kind, NOTHING) for name, kind in optional.items()}))
+    sound = column.kind in KINDS and column.decimal in (None, ".", ",") and column.date_order in (None, *ORDERS)
     if column.kind == "category":
-        sound &= level_keys(pl.Series(column.levels, dtype=pl.String)).n_unique() == len(column.levels) > 1
+        sound &= len(set(column.levels)) == len(column.levels) > 1
         sound &= column.fill is None or column.fill in range(len(column.levels))
     _require(sound and np.isfinite(column.fill or 0), f"the rules for the column {column.name} make no sense")
     return column
@@ -132,10 +140,11 @@ def _column(saved: dict[str, Any] | None) -> Any:
 def _design(saved: dict[str, Any], kind: str) -> Design:
     roles = {role: _column(saved[role]) for role in ("target", "weights", "exposure")}
     plain = _fields(saved, baselines=bool, sparse=bool, na=[str], separator=(str, NOTHING), classes=(list, NOTHING))
+    plain |= _fields(saved, encoding=(str, NOTHING))
     design = Design(list(map(_column, _fields(saved, features=[dict])["features"])), **roles, **plain)
     _require(design.features and (design.target is None) == (kind == "kmeans"), "it lacks columns")
     if design.classes is not None and design.target:
-        _fields(saved, classes=[str if design.target.kind == "category" else NUMBER])
+        _fields(saved, classes=[(str, int) if design.target.kind == "category" else NUMBER])
         _require(len(set(design.classes)) == len(design.classes) > 1, "its classes make no sense")
     return design
 

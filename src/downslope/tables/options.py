@@ -8,7 +8,7 @@ from downslope.costs import CLASS_LOSSES
 from downslope.errors import InputError
 from downslope.settings import Settings, check_count, check_number
 from downslope.tables.descent_options import make_settings, take_fields
-from downslope.tables.reading.pieces import Reading
+from downslope.tables.reading.options import Reading
 from downslope.tables.wording import listing, quoted
 
 MODELS = ("linear", "logistic", "svm", "neural", "kmeans")
@@ -25,6 +25,7 @@ class Options:
     features: Any = None
     ignore: Any = None
     categorical: Any = None
+    numeric: Any = None
     baseline: Any = None  # {"town": "Monroe"}, or "town=Monroe"
     weights: Any = None
     exposure: Any = None
@@ -78,7 +79,7 @@ class Options:
     def wanted(self) -> list[str]:
         """Names that the header is expected to hold."""
         given = [self.target, self.weights, self.exposure]
-        for names in (self.features, self.ignore, self.categorical):
+        for names in (self.features, self.ignore, self.categorical, self.numeric, self.reading.exact_levels):
             texts = [names] if isinstance(names, str) else names if isinstance(names, list | tuple) else []
             given += [name for text in texts for name in dict.fromkeys([text, *str(text).split(",")])]
         return [str(name) for name in given if name is not None]

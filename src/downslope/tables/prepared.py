@@ -1,6 +1,7 @@
 """From a table and the options to rows that a model can be fitted to, with a note for every decision."""
 
 import difflib
+import re
 from collections import defaultdict
 from dataclasses import replace
 from typing import Any
@@ -14,17 +15,20 @@ from downslope.errors import InputError
 from downslope.models.labels import MOST_CLASSES, check_classes
 from downslope.rows import Rows
 from downslope.rows.disk import Shelf, gather
-from downslope.tables.cautions import cautions, numbers_the_rows, sounds_like_identifier
+from downslope.tables.cautions import MAY_BE_A_CODE, add_cautions, numbers_the_rows, sounds_like_identifier
 from downslope.tables.design import Design, Encoder
 from downslope.tables.options import Options
 from downslope.tables.reading.columns import KINDS, Column
 from downslope.tables.reading.levels import EMPTY, IDENTIFIER
 from downslope.tables.reading.names import Names
+from downslope.tables.reading.pieces import missing_as
 from downslope.tables.reading.sources import Source
 from downslope.tables.reading.table import Request, Table
 from downslope.tables.reading.words import level_keys
 from downslope.tables.selection import FITTED, HELD_OUT, Selection
 from downslope.tables.wording import count, listing, quoted
+
+MISSING_LEVEL = "(missing)"
 
 
 class Prepared:
@@ -38,7 +42,7 @@ class Prepared:
     def __init__(self, source: Source, shelf: Shelf, options: Options) -> None:
         self.options = options
         self._open(source, shelf)
-        self.notes, self.left_out = list(self.table.notes), defaultdict[str, list[str]](list)
+        self.notes, self.left_out = [], defaultdict[str, list[str]](list)
         n_rows = self.selection.count()
         if not n_rows:
             raise InputError(f"{self.table.origins[0].name} has no rows of data.")
@@ -51,6 +55,8 @@ class Prepared:
         if options.test_fraction:
             self._hold_out(classify)
         self.design = self._design(features, classify)
+        used = [column.name for column in self.design.features] + list(self.roles.values())
+        self.notes = self.table.notes(used) + self.notes
         self._encode(shelf)
 
     def _open(self, source: Source, shelf: Shelf) -> None:
@@ -73,7 +79,10 @@ class Prepared:
         skipped = {*ignored, *([] if self.asked_for else self.roles.values())}
         self.features = [name for name in self.asked_for or names.all if name not in skipped]
         used = list(dict.fromkeys([*self.features, *self.roles.values()]))
-        return Request(used, target, [*names.find_all(options.categorical), *self.baselines])
+        categorical, numeric = [*names.find_all(options.categorical), *self.baselines], names.find_all(options.numeric)
+        if both := [name for name in numeric if name in categorical]:
+            raise InputError(f"--numeric and --categorical both name {both[0]}.")
+        return Request(used, target, categorical, numeric, quantities=list(self.roles.values()))
 
     def _check_roles(self) -> None:
         for role, name in self.roles.items():
@@ -92,15 +101,14 @@ class Prepared:
         if reason in KINDS:
             low, high = self.selection.extent(name)
             guessing = not self.asked_for
-            if not low < high:
+            fills_a_level = reason == "category" and self.options.missing == "fill"
+            if not low < high and not (low == high and fills_a_level and self.selection.count_missing([name])):
                 reason = "constant" if low == high else EMPTY
             elif guessing and reason == "number" and (unnamed or sounds_like_identifier(name)):
                 if numbers_the_rows(name, self.selection):
                     reason = IDENTIFIER
                 elif not unnamed:
-                    self.notes.append(
-                        f"{name} is fitted as a quantity. If it is a code, use --categorical or --ignore."
-                    )
+                    self.table.column_notes.add(MAY_BE_A_CODE, name)
             if guessing and unnamed and 2 * self.selection.count_missing([name])[name] > self.selection.count():
                 reason = EMPTY if np.isnan(low) else "unnamed and mostly empty"
         if reason not in KINDS and not (unnamed and reason == EMPTY):
@@ -112,14 +120,18 @@ class Prepared:
         needed, features = list(self.roles.values()), features if self.options.missing == "drop" else []
         gaps = selection.count_missing(list(dict.fromkeys(needed + features)))
         columns = listing((f"{name} ({n:,})" for name, n in gaps.most_common()), most=30)
+        spelled = [name + spellings for name in gaps if (spellings := missing_as(self.table.origins, name))]
+        taken = f" Taken as missing: {listing(spelled, 30)}." * bool(spelled)
+        if any(missing_as(self.table.origins, name) for name in gaps if self.table.columns[name].kind == "category"):
+            taken += " In a category, --exact-levels makes that a level."
         n_dropped, n_usable = selection.drop_missing(needed), selection.count()
         if 2 * (n_incomplete := selection.drop_missing(features)) > n_usable:
             raise InputError(
                 f"Dropping the rows with a missing value would lose {n_incomplete:,} of {n_usable:,}. Values are "
-                f"missing in {columns}. Fill them with --missing fill, or leave columns out with --ignore."
+                f"missing in {columns}. Fill them with --missing fill, or leave columns out with --ignore.{taken}"
             )
         if n_dropped := n_dropped + n_incomplete:
-            self.notes.append(f"Dropped {count(n_dropped, 'row')} with a missing value, in {columns}.")
+            self.notes.append(f"Dropped {count(n_dropped, 'row')} with a missing value, in {columns}.{taken}")
         weights = self.roles.get("weights")
         if weights and (n_weightless := selection.move(lambda part, _: part.column(weights) == 0)):
             self.notes.append(f"Dropped {count(n_weightless, 'row')} of weight 0.")
@@ -142,6 +154,11 @@ class Prepared:
             classify = model != "linear" and target.kind == "category"
         else:
             classify = target.kind in ("category", "boolean") or len(self._distinct_targets(2)) == 2
+        if target.kind == "category" and not classify and "category" in self.table.surveys[target.name].declared:
+            raise InputError(
+                f"The target {target.name} is declared a category, and a linear model predicts a number. For classes, "
+                "use --model logistic. If its labels are quantities, name it in --numeric."
+            )
         if target.kind == "category" and not classify:
             raise InputError(
                 f"The target {target.name} holds text, such as {quoted(target.levels[0])}, and a linear model predicts "
@@ -165,7 +182,8 @@ class Prepared:
         ]
         if target.kind == "category":
             target = self._with_levels(target, classes)
-            classes = target.levels
+            declared = "category" in self.table.surveys[target.name].declared
+            classes = _as_declared(target.levels) if declared else target.levels
         elif target.kind == "boolean":
             classes = list(map(bool, classes))
         check_classes(classes)
@@ -183,32 +201,46 @@ class Prepared:
         levels = [column.levels[position] for position in present]
         if (typed := self.baselines.get(column.name)) is not None:
             *keys, key = level_keys(pl.Series([*levels, typed])).to_list()
-            if key not in keys:
+            if typed not in levels and keys.count(key) != 1:
                 nearest = [
                     f" Did you mean {quoted(levels[keys.index(k)])}?" for k in difflib.get_close_matches(key, keys, 1)
                 ]
                 raise InputError(
                     f"{column.name} has no level {quoted(typed)}.{''.join(nearest)} It has {listing(levels)}."
                 )
-            levels.insert(0, levels.pop(keys.index(key)))
+            levels.insert(0, levels.pop(levels.index(typed) if typed in levels else keys.index(key)))
         return replace(column, levels=levels)
 
     def _feature(self, name: str) -> Column:
         """With the levels and the fill that the fitted rows give it."""
-        column, fill = self.table.columns[name], self.options.missing == "fill"
+        column, fill, notes = self.table.columns[name], self.options.missing == "fill", self.table.column_notes
+        if column.kind == "number":
+            column = self._with_range(column)
         if column.kind != "category" and not fill:
             return column
         totals, n_missing = self.selection.totals(name, self.roles.get("weights"))
         if column.kind == "category":
             commonest = column.levels[int(totals.argmax())]
             column = self._with_levels(column, np.flatnonzero(totals).tolist() or [int(totals.argmax())])
-            column.fill, shown = column.levels.index(commonest) if fill else None, f"its commonest level, {commonest}"
-        else:
-            column = replace(column, fill=float(totals[1] / (totals[0] or 1)))
-            shown = f"its mean, {column.fill:.6g}"
+            if n_missing:
+                own = next(
+                    label for n in range(len(totals) + 1) if (label := MISSING_LEVEL + "_" * n) not in column.levels
+                )
+                column.levels.append(commonest := own)
+                notes.add("Missing is a level of its own in {}.", name, f"{name} ({count(n_missing, 'row')})")
+            return replace(column, fill=column.levels.index(commonest) if fill else None)
+        column = replace(column, fill=float(totals[1] / (totals[0] or 1)))
         if n_missing:
-            self.notes.append(f"Filled {count(n_missing, 'missing value')} of {name} with {shown}.")
+            notes.add(
+                "Filled missing values with the column's mean: {}.",
+                name,
+                f"{n_missing:,} of {name} with {column.fill:.6g}",
+            )
         return column
+
+    def _with_range(self, column: Column) -> Column:
+        low, high = self.selection.extent(column.name)
+        return replace(column, fractions=low >= -1 and high <= 1)
 
     def _design(self, features: list[str], classify: bool) -> Design:
         columns = list(map(self._feature, features))
@@ -220,16 +252,19 @@ class Prepared:
         self.notes += reasons
         if set(self.left_out[IDENTIFIER]) & set(self.asked_for):
             self.notes.append("To fit a column of nearly all different texts anyway, name it in --categorical.")
-        roles: dict[str, Any] = {role: self.table.columns[name] for role, name in self.roles.items()}
+        roles: dict[str, Any] = {role: self._with_range(self.table.columns[name]) for role, name in self.roles.items()}
         classes = None
         if classify:
             roles["target"], classes = self._classes()
         for column in [*columns, *roles.values()]:
-            self.notes += cautions(column.name, self.selection) if column.kind == "number" else []
+            if column.kind == "number":
+                add_cautions(column.name, self.selection, self.table.column_notes)
         n_levels = sum(len(column.levels) for column in columns)
         small = n_levels <= 500 and n_levels * self.selection.count() <= 5_000_000
         design = Design(columns, classes=classes, baselines=self.model != "kmeans", na=self.options.reading.na)
-        design = replace(design, sparse=n_levels > 64 and not small, separator=self.table.origins[0].separator, **roles)
+        design = replace(design, sparse=n_levels > 64 and not small, **roles)
+        first = self.table.origins[0]
+        design.separator, design.encoding = first.separator, self.options.reading.encoding or first.encoding
         if len(set(design.names)) < len(design.names):
             twice = next(name for name in design.names if design.names.count(name) > 1)
             raise InputError(f"{twice} is both a column and a category's level. Rename one, or leave it out.")
@@ -245,3 +280,10 @@ class Prepared:
     def _gathered(self, encoder: Encoder, use: int, shelf: Shelf) -> Rows:
         blocks = [block for rows in self.selection.rows(use) for block in encoder.stored_blocks(*rows, shelf)]
         return gather(blocks, self.options.settings.n_jobs)
+
+
+def _as_declared(levels: list[str]) -> list[Any]:
+    """A declared category of whole numbers or booleans has them as its classes."""
+    if all(re.fullmatch("0|-?[1-9][0-9]{0,17}", level) for level in levels):
+        return list(map(int, levels))
+    return [level == "true" for level in levels] if set(levels) == {"true", "false"} else levels

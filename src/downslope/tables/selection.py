@@ -7,7 +7,7 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.errors import InputError
-from downslope.tables.reading.parts import Part
+from downslope.tables.reading.parts import Part, count_codes
 from downslope.tables.reading.table import Table
 
 UNUSED, FITTED, HELD_OUT = 0, 1, 2
@@ -19,9 +19,7 @@ class Selection:
 
     def __init__(self, table: Table) -> None:
         self.table = table
-        self.uses = [
-            None if part.roles is None else table.shelf.put(part.is_data().view(np.int8)) for part in table.parts
-        ]
+        self.uses = [part.summaries and table.shelf.put(part.is_data().view(np.int8)) for part in table.parts]
 
     def rows(self, use: int = FITTED) -> Iterator[tuple[Part, Array | None]]:
         """Each part with some rows of this use, and their positions: None for all."""
@@ -70,11 +68,14 @@ class Selection:
         totals, n_missing = np.zeros(n_levels or 2), 0
         for part, rows in self.rows():
             which = slice(None) if rows is None else rows
-            values = part.column(name)[which]
-            shares = part.column(weights)[which] if weights else np.ones(len(values))
-            known = ~np.isnan(values)
-            values, shares, n_missing = values[known], shares[known], n_missing + int((~known).sum())
-            totals += np.bincount(values.astype(int), shares, n_levels) if n_levels else [shares.sum(), shares @ values]
+            values, shares = part.stored(name)[which], part.column(weights)[which] if weights else None
+            known = values >= 0 if n_levels else ~np.isnan(values)
+            n_missing += len(values) - int(np.count_nonzero(known))
+            if n_levels:
+                totals += count_codes(values, n_levels, shares)
+            else:
+                shares = np.ones(len(values)) if shares is None else shares
+                totals += [shares[known].sum(), shares[known] @ values[known]]
         return totals, n_missing
 
     def extent(self, name: str) -> tuple[float, float]:

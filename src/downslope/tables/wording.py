@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from itertools import groupby
 from typing import Any
 
 
@@ -9,9 +10,9 @@ def count(number: int, thing: str) -> str:
     return f"{number:,} {thing}{'' if number == 1 else 's'}"
 
 
-def listing(items: Iterable[str], most: int = 8) -> str:
+def listing(items: Iterable[str], most: int = 8, longest: int = 80) -> str:
     """'a, b and c', cut short if long."""
-    shown = [item if len(item) <= 80 else item[:77] + "..." for item in items]
+    shown = [item if len(item) <= longest else item[: longest - 3] + "..." for item in items]
     if len(shown) > most:
         shown = [*shown[:most], f"{len(shown) - most:,} more"]
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
@@ -20,6 +21,12 @@ def listing(items: Iterable[str], most: int = 8) -> str:
 def quoted(value: object) -> str:
     text = str(value)
     return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def spans(numbers: Iterable[int]) -> list[str]:
+    """Rising numbers, as ['3', '10-12']."""
+    runs = [[number for _, number in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])]
+    return [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
 
 
 def printable(text: str) -> str:

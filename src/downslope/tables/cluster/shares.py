@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -12,8 +12,9 @@ import polars as pl
 from downslope.errors import InputError
 from downslope.rows.disk import Shelf
 from downslope.tables.reading.columns import Column
+from downslope.tables.reading.options import Reading
 from downslope.tables.reading.parts import Part
-from downslope.tables.reading.pieces import Origin, Piece, Reading
+from downslope.tables.reading.pieces import Origin, Piece
 from downslope.tables.reading.sources import Source, aligned
 from downslope.tables.reading.survey import Survey
 from downslope.tables.reading.table import Request, Table
@@ -27,7 +28,7 @@ class Orders(NamedTuple):
 
     names: list[str]  # the first file's columns
     request: Request
-    as_text: set[str]
+    spelled: set[str]
     reading: Reading
     wanted: list[str]
     one_of_many: bool
@@ -42,12 +43,14 @@ class _OneFile(Source):
         super().__init__(path, orders.reading, orders.wanted)
         self.name, self.orders = name, orders
 
-    def _read(self, stream: IO[bytes], path: Path | None, origin: Origin) -> Iterator[tuple[Piece, int]]:
-        origin.name, origin.one_of_many = self.name, self.orders.one_of_many
-        for piece, position in super()._read(stream, path, origin):
+    def _origin(self, name: str, one_of_many: bool) -> Origin:
+        return super()._origin(self.name, self.orders.one_of_many)
+
+    def pieces(self) -> Iterator[Piece]:
+        for piece in super().pieces():
             if piece.frame.columns != self.orders.names:
                 piece.frame = aligned(piece, self.orders.names)
-            yield piece, position
+            yield piece
 
 
 class Share(Table):
@@ -62,23 +65,19 @@ class Share(Table):
         del self.source, self._choose  # Dask may move a share
 
     def _read(self) -> None:
-        self.as_text, self.columns = set(self.orders.as_text), {}
+        self.spelled, self.columns = set(self.orders.spelled), {}
         self._parse_all()
 
     def _convert_all(self) -> None:
         """That waits for `converted`."""
 
-    def _note_mixed_marks(self) -> None:
-        """The whole table does."""
-
-    def findings(self, with_first_rows: bool) -> tuple[dict[str, Survey], set[str], Origin, pl.DataFrame]:
-        return self.surveys, self._nested, self.origins[0], self._first_rows if with_first_rows else pl.DataFrame()
+    def findings(self, with_first_rows: bool) -> tuple[dict[str, Survey], Origin, pl.DataFrame]:
+        return self.surveys, self.origins[0], self._first_rows if with_first_rows else pl.DataFrame()
 
     def converted(self, columns: dict[str, Column]) -> "Share":
         share, origin = copy.copy(self), copy.deepcopy(self.origins[0])
         share.columns, share.origins, share.shelf = columns, [origin], copy.copy(self.shelf)
         share.parts = [replace(part, origin=origin, values=dict(part.values), unreadable={}) for part in self.parts]
-        share._foot_words = {id(origin): words for words in self._foot_words.values()}
         Table._convert_all(share)
         share.selection = Selection(share)
         return share

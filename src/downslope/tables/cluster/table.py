@@ -10,7 +10,7 @@ from downslope.rows.cluster import combined, fetch, keep, later
 from downslope.tables.cluster.selection import ClusterSelection
 from downslope.tables.cluster.shares import Orders, Share
 from downslope.tables.reading.levels import add_tallies
-from downslope.tables.reading.survey import FEW, Survey
+from downslope.tables.reading.survey import Survey
 from downslope.tables.reading.table import Table
 
 
@@ -18,16 +18,16 @@ class ClusterTable(Table):
     """It has no parts of its own. Only the first file's header is read here."""
 
     def _parse_all(self) -> None:
-        self.parts, self.doubts, source = [], [], self.source
+        self.parts, source = [], self.source
         first = next(source.pieces())
         self._begin(first)
         many = len(source.files) > 1
-        orders = Orders(first.frame.columns, self.request, self.as_text, self.reading, source.wanted, many)
+        orders = Orders(first.frame.columns, self.request, self.spelled, self.reading, source.wanted, many)
         self.shares = keep([later(Share, orders, path.resolve(), str(path))() for path in source.files])
         found = fetch([later(Share.findings)(share, number == 0) for number, share in enumerate(self.shares)])
-        surveys, nested, origins, first_rows = zip(*found, strict=True)
+        surveys, origins, first_rows = zip(*found, strict=True)
         self.surveys = {name: reduce(_both, (each[name] for each in surveys)) for name in self.surveys}
-        self._nested, self.origins, self._first_rows = set().union(*nested), list(origins), first_rows[0]
+        self.origins, self._first_rows = list(origins), first_rows[0]
         vars(self).pop("_tallies", None)
 
     def _spellings(self, name: str) -> pl.DataFrame:
@@ -36,9 +36,7 @@ class ClusterTable(Table):
     @cached_property
     def _tallies(self) -> dict[str, pl.DataFrame]:
         """Of every category at once, which takes one round."""
-        names = [
-            name for name, survey in self.surveys.items() if self._is_category(name) or survey.kind() == "category"
-        ]
+        names = [name for name, survey in self.surveys.items() if self._kind(survey) == "category"]
         tallies = list(map(later(_tally_share, names), self.shares))
         return dict(zip(names, combined(_add_each, tallies), strict=True))
 
@@ -78,7 +76,7 @@ def _merged(first: Any, second: Any) -> Any:
     if isinstance(first, int | list | Counter):
         return first + second
     if isinstance(first, set):
-        return first | second if len(first) < FEW else first
+        return first | second
     if isinstance(first, dict):
         return second | first | {key: _merged(first[key], second[key]) for key in first.keys() & second.keys()}
     return first  # a name, or the first cell that raised a doubt

@@ -28,6 +28,7 @@ _ORDERED = {
     "ymd": r"(?<year>\d\d)[-/.](?<month>\d\d)[-/.](?<day>\d\d)",
 }
 ORDERS = {"dmy": "day", "mdy": "month", "ymd": "year"}  # and what each puts first
+FIRST_YEAR = 1969  # a year of two digits is one of the hundred from here on, as in POSIX
 _ROUGHLY = r"\d[-/.年] ?\d+[-/.月] ?\d|\d[-/ .]*[a-z]{3}|[a-z]{3}\.?[-/ ]\d|\d{4}-\d\d|\d[-/ ]\d{4}|^\d{8}"
 
 
@@ -35,7 +36,7 @@ def sounds_like_date(name: str) -> bool:
     return bool(re.search(r"(?<![a-z])(?i:date|datum|fecha|day)(?![a-z])|Date", name))
 
 
-def read_dates(cells: pl.Series, order: str) -> pl.Series:
+def read_dates(cells: pl.Series, order: str, first_year: int = FIRST_YEAR) -> pl.Series:
     """Null where a cell is no date. `order` matters only for forms such as 01/02/2024."""
     cells = cells.str.strip_chars().str.to_lowercase()
     cells = cells.str.replace(r" (\d\d:\d\d:\d\d(?: utc| gmt)?) (\d{4})$", " ${2} ${1}")  # C puts the year last
@@ -48,18 +49,18 @@ def read_dates(cells: pl.Series, order: str) -> pl.Series:
         matches = waiting & cells.str.replace_all(r"\s+", " ").str.contains(pattern).fill_null(False)
         if matches.any():
             parts = cells.filter(matches).str.replace_all(r"\s+", " ").str.extract_groups(pattern).struct.unnest()
-            days.scatter(matches.arg_true(), _days(parts))
+            days.scatter(matches.arg_true(), _days(parts, first_year))
             waiting &= ~matches
     return days
 
 
-def _days(parts: pl.DataFrame) -> pl.Series:
+def _days(parts: pl.DataFrame, first_year: int) -> pl.Series:
     def number(name: str, default: int | None = 0) -> pl.Expr:
         value = pl.col(name).str.replace(",", ".").cast(pl.Float64, strict=False)
         return value if default is None else value.fill_null(default)
 
-    year = number("year")
-    year = pl.when(pl.col("year").str.len_bytes() == 4).then(year).otherwise(1969 + (year + 31) % 100)
+    year, whole = number("year"), pl.col("year").str.len_bytes() == 4
+    year = pl.when(whole).then(year).otherwise(first_year + (year - first_year) % 100)
     month = pl.coalesce(number("month", None), pl.col("month").replace_strict(_MONTH_NUMBERS, default=None))
     text = pl.format("{}-{}-{}", *(part.cast(pl.Int32) for part in (year, month, number("day", 1))))
     hour = number("hour")

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,97 +11,169 @@ import polars as pl
 
 from downslope.errors import InputError
 from downslope.tables.limits import MAX_ROW
-from downslope.tables.reading.layout import HEAD, Layout, Row, drop_non_data, find_layout, is_value, usual_length
-from downslope.tables.reading.margins import header_over_row_names, preamble_length, without_footnotes
-from downslope.tables.reading.names import check_width
-from downslope.tables.reading.pieces import PIECE_CELLS, SKIPPED_NOTE, Origin, Piece, Reading
+from downslope.tables.reading import margins, pieces
+from downslope.tables.reading.layout import ABOVE, FOOT, HEAD, Row, drop_non_data, find_layout, is_value, usual_length
+from downslope.tables.reading.names import check_width, name_key
+from downslope.tables.reading.options import Reading
+from downslope.tables.reading.pieces import Origin, Piece
 from downslope.tables.reading.separators import SPACED, Record, find_separator, read_records, spaces_to_tabs
 from downslope.tables.reading.text import NOT_TEXT
-from downslope.tables.reading.totals import TOTAL
+from downslope.tables.reading.words import NO_LEVEL
 
-ASIDE = re.compile(rf"(?i)[(\[#*]|.*\b(?:{TOTAL})\b")  # such as "(40 rows)" or "Grand total 232"
+ASIDE = re.compile(r"(?i)[(\[#*]|.*\b(?:sub)?total\b")  # such as "(40 rows)" or "Grand total 232"
 
 
 def read_delimited(
     blocks: Iterator[bytes], origin: Origin, reading: Reading, wanted: list[str], plain: dict[str, Any]
 ) -> Iterator[Piece]:
     """`plain` gives the type of columns that have held plain numbers so far. It may change between pieces."""
+    blocks = margins.with_skipped_lines_blank(blocks, origin) if origin.skip.ranges else blocks
     first = next(blocks, b"")
     if b"\0" in first[:8] or first.count(b"\0", 0, 1000) > 300:
         raise InputError(NOT_TEXT.format(origin.name))
-    if first.count(b"\n") < 10:  # very long rows
-        first += next(blocks, b"")
-    parser, layout = _read_head(first, origin, reading, wanted, plain)
-    yield Piece(pl.DataFrame(schema=dict.fromkeys(layout.names, pl.String)), np.arange(0), origin)
-    for block, n_footnotes in without_footnotes(chain([first.split(b"\n", parser.line - 1)[-1]], blocks)):
-        for piece in parser.parse(block):
-            yield drop_non_data(piece, layout.headings)
-        origin.noticed(SKIPPED_NOTE, [parser.line] * n_footnotes)
-    parser.finish()
-
-
-def _read_head(
-    block: bytes, origin: Origin, reading: Reading, wanted: list[str], plain: dict[str, Any]
-) -> tuple["_Parser", Layout]:
-    skipped = preamble_length(block, wanted) if reading.header_row is None else max(reading.header_row - 1, 0)
-    lines = [line.decode() for line in block.split(b"\n", skipped + HEAD)[:-1]]
-    above = [number for number, line in enumerate(lines[:skipped], 1) if line.strip("\t;|, ")]
-    origin.noticed("Skipped {}, above the header.", above)
-    text = "\n".join(lines[skipped:]) + "\n"
-    origin.separator = find_separator(text, origin, wanted)
-    parser = _Parser(origin, plain)
-    *records, last = read_records(parser.normalised(text.encode()).decode(), parser.separator, skipped + 1, origin)
-    rows = [[cell.strip() for cell in record.cells] for record in records]
-    if any(last.cells) and not any(map(any, rows)):
-        raise InputError(
-            f"A quote opens on {origin.place(last.first_line)} and is never closed. "
-            "If the header is further down, give its line with --header-row."
-        )
-    starts, text_lines = [record.first_line for record in records], text.split("\n")
-    short = header_over_row_names(rows, [text_lines[start - skipped - 1] for start in starts], origin.separator)
-    if short is not None:
-        rows[short].insert(0, "")
-    layout = find_layout(rows, starts, origin, reading.header_row, wanted, reading.na)
-    if short is not None and layout.headings[:1] == [rows[short]]:
-        origin.notes.append("The header is one cell short, so each row's first cell is taken as its name, column_1.")
-    parser.begin(layout, usual_length(rows), records[layout.start - 1].last_line if layout.start else skipped)
-    return parser, layout
+    while len(first.split(None, 10)) <= 10 or first.count(b"\n") < 10:  # very long rows, or many skipped ones
+        if len(first) > 4 * MAX_ROW or not (more := next(blocks, b"")):
+            break
+        first += more
+    parser = _Parser(first, origin, reading, wanted, plain)
+    yield Piece(pl.DataFrame(schema=dict.fromkeys(parser.names, pl.String)), np.arange(0), origin)
+    held = [first.split(b"\n", parser.line - 1)[-1]]
+    for block in blocks:
+        held.append(block)
+        while sum(map(len, held[1:])) > pieces.FIRST_PIECE // 100:  # the footnotes stay in one block with some rows
+            yield from parser.parse(held.pop(0))
+    yield from parser.parse(parser.without_foot(b"".join(held)))
+    if parser.rest:
+        raise origin.refuse_quote(parser.line)
 
 
 class _Parser:
-    def __init__(self, origin: Origin, plain: dict[str, Any]) -> None:
+    def __init__(
+        self, first: bytes, origin: Origin, reading: Reading, wanted: list[str], plain: dict[str, Any]
+    ) -> None:
+        """Reads the head of the file, and stands at its first row of data."""
         self.origin, self.plain = origin, plain
-        self.separator = "\t" if origin.separator in SPACED else str(origin.separator)
         self.rest = b""  # a row whose quotes run on into the next block
-        separator = f"\\x{ord(self.separator):02x}"
-        self.well_formed = rf'\A(?:(?:"(?:[^"]|"")*"|[^"\n{separator}]*)[\n{separator}])*\z'
+        self.above: list[bytes] = []  # the cells that ditto marks would repeat
+        header_row = reading.header_row
+        skipped = header_row - 1 if header_row else margins.preamble_length(first, wanted)
+        head = re.match(rb"(?:\n*+[^\n]+\n){0,%d}" % (skipped + HEAD), first)
+        lines = head[0].decode().split("\n")[:-1] if head else []
+        origin.noticed(ABOVE, [number for number, line in enumerate(lines[:skipped], 1) if line.strip("\t;|, ")])
+        text = "\n".join(lines[skipped:]) + "\n"
+        origin.separator = find_separator(text, origin, wanted)
+        self.separator = "\t" if origin.separator in SPACED else origin.separator
+        mark = f"\\x{ord(self.separator):02x}"
+        self.well_formed = rf'\A(?:(?:"(?:[^"]|"")*"|[^"\n{mark}]*)[\n{mark}])*\z'
+        self.ditto = rf'{mark}"(?:""")?[\n{mark}]|(?m:^)"(?:""")?{mark}'
 
-    def begin(self, layout: Layout, usual_length: int, lines_above: int) -> None:
+        normal = self._without_dittos(self._with_tabs(text.encode()), None).decode()
+        records = list(read_records(normal, self.separator, skipped + 1, origin, blanks=False))
+        unclosed = records.pop() if records and records[-1].last_line > len(lines) else None
+        records = [record for record in records if record.first_line not in origin.skip]
+        if unclosed and not any(any(record.cells) for record in records):
+            raise origin.refuse_quote(unclosed.first_line)
+        self._find_layout(_with_gaps(records), lines, reading, wanted)
+
+    def _find_layout(self, records: list[Record], lines: Row, reading: Reading, wanted: list[str]) -> None:
+        origin, starts = self.origin, [record.first_line for record in records]
+        rows = [[cell.strip() for cell in record.cells] for record in records]
+        comments = margins.set_comments_aside(rows, starts, origin) if origin.separator in SPACED else {}
+        completed = margins.complete_header(rows, starts, [lines[start - 1] for start in starts], origin, reading)
+        header_row = None if reading.header_row in comments else reading.header_row
+        self.layout = layout = find_layout(rows, starts, origin, header_row, wanted, reading.na)
+        keys = set(map(name_key, wanted))
+        named = [line for line, words in comments.items() if keys.intersection(map(name_key, words))]
+        if reading.header_row in comments or (named and header_row is None and not layout.headings):
+            line = reading.header_row or named[-1]
+            raise InputError(
+                f"The comment on {origin.place(line)} has {len(comments[line]):,} words for {len(layout.names):,} "
+                "columns, so it can't name them. Give --header-row 0, and call the columns column_1, column_2, ..."
+            )
+        origin.noticed(ABOVE, list(comments))
+        if layout.headings[:1] == [completed] and reading.row_names is None:
+            origin.notes.append(
+                "The header is one cell short, so each row's first cell is taken as its name, column_1."
+            )
         self.names = layout.names
-        self.n_fields = max(len(self.names), usual_length)  # rows may end in separators that the header lacks
-        check_width(self.n_fields, self.origin)
-        unnamed = set(self.origin.unnamed)
+        self.n_fields = max(len(self.names), usual_length(rows))  # rows may end in separators that the header lacks
+        check_width(self.n_fields, origin)
+        unnamed = set(origin.unnamed)
         self.n_named = max((i for i, name in enumerate(self.names, 1) if name not in unnamed), default=0)
-        self.line = lines_above + 1
+        self.line = records[layout.start - 1].last_line + 1 if layout.start else starts[0]
+        marks = [row[0].startswith("#") for row in rows[layout.start :] if layout.page.is_data(row)]
+        self.has_comments = 2 * sum(marks) <= len(marks)  # or else the first column holds such as #1 and #2
 
-    def normalised(self, block: bytes) -> bytes:
+    def _with_tabs(self, block: bytes) -> bytes:
         spaced = self.origin.separator in SPACED
         return spaces_to_tabs(block.decode(), str(self.origin.separator)).encode() if spaced else block
 
-    def parse(self, block: bytes) -> Iterator[Piece]:
-        block, self.rest = self.rest + self.normalised(block), b""
-        if not block:
-            return
-        if piece := self._quickly(block):
-            yield piece
-        else:
-            yield from self._carefully(block.decode())
-        if len(self.rest) > MAX_ROW:
-            self.finish()
+    def _cells(self, line: bytes) -> Row:
+        """Of one line, taken alone."""
+        record = next(read_records(self._with_tabs(line + b"\n").decode(), self.separator, self.line, self.origin))
+        return [cell.strip() for cell in record.cells]
 
-    def finish(self) -> None:
-        if self.rest:
-            raise InputError(f"A quote opens on {self.origin.place(self.line)} and is never closed.")
+    def without_foot(self, block: bytes) -> bytes:
+        """Cut before parsing, since "Source: Census, 2024" would look like a row, and a longer note like a fault."""
+        tail = block[-50_000:].split(b"\n")[len(block) > 50_000 : -1][-FOOT:]
+        if not tail or (len(self.names) == 1 and 0 not in self.layout.page.value_columns):
+            return block
+        first = self.line + self.rest.count(b"\n") + block.count(b"\n") - len(tail)
+        quoted_on = [i for i, line in enumerate(tail) if line.count(b'"') % 2]
+        end = quoted_on[-1] + 1 if quoted_on else 0  # lines within a cell are no notes
+        rows = list(map(self._cells, tail[end:]))
+        start = end + self.layout.page.foot(rows, list(range(first + end, first + len(tail))), self.origin)
+        return block[: len(block) - sum(len(line) + 1 for line in tail[start:])]
+
+    def _without_comments(self, block: bytes) -> bytes:
+        kept, end, seen, line, n_quotes = [], 0, 0, self.line, 0
+        for found in re.finditer(rb"\n(#.*)", b"\n" + block):
+            line, n_quotes = (
+                line + block.count(b"\n", seen, found.start()),
+                n_quotes + block.count(b'"', seen, found.start()),
+            )
+            seen, text = found.start(), found[1].decode()
+            if n_quotes % 2 or line in self.origin.keep:
+                continue
+            cells = self._cells(found[1])
+            if cells[0] in NO_LEVEL or cells[0].endswith("!") or cells in self.layout.headings:
+                continue  # a spreadsheet's error, or the header again
+            if len(cells) == len(self.names) and self.layout.page.is_data([cells[0].lstrip("# "), *cells[1:]]):
+                self.origin.marked.append(line)
+                continue
+            self.origin.noticed("Skipped {}: a comment.", [line], [text])
+            kept.append(block[end:seen])
+            end = seen = seen + len(found[1])
+        return b"".join([*kept, block[end:]])
+
+    def _without_dittos(self, block: bytes, line: int | None) -> bytes:
+        """A quote alone in a cell repeats the cell above. As a quote, it would swallow the rows up to the next."""
+        if b'"' not in block or not pl.Series([block.decode()]).str.contains(self.ditto).item():
+            return block
+        lines, above, found, mark = block.split(b"\n"), self.above, [], self.separator.encode()
+        for i, text in enumerate(lines):
+            cells = text.split(mark)
+            repeated = [upper if cell in (b'"', b'""""') else cell for cell, upper in zip(cells, above, strict=False)]
+            if len(cells) == len(above) and repeated != cells:
+                cells, lines[i] = repeated, mark.join(repeated)
+                found.append(i)
+            if lines[i].count(b'"') % 2:
+                return block  # there are cells of several lines
+            above = cells if text else above
+        self.origin.noticed("Ditto marks on {} repeat the cell above.", [line + i for i in found] if line else [])
+        return b"\n".join(lines)
+
+    def parse(self, block: bytes) -> Iterator[Piece]:
+        block = self._without_dittos(self.rest + self._with_tabs(block), self.line)
+        self.rest, self.above = b"", block[block.rfind(b"\n", 0, -1) + 1 : -1].split(self.separator.encode())
+        if self.has_comments and b"#" in block:
+            block = self._without_comments(block)
+        if block:
+            quick = self._quickly(block)
+            for piece in [quick] if quick else self._carefully(block.decode()):
+                yield drop_non_data(piece, self.layout)
+        if len(self.rest) > MAX_ROW:
+            raise self.origin.refuse_quote(self.line)
 
     def _quickly(self, block: bytes) -> Piece | None:
         """The block's rows, or None if anything about them is irregular."""
@@ -139,8 +211,16 @@ class _Parser:
     def _read_csv(self, block: bytes, quotes: bool, types: list[Any]) -> pl.DataFrame | None:
         schema = {str(i): types[i] if i < len(types) else pl.String for i in range(self.n_fields)}
         quote = '"' if quotes else None
+        skip = int(block.startswith(b"x"))  # Polars would take a start such as x^ for compressed data
         try:
-            return pl.read_csv(block, has_header=False, separator=self.separator, schema=schema, quote_char=quote)
+            return pl.read_csv(
+                b"\n" + block if skip else block,
+                has_header=False,
+                separator=self.separator,
+                schema=schema,
+                quote_char=quote,
+                skip_lines=skip,
+            )
         except pl.exceptions.PolarsError:
             return None
 
@@ -148,9 +228,10 @@ class _Parser:
         lines, start, width = text.split("\n"), self.line, len(self.names)
         records = read_records(text, self.separator, start, self.origin, blanks=width == 1)
         self.line += len(lines) - 1
-        while batch := list(islice(records, max(PIECE_CELLS // 4 // width, 1))):
+        while batch := list(islice(records, max(pieces.PIECE_CELLS // 4 // width, 1))):
             if batch[-1].last_line == start + len(lines) - 1 and (last := batch.pop()).cells:
                 self.rest, self.line = "\n".join(lines[last.first_line - start :]).encode(), last.first_line
+            batch = [record for record in batch if record.first_line not in self.origin.skip]
             for record in batch:
                 if record.last_line > record.first_line:
                     self._check_quotes(lines[record.first_line - start : record.last_line - start + 1], record)
@@ -170,26 +251,46 @@ class _Parser:
         try:
             list(csv.reader(ended, delimiter=self.separator, skipinitialspace=True, strict=True))
         except csv.Error:
-            raise InputError(f"A quote opens on {self.origin.place(record.first_line)} and is never closed.") from None
+            raise self.origin.refuse_quote(record.first_line) from None
 
     def _fitted(self, record: Record) -> Row:
         cells, width = record.cells, len(self.names)
+        if len(cells) == width:
+            return cells
+        skip = self.origin.option("--skip-lines", [record.first_line])
         if len(cells) < width and self.origin.separator in SPACED:
             line = " ".join(cells)
             if any(map(is_value, line.split())) and not ASIDE.match(line):
                 raise InputError(
-                    f"Only spaces separate the cells, and {self.origin.place(record.first_line)} has {len(cells):,} "
-                    f"for {width:,} columns: nothing shows which is missing. Write NA in the gap, or save it as CSV."
+                    f"Only spaces separate the cells of {self.origin.title}, and line {record.first_line} has "
+                    f"{len(cells):,} for {width:,} columns: nothing shows which is missing. Write NA in the gap, or "
+                    f"leave the line out with {skip}."
                 )
-        if len(cells) <= width:
+        if len(cells) < width:
             return cells + [""] * (width - len(cells))
         spill = cells[width - 1 :] if self.names[-1] in self.origin.unnamed else cells[width:]
         if not "".join(spill).strip():
+            return cells[:width]
+        page = self.layout.page  # a remark such as "Provisional" shifts nothing, if every value is in its place
+        in_place = width - 1 not in page.word_columns and not page.split(cells[: width - 1])[1]
+        remark = re.search(r"\d|^\W+$", cells[width - 1]) and not any(map(is_value, spill))
+        if self.origin.separator in SPACED and in_place and remark:
+            self.origin.noticed("Ignored the words after the last column on {}.", [record.first_line], spill)
             return cells[:width]
         if self.separator == "\t" and len(filled := [cell for cell in cells if cell]) == width:
             return filled  # tabs doubled to line the columns up
         raise InputError(
             f"There are {len(cells):,} cells on {self.origin.place(record.first_line)}, but the table has {width:,} "
-            "columns. A value that holds the separator needs quotes round it; if the wrong line was taken as the "
-            "header, give the right one with --header-row."
+            f"columns. A value that holds the separator needs quotes round it. {skip} leaves the line out; if the "
+            "wrong line was taken as the header, give the right one with --header-row."
         )
+
+
+def _with_gaps(records: list[Record]) -> list[Record]:
+    """With one empty record for each run of blank lines."""
+    result: list[Record] = []
+    for record in records:
+        if result and record.first_line > (gap := result[-1].last_line + 1):
+            result.append(Record([], gap, record.first_line - 1))
+        result.append(record)
+    return result

@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any
+from importlib.util import find_spec
+from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 import polars as pl
@@ -10,25 +12,46 @@ import polars as pl
 from downslope.arrays import is_dask
 from downslope.errors import InputError
 from downslope.tables.reading import pieces
+from downslope.tables.reading.declared import from_arrow, from_pandas, from_polars
 from downslope.tables.reading.names import check_width, tidy_names
 from downslope.tables.reading.pieces import Origin, Piece
 
 
-def read_frame(frame: pl.DataFrame | pl.LazyFrame, origin: Origin) -> Iterator[Piece]:
+def read_frame(frame: pl.DataFrame | pl.LazyFrame, origin: Origin, levels: dict | None = None) -> Iterator[Piece]:
+    """A frame in memory is one piece. `levels` has the categories that a file declares, as `from_polars` takes them."""
     schema = frame.collect_schema()
     if not schema:
         raise InputError(f"{origin.name} is empty.")
-    names = tidy_names(schema.names(), origin)
-    size = max(pieces.PIECE_CELLS // len(names), 1)
-    yield Piece(_renamed(pl.DataFrame(schema=schema), names), np.arange(0), origin)
-    done = 0
-    for part in frame.iter_slices(size) if isinstance(frame, pl.DataFrame) else frame.collect_batches(chunk_size=size):
-        yield Piece(_renamed(part, names), np.arange(done, done + part.height) + 1, origin)
-        done += part.height
+    names, done = tidy_names(schema.names(), origin), 0
+
+    def piece(part: pl.DataFrame) -> Piece:
+        columns = [from_polars(cells, (levels or {}).get(cells.name, False)) for cells in part]
+        renamed = pl.DataFrame([cells.alias(name) for cells, name in zip(columns, names, strict=True)])
+        return Piece(renamed, np.arange(done + 1, done + 1 + part.height), origin)
+
+    yield piece(frame if isinstance(frame, pl.DataFrame) else pl.DataFrame(schema=schema))
+    if isinstance(frame, pl.LazyFrame):
+        for part in frame.collect_batches(chunk_size=max(pieces.PIECE_CELLS // len(names), 1)):
+            yield piece(part)
+            done += part.height
 
 
-def _renamed(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
-    return pl.DataFrame([cells.alias(name) for cells, name in zip(frame, names, strict=True)])
+def read_parquet(file: Path | IO[bytes], origin: Origin) -> Iterator[tuple[Piece, float]]:
+    """Each piece, and the share of the rows that has been read."""
+    columns = json.loads(pl.read_parquet_metadata(file).get("pandas", "{}")).get("columns", [])
+    categories = [column for column in columns if column["pandas_type"] == "categorical"]
+    levels: dict[str, Any] = {column["field_name"]: True for column in categories}
+    scan = pl.scan_parquet(file, glob=False, hive_partitioning=False)
+    ordered = [column["field_name"] for column in categories if column["metadata"]["ordered"]]
+    n_rows = scan.select(pl.len()).collect().item()
+    if ordered and n_rows and find_spec("pyarrow"):  # Polars loses the order
+        from pyarrow.parquet import ParquetFile
+
+        first = ParquetFile(file).read_row_group(0, columns=ordered)
+        types = {name: from_arrow(first[name]).dtype for name in first.column_names}
+        levels |= {name: dtype.categories for name, dtype in types.items() if isinstance(dtype, pl.Enum)}
+    for piece in read_frame(scan.drop(pl.selectors.matches(r"^__index_level_\d+__$")), origin, levels):
+        yield piece, piece.lines[-1] / n_rows if len(piece.lines) else 0
 
 
 def as_frame(table: Any, origin: Origin) -> pl.DataFrame | pl.LazyFrame:
@@ -36,32 +59,39 @@ def as_frame(table: Any, origin: Origin) -> pl.DataFrame | pl.LazyFrame:
         return table
     if is_dask(table):
         raise InputError("For a Dask data frame, use an estimator. Or give fit its files, with scheduler=ADDRESS.")
-    if hasattr(table, "iloc") and hasattr(table, "columns"):  # pandas, whose own conversion needs PyArrow
-        names = tidy_names([str(name) for name in table.columns], origin)
-        return pl.DataFrame([_from_pandas(table.iloc[:, i]).alias(name) for i, name in enumerate(names)])
     records = isinstance(table, list) and all(isinstance(row, dict) for row in table)
     arrow = hasattr(table, "__arrow_c_stream__") and not hasattr(table, "dtype")  # a single column has a dtype
-    if not (records or arrow or isinstance(table, dict)):
-        raise InputError(
-            f"Expected a file's path, or a pandas, Polars or Arrow table, not {type(table).__name__}. "
-            "For arrays, use an estimator such as downslope.LinearRegression."
-        )
     try:
-        return pl.DataFrame(table, strict=False, infer_schema_length=None)
+        if hasattr(table, "iloc") and hasattr(table, "columns"):
+            columns = [(name, from_pandas(column)) for name, column in table.items()]
+        elif arrow and hasattr(table, "column_names"):
+            columns = list(zip(table.column_names, map(from_arrow, table.columns), strict=True))
+        elif isinstance(table, dict):
+            return pl.DataFrame({str(name): _from_any(cells) for name, cells in table.items()}, strict=False)
+        elif records or arrow:
+            return pl.DataFrame(table, strict=False, infer_schema_length=None)
+        else:
+            raise InputError(
+                f"Expected a file's path, or a pandas, Polars or Arrow table, not {type(table).__name__}. "
+                "For arrays, use an estimator such as downslope.LinearRegression."
+            )
+    except InputError:
+        raise
     except (pl.exceptions.PolarsError, TypeError, ValueError) as error:
         raise InputError(f"The table can't be read: {str(error).splitlines()[0]}") from None
+    names = tidy_names([str(name) for name, _ in columns], origin)
+    return pl.DataFrame([cells.alias(name) for name, (_, cells) in zip(names, columns, strict=True)])
 
 
-def _from_pandas(column: Any) -> pl.Series:
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biufMm":
-        values = column.to_numpy()
-        if values.dtype.kind in "Mm":
-            values = values.astype(f"{values.dtype.kind}8[us]")
-        return pl.Series(values, nan_to_null=True)
-    if column.dtype.kind in "iuf":
-        return pl.Series(column.to_numpy(dtype=float, na_value=np.nan), nan_to_null=True)
-    cells = zip(column.tolist(), column.isna().tolist(), strict=True)
-    return pl.Series([None if missing else str(cell) for cell, missing in cells], dtype=pl.String)
+def _from_any(cells: Any) -> Any:
+    """A column in a dict."""
+    if isinstance(cells, np.ma.MaskedArray):
+        return pl.Series(cells.data).set(pl.Series(np.ma.getmaskarray(cells)), None)
+    if type(cells).__module__.startswith("pandas"):
+        from pandas import Series
+
+        return from_pandas(Series(cells))
+    return cells
 
 
 def read_json_lines(blocks: Iterator[bytes], origin: Origin) -> Iterator[Piece]:
@@ -71,15 +101,13 @@ def read_json_lines(blocks: Iterator[bytes], origin: Origin) -> Iterator[Piece]:
         rows = []
         for line in block.split(b"\n")[:-1]:
             number += 1
-            if line.strip():
+            if line.strip() and number not in origin.skip:
                 rows.append(_json_row(line, origin, number))
                 lines.append(number)
         keys = dict.fromkeys(key for row in rows for key in row)
         check_width(len(keys), origin)
         frames.append(pl.DataFrame([pl.Series(key, [row.get(key) for row in rows], pl.String) for key in keys]))
-    for piece in read_frame(pl.concat(frames, how="diagonal"), origin):
-        piece.lines, lines = np.array(lines[: piece.frame.height], dtype=int), lines[piece.frame.height :]
-        yield piece
+    yield Piece(next(read_frame(pl.concat(frames, how="diagonal"), origin)).frame, np.array(lines, int), origin)
 
 
 def _json_row(line: bytes, origin: Origin, number: int) -> dict[str, str | None]:
@@ -91,5 +119,5 @@ def _json_row(line: bytes, origin: Origin, number: int) -> dict[str, str | None]
         pass
     hint = " This is a JSON array: save the table as JSON Lines or as CSV." * line.lstrip().startswith(b"[")
     raise InputError(
-        f"JSON Lines has one object on each line, but {origin.place(number)} is not a whole JSON object.{hint}"
+        f"JSON Lines has an object on each line, but in {origin.title}, line {number} is not a whole JSON object.{hint}"
     )

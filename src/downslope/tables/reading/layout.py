@@ -10,7 +10,7 @@ import polars as pl
 
 from downslope.errors import InputError
 from downslope.tables.reading.names import name_key, tidy_names
-from downslope.tables.reading.pieces import SKIPPED_NOTE, Origin, Piece
+from downslope.tables.reading.pieces import NOT_DATA, Origin, Piece
 from downslope.tables.reading.words import NO_NUMBER
 
 HEAD = 200  # rows that are looked at
@@ -23,6 +23,9 @@ UNIT = re.compile(
     r"|(?:unit|year|yr|month|day|hour|hr|min|sec|count|lb|dollar|euro|percent|point|thousand|million)s?|h|ft|feet|in|mph|hp|ppm|pcs"
 )
 THOUSANDS = re.compile(r"[$€£] ?1?[,.']?000s?|1?[,.']?000 ?[$€£]|'?000s?")  # a unit that looks like a value
+ABOVE = "Skipped {}, above the table."
+FOOT = 60  # rows at the end that may be notes
+FOOTNOTE = re.compile(r"(?i)(?:sources?|notes?|quelle|fuente|fonte) ?:")
 
 Row = list[str]
 
@@ -32,10 +35,15 @@ class Layout:
     names: list[str]
     headings: list[Row]  # the header and the rows of units: they are skipped wherever they come again
     start: int  # the first row of data, among the rows looked at
+    page: "Page"
 
 
 def is_value(cell: str) -> bool:
     return len(cell) < 60 and VALUE.fullmatch(cell) is not None
+
+
+def words_of(row: Row) -> str:
+    return " ".join(filter(None, row))
 
 
 def usual_length(rows: list[Row]) -> int:
@@ -44,14 +52,16 @@ def usual_length(rows: list[Row]) -> int:
     return max(dict.fromkeys(lengths), key=lambda n: lengths.count(n) + later.count(n), default=0)
 
 
-class _Page:
+class Page:
     """The first rows of a file, and what its data looks like."""
 
     def __init__(self, rows: list[Row], na: list[str]) -> None:
         self.rows = rows
         self.filled = [sum(map(bool, row)) for row in rows]
         self.used = [i for i, n in enumerate(self.filled) if n]
-        body = self.used[len(self.used) // 2 :]
+        end = next((i for i in reversed(self.used) if any(map(is_value, rows[i]))), 0)
+        body = [i for i in self.used if i <= end] if end > self.used[0] else self.used  # without the footnotes
+        body = body[len(body) // 2 :]
         usual = median(self.filled[i] for i in body)
         self.wide = [i for i in self.used if self.filled[i] > usual / 2]
         self.missing = NO_NUMBER | {value.lower() for value in na}
@@ -60,12 +70,38 @@ class _Page:
             for column, cell in enumerate(rows[i]):
                 balance[column] += 0 if cell.lower() in self.missing else 1 if is_value(cell) else -1
         self.value_columns = [column for column, lead in enumerate(balance) if lead > 0]
+        self.word_columns = [column for column, lead in enumerate(balance) if lead < 0]
 
-    def split(self, i: int) -> tuple[Row, Row]:
-        """The values and the words that row i has in the columns of values."""
-        row = self.rows[i]
+    def split(self, which: int | Row) -> tuple[Row, Row]:
+        """The values and the words that a row has in the columns of values."""
+        row = self.rows[which] if isinstance(which, int) else which
         cells = [row[c] for c in self.value_columns if c < len(row) and row[c].lower() not in self.missing]
         return [cell for cell in cells if is_value(cell)], [cell for cell in cells if not is_value(cell)]
+
+    def is_data(self, row: Row) -> bool:
+        values, words = self.split(row)
+        return len(values) > len(words) if self.value_columns else sum(map(bool, row)) > 1
+
+    def foot(self, rows: list[Row], lines: list[int], origin: Origin) -> int:
+        """Where the notes begin among a table's last rows: at a footnote, or at a blank row with a legend below."""
+
+        def is_footnote(row: Row) -> bool:  # unlike a name whose row is otherwise empty, which `predict` must keep
+            first = next(filter(None, row), "")
+            sentence = sum(map(bool, row)) == 1 and (first.count(" ") > 2 or re.search("[:*(]", first))
+            return not is_value(first) and bool(FOOTNOTE.match(first) or re.match("[:*(`]", first) or sentence)
+
+        start, noted = len(rows), False
+        for i in reversed(range(len(rows))):
+            row, named = rows[i], bool(rows[i] and FOOTNOTE.match(rows[i][0]))
+            if lines[i] in origin.keep or (self.is_data(row) and not named):
+                break
+            noted |= is_footnote(row) or bool(self.split(row)[1])
+            start = i if noted and (is_footnote(row) or not any(row)) else start
+        if any(row and FOOTNOTE.match(row[0]) and self.is_data(row) for row in rows[:start]):
+            return len(rows)  # rows of data start that way too
+        notes = [i for i in range(start, len(rows)) if any(rows[i])]
+        origin.noticed(NOT_DATA, [lines[i] for i in notes], [words_of(rows[i]) for i in notes])
+        return start
 
     def is_units(self, i: int) -> bool:
         values, words = self.split(i)
@@ -138,59 +174,68 @@ def find_layout(
     rows: list[Row], lines: list[int], origin: Origin, header_row: int | None, wanted: list[str], na: list[str]
 ) -> Layout:
     if header_row and not any(any(row) for row, line in zip(rows, lines, strict=True) if line == header_row):
-        raise InputError(f"--header-row is {header_row}, but {origin.name} has nothing on {origin.place(header_row)}.")
+        raise InputError(f"--header-row is {header_row}, but in {origin.title} that line is empty or skipped.")
     if not any(map(any, rows)):
         raise InputError(f"{origin.name} is empty.")
-    page = _Page(rows, na)
+    page = Page(rows, na)
     header = page.header(wanted) if header_row is None else lines.index(header_row) if header_row else None
     if header is None:
-        start = next(i for i in page.used if header_row == 0 or i in page.wide or page.split(i)[0])
-        origin.noticed("Skipped {}, above the table.", [lines[i] for i in page.used if i < start])
+        start = next(
+            i for i in page.used if header_row == 0 or i in page.wide or page.split(i)[0] or lines[i] in origin.keep
+        )
+        origin.noticed(ABOVE, [lines[i] for i in page.used if i < start])
         if header_row is None:
-            origin.notes.append(f"{origin.name} has no header, so its columns are column_1, column_2 and so on.")
-        return Layout(tidy_names([""] * usual_length(rows), origin), [], start)
+            origin.notes.append("There is no header, so the columns are column_1, column_2 and so on.")
+        return Layout(tidy_names([""] * usual_length(rows), origin), [], start, page)
 
-    origin.noticed("Skipped {}, above the header.", [lines[i] for i in page.used if i < header])
+    above = [i for i in page.used if i < header]
+    origin.noticed(ABOVE, [lines[i] for i in above])
+    origin.tables.append((words_of(rows[above[-1]]), lines[above[-1]]) if above else ("", lines[header]))
     names = rows[header]
     if names[0] == "#" and len(names) == usual_length(rows[header + 1 :]) + 1:
         names = names[1:]  # a header written as a comment
-    layout = Layout(tidy_names(names, origin), [names], header + 1)
+    layout = Layout(tidy_names(names, origin), [names], header + 1, page)
     for i in [i for i in page.used if i > header][:2]:
-        if not page.is_units(i) or rows[i] == names or i == page.used[-1]:
+        if not page.is_units(i) or rows[i] == names or i == page.used[-1] or lines[i] in origin.keep:
             break
-        origin.noticed("Skipped {}: units, not data.", [lines[i]])
+        origin.noticed("Skipped {}: units, not data.", [lines[i]], [words_of(rows[i])])
         layout.headings.append(rows[i])
         layout.start = i + 1
     return layout
 
 
-def drop_non_data(piece: Piece, headings: list[Row]) -> Piece:
-    """Remove blank rows and repeated headings. Only the first two columns are searched in full."""
-    frame = piece.frame
+def drop_non_data(piece: Piece, layout: Layout) -> Piece:
+    """Remove blank rows, titles and repeated headings. Only the first two columns are searched in full."""
+    frame, origin, headings = piece.frame, piece.origin, layout.headings
     first, second = frame.to_series(0), frame.to_series(min(1, frame.width - 1))
     suspects = (second.str.strip_chars() == "").fill_null(True) if second.dtype == pl.String else second.is_null()
     suspects &= frame.width > 1  # in a single column, a blank line is a missing value
-    starts = pl.Series(
-        [form(row[0]) for row in headings for form in (str, str.lower, str.upper, str.title)], dtype=pl.String
-    )
-    if first.dtype == pl.String:
-        suspects |= first.fill_null("").str.strip_chars().is_in(starts.implode())
-    if not suspects.any():
+    if first.dtype == pl.String and headings:
+        starts = [form(row[0]) for row in headings for form in (str, str.lower, str.upper, str.title)]
+        suspects |= first.fill_null("").str.strip_chars().is_in(starts)
+    if not len(positions := np.flatnonzero(suspects.to_numpy() & ~origin.keep.among(piece.lines))):
         return piece
 
-    positions = suspects.arg_true().to_numpy().astype(int)
-    cells = frame[positions].select(pl.all().cast(pl.String).fill_null("").str.strip_chars().str.to_lowercase())
-    filled = cells.select(pl.sum_horizontal(pl.all() != "")).to_series().to_numpy()
-    repeated = np.zeros(len(positions), dtype=bool)
-    for row in headings:
-        same = [pl.nth(i) == cell.lower() for i, cell in enumerate(row[: frame.width])]
+    cells = frame[positions].select(pl.all().cast(pl.String).fill_null("").str.strip_chars())
+    filled, texts = cells.select(pl.sum_horizontal(pl.all() != "")).to_series().to_numpy(), cells.to_series(0)
+    repeats = np.zeros((len(headings) + 1, len(positions)), dtype=bool)
+    for repeated, row in zip(repeats, headings, strict=False):
+        same = [pl.nth(i).str.to_lowercase() == cell.lower() for i, cell in enumerate(row[: frame.width])]
         repeated |= cells.select(pl.all_horizontal(same)).to_series().to_numpy()
-    lone = positions[(filled == 1) & cells.to_series(0).str.contains(r"[^\d\s.,]").to_numpy() & (frame.width > 1)]
-    titles = lone[np.isin(lone + 1, positions[repeated])]
-    piece.origin.noticed("Skipped {}: the header again.", piece.lines[positions[repeated]])
-    piece.origin.noticed(SKIPPED_NOTE, piece.lines[titles])
-
+    lone = (filled == 1) & texts.str.contains(r"\pL").to_numpy() & (frame.width > 1)
+    dropped = repeats.any(axis=0) | (filled == 0)
+    for header in map(int, np.flatnonzero(repeats[0])):  # another table begins, with its title if it has one
+        top = title = header
+        while top and positions[top - 1] == positions[top] - 1 and (lone[top - 1] or not filled[top - 1]):
+            top -= 1
+            title = top if lone[top] else title
+        dropped[title:header] = True
+        origin.tables.append((texts[title] if title < header else "", int(piece.lines[positions[title]])))
+    if 0 in layout.page.value_columns:  # a text alone in a column of values can be nothing else
+        titles = [int(i) for i in np.flatnonzero(lone & ~dropped) if layout.page.split([texts[int(i)]])[1]]
+        titles = [i for i in titles if not texts[i][0].isdigit()]
+        origin.noticed(NOT_DATA, piece.lines[positions[titles]], texts.gather(titles) if titles else [])
+        dropped[titles] = True
     keep = np.ones(frame.height, dtype=bool)
-    keep[positions[repeated | (filled == 0)]] = keep[titles] = False
-    new_positions = np.cumsum(keep) - 1
-    return Piece(frame.filter(keep), piece.lines[keep], piece.origin, new_positions[lone[keep[lone]]])
+    keep[positions[dropped]] = False
+    return piece.filter(keep)

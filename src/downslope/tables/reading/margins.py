@@ -1,16 +1,33 @@
-"""What stands round a table in a text file: a long preamble, names of rows, and footnotes."""
+"""What stands in a text file beside the table: a long preamble, comments, lines to skip, and names of rows."""
 
 import re
 from collections.abc import Iterator
 from statistics import median
 
-from downslope.tables.reading.layout import Row, usual_length
+from downslope.errors import InputError
+from downslope.tables.reading.layout import Row, is_value, usual_length
 from downslope.tables.reading.names import name_key
+from downslope.tables.reading.options import Reading
+from downslope.tables.reading.pieces import Origin
 from downslope.tables.reading.separators import SPACED
 
 LONG = 10  # lines; a shorter preamble is left to the layout
 MOST_LINES = 2000
-FOOTNOTE = re.compile(rb"\n(?i:sources?|notes?|quelle|fuente|fonte) ?:")
+
+
+def with_skipped_lines_blank(blocks: Iterator[bytes], origin: Origin) -> Iterator[bytes]:
+    """So that a line which can't be parsed can be skipped. A row of several lines stays, and is dropped once parsed."""
+    start = 1
+    for block in blocks:
+        n_lines, unclosed = block.count(b"\n"), block.count(b'"') % 2
+        if spans := [(a, b) for a, b in origin.skip.ranges if a < start + n_lines and b >= start]:
+            lines = block.split(b"\n")
+            for first, last in spans:
+                span = slice(max(first - start, 0), last + 1 - start)
+                lines[span] = [line if line.count(b'"') % 2 and not unclosed else b"" for line in lines[span]]
+            block = b"\n".join(lines)
+        start += n_lines
+        yield block
 
 
 def preamble_length(block: bytes, wanted: list[str]) -> int:
@@ -30,39 +47,47 @@ def preamble_length(block: bytes, wanted: list[str]) -> int:
     return 0
 
 
-def header_over_row_names(rows: list[Row], lines: list[str], separator: str) -> int | None:
-    """The position of a header that is one cell short because, as R writes it, each row starts with its own name.
+def set_comments_aside(rows: list[Row], lines: list[int], origin: Origin) -> dict[int, Row]:
+    """Where spaces separate cells, a comment looks like any row. Each is emptied, and its words returned by its line.
 
-    `lines` has each row's first line. A value that holds the separator adds a cell too, so commas and spaces need more
-    evidence: names in quotes, or a blank above them.
+    One may be the header, if it has a word for each column and stands right above the rows. The mark is never a name.
+    """
+    marked = [i for i, row in enumerate(rows) if row and row[0].startswith("#") and lines[i] not in origin.keep]
+    plain = [i for i, row in enumerate(rows) if any(row) and i not in marked]
+    above = [i for i in marked if plain and i < plain[0]]
+    comments = {i: [word for word in (rows[i][0].lstrip("#"), *rows[i][1:]) if word] for i in above}
+    for i in above:
+        rows[i] = []
+    worded = [i for i in above if re.search(r"\w", "".join(comments[i]))]
+    if worded and len(comments[worded[-1]]) == usual_length(rows) and re.search(r"\d", "".join(rows[plain[0]])):
+        rows[worded[-1]] = comments.pop(worded[-1])
+    return {lines[i]: words for i, words in comments.items()}
+
+
+def complete_header(rows: list[Row], starts: list[int], texts: Row, origin: Origin, reading: Reading) -> Row | None:
+    """A header is one cell short if, as R writes it, each row starts with its own name. Returns it, with a blank added.
+
+    `texts` has each row's first line. A value that holds the separator adds a cell too, and so does a last column with
+    no name. So it takes more evidence: names in quotes, or a blank above them.
     """
     length = usual_length(rows)
     used = [i for i, row in enumerate(rows) if any(row)]
     body = [i for i in used if len(rows[i]) == length]
     above = [i for i in used if i < body[0]] if body else []
-    if not above or not len(rows[above[-1]]) == length - 1 > 1:
+    if not above or not len(header := rows[above[-1]]) == length - 1 > 1 or not any(rows[i][-1] for i in body):
         return None
+    if reading.header_row not in (None, starts[above[-1]]):
+        return None
+    if reading.header_row is None and not any(map(is_value, rows[body[0]])) and any(map(is_value, rows[body[-1]])):
+        return None  # a title above the header
     names = {rows[i][0] for i in body}
-    if len(names) < len(body) or not any(rows[i][-1] for i in body):
-        return None
-    quoted = all(lines[i].startswith('"') for i in body)
-    indented = lines[above[-1]].startswith(" " * max(map(len, names)))
-    return above[-1] if quoted or (indented if separator in SPACED else separator != ",") else None
-
-
-def without_footnotes(blocks: Iterator[bytes]) -> Iterator[tuple[bytes, int]]:
-    """Each block, and how many lines were cut from the file's end: "Source: Census, 2024" would look like a row."""
-    block = next(blocks)
-    for following in blocks:
-        if len(following) < 1000 and following.count(b"\n") == 1:  # a last line that had no newline comes alone
-            block += following
-        else:
-            yield block, 0
-            block = following
-    found = FOOTNOTE.search(block, max(len(block) - 10_000, 0))
-    table, foot = (block[: found.start() + 1], block[found.start() + 1 :]) if found else (block, b"")
-    notes = [line for line in foot.split(b"\n") if line.strip(b"\t;|, ")]
-    if notes and all(FOOTNOTE.match(b"\n" + line) for line in notes) and table.count(b'"') % 2 == 0:
-        yield table, len(notes)
-    else:  # no footnotes, rows that start like one, or lines within a cell
-        yield block, 0
+    quoted = all(texts[i].startswith('"') for i in body)
+    indented = origin.separator in SPACED and texts[above[-1]].startswith(" " * max(map(len, names)))
+    if reading.row_names is None and not (len(names) == len(body) and (quoted or indented)):
+        raise InputError(
+            f"There are {length:,} cells on {origin.place(starts[body[0]])}, but the header names {length - 1:,}. Give "
+            "--row-names if the first column has no name, or --no-row-names if the last has none. A value that holds "
+            "the separator needs quotes round it."
+        )
+    header.insert(length if reading.row_names is False else 0, "")
+    return header

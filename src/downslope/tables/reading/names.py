@@ -35,7 +35,7 @@ def tidy_names(header: Sequence[str], origin: Origin) -> list[str]:
                 new += "_"
             taken.add(new)
             if name:
-                origin.notes.append(f"Two columns are named {name}: the one in position {position} is called {new}.")
+                origin.renamed[new] = name
             elif any(given):
                 origin.unnamed.append(new)
             name = new

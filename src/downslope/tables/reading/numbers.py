@@ -16,6 +16,11 @@ _PARTS = (
 EITHER_WAY = r"^[-+]?(?:[0-9]+|[1-9][0-9]{0,2}\.[0-9]{3})$"
 # 1.5K or $2M. These are numbers, not codes, but the letter may be a multiplier or a unit: they are never read.
 ABBREVIATED = r"^\s*-?(?:\p{Sc}[0-9.,]+|[0-9]+[.,][0-9]+)(?:[kKMB]|bn)\s*$"
+CLOCK = (  # a duration or a time of day
+    r"^(?<minus>-)?(?:(?<days>[0-9]{1,6}) days?,? )?(?<hours>[0-9]{1,7}):(?<minutes>[0-5][0-9])"
+    r":(?<seconds>[0-5][0-9](?:\.[0-9]+)?) ?(?<half>[AaPp][Mm])?$"
+)
+DAYS = "day"  # the unit of a duration
 MULTIPLIERS = ("thousand", "million", "billion", "mio", "bn", "mn", "lakh", "crore")
 
 
@@ -33,13 +38,26 @@ def split_units(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
     cells = cells.str.replace(r"(\d[.,])[-—]+( ?\D*)$", "${1}00${2}")  # 12,- is a whole amount, not a negative one
     opened = pl.col("open").is_not_null() | pl.col("sign2").eq_missing("(")
     minus = pl.sum_horizontal(opened, *(pl.col(part).eq_missing("-") for part in ("sign", "sign2", "close")))
-    sound = (opened == pl.col("close").eq_missing(")")) & (minus <= 1)
+    numbered = pl.col("digits").str.ends_with(".") & pl.col("word").is_not_null()  # "2. Married" is a label
+    sound = (opened == pl.col("close").eq_missing(")")) & (minus <= 1) & ~numbered
     parts = cells.str.extract_groups(_PARTS).struct.unnest()
     parts = parts.select(
         digits=pl.when(sound).then(pl.when(minus == 1).then("-" + pl.col("digits")).otherwise("digits")),
         unit=pl.concat_str("currency", "symbol", "word", ignore_nulls=True).str.replace(r"^(\pL{3,}|lb)s$", "${1}"),
     )
+    if (clock := cells.str.contains(CLOCK)).any():
+        return _days(cells).zip_with(clock, parts["digits"]), parts["unit"].set(clock, DAYS)
     return parts["digits"], parts["unit"]
+
+
+def _days(clocks: pl.Series) -> pl.Series:
+    """As digits with an exponent, which read the same under either decimal mark."""
+    days, hours, minutes, seconds = (pl.col(part).cast(pl.Float64) for part in ("days", "hours", "minutes", "seconds"))
+    half = pl.col("half").str.to_lowercase()
+    hours = pl.when(half.is_null()).then(hours).otherwise(hours % 12 + 12 * (half == "pm"))
+    days = days.fill_null(0) + (hours * 3600 + minutes * 60 + seconds) / 86400
+    digits = pl.concat_str(pl.col("minus").fill_null(""), (days * 1e20).cast(pl.Int128), pl.lit("e-20"))
+    return clocks.str.extract_groups(CLOCK).struct.unnest().select(digits).to_series()
 
 
 def read_digits(digits: pl.Series, decimal: str) -> pl.Series:
@@ -60,11 +78,17 @@ def is_multiplier(unit: str) -> bool:
     return unit.lower().lstrip("$€£") in MULTIPLIERS
 
 
-def read_numbers(cells: pl.Series, decimal: str, unit: str) -> pl.Series:
+def read_numbers(cells: pl.Series, decimal: str, unit: str, scales: tuple[float, float]) -> pl.Series:
+    """`scales` multiply the numbers without the unit, and those with it."""
     digits, units = split_units(cells)
-    return pl.select(pl.when(units.is_in(["", unit])).then(read_digits(digits, decimal))).to_series()
+    values = read_digits(digits, decimal)
+    return pl.select(
+        pl.when(units == "").then(values * scales[0]).when(units == unit).then(values * scales[1])
+    ).to_series()
 
 
 def missing_codes(na: list[str]) -> list[float]:
     """`--na -200` means the number, so it covers -200.0 too."""
+    if not na:
+        return []
     return pl.Series(na, dtype=pl.String).str.replace(",", ".").cast(pl.Float64, strict=False).drop_nulls().to_list()

@@ -1,4 +1,4 @@
-"""A piece of a table once it is parsed: its numbers, and whatever text is still needed, on a shelf."""
+"""A piece of a table once it is parsed: its numbers, its codes and their spellings, on a shelf."""
 
 import io
 from dataclasses import dataclass, field
@@ -11,11 +11,9 @@ from downslope.arrays import Array
 from downslope.rows.disk import Shelf, Stored, StoredBlock
 from downslope.tables.reading.pieces import Origin
 
-DATA, TOTALS, NOTE = 0, 1, 2  # what a row is
-
 
 class Values(NamedTuple):
-    """One column of a part, as a row of a stored matrix."""
+    """One column of a part, as a row of a stored matrix: numbers with NaN for none, or a category's codes with -1."""
 
     matrix: Stored
     position: int
@@ -24,25 +22,57 @@ class Values(NamedTuple):
     high: float
 
 
+class Texts:
+    """On the shelf if there are many."""
+
+    def __init__(self, texts: pl.Series, shelf: Shelf) -> None:
+        self.kept: pl.Series | Stored = texts
+        if len(texts) > 1000 and shelf.room < np.inf:
+            texts.to_frame().write_ipc_stream(buffer := io.BytesIO(), compression="lz4")
+            self.kept = shelf.put(np.frombuffer(buffer.getvalue(), np.uint8))
+
+    def load(self) -> pl.Series:
+        kept = self.kept
+        return kept if isinstance(kept, pl.Series) else pl.read_ipc_stream(kept.load().tobytes()).to_series()
+
+
 @dataclass
 class Part:
     origin: Origin
     n_rows: int
     line_numbers: Stored | int  # just the first, if they run on without a gap
     values: dict[str, Values] = field(default_factory=dict)
-    texts: dict[str, Stored] = field(default_factory=dict)
+    spelled: dict[str, tuple[Texts, Stored]] = field(default_factory=dict)  # what `declared.as_codes` gives
+    texts: dict[str, Texts] = field(default_factory=dict)  # every cell, where `predict` must write them again
     unreadable: dict[str, Stored] = field(default_factory=dict)  # positions of cells that can't be read
-    lone: Array | None = None
-    last_starts: list[str] = field(default_factory=list)  # the first cell of each of the last few rows
-    labels: Stored | None = None  # for each row, how much it sounds like a total
-    roles: Stored | None = None  # for each row, DATA, TOTALS or NOTE; None if all are data
+    labels: dict[str, tuple[Stored, dict[int, str]]] = field(default_factory=dict)  # `labels_in`, and a text of each
+    summaries: Stored | None = None  # a mask of the rows that aren't data, if there are any
 
     def lines(self) -> Array:
         first = self.line_numbers
         return np.arange(first, first + self.n_rows) if isinstance(first, int) else first.load()
 
-    def column(self, name: str) -> Array:
+    def stored(self, name: str) -> Array:
+        """Numbers, or a category's codes in the smallest integers that hold them."""
         return self.values[name].matrix[self.values[name].position].load()
+
+    def column(self, name: str) -> Array:
+        """As numbers even for a category, with NaN where there is none."""
+        values = self.stored(name)
+        return values if values.dtype.kind == "f" else np.where(values < 0, np.nan, values)
+
+    def spellings(self, name: str) -> tuple[pl.Series, Array]:
+        return self.spelled[name][0].load(), self.spelled[name][1].load()
+
+    def cell(self, name: str, row: int) -> str:
+        spellings, codes = self.spellings(name)
+        return spellings[int(codes[row])].strip()
+
+    def tally(self, name: str) -> pl.DataFrame:
+        spellings, codes = self.spellings(name)
+        return pl.DataFrame({"spelling": spellings, "count": count_codes(codes, len(spellings))}).filter(
+            pl.col("count") > 0
+        )
 
     def is_missing(self, name: str) -> Array:
         """Unlike a cell that holds something unreadable."""
@@ -52,7 +82,7 @@ class Part:
         return missing
 
     def is_data(self) -> Array:
-        return np.ones(self.n_rows, dtype=bool) if self.roles is None else self.roles.load() == DATA
+        return np.ones(self.n_rows, dtype=bool) if self.summaries is None else ~self.summaries.load()
 
     def keep_values(self, names: list[str], matrix: Array, shelf: Shelf) -> None:
         """`matrix` has a row for each name."""
@@ -63,13 +93,10 @@ class Part:
             extremes = (np.fmin.reduce(row), np.fmax.reduce(row)) if gaps else (low, high)
             self.values[name] = Values(stored, position, gaps, *map(float, extremes))
 
-    def keep_text(self, cells: pl.Series, shelf: Shelf) -> None:
-        buffer = io.BytesIO()
-        cells.to_frame().write_ipc_stream(buffer, compression="lz4")
-        self.texts[cells.name] = shelf.put(np.frombuffer(buffer.getvalue(), np.uint8))
-
-    def text(self, name: str) -> pl.Series:
-        return pl.read_ipc_stream(self.texts[name].load().tobytes()).to_series()
+    def keep_codes(self, name: str, codes: Array, shelf: Shelf) -> None:
+        known = codes[codes >= 0] if codes.min() < 0 else codes
+        extremes = (float(known.min()), float(known.max())) if len(known) else (np.nan, np.nan)
+        self.values[name] = Values(shelf.put(codes[None]), 0, len(codes) - len(known), *extremes)
 
     def as_block(self, names: list[str]) -> StoredBlock | None:
         """These columns as a matrix X with no copy, if they lie side by side and have no gaps."""
@@ -79,3 +106,8 @@ class Part:
             if column.matrix is not first.matrix or column.position != first.position + step or column.n_missing:
                 return None
         return StoredBlock((self.n_rows, len(names)), [first.matrix[first.position : first.position + len(names)]])
+
+
+def count_codes(codes: Array, n_levels: int, weights: Array | None = None) -> Array:
+    """Of each level, without the cells that have none."""
+    return np.bincount(np.add(codes, 1, dtype=np.intp), weights, n_levels + 1)[1:]

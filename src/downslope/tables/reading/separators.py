@@ -42,7 +42,7 @@ def read_records(text: str, separator: str, line: int, origin: Origin, blanks: b
     except csv.Error:
         raise InputError(
             f"A cell on {origin.place(line + read)} is longer than the limit of {MAX_CELL:,} characters, "
-            "or opens a quote that is never closed."
+            f"or opens a quote that is never closed. {origin.option('--skip-lines', [line + read])} leaves it out."
         ) from None
 
 

@@ -2,6 +2,7 @@
 
 import glob
 import gzip
+import io
 import os
 import re
 import sys
@@ -10,18 +11,20 @@ import zlib
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from itertools import chain
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import IO, Any, TypeVar
+from urllib.parse import unquote
 
 import polars as pl
 from polars.exceptions import PanicException, PolarsError
 
 from downslope.errors import InputError
 from downslope.tables.reading.delimited import read_delimited
-from downslope.tables.reading.frames import as_frame, read_frame, read_json_lines
+from downslope.tables.reading.frames import as_frame, read_frame, read_json_lines, read_parquet
 from downslope.tables.reading.names import Names
-from downslope.tables.reading.pieces import FIRST_PIECE, Origin, Piece, Reading
+from downslope.tables.reading.options import Lines, Reading
+from downslope.tables.reading.pieces import FIRST_PIECE, PIECE, Origin, Piece
 from downslope.tables.reading.text import text_blocks
 from downslope.tables.reading.workbook import read_workbook
 from downslope.tables.wording import listing
@@ -32,18 +35,37 @@ UNREADABLE = (OSError, EOFError, UnicodeError, InputError, zlib.error, PolarsErr
 
 
 def files_of(table: Any) -> list[Path]:
-    """The files that a path, a glob or a list of them stands for; none for any other kind of table."""
+    """The files that a path, a folder of Parquet, a glob or a list of them stands for; none for any other table."""
     if isinstance(table, list | tuple) and table and all(isinstance(item, str | os.PathLike) for item in table):
         return [path for item in table for path in files_of(item)]
     if not isinstance(table, str | os.PathLike) or table == "-":
         return []
     name = os.path.expanduser(table)
-    if os.path.isdir(name):
+    found = [name] if os.path.exists(name) else sorted(glob.glob(name, recursive=True))
+    files = [Path(path) for path in found if not os.path.isdir(path)]
+    files = files or [file for folder in found for file in _parquet_in(Path(folder))]
+    if not files and os.path.isdir(name):
         raise InputError(f"{name} is a folder. Name a file, or several with a pattern such as '{Path(name, '*.csv')}'.")
-    found = [name] if os.path.exists(name) else sorted(filter(os.path.isfile, glob.glob(name, recursive=True)))
-    if not found:
+    if not files:
         raise InputError(f"No file matches {name}." if re.search(r"[*?]", name) else f"There is no file {name}.")
-    return [Path(path) for path in found]
+    return files
+
+
+def _parquet_in(folder: Path) -> Iterator[Path]:
+    """Writers mark what is no data, such as _SUCCESS, with a point or an underscore in front."""
+    for path in sorted(folder.iterdir()):
+        if path.is_dir() and "=" in path.name:
+            yield from _parquet_in(path)
+        elif path.is_file() and path.name[0] not in "._":
+            with open(path, "rb") as stream:
+                yield from [path] * (stream.read(4) == b"PAR1")
+
+
+def _folder_columns(path: Path) -> dict[str, str | None]:
+    """What folders such as region=north/year=2024 say of every row in a file."""
+    folders = takewhile(lambda name: "=" in name[1:], reversed(path.absolute().parent.parts))
+    pairs = [tuple(map(unquote, name.split("=", 1))) for name in folders][::-1]
+    return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
 
 
 def _fingerprint(path: Path) -> tuple[int, ...] | None:
@@ -66,6 +88,7 @@ class Source(ExitStack):
         self.streamed = (isinstance(table, str) and table == "-") or hasattr(table, "readline")
         self.in_memory = not (self.files or self.streamed or isinstance(table, pl.LazyFrame))
         self.plain: dict[str, Any] = {}  # the reader's tip: columns that Polars can parse straight into numbers
+        self.usual_encoding: str | None = None  # of a model's own table
         self.copies: dict[Path | None, IO[bytes]] = {}
 
     def check_unchanged(self, paths: list[Path] | None = None) -> None:
@@ -77,24 +100,35 @@ class Source(ExitStack):
         """At least one piece, even if it has no rows. All have the first one's columns."""
         names: list[str] = []
         for piece in _one_ahead(self._all_pieces()) if self.size > FIRST_PIECE else self._all_pieces():
+            if piece.origin.skip.ranges:
+                piece = piece.filter(~piece.origin.skip.among(piece.lines))
+            piece.origin.last_line = int(piece.lines[-1]) if len(piece.lines) else piece.origin.last_line
             names = names or piece.frame.columns
             if piece.frame.columns != names:
                 piece.frame = aligned(piece, names)
             yield piece
 
+    def _origin(self, name: str, one_of_many: bool) -> Origin:
+        skip, keep = Lines(self.reading.skip_lines, name), Lines(self.reading.keep_lines, name)
+        if both := [max(a, c) for a, b in skip.ranges for c, d in keep.ranges if max(a, c) <= min(b, d)]:
+            raise InputError(f"--skip-lines and --keep-lines both name line {both[0]}.")
+        return Origin(name, one_of_many, skip, keep)
+
     def _all_pieces(self) -> Generator[Piece, None, None]:
         if not self.files and not self.streamed:
-            origin = Origin("The table")
+            origin = self._origin("The table", False)
             yield from read_frame(as_frame(self.table, origin), origin)
             return
         done = 0
         paths: list[Path | None] = [*self.files] or [None]
         for path in paths:
-            origin = Origin(str(path or "The input"), one_of_many=len(paths) > 1)
+            origin = self._origin(str(path or "The input"), len(paths) > 1)
             try:
                 with ExitStack() as stack:
                     stream = self._open(path, stack)
                     for piece, position in self._read(stream, path, origin):
+                        if path and (origin.one_of_many or origin.counts_in == "row") and not origin.is_sheet:
+                            piece.frame = _with_constants(piece.frame, _folder_columns(path))
                         self.check_unchanged([path] if path else None)
                         if self.progress:
                             self.progress(done + position, max(self.size, 1))
@@ -114,37 +148,42 @@ class Source(ExitStack):
         if path not in self.copies:  # a pipe can be read only once
             pipe = stack.enter_context(open(path, "rb")) if path else self.table  # noqa: SIM115
             pipe = sys.stdin.buffer if isinstance(pipe, str) else getattr(pipe, "buffer", pipe)
-            copy = self.copies[path] = self.enter_context(tempfile.TemporaryFile(prefix="downslope-"))  # noqa: SIM115
+            copy: IO[bytes] = io.BytesIO()
             while data := pipe.read(1_000_000):
                 copy.write(data.encode() if isinstance(data, str) else data)
-            self.size += copy.tell()
+                if isinstance(copy, io.BytesIO) and copy.tell() > PIECE:
+                    held, copy = copy, self.enter_context(tempfile.TemporaryFile(prefix="downslope-"))  # noqa: SIM115
+                    copy.write(held.getbuffer())
+            self.copies[path], self.size = copy, self.size + copy.tell()
         self.copies[path].seek(0)
         return self.copies[path]
 
     def _read(self, stream: IO[bytes], path: Path | None, origin: Origin) -> Iterator[tuple[Piece, int]]:
         """Each piece, and how far into the file it ends."""
-        magic, size = stream.read(4), stream.seek(0, os.SEEK_END)
+        magic, size = stream.read(5), stream.seek(0, os.SEEK_END)
         stream.seek(0)
-        if magic == b"PAR1":
-            scan = pl.scan_parquet(path.resolve() if path and path.is_file() else stream, glob=False)
-            scan = scan.drop(pl.selectors.matches(r"^__index_level_\d+__$"))  # a pandas index
-            n_rows, done = scan.select(pl.len()).collect().item(), 0
-            for piece in read_frame(scan, origin):
-                done += piece.frame.height
-                yield piece, size * done // max(n_rows, 1)
+        if re.match(rb"PAR1[^\w,;|\t]", magic):  # PAR1 may be a column's name too
+            for piece, share in read_parquet(path.resolve() if path and path.is_file() else stream, origin):
+                yield piece, int(size * share)
             return
-        if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        if magic[:4] in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
             yield from ((piece, size) for piece in read_workbook(stream.read(), origin, self.reading, self.wanted))
             return
         origin.counts_in = "line"
         text: Any = gzip.GzipFile(fileobj=stream, mode="rb") if magic.startswith(b"\x1f\x8b") else stream
-        with closing(_one_ahead(text_blocks(text, origin.name))) as blocks:
+        decoded = text_blocks(text, origin, self.reading.encoding, self.usual_encoding)
+        with closing(_one_ahead(decoded) if size > FIRST_PIECE else decoded) as blocks:
             first = next(blocks, b"")
             if re.match(rb'\s*(?:(?:#|//|```).*\n)*\[?\s*\{\s*"', first[:1000]):
                 pieces = read_json_lines(chain([first], blocks), origin)
             else:
                 pieces = read_delimited(chain([first], blocks), origin, self.reading, self.wanted, self.plain)
             yield from ((piece, stream.tell()) for piece in pieces)
+
+
+def _with_constants(frame: pl.DataFrame, constants: dict[str, str | None]) -> pl.DataFrame:
+    added = {name: pl.lit(value, pl.String) for name, value in constants.items() if name not in frame.columns}
+    return frame.with_columns(**added) if added else frame
 
 
 def _one_ahead(items: Generator[T, None, None]) -> Generator[T, None, None]:

@@ -1,30 +1,34 @@
-"""One pass over a source gives a table of numbers.
+"""One pass over a source gives a table of numbers and codes.
 
-Plain numbers are converted as they come. Any other cells wait on a shelf until the whole column has settled how to
-read them, because the first rows may not show that 01/02/2024 is in February.
+Declared and plain numbers are stored as they come. Any other cell becomes a code for its spelling, and waits until
+the whole column has settled how to read it, because the first rows may not show that 01/02/2024 is in February.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from functools import cache
-from itertools import compress, groupby
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import groupby
 
 import numpy as np
 import polars as pl
 
+from downslope.arrays import Array
 from downslope.errors import InputError
 from downslope.rows.disk import Shelf
 from downslope.tables.limits import MAX_CELL
+from downslope.tables.notes import ColumnNotes
 from downslope.tables.reading.columns import KINDS, Column
 from downslope.tables.reading.dates import ORDERS
-from downslope.tables.reading.levels import EMPTY, add_tallies, as_category, tally_of
+from downslope.tables.reading.declared import as_codes, as_numbers, as_text, code_type, kind_of
+from downslope.tables.reading.levels import EMPTY, add_tallies, as_category, as_declared, in_order
 from downslope.tables.reading.names import Names
 from downslope.tables.reading.numbers import missing_codes
-from downslope.tables.reading.parts import Part
-from downslope.tables.reading.pieces import Origin, Piece
+from downslope.tables.reading.parts import Part, Texts
+from downslope.tables.reading.pieces import Origin, Piece, notes_of
+from downslope.tables.reading.settling import as_date, as_number
 from downslope.tables.reading.sources import Source
-from downslope.tables.reading.survey import Survey, decimal_shown_by
-from downslope.tables.reading.totals import FOOT, Totals, foot_words, sounds_like_total
+from downslope.tables.reading.summaries import Summaries, labels_in
+from downslope.tables.reading.survey import Place, Survey
 from downslope.tables.wording import count, listing, quoted
 
 NESTED = "made of lists or objects"
@@ -37,54 +41,71 @@ class Request:
     names: list[str]
     target: str | None = None
     categorical: list[str] = field(default_factory=list)
+    numeric: list[str] = field(default_factory=list)
+    quantities: list[str] = field(default_factory=list)  # where leading zeros make no code, as in a weight
     known: dict[str, Column] = field(default_factory=dict)  # how a model's own table was read
     known_separator: str | None = None
     keep_all_text: bool = False
-    predicting: bool = False  # then a row is taken for totals only if it says so and adds up
+    predicting: bool = False  # then only a label makes a row a summary, and no row is asked about
+    exact: list[str] = field(default_factory=list)
+
+    def kind(self, name: str) -> str | None:
+        """None if the cells are to settle it."""
+        if name in self.known:
+            return self.known[name].kind
+        return (
+            "category" if name in self.categorical or name in self.exact else "number" if name in self.numeric else None
+        )
 
 
 class Table:
     def __init__(self, source: Source, shelf: Shelf, choose: Callable[[Names], Request]) -> None:
         self.source, self.shelf, self.reading = source, shelf, source.reading
-        self.as_text: set[str] = set()
-        self._choose, self._missing_codes = choose, missing_codes(self.reading.na)
+        self.spelled: set[str] = set()  # columns that never take the fast path
+        self._choose = choose
         self._read()
         if misjudged := {name for name, column in self.columns.items() if self._misjudged(column)}:
-            self.as_text = misjudged
+            self.spelled |= misjudged
             self._read()
         self._convert_all()
-        self._note_mixed_marks()
-        self.notes = [note for origin in self.origins for note in origin.all_notes()] + self.doubts
 
-    def _convert_all(self) -> None:
-        for part in self.parts:
-            self._convert(part)
-        numeric = [name for name, column in self.columns.items() if column.kind == "number"]
-        for key, parts in groupby(self.parts, lambda part: id(part.origin)):
-            Totals(list(parts), numeric, self._foot_words[key], self.request.predicting).set_roles(self.shelf)
+    def notes(self, used: list[str]) -> list[str]:
+        """On rows, and on the columns that are used."""
+        renamed = self.origins[0].renamed
+        twins = {name: new for new, name in reversed(renamed.items()) if new in used or name in used}
+        sentence = "More than one column is named {}. Each later one gets its position added, as in {}."
+        notes = [sentence.format(listing(sorted(twins)), min(twins.values()))] if twins else []
+        return notes_of(self.origins) + notes + self.doubts(used)
 
-    def _note_mixed_marks(self) -> None:
-        numeric = [survey for survey in self.surveys.values() if self.columns[survey.name].kind == "number"]
+    def doubts(self, used: list[str]) -> list[str]:
+        """Notes on values that could have been read another way."""
+        numeric = [self.surveys[name] for name in used if self.columns[name].kind == "number"]
         point, comma = ([survey.name for survey in numeric if survey.shown_decimal() == mark] for mark in ".,")
-        if point and comma and not self.reading.decimal:
-            self.doubts.append(f"The decimal mark is a point in {listing(point)}, but a comma in {listing(comma)}.")
-
-    def _misjudged(self, column: Column) -> bool:
-        """Whether later pieces showed that what looked like plain numbers is something else."""
-        survey = self.surveys[column.name]
-        marks_matter = "number" in survey.doubts or survey.n_numbers(".") != survey.n_numbers(",")
-        return survey.read_early and (column.kind != "number" or (column.decimal == "," and marks_matter))
+        mixed = f"The decimal mark is a point in {listing(point)}, but a comma in {listing(comma)}."
+        return self.column_notes.about(set(used)) + [mixed] * bool(point and comma and not self.reading.decimal)
 
     def _read(self) -> None:
+        self.column_notes = ColumnNotes()
         self._parse_all()
-        self._marks = cache(lambda: decimal_shown_by(self._first_rows, list(self.surveys.values()), self.reading))
+        for origin in self.origins:
+            if faults := [fault for name, fault in origin.faults.items() if name in self.surveys]:
+                raise InputError(faults[0])
+            if origin.marked and not self.request.predicting:
+                raise InputError(origin.ask("A # starts {}, which may be a comment or a row.", origin.marked[:20]))
         self.columns = {name: self._settle(survey) for name, survey in self.surveys.items()}
+
+    def _misjudged(self, column: Column) -> bool:
+        """Whether later pieces showed that what was stored as numbers is something else."""
+        survey = self.surveys[column.name]
+        marks_matter = "number" in survey.doubts or survey.n_numbers(".") != survey.n_numbers(",")
+        if "text" in survey.stored and column.decimal == "," and marks_matter:
+            return True
+        kinds = {"date" if kind == "date" else "number" for kind in survey.stored}
+        return bool(kinds) and (kinds != {column.kind} or column.scales[0] != 1)
 
     def _parse_all(self) -> None:
         self.parts: list[Part] = []
         self.origins: list[Origin] = []
-        self.doubts: list[str] = []  # notes on values that could have been read another way
-        self._foot_words: dict[int, list[bool]] = {}
         self._first_rows = pl.DataFrame()
         self.source.plain.clear()
         for piece in self.source.pieces():
@@ -97,105 +118,176 @@ class Table:
 
     def _begin(self, piece: Piece) -> None:
         self.names = Names(piece.frame.columns, piece.origin)
-        self.request = self._choose(self.names)
+        self.request = replace(self._choose(self.names), exact=self.names.find_all(self.reading.exact_levels))
         self.surveys = {name: Survey(name, self.reading) for name in self.request.names}
-        self._nested = {name for name, dtype in piece.frame.schema.items() if _is_nested(dtype)}
-        self.as_text |= {name for name, known in self.request.known.items() if known.kind != "number"}
-        self.as_text |= set(self.request.categorical)
+        self.spelled |= {name for name, column in self.request.known.items() if column.unit == "%"}
 
     def _parse(self, piece: Piece) -> Part:
         frame, lines = piece.frame, piece.lines
         runs_on = lines[-1] - lines[0] == len(lines) - 1
-        part = Part(piece.origin, frame.height, int(lines[0]) if runs_on else self.shelf.put(lines), lone=piece.lone)
-        part.last_starts = _as_text(frame.to_series(0).tail(FOOT)).fill_null("").to_list()
+        part = Part(piece.origin, frame.height, int(lines[0]) if runs_on else self.shelf.put(lines))
         if self._first_rows.is_empty() and piece.origin.separator:
             self._first_rows = frame[np.arange(min(frame.height, 500))]
 
         def place(row: int) -> str:
             return piece.origin.place(lines[row])
 
-        cells = {series.name: _simplified(series) for series in frame if series.name not in self._nested}
-        self._keep_plain([cells[n] for n in self.surveys if n in cells and n not in self.as_text], part, place)
+        columns = {cells.name: cells for cells in frame}
+        self._store_numbers([columns[name] for name in self.surveys if self._may_store(columns[name])], part, place)
+        for name, cells in columns.items():
+            kind = kind_of(cells.dtype)
+            if name in self.surveys and cells.null_count() < len(cells):
+                self.surveys[name].declared.add(kind or "text")
+            if name in self.surveys and name not in part.values and kind != "nested":
+                self._spell(cells, part, place)
+            elif name not in part.values and kind in (None, "category"):
+                spellings, codes = as_codes(cells) if kind else (cells, None)
+                self._find_labels(name, spellings, codes, part)
+            if self.request.keep_all_text:
+                part.texts[name] = Texts(as_text(cells), self.shelf)
         if not self.request.keep_all_text:
             self.source.plain |= {n: s.plain_type() if n in part.values else pl.String for n, s in self.surveys.items()}
-
-        texts = []
-        for name, series in cells.items():
-            if name not in part.values and (name in self.surveys or series.dtype == pl.String):
-                texts.append(series := series.cast(pl.String))
-                _check_length(series, place)
-                if name in self.surveys and not self._is_category(name):
-                    self.surveys[name].add(series, place)
-            if name in self.surveys and name not in part.values and not self.request.keep_all_text:
-                part.keep_text(series, self.shelf)
-        for series in frame if self.request.keep_all_text else []:
-            part.keep_text(_as_text(series), self.shelf)
-        if (labels := sounds_like_total(texts)) is not None:
-            part.labels = self.shelf.put(labels)
-        earlier = self._foot_words.get(id(piece.origin), [])
-        self._foot_words[id(piece.origin)] = (earlier + foot_words(texts, frame.height))[-FOOT:]
         return part
 
-    def _keep_plain(self, columns: list[pl.Series], part: Part, place: Callable[[int], str]) -> None:
-        """Those of the columns that are plain numbers in this part."""
-        numbers = pl.DataFrame(columns).cast(pl.Float64, strict=False)  # all at once, on all cores
-        matrix = numbers.to_numpy(writable=True).T
-        plain = [
-            not infinite and self.surveys[cells.name].votes_as_plain(cells, values, place)
-            for cells, values, infinite in zip(columns, numbers, np.isinf(matrix).any(axis=1), strict=True)
-        ]
-        if any(plain):
-            matrix = matrix if all(plain) else matrix[plain]
-            for code in self._missing_codes:
-                matrix[matrix == code] = np.nan
-            part.keep_values(list(compress(numbers.columns, plain)), matrix, self.shelf)
+    def _may_store(self, cells: pl.Series) -> bool:
+        kind = {None: "number", "duration": "number"}.get(declared := kind_of(cells.dtype), declared)
+        wanted = self.request.kind(cells.name)
+        return kind in ("number", "date") and wanted in (None, kind) and cells.name not in self.spelled
 
-    def _is_category(self, name: str) -> bool:
-        known = self.request.known.get(name)
-        return name in self.request.categorical or (known is not None and known.kind in ("category", "boolean"))
+    def _store_numbers(self, columns: list[pl.Series], part: Part, place: Place) -> None:
+        """Those of the columns that are declared or plain numbers in this part, side by side."""
+        texts = pl.DataFrame([cells for cells in columns if cells.dtype == pl.String])
+        cast = {cells.name: cells for cells in texts.cast(pl.Float64, strict=False)}  # all at once, on all cores
+        pairs = [(cells, cast[cells.name] if cells.name in cast else as_numbers(cells)) for cells in columns]
+        pairs = [pair for pair in pairs if self.surveys[pair[0].name].takes_as_stored(*pair, place)]
+        if not pairs:
+            return
+        matrix, codes = np.empty((len(pairs), part.n_rows)), missing_codes(self.reading.na)
+        for row, (cells, values) in zip(matrix, pairs, strict=True):
+            np.concatenate([chunk.to_numpy() for chunk in values.get_chunks()], out=row)
+            if cells.dtype == pl.String and values.is_not_nan().sum() < len(cells) - cells.null_count():
+                _record_missing(part.origin, cells.name, cells.filter(np.isnan(row)).drop_nulls().unique())
+            for code in [] if cells.dtype.is_temporal() else codes:
+                stored = pl.Series([code]).cast(cells.dtype, strict=False).item() if cells.dtype.is_float() else code
+                if (coded := row == stored).any():
+                    row[coded] = np.nan
+                    _record_missing(part.origin, cells.name, pl.Series([f"{code:.12g}"]))
+        part.keep_values([cells.name for cells, _ in pairs], matrix, self.shelf)
+
+    def _spell(self, cells: pl.Series, part: Part, place: Place) -> None:
+        name, survey, (spellings, codes) = cells.name, self.surveys[cells.name], as_codes(cells)
+        if (spellings.str.len_bytes() > MAX_CELL).any() and (long := spellings.str.len_chars() > MAX_CELL).any():
+            where = place(int(np.argmax(codes == long.arg_true()[0])))
+            raise InputError(f"The cell of {name} on {where} is longer than the limit of {MAX_CELL:,} characters.")
+        part.spelled[name] = Texts(spellings, self.shelf), self.shelf.put(codes)
+        kind, wanted = kind_of(cells.dtype), self.request.kind(name)
+        if kind == "category":
+            survey.orders.add(tuple(spellings))
+        if wanted in ("number", "date") or (wanted is None and kind not in ("category", "boolean")):
+            survey.add(part.tally(name), as_text(cells), place)
+        self._find_labels(name, spellings, codes, part)
+
+    def _find_labels(self, name: str, spellings: pl.Series, codes: Array | None, part: Part) -> None:
+        if (labels := labels_in(spellings)) is None:
+            return
+        if (known := self.request.known.get(name)) and known.kind == "category":
+            labels[np.isfinite(known.read(spellings, []))] = 0  # an ordinary level of the model's own table
+        texts = {int(n): spellings[int(np.argmax(labels == n))].strip() for n in pl.Series(labels).unique() if n}
+        labels = labels if codes is None else np.append(labels, np.int8(0))[codes]
+        if labels.any():
+            part.labels[name] = self.shelf.put(labels), texts
+
+    def _kind(self, survey: Survey) -> str:
+        name, declared = survey.name, survey.declared
+        if "nested" in declared:
+            return NESTED
+        if wanted := self.request.kind(name):
+            return wanted
+        if "category" in declared or declared == {"boolean"}:
+            return "category" if "category" in declared else "boolean"
+        kind = survey.kind()
+        if kind == "number" and survey.has_leading_zeros() and name not in self.request.quantities:
+            self.column_notes.add("Read as codes, for their leading zeros: {}. --numeric makes them numbers.", name)
+            return "category"
+        return kind
 
     def _settle(self, survey: Survey) -> Column:
-        name, known = survey.name, self.request.known.get(survey.name)
-        if name in self._nested:
-            return Column(name, NESTED)
-        if known and self._is_category(name):
-            return known
-        kind = "category" if self._is_category(name) else known.kind if known else survey.kind()
+        name, notes, kind = survey.name, self.column_notes, self._kind(survey)
+        known, exact = self.request.known.get(name), name in self.request.exact
         if kind == "number":
-            return survey.as_number(self.doubts, lambda: self._decimal_of_file(survey.name, known), known)
+            return as_number(survey, known, self.origins[0], lambda: self._usual_decimal(survey, known), notes)
         if kind == "date":
-            return survey.as_date(self.doubts, known)
-        asked_for, is_target = name in self.request.categorical, name == self.request.target
-        column = as_category(name, self._spellings(name), self.reading.na, asked_for, is_target, self.doubts)
-        if column.kind == "category" and len(survey.some_numbers) > 1 and len(survey.some_words) == 1:
+            return as_date(survey, known, notes)
+        if kind != "category":
+            return Column(name, kind)
+        if known:
+            return replace(known, exact=known.exact or exact)
+        if survey.declared == {"category"} and len(survey.orders) == 1:
+            return as_declared(name, pl.Series(min(survey.orders), dtype=pl.String), exact)
+        tally = self._spellings(name)
+        if exact or "category" in survey.declared:
+            return as_declared(
+                name, in_order(tally["spelling"].filter(tally["spelling"].str.strip_chars() != "")), exact
+            )
+        column = as_category(
+            name, tally, self.reading.na, name in self.request.categorical, name == self.request.target, notes
+        )
+        if len(survey.some_numbers[""]) > 1 and len(survey.some_words) == 1 and survey.kind() == "category":
             word = quoted(min(survey.some_words).strip())
-            self.doubts.append(f"{name} is a category: most of it is {word}. If that means missing, add --na {word}.")
+            notes.add(f"Read as a category, most of it {word}: {{}}. If that means missing, add --na {word}.", name)
         return column
 
     def _spellings(self, name: str) -> pl.DataFrame:
-        return add_tallies(tally_of(part.text(name)) for part in self.parts if name in part.texts)
+        return add_tallies(part.tally(name) for part in self.parts if name in part.spelled)
 
-    def _decimal_of_file(self, name: str, known: Column | None) -> str | None:
-        """For a column such as 1.234, 2.500, which reads both ways."""
-        separator = self.origins[0].separator
-        if separator and len(self._marks()) == 1:
-            return min(self._marks())
-        if self.origins[0].is_sheet and self.surveys[name].ends_in_zero:
-            return None  # a sheet's own numbers never end as 2.500 does: these cells are text
-        if known and separator and separator == self.request.known_separator:
-            return known.decimal
-        return None if separator == ";" else "."
+    @cached_property
+    def _marks(self) -> set[str]:
+        """The decimal marks of the surveyed columns, and of all columns in the first rows."""
+        surveys = list(self.surveys.values())
+        for cells in map(as_text, self._first_rows):
+            surveys.append(Survey(cells.name, self.reading))
+            surveys[-1].add(cells.drop_nulls().alias("spelling").value_counts(), cells, str)
+        return {mark for survey in surveys if survey.kind() == "number" and (mark := survey.shown_decimal())}
+
+    def _usual_decimal(self, survey: Survey, known: Column | None) -> str | None:
+        """For a column such as 1.234, 2.500, which reads both ways. A model's mark and the file's must not conflict."""
+        origin, fitted = self.origins[0], known.decimal if known else None
+        shown = min(self._marks) if origin.separator and len(self._marks) == 1 else None
+        if fitted and origin.separator and origin.separator == self.request.known_separator and not shown:
+            return fitted
+        # A sheet's own numbers never end as 2.500 does: such cells are text.
+        usual = shown or (None if origin.separator == ";" or (origin.is_sheet and survey.ends_in_zero) else ".")
+        return usual if fitted in (None, usual) else None
+
+    def _convert_all(self) -> None:
+        for part in self.parts:
+            self._convert(part)
+        for _, parts in groupby(self.parts, lambda part: id(part.origin)):
+            Summaries(list(parts), self.columns, self.request.predicting).mark(self.shelf)
 
     def _convert(self, part: Part) -> None:
-        waiting = [c for c in self.columns.values() if c.name not in part.values and c.kind in (*KINDS, EMPTY)]
-        matrix = np.full((len(waiting), part.n_rows), np.nan)
-        for row, column in zip(matrix, waiting, strict=True):
-            if column.kind != EMPTY:
-                row[:], unreadable = column.read(part.text(column.name), self.reading.na)
-                if len(unreadable):
-                    part.unreadable[column.name] = self.shelf.put(unreadable)
-        if waiting:
-            part.keep_values([column.name for column in waiting], matrix, self.shelf)
+        """Each spelling is read once, and each cell looks its value up."""
+        numbers = {}
+        for name, column in self.columns.items():
+            if name in part.values or column.kind not in (*KINDS, EMPTY):
+                continue
+            spellings, codes = part.spellings(name)
+            values = (
+                np.full(len(spellings), np.nan) if column.kind == EMPTY else column.read(spellings, self.reading.na)
+            )
+            if np.isnan(values).any():
+                _record_missing(part.origin, name, spellings.filter(np.isnan(values)))
+            values = np.append(values, np.nan)  # for the code -1
+            if (unreadable := np.isinf(values)).any():
+                part.unreadable[name], values[unreadable] = self.shelf.put(np.flatnonzero(unreadable[codes])), np.nan
+            if column.kind == "category":
+                part.keep_codes(
+                    name, np.nan_to_num(values, nan=-1).astype(code_type(len(column.levels)))[codes], self.shelf
+                )
+            else:
+                numbers[name] = values[codes]
+        if numbers:
+            part.keep_values(list(numbers), np.array(list(numbers.values())), self.shelf)
 
     def unreadable(self, name: str) -> Iterator[tuple[Part, np.ndarray]]:
         """Positions of the column's cells that can't be read, in rows of data."""
@@ -208,39 +300,21 @@ class Table:
     def refuse_strays(self, names: list[str]) -> None:
         for name in names:
             for part, rows in self.unreadable(name):
-                column, cell = self.columns[name], part.text(name)[int(rows[0])].strip()
+                column, cell, line = self.columns[name], part.cell(name, rows[0]), part.lines()[rows[0]]
                 what = KINDS[column.kind] + (f" in {column.unit}" if column.unit else "")
                 if column.kind == "number" and (column.decimal == "," or "," in cell):
-                    what += f" with {quoted(column.decimal)} as its decimal mark"
+                    what += f" with {quoted(column.decimal or '.')} as its decimal mark"
                 if column.date_order:
                     what += f" with the {ORDERS[column.date_order]} first"
                 others = sum(len(rows) for _, rows in self.unreadable(name)) - 1
-                ways = "" if self.request.known else ", --categorical if the column is a category, or --ignore it"
+                ways = "" if self.request.known else ", --categorical if the column is a category, --ignore to drop it"
                 raise InputError(
-                    f"{name} holds {quoted(cell)} on {part.origin.place(part.lines()[rows[0]])}, which is not {what}"
+                    f"{name} holds {quoted(cell)} on {part.origin.place(line)}, which is not {what}"
                     + (f" (and {count(others, 'more such cell')})" if others else "")
-                    + f". Correct it, or use --na {quoted(cell)} if it means a missing value{ways}."
+                    + f". Give --na {quoted(cell)} if it means a missing value{ways}, or "
+                    + f"{part.origin.option('--skip-lines', [line])} if the row is not data."
                 )
 
 
-def _is_nested(dtype: pl.DataType) -> bool:
-    return dtype.is_nested() or dtype in (pl.Object, pl.Binary)
-
-
-def _simplified(cells: pl.Series) -> pl.Series:
-    """As numbers or as text."""
-    if cells.dtype == pl.Duration:
-        return cells.dt.total_microseconds() / 86_400e6  # days, like a date
-    return cells if cells.dtype.is_numeric() else cells.cast(pl.String)
-
-
-def _as_text(cells: pl.Series) -> pl.Series:
-    if _is_nested(cells.dtype):
-        return pl.Series(cells.name, [None if cell is None else str(cell) for cell in cells.to_list()], pl.String)
-    return _simplified(cells).cast(pl.String)
-
-
-def _check_length(cells: pl.Series, place: Callable[[int], str]) -> None:
-    if (cells.str.len_bytes() > MAX_CELL).any() and (long := cells.str.len_chars() > MAX_CELL).any():
-        where = place(long.arg_true()[0])
-        raise InputError(f"The cell of {cells.name} on {where} is longer than the limit of {MAX_CELL:,} characters.")
+def _record_missing(origin: Origin, name: str, spellings: pl.Series) -> None:
+    origin.missing.setdefault(name, set()).update(filter(None, spellings.str.strip_chars()))

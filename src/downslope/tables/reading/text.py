@@ -1,4 +1,4 @@
-"""Bytes in any of three encodings, with any line ending, as UTF-8 with newlines."""
+"""Bytes in any encoding, with any line ending, as UTF-8 with newlines."""
 
 import codecs
 import io
@@ -8,26 +8,31 @@ from typing import IO
 from downslope.errors import InputError
 from downslope.tables.limits import MAX_ROW
 from downslope.tables.reading import pieces
+from downslope.tables.reading.pieces import Origin
 
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the first that fits is taken: nearly anything fits the last
 NOT_TEXT = (
     "{} is binary data, or text that is not UTF-8, Windows-1252 or UTF-16 with a byte order mark. "
-    "Save it as CSV in UTF-8, Excel or Parquet; of compressed files, only gzip is read."
+    "If it is text, name its encoding with --encoding. Of compressed files, only gzip is read."
 )
 
 
-def _encoding_of(data: bytes, name: str) -> str:
+def _encoding_of(data: bytes, name: str, usual: str | None) -> str:
     from charset_normalizer import from_bytes
+    from charset_normalizer.utils import iana_name
 
-    matches = from_bytes(data, cp_isolation=ENCODINGS, threshold=100, preemptive_behaviour=False)
+    encodings = ["utf_8", "utf_16", iana_name(usual or "cp1252", strict=False)]  # nearly anything fits the last
+    matches = from_bytes(data, cp_isolation=encodings, threshold=100, preemptive_behaviour=False)
     if not matches:
         raise InputError(NOT_TEXT.format(name))
-    return min((match.encoding for match in matches), key=ENCODINGS.index)
+    return min((match.encoding for match in matches), key=encodings.index)
 
 
-def text_blocks(stream: IO[bytes], name: str) -> Generator[bytes, None, None]:
-    """Blocks of whole lines."""
-    decoder, rest, size = None, b"", pieces.FIRST_PIECE
+def text_blocks(
+    stream: IO[bytes], origin: Origin, given: str | None, usual: str | None
+) -> Generator[bytes, None, None]:
+    """Blocks of whole lines. `usual` is the encoding of a model's own table."""
+    decoder = codecs.getincrementaldecoder(given)() if given else None
+    name, rest, size = origin.name, b"", pieces.FIRST_PIECE
     while data := stream.read(_to_end_of_line(stream, size)):
         size = pieces.PIECE
         if not decoder and not data.isascii():
@@ -35,9 +40,11 @@ def text_blocks(stream: IO[bytes], name: str) -> Generator[bytes, None, None]:
             data += stream.read(len(data) % 2)
             for _ in range(10_000):
                 data += b"" if data[-2:].isascii() else stream.read(2)  # finish a character that was cut in two
-            decoder = codecs.getincrementaldecoder(_encoding_of(data, name))()
+            encoding = _encoding_of(data, name, usual)
+            decoder = codecs.getincrementaldecoder(encoding)()
+            origin.encoding = None if encoding == "utf_8" else encoding.replace("_", "-")
         if decoder:
-            data = _decode(decoder, data, name)
+            data = _decode(decoder, data, name, given)
         if b"\r" in data or rest.endswith(b"\r"):
             data, rest = rest + data, b""
             held = b"\r" * data.endswith(b"\r")  # its newline may open the next block
@@ -49,7 +56,7 @@ def text_blocks(stream: IO[bytes], name: str) -> Generator[bytes, None, None]:
         if len(rest) > MAX_ROW:
             raise InputError(f"{name} has a line of more than {MAX_ROW:,} bytes, which is the limit.")
     if decoder:
-        _decode(decoder, b"", name)
+        _decode(decoder, b"", name, given)
     if rest:
         yield rest.removesuffix(b"\r") + b"\n"
 
@@ -65,8 +72,9 @@ def _to_end_of_line(stream: IO[bytes], size: int) -> int:
     return size + len(line)
 
 
-def _decode(decoder: codecs.IncrementalDecoder, data: bytes, name: str) -> bytes:
+def _decode(decoder: codecs.IncrementalDecoder, data: bytes, name: str, given: str | None) -> bytes:
     try:
         return decoder.decode(data, final=not data).replace("\ufeff", "").encode()
     except UnicodeError:
-        raise InputError(f"{name} changes its encoding part way through. Save it as UTF-8.") from None
+        problem = f"is not in the encoding {given}" if given else "changes its encoding part way through"
+        raise InputError(f"{name} {problem}. Name the right one with --encoding, or save it as UTF-8.") from None

@@ -4,6 +4,7 @@ import io
 import re
 import zipfile
 from collections.abc import Iterator
+from functools import cache
 from itertools import chain
 from typing import Any
 
@@ -12,9 +13,11 @@ import polars as pl
 
 from downslope.errors import InputError
 from downslope.tables.limits import MAX_SHEET, MAX_WORKBOOK
-from downslope.tables.reading.layout import HEAD, drop_non_data, find_layout, is_value
+from downslope.tables.reading.formats import SheetFormats, column_number
+from downslope.tables.reading.layout import FOOT, HEAD, drop_non_data, find_layout, is_value
 from downslope.tables.reading.names import name_key
-from downslope.tables.reading.pieces import Origin, Piece, Reading
+from downslope.tables.reading.options import Reading
+from downslope.tables.reading.pieces import Origin, Piece
 from downslope.tables.wording import listing, quoted
 
 
@@ -22,22 +25,39 @@ def read_workbook(data: bytes, origin: Origin, reading: Reading, wanted: list[st
     import fastexcel
 
     origin.is_sheet = True
-
     try:
-        if data.startswith(b"PK"):
-            _check_archive(zipfile.ZipFile(io.BytesIO(data)), origin)
+        if archive := zipfile.ZipFile(io.BytesIO(data)) if data.startswith(b"PK") else None:
+            _check_archive(archive, origin)
         book = fastexcel.read_excel(data)
-        frame = _cells(book, _choose_sheet(book, origin, reading.sheet, wanted))
-    except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
+        sheet = _choose_sheet(book, origin, reading.sheet, wanted)
+        formats = SheetFormats(archive, sheet)
+        frame, first_column = _cells(book, sheet, formats)
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, SyntaxError) as error:
         reason = str(error).splitlines()[0]
         raise InputError(f"{origin.name} can't be read as an Excel workbook: {reason}.") from None
-    rows = [[(cell or "").strip() for cell in row] for row in frame.head(HEAD + (reading.header_row or 0)).rows()]
-    layout = find_layout(rows, list(range(1, len(rows) + 1)), origin, reading.header_row, wanted, reading.na)
-    frame.columns = layout.names
-    lines = np.arange(layout.start, frame.height) + 1
-    piece = drop_non_data(Piece(frame[layout.start :], lines, origin), layout.headings)
+    lines = np.arange(frame.height) + 1
+    piece = Piece(frame, lines, origin).filter(~origin.skip.among(lines))
+    head = piece.frame.head(HEAD + (reading.header_row or 0))
+    layout = find_layout(
+        _rows(head), piece.lines[: head.height].tolist(), origin, reading.header_row, wanted, reading.na
+    )
+    frame, lines = piece.frame[layout.start :], piece.lines[layout.start :]
+    frame.columns, above = layout.names, max(frame.height - FOOT, 0)
+    end = above + layout.page.foot(_rows(frame[above:]), lines[above:].tolist(), origin)
+    piece = drop_non_data(Piece(frame[:end], lines[:end], origin), layout)
+    for column, rows in formats.uncalculated().items():
+        if 0 <= column - first_column < frame.width and len(rows := np.intersect1d(rows + 1, piece.lines)):
+            name = layout.names[column - first_column]
+            origin.faults[name] = (
+                f"{name} holds a formula with no stored result on {origin.place(rows[0])}. Open the workbook in a "
+                "spreadsheet program, let it recalculate, and save it."
+            )
     piece.frame = pl.DataFrame([_as_stored(cells) for cells in piece.frame])
     yield piece
+
+
+def _rows(frame: pl.DataFrame) -> list[list[str]]:
+    return [[(cell or "").strip() for cell in row] for row in frame.rows()]
 
 
 def _as_stored(cells: pl.Series) -> pl.Series:
@@ -59,7 +79,7 @@ def _check_archive(archive: zipfile.ZipFile, origin: Origin) -> None:
             xml = pl.Series([archive.read(name).decode(errors="replace")])
             cells = xml.str.extract_all(r'<c r="[A-Z]{1,3}\d{1,9}"[^>/]*>').item()
             letters = cells.str.extract("([A-Z]+)").unique()
-            width = max((sum((ord(c) - 64) * 26**i for i, c in enumerate(text[::-1])) for text in letters), default=0)
+            width = max(map(column_number, letters), default=0)
             height = cells.str.extract(r"(\d+)").cast(int).max() or 0
             if width * height > MAX_SHEET:
                 raise InputError(
@@ -96,13 +116,36 @@ def _choose_sheet(book: Any, origin: Origin, typed: str | None, wanted: list[str
     return name
 
 
-def _cells(book: Any, sheet: str) -> pl.DataFrame:
-    """Every cell as text. The library rounds the numbers that it turns to text, so they are read a second time."""
-    texts, numbers = (
-        pl.DataFrame(book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind)) for kind in ("string", "float")
+def _cells(book: Any, name: str, formats: SheetFormats) -> tuple[pl.DataFrame, int]:
+    """Every cell as text that means what the sheet shows, and the position of the first column that isn't empty."""
+
+    def load(kind: str) -> Any:
+        return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=kind)
+
+    sheet = load("string")
+    first = sheet.selected_columns[0].absolute_index if sheet.width else 0
+    texts, columns, durations = pl.DataFrame(sheet), [], cache(lambda: pl.DataFrame(load("duration")))
+    for position, (text, number) in enumerate(zip(texts, pl.DataFrame(load("float")), strict=True)):
+        rounded = (text.cast(pl.Float64, strict=False) != number).fill_null(False)  # by the library
+        text = number.cast(pl.String).zip_with(rounded, text)
+        percent, clock = (formats.mask(kind, first + position, len(text)) for kind in ("percent", "clock"))
+        if (percent := percent & number.is_not_null()).any():
+            text = ((number * 100).round_sig_figs(15).cast(pl.String) + "%").zip_with(percent, text)
+        if (clock := clock | text.str.starts_with("1899-12-31 ").fill_null(False)).any():  # day 0 is a time of day
+            shown = _as_clock(durations().to_series(position))
+            text = shown.zip_with(clock & shown.is_not_null(), text)
+        sources = np.arange(len(text))
+        for top, bottom in formats.merged.get(first + position, []):
+            sources[top : bottom + 1] = top
+        columns.append(text.gather(sources).alias(str(position)))
+    return pl.DataFrame(columns), first
+
+
+def _as_clock(durations: pl.Series) -> pl.Series:
+    time = durations.dt.total_milliseconds().abs()
+    parts = [time // 3_600_000, time // 60_000 % 60, time // 1000 % 60, time % 1000]
+    digits = [part.cast(pl.String).str.zfill(width) for part, width in zip(parts, (1, 2, 2, 3), strict=True)]
+    sign = pl.when(durations.dt.total_milliseconds() < 0).then(pl.lit("-")).otherwise(pl.lit(""))
+    return (
+        pl.select(pl.format("{}{}:{}:{}.{}", sign, *digits).str.strip_suffix(".000")).to_series().alias(durations.name)
     )
-    columns = []
-    for text, number in zip(texts, numbers, strict=True):
-        rounded = (text.cast(pl.Float64, strict=False) != number).fill_null(False)
-        columns.append(number.cast(pl.String).zip_with(rounded, text))
-    return pl.DataFrame(columns)

@@ -6,11 +6,13 @@ import sys
 import threading
 import webbrowser
 from contextlib import suppress
+from dataclasses import fields
 from numbers import Integral
 from typing import Any
 
 from downslope.errors import InputError
 from downslope.tables.options import make_options
+from downslope.tables.reading.options import Reading
 from downslope.tables.reading.sources import files_of
 from downslope.views.explorer.controls import opening, question_of
 from downslope.views.explorer.lessons import Lesson, own_table
@@ -20,8 +22,8 @@ from downslope.views.repeating import changed
 HOST, USUAL_PORT = "127.0.0.1", 8050
 # The page may load from, and send to, its own server and nothing else. Plotly's 3D code needs eval.
 _POLICY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:"
-_OPTIONS = ("features", "ignore", "categorical", "baseline", "weights", "exposure", "missing", "loss")
-_READING = ("na", "decimal", "date_order", "header_row", "sheet")
+_OPTIONS = ("features", "ignore", "categorical", "numeric", "baseline", "weights", "exposure", "missing", "loss")
+_READING = [item.name for item in fields(Reading)]
 
 
 class Explorer:

@@ -1,0 +1,186 @@
+"""Rows that summarise others, such as totals and means, and so must never be fitted as data.
+
+It takes positive evidence: a label that isn't an ordinary level of its column, or sums that chance can't give.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from downslope.arrays import Array
+from downslope.errors import InputError
+from downslope.rows.disk import Shelf
+from downslope.tables.reading import sums
+from downslope.tables.reading.columns import Column
+from downslope.tables.reading.parts import Part
+from downslope.tables.wording import listing, quoted
+
+MOST_COLUMNS, MOST_LABELS = 24, 20  # whose numbers are checked
+MANY = 100_000  # rows; among more, only the first and the last are tried as sums without a label
+
+
+class Word(NamedTuple):
+    pattern: str
+    statistics: list[Callable[[Array], Any]]
+    plain: bool = True  # unlike SD, which is also South Dakota
+
+
+WORDS = [
+    Word(r"totals?|sum|summe|(?:ins)?gesamt|total[ei]|totaal|итого|合计|合計", [np.sum, np.mean]),
+    Word(r"sub-? ?totals?|zwischensumme|sous-total", [np.sum, np.mean]),
+    Word(r"grand total|gesamt(?:summe|ergebnis)|total g[eé]n[eé]ral", [np.sum, np.mean]),
+    Word(r"means?|mittelwert|moyenne", [np.mean]),
+    Word(r"medians?", [np.median]),
+    Word(r"averages?|avg", [np.mean], False),
+    Word(r"all|overall", [np.sum, np.mean], False),
+    Word(r"st(?:an)?d(?:ard)?\.? ?dev(?:iation)?", [np.std, lambda values: np.std(values, ddof=1)]),
+    Word(r"s\.?d|std", [np.std, lambda values: np.std(values, ddof=1)], False),
+    Word(r"n|count", [len], False),
+    Word(r"min(?:imum)?", [np.min], False),
+    Word(r"max(?:imum)?", [np.max], False),
+    *(
+        Word(pattern, [], False)
+        for pattern in (r"s\.?e\.?m?|st(?:an)?d(?:ard)?\.? ?err(?:or)?", "var(?:iance)?", "range")
+    ),
+]
+MENTIONED = 7  # so many of the words also count at either end of a longer label, as in "North total"
+ASKED = (6, 7)  # of the words, counted from 1: alone at an end, these are in doubt if the numbers don't bear them out
+_SAYS = [rf"(?i)^\W*(?:{word.pattern})\W*$" for word in WORDS]
+_MENTIONS = [rf"(?i)^\W*(?:{word.pattern})\W|\W(?:{word.pattern})\W*$" for word in WORDS[:MENTIONED]]
+_ANY, _MENTIONED = ("|".join(word.pattern for word in words) for words in (WORDS, WORDS[:MENTIONED]))
+ANY_LABEL = rf"(?i)^\W*(?:(?:{_ANY})\W*$|(?:{_MENTIONED})\W)|\W(?:{_MENTIONED})\W*$"
+
+
+def labels_in(cells: pl.Series) -> Array | None:
+    """For each cell: the number of the word that it says, from 1; minus that of the word that it mentions; or 0."""
+    if not (found := cells.str.contains(ANY_LABEL)).any():
+        return None
+    patterns = [*enumerate(_SAYS, 1), *((-number, pattern) for number, pattern in enumerate(_MENTIONS, 1))]
+    spellings, labels = cells.filter(found).unique(), np.zeros(len(cells), np.int8)
+    numbers = [next((number for number, each in patterns if re.search(each, text)), 0) for text in spellings]
+    labels[found.arg_true().to_numpy()] = cells.filter(found).replace_strict(spellings, numbers).to_numpy()
+    return labels
+
+
+class Summaries:
+    """Finds them among the rows of one file, which are counted from 0 across its parts."""
+
+    def __init__(self, parts: list[Part], columns: dict[str, Column], predicting: bool) -> None:
+        self.parts, self.columns, self.predicting, self.origin = parts, columns, predicting, parts[0].origin
+        self.numeric = [name for name, column in columns.items() if column.kind == "number"][:MOST_COLUMNS]
+        self.starts = np.cumsum([0, *(part.n_rows for part in parts)])
+        self.found = np.zeros(self.starts[-1], bool)
+
+    @np.errstate(all="ignore")
+    def mark(self, shelf: Shelf) -> None:
+        for name in reversed(dict.fromkeys(name for part in self.parts for name in part.labels)):  # inner groups first
+            self._labelled(name)
+        if self.numeric and not self.predicting:
+            self._unlabelled()
+        for part, start in zip(self.parts, self.starts, strict=False):
+            found = self.found[start : start + part.n_rows]
+            part.summaries = shelf.put(found) if found.any() else None
+
+    def _joined(self, of_part: Callable[[Part], Array], start: int = 0, stop: int | None = None) -> Array:
+        stop = len(self.found) if stop is None else stop
+        spans = [(part, first) for part, first in zip(self.parts, self.starts, strict=False)]
+        spans = [(part, first) for part, first in spans if first < stop and start < first + part.n_rows]
+        return np.concatenate([of_part(part)[max(start - first, 0) : stop - first] for part, first in spans])
+
+    def _values(self, name: str, start: int = 0, stop: int | None = None) -> Array:
+        return self._joined(lambda part: part.column(name), start, stop)
+
+    def _lines(self, rows: Array) -> Array:
+        within = np.split(rows, np.searchsorted(rows, self.starts[1:-1]))
+        return np.concatenate([p.lines()[r - s] for p, r, s in zip(self.parts, within, self.starts, strict=False)])
+
+    def _open(self, rows: Array) -> Array:
+        """Those of the rows that are still undecided."""
+        return rows[~self.found[rows] & ~self.origin.keep.among(self._lines(rows))]
+
+    def _skip(self, rows: Array, sentence: str, texts: list[str]) -> None:
+        rows = self._open(rows)
+        self.found[rows] = True
+        self.origin.noticed(f"Skipped {{}}: {sentence}, not data. --keep-lines keeps a row.", self._lines(rows), texts)
+
+    def _ask(self, rows: Array, finding: str) -> None:
+        if len(rows := self._open(rows)) and not self.predicting:
+            raise InputError(self.origin.ask(finding, self._lines(rows).tolist()))
+
+    def _labelled(self, name: str) -> None:
+        labels = self._joined(lambda p: p.labels[name][0].load() if name in p.labels else np.zeros(p.n_rows, np.int8))
+        rows = np.flatnonzero(labels)
+        if len(labels) - len(rows) < 2:
+            return
+        texts = dict(
+            item for part in reversed(self.parts) if name in part.labels for item in part.labels[name][1].items()
+        )
+        numbers, runs = labels[rows], np.cumsum(np.diff(rows, prepend=-2) > 1)
+        at_an_end = ((runs == 1) & (rows[0] == 0)) | ((runs == runs[-1]) & (rows[-1] == len(labels) - 1))
+        among_values = name in self.columns and self.columns[name].kind in ("number", "date")
+        chosen, others = np.zeros(len(rows), bool), {}
+        for number in sorted(texts):
+            word, own = WORDS[abs(number) - 1], numbers == number
+            alone = own.sum() == 1 and at_an_end[own].all()
+            says_so = (word.plain and (among_values or (alone and number > 0))) or (
+                alone and among_values and number in ASKED
+            )
+            if says_so or ((alone or abs(number) <= MENTIONED) and self._borne_out(rows[own], number, labels)):
+                chosen |= own
+            else:
+                others[number] = own, alone
+        for number, (own, alone) in others.items():
+            if number > 0 and np.isin(runs[own], runs[chosen]).all():  # SD and N, below Mean
+                chosen |= own
+            elif alone and number in ASKED:
+                self._ask(rows[own], f"Only {{}} has {name} {quoted(texts[number])}: it may sum up the other rows.")
+            elif number > 0 and WORDS[number - 1].plain and not self.predicting:
+                sentence = "Kept {} as data: the numbers don't sum up other rows. --skip-lines leaves a row out."
+                self.origin.noticed(sentence, self._lines(self._open(rows[own])), [texts[number]])
+        self._skip(rows[chosen], "totals or other summaries", [texts[n] for n in dict.fromkeys(numbers[chosen][:99])])
+
+    def _borne_out(self, rows: Array, number: int, labels: Array) -> bool:
+        """Whether most of the rows hold what their label says: of the rows up to the next such label, or of all."""
+        bounds, word, n_agreeing = [-1, *rows[: MOST_LABELS + 1], len(labels)], WORDS[abs(number) - 1], 0
+        for before, row, after in zip(bounds, rows[:MOST_LABELS], bounds[2:], strict=False):
+            spans = [(before + 1, row), (row + 1, after), *[(0, len(labels))] * (len(rows) <= 2)]
+            groups = [(start, ~self.found[start:stop] & (labels[start:stop] == 0)) for start, stop in spans]
+            n_agreeing += any(self._holds(row, word, number > 0, *group) for group in groups if group[1].sum() > 1)
+        return 2 * n_agreeing > len(rows[:MOST_LABELS])
+
+    def _holds(self, row: int, word: Word, says: bool, start: int, group: Array) -> bool:
+        """A rate or a year has no sum, so a third of the numbers will do. One alone will only for a plain word."""
+        hits, n_filled = np.zeros(len(word.statistics), int), 0
+        for name in self.numeric:
+            cell, values = self._values(name, row, row + 1)[0], self._values(name, start, start + len(group))[group]
+            n_filled, values = n_filled + np.isfinite(cell), values[np.isfinite(values)]
+            if np.count_nonzero(values) > 1:
+                tells = [each in (np.sum, len) or np.ptp(values) > 0 for each in word.statistics]
+                hits += tells & np.array([sums.shows(cell, each(values)) for each in word.statistics], bool)
+        sure = word.plain and (says or word.statistics[0] is np.sum)
+        return bool(len(hits)) and 3 * hits.max() >= n_filled and (hits.max() > 1 or (sure and hits[0] > 0))
+
+    def _unlabelled(self) -> None:
+        if len(self.found) > MANY and not any(self._ends_that_add_up()):
+            return
+        rows = np.flatnonzero(~self.found)
+        names = self.numeric if len(self.found) <= MANY else list(self._ends_that_add_up())[:2]
+        matrix = np.array([self._values(name)[rows] for name in names]).T
+        for finding in sums.sums_in(matrix):
+            if finding.certain:
+                self._skip(rows[finding.rows], "sums of other rows", [])
+            else:
+                columns = listing(names[column] for column in finding.columns)
+                self._ask(rows[finding.rows], f"In {columns}, {{}} holds the sum of other rows, perhaps by chance.")
+
+    def _ends_that_add_up(self) -> Iterator[str]:
+        """The columns in which the first or the last row may be a sum, found without holding a whole one."""
+        for name in self.numeric:
+            ends = np.array([self.parts[0].column(name)[0], self.parts[-1].column(name)[-1]])
+            ends[self.found[[0, -1]]] = np.nan
+            if np.fmax.reduce(abs(ends)) >= np.fmax.reduce(np.abs([p.values[name][-2:] for p in self.parts]), None):
+                total = sum(np.nansum(part.column(name)) for part in self.parts)
+                yield from [name] * bool(sums.close(ends, total - ends).any())
