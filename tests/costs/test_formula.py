@@ -153,15 +153,17 @@ def test_a_long_sum_is_not_deep():
         "9**x * 9**(999999999 - x)",
         "(" * 40 + "9*x" + ")**9" * 40,
         "abs(x + " * 24 + "x" + ")" * 24,
-        "x**" * 45 + "x",
-        "*".join(f"(x+{number})" for number in range(200)),
         "x/(x - x)",
     ],
-    ids=range(8),
+    ids=range(6),
 )
-def test_derivatives_stay_small_or_are_not_written(text):
-    partials = partial_derivatives(Formula(text, ["x"]))
-    assert partials is None or 0 < len(partials["x"]) < 50_000
+def test_derivatives_stay_small(text):
+    assert 0 < len(partial_derivatives(Formula(text, ["x"]))["x"]) < 50_000
+
+
+@pytest.mark.parametrize("text", ["x**" * 45 + "x", "*".join(f"(x+{number})" for number in range(200))], ids=range(2))
+def test_huge_derivatives_are_not_written(text):
+    assert partial_derivatives(Formula(text, ["x"])) is None
 
 
 def test_derivatives_as_printed():

@@ -1,5 +1,7 @@
 """What `auto` says of many kinds of ground, and that it says the same in any units."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -134,9 +136,68 @@ def test_the_explanation_says_what_is_special_about_a_minimum():
     assert "edge" in ds.minimize("x^1.5 + x", {"x": 1}).explanation
 
 
-@pytest.mark.parametrize(("noise", "verdict"), [(1e-9, "converged"), (1.0, "unfinished")])
-def test_noise_widens_the_gap_until_nothing_can_be_said(noise, verdict):
+def noisy(amount):
     rng = np.random.default_rng(0)
-    result = ds.minimize(lambda p: (p[0] - 3) ** 2 + (p[1] - p[0]) ** 2 + noise * rng.normal(), [1, 1])
-    assert result.verdict == verdict
-    assert result.gap is None or (result.params[0] - 3) ** 2 <= result.gap < 1e3 * noise
+    return lambda p: (p[0] - 3) ** 2 + (p[1] - p[0]) ** 2 + amount * rng.normal()
+
+
+def test_noise_widens_the_gap_until_nothing_can_be_said():
+    result = ds.minimize(noisy(1e-9), [1, 1])
+    assert result.verdict == "converged"
+    assert (result.params[0] - 3) ** 2 <= result.gap < 1e-6
+    result = ds.minimize(noisy(1.0), [1, 1])
+    assert (result.verdict, result.gap) == ("unfinished", None)
+
+
+@pytest.mark.parametrize("start", [[-3e5, 1 + 1 / 3e5], [-1e6, 1 + 1e-6], [-1e5, 1 + 1e-5]])
+def test_rounding_far_down_a_valley_is_no_edge_and_no_level_floor(start):
+    """Beale's function falls toward 0.452 as x falls without end. Its only minimum is 0, on the other side."""
+    text = "(1.5 - x + x*y)^2 + (2.25 - x + x*y^2)^2 + (2.625 - x + x*y^3)^2"
+    for cost in text, lambda p: sum((c - p[0] * (1 - p[1] ** k)) ** 2 for k, c in enumerate([1.5, 2.25, 2.625], 1)):
+        result = ds.minimize(cost, start, max_iter=2000)
+        assert result.succeeded == (result.cost < 1e-12)
+        assert "edge" not in result.explanation
+
+
+@pytest.mark.parametrize(
+    ("text", "start", "lowest"),
+    [
+        ("(a-1)^2/4 + abs(b - 2*a^2 + 1) + abs(c - 2*b^2 + 1)", [0.9, 0.62, -0.2312], 0),
+        ("(1-a)^2 + 10*abs(b - a^2) + 10*abs(c - b^2) + 10*abs(d - c^2)", [0.95, 0.9025, 0.8145, 0.6634], 0),
+        ("100*abs(y - sin(5*x)) + 0.01*(x - 0.1)^2 + 1", [0, 0], 1),
+        # The gradients around this start do balance, but it is no minimum.
+        ("abs(a-1)/4 + abs(b - 2*abs(a) + 1) + abs(c - 2*abs(b) + 1)", [0.5, 0, -1], 0),
+    ],
+)
+def test_a_slight_slope_along_a_bent_kink_is_followed(text, start, lowest):
+    result = ds.minimize(UserCost(text, names_in(text)).value, start)
+    assert result.verdict == "converged"
+    assert result.cost - lowest <= min(result.gap, 1e-8)
+
+
+@pytest.mark.parametrize(
+    "text", ["where(x >= -y^2, x + y^2/2, 1)", "x + y^2/2 + 0*sqrt(x + y^2)", "x^2 + y^2 - 3*sqrt(x)^2*sqrt(y)^2"]
+)
+def test_an_edge_holds_no_minimum_if_parameters_can_get_lower_together(text):
+    assert not ds.minimize(text, [0, 0], max_iter=300).succeeded
+
+
+@pytest.mark.parametrize(
+    ("text", "start", "cause"),
+    [
+        ("x^3 + y^2", [-1, 1], "x falls"),
+        ("a^2 - b^5 + c^4", [1e-3, 1, 2], "b rises"),
+        ("x^2 + y", [1e-9, 1], "y falls"),
+    ],
+)
+def test_an_endless_fall_is_blamed_on_its_cause(text, start, cause):
+    for cost in text, UserCost(text, names_in(text)).value:
+        assert f"as {cause}" in ds.minimize(cost, dict(zip(names_in(text), start, strict=True))).explanation
+
+
+def test_a_step_out_of_the_domain_is_told_from_a_blow_up():
+    for cost in "sqrt(x)", lambda p: math.sqrt(p[0]):
+        result = ds.minimize(cost, [1], learning_rate=0.1)
+        assert result.verdict == "diverged" and "left the range" in result.explanation
+    for cost in "cosh(x)", lambda p: math.cosh(p[0]):
+        assert "blew up" in ds.minimize(cost, [10], learning_rate=1).explanation

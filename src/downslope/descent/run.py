@@ -57,6 +57,7 @@ class Run:
         self.point = start
         self.iterations = 0
         self.ending: Ending | None = None
+        self.left_domain = False  # it diverged by stepping to where the cost is undefined, and not by blowing up
         self.history = History(start.params, start.cost)
         self.recent = deque([start], maxlen=min(21, max(3, self.history.capacity)))
         self.start_cost = self.lowest = start.cost
@@ -67,6 +68,7 @@ class Run:
         cost, previous, settings = point.cost, self.point.cost, self.settings
         if not math.isfinite(cost):  # the last finite point stays, so that the run can be drawn
             self.ending = Ending.DIVERGED
+            self.left_domain = math.isnan(cost) and previous <= self.start_cost
             return
         self.point = point
         self.iterations += 1

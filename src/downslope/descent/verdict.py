@@ -83,6 +83,13 @@ def _judge(run: Run, rule: RuleRun | None, found: Assessment, params: Array) -> 
 
 
 def _explain_divergence(run: Run, rule: RuleRun | None, found: Assessment) -> str:
+    if run.left_domain:
+        cure = (
+            "Try another start."
+            if rule is None
+            else "Use the default optimizer with no rate, which shortens such steps."
+        )
+        return f"Step {run.iterations + 1:,} left the range in which the cost is defined. {cure}"
     if rule is None:
         return f"The cost blew up at iteration {run.iterations + 1:,}. Try another start."
     plain = "Plain descent" if run.settings.batch_size is None else "Plain descent on all rows"

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.descent import Objective, Point, falls_for_ever
+from downslope.descent import SMOOTH_TOLERANCE, Objective, Point, falls_for_ever
 from downslope.models.function.bfgs import BFGS
 from downslope.models.function.finding import Finding, Ground
 from downslope.models.function.frame import MOST_DENSE
@@ -81,13 +81,18 @@ class Auto:
             self.bfgs.stalled_steps = 0
             objective.use(lower.frame, math.sqrt(CLEAR * noise))
             return self.bfgs.at_zero(objective.at(lower.params))
-        # So far out, rounding swallows the cost's smaller terms, and makes pits and cliffs that aren't really there.
-        ran_off = np.any(abs(point.params) > 1e12 * np.maximum(abs(objective.start), 1))
-        is_quadratic = self.finding.ground is Ground.MINIMUM and not self.finding.kinked
-        is_clear = is_quadratic and CLEAR * self.finding.doubt < objective.start_cost - point.cost
-        if ran_off and self.finding.is_minimum and not is_clear:
+        if self.finding.is_minimum and self._may_be_rounding(point, self.finding):
             self.finding = Finding(Ground.UNCONFIRMED)
         return None
+
+    def _may_be_rounding(self, point: Point, finding: Finding) -> bool:
+        """Far out, rounding swallows the cost's smaller terms. It makes false pits, cliffs and level floors."""
+        objective = self.objective
+        growth = np.max(abs(point.params) / np.maximum(abs(objective.start), 1))
+        if finding.ground is Ground.MINIMUM and not finding.kinked:
+            return bool(growth > 1e12 and CLEAR * finding.doubt >= objective.start_cost - point.cost)
+        is_blurred = SMOOTH_TOLERANCE * abs(point.cost) < finding.rounding < abs(point.cost) / CLEAR
+        return bool(growth > (FAR if is_blurred and finding.ground is Ground.FLAT_MINIMUM else 1e12))
 
     def _runaway(self, point: Point) -> Finding | None:
         """Whether the cost falls without end: ahead of a growing parameter, or as a shrinking one reaches zero."""
@@ -98,13 +103,19 @@ class Auto:
             return Finding(Ground.BOTTOMLESS, int(np.argmax(vanishing)))
         index = int(np.argmax(growth))
         if point.cost < -1e280 or growth[index] > 1e100:
-            return Finding(Ground.BOTTOMLESS, index)
+            return Finding(Ground.BOTTOMLESS, self._cause(point))
         if growth[index] > self.far:
             self.far = 10 * growth[index]
             travelled = params - objective.start
             if any(self._falls_for_ever(point, way) for way in (travelled, travelled * (growth == growth[index]))):
-                return Finding(Ground.BOTTOMLESS, index)
+                return Finding(Ground.BOTTOMLESS, self._cause(point))
         return None
+
+    def _cause(self, point: Point) -> int:
+        """The parameter that the fall owes most to. Another may have been carried farther, even uphill."""
+        start, indices = self.objective.start, np.arange(point.params.size)
+        put_back = [self.objective.value(np.where(indices == index, start, point.params)) for index in indices]
+        return int(np.argmax(np.nan_to_num(put_back, nan=-math.inf)))
 
     def _falls_for_ever(self, point: Point, direction: Array) -> bool:
         return falls_for_ever(lambda distance: self.objective.value(point.params + distance * direction), 0.01)

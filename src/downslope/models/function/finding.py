@@ -23,8 +23,14 @@ class Ground(Enum):
 class Finding:
     ground: Ground
     parameter: int = 0  # the one that it is most about
-    doubt: float = 0.0  # how much lower a minimum's cost may really be
+    rounding: float = 0.0  # costs that differ by less can't be told apart here
+    unseen: float = 0.0  # what a slope along a kink, too slight for the test, could still gain
     kinked: bool = False
+
+    @property
+    def doubt(self) -> float:
+        """How much lower a minimum's cost may really be."""
+        return max(self.rounding, self.unseen)
 
     @property
     def is_minimum(self) -> bool:

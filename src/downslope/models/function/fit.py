@@ -26,7 +26,6 @@ from downslope.models.function.explanations import describe
 from downslope.models.function.finding import Finding, Ground
 from downslope.models.function.frame import MOST_DENSE
 from downslope.models.function.gradient_check import gradient_fault
-from downslope.models.function.kinks import WIDER
 from downslope.models.function.objective import FunctionObjective, zero_if_tiny
 from downslope.models.function.user_cost import UserCost
 from downslope.settings import Settings
@@ -122,12 +121,11 @@ class Minimisation:
             return False
         tol = tol or (KINK_TOLERANCE if finding.kinked else SMOOTH_TOLERANCE)
         gap, best = point.cost - bottom.point.cost, bottom.point.params
-        rounding = finding.doubt / WIDER if finding.kinked else finding.doubt  # a kink is tested at a distance
-        if abs(gap) > max(tol * (self.start.cost - bottom.point.cost), rounding):
+        if abs(gap) > max(tol * (self.start.cost - bottom.point.cost), finding.rounding):
             return False
         sizes = np.maximum(abs(best), abs(self.start.params - best))
         near = abs(point.params - best) <= math.sqrt(tol) * np.where(sizes > 0, sizes, math.inf)
-        return abs(gap) <= rounding or bool(near.all())
+        return abs(gap) <= finding.rounding or bool(near.all())
 
     def curvature(self, bottom: Bottom) -> float | None:
         """The larger of the sharpest curvatures at the start and at the minimum. A kink has none."""

@@ -19,6 +19,13 @@ class FoundLower(Exception):
         self.params, self.frame = params, frame
 
 
+class Coarser(Exception):
+    """Ends the tests of a point, whose rounding has turned out to be coarser than they took it for."""
+
+    def __init__(self, noise: float) -> None:
+        self.noise = noise
+
+
 class Line(NamedTuple):
     step: Array  # along which the cost rises by about CLEAR times the noise
     order: (
@@ -33,10 +40,10 @@ class Line(NamedTuple):
 
 
 class Neighbourhood:
-    def __init__(self, objective: FunctionObjective, point: Point, coarseness: float) -> None:
+    def __init__(self, objective: FunctionObjective, point: Point, coarseness: float, least_noise: float) -> None:
         self.objective, self.params, self.cost = objective, point.params, point.cost
         self.measured_noise = objective.measure_noise(point.params, point.cost)
-        self.noise = coarseness * self.measured_noise
+        self.coarseness, self.noise = coarseness, max(coarseness * self.measured_noise, least_noise)
         self.sizes = objective.sizes(point.params)
         self.frame = Frame(self.sizes)  # to be replaced by steps such as a Line's
 
@@ -52,7 +59,7 @@ class Neighbourhood:
         if ray.meets is Meets.LOWER:
             self.offer(self.params + ray.distance * step)
             # That fall was only rounding, so go on past it.
-            return walk(lambda distance: float(np.maximum(change_at(distance), 0)), first, size, 1e30 * size)
+            ray = walk(lambda distance: float(np.maximum(change_at(distance), 0)), first, size, 1e30 * size)
         return ray
 
     def offer(self, params: Array) -> None:

@@ -125,5 +125,11 @@ class FunctionObjective(Objective):
         return float(np.maximum(last_digits, 3 * abs(_OFF_PARABOLA @ changes).max()))
 
 
+def off_polynomial(places: Array, degree: int) -> Array:
+    """The matrix that takes values at these places to what the best polynomial leaves of them."""
+    basis = np.linalg.qr(np.vander(places - places.mean(), degree + 1))[0]
+    return np.eye(len(places)) - basis @ basis.T
+
+
 _PLACES = np.arange(8) ** 1.1  # uneven, so as not to fall in step with the rounding
-_OFF_PARABOLA = np.eye(8) - np.vander(_PLACES, 3) @ np.linalg.pinv(np.vander(_PLACES, 3))
+_OFF_PARABOLA = off_polynomial(_PLACES, 2)

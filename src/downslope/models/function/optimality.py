@@ -10,15 +10,16 @@ from downslope.descent import Point
 from downslope.models.function.bfgs import slide
 from downslope.models.function.curvature import principal_lines, weakest_lines
 from downslope.models.function.finding import Finding, Ground, worst
-from downslope.models.function.frame import MOST_DENSE
-from downslope.models.function.kinks import WIDER, gradients_balance
-from downslope.models.function.neighbourhood import FoundLower, Line, Neighbourhood
+from downslope.models.function.frame import MOST_DENSE, Frame
+from downslope.models.function.kinks import gradients_balance, sampling_height
+from downslope.models.function.neighbourhood import Coarser, FoundLower, Line, Neighbourhood
 from downslope.models.function.objective import CLEAR, FunctionObjective
 from downslope.models.function.rays import DROP
 from downslope.models.function.sides import Axis, examine_axes, fades_along, judge_sides
 from downslope.models.function.valleys import descend_crack, filled, follow_valley, holding
 
 CUSP = 0.9  # a rise of a lower order, such as sqrt(abs(x)), is sharper than a kink
+NUDGES = (1e-5, 1e-3)  # as shares of the parameters' sizes
 
 
 def examine(objective: FunctionObjective, point: Point, coarseness: float, heading: Array | None = None) -> Finding:
@@ -26,12 +27,22 @@ def examine(objective: FunctionObjective, point: Point, coarseness: float, headi
 
     `coarseness` multiplies the changes that count as rounding. `heading` is where the descent has lately been going.
     """
-    learned, around = objective.frame, Neighbourhood(objective, point, coarseness)
+    learned, least_noise = objective.frame, 0.0
+    for _ in range(4):
+        try:
+            return _examine(Neighbourhood(objective, point, coarseness, least_noise), point, learned, heading)
+        except Coarser as coarser:
+            least_noise = coarser.noise
+    return Finding(Ground.UNCONFIRMED)
+
+
+def _examine(around: Neighbourhood, point: Point, learned: Frame, heading: Array | None) -> Finding:
+    objective = around.objective
     if heading is not None:
         around.ray(heading)
     axes = examine_axes(around)
     if any(axis.blocked for axis in axes):
-        return _examine_edge(around, axes, around.cost < point.cost, coarseness)
+        return _examine_edge(around, axes, around.cost < point.cost)
     if around.cost < point.cost:
         raise FoundLower(around.params)
     size, widths, orders = len(axes), np.array([axis.width for axis in axes]), np.array([axis.order for axis in axes])
@@ -47,21 +58,22 @@ def examine(objective: FunctionObjective, point: Point, coarseness: float, headi
     lines, is_quadratic = (
         principal_lines(around, widths, learned) if size <= MOST_DENSE else weakest_lines(around, widths)
     )
-    doubt = DROP * around.noise * size
+    rounding = DROP * around.noise * size
     if is_quadratic and np.all(abs(orders - 2) < 0.2) and all(line.is_quadratic for line in scattered):
-        return Finding(Ground.MINIMUM, doubt=doubt)
+        return Finding(Ground.MINIMUM, rounding=rounding)
 
     # The curvature doesn't settle it: there is a kink, or a direction flatter than any parabola.
     kinked = any(order < 1.5 for order in [*orders, *(line.order for line in lines + scattered)])
+    unseen = 0.0
     if size > 1:
-        frame = around.frame
-        _nudge(around)
         if kinked:
-            doubt = doubt if has_cusp else WIDER * CLEAR * around.noise
-            if not gradients_balance(around, np.array([line.order for line in lines]) if frame.is_dense else orders):
+            height = sampling_height(around, widths, orders)
+            unseen = 0.0 if has_cusp else height * around.noise
+            if not gradients_balance(around, widths, orders, height):
                 return Finding(Ground.UNCONFIRMED, kinked=True)
+        _nudge(around, kinked)
         finding = worst([finding, _examine_onward(around) or _examine_valleys(around, lines, widths)])
-    return replace(finding, doubt=doubt, kinked=kinked)
+    return replace(finding, rounding=CLEAR * around.noise if unseen else rounding, unseen=unseen, kinked=kinked)
 
 
 def _is_too_noisy(around: Neighbourhood, widths: Array) -> bool:
@@ -71,10 +83,15 @@ def _is_too_noisy(around: Neighbourhood, widths: Array) -> bool:
     return bool(blurred and around.noise > max(CLEAR * EPSILON * abs(around.cost), 1e-5 * fall, 1e-270))
 
 
-def _nudge(around: Neighbourhood) -> None:
-    """Descend again from points close by. A saddle too flat for its curvature to show lets the descent slip off."""
+def _nudge(around: Neighbourhood, kinked: bool) -> None:
+    """Descend again from points close by, to slip off a saddle that neither curvature nor gradients can show."""
+    rng, size = around.objective.rng, len(around.sizes)
     for _ in range(3 if around.frame.is_dense else 1):
-        _slide_from(around, around.params + around.frame.move(30 * around.objective.rng.normal(size=len(around.sizes))))
+        _slide_from(around, around.params + around.frame.move(30 * rng.normal(size=size)))
+    for share in NUDGES if kinked else ():
+        way = share * around.sizes * rng.normal(size=size)
+        _slide_from(around, around.params + way)
+        _slide_from(around, around.params - way)
 
 
 def _examine_onward(around: Neighbourhood) -> Finding | None:
@@ -109,7 +126,7 @@ def _examine_valleys(around: Neighbourhood, lines: list[Line], widths: Array) ->
     return worst(findings)
 
 
-def _examine_edge(around: Neighbourhood, axes: list[Axis], moved: bool, coarseness: float) -> Finding:
+def _examine_edge(around: Neighbourhood, axes: list[Axis], moved: bool) -> Finding:
     """Hold the parameters that are at an edge, and examine the rest. That settles it if each edge is a plain bound."""
     params, free = around.params, np.array([not axis.blocked for axis in axes])
     if free.any():
@@ -121,22 +138,35 @@ def _examine_edge(around: Neighbourhood, axes: list[Axis], moved: bool, coarsene
     findings = [axis.finding for axis in axes if axis.blocked]
     if not _edges_are_bounds(around, axes):
         findings.append(Finding(Ground.EDGE, int(np.argmin(free))))
-    doubt = DROP * around.noise * len(axes)
+    rounding, unseen = DROP * around.noise * len(axes), 0.0
     if free.any():
         try:
-            inside = examine(rest, rest.at(params[free]), coarseness)
+            inside = examine(rest, rest.at(params[free]), around.coarseness)
         except FoundLower as lower:
             raise FoundLower(filled(params, free, lower.params)) from None
         findings.append(replace(inside, parameter=int(np.flatnonzero(free)[inside.parameter])))
-        doubt = max(doubt, inside.doubt)
-    return replace(worst(findings), doubt=doubt, kinked=True)
+        rounding, unseen = max(rounding, inside.rounding), inside.unseen
+    _nudge_inward(around, axes)
+    return replace(worst(findings), rounding=rounding, unseen=unseen, kinked=True)
+
+
+def _nudge_inward(around: Neighbourhood, axes: list[Axis]) -> None:
+    """Parameters that can't leave their edges alone may be able to together."""
+    inward = -np.sign([axis.blocked for axis in axes]) * around.sizes
+    for share in NUDGES if len(axes) > 1 else ():
+        _slide_from(around, around.params + share * inward * around.objective.rng.uniform(0.5, 1, len(axes)))
 
 
 def _edges_are_bounds(around: Neighbourhood, axes: list[Axis]) -> bool:
-    """Whether each parameter stays blocked when the others step back from their edges."""
+    """Whether each parameter stays blocked when the others step back from their edges, or move if they are free."""
     outward = np.array([axis.blocked for axis in axes])
     back = -np.sign(outward) * np.array([max(axis.retreat, 100 * abs(axis.blocked)) for axis in axes])
+    aside = (outward == 0) * NUDGES[-1] * around.sizes * around.objective.rng.normal(size=len(axes))
     for index in np.flatnonzero(outward):
+        beyond = 2 * outward * (np.arange(len(axes)) == index)
+        jump = np.nan_to_num(around.along(beyond)(1.0), nan=math.inf, posinf=math.inf)
+        if any(around.along(beyond + way)(1.0) - around.along(way)(1.0) < jump / 2 for way in (aside, -aside)):
+            return False
         step = back.copy()
         step[index] = 0.0
         inside = around.along(step)(1.0)

@@ -5,9 +5,13 @@ from collections.abc import Callable
 from enum import Enum, auto
 from typing import NamedTuple
 
-from downslope.models.function.objective import CLEAR
+import numpy as np
+
+from downslope.models.function.objective import CLEAR, off_polynomial
 
 DROP = 4  # a fall of this many times the noise is real
+_PLACES = np.arange(12) ** 1.1
+_OFF_POLYNOMIALS = off_polynomial(_PLACES, 2), off_polynomial(_PLACES, 5)
 
 #: The cost's change at a distance along some way, as a multiple of the noise.
 Change = Callable[[float], float]
@@ -84,6 +88,23 @@ def _follow_down(change_at: Change, distance: float, change: float, size: float)
         else:
             beyond = further
     return Ray(Meets.LOWER, distance, change)
+
+
+def is_one_of_many(change_at: Change, jump: Ray, size: float) -> bool:
+    """Whether there are more such jumps close by on both sides. Then it is rounding, and no edge.
+
+    Where large terms cancel, their rounding errors can hold still for thousands of steps of the last digit.
+    """
+
+    def is_rough(way: int) -> bool:
+        for length in size * np.logspace(-13, -7, 7):
+            changes = np.array([change_at(way * length * (10 + place)) for place in _PLACES])
+            off_parabola, off_quintic = (abs(off @ changes).max() for off in _OFF_POLYNOMIALS)
+            if off_quintic > 0.1 * max(jump.change, off_parabola):  # unlike a curve, noise fits neither
+                return True
+        return False
+
+    return is_rough(1) and is_rough(-1)
 
 
 def fades(change_at: Change, wall: Ray, back: float) -> bool | None:

@@ -8,9 +8,9 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.models.function.finding import Finding, Ground
 from downslope.models.function.frame import Frame
-from downslope.models.function.neighbourhood import FoundLower, Line, Neighbourhood
+from downslope.models.function.neighbourhood import Coarser, FoundLower, Line, Neighbourhood
 from downslope.models.function.objective import CLEAR
-from downslope.models.function.rays import Change, Meets, Ray, fades
+from downslope.models.function.rays import Change, Meets, Ray, fades, is_one_of_many
 
 
 class Side(NamedTuple):
@@ -52,6 +52,9 @@ def _examine_axis(around: Neighbourhood, index: int, steps: Frame) -> Axis:
     axis = Axis(line.step[index], line.order)
     if -math.inf in (line.ahead.change, line.behind.change):
         return axis._replace(finding=Finding(Ground.BOTTOMLESS, index))
+    for ray in line.ahead, line.behind:
+        if ray.meets is Meets.JUMP and is_one_of_many(around.along(step), ray, around.sizes[index] / unit):
+            raise Coarser(ray.change * around.noise)
     if not line.order >= 0.1 and _is_pole(around, line, step, index):
         return axis._replace(finding=Finding(Ground.POLE, index))
     for ray, opposite, sign in (line.ahead, line.behind, 1), (line.behind, line.ahead, -1):
@@ -68,7 +71,7 @@ def _is_pole(around: Neighbourhood, line: Line, step: Array, index: int) -> bool
     objective, reach = around.objective, 1e-6 * around.sizes[index] / step[index]
     for distance in (min(line.ahead.distance, reach), -min(line.behind.distance, reach)):
         cost = objective.value(place := around.params + distance * step)
-        if not around.cost < cost < math.inf or around.noise < 30 * objective.measure_noise(place, cost):
+        if not around.cost < cost < math.inf or around.measured_noise < 30 * objective.measure_noise(place, cost):
             return False
     return True
 

@@ -53,7 +53,9 @@ class UserCost:
         self.calls += 1
         try:
             return function(params.copy())  # it may write to its argument
-        except (ArithmeticError, ValueError):  # how the math module says NaN and infinity
+        except OverflowError:  # how the math module says infinity
+            return np.nan_to_num(undefined, nan=math.inf)
+        except (ArithmeticError, ValueError):  # and NaN
             return undefined
 
     def check_start(self, start: Array) -> None:

@@ -49,25 +49,52 @@ def descend_crack(around: Neighbourhood, across: int) -> None:
         raise FoundLower(lowest)
 
 
-def follow_valley(around: Neighbourhood, step: Array, leader: int) -> Side:
-    """Set out along `step`. Distances are multiples of the size of the parameter that leads."""
-    step = step * (around.sizes[leader] / abs(step[leader]))
-    free = np.arange(len(step)) != leader
-    floor = {0.0: around.params}
+class _Floor:
+    """The floor of the valley that sets out along `step`. Distances are multiples of the leading parameter's size."""
 
-    def change_at(distance: float) -> float:
-        nearest = min(floor, key=lambda known: abs(known - distance))
-        heading = (floor[nearest] - around.params) / nearest if nearest else step
-        ahead = floor[nearest] + (distance - nearest) * heading
-        rest = holding(around.objective, ahead, free)
-        starts = ahead[free], floor[nearest][free]
+    def __init__(self, around: Neighbourhood, step: Array, leader: int) -> None:
+        self.around, self.step = around, step * (around.sizes[leader] / abs(step[leader]))
+        self.free = np.arange(len(step)) != leader
+        self.known = {0.0: around.params}
+
+    def at(self, distance: float) -> tuple[Array, float, float]:
+        """The lowest point found there, its cost, and the noise in that."""
+        nearest, free = min(self.known, key=lambda known: abs(known - distance)), self.free
+        heading = (self.known[nearest] - self.around.params) / nearest if nearest else self.step
+        ahead = self.known[nearest] + (distance - nearest) * heading
+        rest = holding(self.around.objective, ahead, free)
+        starts = ahead[free], self.known[nearest][free]
         point = slide(rest, min(starts, key=lambda part: np.nan_to_num(rest.value(part), nan=math.inf)))
         if not math.isfinite(point.cost):
+            return ahead, math.nan, math.nan
+        self.known[distance] = filled(ahead, free, point.params)
+        return self.known[distance], point.cost, rest.measure_noise(point.params, point.cost)
+
+
+def descend_valley(around: Neighbourhood, step: Array, lower: FoundLower) -> FoundLower:
+    """A straight step soon leaves a bent kink, and gains little. So go on along its floor while that falls."""
+    floor = _Floor(around, step, int(np.argmax(abs(step) / around.sizes)))
+    least = around.objective.value(lower.params)
+    distance = 4 * np.max(abs(lower.params - around.params) / around.sizes)
+    while distance < 4:
+        params, cost, noise = floor.at(distance)
+        if not cost < least - DROP * noise:
+            break
+        lower, least, distance = FoundLower(params), cost, 4 * distance
+    return lower
+
+
+def follow_valley(around: Neighbourhood, step: Array, leader: int) -> Side:
+    """What comes first along the floor."""
+    floor = _Floor(around, step, leader)
+    step = floor.step
+
+    def change_at(distance: float) -> float:
+        params, cost, noise = floor.at(distance)
+        if math.isnan(cost):
             return math.nan
-        floor[distance] = filled(ahead, free, point.params)
-        around.offer(floor[distance])
-        doubt = CLEAR * rest.measure_noise(point.params, point.cost)
-        return (point.cost - around.cost) / around.noise if point.cost - around.cost > doubt else 0.0
+        around.offer(params)
+        return (cost - around.cost) / around.noise if cost - around.cost > CLEAR * noise else 0.0
 
     distances = [1e-3, 1e-2, 0.1, 0.3, 0.6, 0.9, 2.0, 5.0, 15.0]
     back = (around.objective.start[leader] - around.params[leader]) / step[leader]
