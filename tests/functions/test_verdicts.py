@@ -101,6 +101,13 @@ def test_an_asymptote_blurred_by_rounding_is_no_minimum(text, start):
     assert not ds.minimize(text, start).succeeded
 
 
+@pytest.mark.parametrize(
+    ("text", "start"), [("x^2 + (x*y - 1)^2", [0.15, -2.14]), ("10*abs(y - x^2) + 1/(1 + x^2)", [1.83, 1.85])]
+)
+def test_a_valley_that_falls_for_ever_has_no_minimum_far_out(text, start):
+    assert not ds.minimize(UserCost(text, names_in(text)).value, start).succeeded
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_classes_that_separate_along_slanted_directions(seed):
     rng = np.random.default_rng(seed)
@@ -165,6 +172,7 @@ def test_rounding_far_down_a_valley_is_no_edge_and_no_level_floor(start):
         ("(a-1)^2/4 + abs(b - 2*a^2 + 1) + abs(c - 2*b^2 + 1)", [0.9, 0.62, -0.2312], 0),
         ("(1-a)^2 + 10*abs(b - a^2) + 10*abs(c - b^2) + 10*abs(d - c^2)", [0.95, 0.9025, 0.8145, 0.6634], 0),
         ("100*abs(y - sin(5*x)) + 0.01*(x - 0.1)^2 + 1", [0, 0], 1),
+        ("1e5*abs(y - x^2) + (1 - x)^2", [0.5, 0.25], 0),
         # The gradients around this start do balance, but it is no minimum.
         ("abs(a-1)/4 + abs(b - 2*abs(a) + 1) + abs(c - 2*abs(b) + 1)", [0.5, 0, -1], 0),
     ],

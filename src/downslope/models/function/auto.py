@@ -10,13 +10,14 @@ from downslope.descent import SMOOTH_TOLERANCE, Objective, Point, falls_for_ever
 from downslope.models.function.bfgs import BFGS
 from downslope.models.function.finding import Finding, Ground
 from downslope.models.function.frame import MOST_DENSE
-from downslope.models.function.neighbourhood import FoundLower
-from downslope.models.function.objective import CLEAR, FunctionObjective
+from downslope.models.function.neighbourhood import FoundLower, Neighbourhood
+from downslope.models.function.objective import CLEAR, FAR, FunctionObjective
 from downslope.models.function.optimality import examine
 from downslope.models.function.ridges import valley_before_ridge
+from downslope.models.function.valleys import descend_valley
 
 MOST_EXAMINATIONS = 60
-FAR = 100.0  # a parameter this many times its first size may be running away
+CRAWL = 200  # a descent that takes so many steps without coming to rest is likely to be in a bent valley
 MOST_RETURNS, RETRACED = 3, 30  # to a valley that one of a descent's first steps passed over
 
 
@@ -34,6 +35,7 @@ class Auto:
         self.far = FAR
         self.trail: list[Array] = []
         self.returns = 0
+        self.milestone: Array | None = None
 
     def advance(self, objective: Objective, point: Point, iteration: int) -> Point | None:
         if len(self.trail) <= RETRACED:
@@ -46,7 +48,17 @@ class Auto:
             return None
         if point.params.size > MOST_DENSE and iteration in (30, 300, 3000):  # the axes' scales don't learn from steps
             point = self.bfgs.begin(point.params)
+        if 1 < point.params.size <= MOST_DENSE and iteration % CRAWL == 0 and (ahead := self._stride(point)):
+            return ahead
         return self.bfgs.advance(self.objective, point, iteration) or self._examine(point)
+
+    def _stride(self, point: Point) -> Point | None:
+        """Go on along the valley's floor, the way that the descent has been crawling."""
+        before, self.milestone = self.milestone, point.params
+        if before is None:
+            return None
+        lower = descend_valley(Neighbourhood(self.objective, point), (point.params - before) / 4)
+        return None if lower is None else self.bfgs.begin(lower)
 
     def _go_back(self) -> Point | None:
         """Before saying that no minimum lies this way, look for one that the steps passed over."""
@@ -88,11 +100,12 @@ class Auto:
     def _may_be_rounding(self, point: Point, finding: Finding) -> bool:
         """Far out, rounding swallows the cost's smaller terms. It makes false pits, cliffs and level floors."""
         objective = self.objective
-        growth = np.max(abs(point.params) / np.maximum(abs(objective.start), 1))
+        growth = objective.growth(point.params)
         if finding.ground is Ground.MINIMUM and not finding.kinked:
             return bool(growth > 1e12 and CLEAR * finding.doubt >= objective.start_cost - point.cost)
         is_blurred = SMOOTH_TOLERANCE * abs(point.cost) < finding.rounding < abs(point.cost) / CLEAR
-        return bool(growth > (FAR if is_blurred and finding.ground is Ground.FLAT_MINIMUM else 1e12))
+        is_vague = CLEAR * finding.unseen > objective.start_cost - point.cost
+        return growth > (FAR if is_vague or (is_blurred and finding.ground is Ground.FLAT_MINIMUM) else 1e12)
 
     def _runaway(self, point: Point) -> Finding | None:
         """Whether the cost falls without end: ahead of a growing parameter, or as a shrinking one reaches zero."""

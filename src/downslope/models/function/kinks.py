@@ -40,7 +40,8 @@ def gradients_balance(around: Neighbourhood, widths: Array, orders: Array, heigh
             try:
                 around.ray(step)
             except FoundLower as lower:
-                raise descend_valley(around, step, lower) from None
+                farther = descend_valley(around, 4 * (lower.params - around.params))
+                raise (lower if farther is None else FoundLower(farther)) from None
         return gradient
 
     blur = 3 * math.sqrt(size) / (SHARE * height)

@@ -40,7 +40,9 @@ class Line(NamedTuple):
 
 
 class Neighbourhood:
-    def __init__(self, objective: FunctionObjective, point: Point, coarseness: float, least_noise: float) -> None:
+    def __init__(
+        self, objective: FunctionObjective, point: Point, coarseness: float = 1.0, least_noise: float = 0.0
+    ) -> None:
         self.objective, self.params, self.cost = objective, point.params, point.cost
         self.measured_noise = objective.measure_noise(point.params, point.cost)
         self.coarseness, self.noise = coarseness, max(coarseness * self.measured_noise, least_noise)

@@ -11,6 +11,7 @@ from downslope.models.function.frame import Frame
 
 TINY = 1e-280  # changes of the cost below this are too near underflow to compute with
 CLEAR = 1e3  # a change this many times the noise is known to three digits
+FAR = 100.0  # a parameter this many times its first size may be running away
 
 
 def zero_if_tiny(number: float) -> float:
@@ -37,6 +38,9 @@ class FunctionObjective(Objective):
         """A first guess at each parameter's scale. It says where searches begin and end, not what they find."""
         sizes = np.maximum(abs(params), self._largest)
         return np.where(sizes > 1e-50, sizes, 1.0)
+
+    def growth(self, params: Array) -> float:
+        return float(np.max(abs(params) / np.maximum(abs(self.start), 1)))
 
     def pass_through(self, params: Array) -> None:
         """A start of zero says nothing of a parameter's scale, but the places it has been do."""

@@ -13,10 +13,10 @@ from downslope.models.function.finding import Finding, Ground, worst
 from downslope.models.function.frame import MOST_DENSE, Frame
 from downslope.models.function.kinks import gradients_balance, sampling_height
 from downslope.models.function.neighbourhood import Coarser, FoundLower, Line, Neighbourhood
-from downslope.models.function.objective import CLEAR, FunctionObjective
+from downslope.models.function.objective import CLEAR, FAR, FunctionObjective
 from downslope.models.function.rays import DROP
 from downslope.models.function.sides import Axis, examine_axes, fades_along, judge_sides
-from downslope.models.function.valleys import descend_crack, filled, follow_valley, holding
+from downslope.models.function.valleys import descend_crack, descend_valley, filled, follow_valley, holding
 
 CUSP = 0.9  # a rise of a lower order, such as sqrt(abs(x)), is sharper than a kink
 NUDGES = (1e-5, 1e-3)  # as shares of the parameters' sizes
@@ -59,6 +59,7 @@ def _examine(around: Neighbourhood, point: Point, learned: Frame, heading: Array
         principal_lines(around, widths, learned) if size <= MOST_DENSE else weakest_lines(around, widths)
     )
     rounding = DROP * around.noise * size
+    is_quadratic &= objective.growth(around.params) < FAR  # far out, rounding can make a valley look like a bowl
     if is_quadratic and np.all(abs(orders - 2) < 0.2) and all(line.is_quadratic for line in scattered):
         return Finding(Ground.MINIMUM, rounding=rounding)
 
@@ -69,9 +70,11 @@ def _examine(around: Neighbourhood, point: Point, learned: Frame, heading: Array
         if kinked:
             height = sampling_height(around, widths, orders)
             unseen = 0.0 if has_cusp else height * around.noise
-            if not gradients_balance(around, widths, orders, height):
+            balanced = gradients_balance(around, widths, orders, height)
+            _displace(around)
+            if not balanced:
                 return Finding(Ground.UNCONFIRMED, kinked=True)
-        _nudge(around, kinked)
+        _nudge(around)
         finding = worst([finding, _examine_onward(around) or _examine_valleys(around, lines, widths)])
     return replace(finding, rounding=CLEAR * around.noise if unseen else rounding, unseen=unseen, kinked=kinked)
 
@@ -83,15 +86,20 @@ def _is_too_noisy(around: Neighbourhood, widths: Array) -> bool:
     return bool(blurred and around.noise > max(CLEAR * EPSILON * abs(around.cost), 1e-5 * fall, 1e-270))
 
 
-def _nudge(around: Neighbourhood, kinked: bool) -> None:
+def _nudge(around: Neighbourhood) -> None:
     """Descend again from points close by, to slip off a saddle that neither curvature nor gradients can show."""
     rng, size = around.objective.rng, len(around.sizes)
     for _ in range(3 if around.frame.is_dense else 1):
         _slide_from(around, around.params + around.frame.move(30 * rng.normal(size=size)))
-    for share in NUDGES if kinked else ():
-        way = share * around.sizes * rng.normal(size=size)
-        _slide_from(around, around.params + way)
-        _slide_from(around, around.params - way)
+
+
+def _displace(around: Neighbourhood) -> None:
+    """Move one parameter, and let the others find the floor. This sees a slope along a kink however steep its walls."""
+    steps = Frame(NUDGES[-1] * around.sizes)
+    for index in around.objective.rng.permutation(len(around.sizes))[:3]:
+        for step in steps.step(index), -steps.step(index):
+            if (lower := descend_valley(around, step)) is not None:
+                raise FoundLower(lower)
 
 
 def _examine_onward(around: Neighbourhood) -> Finding | None:

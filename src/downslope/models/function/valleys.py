@@ -71,17 +71,17 @@ class _Floor:
         return self.known[distance], point.cost, rest.measure_noise(point.params, point.cost)
 
 
-def descend_valley(around: Neighbourhood, step: Array, lower: FoundLower) -> FoundLower:
-    """A straight step soon leaves a bent kink, and gains little. So go on along its floor while that falls."""
-    floor = _Floor(around, step, int(np.argmax(abs(step) / around.sizes)))
-    least = around.objective.value(lower.params)
-    distance = 4 * np.max(abs(lower.params - around.params) / around.sizes)
-    while distance < 4:
+def descend_valley(around: Neighbourhood, step: Array) -> Array | None:
+    """A straight step soon leaves a bent valley. So go along its floor, for `step` and on while that falls."""
+    leader = int(np.argmax(shares := abs(step) / around.sizes))
+    floor, distance = _Floor(around, step, leader), shares[leader]
+    lowest, least = None, around.cost - DROP * around.noise
+    while 0 < distance < 4:
         params, cost, noise = floor.at(distance)
         if not cost < least - DROP * noise:
             break
-        lower, least, distance = FoundLower(params), cost, 4 * distance
-    return lower
+        lowest, least, distance = params, cost, 3 * distance
+    return lowest
 
 
 def follow_valley(around: Neighbourhood, step: Array, leader: int) -> Side:
