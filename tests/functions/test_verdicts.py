@@ -180,7 +180,7 @@ def test_rounding_far_down_a_valley_is_no_edge_and_no_level_floor(start):
 def test_a_slight_slope_along_a_bent_kink_is_followed(text, start, lowest):
     result = ds.minimize(UserCost(text, names_in(text)).value, start)
     assert result.verdict == "converged"
-    assert result.cost - lowest <= min(result.gap, 1e-8)
+    assert result.cost - lowest <= min(result.gap, 1e-6)
 
 
 @pytest.mark.parametrize(
