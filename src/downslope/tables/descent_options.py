@@ -25,4 +25,22 @@ def make_settings(given: dict[str, Any]) -> Settings:
     if seed is not None:
         check_count("--seed", seed, least=0)
         values["random_state"] = seed
+    if isinstance(values.get("bounds"), str):
+        values["bounds"] = read_bounds(values["bounds"])
     return Settings(**values)
+
+
+def read_bounds(text: str) -> dict[str, tuple[float | None, float | None]]:
+    """From `tv=0:,price=:0`. A name may hold commas and equals signs itself."""
+    bounds, name = {}, ""
+    for word in text.split(","):
+        before, _, ends = word.rpartition("=")
+        try:
+            low, high = (float(end) if end.strip() else None for end in ends.split(":"))
+        except ValueError:
+            name += word + ","
+            continue
+        bounds[(name + before).strip()], name = (low, high), ""
+    if name or "" in bounds:
+        raise InputError(f"--bounds takes NAME=LOW:HIGH, with either end left out, as in tv=0:,price=:0, not {text!r}.")
+    return bounds

@@ -80,5 +80,12 @@ def _texts(name: str, value: Any) -> list[str] | None:
         return [str(value)]
     if not isinstance(value, dict | list | tuple | np.ndarray) or len(value) > MOST_LISTED:
         return None
+    if name == "bounds":
+        ends = {
+            key: ":".join("" if end is None else str(end) for end in value[key])
+            for key in value
+            if isinstance(value, dict)
+        }
+        return [f"{key}={text}" for key, text in ends.items()] or None
     items = [f"{key}={item}" for key, item in value.items()] if isinstance(value, dict) else map(str, np.ravel(value))
     return list(items) if name in ("na", "baseline") else [",".join(items)]
