@@ -28,6 +28,7 @@ class FunctionDescent(Descent):
 
     formula: str | None = None
     settings: Settings | None = None
+    bounds: dict[str, tuple[float | None, float | None]] | None = None
 
 
 def minimize(
@@ -35,6 +36,7 @@ def minimize(
     start: Any = None,
     gradient: Callable[[Array], Any] | None = None,
     *,
+    bounds: Any = None,
     optimizer: Any = "auto",
     learning_rate: float | Callable[[int], float] | None = None,
     tol: float | None = None,
@@ -49,6 +51,7 @@ def minimize(
 
     `cost` is a formula, with `start={"x": -1.2, "y": 1}`, or a function of one flat array, with `start=[-1.2, 1]`.
     A function's `gradient` is optional: without it, finite differences are used.
+    `bounds` is `{"x": (0, None)}`, or a list with a pair for each parameter. The cost is never called outside them.
     """
     for name, value in others.items():
         if name not in _NEED_DATA:
@@ -66,7 +69,12 @@ def minimize(
         log_every=log_every,
         random_state=random_state,
     )
-    descent = minimize_cost(*read_problem(cost, start, gradient, make_rng(random_state)), settings)
+    user_cost, params = read_problem(cost, start, gradient, bounds, make_rng(random_state))
+    descent = minimize_cost(user_cost, params, settings)
     functions = [name for name in ("learning_rate", "stop") if inspect.isroutine(getattr(settings, name))]
     plain = None if functions else replace(settings, callback=None)
-    return FunctionDescent(**vars(descent), formula=cost if isinstance(cost, str) else None, settings=plain)
+    formula, bounds = (
+        cost if isinstance(cost, str) else None,
+        user_cost.limits and user_cost.limits.by_name(user_cost.names),
+    )
+    return FunctionDescent(**vars(descent), formula=formula, settings=plain, bounds=bounds)

@@ -25,6 +25,14 @@ def test_it_prints_the_derivatives_the_verdict_and_the_answer(run):
         assert line in output
 
 
+def test_bounds_hold_and_are_repeated_in_the_report(run, tmp_path):
+    status, output, _ = run(f"'(x+1)^2 + (y-2)^2' --bounds x=0:,y=:1 --json --report {tmp_path / 'run.html'}")
+    assert (status, json.loads(output)["params"]) == (0, {"x": 0, "y": 1})
+    assert "--bounds x=0.0: --bounds y=:1.0" in (tmp_path / "run.html").read_text()
+    status, _, messages = run("x^2 --bounds x=1")
+    assert status == 2 and "NAME=LOW:HIGH" in messages
+
+
 def test_json_stays_clean_beside_a_log(run):
     status, output, messages = run("'-x*exp(-x)' --start x=0 --learning-rate 0.5 --log-every 10 --json")
     result = json.loads(output)

@@ -18,6 +18,7 @@ Text = Annotated[str, typer.Argument(metavar="FORMULA", help="The cost, such as 
 FUNCTION_DESCENT: Group = {
     **DESCENT,
     "start": option(str, "x=1,y=2", "Each variable's first value, or random. Left out, all start at 0."),
+    "bounds": option(list[str], "x=0:,y=:1", "The lowest and highest value of some variables."),
     # Not offered, but answered with the reason why they don't apply.
     "batch_size": Annotated[int | None, typer.Option(hidden=True)],
     "standardize": Annotated[bool | None, typer.Option("--standardize/--no-standardize", hidden=True)],
@@ -30,14 +31,17 @@ def minimize(formula: Text, descent: dict[str, Any], output: dict[str, Any]) -> 
     from downslope import functions
     from downslope.costs.formula import Formula
     from downslope.costs.partials import partial_derivatives
-    from downslope.tables.descent_options import REPORTED, make_settings
+    from downslope.tables.descent_options import REPORTED, make_settings, read_bounds
 
     if (report := output.get("report")) is not None:
         check_output(report)
     start = _read_start(descent.pop("start", None))
+    bounds = read_bounds(",".join(descent.pop("bounds"))) if "bounds" in descent else None
     settings = make_settings(descent)
     with redirect_stdout(sys.stderr):
-        result = functions.minimize(formula, **{**vars(settings), "start": start, "fit_intercept": None})
+        result = functions.minimize(
+            formula, **{**vars(settings), "start": start, "bounds": bounds, "fit_intercept": None}
+        )
     names = result.names or []
     partials = partial_derivatives(Formula(formula, names))
     params = dict(zip(names, result.params, strict=True))

@@ -259,9 +259,12 @@ def _repeat(subject: Subject, model: Model | None, files: list[str] | None) -> t
         return command("fit", files, options) if files else None, python_call("ds.fit", [table_literal(files)], options)
     if (settings := getattr(descent, "settings", None)) is None:
         return None, None
-    if (formula := getattr(descent, "formula", None)) is None:
-        return None, python_call("ds.minimize", ["your_function"], {"start": descent.path[0], **changed(settings)})
     options = {"start": dict(zip(subject.names, descent.path[0].tolist(), strict=True)), **changed(settings)}
+    if bounds := getattr(descent, "bounds", None):
+        options["bounds"] = bounds
+    if (formula := getattr(descent, "formula", None)) is None:
+        options["start"] = options["start"] if bounds else descent.path[0]  # bounds go by the start's names
+        return None, python_call("ds.minimize", ["your_function"], options)
     formula = " ".join(formula.split())
     return command("minimize", [formula], options), python_call("ds.minimize", [repr(formula)], options)
 

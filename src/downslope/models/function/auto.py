@@ -40,7 +40,7 @@ class Auto:
     def advance(self, objective: Objective, point: Point, iteration: int) -> Point | None:
         if len(self.trail) <= RETRACED:
             self.trail.append(point.params)
-        return self._go_on(point, iteration) or self._go_back()
+        return self._go_on(point, iteration) or self._go_to_bound(point) or self._go_back()
 
     def _go_on(self, point: Point, iteration: int) -> Point | None:
         self.finding = self._runaway(point)
@@ -59,6 +59,21 @@ class Auto:
             return None
         lower = descend_valley(Neighbourhood(self.objective, point), (point.params - before) / 4)
         return None if lower is None else self.bfgs.begin(lower)
+
+    def _go_to_bound(self, point: Point) -> Point | None:
+        """A cost that levels off toward a bound is lowest there, although rounding hides the rest of the way."""
+        limits, finding = self.objective.limits, self.finding
+        if limits is None or finding is None or finding.ground is not Ground.ASYMPTOTE:
+            return None
+        index, params = finding.parameter, point.params.copy()
+        params[index] = (limits.high if params[index] > self.objective.start[index] else limits.low)[index]
+        if math.isinf(params[index]) or params[index] == point.params[index]:
+            return None
+        self.finding = None
+        if not math.isfinite(self.objective.value(params)):
+            self.finding = Finding(Ground.UNCONFIRMED)
+            return None
+        return self.bfgs.begin(params)
 
     def _go_back(self) -> Point | None:
         """Before saying that no minimum lies this way, look for one that the steps passed over."""

@@ -15,6 +15,7 @@ class BFGS:
     """Steps against the gradient in a frame, and reshapes the frame so that the cost looks round in it.
 
     With many parameters the frame keeps to their axes, and a memory of recent steps corrects it (L-BFGS).
+    Steps are clipped to any bounds, and a parameter on one moves by its own slope alone (projected quasi-Newton).
     """
 
     def __init__(self, objective: FunctionObjective) -> None:
@@ -26,6 +27,7 @@ class BFGS:
     def begin(self, params: Array) -> Point:
         """Scale each parameter by its own curvature, but so that no first step is longer than the parameter."""
         objective = self.objective
+        params = objective.clip(params)
         sizes, cost = objective.sizes(params), objective.value(params)
         objective.use(axes := Frame(sizes), 1e-6)
         if math.isfinite(cost):
@@ -45,20 +47,28 @@ class BFGS:
     def advance(self, objective: Objective, point: Point, iteration: int) -> Point | None:
         if self.stalled_steps >= self.patience:
             return None
-        frame = self.objective.frame
+        on_bounds = self.objective.on_bounds(point.params)
+        frame = self.objective.frame = self.objective.frame.parted(on_bounds)
         noise = self.objective.noise(point.params, point.cost)
         direction = self.memory.direction(point.gradient, lambda g: frame.move(frame.slopes(g)), rescale=True)
+        if on_bounds.any():
+            direction[on_bounds & ~(direction * point.gradient < 0)] = 0.0
         following = self._search(point, direction, noise)
         if following is None:
             return None
         self.objective.pass_through(following.params)
         length = (point.gradient @ (following.params - point.params)) / (point.gradient @ direction)
-        blocked = length < 1e3 and following.gradient @ direction < 0.9 * (point.gradient @ direction)
+        stopped = self.objective.on_bounds(following.params) & (direction != 0)
+        blocked = (
+            not stopped.any() and length < 1e3 and following.gradient @ direction < 0.9 * (point.gradient @ direction)
+        )
         self.stalled_steps = self.stalled_steps + 1 if blocked or point.cost - following.cost <= noise else 0
         if point.params.size <= MOST_DENSE:
-            self._reshape(point, following, length)
+            if not stopped.any():  # a clipped step says little of the curvature along `direction`
+                self._reshape(point, following, length)
         else:
-            self.memory.remember(point, following)
+            gradient = np.where(stopped, point.gradient, following.gradient)
+            self.memory.remember(point, following._replace(gradient=gradient))
             if not self.memory.steps and length > 1:
                 self.objective.frame = frame.stretched(math.sqrt(length))
         return self.at_zero(following)

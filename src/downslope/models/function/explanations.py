@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from downslope.arrays import Array
 from downslope.descent import Assessment, Ending, Point, Run
 from downslope.models.function.finding import Finding, Ground
 from downslope.models.function.objective import zero_if_tiny
@@ -42,8 +43,8 @@ def describe(found: Assessment, run: Run, start: Point, bottom: Point, finding: 
         case Ground.EDGE:
             found.obstacle = (
                 f"The way down ends near {name} = {value:.6g}, at an edge where the cost jumps or stops being defined, "
-                "and the descent can't follow it. Rewrite the cost so that every value is allowed, or use a penalty "
-                "that rises from the edge, such as 100*max(0, x + y - 1)."
+                "and the descent can't follow it. Give bounds for a parameter's range. For any other edge, use a "
+                "penalty that rises from the edge, such as 100*max(0, x + y - 1)."
             )
         case Ground.UNCONFIRMED:
             found.obstacle = (
@@ -56,6 +57,16 @@ def describe(found: Assessment, run: Run, start: Point, bottom: Point, finding: 
             found.remark = f"It isn't unique: other values of {name} give the same cost."
         case Ground.MINIMUM if run.ending is Ending.STALLED and not stuck:
             found.obstacle = "Start again from these parameters."
+
+
+def mention_bounds(found: Assessment, reached: Array, finding: Finding) -> None:
+    names = [name for name, on_bound in zip(found.names or [], reached, strict=True) if on_bound]
+    if not names:
+        return
+    listed = ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
+    said_already = finding.ground is Ground.BOUNDED_MINIMUM and reached[finding.parameter]
+    rest = "Another start may find a lower one." if said_already or not found.remark else found.remark
+    found.remark = f"{listed} {'is on its bound' if len(names) == 1 else 'are on their bounds'}. {rest}"
 
 
 def _is_stuck(run: Run, start: Point, bottom: Point) -> bool:

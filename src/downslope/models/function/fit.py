@@ -22,7 +22,7 @@ from downslope.descent import (
 )
 from downslope.errors import InputError
 from downslope.models.function.auto import Auto
-from downslope.models.function.explanations import describe
+from downslope.models.function.explanations import describe, mention_bounds
 from downslope.models.function.finding import Finding, Ground
 from downslope.models.function.frame import MOST_DENSE
 from downslope.models.function.gradient_check import gradient_fault
@@ -64,7 +64,8 @@ class Minimisation:
         self.slopes = "with " + ("the formula's derivatives" if cost.formula else given)
 
     def objective_from(self, start: Array) -> FunctionObjective:
-        return FunctionObjective(self.cost.value, self.cost.derivative and self.cost.gradient, start)
+        cost = self.cost
+        return FunctionObjective(cost.value, cost.derivative and cost.gradient, start, cost.limits)
 
     def descend_from(self, params: Array, settings: Settings, enough: int) -> tuple[Run, Bottom]:
         objective = self.objective_from(self.start.params)
@@ -136,6 +137,8 @@ class Minimisation:
 
         def sharpest(params: Array) -> float:
             scale = 100 * objective.sizes(params).min()  # so that the probe suits even the smallest parameter
+            if objective.limits is not None:  # on a bound, the projected gradient jumps
+                params = objective.limits.inside(params, 1e-3 * objective.sizes(params))
             return largest_curvature(lambda u: objective.at(params + scale * u).gradient / scale, 0 * params, rounds)
 
         places = [self.start.params, bottom.point.params] if bottom.is_minimum else [self.start.params]
@@ -153,6 +156,8 @@ class Minimisation:
         if curvature is not None and (bottom.finding is None or bottom.finding.ground is not Ground.BOTTOMLESS):
             found.stable_rate = 2 / curvature
         describe(found, run, self.start, bottom.point, bottom.finding)
+        if self.cost.limits is not None and bottom.finding is not None and bottom.is_minimum:
+            mention_bounds(found, self.cost.limits.reached(bottom.point.params), bottom.finding)
         if fault:
             found.remark = found.obstacle = fault
         return found

@@ -46,5 +46,15 @@ class Frame:
         except np.linalg.LinAlgError:
             return np.full(len(slopes), np.nan)
 
+    def parted(self, alone: Array) -> "Frame":
+        """Gives each of these parameters a step of its own. The others' steps suit the cost with these held still."""
+        if not self.is_dense or not alone.any():
+            return self
+        order, count = np.argsort(~alone, kind="stable"), alone.sum()
+        triangle = np.linalg.qr(self.steps[order].T)[1].T  # its last block factors the Schur complement
+        steps = np.diag(np.linalg.norm(self.steps, axis=1))
+        steps[np.ix_(~alone, ~alone)] = triangle[count:, count:]
+        return Frame(steps)
+
     def stretched(self, factors: Array | float) -> "Frame":
         return Frame(self.steps * factors)

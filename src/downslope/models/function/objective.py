@@ -8,6 +8,7 @@ import numpy as np
 from downslope.arrays import EPSILON, Array
 from downslope.descent import Objective, Point
 from downslope.models.function.frame import Frame
+from downslope.models.function.limits import Limits
 
 TINY = 1e-280  # changes of the cost below this are too near underflow to compute with
 CLEAR = 1e3  # a change this many times the noise is known to three digits
@@ -19,12 +20,19 @@ def zero_if_tiny(number: float) -> float:
 
 
 class FunctionObjective(Objective):
-    """Uses `derivative` where it is given and finite, and otherwise central differences along the frame."""
+    """Uses `derivative` where it is given and finite, and otherwise central differences along the frame.
+
+    With `limits`, a point is clipped to them, and its gradient is projected: it leaves out what pushes against one.
+    """
 
     def __init__(
-        self, value: Callable[[Array], float], derivative: Callable[[Array], Array] | None, start: Array
+        self,
+        value: Callable[[Array], float],
+        derivative: Callable[[Array], Array] | None,
+        start: Array,
+        limits: Limits | None = None,
     ) -> None:
-        self.value, self.derivative, self.start = value, derivative, start
+        self.value, self.derivative, self.start, self.limits = value, derivative, start, limits
         self.start_cost = value(start)
         self.rng = np.random.default_rng(0)
         self._largest = abs(start)
@@ -40,7 +48,21 @@ class FunctionObjective(Objective):
         return np.where(sizes > 1e-50, sizes, 1.0)
 
     def growth(self, params: Array) -> float:
-        return float(np.max(abs(params) / np.maximum(abs(self.start), 1)))
+        return float(np.max(~self.on_bounds(params) * abs(params) / np.maximum(abs(self.start), 1)))
+
+    def on_bounds(self, params: Array) -> Array:
+        return np.zeros(params.size, bool) if self.limits is None else self.limits.reached(params)
+
+    def clip(self, params: Array) -> Array:
+        return params if self.limits is None else self.limits.clip(params)
+
+    def inward(self, params: Array, direction: Array) -> Array:
+        """The direction, with each part that would cross a bound turned back. A parameter with no room stays."""
+        if self.limits is None:
+            return direction
+        return np.where(self.limits.blocking(params, direction), -direction, direction) * (
+            self.limits.low < self.limits.high
+        )
 
     def pass_through(self, params: Array) -> None:
         """A start of zero says nothing of a parameter's scale, but the places it has been do."""
@@ -50,11 +72,11 @@ class FunctionObjective(Objective):
         self.frame, self.lengths = frame, np.full(self.start.size, length)
 
     def at(self, params: Array) -> Point:
-        return self.with_gradient(params, self.value(params))
+        return self.at_most(params, math.inf)
 
     def at_most(self, params: Array, ceiling: float) -> Point:
         """As `at`, but no gradient is worked out for a cost above the ceiling."""
-        cost = self.value(params)
+        cost = self.value(params := self.clip(params))
         return self.with_gradient(params, cost) if cost <= ceiling else Point(params, cost, params * math.nan)
 
     def with_gradient(self, params: Array, cost: float) -> Point:
@@ -63,6 +85,8 @@ class FunctionObjective(Objective):
         gradient = None if self.derivative is None else self.derivative(params)
         if gradient is None or not np.isfinite(gradient).all():
             gradient = self.frame.gradient(self.differences(params, cost))
+        if self.limits is not None:
+            gradient = np.where(self.limits.blocking(params, -gradient), 0.0, gradient)
         if np.isfinite(gradient).all():
             self._gradient = gradient
         return Point(params, cost, gradient)
@@ -115,8 +139,8 @@ class FunctionObjective(Objective):
 
     def _scatter(self, params: Array, cost: float, signs: Array) -> float:
         """Over a stretch just long enough to change the cost, whatever a parabola doesn't explain is noise."""
-        last_digits = abs(self.value(params * (1 + 2 * EPSILON * signs)) - cost)
-        direction = self.frame.move(signs)
+        last_digits = abs(self.value(params + self.inward(params, 2 * EPSILON * signs * params)) - cost)
+        direction = self.inward(params, self.frame.move(signs))
         longest = 1e-5 / np.max(abs(direction) / self.sizes(params))
         length = min(1e-14 / np.max(abs(direction[params != 0] / params[params != 0])), longest)
         while 0 < length < longest and self.value(params + length * direction) == cost:

@@ -112,7 +112,9 @@ def _examine_onward(around: Neighbourhood) -> Finding | None:
 
 def _slide_from(around: Neighbourhood, params: Array) -> Array:
     objective = around.objective
-    floor = slide(FunctionObjective(objective.value, objective.derivative, objective.start), params).params
+    floor = slide(
+        FunctionObjective(objective.value, objective.derivative, objective.start, objective.limits), params
+    ).params
     around.offer(floor)
     return floor
 
@@ -144,18 +146,30 @@ def _examine_edge(around: Neighbourhood, axes: list[Axis], moved: bool) -> Findi
     if moved:
         raise FoundLower(params)
     findings = [axis.finding for axis in axes if axis.blocked]
-    if not _edges_are_bounds(around, axes):
+    by_limits = bool(around.objective.on_bounds(params)[~free].all())
+    if not by_limits and not _edges_are_bounds(around, axes):
         findings.append(Finding(Ground.EDGE, int(np.argmin(free))))
-    rounding, unseen = DROP * around.noise * len(axes), 0.0
+    rounding, unseen, kinked = DROP * around.noise * len(axes), 0.0, not by_limits
     if free.any():
         try:
             inside = examine(rest, rest.at(params[free]), around.coarseness)
         except FoundLower as lower:
             raise FoundLower(filled(params, free, lower.params)) from None
         findings.append(replace(inside, parameter=int(np.flatnonzero(free)[inside.parameter])))
-        rounding, unseen = max(rounding, inside.rounding), inside.unseen
+        rounding, unseen, kinked = max(rounding, inside.rounding), inside.unseen, kinked or inside.kinked
     _nudge_inward(around, axes)
-    return replace(worst(findings), rounding=rounding, unseen=unseen, kinked=True)
+    finding = worst(findings)
+    if finding.ground is Ground.PLATEAU and _is_level_only_on_edge(around, axes, finding.parameter):
+        finding = replace(finding, ground=Ground.FLAT_MINIMUM)
+    return replace(finding, rounding=rounding, unseen=unseen, kinked=kinked)
+
+
+def _is_level_only_on_edge(around: Neighbourhood, axes: list[Axis], index: int) -> bool:
+    """As y is in x*y where x is 0. That is no plateau: the cost rises from it, and y matters as soon as x leaves."""
+    step = -np.sign([axis.blocked for axis in axes]) * NUDGES[-1] * around.sizes
+    inside = around.along(step)(1.0)
+    step[index] += around.objective.inward(around.params, NUDGES[-1] * around.sizes)[index]
+    return inside > CLEAR and abs(around.along(step)(1.0) - inside) > CLEAR
 
 
 def _nudge_inward(around: Neighbourhood, axes: list[Axis]) -> None:

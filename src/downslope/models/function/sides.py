@@ -57,9 +57,14 @@ def _examine_axis(around: Neighbourhood, index: int, steps: Frame) -> Axis:
             raise Coarser(ray.change * around.noise)
     if not line.order >= 0.1 and _is_pole(around, line, step, index):
         return axis._replace(finding=Finding(Ground.POLE, index))
-    for ray, opposite, sign in (line.ahead, line.behind, 1), (line.behind, line.ahead, -1):
+    nearest_first = sorted(
+        [(line.ahead, line.behind, 1), (line.behind, line.ahead, -1)], key=lambda way: way[0].distance
+    )
+    for ray, opposite, sign in nearest_first:
         if ray.meets is Meets.EDGE or (ray.meets is Meets.JUMP and opposite.meets is Meets.WALL):
             ground = Ground.BOUNDED_MINIMUM if opposite.meets in (Meets.WALL, Meets.JUMP) else Ground.EDGE
+            if around.objective.on_bounds(around.params)[index]:  # the user's own, and perhaps close to the other
+                ground = Ground.PLATEAU if opposite.meets is Meets.NOTHING else Ground.BOUNDED_MINIMUM
             blocked = sign * max(ray.distance * unit, math.ulp(around.params[index]))
             return axis._replace(finding=Finding(ground, index), blocked=blocked, retreat=opposite.distance * unit)
     up, down = Side(line.ahead, around.along(step), step), Side(line.behind, around.along(-step), -step)

@@ -12,13 +12,20 @@ from downslope.costs.formula import Formula
 from downslope.costs.parsing import names_in
 from downslope.descent import given_start
 from downslope.errors import InputError
+from downslope.models.function.limits import read_limits
 
 
 class UserCost:
-    """`UserCost(cost, descent.names).on_grid(points)` is all that a figure needs. Where undefined, the cost is NaN."""
+    """`UserCost(cost, descent.names).on_grid(points)` is all that a figure needs. Where undefined, the cost is NaN.
 
-    def __init__(self, cost: Any, names: Sequence[str], gradient: Callable[[Array], Any] | None = None) -> None:
+    So it is outside the bounds, where the function is never called.
+    """
+
+    def __init__(
+        self, cost: Any, names: Sequence[str], gradient: Callable[[Array], Any] | None = None, bounds: Any = None
+    ) -> None:
         self.names = list(names)
+        self.limits = read_limits(bounds, self.names)
         self.calls = 0
         self.formula = Formula(cost, names) if isinstance(cost, str) else None
         self.function, self.derivative = cost, gradient
@@ -45,11 +52,14 @@ class UserCost:
         """The cost at many points. The last axis holds the parameters."""
         points = np.asarray(points, dtype=float)
         if self.formula is not None:
-            return self.formula(**dict(zip(self.names, np.moveaxis(points, -1, 0), strict=True)))
+            costs = self.formula(**dict(zip(self.names, np.moveaxis(points, -1, 0), strict=True)))
+            return costs if self.limits is None else np.where(self.limits.contain(points), costs, math.nan)
         with np.errstate(all="ignore"):
             return np.apply_along_axis(self.value, -1, points)
 
     def _call(self, function: Callable[[Array], Any], params: Array, undefined: Any) -> Any:
+        if self.limits is not None and not self.limits.contain(params):
+            return undefined
         self.calls += 1
         try:
             return function(params.copy())  # it may write to its argument
@@ -86,7 +96,7 @@ def _numbers(result: Any, size: int, demand: str) -> Array:
     return numbers.astype(float)
 
 
-def read_problem(cost: Any, start: Any, gradient: Any, rng: np.random.Generator) -> tuple[UserCost, Array]:
+def read_problem(cost: Any, start: Any, gradient: Any, bounds: Any, rng: np.random.Generator) -> tuple[UserCost, Array]:
     if not isinstance(cost, str) and not callable(cost):
         raise InputError(f"The cost must be a formula or a function of one array, not {cost!r}.")
     if hasattr(start, "keys"):
@@ -100,10 +110,21 @@ def read_problem(cost: Any, start: Any, gradient: Any, rng: np.random.Generator)
         if len(shape) > 1:
             raise InputError(f"start must be a flat list of numbers, not of shape {shape}. Reshape in the function.")
         names = [f"x[{index}]" for index in range(math.prod(shape))]
-    user_cost = UserCost(cost, [str(name) for name in names], gradient)
+    user_cost = UserCost(cost, [str(name) for name in names], gradient, bounds if names else None)
     if not names:
         raise InputError("There is nothing to minimise: the cost has no parameters.")
     if user_cost.formula is not None and (unused := [name for name in names if name not in user_cost.formula.used]):
         raise InputError(f"start gives {', '.join(unused)}, which the formula doesn't use.")
     params = given_start(start, len(names), rng)
-    return user_cost, np.zeros(len(names)) if params is None else params
+    params = np.zeros(len(names)) if params is None else params
+    if (limits := user_cost.limits) is None:
+        return user_cost, params
+    if start is None:
+        return user_cost, limits.clip(params)
+    if isinstance(start, str):  # random, in a stretch of length 1 unless both ends are given
+        low = np.where(np.isfinite(limits.low), limits.low, np.minimum(limits.high - 1, 0))
+        return user_cost, limits.clip(low + params * np.where(np.isfinite(limits.high), limits.high - low, 1))
+    for name, value, low, high in zip(names, params, *limits, strict=True):
+        if not low <= value <= high:
+            raise InputError(f"The start of {name}, {value:g}, is outside its bounds, {low:g} to {high:g}.")
+    return user_cost, params

@@ -19,6 +19,7 @@ def holding(objective: FunctionObjective, params: Array, free: Array) -> Functio
         lambda part: objective.value(filled(params, free, part)),
         derivative and (lambda part: derivative(filled(params, free, part))[free]),
         objective.start[free],
+        objective.limits and objective.limits.of(free),
     )
 
 
@@ -44,7 +45,11 @@ def descend_crack(around: Neighbourhood, across: int) -> None:
             lowest, least = filled(params, ~others, point.params), point.cost
         return point.cost
 
-    slide(FunctionObjective(floor, None, lowest[others]), lowest[others], 30)
+    slide(
+        FunctionObjective(floor, None, lowest[others], objective.limits and objective.limits.of(others)),
+        lowest[others],
+        30,
+    )
     if around.cost - least > DROP * around.measured_noise:
         raise FoundLower(lowest)
 
@@ -62,6 +67,7 @@ class _Floor:
         nearest, free = min(self.known, key=lambda known: abs(known - distance)), self.free
         heading = (self.known[nearest] - self.around.params) / nearest if nearest else self.step
         ahead = self.known[nearest] + (distance - nearest) * heading
+        ahead = np.where(free, self.around.objective.clip(ahead), ahead)
         rest = holding(self.around.objective, ahead, free)
         starts = ahead[free], self.known[nearest][free]
         point = slide(rest, min(starts, key=lambda part: np.nan_to_num(rest.value(part), nan=math.inf)))

@@ -19,7 +19,8 @@ class FunctionSubject(Subject):
     def __init__(self, descent: Descent, cost: Any, gradient: Any = None) -> None:
         super().__init__(descent)
         self.cost, self.given_gradient = cost, gradient
-        self.function = UserCost(cost, self.names, gradient)
+        self.bounds = getattr(descent, "bounds", None)
+        self.function = UserCost(cost, self.names, gradient, self.bounds)
         self.grid = 40 if len(self.names) > 50 else 70 if self.function.formula is None else 110
         with np.errstate(all="ignore"):
             self.function.check_start(descent.path[0])
@@ -42,5 +43,6 @@ class FunctionSubject(Subject):
             if len(start) != len(self.names):
                 raise InputError(f"start must be {len(self.names)} numbers, for {', '.join(self.names)}.")
             start = dict(zip(self.names, map(float, start), strict=True))
+        settings.setdefault("bounds", self.function.limits and np.transpose(self.function.limits))
         descent = minimize(self.cost, start, self.given_gradient, **settings)
         return FunctionSubject(descent, self.cost, self.given_gradient)
