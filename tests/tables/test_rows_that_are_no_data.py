@@ -78,13 +78,30 @@ def test_a_sum_of_some_of_the_rows_is_asked_about(fit):
 def test_an_average_that_is_not_borne_out_is_asked_about(fit):
     with pytest.raises(ds.InputError, match=r"'average'.*--skip-lines 7"):
         fit(*ROWS, "average,3,16")
+    with pytest.raises(ds.InputError, match=r"'Total'.*--keep-lines 7"):
+        fit(*ROWS, "Total,3,16")
     assert fit(*ROWS, "Total,3,16", keep_lines="7-").rows == 6
+
+
+def test_rows_below_the_summary_of_the_table_are_asked_about(fit):
+    lines = [*ROWS, "Mean,4.6,19.2", "CV,0.73,0.35", "N,5,5"]
+    with pytest.raises(ds.InputError, match="--skip-lines 8-9"):
+        fit(*lines)
+    assert fit(*lines, skip_lines="8-9").rows == 5
+
+
+def test_a_title_is_no_short_header(fit):
+    assert fit("name,2019,2020", *ROWS, header="Sales,by year", target="2020", features="2019").rows == 5
 
 
 @pytest.mark.parametrize("last", ["SD", "Max", "N", "Total Recall", "Mean Girls"])
 def test_a_name_that_sounds_like_a_summary_is_data(fit, last):
     model = fit(*ROWS, f"{last},5,20")
     assert (model.rows, model.notes) == (6, [])
+
+
+def test_one_title_beside_small_numbers_is_data(fit):
+    assert fit("a,1,1", "b,2,1", "Total Recall,3,2", "d,4,7", "e,5,1").rows == 5
 
 
 def test_a_level_called_total_is_data():
@@ -117,8 +134,8 @@ def test_the_sum_of_a_large_table_is_found_in_pieces(write, shrink, monkeypatch)
 
 
 def test_ditto_marks_repeat_the_cell_above(fit):
-    for mark in ('"', '""""'):
-        lines = ["1,north,2", f"2,{mark},4", f"3,{mark},6", "4,south,9", f"5,{mark},11", "7,north,14"]
+    for mark in ('"', '""""', ' " '):
+        lines = ['1,"north, far",2', f"2,{mark},4", f"3,{mark},6", "4,south,9", f"5,{mark},11", '7,"north, far",14']
         model = fit(*lines, header="x,site,y", features=None)
         assert (model.rows, model.coefficients) == (6, pytest.approx({"x": 2, "site=south": 1}))
 
@@ -126,6 +143,8 @@ def test_ditto_marks_repeat_the_cell_above(fit):
 def test_a_cell_of_several_lines_holds_no_comment_or_ditto(fit):
     model = fit(*ROWS, '"notes\n# heading\n",5,20', "z,6,22")
     assert (model.rows, model.notes) == (7, [])
+    model = fit("1,12,a", '2,14,"', 'b, c, d"', '3,16,","', '4,18,"', "", 'e"', "5,20,a", header="x,y,name")
+    assert (model.rows, model.notes) == (5, [])
     assert fit(*ROWS, '"two\nlines",5,99', "z,6,22", skip_lines=7).coefficients == pytest.approx({"x": 2})
 
 
@@ -173,3 +192,8 @@ def test_lines_of_a_frame_and_of_one_among_several_files(write):
 def test_lines_that_make_no_sense_are_refused(fit, options):
     with pytest.raises(ds.InputError, match=r"[Ll]ines"):
         fit(*ROWS, **options)
+
+
+def test_rows_to_predict_are_no_footnotes(write):
+    model = ds.fit({"degree": ["MSc (2 years)", "(none yet)"] * 2, "y": [4, 1, 6, 3]}, "y")
+    assert model.predict(write("degree,y\n(none yet),\n\nMSc (2 years),\n(none yet),\n")) == pytest.approx([2, 5, 2])

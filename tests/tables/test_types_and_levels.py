@@ -239,3 +239,10 @@ def test_a_model_of_version_1_reads_as_it_did(tmp_path):
     cells = {"area": [0.5] * 2, "age": [1] * 2, "town": ["bb", "Missing"]}
     for model in (old, ds.load(tmp_path / "model.json")):
         assert model.predict(workbook(tmp_path / "book.xlsx", cells, {"area": "0%"})) == pytest.approx(expected)
+
+
+def test_a_declared_category_can_be_read_as_numbers():
+    frame = pd.DataFrame({"dose": pd.Categorical([10, 20, 7]), "y": [20, 40, 14]})
+    model = ds.fit(frame, "y", numeric="dose")
+    assert model.coefficients == pytest.approx({"dose": 2})
+    assert model.predict(frame) == pytest.approx([20, 40, 14])

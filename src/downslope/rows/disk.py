@@ -148,5 +148,5 @@ class DiskRows(Rows):
 def gather(blocks: list[StoredBlock], n_jobs: int | None = None) -> Rows:
     """The rows of stored blocks: as one matrix if all of them are still in memory."""
     if all(isinstance(block.X[0].home, np.ndarray) for block in blocks):
-        return MemoryRows(stack([block.load() for block in blocks]), n_jobs)
+        return MemoryRows(stack([block.load() for block in blocks]) if blocks[1:] else blocks[0].load(), n_jobs)
     return DiskRows(blocks, n_jobs)

@@ -82,8 +82,10 @@ def from_polars(cells: pl.Series, levels: pl.Series | bool = False) -> pl.Series
         if dtype.ext_name() == "pandas.period":
             return _periods(cells, json.loads(dtype.ext_metadata() or "{}")["freq"])
     if isinstance(levels, pl.Series):
-        return cells.cast(pl.Enum(levels))
-    if dtype == pl.Categorical or (levels and kind_of(cells.dtype) != "nested"):
+        ordered = cells.cast(pl.Enum(levels), strict=False)
+        if ordered.null_count() == cells.null_count():
+            return ordered
+    if dtype == pl.Categorical or (levels is not False and kind_of(cells.dtype) != "nested"):
         spellings, codes = as_codes(cells)
         return _category(spellings.cast(dtype) if dtype.is_float() else spellings, codes, False).alias(cells.name)
     return cells.cast(pl.String) if dtype == pl.Null else cells

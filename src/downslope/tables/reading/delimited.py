@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -26,7 +26,7 @@ ASIDE = re.compile(r"(?i)[(\[#*]|.*\b(?:sub)?total\b")  # such as "(40 rows)" or
 def read_delimited(
     blocks: Iterator[bytes], origin: Origin, reading: Reading, wanted: list[str], plain: dict[str, Any]
 ) -> Iterator[Piece]:
-    """`plain` gives the type of columns that have held plain numbers so far. It may change between pieces."""
+    """`plain` gives the type and the least value of columns that have held plain numbers so far. It may change."""
     blocks = margins.with_skipped_lines_blank(blocks, origin) if origin.skip.ranges else blocks
     first = next(blocks, b"")
     if b"\0" in first[:8] or first.count(b"\0", 0, 1000) > 300:
@@ -54,7 +54,6 @@ class _Parser:
         """Reads the head of the file, and stands at its first row of data."""
         self.origin, self.plain = origin, plain
         self.rest = b""  # a row whose quotes run on into the next block
-        self.above: list[bytes] = []  # the cells that ditto marks would repeat
         header_row = reading.header_row
         skipped = header_row - 1 if header_row else margins.preamble_length(first, wanted)
         head = re.match(rb"(?:\n*+[^\n]+\n){0,%d}" % (skipped + HEAD), first)
@@ -65,9 +64,9 @@ class _Parser:
         self.separator = "\t" if origin.separator in SPACED else origin.separator
         mark = f"\\x{ord(self.separator):02x}"
         self.well_formed = rf'\A(?:(?:"(?:[^"]|"")*"|[^"\n{mark}]*)[\n{mark}])*\z'
-        self.ditto = rf'{mark}"(?:""")?[\n{mark}]|(?m:^)"(?:""")?{mark}'
+        self.above = b""  # the last line so far, which ditto marks would repeat
 
-        normal = self._without_dittos(self._with_tabs(text.encode()), None).decode()
+        normal = margins.without_dittos(self._with_tabs(text.encode()), b"", self.separator)[0].decode()
         records = list(read_records(normal, self.separator, skipped + 1, origin, blanks=False))
         unclosed = records.pop() if records and records[-1].last_line > len(lines) else None
         records = [record for record in records if record.first_line not in origin.skip]
@@ -79,10 +78,10 @@ class _Parser:
         origin, starts = self.origin, [record.first_line for record in records]
         rows = [[cell.strip() for cell in record.cells] for record in records]
         comments = margins.set_comments_aside(rows, starts, origin) if origin.separator in SPACED else {}
-        completed = margins.complete_header(rows, starts, [lines[start - 1] for start in starts], origin, reading)
+        keys, texts = set(map(name_key, wanted)), [lines[start - 1] for start in starts]
+        completed = margins.complete_header(rows, starts, texts, origin, reading, keys)
         header_row = None if reading.header_row in comments else reading.header_row
         self.layout = layout = find_layout(rows, starts, origin, header_row, wanted, reading.na)
-        keys = set(map(name_key, wanted))
         named = [line for line, words in comments.items() if keys.intersection(map(name_key, words))]
         if reading.header_row in comments or (named and header_row is None and not layout.headings):
             line = reading.header_row or named[-1]
@@ -132,7 +131,7 @@ class _Parser:
                 line + block.count(b"\n", seen, found.start()),
                 n_quotes + block.count(b'"', seen, found.start()),
             )
-            seen, text = found.start(), found[1].decode()
+            seen, text = found.start(), found[1].decode().replace("\t", " ")
             if n_quotes % 2 or line in self.origin.keep:
                 continue
             cells = self._cells(found[1])
@@ -146,26 +145,10 @@ class _Parser:
             end = seen = seen + len(found[1])
         return b"".join([*kept, block[end:]])
 
-    def _without_dittos(self, block: bytes, line: int | None) -> bytes:
-        """A quote alone in a cell repeats the cell above. As a quote, it would swallow the rows up to the next."""
-        if b'"' not in block or not pl.Series([block.decode()]).str.contains(self.ditto).item():
-            return block
-        lines, above, found, mark = block.split(b"\n"), self.above, [], self.separator.encode()
-        for i, text in enumerate(lines):
-            cells = text.split(mark)
-            repeated = [upper if cell in (b'"', b'""""') else cell for cell, upper in zip(cells, above, strict=False)]
-            if len(cells) == len(above) and repeated != cells:
-                cells, lines[i] = repeated, mark.join(repeated)
-                found.append(i)
-            if lines[i].count(b'"') % 2:
-                return block  # there are cells of several lines
-            above = cells if text else above
-        self.origin.noticed("Ditto marks on {} repeat the cell above.", [line + i for i in found] if line else [])
-        return b"\n".join(lines)
-
     def parse(self, block: bytes) -> Iterator[Piece]:
-        block = self._without_dittos(self.rest + self._with_tabs(block), self.line)
-        self.rest, self.above = b"", block[block.rfind(b"\n", 0, -1) + 1 : -1].split(self.separator.encode())
+        block, dittos = margins.without_dittos(self.rest + self._with_tabs(block), self.above, self.separator)
+        self.origin.noticed("Ditto marks on {} repeat the cell above.", [self.line + i for i in dittos])
+        self.rest, self.above = b"", block[block.rfind(b"\n", 0, -1) + 1 : -1]
         if self.has_comments and b"#" in block:
             block = self._without_comments(block)
         if block:
@@ -183,9 +166,10 @@ class _Parser:
         newlines = np.count_nonzero(np.frombuffer(block, np.uint8) == 10) if self.n_fields > 32 else 0
         if newlines * self.n_fields > 2 * len(block):
             return None  # mostly blank lines, each of which would become a whole row
-        types = [self.plain.get(name, pl.String) for name in self.names]
+        types, least = zip(*(self.plain.get(name, (pl.String, None)) for name in self.names), strict=True)
         frame = self._read_csv(block, quotes, types)
-        if frame is None and set(types) != {pl.String}:  # some cell is not what its column held so far
+        fits = frame is not None and not any(low and (frame[:, i] < low).any() for i, low in enumerate(least))
+        if not fits and set(types) != {pl.String}:  # some cell is not what its column held so far
             frame = self._read_csv(block, quotes, [])
         if frame is None:
             return None
@@ -208,7 +192,7 @@ class _Parser:
         frame.columns = self.names
         return Piece(frame, lines, self.origin)
 
-    def _read_csv(self, block: bytes, quotes: bool, types: list[Any]) -> pl.DataFrame | None:
+    def _read_csv(self, block: bytes, quotes: bool, types: Sequence[Any]) -> pl.DataFrame | None:
         schema = {str(i): types[i] if i < len(types) else pl.String for i in range(self.n_fields)}
         quote = '"' if quotes else None
         skip = int(block.startswith(b"x"))  # Polars would take a start such as x^ for compressed data

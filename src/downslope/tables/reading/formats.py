@@ -50,7 +50,7 @@ class SheetFormats:
             self.styled[kind] = self._places(rf'{TAG}c (?:[^>]* )?s="(?:{numbers})"[^>]*>')
 
         self.merged: dict[int, list[tuple[int, int]]] = defaultdict(list)  # the first and last row of each range
-        for tag in self.xml.str.extract_all(rf"{TAG}mergeCell [^>]*>").item():
+        for tag in self.xml.str.extract_all("mergeCell [^>]*>").item():
             if found := re.search(r'"([A-Z]+)(\d+):[A-Z]+(\d+)"', tag):
                 self.merged[column_number(found[1]) - 1].append((int(found[2]) - 1, int(found[3]) - 1))
 
@@ -63,10 +63,14 @@ class SheetFormats:
         return {column_number(letters) - 1: np.array(numbers) for letters, numbers in rows.iter_rows()}
 
     def mask(self, kind: str, column: int, n_rows: int) -> pl.Series:
-        return pl.Series(np.isin(np.arange(n_rows), self.styled.get(kind, {}).get(column, [])))
+        mask, rows = np.zeros(n_rows, bool), self.styled.get(kind, {}).get(column, np.arange(0))
+        mask[rows[rows < n_rows]] = True
+        return pl.Series(mask)
 
     def uncalculated(self) -> dict[int, Array]:
         """Formulas with no result. Some programs store 0 for every one, and ask for a calculation on opening."""
+        if not self.xml.str.contains("[<:]f[ >]").item():
+            return {}
         formula = rf"{TAG}c [^>]*>{TAG}f(?:[^>]*/>|[^>]*>[^<]*<[^>]*>)(?:{TAG}v>[^<]*)?"
         places = self._places(formula, unless=r'v>[^<]+$| t="str".*v>$')
         return places or ({} if not self.is_stale or self._places(formula, unless="v>0$") else self._places(formula))

@@ -62,8 +62,8 @@ class Page:
         end = next((i for i in reversed(self.used) if any(map(is_value, rows[i]))), 0)
         body = [i for i in self.used if i <= end] if end > self.used[0] else self.used  # without the footnotes
         body = body[len(body) // 2 :]
-        usual = median(self.filled[i] for i in body)
-        self.wide = [i for i in self.used if self.filled[i] > usual / 2]
+        self.usual_filled = median(self.filled[i] for i in body)
+        self.wide = [i for i in self.used if self.filled[i] > self.usual_filled / 2]
         self.missing = NO_NUMBER | {value.lower() for value in na}
         balance = [0] * max(map(len, rows))
         for i in body[:25]:
@@ -86,16 +86,17 @@ class Page:
         """Where the notes begin among a table's last rows: at a footnote, or at a blank row with a legend below."""
 
         def is_footnote(row: Row) -> bool:  # unlike a name whose row is otherwise empty, which `predict` must keep
-            first = next(filter(None, row), "")
-            sentence = sum(map(bool, row)) == 1 and (first.count(" ") > 2 or re.search("[:*(]", first))
-            return not is_value(first) and bool(FOOTNOTE.match(first) or re.match("[:*(`]", first) or sentence)
+            first, lone = next(filter(None, row), ""), sum(map(bool, row)) == 1 < self.usual_filled
+            sentence = lone and (first.count(" ") > 2 or re.search("[:*(`]", first))
+            marked = first == ":" or (len(row) < length and re.match("[*(]", first))
+            return not is_value(first) and bool(FOOTNOTE.match(first) or marked or sentence)
 
-        start, noted = len(rows), False
+        start, noted, length = len(rows), False, usual_length(self.rows)
         for i in reversed(range(len(rows))):
             row, named = rows[i], bool(rows[i] and FOOTNOTE.match(rows[i][0]))
             if lines[i] in origin.keep or (self.is_data(row) and not named):
                 break
-            noted |= is_footnote(row) or bool(self.split(row)[1])
+            noted |= is_footnote(row) or bool(self.split(row)[1]) or 1 < len(row) < length
             start = i if noted and (is_footnote(row) or not any(row)) else start
         if any(row and FOOTNOTE.match(row[0]) and self.is_data(row) for row in rows[:start]):
             return len(rows)  # rows of data start that way too

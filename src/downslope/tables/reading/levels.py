@@ -13,7 +13,7 @@ from downslope.tables.wording import quoted
 
 IDENTIFIER, FREE_TEXT, EMPTY = "an identifier", "free text", "empty"
 MERGED = "Took several spellings as one level: {}. --exact-levels keeps them apart."
-APART = "Kept codes that differ in letter case apart: {}."
+APART = "Kept these codes apart, though only letter case or spaces differ: {}."
 
 
 def add_tallies(tallies: Iterable[pl.DataFrame]) -> pl.DataFrame:

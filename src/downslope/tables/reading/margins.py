@@ -1,8 +1,11 @@
-"""What stands in a text file beside the table: a long preamble, comments, lines to skip, and names of rows."""
+"""What stands in a text file beside the table: a long preamble, comments, lines to skip, dittos and rows' names."""
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from statistics import median
+
+import polars as pl
 
 from downslope.errors import InputError
 from downslope.tables.reading.layout import Row, is_value, usual_length
@@ -13,6 +16,7 @@ from downslope.tables.reading.separators import SPACED
 
 LONG = 10  # lines; a shorter preamble is left to the layout
 MOST_LINES = 2000
+DITTOS = (b'"', b'""""')  # as typed, and as a spreadsheet saves it
 
 
 def with_skipped_lines_blank(blocks: Iterator[bytes], origin: Origin) -> Iterator[bytes]:
@@ -28,6 +32,38 @@ def with_skipped_lines_blank(blocks: Iterator[bytes], origin: Origin) -> Iterato
             block = b"\n".join(lines)
         start += n_lines
         yield block
+
+
+def without_dittos(block: bytes, above: bytes, separator: str) -> tuple[bytes, list[int]]:
+    """A quote alone in a cell repeats the cell above. Parsed as a quote, it would swallow the rows up to the next.
+
+    `above` is the line before the block. Also returns the positions of the lines that had such marks.
+    """
+    if b'"' not in block:
+        return block, []
+    mark = f"\\x{ord(separator):02x}"
+    alone = rf'{mark} *"(?:""")? *[\n{mark}]|(?m:^) *"(?:""")? *{mark}'
+    only_closing = rf'\A(?:[^"]|"(?:[^"\n{mark} ]|""[^"]| +[^"\n{mark} ])(?:[^"]|"")*"|""[^"])*\z'
+    text = pl.Series([block]).cast(pl.String)
+    if not text.str.contains(alone).item() or text.str.contains(only_closing).item():
+        return block, []
+    cell = re.compile(rf'{mark}( *"(?! *{mark})(?:[^"]|"")*+" *(?={mark}|$)|[^{mark}]*)'.encode())
+    lines, found, is_open = block.split(b"\n"), [], False
+    upper, *rows = (cell.findall(separator.encode() + line) for line in [above, *lines])
+    for i, (cells, below) in enumerate(pairwise(rows)):
+        marks = [each.strip() in DITTOS for each in cells]
+        # A cell of several lines may start with a quote alone too, but then no whole row follows.
+        closes = any(each.count(b'"') % 2 for each in below if each.strip() not in DITTOS)
+        whole_below = (len(below) == len(cells) and not closes) or not any(
+            line.strip() for line in lines[i + 1 : i + 3]
+        )
+        if any(marks) and len(cells) == len(upper) and not is_open and (whole_below or not marks[-1]):
+            cells = [over if ditto else each for each, over, ditto in zip(cells, upper, marks, strict=True)]
+            lines[i], marks = separator.encode().join(cells), []
+            found.append(i)
+        is_open ^= lines[i].count(b'"') % 2 == 1 and (is_open or any(each.lstrip()[:1] == b'"' for each in cells))
+        upper = cells if lines[i] and not any(marks) and not is_open else upper
+    return b"\n".join(lines), found
 
 
 def preamble_length(block: bytes, wanted: list[str]) -> int:
@@ -64,7 +100,9 @@ def set_comments_aside(rows: list[Row], lines: list[int], origin: Origin) -> dic
     return {lines[i]: words for i, words in comments.items()}
 
 
-def complete_header(rows: list[Row], starts: list[int], texts: Row, origin: Origin, reading: Reading) -> Row | None:
+def complete_header(
+    rows: list[Row], starts: list[int], texts: Row, origin: Origin, reading: Reading, keys: set[str]
+) -> Row | None:
     """A header is one cell short if, as R writes it, each row starts with its own name. Returns it, with a blank added.
 
     `texts` has each row's first line. A value that holds the separator adds a cell too, and so does a last column with
@@ -78,7 +116,9 @@ def complete_header(rows: list[Row], starts: list[int], texts: Row, origin: Orig
         return None
     if reading.header_row not in (None, starts[above[-1]]):
         return None
-    if reading.header_row is None and not any(map(is_value, rows[body[0]])) and any(map(is_value, rows[body[-1]])):
+    first, last = rows[body[0]], rows[body[-1]]
+    named = len(keys.intersection(map(name_key, first))) > len(keys.intersection(map(name_key, header)))
+    if reading.header_row is None and (named or any(map(is_value, first)) < any(map(is_value, last))):
         return None  # a title above the header
     names = {rows[i][0] for i in body}
     quoted = all(texts[i].startswith('"') for i in body)

@@ -7,11 +7,13 @@ _ATTACHED = (
     r"[%‰]|°[CF]?|[kmc]?m[2²3³]?|[km]?g|lbs?|oz|m?[lL]|ft|in|mi|m?s|h|min|[kM]?Wh?|[kMGT]B|km/h|mph|hp|cc|sqft"
     r"|/(?:mo|month|yr|year|wk|week|day|hr?|night|kg|lb|m[2²]|sqft)"
 )
+_LOOK_ALIKES = dict(zip("−–’－．，％０１２３４５６７８９", "--'-.,%0123456789", strict=True))  # noqa: RUF001
 _PARTS = (
     rf"^(?<open>\()?(?<sign>[-+])? ?(?<currency>{_CURRENCY})? ?(?<sign2>[-(])?"
     r"(?<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9.,])?(?:[eE][-+]?[0-9]+)?)"
     rf"(?: ?(?<symbol>{_CURRENCY}|{_ATTACHED})| (?<word>\pL[\pL/²³]{{0,11}}(?: ft)?)\.?)?(?<close>[-)])?$"
 )
+MAY_BE_VALUE = rf"(?:^|[^A-Za-z0-9]|{_CURRENCY})\d"  # a number or a date, unlike a code such as K17
 # With three digits after its only mark, a number reads both ways: 1.234 may be a thousand and more.
 EITHER_WAY = r"^[-+]?(?:[0-9]+|[1-9][0-9]{0,2}\.[0-9]{3})$"
 # 1.5K or $2M. These are numbers, not codes, but the letter may be a multiplier or a unit: they are never read.
@@ -29,10 +31,10 @@ def split_units(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
     cells = cells.str.strip_chars()
     if cells.str.contains(r"^-?[0-9.,]+$").all():
         return cells, pl.repeat("", len(cells), eager=True)
-    if not cells.str.contains(rf"^\W*(?:{_CURRENCY})?\W*(?:[0-9]|-\s*$)").any():  # words, or codes such as K17
+    if not cells.str.contains(rf"^\W*(?:{_CURRENCY})?\W*(?:\d|-\s*$)").any():  # words, or codes such as K17
         return cells.clear(len(cells)), pl.repeat("", len(cells), eager=True)
     cells = cells.str.replace_all(r"\p{Cf}", "").str.strip_chars()  # invisible marks, pasted from a web page
-    cells = cells.str.replace_all(r"\s+", " ").str.replace_many(["−", "–", "’"], ["-", "-", "'"])  # noqa: RUF001
+    cells = cells.str.replace_all(r"\s+", " ").str.replace_many(_LOOK_ALIKES)
     cells = cells.str.replace(r'^="(.*)"$|^\'', "${1}")  # how exports keep a number from being reformatted
     cells = cells.str.replace(r"^(\p{Sc}) ?-$", "${1}0")  # zero, in a spreadsheet's accounting format
     cells = cells.str.replace(r"(\d[.,])[-—]+( ?\D*)$", "${1}00${2}")  # 12,- is a whole amount, not a negative one

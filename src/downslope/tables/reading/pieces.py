@@ -39,6 +39,7 @@ class Origin:
     separator: str | None = None
     encoding: str | None = None  # None for UTF-8
     is_sheet: bool = False
+    is_partition: bool = False  # one of the files that a program cut a table into, whose ends mean nothing
     unnamed: list[str] = field(default_factory=list)  # columns with a blank where the header names the others
     renamed: dict[str, str] = field(default_factory=dict)  # the header's own name for a column that shares it
     faults: dict[str, str] = field(default_factory=dict)  # by column: why it can't be used

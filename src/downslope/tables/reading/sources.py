@@ -61,11 +61,13 @@ def _parquet_in(folder: Path) -> Iterator[Path]:
                 yield from [path] * (stream.read(4) == b"PAR1")
 
 
-def _folder_columns(path: Path) -> dict[str, str | None]:
+def _add_folder_columns(piece: Piece, path: Path) -> None:
     """What folders such as region=north/year=2024 say of every row in a file."""
-    folders = takewhile(lambda name: "=" in name[1:], reversed(path.absolute().parent.parts))
-    pairs = [tuple(map(unquote, name.split("=", 1))) for name in folders][::-1]
-    return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
+    for folder in list(takewhile(lambda name: "=" in name[1:], reversed(path.absolute().parent.parts)))[::-1]:
+        key, value = map(unquote, folder.split("=", 1))
+        if key not in piece.frame.columns:
+            cell = pl.lit(None if value == "__HIVE_DEFAULT_PARTITION__" else value, pl.String)
+            piece.frame, piece.origin.is_partition = piece.frame.with_columns(cell.alias(key)), piece.origin.one_of_many
 
 
 def _fingerprint(path: Path) -> tuple[int, ...] | None:
@@ -128,7 +130,7 @@ class Source(ExitStack):
                     stream = self._open(path, stack)
                     for piece, position in self._read(stream, path, origin):
                         if path and (origin.one_of_many or origin.counts_in == "row") and not origin.is_sheet:
-                            piece.frame = _with_constants(piece.frame, _folder_columns(path))
+                            _add_folder_columns(piece, path)
                         self.check_unchanged([path] if path else None)
                         if self.progress:
                             self.progress(done + position, max(self.size, 1))
@@ -179,11 +181,6 @@ class Source(ExitStack):
             else:
                 pieces = read_delimited(chain([first], blocks), origin, self.reading, self.wanted, self.plain)
             yield from ((piece, stream.tell()) for piece in pieces)
-
-
-def _with_constants(frame: pl.DataFrame, constants: dict[str, str | None]) -> pl.DataFrame:
-    added = {name: pl.lit(value, pl.String) for name, value in constants.items() if name not in frame.columns}
-    return frame.with_columns(**added) if added else frame
 
 
 def _one_ahead(items: Generator[T, None, None]) -> Generator[T, None, None]:

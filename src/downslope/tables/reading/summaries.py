@@ -4,6 +4,7 @@ It takes positive evidence: a label that isn't an ordinary level of its column, 
 """
 
 import re
+from collections import ChainMap
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -47,7 +48,7 @@ WORDS = [
     ),
 ]
 MENTIONED = 7  # so many of the words also count at either end of a longer label, as in "North total"
-ASKED = (6, 7)  # of the words, counted from 1: alone at an end, these are in doubt if the numbers don't bear them out
+TOTAL = 1  # the number of that word
 _SAYS = [rf"(?i)^\W*(?:{word.pattern})\W*$" for word in WORDS]
 _MENTIONS = [rf"(?i)^\W*(?:{word.pattern})\W|\W(?:{word.pattern})\W*$" for word in WORDS[:MENTIONED]]
 _ANY, _MENTIONED = ("|".join(word.pattern for word in words) for words in (WORDS, WORDS[:MENTIONED]))
@@ -115,53 +116,68 @@ class Summaries:
         rows = np.flatnonzero(labels)
         if len(labels) - len(rows) < 2:
             return
-        texts = dict(
-            item for part in reversed(self.parts) if name in part.labels for item in part.labels[name][1].items()
-        )
+        texts = dict(ChainMap(*(part.labels[name][1] for part in self.parts if name in part.labels)))
         numbers, runs = labels[rows], np.cumsum(np.diff(rows, prepend=-2) > 1)
         at_an_end = ((runs == 1) & (rows[0] == 0)) | ((runs == runs[-1]) & (rows[-1] == len(labels) - 1))
         among_values = name in self.columns and self.columns[name].kind in ("number", "date")
-        chosen, others = np.zeros(len(rows), bool), {}
+        chosen, others, once = np.zeros(len(rows), bool), {}, []
         for number in sorted(texts):
-            word, own = WORDS[abs(number) - 1], numbers == number
+            own = numbers == number
             alone = own.sum() == 1 and at_an_end[own].all()
-            says_so = (word.plain and (among_values or (alone and number > 0))) or (
-                alone and among_values and number in ASKED
-            )
-            if says_so or ((alone or abs(number) <= MENTIONED) and self._borne_out(rows[own], number, labels)):
+            if self._is_summary(rows[own], number, labels, alone, among_values):
                 chosen |= own
-            else:
+                once += [rows[own][0]] * int(number > 0 and own.sum() == 1 and not alone)
+            elif number > 0:
                 others[number] = own, alone
         for number, (own, alone) in others.items():
-            if number > 0 and np.isin(runs[own], runs[chosen]).all():  # SD and N, below Mean
+            if np.isin(runs[own], runs[chosen]).all():  # SD and N, below Mean
                 chosen |= own
-            elif alone and number in ASKED:
+            elif alone and number <= MENTIONED:
                 self._ask(rows[own], f"Only {{}} has {name} {quoted(texts[number])}: it may sum up the other rows.")
-            elif number > 0 and WORDS[number - 1].plain and not self.predicting:
+            elif WORDS[number - 1].plain and not self.predicting:
                 sentence = "Kept {} as data: the numbers don't sum up other rows. --skip-lines leaves a row out."
                 self.origin.noticed(sentence, self._lines(self._open(rows[own])), [texts[number]])
         self._skip(rows[chosen], "totals or other summaries", [texts[n] for n in dict.fromkeys(numbers[chosen][:99])])
+        if once and len(labels) - min(once) < min(MOST_LABELS, 3 * min(once)):  # such as 25% and CV, below Mean
+            below = np.arange(min(once), len(labels))
+            below = below[[np.isfinite(self._cells(row)).any() for row in below]]
+            self._ask(below, "Rows from {} stand below a summary of the table, and may be summaries too.")
 
-    def _borne_out(self, rows: Array, number: int, labels: Array) -> bool:
-        """Whether most of the rows hold what their label says: of the rows up to the next such label, or of all."""
-        bounds, word, n_agreeing = [-1, *rows[: MOST_LABELS + 1], len(labels)], WORDS[abs(number) - 1], 0
+    def _cells(self, row: int) -> Array:
+        return np.array([self._values(name, row, row + 1)[0] for name in self.numeric])
+
+    def _is_summary(self, rows: Array, number: int, labels: Array, alone: bool, among_values: bool) -> bool:
+        """Of the rows that have one label. It is `alone` if it occurs once, at the top or the foot."""
+        word = WORDS[abs(number) - 1]
+        if among_values and (word.plain or (alone and abs(number) <= MENTIONED)):
+            return True
+        if alone and word.plain and number > 0:
+            highest = [np.fmax.reduce([part.values[name].high for part in self.parts]) for name in self.numeric]
+            cells = self._cells(rows[0])
+            if number != TOTAL or np.isnan(cells).any() or (cells >= highest).all():
+                return True  # but an ordinary row called Total may be the oil company
+        if not alone and abs(number) > MENTIONED:
+            return False
+        # Most of the rows must hold what their label says: of the rows up to the next such label, or of all.
+        fewest = 1 if among_values or (word.plain and (number > 0 or word.statistics[0] is np.sum)) else 2
+        least = 10 if number < 0 and len(rows) == 1 else 0  # "Love of All" may be the third film, after 1 and 2
+        bounds, n_agreeing = [-1, *rows[: MOST_LABELS + 1], len(labels)], 0
         for before, row, after in zip(bounds, rows[:MOST_LABELS], bounds[2:], strict=False):
             spans = [(before + 1, row), (row + 1, after), *[(0, len(labels))] * (len(rows) <= 2)]
             groups = [(start, ~self.found[start:stop] & (labels[start:stop] == 0)) for start, stop in spans]
-            n_agreeing += any(self._holds(row, word, number > 0, *group) for group in groups if group[1].sum() > 1)
+            n_agreeing += any(self._holds(row, word, fewest, least, *group) for group in groups if group[1].sum() > 1)
         return 2 * n_agreeing > len(rows[:MOST_LABELS])
 
-    def _holds(self, row: int, word: Word, says: bool, start: int, group: Array) -> bool:
-        """A rate or a year has no sum, so a third of the numbers will do. One alone will only for a plain word."""
-        hits, n_filled = np.zeros(len(word.statistics), int), 0
-        for name in self.numeric:
-            cell, values = self._values(name, row, row + 1)[0], self._values(name, start, start + len(group))[group]
-            n_filled, values = n_filled + np.isfinite(cell), values[np.isfinite(values)]
-            if np.count_nonzero(values) > 1:
+    def _holds(self, row: int, word: Word, fewest: int, least: int, start: int, group: Array) -> bool:
+        """A rate or a year has no sum, so a third of the row's numbers will do, if they are not too few."""
+        hits, cells = np.zeros(len(word.statistics), int), self._cells(row)
+        for name, cell in zip(self.numeric, cells, strict=True):
+            values = self._values(name, start, start + len(group))[group]
+            if np.count_nonzero(values := values[np.isfinite(values)]) > 1 and (abs(cell) >= least or cell % 1):
                 tells = [each in (np.sum, len) or np.ptp(values) > 0 for each in word.statistics]
-                hits += tells & np.array([sums.shows(cell, each(values)) for each in word.statistics], bool)
-        sure = word.plain and (says or word.statistics[0] is np.sum)
-        return bool(len(hits)) and 3 * hits.max() >= n_filled and (hits.max() > 1 or (sure and hits[0] > 0))
+                hits += np.array(tells, bool) & np.array([sums.shows(cell, f(values)) for f in word.statistics], bool)
+        needed = [2 if np.sum in word.statistics and each is np.mean else fewest for each in word.statistics]
+        return bool(((hits >= needed) & (3 * hits >= np.isfinite(cells).sum())).any())
 
     def _unlabelled(self) -> None:
         if len(self.found) > MANY and not any(self._ends_that_add_up()):

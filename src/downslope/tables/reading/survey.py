@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from downslope.tables.reading.dates import ORDERS, read_dates, sounds_like_date
@@ -12,6 +13,7 @@ from downslope.tables.reading.numbers import (
     ABBREVIATED,
     DAYS,
     EITHER_WAY,
+    MAY_BE_VALUE,
     is_multiplier,
     is_symbol,
     read_digits,
@@ -61,12 +63,17 @@ class Survey:
         if isinstance(low, float) and 19e6 < low < 21e6:
             return False  # perhaps 20240131
         n_cells = int(values.is_not_nan().sum()) if kind == "text" else len(cells) - cells.null_count()
-        if kind == "text" and not self._shows_point:
-            numbers = values.is_not_nan()
-            self._shows_point = (numbers & ~cells.str.contains(EITHER_WAY)).any()
-            if not self._shows_point and "number" not in self.doubts:
-                self._doubt("number", cells.filter(numbers & cells.str.contains(".", literal=True)), cells, place)
-            self._add_widths(cells.filter(numbers))
+        if kind == "text" and n_cells and not self._shows_point:
+            numbers = cells if n_cells == len(cells) else cells.filter(values.is_not_nan())
+            if pointed := numbers.str.contains("[.eE]").any():
+                self._shows_point = not numbers.str.contains(EITHER_WAY).all()
+            if pointed and not self._shows_point and "number" not in self.doubts:
+                self._doubt("number", numbers.filter(numbers.str.contains(".", literal=True)), cells, place)
+            width = 0 if pointed or (least := np.nanmin(values.to_numpy())) < 0 else len(f"{least:.0f}")
+            if 0 < width < np.min(numbers.str.len_bytes().to_numpy()):  # the least has zeros or spaces in front
+                self._add_widths(numbers)
+            else:
+                self.widths.add((width, False))
             if self.has_leading_zeros():
                 return False
         self.n_cells += n_cells
@@ -102,19 +109,19 @@ class Survey:
         shortest = min(self.widths, default=(0,))[0]
         return shortest > 1 and (shortest, True) in self.widths
 
-    def plain_type(self) -> Any:
-        """After a plain piece, a type whose parser fails on any cell that could change the vote."""
-        one_width = len(self.widths) == 1 and min(self.widths)[0] > 1  # so they may yet be padded with zeros
-        if self._has_words or not self.n_cells or one_width or (not self._shows_point and "number" in self.doubts):
-            return pl.String
-        return pl.Float64 if self._shows_point else pl.Int64
+    def plain_type(self) -> tuple[Any, int | None]:
+        """After a plain piece: a type, and the least value, that any cell which could change the vote would fail."""
+        if self._has_words or not self.n_cells or (not self._shows_point and "number" in self.doubts):
+            return pl.String, None
+        shortest = min(self.widths, default=(0,))[0]  # a smaller number may have been padded with zeros
+        return pl.Float64 if self._shows_point else pl.Int64, 10 ** (shortest - 1) if shortest > 1 else None
 
     def add(self, tally: pl.DataFrame, cells: pl.Series, place: Place) -> None:
         """`tally` counts the cells by their spelling."""
         label = (tally["count"] == 1) & tally["spelling"].str.contains(ANY_LABEL)  # Mean says nothing of its column
         tally = tally.filter(~is_missing(tally["spelling"], NO_NUMBER, self.reading.na) & ~label)
         self.n_cells += int(tally["count"].sum())
-        digital = tally["spelling"].str.contains("[0-9]")
+        digital = tally["spelling"].str.contains(MAY_BE_VALUE)
         words, tally = tally["spelling"].filter(~digital), tally.filter(digital)
         if tally.height:
             spellings, counts = tally

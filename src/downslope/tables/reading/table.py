@@ -91,7 +91,7 @@ class Table:
             if faults := [fault for name, fault in origin.faults.items() if name in self.surveys]:
                 raise InputError(faults[0])
             if origin.marked and not self.request.predicting:
-                raise InputError(origin.ask("A # starts {}, which may be a comment or a row.", origin.marked[:20]))
+                raise InputError(origin.ask("A # starts {}, which may be a comment or a row.", origin.marked[:200]))
         self.columns = {name: self._settle(survey) for name, survey in self.surveys.items()}
 
     def _misjudged(self, column: Column) -> bool:
@@ -146,7 +146,8 @@ class Table:
             if self.request.keep_all_text:
                 part.texts[name] = Texts(as_text(cells), self.shelf)
         if not self.request.keep_all_text:
-            self.source.plain |= {n: s.plain_type() if n in part.values else pl.String for n, s in self.surveys.items()}
+            for name, survey in self.surveys.items():
+                self.source.plain[name] = survey.plain_type() if name in part.values else (pl.String, None)
         return part
 
     def _may_store(self, cells: pl.Series) -> bool:
@@ -181,7 +182,7 @@ class Table:
             raise InputError(f"The cell of {name} on {where} is longer than the limit of {MAX_CELL:,} characters.")
         part.spelled[name] = Texts(spellings, self.shelf), self.shelf.put(codes)
         kind, wanted = kind_of(cells.dtype), self.request.kind(name)
-        if kind == "category":
+        if kind == "category" and len(survey.orders) < 2:
             survey.orders.add(tuple(spellings))
         if wanted in ("number", "date") or (wanted is None and kind not in ("category", "boolean")):
             survey.add(part.tally(name), as_text(cells), place)
@@ -262,7 +263,9 @@ class Table:
     def _convert_all(self) -> None:
         for part in self.parts:
             self._convert(part)
-        for _, parts in groupby(self.parts, lambda part: id(part.origin)):
+        for _, parts in groupby(
+            (part for part in self.parts if not part.origin.is_partition), lambda part: id(part.origin)
+        ):
             Summaries(list(parts), self.columns, self.request.predicting).mark(self.shelf)
 
     def _convert(self, part: Part) -> None:

@@ -127,7 +127,7 @@ def _cells(book: Any, name: str, formats: SheetFormats) -> tuple[pl.DataFrame, i
     texts, columns, durations = pl.DataFrame(sheet), [], cache(lambda: pl.DataFrame(load("duration")))
     for position, (text, number) in enumerate(zip(texts, pl.DataFrame(load("float")), strict=True)):
         rounded = (text.cast(pl.Float64, strict=False) != number).fill_null(False)  # by the library
-        text = number.cast(pl.String).zip_with(rounded, text)
+        text = number.cast(pl.String).zip_with(rounded, text) if rounded.any() else text
         percent, clock = (formats.mask(kind, first + position, len(text)) for kind in ("percent", "clock"))
         if (percent := percent & number.is_not_null()).any():
             text = ((number * 100).round_sig_figs(15).cast(pl.String) + "%").zip_with(percent, text)
@@ -137,7 +137,7 @@ def _cells(book: Any, name: str, formats: SheetFormats) -> tuple[pl.DataFrame, i
         sources = np.arange(len(text))
         for top, bottom in formats.merged.get(first + position, []):
             sources[top : bottom + 1] = top
-        columns.append(text.gather(sources).alias(str(position)))
+        columns.append((text.gather(sources) if first + position in formats.merged else text).alias(str(position)))
     return pl.DataFrame(columns), first
 
 
