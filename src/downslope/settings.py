@@ -17,6 +17,7 @@ class Settings:
     standardize: bool | str = "auto"
     l2: float | None = None
     l1: float = 0.0
+    bounds: Any = None  # on the coefficients: (low, high), or such a pair for each of some names
     tol: float | None = None
     max_iter: int | None = None
     stop: Callable[[float, float], bool] | None = None  # stop(previous cost, cost)

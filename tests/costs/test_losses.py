@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 
 import downslope as ds
-from downslope.costs import CLASS_LOSSES, NUMBER_LOSSES, KinkedLoss, Logistic, Softmax, make_loss
+from downslope.costs import CLASS_LOSSES, LOG, NUMBER_LOSSES, KinkedLoss, Logistic, Softmax, make_loss
 
 NUMBERS = [*(name for name in NUMBER_LOSSES if name != "huber"), "huber:0.7", "quantile:0.9", "sqrt(1 + (y-p)^2)"]
 EVERY = [(name, None) for name in NUMBERS] + [(name, k) for name in [*CLASS_LOSSES, "softplus(-y*p)"] for k in (2, 4)]
@@ -13,7 +13,7 @@ EVERY = [(name, None) for name in NUMBERS] + [(name, k) for name in [*CLASS_LOSS
 
 def rows(loss, seed=0, n_rows=200):
     rng = np.random.default_rng(seed)
-    y = rng.integers(0, loss.classes or 5, n_rows).astype(float)
+    y = rng.integers(0, loss.classes or 5, n_rows) + 0.5 * (loss.domain == "positive")
     return y, 2 * rng.normal(size=(n_rows, loss.outputs) if loss.outputs > 1 else n_rows)
 
 
@@ -48,7 +48,7 @@ def test_smoothing_averages_the_loss_over_the_width(spec, classes):
 def test_extreme_predictions_stay_finite(spec, classes):
     loss = make_loss(spec, classes)
     y, p = rows(loss)
-    p = np.minimum(p * 1e8, 700 if spec == "poisson" else np.inf)
+    p = np.clip(p * 1e8, -700, 700) if loss.link == LOG else p * 1e8
     assert all(np.isfinite(part(y, p)).all() for part in (loss.value, loss.slope, loss.curvature))
 
 

@@ -100,7 +100,7 @@ def test_rows_stay_on_the_workers_and_run_through_the_kernels(client):
     fitted = ds.LogisticRegression().fit(X, y)
     assert client.rounds <= 12
     assert client.received < X.nbytes / 30
-    assert all(client.run(lambda: "downslope.models.linear.kernels" in sys.modules).values())
+    assert all(client.run(lambda: "downslope.models.linear.kernels.passes" in sys.modules).values())
     np.testing.assert_allclose(fitted.coef_, 1, atol=0.02)
     with dask.config.set(scheduler="threads"):  # which needs no cluster, and changes no digit
         np.testing.assert_array_equal(ds.LogisticRegression().fit(X, y).coef_, fitted.coef_)

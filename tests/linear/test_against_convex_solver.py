@@ -99,15 +99,15 @@ def test_more_columns_than_rows(loss, classes, l2, l1):
 
 @pytest.mark.parametrize(("loss", "classes"), [("squared", 0), ("logistic", 2), ("logistic", 3), ("squared_hinge", 2)])
 def test_l1_with_too_many_columns_for_a_matrix(loss, classes, monkeypatch):
-    monkeypatch.setattr("downslope.models.linear.curvature.MOST_IN_MATRIX", 5)
+    monkeypatch.setattr("downslope.models.linear.policy.MOST_IN_MATRIX", 5)
     check(*data(100, 330, classes, 0.1), loss, classes, 0.01, 0.01, sparse.csr_array)
 
 
 @pytest.mark.parametrize(("loss", "classes"), [("absolute", 0), ("huber:0.5", 0), (LOPSIDED, 0), ("hinge", 2)])
 def test_enough_rows_for_a_sample(loss, classes, monkeypatch):
-    monkeypatch.setattr("downslope.models.linear.problem.SAMPLED_FROM", 0)
+    monkeypatch.setattr("downslope.models.linear.policy.SAMPLED_FROM", 0)
     monkeypatch.setattr("downslope.models.compiled.COMPILED_FROM", 0)
-    monkeypatch.setattr("downslope.models.linear.auto.POLISHED_UP_TO", 0)
+    monkeypatch.setattr("downslope.models.linear.policy.POLISHED_UP_TO", 0)
     X, y, weights = data(17_000, 4, classes)
     check(X, y if classes else y + np.random.default_rng(1).normal(size=len(y)), weights, loss, classes, 1e-3, 0)
 
@@ -117,8 +117,8 @@ def test_enough_rows_for_a_sample(loss, classes, monkeypatch):
     [("quantile:0.9", 0, np.asarray, 0), ("absolute", 0, sparse.csr_array, 0.03), ("hinge", 2, np.asarray, 0)],
 )
 def test_a_band_near_the_kink_with_a_rare_category(loss, classes, form, l1, monkeypatch):
-    monkeypatch.setattr("downslope.models.linear.problem.SAMPLED_FROM", 0)
-    monkeypatch.setattr("downslope.models.linear.band_search.LARGEST_SHARE", 0.5)
+    monkeypatch.setattr("downslope.models.linear.policy.SAMPLED_FROM", 0)
+    monkeypatch.setattr("downslope.models.linear.policy.MOST_IN_BAND", 0.5)
     X, y, weights = data(17_000, 4, classes)
     X[:, 3], weights[:100] = np.arange(len(X)) % 1000 == 999, 0
     y = y if classes else y + 3 * X[:, 3] + np.random.default_rng(1).standard_t(2, len(y))
@@ -172,7 +172,7 @@ def test_a_huber_delta_that_is_all_but_a_kink(n_rows):
     ],
 )
 def test_sweeps_on_the_dual(loss, classes, form, l1, intercept, monkeypatch):
-    monkeypatch.setattr("downslope.models.linear.dual_search.FEWEST_ROWS", 0)
+    monkeypatch.setattr("downslope.models.linear.policy.DUAL_FROM_ROWS", 0)
     X, y, weights = data(60, 330, classes, 0.1)
     weights[:5] = 0
     X[5:, 2] = 0  # constant in the rows that count
@@ -180,14 +180,16 @@ def test_sweeps_on_the_dual(loss, classes, form, l1, intercept, monkeypatch):
 
 
 @pytest.mark.parametrize(("form", "l1"), [(np.asarray, 0), (sparse.csr_array, 0.03)])
-def test_an_svm_class_by_class(form, l1, monkeypatch):
-    monkeypatch.setattr("downslope.models.linear.class_search.FEWEST_VALUES", 0)
-    assert "each class" in check(*data(300, 8, 4), "hinge", 4, 0.01, l1, form).method
+def test_an_svm_of_several_classes_on_a_band(form, l1, monkeypatch):
+    monkeypatch.setattr("downslope.models.linear.policy.SAMPLED_FROM", 0)
+    X, _, weights = data(17_000, 3, 3)
+    y = np.argmax(2 * (X - X.mean(axis=0)) / X.std(axis=0) + np.random.default_rng(0).gumbel(size=X.shape), axis=1)
+    assert "nearest the kink" in check(X, y, weights, "hinge", 3, 0.01, l1, form).method
 
 
-def test_newton_takes_over_when_sweeps_slow_down(monkeypatch):
-    monkeypatch.setattr("downslope.models.linear.dual_search.FEWEST_COLUMNS", 0)
-    assert "curvature" in check(*data(450, 50, 2), "hinge", 2, 1e-6, 0).method
+def test_the_sturdy_method_takes_over_when_sweeps_slow_down(monkeypatch):
+    monkeypatch.setattr("downslope.models.linear.policy.DUAL_FROM_COLUMNS", 0)
+    assert "interior point" in check(*data(450, 50, 2), "hinge", 2, 1e-6, 0).method
 
 
 def test_an_svm_on_words():

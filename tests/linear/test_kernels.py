@@ -7,8 +7,9 @@ from scipy import sparse
 
 from downslope.costs import KinkedLoss, make_loss
 from downslope.models.columns import describe_block
-from downslope.models.linear import kernel_losses, kernels
-from downslope.models.linear.curvature_passes import Bending, hessians
+from downslope.models.linear.hessian.passes import Bending, hessians
+from downslope.models.linear.kernels import losses as kernel_losses
+from downslope.models.linear.kernels import passes as kernels
 from downslope.models.linear.passes import Line, loss_and_gradient, raw_predictions, summed_rows
 from downslope.rows import Block
 
@@ -50,7 +51,7 @@ def test_the_pass(spec, classes, form, monkeypatch):
         )
         table[:, 0] /= 100
         line = Line(table, np.append(1e9, np.zeros(shape[1] - 1)))
-        (cost, gradient), (expected, slopes) = (
+        (cost, gradient, _), (expected, slopes, _) = (
             loss_and_gradient(block, line, loss, compiled) for compiled in (True, False)
         )
         assert cost == approx(expected, rel=1e-12)
@@ -67,7 +68,7 @@ def test_each_half_alone(form):
         assert summed_rows(block, line.shift, values, True) == approx(summed_rows(block, line.shift, values, False))
 
 
-@pytest.mark.parametrize("form", [form for form in FORMS if form != "sparse"])
+@pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize(
     ("spec", "classes"), [(None, None), ("logistic", 2), ("absolute", None), ("hinge", 4), ("cos(y - p)", None)]
 )
@@ -78,7 +79,7 @@ def test_the_hessians(spec, classes, form):
     for case, shape in enumerate([*SHAPES, (500, 7), (500, 8)]):
         block = block_of(form, shape, rng, classes, plain=case == 2)
         table = rng.normal(size=(loss.outputs if loss else 1, shape[1] + 1)) / np.append(100, np.full(shape[1], 4))
-        fading = None if loss or case % 2 else rng.random(shape[1])
+        fading = None if loss or case % 2 or form == "sparse" else rng.random(shape[1])
         bending = Bending(Line(table, np.append(1e9, np.zeros(shape[1] - 1))), loss, fading=fading)
         (grams, tally), (expected, counts) = (hessians(block, bending._replace(compiled=c)) for c in (True, False))
         assert grams == approx(expected, rel=1e-10, abs=1e-13 * abs(expected).max())

@@ -19,13 +19,15 @@ MODEL: Group = {
     "loss": option(
         str,
         "LOSS",
-        "squared, absolute, quantile:0.9, huber, poisson, logistic, hinge or squared_hinge. Or a formula in the target "
-        "y and the prediction p: 'where(p > y, p - y, 5*(y - p))' makes a shortage cost five times a surplus.",
+        "squared, absolute, quantile:0.9, huber, poisson, gamma, tweedie:1.5, logistic, hinge or squared_hinge. Or a "
+        "formula in the target y and the prediction p: 'where(p > y, p - y, 5*(y - p))' makes a shortage cost five "
+        "times a surplus.",
     ),
     "clusters": option(int, "K", "The number of clusters, for kmeans."),
     "hidden": option(str, "64,64", "The sizes of a network's hidden layers."),
     "l2": option(float, "A", "The strength of the penalty on squared coefficients."),
     "l1": option(float, "A", "The strength of the penalty that sets coefficients to zero."),
+    "bounds": option(list[str], "A=0:,B=:0", "The lowest and highest value of some coefficients, in the data's units."),
     "test_fraction": option(float, "F", "Hold out this share of the rows, and score them apart."),
     "save": option(str, "model.json", "Save the model, for predict and score."),
     "scheduler": option(str, "ADDRESS", "Read and fit the files on the workers of this Dask scheduler."),
@@ -37,7 +39,7 @@ COLUMNS: Group = {
     "numeric": option(list[str], "A,B", "Treat these columns as numbers, though they look like codes."),
     "baseline": option(list[str], "COLUMN=LEVEL", "The level that a category's others are measured against."),
     "weights": option(str, "COLUMN", "Each row's weight: 3 counts it three times."),
-    "exposure": option(str, "COLUMN", "The time or size behind each count, for the poisson loss."),
+    "exposure": option(str, "COLUMN", "The time or size behind each count or amount: it multiplies the prediction."),
     "missing": option(str, "drop|fill", "Drop the rows with a missing value (the default), or fill the gaps."),
 }
 
@@ -55,6 +57,8 @@ def fit(files: Files, model: dict, columns: dict, reading: dict, descent: dict, 
         check_output(report, inputs_of(files))
         if save is not None and Path(save).expanduser().resolve() == Path(report).expanduser().resolve():
             raise InputError(f"--save and --report both name {report}. Give each a file of its own.")
+    if "bounds" in model:
+        model["bounds"] = ",".join(model["bounds"])
     if descent.get("start", "random") != "random":
         descent["start"] = _read_start(descent["start"])
     with Progress(wanted="log_every" not in descent) as progress, redirect_stdout(sys.stderr):

@@ -1,23 +1,36 @@
-"""Losses and formulas. Nothing here sees X."""
+"""Losses, penalties and formulas. Nothing here sees X."""
 
+from downslope.costs.base import CorneredLoss, Corners, KinkedLoss, Loss
 from downslope.costs.class_losses import Hinge, Logistic, Softmax, SquaredHinge
-from downslope.costs.losses import Absolute, Huber, KinkedLoss, Loss, Poisson, Quantile, Squared, huber_delta
-from downslope.costs.names import CLASS_LOSSES, NUMBER_LOSSES, make_loss
+from downslope.costs.links import IDENTITY, LOG, LOGIT, Link
+from downslope.costs.losses import Absolute, Gamma, Huber, Poisson, Quantile, Squared, Tweedie, robust_deviation
+from downslope.costs.names import CLASS_LOSSES, NUMBER_LOSSES, declared, make_loss
+from downslope.costs.penalties import Penalty
 
 __all__ = [
     "CLASS_LOSSES",
+    "IDENTITY",
+    "LOG",
+    "LOGIT",
     "NUMBER_LOSSES",
     "Absolute",
+    "CorneredLoss",
+    "Corners",
+    "Gamma",
     "Hinge",
     "Huber",
     "KinkedLoss",
+    "Link",
     "Logistic",
     "Loss",
+    "Penalty",
     "Poisson",
     "Quantile",
     "Softmax",
     "Squared",
     "SquaredHinge",
-    "huber_delta",
+    "Tweedie",
+    "declared",
     "make_loss",
+    "robust_deviation",
 ]

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from downslope.arrays import Array, namespace
-from downslope.costs.losses import KinkedLoss, Loss
+from downslope.costs.base import CorneredLoss, Corners, KinkedLoss, Loss, per_row
+from downslope.costs.links import LOGIT, sigmoid
 
 
 def is_class(y: Array, p: Array) -> Array:
@@ -20,24 +21,21 @@ def _signs(y: Array, p: Array) -> Array:
     return 2 * is_class(y, p) - 1
 
 
-def _per_row(values: Array) -> Array:
-    """Each class against the rest, summed into one loss."""
-    return values if values.ndim == 1 else namespace(values).sum(values, axis=1)
-
-
-def _sigmoid(z: Array) -> Array:
-    xp = namespace(z)
-    small = xp.exp(-abs(z))  # never overflows
-    return xp.where(z >= 0, 1.0, small) / (1 + small)
+def _divergence(chance: Array, change: Array) -> Array:
+    """A class's part of a bound on the Kullback-Leibler divergence, which is the sag of cross-entropy's tangents."""
+    xp = namespace(change)
+    least = xp.minimum(chance, chance + change)
+    return xp.where(change == 0, 0.0, xp.where(least > 0, change * change / (2 * least), xp.inf))
 
 
 @dataclass(frozen=True)
 class ClassLoss(Loss):
+    for_classes_only = True
     classes: int = 2
 
-    def corner(self, y: Array, p: Array) -> Array:
-        """Where a hinge bends: at a margin of 1, on the row's own side."""
-        return _signs(y, p)
+    @classmethod
+    def for_classes(cls, count: int) -> "ClassLoss":
+        return cls(classes=count)
 
     def best_constant(self, y: Array, weights: Array) -> Array | float:
         if not self.fades:
@@ -53,8 +51,17 @@ class ClassLoss(Loss):
 @dataclass(frozen=True)
 class Logistic(ClassLoss):
     name = "logistic"
+    description = "the log loss"
+    link = LOGIT
+    dispersion = "known"
+    ratio_name = "odds ratio"
+    gives_probabilities = True
     largest_curvature = 0.25
     fades = True
+
+    @classmethod
+    def for_classes(cls, count: int) -> ClassLoss:
+        return cls() if count == 2 else Softmax(classes=count)
 
     def value(self, y: Array, p: Array) -> Array:
         return self.value_and_slope(y, p)[0]
@@ -74,8 +81,13 @@ class Logistic(ClassLoss):
         small = namespace(p).exp(-abs(p))
         return small / (1 + small) ** 2
 
+    def tilted(self, y: Array, p: Array, change: Array, move: Array) -> tuple[Array, Array]:
+        xp, yes, no = namespace(p), sigmoid(p), sigmoid(-p)
+        change = xp.clip(change, -yes / 2, no / 2)
+        return change, _divergence(yes, change) + _divergence(no, -change)
+
     def predict(self, p: Array) -> Array:
-        return namespace(p).stack([_sigmoid(-p), _sigmoid(p)], axis=1)
+        return namespace(p).stack([sigmoid(-p), sigmoid(p)], axis=1)
 
 
 @dataclass(frozen=True)
@@ -83,7 +95,11 @@ class Softmax(ClassLoss):
     """Cross-entropy for three or more classes. Its Hessian in p is diag(q) - q qᵀ for the probabilities q."""
 
     name = "logistic"
+    description = "the log loss"
+    dispersion = "known"
+    gives_probabilities = True
     largest_curvature = 0.5
+    coupled = True
     fades = True
     classes: int = 3
 
@@ -109,6 +125,12 @@ class Softmax(ClassLoss):
         probabilities = self.predict(p)
         return probabilities * (1 - probabilities)
 
+    def tilted(self, y: Array, p: Array, change: Array, move: Array) -> tuple[Array, Array]:
+        xp, chances = namespace(p), self.predict(p)
+        change = xp.maximum(change, -chances / 2)
+        change = change - chances * xp.sum(change, axis=1, keepdims=True)  # they must still add up to 1
+        return change, per_row(_divergence(chances, change))
+
     def predict(self, p: Array) -> Array:
         xp = namespace(p)
         odds = xp.exp(p - xp.max(p, axis=1, keepdims=True))
@@ -116,11 +138,11 @@ class Softmax(ClassLoss):
 
 
 @dataclass(frozen=True)
-class Hinge(ClassLoss, KinkedLoss):
+class Hinge(ClassLoss, CorneredLoss, KinkedLoss):
     name = "hinge"
 
     def value(self, y: Array, p: Array) -> Array:
-        return _per_row(namespace(p).clip(1 - _signs(y, p) * p, 0.0, None))
+        return per_row(namespace(p).clip(1 - _signs(y, p) * p, 0.0, None))
 
     def slope(self, y: Array, p: Array) -> Array:
         signs = _signs(y, p)
@@ -129,20 +151,31 @@ class Hinge(ClassLoss, KinkedLoss):
     def curvature(self, y: Array, p: Array) -> Array:
         return self._ramp_slope(1 - _signs(y, p) * p) / 2
 
+    def corners(self, y: Array, p: Array) -> Corners:
+        """At a margin of 1, on the row's own side."""
+        own = is_class(y, p)
+        return Corners(2 * own - 1, -own, 1 - own)
+
 
 @dataclass(frozen=True)
-class SquaredHinge(ClassLoss):
+class SquaredHinge(ClassLoss, CorneredLoss):
     name = "squared_hinge"
+    dispersion = None
     largest_curvature = 2.0
 
     def _shortfall(self, y: Array, p: Array) -> Array:
         return namespace(p).clip(1 - _signs(y, p) * p, 0.0, None)
 
     def value(self, y: Array, p: Array) -> Array:
-        return _per_row(self._shortfall(y, p) ** 2)
+        return per_row(self._shortfall(y, p) ** 2)
 
     def slope(self, y: Array, p: Array) -> Array:
         return -2 * _signs(y, p) * self._shortfall(y, p)
 
     def curvature(self, y: Array, p: Array) -> Array:
         return 2 * namespace(p).astype(self._shortfall(y, p) > 0, p.dtype)
+
+    def corners(self, y: Array, p: Array) -> Corners:
+        xp, signs = namespace(p), _signs(y, p)
+        endless = -signs * xp.inf
+        return Corners(signs, xp.clip(endless, None, 0.0), xp.clip(endless, 0.0, None), softness=0.5)

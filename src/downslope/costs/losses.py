@@ -1,104 +1,25 @@
-"""The built-in losses. Each sees a row's target y and raw prediction p, and never X.
+"""The built-in losses for numbers.
 
 To add one, write a class with `value`, `slope` and `curvature`, and list it in `names.py`.
 """
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar
+import math
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from downslope.arrays import Array, namespace
+from downslope.costs.base import CorneredLoss, Corners, KinkedLoss, Loss
+from downslope.costs.links import LOG
 from downslope.errors import InputError
-
-
-@dataclass(frozen=True)
-class Loss(ABC):
-    """`p` has shape (rows,), or (rows, outputs) for several classes. Values always have shape (rows,)."""
-
-    name: ClassVar[str]
-    convex: ClassVar[bool] = True
-    #: The most that `curvature` can be, where there is such a bound.
-    largest_curvature: ClassVar[float | None] = None
-    #: Whether a row's loss can go on falling as its prediction runs to infinity, so that no minimum may exist.
-    fades: ClassVar[bool] = False
-
-    classes: int | None = field(default=None, kw_only=True)  # None for a numeric target
-
-    @abstractmethod
-    def value(self, y: Array, p: Array) -> Array: ...
-
-    @abstractmethod
-    def slope(self, y: Array, p: Array) -> Array:
-        """The derivative in p."""
-
-    @abstractmethod
-    def curvature(self, y: Array, p: Array) -> Array:
-        """The second derivative in p."""
-
-    def value_and_slope(self, y: Array, p: Array) -> tuple[Array, Array]:
-        return self.value(y, p), self.slope(y, p)
-
-    def perfect(self, y: Array) -> Array | float:
-        """Each row's lowest possible loss."""
-        return 0.0
-
-    def best_constant(self, y: Array, weights: Array) -> Array | float:
-        """Roughly the best prediction that is the same for every row: where a fit starts."""
-        return float(np.median(y))
-
-    def scale(self, y: Array) -> float:
-        """A change of p that matters."""
-        deviations = abs(y - np.sort(y)[len(y) // 2])
-        return float(np.sort(deviations)[3 * len(y) // 4] or deviations.mean() or abs(y[0]) or 1.0)
-
-    def predict(self, p: Array) -> Array:
-        """What a raw prediction stands for: a number, or the probability of each class."""
-        return p
-
-    def check_targets(self, lowest: float, highest: float) -> None:  # noqa: B027
-        """Refuse targets that this loss has no meaning for."""
-
-    @property
-    def outputs(self) -> int:
-        return self.classes if self.classes is not None and self.classes > 2 else 1
-
-    @property
-    def spec(self) -> str:
-        """The text that `make_loss` turns back into this loss."""
-        return self.name
-
-
-@dataclass(frozen=True)
-class KinkedLoss(Loss):
-    """A loss whose slope jumps. `slope` and `curvature` are those of the loss averaged over p ± width.
-
-    `value` is always the true loss. At width 0 the slope is a subgradient.
-    """
-
-    width: float = 0.0
-
-    def smoothed(self, width: float) -> "KinkedLoss":
-        return replace(self, width=width)
-
-    def corner(self, y: Array, p: Array) -> Array:
-        """Where the kink is, for predictions shaped like p."""
-        return y
-
-    def _ramp(self, distance: Array) -> Array:
-        """Rises from -1 to 1 as `distance` crosses zero."""
-        xp = namespace(distance)
-        return xp.clip(distance / self.width, -1.0, 1.0) if self.width else xp.sign(distance)
-
-    def _ramp_slope(self, distance: Array) -> Array:
-        xp = namespace(distance)
-        return xp.astype(abs(distance) < self.width, distance.dtype) / (self.width or 1.0)
 
 
 @dataclass(frozen=True)
 class Squared(Loss):
     name = "squared"
+    description = "the mean squared error"
+    quadratic = True
     largest_curvature = 2.0
 
     def value(self, y: Array, p: Array) -> Array:
@@ -115,11 +36,14 @@ class Squared(Loss):
         return error * error, error + error
 
     def best_constant(self, y: Array, weights: Array) -> float:
-        return float(y @ weights / weights.sum())
+        return float(y[0] + (y - y[0]) @ weights / weights.sum())  # exact for a constant
+
+    def tilted(self, y: Array, p: Array, change: Array, move: Array) -> tuple[Array, Array]:
+        return change, change * change / 4
 
 
 @dataclass(frozen=True)
-class Absolute(KinkedLoss):
+class Absolute(CorneredLoss, KinkedLoss):
     name = "absolute"
 
     def value(self, y: Array, p: Array) -> Array:
@@ -131,9 +55,12 @@ class Absolute(KinkedLoss):
     def curvature(self, y: Array, p: Array) -> Array:
         return self._ramp_slope(p - y)
 
+    def corners(self, y: Array, p: Array) -> Corners:
+        return Corners(y, -1.0, 1.0)
+
 
 @dataclass(frozen=True)
-class Quantile(KinkedLoss):
+class Quantile(CorneredLoss, KinkedLoss):
     name = "quantile"
     level: float = 0.5
 
@@ -146,13 +73,29 @@ class Quantile(KinkedLoss):
     def curvature(self, y: Array, p: Array) -> Array:
         return self._ramp_slope(p - y) / 2
 
+    def corners(self, y: Array, p: Array) -> Corners:
+        return Corners(y, -self.level, 1 - self.level)
+
+    def best_constant(self, y: Array, weights: Array) -> float:
+        return float(np.quantile(y, self.level, weights=weights, method="inverted_cdf"))
+
+    @property
+    def quantile_level(self) -> float:
+        return self.level
+
     @property
     def spec(self) -> str:
         return f"quantile:{self.level!r}"
 
+    @classmethod
+    def with_setting(cls, setting: float, written: str) -> Self:
+        if not 0 < setting < 1:
+            raise InputError(f"A quantile lies between 0 and 1, as in quantile:0.9, not {written!r}.")
+        return cls(level=setting)
+
 
 @dataclass(frozen=True)
-class Huber(Loss):
+class Huber(CorneredLoss):
     """Squared inside delta and absolute outside. A model fixes a missing delta before it descends."""
 
     name = "huber"
@@ -169,23 +112,42 @@ class Huber(Loss):
     def curvature(self, y: Array, p: Array) -> Array:
         return namespace(p).astype(abs(p - y) <= self.delta, p.dtype)
 
+    def information(self, y: Array, p: Array) -> Array:
+        return self.curvature(y, p)  # a wild row tells nothing
+
+    def corners(self, y: Array, p: Array) -> Corners:
+        return Corners(y, -self.delta, self.delta, softness=1.0)
+
+    @property
+    def needs_noise(self) -> bool:
+        return self.delta is None
+
+    def with_noise(self, deviation: float) -> Self:
+        """1.345 standard deviations keep 95% of least squares' efficiency on normal noise."""
+        return replace(self, delta=float(f"{1.345 * deviation:.4g}"))
+
+    @property
+    def setting_text(self) -> str:
+        return f"Huber's delta is {self.delta:g}"
+
     @property
     def spec(self) -> str:
         return "huber" if self.delta is None else f"huber:{self.delta!r}"
 
-
-def huber_delta(residuals: Array, weights: Array, noise: float = 0.0) -> float:
-    """1.345 robust standard deviations, which keeps 95% of least squares' efficiency on normal noise."""
-    sizes = abs(residuals)
-    counted = (sizes > noise) & (weights > 0)  # rows that are fitted exactly give no scale
-    if not counted.any():
-        return noise or 1.0
-    return float(1.345 * np.quantile(sizes[counted], 0.5, weights=weights[counted], method="inverted_cdf") / 0.6745)
+    @classmethod
+    def with_setting(cls, setting: float, written: str) -> Self:
+        if not 0 < setting < math.inf:
+            raise InputError(f"Huber's delta is a number above 0, as in huber:1.5, not {written!r}.")
+        return cls(delta=setting)
 
 
 @dataclass(frozen=True)
 class Poisson(Loss):
     name = "poisson"
+    link = LOG
+    domain = "non-negative"
+    dispersion = "known"
+    ratio_name = "rate ratio"
     fades = True
 
     def value(self, y: Array, p: Array) -> Array:
@@ -197,21 +159,76 @@ class Poisson(Loss):
     def curvature(self, y: Array, p: Array) -> Array:
         return namespace(p).exp(p)
 
-    def best_constant(self, y: Array, weights: Array) -> float:
-        return float(np.log(y @ weights / weights.sum() or 1 / len(y)))
-
-    def scale(self, y: Array) -> float:
-        return 1.0
-
     def perfect(self, y: Array) -> Array:
         xp = namespace(y)
         return y - y * xp.log(xp.where(y > 0, y, 1.0))
 
-    def predict(self, p: Array) -> Array:
-        return namespace(p).exp(p)
 
-    def check_targets(self, lowest: float, highest: float) -> None:
-        if lowest < 0:
-            raise InputError(f"The poisson loss is for counts, but the target goes down to {lowest:g}.")
-        if highest == 0:
-            raise InputError("The poisson loss needs some events, but the target is 0 in every row.")
+@dataclass(frozen=True)
+class Gamma(Loss):
+    """For amounts above 0 whose spread grows in proportion to their mean. It is half the unit deviance."""
+
+    name = "gamma"
+    description = "half the mean deviance"
+    link = LOG
+    domain = "positive"
+    ratio_name = "ratio"
+
+    def value(self, y: Array, p: Array) -> Array:
+        excess = namespace(p).log(y) - p
+        return namespace(p).expm1(excess) - excess
+
+    def slope(self, y: Array, p: Array) -> Array:
+        return 1 - y * namespace(p).exp(-p)
+
+    def curvature(self, y: Array, p: Array) -> Array:
+        return y * namespace(p).exp(-p)
+
+
+@dataclass(frozen=True)
+class Tweedie(Loss):
+    """For amounts that are often exactly 0, with variance in proportion to mean**power. Half the unit deviance."""
+
+    name = "tweedie"
+    description = "half the mean deviance"
+    link = LOG
+    domain = "non-negative"
+    ratio_name = "ratio"
+    fades = True
+    power: float = 1.5
+
+    def value(self, y: Array, p: Array) -> Array:
+        xp, low, high = namespace(p), 1 - self.power, 2 - self.power
+        excess = p - xp.log(xp.where(y > 0, y, 1.0))  # written in this, a close fit keeps its digits
+        of_events = y**high * (xp.expm1(high * excess) / high - xp.expm1(low * excess) / low)
+        return xp.where(y > 0, of_events, xp.exp(high * p) / high)
+
+    def slope(self, y: Array, p: Array) -> Array:
+        rising, falling = self._terms(y, p)
+        return rising - falling
+
+    def curvature(self, y: Array, p: Array) -> Array:
+        rising, falling = self._terms(y, p)
+        return (2 - self.power) * rising + (self.power - 1) * falling
+
+    def _terms(self, y: Array, p: Array) -> tuple[Array, Array]:
+        xp = namespace(p)
+        return xp.exp((2 - self.power) * p), y * xp.exp((1 - self.power) * xp.where(y > 0, p, 0.0))
+
+    @property
+    def spec(self) -> str:
+        return f"tweedie:{self.power!r}"
+
+    @classmethod
+    def with_setting(cls, setting: float, written: str) -> Self:
+        if not 1 < setting < 2:
+            raise InputError(
+                f"Tweedie's power lies between 1 and 2, as in tweedie:1.5, not {written!r}. "
+                "For 1 use poisson, and for 2 gamma."
+            )
+        return cls(power=setting)
+
+
+def robust_deviation(residuals: Array, weights: Array) -> float:
+    """The standard deviation of normal noise with the same median size."""
+    return float(np.quantile(abs(residuals), 0.5, weights=weights, method="inverted_cdf") / 0.6745)

@@ -4,8 +4,9 @@ import math
 import re
 from typing import Any
 
-from downslope.costs.class_losses import Hinge, Logistic, Softmax, SquaredHinge
-from downslope.costs.losses import Absolute, Huber, Loss, Poisson, Quantile, Squared
+from downslope.costs.base import Loss
+from downslope.costs.class_losses import ClassLoss, Hinge, Logistic, SquaredHinge
+from downslope.costs.losses import Absolute, Gamma, Huber, Poisson, Quantile, Squared, Tweedie
 from downslope.errors import InputError
 
 NUMBER_LOSSES: dict[str, type[Loss]] = {
@@ -14,8 +15,10 @@ NUMBER_LOSSES: dict[str, type[Loss]] = {
     "quantile": Quantile,
     "huber": Huber,
     "poisson": Poisson,
+    "gamma": Gamma,
+    "tweedie": Tweedie,
 }
-CLASS_LOSSES = ("logistic", "hinge", "squared_hinge")
+CLASS_LOSSES: dict[str, type[ClassLoss]] = {"logistic": Logistic, "hinge": Hinge, "squared_hinge": SquaredHinge}
 
 
 def make_loss(spec: Any, n_classes: int | None = None) -> Loss:
@@ -24,39 +27,37 @@ def make_loss(spec: Any, n_classes: int | None = None) -> Loss:
         return spec
     if not isinstance(spec, str) and not callable(spec):
         raise InputError(f"loss must be a name, a formula in y and p, or a function of both, not {spec!r}.")
-    named = re.fullmatch(r"\s*([a-z]{2}[a-z_-]*)\s*(?::(.*))?", spec[:200].lower()) if isinstance(spec, str) else None
-    if named is None:
+    name, setting = _name_and_setting(spec)
+    if name is None:
         from downslope.costs.user_losses import user_loss
 
         return user_loss(spec, n_classes)
-    name, setting = named[1].replace("-", "_"), named[2]
-    if name not in NUMBER_LOSSES and name not in CLASS_LOSSES:
-        known = ", ".join([*NUMBER_LOSSES, *CLASS_LOSSES])
-        raise InputError(f"There is no loss called {name!r}. Use one of {known}, or a formula in y and p.")
+    every = NUMBER_LOSSES | CLASS_LOSSES
+    if name not in every:
+        raise InputError(f"There is no loss called {name!r}. Use one of {', '.join(every)}, or a formula in y and p.")
     if n_classes is None and name in CLASS_LOSSES:
         raise InputError(f"The {name} loss is for classes. For numbers, use one of {', '.join(NUMBER_LOSSES)}.")
     if n_classes is not None and name in NUMBER_LOSSES:
         raise InputError(f"The {name} loss is for numbers. For classes, use one of {', '.join(CLASS_LOSSES)}.")
     if setting is not None:
-        return _with_setting(name, setting)
-    if n_classes is None:
-        return NUMBER_LOSSES[name]()
-    if name == "logistic":
-        return Logistic() if n_classes == 2 else Softmax(classes=n_classes)
-    return Hinge(classes=n_classes) if name == "hinge" else SquaredHinge(classes=n_classes)
+        return every[name].with_setting(_number(setting), setting)
+    return NUMBER_LOSSES[name]() if n_classes is None else CLASS_LOSSES[name].for_classes(n_classes)
 
 
-def _with_setting(name: str, setting: str) -> Loss:
+def declared(spec: Any) -> Loss | type[Loss]:
+    """What `spec` declares of itself, such as its link, before any data is seen. A user's own loss declares nothing."""
+    return (
+        spec if isinstance(spec, Loss) else (NUMBER_LOSSES | CLASS_LOSSES).get(_name_and_setting(spec)[0] or "", Loss)
+    )
+
+
+def _name_and_setting(spec: Any) -> tuple[str | None, str | None]:
+    named = re.fullmatch(r"\s*([a-z]{2}[a-z_-]*)\s*(?::(.*))?", spec[:200].lower()) if isinstance(spec, str) else None
+    return (None, None) if named is None else (named[1].replace("-", "_"), named[2])
+
+
+def _number(text: str) -> float:
     try:
-        number = float(setting)
+        return float(text)
     except ValueError:
-        number = math.nan
-    if name == "quantile":
-        if not 0 < number < 1:
-            raise InputError(f"A quantile lies between 0 and 1, as in quantile:0.9, not {setting!r}.")
-        return Quantile(level=number)
-    if name == "huber":
-        if not 0 < number < math.inf:
-            raise InputError(f"Huber's delta is a number above 0, as in huber:1.5, not {setting!r}.")
-        return Huber(delta=number)
-    raise InputError(f"The {name} loss takes no setting after a colon.")
+        return math.nan

@@ -5,7 +5,7 @@ from downslope.descent.gradient_descent import GradientDescent, Rule
 from downslope.descent.gradient_sampling import sample_gradients
 from downslope.descent.line_search import search_line
 from downslope.descent.loop import Method, descend
-from downslope.descent.objective import Objective, Point, shrink
+from downslope.descent.objective import Objective, Point
 from downslope.descent.quasi_newton import StepMemory
 from downslope.descent.ray import falls_for_ever
 from downslope.descent.result import Descent
@@ -51,6 +51,5 @@ __all__ = [
     "make_rule",
     "sample_gradients",
     "search_line",
-    "shrink",
     "within_own_noise",
 ]

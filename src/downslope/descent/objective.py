@@ -19,8 +19,6 @@ class Point(NamedTuple):
 class Objective(ABC):
     """A cost over one flat array of parameters, in the coordinates that the descent moves in."""
 
-    #: Each parameter's weight in the penalty sum(l1 * abs(params)). The cost includes it, and the gradient doesn't.
-    l1: Array | None = None
     #: What a cost of 1 is in the data's units, for an objective that scales its target.
     cost_unit: float = 1.0
 
@@ -38,12 +36,8 @@ class Objective(ABC):
 
     def slope(self, point: Point, direction: Array) -> float:
         """How fast the cost changes on leaving `point` along `direction`."""
-        slope = float(point.gradient @ direction)
-        if self.l1 is not None:
-            slope += float(self.l1 @ np.where(point.params == 0, abs(direction), np.sign(point.params) * direction))
-        return slope
+        return float(point.gradient @ direction)
 
-
-def shrink(values: Array, amount: Array | float) -> Array:
-    """Move toward zero and stop there: the proximal step of the L1 penalty."""
-    return values - np.clip(values, -amount, amount)
+    def proximal(self, params: Array, step_size: Callable[[], Array | float]) -> Array:
+        """What follows a rule's step where the cost has a part that the gradient leaves out, such as an L1 penalty."""
+        return params

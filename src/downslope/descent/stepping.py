@@ -11,7 +11,7 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.descent.gradient_descent import Rule
 from downslope.descent.loop import descend
-from downslope.descent.objective import Objective, Point, shrink
+from downslope.descent.objective import Objective, Point
 from downslope.descent.rules import Momentum, make_rule, rule_name
 from downslope.descent.run import Ending, Run
 from downslope.errors import InputError
@@ -73,8 +73,10 @@ class Stepper:
         return objective.at(params)
 
     def update(self, objective: Objective, params: Array, gradient: Array) -> Array:
-        params = self.rule.step(params, gradient, self.rate)
-        return params if objective.l1 is None else shrink(params, objective.l1 * self.rule.step_size(self.rate))
+        return objective.proximal(self.rule.step(params, gradient, self.rate), self._step_size)
+
+    def _step_size(self) -> Array | float:
+        return self.rule.step_size(self.rate)
 
 
 class EasingStepper(Stepper):

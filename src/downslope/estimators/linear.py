@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.costs import Loss, make_loss
+from downslope.costs import Loss, declared, make_loss
 from downslope.errors import InputError
 from downslope.estimators.predictors import Classifier, Predictor, Regressor
 from downslope.models.linear import LinearModel, fit_linear
@@ -15,12 +15,15 @@ from downslope.rows import Rows
 class _Linear(Predictor):
     coef_: Any
     intercept_: Any
+    warm_start: bool
 
     def __init__(
         self,
         *,
         l2: float | None = None,
         l1: float = 0.0,
+        bounds: Any = None,
+        warm_start: bool = False,
         fit_intercept: bool = True,
         standardize: bool | str = "auto",
         optimizer: Any = "auto",
@@ -38,7 +41,8 @@ class _Linear(Predictor):
         self._store(locals())
 
     def _fit(self, rows: Rows, loss: Loss) -> LinearModel:
-        fit = fit_linear(rows, loss, self._settings(), self._names(), classes=getattr(self, "classes_", None))
+        warm = getattr(self, "fit_", None) if self.warm_start else None
+        fit = fit_linear(rows, loss, self._settings(), self._names(), None, getattr(self, "classes_", None), warm)
         self._keep(fit.descent)
         self.fit_, self.loss_, self.notes_ = fit, fit.model.loss, fit.notes
         return fit.model
@@ -51,9 +55,9 @@ class _Linear(Predictor):
 class LinearRegression(Regressor, _Linear):
     """A line or plane through the data, under any loss.
 
-    `loss` is "squared", "absolute", "quantile:0.9", "huber", "huber:1.5", "poisson", a formula in y and p, or a
-    function of both. After `fit`, `descent_` says whether the minimum was reached. The other settings are described in
-    docs/reference.md, and none needs tuning.
+    `loss` is "squared", "absolute", "quantile:0.9", "huber", "huber:1.5", "poisson", "gamma", "tweedie:1.5", a formula
+    in y and p, or a function of both. After `fit`, `descent_` says whether the minimum was reached. The other settings
+    are described in docs/reference.md, and none needs tuning.
     """
 
     def __init__(
@@ -62,6 +66,8 @@ class LinearRegression(Regressor, _Linear):
         *,
         l2: float | None = None,
         l1: float = 0.0,
+        bounds: Any = None,
+        warm_start: bool = False,
         fit_intercept: bool = True,
         standardize: bool | str = "auto",
         optimizer: Any = "auto",
@@ -116,6 +122,8 @@ class LinearSVM(_LinearClassifier):
         *,
         l2: float | None = None,
         l1: float = 0.0,
+        bounds: Any = None,
+        warm_start: bool = False,
         fit_intercept: bool = True,
         standardize: bool | str = "auto",
         optimizer: Any = "auto",
@@ -133,6 +141,6 @@ class LinearSVM(_LinearClassifier):
         self._store(locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        if str(self.loss).strip().lower() == "logistic":
+        if declared(self.loss).gives_probabilities:
             raise InputError("LinearSVM takes the hinge or squared_hinge loss. For logistic, use LogisticRegression.")
         return super().fit(X, y, sample_weight)

@@ -11,7 +11,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.metaestimators import available_if
 
 from downslope.arrays import Array, Matrix, is_dask, to_numpy
-from downslope.costs import Loss
+from downslope.costs import Loss, declared
 from downslope.estimators.base import DescentEstimator, row_by_row
 from downslope.estimators.checks import on_host
 from downslope.models.labels import choose_classes
@@ -29,7 +29,7 @@ class Predictor(DescentEstimator):
 class Regressor(RegressorMixin, Predictor):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.loss == "poisson"
+        tags.target_tags.positive_only = declared(self.loss).domain != "any"
         return tags
 
     @row_by_row
@@ -49,7 +49,7 @@ class Regressor(RegressorMixin, Predictor):
 
 
 def _has_probabilities(classifier: Predictor) -> bool:
-    return str(getattr(classifier.loss, "name", classifier.loss)).strip().lower() == "logistic"
+    return declared(classifier.loss).gives_probabilities
 
 
 class Classifier(ClassifierMixin, Predictor):

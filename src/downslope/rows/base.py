@@ -1,14 +1,15 @@
 """What every home of rows offers: a pass over all of them, a sample, and batches."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import count
 from math import isqrt
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from downslope.arrays import Array, Matrix
+from downslope.arrays import Array, Matrix, beside
 
 T = TypeVar("T")
 Places = slice | Array  # of rows, in rising order
@@ -43,15 +44,28 @@ class Rows(ABC):
     n_columns: int
     n_values: int  # numbers stored in X: what a pass has to read
     sparse: bool
+    sizes: Array  # each block's number of rows
     passes: int = 0
     remote = False  # whether a pass is a round trip to other machines
 
     @abstractmethod
+    def map_each(self, works: Sequence[Callable[[Block], T]]) -> Iterator[T]:
+        """Like `map`, with work of its own for each block."""
+
     def map(self, work: Callable[[Block], T]) -> Iterator[T]:
         """One pass: `work` on every block, with the results in the blocks' order. No block is empty.
 
         `work` may run in another thread or process, so it must be picklable and change nothing.
         """
+        return self.map_each([work] * len(self.sizes))
+
+    def reweighted(self, weights: Array) -> "Rows":
+        """The same rows with other weights. Its passes count as passes over these."""
+        return _Reweighted(self, weights)
+
+    def per_block(self, values: Array) -> list[Array]:
+        """A value for each row, cut where the blocks are."""
+        return np.split(values, np.cumsum(self.sizes)[:-1])
 
     @abstractmethod
     def take(self, places: Places) -> Block:
@@ -86,6 +100,31 @@ class Rows(ABC):
             return np.arange(self.n_rows // least) * least + rng.integers(least, size=self.n_rows // least)
         prime = next(step for step in count(least) if all(step % factor for factor in range(2, isqrt(step) + 1)))
         return slice(int(rng.integers(prime)), None, prime)  # a prime avoids most cycles in the rows
+
+
+class _Reweighted(Rows):
+    def __init__(self, rows: Rows, weights: Array) -> None:
+        self.rows, self.weights, self.sizes, self.remote = rows, weights, rows.sizes, rows.remote
+        self.n_rows, self.n_columns, self.n_values, self.sparse = (
+            rows.n_rows,
+            rows.n_columns,
+            rows.n_values,
+            rows.sparse,
+        )
+
+    def map_each(self, works: Sequence[Callable[[Block], T]]) -> Iterator[T]:
+        parts = zip(works, self.per_block(self.weights), strict=True)
+        return self.rows.map_each([partial(_with_weights, work, weights) for work, weights in parts])
+
+    def take(self, places: Places) -> Block:
+        return _with_weights(lambda block: block, self.weights[places], self.rows.take(places))
+
+    def batches(self, size: int, rng: np.random.Generator) -> Iterator[Block]:
+        raise NotImplementedError("A batch doesn't say which rows it holds.")
+
+
+def _with_weights(work: Callable[[Block], T], weights: Array, block: Block) -> T:
+    return work(block._replace(weights=beside(block.X, weights)))
 
 
 def by_block(places: Places, sizes: Array) -> list[Array]:

@@ -3,7 +3,7 @@
 Dask remembers how each partition was made, so one that is lost with its worker is made again on another.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import partial
@@ -36,6 +36,10 @@ class ClusterRows(Rows):
         self.partitions = [partition for partition, size in zip(partitions, sizes, strict=True) if size]
         self.sizes = np.array([size for size in sizes if size])
         self.n_rows, self.n_columns, self.n_values, self.sparse = sum(sizes), n_columns, n_values, sparse
+
+    def map_each(self, works: Sequence[Callable[[Block], T]]) -> Iterator[T]:
+        self.passes += 1
+        return iter(fetch([later(_on_block, work)(*part) for work, part in zip(works, self.partitions, strict=True)]))
 
     def map(self, work: Callable[[Block], T]) -> Iterator[T]:
         return iter(fetch(self._pass(work)))

@@ -3,7 +3,7 @@
 import math
 import mmap
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import IO, Any, TypeVar
 
@@ -118,9 +118,10 @@ class DiskRows(Rows):
         self.sparse = len(blocks[0].X) > 1
         self.n_values = sum(math.prod(block.X[0].shape) for block in blocks)
 
-    def map(self, work: Callable[[Block], T]) -> Iterator[T]:
+    def map_each(self, works: Sequence[Callable[[Block], T]]) -> Iterator[T]:
         self.passes += 1
-        return map_in_order(lambda block: work(block.load()), self.blocks, thread_count(self.n_jobs))
+        n_threads = thread_count(self.n_jobs)
+        return map_in_order(lambda place: works[place](self.blocks[place].load()), range(len(works)), n_threads)
 
     def take(self, places: Places) -> Block:
         shares = zip(self.blocks, by_block(places, self.sizes), strict=True)

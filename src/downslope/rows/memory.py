@@ -1,13 +1,13 @@
 """Rows in this process's memory, or mapped into it. X is never copied: blocks are views."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
 
-from downslope.arrays import Matrix, is_sparse
+from downslope.arrays import Array, Matrix, is_sparse
 from downslope.rows.base import Block, Places, Rows
 from downslope.rows.threads import map_in_order, thread_count
 
@@ -18,8 +18,8 @@ LARGEST_BLOCK = 8_000_000
 
 
 class MemoryRows(Rows):
-    def __init__(self, block: Block, n_jobs: int | None = None) -> None:
-        self.block = block
+    def __init__(self, block: Block, n_jobs: int | None = None, counted_in: Rows | None = None) -> None:
+        self.block, self.counted_in = block, counted_in
         self.n_jobs = n_jobs
         self.n_rows, self.n_columns = block.X.shape
         self.sparse = is_sparse(block.X)
@@ -44,9 +44,21 @@ class MemoryRows(Rows):
         columns_only = self.block._replace(X=None).take(slice(first, last))
         return columns_only._replace(X=_sparse_view(self.block.X, first, last))
 
-    def map(self, work: Callable[[Block], T]) -> Iterator[T]:
-        self.passes += 1
-        return map_in_order(work, self.blocks, 1 if len(self.blocks) == 1 else thread_count(self.n_jobs))
+    @cached_property
+    def sizes(self) -> Array:  # type: ignore[override]
+        return np.array([block.X.shape[0] for block in self.blocks])
+
+    def map_each(self, works: Sequence[Callable[[Block], T]]) -> Iterator[T]:
+        (self.counted_in or self).passes += 1
+        n_threads = 1 if len(works) == 1 else thread_count(self.n_jobs)
+        return map_in_order(lambda place: works[place](self.blocks[place]), range(len(works)), n_threads)
+
+    def like(self, block: Block) -> "MemoryRows":
+        """These rows in another form. Its passes count as passes over these."""
+        return MemoryRows(block, self.n_jobs, self.counted_in or self)
+
+    def reweighted(self, weights: Array) -> "MemoryRows":
+        return self.like(self.block._replace(weights=weights))
 
     def take(self, places: Places) -> Block:
         """Rows at a fixed step stay where they lie if X is in C order. In any other, they are slow to read there."""

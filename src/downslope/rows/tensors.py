@@ -1,6 +1,6 @@
 """Rows in PyTorch tensors. Block code runs on their device, through the array API."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -21,10 +21,11 @@ class TensorRows(Rows):
         self.block = block
         self.n_rows, self.n_columns = block.X.shape
         self.n_values = self.n_rows * self.n_columns
+        self.sizes = np.array([self.n_rows])
 
-    def map(self, work: Callable[[Block], T]) -> Iterator[T]:
+    def map_each(self, works: Sequence[Callable[[Block], T]]) -> Iterator[T]:
         self.passes += 1
-        return iter([work(self.block)])
+        return iter([works[0](self.block)])
 
     def take(self, places: Places) -> Block:
         return self.block.take(places if isinstance(places, slice) else beside(self.block.X, places))

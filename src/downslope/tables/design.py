@@ -1,6 +1,6 @@
 """How a table's columns become the X and y that models see. A saved model keeps this."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -11,6 +11,7 @@ from downslope.arrays import Array, Matrix
 from downslope.rows import Block
 from downslope.rows.disk import Shelf, StoredBlock
 from downslope.tables.reading.columns import Column
+from downslope.tables.reading.names import name_key
 from downslope.tables.reading.parts import Part
 from downslope.tables.reading.table import Table
 
@@ -46,6 +47,20 @@ class Design:
     def categorical(self) -> Array:
         kinds = [column.kind == "category" for column in self.features]
         return np.repeat(kinds, [self.width(column) for column in self.features])
+
+    def by_coefficient(self, given: Any) -> Any:
+        """A mapping whose keys are typed as users like, by the columns of X. A category stands for all its levels."""
+        if not isinstance(given, Mapping):
+            return given
+        meant, first = {name_key(name): [name] for name in self.names}, 0
+        for column in self.features:
+            meant[name_key(column.name)] = self.names[first : (first := first + self.width(column))]
+        exact = {name: [name] for name in self.names}
+        return {
+            name: value
+            for typed, value in given.items()
+            for name in exact.get(typed) or meant.get(name_key(str(typed)), [typed])
+        }
 
     def matrix(self, values: list[Array]) -> Matrix:
         """X from each feature's values. A category holds the position of each row's level."""

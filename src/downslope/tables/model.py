@@ -111,7 +111,7 @@ class Model:
         """What exp(coefficient) is, where it means something."""
         if self.table is None or len(self.table) > 1:
             return None
-        return {"logistic": "odds ratio", "poisson": "rate ratio"}.get(self.predictor.loss.name)
+        return self.predictor.loss.ratio_name
 
     @property
     def ratios(self) -> dict[str, float]:
@@ -126,7 +126,7 @@ class Model:
 
     @property
     def has_probabilities(self) -> bool:
-        return self.classes is not None and self.predictor.loss.name == "logistic"
+        return self.classes is not None and self.predictor.loss.gives_probabilities
 
     def applied_to(
         self,

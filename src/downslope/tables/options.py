@@ -4,7 +4,7 @@ import difflib
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from downslope.costs import CLASS_LOSSES
+from downslope.costs import LOG, declared
 from downslope.errors import InputError
 from downslope.settings import Settings, check_count, check_number
 from downslope.tables.descent_options import make_settings, take_fields
@@ -12,6 +12,7 @@ from downslope.tables.reading.options import Reading
 from downslope.tables.wording import listing, quoted
 
 MODELS = ("linear", "logistic", "svm", "neural", "kmeans")
+USUAL_LOSS = {"linear": "squared", "logistic": "logistic", "svm": "hinge"}
 
 
 @dataclass
@@ -58,21 +59,23 @@ class Options:
         for name, model in (("clusters", "kmeans"), ("hidden", "neural")):
             if getattr(self, name) is not None and self.model != model:
                 raise InputError(f"--{name} is for --model {model}.")
+        if self.settings.bounds is not None and self.model in ("kmeans", "neural"):
+            raise InputError(f"--bounds limits a linear model's coefficients, and --model {self.model} has none.")
         if self.exposure is not None:
             self.loss = self.loss or "poisson"
-            if self.loss_name != "poisson":
-                raise InputError("--exposure is for counts: it goes with --loss poisson.")
+            if declared(self.loss).link != LOG:
+                raise InputError("--exposure is for counts and amounts: it goes with --loss poisson, gamma or tweedie.")
         self.hidden, self.baseline = _layers(self.hidden), _baselines(self.baseline)
 
     @property
-    def loss_name(self) -> str | None:
-        return self.loss.strip().lower().replace("-", "_") if isinstance(self.loss, str) else None
+    def has_class_loss(self) -> bool:
+        return declared(self.loss).for_classes_only
 
     def _implied_model(self) -> str | None:
         if self.clusters is not None or self.hidden is not None:
             return "kmeans" if self.clusters is not None else "neural"
-        if self.loss_name in CLASS_LOSSES:
-            return "logistic" if self.loss_name == "logistic" else "svm"
+        if self.has_class_loss:
+            return "logistic" if declared(self.loss).gives_probabilities else "svm"
         return None
 
     @property

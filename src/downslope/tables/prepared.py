@@ -10,7 +10,6 @@ import numpy as np
 import polars as pl
 
 from downslope.arrays import Array
-from downslope.costs import CLASS_LOSSES
 from downslope.errors import InputError
 from downslope.models.labels import MOST_CLASSES, check_classes
 from downslope.rows import Rows
@@ -148,7 +147,7 @@ class Prepared:
             self.model = model
             return False
         target = self.table.columns[self.roles["target"]]
-        if model in ("logistic", "svm") or options.loss_name in CLASS_LOSSES:
+        if model in ("logistic", "svm") or options.has_class_loss:
             classify = model != "linear"
         elif model == "linear" or options.loss is not None:
             classify = model != "linear" and target.kind == "category"

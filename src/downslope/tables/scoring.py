@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.costs import Loss, Quantile
+from downslope.costs import Loss
 from downslope.models.labels import choose_classes
 from downslope.models.linear import LinearModel
 from downslope.rows import Block, Rows, single_threaded_blas
@@ -62,7 +62,7 @@ def _number_scores(rows: Rows, predictor: Any, constant: Array | None) -> dict[s
     scores = {name: means[name] for name in ("loss", "constant_loss")}
     scores["r2"] = 1 - means["squared"] / variance if variance > 0 else np.nan
     scores |= {"rmse": np.sqrt(means["squared"]), "mae": means["mae"]}
-    return scores | ({"coverage": means["coverage"]} if isinstance(predictor.loss, Quantile) else {})
+    return scores | ({"coverage": means["coverage"]} if predictor.loss.quantile_level else {})
 
 
 def _number_sums(predictor: Any, constant: Array | None, centre: float, block: Block) -> tuple[Any, ...]:
@@ -80,7 +80,7 @@ def _class_scores(rows: Rows, predictor: Any, constant: Array | None, n_classes:
         edges = middle, np.where(high > low, high - low, 1.0)
     *sums, ranked = rows.reduce(partial(_class_sums, predictor, constant, n_classes, edges))  # lists add by joining
     scores = _means(tuple(sums), ["loss", "constant_loss", "accuracy"])
-    if predictor.loss.name == "logistic":
+    if predictor.loss.gives_probabilities:
         scores["log_loss"] = scores["loss"]
     if edges is None:
         ranks, own, weights = map(np.concatenate, zip(*ranked, strict=True))
@@ -94,7 +94,7 @@ def _ranks(predictor: Any, raw: Array) -> Array:
     """What orders the rows for each class against the rest. One column stands for the second of two classes."""
     if raw.ndim == 1:
         return raw[:, None]
-    return np.log(predictor.loss.predict(raw) + 1e-300) if predictor.loss.name == "logistic" else raw
+    return np.log(predictor.loss.predict(raw) + 1e-300) if predictor.loss.gives_probabilities else raw
 
 
 def _class_sums(predictor: Any, constant: Array | None, n_classes: int, edges: Any, block: Block) -> tuple[Any, ...]:

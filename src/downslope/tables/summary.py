@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from downslope.tables.options import USUAL_LOSS
 from downslope.tables.wording import count, listing, printable
 
 WIDTH = 100
@@ -86,7 +87,7 @@ def title(model: Any) -> str:
     text = f"{TITLES[model.kind]} of {model.target}"
     if model.kind == "neural":
         text += f", with hidden layers of {listing(str(len(units)) for units in model.predictor.biases[:-1])} units"
-    return text if model.loss in ("squared", "logistic", "hinge") else f"{text}, with the loss {model.loss}"
+    return text if model.loss in USUAL_LOSS.values() else f"{text}, with the loss {model.loss}"
 
 
 def _heading(model: Any) -> str:
@@ -107,9 +108,9 @@ def _equation(model: Any) -> list[str]:
     if model.classes:
         scale = "log-odds of" if model.has_probabilities else "score for"
         text = f"{scale} {model.target} being {model.classes[1]}, not {model.classes[0]} = {right}"
-    elif model.loss == "poisson":
+    elif link := model.predictor.loss.link.written:
         exposure = f"{model.design.exposure.name} * " if model.design.exposure else ""
-        text = f"{model.target} = {exposure}exp({right})"
+        text = f"{model.target} = {exposure}{link}({right})"
     else:
         text = f"{model.target} = {right}"
     return [_wrapped(text, "  ", "      ").replace("\0", " ")]
@@ -166,11 +167,7 @@ def _centres(model: Any) -> list[str]:
 
 
 def _scores(model: Any, columns: dict[str, dict[str, float]]) -> list[str]:
-    own = {
-        None: "the mean squared distance to the nearest centre",
-        "squared": "the mean squared error",
-        "logistic": "the log loss",
-    }.get(model.loss, "the mean of the model's own loss")
+    own = "the mean squared distance to the nearest centre" if model.loss is None else model.predictor.loss.description
     constant = "the same with one cluster" if model.kind == "kmeans" else "the same for a constant prediction"
     labels = SCORES | {"loss": ("loss", own), "constant_loss": ("constant loss", constant)}
     rows = [["", *columns, ""]]

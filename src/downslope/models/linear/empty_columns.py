@@ -6,16 +6,18 @@ from functools import partial
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.costs import Penalty
 from downslope.descent.history import History
 from downslope.models.linear.model import LinearFit, LinearModel
-from downslope.models.linear.objective import Penalty
 from downslope.rows import MemoryRows, Rows
 from downslope.settings import Settings
 
 
 def columns_in_use(rows: Rows, settings: Settings) -> Array | None:
     """None if leaving the others out would save little, or if settings refer to parameters by their place."""
-    watched = settings.start is not None or settings.callback is not None or settings.log_every is not None
+    watched = any(
+        given is not None for given in (settings.start, settings.callback, settings.log_every, settings.bounds)
+    )
     if watched or not isinstance(rows, MemoryRows) or not rows.sparse or rows.n_columns <= 10_000:
         return None
     used = np.zeros(rows.n_columns, bool)
@@ -38,12 +40,13 @@ def widened(fit: LinearFit, used: Array) -> LinearFit:
     params = of_params(descent.params)
     kept = np.unique(np.linspace(0, len(descent.steps) - 1, History(params, 0.0).capacity).astype(int))
     history = {"steps": descent.steps[kept], "costs": descent.costs[kept], "path": of_params(descent.path[kept])}
+    in_table = np.tile(np.append(used, True), loss.outputs)
     best = None if descent.best is None else of_params(descent.best)
     return replace(
         fit,
         model=LinearModel.from_params(params, len(used), loss),
         descent=replace(descent, params=params, best=best, names=None, **history),  # type: ignore[arg-type]
-        penalty=Penalty(*(_spread(np.append(used, True), strength) for strength in fit.penalty)),
+        penalty=Penalty(*(_spread(in_table, getattr(fit.penalty, name)) for name in ("l2", "l1", "low", "high"))),
         constant=_spread(used, fit.constant) | ~used,
         redundant=_spread(used, fit.redundant),
         separating=_spread(used, fit.separating),

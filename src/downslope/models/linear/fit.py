@@ -1,32 +1,30 @@
 """Fitting a linear model, from rows and settings to a model and its verdict."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from downslope.arrays import Array
-from downslope.costs import Huber, KinkedLoss, Loss, Softmax
-from downslope.costs.user_losses import UserLoss
+from downslope.arrays import EPSILON, Array
+from downslope.costs import Loss, Penalty
 from downslope.descent import Assessment, Ending, RuleRun, Run, conclude, given_start, make_rng, make_rule
+from downslope.models.bounds import coefficient_bounds
 from downslope.models.columns import column_name
-from downslope.models.linear.auto import Solver
+from downslope.models.linear.baseline import Baseline
+from downslope.models.linear.coordinates import zero_sum
+from downslope.models.linear.data import Data
 from downslope.models.linear.empty_columns import columns_in_use, narrowed, widened
 from downslope.models.linear.model import LinearFit, LinearModel
-from downslope.models.linear.named_rules import Target, curvature_range, rule_coordinates, run_named_rule, stable_rate
-from downslope.models.linear.objective import Penalty, zero_sum
-from downslope.models.linear.penalties import Penalties
-from downslope.models.linear.problem import Problem
-from downslope.models.linear.rough_fits import MedianFit, user_loss_solver
-from downslope.models.linear.search import Solution
-from downslope.models.linear.shape import FullShape
-from downslope.models.linear.wording import column_notes, parameter_names, why_unbounded
-from downslope.rows import MemoryRows, Rows, single_threaded_blas
+from downslope.models.linear.named_rules import rule_coordinates, run_named_rule, stable_rate_of
+from downslope.models.linear.problem import LinearProblem
+from downslope.models.linear.regularisation import Regularisation
+from downslope.models.linear.solve import Solution, solve
+from downslope.models.linear.starts import probed, with_noise
+from downslope.models.linear.wording import bound_notes, column_notes, parameter_names, why_unbounded
+from downslope.rows import Rows, single_threaded_blas
 from downslope.settings import Settings
-
-FINISHED_UNSEEN_UP_TO = 200_000  # values; a run that is cut short is then measured against the true minimum
 
 
 def fit_linear(
@@ -36,105 +34,163 @@ def fit_linear(
     names: Sequence[str] | None = None,
     categorical: Array | None = None,
     classes: Any = None,
+    warm: LinearFit | None = None,
 ) -> LinearFit:
-    """`categorical` marks a table's category columns, which are never standardised. `classes` are the labels."""
+    """`categorical` marks a table's category columns, which are never standardised. `classes` are the labels.
+
+    `warm` is an earlier fit to start from. It may save time, and changes no result.
+    """
+    return fit_and_solution(rows, loss, settings, names, categorical, classes, warm)[0]
+
+
+def fit_and_solution(
+    rows: Rows,
+    loss: Loss,
+    settings: Settings,
+    names: Sequence[str] | None = None,
+    categorical: Array | None = None,
+    classes: Any = None,
+    warm: LinearFit | None = None,
+) -> tuple[LinearFit, Solution]:
+    """The fit holds plain numbers. The solution holds the rows too, for whatever else is to be measured on them."""
     make_rule(settings.optimizer)  # refuses an unknown one before any work is done
+    low, high = coefficient_bounds(settings.bounds, (loss.outputs, rows.n_columns), names)
+    box = Penalty.box(
+        np.insert(low, rows.n_columns, -np.inf, 1).ravel(), np.insert(high, rows.n_columns, np.inf, 1).ravel()
+    )
+    given_sparse = rows.sparse and categorical is None  # a table's categories are sparse only inside
     with single_threaded_blas(), np.errstate(all="ignore"):
-        used = columns_in_use(rows, settings)
-        if used is None:
-            return _fit(Problem(rows, loss, settings, names), loss, categorical, classes)
-        names = [column_name(names, column) for column in np.flatnonzero(used).tolist()]
-        problem = Problem(narrowed(rows, used), loss, settings, names)
-        return widened(_fit(problem, loss, None if categorical is None else categorical[used], classes), used)
+        used = None if warm or categorical is not None else columns_in_use(rows, settings)
+        if used is not None:
+            rows, names = narrowed(rows, used), [column_name(names, j) for j in np.flatnonzero(used).tolist()]
+            box = box[np.tile(np.append(used, True), loss.outputs)]
+        exact = bool(settings.l2 or settings.l1)  # a penalty needs each column's true spread
+        data = Data(rows, loss, bool(settings.fit_intercept), names, settings.random_state, exact)
+        loss.check_targets(*data.target_range)
+        regularisation = Regularisation.of(data, loss, settings, box, categorical, given_sparse)
+        fit, solution = _fit(loss, regularisation, given_sparse, classes, warm)
+        return fit if used is None else widened(fit, used), solution
 
 
-def _fit(problem: Problem, loss: Loss, categorical: Array | None, classes: Any) -> LinearFit:
-    make_solver: Callable[..., Solver] = partial(user_loss_solver if isinstance(loss, UserLoss) else Solver, problem)
-    notes = []
-    if isinstance(loss, Huber):
-        median_fit = MedianFit(problem)
-        make_solver = median_fit.solver
-        if loss.delta is None:
-            loss = Huber(delta=median_fit.delta)
-            notes.append(f"Huber's delta is {loss.delta:g}, from a robust scale of the residuals.")
-    penalties, start = Penalties(problem, loss, categorical), _given_start(problem, loss)
-    solver, solution = _find_minimum(partial(make_solver, loss), penalties, start)
-    penalty, redundant = solver.objective.penalty, solution.search.newton.shape.redundant
-    notes += column_notes(penalties, loss, redundant)
+def _fit(
+    loss: Loss, regularisation: Regularisation, given_sparse: bool, classes: Any, warm: LinearFit | None
+) -> tuple[LinearFit, Solution]:
+    data, settings, notes, own = regularisation.data, regularisation.settings, [], None
+    if loss.needs_noise:
+        loss, own = with_noise(data, loss)
+        notes.append(f"{loss.setting_text}, from a robust scale of the residuals.")
+    start = _given_start(regularisation, loss)
+    if warm is not None and warm.descent.params.shape == (loss.outputs * (data.rows.n_columns + data.has_intercept),):
+        start = warm.descent.params
+    else:
+        warm = None
+    solution, regularisation = _find_minimum(loss, regularisation, start, own, warm)
+    problem = solution.problem
+    redundant = problem.null_space.involved[:-1]
 
     outcome: Run | RuleRun = solution.run
-    if problem.settings.automatic:
-        found, method = _assess(solver, solution, penalties), solver.describe(solution.search)
+    if settings.automatic:
+        found, method = _assess(solution, regularisation), f"auto: {solution.method}{', compiled' * data.compiled}"
     else:
-        outcome, found = run_named_rule(solver, solution, rule_coordinates(problem, penalties.scale), start)
-        method = "on standardised columns" if penalties.standardize else "on the columns as they are"
+        outcome, found = run_named_rule(solution, settings, rule_coordinates(problem, regularisation.scale), start)
+        method = "on standardised columns" if regularisation.standardize else "on the columns as they are"
 
-    sizes = np.tile(problem.columns.root_mean_square, loss.outputs)
-    found.names = parameter_names(problem, loss.outputs, classes)
-    found.importance = np.append(sizes, np.ones(loss.outputs * problem.has_intercept))
-    found.local, found.unbounded = not solver.yardstick.convex, why_unbounded(penalties, loss, solution.search.runaway)
+    notes += column_notes(regularisation, loss, redundant, given_sparse)
+    sizes = np.tile(data.columns.root_mean_square, loss.outputs)
+    found.names = parameter_names(data, loss.outputs, classes)
+    found.importance = np.append(sizes, np.ones(loss.outputs * data.has_intercept))
+    found.local, found.unbounded = not problem.baseline.convex, why_unbounded(regularisation, loss, solution.ray)
     if found.unbounded:
         found.gap = found.best = None
-    descent = conclude(outcome, found, problem.rows.passes - problem.passes_before, method)
+    descent = conclude(outcome, found, data.rows.passes - data.passes_before, method)
+    descent = replace(descent, params=_on_bounds(descent.params, problem))
+    model = LinearModel.from_params(descent.params, data.rows.n_columns, loss)
+    columns = data.constant, redundant, regularisation.separating
+    fit = LinearFit(model, descent, data.has_intercept, problem.penalty, *columns, notes)
+    notes = notes + bound_notes(data, fit.at_bound)
     descent = replace(descent, explanation=" ".join([descent.explanation, *notes]))
-    model = LinearModel.from_params(descent.params, problem.rows.n_columns, loss)
-    return LinearFit(
-        model, descent, problem.has_intercept, penalty, problem.constant, redundant, penalties.separating, notes
-    )
+    return replace(fit, descent=descent, notes=notes), solution
 
 
-def _given_start(problem: Problem, loss: Loss) -> Array | None:
+def _on_bounds(params: Array, problem: LinearProblem) -> Array:
+    """Undoing a named rule's standardisation can leave a coefficient a digit away from its bound."""
+    ends = (problem.penalty.low, problem.penalty.high)
+    for end in (end.reshape(problem.loss.outputs, -1)[:, :-1].ravel() for end in ends):
+        near = np.isfinite(end) & (abs(params[: len(end)] - end) <= 4 * EPSILON * abs(end))
+        params = np.concatenate([np.where(near, end, params[: len(end)]), params[len(end) :]])
+    return params
+
+
+def _given_start(regularisation: Regularisation, loss: Loss) -> Array | None:
     """In the data's units."""
-    settings, n_columns = problem.settings, problem.rows.n_columns
-    size = loss.outputs * (n_columns + problem.has_intercept)
+    settings, data = regularisation.settings, regularisation.data
+    size = loss.outputs * (data.rows.n_columns + data.has_intercept)
     params = given_start(settings.start, size, make_rng(settings.random_state))
-    if params is None or not isinstance(loss, Softmax) or settings.l1:
+    if params is None or not loss.coupled or not regularisation.penalty.is_smooth:
         return params
-    return zero_sum(params, loss, np.ones(n_columns, bool))
+    return zero_sum(params, loss.outputs, np.ones(data.rows.n_columns, bool))
 
 
 def _find_minimum(
-    make_solver: Callable[[Penalty], Solver], penalties: Penalties, start: Array | None
-) -> tuple[Solver, Solution]:
+    loss: Loss, regularisation: Regularisation, start: Array | None, own: Array | None, warm: LinearFit | None
+) -> tuple[Solution, Regularisation]:
     """Solve with `auto`. Where that finds columns along which the cost falls for ever, penalise them and repeat."""
-    problem, settings = penalties.problem, penalties.settings
+    data, settings = regularisation.data, regularisation.settings
+    baseline, own = _baseline(data, loss, regularisation, own)
     for attempt in range(6):
-        solver = make_solver(penalties.current())
-        wanted = start is not None and (settings.automatic or not solver.yardstick.convex)
+        problem = LinearProblem(baseline, regularisation.penalty, not settings.tol, warm)
+        wanted = start is not None and (settings.automatic or not baseline.convex)
         params = problem.coordinates.from_data_units(start) if start is not None and wanted else None
-        solution = solver.solve(settings if settings.automatic else Settings(), params)
-        runaway = solution.search.runaway
-        if runaway is None or not solver.objective.loss.fades:
+        solution = solve(problem, params, own, settings if settings.automatic else None)
+        if solution.ray is None or not loss.fades:
             break
         if settings.l2 is not None:
-            penalties.separating = penalties.separating if penalties.separating.any() else runaway
-            break
-        penalties.separating = penalties.separating | (runaway if attempt < 4 else problem.coordinates.free[:-1])
-    return solver, solution
+            known = regularisation.separating.any()
+            return solution, regularisation if known else regularisation.also_separating(solution.ray[:-1])
+        regularisation = regularisation.also_separating(solution.ray[:-1] if attempt < 4 else ~data.constant)
+    return solution, regularisation
 
 
-def _assess(solver: Solver, solution: Solution, penalties: Penalties) -> Assessment:
-    search, point, problem = solution.search, solution.run.point, solver.problem
-    params = solver.objective.in_data_units(point.params)
-    cut_short = solution.run.ending is not Ending.STALLED and problem.rows.n_values <= FINISHED_UNSEEN_UP_TO
-    if search.at_minimum(point):
-        found = Assessment(True, search.gap(point), best=params)
-    elif cut_short and (target := Target.of(solver.solve(Settings(), point.params))).proven:
-        gap = max(point.cost - target.cost, 0.0)
-        found = Assessment(gap <= target.allowed, gap, best=target.best)
+def _baseline(
+    data: Data, loss: Loss, regularisation: Regularisation, own: Array | None
+) -> tuple[Baseline, Array | None]:
+    """With the model's own start, if it has a better one than the constant."""
+    tol, penalty = regularisation.settings.tol, regularisation.penalty
+    if not loss.opaque:
+        return Baseline.of(data, loss, tol), own
+    profile, own = probed(data, loss, penalty)
+    if own is not None and not _is_defined(data, loss, own):  # at a row that wasn't probed
+        data.refuse_bad_values()
+        profile, own = probed(data, loss, penalty, offering=False)
+    from downslope.costs.user_losses import TwoSidedLoss
+
+    two_sided = TwoSidedLoss.matching(loss, data.probe_with_extremes.y, profile.size)
+    return Baseline.of(data, two_sided or loss, tol, profile), own
+
+
+def _is_defined(data: Data, loss: Loss, params: Array) -> bool:
+    """A loss that is defined far to either side of the probed rows' predictions is taken to be so everywhere."""
+    rows, line = data.probe_with_extremes, data.line(params)
+    far = 100 * (1 + np.ptp(rows.y))
+    if all(np.isfinite(loss.value(rows.y, rows.y + way * far)).all() for way in (-1, 1)):
+        return True
+    return math.isfinite(data.all.sums(line, loss).loss)
+
+
+def _assess(solution: Solution, regularisation: Regularisation) -> Assessment:
+    problem, certificate, settings = solution.problem, solution.certificate, regularisation.settings
+    found = Assessment(certificate.converged, certificate.gap if math.isfinite(certificate.gap) else None)
+    if solution.best is not None:
+        found.best = problem.objective().in_data_units(solution.best.params)
+        found.gap = found.gap if certificate.converged else max(certificate.cost - solution.best.cost, 0.0)
     else:
-        gap = min(search.gap(point), search.height(point), search.estimate(point))
-        found = Assessment(False, gap if gap > search.allowed(point) else None, rough_gap=True)
-        if solver.yardstick.survey is not None and solution.run.ending is Ending.STALLED and not problem.settings.tol:
+        found.rough_gap = True
+        if problem.loss.opaque and solution.run.ending is Ending.STALLED and not settings.tol:
             found.obstacle = (
                 "The loss is undefined, or jumps, just beyond these predictions, so the lowest cost may lie on that "
                 "edge. Write it so that every p is allowed, such as with exp(p) in place of a p that must be positive."
             )
-    if not isinstance(solver.objective.loss, KinkedLoss):
-        shape, shift = search.newton.shape, problem.coordinates.shift
-        known = (shape.grams[0], shift) if isinstance(shape, FullShape) and shape.is_plain else None
-        # From a few rows if need be, in the coordinates that a given learning rate would meet.
-        coordinates = rule_coordinates(problem, penalties.scale if problem.settings.standardize is True else None)
-        on_probe = replace(solver.objective, coordinates=coordinates, compiled=False).on(MemoryRows(problem.probe))
-        found.stable_rate = stable_rate(curvature_range(on_probe, [coordinates.from_data_units(params)], known)[0])
+    if not problem.loss.kinked:  # in the coordinates that a given learning rate would meet
+        coordinates = rule_coordinates(problem, regularisation.scale if settings.standardize is True else None)
+        found.stable_rate = stable_rate_of(solution, coordinates)
     return found

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from downslope.arrays import Array, Matrix
-from downslope.costs import KinkedLoss, Loss
+from downslope.costs import Loss, Penalty
 from downslope.descent import Descent
-from downslope.models.linear.objective import Coordinates, LinearObjective, Penalty
+from downslope.models.linear.coordinates import Coordinates
+from downslope.models.linear.data import Subset
+from downslope.models.linear.objective import LinearObjective
 from downslope.models.linear.passes import Line, raw_predictions
 from downslope.rows import MemoryRows
 
@@ -49,17 +51,26 @@ class LinearFit:
 
     @property
     def penalised(self) -> Array:
-        return self.penalty.applies[:-1]
+        """For every column, whether l1 or l2 shrinks it."""
+        return ((self.penalty.l2 > 0) | (self.penalty.l1 > 0))[: len(self.constant)]
+
+    @property
+    def at_bound(self) -> Array:
+        """Shaped like the coefficients."""
+        low, high = (
+            end.reshape(len(self.model.intercept), -1)[:, :-1] for end in (self.penalty.low, self.penalty.high)
+        )
+        return ((self.model.coefficients <= low) | (self.model.coefficients >= high)) & ~self.constant
 
 
 class CostFunction:
     """A fit's cost, penalty included, on some rows and at any parameters in the data's units: what figures draw."""
 
     def __init__(self, rows: MemoryRows, fit: LinearFit) -> None:
-        loss = fit.model.loss.smoothed(0.0) if isinstance(fit.model.loss, KinkedLoss) else fit.model.loss
+        penalty = Penalty.quadratic(fit.penalty.l2) + Penalty.lasso(fit.penalty.l1)  # it is drawn beyond any bounds too
         self.coordinates = Coordinates(np.append(np.ones(rows.n_columns, bool), fit.has_intercept))
-        weight = float(rows.block.row_weights().sum())
-        self.objective = LinearObjective(rows, weight, 0.0, loss, self.coordinates, fit.penalty).for_many_steps()
+        objective = LinearObjective(Subset.of(rows.block, rows.n_jobs), fit.model.loss, penalty, self.coordinates)
+        self.objective = objective.for_many_steps()
 
     def __call__(self, params: Array) -> Array:
         """At one point, or at each of a stack of them."""
@@ -70,5 +81,4 @@ class CostFunction:
 
     def gradient(self, params: Array) -> Array:
         point = self.objective.at(self.coordinates.from_data_units(np.asarray(params, dtype=float)))
-        of_l1 = 0.0 if self.objective.l1 is None else self.objective.l1 * np.sign(point.params)
-        return self.coordinates.in_data_units(point.gradient + of_l1)
+        return self.coordinates.in_data_units(point.gradient + self.objective.penalty.l1 * np.sign(point.params))

@@ -3,36 +3,46 @@
 import math
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from downslope.arrays import EPSILON, Array
-from downslope.costs import KinkedLoss, Squared
+from downslope.costs import Penalty, Squared
 from downslope.descent import Assessment, Ending, Point, RuleRun, Run, follow_rule, largest_curvature, within_own_noise
-from downslope.models.linear.auto import Solver
-from downslope.models.linear.curvature_passes import Bending, hessians
-from downslope.models.linear.kink_search import KinkSearch
-from downslope.models.linear.objective import Coordinates, LinearObjective
+from downslope.models.linear.certificate import certify
+from downslope.models.linear.continuation import is_smooth
+from downslope.models.linear.coordinates import Coordinates
+from downslope.models.linear.data import Data, Subset
+from downslope.models.linear.hessian.passes import Bending, hessians
+from downslope.models.linear.objective import LinearObjective
 from downslope.models.linear.passes import Line
-from downslope.models.linear.problem import Problem
-from downslope.models.linear.search import Solution
+from downslope.models.linear.problem import LinearProblem
+from downslope.models.linear.solve import Solution, solve
 from downslope.settings import Settings
 
 MOST_FOR_EIGENVALUES = 200  # columns; past this, power iteration is the cheaper
 
 
-def rule_coordinates(problem: Problem, scale: Array | None) -> Coordinates:
+def rule_coordinates(problem: LinearProblem, scale: Array | None) -> Coordinates:
     """Standardised by `scale`, or the columns as they are."""
-    free = problem.coordinates.free
+    data, penalty = problem.data, problem.penalty
+    free = (penalty.movable | (penalty.low != 0)).reshape(problem.loss.outputs, -1).any(axis=0)
     if scale is None:
         return Coordinates(free)
-    if not problem.has_intercept:
+    scale = np.where(scale > 0, scale, 1.0)
+    if not data.has_intercept:
         return Coordinates(free, scale=scale)
-    mean, shift = problem.exact_columns.mean, problem.coordinates.shift
-    if problem.rows.sparse:
-        return Coordinates(free, shift, mean if shift is None else mean - shift, scale)
+    mean = data.exact_columns.mean
+    if data.rows.sparse:
+        return Coordinates(free, data.shift, mean if data.shift is None else mean - data.shift, scale)
     return Coordinates(free, mean, None, scale)
+
+
+def _objective(problem: LinearProblem, rows: Subset, coordinates: Coordinates, width: float = 0.0) -> LinearObjective:
+    penalty = problem.penalty
+    if coordinates.scale is not None:
+        penalty = penalty.scaled(np.tile(np.append(coordinates.scale, 1.0), problem.loss.outputs))
+    return LinearObjective(rows, problem.loss.smoothed(width), penalty, coordinates)
 
 
 def curvature_range(
@@ -42,18 +52,18 @@ def curvature_range(
 
     `known` is the Gram matrix, if it is at hand, and the shift that it was measured with.
     """
-    bound, coordinates = objective.loss.largest_curvature, objective.coordinates
-    size, l2 = len(coordinates.free), objective.penalty.l2 * coordinates.unit**2
+    bound, coordinates, rows = objective.loss.largest_curvature, objective.coordinates, objective.rows
+    size = len(coordinates.free)
+    l2 = objective.penalty.l2[:size]
     if bound is None:
         return max(largest_curvature(lambda params: objective.at(params).gradient, at) for at in points), None
     if size > MOST_FOR_EIGENVALUES:
-        squared = replace(objective, loss=Squared(), penalty=objective.penalty._replace(l2=0 * l2))
-        return bound / 2 * largest_curvature(
-            lambda params: squared.at(params).gradient, np.zeros(size)
-        ) + l2.max(), None
+        squared = replace(objective, loss=Squared(), penalty=Penalty.quadratic(0 * l2))
+        largest = largest_curvature(lambda params: squared.at(params).gradient, np.zeros(size))
+        return bound / 2 * largest + l2.max(), None
     if known is None:
         bending = Bending(Line(np.zeros((1, size)), coordinates.shift), None)
-        known = objective.rows.reduce(partial(hessians, bending=bending))[0][0] / objective.weight, coordinates.shift
+        known = rows.rows.reduce(partial(hessians, bending=bending))[0][0] / rows.weight, coordinates.shift
     gram, shift = known
     change = coordinates.table(np.eye(size))[:, 0]
     change[:, -1] += change[:, :-1] @ (_or_zeros(shift, size - 1) - _or_zeros(coordinates.shift, size - 1))
@@ -66,91 +76,85 @@ def _or_zeros(shift: Array | None, size: int) -> Array:
     return np.zeros(size) if shift is None else shift
 
 
-def stable_rate(curvature: float) -> float | None:
+def _stable_rate(curvature: float) -> float | None:
     return 2 / curvature if 0 < curvature < math.inf else None
 
 
+def stable_rate_of(solution: Solution, coordinates: Coordinates) -> float | None:
+    """From a few rows, unless the Gram matrix of more is at hand."""
+    problem, gram = solution.problem, solution.problem.null_space.gram
+    on_probe, known = _objective(problem, problem.data.probe, coordinates), gram and (gram[1], problem.data.shift)
+    return _stable_rate(curvature_range(on_probe, [coordinates.from_data_units(solution.params)], known)[0])
+
+
 def run_named_rule(
-    solver: Solver, reference: Solution, coordinates: Coordinates, given_start: Array | None
+    reference: Solution, settings: Settings, coordinates: Coordinates, given_start: Array | None
 ) -> tuple[RuleRun, Assessment]:
-    settings, loss, scale = solver.problem.settings, solver.objective.loss, solver.yardstick.scale
-    objective = smoothed = replace(solver.objective, coordinates=coordinates)
-    if isinstance(loss, KinkedLoss):  # the textbook's subgradient; for a user's loss, as near to it as differences get
-        objective = replace(smoothed, loss=loss.smoothed(0.0 if loss.convex else 1e-6 * scale))
-        smoothed = replace(smoothed, loss=reference.search.newton.objective.loss if _is_smooth(reference) else loss)
-    objective = objective.for_many_steps()
-    target = Target.of(reference)
-    best = coordinates.from_data_units(target.best)
-    start = np.zeros_like(best) if given_start is None else coordinates.from_data_units(given_start)
-    if given_start is None and not loss.convex and not np.isfinite(objective.at(start).gradient).all():
-        start = coordinates.from_data_units(solver.objective.in_data_units(solver.yardstick.start))  # undefined at 0
+    problem, baseline, loss = reference.problem, reference.problem.baseline, reference.problem.loss
+    smooth = is_smooth(problem, reference.point.params)
+    # At a kink the textbook's subgradient; for a user's loss, as near to it as differences get.
+    objective = _objective(problem, problem.data.all, coordinates, 1e-6 * baseline.scale * loss.opaque).for_many_steps()
+    penalty, best = objective.penalty, coordinates.from_data_units(reference.params)
+    start = penalty.clip(np.zeros_like(best) if given_start is None else coordinates.from_data_units(given_start))
+    if given_start is None and loss.opaque and not np.isfinite(objective.at(start).gradient).all():  # undefined at 0
+        start = coordinates.from_data_units(problem.coordinates.in_data_units(reference.run.history.entries[0][1]))
+    smoothed = _objective(problem, problem.data.all, coordinates, baseline.scale * (1e-3 if smooth else 1.0))
     largest, smallest = curvature_range(smoothed, [start, best])
-    should_be_zero = None if objective.l1 is None else (best == 0) & (objective.l1 > 0)
-    lowest, allowed = target.cost, target.allowed if target.proven else -1.0
+    at_rest = np.not_equal(*problem.penalty.slopes(reference.point.params)) & problem.penalty.sharp
+    proven, lowest, height = reference.best is not None, reference.point.cost, problem.height(reference.point)
+    close = _close_enough(reference, smooth) if proven else -1.0
 
     def arrived(point: Point) -> bool:
-        if abs(point.cost - lowest) > allowed:
+        if abs(point.cost - lowest) > close:
             return False
-        return should_be_zero is None or point.cost <= lowest or not point.params[should_be_zero].any()
+        return point.cost <= lowest or bool(np.not_equal(*penalty.slopes(point.params))[at_rest].all())
 
     def settled(run: Run, share: float = 0.1) -> bool:
-        near = target.proven and run.point.cost - target.cost <= share * target.height
-        return near and within_own_noise(run, target.best)
+        return proven and run.point.cost - lowest <= share * height and within_own_noise(run, reference.params)
 
     # Unless the epochs are given, batches stop at their noise. A rate that is being eased can push that lower.
     stops_at_noise = settings.batch_size is not None and settings.max_iter is None
     early = partial(settled, share=1e-3 if settings.learning_rate is None else 0.1) if stops_at_noise else None
     outcome = follow_rule(objective, objective.at(start), settings, arrived, largest, early)
     end = outcome.run.point
-    if not solver.yardstick.convex and outcome.run.ending is not Ending.DIVERGED and not arrived(end):
-        in_its_valley = solver.objective.coordinates.from_data_units(coordinates.in_data_units(end.params))
-        target = Target.of(solver.solve(Settings(), in_its_valley))
+    params = problem.penalty.clip(problem.coordinates.from_data_units(coordinates.in_data_units(end.params)))
+    if not baseline.convex and outcome.run.ending is not Ending.DIVERGED and not arrived(end):
+        reference = solve(problem, params)  # in its own valley
 
-    gap = max(end.cost - target.cost, 0.0)
-    # Where a perfect fit exists, a run goes on to the last digits. If cut short, a vanishing cost will do.
-    allowed = target.allowed + EPSILON * reference.search.first_height * (target.height <= target.allowed)
-    found = Assessment(gap <= allowed, gap, best=target.best) if target.proven else Assessment(False)
-    found.stable_rate = stable_rate(largest) if _is_smooth(reference) else None
+    found = Assessment(False)
+    if reference.best is not None:
+        certificate = certify(baseline, problem.penalty, params).with_bound_of(reference.certificate)
+        found = Assessment(certificate.converged, max(end.cost - reference.point.cost, 0.0), best=reference.params)
+    found.stable_rate = _stable_rate(largest) if smooth else None
     if settings.batch_size is not None and settled(outcome.run):
         found.settled = (
-            f"The fit is within its batches' own noise of the minimum: the cost is {gap:.3g} above it. "
+            f"The fit is within its batches' own noise of the minimum: the cost is {found.gap:.3g} above it. "
             "For the exact minimum, leave batch_size and learning_rate out."
         )
     if smallest is not None and largest > 100 * smallest and outcome.run.ending is not Ending.CALLBACK:
-        found.obstacle = _narrow_valley(solver.problem, coordinates, largest / max(smallest, 1e-15 * largest))
+        found.obstacle = _narrow_valley(problem.data, coordinates, largest / max(smallest, 1e-15 * largest))
     return outcome, found
 
 
-def _is_smooth(reference: Solution) -> bool:
-    return not isinstance(reference.search, KinkSearch) or reference.search.is_smooth_here(reference.run.point)
+def _close_enough(reference: Solution, smooth: bool) -> float:
+    """How near the minimum's cost a run stops. Where a perfect fit exists, it goes on to the last digits."""
+    problem, certificate = reference.problem, reference.certificate
+    room = 0.9 * (certificate.allowed - certificate.gap)
+    if not smooth:
+        return room
+    height, scale = problem.height(reference.point), problem.baseline.scale
+    # Two costs are being subtracted, and small steps stall on rounding well before Newton's do.
+    blurred = 32 * (problem.blur(reference.point.params) / scale) ** 2 * problem.baseline.constant_height
+    rounding = 8 * EPSILON * abs(certificate.cost) + 2 * math.sqrt(blurred * height) + 1e5 * blurred
+    tolerance = problem.baseline.tolerance * (1e-3 if problem.loss.kinked and problem.may_polish else 1.0)
+    return min(room, tolerance * height + rounding) + 4 * EPSILON * abs(certificate.cost)
 
 
-class Target(NamedTuple):
-    """The minimum that `auto` found."""
-
-    best: Array  # in the data's units
-    cost: float
-    height: float
-    allowed: float  # the gap that counts as reaching it
-    proven: bool
-
-    @classmethod
-    def of(cls, reference: Solution) -> "Target":
-        search, point = reference.search, reference.run.point
-        proven, height = search.at_minimum(point), search.height(point)
-        # Two costs are being subtracted, and small steps stall on rounding well before Newton's do.
-        blurred = search.newton.rounding(point) if _is_smooth(reference) else 0.0
-        rounding = 8 * EPSILON * abs(point.cost) + 2 * math.sqrt(blurred * height) + 1e5 * blurred
-        allowed = (search.aim(point) if _is_smooth(reference) else search.allowed(point)) + rounding
-        best = search.newton.objective.in_data_units(point.params)
-        return cls(best, point.cost, height, allowed - min(search.gap(point), allowed / 2), proven)
-
-
-def _narrow_valley(problem: Problem, coordinates: Coordinates, ratio: float) -> str:
+def _narrow_valley(data: Data, coordinates: Coordinates, ratio: float) -> str:
     valley = f"the cost is {_times(ratio)} times flatter in one direction than in another"
-    columns, free = problem.columns, coordinates.free[:-1]
-    sizes = np.append(columns.root_mean_square[free], [1.0] * problem.has_intercept)
-    spreads = np.append(columns.spread[free], 1.0) if problem.has_intercept else sizes
+    columns, free = data.columns, coordinates.free[:-1]
+    sizes = np.append(columns.root_mean_square[free], [1.0] * data.has_intercept)
+    spreads = np.append(columns.spread[free], 1.0) if data.has_intercept else sizes
     if coordinates.scale is None and (sizes.max() / spreads.min()) ** 2 > math.sqrt(ratio):
         return (
             f"The cause is the columns' scale: {valley}, so a rate that is safe for the steep one crawls along the "

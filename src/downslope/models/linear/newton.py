@@ -1,248 +1,256 @@
-"""Stepping to the bottom of the bowl that the curvature describes, and bounding how far the cost can still fall.
+"""Newton's method: step to the minimum of the quadratic model, and search along that line.
 
-The gradient always comes from all rows. The curvature may come from a sample, or from an earlier point, and the last
-steps then correct it.
+The gradient always comes from all of the objective's rows. The curvature may come from a sample of them, or from an
+earlier point, and the last steps then correct it (L-BFGS).
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from downslope.arrays import EPSILON, Array
-from downslope.costs import Squared
-from downslope.descent import Point, StepMemory, search_line
-from downslope.models.linear.curvature import Curvature, Move
-from downslope.models.linear.curvature_passes import Bending, farthest_move
-from downslope.models.linear.lasso import steepest_slope
-from downslope.models.linear.objective import LinearObjective
-from downslope.models.linear.shape import FullShape, Shape
-from downslope.rows import MemoryRows
+from downslope.descent import StepMemory, search_line
+from downslope.models.linear import policy
+from downslope.models.linear.certificate import Tilt
+from downslope.models.linear.data import Subset
+from downslope.models.linear.hessian import Curvature, as_matrices, as_products, fits_matrix
+from downslope.models.linear.hessian.factoring import SMALLEST
+from downslope.models.linear.hessian.matrix import wanted_columns
+from downslope.models.linear.hessian.passes import Bending, hessians
+from downslope.models.linear.objective import LinearObjective, Measured
+from downslope.models.linear.passes import Line
+from downslope.models.linear.problem import LinearProblem
+from downslope.models.linear.quadratic_model import QuadraticModel, Step, most_urgent
 
-CHEAP_CURVATURE = 3e6  # multiplications; below this it is measured afresh at every step
+FARTHEST = 1e8  # scales: the damping's largest radius
+MOST_IDLE_STEPS = 6
 
 
-class Newton:
-    def __init__(
-        self,
-        objective: LinearObjective,
-        shape: Shape,
-        radius: float | None,
-        sample: MemoryRows | None,
-        shape_of_all_rows: Callable[[], Shape],
-    ) -> None:
-        """`radius` is for a loss that is straight in places, where the bowl has no bottom: how far a step may go."""
-        self.shape, self.sample, self.shape_of_all_rows = shape, sample, shape_of_all_rows
-        self.radius, self.least_radius = radius, radius or 0.0
-        self.memory = StepMemory(10 if len(shape.mean) * objective.loss.outputs < 500_000 else 5)
-        self.slow_steps = self.steps = self.proofs = 0
-        size = len(shape.free) * objective.loss.outputs
-        #: How many slow steps cost about as much as measuring the curvature does.
-        self.patience = 1 + size // (40 if objective.compiled else 120)
-        self.cheap = objective.rows.n_rows * size**2 <= CHEAP_CURVATURE
-        self.change_to(objective)
+class Iterate(NamedTuple):
+    objective: LinearObjective
+    point: Measured
+    model: QuadraticModel
+    step: Step
+    radius: float
 
-    def change_to(self, objective: LinearObjective) -> None:
-        """Start afresh, on the same cost or another."""
-        self.objective = objective
-        self.guide = objective if self.sample is None else objective.on(self.sample)
-        self.measured: Curvature | None = None
-        self.planned: tuple[Point, Move] | None = None
-        self.memory.steps.clear()
-
-    def go_on_from(self, earlier: "Newton") -> None:
-        """Keep what a search on a sample of these rows has learnt."""
-        self.radius = earlier.radius
-        measured_on_guide = earlier.sample is None and earlier.objective.rows is self.sample
-        if measured_on_guide and not self.objective.loss.fades:  # with the sample's ridge it would bound nothing
-            self.measured = earlier.measured
-
-    def _use_all_rows(self) -> None:
-        """The sample has missed something: a rare category, a heavy weight or a far-out row."""
-        self.sample, self.shape, self.slow_steps = None, self.shape_of_all_rows(), 0
-        self.change_to(self.objective)
-
-    def curvature(self, point: Point, fresh: bool = False) -> Curvature:
-        old = self.measured
-        if old is not None and not self._must_measure(old, point, fresh):
-            return old
-        return self._measure(point, self.radius)
-
-    def _measure(self, point: Point, radius: float | None) -> Curvature:
-        damping = None if radius is None else self._steepness(point) / radius
-        damping = 0.0 if damping is None and self._wants_products() else damping
-        self.measured = Curvature(self.guide, self.shape, point, damping)
-        self.slow_steps *= self.sample is not None  # measuring a sample again doesn't make it a better one
-        if self.sample is None and self.measured.exact:
-            self.memory.steps.clear()
-        return self.measured
-
-    def _wants_products(self) -> bool:
-        """With fewer rows than columns, l2 alone curves most directions, and a diagonal can be a poor guide to that."""
-        rows, l2 = self.objective.rows, self.objective.penalty.l2[self.shape.free[:-1]]
-        return self.steps >= 60 and not isinstance(self.shape, FullShape) and rows.n_rows < len(l2) and bool(l2.all())
-
-    def _steepness(self, point: Point) -> float:
-        steepness, l1 = self.shape.steepness(point.gradient), self.objective.l1
-        if l1 is None:
-            return steepness
-        # The penalty's slope would look endlessly steep along a direction that hardly changes the predictions.
-        slopes = steepest_slope(point.params, point.gradient, l1)
-        return min(steepness, self.shape.steepness(slopes), Shape.steepness(self.shape, slopes))
-
-    def _must_measure(self, old: Curvature, point: Point, fresh: bool) -> bool:
-        if old.params is point.params:
-            return False
-        if old.has_working_set or (not old.damping and self._wants_products()):  # it is of the wrong columns or form
-            return True
-        if isinstance(self.objective.loss, Squared):  # its curvature is the same everywhere
-            return False
-        if fresh:
-            return True
-        if self.sample is not None:  # the steps correct a sample's, unless damping distorts it
-            return old.damping > 0.03 * old.mean
-        if old.damping or self.radius is not None or self.guide.along is not None:  # soon stale, or else free
-            return True
-        if old.exact:
-            return self.cheap or self.slow_steps >= self.patience
-        return self.slow_steps > self.patience and (self.steps in (3, 8) or self.steps % 25 == 0)  # a rough guide
-
-    def plan(self, point: Point) -> Move:
-        """The next step, before any line search."""
-        if self.planned is not None and self.planned[0] is point:
-            return self.planned[1]
-        before, move = self.measured, self._move(point)
-        if self.planned is not None and (self.measured is before or self.sample is not None):
-            self.slow_steps += not move.fall <= 0.1 * self.planned[1].fall
-            lagging = self.objective.can_measure_along and not move.fall <= 0.03 * self.planned[1].fall
-            misled = self.slow_steps > self.patience or lagging  # on a cluster, passes cost more than curvature does
-            if self.sample is not None and misled and move.fall > self.rounding(point):
-                self._use_all_rows()
-            if self.curvature(point) is not before:
-                move = self._move(point)
-        if self.objective.loss.fades and self.curvature(point).in_matrix:
-            # Rows that are confidently wrong have slope but no curvature, and would send the step far away.
-            radius = max(10.0, self.shape.length(point.params))
-            if not (move.fall >= 0 and self.shape.length(move.direction) <= 3 * radius):
-                self.memory.steps.clear()
-                move = self._measure(point, radius).move(point.params, point.gradient)
-        self.planned = point, move
-        return move
-
-    def _move(self, point: Point) -> Move:
-        curvature = self.curvature(point)
-        if self.objective.l1 is not None or not self.memory.steps:
-            return curvature.move(point.params, point.gradient)
-        direction = self.memory.direction(point.gradient, curvature.solve, rescale=not curvature.exact)
-        return Move(direction, -float(point.gradient @ direction) / 2)
-
-    def step(self, point: Point, slack: float) -> Point | None:
-        direction, curvature = self.plan(point).direction, self.curvature(point)
-        flatness = 0.2 if curvature.exact and self.sample is None else 0.9  # a costly direction deserves a close search
-        longest = math.inf if self.objective.l1 is None else 1.0
-        following = search_line(self.objective, point, direction, flatness, slack, longest)
-        if following is None or np.array_equal(following.params, point.params):
-            if self.sample is not None:
-                self._use_all_rows()
-            elif self.memory.steps:
-                self.change_to(self.objective)
-            else:
-                return None
-            return self.step(point, slack)
-        if self.radius is not None:
-            length = self.shape.length(following.params - point.params)
-            cut_short = length < 0.9 * self.shape.length(direction)
-            self.radius = max(4 * length, self.radius / 10 if cut_short else self.radius, self.least_radius)
-        self.took(point, following)
-        return following
-
-    def took(self, point: Point, following: Point) -> None:
-        self.steps += 1
-        if self.objective.l1 is None:
-            self.memory.remember(point, following)
+    @property
+    def width(self) -> float:
+        return getattr(self.objective.loss, "width", 0.0)
 
     @property
     def caution(self) -> float:
-        """A sample's rows bend the cost no more than all rows do, so this times its fall bounds the true fall."""
-        return self.objective.weight / self.guide.weight
+        """A sample's slopes must change this many times as much as those of all rows would."""
+        return self.objective.rows.weight / self.model.curvature.rows.weight
 
-    @property
-    def is_quick_to_measure(self) -> bool:
-        """Whether a sample's curvature costs less than another pass over all rows."""
-        size = len(self.shape.free) * self.objective.loss.outputs
-        rows = self.objective.rows
-        return self.sample is not None and (rows.remote or self.sample.n_rows * size <= 20 * rows.n_rows)
+    def evidence(self) -> Tilt:
+        """The slopes that the model expects at its minimum, where they balance the penalty's."""
+        curvature, point, direction = self.model.curvature, self.point, self.step.direction
+        if not curvature.is_matrix:
+            direction = self.model.minimise(point.params, point.gradient, self._tolerance()).direction
+            direction = self.model.balanced(point.gradient, direction)
+        table = self.caution * direction.reshape(self.objective.loss.outputs, -1)
+        return Tilt(curvature.rows, self.width, partial(curvature.bending.changes, table))
 
-    def seems_within(self, point: Point, gap: float) -> bool:
-        """Whether a proof is worth trying, judged by the curvature at hand, since a proof measures it afresh."""
-        if not self.plan(point).fall * self.caution <= gap:
-            return False
-        curvature = self.curvature(point)
-        if curvature.exact or not curvature.in_matrix:
-            return True
-        return curvature.likely_most_fall(point, curvature.move(point.params, point.gradient)) <= gap
+    def _tolerance(self) -> float:
+        """Under l2 what conjugate gradients leave of the gradient only adds to the gap."""
+        penalty = self.model.penalty
+        return 1e-4 if penalty.is_smooth and penalty.free.sum() <= self.objective.loss.outputs else 0.0
 
-    def most_fall(self, point: Point, reach: float, distance: float, may_fade: bool = False) -> tuple[float, Move]:
-        """A bound on how far the cost can still fall; infinite if there is none yet.
 
-        The bowl can be trusted only while no curved row's prediction moves by more than `reach`. Where it has no
-        bottom, the cost is taken to go on falling for `distance`.
-        """
-        curvature, caution = self.curvature(point), self.caution
-        if (drift := self._drift(curvature, point)) < 3:
-            caution, reach = caution * math.exp(drift), reach / math.exp(drift)
-        elif curvature.in_matrix or curvature.exact:
-            curvature = self.curvature(point, fresh=True)
-        elif may_fade:  # a direction that fades is far flatter than any diagonal would suggest
-            curvature = Curvature(self.guide, self.shape, point, damping=0.0)
-        move, solved = curvature.careful_move(point, 1e-12 if may_fade else 1e-6)
-        if not curvature.exact:
-            return curvature.likely_most_fall(point, move), move
-        l1 = self.objective.l1
-        zeros_to_come = l1 is not None and ((point.params != 0) & (point.params + move.direction == 0) & (l1 > 0)).any()
-        if not solved or zeros_to_come or curvature.downhill() is not None:
-            return math.inf, move
-        if not self._stays_within(reach, curvature, move.direction * self.caution):
-            return math.inf, move
-        return (move.fall + curvature.held_back(move, distance)) * caution, move
+def newton(
+    problem: LinearProblem,
+    objective: LinearObjective,
+    params: Array,
+    guide: Subset | None = None,
+    curvature: Curvature | None = None,
+    radius: float | None = None,
+    sturdy: bool = False,
+) -> Iterator[Iterate]:
+    """Ends where no step helps, or where the curvature of a `guide`, which is a sample, has proven a poor one.
 
-    def _drift(self, curvature: Curvature, point: Point) -> float:
-        """A fading loss's curvature shrinks at most e-fold as p moves by 1, so a recent measurement can still serve."""
-        loss = self.objective.loss
-        if not loss.fades or self.sample is None or curvature.damping or not curvature.exact or self.proofs > 1:
-            return math.inf
-        if curvature.params is point.params:
-            return 0.0
-        self.proofs += 1
-        every_row = curvature.bending._replace(loss=None)
-        return self._farthest(every_row, point.params - curvature.params) * min(loss.outputs, 2)
+    `curvature` is one at hand. `sturdy` measures it at every step, and as a matrix at almost any cost.
+    """
+    loss, scale, guide = objective.loss, problem.baseline.scale, guide or objective.rows
+    guided, size = guide is not objective.rows, int(problem.movable.sum()) * loss.outputs
+    if radius is None:  # a loss with straight parts has no curvature there to keep a step short
+        radius = math.inf if loss.quadratic else scale * (10 if loss.cornered or loss.kinked or sturdy else 1e3)
+    every_step = not guided and not loss.quadratic and (sturdy or _is_worth_measuring_often(objective, size))
+    patience = 1 + size // (policy.PARAMETERS_PER_SLOW_STEP * (1 if guide.compiled else 3))
+    memory, model = StepMemory(), None if curvature is None else _model(problem, objective, curvature)
+    slow = idle = 0
+    previous, crawling = math.inf, False
 
-    def _stays_within(self, reach: float, curvature: Curvature, step: Array) -> bool:
-        """Whether no curved row's prediction moves farther. The columns' extremes often show that without a pass."""
-        if (
-            reach == math.inf
-            or self.shape.most_move(self.objective.coordinates.table(step), self.guide.weight) <= reach
-        ):
-            return True
-        bending = curvature.bending._replace(loss=None) if curvature.smooth else curvature.bending  # all rows count
-        return self._farthest(bending, step) <= reach
+    measuring = _measuring_along(problem, objective, radius, sturdy) if every_step and model is None else objective
+    point = measuring.at(params)
+    while math.isfinite(point.cost) and np.isfinite(point.gradient).all():
+        columns = _working_set(problem, objective, point, model)
+        if fresh := model is None or columns is not None:
+            columns = np.flatnonzero(problem.movable) if columns is None else columns
+            model = _model(problem, objective, measure(problem, objective, guide, point, columns, radius, sturdy))
+            memory.steps.clear()
+        assert model is not None
+        careful = model.curvature.is_matrix and (sturdy or crawling)
+        step = model.minimise(point.params, point.gradient, tolerance=0.0 if careful else 0.03)
+        crawling = crawling or 1e-6 * problem.baseline.constant_height > step.decrement > 0.1 * previous
+        if len(problem.null_space.basis):
+            direction = problem.null_space.smallest(step.direction)
+            step = Step(direction, step.target + (direction - step.direction), step.decrement)
+        slow += not fresh and not step.decrement <= 0.1 * previous
+        if guided and objective.rows.rows.remote and size <= policy.MOST_MEASURED_ALONG and previous < math.inf:
+            slow += 2 * patience * (not step.decrement <= 0.03 * previous)  # there, curvature is cheaper than a pass
+        if slow > patience and not loss.quadratic and not guided:
+            model, slow = None, 0
+            continue
+        yield Iterate(objective, point, model, step, radius)
 
-    def _farthest(self, bending: Bending, step: Array) -> float:
-        table = self.objective.coordinates.table(step)
-        return max(self.guide.rows.map(partial(farthest_move, bending=bending, step=table)))
+        noise = _noise(problem, model, point)
+        direction = step.direction
+        if memory.steps:
+            direction = problem.null_space.smallest(memory.direction(point.gradient, model.solve, rescale=False))
+        measuring = (
+            _measuring_along(problem, objective, min(10 * radius, FARTHEST * scale), sturdy)
+            if every_step
+            else objective
+        )
+        following = _off_saddle(problem, objective, point, model, step)
+        if following is None and step.decrement <= noise:  # too close for a search to judge
+            following = measuring.at(point.params + direction if memory.steps else step.target)
+            following = following if following.cost <= point.cost + noise + point.sag else None
+        elif following is None:
+            following = _search(problem, measuring, point, direction, noise, flatness=0.9 if guided else 0.2)
 
-    def blur(self, point: Point) -> float:
-        """How much rounding changes a prediction: that of a usual row, or of the curved ones if they lie far out."""
-        squared = float((point.params.reshape(-1, len(self.shape.squares)) ** 2 @ self.shape.squares).max())
-        if self.measured is not None and self.measured.mean:
-            l2 = 0.0 if self.objective.l2 is None else self.objective.l2
-            of_rows = float((self.measured.diagonal - l2) @ point.params**2)
-            squared = max(squared, of_rows / (self.measured.mean + self.measured.damping))
-        return EPSILON * (math.sqrt(squared) + self.objective.loss.fades)
+        gained = following is not None and following.cost < point.cost - noise
+        idle = 0 if gained or step.decrement < 0.5 * previous else idle + 1
+        if idle > MOST_IDLE_STEPS or (guided and (slow > patience or following is None)):
+            return
+        if following is None or np.array_equal(following.params, point.params):
+            if fresh or loss.quadratic:
+                return
+            model = None
+            continue
+        taken = float(np.linalg.norm(following.params - point.params) / (np.linalg.norm(direction) or 1.0))
+        if not loss.quadratic:
+            radius = min(10 * radius, FARTHEST * scale) if taken > 0.3 else radius * max(taken, 1e-3)
+            radius = max(radius, scale / 3) if loss.kinked else radius
+            if loss.kinked and loss.cornered and objective.rows is not problem.data.all:
+                radius = math.inf if taken > 0.3 else 10 * scale  # with no damping, few rows need measuring
+        if (guided or not (every_step or loss.quadratic)) and objective.penalty.is_smooth:
+            memory.remember(point, following)
+        if every_step or not (model.curvature.is_matrix or loss.quadratic):
+            model = None
+            following.along = following.along if taken > 0.3 else ()  # it was measured with too little damping
+        point, previous = following, step.decrement
 
-    def rounding(self, point: Point) -> float:
-        """The gap that rounding alone would leave."""
-        curvature = self.measured or self.curvature(point)
-        energy = float(curvature.diagonal @ point.params**2) + curvature.mean * self.objective.loss.fades
-        return 16 * EPSILON**2 * energy
+
+def measure(
+    problem: LinearProblem,
+    objective: LinearObjective,
+    rows: Subset,
+    point: Measured,
+    columns: Array,
+    radius: float,
+    sturdy: bool = False,
+) -> Curvature:
+    loss, null_space = objective.loss, problem.null_space
+    bending = _bending(problem, objective, rows, objective.line(point.params), radius)
+    if not fits_matrix(rows, bending, len(columns), sturdy):
+        return as_products(rows, bending, columns, null_space)
+    sums = point.along if rows is objective.rows else ()
+    known = null_space.gram
+    if (
+        loss.quadratic
+        and known is not None
+        and known[0] is rows
+        and wanted_columns(columns, rows.rows.n_columns)[0] is None
+    ):
+        even = float(loss.largest_curvature or 0.0) * rows.weight
+        sums = even * known[1][None], np.array([rows.rows.n_rows, even])
+    return as_matrices(rows, bending, columns, null_space, problem.free, sums)
+
+
+def _bending(problem: LinearProblem, objective: LinearObjective, rows: Subset, line: Line, radius: float) -> Bending:
+    foresight = problem.baseline.scale * (objective.loss.kinked and rows is problem.data.all)
+    return Bending(line, objective.loss, radius, foresight, coupled=objective.loss.coupled, compiled=rows.compiled)
+
+
+def _model(problem: LinearProblem, objective: LinearObjective, curvature: Curvature) -> QuadraticModel:
+    return QuadraticModel(curvature, objective.penalty, problem.baseline.convex)
+
+
+def _is_worth_measuring_often(objective: LinearObjective, size: int) -> bool:
+    rows = objective.rows.rows
+    if objective.loss.cornered or objective.loss.kinked:  # which rows are curved changes at every step
+        return True
+    if rows.remote:
+        return size <= policy.MOST_MEASURED_ALONG
+    return policy.curvature_work(rows, size) + size**3 / 10 <= max(
+        policy.CHEAP_CURVATURE, 20 * rows.n_values * rows.sparse
+    )
+
+
+def _measuring_along(
+    problem: LinearProblem, objective: LinearObjective, radius: float, sturdy: bool
+) -> LinearObjective:
+    """The same objective, whose passes also give the curvature, where that adds little to a pass."""
+    columns = np.flatnonzero(problem.movable)
+    if len(columns) * objective.loss.outputs > policy.MOST_MEASURED_ALONG or objective.loss.kinked:
+        return objective
+    wanted = wanted_columns(columns, problem.data.rows.n_columns)[0]
+
+    def along(line: Line) -> Any:
+        return partial(
+            hessians, bending=_bending(problem, objective, objective.rows, line, radius)._replace(columns=wanted)
+        )
+
+    return replace(objective, along=along)
+
+
+def _working_set(
+    problem: LinearProblem, objective: LinearObjective, point: Measured, model: QuadraticModel | None
+) -> Array | None:
+    """Under L1 most of many columns stay at zero. The others, unless the model at hand covers them."""
+    penalty, outputs = objective.penalty, objective.loss.outputs
+    if penalty.is_smooth or problem.movable.sum() <= policy.WORKING_SET_FROM:
+        return None
+    in_use = np.equal(*penalty.slopes(point.params)).reshape(outputs, -1).any(axis=0)
+    slopes = abs(penalty.least_subgradient(point.params, point.gradient)).reshape(outputs, -1).max(axis=0)
+    urge = ~in_use * slopes / np.maximum(np.append(problem.data.columns.spread, 1.0), SMALLEST)
+    columns = np.flatnonzero(in_use | most_urgent(urge, max(100, int(in_use.sum()))))
+    if model is not None and np.isin(columns, model.curvature.columns).all():
+        return None
+    return columns if len(columns) else np.flatnonzero(problem.movable)[:1]
+
+
+def _noise(problem: LinearProblem, model: QuadraticModel, point: Measured) -> float:
+    """How much rounding can raise the cost on a good step."""
+    squared = 16 * EPSILON**2 * (float(model.diagonal @ point.params**2) + model.curvature.mean * problem.loss.fades)
+    return (
+        squared + 2 * math.sqrt(squared * abs(point.cost - problem.baseline.perfect)) + 64 * EPSILON * abs(point.cost)
+    )
+
+
+def _search(
+    problem: LinearProblem, objective: LinearObjective, point: Measured, direction: Array, noise: float, flatness: float
+) -> Any:
+    # The true cost may rise while the smoothed one falls. Among several valleys, that could lead out of this one.
+    slack = noise + point.sag * (1.0 if problem.baseline.convex else 0.01)
+    return search_line(objective, point, direction, flatness, slack, math.inf if objective.penalty.is_smooth else 1.0)
+
+
+def _off_saddle(
+    problem: LinearProblem, objective: LinearObjective, point: Measured, model: QuadraticModel, step: Step
+) -> Measured | None:
+    """Where the gradient shows no way down but the curvature does."""
+    if problem.baseline.convex or step.decrement > 1e-4 * (height := problem.height(point)):
+        return None
+    if (downhill := model.downhill()) is None:
+        return None
+    for length in math.sqrt(height) * np.array([1, -1, 0.1, -0.1, 0.01, -0.01]):
+        trial = objective.at(point.params + length * downhill)
+        if trial.cost < point.cost - 1e-4 * length**2 and np.isfinite(trial.gradient).all():
+            return trial
+    return None

@@ -28,6 +28,10 @@ def shifted(X: Matrix, shift: Array | None) -> Matrix:
     return xp.astype(X, xp.float64, copy=False) if shift is None else X - beside(X, shift)
 
 
+def magnitudes(Z: Matrix) -> Matrix:
+    return type(Z)((abs(Z.data), Z.indices, Z.indptr), Z.shape) if is_sparse(Z) else abs(Z)
+
+
 def apply(Z: Matrix, table: Array) -> Array:
     """Z times each line of the table, plus its intercept: shape (rows,) for one line, else (rows, lines)."""
     table = beside(Z, table)
@@ -55,7 +59,7 @@ def predicted(piece: Block, line: Line, compiled: bool) -> Array:
     """`predictions`, from rows that aren't shifted yet."""
     if not in_kernels(piece, compiled):
         return predictions(piece, shifted(piece.X, line.shift), line.table)
-    from downslope.models.linear import kernels
+    from downslope.models.linear.kernels import passes as kernels
 
     return _with_offset(piece, kernels.raw_predictions(piece.X, *line))
 
@@ -83,28 +87,39 @@ def summed_rows(piece: Block, shift: Array | None, values: Array, compiled: bool
     """`apply_transposed`, from rows that aren't shifted yet."""
     if not in_kernels(piece, compiled):
         return apply_transposed(shifted(piece.X, shift), values)
-    from downslope.models.linear import kernels
+    from downslope.models.linear.kernels import passes as kernels
 
     return kernels.apply_transposed(piece.X, shift, np.atleast_2d(values.T))
 
 
 def loss_and_gradient(block: Block, line: Line, loss: Loss, compiled: bool = False) -> tuple[Any, ...]:
-    """The weighted sum of the rows' losses, and its gradient as a table."""
+    """The weighted sum of the rows' losses, its gradient as a table, and a bound on the sag of their tangents."""
     if compiled and not is_tensor(block.X):
-        from downslope.models.linear import kernels
+        from downslope.models.linear.kernels import passes as kernels
 
         if kernels.has_kernel(loss):
-            return kernels.loss_and_gradient(block, *line, loss)
+            return *kernels.loss_and_gradient(block, *line, loss), np.inf if getattr(loss, "width", 0) else 0.0
 
-    def of_piece(piece: Block) -> tuple[float, Array]:
+    def of_piece(piece: Block) -> tuple[float, Array, float]:
         here = line
         if not in_kernels(piece, compiled):  # shift once for both halves
             piece, here = piece._replace(X=shifted(piece.X, line.shift)), Line(line.table, None)
-        values, slopes = loss.value_and_slope(piece.y, predicted(piece, here, compiled))
-        return float(weighted(piece, values).sum()), summed_rows(piece, here.shift, weighted(piece, slopes), compiled)
+        values, slopes, sags = loss.tangent(piece.y, predicted(piece, here, compiled))
+        sag = sags if isinstance(sags, float) else float(weighted(piece, sags).sum())
+        gradient = summed_rows(piece, here.shift, weighted(piece, slopes), compiled)
+        return float(weighted(piece, values).sum()), gradient, sag
 
     with np.errstate(all="ignore"):
         return add_up(map(of_piece, block.split(rows_at_once(block, line, compiled))))
+
+
+def sums_without(left_out: Array, block: Block, line: Line, loss: Loss, compiled: bool) -> tuple[float, Array]:
+    """The summed loss and gradient of the other rows."""
+    xp = namespace(block.y)
+    if xp.all(left_out):
+        return 0.0, np.zeros_like(line.table)
+    others = block._replace(weights=weighted(block, xp.astype(~left_out, block.y.dtype)))
+    return loss_and_gradient(others, line, loss, compiled)[:2]
 
 
 def rows_at_once(block: Block, line: Line, compiled: bool) -> int:

@@ -4,30 +4,38 @@ from functools import partial
 
 import numpy as np
 
-from downslope.arrays import Array, is_sparse, namespace, to_numpy
-from downslope.costs import Loss, Poisson
+from downslope.arrays import Array, namespace, to_numpy
+from downslope.costs import Loss
 from downslope.costs.class_losses import is_class
-from downslope.descent import Point
-from downslope.models.columns import Columns, describe_block, piece_rows
-from downslope.models.linear.objective import LinearObjective
-from downslope.models.linear.passes import apply, shifted, weighted
-from downslope.models.linear.shape import Shape
-from downslope.rows import Block, Rows
+from downslope.descent import falls_for_ever
+from downslope.models.columns import describe_block, piece_rows
+from downslope.models.linear.data import Data, Subset
+from downslope.models.linear.newton import Iterate
+from downslope.models.linear.passes import apply, magnitudes, shifted, weighted
+from downslope.models.linear.problem import LinearProblem
+from downslope.rows import Block
 
 
-def separating_alone(rows: Rows, loss: Loss, has_intercept: bool, compiled: bool) -> Array | None:
-    """The columns in which one threshold puts some classes wholly on one side and the rest on the other.
+def separating_alone(data: Data, loss: Loss, suspects: Array) -> Array:
+    """Those of the suspects in which one threshold puts some classes wholly on one side and the rest on the other."""
+    for rows in filter(None, [data.probe, data.sample, data.all]):  # a few rows clear most columns
+        whole = rows.rows.n_rows >= data.counted_rows
+        alone = _separating_in(rows, loss, data.has_intercept)
+        suspects = suspects & (not whole if alone is None else alone)
+        if whole or not suspects.any():
+            break
+    return suspects
 
-    A constant column counts, so a column that is cleared by a sample is cleared for all rows. None if the rows lack
-    a class.
-    """
-    parts = rows.map(partial(_extremes_by_group, loss=loss, compiled=compiled))
+
+def _separating_in(rows: Subset, loss: Loss, has_intercept: bool) -> Array | None:
+    """A constant column counts, so one that a sample clears is cleared for all rows. None if they lack a class."""
+    parts = rows.rows.map(partial(_extremes_by_group, loss=loss, compiled=rows.compiled))
     lowest, highest = next(parts)
     for low, high in parts:
         lowest, highest = np.minimum(lowest, low), np.maximum(highest, high)
     if np.isinf(lowest).any():
         return None
-    if isinstance(loss, Poisson):  # rows with events must all sit on the threshold
+    if loss.classes is None:  # the rows that don't recede must all sit on the threshold
         on_threshold = (lowest[1] == highest[1]) & (has_intercept | (lowest[1] == 0))
         return on_threshold & ((lowest[0] >= highest[1]) | (highest[0] <= lowest[1]))
     order = np.argsort(lowest / 2 + highest / 2, axis=0)
@@ -38,29 +46,58 @@ def separating_alone(rows: Rows, loss: Loss, has_intercept: bool, compiled: bool
 
 def _extremes_by_group(block: Block, loss: Loss, compiled: bool) -> tuple[Array, Array]:
     y = to_numpy(block.y)
-    groups, count = (y > 0, 2) if isinstance(loss, Poisson) else (y, max(2, loss.outputs))
+    groups, count = (loss.recedes(y) == 0, 2) if loss.classes is None else (y, loss.classes)
     counted = True if block.weights is None else to_numpy(block.weights) > 0
-    described: list[Columns] = [
+    described = [
         describe_block(Block(block.X, weights=1.0 * ((groups == group) & counted)), compiled) for group in range(count)
     ]
     return np.array([one.lowest for one in described]), np.array([one.highest for one in described])
 
 
-def separating_together(objective: LinearObjective, size: Array, point: Point, direction: Array) -> Array | None:
-    """The columns that `direction` uses, if it makes no row's loss worse however far it is followed.
+def find_ray(problem: LinearProblem, iterate: Iterate, near: bool, height: float) -> Array | None:
+    """The places in a line of the table along which the cost falls for ever, if this step or this point shows any.
 
-    `size` is each column's range, by which the traces of rounding in the direction are told from its real part.
+    The sign is a step that stays long while it gains next to nothing, or a cost that is vanishing.
     """
-    table = objective.coordinates.table(direction) * ~objective.penalty.applies
-    if len(table) > 1:
-        table = table - np.median(table, axis=0)
-    effect = abs(table) * np.append(size, 1.0)
+    loss, baseline, params = problem.loss, problem.baseline, iterate.point.params
+    if not (loss.opaque or loss.fades):
+        return None
+    vanishing = height <= (1e-9 if loss.opaque else 1e-6) * baseline.constant_height
+    far_out = problem.blur(params) > 1e-3 * baseline.scale
+    for direction, suspect in ((iterate.step.direction, near or vanishing), (params, vanishing or far_out)):
+        table = _unhindered(problem, direction) if suspect else np.zeros((1, 1))
+        if table.any() and (abs(table) @ _extents(problem.data)).max() > 0.1 * baseline.scale:
+            used = _falls_along(problem, iterate, table) if loss.opaque else _separating_together(problem, table)
+            if used is not None:
+                return used
+    return None
+
+
+def _unhindered(problem: LinearProblem, direction: Array) -> Array:
+    """As a table, the part of a direction that no penalty would stop."""
+    penalty, table = problem.penalty, direction.reshape(problem.loss.outputs, -1)
+    if problem.loss.coupled:
+        table = table - np.median(table, axis=0) * problem.free
+    open_ended = np.where(table.ravel() > 0, penalty.high == np.inf, penalty.low == -np.inf)
+    return table * (open_ended & (penalty.l2 == 0) & (penalty.l1 == 0)).reshape(table.shape)
+
+
+def _extents(data: Data) -> Array:
+    columns = data.columns
+    return np.append(columns.highest - columns.lowest if data.has_intercept else columns.root_mean_square, 1.0)
+
+
+def _separating_together(problem: LinearProblem, table: Array) -> Array | None:
+    """The places that a direction uses, if by the loss's own account it makes no row worse however far it goes."""
+    effect = abs(table) * _extents(problem.data)  # by which traces of rounding are told from its real part
     for faint in (1e-2, 1e-6):  # blame as few columns as will do
         kept = table * (effect > faint * effect.max())
-        work = partial(_margins, table=kept, shift=objective.coordinates.shift, loss=objective.loss)
-        worst, worst_share, best = np.max(list(objective.rows.map(work)), axis=0)
-        used = (kept[:, :-1] != 0).any(axis=0)
-        if best > 0 and worst <= 1e-5 * best and worst_share <= 1e-5 and used.any():
+        used = (kept != 0).any(axis=0)
+        if not used[:-1].any():
+            continue
+        work = partial(_margins, table=kept, shift=problem.data.shift, loss=problem.loss)
+        worst, worst_share, best = np.max(list(problem.data.rows.map(work)), axis=0)
+        if best > 0 and worst <= 1e-5 * best and worst_share <= 1e-5:
             return used
     return None
 
@@ -70,13 +107,10 @@ def _margins(block: Block, table: Array, shift: Array | None, loss: Loss) -> Arr
     found = np.zeros(3)
     for piece in block.split(piece_rows(block)):
         Z, xp = shifted(piece.X, shift), namespace(piece.y)
-        moves = apply(Z, table)
-        magnitudes = type(Z)((abs(Z.data), Z.indices, Z.indptr), Z.shape) if is_sparse(Z) else abs(Z)
-        terms = apply(magnitudes, abs(table).sum(axis=0, keepdims=True))
-        if isinstance(loss, Poisson):
-            least = most = xp.where(piece.y > 0, -abs(moves), -moves)
-        elif moves.ndim == 1:
-            least = most = (2 * piece.y - 1) * moves
+        moves, terms = apply(Z, table), apply(magnitudes(Z), abs(table).sum(axis=0, keepdims=True))
+        if moves.ndim == 1:
+            way = loss.recedes(piece.y)
+            least = most = xp.where(way == 0, -abs(moves), way * moves)
         else:
             own = xp.sum(is_class(piece.y, moves) * moves, axis=1)
             least, most = own - xp.max(moves, axis=1), own - xp.min(moves, axis=1)
@@ -86,22 +120,13 @@ def _margins(block: Block, table: Array, shift: Array | None, loss: Loss) -> Arr
     return found
 
 
-def falls_for_ever(
-    objective: LinearObjective, shape: Shape, scale: float, point: Point, direction: Array
-) -> Array | None:
-    """The same for a user's loss, of which nothing is known, by trying ever longer steps."""
-    effect = abs(direction).reshape(-1, len(shape.mean)) * np.sqrt(shape.squares)
+def _falls_along(problem: LinearProblem, iterate: Iterate, table: Array) -> Array | None:
+    """The same for a user's loss, which gives no account of itself, by trying ever longer steps."""
+    effect = abs(table) * problem.data.sizes
     used = effect > 1e-4 * effect.max()
-    direction = direction * used.ravel()
-    if not shape.length(direction) > 1e-3 * scale:
-        return None
-    previous, most_gain = point.cost, 0.0
-    for power in range(60):
-        cost = objective.at(point.params + 4.0**power * direction).cost
-        gain = previous - cost
-        if not gain >= -1e-14 * abs(point.cost) or (power < 2 and not gain > 0):
-            return None
-        if cost == -np.inf or (power >= 4 and gain <= 1e-6 * most_gain):  # off the scale, or levelled out
-            break
-        previous, most_gain = cost, max(most_gain, gain)
-    return used[:, :-1].any(axis=0)
+    direction, params = (table * used).ravel(), iterate.point.params
+
+    def cost_at(distance: float) -> float:
+        return iterate.objective.at(params + distance * direction).cost if distance else iterate.point.cost
+
+    return used.any(axis=0) if falls_for_ever(cost_at, farthest=1e36, may_level_off=True) else None

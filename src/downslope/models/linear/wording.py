@@ -6,63 +6,69 @@ from typing import Any
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.costs import Loss, Poisson
-from downslope.models.linear.penalties import Penalties
-from downslope.models.linear.problem import Problem
+from downslope.costs import Loss
+from downslope.models.linear.data import Data
+from downslope.models.linear.regularisation import Regularisation
 
 MOST_LISTED = 30
 
 
-def parameter_names(problem: Problem, outputs: int, classes: Sequence[Any] | None) -> list[str] | None:
-    n_columns = problem.rows.n_columns
+def parameter_names(data: Data, outputs: int, classes: Sequence[Any] | None) -> list[str] | None:
+    n_columns = data.rows.n_columns
     if n_columns * outputs > 10_000:
         return None
     of_class = [""] if outputs == 1 else [f" (class {k})" for k in (range(outputs) if classes is None else classes)]
-    names = [problem.name(column) + suffix for suffix in of_class for column in range(n_columns)]
-    return names + ["intercept" + suffix for suffix in of_class] * problem.has_intercept
+    names = [data.name(column) + suffix for suffix in of_class for column in range(n_columns)]
+    return names + ["intercept" + suffix for suffix in of_class] * data.has_intercept
 
 
-def _listed(problem: Problem, columns: Array) -> str:
+def _listed(data: Data, columns: Array) -> str:
     places = np.flatnonzero(columns)
-    names = ", ".join(problem.name(place) for place in places[:MOST_LISTED])
+    names = ", ".join(data.name(place) for place in places[:MOST_LISTED])
     return names + (f" and {len(places) - MOST_LISTED:,} more" if len(places) > MOST_LISTED else "")
 
 
-def _separation(penalties: Penalties, loss: Loss) -> str:
-    names, s = _listed(penalties.problem, penalties.separating), "s" * (int(penalties.separating.sum()) == 1)
-    return f"{names} mark{s} rows with no events" if isinstance(loss, Poisson) else f"{names} separate{s} the classes"
+def _separation(chosen: Regularisation, loss: Loss) -> str:
+    names, s = _listed(chosen.data, chosen.separating), "s" * (int(chosen.separating.sum()) == 1)
+    return f"{names} mark{s} rows with no events" if loss.classes is None else f"{names} separate{s} the classes"
 
 
-def why_unbounded(penalties: Penalties, loss: Loss, runaway: Array | None) -> str | None:
-    if penalties.separating.any() and penalties.settings.l2 is not None:
+def why_unbounded(chosen: Regularisation, loss: Loss, ray: Array | None) -> str | None:
+    if chosen.separating.any() and chosen.settings.l2 is not None:
         return (
-            f"There is no minimum: {_separation(penalties, loss)}, so the cost falls for ever as the coefficients "
+            f"There is no minimum: {_separation(chosen, loss)}, so the cost falls for ever as the coefficients "
             "grow. Leave l2 out for a weak penalty on those columns alone, or set it above 0."
         )
-    if runaway is None:
+    if ray is None:
         return None
-    if not runaway.any():
+    if not ray[:-1].any():
         return "There is no minimum: the cost falls for ever along the intercept. Check the loss."
-    along = _listed(penalties.problem, runaway)
+    along = _listed(chosen.data, ray[:-1])
     return f"There is no minimum: the cost falls for ever along {along}. Check the loss, or add a penalty with l2."
 
 
-def column_notes(penalties: Penalties, loss: Loss, redundant: Array) -> list[str]:
-    problem, notes = penalties.problem, []
-    if penalties.reason:
+def column_notes(chosen: Regularisation, loss: Loss, redundant: Array, given_sparse: bool) -> list[str]:
+    data, notes = chosen.data, []
+    if chosen.reason:
+        notes.append(f"A weak penalty, l2={chosen.weak:g}, is applied because {chosen.reason}. Set l2 to change it.")
+    if chosen.separating.any() and chosen.settings.l2 is None:
         notes.append(
-            f"A weak penalty, l2={penalties.weak:g}, is applied because {penalties.reason}. Set l2 to change it."
-        )
-    if penalties.separating.any() and penalties.settings.l2 is None:
-        notes.append(
-            f"{_separation(penalties, loss)}, so the cost alone has no minimum. A weak penalty (l2={penalties.weak:g}, "
+            f"{_separation(chosen, loss)}, so the cost alone has no minimum. A weak penalty (l2={chosen.weak:g}, "
             "standardised) on nothing else keeps the coefficients finite: trust their signs, not their sizes."
         )
     if redundant.any():
         notes.append(
-            f"Redundant columns: {_listed(problem, redundant)}. Each follows from the others, so the predictions are "
+            f"Redundant columns: {_listed(data, redundant)}. Each follows from the others, so the predictions are "
             "determined but these coefficients aren't; the smallest that fit are given."
         )
-    if problem.constant.any() and not penalties.given_sparse:
-        notes.append(f"Constant columns get coefficient 0: {_listed(problem, problem.constant)}.")
+    if data.constant.any() and not given_sparse:
+        notes.append(f"Constant columns get coefficient 0: {_listed(data, data.constant)}.")
     return notes
+
+
+def bound_notes(data: Data, at_bound: Array) -> list[str]:
+    if not at_bound.any():
+        return []
+    return [
+        f"At a bound, which sets their value, and so with no standard error: {_listed(data, at_bound.sum(axis=0))}."
+    ]

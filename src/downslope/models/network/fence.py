@@ -6,7 +6,6 @@ import numpy as np
 
 from downslope.arrays import Array, namespace
 from downslope.costs import Loss
-from downslope.costs.user_losses import UserLoss
 from downslope.models.network.scaling import Scaling
 
 PUSH, STEEPEST = 10, 30  # times the loss's usual slope
@@ -37,7 +36,7 @@ class Fenced(Loss):
 
 def fence(loss: Loss, y: Array, scaled: Scaling) -> Loss:
     """The loss itself, if it is defined wherever a prediction is likely to go."""
-    if not isinstance(loss, UserLoss) or loss.classes is not None:
+    if not loss.opaque or loss.classes is not None:
         return loss
     home = float(scaled.centre[0])
     if all(np.isfinite(loss.value(y, np.full_like(y, home + way * scaled.reach))).all() for way in (-30, 30)):

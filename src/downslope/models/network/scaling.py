@@ -1,14 +1,13 @@
 """The coordinates that a network learns in: inputs, outputs and cost all of about size 1."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from downslope.arrays import Array, Matrix, beside, is_sparse
-from downslope.costs import Huber, KinkedLoss, Logistic, Loss, Poisson, Softmax, Squared, huber_delta
-from downslope.costs.survey import Survey
-from downslope.costs.user_losses import UserLoss
+from downslope.costs import IDENTITY, Loss, robust_deviation
+from downslope.costs.probing import LossProfile
 from downslope.descent import falls_for_ever
 from downslope.models.columns import Columns
 from downslope.models.network.layers import unpack
@@ -70,32 +69,33 @@ def scale_columns(columns: Columns, sparse: bool, categorical: Array | None) -> 
 
 
 def fix_delta(loss: Loss, targets: Block) -> Loss:
-    if not isinstance(loss, Huber) or loss.delta is not None:
+    if not loss.needs_noise:
         return loss
-    return replace(loss, delta=huber_delta(targets.y - _quantile(targets.y, targets.weights, 0.5), targets.weights))
+    residuals = targets.y - _quantile(targets.y, targets.weights, 0.5)
+    weights = targets.weights * (residuals != 0)  # rows on the median give no scale
+    return loss.with_noise(robust_deviation(residuals, weights) if weights.any() else 1.0)
 
 
 def scale_output(loss: Loss, targets: Block) -> tuple[Array, float, float]:
     """The best constant prediction, how far predictions range about it, and what the cost can lose over that range."""
     y, shares, offset = targets.y, targets.weights / targets.weights.sum(), targets.offset
-    if isinstance(loss, Logistic | Softmax):
+    if loss.gives_probabilities:
         logs = np.log(np.bincount(y.astype(int), shares, max(2, loss.outputs)) + 0.1 / len(y))
         return logs[1:] - logs[0] if loss.outputs == 1 else logs - logs.mean(), 1.0, 1.0
-    # The survey also refuses a loss that is of no use.
-    survey = Survey(loss, y, shares, [], constants=True) if isinstance(loss, UserLoss) else None
+    # Probing also refuses a loss that is of no use.
+    profile = LossProfile(loss, y, shares, [], constants=True) if loss.opaque else None
     if loss.classes is not None:
         return np.zeros(loss.outputs), 1.0, 1.0
 
-    middle, reach = _middle_and_spread(y - offset, shares, robust=not isinstance(loss, Squared))
+    middle, reach = _middle_and_spread(y - offset, shares, robust=not loss.quadratic)
     below, on_target, above = (shares @ loss.value(y, y + side * reach) for side in (-1, 0, 1))
-    holds_a_link = isinstance(loss, Poisson) or below < on_target or above < on_target  # so p isn't in y's units
+    holds_a_link = loss.link != IDENTITY or below < on_target or above < on_target  # so p isn't in y's units
     if holds_a_link:
         middle, reach = 0.0, 1.0
-    if survey is not None:
-        middle = survey.constant
-    if isinstance(loss, KinkedLoss):
-        loss = loss.smoothed(1e-4 * reach)
-    if not isinstance(loss, Squared):
+    if profile is not None:
+        middle = profile.constant
+    loss = loss.smoothed(1e-4 * reach)
+    if not loss.quadratic:
         middle = _best_constant(lambda constant: float(shares @ loss.slope(y, constant + offset)), middle, reach)
     wrong = middle if np.ptp(y) else middle + reach
     unit = float(np.sqrt(shares @ loss.slope(y, wrong + offset) ** 2)) * reach / 2  # the variance, if squared
@@ -104,7 +104,7 @@ def scale_output(loss: Loss, targets: Block) -> tuple[Array, float, float]:
 
 def is_endless(loss: Loss, targets: Block, scaled: Scaling) -> bool:
     """Whether a user's loss keeps falling as every prediction moves one way. No penalty holds the last bias."""
-    if not isinstance(loss, UserLoss) or loss.classes is not None:
+    if not loss.opaque or loss.classes is not None:
         return False
 
     def losses(distance: float) -> Array:

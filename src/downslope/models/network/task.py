@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from downslope.arrays import Array, beside, is_sparse, to_numpy
-from downslope.costs import KinkedLoss, Loss
+from downslope.costs import Loss
 from downslope.descent import given_start
 from downslope.errors import InputError
 from downslope.models.columns import describe_columns
@@ -57,8 +57,7 @@ class NetworkTask:
         scaling = scaled if self.automatic or self.standardizes else plain
         self.height = scaled.unit / scaling.unit  # about how far a constant prediction is from a perfect fit
         self.input_size = float(np.sum((columns.variance + (columns.mean - scaling.mean) ** 2) * scaling.stretch**2))
-        if isinstance(loss, KinkedLoss):
-            loss = loss.smoothed((1e-3 if self.automatic else 1e-6) * scaled.reach)
+        loss = loss.smoothed((1e-3 if self.automatic else 1e-6) * scaled.reach)
         loss = fence(loss, targets.y, scaled)
         self.endless = is_endless(self.loss, targets, scaled)
         if self.endless:  # a few iterations are enough to show it

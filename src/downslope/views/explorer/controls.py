@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from downslope.costs import CLASS_LOSSES, NUMBER_LOSSES
 from downslope.descent import RULES
 from downslope.errors import InputError
 from downslope.tables.reading.names import Names
@@ -16,7 +17,7 @@ from downslope.views.explorer.scene import MOST_ITERATIONS, Choices, Question, S
 
 Controls = dict[str, Any]
 
-LOSSES = ("squared", "absolute", "huber", "quantile:0.9", "poisson", "logistic", "hinge", "squared_hinge")
+LOSSES = (*("quantile:0.9" if name == "quantile" else name for name in NUMBER_LOSSES), *CLASS_LOSSES)
 USUAL: Controls = {
     "source": None,
     "target": None,

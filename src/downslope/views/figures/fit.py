@@ -22,7 +22,7 @@ def draw_fit(subject: Subject) -> Drawing:
         draw = draw_centres
     elif data.classes is None:
         draw = draw_curve if n_columns == 1 else draw_predicted
-    elif n_columns == 1 and len(data.classes) == 2 and subject.predictor.loss.name == "logistic":
+    elif n_columns == 1 and len(data.classes) == 2 and subject.predictor.loss.gives_probabilities:
         draw = draw_curve
     elif n_columns == 1 or (n_columns == 2 and (data.categorical is None or not data.categorical.all())):
         draw = draw_boundary

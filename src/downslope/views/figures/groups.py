@@ -69,7 +69,7 @@ def draw_boundary(subject: ModelSubject) -> Drawing:
     axes = np.linspace(*across, 600 if flat else side), np.linspace(*up, 2 if flat else side)
     grid = np.stack(np.meshgrid(*axes), axis=-1)[..., : len(data.columns)]
     common = {"x": axes[0], "y": axes[1], "showscale": False, "hoverinfo": "skip"}
-    has_margins = len(classes) == 2 and "hinge" in subject.predictor.loss.name
+    has_margins = len(classes) == 2 and subject.predictor.loss.cornered
 
     def moving(iteration: int) -> list[Trace]:
         raw = _raw(subject, track.at(iteration), grid.reshape(-1, len(data.columns)))
@@ -104,7 +104,7 @@ def draw_scores(subject: ModelSubject) -> Drawing:
     """For two classes and many columns."""
     data, track, classes = subject.data, subject.tracks[0], subject.data.classes or []
     rows, loss = data.drawn, subject.predictor.loss
-    probable = loss.name == "logistic"
+    probable = loss.gives_probabilities
 
     def scores(params: Array) -> Array:
         raw = _raw(subject, params, rows.X)

@@ -37,7 +37,7 @@ def draw_curve(subject: ModelSubject) -> Drawing:
     x = data.column(0)
     y = rows.y if rows.offset is None else rows.y / np.exp(rows.offset)
     across = padded(x)
-    straight = subject.is_linear and subject.predictor.loss.name not in ("poisson", "logistic")
+    straight = subject.is_linear and not subject.predictor.loss.link.written
     grid = np.linspace(*across, 2 if straight else 150)
     few = len(x) <= FEW_ROWS
 

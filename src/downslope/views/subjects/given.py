@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from downslope.arrays import to_numpy
-from downslope.costs import make_loss
+from downslope.costs import NUMBER_LOSSES, make_loss
 from downslope.descent import Descent
 from downslope.errors import DivergenceError, InputError
 from downslope.functions import minimize
@@ -190,7 +190,7 @@ def _linear_candidates(descent: Descent, data: tuple[Any, ...], options: dict[st
 
     options.setdefault("fit_intercept", descent.names is None or descent.names[-1].startswith("intercept"))
     losses = [options.pop("loss")] if "loss" in options else None
-    estimators: list[Any] = [LinearRegression(loss) for loss in losses or ["squared", "poisson", "absolute", "huber"]]
+    estimators: list[Any] = [LinearRegression(loss) for loss in losses or NUMBER_LOSSES]
     n_outputs = descent.params.size // np.shape(data[0])[-1]  # at most
     if len(np.unique(np.asarray(to_numpy(data[1])))) <= max(n_outputs, 2):  # or each number would be fitted as a class
         estimators += [LogisticRegression()] * (losses in (None, ["logistic"]))

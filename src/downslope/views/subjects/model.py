@@ -134,7 +134,7 @@ class ModelSubject(Subject):
         best, descent = self.best, self.descent
         if not self.is_sampled or self.has_other_rows or self.fit is None or best is None or descent.gap is None:
             return None
-        tilt = np.zeros(best.size) if self.recipe.settings.l1 else -self._cost_on_rows.gradient(best)
+        tilt = np.zeros(best.size) if not self.fit.penalty.is_smooth else -self._cost_on_rows.gradient(best)
         known, cost = (descent.path[0], descent.costs[0]) if runs_away(descent) else (descent.params, descent.cost)
         return tilt, cost - float(self._cost_on_rows(known)) - float(known @ tilt)
 

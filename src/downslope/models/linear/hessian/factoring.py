@@ -18,14 +18,15 @@ Remeasure = Callable[[Array], tuple[Array, Array]]  # directions V, as columns -
 
 
 class Inverse(NamedTuple):
-    """H⁻¹ = root rootᵀ. In the coordinates of root's columns, the bowl is round."""
+    """H⁻¹ = root rootᵀ. In the coordinates of root's columns, every direction curves alike."""
 
     root: Array
     flat: Array  # which of those columns have no curvature that rounding doesn't explain
     downhill: Array | None = None  # a direction of negative curvature, if there is one
 
     def solve(self, vector: Array) -> Array:
-        return self.root @ (vector @ self.root)
+        """With no step along a flat direction."""
+        return self.root @ (vector @ self.root * ~self.flat)
 
 
 def invert(hessian: Array, remeasure: Remeasure, noise: Array | float = 0.0) -> Inverse:
@@ -54,18 +55,6 @@ def invert(hessian: Array, remeasure: Remeasure, noise: Array | float = 0.0) -> 
     return Inverse(root, abs(curvatures) <= floor, downhill)
 
 
-def bent_upward(hessian: Array) -> Array:
-    """The same curvatures, with any that are negative turned positive."""
-    size = np.sqrt(np.maximum(abs(hessian.diagonal()), SMALLEST))
-    balanced = hessian / size / size[:, None]
-    try:
-        np.linalg.cholesky(balanced + 1e-12 * np.eye(len(size)))
-    except np.linalg.LinAlgError:
-        curvatures, directions = np.linalg.eigh(balanced)
-        return (directions * abs(curvatures) @ directions.T) * size * size[:, None]
-    return hessian
-
-
 def invert_triangle(lower: Array) -> Array:
     """By halves, so that matrix products do the work."""
     half = len(lower) // 2
@@ -76,27 +65,3 @@ def invert_triangle(lower: Array) -> Array:
     inverse[half:, half:] = invert_triangle(lower[half:, half:])
     inverse[half:, :half] = -inverse[half:, half:] @ lower[half:, :half] @ inverse[:half, :half]
     return inverse
-
-
-def conjugate_gradients(
-    multiply: Callable[[Array], Array], precondition: Callable[[Array], Array], vector: Array, accuracy: float
-) -> tuple[Array, bool]:
-    """Solve H x = vector from products with H alone, and say whether `accuracy` was reached."""
-    solution, residual = np.zeros_like(vector), vector.copy()
-    direction = precondition(residual)
-    size = first_size = float(residual @ direction)
-    gains: list[float] = []
-    for _ in range(2000):
-        product = multiply(direction)
-        bend = float(direction @ product)
-        if not bend > 0 or not size > 1e-30 * first_size:
-            return solution, True
-        solution += size / bend * direction
-        residual -= size / bend * product
-        gains.append(size * size / bend)
-        preconditioned = precondition(residual)
-        previous, size = size, float(residual @ preconditioned)
-        if size <= accuracy * first_size and len(gains) * gains[-1] <= accuracy * sum(gains):
-            return solution, True
-        direction = preconditioned + size / previous * direction
-    return solution, False

@@ -1,7 +1,7 @@
 """One output of an L2-penalised cost, solved a row at a time (dual coordinate ascent).
 
 Each loss here is the most of a (p - corner) - softness a² / 2, over the slopes a between those at its two ends. Given a
-slope for each row, the penalty fixes the coefficients, and what results is a floor under the cost. Sweeps raise it.
+slope for each row, the penalty fixes the coefficients, and what results is a lower bound on the cost. Sweeps raise it.
 """
 
 from typing import NamedTuple
@@ -9,13 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from downslope.arrays import Array, Matrix, is_sparse
-from downslope.descent import shrink
+from downslope.costs import Penalty
 from downslope.models.compiled import frozen, inner, kernel, sparse_parts
 from downslope.models.lanes import minus, prefetch
-from downslope.models.linear.objective import Penalty
 
 
-class Design(NamedTuple):
+class SweptRows(NamedTuple):
     """Rows as the sweeps read them: CSR, or dense with no indices and a centre to subtract."""
 
     data: Array
@@ -24,7 +23,7 @@ class Design(NamedTuple):
     centre: Array
 
     @classmethod
-    def of(cls, X: Matrix, centre: Array) -> "Design":
+    def of(cls, X: Matrix, centre: Array) -> "SweptRows":
         if is_sparse(X):
             return cls(*sparse_parts(X), frozen(None))
         data = frozen(X, np.float32 if np.can_cast(X.dtype, np.float32) else float)
@@ -32,7 +31,7 @@ class Design(NamedTuple):
         return cls(data.ravel(), frozen(None, np.uint32), frozen(starts, np.uint64), frozen(centre))
 
 
-class Slopes(NamedTuple):
+class RowSlopes(NamedTuple):
     """For each row. A slope includes its row's share of the weight."""
 
     now: Array
@@ -42,7 +41,7 @@ class Slopes(NamedTuple):
     softness: Array
 
 
-class Columns(NamedTuple):
+class Coefficients(NamedTuple):
     coefficient: Array
     pull: Array  # the sum of the rows, each times its slope
     give: Array  # 1 / l2
@@ -50,12 +49,12 @@ class Columns(NamedTuple):
 
 
 class Dual:
-    def __init__(self, design: Design, slopes: Slopes, penalty: Penalty, has_intercept: bool) -> None:
-        self.design, self.slopes, self.rng = design, slopes, np.random.default_rng(0)
+    def __init__(self, swept: SweptRows, slopes: RowSlopes, penalty: Penalty, has_intercept: bool) -> None:
+        self.swept, self.slopes, self.rng = swept, slopes, np.random.default_rng(0)
         l2 = penalty.l2[:-1]
-        self.columns = Columns(0 * l2, 0 * l2, (l2 > 0) / np.where(l2 > 0, l2, 1.0), penalty.l1[:-1])
+        self.columns = Coefficients(0 * l2, 0 * l2, (l2 > 0) / np.where(l2 > 0, l2, 1.0), penalty.l1[:-1])
         #: How far a row's prediction falls when its own slope rises by 1.
-        self.response = _responses(design, self.columns.give)
+        self.response = _responses(swept, self.columns.give)
         # The intercept has no penalty, so a spring holds it near where the last sweep left it. It gives only 2% of
         # what the columns do, or each row would undo the last one's work.
         self.intercept, self.spring = 0.0, has_intercept * 0.02 * (np.median(self.response) or self.response.mean())
@@ -77,31 +76,35 @@ class Dual:
             self.rng.shuffle(rows)
             intercept = self.intercept - self.spring * self.slopes.now.sum()
             self.intercept, farthest = _sweep(
-                self.design, rows, self.slopes, self.response, self.columns, self.spring, intercept, held_by
+                self.swept, rows, self.slopes, self.response, self.columns, self.spring, intercept, held_by
             )
             work, rows = work - max(len(rows), least), rows[held_by[rows] < 0.3 * farthest]
 
-    def floor(self) -> float:
+    def balanced(self) -> Array:
         """With an intercept the slopes must add up to 0. Those between their ends can make that good most cheaply."""
-        now, lowest, highest, corner, softness = self.slopes
-        if self.spring and (excess := now.sum()):
-            room = np.where(now * excess > 0, now, 0.0)
-            between = room * ((lowest < now) & (now < highest))
-            room = between if between.sum() / excess > 1 else room
-            now = now - room * (excess / room.sum())
+        now, lowest, highest, _, _ = self.slopes
+        if not self.spring or not (excess := now.sum()):
+            return now
+        room = np.where(now * excess > 0, now, 0.0)
+        between = room * ((lowest < now) & (now < highest))
+        room = between if between.sum() / excess > 1 else room
+        return now - room * (excess / room.sum())
+
+    def value(self, slopes: Array) -> float:
+        """The dual's, by which the sweeps judge their progress."""
         columns = self.columns._replace(coefficient=0 * self.columns.give, pull=0 * self.columns.give)
-        _add_all(self.design, now, columns)  # afresh, so that no rounding has piled up
-        pull = shrink(columns.pull, columns.l1)
-        return -float(now @ (corner + softness * now / 2) + pull**2 @ columns.give / 2)
+        _add_all(self.swept, slopes, columns)  # afresh, so that no rounding has piled up
+        pull = np.maximum(abs(columns.pull) - columns.l1, 0)
+        return -float(slopes @ (self.slopes.corner + self.slopes.softness * slopes / 2) + pull**2 @ columns.give / 2)
 
 
 @kernel
 def _sweep(
-    design: Design,
+    swept: SweptRows,
     rows: Array,
-    slopes: Slopes,
+    slopes: RowSlopes,
     response: Array,
-    columns: Columns,
+    columns: Coefficients,
     spring: float,
     intercept: float,
     held_by: Array,
@@ -109,8 +112,8 @@ def _sweep(
     """Give each row in turn its best slope. Returns the intercept, and the farthest that a prediction was moved."""
     farthest = 0.0
     for turn, i in enumerate(rows):
-        _fetch(design, rows[min(turn + 2, len(rows) - 1)])
-        p = _product(design, i, columns.coefficient, False) + intercept
+        _fetch(swept, rows[min(turn + 2, len(rows) - 1)])
+        p = _product(swept, i, columns.coefficient, False) + intercept
         miss = p - slopes.corner[i] - slopes.softness[i] * slopes.now[i]
         slope = slopes.now[i] + miss / (response[i] + slopes.softness[i])
         slope = min(max(slope, slopes.lowest[i]), slopes.highest[i])
@@ -119,51 +122,51 @@ def _sweep(
         if change:
             farthest = max(farthest, abs(change) * response[i])
             intercept -= spring * change
-            _add(design, i, change, columns)
+            _add(swept, i, change, columns)
     return intercept, farthest
 
 
 @kernel
-def _responses(design: Design, give: Array) -> Array:
-    responses = np.empty(len(design.starts) - 1)
+def _responses(swept: SweptRows, give: Array) -> Array:
+    responses = np.empty(len(swept.starts) - 1)
     for i in range(len(responses)):
-        responses[i] = _product(design, i, give, True)
+        responses[i] = _product(swept, i, give, True)
     return responses
 
 
 @kernel
-def _add_all(design: Design, slopes: Array, columns: Columns) -> None:
+def _add_all(swept: SweptRows, slopes: Array, columns: Coefficients) -> None:
     for i in range(len(slopes)):
         if slopes[i]:
-            _add(design, i, slopes[i], columns)
+            _add(swept, i, slopes[i], columns)
 
 
 @inner
-def _product(design: Design, i: int, vector: Array, squared: bool) -> float:
-    row, product = design.data[design.starts[i] : design.starts[i + 1]], 0.0
-    if len(design.centre):
+def _product(swept: SweptRows, i: int, vector: Array, squared: bool) -> float:
+    row, product = swept.data[swept.starts[i] : swept.starts[i + 1]], 0.0
+    if len(swept.centre):
         for j in range(len(row)):
-            z = minus(row[j], design.centre[j])
+            z = minus(row[j], swept.centre[j])
             product += (z * z if squared else z) * vector[j]
     else:
-        for place, j in enumerate(design.indices[design.starts[i] : design.starts[i + 1]]):
+        for place, j in enumerate(swept.indices[swept.starts[i] : swept.starts[i + 1]]):
             z = float(row[place])
             product += (z * z if squared else z) * vector[j]
     return product
 
 
 @inner
-def _add(design: Design, i: int, slope: float, columns: Columns) -> None:
+def _add(swept: SweptRows, i: int, slope: float, columns: Coefficients) -> None:
     """Add to a row's slope, and let the coefficients follow."""
-    row = design.data[design.starts[i] : design.starts[i + 1]]
+    row = swept.data[swept.starts[i] : swept.starts[i + 1]]
     coefficient, pull, give, l1 = columns
-    if len(design.centre):
+    if len(swept.centre):
         for j in range(len(row)):
-            pull[j] += slope * minus(row[j], design.centre[j])
+            pull[j] += slope * minus(row[j], swept.centre[j])
         for j in range(len(row)):
             coefficient[j] = _follow(pull[j], l1[j], give[j])
     else:
-        for place, j in enumerate(design.indices[design.starts[i] : design.starts[i + 1]]):
+        for place, j in enumerate(swept.indices[swept.starts[i] : swept.starts[i + 1]]):
             pull[j] += slope * row[place]
             coefficient[j] = _follow(pull[j], l1[j], give[j])
 
@@ -174,9 +177,9 @@ def _follow(pull: float, l1: float, give: float) -> float:
 
 
 @inner
-def _fetch(design: Design, i: int) -> None:
+def _fetch(swept: SweptRows, i: int) -> None:
     """The rows come in no order, so the processor can't foresee them."""
-    first = np.int64(design.starts[i])
-    for place in range(first, min(np.int64(design.starts[i + 1]), first + 128), 8):
-        prefetch(design.data, place)
-        prefetch(design.indices, place)
+    first = np.int64(swept.starts[i])
+    for place in range(first, min(np.int64(swept.starts[i + 1]), first + 128), 8):
+        prefetch(swept.data, place)
+        prefetch(swept.indices, place)

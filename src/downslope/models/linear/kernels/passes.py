@@ -8,8 +8,8 @@ from downslope.arrays import Array, is_sparse
 from downslope.costs import Loss
 from downslope.models.compiled import flat_pieces, frozen, inner, kernel, sparse_parts
 from downslope.models.lanes import LANES, minus
-from downslope.models.linear.kernel_losses import RECIPES, SOFTMAX, one_output, softmax
-from downslope.models.linear.kernel_products import add_columns, predict_columns, sweep_rows
+from downslope.models.linear.kernels.losses import RECIPES, SOFTMAX, one_output, softmax
+from downslope.models.linear.kernels.products import add_columns, predict_columns, sweep_rows
 from downslope.rows import Block
 
 Recipe = tuple[int, float, float, float]  # the loss's kind, its two numbers, and the width of its smoothing

@@ -8,18 +8,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.costs.losses import Loss
+from downslope.costs.base import Loss
 from downslope.errors import InputError
 
 
-class Survey:
+class LossProfile:
     """`offers` are a model's candidates for a start, each as its predictions and its penalty."""
 
     def __init__(
         self, loss: Loss, y: Array, weights: Array, offers: Sequence[tuple[Array, float]], constants: bool
     ) -> None:
         self.loss, self.y, self.shares = loss, y, weights / weights.sum()
-        self._negligible: dict[float, float] = {}
         with np.errstate(all="ignore"):
             self._choose_start(offers, self._likely_constants() if constants else [0.0])
             self.size = max(float(np.std(y)), float(np.median(abs(y - self.start)))) or 1.0
@@ -27,6 +26,9 @@ class Survey:
             #: A change of p by this much changes the cost by a good part of its height.
             self.scale = self._find_scale()
             heights = self._losses(self.start) - self.perfect
+            of_constant = self._losses(self.constant) - self.perfect
+            self.constant_height = float(self.shares @ np.where(np.isfinite(of_constant), of_constant, heights))
+            self.constant_height = self.constant_height or abs(self._rise(self.start, self.scale))
             #: A height that a few wild rows can't inflate.
             self.ceiling = float(100 * np.quantile(heights, 0.9)) if np.median(heights) > 0 else np.inf
             #: Whether no bend the wrong way was seen.
@@ -69,7 +71,10 @@ class Survey:
             raise InputError("The loss ignores the prediction p, so there is nothing to fit.")
         #: Which offer is the best start, or else the constant that is.
         self.offer = int(choice) - len(constants) if choice >= len(constants) else None
-        self.constant, self._penalty = float(self.start[0]), candidates[choice][1]
+        self._penalty = candidates[choice][1]
+        best = int(choice if self.offer is None else np.argmin(costs[: len(constants)]))
+        #: The best of the constants.
+        self.constant = float(constants[best])
 
     def _find_lowest_of_each_row(self) -> None:
         """A search on all rows at once: a step that helps is doubled, and one that doesn't is halved and reversed."""
@@ -88,15 +93,6 @@ class Survey:
         far = 4 * self.size + abs(p - self.start)
         rises = (self._losses(p - far) > lowest) & (self._losses(p + far) > lowest)
         self.has_bottom = bool((rises & ~bottomless).all())
-
-    def negligible(self, blur: float) -> float:
-        """The height of a fit that is perfect to within `blur`; none if some row's loss has no true bottom."""
-        if not self.has_bottom or blur > 1e-4 * self.size:
-            return -1.0
-        step = 2.0 ** np.ceil(np.log2(blur))
-        if step not in self._negligible:
-            self._negligible[step] = 2 * self._rise(self.ideal, step)
-        return self._negligible[step]
 
     def _find_scale(self) -> float:
         at_start = self._losses(self.start)

@@ -4,14 +4,18 @@ import math
 
 import numpy as np
 
-from downslope.arrays import Array
-from downslope.models.compiled import flat_pieces, frozen, inner, kernel
-from downslope.models.lanes import LANES, load, prefetch, repeat, repeat_from, store, total
+from downslope.arrays import Array, Matrix, is_sparse
+from downslope.models.compiled import flat_pieces, frozen, inner, kernel, sparse_parts
+from downslope.models.lanes import LANES, load, minus, prefetch, repeat, repeat_from, store, total
 from downslope.rows import Block
 
 
-def gram(X: Array, shift: Array | None, h: Array, fading: Array | None) -> Array:
-    """With `fading`, each row's h is divided by 1 + sum(fading z²)."""
+def gram(X: Matrix, shift: Array | None, h: Array, fading: Array | None) -> Array:
+    """With `fading`, each dense row's h is divided by 1 + sum(fading z²)."""
+    if is_sparse(X):
+        summed = np.zeros((X.shape[1] + 1,) * 2)
+        _add_sparse_rows(*sparse_parts(X), frozen(np.zeros(X.shape[1]) if shift is None else shift), frozen(h), summed)
+        return summed + summed.T
     if (h < 0).any():  # the kernel takes roots
         return gram(X, shift, np.maximum(h, 0), fading) - gram(X, shift, np.maximum(-h, 0), fading)
     size = X.shape[1] + 1
@@ -20,6 +24,24 @@ def gram(X: Array, shift: Array | None, h: Array, fading: Array | None) -> Array
     for piece, flat, stride, by_rows in flat_pieces(Block(X, weights=h)):
         _add_rows(flat, stride, by_rows, shift, frozen(piece.weights), fading, summed)
     return summed[:size, :size]
+
+
+@kernel
+def _add_sparse_rows(data: Array, indices: Array, starts: Array, shift: Array, h: Array, summed: Array) -> None:
+    """Each pair of a row's entries is added once, and so each square by half: the transpose brings the rest."""
+    last = len(shift)
+    for i in range(len(h)):
+        if h[i] == 0:
+            continue
+        summed[last, last] += h[i] / 2
+        for place in range(np.int64(starts[i]), np.int64(starts[i + 1])):
+            j = indices[place]
+            z = minus(data[place], shift[j])
+            line, force = summed[j], h[i] * z
+            line[last] += force
+            line[j] += force * z / 2
+            for other in range(place + 1, np.int64(starts[i + 1])):
+                line[indices[other]] += force * minus(data[other], shift[indices[other]])
 
 
 @kernel

@@ -1,0 +1,168 @@
+"""A proven lower bound on the minimum. Only this grants `converged`, and it takes nothing on trust from the search.
+
+Give each row's loss a tangent: a line, of slope a, that lies nowhere above it. Their weighted mean is linear in the
+parameters, with gradient G = mean(a z). If the penalty has a tangent of slope -G, all the lines add up to a constant
+that lies nowhere above the cost (weak duality). The cost at a point is above that constant by the sum of the lines'
+*sags*, which are how far each lies below its function there.
+
+So the search only has to suggest slopes. Whatever it suggests, the loss turns it into slopes that have tangents, and
+their sums are taken here. Bad evidence gives a poor bound or none, and never a wrong one.
+
+In floating point G is never exactly what the penalty needs, such as 0 for a parameter with none. What is forgiven is
+what changing each cell of X by CELL_ROUNDING of its own size, or of its column's usual one, would mend. That is a
+backward error: the bound holds for a table that agrees with this one to 13 digits. No condition number enters.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from downslope.arrays import EPSILON, Array, Matrix, beside, namespace
+from downslope.costs import Loss, Penalty
+from downslope.models.columns import piece_rows
+from downslope.models.linear.baseline import MOST_ROUNDING, Baseline
+from downslope.models.linear.data import Data, Subset
+from downslope.models.linear.passes import Line, apply_transposed, predictions, shifted, sums_without, weighted
+from downslope.rows import Block, add_up
+
+CELL_ROUNDING = 1e-13
+MOST_SLOPE_ROUNDING = 1e-7  # as a share of a slope that differences or smoothing gave
+
+
+class Tilt(NamedTuple):
+    """Evidence: every row has its own slope at the point, and those in `rows` change theirs."""
+
+    rows: Subset
+    width: float  # of the smoothing, for a loss with kinks
+    changes: Callable[[Block, Matrix], tuple[Array, Array]]  # a piece and its shifted rows -> `Loss.tilted`'s arguments
+
+
+class Slopes(NamedTuple):
+    """Evidence: for each block, which rows have slopes given, and those. NaN, like any other row, keeps its own."""
+
+    by_block: Sequence[tuple[Array, Array]]
+
+
+Evidence = Tilt | Slopes | None
+
+
+@dataclass(frozen=True)
+class Certificate:
+    cost: float  # on all rows
+    gap: float  # the minimum is no lower than cost - gap
+    allowed: float
+    ceiling: float  # no point above this cost passes
+
+    @property
+    def converged(self) -> bool:
+        return self.gap <= self.allowed and self.cost <= self.ceiling
+
+    @property
+    def lower_bound(self) -> float:
+        return self.cost - self.gap
+
+    def with_bound_of(self, other: "Certificate") -> "Certificate":
+        """A convex cost's lower bound holds wherever it was found."""
+        rise = self.cost - other.cost
+        gap = max(other.gap + (0.0 if abs(rise) <= 8 * EPSILON * abs(self.cost) else rise), min(other.gap, -rise), 0.0)
+        return replace(self, gap=gap) if gap < self.gap else self
+
+
+def certify(baseline: Baseline, penalty: Penalty, params: Array, evidence: Evidence = None) -> Certificate:
+    """`baseline` holds the data and the loss. `params` are for the shifted columns, output by output."""
+    data = baseline.data
+    with np.errstate(all="ignore"):
+        mean_loss, gradient, sag, size, slack = _tangents(data, baseline.loss, data.line(params), evidence)
+        charge, height = penalty.value(params), baseline.height(params, mean_loss)
+
+        # Within the slack, G counts as what the penalty's own slope would balance.
+        own = [penalty.l2 * params + side for side in penalty.slopes(params)]
+        pull = np.clip(np.clip(-gradient, *own), -gradient - slack, -gradient + slack)
+        # Shrinking all slopes toward 0 brings G within the penalty's reach. A sag is convex in its slope.
+        reachable = np.clip(pull, *penalty.pulls())
+        kept = float(np.where(reachable == pull, 1.0, reachable / pull).min())
+        level = baseline.above_perfect(height, mean_loss)
+        gap = level + penalty.sag(params, 0 * params)
+        if kept > 0 and (baseline.convex or evidence is not None):  # a level slope may be a plateau's
+            of_rows = sag if kept == 1 else kept * sag + (1 - kept) * (height if baseline.loss.fades else level)
+            gap = np.fmin(gap, of_rows + penalty.sag(params, np.clip(kept * pull, *penalty.pulls())))
+
+        # Parameters so large that their rounding drowns the cost prove nothing about it.
+        drowned = (EPSILON * size + abs(pull + gradient)) @ abs(params - baseline.constant)
+    proven = drowned <= MOST_ROUNDING * baseline.constant_height and np.array_equal(penalty.clip(params), params)
+    if not (proven and math.isfinite(mean_loss + charge) and gap >= 0):
+        gap = math.inf
+    constant_is_allowed = np.array_equal(penalty.clip(baseline.constant), baseline.constant)
+    height = min(height + charge, baseline.constant_height if constant_is_allowed else math.inf)
+    allowed = baseline.allowed(height) if math.isfinite(height) else 0.0
+    ceiling = baseline.cost + allowed + 64 * EPSILON * abs(baseline.cost) if constant_is_allowed else math.inf
+    return Certificate(mean_loss + charge, float(gap), allowed, ceiling if baseline.convex else math.inf)
+
+
+def _tangents(data: Data, loss: Loss, line: Line, evidence: Evidence) -> tuple[float, Array, float, Array, Array]:
+    """Means over all rows: the loss, G, the sag, about |a z|, and the slack in G."""
+    size = rounding = np.zeros_like(line.table)
+    if isinstance(evidence, Slopes) and len(evidence.by_block) == len(data.rows.sizes):
+        works = [partial(_with_slopes, line, loss.smoothed(0.0), data.compiled, *given) for given in evidence.by_block]
+        mean_loss, sag, gradient, size, _ = (part / data.weight for part in add_up(data.rows.map_each(works)))
+    elif isinstance(evidence, Tilt) and evidence.rows in (data.all, data.sample, data.probe):
+        loss = loss.smoothed(evidence.width)
+        mean_loss, gradient, sag, _ = data.all.sums(line, loss)
+        tilted = evidence.rows.rows.reduce(partial(_tilted, line, loss, evidence.changes))
+        of_these, change, size, rounding = (part / data.weight for part in tilted)
+        gradient, sag = gradient + change, of_these + (0.0 if evidence.rows is data.all else sag)
+    else:
+        mean_loss, gradient, sag, _ = data.all.sums(line, loss.smoothed(0.0))
+    # Each cell may change by a share of its own size or of its column's usual one. The last column has the mean of |a|.
+    size, rounding = (
+        abs(part) + abs(part[:, -1:]) * data.usual_cells for part in np.broadcast_arrays(size, rounding, line.table)[:2]
+    )
+    slack = CELL_ROUNDING * size + rounding
+    if line.shift is not None:  # a cell's own last digit was rounded before the shift
+        slack = slack + EPSILON * size[:, -1:] * np.append(abs(line.shift), 0.0)
+    return float(mean_loss), gradient.ravel(), float(sag), size.ravel(), slack.ravel()
+
+
+def _tilted(line: Line, loss: Loss, changes: Callable[..., tuple[Array, Array]], block: Block) -> tuple[Any, ...]:
+    """Sums of the sag, and of z times each of: the change of slope, the slope's size, and its rounding."""
+
+    def of_piece(piece: Block) -> tuple[Any, ...]:
+        Z = shifted(piece.X, line.shift)
+        p, xp = predictions(piece, Z, line.table), namespace(piece.y)
+        change, sag = loss.tilted(piece.y, p, *changes(piece, Z))
+        own = loss.slope(piece.y, p)
+        size = abs(own + change) + 0.05 * abs(own)  # G was summed before the change, and rounded then
+        rounding = (
+            xp.minimum(loss.slope_rounding(piece.y, p) + 0 * p, MOST_SLOPE_ROUNDING * size) if loss.kinked else None
+        )
+        return _summed(piece, Z, sag, change, size, rounding)
+
+    with np.errstate(all="ignore"):
+        return add_up(map(of_piece, block.split(piece_rows(block))))
+
+
+def _with_slopes(line: Line, loss: Loss, compiled: bool, which: Array, slopes: Array, block: Block) -> tuple[Any, ...]:
+    """Sums of the loss and the sag, and of z times each of: the slope, its size, and its rounding."""
+    which, slopes, xp = beside(block.y, which.astype(bool)), beside(block.y, slopes), namespace(block.y)
+    cost, gradient = sums_without(which, block, line, loss, compiled)
+    parts: list[tuple[Any, ...]] = [(cost, 0.0, gradient, 0.0, 0.0)]
+    given, first = block if xp.all(which) else block.take(xp.nonzero(which)[0]), 0
+    with np.errstate(all="ignore"):
+        for piece in given.split(piece_rows(block)) if xp.any(which) else ():
+            Z = shifted(piece.X, line.shift)
+            p = predictions(piece, Z, line.table)
+            values, own = loss.value_and_slope(piece.y, p)
+            change, first = slopes[first : first + len(p)] - own, first + len(p)
+            change, sag = loss.tilted(piece.y, p, xp.where(xp.isnan(change), 0.0, change), 0 * p)
+            sums = _summed(piece, Z, sag, own + change, abs(own + change), None)
+            parts.append((float(weighted(piece, values).sum()), *sums))
+    return add_up(parts)
+
+
+def _summed(piece: Block, Z: Matrix, sag: Array, *each: Array | None) -> tuple[Any, ...]:
+    sums = (0.0 if values is None else apply_transposed(Z, weighted(piece, values)) for values in each)
+    return float(weighted(piece, sag).sum()), *sums

@@ -1,0 +1,239 @@
+"""The rows of a fit, and what is learnt about them before any descent: samples, statistics, and a shift."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from downslope.arrays import Array, beside, is_sparse, namespace, to_numpy
+from downslope.costs import Loss
+from downslope.descent import make_rng
+from downslope.errors import InputError
+from downslope.models.columns import LARGEST_VALUE, Columns, column_name, describe_block, describe_columns, piece_rows
+from downslope.models.compiled import worth_compiling
+from downslope.models.linear import policy
+from downslope.models.linear.passes import Line, loss_and_gradient, magnitudes, shifted
+from downslope.rows import Block, MemoryRows, Rows, stack
+
+
+class Sums(NamedTuple):
+    """Weighted means over rows."""
+
+    loss: float
+    gradient: Array  # as a table
+    sag: float  # a bound on that of the tangents whose slopes are in the gradient
+    along: tuple[Any, ...]  # the sums of whatever else was measured in the same pass
+
+
+class Subset:
+    """All of the rows, or a sample. It remembers its last pass, so that proving a point needn't repeat it."""
+
+    def __init__(self, rows: Rows, weight: float, compiled: bool) -> None:
+        self.rows, self.weight, self.compiled = rows, weight, compiled
+        self._last: tuple[Any, Sums] | None = None
+
+    @classmethod
+    def of(cls, block: Block, n_jobs: int | None = 1, compiled: bool = False) -> "Subset":
+        weight = block.X.shape[0] if block.weights is None else block.weights.sum()
+        return cls(MemoryRows(block, n_jobs), float(weight), compiled)
+
+    @property
+    def block(self) -> Block:
+        assert isinstance(self.rows, MemoryRows)
+        return self.rows.block
+
+    def sums(self, line: Line, loss: Loss, along: Callable[[Block], tuple[Any, ...]] | None = None) -> Sums:
+        question = line.table.tobytes(), None if line.shift is None else line.shift.tobytes(), loss
+        if self._last is None or self._last[0] != question or along is not None:
+            work = partial(loss_and_gradient, line=line, loss=loss, compiled=self.compiled)
+            summed, gradient, sag, *others = self.rows.reduce(work if along is None else partial(_both, work, along))
+            gradient = gradient / self.weight
+            gradient.flags.writeable = False
+            self._last = question, Sums(summed / self.weight, gradient, sag / self.weight, tuple(others))
+        return self._last[1]
+
+
+def _both(first: Callable[[Block], tuple], second: Callable[[Block], tuple], block: Block) -> tuple[Any, ...]:
+    return *first(block), *second(block)
+
+
+class Data:
+    """`loss` only sets the size of the sample. With `exact`, the columns' statistics come from all rows."""
+
+    def __init__(
+        self,
+        rows: Rows,
+        loss: Loss,
+        has_intercept: bool = True,
+        names: Sequence[str] | None = None,
+        random_state: Any = 0,
+        exact: bool = False,
+    ) -> None:
+        self.in_memory = isinstance(rows, MemoryRows) and (rows.sparse or isinstance(rows.block.X, np.ndarray))
+        rows = _laid_out(rows) if self.in_memory else rows
+        self.rows, self.has_intercept, self.names, self.random_state = rows, has_intercept, names, random_state
+        self.compiled, rng = worth_compiling(rows), make_rng(random_state)
+
+        size = policy.sample_size(rows, loss, self.in_memory)
+        targets, drawn = (list(rows.map(_targets)), None) if size is None else rows.map_and_sample(_targets, size, rng)
+        weights, counts, lows, highs = np.array(targets).T
+        self.weight, self.counted_rows = float(weights.sum()), int(counts.sum())
+        self.target_range = float(lows.min()), float(highs.max())
+        self._check_targets()
+        #: Reading the targets alone isn't a pass.
+        self.passes_before = rows.passes
+
+        self.all = Subset(rows, self.weight, self.compiled)
+        self.sample = (
+            None if drawn is None else Subset.of(_counted(drawn), getattr(rows, "n_jobs", None), self.compiled)
+        )
+        probe = _counted((self.sample or self.all).rows.sample(policy.probe_size(rows), rng))
+        if not probe.X.shape[0]:  # nearly all weights are zero
+            self.sample, probe = None, max(rows.map(_some_counted), key=lambda block: block.X.shape[0])
+        #: A few rows in memory, for rough guesses.
+        self.probe = Subset.of(probe)
+
+        self.columns = (None if exact else self._sampled_columns()) or self.exact_columns
+        #: The columns that the intercept leaves nothing to do, or that are all zeros.
+        self.constant = self.columns.constant if has_intercept else self.columns.root_mean_square == 0
+        #: What the passes subtract from each column, and the usual size of what is left.
+        self.shift, self.typical = self._shift()
+
+    def name(self, column: int) -> str:
+        return column_name(self.names, column)
+
+    def line(self, params: Array) -> Line:
+        return Line(params.reshape(-1, self.rows.n_columns + 1), self.shift)
+
+    @cached_property
+    def exact_columns(self) -> Columns:
+        return describe_columns(self.rows, self.names)
+
+    def refuse_bad_values(self) -> None:
+        """Raise if X holds NaN, infinity or values past the limits: measuring all its columns finds them."""
+        _ = self.exact_columns
+
+    @cached_property
+    def sizes(self) -> Array:
+        """The root mean square of each shifted column, and the intercept's 1."""
+        mean = self.columns.mean if self.shift is None else self.columns.mean - self.shift
+        return np.append(np.hypot(self.columns.spread, mean), 1.0)
+
+    @cached_property
+    def usual_cells(self) -> Array:
+        """The size of each shifted column's values other than 0: a harmonic mean, which no far-out cell can raise."""
+        X = self.probe.block.X
+        Z = magnitudes(shifted(X if is_sparse(X) else X[:: 1 + X.size // 100_000], self.shift))
+        cells, total = (
+            (Z.data, partial(np.bincount, Z.indices, minlength=Z.shape[1]))
+            if is_sparse(Z)
+            else (Z, partial(np.sum, axis=0))
+        )
+        filled = cells > 0
+        counts, inverses = total(filled), total(filled / np.where(filled, cells, 1.0))
+        unseen = np.maximum(abs(self.columns.lowest), abs(self.columns.highest))
+        return np.append(np.where(counts > 0, counts / np.maximum(inverses, 1e-300), unseen), 0.0)
+
+    def same_sample_anywhere(self) -> Block:
+        """For a choice that changes the answer. The size of `sample` depends on where the rows live."""
+        size = max(policy.PROBE_ROWS, min(20 * self.rows.n_columns, 10_000))
+        block = _counted(self.rows.sample(size, make_rng(self.random_state)))
+        return block if block.X.shape[0] else self.probe.block
+
+    @cached_property
+    def probe_with_extremes(self) -> Block:
+        """The probe, weighted to stand for all rows, and the rows with extreme targets or weights that it may lack."""
+        probe = self.probe.block
+        if probe.X.shape[0] >= self.counted_rows:
+            return probe
+        weights = probe.row_weights() * self.counted_rows / probe.X.shape[0]
+        return stack([probe._replace(weights=weights), *self.rows.map(_extreme_rows)])
+
+    def _check_targets(self) -> None:
+        if not 0 < self.weight < np.inf:
+            raise InputError("The weights must add up to a finite number above zero.")
+        size = max(-self.target_range[0], self.target_range[1])
+        if size > LARGEST_VALUE or 0 < size < 1 / LARGEST_VALUE:
+            raise InputError(
+                f"The target has values of size {size:.3g}, outside the limits of {1 / LARGEST_VALUE:g} to "
+                f"{LARGEST_VALUE:g}. Change its units."
+            )
+
+    def _sampled_columns(self) -> Columns | None:
+        """A sample's statistics save a pass, unless a column may be constant."""
+        if self.sample is None or self.rows.sparse:
+            return None
+        columns = reduce(Columns.merged, self.sample.rows.map(partial(describe_block, compiled=self.compiled)))
+        size = np.maximum(abs(columns.lowest), abs(columns.highest))
+        return columns if ((columns.variance > 0) & (size < LARGEST_VALUE) & (size > 1 / LARGEST_VALUE)).all() else None
+
+    def _shift(self) -> tuple[Array | None, Array | None]:
+        """Centre on the median, which a far-out row can't drag away from the others."""
+        columns, varies = self.columns, ~self.constant
+        if self.rows.sparse:
+            shift = np.where(varies & ((columns.lowest > 0) | (columns.highest < 0)), columns.mean, 0.0)
+            return (shift if self.has_intercept and shift.any() else None), None
+        X = self.probe.block.X
+        X = X[:: 1 + len(X) // 200].astype(float)
+        median = np.sort(X, axis=0)[len(X) // 2] * self.has_intercept
+        deviation = np.sort(abs(X - median), axis=0)[3 * len(X) // 4]
+        typical = np.where(deviation > 0, deviation, np.maximum(columns.highest - columns.lowest, abs(median)))
+        typical[typical == 0] = 1.0
+        # Past a few values the NumPy passes then read X as it is, unless an offset dwarfs a spread.
+        worthwhile = self.rows.n_values <= policy.FEW_VALUES or (varies & (abs(median) > 30 * typical)).any()
+        return (median if self.has_intercept and worthwhile else None), typical
+
+
+def _laid_out(rows: Rows) -> Rows:
+    """Rows in memory, copied where another form is much quicker to read and the copy is small."""
+    assert isinstance(rows, MemoryRows)
+    X = rows.block.X
+    if rows.sparse:
+        return rows
+    if rows.n_columns <= policy.MOST_COPIED_COLUMNS and type(X) is np.ndarray and not worth_compiling(rows):
+        return MemoryRows(rows.block._replace(X=np.asfortranarray(X, dtype=float)), n_jobs=1)
+    if rows.n_columns < policy.SPARSE_FROM_COLUMNS or not worth_compiling(rows):
+        return rows
+    if np.mean(X[:: 1 + len(X) // 200] != 0) > policy.SPARSE_BELOW_DENSITY:
+        return rows
+    pieces = [Block(_sparse(piece.X)) for piece in rows.block.split(8 * piece_rows(rows.block))]
+    return MemoryRows(rows.block._replace(X=stack(pieces).X), rows.n_jobs)
+
+
+def _sparse(X: Array) -> Any:
+    from scipy.sparse import csr_array
+
+    row, column = np.divmod(np.flatnonzero(X != 0), X.shape[1])
+    starts = np.searchsorted(row, np.arange(len(X) + 1))
+    return csr_array((X[row, column].astype(float), column.astype(np.int32), starts.astype(np.int32)), X.shape)
+
+
+def _targets(block: Block) -> tuple[float, ...]:
+    """Total weight, rows that count, and their lowest and highest target."""
+    y, weights, xp = block.y, block.weights, namespace(block.y)
+    if weights is not None:
+        y, weights = y[weights > 0], weights[weights > 0]
+    if not len(y):
+        return 0.0, 0, np.inf, -np.inf
+    return len(y) if weights is None else float(weights.sum()), len(y), float(xp.min(y)), float(xp.max(y))
+
+
+def _counted(block: Block) -> Block:
+    """As NumPy arrays, without the rows of weight 0."""
+    block = Block(*map(to_numpy, block))
+    return block if block.weights is None or block.weights.all() else block.take(np.flatnonzero(block.weights))
+
+
+def _extreme_rows(block: Block) -> Block:
+    y = to_numpy(block.y)
+    weights = np.ones(len(y)) if block.weights is None else to_numpy(block.weights)
+    counted = np.flatnonzero(weights)
+    picked = counted
+    if len(counted):
+        picked = np.unique(counted[[y[counted].argmin(), y[counted].argmax(), weights[counted].argmax()]])
+    return Block(*map(to_numpy, block.take(beside(block.y, picked))))._replace(weights=weights[picked])
+
+
+def _some_counted(block: Block) -> Block:
+    return _counted(block.take(namespace(block.y).nonzero(block.weights)[0][: policy.PROBE_ROWS]))

@@ -1,0 +1,123 @@
+"""The curvature of the mean loss at one point, in the form that suits the problem's size."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.models.columns import Columns
+from downslope.models.linear import policy
+from downslope.models.linear.data import Subset
+from downslope.models.linear.hessian.matrix import MatrixHessian, groups_of, wanted_columns
+from downslope.models.linear.hessian.null_space import NullSpace
+from downslope.models.linear.hessian.passes import Bending, curved_columns, hessians, row_curvatures
+from downslope.models.linear.hessian.products import CentredDiagonal, ProductHessian, held_rows
+from downslope.rows import MemoryRows
+
+Hessian = MatrixHessian | ProductHessian
+
+
+@dataclass(frozen=True, eq=False)
+class Curvature:
+    rows: Subset
+    bending: Bending
+    columns: Array  # the places in a line of the table that it covers
+    parts: list[Hessian]  # each among some of the parameters; different parts don't interact
+    curved_rows: float
+    mean: float  # of the loss's own curvature, summed over outputs
+
+    @property
+    def is_matrix(self) -> bool:
+        return self.parts[0].is_matrix
+
+
+def fits_matrix(rows: Subset, bending: Bending, n_columns: int, sturdy: bool) -> bool:
+    size = n_columns * (len(bending.line.table) if bending.coupled else 1)
+    if sturdy:
+        return size <= policy.MOST_IN_STURDY_MATRIX
+    few_rows = rows.rows.n_rows < n_columns / 2 and n_columns > policy.WORKING_SET_FROM and not bending.coupled
+    return size <= (policy.MOST_COUPLED_IN_MATRIX if bending.coupled else policy.MOST_IN_MATRIX) and not few_rows
+
+
+def as_matrices(
+    rows: Subset, bending: Bending, columns: Array, null_space: NullSpace, free: Array, sums: tuple[Any, ...] = ()
+) -> Curvature:
+    """`free` marks the columns with no penalty. `sums` are those of `hessians`, if a pass has already given them."""
+    outputs, size = bending.line.table.shape
+    wanted, kept = wanted_columns(columns, size - 1)
+    bending = bending._replace(columns=wanted)
+    grams, tally = sums or rows.rows.reduce(partial(hessians, bending=bending))
+    parts: list[Hessian] = []
+    for gram, group in zip(grams / rows.weight, groups_of(outputs, bending.coupled), strict=True):
+        measured, among = len(gram) // len(group), np.arange(len(group))[:, None]
+        in_gram = (among * measured + kept).ravel()
+        diagonal = abs(gram.diagonal()[in_gram]).reshape(len(group), -1)
+        pins = null_space.pins[:, columns]
+        if len(pins):  # as stiff as the columns that they hold, so that neither drowns the other
+            give = (pins**2 / np.maximum(diagonal.mean(axis=0), 1e-300)).sum(axis=1, keepdims=True)
+            pins = pins / np.sqrt(np.maximum(give, 1e-300))
+        pins = np.kron(np.eye(len(group)), pins) if len(group) > 1 else pins
+        if bending.coupled:  # adding the same to every class changes nothing
+            same = np.diag(np.sqrt(diagonal.min(axis=0)))[free[columns]]
+            pins = np.vstack([pins, np.tile(same, outputs)])
+        places = (np.array(group)[:, None] * size + columns).ravel()
+        parts.append(MatrixHessian(rows, bending, group, places, gram, in_gram, pins))
+    return Curvature(rows, bending._replace(columns=None), columns, parts, tally[0], tally[1] / rows.weight)
+
+
+def as_products(rows: Subset, bending: Bending, columns: Array, null_space: NullSpace, hold: bool = True) -> Curvature:
+    """`hold` is for many products to come."""
+    outputs, size = bending.line.table.shape
+    has_intercept, of_X = bool(columns[-1] == size - 1), columns[columns < size - 1]
+    guides: list[Any]
+    if hold and isinstance(rows.rows, MemoryRows) and not bending.coupled and isinstance(rows.block.y, np.ndarray):
+        return _with_curvatures_held(rows, bending, columns)
+    if bending.coupled and len(columns) <= policy.MOST_COUPLED_IN_MATRIX and len(columns) < rows.rows.n_rows:
+        each = as_matrices(rows, bending._replace(coupled=False), columns, null_space, columns[:0])
+        guides, tally = each.parts, np.array([each.curved_rows, each.mean * rows.weight])
+    else:
+        described, tally = _described(rows, bending)
+        guides = [CentredDiagonal(_narrowed(one, rows, bending, of_X), has_intercept, None) for one in described]
+    parts: list[Hessian] = []
+    for group in groups_of(outputs, bending.coupled):
+        places = (np.array(group)[:, None] * size + columns).ravel()
+        parts.append(ProductHessian(rows, bending, group, places, columns, [guides[k] for k in group]))
+    return Curvature(rows, bending, columns, parts, tally[0], tally[1] / rows.weight)
+
+
+def _with_curvatures_held(rows: Subset, bending: Bending, columns: Array) -> Curvature:
+    """In memory each row's curvature is worked out once for all products, and a working set's columns are copied."""
+    assert isinstance(rows.rows, MemoryRows)
+    size, block, shift = bending.line.table.shape[1], rows.block, bending.line.shift
+    has_intercept, of_X, kept = bool(columns[-1] == size - 1), columns[columns < size - 1], columns
+    h, tallies = zip(*rows.rows.map(partial(row_curvatures, bending=bending)), strict=True)
+    if len(of_X) < 0.5 * size and (rows.rows.sparse or len(block.y) * len(of_X) <= policy.MOST_COPIED_VALUES):
+        block, shift = block._replace(X=block.X[:, of_X]), None if shift is None else shift[of_X]
+        of_X, kept = np.arange(len(of_X)), np.arange(len(columns))
+    plain = Bending(bending.line._replace(shift=shift), None, compiled=rows.compiled)
+    parts: list[Hessian] = []
+    for k, weights in enumerate(np.concatenate(h).T):
+        held = Subset(rows.rows.like(block._replace(weights=weights.copy())), rows.weight, rows.compiled)
+        described = _described(held, plain)[0][0]
+        guide = CentredDiagonal(_narrowed(described, rows, plain, of_X), has_intercept, held_rows(held, shift, of_X))
+        parts.append(ProductHessian(held, plain, range(1), k * size + columns, kept, [guide]))
+    tally = np.sum(tallies, axis=0)
+    return Curvature(rows, bending, columns, parts, tally[0], tally[1] / rows.weight)
+
+
+def _described(rows: Subset, bending: Bending) -> tuple[list[Columns], Array]:
+    blocks = rows.rows.map(partial(curved_columns, bending=bending))
+    described, tally = next(blocks)
+    for more, more_tally in blocks:
+        described, tally = [one.merged(other) for one, other in zip(described, more, strict=True)], tally + more_tally
+    return described, tally
+
+
+def _narrowed(described: Columns, rows: Subset, bending: Bending, columns: Array) -> Columns:
+    """The statistics of these columns after their shift, with weights that add up to the mean curvature."""
+    mean = described.mean if bending.line.shift is None else described.mean - bending.line.shift
+    return replace(
+        described, weight=described.weight / rows.weight, mean=mean[columns], variance=described.variance[columns]
+    )

@@ -1,0 +1,82 @@
+"""The curvature among some parameters, written out as a matrix."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.models.linear.data import Subset
+from downslope.models.linear.hessian.factoring import SMALLEST, Inverse, invert
+from downslope.models.linear.hessian.passes import Bending, hessian_products
+
+Solve = Callable[[Array], Array]
+
+
+class MatrixHessian:
+    """`kept` picks `places` out of the Gram matrix that was measured for these outputs.
+
+    `pins` are made-up rows that give curvature to directions along which nothing changes.
+    """
+
+    is_matrix = True
+
+    def __init__(
+        self, rows: Subset, bending: Bending, outputs: range, places: Array, gram: Array, kept: Array, pins: Array
+    ) -> None:
+        self.rows, self.bending, self.outputs, self.places = rows, bending, outputs, places
+        self.measured, self.kept, self.pins = len(gram), kept, pins
+        self.matrix = gram if len(kept) == len(gram) else gram[np.ix_(kept, kept)]
+        if len(pins):
+            self.matrix = self.matrix + pins.T @ pins
+        self.diagonal = abs(self.matrix.diagonal())
+
+    def multiply(self, vector: Array) -> Array:
+        return self.matrix @ vector
+
+    def solver(self, ridge: Array, among: Array, tolerance: float) -> Solve:
+        """Solves with the ridge added to the diagonal, `among` some parameters. `tolerance` 0 keeps all digits."""
+        if not tolerance:
+            return _embedded(self.inverse(ridge, among).solve, among)
+        unit = 1 / np.sqrt(np.maximum((self.diagonal + ridge)[among], SMALLEST))
+        balanced = self._among(ridge, among) * unit * unit[:, None] + 1e-13 * np.eye(len(unit))
+        return _embedded(lambda vector: unit * np.linalg.solve(balanced, unit * vector), among)
+
+    def inverse(self, ridge: Array, among: Array, noise: Array | float = 0.0) -> Inverse:
+        return invert(self._among(ridge, among), partial(self._remeasure, ridge, among), noise)
+
+    def _among(self, ridge: Array, among: Array) -> Array:
+        matrix = self.matrix if among.all() else self.matrix[np.ix_(among, among)]
+        return matrix + np.diag(ridge[among]) if ridge.any() else matrix
+
+    def _remeasure(self, ridge: Array, among: Array, directions: Array) -> tuple[Array, Array]:
+        count, kept = directions.shape[1], self.kept[among]
+        flat = np.zeros((count, self.measured))
+        flat[:, kept] = directions.T
+        tables = flat.reshape(count, len(self.outputs), -1).transpose(1, 0, 2)
+        work = partial(hessian_products, bending=self.bending, outputs=self.outputs, tables=tables)
+        forces, energy = (part / self.rows.weight for part in self.rows.rows.reduce(work))
+        forces = forces.transpose(1, 0, 2).reshape(count, -1)[:, kept].T
+        moves, pull = self.pins[:, among] @ directions, ridge[among, None] * directions
+        return forces + self.pins[:, among].T @ moves + pull, energy + moves.T @ moves + directions.T @ pull
+
+
+def _embedded(solve: Solve, among: Array) -> Solve:
+    def with_zeros(vector: Array) -> Array:
+        solution = np.zeros_like(vector)
+        solution[among] = solve(vector[among])
+        return solution
+
+    return solve if among.all() else with_zeros
+
+
+def wanted_columns(columns: Array, n_columns: int) -> tuple[Array | None, Array]:
+    """`columns` are places in a line of the table. Those to ask a pass for (None for all), and where they then lie."""
+    if len(columns) > 0.8 * n_columns:  # picking columns out costs more than measuring a few too many
+        return None, columns
+    return columns[columns < n_columns], np.arange(len(columns))
+
+
+def groups_of(outputs: int, coupled: bool) -> Iterable[Any]:
+    return [range(outputs)] if coupled else [range(k, k + 1) for k in range(outputs)]

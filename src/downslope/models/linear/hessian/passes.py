@@ -1,0 +1,204 @@
+"""What the curvature needs from a block of rows. With z a shifted row and then 1, the Hessian is the sum of h z zᵀ."""
+
+from collections.abc import Iterator
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from downslope.arrays import Array, Matrix, beside, is_sparse, is_tensor, namespace, to_numpy
+from downslope.costs import Loss
+from downslope.costs.class_losses import is_class
+from downslope.models.columns import Columns, describe_block, piece_rows
+from downslope.models.linear import policy
+from downslope.models.linear.passes import (
+    Line,
+    apply,
+    apply_transposed,
+    predicted,
+    predictions,
+    rows_at_once,
+    shifted,
+    weighted,
+)
+from downslope.rows import Block, add_up
+
+
+class Curved(NamedTuple):
+    Z: Matrix  # shifted rows
+    h: Array  # (rows, outputs): the loss's weighted curvature
+    coupling: Array | None  # for softmax, c such that two different outputs have curvature -c_k c_l
+    tally: Array  # how many rows are curved, and the sum of their curvatures, before any damping
+
+
+class Bending(NamedTuple):
+    """Where to measure the loss's curvature. With no loss, each row has curvature 1: the Gram matrix."""
+
+    line: Line
+    loss: Loss | None
+    #: Damping. Each row gets |slope| / radius more curvature, so that on its own it would move no farther than this.
+    radius: float = np.inf
+    #: And, in proportion, the curvature of the kinks that lie beyond the smoothing's width but within this.
+    foresight: float = 0.0
+    columns: Array | None = None  # those wanted; None is all
+    coupled: bool = False  # whether to take softmax's outputs together
+    fading: Array | None = None  # a row's curvature is divided by 1 + sum(fading z²), to count far-out rows for less
+    expected: bool = False  # whether to take Fisher's information in place of the curvature
+    compiled: bool = False
+
+    def pieces(self, block: Block, least_rows: int = 0) -> Iterator[Curved]:
+        for piece in block.split(max(2 * piece_rows(block), least_rows)):
+            Z, xp, coupling = shifted(piece.X, self.line.shift), namespace(piece.y), None
+            p: Any = None if self.loss is None else predictions(piece, Z, self.line.table)
+            h, tally = self.curvatures(piece, p)
+            if self.fading is not None:
+                h = h / (1 + (Z * Z) @ beside(Z, self.fading))[:, None]
+            if self.coupled and self.loss is not None:
+                coupling = self._coupling(piece, p)[1] * xp.sqrt(weighted(piece, xp.ones_like(piece.y)))[:, None]
+            yield Curved(Z if self.columns is None else Z[:, beside(Z, self.columns)], h, coupling, tally)
+
+    def in_place(self, block: Block) -> Iterator[tuple[Block, Array, Array]]:
+        """Pieces as they are, with their `h` and `tally`, for work that needs no shifted copy."""
+        for piece in block.split(rows_at_once(block, self.line, self.compiled)):
+            p = None if self.loss is None else predicted(piece, self.line, self.compiled)
+            yield piece, *self.curvatures(piece, p)
+
+    def curvatures(self, piece: Block, p: Any) -> tuple[Array, Array]:
+        """The `h` and `tally` of rows with these predictions."""
+        xp = namespace(piece.y)
+        if self.loss is None:
+            return (xp.ones_like(piece.y) if piece.weights is None else piece.weights)[:, None], np.zeros(2)
+        h = weighted(piece, (self.loss.information if self.expected else self.loss.curvature)(piece.y, p))
+        tally = np.array([float(xp.count_nonzero(h)) / self.loss.outputs, float(abs(h).sum())])
+        if self.coupled:
+            h = weighted(piece, self._coupling(piece, p)[0])
+        elif self.radius < np.inf:
+            damping = abs(self.loss.slope(piece.y, p))
+            if self.foresight:
+                damping = damping + self.foresight * self.loss.curvature_nearby(piece.y, p, self.foresight)
+            h = h + weighted(piece, damping / self.radius)
+        return h[:, None] if h.ndim == 1 else h, tally
+
+    def changes(self, step: Array, piece: Block, Z: Matrix) -> tuple[Array, Array]:
+        """How each row's slope changes under this curvature, and its prediction, for a step given as a table."""
+        assert self.loss is not None
+        p, move = predictions(piece, Z, self.line.table), apply(Z, step)
+        if not self.coupled:
+            h = self.curvatures(piece._replace(weights=None), p)[0]
+            return h[:, 0] * move if move.ndim == 1 else h * move, move
+        h, coupling = self._coupling(piece, p)
+        others = namespace(p).sum(coupling * move, axis=1, keepdims=True) - coupling * move
+        return h * move - coupling * others, move
+
+    def _coupling(self, piece: Block, p: Array) -> tuple[Array, Array]:
+        """Softmax's `h` and `coupling`. Damping adds to its probabilities, so that still only differences count."""
+        assert self.loss is not None
+        xp, chances = namespace(p), self.loss.predict(p)
+        chances = chances + abs(chances - is_class(piece.y, p)) / self.radius
+        total = xp.sum(chances, axis=1, keepdims=True)
+        return chances * (1 - chances / total), chances / xp.sqrt(total)
+
+
+def _only_curved(Z: Matrix, h: Array) -> tuple[Matrix, Array]:
+    curved = namespace(h).nonzero(h != 0)[0]
+    return (Z[curved], h[curved]) if len(curved) < 0.8 * len(h) else (Z, h)
+
+
+def _times_rows(Z: Matrix, factors: Array) -> Matrix:
+    if is_sparse(Z):
+        return type(Z)((Z.data * np.repeat(factors, np.diff(Z.indptr)), Z.indices, Z.indptr), Z.shape)
+    return Z * factors[:, None]
+
+
+def products(left: Matrix, right: Matrix) -> Array:
+    """leftᵀ right, as a NumPy array."""
+    result = left.T @ right
+    return result.toarray() if is_sparse(result) else to_numpy(result)
+
+
+def _gram(Z: Matrix, h: Array, compiled: bool = False) -> Array:
+    if compiled and is_sparse(Z):
+        from downslope.models.linear.kernels.gram import gram as by_kernel
+
+        return by_kernel(Z, None, h, None)
+    Z, h = _only_curved(Z, h)
+    xp, gram = namespace(h), np.empty((Z.shape[1] + 1,) * 2)
+    if xp.any(h < 0):
+        gram[:-1, :-1] = products(_times_rows(Z, h), Z)
+    else:
+        rooted = _times_rows(Z, xp.sqrt(h))
+        gram[:-1, :-1] = products(rooted, rooted)  # a matrix with itself costs half as much
+    gram[-1] = gram[:, -1] = apply_transposed(Z, h)[0]
+    return gram
+
+
+def _coupled_gram(Z: Matrix, h: Array, coupling: Array, compiled: bool) -> Array:
+    xp, outputs, size = namespace(h), h.shape[1], Z.shape[1] + 1
+    if is_sparse(Z):
+        gram = np.empty((outputs, size, outputs, size))
+        for k, other in combinations(range(outputs), 2):
+            gram[k, :, other] = gram[other, :, k] = -_gram(Z, coupling[:, k] * coupling[:, other], compiled)
+    else:
+        with_one = xp.concat([Z, xp.ones_like(h[:, :1])], axis=1)
+        spread_out = xp.reshape(coupling.T[:, None, :] * with_one.T[None, :, :], (outputs * size, -1)).T
+        gram = -products(spread_out, spread_out).reshape(outputs, size, outputs, size)
+    for k in range(outputs):
+        gram[k, :, k] = _gram(Z, h[:, k], compiled)
+    return gram.reshape(outputs * size, -1)
+
+
+def hessians(block: Block, bending: Bending) -> tuple[Any, ...]:
+    """A Hessian for each output, or one for all if they are coupled; and the tally."""
+
+    def of_piece(piece: Curved) -> tuple[Array, Array]:
+        Z, h, coupling, tally = piece
+        if coupling is not None:
+            return _coupled_gram(Z, h, coupling, bending.compiled)[None], tally
+        return np.array([_gram(Z, h[:, k], bending.compiled) for k in range(h.shape[1])]), tally
+
+    def by_kernel(piece: Block, h: Array, tally: Array) -> tuple[Array, Array]:
+        from downslope.models.linear.kernels.gram import gram
+
+        return np.array([gram(piece.X, bending.line.shift, line, bending.fading) for line in h.T]), tally
+
+    size = block.X.shape[1] if bending.columns is None else len(bending.columns)
+    in_place = bending.compiled and bending.columns is None and not bending.coupled and not is_tensor(block.X)
+    with np.errstate(all="ignore"):
+        if in_place and (size <= policy.MOST_KERNEL_COLUMNS or is_sparse(block.X)):
+            return add_up(by_kernel(*piece) for piece in bending.in_place(block))
+        return add_up(map(of_piece, bending.pieces(block, least_rows=2 * size)))
+
+
+def hessian_products(block: Block, bending: Bending, outputs: range, tables: Array) -> tuple[Any, ...]:
+    """H V and Vᵀ H V for directions V, given as tables of shape (outputs, directions, columns + 1).
+
+    Predicting along V first keeps the digits that forming H loses in a nearly flat direction.
+    """
+
+    def of_piece(piece: Curved) -> tuple[Array, Array]:
+        Z, h, coupling, _ = piece
+        moves = [namespace(h).reshape(apply(Z, table), (len(h), -1)) for table in tables]
+        forces = [h[:, k, None] * move for k, move in zip(outputs, moves, strict=True)]
+        if coupling is not None:
+            shares = [coupling[:, k, None] * move for k, move in zip(outputs, moves, strict=True)]
+            everyone = sum(shares)
+            forces = [forces[k] - coupling[:, k, None] * (everyone - shares[k]) for k in outputs]
+        energy = sum(move.T @ force for move, force in zip(moves, forces, strict=True))
+        return np.array([apply_transposed(Z, force) for force in forces]), to_numpy(energy)
+
+    few_enough = block.split(max(1_000, 2_000_000 // (tables.shape[0] * tables.shape[1])))  # moves to hold at once
+    with np.errstate(all="ignore"):
+        return add_up(of_piece(piece) for part in few_enough for piece in bending.pieces(part))
+
+
+def row_curvatures(block: Block, bending: Bending) -> tuple[Array, Array]:
+    """Each row's `h`, and the tally."""
+    with np.errstate(all="ignore"):
+        _, h, tallies = zip(*bending.in_place(block), strict=True)
+    return np.concatenate([to_numpy(part) for part in h]), np.sum(tallies, axis=0)
+
+
+def curved_columns(block: Block, bending: Bending) -> tuple[list[Columns], Array]:
+    """For each output, the columns' statistics when rows are weighted by their curvature; and the tally."""
+    h, tally = row_curvatures(block, bending)
+    return [describe_block(Block(block.X, weights=abs(line)), bending.compiled) for line in h.T], tally

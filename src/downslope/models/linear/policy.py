@@ -1,0 +1,75 @@
+"""Thresholds that choose between routes to the same minimum. They affect speed and memory, never a verdict.
+
+Each names the job in `benchmarks/` that it was set on.
+"""
+
+from downslope.costs import Loss
+from downslope.rows import Rows
+
+# Samples (linear: least squares, logistic, softmax; middle)
+SAMPLED_FROM = 2e7  # multiplications to measure the curvature on all rows
+MOST_SAMPLED_VALUES = 6_000_000
+PROBE_ROWS = 2_000  # for rough guesses
+FEWEST_OF_A_CLASS = 10  # in a sample; fewer would send its solution far astray
+
+# Small jobs (middle)
+POLISHED_UP_TO = 3_000_000  # values times outputs; up to here a fit goes on to full precision
+POLISHED_PASSES = 7  # on a cluster or a GPU, where even a pass over few rows has its price
+FEW_VALUES = 5_000  # so few that every last digit comes free
+MOST_COPIED_COLUMNS = 40  # NumPy is slow along short rows, so a small job with no more is laid out by columns
+FINISHED_UNSEEN_UP_TO = 200_000  # values; a run that is cut short is then measured against the true minimum
+
+# The form of the curvature (linear: softmax, sparse logistic, lasso)
+MOST_IN_MATRIX = 2_500  # columns
+MOST_COUPLED_IN_MATRIX = 1_200  # softmax's parameters, whose matrix costs more to measure than the passes it saves
+MOST_IN_STURDY_MATRIX = 5_000  # where nothing quicker has been proven
+MOST_SPARSE_COLUMNS = 600  # past these, cheap steps are tried first under l2
+WORKING_SET_FROM = 300  # columns, under l1
+MOST_WOODBURY_ROWS = 2_000
+MOST_KERNEL_COLUMNS = 150  # past these, BLAS multiplies faster
+MOST_COPIED_VALUES = 8_000_000  # of a working set's columns
+SPARSE_FROM_COLUMNS, SPARSE_BELOW_DENSITY = 100, 0.1  # a dense X of mostly zeros is read through a sparse copy
+
+# When to measure the curvature again (middle; cluster)
+CHEAP_CURVATURE = 3e6  # multiplications; below this it is measured at every step
+MOST_MEASURED_ALONG = 150  # parameters; up to here, their Hessian costs a cluster less than another round trip
+PARAMETERS_PER_SLOW_STEP = 40  # a measurement costs a step for every so many; three times as many without kernels
+
+# When a fast route gives up (linear: sparse logistic, median)
+MOST_STEPS_ON_A_SAMPLE = 40
+MOST_STEPS_PAST_CORNERS = 25  # of Newton's, before the interior point method
+QUASI_NEWTON_PATIENCE = 8, 40  # steps to gain a digit in, where a matrix could take over and where none could
+MOST_ACTIVE_SET_ROUNDS = 40
+
+# Corners (linear: median, SVM, sparse SVM)
+BAND_REACH = 0.2  # of the smoothing's width
+BAND_FROM_MOVE = 3.0  # widths, times the root of the parameters: a longer step is worth another pass first
+BAND_TRIES = 3
+MOST_IN_BAND = 0.2  # of the rows; a wider band saves too little
+MOST_INTERIOR_ROWS = 50_000_000  # the interior point method holds about twenty numbers for each
+DUAL_FROM_ROWS = 400  # with fewer, a rows-by-rows matrix is the quicker
+DUAL_FROM_COLUMNS = 500  # from here, trying sweeps costs no more than a step or two of Newton's
+MOST_DUAL_COPIED = 50_000_000  # values of a dense X that sweeps can't read where it lies
+DUAL_PATIENCE = 10  # rounds, in which the gap must fall by a third
+
+
+def sample_size(rows: Rows, loss: Loss, in_memory: bool) -> int | None:
+    """Each pass cuts the gap by about parameters / sampled rows. None where a sample would save nothing."""
+    parameters = (rows.n_columns + 1) * min(loss.outputs, 3)
+    most = int(MOST_SAMPLED_VALUES * rows.n_rows / max(rows.n_values, rows.n_rows))
+    size = min(max(600 * parameters, 20_000), most)
+    if not in_memory:
+        return size
+    if loss.quadratic and rows.n_values <= POLISHED_UP_TO:  # one exact step is the quickest polish
+        return None
+    size = min(max(size, rows.n_rows // 25), most, rows.n_rows // 8)  # a larger share needs less caution
+    return size if size >= max(20 * parameters, 2_000) and curvature_work(rows, parameters) > SAMPLED_FROM else None
+
+
+def probe_size(rows: Rows) -> int:
+    return int(min(PROBE_ROWS, max(200, 1_000_000 * rows.n_rows / max(rows.n_values, 1))))
+
+
+def curvature_work(rows: Rows, parameters: int) -> float:
+    """The multiplications that measuring it takes."""
+    return rows.n_rows * (parameters * (rows.n_values + rows.n_rows) / (rows.n_rows * (rows.n_columns + 1))) ** 2

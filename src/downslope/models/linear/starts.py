@@ -1,0 +1,65 @@
+"""Quick fits of a built-in loss to some of the rows, from which another loss takes its start or its scale."""
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.costs import Absolute, Loss, Penalty, Squared, robust_deviation
+from downslope.costs.probing import LossProfile
+from downslope.models.linear import policy
+from downslope.models.linear.baseline import Baseline
+from downslope.models.linear.data import Data
+from downslope.models.linear.passes import predicted
+from downslope.models.linear.problem import LinearProblem
+from downslope.models.linear.regularisation import unused
+from downslope.models.linear.solve import solve
+from downslope.rows import Block, MemoryRows
+from downslope.settings import Settings
+
+EXACT = 1e-6  # of the target's spread: a residual no larger counts as none
+
+
+def _rough_line(data: Data, block: Block, loss: Loss) -> Array | None:
+    """Parameters for `data`'s shifted columns; None with so few rows that the line would pass through most of them."""
+    n_columns = data.rows.n_columns
+    if n_columns > policy.MOST_IN_MATRIX or max(block.X.shape[0], block.row_weights().sum()) <= 2 * n_columns:
+        return None
+    few = Data(MemoryRows(block), loss, data.has_intercept, data.names)
+    table = solve(
+        LinearProblem(Baseline.of(few, loss), unused(few, 1)), loop=Settings(max_iter=100)
+    ).point.params.copy()
+    for shift, sign in ((few.shift, -1), (data.shift, 1)):
+        table[-1] += 0.0 if shift is None else sign * table[:-1] @ shift
+    return table
+
+
+def with_noise(data: Data, loss: Loss) -> tuple[Loss, Array | None]:
+    """The loss, told the size of a median fit's residuals, which outliers can't pull; and that fit, to start from."""
+    block = data.same_sample_anywhere()
+    params, weights, spread = _rough_line(data, block, Absolute()), block.row_weights(), Absolute().scale(block.y)
+    residuals = block.y - np.median(block.y) * data.has_intercept
+    if params is not None:
+        residuals = block.y - predicted(block, data.line(params), compiled=False)
+    # A median fit passes through as many rows as it has parameters, and those say nothing of the noise.
+    # But where it passes through most of the rows besides, the others are the outliers.
+    exact = abs(residuals) <= EXACT * spread
+    by_construction = 1 if params is None else len(params)
+    if exact.all() or (weights @ exact > weights.sum() / 2 and exact.sum() > by_construction):
+        return loss.with_noise(1e-3 * spread), params
+    return loss.with_noise(robust_deviation(residuals[~exact], weights[~exact])), params
+
+
+def probed(data: Data, loss: Loss, penalty: Penalty, offering: bool = True) -> tuple[LossProfile, Array | None]:
+    """A user's loss's profile, and its start if one is better than any constant.
+
+    It is offered the least-squares line and, if it has several valleys, the median's too.
+    """
+    rows, offers = data.probe_with_extremes, []
+    block = data.same_sample_anywhere() if offering and loss.classes is None else None
+    for built_in in (Squared(), Absolute()):
+        if block is not None and (params := _rough_line(data, block, built_in)) is not None:
+            offers.append(penalty.clip(params))
+        priced = [(predicted(rows, data.line(offer), compiled=False), penalty.value(offer)) for offer in offers]
+        profile = LossProfile(loss, rows.y, rows.row_weights(), priced, constants=data.has_intercept)
+        if profile.convex:
+            break
+    return profile, None if profile.offer is None else offers[profile.offer]
