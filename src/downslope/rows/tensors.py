@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from downslope.arrays import beside, is_tensor
+from downslope.arrays import Array, beside, is_tensor
 from downslope.rows.base import Block, Places, Rows
 from downslope.rows.memory import MemoryRows
 
@@ -17,15 +17,18 @@ class TensorRows(Rows):
 
     sparse = False
 
-    def __init__(self, block: Block) -> None:
-        self.block = block
+    def __init__(self, block: Block, counted_in: Rows | None = None) -> None:
+        self.block, self.counted_in = block, counted_in
         self.n_rows, self.n_columns = block.X.shape
         self.n_values = self.n_rows * self.n_columns
         self.sizes = np.array([self.n_rows])
 
     def map_each(self, works: Sequence[Callable[[Block], T]]) -> Iterator[T]:
-        self.passes += 1
+        (self.counted_in or self).passes += 1
         return iter([works[0](self.block)])
+
+    def reweighted(self, weights: Array) -> "TensorRows":
+        return TensorRows(self.block._replace(weights=beside(self.block.X, weights)), self.counted_in or self)
 
     def take(self, places: Places) -> Block:
         return self.block.take(places if isinstance(places, slice) else beside(self.block.X, places))

@@ -1,0 +1,134 @@
+"""Folds for cross-validation, as views over any home of rows. They hold a byte or two for each row, and no X."""
+
+import heapq
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from downslope.arrays import Array, to_numpy
+from downslope.errors import InputError
+from downslope.rows.base import Block, Rows
+from downslope.rows.memory import LARGEST_BLOCK, MemoryRows
+from downslope.rows.subset import subset
+from downslope.rows.tensors import TensorRows
+
+MOST_FOLDS = 1_000
+NO_PART = -1  # of a row of weight 0, which is neither fitted nor tested
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """The rows, cut into parts. Each fold tests one part, and fits the others or, in time, those before it.
+
+        folds = Folds(rows, 5, stratified=True)
+        for k in range(len(folds)):
+            fit = fit_linear(folds.training(k), loss, replace(settings, cv=folds.within(k)))
+            scores = score(fit, folds.test(k))
+
+    `groups` or `times` is an array with a value for each row, in the order of the rows' blocks: any values that
+    `np.unique` can sort, such as a category's codes or a date's days. Equal values always share a part. With neither,
+    rows are dealt at random, and `stratified` gives each part its share of every class. The parts depend on the rows'
+    order and the seed, never on where the rows live. There are fewer than `count` folds if there are too few rows,
+    groups or times for so many.
+    """
+
+    rows: Rows
+    count: int = 5
+    random_state: Any = 0
+    stratified: bool = False
+    groups: Array | None = None
+    times: Array | None = None
+
+    def __post_init__(self) -> None:
+        if not 2 <= self.count <= MOST_FOLDS:
+            raise InputError(f"cv must be a number of folds from 2 to {MOST_FOLDS:,}, not {self.count!r}.")
+        if self.groups is not None and self.times is not None:
+            raise InputError("Folds can keep groups whole or follow time, but not both. Choose one.")
+        for values in (self.groups, self.times):
+            if values is not None and len(values) != self.rows.n_rows:
+                raise InputError(f"There are {self.rows.n_rows:,} rows, but {len(values):,} groups or times for them.")
+
+    def __len__(self) -> int:
+        return len(self.tested)
+
+    @cached_property
+    def parts(self) -> Array:
+        """Each row's part: 0, 1, 2, ..., or NO_PART."""
+        classes = np.concatenate(list(self.rows.map(partial(_classes, self.stratified))))
+        counted, rng = classes != NO_PART, np.random.default_rng(self.random_state)
+        parts = np.full(len(classes), NO_PART, np.int16)
+        if self.times is not None:
+            parts[counted], what = _in_time(np.asarray(self.times)[counted], self.count + 1), "different times"
+        elif self.groups is not None:
+            parts[counted], what = _by_group(np.asarray(self.groups)[counted], self.count, rng), "groups"
+        else:
+            parts[counted], what = _dealt(classes[counted], self.count, rng), "rows"
+        if parts.max() < 1:
+            raise InputError(f"Cross-validation needs at least 2 {what}, but there is only one.")
+        return parts
+
+    @cached_property
+    def tested(self) -> Array:
+        """The part that each fold tests."""
+        return np.arange(int(self.times is not None), self.parts.max() + 1)
+
+    @cached_property
+    def fitted(self) -> Array:
+        """For each fold and part, whether the fold fits it. A last column of False stands for NO_PART."""
+        parts, tested = np.arange(self.tested[-1] + 1), self.tested[:, None]
+        return np.insert(parts != tested if self.times is None else parts < tested, len(parts), False, axis=1)
+
+    def training(self, fold: int) -> Rows:
+        """Where X is large and in memory, the other rows stay, at weight 0, so that no pass copies anything."""
+        kept = self.fitted[fold][self.parts]
+        if isinstance(self.rows, TensorRows) or (
+            isinstance(self.rows, MemoryRows) and self.rows.n_values > LARGEST_BLOCK
+        ):
+            return self.rows.reweighted(to_numpy(self.rows.block.row_weights()) * kept)
+        return subset(self.rows, kept)
+
+    def test(self, fold: int) -> Rows:
+        return subset(self.rows, self.parts == self.tested[fold])
+
+    def within(self, fold: int) -> "Folds":
+        """Folds of the same kind, of `training(fold)` alone: for choosing a penalty without the tested rows."""
+        rows = self.training(fold)
+        kept = slice(None) if rows.n_rows == self.rows.n_rows else self.fitted[fold][self.parts]
+        groups, times = (None if values is None else np.asarray(values)[kept] for values in (self.groups, self.times))
+        return Folds(rows, self.count, self.random_state, self.stratified, groups, times)
+
+
+def _classes(stratified: bool, block: Block) -> Array:
+    classes = to_numpy(block.y).astype(np.int16) if stratified else np.zeros(block.X.shape[0], np.int16)
+    return classes if block.weights is None else np.where(to_numpy(block.weights) > 0, classes, np.int16(NO_PART))
+
+
+def _dealt(classes: Array, n_parts: int, rng: np.random.Generator) -> Array:
+    """Like cards, one class after another, so that parts differ by at most a row in each class and in all."""
+    parts = np.empty_like(classes)
+    cards, dealt = np.tile(np.arange(n_parts, dtype=np.int16), len(classes) // n_parts + 1), 0
+    for value in range(classes.max(initial=0) + 1):
+        members = classes == value
+        hand = cards[dealt : dealt + np.count_nonzero(members)]
+        parts[members], dealt = rng.permutation(hand), dealt + len(hand)
+    return parts
+
+
+def _by_group(groups: Array, n_parts: int, rng: np.random.Generator) -> Array:
+    """Each group joins the part with the fewest rows, the largest groups first and equal ones in a random order."""
+    _, places, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    order = np.lexsort((rng.random(len(sizes)), -sizes))
+    loads, parts = [(0, part) for part in range(n_parts)], np.empty(len(sizes), np.int16)
+    for group, size in zip(order.tolist(), sizes[order].tolist(), strict=True):
+        load, parts[group] = loads[0]
+        heapq.heapreplace(loads, (load + size, loads[0][1]))
+    return parts[places]
+
+
+def _in_time(times: Array, n_parts: int) -> Array:
+    """Stretches of about as many rows each. A time goes where its middle row falls."""
+    _, places, sizes = np.unique(times, return_inverse=True, return_counts=True)
+    stretches = (np.cumsum(sizes) - sizes / 2) * n_parts // len(times)
+    return np.unique(stretches, return_inverse=True)[1][places]
