@@ -81,7 +81,7 @@ class UserLoss(KinkedLoss):
             noise = EPSILON * (abs(left) + abs(right) + (abs(rises[0]) + abs(rises[1])) / nudge * (abs(p) + reach))
             return (rises[0] + rises[1]) / (nudge * (2 * reach + nudge)), noise / (nudge * 2 * reach)
 
-        (coarse, coarse_noise), (fine, fine_noise) = measured(reach / 20), measured(reach / 20_000)
+        (coarse, coarse_noise), (fine, fine_noise) = measured(reach / 20), measured(reach / 2000)
         # A coarse curvature that the fine one would have shown, and doesn't, comes from a kink just outside.
         coarse = xp.where((abs(coarse) > 4 * coarse_noise) & (abs(coarse) <= 800 * fine_noise), coarse, 0.0)
         return xp.where(abs(fine) > 400 * fine_noise, fine, coarse)

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 
-from downslope.arrays import Array, beside, is_sparse, is_tensor, namespace, to_numpy
+from downslope.arrays import Array, Matrix, beside, is_sparse, is_tensor, namespace, to_numpy
 from downslope.errors import InputError
 from downslope.models.compiled import worth_compiling
 from downslope.rows import Block, Rows
+from downslope.rows.coded import Coded, Layout, is_coded
 
 LARGEST_VALUE = 1e60  # far past any real data, and products of a few such squares still fit in a float
 
@@ -71,6 +73,8 @@ def describe_block(block: Block, compiled: bool = False) -> Columns:
     X = block.X
     weights = np.ones(X.shape[0]) if block.weights is None else to_numpy(block.weights)
     weight = float(weights.sum())
+    if is_coded(X):
+        return _describe_coded(X, block.weights, weight, compiled)
     # Sums are taken about the heaviest row, which can't be many standard deviations from the mean.
     heaviest = int(np.argmax(weights))
     if is_sparse(X):
@@ -93,6 +97,28 @@ def describe_block(block: Block, compiled: bool = False) -> Columns:
             highest = np.where(has_zeros, np.maximum(highest, 0), highest)
         offset = sums / (weight or 1.0)
         return Columns(weight, centre + offset, np.maximum(squares / (weight or 1.0) - offset**2, 0), lowest, highest)
+
+
+def _describe_coded(X: Coded, weights: Array | None, weight: float, compiled: bool) -> Columns:
+    """The entries with no values of their own are 0 or 1, so a level's share of the weight tells all about it."""
+    statistics = np.zeros((4, X.shape[1]))
+
+    def fill(places: Any, part: Matrix) -> None:
+        own = describe_block(Block(part, weights=weights), compiled)
+        statistics[:, places] = own.mean, own.variance, own.lowest, own.highest
+
+    if len(X.values):
+        valued = X.layout.spans[: len(X.values)]
+        layout = Layout(X.shape[1], X.layout.numbers[:0], valued)
+        fill(slice(None), Coded(layout, X.numbers[:0], X.codes[: len(valued)], X.values).as_sparse())
+    if len(X.numbers):
+        fill(X.layout.numbers, X.numbers.T)
+    for first, width, codes, _ in X.lines()[len(X.values) :]:
+        totals = np.bincount(codes, weights, width + 1)
+        share, in_every_row = totals[1:] / (weight or 1.0), (totals[1:] > 0) & (np.count_nonzero(totals) == 1)
+        ends = (in_every_row, totals[1:] > 0) if weight else (np.full(width, np.inf), np.full(width, -np.inf))
+        statistics[:, first : first + width] = share, share * (1 - share), *ends
+    return Columns(weight, *statistics)
 
 
 def _dense_sums(block: Block, weights: Array, centre: Array) -> tuple[Array, ...]:
@@ -129,6 +155,8 @@ def piece_rows(block: Block) -> int:
     """How many rows to work on at once: few enough that a copy stays in cache, or enough to keep a GPU busy."""
     if is_sparse(block.X):
         return int(block.X.shape[0])
+    if is_coded(block.X):  # it is read in place, but each piece has a sum for every column
+        return max(32_768, 4 * block.X.shape[1])
     values = 32_000_000 if is_tensor(block.X) and block.X.device.type != "cpu" else 130_000
     return int(max(16, values // (block.X.shape[1] + 4)))
 
@@ -149,6 +177,7 @@ def refuse_non_finite(rows: Rows, names: Sequence[str] | None) -> None:
 def _first_non_finite(block: Block) -> tuple[int, tuple[int, int, float] | None]:
     xp, n_rows, rows_before = namespace(block.X), block.X.shape[0], 0
     for X, *_ in block.split(piece_rows(block)):
+        X = X.as_sparse() if is_coded(X) else X
         bad = ~xp.isfinite(X.data if is_sparse(X) else X)
         if bad.any():
             first = int(np.argmax(to_numpy(bad)))

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from downslope.arrays import Array, Matrix, beside
+from downslope.rows.coded import Coded, Layout, is_coded
 
 T = TypeVar("T")
 Places = slice | Array  # of rows, in rising order
@@ -18,7 +19,7 @@ Places = slice | Array  # of rows, in rising order
 class Block(NamedTuple):
     """Some rows. A missing `weights` means all ones, a missing `offset` all zeros."""
 
-    X: Matrix  # dense of any real type and order, or CSR
+    X: Matrix  # dense of any real type and order, CSR, or coded
     y: Any = None  # float64; for classes, each row's class as 0, 1, 2, ...
     weights: Any = None
     offset: Any = None  # added to the raw prediction, such as the log of an exposure
@@ -43,7 +44,8 @@ class Rows(ABC):
     n_rows: int
     n_columns: int
     n_values: int  # numbers stored in X: what a pass has to read
-    sparse: bool
+    sparse: bool  # whether X is stored without its zeros, as CSR or coded
+    layout: Layout | None = None  # where X is coded
     sizes: Array  # each block's number of rows
     passes: int = 0
     remote = False  # whether a pass is a round trip to other machines
@@ -105,6 +107,7 @@ class Rows(ABC):
 class _Reweighted(Rows):
     def __init__(self, rows: Rows, weights: Array) -> None:
         self.rows, self.weights, self.sizes, self.remote = rows, weights, rows.sizes, rows.remote
+        self.layout = rows.layout
         self.n_rows, self.n_columns, self.n_values, self.sparse = (
             rows.n_rows,
             rows.n_columns,
@@ -152,6 +155,8 @@ def stack(blocks: list[Block]) -> Block:
             return None
         if isinstance(parts[0], np.ndarray):
             return np.concatenate(parts)
+        if is_coded(parts[0]):
+            return Coded.stacked(parts)
         from scipy.sparse import vstack
 
         return vstack(parts, format="csr")

@@ -18,6 +18,7 @@ from distributed.comm import CommClosedError, get_address_host_port
 from downslope.arrays import Array
 from downslope.errors import InputError
 from downslope.rows.base import Block, Places, Rows, add_up, by_block, stack
+from downslope.rows.coded import Layout
 from downslope.rows.threads import single_threaded_blas
 
 T = TypeVar("T")
@@ -32,7 +33,16 @@ class ClusterRows(Rows):
 
     remote = True
 
-    def __init__(self, partitions: list[Block], sizes: list[int], n_columns: int, n_values: int, sparse: bool) -> None:
+    def __init__(
+        self,
+        partitions: list[Block],
+        sizes: list[int],
+        n_columns: int,
+        n_values: int,
+        sparse: bool,
+        layout: Layout | None = None,
+    ) -> None:
+        self.layout = layout
         self.partitions = [partition for partition, size in zip(partitions, sizes, strict=True) if size]
         self.sizes = np.array([size for size in sizes if size])
         self.n_rows, self.n_columns, self.n_values, self.sparse = sum(sizes), n_columns, n_values, sparse

@@ -12,6 +12,7 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.errors import InputError
 from downslope.rows.base import Block, Places, Rows, by_block, stack
+from downslope.rows.coded import Coded, Layout, is_coded
 from downslope.rows.memory import MemoryRows
 from downslope.rows.threads import map_in_order, thread_count
 
@@ -79,9 +80,10 @@ class Shelf:
 
     def put_block(self, block: Block) -> "StoredBlock":
         X = block.X
-        arrays = [X.T] if isinstance(X, np.ndarray) else [X.data, X.indices, X.indptr]
+        arrays = [X.T] if isinstance(X, np.ndarray) else X.parts if is_coded(X) else [X.data, X.indices, X.indptr]
         y, weights, offset = (None if part is None else self.put(part) for part in block[1:])
-        return StoredBlock(X.shape, [self.put(array) for array in arrays], y, weights, offset)
+        layout = X.layout if is_coded(X) else None
+        return StoredBlock(X.shape, [self.put(array) for array in arrays], y, weights, offset, layout)
 
     def __enter__(self) -> "Shelf":
         return self
@@ -94,16 +96,19 @@ class Shelf:
 @dataclass(frozen=True)
 class StoredBlock:
     shape: tuple[int, int]
-    X: list[Stored]  # the transpose of a dense matrix, or the three arrays of a CSR one
+    X: list[Stored]  # the transpose of a dense matrix, or the three arrays of a CSR or a coded one
     y: Stored | None = None
     weights: Stored | None = None
     offset: Stored | None = None
+    layout: Layout | None = None
 
     def load(self) -> Block:
         arrays = [part.load() for part in self.X]
         others = (None if part is None else part.load() for part in (self.y, self.weights, self.offset))
         if len(arrays) == 1:
             return Block(arrays[0].T, *others)
+        if self.layout is not None:
+            return Block(Coded(self.layout, arrays[0], arrays[1], arrays[2]), *others)
         from scipy.sparse import csr_array
 
         return Block(csr_array(tuple(arrays), shape=self.shape), *others)
@@ -115,8 +120,8 @@ class DiskRows(Rows):
         self.n_jobs = n_jobs
         self.sizes = np.array([block.shape[0] for block in blocks])
         self.n_rows, self.n_columns = int(self.sizes.sum()), blocks[0].shape[1]
-        self.sparse = len(blocks[0].X) > 1
-        self.n_values = sum(math.prod(block.X[0].shape) for block in blocks)
+        self.sparse, self.layout = len(blocks[0].X) > 1, blocks[0].layout
+        self.n_values = sum(math.prod(part.shape) for block in blocks for part in block.X[: 2 if self.layout else 1])
 
     def map_each(self, works: Sequence[Callable[[Block], T]]) -> Iterator[T]:
         self.passes += 1
@@ -148,6 +153,6 @@ class DiskRows(Rows):
 
 def gather(blocks: list[StoredBlock], n_jobs: int | None = None) -> Rows:
     """The rows of stored blocks: as one matrix if all of them are still in memory."""
-    if all(isinstance(block.X[0].home, np.ndarray) for block in blocks):
+    if all(isinstance(part.home, np.ndarray) for block in blocks for part in block.X):
         return MemoryRows(stack([block.load() for block in blocks]) if blocks[1:] else blocks[0].load(), n_jobs)
     return DiskRows(blocks, n_jobs)

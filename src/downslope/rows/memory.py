@@ -9,6 +9,7 @@ import numpy as np
 
 from downslope.arrays import Array, Matrix, is_sparse
 from downslope.rows.base import Block, Places, Rows
+from downslope.rows.coded import is_coded
 from downslope.rows.threads import map_in_order, thread_count
 
 T = TypeVar("T")
@@ -22,7 +23,8 @@ class MemoryRows(Rows):
         self.block, self.counted_in = block, counted_in
         self.n_jobs = n_jobs
         self.n_rows, self.n_columns = block.X.shape
-        self.sparse = is_sparse(block.X)
+        self.layout = block.X.layout if is_coded(block.X) else None
+        self.sparse = is_sparse(block.X) or self.layout is not None
         self.n_values = block.X.nnz if self.sparse else block.X.size
 
     @cached_property
@@ -39,7 +41,7 @@ class MemoryRows(Rows):
         return [self._view(first, last) for first, last in pairwise(cuts)]
 
     def _view(self, first: int, last: int) -> Block:
-        if not self.sparse:
+        if not is_sparse(self.block.X):
             return self.block.take(slice(first, last))
         columns_only = self.block._replace(X=None).take(slice(first, last))
         return columns_only._replace(X=_sparse_view(self.block.X, first, last))

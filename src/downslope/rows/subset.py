@@ -26,7 +26,7 @@ def subset(rows: Rows, kept: Array) -> Rows:
 class _Subset(Rows):
     def __init__(self, rows: Rows, kept: Array) -> None:
         self.rows, self.kept, self.remote, self.sparse = rows, kept, rows.remote, rows.sparse
-        self.shares = rows.per_block(kept)
+        self.shares, self.layout = rows.per_block(kept), rows.layout
         counts = np.array([np.count_nonzero(share) for share in self.shares])
         self.filled, self.sizes = counts > 0, counts[counts > 0]
         self.n_rows, self.n_columns = int(counts.sum()), rows.n_columns

@@ -9,6 +9,7 @@ import numpy as np
 
 from downslope.arrays import Array, Matrix
 from downslope.rows import Block
+from downslope.rows.coded import Coded, Layout
 from downslope.rows.disk import Shelf, StoredBlock
 from downslope.tables.reading.columns import Column
 from downslope.tables.reading.names import name_key
@@ -26,10 +27,11 @@ class Design:
     weights: Column | None = None
     exposure: Column | None = None
     baselines: bool = True  # whether each category's first level goes without a column
-    sparse: bool = False
+    sparse: bool = False  # how categories are written out, for a model that can't read their codes
     na: list[str] = field(default_factory=list)
     separator: str | None = None  # of the file that the model was fitted to
     encoding: str | None = None  # likewise; None for UTF-8
+    coded: bool = False  # whether it can; never saved
 
     def width(self, column: Column) -> int:
         return len(column.levels) - self.baselines if column.kind == "category" else 1
@@ -62,27 +64,44 @@ class Design:
             for name in exact.get(typed) or meant.get(name_key(str(typed)), [typed])
         }
 
+    @cached_property
+    def layout(self) -> Layout | None:
+        """None if there are only numbers."""
+        widths = np.array([self.width(column) for column in self.features])
+        firsts, coded = np.cumsum(widths) - widths, np.array([column.kind == "category" for column in self.features])
+        return (
+            Layout(int(widths.sum()), firsts[~coded], np.column_stack([firsts, widths])[coded]) if coded.any() else None
+        )
+
+    @property
+    def stored_width(self) -> int:
+        """At most how many values a row of X holds."""
+        return len(self.features if self.sparse or self.coded else self.names)
+
+    @property
+    def numbers(self) -> list[Column]:
+        return [column for column in self.features if column.kind != "category"]
+
+    @property
+    def categories(self) -> list[Column]:
+        return [column for column in self.features if column.kind == "category"]
+
+    def codes(self, positions: list[Array], n_rows: int) -> Array:
+        """From the position of each row's level in each category."""
+        codes = np.empty((len(positions), n_rows), np.int32)
+        for line, own in zip(codes, positions, strict=True):
+            np.add(own, not self.baselines, out=line, dtype=np.int32)
+        return codes.view(np.uint32)
+
     def matrix(self, values: list[Array]) -> Matrix:
         """X from each feature's values. A category holds the position of each row's level."""
-        n_rows, first = len(values[0]), 0
-        columns, entries = np.empty((2, len(values), n_rows))
-        for i, (column, cells) in enumerate(zip(self.features, values, strict=True)):
-            if column.kind == "category":
-                columns[i], entries[i] = first + np.maximum(cells - self.baselines, 0), cells >= self.baselines
-            else:
-                columns[i], entries[i] = first, cells
-            first += self.width(column)
-        if self.sparse:
-            from scipy.sparse import csr_array
-
-            stored = entries.T != 0
-            starts = np.concatenate([[0], np.cumsum(stored.sum(axis=1))]).astype(np.int32)
-            return csr_array((entries.T[stored], columns.T[stored].astype(np.int32), starts), shape=(n_rows, first))
-        if not any(column.kind == "category" for column in self.features):
-            return entries.T
-        X = np.zeros((first, n_rows))
-        X[columns.astype(int), np.arange(n_rows)] = entries
-        return X.T
+        n_rows, given = len(values[0]), list(zip(self.features, values, strict=True))
+        numbers = np.array([cells for column, cells in given if column.kind != "category"], float).reshape(-1, n_rows)
+        if self.layout is None:
+            return numbers.T
+        codes = self.codes([cells for column, cells in given if column.kind == "category"], n_rows)
+        X = Coded(self.layout, numbers, codes, numbers[:0])
+        return X if self.coded else X.as_sparse() if self.sparse else X.toarray()
 
     def renamed(self, names: dict[str, str]) -> "Design":
         """For a table that spells the columns its own way. Columns that it lacks are left out."""
@@ -146,17 +165,21 @@ class Encoder:
         """The chosen rows of a part, or all of them, in blocks of a bounded size."""
         design = self.design
         values, beside = [self.values(part, column) for column in design.features], self._beside(part)
-        size = max(BLOCK_VALUES // len(design.features if design.sparse else design.names), 1)
+        size = max(BLOCK_VALUES // design.stored_width, 1)
         for first in range(0, part.n_rows if rows is None else len(rows), size):
             which = slice(first, first + size) if rows is None else rows[first : first + size]
             yield beside.take(which)._replace(X=design.matrix([cells[which] for cells in values]))
 
     def stored_blocks(self, part: Part, rows: Array | None, shelf: Shelf) -> list[StoredBlock]:
-        if rows is None and not self.design.categorical.any():
-            as_parsed = part.as_block([column.name for column in self.design.features])
-            if as_parsed:  # clean numbers are written once
-                y, weights, offset = (
-                    None if array is None else shelf.put(array.copy()) for array in self._beside(part)[1:]
-                )
-                return [replace(as_parsed, y=y, weights=weights, offset=offset)]
-        return [shelf.put_block(block) for block in self.blocks(part, rows)]
+        design, names = self.design, [column.name for column in self.design.numbers]
+        as_parsed = part.as_block(names) if rows is None and names else None
+        if as_parsed is None or not (design.layout is None or design.coded):
+            return [shelf.put_block(block) for block in self.blocks(part, rows)]
+        # Clean numbers are written once.
+        y, weights, offset = (None if own is None else shelf.put(own.copy()) for own in self._beside(part)[1:])
+        stored = replace(as_parsed, y=y, weights=weights, offset=offset)
+        if design.layout is None:
+            return [stored]
+        codes = design.codes([self.values(part, column) for column in design.categories], part.n_rows)
+        X = [*stored.X, shelf.put(codes), shelf.put(np.empty((0, part.n_rows)))]
+        return [replace(stored, shape=(part.n_rows, design.layout.n_columns), X=X, layout=design.layout)]

@@ -16,7 +16,7 @@ from downslope.errors import InputError
 from downslope.tables.descent_options import REPORTED
 from downslope.tables.design import Design
 from downslope.tables.limits import MAX_MODEL_FILE
-from downslope.tables.options import MODELS
+from downslope.tables.options import MODELS, USUAL_LOSS
 from downslope.tables.reading.columns import KINDS, Column
 from downslope.tables.reading.dates import FIRST_YEAR, ORDERS
 from downslope.tables.wording import json_ready
@@ -43,7 +43,9 @@ def write(model: dict[str, Any], path: Any) -> None:
         "version": VERSION,
         "model": kind,
         "loss": None if kind == "kmeans" else predictor.loss.spec,
-        "design": asdict(design, dict_factory=lambda items: {key: value for key, value in items if key != "scales"}),
+        "design": asdict(
+            design, dict_factory=lambda items: {key: value for key, value in items if key not in ("scales", "coded")}
+        ),
         "parameters": parameters,
         "fit": {name: model[name] for name in ABOUT.split()},
         "descent": {name: getattr(model["descent"], name) for name in (*REPORTED, "stable_rate")},
@@ -142,6 +144,7 @@ def _design(saved: dict[str, Any], kind: str) -> Design:
     plain = _fields(saved, baselines=bool, sparse=bool, na=[str], separator=(str, NOTHING), classes=(list, NOTHING))
     plain |= _fields(saved, encoding=(str, NOTHING))
     design = Design(list(map(_column, _fields(saved, features=[dict])["features"])), **roles, **plain)
+    design.coded = kind in USUAL_LOSS
     _require(design.features and (design.target is None) == (kind == "kmeans"), "it lacks columns")
     if design.classes is not None and design.target:
         _fields(saved, classes=[(str, int) if design.target.kind == "category" else NUMBER])

@@ -16,7 +16,7 @@ from downslope.rows import Rows
 from downslope.rows.disk import Shelf, gather
 from downslope.tables.cautions import MAY_BE_A_CODE, add_cautions, numbers_the_rows, sounds_like_identifier
 from downslope.tables.design import Design, Encoder
-from downslope.tables.options import Options
+from downslope.tables.options import USUAL_LOSS, Options
 from downslope.tables.reading.columns import KINDS, Column
 from downslope.tables.reading.levels import EMPTY, IDENTIFIER
 from downslope.tables.reading.names import Names
@@ -261,7 +261,7 @@ class Prepared:
         n_levels = sum(len(column.levels) for column in columns)
         small = n_levels <= 500 and n_levels * self.selection.count() <= 5_000_000
         design = Design(columns, classes=classes, baselines=self.model != "kmeans", na=self.options.reading.na)
-        design = replace(design, sparse=n_levels > 64 and not small, **roles)
+        design = replace(design, sparse=n_levels > 64 and not small, coded=self.model in USUAL_LOSS, **roles)
         first = self.table.origins[0]
         design.separator, design.encoding = first.separator, self.options.reading.encoding or first.encoding
         if len(set(design.names)) < len(design.names):

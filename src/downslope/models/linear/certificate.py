@@ -112,7 +112,7 @@ def _tangents(data: Data, loss: Loss, line: Line, evidence: Evidence) -> tuple[f
     elif isinstance(evidence, Tilt) and evidence.rows in (data.all, data.sample, data.probe):
         loss = loss.smoothed(evidence.width)
         mean_loss, gradient, sag, _ = data.all.sums(line, loss)
-        tilted = evidence.rows.rows.reduce(partial(_tilted, line, loss, evidence.changes))
+        tilted = evidence.rows.rows.reduce(partial(_tilted, line, loss, data.compiled, evidence.changes))
         of_these, change, size, rounding = (part / data.weight for part in tilted)
         gradient, sag = gradient + change, of_these + (0.0 if evidence.rows is data.all else sag)
     else:
@@ -127,11 +127,13 @@ def _tangents(data: Data, loss: Loss, line: Line, evidence: Evidence) -> tuple[f
     return float(mean_loss), gradient.ravel(), float(sag), size.ravel(), slack.ravel()
 
 
-def _tilted(line: Line, loss: Loss, changes: Callable[..., tuple[Array, Array]], block: Block) -> tuple[Any, ...]:
+def _tilted(
+    line: Line, loss: Loss, compiled: bool, changes: Callable[..., tuple[Array, Array]], block: Block
+) -> tuple[Any, ...]:
     """Sums of the sag, and of z times each of: the change of slope, the slope's size, and its rounding."""
 
     def of_piece(piece: Block) -> tuple[Any, ...]:
-        Z = shifted(piece.X, line.shift)
+        Z = shifted(piece.X, line.shift, compiled)
         p, xp = predictions(piece, Z, line.table), namespace(piece.y)
         change, sag = loss.tilted(piece.y, p, *changes(piece, Z))
         own = loss.slope(piece.y, p)
@@ -153,7 +155,7 @@ def _with_slopes(line: Line, loss: Loss, compiled: bool, which: Array, slopes: A
     given, first = block if xp.all(which) else block.take(xp.nonzero(which)[0]), 0
     with np.errstate(all="ignore"):
         for piece in given.split(piece_rows(block)) if xp.any(which) else ():
-            Z = shifted(piece.X, line.shift)
+            Z = shifted(piece.X, line.shift, compiled)
             p = predictions(piece, Z, line.table)
             values, own = loss.value_and_slope(piece.y, p)
             change, first = slopes[first : first + len(p)] - own, first + len(p)

@@ -13,8 +13,9 @@ from downslope.errors import InputError
 from downslope.models.columns import LARGEST_VALUE, Columns, column_name, describe_block, describe_columns, piece_rows
 from downslope.models.compiled import worth_compiling
 from downslope.models.linear import policy
-from downslope.models.linear.passes import Line, loss_and_gradient, magnitudes, shifted
+from downslope.models.linear.passes import Line, loss_and_gradient, shifted
 from downslope.rows import Block, MemoryRows, Rows, stack
+from downslope.rows.coded import is_coded
 
 
 class Sums(NamedTuple):
@@ -31,6 +32,9 @@ class Subset:
 
     def __init__(self, rows: Rows, weight: float, compiled: bool) -> None:
         self.rows, self.weight, self.compiled = rows, weight, compiled
+        levels = range(0) if rows.layout is None else rows.layout.largest()
+        #: The columns of a category that is large enough to keep out of any matrix of the curvature.
+        self.eliminated = levels if len(levels) >= policy.ELIMINATED_FROM else range(0)
         self._last: tuple[Any, Sums] | None = None
 
     @classmethod
@@ -95,6 +99,9 @@ class Data:
         self.probe = Subset.of(probe)
 
         self.columns = (None if exact else self._sampled_columns()) or self.exact_columns
+        if self.sample is not None and rows.layout is not None:
+            shares = np.delete(self.columns.mean, rows.layout.numbers)
+            self.sample = self.sample if shares.min() * self.sample.rows.n_rows >= policy.FEWEST_OF_A_LEVEL else None
         #: The columns that the intercept leaves nothing to do, or that are all zeros.
         self.constant = self.columns.constant if has_intercept else self.columns.root_mean_square == 0
         #: What the passes subtract from each column, and the usual size of what is left.
@@ -123,17 +130,17 @@ class Data:
     @cached_property
     def usual_cells(self) -> Array:
         """The size of each shifted column's values other than 0: a harmonic mean, which no far-out cell can raise."""
-        X = self.probe.block.X
-        Z = magnitudes(shifted(X if is_sparse(X) else X[:: 1 + X.size // 100_000], self.shift))
-        cells, total = (
-            (Z.data, partial(np.bincount, Z.indices, minlength=Z.shape[1]))
-            if is_sparse(Z)
-            else (Z, partial(np.sum, axis=0))
-        )
-        filled = cells > 0
-        counts, inverses = total(filled), total(filled / np.where(filled, cells, 1.0))
-        unseen = np.maximum(abs(self.columns.lowest), abs(self.columns.highest))
-        return np.append(np.where(counts > 0, counts / np.maximum(inverses, 1e-300), unseen), 0.0)
+        X, columns = self.probe.block.X, self.columns
+        usual = np.maximum(abs(columns.lowest), abs(columns.highest))  # for a column of which the probe has only zeros
+        if is_coded(X):
+            Z, places = shifted(X, self.shift).shifted_numbers().T, X.layout.numbers
+        else:
+            Z, places = shifted(X if is_sparse(X) else X[:: 1 + X.size // 100_000], self.shift), slice(None)
+        cells = abs(Z.data if is_sparse(Z) else Z)
+        total = partial(np.bincount, Z.indices, minlength=Z.shape[1]) if is_sparse(Z) else partial(np.sum, axis=0)
+        counts, inverses = total(cells > 0), total((cells > 0) / np.where(cells > 0, cells, 1.0))
+        usual[places] = np.where(counts > 0, counts / np.maximum(inverses, 1e-300), usual[places])
+        return np.append(usual, 0.0)
 
     def same_sample_anywhere(self) -> Block:
         """For a choice that changes the answer. The size of `sample` depends on where the rows live."""
@@ -171,6 +178,10 @@ class Data:
     def _shift(self) -> tuple[Array | None, Array | None]:
         """Centre on the median, which a far-out row can't drag away from the others."""
         columns, varies = self.columns, ~self.constant
+        if self.rows.layout is not None:
+            shift, numbers = np.zeros(len(varies)), self.rows.layout.numbers
+            shift[numbers] = np.median(self.probe.block.X.numbers[:, :: 1 + self.probe.rows.n_rows // 200], axis=1)
+            return (shift if self.has_intercept and shift.any() else None), None
         if self.rows.sparse:
             shift = np.where(varies & ((columns.lowest > 0) | (columns.highest < 0)), columns.mean, 0.0)
             return (shift if self.has_intercept and shift.any() else None), None
@@ -189,6 +200,8 @@ def _laid_out(rows: Rows) -> Rows:
     """Rows in memory, copied where another form is much quicker to read and the copy is small."""
     assert isinstance(rows, MemoryRows)
     X = rows.block.X
+    if is_coded(X) and rows.n_rows * rows.n_columns <= policy.MOST_WRITTEN_OUT:
+        return MemoryRows(rows.block._replace(X=X.toarray()), n_jobs=1)
     if rows.sparse:
         return rows
     if rows.n_columns <= policy.MOST_COPIED_COLUMNS and type(X) is np.ndarray and not worth_compiling(rows):

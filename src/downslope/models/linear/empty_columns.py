@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from downslope.arrays import Array
+from downslope.arrays import Array, is_sparse
 from downslope.costs import Penalty
 from downslope.descent.history import History
 from downslope.models.linear.model import LinearFit, LinearModel
@@ -18,7 +18,7 @@ def columns_in_use(rows: Rows, settings: Settings) -> Array | None:
     watched = any(
         given is not None for given in (settings.start, settings.callback, settings.log_every, settings.bounds)
     )
-    if watched or not isinstance(rows, MemoryRows) or not rows.sparse or rows.n_columns <= 10_000:
+    if watched or not isinstance(rows, MemoryRows) or not is_sparse(rows.block.X) or rows.n_columns <= 10_000:
         return None
     used = np.zeros(rows.n_columns, bool)
     used[rows.block.X.indices] = True

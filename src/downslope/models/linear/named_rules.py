@@ -83,7 +83,10 @@ def _stable_rate(curvature: float) -> float | None:
 def stable_rate_of(solution: Solution, coordinates: Coordinates) -> float | None:
     """From a few rows, unless the Gram matrix of more is at hand."""
     problem, gram = solution.problem, solution.problem.null_space.gram
-    on_probe, known = _objective(problem, problem.data.probe, coordinates), gram and (gram[1], problem.data.shift)
+    on_probe, known = (
+        _objective(problem, problem.data.probe, coordinates),
+        (gram[1], problem.data.shift) if gram and isinstance(gram[1], np.ndarray) else None,
+    )
     return _stable_rate(curvature_range(on_probe, [coordinates.from_data_units(solution.params)], known)[0])
 
 

@@ -19,7 +19,7 @@ from downslope.models.linear.certificate import Tilt
 from downslope.models.linear.data import Subset
 from downslope.models.linear.hessian import Curvature, as_matrices, as_products, fits_matrix
 from downslope.models.linear.hessian.factoring import SMALLEST
-from downslope.models.linear.hessian.matrix import wanted_columns
+from downslope.models.linear.hessian.matrix import for_columns
 from downslope.models.linear.hessian.passes import Bending, hessians
 from downslope.models.linear.objective import LinearObjective, Measured
 from downslope.models.linear.passes import Line
@@ -75,11 +75,11 @@ def newton(
     `curvature` is one at hand. `sturdy` measures it at every step, and as a matrix at almost any cost.
     """
     loss, scale, guide = objective.loss, problem.baseline.scale, guide or objective.rows
-    guided, size = guide is not objective.rows, int(problem.movable.sum()) * loss.outputs
+    guided, size = guide is not objective.rows, problem.factored_size * loss.outputs
     if radius is None:  # a loss with straight parts has no curvature there to keep a step short
         radius = math.inf if loss.quadratic else scale * (10 if loss.cornered or loss.kinked or sturdy else 1e3)
     every_step = not guided and not loss.quadratic and (sturdy or _is_worth_measuring_often(objective, size))
-    patience = 1 + size // (policy.PARAMETERS_PER_SLOW_STEP * (1 if guide.compiled else 3))
+    patience = policy.patience(guide.rows, size, guide.compiled)
     memory, model = StepMemory(), None if curvature is None else _model(problem, objective, curvature)
     slow = idle = 0
     previous, crawling = math.inf, False
@@ -155,21 +155,37 @@ def measure(
     radius: float,
     sturdy: bool = False,
 ) -> Curvature:
-    loss, null_space = objective.loss, problem.null_space
+    null_space = problem.null_space
     bending = _bending(problem, objective, rows, objective.line(point.params), radius)
     if not fits_matrix(rows, bending, len(columns), sturdy):
         return as_products(rows, bending, columns, null_space)
     sums = point.along if rows is objective.rows else ()
-    known = null_space.gram
+    known, even = null_space.gram, _even_curvature(problem, bending)
     if (
-        loss.quadratic
+        not sums
+        and even
         and known is not None
         and known[0] is rows
-        and wanted_columns(columns, rows.rows.n_columns)[0] is None
+        and for_columns(rows, bending, columns)[0].columns is None
     ):
-        even = float(loss.largest_curvature or 0.0) * rows.weight
-        sums = even * known[1][None], np.array([rows.rows.n_rows, even])
+        grams = np.empty(1, object)
+        grams[0] = known[1] * (even * rows.weight)
+        sums = grams, np.array([rows.rows.n_rows, even * rows.weight])
+        return replace(
+            as_matrices(rows, bending, columns, null_space, problem.free, sums),
+            bending=bending._replace(radius=math.inf),
+        )
     return as_matrices(rows, bending, columns, null_space, problem.free, sums)
+
+
+def _even_curvature(problem: LinearProblem, bending: Bending) -> float | None:
+    """If every row has the same, the Gram matrix gives the Hessian and no pass is needed."""
+    loss, table, probe = problem.loss, bending.line.table, problem.data.probe.block
+    if loss.quadratic:
+        return loss.largest_curvature
+    if table[:, :-1].any() or loss.outputs > 1 or loss.kinked or loss.dispersion != "known" or probe.offset is not None:
+        return None
+    return float(loss.curvature(probe.y[:1], table[:, -1])[0])
 
 
 def _bending(problem: LinearProblem, objective: LinearObjective, rows: Subset, line: Line, radius: float) -> Bending:
@@ -187,8 +203,9 @@ def _is_worth_measuring_often(objective: LinearObjective, size: int) -> bool:
         return True
     if rows.remote:
         return size <= policy.MOST_MEASURED_ALONG
-    return policy.curvature_work(rows, size) + size**3 / 10 <= max(
-        policy.CHEAP_CURVATURE, 20 * rows.n_values * rows.sparse
+    return (
+        policy.curvature_work(rows, (rows.n_columns + 1) * objective.loss.outputs) + size**3 / 10
+        <= policy.CHEAP_CURVATURE
     )
 
 
@@ -199,12 +216,10 @@ def _measuring_along(
     columns = np.flatnonzero(problem.movable)
     if len(columns) * objective.loss.outputs > policy.MOST_MEASURED_ALONG or objective.loss.kinked:
         return objective
-    wanted = wanted_columns(columns, problem.data.rows.n_columns)[0]
 
     def along(line: Line) -> Any:
-        return partial(
-            hessians, bending=_bending(problem, objective, objective.rows, line, radius)._replace(columns=wanted)
-        )
+        bending = _bending(problem, objective, objective.rows, line, radius)
+        return partial(hessians, bending=for_columns(objective.rows, bending, columns)[0])
 
     return replace(objective, along=along)
 
@@ -214,7 +229,11 @@ def _working_set(
 ) -> Array | None:
     """Under L1 most of many columns stay at zero. The others, unless the model at hand covers them."""
     penalty, outputs = objective.penalty, objective.loss.outputs
-    if penalty.is_smooth or problem.movable.sum() <= policy.WORKING_SET_FROM:
+    if (
+        penalty.is_smooth
+        or problem.factored_size <= policy.WORKING_SET_FROM
+        or (objective.rows.eliminated and not problem.wide and not objective.loss.coupled)
+    ):
         return None
     in_use = np.equal(*penalty.slopes(point.params)).reshape(outputs, -1).any(axis=0)
     slopes = abs(penalty.least_subgradient(point.params, point.gradient)).reshape(outputs, -1).max(axis=0)

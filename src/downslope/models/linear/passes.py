@@ -3,6 +3,7 @@
 Parameters are a table with a line for each output: the coefficients, then the intercept.
 """
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from downslope.arrays import Array, Matrix, beside, is_sparse, is_tensor, namesp
 from downslope.costs import Loss
 from downslope.models.columns import piece_rows
 from downslope.rows import Block, add_up
+from downslope.rows.coded import is_coded
 
 
 class Line(NamedTuple):
@@ -20,8 +22,11 @@ class Line(NamedTuple):
     shift: Array | None  # for sparse rows, 0 in every column that has zeros
 
 
-def shifted(X: Matrix, shift: Array | None) -> Matrix:
-    """X - shift in float64."""
+def shifted(X: Matrix, shift: Array | None, compiled: bool = False) -> Matrix:
+    """X - shift in float64. A coded X only takes note of that, and of whether kernels are to multiply it."""
+    if is_coded(X):
+        own = X.shift if shift is None else shift[X.layout.numbers]
+        return replace(X, shift=own, compiled=compiled or X.compiled)
     if is_sparse(X):
         return X if shift is None else type(X)((X.data - shift[X.indices], X.indices, X.indptr), X.shape)
     xp = namespace(X)
@@ -29,11 +34,20 @@ def shifted(X: Matrix, shift: Array | None) -> Matrix:
 
 
 def magnitudes(Z: Matrix) -> Matrix:
+    if is_coded(Z):
+        return replace(Z, numbers=abs(Z.shifted_numbers()), values=abs(Z.values), shift=None)
     return type(Z)((abs(Z.data), Z.indices, Z.indptr), Z.shape) if is_sparse(Z) else abs(Z)
 
 
 def apply(Z: Matrix, table: Array) -> Array:
     """Z times each line of the table, plus its intercept: shape (rows,) for one line, else (rows, lines)."""
+    if is_coded(Z) and Z.compiled:
+        from downslope.models.linear.kernels import coded as kernels
+
+        return kernels.raw_predictions(Z, table)
+    if is_coded(Z):
+        lines = [Z.times(line) + line[-1] for line in table]
+        return lines[0] if len(table) == 1 else np.array(lines).T
     table = beside(Z, table)
     if len(table) == 1:
         return Z @ table[0, :-1] + table[0, -1]
@@ -43,6 +57,12 @@ def apply(Z: Matrix, table: Array) -> Array:
 def apply_transposed(Z: Matrix, values: Array) -> Array:
     """The reverse of `apply`: from a value for each row and output, to a table."""
     values = values[:, None] if values.ndim == 1 else values
+    if is_coded(Z) and Z.compiled:
+        from downslope.models.linear.kernels import coded as kernels
+
+        return kernels.apply_transposed(Z, values.T)
+    if is_coded(Z):
+        return np.array([np.append(Z.summed(line), line.sum()) for line in values.T])
     return np.column_stack([to_numpy(values.T @ Z), to_numpy(values.sum(0))])
 
 
@@ -58,7 +78,7 @@ def in_kernels(block: Block, compiled: bool) -> bool:
 def predicted(piece: Block, line: Line, compiled: bool) -> Array:
     """`predictions`, from rows that aren't shifted yet."""
     if not in_kernels(piece, compiled):
-        return predictions(piece, shifted(piece.X, line.shift), line.table)
+        return predictions(piece, shifted(piece.X, line.shift, compiled), line.table)
     from downslope.models.linear.kernels import passes as kernels
 
     return _with_offset(piece, kernels.raw_predictions(piece.X, *line))
@@ -86,7 +106,7 @@ def weighted(piece: Block, values: Array) -> Array:
 def summed_rows(piece: Block, shift: Array | None, values: Array, compiled: bool) -> Array:
     """`apply_transposed`, from rows that aren't shifted yet."""
     if not in_kernels(piece, compiled):
-        return apply_transposed(shifted(piece.X, shift), values)
+        return apply_transposed(shifted(piece.X, shift, compiled), values)
     from downslope.models.linear.kernels import passes as kernels
 
     return kernels.apply_transposed(piece.X, shift, np.atleast_2d(values.T))
@@ -103,7 +123,7 @@ def loss_and_gradient(block: Block, line: Line, loss: Loss, compiled: bool = Fal
     def of_piece(piece: Block) -> tuple[float, Array, float]:
         here = line
         if not in_kernels(piece, compiled):  # shift once for both halves
-            piece, here = piece._replace(X=shifted(piece.X, line.shift)), Line(line.table, None)
+            piece, here = piece._replace(X=shifted(piece.X, line.shift, compiled)), Line(line.table, None)
         values, slopes, sags = loss.tangent(piece.y, predicted(piece, here, compiled))
         sag = sags if isinstance(sags, float) else float(weighted(piece, sags).sum())
         gradient = summed_rows(piece, here.shift, weighted(piece, slopes), compiled)
@@ -123,6 +143,8 @@ def sums_without(left_out: Array, block: Block, line: Line, loss: Loss, compiled
 
 
 def rows_at_once(block: Block, line: Line, compiled: bool) -> int:
+    if is_coded(block.X):
+        return piece_rows(block)
     read_in_place = in_kernels(block, compiled) or (line.shift is None and block.X.dtype == np.float64)
     return (8 if read_in_place else 4) * piece_rows(block)  # with no copy, larger pieces cost little memory
 

@@ -25,6 +25,10 @@ MOST_COUPLED_IN_MATRIX = 1_200  # softmax's parameters, whose matrix costs more 
 MOST_IN_STURDY_MATRIX = 5_000  # where nothing quicker has been proven
 MOST_SPARSE_COLUMNS = 600  # past these, cheap steps are tried first under l2
 WORKING_SET_FROM = 300  # columns, under l1
+ELIMINATED_FROM = 150  # levels of the largest category (tables: logistic, many levels)
+MOST_IN_COUPLING = 1_000_000  # levels times other columns; past this their curvature is kept sparse
+MOST_WRITTEN_OUT = 100_000  # values; so small a coded X is quicker as a plain matrix (tables: a small frame)
+FEWEST_OF_A_LEVEL = 300  # in a sample, whose curvature for fewer would be a poor guide (tables: Poisson)
 MOST_WOODBURY_ROWS = 2_000
 MOST_KERNEL_COLUMNS = 150  # past these, BLAS multiplies faster
 MOST_COPIED_VALUES = 8_000_000  # of a working set's columns
@@ -64,6 +68,13 @@ def sample_size(rows: Rows, loss: Loss, in_memory: bool) -> int | None:
         return None
     size = min(max(size, rows.n_rows // 25), most, rows.n_rows // 8)  # a larger share needs less caution
     return size if size >= max(20 * parameters, 2_000) and curvature_work(rows, parameters) > SAMPLED_FROM else None
+
+
+def patience(rows: Rows, parameters: int, compiled: bool) -> int:
+    """How many slow steps cost about as much as measuring the curvature again, and factoring it."""
+    in_a_row = rows.n_values / rows.n_rows
+    work = (in_a_row if rows.sparse else parameters) + parameters**3 / (10 * rows.n_values + 1e6)
+    return 1 + int(work / (PARAMETERS_PER_SLOW_STEP * (1 if compiled else 3)))
 
 
 def probe_size(rows: Rows) -> int:

@@ -17,6 +17,7 @@ from downslope.models.linear.coordinates import Coordinates
 from downslope.models.linear.data import Data, Subset
 from downslope.models.linear.hessian import NullSpace
 from downslope.models.linear.objective import LinearObjective, Measured
+from downslope.rows.tensors import TensorRows
 
 
 class Proposal(NamedTuple):
@@ -65,12 +66,23 @@ class LinearProblem:
         return self.penalty.free_for_all(self.loss.outputs)
 
     @cached_property
+    def factored_size(self) -> int:
+        """How many of those a matrix of one output's curvature has to hold."""
+        levels = self.data.all.eliminated
+        return int(self.movable.sum() - self.movable[levels.start : levels.stop].sum())
+
+    @cached_property
     def wide(self) -> bool:
         """Whether a columns-by-columns matrix is too costly to begin with."""
-        count = int(self.movable[:-1].sum())
+        count = self.factored_size - self.data.has_intercept
         if count > policy.MOST_IN_MATRIX or count > max(policy.WORKING_SET_FROM, self.data.counted_rows):
             return True
-        return self.data.rows.sparse and count > policy.MOST_SPARSE_COLUMNS and not self.free[:-1].any()
+        return (
+            self.data.rows.sparse
+            and not self.data.rows.layout
+            and count > policy.MOST_SPARSE_COLUMNS
+            and not self.free[:-1].any()
+        )
 
     @cached_property
     def samples(self) -> list[Subset]:
@@ -103,7 +115,9 @@ class LinearProblem:
     def polishes(self, share: float = 1.0) -> bool:
         """Whether the job is small enough to go on to full precision, at this share of a usual polish's work."""
         work = self.data.rows.n_values * self.loss.outputs * (10 if self.wide else 1) * share
-        affordable = self.data.in_memory or self.data.rows.passes - self.data.passes_before < policy.POLISHED_PASSES
+        rows = self.data.rows
+        far = rows.remote or isinstance(rows, TensorRows)
+        affordable = not far or rows.passes - self.data.passes_before < policy.POLISHED_PASSES
         return self.may_polish and affordable and work <= policy.POLISHED_UP_TO
 
     def height(self, point: Measured) -> float:

@@ -45,9 +45,10 @@ class _PreparedOnCluster(Prepared):
         design, sizes = self.design, [digest.counts[use] for digest in self.selection.digests]
         blocks = [block for block, size in zip(self.selection.each(_encoded, encoder, use), sizes, strict=True) if size]
         parts = keep([[later(itemgetter(i))(block) for i in range(len(Block._fields))] for block in blocks])
-        n_values = sum(sizes) * len(design.features if design.sparse else design.names)  # if sparse, at most
+        n_values = sum(sizes) * design.stored_width
         partitions = [Block(*of_file) for of_file in parts]
-        return ClusterRows(partitions, list(filter(None, sizes)), len(design.names), n_values, design.sparse)
+        layout, sizes = design.layout if design.coded else None, list(filter(None, sizes))
+        return ClusterRows(partitions, sizes, len(design.names), n_values, design.sparse or bool(layout), layout)
 
 
 def _encoded(selection: Selection, encoder: Encoder, use: int) -> Block:

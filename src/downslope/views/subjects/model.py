@@ -15,6 +15,7 @@ from downslope.models.linear import CostFunction, LinearFit, LinearModel, fit_li
 from downslope.models.network import Network, fit_network
 from downslope.models.network.layers import unpack
 from downslope.rows import Block, MemoryRows, Rows
+from downslope.rows.coded import is_coded
 from downslope.settings import Settings
 from downslope.tables.scoring import raw_predictions
 from downslope.views.subjects.base import Subject, runs_away
@@ -43,6 +44,9 @@ class Data:
     def of(cls, rows: Rows, columns: list[str], **about: Any) -> "Data":
         size = max(min(MOST_ROWS, MOST_VALUES * rows.n_rows // max(rows.n_values, 1)), 200)
         sample = Block(*map(to_numpy, rows.sample(size, np.random.default_rng(0))))
+        if is_coded(sample.X):
+            few = sample.X.shape[0] * sample.X.shape[1] <= MOST_VALUES or sample.X.shape[1] <= 64
+            sample = sample._replace(X=sample.X.toarray() if few else sample.X.as_sparse())
         left_out = 0 if sample.weights is None else int((sample.weights == 0).sum())
         counted = np.flatnonzero(sample.row_weights())  # taking them is also a copy, which outlives the rows' file
         return cls(sample.take(counted), rows.n_rows - left_out, columns, **about)

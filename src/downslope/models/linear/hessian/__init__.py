@@ -10,10 +10,12 @@ from downslope.arrays import Array
 from downslope.models.columns import Columns
 from downslope.models.linear import policy
 from downslope.models.linear.data import Subset
-from downslope.models.linear.hessian.matrix import MatrixHessian, groups_of, wanted_columns
+from downslope.models.linear.hessian.arrow import ArrowHessian
+from downslope.models.linear.hessian.matrix import MatrixHessian, diagonal_of, for_columns, groups_of
 from downslope.models.linear.hessian.null_space import NullSpace
 from downslope.models.linear.hessian.passes import Bending, curved_columns, hessians, row_curvatures
 from downslope.models.linear.hessian.products import CentredDiagonal, ProductHessian, held_rows
+from downslope.models.linear.passes import shifted
 from downslope.rows import MemoryRows
 
 Hessian = MatrixHessian | ProductHessian
@@ -34,6 +36,8 @@ class Curvature:
 
 
 def fits_matrix(rows: Subset, bending: Bending, n_columns: int, sturdy: bool) -> bool:
+    if not bending.coupled and rows.eliminated:
+        n_columns = max(n_columns - len(rows.eliminated), 0)
     size = n_columns * (len(bending.line.table) if bending.coupled else 1)
     if sturdy:
         return size <= policy.MOST_IN_STURDY_MATRIX
@@ -46,14 +50,14 @@ def as_matrices(
 ) -> Curvature:
     """`free` marks the columns with no penalty. `sums` are those of `hessians`, if a pass has already given them."""
     outputs, size = bending.line.table.shape
-    wanted, kept = wanted_columns(columns, size - 1)
-    bending = bending._replace(columns=wanted)
+    bending, kept = for_columns(rows, bending, columns)
     grams, tally = sums or rows.rows.reduce(partial(hessians, bending=bending))
     parts: list[Hessian] = []
+    kind = ArrowHessian if bending.eliminated else MatrixHessian
     for gram, group in zip(grams / rows.weight, groups_of(outputs, bending.coupled), strict=True):
         measured, among = len(gram) // len(group), np.arange(len(group))[:, None]
         in_gram = (among * measured + kept).ravel()
-        diagonal = abs(gram.diagonal()[in_gram]).reshape(len(group), -1)
+        diagonal = abs(diagonal_of(gram)[in_gram]).reshape(len(group), -1)
         pins = null_space.pins[:, columns]
         if len(pins):  # as stiff as the columns that they hold, so that neither drowns the other
             give = (pins**2 / np.maximum(diagonal.mean(axis=0), 1e-300)).sum(axis=1, keepdims=True)
@@ -63,7 +67,7 @@ def as_matrices(
             same = np.diag(np.sqrt(diagonal.min(axis=0)))[free[columns]]
             pins = np.vstack([pins, np.tile(same, outputs)])
         places = (np.array(group)[:, None] * size + columns).ravel()
-        parts.append(MatrixHessian(rows, bending, group, places, gram, in_gram, pins))
+        parts.append(kind(rows, bending, group, places, gram, in_gram, pins))
     return Curvature(rows, bending._replace(columns=None), columns, parts, tally[0], tally[1] / rows.weight)
 
 
@@ -74,7 +78,8 @@ def as_products(rows: Subset, bending: Bending, columns: Array, null_space: Null
     guides: list[Any]
     if hold and isinstance(rows.rows, MemoryRows) and not bending.coupled and isinstance(rows.block.y, np.ndarray):
         return _with_curvatures_held(rows, bending, columns)
-    if bending.coupled and len(columns) <= policy.MOST_COUPLED_IN_MATRIX and len(columns) < rows.rows.n_rows:
+    in_each = len(columns) - len(rows.eliminated)
+    if bending.coupled and in_each <= policy.MOST_COUPLED_IN_MATRIX and in_each < rows.rows.n_rows:
         each = as_matrices(rows, bending._replace(coupled=False), columns, null_space, columns[:0])
         guides, tally = each.parts, np.array([each.curved_rows, each.mean * rows.weight])
     else:
@@ -94,6 +99,8 @@ def _with_curvatures_held(rows: Subset, bending: Bending, columns: Array) -> Cur
     has_intercept, of_X, kept = bool(columns[-1] == size - 1), columns[columns < size - 1], columns
     h, tallies = zip(*rows.rows.map(partial(row_curvatures, bending=bending)), strict=True)
     if len(of_X) < 0.5 * size and (rows.rows.sparse or len(block.y) * len(of_X) <= policy.MOST_COPIED_VALUES):
+        if rows.rows.layout:  # its numbers are shifted even where they are 0, which a sparse matrix's can't be
+            block, shift = block._replace(X=shifted(block.X, shift)), None
         block, shift = block._replace(X=block.X[:, of_X]), None if shift is None else shift[of_X]
         of_X, kept = np.arange(len(of_X)), np.arange(len(columns))
     plain = Bending(bending.line._replace(shift=shift), None, compiled=rows.compiled)

@@ -24,14 +24,21 @@ class Inverse(NamedTuple):
     flat: Array  # which of those columns have no curvature that rounding doesn't explain
     downhill: Array | None = None  # a direction of negative curvature, if there is one
 
+    @property
+    def flat_directions(self) -> Array:
+        return self.root[:, self.flat]
+
     def solve(self, vector: Array) -> Array:
         """With no step along a flat direction."""
         return self.root @ (vector @ self.root * ~self.flat)
 
 
-def invert(hessian: Array, remeasure: Remeasure, noise: Array | float = 0.0) -> Inverse:
-    """`noise` is the share of each column's curvature that the rounding of its own values could explain."""
-    diagonal = abs(hessian.diagonal())
+def invert(hessian: Array, remeasure: Remeasure, noise: Array | float = 0.0, diagonal: Array | None = None) -> Inverse:
+    """`noise` is the share of each column's curvature that the rounding of its own values could explain.
+
+    `diagonal` is what the matrix's was before anything was subtracted from it.
+    """
+    diagonal = abs(hessian.diagonal()) if diagonal is None else diagonal
     unit = 1 / np.sqrt(np.where(diagonal > SMALLEST, diagonal, 1.0))
     balanced = hessian * unit * unit[:, None]
     try:

@@ -38,10 +38,10 @@ class MatrixHessian:
     def solver(self, ridge: Array, among: Array, tolerance: float) -> Solve:
         """Solves with the ridge added to the diagonal, `among` some parameters. `tolerance` 0 keeps all digits."""
         if not tolerance:
-            return _embedded(self.inverse(ridge, among).solve, among)
+            return embedded(self.inverse(ridge, among).solve, among)
         unit = 1 / np.sqrt(np.maximum((self.diagonal + ridge)[among], SMALLEST))
         balanced = self._among(ridge, among) * unit * unit[:, None] + 1e-13 * np.eye(len(unit))
-        return _embedded(lambda vector: unit * np.linalg.solve(balanced, unit * vector), among)
+        return embedded(lambda vector: unit * np.linalg.solve(balanced, unit * vector), among)
 
     def inverse(self, ridge: Array, among: Array, noise: Array | float = 0.0) -> Inverse:
         return invert(self._among(ridge, among), partial(self._remeasure, ridge, among), noise)
@@ -62,7 +62,7 @@ class MatrixHessian:
         return forces + self.pins[:, among].T @ moves + pull, energy + moves.T @ moves + directions.T @ pull
 
 
-def _embedded(solve: Solve, among: Array) -> Solve:
+def embedded(solve: Solve, among: Array) -> Solve:
     def with_zeros(vector: Array) -> Array:
         solution = np.zeros_like(vector)
         solution[among] = solve(vector[among])
@@ -71,11 +71,18 @@ def _embedded(solve: Solve, among: Array) -> Solve:
     return solve if among.all() else with_zeros
 
 
-def wanted_columns(columns: Array, n_columns: int) -> tuple[Array | None, Array]:
-    """`columns` are places in a line of the table. Those to ask a pass for (None for all), and where they then lie."""
+def for_columns(rows: Subset, bending: Bending, columns: Array) -> tuple[Bending, Array]:
+    """`columns` are places in a line of the table. What to ask a pass for, and where they lie in its answer."""
+    n_columns = rows.rows.n_columns
+    if rows.eliminated and not bending.coupled:
+        return bending._replace(eliminated=rows.eliminated), columns
     if len(columns) > 0.8 * n_columns:  # picking columns out costs more than measuring a few too many
-        return None, columns
-    return columns[columns < n_columns], np.arange(len(columns))
+        return bending, columns
+    return bending._replace(columns=columns[columns < n_columns]), np.arange(len(columns))
+
+
+def diagonal_of(gram: Any) -> Array:
+    return gram.diagonal() if isinstance(gram, np.ndarray) else gram.joined(gram.diagonal, gram.rest.diagonal())
 
 
 def groups_of(outputs: int, coupled: bool) -> Iterable[Any]:

@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from downslope.arrays import EPSILON, Array
 from downslope.models.linear.data import Data, Subset
+from downslope.models.linear.hessian.arrow import ArrowHessian
 from downslope.models.linear.hessian.factoring import SMALLEST
-from downslope.models.linear.hessian.matrix import MatrixHessian, wanted_columns
+from downslope.models.linear.hessian.matrix import MatrixHessian, diagonal_of, for_columns
 from downslope.models.linear.hessian.passes import Bending, hessians
 
 
@@ -24,7 +26,7 @@ class NullSpace:
     #: leave it in the columns whose cells are the most rounded.
     pins: Array
     #: The rows that showed it and their Gram matrix, where that was measured as it is and for all columns.
-    gram: tuple[Subset, Array] | None = None
+    gram: tuple[Subset, Any] | None = None
 
     @classmethod
     def unknown(cls, size: int) -> "NullSpace":
@@ -34,21 +36,22 @@ class NullSpace:
     def of(cls, data: Data, rows: Subset, movable: Array, free: Array, plain: bool) -> "NullSpace":
         """Unless it is to be `plain`, far-out rows count for less, so that they can't hide the others."""
         size, places = len(movable), np.flatnonzero(movable)
-        wanted, kept = wanted_columns(places, size - 1)
         fading = None if plain or data.typical is None else 0.01 / data.typical**2 / len(data.typical)
-        bending = Bending(data.line(np.zeros(size)), None, columns=wanted, fading=fading, compiled=rows.compiled)
+        bending = Bending(data.line(np.zeros(size)), None, fading=fading, compiled=rows.compiled)
+        bending, kept = for_columns(rows, bending, places)
         gram = rows.rows.reduce(partial(hessians, bending=bending))[0][0] / rows.weight
-        hessian = MatrixHessian(rows, bending, range(1), places, gram, kept, np.zeros((0, len(places))))
+        kind = ArrowHessian if bending.eliminated else MatrixHessian
+        hessian = kind(rows, bending, range(1), places, gram, kept, np.zeros((0, len(places))))
         squares = np.maximum(hessian.diagonal, SMALLEST)
         stored_size = np.append(np.zeros(size - 1) if data.shift is None else data.shift, 0.0)[places]
-        noise = (EPSILON * stored_size) ** 2 * gram[-1, -1] / squares
+        noise = (EPSILON * stored_size) ** 2 * diagonal_of(gram)[-1] / squares
         inverse = hessian.inverse(np.zeros(len(places)), np.ones(len(places), bool), noise)
 
         involved, basis = np.zeros(size, bool), np.zeros((0, size))
         pins, spread = basis, np.append(data.columns.spread, 0.0) if data.has_intercept else data.sizes
         if inverse.flat.any():
             sizes = np.sqrt(np.where(squares > SMALLEST, squares, 1.0))[:, None]
-            flat = np.linalg.qr(inverse.root[:, inverse.flat] * sizes)[0]
+            flat = np.linalg.qr(inverse.flat_directions * sizes)[0]
             involved[places] = np.linalg.norm(flat, axis=1) > 1e-5
             if (settling := (involved & ~free)[places]).any():
                 _, strengths, turn = np.linalg.svd(flat[settling])
@@ -58,8 +61,9 @@ class NullSpace:
             basis *= free
             rounding = spread * involved
             rounding[places] += 1e-3 * abs(stored_size) * involved[places]
+            rounding[rows.eliminated.start : rows.eliminated.stop] = 0.0  # they follow the others
             pins = np.linalg.qr((basis * rounding).T)[0].T * rounding
-        known = (rows, gram) if wanted is None and fading is None else None
+        known = (rows, gram) if bending.columns is None and fading is None else None
         return cls(involved, int((~inverse.flat).sum()), basis, spread * involved, pins, known)
 
     def smallest(self, params: Array) -> Array:

@@ -11,6 +11,7 @@ from downslope.costs import Loss
 from downslope.costs.class_losses import is_class
 from downslope.models.columns import Columns, describe_block, piece_rows
 from downslope.models.linear import policy
+from downslope.models.linear.hessian.coded import Arrow, coded_gram
 from downslope.models.linear.passes import (
     Line,
     apply,
@@ -22,6 +23,7 @@ from downslope.models.linear.passes import (
     weighted,
 )
 from downslope.rows import Block, add_up
+from downslope.rows.coded import Coded, is_coded
 
 
 class Curved(NamedTuple):
@@ -45,10 +47,11 @@ class Bending(NamedTuple):
     fading: Array | None = None  # a row's curvature is divided by 1 + sum(fading z²), to count far-out rows for less
     expected: bool = False  # whether to take Fisher's information in place of the curvature
     compiled: bool = False
+    eliminated: range = range(0)  # a coded X's levels, to keep apart in an `Arrow`
 
     def pieces(self, block: Block, least_rows: int = 0) -> Iterator[Curved]:
         for piece in block.split(max(2 * piece_rows(block), least_rows)):
-            Z, xp, coupling = shifted(piece.X, self.line.shift), namespace(piece.y), None
+            Z, xp, coupling = shifted(piece.X, self.line.shift, self.compiled), namespace(piece.y), None
             p: Any = None if self.loss is None else predictions(piece, Z, self.line.table)
             h, tally = self.curvatures(piece, p)
             if self.fading is not None:
@@ -116,7 +119,10 @@ def products(left: Matrix, right: Matrix) -> Array:
     return result.toarray() if is_sparse(result) else to_numpy(result)
 
 
-def _gram(Z: Matrix, h: Array, compiled: bool = False) -> Array:
+def weighted_gram(Z: Matrix, h: Array, compiled: bool = False) -> Array:
+    """The sum of h z zᵀ."""
+    if is_coded(Z):
+        return _arrow(Z, h, range(0)).rest
     if compiled and is_sparse(Z):
         from downslope.models.linear.kernels.gram import gram as by_kernel
 
@@ -132,18 +138,26 @@ def _gram(Z: Matrix, h: Array, compiled: bool = False) -> Array:
     return gram
 
 
+def _arrow(Z: Coded, h: Array, levels: range) -> Arrow:
+    if Z.compiled and 0 < len(Z.numbers) <= policy.MOST_KERNEL_COLUMNS:
+        from downslope.models.linear.kernels.gram import gram as by_kernel
+
+        return coded_gram(Z, h, by_kernel(Z.numbers.T, Z.shift, h, None), levels)
+    return coded_gram(Z, h, weighted_gram(Z.shifted_numbers().T, h), levels)
+
+
 def _coupled_gram(Z: Matrix, h: Array, coupling: Array, compiled: bool) -> Array:
     xp, outputs, size = namespace(h), h.shape[1], Z.shape[1] + 1
-    if is_sparse(Z):
+    if is_sparse(Z) or is_coded(Z):
         gram = np.empty((outputs, size, outputs, size))
         for k, other in combinations(range(outputs), 2):
-            gram[k, :, other] = gram[other, :, k] = -_gram(Z, coupling[:, k] * coupling[:, other], compiled)
+            gram[k, :, other] = gram[other, :, k] = -weighted_gram(Z, coupling[:, k] * coupling[:, other], compiled)
     else:
         with_one = xp.concat([Z, xp.ones_like(h[:, :1])], axis=1)
         spread_out = xp.reshape(coupling.T[:, None, :] * with_one.T[None, :, :], (outputs * size, -1)).T
         gram = -products(spread_out, spread_out).reshape(outputs, size, outputs, size)
     for k in range(outputs):
-        gram[k, :, k] = _gram(Z, h[:, k], compiled)
+        gram[k, :, k] = weighted_gram(Z, h[:, k], compiled)
     return gram.reshape(outputs * size, -1)
 
 
@@ -154,13 +168,19 @@ def hessians(block: Block, bending: Bending) -> tuple[Any, ...]:
         Z, h, coupling, tally = piece
         if coupling is not None:
             return _coupled_gram(Z, h, coupling, bending.compiled)[None], tally
-        return np.array([_gram(Z, h[:, k], bending.compiled) for k in range(h.shape[1])]), tally
+        return np.array([weighted_gram(Z, h[:, k], bending.compiled) for k in range(h.shape[1])]), tally
 
     def by_kernel(piece: Block, h: Array, tally: Array) -> tuple[Array, Array]:
         from downslope.models.linear.kernels.gram import gram
 
         return np.array([gram(piece.X, bending.line.shift, line, bending.fading) for line in h.T]), tally
 
+    if is_coded(block.X) and bending.columns is None and not bending.coupled:
+        Z, (h, tally) = shifted(block.X, bending.line.shift, bending.compiled), row_curvatures(block, bending)
+        arrows = np.empty(h.shape[1], object)
+        for k, line in enumerate(h.T):
+            arrows[k] = _arrow(Z, np.ascontiguousarray(line), bending.eliminated)
+        return arrows if bending.eliminated else np.array([arrow.rest for arrow in arrows]), tally
     size = block.X.shape[1] if bending.columns is None else len(bending.columns)
     in_place = bending.compiled and bending.columns is None and not bending.coupled and not is_tensor(block.X)
     with np.errstate(all="ignore"):

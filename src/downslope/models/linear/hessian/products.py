@@ -118,6 +118,7 @@ def held_rows(rows: Subset, shift: Array | None, columns: Array) -> Callable[[],
 
     def held() -> Block:
         X = shifted(rows.block.X, shift)
+        X = X.as_sparse() if rows.rows.layout else X
         return Block(X if len(columns) == X.shape[1] else X[:, columns], weights=rows.block.weights / rows.weight)
 
     return held

@@ -1,6 +1,7 @@
 """The compiled pass: predict, apply the loss and add to the gradient on a few rows while they are in cache."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from downslope.models.lanes import LANES, minus
 from downslope.models.linear.kernels.losses import RECIPES, SOFTMAX, one_output, softmax
 from downslope.models.linear.kernels.products import add_columns, predict_columns, sweep_rows
 from downslope.rows import Block
+from downslope.rows.coded import is_coded
 
 Recipe = tuple[int, float, float, float]  # the loss's kind, its two numbers, and the width of its smoothing
 
@@ -27,6 +29,11 @@ def loss_and_gradient(block: Block, table: Array, shift: Array | None, loss: Los
     def targets(piece: Block) -> tuple[Array, Array, Array]:
         return frozen(piece.y), frozen(piece.weights), frozen(piece.offset)
 
+    if is_coded(block.X):
+        from downslope.models.linear.kernels import coded
+
+        X = block.X if shift is None else replace(block.X, shift=shift[block.X.layout.numbers])
+        return coded.loss_and_gradient(X, table, recipe, *targets(block))
     if is_sparse(block.X):
         summed = _sparse_pass(*sparse_parts(block.X), frozen(shift), table, recipe, *targets(block), gradient)
     else:
@@ -121,7 +128,7 @@ def _dense_pass(
             else:
                 add_columns(flat[before:], stride, shift, p[k, :n_before], sums[k])
                 predict_columns(flat[first:], stride, shift, table[k], p[k, :n])
-        summed += _apply_loss(recipe, table, first, n, y, weights, offset, p, scratch, gradient)
+        summed += apply_loss(recipe, table, first, n, y, weights, offset, p, scratch, gradient)
         before, n_before = first, n
     for k in range(len(table)):
         for j in range(len(shift)):
@@ -130,7 +137,7 @@ def _dense_pass(
 
 
 @inner
-def _apply_loss(
+def apply_loss(
     recipe: Recipe,
     table: Array,
     first: int,
@@ -198,7 +205,7 @@ def _sparse_pass(
                     j = indices[place]
                     product += minus(data[place], shift[j] if shifts else 0.0) * coefficients[j]
                 p[k, i] = product
-        summed += _apply_loss(recipe, table, first, n, y, weights, offset, p, scratch, gradient)
+        summed += apply_loss(recipe, table, first, n, y, weights, offset, p, scratch, gradient)
         for k in range(len(table)):
             line = gradient[k]
             for i in range(n):

@@ -19,6 +19,8 @@ def suits_dual(problem: LinearProblem) -> bool:
     data, rows, loss = problem.data, problem.data.rows, problem.loss
     penalty = problem.penalty[np.tile(np.append(~data.constant, False), loss.outputs)]
     bounded = (penalty.low > -np.inf).any() or (penalty.high < np.inf).any() or problem.penalty.low.max() > 0
+    if data.all.eliminated and not problem.wide:
+        return False
     if not (data.in_memory and loss.cornered and penalty.l2.all()) or bounded or problem.penalty.high.min() < 0:
         return False
     if not rows.sparse and rows.n_values > policy.MOST_DUAL_COPIED:
@@ -40,7 +42,8 @@ def dual_ascent(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
     block, size = data.all.block._replace(weights=data.all.block.row_weights()), data.rows.n_columns + 1
     centre = np.zeros(size - 1)  # the swept rows are the shifted ones less this: uncentred, all would pull one way
     if data.rows.sparse:
-        swept = SweptRows.of(shifted(block.X, data.shift), centre)
+        Z = shifted(block.X, data.shift)
+        swept = SweptRows.of(Z.as_sparse() if data.rows.layout else Z, centre)
     else:
         mean = data.columns.mean * data.has_intercept
         swept, centre = SweptRows.of(block.X, mean), mean if data.shift is None else mean - data.shift

@@ -1,0 +1,183 @@
+"""The compiled passes over a coded X. A run of rows is worked on a line at a time, while it stays in cache."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.models.compiled import frozen, inner, kernel
+from downslope.models.lanes import LANES, load, minus, repeat, store
+from downslope.models.linear.kernels.passes import Recipe, apply_loss
+from downslope.models.linear.kernels.products import add_columns, predict_columns
+from downslope.rows.coded import Coded
+
+RUN = 512
+
+
+class Lines(NamedTuple):
+    """A coded X's arrays as flat memory, each with the distance from one line to the next."""
+
+    numbers: Array
+    number_stride: int
+    shift: Array
+    codes: Array
+    code_stride: int
+    values: Array
+    value_stride: int
+    n_valued: int
+    starts: Array  # where each line's code 0 lies in a padded vector
+
+    @classmethod
+    def of(cls, X: Coded) -> "Lines":
+        shift = frozen(np.zeros(len(X.numbers)) if X.shift is None else X.shift)
+        starts = len(shift) + np.concatenate([[0], np.cumsum(X.layout.spans[:, 1] + 1)])
+        return cls(*_flat(X.numbers), shift, *_flat(X.codes), *_flat(X.values), len(X.values), frozen(starts, np.int64))
+
+
+def _flat(lines: Array) -> tuple[Array, int]:
+    if lines.flags.c_contiguous or not lines.flags.aligned or not lines.size or lines.strides[1] != lines.itemsize:
+        return frozen(np.require(lines, requirements="A"), lines.dtype).ravel(), lines.shape[1]
+    stride = lines.strides[0] // lines.itemsize
+    span = (len(lines) - 1) * stride + lines.shape[1]
+    return np.lib.stride_tricks.as_strided(lines, (span,), (lines.itemsize,), writeable=False), stride
+
+
+def padded(X: Coded, table: Array) -> Array:
+    """The numbers' coefficients, then each line's with a 0 in front for its code 0, then the intercept."""
+    parts, zeros = [table[:, X.layout.numbers]], np.zeros((len(table), 1))
+    for first, width in X.layout.spans.tolist():
+        parts += [zeros, table[:, first : first + width]]
+    return frozen(np.hstack([*parts, table[:, -1:]]))
+
+
+def unpadded(X: Coded, sums: Array) -> Array:
+    table, start = np.zeros((len(sums), X.shape[1] + 1)), len(X.numbers)
+    table[:, X.layout.numbers], table[:, -1] = sums[:, :start], sums[:, -1]
+    for first, width in X.layout.spans.tolist():
+        table[:, first : first + width] += sums[:, start + 1 : (start := start + 1 + width)]
+    return table
+
+
+def raw_predictions(X: Coded, table: Array) -> Array:
+    p = _predictions(Lines.of(X), padded(X, table), len(X))
+    return p[0] if len(table) == 1 else p.T
+
+
+def apply_transposed(X: Coded, values: Array) -> Array:
+    """`values` has a line for each output."""
+    lines = Lines.of(X)
+    sums = np.zeros((len(values), lines.starts[-1] + 1))
+    _sums(lines, frozen(values), sums)
+    sums[:, -1] = values.sum(axis=1)
+    return unpadded(X, sums)
+
+
+def loss_and_gradient(X: Coded, table: Array, recipe: Recipe, *targets: Array) -> tuple[float, Array]:
+    table = padded(X, table)
+    sums = np.zeros(table.shape)
+    return _pass(Lines.of(X), table, recipe, *targets, sums), unpadded(X, sums)
+
+
+def level_sums(X: Coded, h: Array) -> list[Array]:
+    """For each line of entries: for each of its codes, the sum of h times the entry times the numbers, and then 1."""
+    lines, size = Lines.of(X), len(X.numbers) + 1
+    sums = np.zeros((lines.starts[-1], -(-size // LANES) * LANES))
+    _level_sums(lines, frozen(h), sums)
+    return [part[:, :size] for part in np.split(sums, lines.starts[:-1])[1:]]
+
+
+def pair_sums(left: Array, right: Array, factors: Array, shape: tuple[int, int]) -> Array:
+    sums = np.zeros(shape)
+    _pair_sums(frozen(left, np.uint32), frozen(right, np.uint32), frozen(factors), sums)
+    return sums
+
+
+@inner
+def _predict(X: Lines, first: int, line: Array, p: Array) -> None:
+    predict_columns(X.numbers[first:], X.number_stride, X.shift, line, p)
+    for e in range(len(X.starts) - 1):
+        codes, coefficients = X.codes[e * X.code_stride + first :], line[X.starts[e] :]
+        if e < X.n_valued:
+            values = X.values[e * X.value_stride + first :]
+            for i in range(len(p)):
+                p[i] += coefficients[codes[i]] * values[i]
+        else:
+            for i in range(len(p)):
+                p[i] += coefficients[codes[i]]
+
+
+@inner
+def _add(X: Lines, first: int, slopes: Array, sums: Array) -> None:
+    add_columns(X.numbers[first:], X.number_stride, X.shift, slopes, sums)
+    for e in range(len(X.starts) - 1):
+        codes, own = X.codes[e * X.code_stride + first :], sums[X.starts[e] :]
+        if e < X.n_valued:
+            values = X.values[e * X.value_stride + first :]
+            for i in range(len(slopes)):
+                own[codes[i]] += slopes[i] * values[i]
+        else:
+            for i in range(len(slopes)):
+                own[codes[i]] += slopes[i]
+
+
+@kernel
+def _predictions(X: Lines, table: Array, n_rows: int) -> Array:
+    p = np.empty((len(table), n_rows))
+    for first in range(0, n_rows, RUN):
+        for k in range(len(table)):
+            line = p[k, first : first + RUN]
+            _predict(X, first, table[k], line)
+            for i in range(len(line)):
+                line[i] += table[k, -1]
+    return p
+
+
+@kernel
+def _sums(X: Lines, values: Array, sums: Array) -> None:
+    for first in range(0, values.shape[1], RUN):
+        for k in range(len(values)):
+            _add(X, first, values[k, first : first + RUN], sums[k])
+
+
+@kernel
+def _pass(X: Lines, table: Array, recipe: Recipe, y: Array, weights: Array, offset: Array, sums: Array) -> float:
+    p, scratch, summed = np.empty((len(table), RUN)), np.empty((4, RUN)), 0.0
+    for first in range(0, len(y), RUN):
+        n = min(RUN, len(y) - first)
+        for k in range(len(table)):
+            _predict(X, first, table[k], p[k, :n])
+        summed += apply_loss(recipe, table, first, n, y, weights, offset, p, scratch, sums)
+        for k in range(len(table)):
+            _add(X, first, p[k, :n], sums[k])
+    return summed
+
+
+@kernel
+def _level_sums(X: Lines, h: Array, sums: Array) -> None:
+    """The run's rows, each times its h, are laid side by side, so that one instruction adds eight to a level."""
+    size, width, run = len(X.shift), sums.shape[1], 128
+    panel, flat = np.zeros(run * width), sums.ravel()
+    for first in range(0, len(h), run):
+        own = h[first : first + run]
+        for j in range(size):
+            column = X.numbers[j * X.number_stride + first :]
+            for i in range(len(own)):
+                panel[np.uint64(i * width + j)] = own[i] * minus(column[i], X.shift[j])
+        for i in range(len(own)):
+            panel[np.uint64(i * width + size)] = own[i]
+        for e in range(len(X.starts) - 1):
+            codes, values = (
+                X.codes[e * X.code_stride + first :],
+                X.values[min(e, X.n_valued) * X.value_stride + first :],
+            )
+            for j in range(0, width, LANES):
+                start = X.starts[e] * width + j
+                for i in range(len(own)):
+                    place, row = start + np.int64(codes[i]) * width, load(panel, i * width + j, LANES)
+                    store(flat, place, load(flat, place, LANES) + (row * repeat(values[i]) if e < X.n_valued else row))
+
+
+@kernel
+def _pair_sums(left: Array, right: Array, factors: Array, sums: Array) -> None:
+    for i in range(len(factors)):
+        sums[left[i], right[i]] += factors[i]

@@ -1,0 +1,132 @@
+"""A table's X with its categories kept as codes: dense numbers, beside a fixed number of entries in each row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from downslope.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    n_columns: int
+    numbers: Array  # the column of X that each line of numbers fills
+    spans: Array  # for each line of entries, the first column that it can fill, and how many
+
+    def largest(self) -> range:
+        """The widest span that a single line fills. No row has two of its columns, so their curvature is diagonal."""
+        firsts, widths = self.spans.T
+        alone = np.bincount(firsts)[firsts] == 1
+        line = int(np.argmax(widths * alone))
+        return range(firsts[line], firsts[line] + widths[line] * alone[line])
+
+
+@dataclass(frozen=True, eq=False)
+class Coded:
+    """Every array has a line for each of the table's columns, and a place in it for each row.
+
+    Code c puts an entry in column c - 1 of its line's span, and 0, as for a baseline, puts none. The first lines have
+    `values`, as a category's product with a number does, or a spline. The others' entries are 1.
+    """
+
+    layout: Layout
+    numbers: Array  # float64
+    codes: Array  # uint32
+    values: Array
+    shift: Array | None = None  # subtracted from each line of numbers as it is read
+    compiled: bool = False  # whether products with it run in kernels
+
+    dtype, ndim = np.dtype(float), 2
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.codes.shape[1], self.layout.n_columns
+
+    @property
+    def nnz(self) -> int:
+        return self.numbers.size + self.codes.size
+
+    @property
+    def parts(self) -> list[Array]:
+        return [self.numbers, self.codes, self.values]
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, which: Any) -> Any:
+        """Some rows. Some columns come as a SciPy sparse matrix."""
+        if isinstance(which, tuple):
+            return self.as_sparse()[which]
+        if isinstance(which, slice) and which.step is None:
+            numbers, codes, values = (part[:, which] for part in self.parts)
+        else:
+            rows = np.arange(len(self))[which] if isinstance(which, slice) or which.dtype == bool else which
+            numbers, codes, values = (_gathered(part, rows) for part in self.parts)
+        return replace(self, numbers=numbers, codes=codes, values=values)
+
+    def shifted_numbers(self) -> Array:
+        return self.numbers if self.shift is None else self.numbers - self.shift[:, None]
+
+    def lines(self) -> list[tuple[int, int, Array, Array | None]]:
+        """Each line of entries: its span's first column and width, its codes, and any values."""
+        values = [*self.values, *[None] * (len(self.codes) - len(self.values))]
+        firsts, widths = self.layout.spans.T.tolist()
+        return list(zip(firsts, widths, self.codes, values, strict=True))
+
+    def times(self, vector: Array) -> Array:
+        """X @ vector."""
+        product = vector[self.layout.numbers] @ self.shifted_numbers()
+        for first, width, codes, values in self.lines():
+            terms = np.concatenate([[0.0], vector[first : first + width]]).take(codes)
+            product += terms if values is None else terms * values
+        return product
+
+    def summed(self, factors: Array) -> Array:
+        """factors @ X."""
+        sums = np.zeros(self.layout.n_columns)
+        sums[self.layout.numbers] = self.shifted_numbers() @ factors
+        for first, width, codes, values in self.lines():
+            sums[first : first + width] += level_sums(codes, factors if values is None else factors * values, width)
+        return sums
+
+    def as_sparse(self) -> Any:
+        from scipy.sparse import csr_array
+
+        n_rows, (firsts, _) = len(self), self.layout.spans.T
+        columns = np.vstack([np.repeat(self.layout.numbers[:, None], n_rows, 1), firsts[:, None] - 1 + self.codes])
+        entries = np.vstack([self.shifted_numbers(), self.codes > 0])
+        entries[len(self.numbers) :][: len(self.values)] *= self.values
+        order = np.argsort(np.concatenate([self.layout.numbers, firsts]), kind="stable")
+        columns, entries = columns[order].T, entries[order].T
+        stored = entries != 0
+        starts = np.concatenate([[0], np.cumsum(stored.sum(axis=1))]).astype(np.int32)
+        return csr_array((entries[stored], columns[stored].astype(np.int32), starts), shape=self.shape)
+
+    def toarray(self) -> Array:
+        X, rows = np.zeros((self.layout.n_columns + 1, len(self))), np.arange(len(self))
+        X[self.layout.numbers] = self.shifted_numbers()
+        for first, _, codes, values in self.lines():
+            X[np.where(codes > 0, first - 1 + codes.astype(int), -1), rows] += 1.0 if values is None else values
+        return X[:-1].T
+
+    @staticmethod
+    def stacked(blocks: Sequence["Coded"]) -> "Coded":
+        numbers, codes, values = (np.hstack(parts) for parts in zip(*(block.parts for block in blocks), strict=True))
+        return replace(blocks[0], numbers=numbers, codes=codes, values=values)
+
+
+def _gathered(lines: Array, rows: Array) -> Array:
+    gathered = np.empty((len(lines), len(rows)), lines.dtype)
+    for line, own in zip(lines, gathered, strict=True):
+        own[:] = line[rows]
+    return gathered
+
+
+def level_sums(codes: Array, factors: Array | None, width: int) -> Array:
+    return np.bincount(codes, factors, width + 1)[1:]
+
+
+def is_coded(X: Any) -> bool:
+    return isinstance(X, Coded)
