@@ -15,8 +15,10 @@ class Settings:
     learning_rate: float | Callable[[int], float] | None = None
     batch_size: int | None = None
     standardize: bool | str = "auto"
-    l2: float | None = None
-    l1: float = 0.0
+    l2: Any = None  # a strength; "auto" for the one with the lowest cross-validated loss; None for what the data needs
+    l1: Any = 0.0  # a strength, or "auto"
+    cv: Any = None  # for "auto": a number of folds, or `rows.folds.Folds` of the very rows that are fitted
+    progress: Callable[[int, int], None] | None = None  # for "auto": progress(strengths done, strengths in all)
     bounds: Any = None  # on the coefficients: (low, high), or such a pair for each of some names
     tol: float | None = None
     max_iter: int | None = None
@@ -31,8 +33,12 @@ class Settings:
     def __post_init__(self) -> None:
         if not callable(self.learning_rate):
             check_number("learning_rate", self.learning_rate, positive=True)
-        for name in ("l2", "l1", "tol"):
-            check_number(name, getattr(self, name))
+        for name in ("l2", "l1"):
+            if name not in self.chosen:
+                check_number(name, getattr(self, name), other="'auto' or ")
+        check_number("tol", self.tol)
+        if not hasattr(self.cv, "training"):
+            check_count("cv, the number of folds,", self.cv, least=2)
         for name in ("batch_size", "max_iter", "log_every"):
             check_count(name, getattr(self, name))
         for name in ("stop", "callback"):
@@ -48,6 +54,11 @@ class Settings:
             check_count("random_state", self.random_state, least=0)
 
     @property
+    def chosen(self) -> tuple[str, ...]:
+        """The penalties that are to choose themselves."""
+        return tuple(name for name in ("l1", "l2") if isinstance(value := getattr(self, name), str) and value == "auto")
+
+    @property
     def automatic(self) -> bool:
         """Whether `auto` runs. A learning rate or a batch size given with it selects plain descent."""
         return self.optimizer == "auto" and self.learning_rate is None and self.batch_size is None
@@ -59,12 +70,12 @@ class Settings:
         return bool(self.standardize)
 
 
-def check_number(name: str, value: Any, positive: bool = False) -> None:
+def check_number(name: str, value: Any, positive: bool = False, other: str = "") -> None:
     """Refuse anything but None or a finite number that isn't negative."""
     if value is None:
         return
     if not isinstance(value, Real) or not math.isfinite(value) or value < 0 or (positive and value == 0):
-        raise InputError(f"{name} must be a number {'above 0' if positive else 'of 0 or more'}, not {value!r}.")
+        raise InputError(f"{name} must be {other}a number {'above 0' if positive else 'of 0 or more'}, not {value!r}.")
 
 
 def check_count(name: str, value: Any, least: int = 1) -> None:

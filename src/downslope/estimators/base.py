@@ -19,6 +19,7 @@ from downslope.arrays import Matrix, is_dask, is_tensor, to_numpy
 from downslope.descent import Descent
 from downslope.errors import DivergenceError, InputError
 from downslope.estimators import checks
+from downslope.estimators.class_weights import with_class_weight
 from downslope.estimators.tensors import returned_like, usable_tensor
 from downslope.models.columns import refuse_non_finite
 from downslope.models.labels import classes_and_rows
@@ -60,11 +61,14 @@ class DescentEstimator(BaseEstimator):
 
     def _training_rows(self, X: Any, y: Any, sample_weight: Any, target: str | None) -> Rows:
         """`target` is "numbers", "classes" (which sets `classes_`) or None. The fit itself finds any NaN in X."""
+        class_weight = getattr(self, "class_weight", None)
         if is_dask(X):
             from downslope.rows.cluster import refuse_batches
 
             refuse_batches(hasattr(self, "hidden"), self._settings().batch_size)
             partitions = self._partitions(X, y, sample_weight, target, reset=True)
+            if target == "classes" and class_weight is not None:
+                partitions.weigh_classes(class_weight)
             if target == "classes":
                 self.classes_ = partitions.classes()
             return partitions.rows(self.classes_ if target == "classes" else None)
@@ -73,7 +77,9 @@ class DescentEstimator(BaseEstimator):
         if target is not None:
             y = checks.one_target_per_row(self._required(y), X.shape[0])
             if target == "classes":
-                self.classes_, (X, y, weights, _) = classes_and_rows(X, checks.checked_labels(y), weights)
+                y = checks.checked_labels(y)
+                weights = weights if class_weight is None else with_class_weight(class_weight, y, weights)
+                self.classes_, (X, y, weights, _) = classes_and_rows(X, y, weights)
             else:
                 y = checks.finite_numbers("y", y)
         return rows_of(Block(X, None if target is None else y, weights), getattr(self, "n_jobs", None))
@@ -122,7 +128,7 @@ class DescentEstimator(BaseEstimator):
         check_is_fitted(self)
         light = copy.copy(self)
         light.__dict__.pop("feature_names_in_", None)
-        light.__dict__.update(descent_=None, fit_=None, labels_=None, callback=None, n_jobs=1)
+        light.__dict__.update(descent_=None, fit_=None, penalty_path_=None, labels_=None, callback=None, n_jobs=1)
         return light
 
     def _keep(self, descent: Descent) -> None:

@@ -17,34 +17,12 @@ class _Linear(Predictor):
     intercept_: Any
     warm_start: bool
 
-    def __init__(
-        self,
-        *,
-        l2: float | None = None,
-        l1: float = 0.0,
-        bounds: Any = None,
-        warm_start: bool = False,
-        fit_intercept: bool = True,
-        standardize: bool | str = "auto",
-        optimizer: Any = "auto",
-        learning_rate: Any = None,
-        batch_size: int | None = None,
-        tol: float | None = None,
-        max_iter: int | None = None,
-        stop: Any = None,
-        start: Any = None,
-        callback: Any = None,
-        log_every: int | None = None,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self._store(locals())
-
     def _fit(self, rows: Rows, loss: Loss) -> LinearModel:
         warm = getattr(self, "fit_", None) if self.warm_start else None
         fit = fit_linear(rows, loss, self._settings(), self._names(), None, getattr(self, "classes_", None), warm)
         self._keep(fit.descent)
         self.fit_, self.loss_, self.notes_ = fit, fit.model.loss, fit.notes
+        self.l1_, self.l2_, self.penalty_path_ = fit.l1, fit.l2, fit.penalty_path
         return fit.model
 
     def _raw(self, X: Any) -> Array:
@@ -64,8 +42,9 @@ class LinearRegression(Regressor, _Linear):
         self,
         loss: Any = "squared",
         *,
-        l2: float | None = None,
-        l1: float = 0.0,
+        l2: float | str | None = None,
+        l1: float | str = 0.0,
+        cv: int | None = None,
         bounds: Any = None,
         warm_start: bool = False,
         fit_intercept: bool = True,
@@ -108,6 +87,31 @@ class LogisticRegression(_LinearClassifier):
 
     loss = "logistic"
 
+    def __init__(
+        self,
+        *,
+        l2: float | str | None = None,
+        l1: float | str = 0.0,
+        cv: int | None = None,
+        bounds: Any = None,
+        class_weight: Any = None,
+        warm_start: bool = False,
+        fit_intercept: bool = True,
+        standardize: bool | str = "auto",
+        optimizer: Any = "auto",
+        learning_rate: Any = None,
+        batch_size: int | None = None,
+        tol: float | None = None,
+        max_iter: int | None = None,
+        stop: Any = None,
+        start: Any = None,
+        callback: Any = None,
+        log_every: int | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store(locals())
+
 
 class LinearSVM(_LinearClassifier):
     """The widest margin between classes, each against the rest where there are more than two.
@@ -120,9 +124,11 @@ class LinearSVM(_LinearClassifier):
         self,
         loss: Any = "hinge",
         *,
-        l2: float | None = None,
-        l1: float = 0.0,
+        l2: float | str | None = None,
+        l1: float | str = 0.0,
+        cv: int | None = None,
         bounds: Any = None,
+        class_weight: Any = None,
         warm_start: bool = False,
         fit_intercept: bool = True,
         standardize: bool | str = "auto",

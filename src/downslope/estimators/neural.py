@@ -75,6 +75,7 @@ class NeuralClassifier(Classifier, _Neural):
         *,
         activation: str = "relu",
         loss: Any = "logistic",
+        class_weight: Any = None,
         l2: float | None = None,
         standardize: bool | str = "auto",
         optimizer: Any = "auto",

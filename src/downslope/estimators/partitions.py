@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_array, column_or_1d
 from downslope.arrays import Array, Matrix, is_dask, is_sparse
 from downslope.errors import InputError
 from downslope.estimators import checks
+from downslope.estimators.class_weights import class_factors, class_totals, weighed
 from downslope.models.labels import MOST_CLASSES, check_classes, places_among
 from downslope.rows import Block
 from downslope.rows.cluster import ClusterRows, Later, fetch, keep, later
@@ -93,6 +94,14 @@ class Partitions:
         check_classes(classes)
         return classes
 
+    def weigh_classes(self, class_weight: Any) -> None:
+        classes = self.classes()
+        totals = np.sum(self.each(partial(_class_totals, classes)), axis=0)
+        weigh = later(weighed, classes, class_factors(class_weight, classes, totals))
+        self.columns[2] = keep([weigh(block.y, block.weights) for block in self.blocks])
+        self.findings = self._examine()
+        self._raise_faults()
+
     def rows(self, classes: Array | None) -> ClusterRows:
         """X isn't copied: the rows refer to the very partitions that were checked."""
         encode = later(_floats) if classes is None else later(places_among, classes)
@@ -152,6 +161,10 @@ def _matrix(piece: Any) -> Matrix:
 def _vector(name: str, piece: Any) -> Array:
     piece = checks.unmasked(name, piece, " of a partition")
     return column_or_1d(piece) if len(piece) else np.asarray(piece).ravel()
+
+
+def _class_totals(classes: Array, X: Matrix, y: Array, weights: Array | None) -> Array:
+    return class_totals(classes, y, weights)
 
 
 def _floats(values: Array) -> Array:

@@ -1,7 +1,7 @@
 """Folds for cross-validation, as views over any home of rows. They hold a byte or two for each row, and no X."""
 
 import heapq
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -16,6 +16,7 @@ from downslope.rows.tensors import TensorRows
 
 MOST_FOLDS = 1_000
 NO_PART = -1  # of a row of weight 0, which is neither fitted nor tested
+NEVER_TESTED = -2  # the part that every fold fits
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,15 +77,25 @@ class Folds:
 
     @cached_property
     def fitted(self) -> Array:
-        """For each fold and part, whether the fold fits it. A last column of False stands for NO_PART."""
+        """For each fold and part, whether the fold fits it. The last two columns stand for the parts -2 and -1."""
         parts, tested = np.arange(self.tested[-1] + 1), self.tested[:, None]
-        return np.insert(parts != tested if self.times is None else parts < tested, len(parts), False, axis=1)
+        fitted = parts != tested if self.times is None else parts < tested
+        return np.column_stack([fitted, np.tile([True, False], (len(tested), 1))])
+
+    def over(self, rows: Rows, parts: Array | None = None) -> "Folds":
+        """The same folds, of the same rows in another form. `parts` may move some rows to NEVER_TESTED."""
+        if rows.n_rows != self.rows.n_rows:
+            raise InputError(f"The folds are of {self.rows.n_rows:,} rows, but {rows.n_rows:,} are being fitted.")
+        folds, parts = replace(self, rows=rows), self.parts if parts is None else parts
+        left = np.bincount(parts[parts >= 0], minlength=self.tested[-1] + 1)[self.tested] > 0
+        vars(folds).update(parts=parts, tested=self.tested[left], fitted=self.fitted[left])
+        return folds
 
     def training(self, fold: int) -> Rows:
         """Where X is large and in memory, the other rows stay, at weight 0, so that no pass copies anything."""
         kept = self.fitted[fold][self.parts]
         if isinstance(self.rows, TensorRows) or (
-            isinstance(self.rows, MemoryRows) and self.rows.n_values > LARGEST_BLOCK
+            isinstance(self.rows, MemoryRows) and self.rows.n_values * len(self) > 4 * LARGEST_BLOCK
         ):
             return self.rows.reweighted(to_numpy(self.rows.block.row_weights()) * kept)
         return subset(self.rows, kept)

@@ -58,11 +58,8 @@ def fit_clusters(
     _check(rows, n_clusters, settings)
     n_clusters, passes_before, rng = int(n_clusters), rows.passes, make_rng(settings.random_state)
     with single_threaded_blas(), np.errstate(all="ignore"):
-        scale, notes = np.ones(rows.n_columns), []
+        scale, notes = column_scales(rows, settings, names, categorical), []
         if settings.standardizes():
-            columns = describe_columns(rows, names)
-            scale = np.where(columns.constant, 1.0, columns.spread)
-            scale[[] if categorical is None else categorical] = 1.0
             notes.append("Columns were standardised, so that each counts the same whatever its units.")
         cost = ClusterCost(rows, 1 / scale, worth_compiling(rows, n_clusters), labels)
         goal = Goal(cost, settings)
@@ -83,6 +80,15 @@ def fit_clusters(
         float(tally.inertia),
         np.concatenate(tally.labels, dtype=int) if labels else None,
     )
+
+
+def column_scales(rows: Rows, settings: Settings, names: list[str] | None, categorical: Array | None) -> Array:
+    if not settings.standardizes():
+        return np.ones(rows.n_columns)
+    columns = describe_columns(rows, names)
+    scale = np.where(columns.constant, 1.0, columns.spread)
+    scale[[] if categorical is None else categorical] = 1.0
+    return scale
 
 
 def _check(rows: Rows, n_clusters: int, settings: Settings) -> None:

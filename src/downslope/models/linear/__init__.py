@@ -4,11 +4,13 @@ from downslope.models.linear.constant import best_constant
 from downslope.models.linear.covariance import standard_errors
 from downslope.models.linear.fit import fit_and_solution, fit_linear
 from downslope.models.linear.model import CostFunction, LinearFit, LinearModel
+from downslope.models.linear.path.result import PenaltyPath
 
 __all__ = [
     "CostFunction",
     "LinearFit",
     "LinearModel",
+    "PenaltyPath",
     "best_constant",
     "fit_and_solution",
     "fit_linear",

@@ -42,8 +42,10 @@ def widened(fit: LinearFit, used: Array) -> LinearFit:
     history = {"steps": descent.steps[kept], "costs": descent.costs[kept], "path": of_params(descent.path[kept])}
     in_table = np.tile(np.append(used, True), loss.outputs)
     best = None if descent.best is None else of_params(descent.best)
+    path = fit.penalty_path
     return replace(
         fit,
+        penalty_path=path and replace(path, coefficients=_spread(used, path.coefficients)),
         model=LinearModel.from_params(params, len(used), loss),
         descent=replace(descent, params=params, best=best, names=None, **history),  # type: ignore[arg-type]
         penalty=Penalty(*(_spread(in_table, getattr(fit.penalty, name)) for name in ("l2", "l1", "low", "high"))),

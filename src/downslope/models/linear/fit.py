@@ -18,6 +18,7 @@ from downslope.models.linear.data import Data
 from downslope.models.linear.empty_columns import columns_in_use, narrowed, widened
 from downslope.models.linear.model import LinearFit, LinearModel
 from downslope.models.linear.named_rules import rule_coordinates, run_named_rule, stable_rate_of
+from downslope.models.linear.path.choose import choose_penalty
 from downslope.models.linear.problem import LinearProblem
 from downslope.models.linear.regularisation import Regularisation
 from downslope.models.linear.solve import Solution, solve
@@ -79,12 +80,17 @@ def _fit(
     if loss.needs_noise:
         loss, own = with_noise(data, loss)
         notes.append(f"{loss.setting_text}, from a robust scale of the residuals.")
-    start = _given_start(regularisation, loss)
+    start, path = _given_start(regularisation, loss), None
     if warm is not None and warm.descent.params.shape == (loss.outputs * (data.rows.n_columns + data.has_intercept),):
         start = warm.descent.params
     else:
         warm = None
-    solution, regularisation = _find_minimum(loss, regularisation, start, own, warm)
+    if settings.chosen:
+        path, on_path = choose_penalty(regularisation, loss, _baseline)
+        settings = replace(settings, **{name: getattr(path, name) for name in path.chosen})
+        regularisation, notes = replace(regularisation, settings=settings), [*notes, path.note]
+        start = on_path if settings.automatic and settings.start is None else start
+    solution, regularisation = _find_minimum(loss, regularisation, start, own, path or warm)
     problem = solution.problem
     redundant = problem.null_space.involved[:-1]
 
@@ -106,7 +112,9 @@ def _fit(
     descent = replace(descent, params=_on_bounds(descent.params, problem))
     model = LinearModel.from_params(descent.params, data.rows.n_columns, loss)
     columns = data.constant, redundant, regularisation.separating
-    fit = LinearFit(model, descent, data.has_intercept, problem.penalty, *columns, notes)
+    fit = LinearFit(
+        model, descent, data.has_intercept, problem.penalty, *columns, notes, *regularisation.strengths, path
+    )
     notes = notes + bound_notes(data, fit.at_bound)
     descent = replace(descent, explanation=" ".join([descent.explanation, *notes]))
     return replace(fit, descent=descent, notes=notes), solution
@@ -132,7 +140,7 @@ def _given_start(regularisation: Regularisation, loss: Loss) -> Array | None:
 
 
 def _find_minimum(
-    loss: Loss, regularisation: Regularisation, start: Array | None, own: Array | None, warm: LinearFit | None
+    loss: Loss, regularisation: Regularisation, start: Array | None, own: Array | None, warm: Any
 ) -> tuple[Solution, Regularisation]:
     """Solve with `auto`. Where that finds columns along which the cost falls for ever, penalise them and repeat."""
     data, settings = regularisation.data, regularisation.settings

@@ -11,6 +11,7 @@ from downslope.models.linear.coordinates import Coordinates
 from downslope.models.linear.data import Subset
 from downslope.models.linear.objective import LinearObjective
 from downslope.models.linear.passes import Line, raw_predictions
+from downslope.models.linear.path.result import PenaltyPath
 from downslope.rows import MemoryRows
 
 
@@ -48,6 +49,9 @@ class LinearFit:
     redundant: Array
     separating: Array
     notes: list[str]
+    l1: float = 0.0  # the strengths used on every column, whether given, chosen or weak
+    l2: float = 0.0
+    penalty_path: PenaltyPath | None = None  # if one of them was "auto"
 
     @property
     def penalised(self) -> Array:

@@ -34,7 +34,7 @@ class QuadraticModel:
             at = hessian.places
             rough = tolerance if not hessian.is_matrix else 1e-13 * self.convex
             finest = rough if tolerance else 0.0
-            direction[at], target[at], fall = _active_set(hessian, penalty, params[at], gradient[at], rough, finest)
+            direction[at], target[at], fall = active_set(hessian, penalty, params[at], gradient[at], rough, finest)
             decrement += fall
         return Step(direction, target, decrement)
 
@@ -94,9 +94,7 @@ class QuadraticModel:
         return solution
 
 
-def _active_set(
-    hessian: Hessian, penalty: Penalty, params: Array, gradient: Array, rough: float, finest: float
-) -> Step:
+def active_set(hessian: Hessian, penalty: Penalty, params: Array, gradient: Array, rough: float, finest: float) -> Step:
     """The model's minimum under L1 or bounds.
 
     Once it is guessed which parameters rest at a kink or a wall, the penalty on the others is smooth, and one solve

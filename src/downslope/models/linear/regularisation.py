@@ -67,9 +67,14 @@ class Regularisation:
         return self.spread if self.categorical is None else np.where(self.categorical, 1.0, self.spread)
 
     @property
+    def strengths(self) -> tuple[float, float]:
+        """The l1 and l2 that every column gets."""
+        return float(self.settings.l1 or 0.0), float(self.weak if self.reason else self.settings.l2 or 0.0)
+
+    @property
     def penalty(self) -> Penalty:
         l2, l1 = np.zeros((2, self.data.rows.n_columns + 1))
-        strength = self.weak if self.reason else self.settings.l2 or 0.0
+        strength = self.strengths[1]
         if strength or self.settings.l1:
             scale = 1.0 if self.scale is None else self.scale
             l2[:-1], l1[:-1] = strength * scale**2, (self.settings.l1 or 0.0) * scale

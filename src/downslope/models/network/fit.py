@@ -76,6 +76,8 @@ def _check(rows: Rows, loss: Loss, settings: Settings, hidden: Any, activation: 
         raise InputError(f"activation must be {' or '.join(ACTIVATIONS)}, not {activation!r}.")
     if settings.l1:
         raise InputError("A network takes no l1: zeros among its weights select no columns. Use l2.")
+    if settings.chosen:
+        raise InputError("l2='auto' is for linear models. A network stops training when held-out rows stop gaining.")
     if not settings.fit_intercept:
         raise InputError("A network's units need their biases, so fit_intercept can't be False.")
     return widths

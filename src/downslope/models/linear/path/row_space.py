@@ -1,0 +1,56 @@
+"""Under l2 alone, the coefficients are a combination of the rows. So n rows never need more than n columns."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from downslope.arrays import Array, is_sparse
+from downslope.costs import Penalty
+from downslope.models.linear.data import Data
+from downslope.models.linear.hessian.passes import products
+from downslope.models.linear.passes import shifted, summed_rows
+from downslope.models.linear.path.task import Task, reshifted
+from downslope.models.linear.path.walk import most_parameters
+from downslope.models.linear.regularisation import unused
+from downslope.rows import MemoryRows
+
+
+def suits_row_space(task: Task) -> bool:
+    rows, unit = task.data.rows, task.unit
+    unbounded = (np.isinf(unit.low) & np.isinf(unit.high) | (unit.low == 0) & (unit.high == 0) & (unit.l2 == 0)).all()
+    few = rows.n_rows < rows.n_columns and rows.n_rows <= most_parameters(task)
+    return bool(task.data.in_memory and few and unbounded and task.is_evenly_scaled)
+
+
+def in_row_space(task: Task) -> tuple[Task, Callable[[Array], Array]]:
+    """The same task on the rows' principal components, and the way back from its tables."""
+    data, outputs, block = task.data, task.loss.outputs, task.data.all.block
+    stretch, kernel = np.where(task.scale > 0, 1 / task.scale, 0.0), np.zeros((data.rows.n_rows,) * 2)
+    counted = block.row_weights() > 0
+    width = data.rows.n_columns if data.rows.sparse else 1 + 4_000_000 // data.rows.n_rows
+    for at in (slice(first, first + width) for first in range(0, data.rows.n_columns, width)):
+        Z = shifted(block.X[:, at], None if data.shift is None else data.shift[at])
+        Z = Z.multiply(stretch[at]).tocsr() if is_sparse(Z) else Z * stretch[at]
+        kernel += products(Z.T, Z.T)
+    values, vectors = np.linalg.eigh(np.where(counted & counted[:, None], kernel, 0.0))
+    kept = values > 1e-14 * values[-1]
+    lengths, vectors = np.sqrt(values[kept]), vectors[:, kept] * counted[:, None]
+
+    rows = MemoryRows(block._replace(X=vectors * lengths), getattr(data.rows, "n_jobs", None))
+    few = Data(rows, task.loss, data.has_intercept, None, data.random_state, exact=True)
+    ones = np.tile(np.append(~few.constant, 0.0), outputs)
+    reduced = replace(
+        task,
+        baseline=task.baseline_of(few)[0],
+        folds=task.folds.over(few.rows),
+        unit=Penalty.quadratic(ones) + Penalty.lasso(ones) + unused(few, outputs),
+        constant=np.column_stack([np.zeros((outputs, len(lengths))), task.constant[:, -1]]),
+    )
+
+    def back(table: Array) -> Array:
+        table = reshifted(table, few.shift, None)
+        sums = summed_rows(block, data.shift, vectors @ (table[:, :-1] / lengths).T, data.compiled)
+        return np.column_stack([sums[:, :-1] * stretch**2, table[:, -1]])
+
+    return reduced, back

@@ -1,0 +1,214 @@
+"""Losses, gradients and curvatures of many fits at once, so that X is read once for all folds, or never again."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from downslope.arrays import Array, beside, to_numpy
+from downslope.costs import Loss
+from downslope.models.columns import piece_rows
+from downslope.models.linear.hessian.passes import Bending, hessians
+from downslope.models.linear.passes import Line, apply_transposed, loss_and_gradient, predictions, shifted
+from downslope.models.linear.path.task import Task
+from downslope.rows import Block, MemoryRows, add_up
+from downslope.rows.folds import NEVER_TESTED
+from downslope.rows.threads import map_in_order, thread_count
+
+MOST_PREDICTIONS = 60_000  # of a piece of rows, so that the loss's arrays stay in cache
+
+
+class Trial(NamedTuple):
+    fit: int
+    table: Array
+    columns: Array | None = None  # whose curvature is wanted. The others' coefficients are 0. None is all
+
+
+class Outcome(NamedTuple):
+    table: Array
+    loss: float  # the mean over the fitted rows
+    gradient: Array  # of that, as a table
+    tested: float  # the sum over the tested rows
+
+
+class Passes:
+    """For rows in any home. Each question takes one pass, however many trials it is about."""
+
+    def __init__(self, task: Task) -> None:
+        self.task, self.data = task, task.data
+
+    @cached_property
+    def part_weights(self) -> Array:
+        return self._reduce(partial(_part_weights, self.task.fitted.shape[1]))[0]
+
+    @cached_property
+    def weights(self) -> Array:
+        """Of each fit's rows."""
+        return self.task.fitted @ self.part_weights
+
+    def outcomes(self, trials: Sequence[Trial]) -> list[Outcome]:
+        fits = [trial.fit for trial in trials]
+        sums = self._sums(fits, np.concatenate([trial.table for trial in trials]))
+        losses, gradients, tested = sums[0], sums[1].reshape(len(fits), -1, sums[1].shape[1]), sums[2]
+        gradients /= self.weights[fits, None, None]
+        parts = zip(trials, losses / self.weights[fits], gradients, tested, strict=True)
+        return [Outcome(trial.table, *found) for trial, *found in parts]
+
+    def curvatures(self, trials: Sequence[Trial]) -> list[Array]:
+        """For each trial a matrix for each output, or one for all if they are coupled."""
+        summed = self._reduce(partial(_each, [self._measuring(trial) for trial in trials]))
+        return [matrices / self.weights[trial.fit] for trial, matrices in zip(trials, summed, strict=True)]
+
+    def side_by_side(self, work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        return list(map_in_order(work, items, thread_count(getattr(self.data.rows, "n_jobs", None))))
+
+    def _sums(self, fits: list[int], lines: Array) -> tuple[Any, ...]:
+        task, line = self.task, Line(lines, self.data.shift)
+        return self._reduce(partial(_sums, task.loss, line, task.fitted[fits], task.tested[fits], self.data.compiled))
+
+    def _measuring(self, trial: Trial) -> Callable[[Array, Block], Array]:
+        loss, table, shift = self.task.loss, trial.table, self.data.shift
+        if trial.columns is not None:
+            table, shift = table[:, np.append(trial.columns, -1)], None if shift is None else shift[trial.columns]
+        # Damping, since a loss with straight parts has no curvature there to keep a step short.
+        radius = np.inf if loss.quadratic else self.task.baseline.scale * (30 if loss.cornered else 1e3)
+        bending = Bending(Line(table, shift), loss, radius, coupled=loss.coupled, compiled=self.data.compiled)
+        return partial(_curvature, bending, trial.columns, self.task.fitted[trial.fit])
+
+    def _reduce(self, work: Callable[[Array, Block], tuple[Any, ...]]) -> tuple[Any, ...]:
+        """`work` is given the part of each of the block's rows, and the block."""
+        rows = self.data.rows
+        return add_up(rows.map_each([partial(work, parts) for parts in rows.per_block(self.task.folds.parts)]))
+
+
+class WidePasses(Passes):
+    """For a few long rows in memory. Threads share out columns and fits, since blocks would be mostly results."""
+
+    @staticmethod
+    def suit(task: Task) -> bool:
+        rows = task.data.rows
+        dense = isinstance(rows, MemoryRows) and isinstance(rows.block.X, np.ndarray)
+        return dense and rows.n_rows < rows.n_columns
+
+    def curvatures(self, trials: Sequence[Trial]) -> list[Array]:
+        block, parts, weights = self.data.all.block, self.task.folds.parts, self.weights
+        return self.side_by_side(lambda trial: self._measuring(trial)(parts, block) / weights[trial.fit], trials)
+
+    def _sums(self, fits: list[int], lines: Array) -> tuple[Any, ...]:
+        task, block, shift = self.task, self.data.all.block, self.data.shift
+        self.data.rows.passes += 1
+
+        def narrow(columns: Any) -> Array:
+            return shifted(block.X[:, columns], None if shift is None else shift[columns])
+
+        used = np.flatnonzero(lines[:, :-1].any(axis=0))
+        p = predictions(block, narrow(used), lines[:, np.append(used, -1)])
+        losses, slopes, tested = _of_rows(task.loss, block, p, task.fitted[fits], task.tested[fits], task.folds.parts)
+        gradients, width = np.empty_like(lines), 1 + 1_000_000 // len(slopes)
+        chunks = [slice(first, first + width) for first in range(0, block.X.shape[1], width)]
+        self.side_by_side(lambda at: np.matmul(slopes.T, narrow(at), out=gradients[:, :-1][:, at]), chunks)
+        gradients[:, -1] = slopes.sum(axis=0)
+        return losses, gradients, tested
+
+
+class Moments(Passes):
+    """For least squares. One pass gives each part's loss as an exact quadratic, and the rows aren't needed again."""
+
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
+        bending = Bending(Line(task.constant, self.data.shift), None, compiled=self.data.compiled)
+        self.losses, self.gradients, self.grams = self._reduce(
+            partial(_moments, task.loss, bending, task.fitted.shape[1])
+        )
+        self.part_weights = self.grams[:, -1, -1].copy()
+        self.grams *= task.loss.largest_curvature
+        self.hessians = np.tensordot(task.fitted.astype(float), self.grams, 1)
+
+    def curvatures(self, trials: Sequence[Trial]) -> list[Array]:
+        def of(trial: Trial) -> Array:
+            among: Any = ... if trial.columns is None else np.ix_(*[np.append(trial.columns, -1)] * 2)
+            return self.hessians[trial.fit][among][None] / self.weights[trial.fit]
+
+        return [of(trial) for trial in trials]
+
+    def _sums(self, fits: list[int], lines: Array) -> tuple[Any, ...]:
+        task, moves = self.task, lines - self.task.constant
+        gradients, (losses, tested) = np.empty_like(lines), np.zeros((2, len(fits)))
+        for fit in set(fits):
+            own, fitted = np.equal(fits, fit), task.fitted[fit]
+            at_constant, pushed = fitted @ self.gradients, moves[own] @ self.hessians[fit]
+            gradients[own] = at_constant + pushed
+            losses[own] = fitted @ self.losses + (moves[own] * (at_constant + pushed / 2)).sum(axis=1)
+            for part in np.flatnonzero(task.tested[fit]):
+                halfway = self.gradients[part] + moves[own] @ self.grams[part] / 2
+                tested[own] = np.maximum(self.losses[part] + (moves[own] * halfway).sum(axis=1), 0.0)
+        return losses, gradients, tested
+
+
+def passes_for(task: Task) -> Passes:
+    return WidePasses(task) if WidePasses.suit(task) else Passes(task)
+
+
+def _part_weights(n_parts: int, parts: Array, block: Block) -> tuple[Array]:
+    return (np.bincount(parts % n_parts, to_numpy(block.weights), n_parts).astype(float),)
+
+
+def _each(works: list[Callable[[Array, Block], Any]], parts: Array, block: Block) -> tuple[Any, ...]:
+    return tuple(work(parts, block) for work in works)
+
+
+def _pieces(parts: Array, block: Block, size: int) -> Iterator[tuple[Array, Block]]:
+    return zip(np.split(parts, range(size, len(parts), size)), block.split(size), strict=True)
+
+
+def _sums(
+    loss: Loss, line: Line, fitted: Array, tested: Array, compiled: bool, parts: Array, block: Block
+) -> tuple[Any, ...]:
+    def of_piece(parts: Array, piece: Block) -> tuple[Array, Array, Array]:
+        Z = shifted(piece.X, line.shift)
+        of_fitted, slopes, of_tested = _of_rows(loss, piece, predictions(piece, Z, line.table), fitted, tested, parts)
+        return of_fitted, apply_transposed(Z, beside(Z, slopes)), of_tested
+
+    size = min(4 * piece_rows(block), max(MOST_PREDICTIONS // len(line.table), block.X.shape[1]))
+    with np.errstate(all="ignore"):
+        return add_up(of_piece(*piece) for piece in _pieces(parts, block, size))
+
+
+def _of_rows(loss: Loss, block: Block, p: Array, fitted: Array, tested: Array, parts: Array) -> tuple[Array, ...]:
+    """Each trial's summed loss on its fitted rows, their weighted slopes (shaped like p), and its tested loss."""
+    n_trials, n_rows = len(fitted), len(parts)
+    p = to_numpy(p).T.reshape(n_trials, -1, n_rows).transpose(1, 0, 2).reshape(loss.outputs, -1).T
+    values, slopes = loss.value_and_slope(np.tile(to_numpy(block.y), n_trials), p[:, 0] if loss.outputs == 1 else p)
+    values, slopes = values.reshape(n_trials, n_rows), slopes.T.reshape(loss.outputs, n_trials, n_rows)
+    fitted, tested, weights = fitted.take(parts, axis=1), tested.take(parts, axis=1), to_numpy(block.row_weights())
+
+    def only(rows: Array, values: Array) -> Array:
+        return values * rows if np.isfinite(values.sum()) else np.where(rows, values, 0.0)
+
+    slopes = only(fitted, slopes if block.weights is None else slopes * weights).transpose(1, 0, 2)
+    return only(fitted, values) @ weights, slopes.reshape(-1, n_rows).T, only(tested, values) @ weights
+
+
+def _curvature(bending: Bending, columns: Array | None, fitted: Array, parts: Array, block: Block) -> Array:
+    def of_piece(parts: Array, piece: Block) -> tuple[Any, ...]:
+        X, weights = piece.X, beside(piece.X, to_numpy(piece.row_weights()) * fitted[parts])
+        return hessians(piece._replace(X=X if columns is None else X[:, beside(X, columns)], weights=weights), bending)
+
+    size = len(parts) if columns is None else max(piece_rows(block), 4_000_000 // len(columns))
+    return add_up(of_piece(*piece) for piece in _pieces(parts, block, size))[0]
+
+
+def _moments(loss: Loss, bending: Bending, n_parts: int, parts: Array, block: Block) -> tuple[Array, ...]:
+    """For each part, the summed loss and gradient at the constant, and the Gram matrix."""
+    size = block.X.shape[1] + 1
+    losses, gradients, grams = np.zeros(n_parts), np.zeros((n_parts, size)), np.zeros((n_parts, size, size))
+    for own, piece in _pieces(parts, block, n_parts * max(piece_rows(block), 2 * size)):
+        for part in (*range(n_parts - 2), NEVER_TESTED):
+            if len(rows := np.flatnonzero(own == part)):
+                taken = piece.take(beside(piece.X, rows))
+                summed, gradient, _ = loss_and_gradient(taken, bending.line, loss, bending.compiled)
+                losses[part] += summed
+                gradients[part] += gradient[0]
+                grams[part] += hessians(taken, bending)[0][0]
+    return losses, gradients, grams

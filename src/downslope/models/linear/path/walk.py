@@ -1,0 +1,184 @@
+"""Following a path by Newton's method, with all folds in the same passes. It is for losses without kinks.
+
+Each fit keeps its quadratic model from one strength to the next. Under l1 the model covers only a working set: the
+columns in use, and those nearest to entering. Every pass checks all of the others.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.models.linear import policy
+from downslope.models.linear.path.model import BySpectrum, Method, Model, by_coordinates, by_solving
+from downslope.models.linear.path.sums import Moments, Outcome, Passes, Trial, passes_for
+from downslope.models.linear.path.task import Stop, Strength, Task, at_strength
+from downslope.models.linear.quadratic_model import most_urgent
+
+TOLERANCE, SMALL_JOBS_TOLERANCE = 1e-7, 1e-9  # what a fit may have left to gain, as a share of the constant's height
+MOST_HELD = 40_000_000  # values, in a matrix for each fit
+MOST_STEPS = 60  # at one strength
+AHEAD = 6  # strengths that a working set is chosen for, and that least squares solves between two passes
+COMPILED_FROM = 60  # parameters, from which the whole path repays loading a kernel
+
+
+def most_parameters(task: Task) -> int:
+    most = policy.MOST_IN_MATRIX if task.loss.outputs == 1 else policy.MOST_COUPLED_IN_MATRIX
+    return min(most, int(np.sqrt(MOST_HELD / len(task.fitted))))
+
+
+def sums_for(task: Task, sparse_solutions: bool) -> Passes:
+    rows = task.data.rows
+    fits_matrix = rows.n_columns <= most_parameters(task)
+    mostly_unused = sparse_solutions and rows.n_columns > max(rows.n_rows, policy.WORKING_SET_FROM)
+    return Moments(task) if task.loss.quadratic and fits_matrix and not mostly_unused else passes_for(task)
+
+
+def walk(task: Task, sums: Passes, strengths: Sequence[Strength]) -> Iterator[Stop]:
+    """It ends early where a model would be too large, or where Newton's method gets no further."""
+    if task.loss.kinked:
+        return
+    starts = sums.outcomes([Trial(fit, task.constant) for fit in range(len(task.fitted))])
+    walkers = [Walker(task, fit, strengths, start) for fit, start in enumerate(starts)]
+    for place in range(len(strengths)):
+        while any(walker.place <= place for walker in walkers):
+            busy = [walker for walker in walkers if walker.place < min(place + AHEAD, len(strengths))]
+            if stale := [walker for walker in busy if walker.needs_curvature()]:
+                if any(walker.size > most_parameters(task) for walker in stale):
+                    return
+                asked = [Trial(walker.fit, walker.now.table, walker.columns) for walker in stale]
+                for walker, matrices in zip(stale, sums.curvatures(asked), strict=True):
+                    walker.learn_curvature(matrices)
+            heavy = max(walker.size for walker in busy) > 150  # or the threads would only queue for the interpreter
+            each = sums.side_by_side if heavy else lambda work, items: list(map(work, items))
+            proposed = each(Walker.propose, busy)
+            trials = [Trial(walker.fit, table) for walker, own in zip(busy, proposed, strict=True) for table in own]
+            outcomes = iter(sums.outcomes(trials) if trials else ())
+            found = [(walker, [next(outcomes) for _ in own]) for walker, own in zip(busy, proposed, strict=True)]
+            each(lambda pair: pair[0].learn(pair[1]), found)
+            if any(walker.steps > MOST_STEPS for walker in busy):
+                return
+        yield Stop(np.array([walker.tested[place] for walker in walkers[:-1]]), walkers[-1].tables[place])
+
+
+class Walker:
+    """One fit, on its way down the path. `now` is the last point that a pass has measured and found no worse."""
+
+    def __init__(self, task: Task, fit: int, strengths: Sequence[Strength], start: Outcome) -> None:
+        self.task, self.fit, self.strengths, self.now = task, fit, strengths, start
+        self.tolerance = task.height * (TOLERANCE if task.data.compiled else SMALL_JOBS_TOLERANCE)
+        self.tested: list[float] = []  # at each strength that is done
+        self.tables: list[Array] = []  # kept for the fit to all rows
+        self.model: Model | None = None
+        self.step: tuple[Array, float] | None = None  # from `now`: where it ends, and the model's decrement
+        self.steps, self.length, self.fresh = 0, 1.0, False
+        self._work_on(None)
+        if strengths[0].l1 and self.size > policy.WORKING_SET_FROM:
+            self._choose_columns()
+
+    @property
+    def place(self) -> int:
+        return len(self.tested)
+
+    @property
+    def size(self) -> int:
+        return len(self.places)
+
+    def needs_curvature(self) -> bool:
+        """Where a column outside the working set is about to enter, another set is chosen first."""
+        soon = self.strengths[min(self.place + (AHEAD - 1) * self.task.loss.quadratic, len(self.strengths) - 1)]
+        if self._has_outsiders(self.now, soon):
+            self._choose_columns()
+        return self.model is None
+
+    def learn_curvature(self, matrices: Array) -> None:
+        task = self.task
+        self.model, self.step, self.fresh = Model.of(matrices, task.loss.outputs, task.data.has_intercept), None, True
+        self.method: Method = by_solving
+        if at_strength(self.unit, self.strengths[0]).is_smooth:
+            if task.loss.quadratic and task.is_evenly_scaled:
+                self.method = BySpectrum(self.model, self.unit)
+        elif task.data.compiled or self.size >= COMPILED_FROM:
+            self.method = partial(by_coordinates, self.tolerance / 10)
+
+    def propose(self) -> list[Array]:
+        """Tables for the next pass to measure."""
+        assert self.model is not None
+        params, gradient = self._here()
+        if not self.task.loss.quadratic:
+            self.step = self.step or self._minimum(params, gradient, self.strengths[self.place])
+            target = self.step[0]
+            return [self._table(target if self.length == 1 else params + self.length * (target - params))]
+        tables = []
+        for strength in self.strengths[self.place :][: AHEAD if self.columns is not None else 2 * AHEAD]:
+            target = self._minimum(params, gradient, strength)[0]  # the model is exact, so no pass is needed between
+            params, gradient = target, gradient + self.model.hessian @ (target - params)
+            tables.append(self._table(target))
+        return tables
+
+    def learn(self, outcomes: list[Outcome]) -> None:
+        self.steps += 1
+        if not self.task.loss.quadratic:
+            self._after_step(outcomes[0])
+            return
+        for self.now in outcomes:
+            if self._has_outsiders(self.now, self.strengths[self.place]):
+                break
+            self._arrive(self.now.table)
+
+    def _after_step(self, outcome: Outcome) -> None:
+        assert self.model is not None and self.step is not None
+        (before, old_gradient), promised = self._here(), self.step[1]
+        if not self._cost(outcome) <= self._cost(self.now) + self.tolerance / 10:
+            self.model, self.length = (self.model, self.length / 4) if self.fresh else (None, 1.0)
+            return
+        self.now, self.length, self.fresh = outcome, 1.0, False
+        params, gradient = self._here()
+        self.model = self.model.corrected(params - before, gradient - old_gradient)
+        self.step = self._minimum(params, gradient, self.strengths[self.place])
+        if not self.step[1] <= self.tolerance:
+            self.model = self.model if self.step[1] <= 0.05 * promised else None
+        elif not self._has_outsiders(outcome, self.strengths[self.place]):
+            self._arrive(self._table(self.step[0]))
+
+    def _arrive(self, table: Array) -> None:
+        self.tested.append(self.now.tested)
+        self.tables += [table] * (self.fit == len(self.task.folds))
+        self.steps, self.step = 0, None
+
+    def _minimum(self, params: Array, gradient: Array, strength: Strength) -> tuple[Array, float]:
+        assert self.model is not None
+        return self.model.minimum(params, gradient, at_strength(self.unit, strength), self.method)
+
+    def _cost(self, outcome: Outcome) -> float:
+        coefficients = outcome.table.take(self.places[: -self.task.loss.outputs])
+        return outcome.loss + at_strength(self.unit, self.strengths[self.place]).value(coefficients)
+
+    def _here(self) -> tuple[Array, Array]:
+        return self.now.table.take(self.places), self.now.gradient.take(self.places)
+
+    def _table(self, params: Array) -> Array:
+        table = np.zeros(self.now.table.shape)
+        table.put(self.places, params)
+        return table
+
+    def _work_on(self, columns: Array | None) -> None:
+        outputs, size = self.now.table.shape
+        firsts = size * np.arange(outputs)
+        of_columns = (firsts[:, None] + (np.arange(size - 1) if columns is None else columns)).ravel()
+        self.columns, self.places = columns, np.append(of_columns, firsts + size - 1)
+        self.unit, self.model = self.task.unit[of_columns], None
+
+    def _choose_columns(self) -> None:
+        in_use = self.now.table[:, :-1].any(axis=0)
+        urges = self.task.urges(self.now.gradient) * ~in_use
+        columns = np.flatnonzero(in_use | most_urgent(urges, max(100 // self.task.loss.outputs, 20, in_use.sum())))
+        self._work_on(columns if len(columns) else np.arange(1))
+
+    def _has_outsiders(self, outcome: Outcome, strength: Strength) -> bool:
+        if self.columns is None:
+            return False
+        urges = self.task.urges(outcome.gradient)
+        urges[self.columns] = 0.0
+        return bool(urges.max() > strength.l1)
