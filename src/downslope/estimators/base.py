@@ -62,6 +62,8 @@ class DescentEstimator(BaseEstimator):
     def _training_rows(self, X: Any, y: Any, sample_weight: Any, target: str | None) -> Rows:
         """`target` is "numbers", "classes" (which sets `classes_`) or None. The fit itself finds any NaN in X."""
         class_weight = getattr(self, "class_weight", None)
+        if target == "numbers":
+            checks.refuse_category_target(y)
         if is_dask(X):
             from downslope.rows.cluster import refuse_batches
 

@@ -36,10 +36,19 @@ def on_host(name: str, values: Any) -> Any:
 
 def refuse_text_columns(X: Any) -> None:
     """Name the column, which scikit-learn's own message doesn't."""
-    if not hasattr(X, "columns") or not hasattr(X, "dtypes"):
+    if hasattr(X, "column_names"):  # Arrow's
+        columns = zip(X.column_names, X.schema.types, strict=True)
+    elif hasattr(X, "columns") and hasattr(X, "dtypes"):
+        columns = zip(X.columns, X.dtypes, strict=True)
+    else:
         return
-    for name, dtype in zip(X.columns, X.dtypes, strict=True):
-        if str(dtype).lower().startswith(("str", "object", "categor", "enum", "date")):
+    for name, dtype in columns:
+        if _is_category(dtype):
+            raise InputError(
+                f"Column {name} is a category, and an estimator would take its labels for quantities. Use "
+                "downslope.fit, which gives each level its own effect, or encode it, or convert it to numbers."
+            )
+        if str(dtype).lower().startswith(("str", "large_str", "object", "date")):
             try:
                 np.asarray(X[name]).astype(object).astype(float)
                 if str(dtype).lower().startswith("date"):
@@ -48,6 +57,22 @@ def refuse_text_columns(X: Any) -> None:
                 raise InputError(
                     f"Column {name} holds {dtype}, not numbers. Encode it, or use downslope.fit, which does."
                 ) from None
+
+
+def refuse_category_target(y: Any) -> None:
+    """For a regression. `y` may be a frame of one column."""
+    is_frame = hasattr(y, "dtypes") and len(y.shape) == 2
+    if any(map(_is_category, y.dtypes if is_frame else [getattr(y, "dtype", getattr(y, "type", None))])):
+        raise InputError(
+            "y is a category, and a regression would take its labels for quantities. Use a classifier or "
+            "downslope.fit, or convert it to numbers."
+        )
+
+
+def _is_category(dtype: Any) -> bool:
+    """As pandas and Dask, Polars, or Arrow declare one. Writing out a type would list all its levels."""
+    arrow = getattr(dtype, "pyarrow_dtype", dtype)
+    return type(arrow).__name__ in ("CategoricalDtype", "Categorical", "Enum", "DictionaryType")
 
 
 def plain_matrix(X: Matrix) -> Matrix:
