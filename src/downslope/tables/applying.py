@@ -149,7 +149,7 @@ class Applied:
             if id(part) in used:
                 rows = used[id(part)]
                 predicted[slice(None) if rows is None else rows] = True
-                raw = np.concatenate([_raw(predictor, block) for block in self.encoder.blocks(part, rows)])
+                raw = np.concatenate([raw_of(predictor, block) for block in self.encoder.blocks(part, rows)])
             yield part, predicted, raw
 
     def input_columns(self) -> list[str]:
@@ -159,5 +159,5 @@ class Applied:
         return [n for n in self.table.names.all if n not in unnamed or any(p.texts[n].load().count() for p in parts)]
 
 
-def _raw(predictor: Any, block: Any) -> Array:
+def raw_of(predictor: Any, block: Any) -> Array:
     return predictor.predict(block.X) if hasattr(predictor, "centers") else raw_predictions(predictor, block)

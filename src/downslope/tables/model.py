@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +17,13 @@ from downslope.errors import InputError
 from downslope.models.labels import choose_classes
 from downslope.rows import Rows
 from downslope.tables import model_file
-from downslope.tables.applying import Applied, apply
+from downslope.tables.applying import Applied, apply, raw_of
 from downslope.tables.descent_options import REPORTED
 from downslope.tables.design import Design
 from downslope.tables.intervals import half_width
 from downslope.tables.options import Options, make_reading
 from downslope.tables.reading.sources import Progress
+from downslope.tables.records import Records
 from downslope.tables.scoring import score_rows
 from downslope.tables.summary import summary
 from downslope.tables.writing import check_output
@@ -140,6 +142,8 @@ class Model:
 
     def predict(self, table: Any, **reading: Any) -> Array:
         """One prediction for each row, in order. Where there can be none it is NaN or None, and a warning says why."""
+        if answers := self._for_records(table, reading):
+            return answers["prediction"]
         predictions = self._gathered(table, False, reading)["prediction"]
         if predictions.dtype == pl.Boolean and predictions.has_nulls():
             return np.array(predictions.to_list(), dtype=object)
@@ -149,11 +153,28 @@ class Model:
         """A column for each of `classes`."""
         if not self.has_probabilities:
             raise InputError("Only a classifier with the logistic loss gives probabilities.")
+        if answers := self._for_records(table, reading):
+            return np.column_stack([answers[f"probability_{label}"] for label in self.classes or []])
         return self._gathered(table, False, reading).drop("prediction").to_numpy()
 
     def predict_table(self, table: Any, **reading: Any) -> pl.DataFrame:
         """What `downslope predict` writes: the table's cells as text, then the prediction and any probabilities."""
         return self._gathered(table, True, reading)
+
+    @cached_property
+    def _records(self) -> Records:
+        return Records(self.design)
+
+    def _for_records(self, table: Any, reading: dict[str, Any]) -> dict[str, Array] | None:
+        """The answers for a few plain rows. None if the general reader must take them, as for any with a warning."""
+        if reading or type(table) not in (dict, list) or (block := self._records.block(table)) is None:
+            return None
+        raw = raw_of(self.predictor, block)
+        return self._answers(raw, self._labels) if np.isfinite(raw).all() else None
+
+    @cached_property
+    def _labels(self) -> Array:
+        return pl.Series(self.classes, strict=False).to_numpy()
 
     def _gathered(self, table: Any, keep_text: bool, reading: dict[str, Any]) -> pl.DataFrame:
         with self.applied_to(table, keep_text=keep_text, **reading) as applied:
@@ -175,14 +196,19 @@ class Model:
         if raw is None:
             raw = np.zeros(0, int) if self.kind == "kmeans" else np.zeros((0, self.predictor.loss.outputs))
             raw = raw[:, 0] if raw.shape[1:] == (1,) else raw
+        frame = pl.DataFrame(self._answers(raw, pl.Series(self.classes, strict=False)))
+        if predicted.all():
+            return frame
+        places = pl.Series(np.cumsum(predicted) - 1).set(pl.Series(~predicted), None)
+        return frame.select(pl.all().gather(places))
+
+    def _answers(self, raw: Array, labels: Any) -> dict[str, Any]:
         with np.errstate(over="ignore"):
             values = raw if self.kind == "kmeans" else self.predictor.loss.predict(raw)
-        labels = None if self.classes is None else pl.Series(self.classes, strict=False).gather(choose_classes(raw))
-        columns = {"prediction": values if labels is None else labels}
+        columns = {"prediction": values if self.classes is None else labels[choose_classes(raw)]}
         if self.has_probabilities:
             columns |= {f"probability_{label}": values[:, i] for i, label in enumerate(self.classes or [])}
-        places = pl.Series(np.cumsum(predicted) - 1).set(pl.Series(~predicted), None)
-        return pl.DataFrame(columns).select(pl.all().gather(places))
+        return columns
 
     def score(self, table: Any, **reading: Any) -> dict[str, float]:
         """Like `scores`, on another table."""
