@@ -12,6 +12,7 @@ from downslope.rows import Block
 from downslope.rows.coded import Coded, Layout
 from downslope.rows.disk import Shelf, StoredBlock
 from downslope.tables.reading.columns import Column
+from downslope.tables.reading.declared import recoded
 from downslope.tables.reading.names import name_key
 from downslope.tables.reading.parts import Part
 from downslope.tables.reading.table import Table
@@ -121,10 +122,7 @@ class Encoder:
         self.positions = {}  # for each category, the design's position of each of the table's levels
         for column in filter(None, [*design.features, design.target]):
             if column.kind == "category":
-                own = {level: position for position, level in enumerate(column.levels)}
-                self.positions[column.name] = np.array(
-                    [*(own.get(x, -1) for x in table.columns[column.name].levels), -1], np.int32
-                )
+                self.positions[column.name] = column.places_of(table.columns[column.name].levels)
 
     def values(self, part: Part, column: Column) -> Array:
         """Numbers, or the positions of a category's levels in the design.
@@ -133,7 +131,7 @@ class Encoder:
         """
         values = part.stored(column.name)
         if column.kind == "category":
-            values = self.positions[column.name][values]
+            values = recoded(values, self.positions[column.name], np.dtype(np.int32))
         if column.fill is not None and part.values[column.name].n_missing:
             values = np.where(part.is_missing(column.name), values.dtype.type(column.fill), values)
         return values

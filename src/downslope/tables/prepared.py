@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from downslope.arrays import Array
 from downslope.errors import InputError
@@ -23,7 +22,7 @@ from downslope.tables.reading.names import Names
 from downslope.tables.reading.pieces import missing_as
 from downslope.tables.reading.sources import Source
 from downslope.tables.reading.table import Request, Table
-from downslope.tables.reading.words import level_keys
+from downslope.tables.reading.words import level_key
 from downslope.tables.selection import FITTED, HELD_OUT, Selection
 from downslope.tables.wording import count, listing, quoted
 
@@ -199,7 +198,7 @@ class Prepared:
     def _with_levels(self, column: Column, present: list[int]) -> Column:
         levels = [column.levels[position] for position in present]
         if (typed := self.baselines.get(column.name)) is not None:
-            *keys, key = level_keys(pl.Series([*levels, typed])).to_list()
+            *keys, key = map(level_key, [*levels, typed])
             if typed not in levels and keys.count(key) != 1:
                 nearest = [
                     f" Did you mean {quoted(levels[keys.index(k)])}?" for k in difflib.get_close_matches(key, keys, 1)

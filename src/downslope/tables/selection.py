@@ -49,8 +49,9 @@ class Selection:
         """Stops once there are more than `most`."""
         found = np.empty(0)
         for values in self.values(name):
-            if len(found := np.union1d(found, values[~np.isin(values, found)])) > most:
-                break
+            for some in (values[:1000], values[1000:]):  # the first few show all classes, or that there are too many
+                if len(found := np.union1d(found, some[~np.isin(some, found)])) > most:
+                    return found
         return found
 
     def apart_from(self, name: str, value: float) -> tuple[int, float, float]:

@@ -47,10 +47,7 @@ class _OneFile(Source):
         return super()._origin(self.name, self.orders.one_of_many)
 
     def pieces(self) -> Iterator[Piece]:
-        for piece in super().pieces():
-            if piece.frame.columns != self.orders.names:
-                piece.frame = aligned(piece, self.orders.names)
-            yield piece
+        return (aligned(piece, self.orders.names) for piece in super().pieces())
 
 
 class Share(Table):

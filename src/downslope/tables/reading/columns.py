@@ -1,6 +1,9 @@
 """How one column's cells become numbers. A saved model keeps this for every column that it uses."""
 
+from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import repeat
 
 import numpy as np
 import polars as pl
@@ -8,7 +11,7 @@ import polars as pl
 from downslope.arrays import Array
 from downslope.tables.reading.dates import FIRST_YEAR, read_dates
 from downslope.tables.reading.numbers import missing_codes, read_numbers
-from downslope.tables.reading.words import MISSING, NO_LEVEL, NO_NUMBER, TRUTH, WORD, is_missing, level_keys
+from downslope.tables.reading.words import MISSING, NO_LEVEL, NO_NUMBER, TRUTH, WORD, is_missing, level_key
 
 KINDS = {"number": "a number", "date": "a date", "boolean": "true or false", "category": "a known level"}
 UNREADABLE = np.inf  # no cell's value
@@ -32,38 +35,58 @@ class Column:
     def read(self, spellings: pl.Series, na: list[str]) -> Array:
         """The value of each spelling, or its level's position: NaN if it means missing, and else UNREADABLE."""
         if self.kind == "category":
-            return self._positions(spellings, na)
+            return self._positions(spellings.to_list(), na)
         if self.kind == "number":
-            values = read_numbers(spellings, self.decimal or ".", self.unit, self.scales)
+            found = read_numbers(spellings, self.decimal or ".", self.unit, self.scales)
         elif self.kind == "date":
-            values = read_dates(spellings, self.date_order or "dmy", self.first_year or FIRST_YEAR)
+            found = read_dates(spellings, self.date_order or "dmy", self.first_year or FIRST_YEAR)
         else:
-            values = level_keys(spellings).replace_strict(TRUTH, default=None, return_dtype=pl.Float64)
-        missing = (is_missing(spellings, NO_NUMBER, []) & values.is_null()) | is_missing(spellings, frozenset(), na)
-        if self.kind == "number" and na:
-            missing |= values.is_in(missing_codes(na)).fill_null(False)
-        return np.where(missing.to_numpy(), np.nan, values.fill_null(UNREADABLE).to_numpy())
+            found = pl.Series([TRUTH.get(level_key(cell)) for cell in spellings.to_list()], dtype=pl.Float64)
+        values, unread = found.to_numpy().astype(float), found.is_null()
+        words = is_missing(spellings.filter(unread).to_list(), NO_NUMBER, [])
+        values[unread.to_numpy()] = np.where(words, np.nan, UNREADABLE)
+        if na:
+            values[is_missing(spellings.to_list(), frozenset(), na)] = np.nan
+            values[np.isin(values, missing_codes(na) if self.kind == "number" else [])] = np.nan
+        return values
 
-    def _positions(self, spellings: pl.Series, na: list[str]) -> Array:
-        levels = pl.Series(self.levels, dtype=pl.String)
-        positions = _look_up(spellings, levels)
-        if np.isinf(positions).any():  # a level's own spelling comes first, and then any other of it
+    def places_of(self, spellings: list[str]) -> Array:
+        """The position of each among the levels, letter for letter, or -1."""
+        return np.arange(len(spellings)) if spellings == self.levels else _look_up(spellings, self._by_spelling)
+
+    def _positions(self, spellings: list[str], na: list[str]) -> Array:
+        positions = self.places_of(spellings).astype(float)
+        if len(unknown := np.flatnonzero(positions < 0)):  # a level's own spelling comes first, and then any other
+            cells = [spellings[place] for place in unknown.tolist()]
+            others = _look_up(list(map(self._key, cells)), self._by_key)
+            others = np.where(others < 0, UNREADABLE, others)
             if self.exact:
-                bare = spellings.str.strip_chars()
-                others = np.where((bare == "").to_numpy(), np.nan, _look_up(bare, levels.str.strip_chars()))
+                others[[not cell.strip() for cell in cells]] = np.nan
             else:
-                others = _look_up(*(level_keys(each, self.shortest_word) for each in (spellings, levels)))
-                words = NO_LEVEL.difference(self.levels)
-                others[is_missing(spellings, words, [], any_case=False).to_numpy()] = np.nan
-                others[is_missing(spellings, MISSING, []).to_numpy() & np.isinf(others)] = np.nan
-            positions = np.where(np.isinf(positions), others, positions)
+                others[is_missing(cells, NO_LEVEL.difference(self.levels), [], any_case=False)] = np.nan
+                others[is_missing(cells, MISSING, []) & np.isinf(others)] = np.nan
+            positions[unknown] = others
         if na and not self.exact:
-            positions[is_missing(spellings, frozenset(), na).to_numpy()] = np.nan
+            positions[is_missing(spellings, frozenset(), na)] = np.nan
         return positions
 
+    def _key(self, cell: str) -> str:
+        return cell.strip() if self.exact else level_key(cell, self.shortest_word)
 
-def _look_up(keys: pl.Series, known: pl.Series) -> Array:
+    @cached_property
+    def _by_spelling(self) -> dict[str, int]:
+        return _own_places(self.levels)
+
+    @cached_property
+    def _by_key(self) -> dict[str, int]:
+        return _own_places(list(map(self._key, self.levels)))
+
+
+def _own_places(keys: list[str]) -> dict[str, int]:
     """A key that several share finds none of them."""
-    own = known.is_unique()
-    found = keys.replace_strict(known.filter(own), own.arg_true(), default=UNREADABLE, return_dtype=pl.Float64)
-    return found.to_numpy(writable=True)
+    places = dict(zip(keys, range(len(keys)), strict=True))
+    return places if len(places) == len(keys) else {key: places[key] for key, n in Counter(keys).items() if n == 1}
+
+
+def _look_up(keys: list[str], places: dict[str, int]) -> Array:
+    return np.fromiter(map(places.get, keys, repeat(-1)), int, len(keys))

@@ -1,7 +1,7 @@
 """Sources whose columns already have names and types: data frames, Parquet and JSON Lines."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib.util import find_spec
 from pathlib import Path
 from typing import IO, Any
@@ -12,9 +12,23 @@ import polars as pl
 from downslope.arrays import is_dask
 from downslope.errors import InputError
 from downslope.tables.reading import pieces
-from downslope.tables.reading.declared import from_arrow, from_pandas, from_polars
+from downslope.tables.reading.declared import Category, from_arrow, from_pandas, from_polars
 from downslope.tables.reading.names import check_width, tidy_names
 from downslope.tables.reading.pieces import Origin, Piece
+
+Cells = pl.Series | Category
+
+
+def _piece(names: list[str], columns: Iterable[Cells], origin: Origin, done: int = 0) -> Piece:
+    """`done` rows come before it."""
+    named = dict(zip(names, columns, strict=True))
+    levels = {name: cells.levels for name, cells in named.items() if isinstance(cells, Category)}
+    frame = pl.DataFrame([_as_series(cells).alias(name) for name, cells in named.items()])
+    return Piece(frame, np.arange(done + 1, done + 1 + frame.height), origin, levels)
+
+
+def _as_series(cells: Any) -> Any:
+    return pl.Series(cells.codes) if isinstance(cells, Category) else cells
 
 
 def read_frame(frame: pl.DataFrame | pl.LazyFrame, origin: Origin, levels: dict | None = None) -> Iterator[Piece]:
@@ -25,9 +39,9 @@ def read_frame(frame: pl.DataFrame | pl.LazyFrame, origin: Origin, levels: dict 
     names, done = tidy_names(schema.names(), origin), 0
 
     def piece(part: pl.DataFrame) -> Piece:
-        columns = [from_polars(cells, (levels or {}).get(cells.name, False)) for cells in part]
-        renamed = pl.DataFrame([cells.alias(name) for cells, name in zip(columns, names, strict=True)])
-        return Piece(renamed, np.arange(done + 1, done + 1 + part.height), origin)
+        return _piece(
+            names, (from_polars(cells, (levels or {}).get(cells.name, False)) for cells in part), origin, done
+        )
 
     yield piece(frame if isinstance(frame, pl.DataFrame) else pl.DataFrame(schema=schema))
     if isinstance(frame, pl.LazyFrame):
@@ -48,39 +62,46 @@ def read_parquet(file: Path | IO[bytes], origin: Origin) -> Iterator[tuple[Piece
         from pyarrow.parquet import ParquetFile
 
         first = ParquetFile(file).read_row_group(0, columns=ordered)
-        types = {name: from_arrow(first[name]).dtype for name in first.column_names}
-        levels |= {name: dtype.categories for name, dtype in types.items() if isinstance(dtype, pl.Enum)}
+        declared = {name: from_arrow(first[name]) for name in first.column_names}
+        levels |= {name: cells.levels for name, cells in declared.items() if isinstance(cells, Category)}
     for piece in read_frame(scan.drop(pl.selectors.matches(r"^__index_level_\d+__$")), origin, levels):
         yield piece, piece.lines[-1] / n_rows if len(piece.lines) else 0
 
 
-def as_frame(table: Any, origin: Origin) -> pl.DataFrame | pl.LazyFrame:
+def read_object(table: Any, origin: Origin) -> Iterator[Piece]:
+    """Any table that isn't a file."""
     if isinstance(table, pl.DataFrame | pl.LazyFrame):
-        return table
+        return read_frame(table, origin)
+    if not (given := _columns_of(table)):
+        raise InputError(f"{origin.name} is empty.")
+    columns = (cells if isinstance(cells, Category) else from_polars(cells) for _, cells in given)
+    return iter([_piece(tidy_names([str(name) for name, _ in given], origin), columns, origin)])
+
+
+def _columns_of(table: Any) -> list[tuple[Any, Cells]]:
     if is_dask(table):
         raise InputError("For a Dask data frame, use an estimator. Or give fit its files, with scheduler=ADDRESS.")
     records = isinstance(table, list) and all(isinstance(row, dict) for row in table)
     arrow = hasattr(table, "__arrow_c_stream__") and not hasattr(table, "dtype")  # a single column has a dtype
     try:
         if hasattr(table, "iloc") and hasattr(table, "columns"):
-            columns = [(name, from_pandas(column)) for name, column in table.items()]
-        elif arrow and hasattr(table, "column_names"):
-            columns = list(zip(table.column_names, map(from_arrow, table.columns), strict=True))
-        elif isinstance(table, dict):
-            return pl.DataFrame({str(name): _from_any(cells) for name, cells in table.items()}, strict=False)
-        elif records or arrow:
-            return pl.DataFrame(table, strict=False, infer_schema_length=None)
-        else:
-            raise InputError(
-                f"Expected a file's path, or a pandas, Polars or Arrow table, not {type(table).__name__}. "
-                "For arrays, use an estimator such as downslope.LinearRegression."
-            )
+            return [(name, from_pandas(column)) for name, column in table.items()]
+        if arrow and hasattr(table, "column_names"):
+            return list(zip(table.column_names, map(from_arrow, table.columns), strict=True))
+        if isinstance(table, dict):
+            given = {str(name): _from_any(cells) for name, cells in table.items()}
+            frame = pl.DataFrame({name: _as_series(cells) for name, cells in given.items()}, strict=False)
+            return [(name, cells if isinstance(cells, Category) else frame[name]) for name, cells in given.items()]
+        if records or arrow:
+            return [(cells.name, cells) for cells in pl.DataFrame(table, strict=False, infer_schema_length=None)]
+        raise InputError(
+            f"Expected a file's path, or a pandas, Polars or Arrow table, not {type(table).__name__}. "
+            "For arrays, use an estimator such as downslope.LinearRegression."
+        )
     except InputError:
         raise
     except (pl.exceptions.PolarsError, TypeError, ValueError) as error:
         raise InputError(f"The table can't be read: {str(error).splitlines()[0]}") from None
-    names = tidy_names([str(name) for name, _ in columns], origin)
-    return pl.DataFrame([cells.alias(name) for name, (_, cells) in zip(names, columns, strict=True)])
 
 
 def _from_any(cells: Any) -> Any:

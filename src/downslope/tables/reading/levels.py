@@ -1,14 +1,18 @@
 """A column of text as a category, or the reason why it isn't one."""
 
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable
+from itertools import compress
 
+import numpy as np
 import polars as pl
 
 from downslope.errors import InputError
 from downslope.tables.limits import MAX_LEVELS
 from downslope.tables.notes import ColumnNotes
 from downslope.tables.reading.columns import Column
-from downslope.tables.reading.words import NO_LEVEL, TRUTH, WORD, is_missing, level_keys, tidy
+from downslope.tables.reading.words import NO_LEVEL, TRUTH, WORD, as_whole, is_missing, level_key, tidy
 from downslope.tables.wording import quoted
 
 IDENTIFIER, FREE_TEXT, EMPTY = "an identifier", "free text", "empty"
@@ -26,65 +30,92 @@ def add_tallies(tallies: Iterable[pl.DataFrame]) -> pl.DataFrame:
     return tally
 
 
-def as_declared(name: str, levels: pl.Series, exact: bool = False) -> Column:
+def as_declared(name: str, levels: list[str], exact: bool = False) -> Column:
     """These levels, in this order, none of them merged."""
     if len(levels) > MAX_LEVELS:
         raise InputError(
             f"{name} has more than {MAX_LEVELS:,} different values, which is the limit for a category. "
             "Leave it out with --ignore."
         )
-    return Column(name, "category" if len(levels) else EMPTY, levels=levels.to_list(), exact=exact)
+    return Column(name, "category" if len(levels) else EMPTY, levels=levels, exact=exact)
 
 
 def as_category(name: str, tally: pl.DataFrame, na: list[str], asked: bool, target: bool, notes: ColumnNotes) -> Column:
     """A column that was `asked` for as a category is one, however many levels it has."""
-    spellings = tidy(tally["spelling"])
-    missing = NO_LEVEL - {"-", "--"} if "+" in spellings else NO_LEVEL  # beside a plus, a minus is a level
-    if asked and "NA" in spellings and spellings.str.contains("^(?:[A-Z]{2,5})?$").all() and len(spellings) > 2:
-        missing -= {"NA"}  # North America, or Namibia
-    tally = tally.with_columns(spellings).filter(~is_missing(spellings, missing, na, any_case=False))
-    tally = tally.group_by("spelling").sum().sort("count", "spelling", descending=[True, False])
-    spellings, folded = tally["spelling"], level_keys(tally["spelling"])
-    n_cells, keys = int(tally["count"].sum()), set(folded.unique().head(len(TRUTH) + 1))
+    counts = _counts(tally, na, asked)
+    spellings = sorted(sorted(counts), key=counts.__getitem__, reverse=True)
+    folded, n_cells = list(map(level_key, spellings)), counts.total()
+    keys = set(folded)
     mixed = len(keys) > 2 and not keys <= set("tfyn")  # F, N and T are three codes
     if not asked and keys <= TRUTH.keys() and (keys & {"true", "false"} or mixed):
         return Column(name, "boolean")
 
     shortest_word, levels = _shortest_word(spellings, folded), spellings
-    if not folded.is_unique().all():
-        merged = level_keys(spellings, shortest_word)
-        levels = spellings.filter(merged.is_first_distinct())
-        _note_groups(notes, MERGED, name, spellings, merged)
-        _note_groups(notes, APART, name, levels, level_keys(levels))
+    if len(keys) < len(folded):
+        merged = _groups(spellings, shortest_word)
+        levels = [group[0] for group in merged]
+        _note_groups(notes, MERGED, name, merged)
+        _note_groups(notes, APART, name, _groups(levels, 1))
     if not asked and not target and len(levels):
-        wordy = (levels.str.count_matches(" ") >= 4).sum() > len(levels) / 2
+        wordy = sum(level.count(" ") >= 4 for level in levels) > len(levels) / 2
         if len(levels) > 0.6 * n_cells and (len(levels) > 20 or len(levels) == n_cells > 1):
             return Column(name, FREE_TEXT if wordy else IDENTIFIER)
         if wordy and len(levels) > max(50, 0.2 * n_cells):
             return Column(name, FREE_TEXT)
-    column = as_declared(name, in_order(levels.str.replace(r"^(-?\d+)[.,]00?$", "${1}")))
+    column = as_declared(name, in_order(list(map(as_whole, levels))))
     column.shortest_word = shortest_word
     return column
 
 
-def _shortest_word(spellings: pl.Series, folded: pl.Series) -> int:
+def _counts(tally: pl.DataFrame, na: list[str], asked: bool) -> Counter[str]:
+    """Of each tidied spelling that doesn't mean missing."""
+    if (step := 2 * tally.height // (3 * MAX_LEVELS)) > 1:  # far past the limit, a sample shows which kind of text
+        tally = tally.gather_every(step)
+    counts: Counter[str] = Counter()
+    for spelling, n in zip(map(tidy, tally["spelling"].to_list()), tally["count"].to_list(), strict=True):
+        counts[spelling] = counts.get(spelling, 0) + n
+    missing = NO_LEVEL - {"-", "--"} if "+" in counts else NO_LEVEL  # beside a plus, a minus is a level
+    if asked and "NA" in counts and tally.height > 2 and all(re.fullmatch("|[A-Z]{2,5}", code) for code in counts):
+        missing -= {"NA"}  # North America, or Namibia
+    spellings = list(counts)
+    for spelling in compress(spellings, is_missing(spellings, missing, na, any_case=False)):
+        del counts[spelling]
+    return counts
+
+
+def _shortest_word(spellings: list[str], folded: list[str]) -> int:
     """Low is a word beside Medium and High, but Aaa is a code beside Baa. So is AaBb beside AABb, at any length."""
-    odd = folded.filter(spellings.str.contains(r"\p{Ll}\p{Lu}|\p{Lu}{2}\p{Ll}"))  # not as words are capitalised
-    if odd.filter(odd.str.len_chars() >= WORD).is_duplicated().any():
+    odd = list(compress(folded, _oddly_capitalised(spellings)))
+    long_odd, keys = [key for key in odd if len(key) >= WORD], set(folded)
+    if len(set(long_odd)) < len(long_odd):
         return 0
-    long = folded.unique().str.len_chars() >= WORD
-    return WORD - 1 if 2 * long.sum() >= len(long) and (odd.str.len_chars() >= WORD).all() else WORD
+    return WORD - 1 if 2 * sum(len(key) >= WORD for key in keys) >= len(keys) and long_odd == odd else WORD
 
 
-def _note_groups(notes: ColumnNotes, sentence: str, name: str, spellings: pl.Series, keys: pl.Series) -> None:
-    groups = spellings.to_frame().group_by(key=keys, maintain_order=True).agg("spelling")["spelling"]
-    if len(groups := groups.filter(groups.list.len() > 1)):
+def _oddly_capitalised(spellings: list[str]) -> list[bool]:
+    """Not as words are."""
+    if all(cell.istitle() or cell.islower() or cell.isupper() for cell in spellings):
+        return []
+    return pl.Series(spellings).str.contains(r"\p{Ll}\p{Lu}|\p{Lu}{2}\p{Ll}").to_list()
+
+
+def _groups(spellings: list[str], shortest_word: int) -> list[list[str]]:
+    groups = defaultdict(list)
+    for spelling in spellings:
+        groups[level_key(spelling, shortest_word)].append(spelling)
+    return list(groups.values())
+
+
+def _note_groups(notes: ColumnNotes, sentence: str, name: str, groups: list[list[str]]) -> None:
+    if groups := [group for group in groups if len(group) > 1]:
         shown = "; ".join(", ".join(map(quoted, group[:5])) for group in groups[:3])
         notes.add(sentence, name, f"{name} ({shown}{f'; and {len(groups) - 3:,} more' * (len(groups) > 3)})")
 
 
-def in_order(levels: pl.Series) -> pl.Series:
+def in_order(levels: list[str]) -> list[str]:
     """Sorted, whatever their letter case; by value if all are numbers, so that 2 comes before 10."""
-    values = levels.cast(pl.Float64, strict=False)
-    order = levels.str.to_lowercase() if values.has_nulls() else values
-    return pl.DataFrame({"order": order, "level": levels}).sort("order", "level")["level"]
+    levels = sorted(levels)
+    values = pl.Series(levels, dtype=pl.String).cast(pl.Float64, strict=False)
+    if values.has_nulls():
+        return sorted(levels, key=str.lower)
+    return [levels[place] for place in np.argsort(values.to_numpy(), kind="stable").tolist()]

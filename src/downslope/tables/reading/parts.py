@@ -70,9 +70,8 @@ class Part:
 
     def tally(self, name: str) -> pl.DataFrame:
         spellings, codes = self.spellings(name)
-        return pl.DataFrame({"spelling": spellings, "count": count_codes(codes, len(spellings))}).filter(
-            pl.col("count") > 0
-        )
+        counts = pl.Series("count", count_codes(codes, len(spellings)))
+        return pl.DataFrame([each.filter(counts > 0) for each in (spellings.alias("spelling"), counts)])
 
     def is_missing(self, name: str) -> Array:
         """Unlike a cell that holds something unreadable."""

@@ -122,11 +122,12 @@ def _stacked(origin: Origin) -> str:
 
 @dataclass
 class Piece:
-    """Consecutive rows of a table. A column is text, or has one of the types that `declared` leaves."""
+    """Consecutive rows of a table. A column is text, a category's codes, or has a type that `declared` leaves."""
 
     frame: pl.DataFrame
     lines: Array  # where each row starts in its origin, counted from 1
     origin: Origin
+    levels: dict[str, pl.Series] = field(default_factory=dict)  # of each declared category; the frame has its codes
 
     def filter(self, keep: Array) -> "Piece":
-        return self if keep.all() else Piece(self.frame.filter(keep), self.lines[keep], self.origin)
+        return self if keep.all() else Piece(self.frame.filter(keep), self.lines[keep], self.origin, self.levels)

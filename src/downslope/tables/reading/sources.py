@@ -21,7 +21,7 @@ from polars.exceptions import PanicException, PolarsError
 
 from downslope.errors import InputError
 from downslope.tables.reading.delimited import read_delimited
-from downslope.tables.reading.frames import as_frame, read_frame, read_json_lines, read_parquet
+from downslope.tables.reading.frames import read_json_lines, read_object, read_parquet
 from downslope.tables.reading.names import Names
 from downslope.tables.reading.options import Lines, Reading
 from downslope.tables.reading.pieces import FIRST_PIECE, PIECE, Origin, Piece
@@ -106,9 +106,7 @@ class Source(ExitStack):
                 piece = piece.filter(~piece.origin.skip.among(piece.lines))
             piece.origin.last_line = int(piece.lines[-1]) if len(piece.lines) else piece.origin.last_line
             names = names or piece.frame.columns
-            if piece.frame.columns != names:
-                piece.frame = aligned(piece, names)
-            yield piece
+            yield aligned(piece, names)
 
     def _origin(self, name: str, one_of_many: bool) -> Origin:
         skip, keep = Lines(self.reading.skip_lines, name), Lines(self.reading.keep_lines, name)
@@ -119,7 +117,7 @@ class Source(ExitStack):
     def _all_pieces(self) -> Generator[Piece, None, None]:
         if not self.files and not self.streamed:
             origin = self._origin("The table", False)
-            yield from read_frame(as_frame(self.table, origin), origin)
+            yield from read_object(self.table, origin)
             return
         done = 0
         paths: list[Path | None] = [*self.files] or [None]
@@ -192,8 +190,10 @@ def _one_ahead(items: Generator[T, None, None]) -> Generator[T, None, None]:
             yield item
 
 
-def aligned(piece: Piece, names: list[str]) -> pl.DataFrame:
+def aligned(piece: Piece, names: list[str]) -> Piece:
     """A later file's columns, in the first file's order."""
+    if piece.frame.columns == names:
+        return piece
     own = Names(piece.frame.columns, piece.origin)
     found = {name: own.get(name) for name in names}
     absent = [name for name in names if found[name] is None and not name.startswith("column_")]
@@ -202,4 +202,6 @@ def aligned(piece: Piece, names: list[str]) -> pl.DataFrame:
         difference = f"lacks {listing(absent)}" if absent else f"also has {listing(extra)}"
         raise InputError(f"The files must have the same columns, but {piece.origin.name} {difference}.")
     nothing = pl.repeat(None, piece.frame.height, dtype=pl.String, eager=True)
-    return pl.DataFrame([(piece.frame[own] if own else nothing).alias(name) for name, own in found.items()])
+    frame = pl.DataFrame([(piece.frame[own] if own else nothing).alias(name) for name, own in found.items()])
+    levels = {name: piece.levels[own] for name, own in found.items() if own in piece.levels}
+    return Piece(frame, piece.lines, piece.origin, levels)

@@ -17,6 +17,7 @@ from downslope.rows.disk import Shelf
 from downslope.tables.reading import sums
 from downslope.tables.reading.columns import Column
 from downslope.tables.reading.parts import Part
+from downslope.tables.reading.words import containing
 from downslope.tables.wording import listing, quoted
 
 MOST_COLUMNS, MOST_LABELS = 24, 20  # whose numbers are checked
@@ -57,12 +58,13 @@ ANY_LABEL = rf"(?i)^\W*(?:(?:{_ANY})\W*$|(?:{_MENTIONED})\W)|\W(?:{_MENTIONED})\
 
 def labels_in(cells: pl.Series) -> Array | None:
     """For each cell: the number of the word that it says, from 1; minus that of the word that it mentions; or 0."""
-    if not (found := cells.str.contains(ANY_LABEL)).any():
+    if not (labelled := containing(cells, ANY_LABEL)).any():
         return None
+    found = pl.Series(labelled)
     patterns = [*enumerate(_SAYS, 1), *((-number, pattern) for number, pattern in enumerate(_MENTIONS, 1))]
     spellings, labels = cells.filter(found).unique(), np.zeros(len(cells), np.int8)
     numbers = [next((number for number, each in patterns if re.search(each, text)), 0) for text in spellings]
-    labels[found.arg_true().to_numpy()] = cells.filter(found).replace_strict(spellings, numbers).to_numpy()
+    labels[labelled] = cells.filter(found).replace_strict(spellings, numbers).to_numpy()
     return labels
 
 

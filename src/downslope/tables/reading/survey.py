@@ -21,7 +21,7 @@ from downslope.tables.reading.numbers import (
 )
 from downslope.tables.reading.options import Reading
 from downslope.tables.reading.summaries import ANY_LABEL
-from downslope.tables.reading.words import NO_NUMBER, is_missing
+from downslope.tables.reading.words import NO_NUMBER, containing, is_missing
 
 FEW = 20  # distinct values that are remembered
 FAR_YEAR = 2040  # from here on, a year of two digits may as well lie a century earlier
@@ -57,7 +57,9 @@ class Survey:
     def takes_as_stored(self, cells: pl.Series, values: pl.Series, place: Place) -> bool:
         """The fast path. `values` are the cells as Polars casts them; they stand if every cell is plain or missing."""
         kind = kind_of(cells.dtype) or "text"
-        if (kind == "text" and not self._is_plain(cells, values)) or values.is_infinite().any():
+        if kind == "text" and not self._is_plain(cells, values):
+            return False
+        if not cells.dtype.is_integer() and any(np.isinf(chunk.to_numpy()).any() for chunk in values.get_chunks()):
             return False
         low = values.min() if sounds_like_date(self.name) and (kind == "text" or cells.dtype.is_integer()) else None
         if isinstance(low, float) and 19e6 < low < 21e6:
@@ -86,14 +88,17 @@ class Survey:
         self.stored |= {kind} if n_cells else set()
         return True
 
+    def starts_plain(self, cells: pl.Series) -> bool:
+        """A column of words fails at once."""
+        return self._is_plain(cells[:20], cells[:20].cast(pl.Float64, strict=False))
+
     def _is_plain(self, cells: pl.Series, values: pl.Series) -> bool:
         self._has_words = values.null_count() > cells.null_count()
         if self._has_words:
-            for some in (slice(100), slice(None)):  # a column of words fails at once
-                if not is_missing(
-                    cells[some].filter(values[some].is_null()).unique(), NO_NUMBER, self.reading.na
-                ).all():
-                    return False
+            words = cells.filter(values.is_null() & cells.is_not_null())
+            words = words.unique() if len(words) > 100 else words
+            if not is_missing(words.to_list(), NO_NUMBER, self.reading.na).all():
+                return False
         return self.reading.decimal != ","
 
     def _add_widths(self, numbers: pl.Series) -> None:
@@ -118,13 +123,16 @@ class Survey:
 
     def add(self, tally: pl.DataFrame, cells: pl.Series, place: Place) -> None:
         """`tally` counts the cells by their spelling."""
-        label = (tally["count"] == 1) & tally["spelling"].str.contains(ANY_LABEL)  # Mean says nothing of its column
-        tally = tally.filter(~is_missing(tally["spelling"], NO_NUMBER, self.reading.na) & ~label)
-        self.n_cells += int(tally["count"].sum())
-        digital = tally["spelling"].str.contains(MAY_BE_VALUE)
-        words, tally = tally["spelling"].filter(~digital), tally.filter(digital)
-        if tally.height:
-            spellings, counts = tally
+        spellings, counts = tally
+        once = counts.to_numpy() == 1
+        label = once & containing(spellings, ANY_LABEL) if once.any() else once  # Mean says nothing of its column
+        voting = ~is_missing(spellings.to_list(), NO_NUMBER, self.reading.na) & ~label
+        self.n_cells += int(counts.to_numpy()[voting].sum())
+        digital = voting & containing(spellings, r"\d")
+        digital &= spellings.str.contains(MAY_BE_VALUE).to_numpy() if digital.any() else False
+        words = spellings.filter(pl.Series(voting & ~digital))
+        if digital.any():
+            spellings, counts = (each.filter(pl.Series(digital)) for each in tally)
             self.n_abbreviated += int(counts.filter(spellings.str.contains(ABBREVIATED)).sum())
             digits, units = split_units(spellings)
             point, comma = (read_digits(digits, mark) for mark in ".,")
@@ -142,7 +150,7 @@ class Survey:
             if numbers.has_nulls() or units.ne("").any() or sounds_like_date(self.name):
                 self._add_dates(spellings, counts, cells, place)
         if len(self.some_words) < FEW:
-            self.some_words.update(words.head(FEW))
+            self.some_words.update(words[:FEW].to_list())
 
     def _add_dates(self, spellings: pl.Series, counts: pl.Series, cells: pl.Series, place: Place) -> None:
         days = {"dmy": read_dates(spellings, "dmy")}
@@ -167,6 +175,8 @@ class Survey:
 
     def unit(self) -> str:
         """The commonest. A word beside a few of the numbers is a stray word; words that keep to one are labels."""
+        if not any(self.numbers["."]) and not any(self.numbers[","]):
+            return ""
         votes = self.numbers["."] | self.numbers[","]
         words = [unit for unit in votes if not is_symbol(unit)]
         if len(words) > 1 and all(len(self.some_numbers.get(word, [])) == 1 for word in words):  # 1 Low, 2 High

@@ -19,7 +19,7 @@ from downslope.tables.limits import MAX_CELL
 from downslope.tables.notes import ColumnNotes
 from downslope.tables.reading.columns import KINDS, Column
 from downslope.tables.reading.dates import ORDERS
-from downslope.tables.reading.declared import as_codes, as_numbers, as_text, code_type, kind_of
+from downslope.tables.reading.declared import Category, as_codes, as_numbers, as_text, code_type, kind_of, recoded
 from downslope.tables.reading.levels import EMPTY, add_tallies, as_category, as_declared, in_order
 from downslope.tables.reading.names import Names
 from downslope.tables.reading.numbers import missing_codes
@@ -133,18 +133,20 @@ class Table:
             return piece.origin.place(lines[row])
 
         columns = {cells.name: cells for cells in frame}
-        self._store_numbers([columns[name] for name in self.surveys if self._may_store(columns[name])], part, place)
+        plain = [columns[name] for name in self.surveys if name not in piece.levels]
+        self._store_numbers(list(filter(self._may_store, plain)), part, place)
         for name, cells in columns.items():
-            kind = kind_of(cells.dtype)
-            if name in self.surveys and cells.null_count() < len(cells):
+            category = Category(piece.levels[name], cells.to_numpy()) if name in piece.levels else None
+            kind = "category" if category else kind_of(cells.dtype)
+            if name in self.surveys and (category.codes.max() >= 0 if category else cells.null_count() < len(cells)):
                 self.surveys[name].declared.add(kind or "text")
             if name in self.surveys and name not in part.values and kind != "nested":
-                self._spell(cells, part, place)
+                self._spell(name, category or cells, part, place)
             elif name not in part.values and kind in (None, "category"):
-                spellings, codes = as_codes(cells) if kind else (cells, None)
+                spellings, codes = category or (cells, None)
                 self._find_labels(name, spellings, codes, part)
             if self.request.keep_all_text:
-                part.texts[name] = Texts(as_text(cells), self.shelf)
+                part.texts[name] = Texts(as_text(category or cells), self.shelf)
         if not self.request.keep_all_text:
             for name, survey in self.surveys.items():
                 self.source.plain[name] = survey.plain_type() if name in part.values else (pl.String, None)
@@ -153,12 +155,14 @@ class Table:
     def _may_store(self, cells: pl.Series) -> bool:
         kind = {None: "number", "duration": "number"}.get(declared := kind_of(cells.dtype), declared)
         wanted = self.request.kind(cells.name)
-        return kind in ("number", "date") and wanted in (None, kind) and cells.name not in self.spelled
+        if kind not in ("number", "date") or wanted not in (None, kind) or cells.name in self.spelled:
+            return False
+        return declared is not None or self.surveys[cells.name].starts_plain(cells)
 
     def _store_numbers(self, columns: list[pl.Series], part: Part, place: Place) -> None:
         """Those of the columns that are declared or plain numbers in this part, side by side."""
-        texts = pl.DataFrame([cells for cells in columns if cells.dtype == pl.String])
-        cast = {cells.name: cells for cells in texts.cast(pl.Float64, strict=False)}  # all at once, on all cores
+        texts = [cells for cells in columns if cells.dtype == pl.String]  # cast all at once, on all cores
+        cast = pl.DataFrame(texts).cast(pl.Float64, strict=False).to_dict() if texts else {}
         pairs = [(cells, cast[cells.name] if cells.name in cast else as_numbers(cells)) for cells in columns]
         pairs = [pair for pair in pairs if self.surveys[pair[0].name].takes_as_stored(*pair, place)]
         if not pairs:
@@ -175,16 +179,18 @@ class Table:
                     _record_missing(part.origin, cells.name, pl.Series([f"{code:.12g}"]))
         part.keep_values([cells.name for cells, _ in pairs], matrix, self.shelf)
 
-    def _spell(self, cells: pl.Series, part: Part, place: Place) -> None:
-        name, survey, (spellings, codes) = cells.name, self.surveys[cells.name], as_codes(cells)
-        if (spellings.str.len_bytes() > MAX_CELL).any() and (long := spellings.str.len_chars() > MAX_CELL).any():
+    def _spell(self, name: str, cells: pl.Series | Category, part: Part, place: Place) -> None:
+        survey, wanted = self.surveys[name], self.request.kind(name)
+        spellings, codes = cells if (declared := isinstance(cells, Category)) else as_codes(cells)
+        if spellings.estimated_size() > MAX_CELL and (long := spellings.str.len_chars() > MAX_CELL).any():
             where = place(int(np.argmax(codes == long.arg_true()[0])))
             raise InputError(f"The cell of {name} on {where} is longer than the limit of {MAX_CELL:,} characters.")
         part.spelled[name] = Texts(spellings, self.shelf), self.shelf.put(codes)
-        kind, wanted = kind_of(cells.dtype), self.request.kind(name)
-        if kind == "category" and len(survey.orders) < 2:
-            survey.orders.add(tuple(spellings))
-        if wanted in ("number", "date") or (wanted is None and kind not in ("category", "boolean")):
+        if declared and len(survey.orders) < 2:
+            survey.orders.add(tuple(spellings.to_list()))
+        if wanted in ("number", "date") or (
+            wanted is None and isinstance(cells, pl.Series) and cells.dtype != pl.Boolean
+        ):
             survey.add(part.tally(name), as_text(cells), place)
         self._find_labels(name, spellings, codes, part)
 
@@ -194,7 +200,7 @@ class Table:
         if (known := self.request.known.get(name)) and known.kind == "category":
             labels[np.isfinite(known.read(spellings, []))] = 0  # an ordinary level of the model's own table
         texts = {int(n): spellings[int(np.argmax(labels == n))].strip() for n in pl.Series(labels).unique() if n}
-        labels = labels if codes is None else np.append(labels, np.int8(0))[codes]
+        labels = labels if codes is None else np.append(labels, np.int8(0)).take(codes)
         if labels.any():
             part.labels[name] = self.shelf.put(labels), texts
 
@@ -224,12 +230,10 @@ class Table:
         if known:
             return replace(known, exact=known.exact or exact)
         if survey.declared == {"category"} and len(survey.orders) == 1:
-            return as_declared(name, pl.Series(min(survey.orders), dtype=pl.String), exact)
+            return as_declared(name, list(min(survey.orders)), exact)
         tally = self._spellings(name)
         if exact or "category" in survey.declared:
-            return as_declared(
-                name, in_order(tally["spelling"].filter(tally["spelling"].str.strip_chars() != "")), exact
-            )
+            return as_declared(name, in_order([cell for cell in tally["spelling"].to_list() if cell.strip()]), exact)
         column = as_category(
             name, tally, self.reading.na, name in self.request.categorical, name == self.request.target, notes
         )
@@ -284,13 +288,13 @@ class Table:
             if (unreadable := np.isinf(values)).any():
                 part.unreadable[name], values[unreadable] = self.shelf.put(np.flatnonzero(unreadable[codes])), np.nan
             if column.kind == "category":
-                part.keep_codes(
-                    name, np.nan_to_num(values, nan=-1).astype(code_type(len(column.levels)))[codes], self.shelf
-                )
+                positions = np.where(np.isnan(values[:-1]), -1, values[:-1])
+                part.keep_codes(name, recoded(codes, positions, code_type(len(column.levels))), self.shelf)
             else:
-                numbers[name] = values[codes]
+                numbers[name] = values.take(codes)
         if numbers:
-            part.keep_values(list(numbers), np.array(list(numbers.values())), self.shelf)
+            lines = list(numbers.values())
+            part.keep_values(list(numbers), np.array(lines) if lines[1:] else lines[0][None], self.shelf)
 
     def unreadable(self, name: str) -> Iterator[tuple[Part, np.ndarray]]:
         """Positions of the column's cells that can't be read, in rows of data."""

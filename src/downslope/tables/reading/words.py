@@ -1,6 +1,15 @@
-"""Words in cells: the spellings of "missing" and of yes and no, and the levels of a category."""
+"""Words in cells: the spellings of "missing" and of yes and no, and the levels of a category.
 
+These rules see each different spelling once, not each cell. In Python they cost a small table next to nothing.
+"""
+
+import re
+import unicodedata
+
+import numpy as np
 import polars as pl
+
+from downslope.arrays import Array
 
 # In these spellings only: Na is sodium, and Missing may be a class.
 NO_LEVEL = frozenset(
@@ -16,27 +25,46 @@ NO_NUMBER = MISSING | {
     *["none", "(none)", "nil", "unknown", "undefined", "blank", "(empty)", "??", "k.a.", "n.d.", "n/d"],
     *["not available", "not applicable", "not recorded", "no data"],
 }
-SPREADSHEET_ERROR = r"^(?i:###+|#¡?\pL[\pL/0]+!|err:5\d\d)$"  # such as #DIV/0! and #VALUE!, in any language
+LETTER = r"[^\W\d_]"
+# Such as #DIV/0! and #VALUE!, in any language.
+SPREADSHEET_ERROR = re.compile(rf"###+|#¡?{LETTER}(?:{LETTER}|[/0])+!|err:5\d\d", re.IGNORECASE)
 TRUTH = dict.fromkeys(["true", "t", "yes", "y", "1"], 1.0) | dict.fromkeys(["false", "f", "no", "n", "0"], 0.0)
 WORD = 4  # characters; a shorter label is a code, whose letter case counts
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u200b]")
+_WHOLE, _ABBREVIATED = re.compile(r"-?\d+(?=[.,]00?\Z)"), re.compile(rf"{LETTER}\.")
+FEW_CELLS = 300  # Python has searched so many before Polars has planned its query
 
 
-def tidy(cells: pl.Series) -> pl.Series:
+def tidy(cell: str) -> str:
     """Without control characters, and with single plain spaces between words only."""
-    return cells.str.replace_all(r"[\s\p{Cc}\u200b]+", " ").str.strip_chars().str.normalize("NFC")
+    return unicodedata.normalize("NFC", " ".join((cell if cell.isprintable() else _CONTROL.sub(" ", cell)).split()))
 
 
-def is_missing(cells: pl.Series, words: frozenset[str], na: list[str], any_case: bool = True) -> pl.Series:
-    plain = pl.first().str.strip_chars()
-    listed = (plain.str.to_lowercase() if any_case else plain).is_in([*words])
-    missing = listed | plain.str.contains(SPREADSHEET_ERROR) if words else listed
-    missing |= plain.str.to_lowercase().is_in([value.lower() for value in na]) if na else False
-    return cells.to_frame().select(missing.fill_null(True)).to_series()
+def containing(cells: pl.Series, pattern: str) -> Array:
+    if len(cells) > FEW_CELLS:
+        return cells.str.contains(pattern).fill_null(False).to_numpy(writable=True)
+    search = re.compile(pattern).search
+    return np.array([cell is not None and search(cell) is not None for cell in cells.to_list()], bool)
 
 
-def level_keys(cells: pl.Series, shortest_word: int = 1) -> pl.Series:
+def is_missing(spellings: list[str], words: frozenset[str], na: list[str], any_case: bool = True) -> Array:
+    """With any `words`, a spreadsheet's errors count too."""
+    plain = list(map(str.strip, spellings))
+    folded, given = list(map(str.lower, plain)) if any_case or na else [], set(map(str.lower, na))
+    missing = np.fromiter(map(words.__contains__, folded if any_case else plain), bool, len(plain))
+    if words:
+        missing |= np.fromiter(map(bool, map(SPREADSHEET_ERROR.fullmatch, plain)), bool, len(plain))
+    return missing | np.fromiter(map(given.__contains__, folded), bool, len(plain)) if na else missing
+
+
+def as_whole(code: str) -> str:
+    """2.0 is 2."""
+    return whole[0] if code.endswith("0") and (whole := _WHOLE.match(code)) else code
+
+
+def level_key(cell: str, shortest_word: int = 1) -> str:
     """What spellings of one level share: 'New York ' and 'new york', or '2' and '2.0'. 0 means that none is a word."""
-    code = pl.first().str.replace(r"^(-?\d+)[.,]00?$|(\pL)\.$", "${1}${2}")
-    word = code.str.normalize("NFKC").str.to_lowercase().str.replace_all(" ", "", literal=True)
-    is_word = (code.str.len_chars() >= shortest_word) | word.is_in(["yes", "no"]) if shortest_word else False
-    return tidy(cells).to_frame().select(pl.when(is_word).then(word).otherwise(code)).to_series()
+    code = tidy(cell)
+    code = code[:-1] if code.endswith(".") and _ABBREVIATED.match(code[-2:]) else as_whole(code)
+    word = unicodedata.normalize("NFKC", code).lower().replace(" ", "")
+    return word if shortest_word and (len(code) >= shortest_word or word in ("yes", "no")) else code
