@@ -64,6 +64,7 @@ def assert_same_as_on_one_machine(cluster, files, **options):
         {"target": "price", "weights": "weight", "baseline": "town=windsor"},
         {"target": "quick", "missing": "fill", "test_fraction": 0.2},
         {"target": "weight", "exposure": "price", "features": "age,town", "categorical": "age", "na": -999},
+        {"formula": "log(price + 99) ~ spline(area)*town + C(weight) + spline(id, 20)", "test_fraction": 0.2},
         {"clusters": 2, "features": "area,price"},
     ],
     ids=str,

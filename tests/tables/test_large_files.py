@@ -18,6 +18,7 @@ JOBS = {
     "categories and weights": {"target": "price", "features": "area,town", "weights": "copies"},
     "gaps, filled": {"target": "sold", "features": "area,gappy,town", "missing": "fill"},
     "gaps, dropped, and held-out rows": {"target": "grade", "features": "gappy,town", "test_fraction": 0.3},
+    "a formula": {"formula": "log(price) ~ spline(area, 20) + log(years)*town + C(copies)", "test_fraction": 0.2},
     "exposure": {"target": "claims", "features": "area,age", "exposure": "years"},
 }
 

@@ -15,6 +15,9 @@ from downslope.tables.writing import check_output
 
 MODEL: Group = {
     "target": option(str, "COLUMN", "The column to predict."),
+    "formula": option(
+        str, "FORMULA", "In place of --target and --features, as in R: 'log(price) ~ log(area)*town + spline(age)'."
+    ),
     "model": option(str, "NAME", "linear, logistic, svm, neural or kmeans. Left out, the target decides."),
     "loss": option(
         str,

@@ -22,6 +22,7 @@ from downslope.tables.reading.sources import Progress, Source
 from downslope.tables.reading.table import Request, Table
 from downslope.tables.scoring import raw_predictions
 from downslope.tables.selection import Selection
+from downslope.tables.terms.checks import drop_unusable
 from downslope.tables.wording import count, listing, quoted
 
 
@@ -98,6 +99,8 @@ class Applied:
         if filled := selection.count_missing([column.name for column in design.features]):
             columns = listing(f"{name} ({n:,})" for name, n in filled.items())
             self.notes.append(f"Filled the missing values of {columns}, as when the model was fitted.")
+        checked: list[Any] = [*design.factors, *filter(None, [design.target and design.transformed])]
+        self.reasons += drop_unusable([each for each in checked if each.can_fail], selection, self.encoder.cells)
         if exposure := design.exposure:
             selection.refuse(exposure.name, lambda values: values < 0, "an exposure can't be negative")
             if self.scoring:

@@ -1,8 +1,9 @@
 """How a table's columns become the X and y that models see. A saved model keeps this."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,15 @@ from downslope.tables.reading.declared import recoded
 from downslope.tables.reading.names import name_key
 from downslope.tables.reading.parts import Part
 from downslope.tables.reading.table import Table
+from downslope.tables.terms import Cells, Number, Term, plain_term
+from downslope.tables.terms.target import Target
 
 BLOCK_VALUES = 4_000_000
+LINE_COST = 4  # a line of entries with values takes about as long as this many plain numbers
+
+
+def _is_written_out(term: Term) -> bool:
+    return not term.indicates and term.width <= LINE_COST * term.n_lines
 
 
 @dataclass
@@ -33,31 +41,51 @@ class Design:
     separator: str | None = None  # of the file that the model was fitted to
     encoding: str | None = None  # likewise; None for UTF-8
     coded: bool = False  # whether it can; never saved
+    formula: str | None = None  # as it was typed
+    chosen_terms: list[Term] | None = None  # None for one plain term of each feature
+    transformed: Target | None = None  # what is fitted in the target's place
+    fitted_names: dict[str, str] = field(default_factory=dict)  # of the columns that `renamed` renamed; never saved
 
-    def width(self, column: Column) -> int:
-        return len(column.levels) - self.baselines if column.kind == "category" else 1
+    @cached_property
+    def terms(self) -> list[Term]:
+        return self.chosen_terms or [plain_term(column, self.baselines) for column in self.features]
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """Each term's columns of X."""
+        ends = list(accumulate(term.width for term in self.terms))
+        return list(map(slice, [0, *ends], ends))
+
+    @cached_property
+    def factors(self) -> list[Term]:
+        """Those of all terms, each once."""
+        return list({factor.label: factor for term in reversed(self.terms) for factor in term.factors}.values())[::-1]
 
     @cached_property
     def names(self) -> list[str]:
         """Of the columns of X."""
-        names = []
-        for column in self.features:
-            levels = [f"{column.name}={level}" for level in column.levels[self.baselines :]]
-            names += levels if column.kind == "category" else [column.name]
-        return names
+        return [name for term in self.terms for name in term.names]
+
+    @property
+    def baseline_names(self) -> list[str]:
+        """The levels that others are measured against."""
+        return list(dict.fromkeys(name for term in self.terms for name in term.baseline_names))
+
+    @property
+    def fitted_target(self) -> str:
+        """What the terms add up to, such as log(price)."""
+        return self.transformed.label if self.transformed else self.target.name if self.target else ""
 
     @property
     def categorical(self) -> Array:
-        kinds = [column.kind == "category" for column in self.features]
-        return np.repeat(kinds, [self.width(column) for column in self.features])
+        return np.repeat([term.indicates for term in self.terms], [term.width for term in self.terms])
 
     def by_coefficient(self, given: Any) -> Any:
-        """A mapping whose keys are typed as users like, by the columns of X. A category stands for all its levels."""
+        """A mapping whose keys are typed as users like, by the columns of X. A term stands for all its columns."""
         if not isinstance(given, Mapping):
             return given
-        meant, first = {name_key(name): [name] for name in self.names}, 0
-        for column in self.features:
-            meant[name_key(column.name)] = self.names[first : (first := first + self.width(column))]
+        meant = {name_key(name): [name] for name in self.names}
+        meant |= {name_key(term.label): term.names for term in self.terms}
         exact = {name: [name] for name in self.names}
         return {
             name: value
@@ -66,43 +94,59 @@ class Design:
         }
 
     @cached_property
+    def numbers(self) -> list[Term]:
+        """The terms that are written out in full."""
+        return [term for term in self.terms if _is_written_out(term)]
+
+    @cached_property
+    def entries(self) -> list[tuple[Term, slice]]:
+        """The others, with their spans. Those whose entries have values come first."""
+        pairs = [pair for pair in zip(self.terms, self.spans, strict=True) if not _is_written_out(pair[0])]
+        return sorted(pairs, key=lambda pair: pair[0].indicates)
+
+    @cached_property
     def layout(self) -> Layout | None:
         """None if there are only numbers."""
-        widths = np.array([self.width(column) for column in self.features])
-        firsts, coded = np.cumsum(widths) - widths, np.array([column.kind == "category" for column in self.features])
-        return (
-            Layout(int(widths.sum()), firsts[~coded], np.column_stack([firsts, widths])[coded]) if coded.any() else None
-        )
+        if not self.entries:
+            return None
+        written = np.repeat(list(map(_is_written_out, self.terms)), [term.width for term in self.terms])
+        spans = [(span.start, term.width) for term, span in self.entries for _ in range(term.n_lines)]
+        return Layout(len(written), np.flatnonzero(written), np.array(spans))
 
     @property
     def stored_width(self) -> int:
         """At most how many values a row of X holds."""
-        return len(self.features if self.sparse or self.coded else self.names)
+        if self.layout and (self.sparse or self.coded):
+            return len(self.layout.numbers) + len(self.layout.spans)
+        return self.spans[-1].stop
 
-    @property
-    def numbers(self) -> list[Column]:
-        return [column for column in self.features if column.kind != "category"]
+    def cells(self, values: Iterable[Array]) -> Cells:
+        """From each feature's values. A category holds the position of each row's level."""
+        names = (self.fitted_names.get(column.name, column.name) for column in self.features)
+        return dict(zip(names, values, strict=True))
 
-    @property
-    def categories(self) -> list[Column]:
-        return [column for column in self.features if column.kind == "category"]
-
-    def codes(self, positions: list[Array], n_rows: int) -> Array:
-        """From the position of each row's level in each category."""
-        codes = np.empty((len(positions), n_rows), np.int32)
-        for line, own in zip(codes, positions, strict=True):
-            np.add(own, not self.baselines, out=line, dtype=np.int32)
-        return codes.view(np.uint32)
+    def codes_and_values(self, cells: Cells, n_rows: int) -> tuple[Array, Array]:
+        lines = [line for term, _ in self.entries for line in term.lines(cells)]
+        values = [line.values for line in lines if line.values is not None]
+        codes = np.array([line.codes for line in lines], np.int32).view(np.uint32)
+        return codes, np.array(values, float).reshape(len(values), n_rows)
 
     def matrix(self, values: list[Array]) -> Matrix:
-        """X from each feature's values. A category holds the position of each row's level."""
-        n_rows, given = len(values[0]), list(zip(self.features, values, strict=True))
-        numbers = np.array([cells for column, cells in given if column.kind != "category"], float).reshape(-1, n_rows)
+        """X from each feature's values."""
+        cells, n_rows, first = self.cells(values), len(values[0]), 0
+        numbers = np.empty((sum(term.width for term in self.numbers), n_rows))
+        for term in self.numbers:
+            term.write(cells, numbers[first : (first := first + term.width)])
         if self.layout is None:
             return numbers.T
-        codes = self.codes([cells for column, cells in given if column.kind == "category"], n_rows)
-        X = Coded(self.layout, numbers, codes, numbers[:0])
+        X = Coded(self.layout, numbers, *self.codes_and_values(cells, n_rows))
         return X if self.coded else X.as_sparse() if self.sparse else X.toarray()
+
+    def unusable(self, values: list[Array]) -> Array:
+        """A mask of the rows that a term can't encode, such as for the log of 0."""
+        cells = self.cells(values)
+        masks = [factor.unusable(cells) for factor in self.factors if factor.can_fail]
+        return np.any([np.zeros(len(values[0]), bool), *masks], axis=0)
 
     def renamed(self, names: dict[str, str]) -> "Design":
         """For a table that spells the columns its own way. Columns that it lacks are left out."""
@@ -111,7 +155,9 @@ class Design:
             return replace(column, name=names[column.name]) if column and column.name in names else None
 
         others = {role: own(getattr(self, role)) for role in ("target", "weights", "exposure")}
-        return replace(self, features=list(map(own, self.features)), **others)
+        fitted_names = {own: fitted for fitted, own in names.items()}
+        features = list(map(own, self.features))
+        return replace(self, features=features, chosen_terms=self.terms, fitted_names=fitted_names, **others)
 
 
 class Encoder:
@@ -137,8 +183,16 @@ class Encoder:
         return values
 
     def has_unseen_level(self, part: Part, _: Array) -> Array:
-        categories = [column for column in self.design.features if column.kind == "category"]
-        return np.any([np.zeros(part.n_rows, bool), *(self.values(part, column) < 0 for column in categories)], axis=0)
+        features = self.design.features
+        values = [self.values(part, column) for column in features]
+        unseen = [own < 0 for column, own in zip(features, values, strict=True) if column.kind == "category"]
+        return np.any([self.design.unusable(values), *unseen], axis=0)
+
+    def cells(self, part: Part, names: Iterable[str]) -> Cells:
+        """Of some columns, by the names that the terms know."""
+        design = self.design
+        columns = {design.fitted_names.get(c.name, c.name): c for c in [*design.features, design.target] if c}
+        return {name: self.values(part, columns[name]) for name in names}
 
     def target(self, part: Part) -> Array:
         """For classes, each row's position among them; NaN if it is none of them."""
@@ -147,7 +201,7 @@ class Encoder:
         if self.design.target.kind == "category":
             return np.where(y < 0, np.nan, y)
         if self.design.classes is None:
-            return y
+            return self.design.transformed.forward(y) if self.design.transformed else y
         classes = np.array(self.design.classes, dtype=float)
         positions = y == classes[1] if len(classes) == 2 else np.searchsorted(classes[:-1], y)
         return np.where(classes[positions.astype(int)] == y, positions, np.nan)
@@ -169,8 +223,9 @@ class Encoder:
             yield beside.take(which)._replace(X=design.matrix([cells[which] for cells in values]))
 
     def stored_blocks(self, part: Part, rows: Array | None, shelf: Shelf) -> list[StoredBlock]:
-        design, names = self.design, [column.name for column in self.design.numbers]
-        as_parsed = part.as_block(names) if rows is None and names else None
+        design, own = self.design, {fitted: name for name, fitted in self.design.fitted_names.items()}
+        names = [own.get(term.column, term.column) for term in design.numbers if isinstance(term, Number)]
+        as_parsed = part.as_block(names) if rows is None and 0 < len(names) == len(design.numbers) else None
         if as_parsed is None or not (design.layout is None or design.coded):
             return [shelf.put_block(block) for block in self.blocks(part, rows)]
         # Clean numbers are written once.
@@ -178,6 +233,6 @@ class Encoder:
         stored = replace(as_parsed, y=y, weights=weights, offset=offset)
         if design.layout is None:
             return [stored]
-        codes = design.codes([self.values(part, column) for column in design.categories], part.n_rows)
-        X = [*stored.X, shelf.put(codes), shelf.put(np.empty((0, part.n_rows)))]
+        cells = self.cells(part, {name for term, _ in design.entries for name in term.inputs})
+        X = [*stored.X, *map(shelf.put, design.codes_and_values(cells, part.n_rows))]
         return [replace(stored, shape=(part.n_rows, design.layout.n_columns), X=X, layout=design.layout)]

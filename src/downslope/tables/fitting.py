@@ -15,6 +15,7 @@ from downslope.tables.options import USUAL_LOSS, make_options
 from downslope.tables.prepared import Prepared
 from downslope.tables.preparing import prepare
 from downslope.tables.reading.sources import files_of
+from downslope.tables.scoring import way_back_of
 from downslope.tables.writing import check_output
 
 
@@ -75,6 +76,8 @@ def fit_prepared(prepared: Prepared) -> Model:
     model.constant = (
         describe_columns(rows).mean if prepared.model == "kmeans" else best_constant(rows, fitted.model.loss)
     )
+    model.way_back = way_back_of(design.transformed, rows, fitted.model)
+    model.notes += model.way_back.notes if model.way_back else []
     model.scores = model.scores_of(rows)
     if prepared.held_out:
         model.rows_held_out = prepared.held_out.n_rows

@@ -7,3 +7,7 @@ MAX_ROW = 16_000_000  # bytes
 MAX_WORKBOOK = 2_000_000_000  # bytes, unpacked: a workbook is read whole
 MAX_SHEET = 100_000_000  # cells
 MAX_MODEL_FILE = 1_000_000_000  # bytes
+MAX_PRODUCTS = 2_000  # among a formula's terms
+MAX_FACTORS = 8  # of one product
+MAX_SPLINE = 100  # coefficients
+MAX_COEFFICIENTS = 1_000_000  # that a formula makes

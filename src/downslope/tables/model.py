@@ -26,6 +26,7 @@ from downslope.tables.reading.sources import Progress
 from downslope.tables.records import Records
 from downslope.tables.scoring import score_rows
 from downslope.tables.summary import summary
+from downslope.tables.terms.target import WayBack
 from downslope.tables.writing import check_output
 
 
@@ -46,6 +47,7 @@ class Model:
     errors: Array | None = None  # standard errors: a line for each output, the intercept's last
     degrees_of_freedom: float | None = None  # where intervals use Student's t
     constant: Array | None = None  # the raw prediction that scores are compared with
+    way_back: WayBack | None = None  # from a transformed target to the column's own units
     inputs: list[Path] = field(default_factory=list)  # which `save` won't overwrite
     # What figures and the report need, and a model file doesn't keep:
     options: Options | None = None
@@ -205,6 +207,7 @@ class Model:
     def _answers(self, raw: Array, labels: Any) -> dict[str, Any]:
         with np.errstate(over="ignore"):
             values = raw if self.kind == "kmeans" else self.predictor.loss.predict(raw)
+            values = self.way_back.predict(values) if self.way_back else values
         columns = {"prediction": values if self.classes is None else labels[choose_classes(raw)]}
         if self.has_probabilities:
             columns |= {f"probability_{label}": values[:, i] for i, label in enumerate(self.classes or [])}
@@ -218,7 +221,7 @@ class Model:
         return scores
 
     def scores_of(self, rows: Rows) -> dict[str, float]:
-        return score_rows(rows, self.predictor, self.constant, self.classes and len(self.classes))  # type: ignore[arg-type]
+        return score_rows(rows, self.predictor, self.constant, self.classes and len(self.classes), self.way_back)  # type: ignore[arg-type]
 
     def save(self, path: Any) -> None:
         check_output(path, self.inputs)
@@ -227,6 +230,7 @@ class Model:
     def as_dict(self) -> dict[str, Any]:
         """What `downslope fit --json` prints."""
         result = {"model": self.kind, "target": self.target, "loss": self.loss}
+        result |= {"formula": self.design.formula} if self.design.formula else {}
         names = [
             "rows",
             "rows_dropped",

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, get_args
 
@@ -19,11 +19,13 @@ from downslope.tables.limits import MAX_MODEL_FILE
 from downslope.tables.options import MODELS, USUAL_LOSS
 from downslope.tables.reading.columns import KINDS, Column
 from downslope.tables.reading.dates import FIRST_YEAR, ORDERS
+from downslope.tables.terms.saving import saved_terms, with_saved_terms
 from downslope.tables.wording import json_ready
 from downslope.tables.writing import writing
 
 FORMAT, VERSION = "downslope model", 2
 ABOUT = "rows rows_dropped rows_held_out scores notes sizes errors degrees_of_freedom constant"
+UNSAVED = ("scales", "coded", "formula", "chosen_terms", "transformed", "fitted_names")
 FUNCTION = "a Python function"  # all that can be saved of such a loss
 NUMBER, NOTHING = (int, float), type(None)
 # How version 1 read every column: letter case never split a level, and it didn't record what its numbers looked like.
@@ -44,8 +46,10 @@ def write(model: dict[str, Any], path: Any) -> None:
         "model": kind,
         "loss": None if kind == "kmeans" else predictor.loss.spec,
         "design": asdict(
-            design, dict_factory=lambda items: {key: value for key, value in items if key not in ("scales", "coded")}
+            replace(design, chosen_terms=None, transformed=None),
+            dict_factory=lambda items: {key: value for key, value in items if key not in UNSAVED},
         ),
+        **saved_terms(design, model["way_back"]),
         "parameters": parameters,
         "fit": {name: model[name] for name in ABOUT.split()},
         "descent": {name: getattr(model["descent"], name) for name in (*REPORTED, "stable_rate")},
@@ -204,7 +208,7 @@ def _descent(saved: dict[str, Any], params: Array) -> Descent:
 def _model(content: dict[str, Any]) -> dict[str, Any]:
     kind, saved = content["model"], content["fit"]
     _require(kind in MODELS, "its kind of model is unknown")
-    design = _design(content["design"], kind)
+    design, way_back = with_saved_terms(_design(content["design"], kind), content)
     predictor, params = _predictor(content, design)
     about = _fields(
         saved, rows=int, rows_dropped=int, rows_held_out=int, notes=[str], degrees_of_freedom=(*NUMBER, NOTHING)
@@ -221,6 +225,7 @@ def _model(content: dict[str, Any]) -> dict[str, Any]:
     return {
         "kind": kind,
         "design": design,
+        "way_back": way_back,
         "predictor": predictor,
         "descent": _descent(content["descent"], params),
         **about,

@@ -9,6 +9,7 @@ from downslope.errors import InputError
 from downslope.settings import Settings, check_count, check_number
 from downslope.tables.descent_options import make_settings, take_fields
 from downslope.tables.reading.options import Reading
+from downslope.tables.terms.tokens import tokens_of
 from downslope.tables.wording import listing, quoted
 
 MODELS = ("linear", "logistic", "svm", "neural", "kmeans")
@@ -18,6 +19,7 @@ USUAL_LOSS = {"linear": "squared", "logistic": "logistic", "svm": "hinge"}
 @dataclass
 class Options:
     target: Any = None
+    formula: Any = None
     model: str | None = None
     loss: Any = None
     clusters: int | None = None
@@ -50,6 +52,11 @@ class Options:
         for name in ("target", "weights", "exposure"):
             if not isinstance(getattr(self, name), str | int | None):
                 raise InputError(f"{name} must be the name of one column, not a {type(getattr(self, name)).__name__}.")
+        if self.formula is not None:
+            if tokens_of(self.formula)[0].text != "~" and self.target is not None:
+                raise InputError("The formula names its target, before the ~. Leave out --target.")
+            if self.features is not None:
+                raise InputError("The formula names its columns. Leave out --features.")
         if self.model == "kmeans":
             if self.clusters is None:
                 raise InputError("K-means needs the number of clusters, such as --clusters 3.")
@@ -85,6 +92,7 @@ class Options:
         for names in (self.features, self.ignore, self.categorical, self.numeric, self.reading.exact_levels):
             texts = [names] if isinstance(names, str) else names if isinstance(names, list | tuple) else []
             given += [name for text in texts for name in dict.fromkeys([text, *str(text).split(",")])]
+        given += [token.column for token in tokens_of(self.formula)] if self.formula else []
         return [str(name) for name in given if name is not None]
 
 

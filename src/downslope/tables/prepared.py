@@ -24,6 +24,9 @@ from downslope.tables.reading.sources import Source
 from downslope.tables.reading.table import Request, Table
 from downslope.tables.reading.words import level_key
 from downslope.tables.selection import FITTED, HELD_OUT, Selection
+from downslope.tables.terms.checks import check_kinds, refuse_undefined
+from downslope.tables.terms.formula import ModelFormula, read_formula
+from downslope.tables.terms.learning import learn_terms
 from downslope.tables.wording import count, listing, quoted
 
 MISSING_LEVEL = "(missing)"
@@ -46,9 +49,13 @@ class Prepared:
             raise InputError(f"{self.table.origins[0].name} has no rows of data.")
         self.table.refuse_strays(list(self.table.columns))
         self._check_roles()
+        if self.formula:
+            check_kinds(self.formula, self.table.columns)
         features = [name for name in self.features if self._is_useful(name)]
         self._drop_rows(features)
         self.rows_dropped = n_rows - self.selection.count()
+        if self.formula:
+            refuse_undefined(self.formula, self.selection)
         classify = self._choose_model()
         if options.test_fraction:
             self._hold_out(classify)
@@ -63,24 +70,45 @@ class Prepared:
 
     def _choose_columns(self, names: Names) -> Request:
         options = self.options
-        if options.target is None and options.model != "kmeans":
-            raise InputError(f"Name the column to predict with --target. The columns are {listing(names.all, 12)}.")
         given = {role: getattr(options, role) for role in ("target", "weights", "exposure")}
         self.roles = {role: names.find(name) for role, name in given.items() if name is not None}
         self.asked_for, ignored = names.find_all(options.features), names.find_all(options.ignore)
-        self.baselines = {names.find(name): level for name, level in options.baseline.items()}
-        target = self.roles.get("target")
+        formula = self.formula = self._read_formula(names, ignored)
+        of_terms = self.term_baselines = formula.baselines_in(options.baseline) if formula else {}
+        self.baselines = {names.find(name): level for name, level in options.baseline.items() if name not in of_terms}
+        if (target := self.roles.get("target")) is None and options.model != "kmeans":
+            raise InputError(f"Name the column to predict with --target. The columns are {listing(names.all, 12)}.")
         if target in (*self.asked_for, self.roles.get("weights", ""), self.roles.get("exposure", "")):
             raise InputError(f"{target} is the target, so it can't also help to predict it.")
         if options.model == "kmeans" and target:
             ignored.append(self.roles.pop("target"))
         skipped = {*ignored, *([] if self.asked_for else self.roles.values())}
         self.features = [name for name in self.asked_for or names.all if name not in skipped]
+        self.features = formula.inputs if formula else self.features
         used = list(dict.fromkeys([*self.features, *self.roles.values()]))
         categorical, numeric = [*names.find_all(options.categorical), *self.baselines], names.find_all(options.numeric)
         if both := [name for name in numeric if name in categorical]:
             raise InputError(f"--numeric and --categorical both name {both[0]}.")
-        return Request(used, target, categorical, numeric, quantities=list(self.roles.values()))
+        categorical += [name for name in formula.categorical if name not in numeric] if formula else []
+        quantities = [*self.roles.values(), *(formula.computed if formula else [])]
+        return Request(used, target, categorical, numeric, quantities=quantities)
+
+    def _read_formula(self, names: Names, ignored: list[str]) -> ModelFormula | None:
+        """It settles the target, the columns that are asked for, and the intercept."""
+        options = self.options
+        if options.formula is None:
+            return None
+        formula = read_formula(options.formula, names, self.roles.get("target"), {*ignored, *self.roles.values()})
+        if both := [name for name in formula.named if name in ignored]:
+            raise InputError(f"--formula and --ignore both name {both[0]}.")
+        if formula.target:
+            self.roles = {"target": formula.target.of.inputs[0], **self.roles}
+        if not formula.intercept:
+            if options.model in ("neural", "kmeans"):
+                raise InputError(f"The formula leaves out the intercept, which --model {options.model} can't do.")
+            self.options = replace(options, settings=replace(options.settings, fit_intercept=False))
+        self.asked_for = formula.named
+        return replace(formula, intercept=bool(self.options.settings.fit_intercept))
 
     def _check_roles(self) -> None:
         for role, name in self.roles.items():
@@ -96,9 +124,9 @@ class Prepared:
 
     def _is_useful(self, name: str) -> bool:
         reason, unnamed = self.table.columns[name].kind, name in self.table.origins[0].unnamed
-        if reason in KINDS:
+        if reason in KINDS and not (self.formula and name in self.formula.multiplied):
             low, high = self.selection.extent(name)
-            guessing = not self.asked_for
+            guessing = name not in self.asked_for
             fills_a_level = reason == "category" and self.options.missing == "fill"
             if not low < high and not (low == high and fills_a_level and self.selection.count_missing([name])):
                 reason = "constant" if low == high else EMPTY
@@ -146,7 +174,13 @@ class Prepared:
             self.model = model
             return False
         target = self.table.columns[self.roles["target"]]
-        if model in ("logistic", "svm") or options.has_class_loss:
+        if self.formula and self.formula.transformed:
+            if model in ("logistic", "svm") or options.has_class_loss:
+                raise InputError(
+                    f"The target {self.formula.transformed.label} is a number, and this model is for classes."
+                )
+            classify = False
+        elif model in ("logistic", "svm") or options.has_class_loss:
             classify = model != "linear"
         elif model == "linear" or options.loss is not None:
             classify = model != "linear" and target.kind == "category"
@@ -245,6 +279,13 @@ class Prepared:
         self.left_out["constant"] += [column.name for column in columns if len(column.levels) == 1]
         columns = [column for column in columns if len(column.levels) != 1]
         reasons = [f"Left out as {reason}: {listing(names, 30)}." for reason, names in self.left_out.items() if names]
+        terms = None
+        if self.formula:
+            terms, notes = learn_terms(
+                self.formula, columns, self.selection, self.term_baselines, self.model == "kmeans"
+            )
+            read, reasons = {name for term in terms for name in term.inputs}, reasons + notes
+            columns = [column for column in columns if column.name in read]
         if not columns:
             raise InputError(" ".join(["No column is left to fit with.", *reasons]))
         self.notes += reasons
@@ -257,9 +298,13 @@ class Prepared:
         for column in [*columns, *roles.values()]:
             if column.kind == "number":
                 add_cautions(column.name, self.selection, self.table.column_notes)
-        n_levels = sum(len(column.levels) for column in columns)
-        small = n_levels <= 500 and n_levels * self.selection.count() <= 5_000_000
         design = Design(columns, classes=classes, baselines=self.model != "kmeans", na=self.options.reading.na)
+        if self.formula:
+            design = replace(
+                design, formula=self.options.formula, chosen_terms=terms, transformed=self.formula.transformed
+            )
+        n_levels = sum(term.width + design.baselines for term, _ in design.entries)
+        small = n_levels <= 500 and n_levels * self.selection.count() <= 5_000_000
         design = replace(design, sparse=n_levels > 64 and not small, coded=self.model in USUAL_LOSS, **roles)
         first = self.table.origins[0]
         design.separator, design.encoding = first.separator, self.options.reading.encoding or first.encoding

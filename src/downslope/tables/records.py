@@ -37,6 +37,7 @@ class Records:
         self.design = design
         self.columns = [*design.features, *filter(None, [design.exposure])]
         self.readers = [_reader(column, design.na) for column in self.columns]
+        self.can_fail = any(factor.can_fail for factor in design.factors)
         self.names = {column.name for column in self.columns}
         self.keys = set(map(name_key, self.names))
 
@@ -51,7 +52,7 @@ class Records:
         except (KeyError, ValueError):
             return None
         exposure = values.pop() if self.design.exposure else None
-        if exposure is not None and exposure.min() <= 0:
+        if (exposure is not None and exposure.min() <= 0) or (self.can_fail and self.design.unusable(values).any()):
             return None
         return Block(self.design.matrix(values), offset=None if exposure is None else np.log(exposure))
 

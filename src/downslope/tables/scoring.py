@@ -10,19 +10,22 @@ from downslope.costs import Loss
 from downslope.models.labels import choose_classes
 from downslope.models.linear import LinearModel
 from downslope.rows import Block, Rows, single_threaded_blas
+from downslope.tables.terms.target import Target, WayBack
 
 EXACT_AUC = 1_000_000  # rows; with more, scores are ranked in bins
 BINS = 2**17
 
 
-def score_rows(rows: Rows, predictor: Any, constant: Array | None, n_classes: int | None) -> dict[str, float]:
+def score_rows(
+    rows: Rows, predictor: Any, constant: Array | None, n_classes: int | None, way_back: Any = None
+) -> dict[str, float]:
     """`constant` is the best raw prediction that ignores the columns, found on the rows that were fitted."""
     with single_threaded_blas(), np.errstate(all="ignore"):
         if hasattr(predictor, "centers"):
             scores = _means(rows.reduce(partial(_cluster_sums, predictor, constant)), ["loss", "constant_loss"])
             scores["explained"] = 1 - scores["loss"] / scores["constant_loss"]
         elif n_classes is None:
-            scores = _number_scores(rows, predictor, constant)
+            scores = _number_scores(rows, predictor, constant, way_back)
         else:
             scores = _class_scores(rows, predictor, constant, n_classes)
     return {name: float(score) for name, score in scores.items()}
@@ -32,6 +35,15 @@ def raw_predictions(predictor: Any, block: Block) -> Array:
     """On one thread: a pass already shares its blocks among all of them."""
     raw = predictor.raw(block.X) if isinstance(predictor, LinearModel) else predictor.raw(block.X, n_jobs=1)
     return raw if block.offset is None else raw + block.offset
+
+
+def way_back_of(transformed: Target | None, rows: Rows, predictor: Any) -> WayBack | None:
+    """From the fitted rows."""
+    if transformed is None:
+        return None
+    return WayBack.measured(
+        transformed, rows, partial(raw_predictions, predictor) if predictor.loss.quadratic else None
+    )
 
 
 def _means(sums: tuple[Any, ...], names: list[str]) -> dict[str, Any]:
@@ -54,9 +66,10 @@ def _constant_losses(loss: Loss, constant: Array | None, block: Block, like: Arr
     return loss.value(block.y, np.zeros_like(like) + constant + (0 if block.offset is None else block.offset))
 
 
-def _number_scores(rows: Rows, predictor: Any, constant: Array | None) -> dict[str, Any]:
+def _number_scores(rows: Rows, predictor: Any, constant: Array | None, way_back: Any) -> dict[str, Any]:
     centre = rows.sample(1, np.random.default_rng(0)).y[0]  # keeps the variance's digits where the mean is huge
-    sums = rows.reduce(partial(_number_sums, predictor, constant, centre))
+    centre = way_back.target.inverse(centre) if way_back else centre
+    sums = rows.reduce(partial(_number_sums, predictor, constant, centre, way_back))
     means = _means(sums, ["loss", "constant_loss", "squared", "mae", "coverage", "y", "y_squared"])
     variance = means["y_squared"] - means["y"] ** 2
     scores = {name: means[name] for name in ("loss", "constant_loss")}
@@ -65,10 +78,11 @@ def _number_scores(rows: Rows, predictor: Any, constant: Array | None) -> dict[s
     return scores | ({"coverage": means["coverage"]} if predictor.loss.quantile_level else {})
 
 
-def _number_sums(predictor: Any, constant: Array | None, centre: float, block: Block) -> tuple[Any, ...]:
+def _number_sums(predictor: Any, constant: Array | None, centre: float, way_back: Any, block: Block) -> tuple[Any, ...]:
     loss, y, raw = predictor.loss, block.y, raw_predictions(predictor, block)
-    errors = y - loss.predict(raw)
     losses = loss.value(y, raw), _constant_losses(loss, constant, block, raw)
+    y, predictions = way_back.in_own_units(y, loss.predict(raw)) if way_back else (y, loss.predict(raw))
+    errors = y - predictions
     return _sums(block, *losses, errors**2, abs(errors), errors <= 0, y - centre, (y - centre) ** 2)
 
 

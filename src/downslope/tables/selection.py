@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -31,6 +32,10 @@ class Selection:
 
     def count(self, use: int = FITTED) -> int:
         return sum(part.n_rows if rows is None else len(rows) for part, rows in self.rows(use))
+
+    def ask_each_share(self, question: Callable[..., Any], *arguments: Any) -> list[Any]:
+        """`question(selection, how many fitted rows come before it, *arguments)`, wherever some of the rows live."""
+        return [question(self, 0, *arguments)]
 
     def values(self, name: str) -> Iterator[Array]:
         """Of the fitted rows, without the missing ones."""

@@ -84,7 +84,7 @@ def _aligned(rows: list[list[str]], last_is_text: bool = False) -> list[str]:
 def title(model: Any) -> str:
     if model.kind == "kmeans":
         return f"K-means with {count(len(model.sizes), 'cluster')}"
-    text = f"{TITLES[model.kind]} of {model.target}"
+    text = f"{TITLES[model.kind]} of {model.design.fitted_target}"
     if model.kind == "neural":
         text += f", with hidden layers of {listing(str(len(units)) for units in model.predictor.biases[:-1])} units"
     return text if model.loss in USUAL_LOSS.values() else f"{text}, with the loss {model.loss}"
@@ -110,9 +110,9 @@ def _equation(model: Any) -> list[str]:
         text = f"{scale} {model.target} being {model.classes[1]}, not {model.classes[0]} = {right}"
     elif link := model.predictor.loss.link.written:
         exposure = f"{model.design.exposure.name} * " if model.design.exposure else ""
-        text = f"{model.target} = {exposure}{link}({right})"
+        text = f"{model.design.fitted_target} = {exposure}{link}({right})"
     else:
-        text = f"{model.target} = {right}"
+        text = f"{model.design.fitted_target} = {right}"
     return [_wrapped(text, "  ", "      ").replace("\0", " ")]
 
 
@@ -137,9 +137,8 @@ def _coefficients(model: Any) -> list[list[str]]:
         sections.append(_aligned(rows))
     if len(model.table) > 12:
         sections.append([f"  and {len(model.table) - 12:,} more classes; --json lists them all"])
-    features = model.design.features
-    baselines = [f"{column.name}={column.levels[0]}" for column in features if column.kind == "category"]
-    dates = [column.name for column in features if column.kind == "date"]
+    baselines = model.design.baseline_names
+    dates = [column.name for column in model.design.features if column.kind == "date" and column.name in names]
     remarks = [_meaning(model)]
     remarks += [f"Levels are measured against {listing(baselines, 20)}."] * bool(baselines)
     remarks += [f"Days are counted since 1970-01-01 in {listing(dates)}."] * bool(dates)

@@ -186,7 +186,7 @@ def _parameters(subject: Subject, model: Model | None) -> list[Listing]:
             table["95% interval"] = [f"{number(a, 4)} to {number(b, 4)}" if np.isfinite(a) else "-" for a, b in ends]
         if model.ratio_name:
             table[model.ratio_name] = [*model.ratios.values(), ""]
-        baselines = [f"{each.name}={each.levels[0]}" for each in model.design.features if each.kind == "category"]
+        baselines = model.design.baseline_names
         remark = sentences(remark, f"Levels are measured against {listing(baselines, 20)}." * bool(baselines))
     if descent.verdict == "unfinished" and descent.best is not None and descent.best.size == len(table[""]):
         table["at the minimum"] = descent.best if predictor is None else _as_listed(descent.best, predictor, model)

@@ -76,6 +76,11 @@ class ClusterSelection(Selection):
         """`question(selection, *arguments)` for every share."""
         return list(map(later(_answer, question, arguments), self.shares))
 
+    def ask_each_share(self, question: Callable[..., Any], *arguments: Any) -> list[Any]:
+        starts = accumulate((digest.counts[FITTED] for digest in self.digests), initial=0)
+        pairs = zip(self.shares, starts, strict=False)
+        return fetch([later(_answer, question, (start, *arguments))(share) for share, start in pairs])
+
     def _change(self, change: Callable[..., Any], arguments: list[tuple[Any, ...]], among: int = FITTED) -> int:
         """Each share gets its own arguments. Returns how many rows left this use."""
         before = self.count(among)

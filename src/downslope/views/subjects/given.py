@@ -34,7 +34,7 @@ class TableSubject(ModelSubject):
         data = Data.of(
             rows,
             design.names,
-            target=model.target or "",
+            target=design.fitted_target,
             classes=design.classes,
             categorical=design.categorical,
             dates=[column.name for column in design.features if column.kind == "date"],
@@ -60,6 +60,8 @@ def fitted_of(thing: Any) -> Any:
 def subject_of(thing: Any, data: tuple[Any, ...], options: dict[str, Any]) -> Subject:
     """Without its data, a fit gives a bare subject, which says what is missing when a figure needs more."""
     options = dict(options)
+    if "~" in str(options.get("formula", "")):  # a model's formula, and no cost
+        return of_table(thing, options)
     data = (*data, *(options.pop(name) for name in (*_DATA_NAMES, "y") if name in options))
     data = tuple(part for part in data if part is not None)
     thing = fitted_of(thing)

@@ -1,0 +1,23 @@
+"""Terms: what a model's columns of X are made from. A plain feature is the simplest, and a formula names the others."""
+
+from downslope.tables.terms.base import Cells, Line, Quantity, Term
+from downslope.tables.terms.category import Category, Levels, plain_term
+from downslope.tables.terms.number import DatePart, Number
+from downslope.tables.terms.product import Product
+from downslope.tables.terms.spline import Spline
+from downslope.tables.terms.transform import Transform
+
+__all__ = [
+    "Category",
+    "Cells",
+    "DatePart",
+    "Levels",
+    "Line",
+    "Number",
+    "Product",
+    "Quantity",
+    "Spline",
+    "Term",
+    "Transform",
+    "plain_term",
+]

@@ -1,0 +1,106 @@
+"""What every term knows: the columns that it reads, its coefficients' names, and how it encodes a row."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from downslope.arrays import Array
+
+#: Some rows of a table, by column: numbers, or the positions of a category's levels.
+Cells = Mapping[str, Array]
+
+
+class Line(NamedTuple):
+    """At most one entry in each row, as in rows/coded.py. Code c stands for the term's column c - 1, and 0 for none."""
+
+    codes: Array | None  # None if the term has a single column, which every row fills
+    values: Array | None  # None if the entries are 1
+
+
+class Term(ABC):
+    """A subclass is a frozen dataclass of texts, numbers and other terms. Those fields are its saved form."""
+
+    label: str  # as a formula writes it
+
+    @property
+    @abstractmethod
+    def inputs(self) -> tuple[str, ...]:
+        """The table's columns that it reads."""
+
+    @property
+    @abstractmethod
+    def names(self) -> list[str]:
+        """Of its columns of X."""
+
+    @property
+    @abstractmethod
+    def width(self) -> int: ...
+
+    @abstractmethod
+    def lines(self, cells: Cells) -> list[Line]: ...
+
+    @property
+    def n_lines(self) -> int:
+        return 1
+
+    @property
+    def indicates(self) -> bool:
+        """Whether its columns only mark levels, so that its line has no values."""
+        return False
+
+    @property
+    def factors(self) -> tuple["Term", ...]:
+        return (self,)
+
+    @property
+    def baseline_names(self) -> list[str]:
+        """Of the levels that have no column."""
+        return []
+
+    @property
+    def can_fail(self) -> bool:
+        """Of a factor: whether there are sound cells that it can't encode, such as 0 for a log."""
+        return False
+
+    def unusable(self, cells: Cells) -> Array:
+        """For one that can fail, a mask of those rows."""
+        raise NotImplementedError
+
+    def write(self, cells: Cells, out: Array) -> None:
+        """Write it out in full, with a line of `out` for each of its columns."""
+        out[:] = 0
+        for codes, values in self.lines(cells):
+            rows = slice(None) if codes is None else np.flatnonzero(codes)
+            out[0 if codes is None else codes[rows] - 1, rows] = 1.0 if values is None else values[rows]
+
+
+@dataclass(frozen=True)
+class Quantity(Term):
+    """One number for each row."""
+
+    label: str
+
+    @abstractmethod
+    def values(self, cells: Cells) -> Array: ...
+
+    @property
+    def names(self) -> list[str]:
+        return [self.label]
+
+    @property
+    def width(self) -> int:
+        return 1
+
+    def lines(self, cells: Cells) -> list[Line]:
+        return [Line(None, self.values(cells))]
+
+    def write(self, cells: Cells, out: Array) -> None:
+        out[0] = self.values(cells)
+
+    def spell(self, value: float) -> str:
+        """As the name of a level."""
+        short = f"{value + 0.0:.12g}"
+        return short if float(short) == value else repr(value)
