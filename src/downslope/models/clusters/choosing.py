@@ -19,7 +19,7 @@ from downslope.rows import Block, Rows, single_threaded_blas
 from downslope.settings import Settings
 
 MOST_TRIED = 25
-SAMPLE = 3_000
+SAMPLE = 2_000
 FEWEST_ROWS = 8  # a smaller cluster can't show a valley beyond chance, even if that is empty
 CLEAR_DEPTH, BEYOND_CHANCE = 0.3, 2.0  # a valley's share of the lower peak; and its standard errors
 
