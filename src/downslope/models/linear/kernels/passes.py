@@ -38,7 +38,7 @@ def loss_and_gradient(block: Block, table: Array, shift: Array | None, loss: Los
         summed = _sparse_pass(*sparse_parts(block.X), frozen(shift), table, recipe, *targets(block), gradient)
     else:
         summed = sum(
-            _dense_pass(*rows, table, recipe, *targets(piece), gradient) for piece, rows in _runs(block, shift)
+            _dense_pass(*rows, table, recipe, *targets(piece), gradient) for piece, rows in runs(block, shift)
         )
     return summed, gradient
 
@@ -46,7 +46,7 @@ def loss_and_gradient(block: Block, table: Array, shift: Array | None, loss: Los
 def raw_predictions(X: Array, table: Array, shift: Array | None) -> Array:
     """The first half of the dense pass alone."""
     table = frozen(table)
-    parts = [_dense_predictions(*rows, table, len(piece.X)) for piece, rows in _runs(Block(X), shift)]
+    parts = [_dense_predictions(*rows, table, len(piece.X)) for piece, rows in runs(Block(X), shift)]
     p = parts[0] if len(parts) == 1 else np.hstack(parts)
     return p[0] if len(table) == 1 else p.T
 
@@ -54,13 +54,13 @@ def raw_predictions(X: Array, table: Array, shift: Array | None) -> Array:
 def apply_transposed(X: Array, shift: Array | None, values: Array) -> Array:
     """The second half alone. `values` has a line for each output."""
     table, first = np.zeros((len(values), X.shape[1] + LANES)), 0
-    for piece, rows in _runs(Block(X), shift):
+    for piece, rows in runs(Block(X), shift):
         _dense_sums(*rows, frozen(values[:, first : first + len(piece.X)]), table)
         first += len(piece.X)
     return np.column_stack([table[:, :-LANES], values.sum(axis=1)])
 
 
-def _runs(block: Block, shift: Array | None) -> Iterator[tuple[Block, tuple[Array, int, bool, int, Array]]]:
+def runs(block: Block, shift: Array | None) -> Iterator[tuple[Block, tuple[Array, int, bool, int, Array]]]:
     """Dense rows as the kernels take them, with how many rows fit in cache at a time."""
     n_columns = block.X.shape[1]
     shift = frozen(np.zeros(n_columns) if shift is None else shift)

@@ -101,21 +101,26 @@ def _set_up(regularisation: Regularisation, loss: Loss, baseline_of: BaselineOf)
     rest = unit.clip(np.zeros(len(unit.l1)))
     intercepts = np.arange(len(rest)) % (data.rows.n_columns + 1) == data.rows.n_columns
     held = Penalty.box(np.where(intercepts, unit.low, rest), np.where(intercepts, unit.high, rest))
-    problem = LinearProblem(baseline, held, may_polish=False)
-    point = solve(problem).point
-    smoothed = baseline.loss.smoothed(1e-3 * baseline.scale)
-    line = data.line(point.params)
-    sums = data.all.sums(line, smoothed, partial(_squared_slopes, smoothed, line.table[:, -1]))
-    height = problem.height(point) or baseline.constant_height or 1.0
-    slope = float(np.sqrt(sums.along[0] / data.weight / loss.outputs))
+    params = held.clip(baseline.constant)
+    if loss.quadratic:  # a sample's mean is near the true one, and one step from there is exact
+        residual = data.rows.reduce(partial(_summed_slopes, loss, params[-1:]))[0] / data.weight
+        params = held.clip(params - intercepts * residual / loss.largest_curvature)
+    else:
+        params = solve(LinearProblem(baseline, held, may_polish=False)).point.params
+    smoothed, line = baseline.loss.smoothed(1e-3 * baseline.scale), data.line(params)
+    sums = data.all.sums(line, smoothed, partial(_summed_slopes, smoothed, line.table[:, -1]))
+    height = baseline.height(params, sums.loss) or baseline.constant_height or 1.0
+    slope = float(np.sqrt(sums.along[1] / data.weight / loss.outputs))
     slope = slope if 0 < slope < np.inf else height / baseline.scale
     return Task(baseline, roughly, folds, unit, line.table, height), np.nan_to_num(sums.gradient), slope
 
 
-def _squared_slopes(loss: Loss, intercepts: Array, block: Block) -> tuple[float]:
+def _summed_slopes(loss: Loss, intercepts: Array, block: Block) -> tuple[float, float]:
+    """And their summed squares, where no column is used."""
     block = Block(None, *map(to_numpy, block[1:]))
     p = intercepts + (np.zeros(len(block.y)) if block.offset is None else block.offset)[:, None]
-    return (float(weighted(block, loss.slope(block.y, p[:, 0] if loss.outputs == 1 else p) ** 2).sum()),)
+    slopes = loss.slope(block.y, p[:, 0] if loss.outputs == 1 else p)
+    return float(weighted(block, slopes).sum()), float(weighted(block, slopes**2).sum())
 
 
 def _folds(data: Data, loss: Loss, settings: Settings) -> Folds:

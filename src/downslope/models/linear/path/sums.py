@@ -10,7 +10,7 @@ from downslope.arrays import Array, beside, to_numpy
 from downslope.costs import Loss
 from downslope.models.columns import piece_rows
 from downslope.models.linear.hessian.passes import Bending, hessians
-from downslope.models.linear.passes import Line, apply_transposed, loss_and_gradient, predictions, shifted
+from downslope.models.linear.passes import Line, apply_transposed, in_kernels, loss_and_gradient, predictions, shifted
 from downslope.models.linear.path.task import Task
 from downslope.rows import Block, MemoryRows, add_up
 from downslope.rows.folds import NEVER_TESTED
@@ -65,7 +65,7 @@ class Passes:
 
     def _sums(self, fits: list[int], lines: Array) -> tuple[Any, ...]:
         task, line = self.task, Line(lines, self.data.shift)
-        return self._reduce(partial(_sums, task.loss, line, task.fitted[fits], task.tested[fits], self.data.compiled))
+        return self._reduce(partial(summed, task.loss, line, task.fitted[fits], task.tested[fits], self.data.compiled))
 
     def _measuring(self, trial: Trial) -> Callable[[Array, Block], Array]:
         loss, table, shift = self.task.loss, trial.table, self.data.shift
@@ -162,11 +162,19 @@ def _pieces(parts: Array, block: Block, size: int) -> Iterator[tuple[Array, Bloc
     return zip(np.split(parts, range(size, len(parts), size)), block.split(size), strict=True)
 
 
-def _sums(
+def summed(
     loss: Loss, line: Line, fitted: Array, tested: Array, compiled: bool, parts: Array, block: Block
 ) -> tuple[Any, ...]:
+    """Each trial's loss and gradient, summed over its fitted rows, and its loss summed over the tested."""
+    if in_kernels(block, compiled) and loss.outputs == 1:
+        from downslope.models.linear.kernels.passes import has_kernel
+        from downslope.models.linear.path import pass_kernel
+
+        if has_kernel(loss):
+            return pass_kernel.summed(loss, line, fitted, tested, parts, block)
+
     def of_piece(parts: Array, piece: Block) -> tuple[Array, Array, Array]:
-        Z = shifted(piece.X, line.shift)
+        Z = shifted(piece.X, line.shift, compiled)
         of_fitted, slopes, of_tested = _of_rows(loss, piece, predictions(piece, Z, line.table), fitted, tested, parts)
         return of_fitted, apply_transposed(Z, beside(Z, slopes)), of_tested
 

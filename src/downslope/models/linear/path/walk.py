@@ -16,7 +16,7 @@ from downslope.models.linear.path.sums import Moments, Outcome, Passes, Trial, p
 from downslope.models.linear.path.task import Stop, Strength, Task, at_strength
 from downslope.models.linear.quadratic_model import most_urgent
 
-TOLERANCE, SMALL_JOBS_TOLERANCE = 1e-7, 1e-9  # what a fit may have left to gain, as a share of the constant's height
+TOLERANCE, SMALL_JOBS_TOLERANCE = 1e-6, 1e-9  # what a fit may have left to gain, as a share of the constant's height
 MOST_HELD = 40_000_000  # values, in a matrix for each fit
 MOST_STEPS = 60  # at one strength
 AHEAD = 6  # strengths that a working set is chosen for, and that least squares solves between two passes
@@ -40,7 +40,8 @@ def walk(task: Task, sums: Passes, strengths: Sequence[Strength]) -> Iterator[St
     if task.loss.kinked:
         return
     starts = sums.outcomes([Trial(fit, task.constant) for fit in range(len(task.fitted))])
-    walkers = [Walker(task, fit, strengths, start) for fit, start in enumerate(starts)]
+    weights = task.tested @ sums.part_weights
+    walkers = [Walker(task, fit, weights[fit], strengths, start) for fit, start in enumerate(starts)]
     for place in range(len(strengths)):
         while any(walker.place <= place for walker in walkers):
             busy = [walker for walker in walkers if walker.place < min(place + AHEAD, len(strengths))]
@@ -65,8 +66,8 @@ def walk(task: Task, sums: Passes, strengths: Sequence[Strength]) -> Iterator[St
 class Walker:
     """One fit, on its way down the path. `now` is the last point that a pass has measured and found no worse."""
 
-    def __init__(self, task: Task, fit: int, strengths: Sequence[Strength], start: Outcome) -> None:
-        self.task, self.fit, self.strengths, self.now = task, fit, strengths, start
+    def __init__(self, task: Task, fit: int, tested_weight: float, strengths: Sequence[Strength], start: Outcome) -> None:
+        self.task, self.fit, self.tested_weight, self.strengths, self.now = task, fit, tested_weight, strengths, start
         self.tolerance = task.height * (TOLERANCE if task.data.compiled else SMALL_JOBS_TOLERANCE)
         self.tested: list[float] = []  # at each strength that is done
         self.tables: list[Array] = []  # kept for the fit to all rows
@@ -100,7 +101,7 @@ class Walker:
             if task.loss.quadratic and task.is_evenly_scaled:
                 self.method = BySpectrum(self.model, self.unit)
         elif task.data.compiled or self.size >= COMPILED_FROM:
-            self.method = partial(by_coordinates, self.tolerance / 10)
+            self.method = partial(by_coordinates, self.tolerance / 100)
 
     def propose(self) -> list[Array]:
         """Tables for the next pass to measure."""
@@ -125,7 +126,7 @@ class Walker:
         for self.now in outcomes:
             if self._has_outsiders(self.now, self.strengths[self.place]):
                 break
-            self._arrive(self.now.table)
+            self._arrive(self.now.table, self.now.tested)
 
     def _after_step(self, outcome: Outcome) -> None:
         assert self.model is not None and self.step is not None
@@ -140,10 +141,12 @@ class Walker:
         if not self.step[1] <= self.tolerance:
             self.model = self.model if self.step[1] <= 0.05 * promised else None
         elif not self._has_outsiders(outcome, self.strengths[self.place]):
-            self._arrive(self._table(self.step[0]))
+            # The last short step needs no pass. The tested rows' loss falls along it about as the fitted rows' does.
+            fall = self.tested_weight * float(gradient @ (params - self.step[0]))
+            self._arrive(self._table(self.step[0]), outcome.tested - fall)
 
-    def _arrive(self, table: Array) -> None:
-        self.tested.append(self.now.tested)
+    def _arrive(self, table: Array, tested: float) -> None:
+        self.tested.append(tested)
         self.tables += [table] * (self.fit == len(self.task.folds))
         self.steps, self.step = 0, None
 
