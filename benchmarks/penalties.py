@@ -77,11 +77,20 @@ def race(job, shape, penalty, ratio=1e-3, binary=False, seed=0, repeats=3):
         if len(runners) == 1 and "ADELIE_PYTHON" in os.environ:
             np.save(folder / "X.npy", X)
             np.save(folder / "y.npy", y)
-            command = [os.environ["ADELIE_PYTHON"], "-c", ADELIE, name, "binomial" if binary else "gaussian", str(ratio)]
+            command = [
+                os.environ["ADELIE_PYTHON"],
+                "-c",
+                ADELIE,
+                name,
+                "binomial" if binary else "gaussian",
+                str(ratio),
+            ]
             process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
             runners["adelie"] = partial(by_adelie, process, folder, 1)
         elif len(runners) == 1:
-            saga = linear_model.LogisticRegressionCV(Cs=50, cv=5, l1_ratios=[1.0], solver="saga", scoring="neg_log_loss")
+            saga = linear_model.LogisticRegressionCV(
+                Cs=50, cv=5, l1_ratios=[1.0], solver="saga", scoring="neg_log_loss"
+            )
             runners["LogisticRegressionCV"] = partial(timed, saga, X, y)
         ours.fit(X, y)
         runs = {peer: [] for peer in runners}

@@ -11,8 +11,10 @@ from sklearn.model_selection import PredefinedSplit
 import downslope as ds
 from downslope.costs import Penalty, make_loss
 from downslope.models.linear import fit_linear
+from downslope.models.linear.passes import Line
 from downslope.models.linear.path import walk
-from downslope.models.linear.path.model import Model, by_coordinates, by_solving
+from downslope.models.linear.path.model import ColumnModel, MatrixModel, by_columns, by_coordinates, by_solving
+from downslope.models.linear.path.sums import summed
 from downslope.rows import Block, MemoryRows
 from downslope.rows.disk import DiskRows, Shelf
 from downslope.rows.folds import Folds
@@ -94,6 +96,27 @@ def test_weights_offsets_and_bounds_in_time(name, options):
     assert_as_separate_fits(block, loss, Settings(l1="auto", **options), folds)
 
 
+@pytest.mark.parametrize(("name", "classes"), [("squared", None), ("logistic", 2)])
+def test_many_sparse_columns_in_use(name, classes):
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((1200, 1500), density=0.02, format="csr", rng=rng)
+    y = X @ (rng.normal(size=1500) * (np.arange(1500) < 300)) + rng.normal(size=1200) / 4
+    block = Block(X, 1.0 * (y > 0) if classes else y)
+    assert_as_separate_fits(block, make_loss(name, classes), Settings(l1="auto"), rtol=1e-2)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_the_compiled_pass_matches_its_reference(order):
+    (X, y, loss), rng = problem("poisson", 1501, 11), np.random.default_rng(0)
+    block = Block(np.asarray(X, order=order), y, rng.integers(3, size=1501) / 2, rng.normal(size=1501))
+    fitted, line = rng.random((3, 5)) < 0.6, Line(rng.normal(size=(3, 12)) / 4, X[0])
+    parts = rng.integers(-2, 3, 1501)
+    for own, other in zip(
+        *(summed(loss, line, fitted, ~fitted, way, parts, block) for way in (True, False)), strict=True
+    ):
+        assert np.allclose(own, other)
+
+
 def test_the_ordinary_solver_takes_over_midway(monkeypatch):
     monkeypatch.setattr(walk, "most_parameters", lambda task: 105)
     X, y, loss = problem("squared", 90, 320)
@@ -159,10 +182,14 @@ def test_refusals(model, message):
 
 def test_compiled_coordinate_descent_matches_its_reference():
     rng = np.random.default_rng(0)
-    Z = rng.normal(size=(60, 31))
-    model, params, slopes = Model(Z.T @ Z / 60, 1, True), np.zeros(30), rng.normal(size=30)
+    Z = np.column_stack([rng.normal(size=(60, 30)) + 1, np.ones(60)])
+    model, params, slopes = MatrixModel(Z.T @ Z / 60, 1, True), np.zeros(30), rng.normal(size=30)
     penalty = Penalty(rng.random(30), rng.random(30), np.full(30, -0.3), np.full(30, np.inf))
     with np.errstate(all="ignore"):
         expected = by_solving(model, params, slopes, penalty)
     assert np.allclose(by_coordinates(1e-18, model, params, slopes, penalty), expected, atol=1e-7)
+    of_columns = ColumnModel(sparse.csc_array(Z[:, :-1]), np.full(60, 1 / 60), True)
+    for _ in range(12):
+        params = by_columns(1e-18, of_columns, params, slopes + of_columns.multiply(params), penalty)
+    assert np.allclose(params, expected, atol=1e-7)
     assert (expected == 0).any() and (expected == -0.3).any()

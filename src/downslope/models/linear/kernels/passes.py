@@ -37,9 +37,7 @@ def loss_and_gradient(block: Block, table: Array, shift: Array | None, loss: Los
     if is_sparse(block.X):
         summed = _sparse_pass(*sparse_parts(block.X), frozen(shift), table, recipe, *targets(block), gradient)
     else:
-        summed = sum(
-            _dense_pass(*rows, table, recipe, *targets(piece), gradient) for piece, rows in runs(block, shift)
-        )
+        summed = sum(_dense_pass(*rows, table, recipe, *targets(piece), gradient) for piece, rows in runs(block, shift))
     return summed, gradient
 
 

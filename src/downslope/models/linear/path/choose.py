@@ -52,7 +52,7 @@ def choose_penalty(regularisation: Regularisation, loss: Loss, baseline_of: Base
             tables.append(stop.table)
             report(number * usual + min(len(tables), usual - 1), len(paths) * usual)
             heights = (tested - weights * task.baseline.perfect) / weights.sum()
-            if ranges.is_enough(heights, usual, task.height, cheap=isinstance(sums, Moments)):
+            if ranges.is_enough(task, heights, usual, cheap=isinstance(sums, Moments)):
                 break
         if best is not None and not tested.sum(axis=1).min() < best[0]:
             break  # more l2 has stopped helping
@@ -108,9 +108,12 @@ def _set_up(regularisation: Regularisation, loss: Loss, baseline_of: BaselineOf)
     else:
         params = solve(LinearProblem(baseline, held, may_polish=False)).point.params
     smoothed, line = baseline.loss.smoothed(1e-3 * baseline.scale), data.line(params)
-    sums = data.all.sums(line, smoothed, partial(_summed_slopes, smoothed, line.table[:, -1]))
+    sums, squares = (
+        data.all.sums(line, smoothed),
+        data.rows.reduce(partial(_summed_slopes, smoothed, line.table[:, -1]))[1],
+    )
     height = baseline.height(params, sums.loss) or baseline.constant_height or 1.0
-    slope = float(np.sqrt(sums.along[1] / data.weight / loss.outputs))
+    slope = float(np.sqrt(squares / data.weight / loss.outputs))
     slope = slope if 0 < slope < np.inf else height / baseline.scale
     return Task(baseline, roughly, folds, unit, line.table, height), np.nan_to_num(sums.gradient), slope
 

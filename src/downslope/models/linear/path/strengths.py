@@ -45,12 +45,13 @@ def _rounded(value: float) -> float:
     return float(f"{value:.3g}")
 
 
-def is_enough(heights: Array, usual: int, constant_height: float, cheap: bool) -> bool:
+def is_enough(task: Task, heights: Array, usual: int, cheap: bool) -> bool:
     """`heights` are the losses so far above a perfect fit's, for each strength and fold, as shares of the mean."""
     totals = heights.sum(axis=1)
     best = int(np.argmin(totals))
-    if len(totals) >= usual:  # go on only while the loss is still falling
-        return best < len(totals) - 1 or not totals[-2] - totals[-1] > 1e-4 * totals[-1] + 1e-12 * constant_height
+    if len(totals) >= usual:  # go on only while the loss is still falling. One that fades may fall for ever
+        negligible = 1e-4 * (task.height if task.loss.fades else totals[-1] + 1e-8 * task.height)
+        return best < len(totals) - 1 or not totals[-2] - totals[-1] > negligible
     if cheap or len(totals) - best <= usual // 6:
         return False
     rises = heights[-1] - heights[best]

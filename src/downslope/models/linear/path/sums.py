@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from downslope.arrays import Array, beside, to_numpy
+from downslope.arrays import Array, Matrix, beside, to_numpy
 from downslope.costs import Loss
 from downslope.models.columns import piece_rows
 from downslope.models.linear.hessian.passes import Bending, hessians
@@ -60,6 +60,19 @@ class Passes:
         summed = self._reduce(partial(_each, [self._measuring(trial) for trial in trials]))
         return [matrices / self.weights[trial.fit] for trial, matrices in zip(trials, summed, strict=True)]
 
+    def sparse_columns(self, columns: Array) -> Matrix:
+        """A shifted copy in CSC form, of rows in memory."""
+        from scipy.sparse import csc_array
+
+        X, shift = self.data.all.block.X[:, columns], self.data.shift
+        return csc_array(shifted(X, None if shift is None else shift[columns]), dtype=float)
+
+    def row_curvatures(self, trial: Trial, Z: Matrix) -> Array:
+        """Each row's share in the curvature, given the trial's `sparse_columns`."""
+        bending, weights = self._bending(trial), self.task.fitted[trial.fit][self.task.folds.parts]
+        block = self.data.all.block._replace(weights=self.data.all.block.row_weights() * weights)
+        return bending.curvatures(block, predictions(block, Z, bending.line.table))[0][:, 0] / self.weights[trial.fit]
+
     def side_by_side(self, work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         return list(map_in_order(work, items, thread_count(getattr(self.data.rows, "n_jobs", None))))
 
@@ -68,13 +81,15 @@ class Passes:
         return self._reduce(partial(summed, task.loss, line, task.fitted[fits], task.tested[fits], self.data.compiled))
 
     def _measuring(self, trial: Trial) -> Callable[[Array, Block], Array]:
+        return partial(_curvature, self._bending(trial), trial.columns, self.task.fitted[trial.fit])
+
+    def _bending(self, trial: Trial) -> Bending:
         loss, table, shift = self.task.loss, trial.table, self.data.shift
         if trial.columns is not None:
             table, shift = table[:, np.append(trial.columns, -1)], None if shift is None else shift[trial.columns]
         # Damping, since a loss with straight parts has no curvature there to keep a step short.
         radius = np.inf if loss.quadratic else self.task.baseline.scale * (30 if loss.cornered else 1e3)
-        bending = Bending(Line(table, shift), loss, radius, coupled=loss.coupled, compiled=self.data.compiled)
-        return partial(_curvature, bending, trial.columns, self.task.fitted[trial.fit])
+        return Bending(Line(table, shift), loss, radius, coupled=loss.coupled, compiled=self.data.compiled)
 
     def _reduce(self, work: Callable[[Array, Block], tuple[Any, ...]]) -> tuple[Any, ...]:
         """`work` is given the part of each of the block's rows, and the block."""

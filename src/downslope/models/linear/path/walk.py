@@ -9,17 +9,27 @@ from functools import partial
 
 import numpy as np
 
-from downslope.arrays import Array
+from downslope.arrays import Array, Matrix
 from downslope.models.linear import policy
-from downslope.models.linear.path.model import BySpectrum, Method, Model, by_coordinates, by_solving
+from downslope.models.linear.path.model import (
+    BySpectrum,
+    ColumnModel,
+    MatrixModel,
+    Method,
+    Model,
+    by_columns,
+    by_coordinates,
+    by_solving,
+)
 from downslope.models.linear.path.sums import Moments, Outcome, Passes, Trial, passes_for
 from downslope.models.linear.path.task import Stop, Strength, Task, at_strength
 from downslope.models.linear.quadratic_model import most_urgent
 
-TOLERANCE, SMALL_JOBS_TOLERANCE = 1e-6, 1e-9  # what a fit may have left to gain, as a share of the constant's height
+TOLERANCE, SMALL_JOBS_TOLERANCE = 1e-6, 1e-8  # what a fit may have left to gain, as a share of the constant's height
 MOST_HELD = 40_000_000  # values, in a matrix for each fit
 MOST_STEPS = 60  # at one strength
 AHEAD = 6  # strengths that a working set is chosen for, and that least squares solves between two passes
+HEAVY_FROM = 200  # parameters, from which solving a model takes longer than calling NumPy
 COMPILED_FROM = 60  # parameters, from which the whole path repays loading a kernel
 
 
@@ -40,38 +50,40 @@ def walk(task: Task, sums: Passes, strengths: Sequence[Strength]) -> Iterator[St
     if task.loss.kinked:
         return
     starts = sums.outcomes([Trial(fit, task.constant) for fit in range(len(task.fitted))])
-    weights = task.tested @ sums.part_weights
-    walkers = [Walker(task, fit, weights[fit], strengths, start) for fit, start in enumerate(starts)]
+    walkers = [Walker(sums, fit, strengths, start) for fit, start in enumerate(starts)]
     for place in range(len(strengths)):
         while any(walker.place <= place for walker in walkers):
-            busy = [walker for walker in walkers if walker.place < min(place + AHEAD, len(strengths))]
-            if stale := [walker for walker in busy if walker.needs_curvature()]:
-                if any(walker.size > most_parameters(task) for walker in stale):
-                    return
-                asked = [Trial(walker.fit, walker.now.table, walker.columns) for walker in stale]
-                for walker, matrices in zip(stale, sums.curvatures(asked), strict=True):
-                    walker.learn_curvature(matrices)
-            heavy = max(walker.size for walker in busy) > 150  # or the threads would only queue for the interpreter
-            each = sums.side_by_side if heavy else lambda work, items: list(map(work, items))
-            proposed = each(Walker.propose, busy)
-            trials = [Trial(walker.fit, table) for walker, own in zip(busy, proposed, strict=True) for table in own]
-            outcomes = iter(sums.outcomes(trials) if trials else ())
-            found = [(walker, [next(outcomes) for _ in own]) for walker, own in zip(busy, proposed, strict=True)]
-            each(lambda pair: pair[0].learn(pair[1]), found)
-            if any(walker.steps > MOST_STEPS for walker in busy):
+            if not _advance(sums, [walker for walker in walkers if walker.place < min(place + AHEAD, len(strengths))]):
                 return
         yield Stop(np.array([walker.tested[place] for walker in walkers[:-1]]), walkers[-1].tables[place])
+
+
+def _advance(sums: Passes, walkers: list["Walker"]) -> bool:
+    """One pass for any curvatures, and one for all steps. False if some fit can't go on."""
+    if stale := [walker for walker in walkers if walker.needs_matrix()]:
+        if any(walker.size > most_parameters(sums.task) for walker in stale):
+            return False
+        for walker, matrices in zip(stale, sums.curvatures([walker.trial() for walker in stale]), strict=True):
+            walker.learn_matrix(matrices)
+    heavy = max(walker.size for walker in walkers) >= HEAVY_FROM  # or threads would only queue for the interpreter
+    each = sums.side_by_side if heavy else lambda work, items: list(map(work, items))
+    proposed = list(zip(walkers, each(Walker.propose, walkers), strict=True))
+    outcomes = iter(sums.outcomes([Trial(walker.fit, table) for walker, tables in proposed for table in tables]))
+    found = [(walker, [next(outcomes) for _ in tables]) for walker, tables in proposed]
+    each(lambda pair: pair[0].learn(pair[1]), found)
+    return all(walker.steps <= MOST_STEPS for walker in walkers)
 
 
 class Walker:
     """One fit, on its way down the path. `now` is the last point that a pass has measured and found no worse."""
 
-    def __init__(self, task: Task, fit: int, tested_weight: float, strengths: Sequence[Strength], start: Outcome) -> None:
-        self.task, self.fit, self.tested_weight, self.strengths, self.now = task, fit, tested_weight, strengths, start
-        self.tolerance = task.height * (TOLERANCE if task.data.compiled else SMALL_JOBS_TOLERANCE)
+    def __init__(self, sums: Passes, fit: int, strengths: Sequence[Strength], start: Outcome) -> None:
+        self.sums, self.task, self.fit, self.strengths, self.now = sums, sums.task, fit, strengths, start
+        self.tested_weight = float(self.task.tested[fit] @ sums.part_weights)
         self.tested: list[float] = []  # at each strength that is done
         self.tables: list[Array] = []  # kept for the fit to all rows
         self.model: Model | None = None
+        self.Z: Matrix = None  # the working set's columns, if its model is `by_columns`
         self.step: tuple[Array, float] | None = None  # from `now`: where it ends, and the model's decrement
         self.steps, self.length, self.fresh = 0, 1.0, False
         self._work_on(None)
@@ -86,41 +98,63 @@ class Walker:
     def size(self) -> int:
         return len(self.places)
 
-    def needs_curvature(self) -> bool:
+    @property
+    def tolerance(self) -> float:
+        small = not self.task.data.compiled and self.size < HEAVY_FROM
+        return self.task.height * (SMALL_JOBS_TOLERANCE if small else TOLERANCE)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the model is the cost itself, and is solved to the end. Then no step needs a pass to judge it."""
+        return self.task.loss.quadratic and not self.by_columns
+
+    def trial(self) -> Trial:
+        return Trial(self.fit, self.now.table, self.columns)
+
+    def needs_matrix(self) -> bool:
         """Where a column outside the working set is about to enter, another set is chosen first."""
-        soon = self.strengths[min(self.place + (AHEAD - 1) * self.task.loss.quadratic, len(self.strengths) - 1)]
+        soon = self.strengths[min(self.place + (AHEAD - 1) * self.is_exact, len(self.strengths) - 1)]
         if self._has_outsiders(self.now, soon):
             self._choose_columns()
-        return self.model is None
+        return self.model is None and not self.by_columns
 
-    def learn_curvature(self, matrices: Array) -> None:
+    def learn_matrix(self, matrices: Array) -> None:
         task = self.task
-        self.model, self.step, self.fresh = Model.of(matrices, task.loss.outputs, task.data.has_intercept), None, True
+        self.model = model = MatrixModel.of(matrices, task.loss.outputs, task.data.has_intercept)
+        self.step, self.fresh = None, True
         self.method: Method = by_solving
         if at_strength(self.unit, self.strengths[0]).is_smooth:
             if task.loss.quadratic and task.is_evenly_scaled:
-                self.method = BySpectrum(self.model, self.unit)
+                self.method = BySpectrum(model, self.unit)
         elif task.data.compiled or self.size >= COMPILED_FROM:
             self.method = partial(by_coordinates, self.tolerance / 100)
 
+    def _measure_columns(self) -> None:
+        assert self.columns is not None
+        self.Z = self.sums.sparse_columns(self.columns) if self.Z is None else self.Z
+        self.model = ColumnModel(self.Z, self.sums.row_curvatures(self.trial(), self.Z), self.task.data.has_intercept)
+        self.step, self.fresh, self.method = None, True, partial(by_columns, self.tolerance / 10)
+
     def propose(self) -> list[Array]:
         """Tables for the next pass to measure."""
-        assert self.model is not None
+        if self.model is None:
+            self._measure_columns()
         params, gradient = self._here()
-        if not self.task.loss.quadratic:
+        if not self.is_exact:
             self.step = self.step or self._minimum(params, gradient, self.strengths[self.place])
             target = self.step[0]
             return [self._table(target if self.length == 1 else params + self.length * (target - params))]
+        assert isinstance(self.model, MatrixModel)
         tables = []
         for strength in self.strengths[self.place :][: AHEAD if self.columns is not None else 2 * AHEAD]:
-            target = self._minimum(params, gradient, strength)[0]  # the model is exact, so no pass is needed between
+            target = self._minimum(params, gradient, strength)[0]
             params, gradient = target, gradient + self.model.hessian @ (target - params)
             tables.append(self._table(target))
         return tables
 
     def learn(self, outcomes: list[Outcome]) -> None:
         self.steps += 1
-        if not self.task.loss.quadratic:
+        if not self.is_exact:
             self._after_step(outcomes[0])
             return
         for self.now in outcomes:
@@ -136,10 +170,13 @@ class Walker:
             return
         self.now, self.length, self.fresh = outcome, 1.0, False
         params, gradient = self._here()
-        self.model = self.model.corrected(params - before, gradient - old_gradient)
+        if isinstance(self.model, MatrixModel):
+            self.model = self.model.corrected(params - before, gradient - old_gradient)
+        elif not self.task.loss.quadratic:
+            self._measure_columns()
         self.step = self._minimum(params, gradient, self.strengths[self.place])
         if not self.step[1] <= self.tolerance:
-            self.model = self.model if self.step[1] <= 0.05 * promised else None
+            self.model = self.model if self.by_columns or self.step[1] <= 0.05 * promised else None
         elif not self._has_outsiders(outcome, self.strengths[self.place]):
             # The last short step needs no pass. The tested rows' loss falls along it about as the fitted rows' does.
             fall = self.tested_weight * float(gradient @ (params - self.step[0]))
@@ -172,6 +209,10 @@ class Walker:
         of_columns = (firsts[:, None] + (np.arange(size - 1) if columns is None else columns)).ravel()
         self.columns, self.places = columns, np.append(of_columns, firsts + size - 1)
         self.unit, self.model = self.task.unit[of_columns], None
+        self.Z, self.by_columns = None, False
+        if columns is not None and outputs == 1 and self.task.data.in_memory:
+            rows = self.task.data.rows
+            self.by_columns = len(columns) > max(HEAVY_FROM, 2 * rows.n_values / rows.n_columns)
 
     def _choose_columns(self) -> None:
         in_use = self.now.table[:, :-1].any(axis=0)
