@@ -17,6 +17,7 @@ _HOMES = {
         *["NeuralRegressor", "NeuralClassifier", "KMeans"],
     ],
     "tables": ["fit", "load", "Model"],
+    "table_estimators": ["TableRegressor", "TableClassifier"],
     "functions": ["minimize"],
     "views.reporting": ["report"],
     "views.explorer": ["explore"],

@@ -20,6 +20,7 @@ from downslope.descent import Descent
 from downslope.errors import DivergenceError, InputError
 from downslope.estimators import checks
 from downslope.estimators.class_weights import with_class_weight
+from downslope.estimators.other_names import naming_ours, refuse_unknown
 from downslope.estimators.tensors import returned_like, usable_tensor
 from downslope.models.columns import refuse_non_finite
 from downslope.models.labels import classes_and_rows
@@ -43,6 +44,12 @@ class DescentEstimator(BaseEstimator):
         super().__init_subclass__(**options)
         if "fit" in vars(cls):
             cls.fit = _all_or_nothing(cls.fit)
+        if "__init__" in vars(cls):
+            cls.__init__ = naming_ours(cls.__init__)  # type: ignore[method-assign]
+
+    def set_params(self, **params: Any) -> Self:
+        refuse_unknown(type(self).__name__, params, self._get_param_names())
+        return super().set_params(**params)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,5 +1,6 @@
 """The linear estimators."""
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +16,20 @@ from downslope.rows import Rows
 class _Linear(Predictor):
     coef_: Any
     intercept_: Any
+    l1: float | str
     warm_start: bool
+
+    @property
+    def penalty(self) -> str | None:
+        """`SelectFromModel` reads it. For "l1" it keeps the coefficients of 1e-5 or more, not those above the mean."""
+        sizes = np.atleast_2d(abs(getattr(self, "coef_", 0))).sum(axis=0)
+        if self.l1 and ((sizes > 0) & (sizes < 1e-5)).any():
+            warnings.warn(
+                "Some coefficients aren't 0 but are below 1e-5, for their columns' large units. SelectFromModel drops "
+                "those columns unless it is given threshold=1e-300.",
+                stacklevel=2,
+            )
+        return "l1" if self.l1 else None
 
     def _fit(self, rows: Rows, loss: Loss) -> LinearModel:
         warm = getattr(self, "fit_", None) if self.warm_start else None

@@ -133,9 +133,19 @@ def make_reading(**given: Any) -> Reading:
     return reading
 
 
+def option_names() -> list[str]:
+    names = dict.fromkeys(item.name for kind in (Options, Reading, Settings) for item in fields(kind))
+    return [
+        *(name for name in names if name not in ("reading", "settings")),
+        "seed",
+        "stop_change",
+        "stop_below",
+        "save",
+    ]
+
+
 def make_options(**given: Any) -> Options:
     parts: dict[str, Any] = {"reading": Reading(**take_fields(Reading, given)), "settings": make_settings(given)}
     own = {name: value for name, value in take_fields(Options, given).items() if value is not None}
-    known = [item.name for kind in (Options, Reading, Settings) for item in fields(kind) if item.name not in parts]
-    _refuse_unknown(given, [*known, "seed", "stop_change", "stop_below", "save"])
+    _refuse_unknown(given, option_names())
     return Options(**own | parts)
