@@ -13,6 +13,7 @@ from importlib.resources import files
 from typing import Any
 
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import is_jitted
 
 #: Ruff keeps every import absolute, and one to a statement. A pattern is far quicker than parsing the files.
@@ -31,8 +32,13 @@ class _KernelCache(FunctionCache):
         super().__init__(function)
         self._cache_file._source_stamp = self._cache_file._source_stamp, fingerprint(function.__module__)
 
-    def load_overload(self, *arguments: Any) -> Any:
-        if (compiled := super().load_overload(*arguments)) is None:
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba's own first imports all that it could compile, and SciPy's linear algebra. Loading needs none of it."""
+        rtsys.initialize(context)
+        compiled = None
+        with self._guard_against_spurious_io_errors():
+            compiled = self._load_overload(signature, context)
+        if compiled is None:
             _announce_compiling()
         return compiled
 
