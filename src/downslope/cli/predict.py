@@ -1,7 +1,7 @@
 """downslope predict"""
 
 import sys
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from pathlib import Path
 
 from downslope.cli.options import READING, Files, ModelFile, option, with_options
@@ -18,6 +18,7 @@ def predict(model_file: ModelFile, files: Files, reading: dict, destination: dic
     """Write every row of a table as CSV, with a saved model's prediction added."""
     from downslope.tables.csv_output import write_csv
     from downslope.tables.model import load
+    from downslope.tables.reading.sources import one_ahead
 
     model, path = load(model_file), destination.get("output", "-")
     if path != "-":
@@ -26,10 +27,11 @@ def predict(model_file: ModelFile, files: Files, reading: dict, destination: dic
     with (
         Progress(wanted=not on_screen) as progress,
         nullcontext(sys.stdout.buffer) if path == "-" else writing(path) as stream,
-        model.applied_to(table_of(files), keep_text=True, progress=progress.reading, **reading) as applied,
+        model.applied_to(table_of(files), keep_text="csv", progress=progress.reading, **reading) as applied,
+        closing(one_ahead(model.predicted_frames(applied))) as frames,
     ):
         progress.begin("Predicting", len(applied.table.parts))
-        for progress.done, frame in enumerate(model.predicted_frames(applied)):
+        for progress.done, frame in enumerate(frames):
             write_csv(frame, stream, header=progress.done == 0, on_screen=on_screen)
         stream.flush()
     for note in applied.notes:

@@ -3,14 +3,17 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
+import polars as pl
 
 from downslope.arrays import Array
 from downslope.errors import InputError
-from downslope.rows import Rows
+from downslope.rows import Rows, single_threaded_blas
 from downslope.rows.disk import Shelf, gather
+from downslope.tables.csv_output import column_of
 from downslope.tables.design import Design, Encoder
 from downslope.tables.preparing import shelf_for
 from downslope.tables.reading.columns import KINDS, Column
@@ -25,6 +28,8 @@ from downslope.tables.selection import Selection
 from downslope.tables.terms.checks import drop_unusable
 from downslope.tables.wording import count, listing, quoted
 
+KeepText = bool | Literal["csv"]  # whether the cells are to be given back, or only written as CSV
+
 
 @contextmanager
 def apply(
@@ -32,19 +37,19 @@ def apply(
     table: Any,
     reading: Reading,
     scoring: bool,
-    keep_text: bool = False,
+    keep_text: KeepText = False,
     progress: Progress | None = None,
 ) -> Iterator["Applied"]:
     columns = filter(None, [*design.features, design.exposure, design.target])
     reading = replace(reading, na=[*design.na, *reading.na])
     with Source(table, reading, [column.name for column in columns], progress) as source, shelf_for(source) as shelf:
-        source.usual_encoding = design.encoding
+        source.usual_encoding, source.keeps_text = design.encoding, keep_text == "csv"
         yield Applied(design, source, shelf, scoring, keep_text)
         source.check_unchanged()
 
 
 class Applied:
-    def __init__(self, design: Design, source: Source, shelf: Shelf, scoring: bool, keep_text: bool) -> None:
+    def __init__(self, design: Design, source: Source, shelf: Shelf, scoring: bool, keep_text: KeepText) -> None:
         self.design, self.scoring, self.keep_text, self.notes = design, scoring, keep_text, list[str]()
         self.table = Table(source, shelf, self._match_columns)
         self.encoder, self.selection = Encoder(self.design, self.table), Selection(self.table)
@@ -88,7 +93,8 @@ class Applied:
             list(known),
             known=known,
             known_separator=design.separator,
-            keep_all_text=self.keep_text,
+            keep_all_text=bool(self.keep_text),
+            as_csv=self.keep_text == "csv",
             predicting=not self.scoring,
         )
 
@@ -152,10 +158,23 @@ class Applied:
             if id(part) in used:
                 rows = used[id(part)]
                 predicted[slice(None) if rows is None else rows] = True
-                raw = np.concatenate([raw_of(predictor, block) for block in self.encoder.blocks(part, rows)])
+                with single_threaded_blas():
+                    raw = np.concatenate([raw_of(predictor, block) for block in self.encoder.blocks(part, rows)])
             yield part, predicted, raw
 
-    def input_columns(self) -> list[str]:
+    def beside_input(self, part: Part, answers: pl.DataFrame) -> pl.DataFrame:
+        """The part's own text, if that was kept, and then the answers."""
+        if part.csv:
+            return pl.DataFrame([column_of(part.csv.load()), *answers])
+        names = self._input_columns if self.keep_text else []
+        texts = [part.texts[name].load().alias(name) for name in names]
+        for position, name in enumerate(names):  # last month's predictions, fed back in
+            while texts[position].name in (answers.columns if texts[position].name == name else names):
+                texts[position] = texts[position].alias(f"input_{texts[position].name}")
+        return pl.DataFrame([*texts, *answers])
+
+    @cached_property
+    def _input_columns(self) -> list[str]:
         """Without the empty ones that trailing separators make."""
         unnamed = self.table.origins[0].unnamed
         parts = self.table.parts

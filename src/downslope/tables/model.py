@@ -1,7 +1,7 @@
 """A model of a table: what was fitted, how its columns are read, and how well it does."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,7 +17,7 @@ from downslope.errors import InputError
 from downslope.models.labels import choose_classes
 from downslope.rows import Rows
 from downslope.tables import model_file
-from downslope.tables.applying import Applied, apply, raw_of
+from downslope.tables.applying import Applied, KeepText, apply, raw_of
 from downslope.tables.descent_options import REPORTED
 from downslope.tables.design import Design
 from downslope.tables.intervals import half_width
@@ -136,7 +136,7 @@ class Model:
         self,
         table: Any,
         scoring: bool = False,
-        keep_text: bool = False,
+        keep_text: KeepText = False,
         progress: Progress | None = None,
         **reading: Any,
     ) -> AbstractContextManager[Applied]:
@@ -184,15 +184,9 @@ class Model:
         _warn(applied, "predict", stacklevel=4)
         return pl.concat(frames or [self._predictions(np.zeros(0, bool), None)])
 
-    def predicted_frames(self, applied: Applied) -> Iterator[pl.DataFrame]:
-        names = applied.input_columns() if applied.keep_text else []
+    def predicted_frames(self, applied: Applied) -> Generator[pl.DataFrame, None, None]:
         for part, predicted, raw in applied.raw_predictions(self.predictor):
-            frame = self._predictions(predicted, raw)
-            texts = [part.texts[name].load().alias(name) for name in names]
-            for position, name in enumerate(names):  # last month's predictions, fed back in
-                while texts[position].name in (frame.columns if texts[position].name == name else names):
-                    texts[position] = texts[position].alias(f"input_{texts[position].name}")
-            yield pl.DataFrame([*texts, *frame])
+            yield applied.beside_input(part, self._predictions(predicted, raw))
 
     def _predictions(self, predicted: Array, raw: Array | None) -> pl.DataFrame:
         if raw is None:

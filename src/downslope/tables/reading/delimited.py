@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from downslope.errors import InputError
+from downslope.tables.csv_output import needs_no_change
 from downslope.tables.limits import MAX_ROW
 from downslope.tables.reading import margins, pieces
 from downslope.tables.reading.layout import ABOVE, FOOT, HEAD, Row, drop_non_data, find_layout, is_value, usual_length
@@ -73,6 +74,8 @@ class _Parser:
         if unclosed and not any(any(record.cells) for record in records):
             raise origin.refuse_quote(unclosed.first_line)
         self._find_layout(_with_gaps(records), lines, reading, wanted)
+        as_output = origin.separator == "," and not origin.one_of_many and self.n_fields == len(self.names) > 1
+        self.verbatim = origin.keeps_text and as_output  # until a block shows that the output must differ
 
     def _find_layout(self, records: list[Record], lines: Row, reading: Reading, wanted: list[str]) -> None:
         origin, starts = self.origin, [record.first_line for record in records]
@@ -166,9 +169,15 @@ class _Parser:
         newlines = np.count_nonzero(np.frombuffer(block, np.uint8) == 10) if self.n_fields > 32 else 0
         if newlines * self.n_fields > 2 * len(block):
             return None  # mostly blank lines, each of which would become a whole row
-        types, least = zip(*(self.plain.get(name, (pl.String, None)) for name in self.names), strict=True)
+        self.verbatim &= not quotes
+        plain = self.plain if self.verbatim or not self.origin.keeps_text else {}
+        types, least = zip(*(plain.get(name, (pl.String, None)) for name in self.names), strict=True)
         frame = self._read_csv(block, quotes, types)
         fits = frame is not None and not any(low and (frame[:, i] < low).any() for i, low in enumerate(least))
+        if self.verbatim and frame is not None:
+            fits &= (verbatim := self._is_whole(block, frame) and needs_no_change(block, frame))
+            self.verbatim = verbatim
+        text = block if self.verbatim and frame is not None else None
         if not fits and set(types) != {pl.String}:  # some cell is not what its column held so far
             frame = self._read_csv(block, quotes, [])
         if frame is None:
@@ -190,7 +199,11 @@ class _Parser:
             self._note_short(lines[(separators > 0) & (separators + 1 < self.n_named)])
         self.line += n_lines
         frame.columns = self.names
-        return Piece(frame, lines, self.origin)
+        return Piece(frame, lines, self.origin, text=text)
+
+    def _is_whole(self, block: bytes, frame: pl.DataFrame) -> bool:
+        """Whether no row is short. Polars has refused any that is long."""
+        return not frame.to_series(-1).has_nulls() or block.count(b",") == frame.height * (self.n_fields - 1)
 
     def _read_csv(self, block: bytes, quotes: bool, types: Sequence[Any]) -> pl.DataFrame | None:
         schema = {str(i): types[i] if i < len(types) else pl.String for i in range(self.n_fields)}

@@ -44,6 +44,7 @@ class Part:
     values: dict[str, Values] = field(default_factory=dict)
     spelled: dict[str, tuple[Texts, Stored]] = field(default_factory=dict)  # what `declared.as_codes` gives
     texts: dict[str, Texts] = field(default_factory=dict)  # every cell, where `predict` must write them again
+    csv: Stored | None = None  # or else the rows as the lines that it will write
     unreadable: dict[str, Stored] = field(default_factory=dict)  # positions of cells that can't be read
     labels: dict[str, tuple[Stored, dict[int, str]]] = field(default_factory=dict)  # `labels_in`, and a text of each
     summaries: Stored | None = None  # a mask of the rows that aren't data, if there are any

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 
 import polars as pl
 
@@ -40,6 +41,7 @@ class Origin:
     encoding: str | None = None  # None for UTF-8
     is_sheet: bool = False
     is_partition: bool = False  # one of the files that a program cut a table into, whose ends mean nothing
+    keeps_text: bool = False  # whether its rows are to be written again, so that a parsed number is not enough
     unnamed: list[str] = field(default_factory=list)  # columns with a blank where the header names the others
     renamed: dict[str, str] = field(default_factory=dict)  # the header's own name for a column that shares it
     faults: dict[str, str] = field(default_factory=dict)  # by column: why it can't be used
@@ -128,6 +130,10 @@ class Piece:
     lines: Array  # where each row starts in its origin, counted from 1
     origin: Origin
     levels: dict[str, pl.Series] = field(default_factory=dict)  # of each declared category; the frame has its codes
+    text: bytes | None = None  # a line for each row, if those can be written again as they stand
 
     def filter(self, keep: Array) -> "Piece":
-        return self if keep.all() else Piece(self.frame.filter(keep), self.lines[keep], self.origin, self.levels)
+        if keep.all():
+            return self
+        text = self.text and b"".join(compress(self.text.splitlines(keepends=True), keep))
+        return Piece(self.frame.filter(keep), self.lines[keep], self.origin, self.levels, text)

@@ -90,6 +90,7 @@ class Source(ExitStack):
         self.streamed = (isinstance(table, str) and table == "-") or hasattr(table, "readline")
         self.in_memory = not (self.files or self.streamed or isinstance(table, pl.LazyFrame))
         self.plain: dict[str, Any] = {}  # the reader's tip: columns that Polars can parse straight into numbers
+        self.keeps_text = False
         self.usual_encoding: str | None = None  # of a model's own table
         self.copies: dict[Path | None, IO[bytes]] = {}
 
@@ -101,7 +102,7 @@ class Source(ExitStack):
     def pieces(self) -> Iterator[Piece]:
         """At least one piece, even if it has no rows. All have the first one's columns."""
         names: list[str] = []
-        for piece in _one_ahead(self._all_pieces()) if self.size > FIRST_PIECE else self._all_pieces():
+        for piece in one_ahead(self._all_pieces()) if self.size > FIRST_PIECE else self._all_pieces():
             if piece.origin.skip.ranges:
                 piece = piece.filter(~piece.origin.skip.among(piece.lines))
             piece.origin.last_line = int(piece.lines[-1]) if len(piece.lines) else piece.origin.last_line
@@ -112,7 +113,7 @@ class Source(ExitStack):
         skip, keep = Lines(self.reading.skip_lines, name), Lines(self.reading.keep_lines, name)
         if both := [max(a, c) for a, b in skip.ranges for c, d in keep.ranges if max(a, c) <= min(b, d)]:
             raise InputError(f"--skip-lines and --keep-lines both name line {both[0]}.")
-        return Origin(name, one_of_many, skip, keep)
+        return Origin(name, one_of_many, skip, keep, keeps_text=self.keeps_text)
 
     def _all_pieces(self) -> Generator[Piece, None, None]:
         if not self.files and not self.streamed:
@@ -172,7 +173,7 @@ class Source(ExitStack):
         origin.counts_in = "line"
         text: Any = gzip.GzipFile(fileobj=stream, mode="rb") if magic.startswith(b"\x1f\x8b") else stream
         decoded = text_blocks(text, origin, self.reading.encoding, self.usual_encoding)
-        with closing(_one_ahead(decoded) if size > FIRST_PIECE else decoded) as blocks:
+        with closing(one_ahead(decoded) if size > FIRST_PIECE else decoded) as blocks:
             first = next(blocks, b"")
             if re.match(rb'\s*(?:(?:#|//|```).*\n)*\[?\s*\{\s*"', first[:1000]):
                 pieces = read_json_lines(chain([first], blocks), origin)
@@ -181,7 +182,7 @@ class Source(ExitStack):
             yield from ((piece, stream.tell()) for piece in pieces)
 
 
-def _one_ahead(items: Generator[T, None, None]) -> Generator[T, None, None]:
+def one_ahead(items: Generator[T, None, None]) -> Generator[T, None, None]:
     """Makes the next item while this one is in use. So reading, parsing and storing overlap, and no core waits."""
     with closing(items), ThreadPoolExecutor(1) as maker:
         coming = maker.submit(next, items, None)

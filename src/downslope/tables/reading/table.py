@@ -15,6 +15,7 @@ import polars as pl
 from downslope.arrays import Array
 from downslope.errors import InputError
 from downslope.rows.disk import Shelf
+from downslope.tables.csv_output import as_lines
 from downslope.tables.limits import MAX_CELL
 from downslope.tables.notes import ColumnNotes
 from downslope.tables.reading.columns import KINDS, Column
@@ -46,6 +47,7 @@ class Request:
     known: dict[str, Column] = field(default_factory=dict)  # how a model's own table was read
     known_separator: str | None = None
     keep_all_text: bool = False
+    as_csv: bool = False  # whether that text is wanted only as lines of CSV
     predicting: bool = False  # then only a label makes a row a summary, and no row is asked about
     exact: list[str] = field(default_factory=list)
 
@@ -133,10 +135,11 @@ class Table:
             return piece.origin.place(lines[row])
 
         columns = {cells.name: cells for cells in frame}
+        categories = {name: Category(levels, columns[name].to_numpy()) for name, levels in piece.levels.items()}
         plain = [columns[name] for name in self.surveys if name not in piece.levels]
         self._store_numbers(list(filter(self._may_store, plain)), part, place)
         for name, cells in columns.items():
-            category = Category(piece.levels[name], cells.to_numpy()) if name in piece.levels else None
+            category = categories.get(name)
             kind = "category" if category else kind_of(cells.dtype)
             if name in self.surveys and (category.codes.max() >= 0 if category else cells.null_count() < len(cells)):
                 self.surveys[name].declared.add(kind or "text")
@@ -145,12 +148,26 @@ class Table:
             elif name not in part.values and kind in (None, "category"):
                 spellings, codes = category or (cells, None)
                 self._find_labels(name, spellings, codes, part)
-            if self.request.keep_all_text:
-                part.texts[name] = Texts(as_text(category or cells), self.shelf)
-        if not self.request.keep_all_text:
+        if not self.request.keep_all_text or self._keep_text(piece, columns | categories, part):
             for name, survey in self.surveys.items():
                 self.source.plain[name] = survey.plain_type() if name in part.values else (pl.String, None)
         return part
+
+    def _keep_text(self, piece: Piece, columns: dict[str, pl.Series | Category], part: Part) -> bool:
+        """Returns whether lines will do from here on. The first part keeps its cells, which settle the columns."""
+
+        def texts() -> list[pl.Series]:
+            return [as_text(cells).alias(name) for name, cells in columns.items()]
+
+        if not self.parts:  # a column with no name and no cell isn't written
+            filled = all(piece.frame[name].count() for name in piece.origin.unnamed)
+            self._lines_will_do = self.request.as_csv and filled
+        elif self._lines_will_do:
+            lines = np.frombuffer(piece.text, np.uint8) if piece.text else as_lines(texts())
+            part.csv = None if lines is None else self.shelf.put(lines)
+        if part.csv is None:
+            part.texts = {cells.name: Texts(cells, self.shelf) for cells in texts()}
+        return self._lines_will_do
 
     def _may_store(self, cells: pl.Series) -> bool:
         kind = {None: "number", "duration": "number"}.get(declared := kind_of(cells.dtype), declared)
