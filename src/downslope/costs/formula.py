@@ -1,13 +1,14 @@
 """Arithmetic that a user typed. It is checked and then walked as data: it never runs as code."""
 
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, TypeVar
 
 import numpy as np
 
 from downslope.arrays import is_tensor, namespace
 from downslope.costs.operations import OPERATIONS
-from downslope.costs.parsing import parse
+from downslope.costs.parsing import CONSTANTS, LONGEST, names_in, parse
 from downslope.errors import InputError
 
 T = TypeVar("T")
@@ -27,6 +28,25 @@ class Formula:
         self.used = tuple(name for name in self.variables if ("variable", name) in self.terms)
         #: False if it holds anything with a kink or a jump, such as abs, max, where or a comparison.
         self.smooth = all(OPERATIONS[name].smooth for kind, name in self.terms if kind == "operation")
+
+    @classmethod
+    def of_its_names(cls, text: str, constants_too: Collection[str] = ()) -> "Formula":
+        """Every name in it is a variable, in order of appearance. Backticks go round one such as `dose (mg)`.
+
+        pi and e keep their usual meanings, unless they are among `constants_too`.
+        """
+        spelled: dict[str, str] = {}
+
+        def stand_in(name: re.Match[str]) -> str:
+            return spelled.setdefault(name[1].strip(), f"_{len(spelled)}_".ljust(len(name[0]), "_"))
+
+        plain = re.sub("`([^`]+)`", stand_in, text) if isinstance(text, str) and len(text) <= LONGEST else text
+        names = [*names_in(plain), *CONSTANTS.keys() & constants_too] if isinstance(plain, str) else []
+        formula, meant = cls(plain, names), {identifier: name for name, identifier in spelled.items()}
+        formula.terms = tuple((kind, meant.get(it, it) if kind == "variable" else it) for kind, it in formula.terms)
+        formula.used = formula.variables = tuple(dict.fromkeys(it for kind, it in formula.terms if kind == "variable"))
+        formula.text = text
+        return formula
 
     def __call__(self, /, **values: Any) -> Any:
         if missing := [name for name in self.used if name not in values]:

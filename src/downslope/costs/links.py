@@ -1,7 +1,9 @@
 """Links: how a raw prediction p, which may be any number, stands for a mean that may not."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from downslope.arrays import Array, namespace
 
@@ -12,6 +14,9 @@ class Link:
     inverse: Callable[[Array], Array]
     #: How `inverse` is written in an equation; empty where p is the mean itself.
     written: str = ""
+    rate: Callable[[Array], Any] | None = None  # the derivative of `forward`
+    #: The lowest and highest mean that p can stand for.
+    ends: tuple[float, float] = (-math.inf, math.inf)
 
 
 def sigmoid(p: Array) -> Array:
@@ -36,6 +41,14 @@ def _logit(chance: Array) -> Array:
     return _log(chance / (1 - chance))
 
 
+def _log_rate(mean: Array) -> Array:
+    return 1 / mean
+
+
+def _logit_rate(chance: Array) -> Array:
+    return 1 / (chance * (1 - chance))
+
+
 IDENTITY = Link(_same, _same)
-LOG = Link(_log, _exp, "exp")
-LOGIT = Link(_logit, sigmoid, "sigmoid")
+LOG = Link(_log, _exp, "exp", _log_rate, (0.0, math.inf))
+LOGIT = Link(_logit, sigmoid, "sigmoid", _logit_rate, (0.0, 1.0))

@@ -1,0 +1,142 @@
+"""Fitting a curve, from rows and settings to a model and its verdict."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.costs import Absolute, Loss, Penalty
+from downslope.descent import Assessment, Descent, RuleRun, Run, conclude, given_start, make_rng, make_rule
+from downslope.errors import InputError
+from downslope.models.bounds import coefficient_bounds
+from downslope.models.curve.model import Curve, CurveModel
+from downslope.models.curve.named_rules import run_named_rule
+from downslope.models.curve.optimality import Finding, involved
+from downslope.models.curve.problem import CurveProblem
+from downslope.models.curve.solve import Solver
+from downslope.models.linear.data import Data
+from downslope.models.linear.starts import with_noise
+from downslope.rows import Rows, single_threaded_blas
+from downslope.settings import Settings
+
+
+@dataclass(frozen=True, eq=False)
+class CurveFit:
+    model: CurveModel
+    descent: Descent
+    at_bound: Array  # each of these three has a value for every parameter
+    undetermined: Array
+    unit: Array  # a change that moves the predictions by about 1
+    notes: list[str]
+
+
+def fit_curve(rows: Rows, curve: Curve, loss: Loss, settings: Settings) -> CurveFit:
+    """`settings.start` may be a mapping, which needn't name every parameter."""
+    _check(loss, settings)
+    low, high = coefficient_bounds(settings.bounds, (1, len(curve.parameters)), curve.parameters)
+    rng, passes_before, notes = make_rng(settings.random_state), rows.passes, []
+    given = _given(settings.start, curve, rng)
+    with single_threaded_blas(), np.errstate(all="ignore"):
+        first_loss = Absolute() if loss.needs_noise else loss
+        problem = CurveProblem.of(rows, curve, first_loss, Penalty.box(low[0], high[0]), settings.tol, rng)
+        if loss.needs_noise:
+            loss, median = _with_noise(problem, loss, given, rng)
+            problem, given = problem.with_loss(loss), median if settings.automatic else given
+            notes.append(f"{loss.setting_text}, from a robust scale of the residuals.")
+        outcome: Run | RuleRun
+        if settings.automatic:
+            solver = Solver(problem, given, rng)
+            outcome, finding = solver.run(settings)
+            found, method = _assess(problem, finding, solver), _method(solver)
+            if solver.rescued:
+                notes.append("The start led to no clear minimum, so this one comes from a search.")
+        else:
+            outcome, found, finding = run_named_rule(problem, given, settings, rng)
+            method = "on scaled parameters" if settings.standardizes() else "on the parameters as they are"
+        found.names, found.local = curve.parameters, not (curve.linear.all() and loss.convex and not loss.link.written)
+        if loss.classes and loss.fades and problem.height(finding.point) <= 1e-9 * problem.constant_height:
+            found.unbounded = "There is no minimum: the curve separates the classes, so a steeper one is always better."
+        passes = max(rows.passes - passes_before, problem.all.rows.passes * (problem.all.rows is not rows))
+        descent = conclude(outcome, found, passes, method)
+        point, undetermined = finding.point, finding.idle | finding.confused
+        notes += _notes(curve, finding) if descent.succeeded else []
+        descent = replace(descent, explanation=" ".join([descent.explanation, *notes]))
+        return CurveFit(CurveModel(curve, descent.params, loss), descent, ~point.free, undetermined, point.unit, notes)
+
+
+def _check(loss: Loss, settings: Settings) -> None:
+    make_rule(settings.optimizer)  # refuses an unknown one before any work is done
+    if loss.outputs > 1:
+        raise InputError(f"A curve gives one number for a row, so it can fit two classes, and not {loss.classes}.")
+    if settings.l1 or settings.l2:
+        raise InputError(
+            "A curve takes no l1 or l2, since its parameters have no common scale. Limit them with bounds."
+        )
+
+
+def _given(start: Any, curve: Curve, rng: np.random.Generator) -> Array:
+    """NaN for a parameter with no start."""
+    names = curve.parameters
+    given = np.full(len(names), np.nan)
+    if not isinstance(start, Mapping):
+        params = given_start(start, len(names), rng)
+        return given if params is None else params
+    for name in start:
+        if name not in names:
+            raise InputError(f"start names {name!r}, which is no parameter of the curve. They are {', '.join(names)}.")
+    given[[names.index(name) for name in start]] = given_start(list(start.values()), len(start), rng)
+    return given
+
+
+def _with_noise(problem: CurveProblem, loss: Loss, given: Array, rng: np.random.Generator) -> tuple[Loss, Array]:
+    """The loss, told the size of a median curve's residuals; and that curve's parameters."""
+    point = Solver(replace(problem, all=problem.sample), given, rng).run(Settings())[1].point
+    tangent = problem.sample.tangent(point.params, point.unit)
+    return with_noise(Data(tangent, loss, has_intercept=False), loss)[0], point.params
+
+
+def _method(solver: Solver) -> str:
+    steps = "Levenberg-Marquardt" if solver.smooth else "linear fits in a trust region"
+    return f"auto: {steps}" + f", after a search from {solver.searched:,} starts" * bool(solver.searched)
+
+
+def _listed(curve: Curve, which: Array) -> str:
+    *others, last = [name for name, chosen in zip(curve.parameters, which, strict=True) if chosen]
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def _assess(problem: CurveProblem, finding: Finding, solver: Solver) -> Assessment:
+    point, gap = finding.point, finding.gap
+    found = Assessment(finding.at_minimum, gap if gap is not None and np.isfinite(gap) else None, rough_gap=True)
+    if solver.searched and not problem.curve.linear.all():
+        found.remark = f"It is the lowest that a search from {solver.searched:,} starts found."
+    if finding.at_minimum and gap is None:
+        found.remark = f"It lies on a kink of the curve, and was tested by moving each parameter. {found.remark or ''}"
+    if not finding.at_minimum and solver.finding is finding:  # it ended of its own accord
+        found.gap, root = None, point.inverse.root
+        widths = np.linalg.norm(root * np.sqrt(point.gram.diagonal())[:, None], axis=0)
+        loose = involved(point, root[:, widths > 1e3], 0.01) | (
+            np.linalg.norm(root, axis=1) * problem.scale > 1e6 * abs(point.params)
+        )
+        found.obstacle = (
+            f"The data doesn't settle {_listed(problem.curve, loose)}: the cost goes on falling, ever more slowly, so "
+            "there may be no best value. Use a simpler curve, or set --bounds."
+            if loose.any()
+            else "The curve, or its loss, is undefined or jumps just beyond these parameters. Keep them off that edge "
+            "with --bounds, or try another --start."
+        )
+    return found
+
+
+def _notes(curve: Curve, finding: Finding) -> list[str]:
+    said = [
+        (
+            finding.confused,
+            "The data can't tell {} apart: other values fit just as well. Fix one, or simplify the curve.",
+        ),
+        (finding.idle, "A small change of {} moves no prediction, so other values fit just as well."),
+        (~finding.point.free, "At a bound, which sets their value, and so with no standard error: {}."),
+    ]
+    return [text.format(_listed(curve, which)) for which, text in said if which.any()]

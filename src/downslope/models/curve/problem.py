@@ -1,0 +1,121 @@
+"""One curve to fit: its rows and samples of them, and the units that its cost is judged in."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from downslope.arrays import EPSILON, Array, to_numpy
+from downslope.costs import Loss, Penalty
+from downslope.costs.probing import LossProfile
+from downslope.descent import KINK_TOLERANCE, SMOOTH_TOLERANCE
+from downslope.errors import InputError
+from downslope.models.curve.model import Curve
+from downslope.models.curve.objective import CurveObjective, Measured, has_smooth_steps
+from downslope.rows import Block, MemoryRows, Rows, stack
+
+SAMPLE_ROWS = 4_000  # the first steps are taken on so many
+
+
+@dataclass(frozen=True, eq=False)
+class CurveProblem:
+    all: CurveObjective
+    sample: CurveObjective  # the same object, where rows are few
+    block: Block  # the sample's rows
+    profile: LossProfile | None  # what probing has shown of a user's loss
+    perfect: float  # the cost if every row had its lowest loss
+    tolerance: float
+
+    @classmethod
+    def of(
+        cls, rows: Rows, curve: Curve, loss: Loss, box: Penalty, tol: float | None, rng: np.random.Generator
+    ) -> "CurveProblem":
+        totals, extremes = zip(*rows.map(partial(_surveyed, loss)), strict=True)
+        weights, perfects, lows, highs = np.array(totals).T
+        if not 0 < (weight := float(weights.sum())) < np.inf:
+            raise InputError("The weights must add up to a finite number above zero.")
+        loss.check_targets(lows.min(), highs.max())
+        whole = CurveObjective(curve, loss, box, rows, weight)
+        few = rows.n_rows <= 2 * SAMPLE_ROWS
+        block = Block(*map(to_numpy, rows.sample(rows.n_rows if few else SAMPLE_ROWS, rng)))
+        block = block if few else stack([block, (ends := stack(list(extremes))).take(extreme_places(ends))])
+        block = block.take(np.flatnonzero(block.row_weights()))
+        sample = replace(whole, rows=MemoryRows(block, 1), weight=float(block.row_weights().sum()))
+        profile = LossProfile(loss, block.y, block.row_weights(), [], constants=True) if loss.opaque else None
+        perfect = perfects.sum() / weight if profile is None else profile.shares @ profile.perfect
+        tolerance = tol or (SMOOTH_TOLERANCE if has_smooth_steps(loss) else KINK_TOLERANCE)
+        return cls(sample if few else whole, sample, block, profile, float(perfect), tolerance)
+
+    @property
+    def curve(self) -> Curve:
+        return self.all.curve
+
+    @property
+    def loss(self) -> Loss:
+        return self.all.loss
+
+    @property
+    def box(self) -> Penalty:
+        return self.all.box
+
+    @property
+    def on_sample(self) -> "CurveProblem":
+        perfect = self.perfect if self.profile else _targets(self.loss, self.block)[1] / self.sample.weight
+        return replace(self, all=self.sample, perfect=perfect, tolerance=1e3 / len(self.block.y))
+
+    def with_loss(self, loss: Loss) -> "CurveProblem":
+        """For a loss with the same perfect cost."""
+        sample = replace(self.sample, loss=loss)
+        return replace(self, all=sample if self.all is self.sample else replace(self.all, loss=loss), sample=sample)
+
+    @cached_property
+    def scale(self) -> float:
+        """A change of the raw predictions that matters."""
+        return self.loss.scale(self.block.y) if self.profile is None else self.profile.scale
+
+    @cached_property
+    def constant_height(self) -> float:
+        if self.profile is not None:
+            return self.profile.constant_height
+        y, weights = self.block.y, self.block.row_weights()
+        losses = self.loss.value(y, np.zeros(len(y)) + self.loss.best_constant(y, weights))
+        return float(np.average(losses - self.loss.perfect(y), weights=weights))
+
+    def height(self, point: Measured) -> float:
+        return abs(point.cost - self.perfect)
+
+    def rounding(self, point: Measured) -> float:
+        """How much of the cost's height the last digits of the predictions could explain."""
+        if has_smooth_steps(self.loss):
+            return point.blur
+        return (np.sqrt(point.blur) / self.scale + 1e-12) * self.constant_height  # at a kink an error counts in full
+
+    def noise(self, point: Measured) -> float:
+        """By how much two costs may differ through rounding alone."""
+        spread = np.sqrt(point.blur * self.height(point)) if has_smooth_steps(self.loss) else 0.0
+        return self.rounding(point) + float(spread) + 8 * EPSILON * abs(point.cost)
+
+    def allowed(self, point: Measured) -> float:
+        """The gap that counts as converged."""
+        return self.tolerance * self.height(point) + self.rounding(point)
+
+
+def extreme_places(block: Block) -> Array:
+    """Of the rows with a column's lowest or highest value. A curve that is defined in these usually is in all."""
+    return np.unique([pick(column) for column in block.X.T for pick in (np.argmin, np.argmax)]).astype(int)
+
+
+def _surveyed(loss: Loss, block: Block) -> tuple[tuple[Any, ...], Block]:
+    block = Block(*map(to_numpy, block))
+    return _targets(loss, block), block.take(extreme_places(block))
+
+
+def _targets(loss: Loss, block: Block) -> tuple[Any, ...]:
+    """Total weight and perfect loss, and the lowest and highest target, of the rows that count."""
+    y, weights = block.y, block.weights
+    if weights is not None:
+        y, weights = y[weights > 0], weights[weights > 0]
+    perfect = loss.perfect(y)
+    perfect = np.sum(perfect if weights is None else perfect * weights)
+    return len(y) if weights is None else weights.sum(), perfect, y.min(initial=np.inf), y.max(initial=-np.inf)
