@@ -43,5 +43,31 @@ def beside(array: Any, values: Array) -> Any:
 def to_numpy(array: Any) -> Any:
     if not is_tensor(array):
         return array
+    if hasattr(array, "columns"):  # see `Targets`
+        return with_columns(to_numpy(array.detach()), to_numpy(array.columns))
     array = array.detach().cpu()
     return (array.float() if str(array.dtype) == "torch.bfloat16" else array).numpy()  # a type that NumPy lacks
+
+
+class Targets(np.ndarray):
+    """Rows' targets, with the other columns that a loss reads. Picking rows keeps those, and arithmetic drops them."""
+
+    columns: Any = None  # (rows, columns)
+
+    def __getitem__(self, which: Any) -> Any:
+        picked = self.view(np.ndarray)[which]
+        return with_columns(picked, self.columns[which]) if picked.ndim == 1 and self.columns is not None else picked
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else array.view(np.ndarray)
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return with_columns, (self.view(np.ndarray), self.columns)
+
+
+def with_columns(y: Any, columns: Any) -> Any:
+    if not (is_tensor(y) or isinstance(y, np.ndarray)):  # it is still on a worker
+        return y
+    carrier = y.view(y.shape) if is_tensor(y) else y.view(Targets)
+    carrier.columns = columns  # type: ignore[union-attr]
+    return carrier

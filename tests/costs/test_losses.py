@@ -14,6 +14,7 @@ EVERY = [(name, None) for name in NUMBERS] + [(name, k) for name in [*CLASS_LOSS
 def rows(loss, seed=0, n_rows=200):
     rng = np.random.default_rng(seed)
     y = rng.integers(0, loss.classes or 5, n_rows) + 0.5 * (loss.domain == "positive")
+    y = y / 4 if loss.domain == "proportion" else y
     return y, 2 * rng.normal(size=(n_rows, loss.outputs) if loss.outputs > 1 else n_rows)
 
 
@@ -57,6 +58,7 @@ def test_weights_equal_repeats(spec, classes):
     rng = np.random.default_rng(3)
     X, weights = rng.normal(size=(60, 3)), rng.integers(0, 4, 60)
     y = rng.integers(0, classes, 60) if classes else np.exp(X[:, 0] + rng.normal(size=60))
+    y = y / (1 + y) if spec == "binomial" else y
     X[weights == 0] *= 1e6
 
     def fit(*data):

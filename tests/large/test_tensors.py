@@ -209,3 +209,11 @@ def test_tensors_that_cannot_be_used_are_refused(torch):
     for message, odd in {"sparse": X.to_sparse(), "real numbers": X * 1j, "meta device": X.to("meta")}.items():
         with pytest.raises(InputError, match=message):
             ds.LinearRegression().fit(odd, y)
+
+
+@pytest.mark.parametrize("loss", ["where(p > y, p - y, m*(y - p))", lambda y, p, m: m * (y - p) ** 2])
+def test_a_loss_reads_columns_beside_tensors(torch, loss):
+    rng = np.random.default_rng(0)
+    X, y, columns = rng.normal(size=(200, 2)), rng.normal(size=200), {"m": rng.uniform(1, 5, 200)}
+    on_device = ds.LinearRegression(loss).fit(torch.asarray(X), torch.asarray(y), columns=columns)
+    assert on_device.descent_.cost == pytest.approx(ds.LinearRegression(loss).fit(X, y, columns=columns).descent_.cost)

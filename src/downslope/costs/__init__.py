@@ -3,8 +3,18 @@
 from downslope.costs.base import CorneredLoss, Corners, KinkedLoss, Loss
 from downslope.costs.class_losses import Hinge, Logistic, Softmax, SquaredHinge
 from downslope.costs.links import IDENTITY, LOG, LOGIT, Link
-from downslope.costs.losses import Absolute, Gamma, Huber, Poisson, Quantile, Squared, Tweedie, robust_deviation
-from downslope.costs.names import CLASS_LOSSES, NUMBER_LOSSES, declared, make_loss
+from downslope.costs.losses import (
+    Absolute,
+    Binomial,
+    Gamma,
+    Huber,
+    Poisson,
+    Quantile,
+    Squared,
+    Tweedie,
+    robust_deviation,
+)
+from downslope.costs.names import CLASS_LOSSES, NUMBER_LOSSES, columns_of, declared, link_of, make_loss
 from downslope.costs.penalties import Penalty
 
 __all__ = [
@@ -14,6 +24,7 @@ __all__ = [
     "LOGIT",
     "NUMBER_LOSSES",
     "Absolute",
+    "Binomial",
     "CorneredLoss",
     "Corners",
     "Gamma",
@@ -30,7 +41,9 @@ __all__ = [
     "Squared",
     "SquaredHinge",
     "Tweedie",
+    "columns_of",
     "declared",
+    "link_of",
     "make_loss",
     "robust_deviation",
 ]

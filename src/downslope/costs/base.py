@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 import numpy as np
 
 from downslope.arrays import EPSILON, Array, namespace
-from downslope.costs.links import IDENTITY, Link
+from downslope.costs.links import IDENTITY
 from downslope.errors import InputError
 
 FAR = 600.0  # a prediction past which a fading loss has faded, and at which exp doesn't overflow yet
@@ -35,9 +35,11 @@ class Loss(ABC):
     name: ClassVar[str]
     #: What its mean is called.
     description: ClassVar[str] = "the mean of the model's own loss"
-    link: ClassVar[Link] = IDENTITY
+    link = IDENTITY
+    #: The other columns that it reads. They come with y, as `Targets`.
+    columns = tuple[str, ...]()
     #: The targets that it has a meaning for.
-    domain: ClassVar[Literal["any", "non-negative", "positive"]] = "any"
+    domain: ClassVar[Literal["any", "non-negative", "positive", "proportion"]] = "any"
     #: The size of the noise, for standard errors: 1, or to be estimated from the residuals. None gives no errors.
     dispersion: ClassVar[Literal["known", "estimated"] | None] = "estimated"
     #: What exp(coefficient) is called, where it means something.
@@ -119,6 +121,13 @@ class Loss(ABC):
                 f"The {self.name} loss is for amounts above 0, but the target goes down to {lowest:g}."
                 + " For amounts that are often 0, use tweedie:1.5." * (lowest == 0)
             )
+        if self.domain == "proportion" and (lowest < 0 or highest > 1):
+            raise InputError(
+                f"The {self.name} loss is for proportions, but the target runs from {lowest:g} to {highest:g}. For "
+                "counts of successes, name the column of tries with --trials."
+            )
+        if self.domain == "proportion" and (highest == 0 or lowest == 1):
+            raise InputError(f"The {self.name} loss needs both successes and failures, and the target has only one.")
         if self.domain == "non-negative" and lowest < 0:
             raise InputError(f"The {self.name} loss is for counts or amounts, but the target goes down to {lowest:g}.")
         if self.domain == "non-negative" and highest == 0:

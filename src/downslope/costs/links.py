@@ -52,3 +52,4 @@ def _logit_rate(chance: Array) -> Array:
 IDENTITY = Link(_same, _same)
 LOG = Link(_log, _exp, "exp", _log_rate, (0.0, math.inf))
 LOGIT = Link(_logit, sigmoid, "sigmoid", _logit_rate, (0.0, 1.0))
+LINKS = {"identity": IDENTITY, "log": LOG, "logit": LOGIT}

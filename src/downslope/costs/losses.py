@@ -11,7 +11,7 @@ import numpy as np
 
 from downslope.arrays import Array, namespace
 from downslope.costs.base import CorneredLoss, Corners, KinkedLoss, Loss
-from downslope.costs.links import LOG
+from downslope.costs.links import LOG, LOGIT, sigmoid
 from downslope.errors import InputError
 
 
@@ -162,6 +162,37 @@ class Poisson(Loss):
     def perfect(self, y: Array) -> Array:
         xp = namespace(y)
         return y - y * xp.log(xp.where(y > 0, y, 1.0))
+
+
+@dataclass(frozen=True)
+class Binomial(Loss):
+    """For the share of trials that succeeded, weighted by their number: the log loss of one trial."""
+
+    name = "binomial"
+    description = "the log loss of one trial"
+    link = LOGIT
+    domain = "proportion"
+    dispersion = "known"
+    ratio_name = "odds ratio"
+    largest_curvature = 0.25
+    fades = True
+
+    def value(self, y: Array, p: Array) -> Array:
+        xp = namespace(p)
+        return xp.log1p(xp.exp(-abs(p))) + xp.where(p > 0, 1 - y, -y) * p
+
+    def slope(self, y: Array, p: Array) -> Array:
+        return (1 - y) * sigmoid(p) - y * sigmoid(-p)  # sigmoid(p) - y, with the digits of a tiny one kept
+
+    def curvature(self, y: Array, p: Array) -> Array:
+        return sigmoid(p) * sigmoid(-p)
+
+    def perfect(self, y: Array) -> Array:
+        xp = namespace(y)
+        return -y * xp.log(xp.where(y > 0, y, 1.0)) - (1 - y) * xp.log(xp.where(y < 1, 1 - y, 1.0))
+
+    def best_constant(self, y: Array, weights: Array) -> float:
+        return float(self.link.forward(np.clip(y @ weights / weights.sum(), 1e-9, 1 - 1e-9)))
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ from typing import Any
 
 from downslope.costs.base import Loss
 from downslope.costs.class_losses import ClassLoss, Hinge, Logistic, SquaredHinge
-from downslope.costs.losses import Absolute, Gamma, Huber, Poisson, Quantile, Squared, Tweedie
+from downslope.costs.links import IDENTITY, LINKS, Link
+from downslope.costs.losses import Absolute, Binomial, Gamma, Huber, Poisson, Quantile, Squared, Tweedie
 from downslope.errors import InputError
 
 NUMBER_LOSSES: dict[str, type[Loss]] = {
@@ -15,14 +16,16 @@ NUMBER_LOSSES: dict[str, type[Loss]] = {
     "quantile": Quantile,
     "huber": Huber,
     "poisson": Poisson,
+    "binomial": Binomial,
     "gamma": Gamma,
     "tweedie": Tweedie,
 }
 CLASS_LOSSES: dict[str, type[ClassLoss]] = {"logistic": Logistic, "hinge": Hinge, "squared_hinge": SquaredHinge}
 
 
-def make_loss(spec: Any, n_classes: int | None = None) -> Loss:
+def make_loss(spec: Any, n_classes: int | None = None, link: str | None = None) -> Loss:
     """`spec` is a name, a formula in y and p, or a function of both. `n_classes` is None for a numeric target."""
+    chosen = link_of(spec, link)
     if isinstance(spec, Loss):
         return spec
     if not isinstance(spec, str) and not callable(spec):
@@ -31,7 +34,7 @@ def make_loss(spec: Any, n_classes: int | None = None) -> Loss:
     if name is None:
         from downslope.costs.user_losses import user_loss
 
-        return user_loss(spec, n_classes)
+        return user_loss(spec, n_classes, chosen)
     every = NUMBER_LOSSES | CLASS_LOSSES
     if name not in every:
         raise InputError(f"There is no loss called {name!r}. Use one of {', '.join(every)}, or a formula in y and p.")
@@ -49,6 +52,29 @@ def declared(spec: Any) -> Loss | type[Loss]:
     return (
         spec if isinstance(spec, Loss) else (NUMBER_LOSSES | CLASS_LOSSES).get(_name_and_setting(spec)[0] or "", Loss)
     )
+
+
+def _is_users(spec: Any) -> bool:
+    return callable(spec) or (isinstance(spec, str) and _name_and_setting(spec)[0] is None)
+
+
+def link_of(spec: Any, link: str | None) -> Link:
+    """A user's loss has the link that is asked for, and any other has its own."""
+    if link is not None and (not isinstance(link, str) or link not in LINKS):
+        raise InputError(f"link must be log or logit, not {link!r}.")
+    if _is_users(spec):
+        return IDENTITY if link is None else LINKS[link]
+    if link is not None and LINKS[link] != declared(spec).link:
+        raise InputError(
+            "link is for a loss of your own, such as '(y - p)**2'. Of the built-in ones, poisson, gamma and tweedie "
+            "have a log link, and logistic and binomial a logit."
+        )
+    return declared(spec).link
+
+
+def columns_of(spec: Any) -> tuple[str, ...]:
+    """The names that a user's loss reads, besides y and p."""
+    return make_loss(spec).columns if _is_users(spec) or isinstance(spec, Loss) else ()
 
 
 def _name_and_setting(spec: Any) -> tuple[str | None, str | None]:

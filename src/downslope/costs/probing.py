@@ -9,6 +9,7 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.costs.base import Loss
+from downslope.costs.links import IDENTITY
 from downslope.errors import InputError
 
 
@@ -22,6 +23,7 @@ class LossProfile:
         with np.errstate(all="ignore"):
             self._choose_start(offers, self._likely_constants() if constants else [0.0])
             self.size = max(float(np.std(y)), float(np.median(abs(y - self.start)))) or 1.0
+            self.size = self.size if loss.link == IDENTITY else 1.0
             self._find_lowest_of_each_row()
             #: A change of p by this much changes the cost by a good part of its height.
             self.scale = self._find_scale()
@@ -49,7 +51,9 @@ class LossProfile:
         y = self.y
         typical = np.append(np.quantile(y, [0.5, 0.1, 0.3, 0.7, 0.9]), y @ self.shares)
         beyond = [y.min() - np.ptp(y) - 1, y.max() + np.ptp(y) + 1]
-        guesses = np.concatenate([typical, [0, 0.5, 1, -1], np.log(typical), 1 / typical, -typical, beyond])
+        guesses = np.concatenate(
+            [self.loss.link.forward(typical), [0, 0.5, 1, -1], np.log(typical), 1 / typical, -typical, beyond]
+        )
         return list(guesses[np.isfinite(guesses)])
 
     def _choose_start(self, offers: Sequence[tuple[Array, float]], constants: list[float]) -> None:
@@ -78,7 +82,7 @@ class LossProfile:
 
     def _find_lowest_of_each_row(self) -> None:
         """A search on all rows at once: a step that helps is doubled, and one that doesn't is halved and reversed."""
-        starts = np.array([self.start, self.y, np.log(self.y)])
+        starts = np.array([self.start, self.loss.link.forward(self.y), np.log(self.y)])
         table = np.array([self._losses(p) for p in starts])
         p, lowest = starts[table.argmin(axis=0), np.arange(len(self.y))], table.min(axis=0)
         step, earlier = np.full_like(p, min(self.size, 1.0)), lowest

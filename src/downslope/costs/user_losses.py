@@ -1,5 +1,8 @@
 """A user's own loss, as a formula or a function. No derivative is asked for: differences supply it."""
 
+import inspect
+import re
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,6 +12,7 @@ import numpy as np
 from downslope.arrays import EPSILON, Array, beside, namespace, to_numpy
 from downslope.costs.base import CorneredLoss, Corners, KinkedLoss, Loss, per_row
 from downslope.costs.class_losses import is_class
+from downslope.costs.links import IDENTITY, LOGIT, Link
 from downslope.errors import InputError
 
 
@@ -22,17 +26,22 @@ class UserLoss(KinkedLoss):
     name = "custom"
     convex = False  # as far as anyone knows
     opaque = True
-    function: Callable[[Array, Array], Any] = field(kw_only=True)
+    function: Callable[..., Any] = field(kw_only=True)  # of y, the prediction, and each of `columns`
     text: str = field(kw_only=True)
+    link: Link = field(default=IDENTITY, kw_only=True)
+    columns: tuple[str, ...] = field(default=(), kw_only=True)
 
     def _each(self, y: Array, p: Array) -> Array:
         """The loss of every row and output, shaped like p."""
-        xp = namespace(p)
-        if self.classes is not None:  # y is -1 or +1, each class against the rest
-            y = 2 * is_class(y, p) - 1
-        flat_y, flat_p = xp.reshape(y, (-1,)), xp.reshape(p, (-1,))
+        xp, table = namespace(p), y.columns if self.columns else None  # type: ignore[attr-defined]
+        read = [table[:, place] for place in range(len(self.columns))]  # type: ignore[index]
+        if p.ndim > 1:
+            read = [xp.reshape(column[:, None] + xp.zeros_like(p), (-1,)) for column in read]
+        if self.classes is not None:  # each class against the rest: y is -1 or +1, and beside a probability 0 or 1
+            y = is_class(y, p) if self.link == LOGIT else 2 * is_class(y, p) - 1
+        flat_y, flat_p = xp.reshape(xp.asarray(y), (-1,)), xp.reshape(p, (-1,))
         with np.errstate(all="ignore"):
-            values = self.function(flat_y, flat_p)
+            values = self.function(flat_y, self.link.inverse(flat_p), *read)
         if np.shape(values) != flat_p.shape:
             raise InputError(
                 f"The loss must return one number for each row, of shape {tuple(flat_p.shape)}, but it returned "
@@ -101,21 +110,28 @@ class TwoSidedLoss(CorneredLoss, UserLoss):
     @classmethod
     def matching(cls, loss: Loss, y: Array, scale: float) -> "TwoSidedLoss | None":
         """None unless each of these rows' losses is so, from near the target to far beyond."""
-        if not isinstance(loss, UserLoss):
+        if not isinstance(loss, UserLoss) or loss.link != IDENTITY:
             return None
-        found = cls(function=loss.function, text=loss.text, classes=loss.classes, span=scale)
-        like = np.zeros(len(y) if loss.outputs == 1 else (len(y), loss.outputs))
-        at, lowest, highest, _ = found.corners(y, like)
-        on_target = loss._each(y, at)
-        for distance in np.outer([-scale, scale], 4.0 ** np.arange(-10, 16)).flat:
+        found = cls(function=loss.function, text=loss.text, classes=loss.classes, columns=loss.columns, span=scale)
+        return found if found._holds(y, 4.0 ** np.arange(-10, 16)) else None
+
+    def holds_in(self, block: Any) -> bool:
+        """A loss that reads columns may have another shape in any row."""
+        return all(self._holds(piece.y, 4.0 ** np.array([-10, 15])) for piece in block.split(16_384))
+
+    def _holds(self, y: Array, distances: Array) -> bool:
+        like = beside(y, np.zeros(len(y) if self.outputs == 1 else (len(y), self.outputs)))
+        at, lowest, highest, _ = self.corners(y, like)
+        on_target = self._each(y, at)
+        for distance in np.outer([-self.span, self.span], distances).ravel().tolist():
             p = at + distance
             expected = on_target + (highest if distance > 0 else lowest) * (p - at)
-            if not (abs(loss._each(y, p) - expected) <= 1e-11 * (abs(expected) + abs(on_target))).all():
-                return None
-        return found if ((lowest <= 0) & (highest >= 0) & (lowest < highest)).all() else None
+            if not (abs(self._each(y, p) - expected) <= 1e-11 * (abs(expected) + abs(on_target))).all():
+                return False
+        return bool(((lowest <= 0) & (highest >= 0) & (lowest < highest)).all())
 
     def corners(self, y: Array, p: Array) -> Corners:
-        at = y if self.classes is None else 2 * is_class(y, p) - 1
+        at = namespace(y).asarray(y) if self.classes is None else 2 * is_class(y, p) - 1
         on_target, below, above = self._each(y, at), at - self.span, at + self.span
         lowest, highest = ((self._each(y, side) - on_target) / (side - at) for side in (below, above))
         return Corners(at, lowest, highest)
@@ -135,34 +151,78 @@ class TwoSidedLoss(CorneredLoss, UserLoss):
 @dataclass(frozen=True)
 class _OfFormula:
     formula: Any
+    columns: tuple[str, ...]
 
-    def __call__(self, y: Array, p: Array) -> Any:
-        return self.formula(y=y, p=p)
+    def __call__(self, y: Array, p: Array, *read: Array) -> Any:
+        return self.formula(y=y, p=p, **dict(zip(self.columns, read, strict=True)))
+
+
+WHOLE_COLUMN = (
+    "The loss seems to use a whole column from outside itself. It is called on a few rows at a time, in any order, so "
+    "it must get the column as an argument: write loss(y, p, margin). A table then gives its column margin, and an "
+    "estimator takes fit(X, y, columns={'margin': values})."
+)
 
 
 @dataclass(frozen=True)
 class _OfFunction:
     """Hands the function NumPy arrays of its own, so that changing one in place can't harm the data."""
 
-    function: Callable[[Array, Array], Any]
+    function: Callable[..., Any]
+    columns: tuple[str, ...]
 
-    def __call__(self, y: Array, p: Array) -> Any:
+    def __call__(self, y: Array, p: Array, *read: Array) -> Any:
+        own_y, own_p, *own = (np.array(to_numpy(values)) for values in (y, p, *read))
         try:
-            values = self.function(to_numpy(y).copy(), to_numpy(p).copy())
+            values = self._on(own_y, own_p, own)
         except (TypeError, ValueError) as error:
             raise InputError(
-                f"The loss failed: {str(error).rstrip('.')}. It must take two arguments, the arrays y and p, and work "
-                "on all their rows at once: use np.where, np.maximum and np.log in place of if, max and math.log."
+                f"The loss failed: {str(error).rstrip('.')}. It must take two arguments, y and p, then any columns, and "
+                "work on all their rows at once: use np.where, np.maximum and np.log in place of if, max and math.log."
             ) from error
         return values if values is None else beside(p, np.asarray(values))
 
+    def _on(self, y: Array, p: Array, read: list[Array]) -> Any:
+        return self.function(y, p, **dict(zip(self.columns, read, strict=True)))
 
-def user_loss(spec: str | Callable[[Array, Array], Any], n_classes: int | None) -> UserLoss:
+    def refuse_whole_column(self) -> None:
+        """A function that holds a column gives as many losses as that has rows, even for one row."""
+        try:
+            with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+                size = np.size(self._on(np.ones(1), np.ones(1), [np.ones(1) for _ in self.columns]))
+        except Exception as error:  # any other fault will show on the real rows
+            size = 2 if re.search("(?i)length|broadcast|shape", str(error)) and _holds_an_array(self.function) else 1
+        if size > 1:
+            raise InputError(WHOLE_COLUMN)
+
+
+def _holds_an_array(function: Callable[..., Any]) -> bool:
+    held = inspect.getclosurevars(function) if inspect.isfunction(function) else ()
+    return any(len(getattr(value, "shape", ())) for names in held[:2] for value in names.values())
+
+
+def _further_arguments(function: Callable[..., Any]) -> tuple[str, ...]:
+    """Those after y and p. One with a default is a setting, and no column."""
+    try:
+        arguments = list(inspect.signature(function).parameters.values())[2:]
+    except (TypeError, ValueError):  # written in C
+        return ()
+    named = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+    return tuple(each.name for each in arguments if each.kind in named and each.default is each.empty)
+
+
+def user_loss(spec: str | Callable[..., Any], n_classes: int | None, link: Link = IDENTITY) -> UserLoss:
+    if n_classes is not None and link not in (IDENTITY, LOGIT):
+        raise InputError("The log link is for amounts. For the probability of a class, use logit.")
+    about: dict[str, Any] = {"classes": n_classes, "link": link}
     if callable(spec):
-        return UserLoss(function=_OfFunction(spec), text="a Python function", classes=n_classes)
+        function = _OfFunction(spec, _further_arguments(spec))
+        function.refuse_whole_column()
+        return UserLoss(function=function, text="a Python function", columns=function.columns, **about)
     from downslope.costs.formula import Formula
 
-    formula = Formula(spec, ("y", "p"))
+    formula = Formula.of_its_names(spec)
     if "p" not in formula.used:
         raise InputError(f"The loss {spec!r} ignores the prediction p, so there is nothing to fit.")
-    return UserLoss(function=_OfFormula(formula), text=spec, classes=n_classes)
+    columns = tuple(name for name in formula.used if name not in ("y", "p"))
+    return UserLoss(function=_OfFormula(formula, columns), text=spec, columns=columns, **about)

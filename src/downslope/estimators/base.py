@@ -16,10 +16,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from downslope import errors
 from downslope.arrays import Matrix, is_dask, is_tensor, to_numpy
+from downslope.costs import columns_of
 from downslope.descent import Descent
 from downslope.errors import DivergenceError, InputError
 from downslope.estimators import checks
 from downslope.estimators.class_weights import with_class_weight
+from downslope.estimators.loss_columns import loss_columns, side_by_side
 from downslope.estimators.other_names import naming_ours, refuse_unknown
 from downslope.estimators.tensors import returned_like, usable_tensor
 from downslope.models.columns import refuse_non_finite
@@ -66,9 +68,10 @@ class DescentEstimator(BaseEstimator):
     def _names(self) -> list[str] | None:
         return list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
 
-    def _training_rows(self, X: Any, y: Any, sample_weight: Any, target: str | None) -> Rows:
+    def _training_rows(self, X: Any, y: Any, sample_weight: Any, target: str | None, columns: Any = None) -> Rows:
         """`target` is "numbers", "classes" (which sets `classes_`) or None. The fit itself finds any NaN in X."""
         class_weight = getattr(self, "class_weight", None)
+        wanted = loss_columns(columns, columns_of(getattr(self, "loss", None)))
         if target == "numbers":
             checks.refuse_category_target(y)
         if is_dask(X):
@@ -80,18 +83,19 @@ class DescentEstimator(BaseEstimator):
                 partitions.weigh_classes(class_weight)
             if target == "classes":
                 self.classes_ = partitions.classes()
-            return partitions.rows(self.classes_ if target == "classes" else None)
+            return partitions.rows(self.classes_ if target == "classes" else None, wanted)
         X = self._matrix(X, reset=True)
         weights = None if sample_weight is None else checks.checked_weights(sample_weight, X.shape[0])
+        read = side_by_side(wanted, X.shape[0])
         if target is not None:
             y = checks.one_target_per_row(self._required(y), X.shape[0])
             if target == "classes":
                 y = checks.checked_labels(y)
                 weights = weights if class_weight is None else with_class_weight(class_weight, y, weights)
-                self.classes_, (X, y, weights, _) = classes_and_rows(X, y, weights)
+                self.classes_, (X, y, weights, _, read) = classes_and_rows(X, y, weights, read)
             else:
                 y = checks.finite_numbers("y", y)
-        return rows_of(Block(X, None if target is None else y, weights), getattr(self, "n_jobs", None))
+        return rows_of(Block(X, None if target is None else y, weights, None, read), getattr(self, "n_jobs", None))
 
     def _required(self, y: Any) -> Any:
         if y is None:

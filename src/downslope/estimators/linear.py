@@ -56,6 +56,7 @@ class LinearRegression(Regressor, _Linear):
         self,
         loss: Any = "squared",
         *,
+        link: str | None = None,
         l2: float | str | None = None,
         l1: float | str = 0.0,
         cv: int | None = None,
@@ -77,16 +78,16 @@ class LinearRegression(Regressor, _Linear):
     ) -> None:
         self._store(locals())
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        loss = make_loss(self.loss)
-        model = self._fit(self._training_rows(X, y, sample_weight, "numbers"), loss)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, columns: Any = None) -> Self:
+        loss = make_loss(self.loss, link=self.link)
+        model = self._fit(self._training_rows(X, y, sample_weight, "numbers", columns), loss)
         self.coef_, self.intercept_ = model.coefficients[0], model.intercept[0]
         return self
 
 
 class _LinearClassifier(Classifier, _Linear):
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        rows = self._training_rows(X, y, sample_weight, "classes")
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, columns: Any = None) -> Self:
+        rows = self._training_rows(X, y, sample_weight, "classes", columns)
         model = self._fit(rows, make_loss(self.loss, len(self.classes_)))
         self.coef_, self.intercept_ = model.coefficients, model.intercept
         return self
@@ -160,7 +161,7 @@ class LinearSVM(_LinearClassifier):
     ) -> None:
         self._store(locals())
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, columns: Any = None) -> Self:
         if declared(self.loss).gives_probabilities:
             raise InputError("LinearSVM takes the hinge or squared_hinge loss. For logistic, use LogisticRegression.")
-        return super().fit(X, y, sample_weight)
+        return super().fit(X, y, sample_weight, columns)

@@ -41,6 +41,7 @@ class NeuralRegressor(Regressor, _Neural):
         *,
         activation: str = "relu",
         loss: Any = "squared",
+        link: str | None = None,
         l2: float | None = None,
         standardize: bool | str = "auto",
         optimizer: Any = "auto",
@@ -57,9 +58,9 @@ class NeuralRegressor(Regressor, _Neural):
     ) -> None:
         self._store(locals())
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        loss = make_loss(self.loss)
-        return self._fit(self._training_rows(X, y, sample_weight, "numbers"), loss)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, columns: Any = None) -> Self:
+        loss = make_loss(self.loss, link=self.link)
+        return self._fit(self._training_rows(X, y, sample_weight, "numbers", columns), loss)
 
 
 class NeuralClassifier(Classifier, _Neural):
@@ -92,6 +93,6 @@ class NeuralClassifier(Classifier, _Neural):
     ) -> None:
         self._store(locals())
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        rows = self._training_rows(X, y, sample_weight, "classes")
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, columns: Any = None) -> Self:
+        rows = self._training_rows(X, y, sample_weight, "classes", columns)
         return self._fit(rows, make_loss(self.loss, len(self.classes_)))

@@ -14,6 +14,7 @@ from downslope.arrays import Array, Matrix, is_dask, is_sparse
 from downslope.errors import InputError
 from downslope.estimators import checks
 from downslope.estimators.class_weights import class_factors, class_totals, weighed
+from downslope.estimators.loss_columns import side_by_side
 from downslope.models.labels import MOST_CLASSES, check_classes, places_among
 from downslope.rows import Block
 from downslope.rows.cluster import ClusterRows, Later, fetch, keep, later
@@ -102,14 +103,25 @@ class Partitions:
         self.findings = self._examine()
         self._raise_faults()
 
-    def rows(self, classes: Array | None) -> ClusterRows:
+    def rows(self, classes: Array | None, read: dict[str, Any]) -> ClusterRows:
         """X isn't copied: the rows refer to the very partitions that were checked."""
         encode = later(_floats) if classes is None else later(places_among, classes)
         X, y, weights = self.columns
         encoded = keep([list(map(encode, y)), list(map(later(_floats), weights))])
-        blocks = [Block(*parts) for parts in zip_longest(X, *encoded)]
+        blocks = [Block(*parts) for parts in zip_longest(X, *encoded, [], self._beside(read))]
         n_values = sum(finding.n_values for finding in self.findings)
         return ClusterRows(blocks, self.sizes, self.n_columns, n_values, any(found.sparse for found in self.findings))
+
+    def _beside(self, read: dict[str, Any]) -> list[Later]:
+        """The columns that a loss reads, cut like X. They come here to be checked."""
+        if any(is_dask(values) and _shuffles(_pieces(name, values, values)) for name, values in read.items()):
+            raise InputError(UNSETTLED.format(what="X, y and the loss's columns"))
+        table = side_by_side({name: v.compute() if is_dask(v) else v for name, v in read.items()}, sum(self.sizes))
+        return (
+            []
+            if table is None
+            else keep([later(np.copy, own)() for own in np.split(table, np.cumsum(self.sizes)[:-1])])
+        )
 
     def each(self, work: Callable[..., Any]) -> list[Any]:
         """`work(X, y, weights)` on every partition in which some row has weight."""

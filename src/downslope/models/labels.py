@@ -11,7 +11,9 @@ SMOOTHING = 1e-6  # the probability left to a class whose rows all have weight 0
 FEW_ROWS = 200
 
 
-def classes_and_rows(X: Matrix, labels: Array, weights: Array | None) -> tuple[Array, Block]:
+def classes_and_rows(
+    X: Matrix, labels: Array, weights: Array | None, columns: Array | None = None
+) -> tuple[Array, Block]:
     """The classes, and the rows to fit them on.
 
     Where the weights leave only one of several classes, as a bootstrap of a rare class can, the model is to choose it
@@ -23,9 +25,9 @@ def classes_and_rows(X: Matrix, labels: Array, weights: Array | None) -> tuple[A
             classes, _ = encode_labels(labels)
             rows, places = (grid.ravel() for grid in np.meshgrid(counted[:FEW_ROWS], np.arange(len(classes))))
             shares = np.where(classes[places] == only, 1.0, SMOOTHING)
-            return classes, Block(X[rows], places.astype(float), shares)
+            return classes, Block(X, columns=columns).take(rows)._replace(y=places.astype(float), weights=shares)
     classes, places = encode_labels(labels, weights)
-    return classes, Block(X, places, weights)
+    return classes, Block(X, places, weights, None, columns)
 
 
 def encode_labels(labels: Array, weights: Array | None = None) -> tuple[Array, Array]:

@@ -9,20 +9,30 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from downslope.arrays import Array, Matrix, beside
+from downslope.arrays import Array, Matrix, beside, with_columns
 from downslope.rows.coded import Coded, Layout, is_coded
 
 T = TypeVar("T")
 Places = slice | Array  # of rows, in rising order
 
 
-class Block(NamedTuple):
-    """Some rows. A missing `weights` means all ones, a missing `offset` all zeros."""
-
+class _Parts(NamedTuple):
     X: Matrix  # dense of any real type and order, CSR, or coded
     y: Any = None  # float64; for classes, each row's class as 0, 1, 2, ...
     weights: Any = None
     offset: Any = None  # added to the raw prediction, such as the log of an exposure
+    columns: Any = None  # (rows, columns): what the loss reads besides y
+
+
+class Block(_Parts):
+    """Some rows. A missing `weights` means all ones, a missing `offset` all zeros."""
+
+    __slots__ = ()
+
+    @property
+    def y(self) -> Any:
+        """It carries `columns`, so that they reach the loss wherever the targets do."""
+        return self[1] if self.columns is None else with_columns(self[1], self.columns)
 
     def take(self, which: slice | Array) -> "Block":
         return Block(*(None if part is None else part[which] for part in self))

@@ -229,8 +229,8 @@ class Encoder:
         if as_parsed is None or not (design.layout is None or design.coded):
             return [shelf.put_block(block) for block in self.blocks(part, rows)]
         # Clean numbers are written once.
-        y, weights, offset = (None if own is None else shelf.put(own.copy()) for own in self._beside(part)[1:])
-        stored = replace(as_parsed, y=y, weights=weights, offset=offset)
+        y, weights, offset, columns = (None if own is None else shelf.put(own.copy()) for own in self._beside(part)[1:])
+        stored = replace(as_parsed, y=y, weights=weights, offset=offset, columns=columns)
         if design.layout is None:
             return [stored]
         cells = self.cells(part, {name for term, _ in design.entries for name in term.inputs})

@@ -66,7 +66,7 @@ def _sums(curve: Curve, loss: Loss, params: Array, bends: bool, block: Block) ->
 
 
 class Measured(Point):
-    """A point, with Gauss-Newton's curvature there. For a loss with no smooth steps, every row counts as curving by 1."""
+    """A point, with Gauss-Newton's curvature there. Where the loss has no smooth steps, each row curves by 1."""
 
     objective: "CurveObjective"
     gram: Array

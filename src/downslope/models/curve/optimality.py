@@ -77,7 +77,7 @@ def _off_a_saddle(problem: CurveProblem, point: Measured) -> Measured | None:
 
 
 def _at_a_kink(problem: CurveProblem, point: Measured, gap: float) -> Finding:
-    """A break point's best place is often on a row. Hold each parameter there and to either side, and refit the rest."""
+    """A break point's best place is often on a row. Hold each parameter there and to each side, and refit."""
     steps = marquardt_steps if has_smooth_steps(problem.loss) else trust_region_steps
     reach = 1e-3 * point.unit * np.sqrt(problem.height(point) / (problem.constant_height or 1.0)) * problem.scale
     at_minimum, bent = False, ~problem.curve.linear

@@ -62,7 +62,7 @@ class Search:
                 break
         if not len(found):
             raise InputError(
-                f"The curve, or its loss, is undefined in some row at each of the {self.tried:,} starts that were tried. "
+                f"The curve, or its loss, is undefined in some row at all {self.tried:,} starts that were tried. "
                 "Check it for a logarithm, a root or a division that a column's values break, or give --start."
             )
         return self._plainest(found, heights, near)

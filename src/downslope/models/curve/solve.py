@@ -31,11 +31,11 @@ class Solver:
         self.steps: Iterator[Measured] = iter(())
 
     def run(self, settings: Settings) -> tuple[Run, Finding]:
-        problem, partial = self.problem, np.isnan(self.given).any()
+        problem, partial = self.problem, bool(np.isnan(self.given).any())
         start = self._from_search(self.given) if partial else problem.all.at(problem.box.clip(self.given))
         if not np.isfinite(start.cost):
             raise InputError(
-                f"The curve, or its loss, is undefined in some row at {'the best start found' if partial else 'the start'}. "
+                f"The curve, or its loss, is undefined in some row at the {'best ' * partial}start. "
                 "Check it for a logarithm, a root or a division that a column's values break, or change --start."
             )
         self.steps = self._all_steps(start)

@@ -89,7 +89,9 @@ class Baseline:
 def _of_constant(loss: Loss, constant: Array, block: Block) -> tuple[float, float]:
     """The summed loss of this prediction, and of a perfect one."""
     xp = namespace(block.y)
-    if loss.classes is not None and block.offset is None and xp is np:  # a row for each class is enough
+    if (
+        loss.classes is not None and block.offset is None and not loss.columns and xp is np
+    ):  # a row for each class is enough
         weights = np.bincount(block.y.astype(int), block.weights, loss.classes).astype(float)
         block = Block(None, np.arange(loss.classes, dtype=float), weights)
     p = xp.zeros_like(block.y)[:, None] + beside(block.y, constant)

@@ -16,7 +16,7 @@ from downslope.settings import Settings
 def best_constant(rows: Rows, loss: Loss) -> Array | None:
     """As a raw prediction: a linear model with only an intercept."""
     targets: Rows = MappedRows(rows, _blank, 1)
-    if loss.classes:  # one row for each class, as heavy as the class
+    if loss.classes and not loss.columns:  # one row for each class, as heavy as the class
         (weights,) = rows.reduce(partial(_class_weights, loss.classes))
         targets = MemoryRows(Block(np.zeros((loss.classes, 1)), np.arange(loss.classes, dtype=float), weights))
     elif isinstance(rows, MemoryRows):

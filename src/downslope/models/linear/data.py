@@ -244,7 +244,8 @@ def _extreme_rows(block: Block) -> Block:
     counted = np.flatnonzero(weights)
     picked = counted
     if len(counted):
-        picked = np.unique(counted[[y[counted].argmin(), y[counted].argmax(), weights[counted].argmax()]])
+        read = (y[:, None] if block.columns is None else np.column_stack([y, to_numpy(block.columns)]))[counted]
+        picked = np.unique(counted[[*read.argmin(axis=0), *read.argmax(axis=0), weights[counted].argmax()]])
     return Block(*map(to_numpy, block.take(beside(block.y, picked))))._replace(weights=weights[picked])
 
 

@@ -173,6 +173,8 @@ def _baseline(
     from downslope.costs.user_losses import TwoSidedLoss
 
     two_sided = TwoSidedLoss.matching(loss, data.probe_with_extremes.y, profile.size)
+    if two_sided and loss.columns and not all(data.rows.map(two_sided.holds_in)):
+        two_sided = None
     return Baseline.of(data, two_sided or loss, tol, profile), own
 
 

@@ -92,7 +92,7 @@ class SmallObjective(LinearObjective):
 
     @cached_property
     def _written_out(self) -> tuple[Array, Array, Array, Array]:
-        X, y = self.rows.block[:2]
+        X, y = self.rows.block.X, self.rows.block.y
         X = X if self.coordinates.shift is None else X - self.coordinates.shift
         design = np.column_stack([X, np.ones(len(X))]) * self.coordinates.unit
         shares = self.rows.block.row_weights() / self.rows.weight

@@ -129,7 +129,9 @@ def _few_points(rows: Rows) -> Block | None:
     X = block.X.toarray() if is_sparse(block.X) else to_numpy(block.X)
     if len(np.unique(X[:, 0])) > FEW_POINTS or len(np.unique(X, axis=0)) > FEW_POINTS:
         return None
-    table = np.column_stack([X, *(to_numpy(part) for part in (block.y, block.offset) if part is not None)])
+    table = np.column_stack(
+        [X, *(to_numpy(part) for part in (block.y, block.offset, block.columns) if part is not None)]
+    )
     _, firsts, places = np.unique(table, axis=0, return_index=True, return_inverse=True)
     return block.take(firsts)._replace(weights=beside(block.X, np.bincount(places, to_numpy(block.weights))))
 
@@ -150,4 +152,4 @@ def _some_targets(share: float, block: Block) -> tuple[int, tuple[float, float],
     counted = np.flatnonzero(weights)
     ends = y[counted].min(initial=np.inf), y[counted].max(initial=-np.inf)
     some = counted if share == 1 else np.random.default_rng(0).permutation(counted)[: int(share * len(counted)) + 1]
-    return len(counted), ends, Block(None, y, weights, offset).take(some)
+    return len(counted), ends, Block(None, y, weights, offset, to_numpy(block.columns)).take(some)

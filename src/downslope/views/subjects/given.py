@@ -106,7 +106,7 @@ def _of_model(model: Model, data: tuple[Any, ...], options: dict[str, Any]) -> S
 def _of_estimator(estimator: Any, data: tuple[Any, ...], options: dict[str, Any]) -> Subject:
     from sklearn.base import clone, is_classifier, is_clusterer
 
-    weights = options.pop("sample_weight", None)
+    weights, read = options.pop("sample_weight", None), options.pop("columns", None)
     fitted = hasattr(estimator, "descent_") and not options
     if not data:
         if not fitted:
@@ -120,7 +120,7 @@ def _of_estimator(estimator: Any, data: tuple[Any, ...], options: dict[str, Any]
     if kind and y is None:
         raise InputError("This figure needs the targets too: pass (estimator, X, y).")
     blank = clone(estimator).set_params(**options)
-    rows = blank._training_rows(X, y, rest[0] if weights is None and rest else weights, kind)
+    rows = blank._training_rows(X, y, rest[0] if weights is None and rest else weights, kind, read)
     columns = [column_name(blank._names(), index) for index in range(rows.n_columns)]
     classes = blank.classes_.tolist() if kind == "classes" else None
     target = getattr(y, "name", None) or ("class" if classes else "y")

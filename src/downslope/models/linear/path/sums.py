@@ -202,7 +202,8 @@ def _of_rows(loss: Loss, block: Block, p: Array, fitted: Array, tested: Array, p
     """Each trial's summed loss on its fitted rows, their weighted slopes (shaped like p), and its tested loss."""
     n_trials, n_rows = len(fitted), len(parts)
     p = to_numpy(p).T.reshape(n_trials, -1, n_rows).transpose(1, 0, 2).reshape(loss.outputs, -1).T
-    values, slopes = loss.value_and_slope(np.tile(to_numpy(block.y), n_trials), p[:, 0] if loss.outputs == 1 else p)
+    y = to_numpy(block.y)[np.tile(np.arange(n_rows), n_trials)]
+    values, slopes = loss.value_and_slope(y, p[:, 0] if loss.outputs == 1 else p)
     values, slopes = values.reshape(n_trials, n_rows), slopes.T.reshape(loss.outputs, n_trials, n_rows)
     fitted, tested, weights = fitted.take(parts, axis=1), tested.take(parts, axis=1), to_numpy(block.row_weights())
 

@@ -126,8 +126,8 @@ def _split(lines: Line, loss: Loss, reach: float, compiled: bool, block: Block) 
 
 
 def _targets(block: Block) -> Block:
-    y, weights, offset = map(to_numpy, block[1:])
-    return Block(None, y, np.ones(len(y)) if weights is None else weights, offset)
+    y, weights, *others = map(to_numpy, block[1:])
+    return Block(None, y, np.ones(len(y)) if weights is None else weights, *others)
 
 
 def weighted_corners(loss: Loss, targets: Block, weight: float) -> list[Corners]:
