@@ -295,3 +295,12 @@ def test_where_a_partition_lies_in_memory_changes_no_digit():
         expected = ds.LogisticRegression().fit(X, y).descent_
         found = ds.LogisticRegression().fit(X.map_blocks(at_odd_address, dtype=float), y).descent_
     np.testing.assert_array_equal(found.path, expected.path)
+
+
+def test_a_loss_reads_columns_on_the_workers(client):
+    rng = np.random.default_rng(0)
+    X, y, margin = rng.normal(size=(900, 2)), rng.normal(size=900), rng.uniform(1, 5, 900)
+    model = ds.LinearRegression("where(p > y, p - y, margin*(y - p))")
+    here = clone(model).fit(X, y, columns={"margin": margin})
+    model.fit(da.from_array(X, (400, 2)), da.from_array(y, 400), columns={"margin": da.from_array(margin, 250)})
+    assert model.descent_.cost == pytest.approx(here.descent_.cost, rel=2e-6)

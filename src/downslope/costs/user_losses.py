@@ -177,8 +177,8 @@ class _OfFunction:
             values = self._on(own_y, own_p, own)
         except (TypeError, ValueError) as error:
             raise InputError(
-                f"The loss failed: {str(error).rstrip('.')}. It must take two arguments, y and p, then any columns, and "
-                "work on all their rows at once: use np.where, np.maximum and np.log in place of if, max and math.log."
+                f"The loss failed: {str(error).rstrip('.')}. It must take two arguments, y and p, then any columns, "
+                "and work on all rows at once: use np.where, np.maximum and np.log in place of if, max and math.log."
             ) from error
         return values if values is None else beside(p, np.asarray(values))
 

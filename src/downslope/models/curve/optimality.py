@@ -81,7 +81,7 @@ def _at_a_kink(problem: CurveProblem, point: Measured, gap: float) -> Finding:
     steps = marquardt_steps if has_smooth_steps(problem.loss) else trust_region_steps
     reach = 1e-3 * point.unit * np.sqrt(problem.height(point) / (problem.constant_height or 1.0)) * problem.scale
     at_minimum, bent = False, ~problem.curve.linear
-    for held in [*np.eye(len(bent), dtype=bool)[bent], *[bent] * (bent.sum() > 1)]:
+    for held in [*np.eye(len(bent), dtype=bool)[bent], *[bent] * int(bent.sum() > 1)]:
         at_minimum |= _gap(problem, point, holding(problem.box, point.params, held)) <= problem.allowed(point)
         for side in (0, 1, -1):
             moved = problem.all.at(problem.box.clip(point.params + side * reach * held))
