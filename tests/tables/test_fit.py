@@ -4,12 +4,10 @@ import polars as pl
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
-from scipy import stats
 from sklearn import metrics
 
 import downslope as ds
 from downslope.tables import scoring
-from downslope.tables.intervals import half_width
 from downslope.tables.options import make_options
 from downslope.tables.preparing import prepare
 
@@ -50,6 +48,8 @@ def test_logistic_agrees_with_statsmodels(sales):
     assert model.ratios["area"] == pytest.approx(np.exp(peer.params["area"]))
     expected = {"loss": -peer.llf / 400, "log_loss": -peer.llf / 400, "constant_loss": -peer.llnull / 400}
     expected |= {"accuracy": np.mean((peer.predict() > 0.5) == y), "auc": metrics.roc_auc_score(y, peer.predict())}
+    expected |= {"majority_accuracy": max(y.mean(), 1 - y.mean())}
+    expected |= {name: getattr(metrics, f"{name}_score")(y, peer.predict() > 0.5) for name in ("precision", "recall")}
     assert model.scores == pytest.approx(expected)
     assert model.predict_proba(sales)[:, 1] == pytest.approx(peer.predict())
 
@@ -71,9 +71,9 @@ def test_counts_with_exposure_agree_with_statsmodels(sales):
 
 
 @pytest.mark.parametrize("target", ["price", "sold"])
-def test_a_weight_is_a_repeated_row(sales, target):
+def test_a_count_is_a_repeated_row(sales, target):
     sales = sales.with_columns(pl.col("copies") - 1)
-    weighted = ds.fit(sales, target=target, features=FEATURES, weights="copies")
+    weighted = ds.fit(sales, target=target, features=FEATURES, counts="copies")
     repeated = ds.fit(sales[np.repeat(np.arange(400), sales["copies"])], target=target, features=FEATURES)
     for part in ("coefficients", "standard_errors", "scores"):
         assert getattr(weighted, part) == pytest.approx(getattr(repeated, part), rel=1e-7)
@@ -102,12 +102,7 @@ def test_a_quantile_reports_its_coverage(sales):
     assert model.scores["constant_loss"] == pytest.approx(
         metrics.mean_pinball_loss(sales["price"], best_constant, alpha=0.9)
     )
-    assert not model.standard_errors
-
-
-@pytest.mark.parametrize("degrees", [1, 2, 3.5, 10, 400, 99_999, 1e6, 1e12])
-def test_the_width_of_intervals(degrees):
-    assert half_width(degrees) == pytest.approx(stats.t.ppf(0.975, degrees), rel=1e-7)
+    assert model.scores["below"] == pytest.approx(1 - model.scores["coverage"])
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,7 @@ def in_our_spelling(name):
     ],
 )
 def test_coefficients_errors_and_predictions_are_statsmodels(home, table, right):
-    model = ds.fit(table, formula=f"y ~ {right}")
+    model = ds.fit(table, errors="classical", formula=f"y ~ {right}")
     theirs = smf.ols("y ~ " + right.replace("log", "np.log").replace("sqrt", "np.sqrt"), table).fit()
     expected = {in_our_spelling(name): value for name, value in theirs.params.items()}
     assert model.intercept == pytest.approx(expected.pop("Intercept", 0))

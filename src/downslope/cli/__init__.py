@@ -11,12 +11,12 @@ from typing import Annotated
 import typer
 
 from downslope import __version__
-from downslope.cli import explore, fit, minimize, predict, score
+from downslope.cli import compare, explore, fit, minimize, predict, score
 from downslope.cli.output import BAD_INPUT, INTERRUPTED, tell
 from downslope.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (fit.fit, predict.predict, score.score):
+for command in (fit.fit, predict.predict, score.score, compare.compare):
     app.command()(command)
 app.command(context_settings=minimize.PARSING)(minimize.minimize)
 app.command()(explore.explore)

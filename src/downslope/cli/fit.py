@@ -26,28 +26,38 @@ MODEL: Group = {
         "formula in the target y and the prediction p: 'where(p > y, p - y, 5*(y - p))' makes a shortage cost five "
         "times a surplus.",
     ),
-    "clusters": option(int, "K", "The number of clusters, for kmeans."),
+    "clusters": option(str, "K|auto", "The number of clusters, for kmeans."),
     "hidden": option(str, "64,64", "The sizes of a network's hidden layers."),
-    "l2": option(float, "A", "The strength of the penalty on squared coefficients."),
-    "l1": option(float, "A", "The strength of the penalty that sets coefficients to zero."),
+    "l2": option(str, "A|auto", "The strength of the penalty on squared coefficients. auto cross-validates it."),
+    "l1": option(str, "A|auto", "The strength of the penalty that sets coefficients to zero."),
     "bounds": option(list[str], "A=0:,B=:0", "The lowest and highest value of some coefficients, in the data's units."),
-    "test_fraction": option(float, "F", "Hold out this share of the rows, and score them apart."),
     "save": option(str, "model.json", "Save the model, for predict and score."),
     "scheduler": option(str, "ADDRESS", "Read and fit the files on the workers of this Dask scheduler."),
 }
+JUDGING: Group = {
+    "errors": option(str, "KIND", "auto (the default), classical, robust, or cluster:COLUMN for rows in groups."),
+    "test_fraction": option(float, "F", "Hold out this share of the rows, and score them apart."),
+    "cv": option(int, "N", "Add scores from cross-validation with this many folds."),
+    "split_by": option(str, "COLUMN", "Every split keeps this column's groups whole."),
+    "split_time": option(str, "COLUMN", "Every split fits the past and tests what follows."),
+    "interval": option(float, "0.9", "Fit a prediction interval too, which holds this share of unseen rows."),
+    "mistake_costs": option(str, "yes=10,no=1", "What it costs to get a row of each class wrong."),
+}
+VERBOSE: Group = {"verbose": option(bool, None, "Say how the descent went, too.", "--verbose")}
 COLUMNS: Group = {
     "features": option(list[str], "A,B", "Use only these columns."),
     "ignore": option(list[str], "A,B", "Use all columns but these."),
     "categorical": option(list[str], "A,B", "Treat these columns as categories, whatever they hold."),
     "numeric": option(list[str], "A,B", "Treat these columns as numbers, though they look like codes."),
     "baseline": option(list[str], "COLUMN=LEVEL", "The level that a category's others are measured against."),
-    "weights": option(str, "COLUMN", "Each row's weight: 3 counts it three times."),
+    "weights": option(str, "COLUMN", "How much each row counts in the cost, such as a survey's weights."),
+    "counts": option(str, "COLUMN", "How many identical rows each row stands for."),
     "exposure": option(str, "COLUMN", "The time or size behind each count or amount: it multiplies the prediction."),
     "missing": option(str, "drop|fill", "Drop the rows with a missing value (the default), or fill the gaps."),
 }
 
 
-@with_options(model=MODEL, columns=COLUMNS, reading=READING, descent=DESCENT, output=OUTPUT)
+@with_options(model=MODEL | JUDGING, columns=COLUMNS, reading=READING, descent=DESCENT, output=OUTPUT | VERBOSE)
 def fit(files: Files, model: dict, columns: dict, reading: dict, descent: dict, output: dict[str, Any]) -> None:
     """Fit a model to a table, and explain it."""
     from downslope.tables.fitting import fit_prepared
@@ -60,6 +70,9 @@ def fit(files: Files, model: dict, columns: dict, reading: dict, descent: dict, 
         check_output(report, inputs_of(files))
         if save is not None and Path(save).expanduser().resolve() == Path(report).expanduser().resolve():
             raise InputError(f"--save and --report both name {report}. Give each a file of its own.")
+    for name, kind in (("clusters", int), ("l1", float), ("l2", float)):
+        if model.get(name, "auto") != "auto":
+            model[name] = _read_number(name, kind, model[name])
     if "bounds" in model:
         model["bounds"] = ",".join(model["bounds"])
     if descent.get("start", "random") != "random":
@@ -70,7 +83,7 @@ def fit(files: Files, model: dict, columns: dict, reading: dict, descent: dict, 
         )
         with prepare(table_of(files), options, progress.reading) as prepared:
             progress.begin("Fitting", options.settings.max_iter)
-            fitted = fit_prepared(prepared)
+            fitted = fit_prepared(prepared, progress.advance)
             if report is not None:
                 from downslope.views.reporting import write_report
                 from downslope.views.subjects.given import TableSubject
@@ -79,13 +92,20 @@ def fit(files: Files, model: dict, columns: dict, reading: dict, descent: dict, 
     if save is not None and fitted.descent.verdict != "diverged":
         fitted.save(save)
         tell(f"Saved the model as {save}.")
-    show_json(fitted.as_dict()) if output.get("json") else show(str(fitted))
+    show_json(fitted.as_dict()) if output.get("json") else show(fitted.summary(output.get("verbose", False)))
     if report is not None:
         write_report(subject, report, files=files)
         tell(f"Wrote the report to {report}.")
     if not fitted.descent.succeeded:
         tell(f"The fit is {fitted.descent.verdict}." if not output.get("json") else str(fitted.descent))
         raise typer.Exit(NOT_CONVERGED)
+
+
+def _read_number(name: str, kind: type, text: str) -> Any:
+    try:
+        return kind(text)
+    except ValueError:
+        raise InputError(f"--{name} takes auto or a {'whole ' * (kind is int)}number, not {text!r}.") from None
 
 
 def _read_start(text: str) -> list[float]:

@@ -39,9 +39,9 @@ def minimize(formula: Text, descent: dict[str, Any], output: dict[str, Any]) -> 
     bounds = read_bounds(",".join(descent.pop("bounds"))) if "bounds" in descent else None
     settings = make_settings(descent)
     with redirect_stdout(sys.stderr):
-        result = functions.minimize(
-            formula, **{**vars(settings), "start": start, "bounds": bounds, "fit_intercept": None}
-        )
+        given = {name: value for name, value in vars(settings).items() if value is not None}
+        given |= {"start": start, "bounds": bounds, "fit_intercept": None}
+        result = functions.minimize(formula, **given)
     names = result.names or []
     partials = partial_derivatives(Formula(formula, names))
     params = dict(zip(names, result.params, strict=True))

@@ -10,17 +10,22 @@ from downslope.cli.progress import Progress
 from downslope.tables.wording import count
 from downslope.tables.writing import check_output, writing
 
-OUTPUT = {"output": option(str, "FILE", "Write the CSV here, not to standard output.")}
+OUTPUT = {
+    "output": option(str, "FILE", "Write the CSV here, not to standard output."),
+    "explain": option(bool, None, "Add what each term contributes to the raw prediction.", "--explain"),
+}
 
 
 @with_options(reading=READING, destination=OUTPUT)
 def predict(model_file: ModelFile, files: Files, reading: dict, destination: dict) -> None:
     """Write every row of a table as CSV, with a saved model's prediction added."""
+    from downslope.tables import predicting
     from downslope.tables.csv_output import write_csv
     from downslope.tables.model import load
     from downslope.tables.reading.sources import one_ahead
 
     model, path = load(model_file), destination.get("output", "-")
+    outputs = predicting.outputs(model, destination.get("explain", False))
     if path != "-":
         check_output(path, [Path(model_file).expanduser(), *inputs_of(files)])
     on_screen = path == "-" and sys.stdout.isatty()
@@ -28,7 +33,7 @@ def predict(model_file: ModelFile, files: Files, reading: dict, destination: dic
         Progress(wanted=not on_screen) as progress,
         nullcontext(sys.stdout.buffer) if path == "-" else writing(path) as stream,
         model.applied_to(table_of(files), keep_text="csv", progress=progress.reading, **reading) as applied,
-        closing(one_ahead(model.predicted_frames(applied))) as frames,
+        closing(one_ahead(predicting.frames(model, applied, outputs))) as frames,
     ):
         progress.begin("Predicting", len(applied.table.parts))
         for progress.done, frame in enumerate(frames):

@@ -23,6 +23,9 @@ class Progress:
     def begin(self, activity: str, total: Any = None) -> None:
         self.activity, self.done, self.total, self.in_bytes, self.detail = activity, 0, total, False, ""
 
+    def advance(self, activity: str, done: int, total: int) -> None:
+        self.activity, self.done, self.total, self.detail = activity, done, total, ""  # type: ignore[assignment]
+
     def step(self, step: Any) -> None:
         """A callback for a descent."""
         self.done, self.detail = step.iteration, step

@@ -17,10 +17,11 @@ def score(model_file: ModelFile, files: Files, reading: dict, output: dict) -> N
         model.applied_to(table_of(files), True, progress=progress.reading, **reading) as applied,
     ):
         progress.begin("Scoring")
-        scores = model.scores_of(applied.rows())
+        scores, confusion = model.judge(applied.rows())
     notes = [*applied.notes, *filter(None, [applied.shortfall("score")])]
     if output.get("json"):
         rows = {"rows": applied.n_used, "rows_dropped": applied.n_rows - applied.n_used}
-        show_json({"model": model.kind, "target": model.target, **rows, "scores": scores, "notes": notes})
+        table = {} if confusion is None else {"classes": model.classes, "confusion": confusion}
+        show_json({"model": model.kind, "target": model.target, **rows, "scores": scores, **table, "notes": notes})
     else:
-        show(score_summary(model, scores, applied.n_used, notes))
+        show(score_summary(model, scores, confusion, applied.n_used, notes))

@@ -1,9 +1,9 @@
 """A fitted model's reading rules, applied to another table."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -11,7 +11,7 @@ import polars as pl
 
 from downslope.arrays import Array
 from downslope.errors import InputError
-from downslope.rows import Rows, single_threaded_blas
+from downslope.rows import Block, Rows
 from downslope.rows.disk import Shelf, gather
 from downslope.tables.csv_output import column_of
 from downslope.tables.design import Design, Encoder
@@ -23,8 +23,7 @@ from downslope.tables.reading.parts import Part
 from downslope.tables.reading.pieces import missing_as
 from downslope.tables.reading.sources import Progress, Source
 from downslope.tables.reading.table import Request, Table
-from downslope.tables.scoring import raw_predictions
-from downslope.tables.selection import Selection
+from downslope.tables.selection import Selection, is_zero
 from downslope.tables.terms.checks import drop_unusable
 from downslope.tables.wording import count, listing, quoted
 
@@ -82,13 +81,15 @@ class Applied:
                 f"{names.origin.name} lacks {listing(absent)}, which the model needs. It has {listing(names.all)}."
             )
         own = {column.name: names.find(column.name) for column in needed}
-        if self.scoring and design.weights:
-            if name := names.get(design.weights.name):
-                own[design.weights.name] = name
+        for weights in filter(None, [design.weights, design.counts] if self.scoring else []):
+            if name := names.get(weights.name):
+                own[weights.name] = name
             else:
-                self.notes.append(f"There is no column {design.weights.name}, so all rows weigh the same.")
+                self.notes.append(f"There is no column {weights.name}, so all rows weigh the same.")
         self.design = design = design.renamed(own)
-        known = {c.name: c for c in (*design.features, design.target, design.weights, design.exposure) if c}
+        known = {
+            c.name: c for c in (*design.features, design.target, design.weights, design.counts, design.exposure) if c
+        }
         return Request(
             list(known),
             known=known,
@@ -111,9 +112,9 @@ class Applied:
             selection.refuse(exposure.name, lambda values: values < 0, "an exposure can't be negative")
             if self.scoring:
                 selection.refuse(exposure.name, lambda values: values == 0, "an exposure must be above 0")
-        if weights := design.weights:
+        for weights in filter(None, [design.weights, design.counts]):
             selection.refuse(weights.name, lambda values: values < 0, "a weight can't be negative")
-            n_weightless = selection.move(lambda part, _: part.column(weights.name) == 0)
+            n_weightless = selection.move(partial(is_zero, weights.name))
             self.reasons += [f"{n_weightless:,} of weight 0"] if n_weightless else []
         if design.target and (n_new := selection.move(lambda part, _: np.isnan(self.encoder.target(part)))):
             self.reasons.append(f"{n_new:,} where {design.target.name} is an unseen class")
@@ -150,17 +151,15 @@ class Applied:
             [b for rows in self.selection.rows() for b in self.encoder.stored_blocks(*rows, self.table.shelf)]
         )
 
-    def raw_predictions(self, predictor: Any) -> Iterator[tuple[Part, Array, Array | None]]:
-        """For each part: a mask of the rows that are predicted, and the raw predictions if any."""
+    def blocks(self) -> Iterator[tuple[Part, Array, Iterable[Block]]]:
+        """For each part: a mask of the rows that are used, and those rows."""
         used = {id(part): rows for part, rows in self.selection.rows()}
         for part in self.table.parts:
-            predicted, raw = np.zeros(part.n_rows, bool), None
+            mask = np.zeros(part.n_rows, bool)
             if id(part) in used:
                 rows = used[id(part)]
-                predicted[slice(None) if rows is None else rows] = True
-                with single_threaded_blas():
-                    raw = np.concatenate([raw_of(predictor, block) for block in self.encoder.blocks(part, rows)])
-            yield part, predicted, raw
+                mask[slice(None) if rows is None else rows] = True
+            yield part, mask, self.encoder.blocks(part, rows) if id(part) in used else []
 
     def beside_input(self, part: Part, answers: pl.DataFrame) -> pl.DataFrame:
         """The part's own text, if that was kept, and then the answers."""
@@ -179,7 +178,3 @@ class Applied:
         unnamed = self.table.origins[0].unnamed
         parts = self.table.parts
         return [n for n in self.table.names.all if n not in unnamed or any(p.texts[n].load().count() for p in parts)]
-
-
-def raw_of(predictor: Any, block: Any) -> Array:
-    return predictor.predict(block.X) if hasattr(predictor, "centers") else raw_predictions(predictor, block)

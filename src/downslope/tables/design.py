@@ -35,6 +35,8 @@ class Design:
     classes: list[Any] | None = None  # numbers, booleans or the target's levels; the positive one last
     weights: Column | None = None
     exposure: Column | None = None
+    counts: Column | None = None
+    mean_weight: float = 1.0  # which divides the weights, so that their scale changes nothing
     baselines: bool = True  # whether each category's first level goes without a column
     sparse: bool = False  # how categories are written out, for a model that can't read their codes
     na: list[str] = field(default_factory=list)
@@ -154,7 +156,7 @@ class Design:
         def own(column: Column | None) -> Any:
             return replace(column, name=names[column.name]) if column and column.name in names else None
 
-        others = {role: own(getattr(self, role)) for role in ("target", "weights", "exposure")}
+        others = {role: own(getattr(self, role)) for role in ("target", "weights", "counts", "exposure")}
         fitted_names = {own: fitted for fitted, own in names.items()}
         features = list(map(own, self.features))
         return replace(self, features=features, chosen_terms=self.terms, fitted_names=fitted_names, **others)
@@ -186,6 +188,7 @@ class Encoder:
         features = self.design.features
         values = [self.values(part, column) for column in features]
         unseen = [own < 0 for column, own in zip(features, values, strict=True) if column.kind == "category"]
+        unseen += [np.isnan(self.target(part))] if self.design.classes else []
         return np.any([self.design.unusable(values), *unseen], axis=0)
 
     def cells(self, part: Part, names: Iterable[str]) -> Cells:
@@ -210,7 +213,9 @@ class Encoder:
         design = self.design
         with np.errstate(divide="ignore", invalid="ignore"):
             offset = np.log(part.column(design.exposure.name)) if design.exposure else None
-        weights = part.column(design.weights.name) if design.weights else None
+        weights = part.column(design.weights.name) / design.mean_weight if design.weights else None
+        if design.counts:
+            weights = part.column(design.counts.name) * (1.0 if weights is None else weights)
         return Block(None, self.target(part) if design.target else None, weights, offset)
 
     def blocks(self, part: Part, rows: Array | None) -> Iterator[Block]:

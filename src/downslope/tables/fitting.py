@@ -6,16 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from downslope.costs import make_loss
-from downslope.errors import ConvergenceWarning, DivergenceError
-from downslope.models.columns import describe_columns
-from downslope.models.linear import best_constant, fit_and_solution, standard_errors
+from downslope.errors import ConvergenceWarning, DivergenceError, InputError
+from downslope.models.linear import Sampling, uncertainty
+from downslope.models.linear.solve import Solution
+from downslope.tables import diagnosis
+from downslope.tables.decisions import costs_by_class
+from downslope.tables.engines import Progress, constant_of, fit_rows, loss_of, with_defaults
+from downslope.tables.extent import Extent
+from downslope.tables.folding import folds_of
+from downslope.tables.importance import Importance, Sample
 from downslope.tables.model import Model
-from downslope.tables.options import USUAL_LOSS, make_options
+from downslope.tables.options import Options, make_options
+from downslope.tables.prediction_intervals import calibrate
 from downslope.tables.prepared import Prepared
 from downslope.tables.preparing import prepare
 from downslope.tables.reading.sources import files_of
 from downslope.tables.scoring import way_back_of
+from downslope.tables.separation import name_baselines
+from downslope.tables.validation import Validation, cross_validate
 from downslope.tables.writing import check_output
 
 
@@ -41,45 +49,126 @@ def fit(table: Any, target: Any = None, *, save: Any = None, **options: Any) -> 
     return model
 
 
-def fit_prepared(prepared: Prepared) -> Model:
+def fit_prepared(prepared: Prepared, progress: Progress | None = None) -> Model:
     """Returns a model whatever the verdict."""
-    options, design, rows = prepared.options, prepared.design, prepared.rows
-    settings = options.settings
-    fitted: Any
-    if prepared.model == "kmeans":
-        from downslope.models.clusters import fit_clusters
+    options, design, rows, kind = prepared.options, prepared.design, prepared.rows, prepared.model
+    _refuse_pairings(prepared)
+    costs = costs_by_class(options.mistake_costs, design.classes)
+    n_rows = prepared.labels["counts"].sum() if design.counts else rows.n_rows
+    in_effect = with_defaults(kind, options, rows, n_rows)
+    fitted, solution, choice = fit_rows(kind, in_effect, design, rows, folds_of(prepared), progress)
+    baseline_separates = False
+    if solution is not None and fitted.separating.any():
+        fitted, baseline_separates = name_baselines(fitted, rows, design)
 
-        fitted = fit_clusters(rows, options.clusters or 0, settings, design.names, design.categorical)
-    else:
-        n_classes = None if design.classes is None else len(design.classes)
-        usual = USUAL_LOSS.get(prepared.model, "logistic" if n_classes else "squared")
-        loss = make_loss(usual if options.loss is None else options.loss, n_classes)
-        if prepared.model == "neural":
-            from downslope.models.network import fit_network
-
-            settings = replace(settings, standardize=settings.standardizes())  # even if categories made X sparse
-            fitted = fit_network(rows, loss, settings, options.hidden, "relu", design.names, design.categorical)
-        else:
-            settings = replace(settings, bounds=design.by_coefficient(settings.bounds))
-            fitted, solution = fit_and_solution(rows, loss, settings, design.names, design.categorical, design.classes)
-
-    model = Model(prepared.model, design, fitted.model, fitted.descent, rows.n_rows, prepared.rows_dropped)
+    model = Model(kind, design, fitted.model, fitted.descent, rows.n_rows, prepared.rows_dropped, mistake_costs=costs)
     model.notes, model.inputs = prepared.notes + fitted.notes, [path.resolve() for path in prepared.table.source.files]
     model.options, model.fit = replace(options, settings=replace(options.settings, callback=None)), fitted
-    if prepared.model == "kmeans":
+    model.l1, model.l2 = (float(getattr(fitted, name, 0.0)) for name in ("l1", "l2"))
+    model.penalty_path, model.by_auto = getattr(fitted, "penalty_path", None), options.settings.automatic
+    if in_effect is not options:
+        wide = f"There are {rows.n_columns:,} inputs for {n_rows:,.0f} rows, so any target could be fitted exactly."
+        model.notes.append(
+            f"{wide} That is why a penalty was chosen. --l1 auto selects columns, and --l2 0 gives none."
+        )
+    if choice is not None:
+        evidence = {
+            "clusters": choice.tried,
+            "explained": choice.explained,
+            "depth": choice.depths,
+            "clear": choice.clear,
+        }
+        model.cluster_evidence = {name: values.tolist() for name, values in evidence.items()}
+    if kind == "kmeans":
         model.sizes = [int(size) if size == round(size) else size for size in fitted.sizes.tolist()]
     if fitted.descent.verdict == "diverged":
         return model
-    if prepared.model in USUAL_LOSS:
-        errors, model.degrees_of_freedom = standard_errors(fitted, solution)
-        model.errors = errors if np.isfinite(errors).any() else None
-    model.constant = (
-        describe_columns(rows).mean if prepared.model == "kmeans" else best_constant(rows, fitted.model.loss)
-    )
+    model.constant = constant_of(kind, rows, fitted.model)
     model.way_back = way_back_of(design.transformed, rows, fitted.model)
     model.notes += model.way_back.notes if model.way_back else []
-    model.scores = model.scores_of(rows)
+    _add_scores(model, "fitted", *model.judge(rows, unseen=False))
+
+    sample = Sample.of(rows, design)
+    model.extent = Extent.of(design, prepared.selection, sample, solution)
+    if kind != "kmeans":
+        importance = Importance(model.predictor, design, sample, model.scores)
+        model.importance = importance.by_column()
+        model.cautions = diagnosis.leaks(design, sample) + diagnosis.twins(design, sample, fitted, importance)
+    if solution is not None:
+        _add_errors(model, prepared, solution, sample, baseline_separates)
+    _add_tests(model, prepared, in_effect, progress)
+    model.cautions += diagnosis.of_validation(model, prepared)
+    model.notes += model.cautions
+    return model
+
+
+def _refuse_pairings(prepared: Prepared) -> None:
+    """Those that show only once the target is known."""
+    options, classes = prepared.options, prepared.design.classes
+    if options.interval and (classes or prepared.model == "kmeans"):
+        instead = "A classifier gives probabilities instead." if classes else "K-means predicts none."
+        raise InputError(f"--interval is for a model of a number. {instead}")
+    if options.mistake_costs is not None and not classes:
+        raise InputError("--mistake-costs is for classes. For a number, write the costs into --loss.")
+    if options.mistake_costs is not None and not loss_of(prepared.model, options, prepared.design).gives_probabilities:
+        raise InputError("--mistake-costs needs probabilities, which only the logistic loss gives.")
+    if "cluster" in prepared.labels and not np.ptp(prepared.labels["cluster"]):
+        raise InputError(f"--errors {options.errors} needs at least two groups, and all fitted rows are in one.")
+
+
+def _add_scores(model: Model, rows: str, scores: dict[str, float], confusion: Any) -> None:
+    model.scores |= {name if rows == "fitted" else f"{rows}_{name}": score for name, score in scores.items()}
+    if confusion is not None:
+        model.confusion[rows] = confusion
+
+
+def _add_errors(model: Model, prepared: Prepared, solution: Solution, sample: Sample, baseline_separates: bool) -> None:
+    design, labels, asked = prepared.design, prepared.labels, prepared.options.errors.partition(":")[0]
+    clusters = np.unique(labels["cluster"], return_inverse=True)[1] if "cluster" in labels else None
+    uneven = design.weights is not None and bool(np.ptp(prepared.selection.extent(design.weights.name)))
+    sampling = Sampling(asked, labels.get("counts"), uneven, clusters)
+    found = uncertainty(
+        model.fit, solution, sampling, design.categorical, diagnosis.may_hide_influence(prepared, sample)
+    )
+    model.errors, model.errors_kind, model.errors_reason = found.errors, found.kind, found.reason
+    model.degrees_of_freedom, model.error_root = found.freedom, found.root
+    if found.errors is None:
+        if asked != "auto" and model.descent.succeeded:
+            raise InputError(f"--errors {prepared.options.errors} can't be given for this fit: {found.reason}.")
+        return
+    if baseline_separates:
+        found.errors[:, -1] = np.nan
+    if clusters is not None:
+        name, n_groups = prepared.labelled["cluster"], int(clusters.max()) + 1
+        model.errors_reason = f"the rows fall into {n_groups:,} groups by {name}"
+        model.cautions += diagnosis.of_clusters(name, n_groups, design, found.errors)
+    model.cautions += diagnosis.of_influence(found.influential, model, prepared.selection)
+
+
+def _add_tests(model: Model, prepared: Prepared, options: Options, progress: Progress | None) -> None:
+    """Scores on rows that the model hasn't seen, and the interval that they calibrate."""
+    names = prepared.labelled
+    if options.cv or options.interval:
+        try:
+            found = cross_validate(prepared, options, progress)
+        except InputError as error:
+            if prepared.options.cv or options.interval:
+                raise
+            found = Validation(0, {}, None, [], [f"The model couldn't be tested. {error}"])
+        model.notes += found.notes
+        if found.scores:
+            model.folds = found.n_folds
+            _add_scores(model, "cv", found.scores, found.confusion)
+        if options.interval:
+            model.interval = calibrate(found.misses, options.interval, prepared.design)
     if prepared.held_out:
         model.rows_held_out = prepared.held_out.n_rows
-        model.scores |= {f"test_{name}": score for name, score in model.scores_of(prepared.held_out).items()}
-    return model
+        _add_scores(model, "test", *model.judge(prepared.held_out))
+    if model.folds or options.interval or options.test_fraction:
+        model.split = "at random"
+        if "split_by" in names:
+            model.split = f"at random, with each {names['split_by']} kept whole"
+        elif "split_time" in names:
+            model.split = f"by {names['split_time']}, fitting the past and testing what follows"
+    elif ("split_by" in names or "split_time" in names) and not options.settings.chosen:
+        model.notes.append("No rows were tested, so there was nothing to split. Add --cv 5 or --test-fraction 0.2.")

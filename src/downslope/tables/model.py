@@ -1,8 +1,8 @@
 """A model of a table: what was fitted, how its columns are read, and how well it does."""
 
 import warnings
-from collections.abc import Callable, Generator
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -14,17 +14,18 @@ import polars as pl
 from downslope.arrays import Array
 from downslope.descent import Descent
 from downslope.errors import InputError
-from downslope.models.labels import choose_classes
+from downslope.models.linear import PenaltyPath
 from downslope.rows import Rows
-from downslope.tables import model_file
-from downslope.tables.applying import Applied, KeepText, apply, raw_of
+from downslope.tables import model_file, predicting, student
+from downslope.tables.applying import Applied, KeepText, apply
 from downslope.tables.descent_options import REPORTED
 from downslope.tables.design import Design
-from downslope.tables.intervals import half_width
+from downslope.tables.extent import Extent
 from downslope.tables.options import Options, make_reading
+from downslope.tables.prediction_intervals import Interval, coverage
 from downslope.tables.reading.sources import Progress
 from downslope.tables.records import Records
-from downslope.tables.scoring import score_rows
+from downslope.tables.scoring import scores_from, tally_rows
 from downslope.tables.summary import summary
 from downslope.tables.terms.target import WayBack
 from downslope.tables.writing import check_output
@@ -45,13 +46,29 @@ class Model:
     notes: list[str] = field(default_factory=list)
     sizes: list[float] | None = None  # of the clusters
     errors: Array | None = None  # standard errors: a line for each output, the intercept's last
-    degrees_of_freedom: float | None = None  # where intervals use Student's t
+    errors_kind: str | None = None  # classical, robust or cluster
+    errors_reason: str | None = None  # why they are of that kind, or why there are none
+    degrees_of_freedom: Array | float | None = None  # where intervals use Student's t: for all, or like `errors`
+    importance: dict[str, float] = field(default_factory=dict)  # how much the loss grows without each column
+    cautions: list[str] = field(default_factory=list)  # those of the notes that bear on trusting the results
+    split: str | None = None  # how rows were chosen for testing, in words
+    folds: int | None = None  # behind the scores that start with cv_
+    confusion: dict[str, Array] = field(default_factory=dict)  # actual by predicted class, for fitted, test and cv rows
+    mistake_costs: Array | None = None  # for each class
+    interval: Interval | None = None
+    extent: Extent | None = None  # of the fitted rows
+    by_auto: bool = False  # whether the descent was left to choose its own steps
+    l1: float = 0.0
+    l2: float = 0.0
+    penalty_path: PenaltyPath | None = None  # if one of them chose itself
+    cluster_evidence: dict[str, list] | None = None  # if their number did: see `ClusterChoice`
     constant: Array | None = None  # the raw prediction that scores are compared with
     way_back: WayBack | None = None  # from a transformed target to the column's own units
     inputs: list[Path] = field(default_factory=list)  # which `save` won't overwrite
     # What figures and the report need, and a model file doesn't keep:
     options: Options | None = None
     fit: Any = None  # the engine's own result
+    error_root: Array | None = None  # see `Uncertainty.root`
 
     @property
     def target(self) -> str | None:
@@ -104,7 +121,30 @@ class Model:
         """The 95% intervals, laid out like `errors` with a last axis for the two ends."""
         if self.errors is None or self.table is None:
             return None
-        return self.table[..., None] + half_width(self.degrees_of_freedom) * self.errors[..., None] * [-1, 1]
+        half = self._by_student(lambda _, freedom: student.half_width(freedom)) * self.errors
+        return self.table[..., None] + half[..., None] * [-1, 1]
+
+    def _by_student(self, each: Callable[[float, float], float]) -> Array:
+        """`each(t, degrees of freedom)` for every parameter that has an error."""
+        assert self.errors is not None and self.table is not None
+        known, found = ~np.isnan(self.errors), np.full(self.errors.shape, np.nan)
+        freedom = np.broadcast_to(np.inf if self.degrees_of_freedom is None else self.degrees_of_freedom, known.shape)
+        with np.errstate(all="ignore"):
+            found[known] = list(map(each, (self.table / self.errors)[known].tolist(), freedom[known].tolist()))
+        return found
+
+    @property
+    def chances(self) -> Array | None:
+        """The two-sided p-values, laid out like `errors`."""
+        return None if self.errors is None else self._by_student(student.p_value)
+
+    @property
+    def p_values(self) -> dict[Any, Any]:
+        return self._by_name(self.chances)
+
+    @property
+    def intercept_p_value(self) -> Any:
+        return self._by_class(self.chances, lambda line: line[-1])
 
     @property
     def intervals(self) -> dict[Any, Any]:
@@ -132,6 +172,7 @@ class Model:
     def has_probabilities(self) -> bool:
         return self.classes is not None and self.predictor.loss.gives_probabilities
 
+    @contextmanager
     def applied_to(
         self,
         table: Any,
@@ -139,14 +180,17 @@ class Model:
         keep_text: KeepText = False,
         progress: Progress | None = None,
         **reading: Any,
-    ) -> AbstractContextManager[Applied]:
-        return apply(self.design, table, make_reading(**reading), scoring, keep_text, progress)
+    ) -> Iterator[Applied]:
+        with apply(self.design, table, make_reading(**reading), scoring, keep_text, progress) as applied:
+            if self.extent:
+                self.extent.check(applied)
+            yield applied
 
     def predict(self, table: Any, **reading: Any) -> Array:
         """One prediction for each row, in order. Where there can be none it is NaN or None, and a warning says why."""
-        if answers := self._for_records(table, reading):
+        if answers := self._for_records(table, reading, predicting.best_guess):
             return answers["prediction"]
-        predictions = self._gathered(table, False, reading)["prediction"]
+        predictions = self._gathered(table, reading, predicting.best_guess)["prediction"]
         if predictions.dtype == pl.Boolean and predictions.has_nulls():
             return np.array(predictions.to_list(), dtype=object)
         return predictions.to_numpy(writable=True)
@@ -155,57 +199,54 @@ class Model:
         """A column for each of `classes`."""
         if not self.has_probabilities:
             raise InputError("Only a classifier with the logistic loss gives probabilities.")
-        if answers := self._for_records(table, reading):
-            return np.column_stack([answers[f"probability_{label}"] for label in self.classes or []])
-        return self._gathered(table, False, reading).drop("prediction").to_numpy()
+        return self._as_matrix(table, reading, [f"probability_{label}" for label in self.classes or []])
 
-    def predict_table(self, table: Any, **reading: Any) -> pl.DataFrame:
-        """What `downslope predict` writes: the table's cells as text, then the prediction and any probabilities."""
-        return self._gathered(table, True, reading)
+    def predict_interval(self, table: Any, **reading: Any) -> Array:
+        """The lower and the upper end for each row, of shape (rows, 2)."""
+        if self.interval is None:
+            raise InputError("This model has no prediction interval. Fit it with one, such as interval=0.9.")
+        return self._as_matrix(table, reading, ["lower", "upper"])
+
+    def explain(self, table: Any, **reading: Any) -> pl.DataFrame:
+        """What each term adds to each row's raw prediction. With three or more classes, to the predicted one's."""
+        predicting.check_explainable(self)
+        return self._gathered(table, reading, predicting.explanations)
+
+    def predict_table(self, table: Any, explain: bool = False, **reading: Any) -> pl.DataFrame:
+        """What `downslope predict` writes: the table's cells as text, then the prediction and what goes with it."""
+        return self._gathered(table, reading, *predicting.outputs(self, explain), keep_text=True)
 
     @cached_property
     def _records(self) -> Records:
-        return Records(self.design)
-
-    def _for_records(self, table: Any, reading: dict[str, Any]) -> dict[str, Array] | None:
-        """The answers for a few plain rows. None if the general reader must take them, as for any with a warning."""
-        if reading or type(table) not in (dict, list) or (block := self._records.block(table)) is None:
-            return None
-        raw = raw_of(self.predictor, block)
-        return self._answers(raw, self._labels) if np.isfinite(raw).all() else None
+        return Records(self.design, self.extent.limits if self.extent else None)
 
     @cached_property
     def _labels(self) -> Array:
         return pl.Series(self.classes, strict=False).to_numpy()
 
-    def _gathered(self, table: Any, keep_text: bool, reading: dict[str, Any]) -> pl.DataFrame:
-        with self.applied_to(table, keep_text=keep_text, **reading) as applied:
-            frames = list(self.predicted_frames(applied))
-        _warn(applied, "predict", stacklevel=4)
-        return pl.concat(frames or [self._predictions(np.zeros(0, bool), None)])
-
-    def predicted_frames(self, applied: Applied) -> Generator[pl.DataFrame, None, None]:
-        for part, predicted, raw in applied.raw_predictions(self.predictor):
-            yield applied.beside_input(part, self._predictions(predicted, raw))
-
-    def _predictions(self, predicted: Array, raw: Array | None) -> pl.DataFrame:
-        if raw is None:
-            raw = np.zeros(0, int) if self.kind == "kmeans" else np.zeros((0, self.predictor.loss.outputs))
-            raw = raw[:, 0] if raw.shape[1:] == (1,) else raw
-        frame = pl.DataFrame(self._answers(raw, pl.Series(self.classes, strict=False)))
-        if predicted.all():
-            return frame
-        places = pl.Series(np.cumsum(predicted) - 1).set(pl.Series(~predicted), None)
-        return frame.select(pl.all().gather(places))
-
-    def _answers(self, raw: Array, labels: Any) -> dict[str, Any]:
+    def _for_records(self, table: Any, reading: dict[str, Any], output: predicting.Output) -> dict[str, Array] | None:
+        """The answers for a few plain rows. None if the general reader must take them, as for any with a warning."""
+        if reading or type(table) not in (dict, list) or (block := self._records.block(table)) is None:
+            return None
+        raw = predicting.raw_of(self.predictor, block)
+        if not np.isfinite(raw).all() or (self.extent and not self.extent.keeps_ties(block.X)):
+            return None
         with np.errstate(over="ignore"):
-            values = raw if self.kind == "kmeans" else self.predictor.loss.predict(raw)
-            values = self.way_back.predict(values) if self.way_back else values
-        columns = {"prediction": values if self.classes is None else labels[choose_classes(raw)]}
-        if self.has_probabilities:
-            columns |= {f"probability_{label}": values[:, i] for i, label in enumerate(self.classes or [])}
-        return columns
+            answers = output(self, block, raw)
+        return answers | {"prediction": self._labels[answers["prediction"]]} if self.classes else answers
+
+    def _as_matrix(self, table: Any, reading: dict[str, Any], names: list[str]) -> Array:
+        if answers := self._for_records(table, reading, predicting.predictions):
+            return np.column_stack([answers[name] for name in names])
+        return self._gathered(table, reading, predicting.predictions, depth=1).select(names).to_numpy()
+
+    def _gathered(
+        self, table: Any, reading: dict[str, Any], *outputs: Any, keep_text: bool = False, depth: int = 0
+    ) -> pl.DataFrame:
+        with self.applied_to(table, keep_text=keep_text, **reading) as applied:
+            frames = list(predicting.frames(self, applied, outputs))
+        _warn(applied, "predict", stacklevel=4 + depth)
+        return pl.concat(frames or [predicting.frame_of(self, outputs, np.zeros(0, bool), [])])
 
     def score(self, table: Any, **reading: Any) -> dict[str, float]:
         """Like `scores`, on another table."""
@@ -215,7 +256,18 @@ class Model:
         return scores
 
     def scores_of(self, rows: Rows) -> dict[str, float]:
-        return score_rows(rows, self.predictor, self.constant, self.classes and len(self.classes), self.way_back)  # type: ignore[arg-type]
+        return self.judge(rows)[0]
+
+    def judge(self, rows: Rows, unseen: bool = True) -> tuple[dict[str, float], Array | None]:
+        """The scores, and for classes the confusion table."""
+        n_classes = None if self.classes is None else len(self.classes)
+        tally = tally_rows(rows, self.predictor, self.constant, n_classes, self.mistake_costs, self.way_back)
+        scores = scores_from(tally)
+        if self.scores and "r2" not in self.scores:  # as the fitted rows showed, p isn't in the target's units
+            scores = {name: score for name, score in scores.items() if name not in ("r2", "rmse", "mae")}
+        if self.interval and unseen:
+            scores["interval_coverage"] = coverage(self.interval, rows, self.predictor, self.design)
+        return scores, tally.get("confusion")
 
     def save(self, path: Any) -> None:
         check_output(path, self.inputs)
@@ -223,7 +275,7 @@ class Model:
 
     def as_dict(self) -> dict[str, Any]:
         """What `downslope fit --json` prints."""
-        result = {"model": self.kind, "target": self.target, "loss": self.loss}
+        result: dict[str, Any] = {"model": self.kind, "target": self.target, "loss": self.loss}
         result |= {"formula": self.design.formula} if self.design.formula else {}
         names = [
             "rows",
@@ -232,10 +284,26 @@ class Model:
             *["classes"] * bool(self.classes),
         ]
         names += ["intercept", "coefficients", "standard_errors", "intercept_standard_error", "intervals"]
+        names += ["p_values", "intercept_p_value", "errors_kind", "errors_reason", "importance", "l1", "l2"]
+        names += [name for name in ("split", "folds", "cluster_evidence") if getattr(self, name)]
         result |= {name: getattr(self, name) for name in names + ["centers", "sizes"] * (self.kind == "kmeans")}
         ratios = {self.ratio_name.replace(" ", "_") + "s": self.ratios} if self.ratio_name else {}
         descent = {name: getattr(self.descent, name) for name in REPORTED}
-        return {**result, **ratios, "scores": self.scores, "notes": self.notes, "descent": descent}
+        if self.mistake_costs is not None:
+            result["mistake_costs"] = dict(zip(self.classes or [], self.mistake_costs.tolist(), strict=True))
+        if self.interval:
+            result["interval"] = self.interval.level
+        if path := self.penalty_path:
+            parts = ("strengths", "cv_losses", "cv_errors", "coefficients")
+            result["penalty_path"] = {name: getattr(path, name).tolist() for name in parts}
+        if self.confusion:
+            result["confusion"] = {rows: table.tolist() for rows, table in self.confusion.items()}
+        said = {"notes": self.notes, "cautions": self.cautions}
+        return {**result, **ratios, "scores": self.scores, **said, "descent": descent}
+
+    def summary(self, verbose: bool = False) -> str:
+        """What `print` shows. `verbose` adds how the descent went."""
+        return summary(self, verbose)
 
     def __str__(self) -> str:
         return summary(self)

@@ -13,12 +13,14 @@ from downslope.costs import Loss, make_loss
 from downslope.descent import Descent
 from downslope.descent.result import Verdict
 from downslope.errors import InputError
+from downslope.tables import saved_judgement
 from downslope.tables.descent_options import REPORTED
 from downslope.tables.design import Design
 from downslope.tables.limits import MAX_MODEL_FILE
 from downslope.tables.options import MODELS, USUAL_LOSS
 from downslope.tables.reading.columns import KINDS, Column
 from downslope.tables.reading.dates import FIRST_YEAR, ORDERS
+from downslope.tables.saved_values import NOTHING, NUMBER, array, require, typed
 from downslope.tables.terms.saving import saved_terms, with_saved_terms
 from downslope.tables.wording import json_ready
 from downslope.tables.writing import writing
@@ -27,7 +29,6 @@ FORMAT, VERSION = "downslope model", 2
 ABOUT = "rows rows_dropped rows_held_out scores notes sizes errors degrees_of_freedom constant"
 UNSAVED = ("scales", "coded", "formula", "chosen_terms", "transformed", "fitted_names")
 FUNCTION = "a Python function"  # all that can be saved of such a loss
-NUMBER, NOTHING = (int, float), type(None)
 # How version 1 read every column: letter case never split a level, and it didn't record what its numbers looked like.
 COLUMN_1 = {"shortest_word": 1, "exact": False, "first_year": FIRST_YEAR, "fractions": None}
 
@@ -52,6 +53,7 @@ def write(model: dict[str, Any], path: Any) -> None:
         **saved_terms(design, model["way_back"]),
         "parameters": parameters,
         "fit": {name: model[name] for name in ABOUT.split()},
+        "judgement": saved_judgement.write(model),
         "descent": {name: getattr(model["descent"], name) for name in (*REPORTED, "stable_rate")},
     }
     content = json_ready(content)
@@ -87,10 +89,10 @@ def read(path: Any) -> dict[str, Any]:
             f"{VERSION}. Upgrade downslope."
         )
     try:
-        _require(version in (1, VERSION), "its version is unknown")
+        require(version in (1, VERSION), "its version is unknown")
         checksum = content.pop("checksum", None)
         model = _model(_from_version_1(content) if version == 1 else content)
-        _require(checksum in (None, _checksum(content)), "its contents have changed since it was saved")
+        require(checksum in (None, _checksum(content)), "its contents have changed since it was saved")
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
         reason = f"{error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise InputError(f"The model file {path} is damaged: {reason}. Fit and save the model again.") from None
@@ -101,32 +103,12 @@ def _from_version_1(content: dict[str, Any]) -> dict[str, Any]:
     design = content["design"]
     columns = {role: design[role] and COLUMN_1 | design[role] for role in ("target", "weights", "exposure")}
     features = [COLUMN_1 | column for column in design["features"]]
-    return content | {"design": design | columns | {"features": features, "encoding": None}}
-
-
-def _require(holds: Any, problem: str) -> None:
-    if not holds:
-        raise ValueError(problem)
-
-
-def _fields(saved: dict[str, Any], **kinds: Any) -> dict[str, Any]:
-    """Each named value, checked against its types. A list of types stands for a list of values."""
-    for name, kind in kinds.items():
-        value, is_list = saved[name], isinstance(kind, list)
-        fits = (
-            isinstance(value, list) and all(isinstance(v, kind[0]) for v in value)
-            if is_list
-            else isinstance(value, kind)
-        )
-        _require(fits, f"'{name}' holds the wrong kind of value")
-    return {name: saved[name] for name in kinds}
-
-
-def _array(saved: Any, name: str, shape: tuple[int, ...], finite: bool = True) -> Array:
-    values = np.array(saved, dtype=float)
-    _require(values.shape == shape, f"'{name}' has the wrong number of values")
-    _require(not finite or np.isfinite(values).all(), f"'{name}' holds something that is not a number")
-    return values
+    more = {"features": features, "encoding": None, "counts": None, "mean_weight": 1.0}
+    kind = None if content["fit"]["errors"] is None else "classical"
+    return content | {
+        "design": design | columns | more,
+        "judgement": saved_judgement.NOTHING_KNOWN | {"errors_kind": kind},
+    }
 
 
 def _column(saved: dict[str, Any] | None) -> Any:
@@ -134,25 +116,26 @@ def _column(saved: dict[str, Any] | None) -> Any:
         return None
     optional = {"decimal": str, "date_order": str, "fill": NUMBER, "first_year": int, "fractions": bool}
     kinds = {"name": str, "kind": str, "unit": str, "levels": [str], "shortest_word": int, "exact": bool}
-    column = Column(**_fields(saved, **kinds, **{name: (kind, NOTHING) for name, kind in optional.items()}))
+    column = Column(**typed(saved, **kinds, **{name: (kind, NOTHING) for name, kind in optional.items()}))
     sound = column.kind in KINDS and column.decimal in (None, ".", ",") and column.date_order in (None, *ORDERS)
     if column.kind == "category":
         sound &= len(set(column.levels)) == len(column.levels) > 1
         sound &= column.fill is None or column.fill in range(len(column.levels))
-    _require(sound and np.isfinite(column.fill or 0), f"the rules for the column {column.name} make no sense")
+    require(sound and np.isfinite(column.fill or 0), f"the rules for the column {column.name} make no sense")
     return column
 
 
 def _design(saved: dict[str, Any], kind: str) -> Design:
-    roles = {role: _column(saved[role]) for role in ("target", "weights", "exposure")}
-    plain = _fields(saved, baselines=bool, sparse=bool, na=[str], separator=(str, NOTHING), classes=(list, NOTHING))
-    plain |= _fields(saved, encoding=(str, NOTHING))
-    design = Design(list(map(_column, _fields(saved, features=[dict])["features"])), **roles, **plain)
+    roles = {role: _column(saved[role]) for role in ("target", "weights", "counts", "exposure")}
+    plain = typed(saved, baselines=bool, sparse=bool, na=[str], separator=(str, NOTHING), classes=(list, NOTHING))
+    plain |= typed(saved, encoding=(str, NOTHING), mean_weight=NUMBER)
+    require(0 < plain["mean_weight"] < np.inf, "'mean_weight' must be above 0")
+    design = Design(list(map(_column, typed(saved, features=[dict])["features"])), **roles, **plain)
     design.coded = kind in USUAL_LOSS
-    _require(design.features and (design.target is None) == (kind == "kmeans"), "it lacks columns")
+    require(design.features and (design.target is None) == (kind == "kmeans"), "it lacks columns")
     if design.classes is not None and design.target:
-        _fields(saved, classes=[(str, int) if design.target.kind == "category" else NUMBER])
-        _require(len(set(design.classes)) == len(design.classes) > 1, "its classes make no sense")
+        typed(saved, classes=[(str, int) if design.target.kind == "category" else NUMBER])
+        require(len(set(design.classes)) == len(design.classes) > 1, "its classes make no sense")
     return design
 
 
@@ -161,7 +144,7 @@ def _lost_function(y: Array, p: Array) -> Array:
 
 
 def _loss(content: dict[str, Any], design: Design) -> Loss:
-    spec = _fields(content, loss=str)["loss"]
+    spec = typed(content, loss=str)["loss"]
     return make_loss(
         _lost_function if spec == FUNCTION else spec, None if design.classes is None else len(design.classes)
     )
@@ -173,33 +156,33 @@ def _predictor(content: dict[str, Any], design: Design) -> tuple[Any, Array]:
     if content["model"] == "kmeans":
         from downslope.models.clusters import Clusters
 
-        centers = _array(saved["centers"], "centers", (len(saved["centers"]), width))
-        _require(((scale := _array(saved["scale"], "scale", (width,))) > 0).all(), "'scale' must be above 0")
+        centers = array(saved["centers"], "centers", (len(saved["centers"]), width))
+        require(((scale := array(saved["scale"], "scale", (width,))) > 0).all(), "'scale' must be above 0")
         return Clusters(centers, scale), centers.ravel()
     loss = _loss(content, design)
     if content["model"] == "neural":
         from downslope.models.network import ACTIVATIONS, Network
 
         sizes = [width, *map(len, saved["biases"][:-1]), loss.outputs]
-        _require(len(saved["weights"]) == len(saved["biases"]) > 0, "its layers don't match")
-        _require(saved["activation"] in ACTIVATIONS, "its activation is unknown")
-        weights = [_array(layer, "weights", (sizes[i], sizes[i + 1])) for i, layer in enumerate(saved["weights"])]
-        biases = [_array(layer, "biases", (sizes[i + 1],)) for i, layer in enumerate(saved["biases"])]
+        require(len(saved["weights"]) == len(saved["biases"]) > 0, "its layers don't match")
+        require(saved["activation"] in ACTIVATIONS, "its activation is unknown")
+        weights = [array(layer, "weights", (sizes[i], sizes[i + 1])) for i, layer in enumerate(saved["weights"])]
+        biases = [array(layer, "biases", (sizes[i + 1],)) for i, layer in enumerate(saved["biases"])]
         params = np.concatenate([part.ravel() for layer in zip(weights, biases, strict=True) for part in layer])
         return Network(weights, biases, saved["activation"], loss), params
     from downslope.models.linear import LinearModel
 
-    coefficients = _array(saved["coefficients"], "coefficients", (loss.outputs, width))
-    intercept = _array(saved["intercept"], "intercept", (loss.outputs,))
+    coefficients = array(saved["coefficients"], "coefficients", (loss.outputs, width))
+    intercept = array(saved["intercept"], "intercept", (loss.outputs,))
     return LinearModel(coefficients, intercept, loss), np.append(coefficients, intercept)
 
 
 def _descent(saved: dict[str, Any], params: Array) -> Descent:
     """The history isn't saved: only its last entry comes back."""
     maybe = (*NUMBER, NOTHING)
-    values = _fields(saved, verdict=str, explanation=str, method=str, iterations=int, passes=int)
-    values |= _fields(saved, cost=maybe, gap=maybe, stable_rate=maybe)
-    _require(values["verdict"] in get_args(Verdict), "its verdict is unknown")
+    values = typed(saved, verdict=str, explanation=str, method=str, iterations=int, passes=int)
+    values |= typed(saved, cost=maybe, gap=maybe, stable_rate=maybe)
+    require(values["verdict"] in get_args(Verdict), "its verdict is unknown")
     values["cost"] = np.nan if values["cost"] is None else values["cost"]
     steps, costs = np.array([values["iterations"]]), np.array([values["cost"]])
     return Descent(**values, params=params, steps=steps, costs=costs, path=params[None])
@@ -207,21 +190,26 @@ def _descent(saved: dict[str, Any], params: Array) -> Descent:
 
 def _model(content: dict[str, Any]) -> dict[str, Any]:
     kind, saved = content["model"], content["fit"]
-    _require(kind in MODELS, "its kind of model is unknown")
+    require(kind in MODELS, "its kind of model is unknown")
     design, way_back = with_saved_terms(_design(content["design"], kind), content)
     predictor, params = _predictor(content, design)
-    about = _fields(
-        saved, rows=int, rows_dropped=int, rows_held_out=int, notes=[str], degrees_of_freedom=(*NUMBER, NOTHING)
+    about = typed(
+        saved, rows=int, rows_dropped=int, rows_held_out=int, notes=[str], degrees_of_freedom=(*NUMBER, list, NOTHING)
     )
     about["scores"] = {name: np.nan if score is None else float(score) for name, score in saved["scores"].items()}
     width, outputs = len(design.names), len(design.names) if kind == "kmeans" else predictor.loss.outputs
     if kind == "kmeans":
-        about["sizes"] = _fields(saved, sizes=[NUMBER])["sizes"]
-        _array(about["sizes"], "sizes", (len(predictor.centers),))
+        about["sizes"] = typed(saved, sizes=[NUMBER])["sizes"]
+        array(about["sizes"], "sizes", (len(predictor.centers),))
     if saved["errors"] is not None:
-        about["errors"] = _array(saved["errors"], "errors", (outputs, width + 1), finite=False)
+        about["errors"] = array(saved["errors"], "errors", (outputs, width + 1), finite=False)
+    if isinstance(saved["degrees_of_freedom"], list):
+        about["degrees_of_freedom"] = array(
+            saved["degrees_of_freedom"], "degrees_of_freedom", (outputs, width + 1), False
+        )
+    about |= saved_judgement.read(content["judgement"], design)
     if saved["constant"] is not None or kind == "kmeans":
-        about["constant"] = _array(saved["constant"], "constant", (outputs,))
+        about["constant"] = array(saved["constant"], "constant", (outputs,))
     return {
         "kind": kind,
         "design": design,

@@ -6,7 +6,9 @@ from typing import Any
 
 from downslope.costs import LOG, declared
 from downslope.errors import InputError
+from downslope.rows.folds import MOST_FOLDS
 from downslope.settings import Settings, check_count, check_number
+from downslope.tables.decisions import read_costs
 from downslope.tables.descent_options import make_settings, take_fields
 from downslope.tables.reading.options import Reading
 from downslope.tables.terms.tokens import tokens_of
@@ -22,7 +24,7 @@ class Options:
     formula: Any = None
     model: str | None = None
     loss: Any = None
-    clusters: int | None = None
+    clusters: Any = None  # a number, or "auto"
     hidden: Any = None
     test_fraction: float | None = None
     features: Any = None
@@ -31,8 +33,15 @@ class Options:
     numeric: Any = None
     baseline: Any = None  # {"town": "Monroe"}, or "town=Monroe"
     weights: Any = None
+    counts: Any = None
     exposure: Any = None
     missing: str = "drop"
+    errors: str = "auto"  # or classical, robust, cluster:COLUMN
+    cv: int | None = None
+    split_by: Any = None
+    split_time: Any = None
+    interval: float | None = None
+    mistake_costs: Any = None  # {"yes": 10}, or "yes=10,no=1"
     scheduler: Any = None  # the address of a Dask scheduler, whose workers read the files
     reading: Reading = field(default_factory=Reading)
     settings: Settings = field(default_factory=Settings)
@@ -46,10 +55,11 @@ class Options:
         check_number("--test-fraction", self.test_fraction)
         if (self.test_fraction or 0) >= 1:
             raise InputError(f"--test-fraction is a share of the rows, such as 0.2, not {self.test_fraction!r}.")
-        check_count("--clusters", self.clusters)
+        if not (isinstance(self.clusters, str) and self.clusters == "auto"):
+            check_count("--clusters, unless it is auto,", self.clusters)
         if not isinstance(self.scheduler, str | None) or self.scheduler == "":
             raise InputError(f"--scheduler is an address such as tcp://10.0.0.5:8786, not {self.scheduler!r}.")
-        for name in ("target", "weights", "exposure"):
+        for name in ("target", "weights", "counts", "exposure", "split_by", "split_time"):
             if not isinstance(getattr(self, name), str | int | None):
                 raise InputError(f"{name} must be the name of one column, not a {type(getattr(self, name)).__name__}.")
         if self.formula is not None:
@@ -59,7 +69,7 @@ class Options:
                 raise InputError("The formula names its columns. Leave out --features.")
         if self.model == "kmeans":
             if self.clusters is None:
-                raise InputError("K-means needs the number of clusters, such as --clusters 3.")
+                raise InputError("K-means needs the number of clusters, such as --clusters 3, or --clusters auto.")
             for name in ("loss", "exposure"):
                 if getattr(self, name) is not None:
                     raise InputError(f"K-means takes no --{name}.")
@@ -73,6 +83,36 @@ class Options:
             if declared(self.loss).link != LOG:
                 raise InputError("--exposure is for counts and amounts: it goes with --loss poisson, gamma or tweedie.")
         self.hidden, self.baseline = _layers(self.hidden), _baselines(self.baseline)
+        self.mistake_costs = read_costs(self.mistake_costs)
+        self._check_judging()
+
+    def _check_judging(self) -> None:
+        if self.errors not in ("auto", "classical", "robust") and not self.cluster:
+            raise InputError(f"--errors must be auto, classical, robust or cluster:COLUMN, not {quoted(self.errors)}.")
+        if self.errors != "auto" and self.model in ("kmeans", "neural"):
+            raise InputError(f"--errors is for a linear model's coefficients, and --model {self.model} has none.")
+        check_count("--cv", self.cv, least=2)
+        if (self.cv or 0) > MOST_FOLDS:
+            raise InputError(f"--cv is limited to {MOST_FOLDS:,} folds, not {self.cv:,}.")
+        check_number("--interval", self.interval, positive=True)
+        if (self.interval or 0) >= 1:
+            raise InputError(f"--interval is the share of rows to cover, such as 0.9, not {self.interval!r}.")
+        if self.split_by is not None and self.split_time is not None:
+            raise InputError(
+                "Give --split-by or --split-time, not both: a group with rows on both sides of a date can't stay whole."
+            )
+
+    @property
+    def cluster(self) -> str | None:
+        """The column whose groups the errors are clustered by."""
+        kind, _, name = str(self.errors).partition(":")
+        return name if kind == "cluster" and name else None
+
+    @property
+    def labels(self) -> dict[str, Any]:
+        """The columns that say which rows belong together, by their purpose."""
+        given = {"cluster": self.cluster, "split_by": self.split_by, "split_time": self.split_time}
+        return {purpose: name for purpose, name in given.items() if name is not None}
 
     @property
     def has_class_loss(self) -> bool:
@@ -88,7 +128,7 @@ class Options:
     @property
     def wanted(self) -> list[str]:
         """Names that the header is expected to hold."""
-        given = [self.target, self.weights, self.exposure]
+        given = [self.target, self.weights, self.counts, self.exposure, *self.labels.values()]
         for names in (self.features, self.ignore, self.categorical, self.numeric, self.reading.exact_levels):
             texts = [names] if isinstance(names, str) else names if isinstance(names, list | tuple) else []
             given += [name for text in texts for name in dict.fromkeys([text, *str(text).split(",")])]
@@ -145,7 +185,7 @@ def option_names() -> list[str]:
 
 
 def make_options(**given: Any) -> Options:
-    parts: dict[str, Any] = {"reading": Reading(**take_fields(Reading, given)), "settings": make_settings(given)}
     own = {name: value for name, value in take_fields(Options, given).items() if value is not None}
+    parts: dict[str, Any] = {"reading": Reading(**take_fields(Reading, given)), "settings": make_settings(given)}
     _refuse_unknown(given, option_names())
     return Options(**own | parts)

@@ -1,9 +1,11 @@
 """From a table and the options to rows that a model can be fitted to, with a note for every decision."""
 
+import copy
 import difflib
 import re
 from collections import defaultdict
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,7 +25,8 @@ from downslope.tables.reading.pieces import missing_as
 from downslope.tables.reading.sources import Source
 from downslope.tables.reading.table import Request, Table
 from downslope.tables.reading.words import level_key
-from downslope.tables.selection import FITTED, HELD_OUT, Selection
+from downslope.tables.selection import FITTED, HELD_OUT, Selection, is_zero
+from downslope.tables.splitting import hold_out_whole
 from downslope.tables.terms.checks import check_kinds, refuse_undefined
 from downslope.tables.terms.formula import ModelFormula, read_formula
 from downslope.tables.terms.learning import learn_terms
@@ -37,11 +40,13 @@ class Prepared:
     rows: Rows
     held_out: Rows | None
     model: str  # which one suits the target, if the options leave that open
+    labels: dict[str, Array]  # of each fitted row: its counts, and what `Options.labels` names
     rows_dropped: int
     notes: list[str]
 
     def __init__(self, source: Source, shelf: Shelf, options: Options) -> None:
-        self.options = options
+        self.options, seed = options, options.settings.random_state
+        self.seed = seed if isinstance(seed, int) else int(np.random.default_rng(seed).integers(2**31))
         self._open(source, shelf)
         self.notes, self.left_out = [], defaultdict[str, list[str]](list)
         n_rows = self.selection.count()
@@ -61,8 +66,27 @@ class Prepared:
             self._hold_out(classify)
         self.design = self._design(features, classify)
         used = [column.name for column in self.design.features] + list(self.roles.values())
-        self.notes = self.table.notes(used) + self.notes
-        self._encode(shelf)
+        self.notes = self.table.notes([*used, *self.labelled.values()]) + self.notes
+        self.encode(shelf)
+
+    def for_fold(self, uses: Array) -> "Prepared":
+        """With a new use for each fitted row, and the design that those still fitted give. Not yet encoded."""
+        fold = copy.copy(self)
+        fold.selection, fold.notes, fold.left_out = copy.copy(self.selection), [], defaultdict(list)
+        fold.selection.assign(uses)
+        fold.baselines = {}
+        for column in filter(None, [*self.design.features, self.design.target]):
+            if column.name in self.baselines:
+                totals = fold.selection.totals(column.name, self._weighing)[0]
+                if totals[self.table.columns[column.name].levels.index(column.levels[0])]:
+                    fold.baselines[column.name] = column.levels[0]
+        fold.design = fold._design([column.name for column in self.design.features], self.design.classes is not None)
+        fold.design.mean_weight = self.design.mean_weight
+        return fold
+
+    @property
+    def _weighing(self) -> list[str]:
+        return [self.roles[role] for role in ("weights", "counts") if role in self.roles]
 
     def _open(self, source: Source, shelf: Shelf) -> None:
         self.table = Table(source, shelf, self._choose_columns)
@@ -70,35 +94,41 @@ class Prepared:
 
     def _choose_columns(self, names: Names) -> Request:
         options = self.options
-        given = {role: getattr(options, role) for role in ("target", "weights", "exposure")}
+        given = {role: getattr(options, role) for role in ("target", "weights", "counts", "exposure")}
         self.roles = {role: names.find(name) for role, name in given.items() if name is not None}
+        self.labelled = {purpose: names.find(name) for purpose, name in options.labels.items()}
+        groups = [name for purpose, name in self.labelled.items() if purpose != "split_time"]
+        self.labelled = {purpose: names.find(name) for purpose, name in options.labels.items()}
+        groups = self.groups = [name for purpose, name in self.labelled.items() if purpose != "split_time"]
         self.asked_for, ignored = names.find_all(options.features), names.find_all(options.ignore)
         formula = self.formula = self._read_formula(names, ignored)
         of_terms = self.term_baselines = formula.baselines_in(options.baseline) if formula else {}
         self.baselines = {names.find(name): level for name, level in options.baseline.items() if name not in of_terms}
         if (target := self.roles.get("target")) is None and options.model != "kmeans":
             raise InputError(f"Name the column to predict with --target. The columns are {listing(names.all, 12)}.")
-        if target in (*self.asked_for, self.roles.get("weights", ""), self.roles.get("exposure", "")):
+        if target in (*self.asked_for, *self._weighing, self.roles.get("exposure", "")):
             raise InputError(f"{target} is the target, so it can't also help to predict it.")
         if options.model == "kmeans" and target:
             ignored.append(self.roles.pop("target"))
-        skipped = {*ignored, *([] if self.asked_for else self.roles.values())}
+        skipped = {*ignored, *([] if self.asked_for else [*self.roles.values(), *groups])}
         self.features = [name for name in self.asked_for or names.all if name not in skipped]
         self.features = formula.inputs if formula else self.features
-        used = list(dict.fromkeys([*self.features, *self.roles.values()]))
+        used = list(dict.fromkeys([*self.features, *self.roles.values(), *self.labelled.values()]))
         categorical, numeric = [*names.find_all(options.categorical), *self.baselines], names.find_all(options.numeric)
         if both := [name for name in numeric if name in categorical]:
             raise InputError(f"--numeric and --categorical both name {both[0]}.")
         categorical += [name for name in formula.categorical if name not in numeric] if formula else []
         quantities = [*self.roles.values(), *(formula.computed if formula else [])]
-        return Request(used, target, categorical, numeric, quantities=quantities)
+        return Request(used, target, categorical, numeric, quantities=quantities, groups=groups)
 
     def _read_formula(self, names: Names, ignored: list[str]) -> ModelFormula | None:
         """It settles the target, the columns that are asked for, and the intercept."""
         options = self.options
         if options.formula is None:
             return None
-        formula = read_formula(options.formula, names, self.roles.get("target"), {*ignored, *self.roles.values()})
+        formula = read_formula(
+            options.formula, names, self.roles.get("target"), {*ignored, *self.roles.values(), *self.groups}
+        )
         if both := [name for name in formula.named if name in ignored]:
             raise InputError(f"--formula and --ignore both name {both[0]}.")
         if formula.target:
@@ -117,8 +147,17 @@ class Prepared:
                 raise InputError(f"The {role} column {name} is empty in every row.")
             if kind not in (KINDS if role == "target" else ["number"]):
                 raise InputError(f"The {role} column {name} must hold numbers{' or classes' * (role == 'target')}.")
+        for purpose, name in self.labelled.items():
+            kind = self.table.columns[name].kind
+            if purpose == "split_time" and kind not in ("number", "date"):
+                raise InputError(f"--split-time needs dates or numbers, whose order is known, and {name} has neither.")
+            if kind not in KINDS:
+                raise InputError(f"{name} is {kind}, so it can't say which rows belong together.")
         if weights := self.roles.get("weights"):
             self.selection.refuse(weights, lambda values: values < 0, "a weight can't be negative")
+        if counts := self.roles.get("counts"):
+            self.selection.refuse(counts, lambda values: values < 0, "a count can't be negative")
+            self.selection.refuse(counts, lambda values: values % 1 > 0, "--counts takes whole numbers: use --weights")
         if exposure := self.roles.get("exposure"):
             self.selection.refuse(exposure, lambda values: values <= 0, "an exposure must be above 0")
 
@@ -143,7 +182,8 @@ class Prepared:
 
     def _drop_rows(self, features: list[str]) -> None:
         selection = self.selection
-        needed, features = list(self.roles.values()), features if self.options.missing == "drop" else []
+        needed = [*self.roles.values(), *self.labelled.values()]
+        features = features if self.options.missing == "drop" else []
         gaps = selection.count_missing(list(dict.fromkeys(needed + features)))
         columns = listing((f"{name} ({n:,})" for name, n in gaps.most_common()), most=30)
         spelled = [name + spellings for name in gaps if (spellings := missing_as(self.table.origins, name))]
@@ -158,8 +198,7 @@ class Prepared:
             )
         if n_dropped := n_dropped + n_incomplete:
             self.notes.append(f"Dropped {count(n_dropped, 'row')} with a missing value, in {columns}.{taken}")
-        weights = self.roles.get("weights")
-        if weights and (n_weightless := selection.move(lambda part, _: part.column(weights) == 0)):
+        if n_weightless := sum(selection.move(partial(is_zero, name)) for name in self._weighing):
             self.notes.append(f"Dropped {count(n_weightless, 'row')} of weight 0.")
         if not selection.count():
             raise InputError(f"No rows are left to fit. {self.notes[-1]}")
@@ -200,11 +239,13 @@ class Prepared:
         return classify
 
     def _hold_out(self, classify: bool) -> None:
-        fraction, seed = float(self.options.test_fraction or 0), self.options.settings.random_state
-        seed = seed if isinstance(seed, int) else int(np.random.default_rng(seed).integers(2**31))
+        fraction, seed = float(self.options.test_fraction or 0), self.seed
         if classify:
             self._classes()  # refuses a target of countless classes before each is dealt with
-        if not self.selection.hold_out(fraction, self.roles["target"] if classify else None, seed):
+        if name := self.labelled.get("split_by") or self.labelled.get("split_time"):
+            values, at_random = self.selection.all_values(name), "split_by" in self.labelled
+            self.selection.assign(hold_out_whole(values, fraction, seed if at_random else None, name))
+        elif not self.selection.hold_out(fraction, self.roles["target"] if classify else None, seed):
             raise InputError(f"--test-fraction {fraction:g} of {count(self.selection.count(), 'row')} holds out none.")
 
     def _classes(self) -> tuple[Column, list[Any]]:
@@ -250,7 +291,7 @@ class Prepared:
             column = self._with_range(column)
         if column.kind != "category" and not fill:
             return column
-        totals, n_missing = self.selection.totals(name, self.roles.get("weights"))
+        totals, n_missing = self.selection.totals(name, self._weighing)
         if column.kind == "category":
             commonest = column.levels[int(totals.argmax())]
             column = self._with_levels(column, np.flatnonzero(totals).tolist() or [int(totals.argmax())])
@@ -282,7 +323,12 @@ class Prepared:
         terms = None
         if self.formula:
             terms, notes = learn_terms(
-                self.formula, columns, self.selection, self.term_baselines, self.model == "kmeans"
+                self.formula,
+                columns,
+                self.selection,
+                self.term_baselines,
+                self.model == "kmeans",
+                self.roles.get("counts"),
             )
             read, reasons = {name for term in terms for name in term.inputs}, reasons + notes
             columns = [column for column in columns if column.name in read]
@@ -306,6 +352,9 @@ class Prepared:
         n_levels = sum(term.width + design.baselines for term, _ in design.entries)
         small = n_levels <= 500 and n_levels * self.selection.count() <= 5_000_000
         design = replace(design, sparse=n_levels > 64 and not small, coded=self.model in USUAL_LOSS, **roles)
+        if design.weights:
+            counts = self.selection.all_values(design.counts.name) if design.counts else None
+            design.mean_weight = float(np.average(self.selection.all_values(design.weights.name), weights=counts))
         first = self.table.origins[0]
         design.separator, design.encoding = first.separator, self.options.reading.encoding or first.encoding
         if len(set(design.names)) < len(design.names):
@@ -313,10 +362,12 @@ class Prepared:
             raise InputError(f"{twice} is both a column and a category's level. Rename one, or leave it out.")
         return design
 
-    def _encode(self, shelf: Shelf) -> None:
-        encoder = Encoder(self.design, self.table)
-        if self.options.test_fraction and (n_unseen := self.selection.move(encoder.has_unseen_level, among=HELD_OUT)):
+    def encode(self, shelf: Shelf) -> None:
+        encoder, selection = Encoder(self.design, self.table), self.selection
+        if selection.count(HELD_OUT) and (n_unseen := selection.move(encoder.has_unseen_level, among=HELD_OUT)):
             self.notes.append(f"Not scored: {count(n_unseen, 'held-out row')} with a level that no fitted row has.")
+        named = self.labelled | {role: name for role, name in self.roles.items() if role == "counts"}
+        self.labels = {purpose: selection.all_values(name) for purpose, name in named.items()}
         self.rows = self._gathered(encoder, FITTED, shelf)
         self.held_out = self._gathered(encoder, HELD_OUT, shelf) if self.selection.count(HELD_OUT) else None
 

@@ -33,8 +33,11 @@ Reader = Callable[[Any], float]
 class Records:
     """Knows a design's columns, so that reading a cell is one look-up."""
 
-    def __init__(self, design: Design) -> None:
+    def __init__(self, design: Design, limits: tuple[Array, Array] | None = None) -> None:
+        """A feature beyond its `limits` gets a warning."""
         self.design = design
+        ends = [] if limits is None else enumerate(zip(*(end.tolist() for end in limits), strict=True))
+        self.limits = [(j, low, high) for j, (low, high) in ends if low <= high]
         self.columns = [*design.features, *filter(None, [design.exposure])]
         self.readers = [_reader(column, design.na) for column in self.columns]
         self.can_fail = any(factor.can_fail for factor in design.factors)
@@ -50,6 +53,8 @@ class Records:
         try:
             values = [_values(c, read, given[c.name]) for c, read in zip(self.columns, self.readers, strict=True)]
         except (KeyError, ValueError):
+            return None
+        if any(not low <= value <= high for j, low, high in self.limits for value in values[j].tolist()):
             return None
         exposure = values.pop() if self.design.exposure else None
         if (exposure is not None and exposure.min() <= 0) or (self.can_fail and self.design.unusable(values).any()):

@@ -6,28 +6,79 @@ from typing import Any
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.costs import Loss
-from downslope.models.labels import choose_classes
+from downslope.costs import IDENTITY, LOG, Loss
 from downslope.models.linear import LinearModel
 from downslope.rows import Block, Rows, single_threaded_blas
+from downslope.tables.decisions import decide
 from downslope.tables.terms.target import Target, WayBack
 
 EXACT_AUC = 1_000_000  # rows; with more, scores are ranked in bins
 BINS = 2**17
 
 
-def score_rows(
-    rows: Rows, predictor: Any, constant: Array | None, n_classes: int | None, way_back: Any = None
-) -> dict[str, float]:
+class Tally(dict[str, Any]):
+    """Weighted sums over rows, by name. Those of different rows add up, whichever model predicted each."""
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally({name: total + other[name] for name, total in self.items() if name in other})
+
+    def among(self, own: list[Any] | None, classes: list[Any] | None) -> "Tally":
+        """From a model that knows only its `own` of the classes."""
+        if own is None or classes is None or own == classes:
+            return self
+        spread = np.eye(len(classes))[[classes.index(label) for label in own]]
+        pairs = {name: self[name] @ spread[-len(self[name]) :] for name in ("ordered_pairs", "pairs")}
+        return Tally(self | pairs | {"confusion": spread.T @ self["confusion"] @ spread})
+
+
+def score_rows(rows: Rows, predictor: Any, constant: Array | None, n_classes: int | None) -> dict[str, float]:
+    return scores_from(tally_rows(rows, predictor, constant, n_classes))
+
+
+def centre_of(rows: Rows) -> float:
+    """Some row's target. Sums about it keep the variance's digits where the mean is huge."""
+    y = rows.take(np.zeros(1, int)).y
+    return 0.0 if y is None else float(y[0])
+
+
+def tally_rows(
+    rows: Rows,
+    predictor: Any,
+    constant: Array | None,
+    n_classes: int | None,
+    costs: Array | None = None,
+    way_back: WayBack | None = None,
+    centre: float | None = None,
+) -> Tally:
     """`constant` is the best raw prediction that ignores the columns, found on the rows that were fitted."""
     with single_threaded_blas(), np.errstate(all="ignore"):
         if hasattr(predictor, "centers"):
-            scores = _means(rows.reduce(partial(_cluster_sums, predictor, constant)), ["loss", "constant_loss"])
-            scores["explained"] = 1 - scores["loss"] / scores["constant_loss"]
-        elif n_classes is None:
-            scores = _number_scores(rows, predictor, constant, way_back)
-        else:
-            scores = _class_scores(rows, predictor, constant, n_classes)
+            return rows.reduce(partial(_cluster_sums, predictor, constant))[0]
+        if n_classes is not None:
+            return _class_tally(rows, predictor, constant, n_classes, costs)
+        centre = centre_of(rows) if centre is None else centre
+        centre = float(way_back.target.inverse(np.array(centre))) if way_back else centre
+        return rows.reduce(partial(_number_sums, predictor, constant, centre, way_back, *_shape(predictor.loss, rows)))[
+            0
+        ]
+
+
+def scores_from(tally: Tally) -> dict[str, float]:
+    with np.errstate(all="ignore"):
+        means = {name: total / np.float64(tally["weight"]) for name, total in tally.items()}
+        scores = {name: means[name] for name in ("loss", "constant_loss")}
+        if "perfect" in means:
+            name = "deviance_explained" if "squared" in means else "explained"
+            scores[name] = 1 - (means["loss"] - means["perfect"]) / (means["constant_loss"] - means["perfect"])
+        if "squared" in means:
+            variance = means["y_squared"] - means["y"] ** 2
+            scores["r2"] = 1 - means["squared"] / variance if variance > 0 else np.nan
+            scores["rmse"] = np.sqrt(means["squared"])
+        if "confusion" in means:
+            scores |= _class_scores(means["confusion"], tally["ordered_pairs"], tally["pairs"])
+        scores |= {
+            name: means[name] for name in ("mae", "coverage", "below", "log_loss", "mistake_cost") if name in means
+        }
     return {name: float(score) for name, score in scores.items()}
 
 
@@ -46,18 +97,15 @@ def way_back_of(transformed: Target | None, rows: Rows, predictor: Any) -> WayBa
     )
 
 
-def _means(sums: tuple[Any, ...], names: list[str]) -> dict[str, Any]:
-    return {name: total / sums[0] for name, total in zip(names, sums[1:], strict=False)}
-
-
-def _sums(block: Block, *values: Array) -> tuple[Any, ...]:
+def _sums(block: Block, **values: Array) -> Tally:
     weights = block.row_weights()
-    return weights.sum(), *(weights @ each for each in values)
+    return Tally({name: weights @ each for name, each in values.items()}, weight=weights.sum())
 
 
-def _cluster_sums(clusters: Any, mean: Any, block: Block) -> tuple[Any, ...]:
+def _cluster_sums(clusters: Any, mean: Any, block: Block) -> tuple[Tally]:
     one_cluster = type(clusters)(mean[None], clusters.scale)
-    return _sums(block, clusters.nearest(block.X, n_jobs=1)[1], one_cluster.nearest(block.X, n_jobs=1)[1])
+    own, constant = (model.nearest(block.X, n_jobs=1)[1] for model in (clusters, one_cluster))
+    return (Tally(_sums(block, loss=own, constant_loss=constant), perfect=0.0),)
 
 
 def _constant_losses(loss: Loss, constant: Array | None, block: Block, like: Array) -> Array:
@@ -66,42 +114,58 @@ def _constant_losses(loss: Loss, constant: Array | None, block: Block, like: Arr
     return loss.value(block.y, np.zeros_like(like) + constant + (0 if block.offset is None else block.offset))
 
 
-def _number_scores(rows: Rows, predictor: Any, constant: Array | None, way_back: Any) -> dict[str, Any]:
-    centre = rows.sample(1, np.random.default_rng(0)).y[0]  # keeps the variance's digits where the mean is huge
-    centre = way_back.target.inverse(centre) if way_back else centre
-    sums = rows.reduce(partial(_number_sums, predictor, constant, centre, way_back))
-    means = _means(sums, ["loss", "constant_loss", "squared", "mae", "coverage", "y", "y_squared"])
-    variance = means["y_squared"] - means["y"] ** 2
-    scores = {name: means[name] for name in ("loss", "constant_loss")}
-    scores["r2"] = 1 - means["squared"] / variance if variance > 0 else np.nan
-    scores |= {"rmse": np.sqrt(means["squared"]), "mae": means["mae"]}
-    return scores | ({"coverage": means["coverage"]} if predictor.loss.quantile_level else {})
+def _shape(loss: Loss, rows: Rows) -> tuple[bool, bool]:
+    """Whether predictions are in the target's units, so that a row's loss is lowest at p = y; and if it is lopsided."""
+    if not loss.opaque or loss.link != IDENTITY:
+        return True, loss.quantile_level is not None
+    y = rows.sample(200, np.random.default_rng(0)).y
+    under, at, over = (loss.value(y, y + side * 0.05 * loss.scale(y)) for side in (-1, 0, 1))
+    in_units = bool(np.mean(np.fmin(under, over) < at) <= 0.1)
+    return in_units, bool(in_units and np.mean(abs(under - over) > 1e-6 * (under + over - 2 * at)) > 0.5)
 
 
-def _number_sums(predictor: Any, constant: Array | None, centre: float, way_back: Any, block: Block) -> tuple[Any, ...]:
+def _number_sums(
+    predictor: Any, constant: Array | None, centre: float, way_back: Any, in_units: bool, lopsided: bool, block: Block
+) -> tuple[Tally]:
     loss, y, raw = predictor.loss, block.y, raw_predictions(predictor, block)
-    losses = loss.value(y, raw), _constant_losses(loss, constant, block, raw)
-    y, predictions = way_back.in_own_units(y, loss.predict(raw)) if way_back else (y, loss.predict(raw))
-    errors = y - predictions
-    return _sums(block, *losses, errors**2, abs(errors), errors <= 0, y - centre, (y - centre) ** 2)
+    each = {"loss": loss.value(y, raw), "constant_loss": _constant_losses(loss, constant, block, raw)}
+    if in_units:
+        own, predictions = way_back.in_own_units(y, loss.predict(raw)) if way_back else (y, loss.predict(raw))
+        errors, centred = own - predictions, own - centre
+        each |= {"squared": errors**2, "mae": abs(errors), "y": centred, "y_squared": centred**2}
+        each |= {"below": errors > 0} if lopsided else {}
+        each |= {"coverage": errors <= 0} if loss.quantile_level else {}
+    if loss.link == LOG and not loss.opaque:
+        each["perfect"] = np.broadcast_to(loss.perfect(y), y.shape)
+    return (_sums(block, **each),)
 
 
-def _class_scores(rows: Rows, predictor: Any, constant: Array | None, n_classes: int) -> dict[str, Any]:
+def _class_tally(rows: Rows, predictor: Any, constant: Array | None, n_classes: int, costs: Array | None) -> Tally:
     edges = None
     if rows.n_rows * n_classes > 2 * EXACT_AUC:
         ranks = _ranks(predictor, predictor.raw(rows.sample(2000, np.random.default_rng(0)).X))
         low, middle, high = np.quantile(ranks, [0.1, 0.5, 0.9], axis=0)
         edges = middle, np.where(high > low, high - low, 1.0)
-    *sums, ranked = rows.reduce(partial(_class_sums, predictor, constant, n_classes, edges))  # lists add by joining
-    scores = _means(tuple(sums), ["loss", "constant_loss", "accuracy"])
-    if predictor.loss.gives_probabilities:
-        scores["log_loss"] = scores["loss"]
-    if edges is None:
+    tally, ranked = rows.reduce(partial(_class_sums, predictor, constant, n_classes, costs, edges))
+    if edges is None:  # lists add by joining
         ranks, own, weights = map(np.concatenate, zip(*ranked, strict=True))
         places = [np.unique(column, return_inverse=True)[1] for column in ranks.T]
-        counts = [_count(place, is_own, weights, len(place)) for place, is_own in zip(places, own.T, strict=True)]
-    areas = np.array([_area(*pair) for pair in (counts if edges is None else sums[-1])])
-    return scores | {"auc": areas[~np.isnan(areas)].mean() if not np.isnan(areas).all() else np.nan}
+        ranked = [_count(place, is_own, weights, len(place)) for place, is_own in zip(places, own.T, strict=True)]
+    tally["ordered_pairs"], tally["pairs"] = np.array([_pairs(*counts) for counts in ranked]).T
+    if predictor.loss.gives_probabilities:
+        tally["log_loss"] = tally["loss"]
+    if costs is not None:
+        tally["mistake_cost"] = costs @ (tally["confusion"].sum(axis=1) - tally["confusion"].diagonal())
+    return tally
+
+
+def _class_scores(confusion: Array, ordered_pairs: Array, pairs: Array) -> dict[str, Any]:
+    """Of the second of two classes, or the mean over more. A class that is never predicted has precision 0."""
+    right, actual, predicted = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
+    judged = [1] if len(right) == 2 else actual + predicted > 0
+    precision, recall = (np.nan_to_num(right / total)[judged].mean() for total in (predicted, actual))
+    scores = {"accuracy": right.sum(), "majority_accuracy": actual.max(), "precision": precision, "recall": recall}
+    return scores | {"auc": (ordered_pairs / pairs)[pairs > 0].mean() if pairs.any() else np.nan}
 
 
 def _ranks(predictor: Any, raw: Array) -> Array:
@@ -111,18 +175,23 @@ def _ranks(predictor: Any, raw: Array) -> Array:
     return np.log(predictor.loss.predict(raw) + 1e-300) if predictor.loss.gives_probabilities else raw
 
 
-def _class_sums(predictor: Any, constant: Array | None, n_classes: int, edges: Any, block: Block) -> tuple[Any, ...]:
+def _class_sums(
+    predictor: Any, constant: Array | None, n_classes: int, costs: Array | None, edges: Any, block: Block
+) -> tuple[Tally, Any]:
     loss, y, raw = predictor.loss, block.y, raw_predictions(predictor, block)
     each_class = Block(None, np.arange(n_classes, dtype=float))
     constant_losses = _constant_losses(loss, constant, each_class, np.zeros((n_classes, *raw.shape[1:])))
-    sums = _sums(block, loss.value(y, raw), constant_losses[y.astype(int)], choose_classes(raw) == y)
+    cells = y.astype(int) * n_classes + decide(raw, costs)
+    confusion = np.bincount(cells, block.weights, n_classes**2).reshape(n_classes, n_classes).astype(float)
+    tally = Tally(_sums(block, loss=loss.value(y, raw)), confusion=confusion)
+    tally["constant_loss"] = confusion.sum(axis=1) @ constant_losses
     ranks, own = _ranks(predictor, raw), y[:, None] == ([1] if n_classes == 2 else np.arange(n_classes))
     if edges is None:
-        return *sums, [(ranks, own, block.row_weights())]
+        return tally, [(ranks, own, block.row_weights())]
     n_bins, standard = max(BINS // ranks.shape[1], 1024), (ranks - edges[0]) / edges[1]
     places = ((1 + standard / (1 + abs(standard))) * ((n_bins - 1) / 2)).astype(int)
     counts = [_count(place, is_own, block.weights, n_bins) for place, is_own in zip(places.T, own.T, strict=True)]
-    return *sums, np.array(counts), []
+    return tally, np.array(counts)
 
 
 def _count(places: Array, own: Array, weights: Array | None, n_places: int) -> Array:
@@ -130,6 +199,6 @@ def _count(places: Array, own: Array, weights: Array | None, n_places: int) -> A
     return np.bincount(places + n_places * own, weights, 2 * n_places).reshape(2, n_places)
 
 
-def _area(others: Array, own: Array) -> float:
-    """The chance that a row of this class ranks above a row of another. A tie counts half."""
-    return own @ (np.cumsum(others) - others / 2) / np.float64(own.sum() * others.sum())
+def _pairs(others: Array, own: Array) -> tuple[float, float]:
+    """Of a row of this class with a row of another: those ranked rightly, where a tie counts half, and all."""
+    return own @ (np.cumsum(others) - others / 2), float(own.sum()) * float(others.sum())

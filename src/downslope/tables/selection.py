@@ -15,6 +15,10 @@ UNUSED, FITTED, HELD_OUT = 0, 1, 2
 WINDOW = 65_536  # rows of one class that are shuffled together
 
 
+def is_zero(name: str, part: Part, _: Array) -> Array:
+    return part.column(name) == 0
+
+
 class Selection:
     """Starts with all rows of data as fitted. A part whose rows all are needs no record."""
 
@@ -50,6 +54,26 @@ class Selection:
                 break
         return values
 
+    def all_values(self, name: str) -> Array:
+        return np.concatenate([np.empty(0), *self.values(name)])
+
+    def place(self, position: int) -> str:
+        """Where the fitted row with this position is in its file."""
+        for part, rows in self.rows():
+            if position < (n_rows := part.n_rows if rows is None else len(rows)):
+                return part.origin.place(part.lines()[position if rows is None else rows[position]])
+            position -= n_rows
+        raise IndexError(position)
+
+    def assign(self, new: Array) -> None:
+        """Give each fitted row a new use. All other rows become unused."""
+        uses = []
+        for part, stored in zip(self.table.parts, self.uses, strict=True):
+            own, fitted = np.zeros(part.n_rows, np.int8), slice(None) if stored is None else stored.load() == FITTED
+            own[fitted], new = np.split(new, [len(own[fitted])])
+            uses.append(self.table.shelf.put(own))
+        self.uses = list(uses)
+
     def distinct(self, name: str, most: int) -> Array:
         """Stops once there are more than `most`."""
         found = np.empty(0)
@@ -68,13 +92,14 @@ class Selection:
             low, high = others.min(initial=low), others.max(initial=high)
         return n_equal, low, high
 
-    def totals(self, name: str, weights: str | None) -> tuple[Array, int]:
+    def totals(self, name: str, weights: list[str]) -> tuple[Array, int]:
         """The weight of each level, or the weight of the values and their weighted sum; and how many are missing."""
         n_levels = len(self.table.columns[name].levels)
         totals, n_missing = np.zeros(n_levels or 2), 0
         for part, rows in self.rows():
             which = slice(None) if rows is None else rows
-            values, shares = part.stored(name)[which], part.column(weights)[which] if weights else None
+            values = part.stored(name)[which]
+            shares = np.prod([part.column(factor)[which] for factor in weights], axis=0) if weights else None
             known = values >= 0 if n_levels else ~np.isnan(values)
             n_missing += len(values) - int(np.count_nonzero(known))
             if n_levels:

@@ -10,6 +10,17 @@ def count(number: int, thing: str) -> str:
     return f"{number:,} {thing}{'' if number == 1 else 's'}"
 
 
+def number(value: float, digits: int = 6) -> str:
+    if not math.isfinite(value):
+        return "-"
+    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value + 0.0:,.{digits}g}"
+
+
+def percent(share: float) -> str:
+    """Never rounded up to all."""
+    return "over 99.9%" if 0.999 < share < 1 else f"{number(round(100 * share, 1) + 0.0, 3)}%"
+
+
 def listing(items: Iterable[str], most: int = 8, longest: int = 80) -> str:
     """'a, b and c', cut short if long."""
     shown = [item if len(item) <= longest else item[: longest - 3] + "..." for item in items]

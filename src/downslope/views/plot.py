@@ -16,13 +16,16 @@ from downslope.errors import InputError
 from downslope.tables import Model
 from downslope.views.figures.compare import draw_compare, race
 from downslope.views.figures.cost import draw_cost
+from downslope.views.figures.effects import draw_effects
 from downslope.views.figures.fit import draw_fit
 from downslope.views.figures.landscape import Terrain, draw_contour, draw_surface
+from downslope.views.figures.path import draw_path
 from downslope.views.figures.plane import choose_plane
+from downslope.views.figures.residuals import draw_residuals
 from downslope.views.figures.slices import draw_slices
 from downslope.views.subjects import FunctionSubject, ModelSubject, fitted_of, subject_of
 
-__all__ = ["compare", "contour", "cost", "fit", "slices", "surface"]
+__all__ = ["compare", "contour", "cost", "effects", "fit", "path", "residuals", "slices", "surface"]
 
 
 def cost(fitted: Any, *data: Any, **options: Any) -> Any:
@@ -38,6 +41,29 @@ def fit(fitted: Any, *data: Any, **options: Any) -> Any:
     if isinstance(subject, FunctionSubject):
         return draw_contour(subject, Terrain(subject, choose_plane(subject))).figure()
     return draw_fit(subject).figure()
+
+
+def effects(fitted: Any, *data: Any, **options: Any) -> Any:
+    """How the prediction changes with each column, the others held. A table's linear model needs no data."""
+    subject = subject_of(fitted, data, options)
+    return draw_effects(subject, fitted if isinstance(fitted, Model) else getattr(subject, "model", None)).figure()
+
+
+def residuals(fitted: Any, *data: Any, **options: Any) -> Any:
+    """The residuals against the prediction. For classes, how often a predicted probability comes true."""
+    return draw_residuals(subject_of(fitted, data, options)).figure()
+
+
+def path(fitted: Any, *data: Any, **options: Any) -> Any:
+    """The cross-validated loss and the coefficients at each strength of an "auto" penalty. It needs no data."""
+    if isinstance(fitted, Model):
+        return draw_path(fitted.penalty_path, fitted.design.names).figure()
+    if hasattr(fitted, "descent_") and not options:
+        return draw_path(getattr(fitted, "penalty_path_", None), fitted._names()).figure()
+    subject = subject_of(fitted, data, options)
+    if not isinstance(subject, ModelSubject) or subject.fit is None:
+        return draw_path(None, None).figure()
+    return draw_path(subject.fit.penalty_path, subject.data.columns).figure()
 
 
 def contour(fitted: Any, *data: Any, params: Any = None, **options: Any) -> Any:

@@ -26,7 +26,9 @@ def changed(given: Any) -> dict[str, Any]:
         elif repr(value) != repr(getattr(usual, item.name)):
             found[item.name] = value
     if isinstance(given, Settings):
-        found = {name: value for name, value in found.items() if name not in ("callback", "log_every", "n_jobs")}
+        found = {
+            name: value for name, value in found.items() if name not in ("callback", "progress", "log_every", "n_jobs")
+        }
     return found
 
 

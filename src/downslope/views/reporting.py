@@ -3,8 +3,9 @@
 import json
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 from importlib.resources import files as package_files
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +14,22 @@ import numpy as np
 from downslope import __version__
 from downslope.errors import InputError
 from downslope.models.clusters import Clusters
+from downslope.models.columns import describe_block
 from downslope.rows import MemoryRows
-from downslope.tables import Model
+from downslope.tables import Model, description
 from downslope.tables.reading.sources import files_of
 from downslope.tables.scoring import score_rows
-from downslope.tables.summary import SCORES, number, title
-from downslope.tables.wording import count, listing, printable, quoted
+from downslope.tables.sections import Section
+from downslope.tables.wording import count, number, printable, quoted
 from downslope.tables.writing import check_output, writing
 from downslope.views.figures.cost import draw_cost
 from downslope.views.figures.drawing import CONFIG, Drawing, cut, sentences
+from downslope.views.figures.effects import draw_effects
 from downslope.views.figures.fit import draw_fit
 from downslope.views.figures.landscape import Terrain, draw_contour, draw_surface
+from downslope.views.figures.path import draw_path
 from downslope.views.figures.plane import choose_plane
+from downslope.views.figures.residuals import draw_residuals
 from downslope.views.figures.slices import draw_slices
 from downslope.views.repeating import changed, command, python_call, table_literal
 from downslope.views.subjects import FunctionSubject, ModelSubject, Subject, fitted_of, subject_of
@@ -32,18 +37,6 @@ from downslope.views.subjects import FunctionSubject, ModelSubject, Subject, fit
 MOST_LINES = 500  # of a table
 MOST_CELL = 200  # characters
 MOST_FIGURE_BYTES = 1_500_000  # past this a figure loses its animation; Plotly itself takes 4.7 MB of the 10
-_SCORE_NAMES = SCORES | {
-    "loss": ("loss", "the mean of the model's own loss"),
-    "constant_loss": ("constant loss", "the same for a constant prediction"),
-}
-
-
-@dataclass
-class Listing:
-    title: str
-    header: list[str]
-    rows: list[list[str]]
-    remark: str = ""
 
 
 def report(fitted: Any, *data_and_path: Any, path: Any = None, **options: Any) -> Path:
@@ -80,19 +73,15 @@ def write_report(
     model = model or getattr(subject, "model", None)
     model = model if model is not None and model.descent is descent else None  # a bare descent's is only a stand-in
     notes = model.notes if model else getattr(getattr(subject, "fit", None), "notes", [])
-    explanation = descent.explanation
-    for note in notes:  # said once is enough
-        explanation = explanation.replace(f" {note}", "")
     shell, own_python = _repeat(subject, model, files)
     resources = package_files("downslope.views")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, finalize=_printable)
     page = environment.from_string((resources / "report.html").read_text("utf-8")).render(
         title=_title(subject, model),
         descent=descent,
-        explanation=explanation,
+        explanation=description.explanation(descent, notes),
         facts=_facts(subject, model),
-        listings=[*_parameters(subject, model), *_scores(subject, model)],
-        notes=notes,
+        sections=list(map(_shortened, _sections(subject, model, notes))),
         figures=[_embedded(drawing) for drawing in _drawings(subject)],
         without_data=not subject.has_cost,
         command=shell,
@@ -112,7 +101,7 @@ def _printable(value: Any) -> Any:
 
 def _title(subject: Subject, model: Model | None) -> str:
     if model is not None:
-        return title(model)
+        return description.title(model)
     if isinstance(subject, FunctionSubject):
         formula = " ".join(subject.cost.split()) if isinstance(subject.cost, str) else "a function"
         return f"Minimising {cut(formula, MOST_CELL)}"
@@ -139,96 +128,72 @@ def _facts(subject: Subject, model: Model | None) -> dict[str, str]:
     return facts
 
 
-def _listing(name: str, header: list[str], rows: Iterator[list[Any]], total: int, remark: str = "") -> Listing:
-    most = min(MOST_LINES, 3_000 // len(header))
-    shown = [
-        [cut(cell, MOST_CELL) if isinstance(cell, str) else number(cell) for cell in row]
-        for row, _ in zip(rows, range(most), strict=False)
-    ]
-    more = f"The first {most:,} of {total:,} lines are shown. " * (total > most)
-    return Listing(name, header, shown, more + remark)
+def _sections(subject: Subject, model: Model | None, notes: list[str]) -> list[Section]:
+    """A table's model has a description. Any other fit has only its numbers."""
+    if model is None:
+        return [*_scores(subject), *_parameters(subject), *[Section("Notes", items=notes)] * bool(notes)]
+    return _where_the_minimum_is(subject) + description.sections(model)
 
 
-def _parameters(subject: Subject, model: Model | None) -> list[Listing]:
-    descent = subject.descent
-    predictor: Any = model.predictor if model else getattr(subject, "predictor", None)
-    columns = model.design.names if model else subject.data.columns if isinstance(subject, ModelSubject) else []
+def _shortened(section: Section) -> Section:
+    n_lines = max(section.n_lines, len(section.table) - 1)
+    table = section.table[: 1 + min(MOST_LINES, 3_000 // len(section.table[0]))] if section.table else []
+    more = f"The first {len(table) - 1:,} of {n_lines:,} lines are shown." * (0 < len(table) <= n_lines)
+    table = [[cut(cell, MOST_CELL) for cell in line] for line in table]
+    return replace(section, table=table, remark=sentences(more, section.remark))
+
+
+def _listing(name: str, columns: dict[str, Any], remark: str = "") -> Section:
+    lines = islice(zip(*columns.values(), strict=True), MOST_LINES)
+    cells = [[cell if isinstance(cell, str) else number(cell) for cell in line] for line in lines]
+    return Section(name, table=[list(columns), *cells], n_lines=len(columns[""]), remark=remark)
+
+
+def _where_the_minimum_is(subject: Subject) -> list[Section]:
+    if subject.descent.verdict != "diverged" or subject.descent.best is None:
+        return []
+    remark = "The run's own values blew up and mean nothing. These are what the default optimizer finds."
+    return [_listing("Where the minimum is", {"": subject.names, "value": subject.descent.best}, remark)]
+
+
+def _parameters(subject: Subject) -> list[Section]:
+    descent, predictor = subject.descent, getattr(subject, "predictor", None)
     if descent.verdict == "diverged":
-        if descent.best is None:
-            return []
-        rows = ([name, best] for name, best in zip(subject.names, descent.best, strict=True))
-        remark = "The run's own values blew up and mean nothing. These are what the default optimizer finds."
-        return [_listing("Where the minimum is", ["", "value"], rows, descent.best.size, remark)]
-    if isinstance(predictor, Clusters):
-        centres = predictor.centers[:12]
-        lines = [["size", *model.sizes[:12]]] if model and model.sizes else []
-        lines += [[name, *values] for name, values in zip(columns, centres.T, strict=True)]
+        return _where_the_minimum_is(subject)
+    if isinstance(subject, ModelSubject) and isinstance(predictor, Clusters):
+        centres = {f"cluster {k}": centre for k, centre in enumerate(predictor.centers[:12])}
         remark = f"The first 12 of {len(predictor.centers):,} clusters are shown." * (len(predictor.centers) > 12)
-        return [
-            _listing("Centres", ["", *(f"cluster {k}" for k in range(len(centres)))], iter(lines), len(lines), remark)
-        ]
-    if hasattr(predictor, "biases"):
-        shapes = ([f"layer {k}", *weights.shape] for k, weights in enumerate(predictor.weights, 1))
-        return [_listing("Layers", ["", "inputs", "units"], shapes, len(predictor.weights))]
-
+        return [_listing("Centres", {"": subject.data.columns, **centres}, remark)]
+    if predictor is not None and hasattr(predictor, "biases"):
+        inputs, units = zip(*(weights.shape for weights in predictor.weights), strict=True)
+        names = [f"layer {k + 1}" for k in range(len(units))]
+        return [_listing("Layers", {"": names, "inputs": inputs, "units": units})]
     table: dict[str, Any] = {"": subject.names, "value": descent.params}
-    classes = (model.classes if model else subject.data.classes if isinstance(subject, ModelSubject) else None) or []
+    classes = (subject.data.classes if isinstance(subject, ModelSubject) else None) or []
     remark = (
         f"A positive coefficient favours {quoted(classes[1])} over {quoted(classes[0])}." if len(classes) == 2 else ""
     )
-    if model is not None and model.table is not None:
-        suffixes = [f" ({label})" for label in classes] if len(model.table) > 1 else [""]
-        table = {"": [name + suffix for suffix in suffixes for name in [*columns, "intercept"]]}
-        table["coefficient"] = model.table.ravel()
-        if model.errors is not None and model.bounds is not None:
-            table["std. error"] = model.errors.ravel()
-            ends = model.bounds.reshape(-1, 2)[:MOST_LINES]
-            table["95% interval"] = [f"{number(a, 4)} to {number(b, 4)}" if np.isfinite(a) else "-" for a, b in ends]
-        if model.ratio_name:
-            table[model.ratio_name] = [*model.ratios.values(), ""]
-        baselines = model.design.baseline_names
-        remark = sentences(remark, f"Levels are measured against {listing(baselines, 20)}." * bool(baselines))
     if descent.verdict == "unfinished" and descent.best is not None and descent.best.size == len(table[""]):
-        table["at the minimum"] = descent.best if predictor is None else _as_listed(descent.best, predictor, model)
-    rows = (list(row) for row in zip(*table.values(), strict=False))
-    return [_listing("Parameters" if predictor is None else "Coefficients", list(table), rows, len(table[""]), remark)]
+        table["at the minimum"] = descent.best
+    return [_listing("Parameters" if predictor is None else "Coefficients", table, remark)]
 
 
-def _as_listed(params: Any, predictor: Any, model: Model | None) -> Any:
-    """A Model lists each class's intercept after its coefficients."""
-    if model is None:
-        return params
-    coefficients, intercepts = np.split(params, [predictor.coefficients.size])
-    return np.column_stack([coefficients.reshape(len(intercepts), -1), intercepts]).ravel()
-
-
-def _scores(subject: Subject, model: Model | None) -> list[Listing]:
-    if subject.descent.verdict == "diverged":
+def _scores(subject: Subject) -> list[Section]:
+    if subject.descent.verdict == "diverged" or not isinstance(subject, ModelSubject):
         return []
-    if model is not None:
-        held_out = {name[5:]: score for name, score in model.scores.items() if name.startswith("test_")}
-        columns = {"fitted rows": model.scores} | ({"held-out rows": held_out} if held_out else {})
-    elif isinstance(subject, ModelSubject):
-        data, predictor = subject.data, subject.predictor_at(subject.descent.params)
-        mean = np.ravel(data.block.row_weights() @ data.block.X) / data.block.row_weights().sum()
-        constant = mean if isinstance(predictor, Clusters) else None
-        scores = score_rows(MemoryRows(data.block), predictor, constant, len(data.classes) if data.classes else None)
-        scores.pop("constant_loss")
-        columns = {"these rows" if data.is_whole else f"{data.block.X.shape[0]:,} of the rows": scores}
-    else:
-        return []
-    known = next(iter(columns.values()))
-    rows = [
-        [label, *(number(scores.get(name, np.nan), 4) for scores in columns.values()), meaning]
-        for name, (label, meaning) in _SCORE_NAMES.items()
-        if name in known
-    ]
-    return [Listing("Scores", ["", *columns, "meaning"], rows)] if rows else []
+    data, predictor = subject.data, subject.predictor_at(subject.descent.params)
+    constant = describe_block(data.block).mean if isinstance(predictor, Clusters) else None
+    scores = score_rows(MemoryRows(data.block), predictor, constant, len(data.classes) if data.classes else None)
+    known = {name: score for name, score in scores.items() if name != "constant_loss" and np.isfinite(score)}
+    columns = {"these rows" if data.is_whole else f"{data.block.X.shape[0]:,} of the rows": known}
+    table = description.score_table(columns, data.classes, "the mean of the model's own loss", "")
+    return [Section("Scores", table=table, ends_in_text=True)]
 
 
 def _drawings(subject: Subject) -> Iterator[Drawing]:
     if isinstance(subject, ModelSubject):
         yield draw_fit(subject)
+        yield from _judging_drawings(subject)
     if len(subject.descent.costs) > 1 or not subject.has_cost:
         yield draw_cost(subject)
     # A map of two directions among a network's thousands, or among the centres', says little and takes long.
@@ -239,6 +204,18 @@ def _drawings(subject: Subject) -> Iterator[Drawing]:
             yield draw_surface(subject, terrain)
         if subject.descent.params.size <= 2 and subject.descent.rate is not None:
             yield draw_slices(subject)
+
+
+def _judging_drawings(subject: ModelSubject) -> Iterator[Drawing]:
+    model = getattr(subject, "model", None)
+    if model is None or model.kind == "kmeans" or not subject.descent.succeeded:
+        return
+    if len(model.design.names) > 1:  # with one, the picture of the fit shows all there is
+        yield draw_effects(subject, model)
+        if model.has_probabilities or not model.classes:
+            yield draw_residuals(subject)
+    if model.penalty_path:
+        yield draw_path(model.penalty_path, model.design.names)
 
 
 def _embedded(drawing: Drawing) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Linear models, for every loss and penalty."""
 
 from downslope.models.linear.constant import best_constant
-from downslope.models.linear.covariance import standard_errors
+from downslope.models.linear.covariance import Sampling, Uncertainty, uncertainty
 from downslope.models.linear.fit import fit_and_solution, fit_linear
 from downslope.models.linear.model import CostFunction, LinearFit, LinearModel
 from downslope.models.linear.path.result import PenaltyPath
@@ -11,8 +11,10 @@ __all__ = [
     "LinearFit",
     "LinearModel",
     "PenaltyPath",
+    "Sampling",
+    "Uncertainty",
     "best_constant",
     "fit_and_solution",
     "fit_linear",
-    "standard_errors",
+    "uncertainty",
 ]

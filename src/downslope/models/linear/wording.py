@@ -23,13 +23,20 @@ def parameter_names(data: Data, outputs: int, classes: Sequence[Any] | None) -> 
 
 
 def _listed(data: Data, columns: Array) -> str:
-    places = np.flatnonzero(columns)
-    names = ", ".join(data.name(place) for place in places[:MOST_LISTED])
-    return names + (f" and {len(places) - MOST_LISTED:,} more" if len(places) > MOST_LISTED else "")
+    return _joined([data.name(place) for place in np.flatnonzero(columns).tolist()])
+
+
+def _joined(names: Sequence[str]) -> str:
+    more = len(names) - MOST_LISTED
+    return ", ".join(names[:MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _separation(chosen: Regularisation, loss: Loss) -> str:
-    names, s = _listed(chosen.data, chosen.separating), "s" * (int(chosen.separating.sum()) == 1)
+    return separation([chosen.data.name(place) for place in np.flatnonzero(chosen.separating).tolist()], loss)
+
+
+def separation(culprits: Sequence[str], loss: Loss) -> str:
+    names, s = _joined(culprits), "s" * (len(culprits) == 1)
     return f"{names} mark{s} rows with no events" if loss.classes is None else f"{names} separate{s} the classes"
 
 
@@ -56,7 +63,8 @@ def column_notes(chosen: Regularisation, loss: Loss, redundant: Array, given_spa
             f"{_separation(chosen, loss)}, so the cost alone has no minimum. A weak penalty (l2={chosen.weak:g}, "
             "standardised) on nothing else keeps the coefficients finite: trust their signs, not their sizes."
         )
-    if redundant.any():
+    meant_for_it = (chosen.settings.l1 or chosen.settings.l2) and data.rows.n_columns >= data.counted_rows
+    if redundant.any() and not meant_for_it:  # with so many columns, all are redundant
         notes.append(
             f"Redundant columns: {_listed(data, redundant)}. Each follows from the others, so the predictions are "
             "determined but these coefficients aren't; the smallest that fit are given."

@@ -36,9 +36,11 @@ class _PreparedOnCluster(Prepared):
         table = ClusterTable(source, shelf, self._choose_columns)
         self.table, self.selection = table, table.selection
 
-    def _encode(self, shelf: Shelf) -> None:
-        super()._encode(shelf)
-        self.selection.shares = []  # lets the workers drop the parsed files
+    def encode(self, shelf: Shelf) -> None:
+        super().encode(shelf)
+        may_have_folds = self.options.cv or self.options.interval or self.rows.n_columns >= self.rows.n_rows
+        if not may_have_folds:
+            self.selection.shares = []  # lets the workers drop the parsed files
 
     def _gathered(self, encoder: Encoder, use: int, shelf: Shelf) -> Rows:
         """A partition for each file."""

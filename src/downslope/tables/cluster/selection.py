@@ -50,7 +50,7 @@ def _change(change: Callable[..., Any], arguments: tuple[Any, ...], share: Share
     return share.changed(change, *arguments)
 
 
-def _all_totals(selection: Selection, weights: str | None) -> dict[str, tuple[Array, int]]:
+def _all_totals(selection: Selection, weights: list[str]) -> dict[str, tuple[Array, int]]:
     columns = selection.table.columns
     return {name: selection.totals(name, weights) for name in columns if columns[name].kind in KINDS}
 
@@ -107,11 +107,26 @@ class ClusterSelection(Selection):
         task = later(_answer, Selection.first_values, (name,))
         return np.concatenate(fetch([task(share, most - start) for share, start in starts if start < most]))
 
+    def all_values(self, name: str) -> Array:
+        return np.concatenate(fetch(self.each(Selection.all_values, name)))
+
+    def place(self, position: int) -> str:
+        ends = np.cumsum([digest.counts[FITTED] for digest in self.digests])
+        share = int(np.searchsorted(ends, position, "right"))
+        within = position - int(ends[share]) + self.digests[share].counts[FITTED]
+        if not self.shares:
+            return f"fitted row {within + 1:,} of {self.digests[share].origin.title}"
+        return fetch([later(_answer, Selection.place, (within,))(self.shares[share])])[0]
+
+    def assign(self, new: Array) -> None:
+        ends = np.cumsum([digest.counts[FITTED] for digest in self.digests])
+        self._change(Selection.assign, [(own,) for own in np.split(new, ends[:-1])])
+
     def apart_from(self, name: str, value: float) -> tuple[int, float, float]:
         counts, lows, highs = zip(*fetch(self.each(Selection.apart_from, name, value)), strict=True)
         return sum(counts), min(lows), max(highs)
 
-    def totals(self, name: str, weights: str | None) -> tuple[Array, int]:
+    def totals(self, name: str, weights: list[str]) -> tuple[Array, int]:
         self._totals = self._totals or fetch(self.each(_all_totals, weights))
         totals, missing = zip(*(share[name] for share in self._totals), strict=True)
         return np.sum(totals, axis=0), sum(missing)

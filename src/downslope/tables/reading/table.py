@@ -50,6 +50,7 @@ class Request:
     as_csv: bool = False  # whether that text is wanted only as lines of CSV
     predicting: bool = False  # then only a label makes a row a summary, and no row is asked about
     exact: list[str] = field(default_factory=list)
+    groups: list[str] = field(default_factory=list)  # where texts are levels even if nearly all differ
 
     def kind(self, name: str) -> str | None:
         """None if the cells are to settle it."""
@@ -251,9 +252,8 @@ class Table:
         tally = self._spellings(name)
         if exact or "category" in survey.declared:
             return as_declared(name, in_order([cell for cell in tally["spelling"].to_list() if cell.strip()]), exact)
-        column = as_category(
-            name, tally, self.reading.na, name in self.request.categorical, name == self.request.target, notes
-        )
+        asked = name in self.request.categorical or name in self.request.groups
+        column = as_category(name, tally, self.reading.na, asked, name == self.request.target, notes)
         if len(survey.some_numbers[""]) > 1 and len(survey.some_words) == 1 and survey.kind() == "category":
             word = quoted(min(survey.some_words).strip())
             notes.add(f"Read as a category, most of it {word}: {{}}. If that means missing, add --na {word}.", name)

@@ -40,6 +40,8 @@ class TableSubject(ModelSubject):
             dates=[column.name for column in design.features if column.kind == "date"],
         )
         recipe = _recipe_of(predictor, model.options.settings if model.options else Settings())
+        if model.penalty_path:  # runs that are repeated keep the strengths that were chosen
+            recipe = replace(recipe, settings=replace(recipe.settings, l1=model.l1, l2=model.l2))
         super().__init__(model.descent, predictor, data, recipe, model.fit)
         self.model = model
 

@@ -1,0 +1,185 @@
+"""What is said of a fitted model, as sections of sentences and tables. The terminal and the report both show these."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.tables.options import USUAL_LOSS
+from downslope.tables.parameter_tables import centres, coefficients
+from downslope.tables.sections import MOST_CLASSES_SHOWN, Section
+from downslope.tables.wording import count, listing, number, percent
+
+MOST_COLUMNS_SHOWN = 10
+TITLES = {
+    "linear": "Linear regression",
+    "logistic": "Logistic regression",
+    "svm": "Support vector machine",
+    "neural": "Neural network",
+}
+SCORES = {
+    "deviance_explained": ("deviance explained", "0 is a constant rate, 1 is perfect"),
+    "r2": ("R²", "the share of the variation explained"),
+    "rmse": ("RMSE", "the typical error; large ones count more"),
+    "mae": ("MAE", "the average error"),
+    "coverage": ("coverage", "the share of rows at or below the prediction"),
+    "below": ("below", "the share of rows predicted too low"),
+    "interval_coverage": ("interval coverage", "the share of rows within their interval"),
+    "accuracy": ("accuracy", "the share of rows classed correctly"),
+    "majority_accuracy": ("majority accuracy", "the same for always naming the commonest class"),
+    "precision": ("precision", "of the rows classed as {}, the share that are"),
+    "recall": ("recall", "of the rows that are {}, the share found"),
+    "auc": ("AUC", "how well rows are ranked; 0.5 is chance, 1 is perfect"),
+    "mistake_cost": ("mistake cost", "what mistakes cost, for each row"),
+    "explained": ("explained", "the share of the spread that lies between clusters"),
+}
+ROWS = {"fitted": "fitted rows", "cv": "cross-validated", "test": "held-out rows"}  # the most honest last
+
+
+def title(model: Any) -> str:
+    if model.kind == "kmeans":
+        return f"K-means with {count(len(model.sizes), 'cluster')}"
+    text = f"{TITLES[model.kind]} of {model.design.fitted_target}"
+    if model.kind == "neural":
+        text += f", with hidden layers of {listing(str(len(units)) for units in model.predictor.biases[:-1])} units"
+    return text if model.loss in USUAL_LOSS.values() else f"{text}, with the loss {model.loss}"
+
+
+def sections(model: Any) -> list[Section]:
+    found = []
+    if model.descent.verdict != "diverged":
+        found = [*_performance(model), *_importance(model)]
+        found += [*_evidence(model), centres(model)] if model.kind == "kmeans" else coefficients(model)
+    notes = [note for note in model.notes if note not in model.cautions]
+    return found + [Section(name, items=said) for name, said in (("Beware", model.cautions), ("Notes", notes)) if said]
+
+
+def explanation(descent: Any, notes: list[str]) -> str:
+    """Without the notes, which are said elsewhere."""
+    text = descent.explanation
+    for note in notes:
+        text = text.replace(f" {note}", "")
+    return text
+
+
+def verdict(model: Any, verbose: bool) -> list[str]:
+    """Where `auto` has succeeded there is nothing to act on, so one line says so."""
+    descent = model.descent
+    text = explanation(descent, model.notes)
+    if model.by_auto and descent.succeeded and not verbose:
+        if descent.verdict == "settled":
+            text = "More training no longer helps."
+        elif text.startswith("Reached the minimum"):
+            text = "The fit reached the minimum of its cost."
+        else:
+            text = "The fit reached a local minimum, and another start may find a lower one."
+        return [f"Verdict: {descent.verdict}. {text}"]
+    passes = f"{descent.passes:,} pass{'es' * (descent.passes != 1)} over the rows"
+    work = f"Method: {descent.method}; {count(descent.iterations, 'iteration')}, {passes}."
+    return [f"Verdict: {descent.verdict}. {text}", work]
+
+
+def _scores_of(model: Any, rows: str) -> dict[str, float]:
+    start = "" if rows == "fitted" else f"{rows}_"
+    return {name.removeprefix(start): score for name, score in model.scores.items() if name.startswith(start)}
+
+
+def _performance(model: Any) -> list[Section]:
+    columns = {rows: scores for rows in ROWS if (scores := _scores_of(model, rows))}
+    rows = list(columns)[-1]
+    where = {
+        "fitted": "On the fitted rows",
+        "cv": f"In {model.folds}-fold cross-validation",
+        "test": "On held-out rows",
+    }
+    section = performance(model, {ROWS[rows]: scores for rows, scores in columns.items()}, where[rows], columns[rows])
+    remarks = [f"Rows were split {model.split}."] * bool(model.split)
+    if error := model.scores.get("cv_loss_error"):
+        remarks += [f"The cross-validated loss has a standard error of {number(error, 3)}."] * math.isfinite(error)
+    if model.interval:
+        how = "Their width follows the size of the errors" if model.interval.curves else "All are equally wide"
+        remarks.append(f"predict gives intervals that hold {percent(model.interval.level)} of unseen rows. {how}.")
+    section.remark = " ".join(remarks)
+    return [section, *confusion(model, model.confusion.get(rows), ROWS[rows])]
+
+
+def performance(model: Any, columns: dict[str, dict[str, float]], where: str, scores: dict[str, float]) -> Section:
+    """The lead is about `scores`."""
+    loss = None if model.kind == "kmeans" else model.predictor.loss
+    own = "the mean squared distance to the nearest centre" if loss is None else loss.description
+    rival = "one cluster" if loss is None else "a constant rate" if model.design.exposure else "a constant prediction"
+    table = score_table(columns, model.classes, own, rival)
+    if model.design.exposure:  # it would credit the model with what the exposure explains
+        table = [line for line in table if line[0] != SCORES["r2"][0]]
+    return Section("How well it does", _lead(scores, where, rival), table=table, ends_in_text=True)
+
+
+def score_table(columns: dict[str, dict[str, float]], classes: Any, own: str, rival: str) -> list[list[str]]:
+    labels = {"loss": ("loss", own), "constant_loss": ("constant loss", f"the same for {rival}")} | SCORES
+    which = str(classes[1]) if classes and len(classes) == 2 else "a class"
+    table = [["", *columns, ""]]
+    for name, (label, meaning) in labels.items():
+        if any(name in scores for scores in columns.values()):
+            cells = [number(scores.get(name, math.nan), 4) for scores in columns.values()]
+            table.append([label, *cells, meaning.replace("{}", which)])
+    return table
+
+
+def _lead(scores: dict[str, float], where: str, rival: str) -> str:
+    loss, constant = scores["loss"], scores["constant_loss"]
+    if not math.isfinite(loss + constant):
+        return ""
+    measure, gain = "deviance", scores.get("deviance_explained")
+    if gain is None:  # a share means something only where a perfect fit has a loss of 0
+        has_zero = not {"rmse", "accuracy", "explained"}.isdisjoint(scores) and loss >= 0 and constant > 0
+        measure, gain = "loss", 1 - loss / constant if has_zero else math.nan
+    if not math.isfinite(gain):
+        return f"{where}, the loss is {number(loss, 4)}, against {number(constant, 4)} for {rival}."
+    if gain <= 0:
+        return f"{where}, it does no better than {rival}: the {measure} is {percent(-gain)} higher."
+    return f"{where}, the {measure} is {percent(gain)} lower than that of {rival}."
+
+
+def confusion(model: Any, table: Array | None, rows: str) -> list[Section]:
+    if table is None or len(table) > MOST_CLASSES_SHOWN:
+        return []
+    lines = [[rows, *(f"predicted {label}" if len(table) < 5 else str(label) for label in model.classes)]]
+    lines += [
+        [f"actual {label}", *map(number, line)] for label, line in zip(model.classes, table.round(1), strict=True)
+    ]
+    remark = "Each column is a predicted class. " * (len(table) >= 5)
+    if model.mistake_costs is not None:
+        costs = listing(f"{number(c)} for {label}" for label, c in zip(model.classes, model.mistake_costs, strict=True))
+        remark += f"Each row gets the class with the lowest expected cost. Getting a row wrong costs {costs}."
+    return [Section(table=lines, remark=remark.strip())]
+
+
+def _evidence(model: Any) -> list[Section]:
+    """For the number of clusters, as far as a few past the one that was chosen."""
+    if not (evidence := model.cluster_evidence) or not evidence["clusters"]:
+        return []
+    table, chosen = [["clusters", "explained", "gap", ""]], len(model.sizes)
+    for k, explained, depth, clear in zip(
+        *(evidence[key] for key in ("clusters", "explained", "depth", "clear")), strict=True
+    ):
+        if k <= max(chosen + 3, 8):
+            table.append([str(k), percent(explained), percent(depth), "chosen" if k == chosen else "clear" * clear])
+    remark = (
+        "The gap is how much scarcer rows are midway between two clusters than at their centres, for the worst pair."
+    )
+    return [Section("How many clusters", table=table, ends_in_text=True, remark=remark)]
+
+
+def _importance(model: Any) -> list[Section]:
+    sizes = {name: size for name, size in model.importance.items() if size > 0}
+    if len(model.importance) < 2 or not sizes:
+        return []
+    largest, table = max(sizes.values()), [["", "loss grows by", ""]]
+    for name, size in list(sizes.items())[:MOST_COLUMNS_SHOWN]:
+        table.append([name, number(size, 3), "#" * round(20 * np.nan_to_num(size / largest, nan=1.0))])
+    how = "is shuffled" if model.kind == "neural" else "is left out, and the others make up for it as far as they can"
+    remark = f"How much the loss on the fitted rows grows when one column {how}."
+    if (more := len(model.importance) - len(table) + 1) > 0:
+        remark += f" {count(more, 'other column')} matter{'s' * (more == 1)} less."
+    return [Section("Which columns matter", table=table, ends_in_text=True, remark=remark)]

@@ -1,0 +1,136 @@
+"""A model's coefficients or centres, as sections of its description."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.tables.sections import MOST_CLASSES_SHOWN, Section
+from downslope.tables.wording import count, listing, number, quoted
+
+MOST_LINES = 500  # that any view shows of a table
+MANY_LINES = 60
+MOST_IN_EQUATION = 8
+KINDS = {"classical": "classical", "robust": "robust (a sandwich)", "cluster": "clustered"}
+
+
+def coefficients(model: Any) -> list[Section]:
+    if model.table is None:
+        return []
+    table, names = model.table, [*model.design.names, "(intercept)"]
+    bounds, chances, order, steps = model.bounds, model.chances, _order(model), _steps(model)
+    best = model.descent.best if model.descent.verdict == "unfinished" else None
+    found = []
+    for output in range(min(len(table), MOST_CLASSES_SHOWN)):
+        kept = order[table[output, order] != 0] if model.l1 else order
+        shown = [-1, *kept[: MOST_LINES // min(len(table), MOST_CLASSES_SHOWN)]]
+        columns = {f"class {model.classes[output]}" if len(table) > 1 else "": [names[j] for j in shown]}
+        columns["coefficient"] = list(map(number, table[output, shown]))
+        if best is not None and best.size == table.size:
+            lowest = np.append(best[: -len(table)].reshape(len(table), -1)[output], best[output - len(table)])
+            columns["at the minimum"] = list(map(number, lowest[shown]))
+        if bounds is not None:
+            columns["std. error"] = [number(error, 4) for error in model.errors[output, shown]]
+            columns |= {} if model.ratio_name else {"95% interval": [_range(*ends) for ends in bounds[output, shown]]}
+            columns["p-value"] = ["<0.0001" if p < 1e-4 else number(p, 2) for p in chances[output, shown]]
+        if model.ratio_name:
+            own = shown[1:]
+            with np.errstate(over="ignore"):
+                columns[model.ratio_name] = ["", *(number(x, 4) for x in np.exp(table[0, own] * steps[own]))]
+                if (steps[own] != 1).any():
+                    columns["per"] = ["", *("" if "=" in names[j] else f"{steps[j]:,.10g}" for j in own)]
+                if bounds is not None:
+                    columns["its 95% interval"] = ["", *(_range(*np.exp(bounds[0, j] * steps[j])) for j in own)]
+        found.append(
+            Section(table=[list(columns), *map(list, zip(*columns.values(), strict=True))], n_lines=len(kept) + 1)
+        )
+    found[0].title, found[0].equation, found[0].lead = "Coefficients", _equation(model), _penalty(model)
+    found[-1].remark = " ".join(_remarks(model))
+    return found
+
+
+def _order(model: Any) -> Array:
+    """Where not all can be shown, numbers come before levels, and the columns that matter before the others."""
+    design = model.design
+    if len(design.names) < MANY_LINES:
+        return np.arange(len(design.names))
+    sizes = [max(model.importance.get(name, 0.0) for name in term.inputs) for term in design.terms]
+    return np.lexsort((-np.repeat(sizes, [term.width for term in design.terms]), design.categorical))
+
+
+def _steps(model: Any) -> Array:
+    """For each column of X, the change that its ratio is given for."""
+    if model.extent is None:
+        return np.ones(len(model.design.names))
+    return np.repeat(model.extent.steps, [term.width for term in model.design.terms])
+
+
+def _range(low: float, high: float) -> str:
+    digits = next((n for n in range(4, 8) if number(low, n - 1) != number(high, n - 1)), 8)
+    return "-" if math.isnan(low) else f"{number(low, digits)} to {number(high, digits)}"
+
+
+def _equation(model: Any) -> list[str]:
+    """Only where it fits whole."""
+    if len(model.table) > 1 or np.count_nonzero(model.table[0, :-1]) > MOST_IN_EQUATION:
+        return []
+    pieces = [number(model.intercept)]
+    for j in np.flatnonzero(model.table[0, :-1]):
+        name, value = model.design.names[j], model.table[0, j]
+        pieces.append(f"{'-' if value < 0 else '+'} {number(abs(value))} * {f'[{name}]' if '=' in name else name}")
+    if model.classes:
+        scale = "log-odds of" if model.has_probabilities else "score for"
+        return [f"{scale} {model.target} being {model.classes[1]}, not {model.classes[0]} =", *pieces]
+    if link := model.predictor.loss.link.written:
+        exposure = f"{model.design.exposure.name} * " if model.design.exposure else ""
+        pieces[0] = f"{exposure}{link}({pieces[0]}"
+        pieces[-1] += ")"
+    return [f"{model.design.fitted_target if 'rmse' in model.scores else 'p'} =", *pieces]
+
+
+def _penalty(model: Any) -> str:
+    if not model.l1:
+        return ""
+    kept, size = int((model.table[:, :-1] != 0).any(axis=0).sum()), len(model.design.names)
+    return f"The penalty l1={model.l1:.4g} kept {kept:,} of {count(size, 'column')}." + " The others are 0." * (
+        kept < size
+    )
+
+
+def _remarks(model: Any) -> list[str]:
+    features, said = model.design.features, []
+    if (more := len(model.table) - MOST_CLASSES_SHOWN) > 0:
+        said.append(f"--json lists {more:,} more classes.")
+    if model.classes and len(model.classes) == 2:
+        said.append(f"A positive coefficient favours {quoted(model.classes[1])} over {quoted(model.classes[0])}.")
+    if model.ratio_name:
+        what = f"odds of {model.classes[1]}" if model.classes else "prediction"
+        change = "One more unit of a column" if (_steps(model) == 1).all() else "Raising a column by its 'per'"
+        said.append(f"{change}, with the others held, multiplies the {what} by its {model.ratio_name}.")
+    else:
+        what = "class's score" if model.classes else "prediction"
+        said.append(f"One more unit of a column, with the others held, adds its coefficient to the {what}.")
+    if baselines := model.design.baseline_names:
+        said.append(f"Levels are measured against {listing(baselines, 20)}.")
+    if dates := [column.name for column in features if column.kind == "date" and column.name in model.design.names]:
+        said.append(f"Days are counted since 1970-01-01 in {listing(dates)}.")
+    if model.errors_reason:
+        kind = "There are no standard errors" if model.errors is None else f"Errors are {KINDS[model.errors_kind]}"
+        said.append(f"{kind}{',' if model.errors_reason == 'as asked' else ':'} {model.errors_reason}.")
+    return said
+
+
+def centres(model: Any) -> Section:
+    names, found = model.design.names, model.predictor.centers
+    if len(names) > len(found) and sum(max(len(name), 9) + 3 for name in names) > 80:
+        found = found[:MOST_CLASSES_SHOWN]
+        table = [["cluster", *map(str, range(len(found)))], ["size", *map(number, model.sizes[: len(found)])]]
+        table += [[name, *map(number, column)] for name, column in zip(names[:MOST_LINES], found.T, strict=False)]
+        more = len(model.sizes) - len(found)
+        remark, n_lines = f"--json lists {more:,} more clusters." * (more > 0), len(names) + 1
+    else:
+        table, remark, n_lines = [["cluster", "size", *names[:MANY_LINES]]], "", len(found)
+        for k, centre in enumerate(found[:MOST_LINES]):
+            table.append([str(k), number(model.sizes[k]), *map(number, centre[:MANY_LINES])])
+    return Section("Centres", "In the columns' own units.", table=table, n_lines=n_lines, remark=remark)

@@ -1,0 +1,99 @@
+"""The columns that `predict` gives."""
+
+from collections.abc import Callable, Generator, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from downslope.arrays import Array
+from downslope.errors import InputError
+from downslope.rows import Block, single_threaded_blas
+from downslope.tables import by_term
+from downslope.tables.applying import Applied
+from downslope.tables.decisions import decide
+from downslope.tables.scoring import raw_predictions
+
+Output = Callable[[Any, Block, Array], dict[str, Any]]  # from a model, rows and their raw predictions, to columns
+
+
+def raw_of(predictor: Any, block: Block) -> Array:
+    return predictor.predict(block.X) if hasattr(predictor, "centers") else raw_predictions(predictor, block)
+
+
+def best_guess(model: Any, block: Block, raw: Array) -> dict[str, Any]:
+    """A class is given by its position."""
+    if model.classes is not None:
+        return {"prediction": decide(raw, model.mistake_costs)}
+    values = raw if model.kind == "kmeans" else model.predictor.loss.predict(raw)
+    return {"prediction": model.way_back.predict(values) if model.way_back else values}
+
+
+def predictions(model: Any, block: Block, raw: Array) -> dict[str, Any]:
+    """With any probabilities or interval."""
+    columns = best_guess(model, block, raw)
+    if model.has_probabilities:
+        chances = model.predictor.loss.predict(raw)
+        columns |= {f"probability_{label}": chances[:, i] for i, label in enumerate(model.classes)}
+    if model.interval:
+        loss = model.predictor.loss
+        ends = model.interval.around(loss.predict(raw), model.design, block, loss)
+        ends = np.sort(model.way_back.undone(ends), axis=1) if model.way_back else ends
+        columns |= {"lower": ends[:, 0], "upper": ends[:, 1]}
+    return columns
+
+
+def explanations(model: Any, block: Block, raw: Array) -> dict[str, Any]:
+    design, each = model.design, by_term.contributions(model.design, block.X, model.predictor.coefficients)
+    output = decide(raw, model.mistake_costs) if raw.ndim > 1 else np.zeros(len(raw), int)
+    terms = [("intercept", model.predictor.intercept[output])]
+    terms += zip((term.label for term in design.terms), each[output, np.arange(len(raw))].T + 0.0, strict=True)
+    terms += [(design.exposure.name, block.offset)] if design.exposure else []
+    columns: dict[str, Any] = {}
+    for name, values in terms:
+        while f"from_{name}" in columns:  # a column called intercept, or an exposure that is a feature too
+            name += "_"
+        columns[f"from_{name}"] = values
+    return columns
+
+
+def check_explainable(model: Any) -> None:
+    if model.table is None:
+        what = "A network's prediction" if model.kind == "neural" else "A cluster"
+        hint = " Its summary says which columns matter, and downslope.plot.effects shows how." * (
+            model.kind == "neural"
+        )
+        raise InputError(f"{what} is no sum of one term for each column, so it can't be explained as one.{hint}")
+
+
+def outputs(model: Any, explain: bool) -> list[Output]:
+    if explain:
+        check_explainable(model)
+    return [predictions, explanations] if explain else [predictions]
+
+
+def frames(model: Any, applied: Applied, wanted: Sequence[Output]) -> Generator[pl.DataFrame, None, None]:
+    """One for each part of the table."""
+    for part, used, blocks in applied.blocks():
+        yield applied.beside_input(part, frame_of(model, wanted, used, blocks))
+
+
+def frame_of(model: Any, wanted: Sequence[Output], used: Array, blocks: Iterable[Block]) -> pl.DataFrame:
+    """With an empty row for each that isn't `used`."""
+    pieces = [_piece(model, wanted, block) for block in blocks]
+    if not pieces:  # any row gives the columns and their types
+        X = np.zeros((1, len(model.design.names)))
+        pieces = [_piece(model, wanted, Block(X, offset=np.zeros(1) if model.design.exposure else None)).clear()]
+    frame = pieces[0] if len(pieces) == 1 else pl.concat(pieces)
+    if len(frame) == len(used):
+        return frame
+    return frame.select(pl.all().gather(pl.Series(np.cumsum(used) - 1).set(pl.Series(~used), None)))
+
+
+def _piece(model: Any, wanted: Sequence[Output], block: Block) -> pl.DataFrame:
+    with single_threaded_blas(), np.errstate(over="ignore", invalid="ignore"):
+        raw = raw_of(model.predictor, block)
+        columns = {name: cells for output in wanted for name, cells in output(model, block, raw).items()}
+    if model.classes and "prediction" in columns:
+        columns["prediction"] = pl.Series(model.classes, strict=False).gather(columns["prediction"])
+    return pl.DataFrame(columns)

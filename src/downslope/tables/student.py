@@ -1,0 +1,48 @@
+"""Student's t distribution, for intervals and p-values. Infinite degrees of freedom give the normal."""
+
+import math
+from functools import lru_cache
+
+NORMAL = 1.959963984540054
+
+
+def p_value(t: float, freedom: float) -> float:
+    """The chance of a value at least this far from 0, on either side."""
+    if math.isnan(t) or not freedom > 0:
+        return math.nan
+    if abs(t) > 1e100 or abs(t) < 1e-100:
+        return float(abs(t) < 1)
+    if freedom > 1e5:
+        z = abs(t) if math.isinf(freedom) else math.sqrt((freedom - 0.5) * math.log1p(t * t / freedom))
+        return math.erfc(z / math.sqrt(2))
+    x, rest, a = freedom / (freedom + t * t), t * t / (freedom + t * t), freedom / 2
+    return _beta_share(x, rest, a, 0.5) if x < (a + 1) / (a + 2.5) else 1 - _beta_share(rest, x, 0.5, a)
+
+
+@lru_cache(maxsize=4096)
+def half_width(freedom: float) -> float:
+    """Of a 95% interval, in standard errors."""
+    if freedom > 1e5:
+        return NORMAL + (NORMAL**3 + NORMAL) / (4 * freedom)
+    if not freedom >= 1:
+        return math.nan
+    height = math.exp(math.lgamma((freedom + 1) / 2) - math.lgamma(freedom / 2)) / math.sqrt(freedom * math.pi)
+    t, step = NORMAL, 1.0
+    while step > 1e-10 * t:  # Newton's method on the tails' area, which is convex: it can't overshoot
+        step = (p_value(t, freedom) - 0.05) / (2 * height * (1 + t * t / freedom) ** (-(freedom + 1) / 2))
+        t += step
+    return t
+
+
+def _beta_share(x: float, rest: float, a: float, b: float) -> float:
+    """The regularised incomplete beta function, by its continued fraction (Lentz's method). `rest` is 1 - x."""
+    front = math.exp(a * math.log(x) + b * math.log(rest) + math.lgamma(a + b) - math.lgamma(a) - math.lgamma(b)) / a
+    fraction, above, below = 1.0, 1.0, 0.0
+    for step in range(1, 2000):
+        m = step // 2
+        term = x * (-(a + m) * (a + b + m) if step % 2 else m * (b - m)) / ((a + step - 1) * (a + step))
+        above, below = 1 + term / above or 1e-300, 1 / (1 + term * below or 1e-300)
+        fraction *= above * below
+        if abs(above * below - 1) < 1e-15:
+            break
+    return front / fraction

@@ -1,0 +1,59 @@
+"""How a penalty was chosen: the cross-validated loss and the coefficients, against its strength."""
+
+import numpy as np
+
+from downslope.errors import InputError
+from downslope.models.columns import column_name
+from downslope.models.linear import PenaltyPath
+from downslope.views.figures.drawing import (
+    BLUE,
+    DASHES,
+    GREY,
+    GROUP_COLOURS,
+    INK,
+    ORANGE,
+    Drawing,
+    axis,
+    cycle,
+    dots,
+    line,
+    on_panel,
+    padded,
+    panel_axes,
+    strokes,
+    tint,
+)
+
+MOST_NAMED, MOST_DRAWN = 8, 150
+
+
+def draw_path(path: PenaltyPath | None, names: list[str] | None) -> Drawing:
+    if path is None:
+        raise InputError("This fit has no path to draw. Fit a linear model with l1='auto' or l2='auto'.")
+    x, best, finite = path.strengths, path.best, np.isfinite(path.cv_losses + path.cv_errors)
+    low, high = ((path.cv_losses + side * path.cv_errors)[finite] for side in (-1, 1))
+    outline = np.r_[x[finite], x[finite][::-1]], np.r_[low, high[::-1]]
+    hover = "strength %{x:.3~g}<br>loss %{y:.5~g}<extra></extra>"
+    traces = [
+        line(*outline, None, BLUE, 0, fill="toself", fillcolor=tint(BLUE, 0.15)),
+        line(x[finite], path.cv_losses[finite], "loss", BLUE, showlegend=False, hovertemplate=hover),
+        dots([x[best]], [path.cv_losses[best]], "chosen", ORANGE, 11),
+    ]
+    # With three or more classes, each column shows the class that it bears on most.
+    table = path.coefficients.reshape(len(x), -1, path.coefficients.shape[-1])
+    table = np.take_along_axis(table, abs(table[best : best + 1]).argmax(axis=1, keepdims=True), axis=1)[:, 0]
+    order = np.lexsort((-abs(table[-1]), -abs(table[best])))[:MOST_DRAWN]
+    order = order[table[:, order].any(axis=0)]
+    others = table[:, order[MOST_NAMED:]].T
+    traces.append(line(strokes(*(x + 0 * others).T), strokes(*others.T), None, tint(GREY, 0.3), 1) | on_panel(1))
+    for rank, j in enumerate(order[:MOST_NAMED].tolist()):
+        style = cycle(GROUP_COLOURS, rank), 2, cycle(DASHES, rank)
+        traces.append(line(x, table[:, j], column_name(names, j), *style) | on_panel(1))
+    up = padded([0, *table[:, order].ravel()])
+    traces.append(line([x[best]] * 2, up, None, INK, 1, "dot") | on_panel(1))
+    across, name = padded(np.log10(x), 0.02), "l1" if "l1" in path.chosen else "l2"
+    top, bottom = axis("", across, type="log", showticklabels=False), axis(f"strength of {name}", across, type="log")
+    layout = panel_axes(0, top | {"matches": "x2"}, axis("cross-validated loss"), (0, 1), (0.56, 1))
+    layout |= panel_axes(1, bottom, axis("coefficients", up), (0, 1), (0, 0.5))
+    note = f"{path.note} The band is one standard error. Coefficients are in the data's units."
+    return Drawing("The penalty's path", note, traces, layout, height=620)
