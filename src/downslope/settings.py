@@ -17,7 +17,7 @@ class Settings:
     standardize: bool | str = "auto"
     l2: Any = None  # a strength; "auto" for the one with the lowest cross-validated loss; None for what the data needs
     l1: Any = 0.0  # a strength, or "auto"
-    cv: Any = None  # for "auto": a number of folds, or `rows.folds.Folds` of the very rows that are fitted
+    cv: Any = None  # for "auto": a number of folds, `Folds` of the very rows that are fitted, or scikit-learn's splits
     progress: Callable[[int, int], None] | None = None  # for "auto": progress(strengths done, strengths in all)
     bounds: Any = None  # on the coefficients: (low, high), or such a pair for each of some names
     tol: float | None = None
@@ -37,7 +37,7 @@ class Settings:
             if name not in self.chosen:
                 check_number(name, getattr(self, name), other="'auto' or ")
         check_number("tol", self.tol)
-        if not hasattr(self.cv, "training"):
+        if isinstance(self.cv, str) or not any(hasattr(self.cv, way) for way in ("training", "split", "__iter__")):
             check_count("cv, the number of folds,", self.cv, least=2)
         for name in ("batch_size", "max_iter", "log_every"):
             check_count(name, getattr(self, name))

@@ -217,3 +217,17 @@ def test_a_loss_reads_columns_beside_tensors(torch, loss):
     X, y, columns = rng.normal(size=(200, 2)), rng.normal(size=200), {"m": rng.uniform(1, 5, 200)}
     on_device = ds.LinearRegression(loss).fit(torch.asarray(X), torch.asarray(y), columns=columns)
     assert on_device.descent_.cost == pytest.approx(ds.LinearRegression(loss).fit(X, y, columns=columns).descent_.cost)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "target"),
+    [
+        (ds.LinearRegression(l1="auto"), "number"),
+        (ds.LogisticRegression(l2="auto", cv=2, class_weight="balanced"), "three"),
+    ],
+    ids=str,
+)
+def test_the_same_penalty_is_chosen(device, estimator, target):
+    X, targets, weights = table(200)
+    expected, found = (clone(estimator).fit(put(X), targets[target], weights) for put in (np.asarray, device.put))
+    assert found.penalty_path_.cv_losses == pytest.approx(expected.penalty_path_.cv_losses, rel=2e-3)

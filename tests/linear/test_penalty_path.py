@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 
+import dask.array as da
 import numpy as np
 import pytest
 from scipy import sparse
 from sklearn import linear_model
-from sklearn.model_selection import PredefinedSplit
+from sklearn.base import clone
+from sklearn.model_selection import KFold, PredefinedSplit, ShuffleSplit, TimeSeriesSplit
 
 import downslope as ds
 from downslope.costs import Penalty, make_loss
@@ -16,6 +18,7 @@ from downslope.models.linear.path import walk
 from downslope.models.linear.path.model import ColumnModel, MatrixModel, by_columns, by_coordinates, by_solving
 from downslope.models.linear.path.sums import summed
 from downslope.rows import Block, MemoryRows
+from downslope.rows.coded import Coded, Layout
 from downslope.rows.disk import DiskRows, Shelf
 from downslope.rows.folds import Folds
 from downslope.settings import Settings
@@ -133,6 +136,14 @@ def test_the_lasso_agrees_with_scikit_learn():
     assert not path.coefficients[0].any() and f"l1={ours.l1_:g} was chosen by 5-fold" in ours.notes_[0]
 
 
+@pytest.mark.parametrize("cv", [KFold(4), TimeSeriesSplit(3), [(range(80), range(90, 120))]], ids=str)
+def test_scikit_learns_splits_are_followed(cv):
+    X, y, _ = problem("squared")
+    path = ds.LinearRegression(l1="auto", cv=cv).fit(X, y).penalty_path_
+    theirs = linear_model.LassoCV(alphas=path.strengths / 2, cv=cv, tol=1e-10).fit(X, y)
+    assert np.allclose(path.cv_losses, theirs.mse_path_.reshape(len(path.strengths), -1).mean(axis=1))
+
+
 @pytest.mark.parametrize("name", ["squared", "poisson", "absolute"])
 def test_the_choice_is_the_same_on_disk(name):
     X, y, loss = problem(name)
@@ -140,6 +151,31 @@ def test_the_choice_is_the_same_on_disk(name):
         homes = MemoryRows(Block(X, y)), DiskRows([shelf.put_block(piece) for piece in Block(X, y).split(70)])
         here, there = (fit_linear(rows, loss, Settings(l1="auto", cv=2)) for rows in homes)
     assert here.l1 == there.l1 and np.allclose(here.model.coefficients, there.model.coefficients, atol=1e-4)
+
+
+@pytest.mark.parametrize("model", [ds.LinearRegression(l1="auto"), ds.LogisticRegression(l2="auto", cv=2)], ids=str)
+def test_the_choice_is_the_same_on_partitions(model):
+    X, y, _ = problem("logistic", classes=2)
+    here, there = (clone(model).fit(form, y).penalty_path_ for form in (X, da.from_array(X, chunks=(70, 8))))
+    assert np.allclose(here.cv_losses, there.cv_losses) and np.allclose(here.coefficients, there.coefficients)
+
+
+@pytest.mark.parametrize(("name", "chosen"), [("squared", "l1"), ("squared", "l2"), ("poisson", "l1")])
+@pytest.mark.parametrize("n_rows", [300, 2_000])
+def test_the_choice_is_the_same_on_codes(name, chosen, n_rows):
+    rng = np.random.default_rng(0)
+    codes = rng.integers(331, size=(1, n_rows)).astype(np.uint32)
+    X = Coded(
+        Layout(331, np.array([0]), np.array([[1, 330]])), rng.normal(50, size=(1, n_rows)), codes, np.empty((0, n_rows))
+    )
+    y = 1.0 * rng.poisson(np.exp(X.numbers[0] / 2 - 25 + (codes[0] < 30)))
+    ours, expected = (
+        fit_linear(
+            MemoryRows(Block(form, y)), make_loss(name), Settings(**{chosen: "auto"}, cv=2), None, np.arange(331) > 0
+        )
+        for form in (X, X.toarray())
+    )
+    assert np.isclose(ours.penalty_path.cv_losses.min(), expected.penalty_path.cv_losses.min(), rtol=1e-3)
 
 
 def test_an_elastic_net_follows_the_targets_units():
@@ -172,6 +208,8 @@ def test_a_class_of_one_row_is_fitted_by_every_fold():
     [
         (ds.LinearRegression(l1="best"), "'auto' or a number"),
         (ds.LinearRegression(l1="auto", cv=1), "number of folds"),
+        (ds.LinearRegression(l1="auto", cv=ShuffleSplit(random_state=0)), "keep those tested rows together"),
+        (ds.LinearRegression(l1="auto", cv=[([0], [999])]), "pairs of"),
         (ds.NeuralRegressor(l2="auto"), "for linear models"),
     ],
 )

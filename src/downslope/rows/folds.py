@@ -51,6 +51,32 @@ class Folds:
             if values is not None and len(values) != self.rows.n_rows:
                 raise InputError(f"There are {self.rows.n_rows:,} rows, but {len(values):,} groups or times for them.")
 
+    @classmethod
+    def of_splits(cls, rows: Rows, splits: Any) -> "Folds":
+        """From one of scikit-learn's splitters, or its pairs of the fitted and the tested rows' places."""
+        if hasattr(splits, "split"):
+            splits = splits.split(np.empty((rows.n_rows, 0)), np.concatenate(list(rows.map(_targets))))
+        try:
+            pairs = [[np.arange(rows.n_rows)[places] for places in (train, test)] for train, test in splits]
+        except (TypeError, ValueError, IndexError) as error:
+            raise InputError(f"cv must give pairs of the fitted and the tested rows' places: {error}") from None
+        counted = np.concatenate(list(rows.map(partial(_classes, False)))) != NO_PART
+        roles = np.zeros((rows.n_rows, len(pairs)), np.int8)  # in each fold: 1 if fitted, 2 if tested
+        for fold, (train, test) in enumerate(pairs):
+            roles[train, fold] = 1
+            roles[test, fold] += 2
+        roles = roles[:, (roles[counted] == 1).any(axis=0) & (roles[counted] > 1).any(axis=0)]
+        kinds, places = np.unique(roles[counted], axis=0, return_inverse=True)
+        if not kinds.size or kinds.max() > 2 or ((kinds == 2).sum(axis=0) != 1).any() or len(kinds) > MOST_FOLDS:
+            raise InputError(
+                "Each of cv's splits must fit some rows and test others, and the other splits must keep those tested "
+                "rows together. KFold, StratifiedKFold, GroupKFold and TimeSeriesSplit with no gap do."
+            )
+        folds, parts = cls(rows, max(roles.shape[1], 2)), np.full(rows.n_rows, NO_PART, np.int16)
+        parts[counted] = places.ravel()
+        vars(folds).update(parts=parts, tested=kinds.argmax(axis=0), fitted=_with_special_parts(kinds.T == 1))
+        return folds
+
     def __len__(self) -> int:
         return len(self.tested)
 
@@ -67,7 +93,8 @@ class Folds:
         else:
             parts[counted], what = _dealt(classes[counted], self.count, rng), "rows"
         if parts.max() < 1:
-            raise InputError(f"Cross-validation needs at least 2 {what}, but there is only one.")
+            only = "one sample" if what == "rows" else "one"
+            raise InputError(f"Cross-validation needs at least 2 {what}, but there is only {only}.")
         return parts
 
     @cached_property
@@ -79,15 +106,14 @@ class Folds:
     def fitted(self) -> Array:
         """For each fold and part, whether the fold fits it. The last two columns stand for the parts -2 and -1."""
         parts, tested = np.arange(self.tested[-1] + 1), self.tested[:, None]
-        fitted = parts != tested if self.times is None else parts < tested
-        return np.column_stack([fitted, np.tile([True, False], (len(tested), 1))])
+        return _with_special_parts(parts != tested if self.times is None else parts < tested)
 
     def over(self, rows: Rows, parts: Array | None = None) -> "Folds":
         """The same folds, of the same rows in another form. `parts` may move some rows to NEVER_TESTED."""
         if rows.n_rows != self.rows.n_rows:
             raise InputError(f"The folds are of {self.rows.n_rows:,} rows, but {rows.n_rows:,} are being fitted.")
         folds, parts = replace(self, rows=rows), self.parts if parts is None else parts
-        left = np.bincount(parts[parts >= 0], minlength=self.tested[-1] + 1)[self.tested] > 0
+        left = np.bincount(parts[parts >= 0], minlength=self.fitted.shape[1])[self.tested] > 0
         vars(folds).update(parts=parts, tested=self.tested[left], fitted=self.fitted[left])
         return folds
 
@@ -109,6 +135,14 @@ class Folds:
         kept = slice(None) if rows.n_rows == self.rows.n_rows else self.fitted[fold][self.parts]
         groups, times = (None if values is None else np.asarray(values)[kept] for values in (self.groups, self.times))
         return Folds(rows, self.count, self.random_state, self.stratified, groups, times)
+
+
+def _with_special_parts(fitted: Array) -> Array:
+    return np.column_stack([fitted, np.tile([True, False], (len(fitted), 1))])
+
+
+def _targets(block: Block) -> Array:
+    return to_numpy(block.y)
 
 
 def _classes(stratified: bool, block: Block) -> Array:

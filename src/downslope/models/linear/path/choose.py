@@ -66,7 +66,7 @@ def choose_penalty(regularisation: Regularisation, loss: Loss, baseline_of: Base
     params = np.array([in_data_units(back(table).ravel()) for table in tables])
     coefficients = params[:, : loss.outputs * task.data.rows.n_columns].reshape(len(params), loss.outputs, -1)
     means = tested.sum(axis=1) / weights.sum()
-    errors = np.sqrt((tested / weights - means[:, None]) ** 2 @ weights / weights.sum() / (len(weights) - 1))
+    errors = np.sqrt((tested / weights - means[:, None]) ** 2 @ weights / weights.sum() / max(len(weights) - 1, 1))
     l1s, l2s = np.array(strengths).T
     each = coefficients[:, 0] if loss.outputs == 1 else coefficients
     path = PenaltyPath(settings.chosen, l1s, l2s, means, errors, each, len(weights))
@@ -131,8 +131,10 @@ def _folds(data: Data, loss: Loss, settings: Settings) -> Folds:
     has_kinds = loss.classes is not None or loss.fades
     if isinstance(settings.cv, Folds):
         folds = settings.cv.over(data.rows)
+    elif settings.cv is not None and not isinstance(settings.cv, int | np.integer):
+        folds = Folds.of_splits(data.rows, settings.cv)
     else:
-        folds = Folds(data.rows, settings.cv or FOLDS, make_rng(settings.random_state), loss.classes is not None)
+        folds = Folds(data.rows, int(settings.cv or FOLDS), make_rng(settings.random_state), loss.classes is not None)
     if not has_kinds:
         return folds
     kinds, parts = np.concatenate(list(data.rows.map(partial(_kinds, loss)))), folds.parts.copy()

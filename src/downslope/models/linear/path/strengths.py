@@ -22,7 +22,7 @@ def paths(task: Task, l1: float | str, l2: float | str, gradient: Array, slope: 
     sizes = spread[varies] / task.scale[varies] if varies.any() else np.ones(1)  # all 1 when standardising
     urges = task.urges(gradient)[varies] if varies.any() else np.zeros(1)
     curvature = slope**2 / (2 * task.height)  # a parabola's, with this slope at this height. A kink has no other
-    crowding = varies.sum() / data.counted_rows or 1.0
+    crowding = varies.sum() / max(data.counted_rows, data.weight) or 1.0
 
     def falling(top: float, bottom: float) -> list[float]:
         count = usual_count(task, l1)
