@@ -8,7 +8,8 @@ from scipy.optimize import least_squares, minimize
 import downslope as ds
 from downslope.costs import make_loss
 from downslope.costs.formula import Formula
-from downslope.models.curve import Curve, fit_curve
+from downslope.models.curve.fit import fit_curve
+from downslope.models.curve.model import Curve
 from downslope.rows import Block, MemoryRows
 from downslope.rows.disk import Shelf, gather
 from downslope.settings import Settings

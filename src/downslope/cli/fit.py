@@ -18,14 +18,18 @@ MODEL: Group = {
     "formula": option(
         str, "FORMULA", "In place of --target and --features, as in R: 'log(price) ~ log(area)*town + spline(age)'."
     ),
+    "curve": option(
+        str, "FORMULA", "With --target, any formula, such as 'top*dose/(half + dose)'. Its other names are parameters."
+    ),
     "model": option(str, "NAME", "linear, logistic, svm, neural or kmeans. Left out, the target decides."),
     "loss": option(
         str,
         "LOSS",
         "squared, absolute, quantile:0.9, huber, poisson, gamma, tweedie:1.5, logistic, hinge or squared_hinge. Or a "
         "formula in the target y and the prediction p: 'where(p > y, p - y, 5*(y - p))' makes a shortage cost five "
-        "times a surplus.",
+        "times a surplus. Any other name in it is a column.",
     ),
+    "link": option(str, "log|logit", "For a loss of your own: keep predictions above 0, or between 0 and 1."),
     "clusters": option(str, "K|auto", "The number of clusters, for kmeans."),
     "hidden": option(str, "64,64", "The sizes of a network's hidden layers."),
     "l2": option(str, "A|auto", "The strength of the penalty on squared coefficients. auto cross-validates it."),
@@ -53,6 +57,7 @@ COLUMNS: Group = {
     "weights": option(str, "COLUMN", "How much each row counts in the cost, such as a survey's weights."),
     "counts": option(str, "COLUMN", "How many identical rows each row stands for."),
     "exposure": option(str, "COLUMN", "The time or size behind each count or amount: it multiplies the prediction."),
+    "trials": option(str, "COLUMN", "The target counts successes out of so many trials."),
     "missing": option(str, "drop|fill", "Drop the rows with a missing value (the default), or fill the gaps."),
 }
 
@@ -75,8 +80,6 @@ def fit(files: Files, model: dict, columns: dict, reading: dict, descent: dict, 
             model[name] = _read_number(name, kind, model[name])
     if "bounds" in model:
         model["bounds"] = ",".join(model["bounds"])
-    if descent.get("start", "random") != "random":
-        descent["start"] = _read_start(descent["start"])
     with Progress(wanted="log_every" not in descent) as progress, redirect_stdout(sys.stderr):
         options = make_options(
             **model, **columns, **reading, **descent, callback=progress.step if progress.shown else None
@@ -106,10 +109,3 @@ def _read_number(name: str, kind: type, text: str) -> Any:
         return kind(text)
     except ValueError:
         raise InputError(f"--{name} takes auto or a {'whole ' * (kind is int)}number, not {text!r}.") from None
-
-
-def _read_start(text: str) -> list[float]:
-    try:
-        return [float(part) for part in text.split(",")]
-    except ValueError:
-        raise InputError(f"--start takes random, or a number for each parameter such as 2,3, not {text!r}.") from None

@@ -50,7 +50,7 @@ DESCENT: Group = {
     "tol": option(float, "T", "The accepted gap above the minimum, relative to the cost."),
     "stop_change": option(float, "RELATIVE", "Stop when two successive costs agree this closely."),
     "stop_below": option(float, "COST", "Stop when the cost is below this."),
-    "start": option(str, "random|A,B", "Start from random parameters, or from these: coefficients, then intercept."),
+    "start": option(str, "random|A,B", "Random parameters, or these: coefficients, then intercept. A curve's by name."),
     "seed": option(int, "N", "The seed of everything random; 0 unless given."),
     "standardize": option(
         bool, None, "Take steps and penalties on standardised columns.", "--standardize/--no-standardize"

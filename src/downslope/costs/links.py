@@ -53,3 +53,7 @@ IDENTITY = Link(_same, _same)
 LOG = Link(_log, _exp, "exp", _log_rate, (0.0, math.inf))
 LOGIT = Link(_logit, sigmoid, "sigmoid", _logit_rate, (0.0, 1.0))
 LINKS = {"identity": IDENTITY, "log": LOG, "logit": LOGIT}
+
+
+def link_name(link: Link) -> str | None:
+    return next((name for name, each in LINKS.items() if each == link != IDENTITY), None)

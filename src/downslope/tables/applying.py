@@ -14,7 +14,7 @@ from downslope.errors import InputError
 from downslope.rows import Block, Rows
 from downslope.rows.disk import Shelf, gather
 from downslope.tables.csv_output import column_of
-from downslope.tables.design import Design, Encoder
+from downslope.tables.design import ROLES, Design, Encoder
 from downslope.tables.preparing import shelf_for
 from downslope.tables.reading.columns import KINDS, Column
 from downslope.tables.reading.names import Names
@@ -25,6 +25,7 @@ from downslope.tables.reading.sources import Progress, Source
 from downslope.tables.reading.table import Request, Table
 from downslope.tables.selection import Selection, is_zero
 from downslope.tables.terms.checks import drop_unusable
+from downslope.tables.trials import check_trials
 from downslope.tables.wording import count, listing, quoted
 
 KeepText = bool | Literal["csv"]  # whether the cells are to be given back, or only written as CSV
@@ -72,9 +73,8 @@ class Applied:
 
     def _match_columns(self, names: Names) -> Request:
         design = self.design
-        needed = [
-            column for column in (*design.features, design.exposure, design.target if self.scoring else None) if column
-        ]
+        scored = [design.target, design.trials, *design.loss_columns] if self.scoring else []
+        needed = list(filter(None, [*design.features, design.exposure, *scored]))
         absent = [column.name for column in needed if names.get(column.name) is None]
         if len(absent) > 1:
             raise InputError(
@@ -88,7 +88,7 @@ class Applied:
                 self.notes.append(f"There is no column {weights.name}, so all rows weigh the same.")
         self.design = design = design.renamed(own)
         known = {
-            c.name: c for c in (*design.features, design.target, design.weights, design.counts, design.exposure) if c
+            c.name: c for c in (*design.features, *(getattr(design, role) for role in ROLES), *design.loss_columns) if c
         }
         return Request(
             list(known),
@@ -112,7 +112,9 @@ class Applied:
             selection.refuse(exposure.name, lambda values: values < 0, "an exposure can't be negative")
             if self.scoring:
                 selection.refuse(exposure.name, lambda values: values == 0, "an exposure must be above 0")
-        for weights in filter(None, [design.weights, design.counts]):
+        if design.trials and design.target:
+            check_trials(selection, design.target.name, design.trials.name)
+        for weights in filter(None, [design.weights, design.counts, design.trials]):
             selection.refuse(weights.name, lambda values: values < 0, "a weight can't be negative")
             n_weightless = selection.move(partial(is_zero, weights.name))
             self.reasons += [f"{n_weightless:,} of weight 0"] if n_weightless else []

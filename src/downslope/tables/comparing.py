@@ -114,7 +114,7 @@ def _shared_measure(models: list[Model], names: list[str]) -> Loss | str:
     if len(costs) == 2 and costs[0] == costs[1]:
         return COST
     same_target = name_key(first.design.fitted_target) == name_key(second.design.fitted_target)
-    if first.loss == second.loss and first.loss != FUNCTION and same_target:
+    if first.loss == second.loss and first.loss != FUNCTION and same_target and first.link == second.link:
         return first.predictor.loss
     if first.classes is None and not all("rmse" in model.scores for model in models):
         raise InputError("The models have different losses, and don't both predict in the target's units.")

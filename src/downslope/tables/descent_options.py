@@ -1,5 +1,6 @@
 """The descent's options under their command-line names, which `fit` and `minimize` share."""
 
+from contextlib import suppress
 from dataclasses import fields
 from typing import Any
 
@@ -27,7 +28,23 @@ def make_settings(given: dict[str, Any]) -> Settings:
         values["random_state"] = seed
     if isinstance(values.get("bounds"), str):
         values["bounds"] = read_bounds(values["bounds"])
+    if isinstance(values.get("start"), str) and values["start"] != "random":
+        values["start"] = read_start(values["start"])
     return Settings(**values)
+
+
+def read_start(text: str) -> Any:
+    """From `2,3` or `top=1,half=2`."""
+    pairs = [word.rpartition("=") for word in text.split(",")]
+    with suppress(ValueError):
+        named = {name.strip(): float(value) for name, _, value in pairs}
+        if "=" not in text:
+            return [float(value) for _, _, value in pairs]
+        if len(named) == len(pairs) and "" not in named:
+            return named
+    raise InputError(
+        f"--start takes random, or a number for each parameter such as 2,3, or for a curve top=1,half=2, not {text!r}."
+    )
 
 
 def read_bounds(text: str) -> dict[str, tuple[float | None, float | None]]:

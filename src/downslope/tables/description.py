@@ -17,8 +17,10 @@ TITLES = {
     "logistic": "Logistic regression",
     "svm": "Support vector machine",
     "neural": "Neural network",
+    "curve": "Curve",
 }
 SCORES = {
+    "least_squares_loss": ("least squares' loss", "the same for an ordinary least-squares fit"),
     "deviance_explained": ("deviance explained", "0 is a constant rate, 1 is perfect"),
     "r2": ("R²", "the share of the variation explained"),
     "rmse": ("RMSE", "the typical error; large ones count more"),
@@ -40,10 +42,12 @@ ROWS = {"fitted": "fitted rows", "cv": "cross-validated", "test": "held-out rows
 def title(model: Any) -> str:
     if model.kind == "kmeans":
         return f"K-means with {count(len(model.sizes), 'cluster')}"
-    text = f"{TITLES[model.kind]} of {model.design.fitted_target}"
+    is_own = model.kind in ("logistic", "svm") and model.predictor.loss.opaque
+    text = f"{'Linear classifier' if is_own else TITLES[model.kind]} of {model.design.fitted_target}"
     if model.kind == "neural":
         text += f", with hidden layers of {listing(str(len(units)) for units in model.predictor.biases[:-1])} units"
-    return text if model.loss in USUAL_LOSS.values() else f"{text}, with the loss {model.loss}"
+    link = f" and a {model.link} link" * bool(model.link and model.predictor.loss.opaque)
+    return text if model.loss in (*USUAL_LOSS.values(), "binomial") else f"{text}, with the loss {model.loss}{link}"
 
 
 def sections(model: Any) -> list[Section]:
@@ -72,6 +76,8 @@ def verdict(model: Any, verbose: bool) -> list[str]:
             text = "More training no longer helps."
         elif text.startswith("Reached the minimum"):
             text = "The fit reached the minimum of its cost."
+        elif model.kind == "curve" and "search" in descent.method:
+            text = "The fit reached a local minimum: the lowest that a search from many starts found."
         else:
             text = "The fit reached a local minimum, and another start may find a lower one."
         return [f"Verdict: {descent.verdict}. {text}"]
@@ -112,7 +118,7 @@ def performance(model: Any, columns: dict[str, dict[str, float]], where: str, sc
     table = score_table(columns, model.classes, own, rival)
     if model.design.exposure:  # it would credit the model with what the exposure explains
         table = [line for line in table if line[0] != SCORES["r2"][0]]
-    return Section("How well it does", _lead(scores, where, rival), table=table, ends_in_text=True)
+    return Section("How well it does", _lead(scores, where, rival) + _saving(scores), table=table, ends_in_text=True)
 
 
 def score_table(columns: dict[str, dict[str, float]], classes: Any, own: str, rival: str) -> list[list[str]]:
@@ -139,6 +145,15 @@ def _lead(scores: dict[str, float], where: str, rival: str) -> str:
     if gain <= 0:
         return f"{where}, it does no better than {rival}: the {measure} is {percent(-gain)} higher."
     return f"{where}, the {measure} is {percent(gain)} lower than that of {rival}."
+
+
+def _saving(scores: dict[str, float]) -> str:
+    loss, rival = scores["loss"], scores.get("least_squares_loss", math.nan)
+    if not math.isfinite(loss + rival):
+        return ""
+    share = f" ({percent(abs(1 - loss / rival))})" if rival > 0 and loss >= 0 else ""
+    verb, more = ("saves", "") if loss <= rival else ("costs", " more")
+    return f" Against ordinary least squares, it {verb} {number(abs(rival - loss), 4)}{share}{more} for each row."
 
 
 def confusion(model: Any, table: Array | None, rows: str) -> list[Section]:
@@ -178,7 +193,7 @@ def _importance(model: Any) -> list[Section]:
     largest, table = max(sizes.values()), [["", "loss grows by", ""]]
     for name, size in list(sizes.items())[:MOST_COLUMNS_SHOWN]:
         table.append([name, number(size, 3), "#" * round(20 * np.nan_to_num(size / largest, nan=1.0))])
-    how = "is shuffled" if model.kind == "neural" else "is left out, and the others make up for it as far as they can"
+    how = "is shuffled" if model.table is None else "is left out, and the others make up for it as far as they can"
     remark = f"How much the loss on the fitted rows grows when one column {how}."
     if (more := len(model.importance) - len(table) + 1) > 0:
         remark += f" {count(more, 'other column')} matter{'s' * (more == 1)} less."

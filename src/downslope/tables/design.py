@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from downslope.arrays import Array, Matrix
+from downslope.models.curve.model import Curve
 from downslope.rows import Block
 from downslope.rows.coded import Coded, Layout
 from downslope.rows.disk import Shelf, StoredBlock
@@ -20,6 +21,7 @@ from downslope.tables.reading.table import Table
 from downslope.tables.terms import Cells, Number, Term, plain_term
 from downslope.tables.terms.target import Target
 
+ROLES = ("target", "weights", "counts", "exposure", "trials")
 BLOCK_VALUES = 4_000_000
 LINE_COST = 4  # a line of entries with values takes about as long as this many plain numbers
 
@@ -36,6 +38,9 @@ class Design:
     weights: Column | None = None
     exposure: Column | None = None
     counts: Column | None = None
+    trials: Column | None = None  # they divide the target, and weigh the row
+    loss_columns: list[Column] = field(default_factory=list)
+    curve: Curve | None = None  # saved with the parameters
     mean_weight: float = 1.0  # which divides the weights, so that their scale changes nothing
     baselines: bool = True  # whether each category's first level goes without a column
     sparse: bool = False  # how categories are written out, for a model that can't read their codes
@@ -76,6 +81,8 @@ class Design:
     @property
     def fitted_target(self) -> str:
         """What the terms add up to, such as log(price)."""
+        if self.trials and self.target:
+            return f"{self.target.name}/{self.trials.name}"
         return self.transformed.label if self.transformed else self.target.name if self.target else ""
 
     @property
@@ -156,7 +163,8 @@ class Design:
         def own(column: Column | None) -> Any:
             return replace(column, name=names[column.name]) if column and column.name in names else None
 
-        others = {role: own(getattr(self, role)) for role in ("target", "weights", "counts", "exposure")}
+        others = {role: own(getattr(self, role)) for role in ROLES}
+        others["loss_columns"] = list(filter(None, map(own, self.loss_columns)))
         fitted_names = {own: fitted for fitted, own in names.items()}
         features = list(map(own, self.features))
         return replace(self, features=features, chosen_terms=self.terms, fitted_names=fitted_names, **others)
@@ -203,6 +211,9 @@ class Encoder:
         y = self.values(part, self.design.target)
         if self.design.target.kind == "category":
             return np.where(y < 0, np.nan, y)
+        if self.design.trials:
+            with np.errstate(all="ignore"):  # a row of no trials is left out
+                return y / part.column(self.design.trials.name)
         if self.design.classes is None:
             return self.design.transformed.forward(y) if self.design.transformed else y
         classes = np.array(self.design.classes, dtype=float)
@@ -214,9 +225,10 @@ class Encoder:
         with np.errstate(divide="ignore", invalid="ignore"):
             offset = np.log(part.column(design.exposure.name)) if design.exposure else None
         weights = part.column(design.weights.name) / design.mean_weight if design.weights else None
-        if design.counts:
-            weights = part.column(design.counts.name) * (1.0 if weights is None else weights)
-        return Block(None, self.target(part) if design.target else None, weights, offset)
+        for factor in filter(None, [design.counts, design.trials]):
+            weights = part.column(factor.name) * (1.0 if weights is None else weights)
+        read = np.column_stack([part.column(c.name) for c in design.loss_columns]) if design.loss_columns else None
+        return Block(None, self.target(part) if design.target else None, weights, offset, read)
 
     def blocks(self, part: Part, rows: Array | None) -> Iterator[Block]:
         """The chosen rows of a part, or all of them, in blocks of a bounded size."""

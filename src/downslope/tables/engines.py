@@ -48,6 +48,10 @@ def fit_rows(
         fit = fit_clusters(rows, choice.k, settings, *columns)
         return Fitted(replace(fit, notes=[*fit.notes, choice.note]), choice=choice)
     loss = loss_of(kind, options, design)
+    if design.curve is not None:
+        from downslope.models.curve.fit import fit_curve
+
+        return Fitted(fit_curve(rows, design.curve, loss, settings))
     if kind == "neural":
         from downslope.models.network import fit_network
 
@@ -63,7 +67,7 @@ def fit_rows(
 def loss_of(kind: str, options: Options, design: Design) -> Loss:
     n_classes = None if design.classes is None else len(design.classes)
     usual = USUAL_LOSS.get(kind, "logistic" if n_classes else "squared")
-    return make_loss(usual if options.loss is None else options.loss, n_classes)
+    return make_loss(usual if options.loss is None else options.loss, n_classes, options.link)
 
 
 def constant_of(kind: str, rows: Rows, predictor: Any) -> Any:

@@ -15,6 +15,7 @@ from downslope.tables.engines import Progress, constant_of, fit_rows, loss_of, w
 from downslope.tables.extent import Extent
 from downslope.tables.folding import folds_of
 from downslope.tables.importance import Importance, Sample
+from downslope.tables.least_squares import rival_of
 from downslope.tables.model import Model
 from downslope.tables.options import Options, make_options
 from downslope.tables.prediction_intervals import calibrate
@@ -86,15 +87,18 @@ def fit_prepared(prepared: Prepared, progress: Progress | None = None) -> Model:
     model.constant = constant_of(kind, rows, fitted.model)
     model.way_back = way_back_of(design.transformed, rows, fitted.model)
     model.notes += model.way_back.notes if model.way_back else []
+    model.least_squares = rival_of(fitted.model, design, rows, options.settings)
     _add_scores(model, "fitted", *model.judge(rows, unseen=False))
 
     sample = Sample.of(rows, design)
     model.extent = Extent.of(design, prepared.selection, sample, solution)
-    if kind != "kmeans":
+    if kind == "curve":
+        model.importance = Importance(model.predictor, design, sample, model.scores).by_column()
+    elif kind != "kmeans":
         importance = Importance(model.predictor, design, sample, model.scores)
         model.importance = importance.by_column()
         model.cautions = diagnosis.leaks(design, sample) + diagnosis.twins(design, sample, fitted, importance)
-    if solution is not None:
+    if solution is not None or kind == "curve":
         _add_errors(model, prepared, solution, sample, baseline_separates)
     _add_tests(model, prepared, in_effect, progress)
     model.cautions += diagnosis.of_validation(model, prepared)
@@ -122,14 +126,20 @@ def _add_scores(model: Model, rows: str, scores: dict[str, float], confusion: An
         model.confusion[rows] = confusion
 
 
-def _add_errors(model: Model, prepared: Prepared, solution: Solution, sample: Sample, baseline_separates: bool) -> None:
+def _add_errors(
+    model: Model, prepared: Prepared, solution: Solution | None, sample: Sample, baseline_separates: bool
+) -> None:
     design, labels, asked = prepared.design, prepared.labels, prepared.options.errors.partition(":")[0]
     clusters = np.unique(labels["cluster"], return_inverse=True)[1] if "cluster" in labels else None
     uneven = design.weights is not None and bool(np.ptp(prepared.selection.extent(design.weights.name)))
     sampling = Sampling(asked, labels.get("counts"), uneven, clusters)
-    found = uncertainty(
-        model.fit, solution, sampling, design.categorical, diagnosis.may_hide_influence(prepared, sample)
-    )
+    if solution is None:
+        from downslope.models.curve.errors import curve_uncertainty
+
+        found = curve_uncertainty(model.fit, prepared.rows, sampling)
+    else:
+        seek = diagnosis.may_hide_influence(prepared, sample)
+        found = uncertainty(model.fit, solution, sampling, design.categorical, seek)
     model.errors, model.errors_kind, model.errors_reason = found.errors, found.kind, found.reason
     model.degrees_of_freedom, model.error_root = found.freedom, found.root
     if found.errors is None:

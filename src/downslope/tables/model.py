@@ -12,15 +12,18 @@ import numpy as np
 import polars as pl
 
 from downslope.arrays import Array
+from downslope.costs.links import link_name
 from downslope.descent import Descent
 from downslope.errors import InputError
 from downslope.models.linear import PenaltyPath
 from downslope.rows import Rows
 from downslope.tables import model_file, predicting, student
 from downslope.tables.applying import Applied, KeepText, apply
+from downslope.tables.curves import drop_undefined
 from downslope.tables.descent_options import REPORTED
 from downslope.tables.design import Design
 from downslope.tables.extent import Extent
+from downslope.tables.least_squares import rival_sums
 from downslope.tables.options import Options, make_reading
 from downslope.tables.prediction_intervals import Interval, coverage
 from downslope.tables.reading.sources import Progress
@@ -35,7 +38,7 @@ from downslope.tables.writing import check_output
 class Model:
     """What `downslope.fit` and `downslope.load` return. It holds no rows."""
 
-    kind: str  # linear, logistic, svm, neural or kmeans
+    kind: str  # linear, logistic, svm, neural, kmeans or curve
     design: Design
     predictor: Any  # the plain model, which sees X
     descent: Descent
@@ -63,6 +66,7 @@ class Model:
     penalty_path: PenaltyPath | None = None  # if one of them chose itself
     cluster_evidence: dict[str, list] | None = None  # if their number did: see `ClusterChoice`
     constant: Array | None = None  # the raw prediction that scores are compared with
+    least_squares: Any = None  # a plain model, which they are compared with too under a user's loss
     way_back: WayBack | None = None  # from a transformed target to the column's own units
     inputs: list[Path] = field(default_factory=list)  # which `save` won't overwrite
     # What figures and the report need, and a model file doesn't keep:
@@ -85,9 +89,21 @@ class Model:
     @property
     def table(self) -> Array | None:
         """A linear model's parameters, laid out like `errors`."""
-        if self.kind in ("neural", "kmeans"):
+        if self.kind in ("neural", "kmeans", "curve"):
             return None
         return np.column_stack([self.predictor.coefficients, self.predictor.intercept])
+
+    @property
+    def estimates(self) -> Array | None:
+        """`table`, or a curve's parameters with NaN in the place of an intercept."""
+        return np.append(self.predictor.params, np.nan)[None] if self.design.curve else self.table
+
+    @property
+    def link(self) -> str | None:
+        return None if self.kind == "kmeans" else link_name(self.predictor.loss.link)
+
+    def _of_intercept(self, table: Array | None) -> Any:
+        return None if self.design.curve else self._by_class(table, lambda line: line[-1])
 
     def _by_class(self, table: Array | None, each: Callable[[list], Any]) -> Any:
         if table is None:
@@ -96,16 +112,17 @@ class Model:
         return lines[0] if len(lines) == 1 else dict(zip(self.classes or [], lines, strict=True))
 
     def _by_name(self, table: Array | None) -> dict[Any, Any]:
-        return self._by_class(table, lambda line: dict(zip(self.design.names, line[:-1], strict=True))) or {}
+        names = self.design.curve.parameters if self.design.curve else self.design.names
+        return self._by_class(table, lambda line: dict(zip(names, line[:-1], strict=True))) or {}
 
     @property
     def coefficients(self) -> dict[Any, Any]:
         """By name. With three or more classes, by class and then by name."""
-        return self._by_name(self.table)
+        return self._by_name(self.estimates)
 
     @property
     def intercept(self) -> Any:
-        return self._by_class(self.table, lambda line: line[-1])
+        return self._of_intercept(self.table)
 
     @property
     def standard_errors(self) -> dict[Any, Any]:
@@ -114,23 +131,23 @@ class Model:
 
     @property
     def intercept_standard_error(self) -> Any:
-        return self._by_class(self.errors, lambda line: line[-1])
+        return self._of_intercept(self.errors)
 
     @property
     def bounds(self) -> Array | None:
         """The 95% intervals, laid out like `errors` with a last axis for the two ends."""
-        if self.errors is None or self.table is None:
+        if self.errors is None or self.estimates is None:
             return None
         half = self._by_student(lambda _, freedom: student.half_width(freedom)) * self.errors
-        return self.table[..., None] + half[..., None] * [-1, 1]
+        return self.estimates[..., None] + half[..., None] * [-1, 1]
 
     def _by_student(self, each: Callable[[float, float], float]) -> Array:
         """`each(t, degrees of freedom)` for every parameter that has an error."""
-        assert self.errors is not None and self.table is not None
+        assert self.errors is not None and self.estimates is not None
         known, found = ~np.isnan(self.errors), np.full(self.errors.shape, np.nan)
         freedom = np.broadcast_to(np.inf if self.degrees_of_freedom is None else self.degrees_of_freedom, known.shape)
         with np.errstate(all="ignore"):
-            found[known] = list(map(each, (self.table / self.errors)[known].tolist(), freedom[known].tolist()))
+            found[known] = list(map(each, (self.estimates / self.errors)[known].tolist(), freedom[known].tolist()))
         return found
 
     @property
@@ -144,7 +161,7 @@ class Model:
 
     @property
     def intercept_p_value(self) -> Any:
-        return self._by_class(self.chances, lambda line: line[-1])
+        return self._of_intercept(self.chances)
 
     @property
     def intervals(self) -> dict[Any, Any]:
@@ -184,6 +201,8 @@ class Model:
         with apply(self.design, table, make_reading(**reading), scoring, keep_text, progress) as applied:
             if self.extent:
                 self.extent.check(applied)
+            if self.design.curve:
+                drop_undefined(applied, self.predictor)
             yield applied
 
     def predict(self, table: Any, **reading: Any) -> Array:
@@ -262,6 +281,7 @@ class Model:
         """The scores, and for classes the confusion table."""
         n_classes = None if self.classes is None else len(self.classes)
         tally = tally_rows(rows, self.predictor, self.constant, n_classes, self.mistake_costs, self.way_back)
+        tally.update(rival_sums(self.least_squares, self.predictor, rows))
         scores = scores_from(tally)
         if self.scores and "r2" not in self.scores:  # as the fitted rows showed, p isn't in the target's units
             scores = {name: score for name, score in scores.items() if name not in ("r2", "rmse", "mae")}
@@ -277,6 +297,8 @@ class Model:
         """What `downslope fit --json` prints."""
         result: dict[str, Any] = {"model": self.kind, "target": self.target, "loss": self.loss}
         result |= {"formula": self.design.formula} if self.design.formula else {}
+        result |= {"curve": self.design.curve.formula.text} if self.design.curve else {}
+        result |= {"link": self.link} if self.link else {}
         names = [
             "rows",
             "rows_dropped",

@@ -10,12 +10,15 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.costs import Loss, make_loss
+from downslope.costs.links import link_name
 from downslope.descent import Descent
 from downslope.descent.result import Verdict
 from downslope.errors import InputError
+from downslope.models.curve.model import Curve, CurveModel
 from downslope.tables import saved_judgement
 from downslope.tables.descent_options import REPORTED
-from downslope.tables.design import Design
+from downslope.tables.design import ROLES, Design
+from downslope.tables.least_squares import rival_params, saved_rival
 from downslope.tables.limits import MAX_MODEL_FILE
 from downslope.tables.options import MODELS, USUAL_LOSS
 from downslope.tables.reading.columns import KINDS, Column
@@ -27,7 +30,7 @@ from downslope.tables.writing import writing
 
 FORMAT, VERSION = "downslope model", 2
 ABOUT = "rows rows_dropped rows_held_out scores notes sizes errors degrees_of_freedom constant"
-UNSAVED = ("scales", "coded", "formula", "chosen_terms", "transformed", "fitted_names")
+UNSAVED = ("scales", "coded", "formula", "chosen_terms", "transformed", "fitted_names", "curve")
 FUNCTION = "a Python function"  # all that can be saved of such a loss
 # How version 1 read every column: letter case never split a level, and it didn't record what its numbers looked like.
 COLUMN_1 = {"shortest_word": 1, "exact": False, "first_year": FIRST_YEAR, "fractions": None}
@@ -37,6 +40,10 @@ def write(model: dict[str, Any], path: Any) -> None:
     kind, predictor, design = model["kind"], model["predictor"], model["design"]
     if kind == "kmeans":
         parameters = {"centers": predictor.centers, "scale": predictor.scale}
+    elif kind == "curve":
+        curve = predictor.curve
+        parameters = {"curve": curve.formula.text, "columns": curve.columns, "names": curve.parameters}
+        parameters["values"] = predictor.params
     elif kind == "neural":
         parameters = {name: getattr(predictor, name) for name in ("weights", "biases", "activation")}
     else:
@@ -46,12 +53,14 @@ def write(model: dict[str, Any], path: Any) -> None:
         "version": VERSION,
         "model": kind,
         "loss": None if kind == "kmeans" else predictor.loss.spec,
+        "link": link_name(predictor.loss.link) if kind != "kmeans" and predictor.loss.opaque else None,
         "design": asdict(
-            replace(design, chosen_terms=None, transformed=None),
+            replace(design, chosen_terms=None, transformed=None, curve=None),
             dict_factory=lambda items: {key: value for key, value in items if key not in UNSAVED},
         ),
         **saved_terms(design, model["way_back"]),
         "parameters": parameters,
+        "least_squares": rival_params(model["least_squares"]),
         "fit": {name: model[name] for name in ABOUT.split()},
         "judgement": saved_judgement.write(model),
         "descent": {name: getattr(model["descent"], name) for name in (*REPORTED, "stable_rate")},
@@ -103,7 +112,14 @@ def _from_version_1(content: dict[str, Any]) -> dict[str, Any]:
     design = content["design"]
     columns = {role: design[role] and COLUMN_1 | design[role] for role in ("target", "weights", "exposure")}
     features = [COLUMN_1 | column for column in design["features"]]
-    more = {"features": features, "encoding": None, "counts": None, "mean_weight": 1.0}
+    more = {
+        "features": features,
+        "encoding": None,
+        "counts": None,
+        "trials": None,
+        "loss_columns": [],
+        "mean_weight": 1.0,
+    }
     kind = None if content["fit"]["errors"] is None else "classical"
     return content | {
         "design": design | columns | more,
@@ -126,7 +142,8 @@ def _column(saved: dict[str, Any] | None) -> Any:
 
 
 def _design(saved: dict[str, Any], kind: str) -> Design:
-    roles = {role: _column(saved[role]) for role in ("target", "weights", "counts", "exposure")}
+    roles = {role: _column(saved[role]) for role in ROLES}
+    roles["loss_columns"] = list(map(_column, typed(saved, loss_columns=[dict])["loss_columns"]))
     plain = typed(saved, baselines=bool, sparse=bool, na=[str], separator=(str, NOTHING), classes=(list, NOTHING))
     plain |= typed(saved, encoding=(str, NOTHING), mean_weight=NUMBER)
     require(0 < plain["mean_weight"] < np.inf, "'mean_weight' must be above 0")
@@ -145,9 +162,10 @@ def _lost_function(y: Array, p: Array) -> Array:
 
 def _loss(content: dict[str, Any], design: Design) -> Loss:
     spec = typed(content, loss=str)["loss"]
-    return make_loss(
-        _lost_function if spec == FUNCTION else spec, None if design.classes is None else len(design.classes)
-    )
+    n_classes = None if design.classes is None else len(design.classes)
+    loss = make_loss(_lost_function if spec == FUNCTION else spec, n_classes, content.get("link"))
+    require(spec == FUNCTION or len(loss.columns) == len(design.loss_columns), "it lacks a column that its loss reads")
+    return loss
 
 
 def _predictor(content: dict[str, Any], design: Design) -> tuple[Any, Array]:
@@ -160,6 +178,13 @@ def _predictor(content: dict[str, Any], design: Design) -> tuple[Any, Array]:
         require(((scale := array(saved["scale"], "scale", (width,))) > 0).all(), "'scale' must be above 0")
         return Clusters(centers, scale), centers.ravel()
     loss = _loss(content, design)
+    if content["model"] == "curve":
+        text, columns, names = typed(saved, curve=str, columns=[str], names=[str]).values()
+        curve = design.curve = Curve.of(text, columns, names)
+        sound = curve.parameters == names and len(set(columns)) == len(columns) == width == len(design.features)
+        require(sound and loss.outputs == 1, "its curve doesn't match its columns and parameters")
+        params = array(saved["values"], "values", (len(names),))
+        return CurveModel(curve, params, loss), params
     if content["model"] == "neural":
         from downslope.models.network import ACTIVATIONS, Network
 
@@ -198,6 +223,7 @@ def _model(content: dict[str, Any]) -> dict[str, Any]:
     )
     about["scores"] = {name: np.nan if score is None else float(score) for name, score in saved["scores"].items()}
     width, outputs = len(design.names), len(design.names) if kind == "kmeans" else predictor.loss.outputs
+    width = len(params) if kind == "curve" else width
     if kind == "kmeans":
         about["sizes"] = typed(saved, sizes=[NUMBER])["sizes"]
         array(about["sizes"], "sizes", (len(predictor.centers),))
@@ -207,6 +233,10 @@ def _model(content: dict[str, Any]) -> dict[str, Any]:
         about["degrees_of_freedom"] = array(
             saved["degrees_of_freedom"], "degrees_of_freedom", (outputs, width + 1), False
         )
+    about["least_squares"] = saved_rival(content.get("least_squares"), design)
+    require(
+        about["least_squares"] is None or predictor.loss.opaque, "only a user's loss is compared with least squares"
+    )
     about |= saved_judgement.read(content["judgement"], design)
     if saved["constant"] is not None or kind == "kmeans":
         about["constant"] = array(saved["constant"], "constant", (outputs,))

@@ -1,10 +1,12 @@
 """The options of `fit`, which are the command line's, checked before any file is read."""
 
 import difflib
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from downslope.costs import LOG, declared
+from downslope.costs import LOG, LOGIT, columns_of, declared, link_of
+from downslope.costs.formula import Formula
 from downslope.errors import InputError
 from downslope.rows.folds import MOST_FOLDS
 from downslope.settings import Settings, check_count, check_number
@@ -14,7 +16,7 @@ from downslope.tables.reading.options import Reading
 from downslope.tables.terms.tokens import tokens_of
 from downslope.tables.wording import listing, quoted
 
-MODELS = ("linear", "logistic", "svm", "neural", "kmeans")
+MODELS = ("linear", "logistic", "svm", "neural", "kmeans", "curve")
 USUAL_LOSS = {"linear": "squared", "logistic": "logistic", "svm": "hinge"}
 
 
@@ -22,8 +24,10 @@ USUAL_LOSS = {"linear": "squared", "logistic": "logistic", "svm": "hinge"}
 class Options:
     target: Any = None
     formula: Any = None
+    curve: Any = None
     model: str | None = None
     loss: Any = None
+    link: str | None = None
     clusters: Any = None  # a number, or "auto"
     hidden: Any = None
     test_fraction: float | None = None
@@ -35,6 +39,7 @@ class Options:
     weights: Any = None
     counts: Any = None
     exposure: Any = None
+    trials: Any = None
     missing: str = "drop"
     errors: str = "auto"  # or classical, robust, cluster:COLUMN
     cv: int | None = None
@@ -59,7 +64,7 @@ class Options:
             check_count("--clusters, unless it is auto,", self.clusters)
         if not isinstance(self.scheduler, str | None) or self.scheduler == "":
             raise InputError(f"--scheduler is an address such as tcp://10.0.0.5:8786, not {self.scheduler!r}.")
-        for name in ("target", "weights", "counts", "exposure", "split_by", "split_time"):
+        for name in ("target", "weights", "counts", "exposure", "trials", "split_by", "split_time"):
             if not isinstance(getattr(self, name), str | int | None):
                 raise InputError(f"{name} must be the name of one column, not a {type(getattr(self, name)).__name__}.")
         if self.formula is not None:
@@ -70,7 +75,7 @@ class Options:
         if self.model == "kmeans":
             if self.clusters is None:
                 raise InputError("K-means needs the number of clusters, such as --clusters 3, or --clusters auto.")
-            for name in ("loss", "exposure"):
+            for name in ("loss", "link", "exposure", "trials"):
                 if getattr(self, name) is not None:
                     raise InputError(f"K-means takes no --{name}.")
         for name, model in (("clusters", "kmeans"), ("hidden", "neural")):
@@ -78,13 +83,34 @@ class Options:
                 raise InputError(f"--{name} is for --model {model}.")
         if self.settings.bounds is not None and self.model in ("kmeans", "neural"):
             raise InputError(f"--bounds limits a linear model's coefficients, and --model {self.model} has none.")
-        if self.exposure is not None:
-            self.loss = self.loss or "poisson"
-            if declared(self.loss).link != LOG:
-                raise InputError("--exposure is for counts and amounts: it goes with --loss poisson, gamma or tweedie.")
+        self._check_curve()
+        self._check_loss()
         self.hidden, self.baseline = _layers(self.hidden), _baselines(self.baseline)
         self.mistake_costs = read_costs(self.mistake_costs)
         self._check_judging()
+
+    def _check_curve(self) -> None:
+        if (self.curve is None) == (self.model == "curve"):
+            raise InputError("--curve 'top*dose/(half + dose)' is a model of its own. Give it, and leave out --model.")
+        for name in ("formula", "features") if self.curve is not None else ():
+            if getattr(self, name) is not None:
+                raise InputError(f"The curve names its columns. Leave out --{name}.")
+        if self.curve is None and isinstance(self.settings.start, Mapping):
+            raise InputError("A start by name is for --curve. For this model, give a number for each parameter.")
+
+    def _check_loss(self) -> None:
+        if self.trials is not None:
+            self.loss = "binomial" if self.loss in (None, "logistic") else self.loss
+            if link_of(self.loss, self.link) != LOGIT or self.model == "svm":
+                raise InputError("--trials fits a probability: leave out --loss, or give your own with --link logit.")
+        if self.exposure is not None:
+            self.loss = self.loss or "poisson"
+            if link_of(self.loss, self.link) != LOG:
+                raise InputError(
+                    "--exposure is for counts and amounts: it goes with --loss poisson, gamma or tweedie, or your own "
+                    "with --link log."
+                )
+        link_of(self.loss, self.link)
 
     def _check_judging(self) -> None:
         if self.errors not in ("auto", "classical", "robust") and not self.cluster:
@@ -119,6 +145,8 @@ class Options:
         return declared(self.loss).for_classes_only
 
     def _implied_model(self) -> str | None:
+        if self.curve is not None:
+            return "curve"
         if self.clusters is not None or self.hidden is not None:
             return "kmeans" if self.clusters is not None else "neural"
         if self.has_class_loss:
@@ -128,7 +156,8 @@ class Options:
     @property
     def wanted(self) -> list[str]:
         """Names that the header is expected to hold."""
-        given = [self.target, self.weights, self.counts, self.exposure, *self.labels.values()]
+        given = [self.target, self.weights, self.counts, self.exposure, self.trials, *self.labels.values()]
+        given += [*columns_of(self.loss), *(Formula.of_its_names(self.curve).variables if self.curve else ())]
         for names in (self.features, self.ignore, self.categorical, self.numeric, self.reading.exact_levels):
             texts = [names] if isinstance(names, str) else names if isinstance(names, list | tuple) else []
             given += [name for text in texts for name in dict.fromkeys([text, *str(text).split(",")])]

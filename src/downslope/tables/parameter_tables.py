@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.tables import curves
 from downslope.tables.sections import MOST_CLASSES_SHOWN, Section
 from downslope.tables.wording import count, listing, number, quoted
 
@@ -17,7 +18,7 @@ KINDS = {"classical": "classical", "robust": "robust (a sandwich)", "cluster": "
 
 def coefficients(model: Any) -> list[Section]:
     if model.table is None:
-        return []
+        return [_of_curve(model)] if model.design.curve else []
     table, names = model.table, [*model.design.names, "(intercept)"]
     bounds, chances, order, steps = model.bounds, model.chances, _order(model), _steps(model)
     best = model.descent.best if model.descent.verdict == "unfinished" else None
@@ -48,6 +49,18 @@ def coefficients(model: Any) -> list[Section]:
     found[0].title, found[0].equation, found[0].lead = "Coefficients", _equation(model), _penalty(model)
     found[-1].remark = " ".join(_remarks(model))
     return found
+
+
+def _of_curve(model: Any) -> Section:
+    """With no p-values: that a parameter might be 0 is seldom the question."""
+    columns = {"": model.design.curve.parameters, "value": list(map(number, model.predictor.params))}
+    if model.descent.verdict == "unfinished" and model.descent.best is not None:
+        columns["at the minimum"] = list(map(number, model.descent.best))
+    if model.errors is not None:
+        columns["std. error"] = [number(error, 4) for error in model.errors[0, :-1]]
+        columns["95% interval"] = [_range(*ends) for ends in model.bounds[0, :-1]]
+    table = [list(columns), *map(list, zip(*columns.values(), strict=True))]
+    return Section("Parameters", equation=curves.equation(model), table=table, remark=" ".join(_of_errors(model)))
 
 
 def _order(model: Any) -> Array:
@@ -105,20 +118,25 @@ def _remarks(model: Any) -> list[str]:
     if model.classes and len(model.classes) == 2:
         said.append(f"A positive coefficient favours {quoted(model.classes[1])} over {quoted(model.classes[0])}.")
     if model.ratio_name:
-        what = f"odds of {model.classes[1]}" if model.classes else "prediction"
+        what = "odds of a success" if model.link == "logit" else "prediction"
+        what = f"odds of {model.classes[1]}" if model.classes else what
         change = "One more unit of a column" if (_steps(model) == 1).all() else "Raising a column by its 'per'"
         said.append(f"{change}, with the others held, multiplies the {what} by its {model.ratio_name}.")
     else:
-        what = "class's score" if model.classes else "prediction"
+        what = "class's score" if model.classes else f"{model.link} of the prediction" if model.link else "prediction"
         said.append(f"One more unit of a column, with the others held, adds its coefficient to the {what}.")
     if baselines := model.design.baseline_names:
         said.append(f"Levels are measured against {listing(baselines, 20)}.")
     if dates := [column.name for column in features if column.kind == "date" and column.name in model.design.names]:
         said.append(f"Days are counted since 1970-01-01 in {listing(dates)}.")
-    if model.errors_reason:
-        kind = "There are no standard errors" if model.errors is None else f"Errors are {KINDS[model.errors_kind]}"
-        said.append(f"{kind}{',' if model.errors_reason == 'as asked' else ':'} {model.errors_reason}.")
-    return said
+    return said + _of_errors(model)
+
+
+def _of_errors(model: Any) -> list[str]:
+    if not model.errors_reason:
+        return []
+    kind = "There are no standard errors" if model.errors is None else f"Errors are {KINDS[model.errors_kind]}"
+    return [f"{kind}{',' if model.errors_reason == 'as asked' else ':'} {model.errors_reason}."]
 
 
 def centres(model: Any) -> Section:

@@ -59,7 +59,7 @@ def explanations(model: Any, block: Block, raw: Array) -> dict[str, Any]:
 
 def check_explainable(model: Any) -> None:
     if model.table is None:
-        what = "A network's prediction" if model.kind == "neural" else "A cluster"
+        what = {"neural": "A network's prediction", "curve": "A curve"}.get(model.kind, "A cluster")
         hint = " Its summary says which columns matter, and downslope.plot.effects shows how." * (
             model.kind == "neural"
         )

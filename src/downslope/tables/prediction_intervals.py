@@ -49,7 +49,7 @@ class Interval:
         needs_columns = any(curve.term != PREDICTION for curve in self.curves)
         values = np.column_stack([*[by_term.values(design, block.X) for _ in range(needs_columns)], predictions])
         ends = predictions[:, None] + _sizes(self.curves, values)[:, None] * [self.low, self.high]
-        return ends if loss.domain == "any" else np.maximum(ends, 0.0)
+        return np.clip(ends, *loss.link.ends)
 
 
 def coverage(interval: Interval, rows: Rows, predictor: Any, design: Design) -> float:

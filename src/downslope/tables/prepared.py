@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.costs import columns_of
 from downslope.errors import InputError
 from downslope.models.labels import MOST_CLASSES, check_classes
 from downslope.rows import Rows
 from downslope.rows.disk import Shelf, gather
 from downslope.tables.cautions import MAY_BE_A_CODE, add_cautions, numbers_the_rows, sounds_like_identifier
-from downslope.tables.design import Design, Encoder
+from downslope.tables.curves import read_curve
+from downslope.tables.design import ROLES, Design, Encoder
 from downslope.tables.options import USUAL_LOSS, Options
 from downslope.tables.reading.columns import KINDS, Column
 from downslope.tables.reading.levels import EMPTY, IDENTIFIER
@@ -30,6 +32,7 @@ from downslope.tables.splitting import hold_out_whole
 from downslope.tables.terms.checks import check_kinds, refuse_undefined
 from downslope.tables.terms.formula import ModelFormula, read_formula
 from downslope.tables.terms.learning import learn_terms
+from downslope.tables.trials import check_trials
 from downslope.tables.wording import count, listing, quoted
 
 MISSING_LEVEL = "(missing)"
@@ -56,7 +59,7 @@ class Prepared:
         self._check_roles()
         if self.formula:
             check_kinds(self.formula, self.table.columns)
-        features = [name for name in self.features if self._is_useful(name)]
+        features = [name for name in self.features if self.curve or self._is_useful(name)]
         self._drop_rows(features)
         self.rows_dropped = n_rows - self.selection.count()
         if self.formula:
@@ -66,7 +69,10 @@ class Prepared:
             self._hold_out(classify)
         self.design = self._design(features, classify)
         used = [column.name for column in self.design.features] + list(self.roles.values())
-        self.notes = self.table.notes([*used, *self.labelled.values()]) + self.notes
+        self.notes = self.table.notes([*used, *self.labelled.values(), *self.loss_columns]) + self.notes
+        self.notes += self.curve_notes
+        if only_read := [name for name in self.loss_columns if name not in used and not self.asked_for]:
+            self.notes.append(f"Read by the loss, and no feature unless --features names it: {listing(only_read)}.")
         self.encode(shelf)
 
     def for_fold(self, uses: Array) -> "Prepared":
@@ -86,7 +92,7 @@ class Prepared:
 
     @property
     def _weighing(self) -> list[str]:
-        return [self.roles[role] for role in ("weights", "counts") if role in self.roles]
+        return [self.roles[role] for role in ("weights", "counts", "trials") if role in self.roles]
 
     def _open(self, source: Source, shelf: Shelf) -> None:
         self.table = Table(source, shelf, self._choose_columns)
@@ -94,14 +100,20 @@ class Prepared:
 
     def _choose_columns(self, names: Names) -> Request:
         options = self.options
-        given = {role: getattr(options, role) for role in ("target", "weights", "counts", "exposure")}
+        given = {role: getattr(options, role) for role in ROLES}
         self.roles = {role: names.find(name) for role, name in given.items() if name is not None}
         self.labelled = {purpose: names.find(name) for purpose, name in options.labels.items()}
         groups = [name for purpose, name in self.labelled.items() if purpose != "split_time"]
         self.labelled = {purpose: names.find(name) for purpose, name in options.labels.items()}
         groups = self.groups = [name for purpose, name in self.labelled.items() if purpose != "split_time"]
         self.asked_for, ignored = names.find_all(options.features), names.find_all(options.ignore)
+        self.loss_columns = [_read_by_loss(names, name) for name in columns_of(options.loss)]
         formula = self.formula = self._read_formula(names, ignored)
+        self.curve, self.curve_notes = None, list[str]()
+        if options.curve is not None:
+            found = read_curve(options.curve, names, self.roles.get("target"), options.settings)
+            self.curve, self.asked_for, self.curve_notes = found
+            ignored = []
         of_terms = self.term_baselines = formula.baselines_in(options.baseline) if formula else {}
         self.baselines = {names.find(name): level for name, level in options.baseline.items() if name not in of_terms}
         if (target := self.roles.get("target")) is None and options.model != "kmeans":
@@ -110,15 +122,16 @@ class Prepared:
             raise InputError(f"{target} is the target, so it can't also help to predict it.")
         if options.model == "kmeans" and target:
             ignored.append(self.roles.pop("target"))
-        skipped = {*ignored, *([] if self.asked_for else [*self.roles.values(), *groups])}
+        skipped = {*ignored, *([] if self.asked_for else [*self.roles.values(), *groups, *self.loss_columns])}
         self.features = [name for name in self.asked_for or names.all if name not in skipped]
         self.features = formula.inputs if formula else self.features
-        used = list(dict.fromkeys([*self.features, *self.roles.values(), *self.labelled.values()]))
+        used = list(dict.fromkeys([*self.features, *self.roles.values(), *self.labelled.values(), *self.loss_columns]))
         categorical, numeric = [*names.find_all(options.categorical), *self.baselines], names.find_all(options.numeric)
         if both := [name for name in numeric if name in categorical]:
             raise InputError(f"--numeric and --categorical both name {both[0]}.")
         categorical += [name for name in formula.categorical if name not in numeric] if formula else []
-        quantities = [*self.roles.values(), *(formula.computed if formula else [])]
+        quantities = [*self.roles.values(), *self.loss_columns, *(formula.computed if formula else [])]
+        quantities += self.features if self.curve else []
         return Request(used, target, categorical, numeric, quantities=quantities, groups=groups)
 
     def _read_formula(self, names: Names, ignored: list[str]) -> ModelFormula | None:
@@ -127,7 +140,10 @@ class Prepared:
         if options.formula is None:
             return None
         formula = read_formula(
-            options.formula, names, self.roles.get("target"), {*ignored, *self.roles.values(), *self.groups}
+            options.formula,
+            names,
+            self.roles.get("target"),
+            {*ignored, *self.roles.values(), *self.groups, *self.loss_columns},
         )
         if both := [name for name in formula.named if name in ignored]:
             raise InputError(f"--formula and --ignore both name {both[0]}.")
@@ -153,6 +169,16 @@ class Prepared:
                 raise InputError(f"--split-time needs dates or numbers, whose order is known, and {name} has neither.")
             if kind not in KINDS:
                 raise InputError(f"{name} is {kind}, so it can't say which rows belong together.")
+        for name in [*self.loss_columns, *(self.features if self.curve else [])]:
+            if (kind := self.table.columns[name].kind) not in KINDS or kind == "category":
+                reader, what = "loss" if name in self.loss_columns else "curve", KINDS.get(kind, kind)
+                raise InputError(f"The {reader} reads {name}, which must hold numbers, and is {what}.")
+        if trials := self.roles.get("trials"):
+            if self.table.columns[self.roles["target"]].kind == "category" or (
+                self.formula and self.formula.transformed
+            ):
+                raise InputError("With --trials the target is a plain count of successes.")
+            check_trials(self.selection, self.roles["target"], trials)
         if weights := self.roles.get("weights"):
             self.selection.refuse(weights, lambda values: values < 0, "a weight can't be negative")
         if counts := self.roles.get("counts"):
@@ -182,7 +208,7 @@ class Prepared:
 
     def _drop_rows(self, features: list[str]) -> None:
         selection = self.selection
-        needed = [*self.roles.values(), *self.labelled.values()]
+        needed = [*self.roles.values(), *self.labelled.values(), *self.loss_columns]
         features = features if self.options.missing == "drop" else []
         gaps = selection.count_missing(list(dict.fromkeys(needed + features)))
         columns = listing((f"{name} ({n:,})" for name, n in gaps.most_common()), most=30)
@@ -213,7 +239,13 @@ class Prepared:
             self.model = model
             return False
         target = self.table.columns[self.roles["target"]]
-        if self.formula and self.formula.transformed:
+        if "trials" in self.roles:
+            model, classify = model or ("logistic" if options.loss == "binomial" else None), False
+        elif model == "curve":
+            classify = (
+                options.has_class_loss or (target.kind, options.loss) == ("boolean", None) or target.kind == "category"
+            )
+        elif self.formula and self.formula.transformed:
             if model in ("logistic", "svm") or options.has_class_loss:
                 raise InputError(
                     f"The target {self.formula.transformed.label} is a number, and this model is for classes."
@@ -352,6 +384,7 @@ class Prepared:
         n_levels = sum(term.width + design.baselines for term, _ in design.entries)
         small = n_levels <= 500 and n_levels * self.selection.count() <= 5_000_000
         design = replace(design, sparse=n_levels > 64 and not small, coded=self.model in USUAL_LOSS, **roles)
+        design.curve, design.loss_columns = self.curve, [self.table.columns[name] for name in self.loss_columns]
         if design.weights:
             counts = self.selection.all_values(design.counts.name) if design.counts else None
             design.mean_weight = float(np.average(self.selection.all_values(design.weights.name), weights=counts))
@@ -374,6 +407,13 @@ class Prepared:
     def _gathered(self, encoder: Encoder, use: int, shelf: Shelf) -> Rows:
         blocks = [block for rows in self.selection.rows(use) for block in encoder.stored_blocks(*rows, shelf)]
         return gather(blocks, self.options.settings.n_jobs)
+
+
+def _read_by_loss(names: Names, name: str) -> str:
+    try:
+        return names.find(name)
+    except InputError as error:
+        raise InputError(f"The loss reads {name}, besides the target y and the prediction p. {error}") from None
 
 
 def _as_declared(levels: list[str]) -> list[Any]:

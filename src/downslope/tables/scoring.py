@@ -1,12 +1,13 @@
 """How good a model is on some rows, in one pass."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.costs import IDENTITY, LOG, Loss
+from downslope.costs import IDENTITY, Loss
 from downslope.models.linear import LinearModel
 from downslope.rows import Block, Rows, single_threaded_blas
 from downslope.tables.decisions import decide
@@ -58,9 +59,9 @@ def tally_rows(
             return _class_tally(rows, predictor, constant, n_classes, costs)
         centre = centre_of(rows) if centre is None else centre
         centre = float(way_back.target.inverse(np.array(centre))) if way_back else centre
-        return rows.reduce(partial(_number_sums, predictor, constant, centre, way_back, *_shape(predictor.loss, rows)))[
-            0
-        ]
+        return rows.reduce(
+            partial(_number_sums, predictor, constant, centre, way_back, *shape_of(predictor.loss, rows))
+        )[0]
 
 
 def scores_from(tally: Tally) -> dict[str, float]:
@@ -77,7 +78,9 @@ def scores_from(tally: Tally) -> dict[str, float]:
         if "confusion" in means:
             scores |= _class_scores(means["confusion"], tally["ordered_pairs"], tally["pairs"])
         scores |= {
-            name: means[name] for name in ("mae", "coverage", "below", "log_loss", "mistake_cost") if name in means
+            name: means[name]
+            for name in ("mae", "coverage", "below", "log_loss", "mistake_cost", "least_squares_loss")
+            if name in means
         }
     return {name: float(score) for name, score in scores.items()}
 
@@ -114,10 +117,12 @@ def _constant_losses(loss: Loss, constant: Array | None, block: Block, like: Arr
     return loss.value(block.y, np.zeros_like(like) + constant + (0 if block.offset is None else block.offset))
 
 
-def _shape(loss: Loss, rows: Rows) -> tuple[bool, bool]:
+def shape_of(loss: Loss, rows: Rows) -> tuple[bool, bool]:
     """Whether predictions are in the target's units, so that a row's loss is lowest at p = y; and if it is lopsided."""
-    if not loss.opaque or loss.link != IDENTITY:
+    if not loss.opaque:
         return True, loss.quantile_level is not None
+    if loss.link != IDENTITY:
+        return True, shape_of(replace(loss, link=IDENTITY), rows)[1]  # type: ignore[call-arg]
     y = rows.sample(200, np.random.default_rng(0)).y
     under, at, over = (loss.value(y, y + side * 0.05 * loss.scale(y)) for side in (-1, 0, 1))
     in_units = bool(np.mean(np.fmin(under, over) < at) <= 0.1)
@@ -135,7 +140,7 @@ def _number_sums(
         each |= {"squared": errors**2, "mae": abs(errors), "y": centred, "y_squared": centred**2}
         each |= {"below": errors > 0} if lopsided else {}
         each |= {"coverage": errors <= 0} if loss.quantile_level else {}
-    if loss.link == LOG and not loss.opaque:
+    if loss.link != IDENTITY and not loss.opaque:
         each["perfect"] = np.broadcast_to(loss.perfect(y), y.shape)
     return (_sums(block, **each),)
 
@@ -179,12 +184,14 @@ def _class_sums(
     predictor: Any, constant: Array | None, n_classes: int, costs: Array | None, edges: Any, block: Block
 ) -> tuple[Tally, Any]:
     loss, y, raw = predictor.loss, block.y, raw_predictions(predictor, block)
-    each_class = Block(None, np.arange(n_classes, dtype=float))
-    constant_losses = _constant_losses(loss, constant, each_class, np.zeros((n_classes, *raw.shape[1:])))
     cells = y.astype(int) * n_classes + decide(raw, costs)
     confusion = np.bincount(cells, block.weights, n_classes**2).reshape(n_classes, n_classes).astype(float)
     tally = Tally(_sums(block, loss=loss.value(y, raw)), confusion=confusion)
-    tally["constant_loss"] = confusion.sum(axis=1) @ constant_losses
+    if loss.columns:
+        tally["constant_loss"] = block.row_weights() @ _constant_losses(loss, constant, block, raw)
+    else:  # a row for each class is enough
+        each_class, like = Block(None, np.arange(n_classes, dtype=float)), np.zeros((n_classes, *raw.shape[1:]))
+        tally["constant_loss"] = confusion.sum(axis=1) @ _constant_losses(loss, constant, each_class, like)
     ranks, own = _ranks(predictor, raw), y[:, None] == ([1] if n_classes == 2 else np.arange(n_classes))
     if edges is None:
         return tally, [(ranks, own, block.row_weights())]

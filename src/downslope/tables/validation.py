@@ -9,6 +9,7 @@ from downslope.errors import InputError
 from downslope.tables.decisions import costs_by_class
 from downslope.tables.engines import Progress, constant_of, fit_rows
 from downslope.tables.folding import folds_of, splits
+from downslope.tables.least_squares import rival_of, rival_sums
 from downslope.tables.options import Options
 from downslope.tables.prediction_intervals import CALIBRATION_ROWS, Misses, misses_of
 from downslope.tables.prepared import Prepared
@@ -47,6 +48,8 @@ def cross_validate(prepared: Prepared, options: Options, progress: Progress | No
                 tally = tally_rows(
                     split.tested, fitted.model, constant, len(own) if own else None, costs, way_back, centre
                 )
+                rival = rival_of(fitted.model, split.design, split.rows, options.settings)
+                tally.update(rival_sums(rival, fitted.model, split.tested))
                 tallies.append(tally.among(own, classes))
             if options.interval:
                 size = CALIBRATION_ROWS * split.tested.n_rows // prepared.rows.n_rows + 1

@@ -197,7 +197,9 @@ def _drawings(subject: Subject) -> Iterator[Drawing]:
     if len(subject.descent.costs) > 1 or not subject.has_cost:
         yield draw_cost(subject)
     # A map of two directions among a network's thousands, or among the centres', says little and takes long.
-    if isinstance(subject, FunctionSubject) or (isinstance(subject, ModelSubject) and subject.fit is not None):
+    if isinstance(subject, FunctionSubject) or (
+        isinstance(subject, ModelSubject) and (subject.fit or subject.is_curve)
+    ):
         terrain = Terrain(subject, choose_plane(subject), grid=min(subject.grid, 80))
         yield draw_contour(subject, terrain)
         if not terrain.flat:
@@ -214,6 +216,8 @@ def _judging_drawings(subject: ModelSubject) -> Iterator[Drawing]:
         yield draw_effects(subject, model)
         if model.has_probabilities or not model.classes:
             yield draw_residuals(subject)
+    elif model.kind == "curve" and not model.classes:  # a pattern in them is the sign of a wrong curve
+        yield draw_residuals(subject)
     if model.penalty_path:
         yield draw_path(model.penalty_path, model.design.names)
 

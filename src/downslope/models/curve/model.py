@@ -33,8 +33,16 @@ class Curve:
         self._rule = ChainRule(formula, given=self.columns)
         self._places = np.array([formula.variables.index(name) for name in self.parameters])
 
+    @classmethod
+    def of(cls, text: str, columns: Sequence[str], parameters: Sequence[str]) -> "Curve":
+        """From all that is saved of one."""
+        return cls(Formula.of_its_names(text, [*columns, *parameters]), columns)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Curve, (self.formula, self.columns)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Curve) and (self.formula.terms, self.columns) == (other.formula.terms, other.columns)
 
     def _variables(self, X: Matrix, params: Array) -> list[Any]:
         values = dict(zip(self.columns, np.asarray(to_numpy(X), float).T, strict=True))

@@ -40,7 +40,7 @@ class Regularisation:
         rows_worth, reason = max(data.counted_rows, data.weight), None
         if settings.l2 is None and not settings.l1 and loss.classes is not None:
             if not loss.fades:
-                reason = "an SVM needs one"
+                reason = "a loss for classes may have no minimum without one" if loss.opaque else "an SVM needs one"
             elif given_sparse:
                 reason = "sparse columns usually separate the classes"
             elif data.rows.n_columns > rows_worth:

@@ -37,7 +37,11 @@ def _separation(chosen: Regularisation, loss: Loss) -> str:
 
 def separation(culprits: Sequence[str], loss: Loss) -> str:
     names, s = _joined(culprits), "s" * (len(culprits) == 1)
-    return f"{names} mark{s} rows with no events" if loss.classes is None else f"{names} separate{s} the classes"
+    return (
+        f"{names} mark{s} rows with no events{' or no failures' * (loss.domain == 'proportion')}"
+        if loss.classes is None
+        else f"{names} separate{s} the classes"
+    )
 
 
 def why_unbounded(chosen: Regularisation, loss: Loss, ray: Array | None) -> str | None:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.tables import student
 from downslope.views.figures.drawing import (
     BACKDROP,
     BLUE,
@@ -38,7 +39,12 @@ def draw_curve(subject: ModelSubject) -> Drawing:
     y = rows.y if rows.offset is None else rows.y / np.exp(rows.offset)
     across = padded(x)
     straight = subject.is_linear and not subject.predictor.loss.link.written
-    grid = np.linspace(*across, 2 if straight else 150)
+    grid = np.linspace(*across, 2 if straight else 400 if subject.is_curve else 150)
+    doses = _as_doses(x) if subject.is_curve else None
+    if doses is not None:
+        across = padded(np.log10(doses))
+        grid = np.logspace(*across, 400)
+    shown = x if doses is None else doses
     few = len(x) <= FEW_ROWS
 
     def predicted(params: Array, values: Array) -> Array:
@@ -53,7 +59,7 @@ def draw_curve(subject: ModelSubject) -> Drawing:
     # The first line belongs in the picture if it is near, and so do the first swings of a run that diverges.
     count, spare = (6, 2 * np.ptp(y)) if subject.descent.verdict == "diverged" else (1, np.ptp(y))
     first = np.concatenate([predicted(params, x) for params in subject.descent.path[:count]])
-    up = padded([*y, *np.clip([first.min(), first.max()], y.min() - spare, y.max() + spare)], 0.1)
+    up = padded([*y, *np.clip([np.fmin.reduce(first), np.fmax.reduce(first)], y.min() - spare, y.max() + spare)], 0.1)
     track = subject.tracks[0]
     fan = {step: curve(track.at(step)) for step in spread(track.descent.steps, MOST_IN_FAN)}
     shape = "line" if straight else "curve"
@@ -64,7 +70,7 @@ def draw_curve(subject: ModelSubject) -> Drawing:
         misses = strokes(y, in_reach(predicted(track.at(iteration), x), up))
         traces = [
             line(fan_x, fan_y, f"earlier {shape}s", tint(ORANGE, 0.28), 1, **BACKDROP),
-            line(strokes(x, x), misses, "errors", tint(GREY, 0.8 if few else 0.25), 1.2, zorder=-1, **BACKDROP),
+            line(strokes(shown, shown), misses, "errors", tint(GREY, 0.8 if few else 0.25), 1.2, zorder=-1, **BACKDROP),
         ]
         for index, run in enumerate(subject.tracks):
             name = run.label if len(subject.tracks) > 1 else f"fitted {shape}"
@@ -73,15 +79,46 @@ def draw_curve(subject: ModelSubject) -> Drawing:
         return traces
 
     hover = "%{x}, %{y}<extra></extra>"
-    still = [dots(x, y, "data", tint(BLUE, 0.8), dot_size(len(x)), hovertemplate=hover, meta=SELF_EVIDENT)]
+    still = [dots(shown, y, "data", tint(BLUE, 0.8), dot_size(len(x)), hovertemplate=hover, meta=SELF_EVIDENT)]
     if subject.best is not None and any(run.descent.verdict != "converged" for run in subject.tracks):
         still.append(line(grid, curve(subject.best), f"best {shape}", INK, 1.5, "dot", hoverinfo="skip"))
+    if band := _band(subject, grid, up):
+        still.insert(0, band)
     target = data.target + " per unit of exposure" * (rows.offset is not None)
     target = f"probability that {target} is {data.classes[1]}" if data.classes else target
     layout = {"xaxis": axis(data.columns[0], across), "yaxis": axis(target, up)}
     note = f"Each grey stroke is one row's error. The faint {shape}s are those that the descent passed through."
+    if doses is not None:
+        layout["xaxis"] |= {"type": "log", "dtick": 1}
+        note += " Rows at 0 are drawn at the left end." * bool((x == 0).any())
     frames = (40 if straight else 16) if few else 10
     return Drawing(f"The {shape} and the data", note, still, layout, moving, track.descent.steps, most_frames=frames)
+
+
+def _as_doses(x: Array) -> Array | None:
+    """Places on a logarithmic axis, for values that are spread as a series of dilutions is."""
+    above = np.unique(x[x > 0])
+    if x.min() < 0 or len(above) < 4 or above[-1] < 100 * above[0] or np.median(above) > 0.1 * above[-1]:
+        return None
+    return np.where(x > 0, x, above[0] / 10)
+
+
+def _band(subject: ModelSubject, grid: Array, limits: tuple[float, float]) -> Trace | None:
+    """Where a fitted curve's true values lie: its errors, carried through its derivatives."""
+    model = getattr(subject, "model", None)
+    if not subject.is_curve or model is None or model.error_root is None or len(subject.tracks) > 1:
+        return None
+    with np.errstate(all="ignore"):
+        values, jacobian = model.design.curve.with_jacobian(grid[:, None], model.predictor.params)
+        errors = np.linalg.norm(np.nan_to_num(model.error_root[:, :-1]) @ jacobian, axis=0)
+    freedom = np.inf if model.degrees_of_freedom is None else float(np.nanmin(model.degrees_of_freedom))
+    half = student.half_width(freedom) * errors
+    if model.fit.undetermined.any() or not (known := np.isfinite(values + half)).any():
+        return None
+    lower, upper = (in_reach((values + side * half)[known], limits) for side in (-1, 1))
+    outline = np.r_[grid[known], grid[known][::-1]], np.r_[lower, upper[::-1]]
+    colour = tint(ORANGE, 0.18)
+    return line(*outline, "95% band", colour, 0, fill="toself", fillcolor=colour, hoverinfo="skip", zorder=-2)
 
 
 def draw_predicted(subject: ModelSubject) -> Drawing:

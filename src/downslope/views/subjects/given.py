@@ -51,7 +51,7 @@ def _recipe_of(predictor: Any, settings: Settings) -> Recipe:
         return Recipe(settings, clusters=len(predictor.centers))
     if isinstance(predictor, Network):
         return Recipe(settings, predictor.loss, tuple(map(len, predictor.biases[:-1])), predictor.activation)
-    return Recipe(settings, predictor.loss)
+    return Recipe(settings, predictor.loss, curve=getattr(predictor, "curve", None))
 
 
 def fitted_of(thing: Any) -> Any:

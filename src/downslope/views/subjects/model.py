@@ -11,6 +11,8 @@ import numpy as np
 from downslope.arrays import Array, is_sparse, to_numpy
 from downslope.descent import Descent
 from downslope.models.clusters import Clusters, fit_clusters
+from downslope.models.curve.fit import fit_curve
+from downslope.models.curve.model import Curve, CurveModel
 from downslope.models.linear import CostFunction, LinearFit, LinearModel, fit_linear
 from downslope.models.network import Network, fit_network
 from downslope.models.network.layers import unpack
@@ -73,9 +75,12 @@ class Recipe:
     hidden: Any = None
     activation: str | None = None
     clusters: int = 0
+    curve: Curve | None = None
 
     def fit(self, rows: Rows, data: Data) -> Any:
         settings = replace(self.settings, log_every=None)
+        if self.curve is not None:
+            return fit_curve(rows, self.curve, self.loss, settings)
         if self.loss is None:
             return fit_clusters(rows, self.clusters, settings, data.columns, data.categorical)
         if self.activation is not None:
@@ -93,10 +98,14 @@ class ModelSubject(Subject):
         self.predictor, self.data, self.recipe = predictor, data, recipe
         self.fit = fit if isinstance(fit, LinearFit) else None
         self.is_linear = isinstance(predictor, LinearModel)
-        self.bottom = "minimum" if self.is_linear and predictor.loss.convex else "local minimum"
+        self.is_curve = isinstance(predictor, CurveModel)
+        is_straight = self.is_linear or (self.is_curve and predictor.curve.linear.all())
+        self.bottom = "minimum" if is_straight and predictor.loss.convex else "local minimum"
         self.rows = _thinned(data.drawn, MOST_THROUGH_NETWORK) if isinstance(predictor, Network) else data.drawn
         work = self.rows.X.size * (predictor.loss.outputs if self.is_linear else 1) + 50 * descent.params.size
-        self.grid = (70 if work < 2e5 else 40 if work < 1e6 else 24) if self.fit else 30 if work < 2e6 else 15
+        self.grid = (
+            (70 if work < 2e5 else 40 if work < 1e6 else 24) if self.fit or self.is_curve else 30 if work < 2e6 else 15
+        )
 
     @staticmethod
     def fitted(recipe: Recipe, data: Data, rows: Rows | None = None) -> "ModelSubject":
@@ -113,6 +122,8 @@ class ModelSubject(Subject):
         model = self.predictor
         if isinstance(model, Clusters):
             return replace(model, centers=params.reshape(model.centers.shape))
+        if isinstance(model, CurveModel):
+            return replace(model, params=params)
         if isinstance(model, Network):
             weights, biases = zip(*unpack(params, [len(model.weights[0]), *map(len, model.biases)]), strict=True)
             return replace(model, weights=list(weights), biases=list(biases))
@@ -171,14 +182,16 @@ class ModelSubject(Subject):
     @property
     def caveat(self) -> str:  # type: ignore[override]
         said = [f"The cost is estimated from {self.rows.X.shape[0]:,} of {self.data.n_rows:,} rows."] * self.is_sampled
-        said += ["Any penalty is left out."] * (self.fit is None and not isinstance(self.predictor, Clusters))
+        said += ["Any penalty is left out."] * (
+            self.fit is None and not isinstance(self.predictor, Clusters | CurveModel)
+        )
         said += ["These aren't the rows that were fitted, so the bottom lies elsewhere."] * self.has_other_rows
         return " ".join(said)
 
     @cached_property
     def names(self) -> list[str]:
         if not self.is_linear:
-            return super().names
+            return self.predictor.curve.parameters if self.is_curve else super().names
         classes = [""] if self.predictor.loss.outputs == 1 else [f" ({label})" for label in self.data.classes or []]
         names = [column + suffix for suffix in classes for column in self.data.columns]
         return [*names, *("intercept" + suffix for suffix in classes)][: self.descent.params.size]
@@ -194,6 +207,10 @@ class ModelSubject(Subject):
     def sizes(self) -> Array:
         if isinstance(self.predictor, Clusters):
             return np.tile(1 / self.predictor.scale, len(self.predictor.centers))
+        if self.is_curve:
+            with np.errstate(all="ignore"):
+                sizes = np.sqrt((self.predictor.curve.with_jacobian(self.rows.X, self.anchor)[1] ** 2).mean(axis=1))
+            return np.where((sizes > 0) & (sizes < np.inf), sizes, 1.0)
         if isinstance(self.predictor, Network):
             moved = np.ptp(self.descent.path[: 2 if runs_away(self.descent) else None], axis=0)
             return 1 / np.maximum(moved, np.median(moved) or 1.0)

@@ -7,6 +7,7 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.costs import Loss, Squared
+from downslope.descent import Descent
 from downslope.models.linear.covariance import quantiles, sandwich
 from downslope.models.linear.covariance.estimate import Estimate, each_block, sample_of
 from downslope.models.linear.covariance.influence import Influence, influential_rows
@@ -18,7 +19,7 @@ from downslope.models.linear.problem import LinearProblem
 from downslope.models.linear.solve import Solution
 from downslope.rows import Block, add_up, single_threaded_blas
 
-__all__ = ["Influence", "Sampling", "Uncertainty", "uncertainty"]
+__all__ = ["Influence", "Sampling", "Uncertainty", "obstacle", "uncertainty"]
 
 DENSITY_ROWS = 20_000  # that set a quantile's band
 
@@ -52,22 +53,21 @@ def uncertainty(
     seek_influence: bool = False,
 ) -> Uncertainty:
     """Looking for influential rows takes a pass of rows times parameters."""
-    if reason := _obstacle(fit):
+    if reason := obstacle(fit.model.loss, fit.descent, bool((fit.penalised & ~fit.separating).any())):
         return Uncertainty(reason)
     levels = np.zeros(len(fit.constant), bool) if categorical is None else categorical
     with single_threaded_blas(), np.errstate(all="ignore"):
         return _measured(fit, solution, sampling or Sampling(), levels, seek_influence)
 
 
-def _obstacle(fit: LinearFit) -> str | None:
-    loss = fit.model.loss
+def obstacle(loss: Loss, descent: Descent, penalised: bool = False) -> str | None:
     if loss.opaque:
         return "a loss of your own doesn't say how its noise behaves"
     if loss.dispersion is None and not quantiles.is_quantile(loss):
         return f"the {loss.name} loss describes no noise: for errors, use the logistic loss"
-    if (fit.penalised & ~fit.separating).any():
+    if penalised:
         return "the penalty shrinks the coefficients, so intervals round them wouldn't cover"
-    if fit.descent.verdict != "converged":
+    if descent.verdict != "converged":
         return "the fit did not reach the minimum"
     return None
 
@@ -161,14 +161,16 @@ def _doubt(
 def _estimate(
     problem: LinearProblem, root: Root, line: Line, loss: Loss, n: float, rank: int, slope_variance: float | None = None
 ) -> Estimate:
-    data, lines = problem.data, root.lines / np.sqrt(n)
+    data = problem.data
+    total = data.weight if loss.domain == "proportion" else n  # its weights count trials, so their scale matters
+    lines = root.lines / np.sqrt(total)
     tables = lines.reshape(len(lines), loss.outputs, len(root.columns)).copy()
     if loss.coupled:  # the coefficients sum to zero, where no bound prefers otherwise
         tables -= tables.mean(axis=1, keepdims=True) * ~problem.penalty.sharp.reshape(line.table.shape).any(axis=0)
     if line.shift is not None:
         tables[..., -1] -= tables[..., :-1] @ line.shift[root.columns[:-1]]
     inverse = lines, tables.reshape(lines.shape), root.followed, data.all.eliminated
-    return Estimate(line, loss, *inverse, n, rank, data.weight / n, data.compiled, slope_variance)
+    return Estimate(line, loss, *inverse, n, rank, data.weight / total, data.compiled, slope_variance)
 
 
 def _determined(fit: LinearFit, problem: LinearProblem, root: Root, estimate: Estimate) -> Array:

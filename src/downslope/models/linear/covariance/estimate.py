@@ -53,6 +53,7 @@ class Estimate:
             if self.slope_variance is None:
                 slopes = self.loss.slope(piece.y, p)
                 usual = self.loss.curvature(piece.y if self.loss.classes else self.loss.predict(p), p)
+                usual = usual / weights if self.loss.domain == "proportion" else usual  # a mean of so many trials
             else:
                 slopes, usual = self.loss.smoothed(0.0).slope(piece.y, p), self.slope_variance * ones
             yield Terms(piece, which, own, weights, p, slopes, usual)

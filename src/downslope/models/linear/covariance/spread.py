@@ -32,9 +32,10 @@ def contradiction(
     if not counts @ squares > 0 or not dispersion > 0:
         return None
     # A parameter's variance is the sum of its shares, each times that row's squared residual.
-    shares = moves * moves * terms.usual[:, None]
+    usual = terms.usual * terms.weights**2
+    shares = moves * moves * usual[:, None]
     if estimate.loss.dispersion == "known":
-        return _of_counts(squares, np.column_stack([terms.usual, shares]), counts, terms.usual)
+        return _of_counts(squares, np.column_stack([usual, shares]), counts, usual, estimate.loss.name.title())
     order = np.argsort(np.argsort(terms.p.astype(np.float32), kind="stable"))
     trends = np.column_stack([moves, order])
     squares = squares / (counts @ squares / counts.sum())
@@ -45,8 +46,8 @@ def contradiction(
     return "the spread of the residuals is uneven" if uneven > _limit(3 * len(wanted) + 1) else None
 
 
-def _of_counts(squares: Array, shares: Array, counts: Array, means: Array) -> str | None:
-    """A Poisson count's squared Pearson residual has mean 1, and these second and third cumulants."""
+def _of_counts(squares: Array, shares: Array, counts: Array, means: Array, law: str) -> str | None:
+    """A count's squared Pearson residual has mean 1. These cumulants are Poisson's, and a binomial's are less."""
     means = np.maximum(means, 1e-12)
     second, third = 2 + 1 / means, 8 + 22 / means + 1 / means**2
     squared = shares * shares
@@ -55,8 +56,8 @@ def _of_counts(squares: Array, shares: Array, counts: Array, means: Array) -> st
     )
     if abs(z[0]) > _limit(2):
         ratio = (counts * means) @ squares / (counts @ means)
-        return f"the counts vary {ratio:.3g} times as much as Poisson counts would"
-    return "the spread of the counts is not Poisson's" if abs(z).max() > _limit(2 * len(z)) else None
+        return f"the counts vary {ratio:.3g} times as much as {law} counts would"
+    return f"the spread of the counts is not {law}" if abs(z).max() > _limit(2 * len(z)) else None
 
 
 def _surprise(values: Array, patterns: Array, counts: Array, second: float, third: float) -> float:
