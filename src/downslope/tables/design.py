@@ -218,7 +218,8 @@ class Encoder:
             return self.design.transformed.forward(y) if self.design.transformed else y
         classes = np.array(self.design.classes, dtype=float)
         positions = y == classes[1] if len(classes) == 2 else np.searchsorted(classes[:-1], y)
-        return np.where(classes[positions.astype(int)] == y, positions, np.nan)
+        known = positions | (y == classes[0]) if len(classes) == 2 else classes[positions] == y
+        return positions.astype(float) if known.all() else np.where(known, positions, np.nan)
 
     def _beside(self, part: Part) -> Block:
         design = self.design
@@ -230,11 +231,11 @@ class Encoder:
         read = np.column_stack([part.column(c.name) for c in design.loss_columns]) if design.loss_columns else None
         return Block(None, self.target(part) if design.target else None, weights, offset, read)
 
-    def blocks(self, part: Part, rows: Array | None) -> Iterator[Block]:
-        """The chosen rows of a part, or all of them, in blocks of a bounded size."""
+    def blocks(self, part: Part, rows: Array | None, whole: bool = False) -> Iterator[Block]:
+        """The chosen rows of a part, or all of them, in blocks of a bounded size unless they are wanted `whole`."""
         design = self.design
         values, beside = [self.values(part, column) for column in design.features], self._beside(part)
-        size = max(BLOCK_VALUES // design.stored_width, 1)
+        size = part.n_rows if whole else max(BLOCK_VALUES // design.stored_width, 1)
         for first in range(0, part.n_rows if rows is None else len(rows), size):
             which = slice(first, first + size) if rows is None else rows[first : first + size]
             yield beside.take(which)._replace(X=design.matrix([cells[which] for cells in values]))
@@ -244,7 +245,8 @@ class Encoder:
         names = [own.get(term.column, term.column) for term in design.numbers if isinstance(term, Number)]
         as_parsed = part.as_block(names) if rows is None and 0 < len(names) == len(design.numbers) else None
         if as_parsed is None or not (design.layout is None or design.coded):
-            return [shelf.put_block(block) for block in self.blocks(part, rows)]
+            whole = shelf.room == np.inf and (design.coded or design.layout is None)  # saves joining them again
+            return [shelf.put_block(block) for block in self.blocks(part, rows, whole)]
         # Clean numbers are written once.
         y, weights, offset, columns = (None if own is None else shelf.put(own.copy()) for own in self._beside(part)[1:])
         stored = replace(as_parsed, y=y, weights=weights, offset=offset, columns=columns)

@@ -11,6 +11,7 @@ from downslope.costs import IDENTITY, Loss
 from downslope.models.linear import LinearModel
 from downslope.rows import Block, Rows, single_threaded_blas
 from downslope.tables.decisions import decide
+from downslope.tables.ranking import count_places, exact_pairs, pairs_of
 from downslope.tables.terms.target import Target, WayBack
 
 EXACT_AUC = 1_000_000  # rows; with more, scores are ranked in bins
@@ -153,15 +154,20 @@ def _class_tally(rows: Rows, predictor: Any, constant: Array | None, n_classes: 
         edges = middle, np.where(high > low, high - low, 1.0)
     tally, ranked = rows.reduce(partial(_class_sums, predictor, constant, n_classes, costs, edges))
     if edges is None:  # lists add by joining
-        ranks, own, weights = map(np.concatenate, zip(*ranked, strict=True))
-        places = [np.unique(column, return_inverse=True)[1] for column in ranks.T]
-        ranked = [_count(place, is_own, weights, len(place)) for place, is_own in zip(places, own.T, strict=True)]
-    tally["ordered_pairs"], tally["pairs"] = np.array([_pairs(*counts) for counts in ranked]).T
+        ranks, own, weights = (_joined(each) for each in zip(*ranked, strict=True))
+        found = [exact_pairs(column, is_own, weights) for column, is_own in zip(ranks.T, own.T, strict=True)]
+    else:
+        found = [pairs_of(*counts) for counts in ranked]
+    tally["ordered_pairs"], tally["pairs"] = np.array(found).T
     if predictor.loss.gives_probabilities:
         tally["log_loss"] = tally["loss"]
     if costs is not None:
         tally["mistake_cost"] = costs @ (tally["confusion"].sum(axis=1) - tally["confusion"].diagonal())
     return tally
+
+
+def _joined(arrays: tuple[Any, ...]) -> Any:
+    return None if arrays[0] is None else np.concatenate(arrays)
 
 
 def _class_scores(confusion: Array, ordered_pairs: Array, pairs: Array) -> dict[str, Any]:
@@ -194,18 +200,8 @@ def _class_sums(
         tally["constant_loss"] = confusion.sum(axis=1) @ _constant_losses(loss, constant, each_class, like)
     ranks, own = _ranks(predictor, raw), y[:, None] == ([1] if n_classes == 2 else np.arange(n_classes))
     if edges is None:
-        return tally, [(ranks, own, block.row_weights())]
+        return tally, [(ranks, own, block.weights)]
     n_bins, standard = max(BINS // ranks.shape[1], 1024), (ranks - edges[0]) / edges[1]
     places = ((1 + standard / (1 + abs(standard))) * ((n_bins - 1) / 2)).astype(int)
-    counts = [_count(place, is_own, block.weights, n_bins) for place, is_own in zip(places.T, own.T, strict=True)]
+    counts = [count_places(place, is_own, block.weights, n_bins) for place, is_own in zip(places.T, own.T, strict=True)]
     return tally, np.array(counts)
-
-
-def _count(places: Array, own: Array, weights: Array | None, n_places: int) -> Array:
-    """The weight of the other classes, and of this one, at each place in the ranking."""
-    return np.bincount(places + n_places * own, weights, 2 * n_places).reshape(2, n_places)
-
-
-def _pairs(others: Array, own: Array) -> tuple[float, float]:
-    """Of a row of this class with a row of another: those ranked rightly, where a tie counts half, and all."""
-    return own @ (np.cumsum(others) - others / 2), float(own.sum()) * float(others.sum())
