@@ -1,6 +1,7 @@
 """Choosing a penalty by 5-fold cross-validation, with the final fit, beside the fastest peers.
 
 adelie needs NumPy 1, and so an environment of its own: set ADELIE_PYTHON to that environment's python.
+ADELIE_THREADS gives it more than one thread.
 """
 
 import os
@@ -86,7 +87,7 @@ def race(job, shape, penalty, ratio=1e-3, binary=False, seed=0, repeats=3):
                 str(ratio),
             ]
             process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-            runners["adelie"] = partial(by_adelie, process, folder, 1)
+            runners["adelie"] = partial(by_adelie, process, folder, int(os.environ.get("ADELIE_THREADS", "1")))
         elif len(runners) == 1:
             saga = linear_model.LogisticRegressionCV(
                 Cs=50, cv=5, l1_ratios=[1.0], solver="saga", scoring="neg_log_loss"
@@ -124,6 +125,6 @@ JOBS = {
 }
 
 
-def main(job="all", seed="0"):
+def main(job="all", seed="0", repeats="3"):
     for name in JOBS if job == "all" else job.split(","):
-        race(*JOBS[name], seed=int(seed))
+        race(*JOBS[name], seed=int(seed), repeats=int(repeats))
