@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -76,6 +77,43 @@ def late_flights(seed):
     )
 
 
+def formulas(seed):
+    """glum gets the same knots, and its weekdays worked out beforehand."""
+    from glum import GeneralizedLinearRegressor as Glum
+
+    frame, signal, rng = cats(500_000, [5, 12, 30], 3, seed)
+    frame["size"] = np.exp(rng.standard_normal(len(frame)) / 2)
+    frame["date"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 1500, len(frame)), "D")
+    frame["day"] = frame.date.dt.day_of_week.astype("category")
+    signal = signal / 2 + np.log(frame["size"]) * frame.c0.cat.codes / 8 + np.sin(frame.x0 / frame.x0.std()) / 4
+    frame["count"], frame["price"] = rng.poisson(np.exp(signal)), np.exp(signal + rng.standard_normal(len(frame)) / 3)
+    frame["sold"] = 1 * (rng.random(len(frame)) < expit(signal))
+    low, *inner, high = ds.fit(frame, formula="price ~ spline(x0)").design.terms[0].knots
+    spline = f"cr(x0, knots={inner}, lower_bound={low}, upper_bound={high}, constraints='center')"
+    jobs = {
+        "gaussian": ("squared", "log(price) ~ log(size)*c0 + spline(x0) + c1 + c2 + weekday(date)"),
+        "poisson": ("poisson", "count ~ log(size)*c0 + spline(x0) + I(x1**2) + c1*c0 + c2"),
+        "binomial": ("logistic", "sold ~ log(size)*c1 + x1*x2 + c0 + c2"),
+    }
+    for family, (loss, text) in jobs.items():
+        ds.fit(frame, formula=text, loss=loss)
+        seconds, model = best_of(partial(ds.fit, frame, formula=text, loss=loss), repeats=5)
+        theirs = text.replace("spline(x0)", spline).replace("weekday(date)", "day")
+        y = np.log(frame.price) if family == "gaussian" else frame[model.target].astype(float)
+        for tolerance in (1, 1e-2, 1e-4, 1e-6):
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                peer = Glum(family=family, alpha=0, drop_first=True, gradient_tol=tolerance, formula=theirs)
+                took, _ = best_of(partial(peer.fit, frame, context={"log": np.log}), repeats=2)
+            raw = peer.linear_predictor(frame, context={"log": np.log})
+            apart = (model.predictor.loss.value(y.to_numpy(), raw).mean() - model.descent.cost) / abs(
+                model.descent.cost
+            )
+            if apart <= 1e-8:
+                break
+        print_row(text, seconds, f"glum at {tolerance}", took, peer_cost=f"{apart:+.0e}", verdict=model.descent.verdict)
+
+
 def many_levels(seed):
     import pyfixest
 
@@ -125,7 +163,7 @@ def small_frame(seed):
     print(f"predict, one row in a dict: {1e3 * each_of(200, lambda: model.predict(row)):.3f} ms")
 
 
-JOBS = [logistic, poisson, late_flights, many_levels, whole_processes, small_frame]
+JOBS = [logistic, poisson, late_flights, formulas, many_levels, whole_processes, small_frame]
 
 
 def main(only=None, seed=0):
