@@ -49,8 +49,10 @@ def test_noise_matters_least(sales, options):
 
 def test_near_twins_are_named_with_their_joint_effect(sales):
     table = sales.with_columns(feet=(pl.col("area") * 10.7639).round())
-    (caution,) = ds.fit(table, target="price", features=["area", "feet", "age"]).cautions
+    model = ds.fit(table, target="price", features=["area", "feet", "age"])
+    (caution,) = model.cautions
     alone = ds.fit(table, target="price", features=["area", "age"])
+    assert model.importance["feet"] == model.importance["area"] == pytest.approx(alone.importance["area"], rel=0.02)
     assert caution.startswith("area and feet are near-twins")
     assert float(caution.split("coefficient is ")[1].split()[0]) == pytest.approx(alone.coefficients["area"], rel=1e-3)
 

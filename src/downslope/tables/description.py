@@ -195,6 +195,7 @@ def _importance(model: Any) -> list[Section]:
         table.append([name, number(size, 3), "#" * round(20 * np.nan_to_num(size / largest, nan=1.0))])
     how = "is shuffled" if model.table is None else "is left out, and the others make up for it as far as they can"
     remark = f"How much the loss on the fitted rows grows when one column {how}."
+    remark += " Near-twins are left out together." * any("near-twins" in caution for caution in model.cautions)
     if (more := len(model.importance) - len(table) + 1) > 0:
         remark += f" {count(more, 'other column')} matter{'s' * (more == 1)} less."
     return [Section("Which columns matter", table=table, ends_in_text=True, remark=remark)]

@@ -5,60 +5,20 @@ from typing import Any
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.models.linear import LinearFit
 from downslope.models.linear.covariance import Influence
 from downslope.tables.design import Design
-from downslope.tables.importance import Importance, Sample
+from downslope.tables.importance import Sample
 from downslope.tables.prepared import Prepared
 from downslope.tables.reading.dates import sounds_like_date
 from downslope.tables.selection import Selection
 from downslope.tables.terms import Number
-from downslope.tables.wording import listing, number
+from downslope.tables.twins import FEWEST_ROWS
+from downslope.tables.wording import number
 
-FEWEST_ROWS = 20  # with fewer, columns resemble each other by chance
-TWINS = 0.995  # a correlation that makes both errors ten times as large
-MOST_COMPARED, MOST_NAMED = 300, 5
+MOST_NAMED = 5
 LEAK = 0.99  # the share of the target that one column tells
 FEW_CLUSTERS = 20
 CHEAP_SEARCH = 300_000  # rows times coefficients
-
-
-def twins(design: Design, sample: Sample, fit: Any, importance: Importance) -> list[str]:
-    """Numbers that nearly repeat each other, where no penalty shares their effect out between them."""
-    if not isinstance(fit, LinearFit) or len(sample.values) < FEWEST_ROWS:
-        return []
-    places = np.array([span.start for span in design.spans])
-    open_ended = ~(design.categorical | fit.redundant | (fit.penalised & ~fit.separating))[places]
-    alone = np.array([term.width == 1 for term in design.terms])
-    compared = np.flatnonzero(open_ended & alone & (sample.spreads > 0))[:MOST_COMPARED]
-    if len(compared) < 2:
-        return []
-    values, spreads = sample.values[:, compared], sample.spreads[compared]
-    standard = (values - values.mean(axis=0)) / spreads
-    correlations, said = standard.T @ standard / len(values), []
-    left = np.ones(len(compared), bool)
-    for first in np.flatnonzero((abs(correlations) > TWINS).sum(axis=1) > 1):
-        group = np.flatnonzero((abs(correlations[first]) > TWINS) & left)
-        if not left[first] or len(group) < 2:
-            continue
-        left[group] = False
-        inputs = [name for j in compared[group] for name in design.terms[j].inputs]
-        if len(set(inputs)) < len(inputs):  # such as x and its square, which are meant to be read together
-            continue
-        names, least = [design.terms[j].label for j in compared[group]], abs(correlations[first, group]).min()
-        digits = min(1 + int(np.ceil(-np.log10(max(1 - least, 1e-12)))), 12)
-        text = (
-            f"{listing(names)} are near-twins (correlation {least:.{digits}f}), so their separate effects mean little."
-        )
-        if len(fit.model.coefficients) == 1:
-            moves = correlations[first, group] * spreads[group] / spreads[first]
-            joint = float(fit.model.coefficients[0, places[compared[group]]] @ moves)
-            text += f" Moving together, their joint coefficient is {number(joint, 4)} for each unit of {names[0]}"
-            name = fit.model.loss.ratio_name
-            text += f" ({name} {number(float(np.exp(min(joint, 700))), 4)})." if name else "."
-        growth = number(importance.together(compared[group].tolist()), 3)
-        said.append(f"{text} Without {'both' if len(group) == 2 else 'them all'} the loss grows by {growth}. Keep one.")
-    return said[:MOST_NAMED]
 
 
 def leaks(design: Design, sample: Sample) -> list[str]:

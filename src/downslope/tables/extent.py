@@ -34,7 +34,7 @@ class Extent:
     def of(cls, design: Design, selection: Selection, sample: Sample, solution: Solution | None) -> "Extent":
         ends = [(np.nan, np.nan) if c.kind == "category" else selection.extent(c.name) for c in design.features]
         lows, highs = np.array(ends).T
-        steps = 10 ** np.log10(np.where(sample.spreads > 0, sample.spreads, 1.0)).round()
+        steps = 10 ** np.floor(np.log10(np.where(sample.spreads > 0, 1.5 * sample.spreads, 1.0)))
         steps = np.where((sample.values % 1 == 0).all(axis=0), np.maximum(steps, 1.0), steps)
         steps[[term.indicates or term.width > 1 for term in design.terms]] = 1.0
         return cls(lows, highs, steps, _ties(design, solution) if solution else None)

@@ -9,7 +9,7 @@ import numpy as np
 from downslope.errors import ConvergenceWarning, DivergenceError, InputError
 from downslope.models.linear import Sampling, uncertainty
 from downslope.models.linear.solve import Solution
-from downslope.tables import diagnosis
+from downslope.tables import diagnosis, twins
 from downslope.tables.decisions import costs_by_class
 from downslope.tables.engines import Progress, constant_of, fit_rows, loss_of, with_defaults
 from downslope.tables.extent import Extent
@@ -92,12 +92,11 @@ def fit_prepared(prepared: Prepared, progress: Progress | None = None) -> Model:
 
     sample = Sample.of(rows, design)
     model.extent = Extent.of(design, prepared.selection, sample, solution)
-    if kind == "curve":
-        model.importance = Importance(model.predictor, design, sample, model.scores).by_column()
-    elif kind != "kmeans":
-        importance = Importance(model.predictor, design, sample, model.scores)
-        model.importance = importance.by_column()
-        model.cautions = diagnosis.leaks(design, sample) + diagnosis.twins(design, sample, fitted, importance)
+    if kind != "kmeans":
+        alike = [] if solution is None else twins.find_twins(design, sample, rows)
+        model.importance = Importance(model.predictor, design, sample, model.scores).by_column([t.terms for t in alike])
+    if kind not in ("kmeans", "curve"):
+        model.cautions = diagnosis.leaks(design, sample) + twins.cautions(alike, design, fitted)
     if solution is not None or kind == "curve":
         _add_errors(model, prepared, solution, sample, baseline_separates)
     _add_tests(model, prepared, in_effect, progress)

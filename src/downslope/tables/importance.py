@@ -43,21 +43,23 @@ class Importance:
     sample: Sample
     scores: dict[str, float]
 
-    def by_column(self) -> dict[str, float]:
-        """Largest first."""
-        readers = by_term.readers(self.design)
+    def by_column(self, twins: list[list[int]]) -> dict[str, float]:
+        """Largest first. Terms that are `twins` say the same, so they are lost together."""
+        readers, partners = by_term.readers(self.design), {term: group for group in twins for term in group}
+        if twins:
+            readers = {name: sorted({k for j in own for k in partners.get(j, [j])}) for name, own in readers.items()}
         with single_threaded_blas(), np.errstate(all="ignore"):
             if not isinstance(self.predictor, LinearModel):
                 growth = self._shuffled(list(readers.values()))
-            elif self.design.chosen_terms:
-                growth = np.array([self.together(own) for own in readers.values()])
+            elif self.design.chosen_terms or twins:
+                growth = np.array([self._together(own) for own in readers.values()])
             else:
                 terms, inverse = self._terms
                 growth = self._growth(terms if inverse is None else terms @ (inverse / inverse.diagonal()))
         names, growth = list(readers), np.maximum(growth, 0.0)
         return {names[j]: float(growth[j]) for j in np.argsort(-growth, kind="stable")}
 
-    def together(self, lost: list[int]) -> float:
+    def _together(self, lost: list[int]) -> float:
         """Without all of these terms."""
         with np.errstate(all="ignore"):
             terms, inverse = self._terms

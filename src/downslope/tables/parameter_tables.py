@@ -13,6 +13,7 @@ from downslope.tables.wording import count, listing, number, quoted
 MOST_LINES = 500  # that any view shows of a table
 MANY_LINES = 60
 MOST_IN_EQUATION = 8
+MOST_LOG_RATIO = 5.0
 KINDS = {"classical": "classical", "robust": "robust (a sandwich)", "cluster": "clustered"}
 
 
@@ -38,11 +39,11 @@ def coefficients(model: Any) -> list[Section]:
         if model.ratio_name:
             own = shown[1:]
             with np.errstate(over="ignore"):
-                columns[model.ratio_name] = ["", *(number(x, 4) for x in np.exp(table[0, own] * steps[own]))]
+                columns[model.ratio_name] = ["", *(_ratio(x) for x in np.exp(table[0, own] * steps[own]))]
                 if (steps[own] != 1).any():
                     columns["per"] = ["", *("" if "=" in names[j] else f"{steps[j]:,.10g}" for j in own)]
                 if bounds is not None:
-                    columns["its 95% interval"] = ["", *(_range(*np.exp(bounds[0, j] * steps[j])) for j in own)]
+                    columns["its 95% interval"] = ["", *(_ratio_range(*np.exp(bounds[0, j] * steps[j])) for j in own)]
         found.append(
             Section(table=[list(columns), *map(list, zip(*columns.values(), strict=True))], n_lines=len(kept) + 1)
         )
@@ -76,12 +77,22 @@ def _steps(model: Any) -> Array:
     """For each column of X, the change that its ratio is given for."""
     if model.extent is None:
         return np.ones(len(model.design.names))
-    return np.repeat(model.extent.steps, [term.width for term in model.design.terms])
+    steps = np.repeat(model.extent.steps, [term.width for term in model.design.terms])
+    readable = 10 ** np.floor(np.log10(MOST_LOG_RATIO / np.maximum(abs(model.table[0, :-1]), 1e-300)))
+    return np.where(steps == 1, steps, np.minimum(steps, readable))
 
 
 def _range(low: float, high: float) -> str:
     digits = next((n for n in range(4, 8) if number(low, n - 1) != number(high, n - 1)), 8)
     return "-" if math.isnan(low) else f"{number(low, digits)} to {number(high, digits)}"
+
+
+def _ratio(value: float) -> str:
+    return number(value, 4) if 1e-4 <= value < 1e5 else f"{value:.1g}"
+
+
+def _ratio_range(low: float, high: float) -> str:
+    return _range(low, high) if math.isnan(low) or 1e-4 <= low <= high < 1e5 else f"{_ratio(low)} to {_ratio(high)}"
 
 
 def _equation(model: Any) -> list[str]:

@@ -386,8 +386,8 @@ class Prepared:
         design = replace(design, sparse=n_levels > 64 and not small, coded=self.model in USUAL_LOSS, **roles)
         design.curve, design.loss_columns = self.curve, [self.table.columns[name] for name in self.loss_columns]
         if design.weights:
-            counts = self.selection.all_values(design.counts.name) if design.counts else None
-            design.mean_weight = float(np.average(self.selection.all_values(design.weights.name), weights=counts))
+            n = self.selection.all_values(design.counts.name).sum() if design.counts else self.selection.count()
+            design.mean_weight = float(self.selection.totals(design.weights.name, self._weighing)[0][0] / n)
         first = self.table.origins[0]
         design.separator, design.encoding = first.separator, self.options.reading.encoding or first.encoding
         if len(set(design.names)) < len(design.names):

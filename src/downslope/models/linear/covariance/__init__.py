@@ -21,6 +21,8 @@ from downslope.rows import Block, add_up, single_threaded_blas
 
 __all__ = ["Influence", "Sampling", "Uncertainty", "obstacle", "uncertainty"]
 
+FOR_NUMBERS = "the residuals' spread is as they assume"
+FOR_CLASSES = "a class's probability settles how much its rows vary"
 DENSITY_ROWS = 20_000  # that set a quantile's band
 
 
@@ -97,7 +99,8 @@ def _measured(fit: LinearFit, solution: Solution, sampling: Sampling, levels: Ar
     estimate = _estimate(problem, root, line, loss, n, rank, slope_variance)
     wanted = np.flatnonzero(_determined(fit, problem, root, estimate))
     if not len(wanted):
-        return Uncertainty("the data determines none of the coefficients")
+        separated = "the cost has no minimum of its own, so a penalty sets the coefficients' sizes"
+        return Uncertainty(separated if fit.separating.any() else "the data determines none of the coefficients")
 
     dispersion = 1.0
     classical = unscaled = np.einsum("ij,ij->j", estimate.reported, estimate.reported)[wanted]
@@ -123,7 +126,7 @@ def _measured(fit: LinearFit, solution: Solution, sampling: Sampling, levels: Ar
         most = TESTED_PARAMETERS if root.followed is None else min((~is_level).sum(), TESTED_PARAMETERS) or 1
         tested = wanted[np.argsort(is_level, kind="stable")][:most]
         doubt = _doubt(estimate, problem, sampling, tested, dispersion)
-        kind, reason = ("robust", doubt) if doubt else ("classical", "the residuals show nothing against them")
+        kind, reason = ("robust", doubt) if doubt else ("classical", FOR_CLASSES if loss.classes else FOR_NUMBERS)
     if kind == "classical":
         variances = classical
     elif sampling.clusters is not None:

@@ -10,7 +10,8 @@ from downslope.models.linear.covariance.estimate import ALONE, Estimate, each_bl
 from downslope.rows import Block, Rows
 
 MOST_NAMED = 3
-LEAST_MOVE = 3.0  # standard errors; with many parameters, the root of their number
+LEAST_MOVE = 2.0  # standard errors; with many parameters, the root of their number
+LEAST_SURPRISE = 3.0  # its residual, in standard deviations of what the other rows lead one to expect
 
 
 class Influence(NamedTuple):
@@ -43,7 +44,8 @@ def _in_block(estimate: Estimate, dispersion: float, block: Block, counts: Array
             others = dispersion * freedom - pull * terms.slopes / terms.usual
             noise = np.maximum(others / (freedom - 1), 1e-12 * dispersion)
         distances = abs(pull) * np.sqrt(np.einsum("ij,ij->i", whitened, whitened) / noise)
-        far = np.flatnonzero(distances > max(LEAST_MOVE, estimate.rank**0.5))
+        surprising = pull * terms.slopes > LEAST_SURPRISE**2 * noise * terms.usual
+        far = np.flatnonzero(surprising & (distances > max(LEAST_MOVE, estimate.rank**0.5)))
         for row in far[np.argsort(-distances[far])][:MOST_NAMED].tolist():
             changes = pull[row] * whitened[row] @ estimate.reported[:, :-1]
             column = int(np.argmax(np.nan_to_num(abs(changes) / errors)))
