@@ -66,6 +66,7 @@ def assert_same_as_on_one_machine(cluster, files, **options):
         {"target": "weight", "exposure": "price", "features": "age,town", "categorical": "age", "na": -999},
         {"formula": "log(price + 99) ~ spline(area)*town + C(weight) + spline(id, 20)", "test_fraction": 0.2},
         {"clusters": 2, "features": "area,price"},
+        {"target": "price", "missing": "fill", "cv": 2, "split_by": "age", "errors": "cluster:age", "interval": 0.8},
     ],
     ids=str,
 )

@@ -163,9 +163,9 @@ def _panels(effects: list[Effect], scale: str, classes: list[Any] | None, note: 
             names = [text(column.levels[int(level)], 14) for level in effect.at]
             x = axis(column.name, (-0.6, len(names) - 0.4), tickvals=list(range(len(names))), ticktext=names)
         else:
-            unit, kind = (DAY, {"type": "date"}) if column.kind == "date" else (1, {})
+            unit, kind = (DAY, {"type": "date", "nticks": 3}) if column.kind == "date" else (1, {})
             effect = effect._replace(at=effect.at * unit, seen=effect.seen * unit)
-            x = axis(column.name, padded(effect.at, 0.03), **FEW_TICKS, **kind)
+            x = axis(column.name, padded(effect.at, 0.03), **FEW_TICKS | kind)
             if with_rug:
                 some = effect.seen[:: 1 + len(effect.seen) // 300]
                 rug = strokes(up[0] + 0 * some, up[0] + 0.035 * (up[1] - up[0]))
@@ -184,7 +184,7 @@ def _traces(effect: Effect, classes: list[Any] | None, in_legend: bool) -> list[
         if effect.column.levels:
             x = np.arange(len(heights)) + (k - (count - 1) / 2) * 0.6 / count
             traces += [] if band is None else [line(strokes(x, x), strokes(*band.T), None, tint(colour, 0.6), 2)]
-            traces.append(dots(x, heights, name, colour, 9, cycle(SYMBOLS, k), **named))
+            traces.append(dots(x, heights, name, colour, 7, cycle(SYMBOLS, k), **named))
             continue
         if band is not None:
             outline = np.r_[effect.at, effect.at[::-1]], np.r_[band[:, 0], band[::-1, 1]]

@@ -53,6 +53,8 @@ def draw_path(path: PenaltyPath | None, names: list[str] | None) -> Drawing:
     traces.append(line([x[best]] * 2, up, None, INK, 1, "dot") | on_panel(1))
     across, name = padded(np.log10(x), 0.02), "l1" if "l1" in path.chosen else "l2"
     top, bottom = axis("", across, type="log", showticklabels=False), axis(f"strength of {name}", across, type="log")
+    ticks = {"tickformat": "~g", "dtick": "D2" if np.ptp(across) < 3 else 1}
+    top, bottom = top | ticks, bottom | ticks
     layout = panel_axes(0, top | {"matches": "x2"}, axis("cross-validated loss"), (0, 1), (0.56, 1))
     layout |= panel_axes(1, bottom, axis("coefficients", up), (0, 1), (0, 0.5))
     note = f"{path.note} The band is one standard error. Coefficients are in the data's units."

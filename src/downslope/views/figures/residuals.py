@@ -54,7 +54,7 @@ def _bins(values: Array) -> list[Array]:
 def _residuals(subject: ModelSubject) -> Drawing:
     data, loss = subject.data, subject.predictor.loss
     every, some = (loss.predict(raw_predictions(subject.predictor, rows)) for rows in (data.block, data.drawn))
-    residuals, weights, across = data.block.y - every, data.block.row_weights(), padded(every)
+    residuals, weights, across = data.block.y - every, data.block.row_weights(), padded(some)
     hover = "predicted %{x:.6~g}<br>residual %{y:.6~g}<extra></extra>"
     colour = tint(BLUE, 0.75 if len(some) < 300 else 0.35)
     traces = [dots(some, data.drawn.y - some, "rows", colour, dot_size(len(some)), hovertemplate=hover)]
