@@ -201,6 +201,28 @@ def test_more_columns_than_rows_get_a_penalty_and_a_test(tmp_path):
     assert {word for word in shown if word.startswith("column_")} == set(kept)
 
 
+def test_a_wide_table_is_fitted_even_where_no_penalty_can_be_chosen():
+    table = pl.DataFrame(np.random.default_rng(0).normal(size=(6, 9))).with_columns(y=pl.Series(list("aaaaab")))
+    assert "A weak penalty" in " ".join(ds.fit(table, target="y").notes)
+
+
+def test_the_command_line_takes_it_all(sales, write, tmp_path, capsys):
+    path, saved = write(sales.select(*FEATURES, "price").write_csv()), tmp_path / "m.json"
+    assert run("fit", path, "--target=price", "--l1=auto", "--cv=3", "--interval=0.8", "--save", saved, "--json") == 0
+    found = json.loads(capsys.readouterr().out)
+    assert found["l1"] in found["penalty_path"]["strengths"]
+    assert (found["folds"], found["interval"], found["errors_kind"]) == (3, 0.8, None)
+    assert run("predict", saved, path, "--explain") == 0
+    assert (
+        capsys.readouterr()
+        .out.split()[0]
+        .endswith("prediction,lower,upper,from_intercept,from_area,from_age,from_town")
+    )
+    assert run("fit", path, "--target=price", "--l2=0.5", "--verbose") == 0
+    assert "Method: auto" in capsys.readouterr().out
+    assert run("fit", path, "--target=price", "--l2=some") == 2
+
+
 def test_clusters_choose_their_number(write, capsys):
     rng = np.random.default_rng(0)
     table = pl.DataFrame(np.repeat([[0, 0], [9, 0], [0, 9]], 40, axis=0) + rng.normal(size=(120, 2)))

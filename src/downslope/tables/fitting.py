@@ -1,6 +1,7 @@
 """`fit`: prepare the table, hand its rows to a model, and score the result."""
 
 import warnings
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +12,7 @@ from downslope.models.linear import Sampling, uncertainty
 from downslope.models.linear.solve import Solution
 from downslope.tables import diagnosis, twins
 from downslope.tables.decisions import costs_by_class
-from downslope.tables.engines import Progress, constant_of, fit_rows, loss_of, with_defaults
+from downslope.tables.engines import Fitted, Progress, constant_of, fit_rows, loss_of, with_defaults
 from downslope.tables.extent import Extent
 from downslope.tables.folding import folds_of
 from downslope.tables.importance import Importance, Sample
@@ -55,9 +56,7 @@ def fit_prepared(prepared: Prepared, progress: Progress | None = None) -> Model:
     options, design, rows, kind = prepared.options, prepared.design, prepared.rows, prepared.model
     _refuse_pairings(prepared)
     costs = costs_by_class(options.mistake_costs, design.classes)
-    n_rows = prepared.labels["counts"].sum() if design.counts else rows.n_rows
-    in_effect = with_defaults(kind, options, rows, n_rows)
-    fitted, solution, choice = fit_rows(kind, in_effect, design, rows, folds_of(prepared), progress)
+    (fitted, solution, choice), in_effect = _fit(prepared, progress)
     baseline_separates = False
     if solution is not None and fitted.separating.any():
         fitted, baseline_separates = name_baselines(fitted, rows, design)
@@ -67,11 +66,6 @@ def fit_prepared(prepared: Prepared, progress: Progress | None = None) -> Model:
     model.options, model.fit = replace(options, settings=replace(options.settings, callback=None)), fitted
     model.l1, model.l2 = (float(getattr(fitted, name, 0.0)) for name in ("l1", "l2"))
     model.penalty_path, model.by_auto = getattr(fitted, "penalty_path", None), options.settings.automatic
-    if in_effect is not options:
-        wide = f"There are {rows.n_columns:,} inputs for {n_rows:,.0f} rows, so any target could be fitted exactly."
-        model.notes.append(
-            f"{wide} That is why a penalty was chosen. --l1 auto selects columns, and --l2 0 gives none."
-        )
     if choice is not None:
         evidence = {
             "clusters": choice.tried,
@@ -103,6 +97,21 @@ def fit_prepared(prepared: Prepared, progress: Progress | None = None) -> Model:
     model.cautions += diagnosis.of_validation(model, prepared)
     model.notes += model.cautions
     return model
+
+
+def _fit(prepared: Prepared, progress: Progress | None) -> tuple[Fitted, Options]:
+    """With the options that took effect."""
+    options, design, rows, kind = prepared.options, prepared.design, prepared.rows, prepared.model
+    n_rows = prepared.labels["counts"].sum() if design.counts else rows.n_rows
+    if (penalised := with_defaults(kind, options, rows, n_rows)) is not options:
+        with suppress(InputError):  # there may be too few rows of a class to choose by. Any other cause comes again
+            fitted = fit_rows(kind, penalised, design, rows, folds_of(prepared), progress)
+            prepared.notes.append(
+                f"There are {rows.n_columns:,} inputs for {n_rows:,.0f} rows, so any target could be fitted exactly. "
+                "That is why a penalty was chosen. --l1 auto selects columns, and --l2 0 gives none."
+            )
+            return fitted, penalised
+    return fit_rows(kind, options, design, rows, folds_of(prepared), progress), options
 
 
 def _refuse_pairings(prepared: Prepared) -> None:
