@@ -22,12 +22,12 @@ APART = "Kept these codes apart, though only letter case or spaces differ: {}."
 
 def add_tallies(tallies: Iterable[pl.DataFrame]) -> pl.DataFrame:
     """A tally has each `spelling`, and its `count`."""
-    tally = pl.DataFrame(schema={"spelling": pl.String, "count": pl.Int64})
+    tally = None
     for counts in tallies:
-        tally = pl.concat([tally, counts]).group_by("spelling").sum() if tally.height else counts
+        tally = counts if tally is None else pl.concat([tally, counts]).group_by("spelling").sum()
         if tally.height > MAX_LEVELS * (1 if tally.height == tally["count"].sum() else 3):  # the end is known
             break
-    return tally
+    return pl.DataFrame(schema={"spelling": pl.String, "count": pl.Int64}) if tally is None else tally
 
 
 def as_declared(name: str, levels: list[str], exact: bool = False) -> Column:

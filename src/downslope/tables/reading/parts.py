@@ -55,7 +55,8 @@ class Part:
 
     def stored(self, name: str) -> Array:
         """Numbers, or a category's codes in the smallest integers that hold them."""
-        return self.values[name].matrix[self.values[name].position].load()
+        matrix, position = self.values[name][:2]
+        return matrix.home[position] if isinstance(matrix.home, np.ndarray) else matrix[position].load()
 
     def column(self, name: str) -> Array:
         """As numbers even for a category, with NaN where there is none."""
@@ -71,8 +72,9 @@ class Part:
 
     def tally(self, name: str) -> pl.DataFrame:
         spellings, codes = self.spellings(name)
-        counts = pl.Series("count", count_codes(codes, len(spellings)))
-        return pl.DataFrame([each.filter(counts > 0) for each in (spellings.alias("spelling"), counts)])
+        counts = count_codes(codes, len(spellings))
+        tally = pl.DataFrame([spellings.alias("spelling"), pl.Series("count", counts)])
+        return tally if counts.all() else tally.filter(counts > 0)
 
     def is_missing(self, name: str) -> Array:
         """Unlike a cell that holds something unreadable."""

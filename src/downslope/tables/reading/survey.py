@@ -90,16 +90,18 @@ class Survey:
 
     def starts_plain(self, cells: pl.Series) -> bool:
         """A column of words fails at once."""
-        return self._is_plain(cells[:20], cells[:20].cast(pl.Float64, strict=False))
+        first = cells.slice(0, 20)
+        pairs = zip(first.to_list(), first.cast(pl.Float64, strict=False).to_list(), strict=True)
+        return self._all_missing([cell for cell, value in pairs if value is None and cell is not None])
 
     def _is_plain(self, cells: pl.Series, values: pl.Series) -> bool:
         self._has_words = values.null_count() > cells.null_count()
-        if self._has_words:
-            words = cells.filter(values.is_null() & cells.is_not_null())
-            words = words.unique() if len(words) > 100 else words
-            if not is_missing(words.to_list(), NO_NUMBER, self.reading.na).all():
-                return False
+        if self._has_words and not self._all_missing(cells.filter(values.is_null()).unique().drop_nulls().to_list()):
+            return False
         return self.reading.decimal != ","
+
+    def _all_missing(self, words: list[str]) -> bool:
+        return bool(is_missing(words, NO_NUMBER, self.reading.na).all())
 
     def _add_widths(self, numbers: pl.Series) -> None:
         if self._shows_point or not numbers.str.contains(r"^\s*[0-9]+\s*$").all():
@@ -187,7 +189,8 @@ class Survey:
         return unit if is_symbol(unit) or votes[unit] > votes[""] else ""
 
     def n_numbers(self, decimal: str) -> int:
-        return sum(self.numbers[decimal][unit] for unit in {"", self.unit()})
+        votes, unit = self.numbers[decimal], self.unit()
+        return votes[""] + (votes[unit] if unit else 0)
 
     def shown_decimal(self) -> str | None:
         """The decimal mark, if the cells themselves show it."""
