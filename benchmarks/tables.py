@@ -3,6 +3,7 @@
 A peer gets the same pandas frame, and the loosest tolerance that reaches the same cost, within 1e-8.
 """
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -128,6 +129,28 @@ def many_levels(seed):
     print_row("many levels", seconds, "pyfixest", took, peer_cost=apart, verdict=model.descent.verdict)
 
 
+def most_levels(seed):
+    """Ten times the levels and rows should take about ten times as long."""
+    seconds = []
+    for n_levels in (20_000, 200_000):
+        frame, signal, rng = cats(5 * n_levels, [50], 3, seed)
+        users = pd.Categorical(rng.permutation(len(frame)) % n_levels)
+        frame = frame.assign(user=users, y=signal + rng.standard_normal(len(frame)))
+        model = ds.fit(frame, "y")
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / "model.json"
+            jobs = {
+                "fit": partial(ds.fit, frame, "y"),
+                "save": partial(model.save, path),
+                "load": partial(ds.load, path),
+                "print": partial(str, model),
+                "predict": partial(model.predict, frame),
+            }
+            seconds.append({name: best_of(job)[0] for name, job in jobs.items()})
+    for name, took in seconds[1].items():
+        print(f"200,000 levels, {name}: {took:.2f} s, {took / seconds[0][name]:.1f} times as long as a tenth of them")
+
+
 def whole_processes(seed):
     frame, signal, rng = cats(1_000_000, [5, 12, 30], 8, seed)
     with tempfile.TemporaryDirectory() as folder:
@@ -135,7 +158,9 @@ def whole_processes(seed):
         frame.assign(y=1 * (rng.random(len(frame)) < expit(signal))).to_csv(table, index=False)
 
         def run(*arguments):
-            return best_of(lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True), 4)[0]
+            env = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # an installed package has its bytecode
+            command = [sys.executable, *arguments]
+            return best_of(lambda: subprocess.run(command, check=True, capture_output=True, env=env), 4)[0]
 
         script = f"""import polars as pl, glum
 frame = pl.read_csv({table!r}, schema_overrides=dict.fromkeys(["c0", "c1", "c2"], pl.Categorical)).to_pandas()
@@ -163,7 +188,7 @@ def small_frame(seed):
     print(f"predict, one row in a dict: {1e3 * each_of(200, lambda: model.predict(row)):.3f} ms")
 
 
-JOBS = [logistic, poisson, late_flights, formulas, many_levels, whole_processes, small_frame]
+JOBS = [logistic, poisson, late_flights, formulas, many_levels, most_levels, whole_processes, small_frame]
 
 
 def main(only=None, seed=0):

@@ -74,6 +74,14 @@ def test_parquet_files(cluster, tmp_path, sales, options):
     assert_same_as_on_one_machine(cluster, write_parquet(tmp_path, sales), **options)
 
 
+def test_a_category_of_many_levels(cluster, tmp_path, sales):
+    table = sales.select("price", "age", shop=pl.format("shop {}", pl.col("id") % 1_000))
+    assert (
+        len(assert_same_as_on_one_machine(cluster, write_parquet(tmp_path, table), target="price").coefficients)
+        == 1_000
+    )
+
+
 def test_one_file_settles_how_to_read_the_others(cluster, tmp_path):
     """Alone, the first file would have decimal points, ambiguous dates and a column of numbers for its grades."""
     rng = np.random.default_rng(0)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import asdict, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any, get_args
 
@@ -81,7 +82,8 @@ def read(path: Any) -> dict[str, Any]:
     try:
         with open(Path(path).expanduser(), "rb") as stream:
             is_json = b"{" in stream.peek(64)[:64]  # a large table given by mistake isn't read
-            data = stream.read(MAX_MODEL_FILE + 1) if is_json else b"{}"
+            pieces = iter(lambda: stream.read(1_000_000), b"")  # one large read would reserve all that it asks for
+            data = b"".join(islice(pieces, MAX_MODEL_FILE // 1_000_000 + 1)) if is_json else b"{}"
     except OSError as error:
         raise InputError(f"The model {path} can't be read: {error.strerror}.") from None
     if len(data) > MAX_MODEL_FILE:

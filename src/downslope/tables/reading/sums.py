@@ -57,7 +57,7 @@ def _subtotals(matrix: Array) -> tuple[list[int], dict[int, int]]:
         for size in (30, LARGEST_GROUP) if start else (LARGEST_GROUP,):  # where there are groups, most are small
             window = matrix[start : start + size]
             adds_up = close(window[2:], np.nancumsum(window, axis=0)[1:-1]) & (window[2:] != 0)
-            rows = np.flatnonzero(adds_up.sum(axis=1) > 1)[:5] + 2 if adds_up.any() else []
+            rows = np.flatnonzero(adds_up.sum(axis=1) > 1)[:5] + 2
             if found := next(((row, d) for row in rows if len(d := _digits(window[row], window[:row], 2)) > 1), None):
                 break
         else:
