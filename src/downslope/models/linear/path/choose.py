@@ -10,6 +10,7 @@ from downslope.arrays import Array, to_numpy
 from downslope.costs import Loss, Penalty
 from downslope.descent import make_rng
 from downslope.errors import InputError
+from downslope.models.linear import policy
 from downslope.models.linear.baseline import Baseline
 from downslope.models.linear.data import Data
 from downslope.models.linear.passes import weighted
@@ -44,6 +45,7 @@ def choose_penalty(regularisation: Regularisation, loss: Loss, baseline_of: Base
     working, back = in_row_space(task) if not l1 and suits_row_space(task) else (task, np.asarray)
     sums, report = sums_for(working, bool(l1)), settings.progress or (lambda done, total: None)
     weights = task.tested[:-1] @ sums.part_weights
+    cheap = isinstance(sums, Moments) and (not l1 or task.data.rows.n_columns <= policy.WORKING_SET_FROM)
     best: tuple[float, list[Strength], Array, list[Array]] | None = None
     for number, strengths in enumerate(paths):
         tested, tables = np.empty((0, len(weights))), []
@@ -52,7 +54,7 @@ def choose_penalty(regularisation: Regularisation, loss: Loss, baseline_of: Base
             tables.append(stop.table)
             report(number * usual + min(len(tables), usual - 1), len(paths) * usual)
             heights = (tested - weights * task.baseline.perfect) / weights.sum()
-            if ranges.is_enough(task, heights, usual, cheap=isinstance(sums, Moments)):
+            if ranges.is_enough(task, heights, usual, cheap):
                 break
         if best is not None and not tested.sum(axis=1).min() < best[0]:
             break  # more l2 has stopped helping

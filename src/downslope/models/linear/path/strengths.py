@@ -46,7 +46,10 @@ def _rounded(value: float) -> float:
 
 
 def is_enough(task: Task, heights: Array, usual: int, cheap: bool) -> bool:
-    """`heights` are the losses so far above a perfect fit's, for each strength and fold, as shares of the mean."""
+    """`heights` are the losses so far above a perfect fit's, for each strength and fold, as shares of the mean.
+
+    A `cheap` path is followed to its usual end whatever they show.
+    """
     totals = heights.sum(axis=1)
     best = int(np.argmin(totals))
     if len(totals) >= usual:  # go on only while the loss is still falling. One that fades may fall for ever
