@@ -49,7 +49,7 @@ def assert_as_separate_fits(block, loss, settings, folds=None, rtol=2e-4):
         fixed = replace(settings, l1=path.l1s[place], l2=path.l2s[place], standardize=False)
         losses, weights = [], []
         for k in range(len(folds)):
-            X, y, _, offset = test = folds.test(k).block
+            X, y, _, offset, *_ = test = folds.test(k).block
             p = fit_linear(folds.training(k), loss, fixed).model.raw(X)
             losses, weights = (
                 [*losses, *loss.value(y, p if offset is None else p + offset)],
