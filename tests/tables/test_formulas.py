@@ -124,6 +124,10 @@ def test_a_spline_is_natural_and_goes_on_straight(n_knots):
     spline.write({"x": x}, basis := np.empty((spline.width, len(x))))
     inside, curves = x.clip(knots[0], knots[-1]), CubicSpline(knots, basis.T[:n_knots], bc_type="natural")
     assert pytest.approx(curves(inside) + curves(inside, 1) * (x - inside)[:, None], abs=1e-8) == basis.T
+    coded = np.zeros_like(basis)
+    for codes, values in spline.lines({"x": x}):
+        coded[codes - 1, np.arange(len(x))] = values
+    assert coded == pytest.approx(basis, abs=1e-9)
     assert np.linalg.matrix_rank(basis) == n_knots - 1
     assert basis[:, 0] == pytest.approx(0, abs=1e-12)
 

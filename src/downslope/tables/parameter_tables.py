@@ -8,6 +8,7 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.tables import curves
 from downslope.tables.sections import MOST_CLASSES_SHOWN, Section
+from downslope.tables.terms import Spline
 from downslope.tables.wording import count, listing, number, quoted
 
 MOST_LINES = 500  # that any view shows of a table
@@ -123,7 +124,7 @@ def _penalty(model: Any) -> str:
 
 
 def _remarks(model: Any) -> list[str]:
-    features, said = model.design.features, []
+    features, said, thing = model.design.features, [], "term" if model.design.formula else "column"
     if (more := len(model.table) - MOST_CLASSES_SHOWN) > 0:
         said.append(f"--json lists {more:,} more classes.")
     if model.classes and len(model.classes) == 2:
@@ -131,11 +132,16 @@ def _remarks(model: Any) -> list[str]:
     if model.ratio_name:
         what = "odds of a success" if model.link == "logit" else "prediction"
         what = f"odds of {model.classes[1]}" if model.classes else what
-        change = "One more unit of a column" if (_steps(model) == 1).all() else "Raising a column by its 'per'"
+        change = f"One more unit of a {thing}" if (_steps(model) == 1).all() else f"Raising a {thing} by its 'per'"
         said.append(f"{change}, with the others held, multiplies the {what} by its {model.ratio_name}.")
     else:
         what = "class's score" if model.classes else f"{model.link} of the prediction" if model.link else "prediction"
-        said.append(f"One more unit of a column, with the others held, adds its coefficient to the {what}.")
+        what = f"predicted {model.design.fitted_target}" if model.design.transformed and not model.link else what
+        said.append(f"One more unit of a {thing}, with the others held, adds its coefficient to the {what}.")
+    if any(len(term.factors) > 1 for term in model.design.terms):
+        said.append("Beside a product a:b, a's own coefficient is its effect where b is 0, or at b's baseline.")
+    if any(isinstance(factor, Spline) for factor in model.design.factors):
+        said.append("A spline's coefficients make one curve, which --report draws.")
     if baselines := model.design.baseline_names:
         said.append(f"Levels are measured against {listing(baselines, 20)}.")
     if dates := [column.name for column in features if column.kind == "date" and column.name in model.design.names]:

@@ -5,8 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
 from downslope.arrays import Array
 
 #: Some rows of a table, by column: numbers, or the positions of a category's levels.
@@ -69,12 +67,9 @@ class Term(ABC):
         """For one that can fail, a mask of those rows."""
         raise NotImplementedError
 
+    @abstractmethod
     def write(self, cells: Cells, out: Array) -> None:
-        """Write it out in full, with a line of `out` for each of its columns."""
-        out[:] = 0
-        for codes, values in self.lines(cells):
-            rows = slice(None) if codes is None else np.flatnonzero(codes)
-            out[0 if codes is None else codes[rows] - 1, rows] = 1.0 if values is None else values[rows]
+        """The same as `lines`, written out in full: `out` has a line for each of its columns."""
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,9 @@ class Indicators(Term):
         positions = self.positions(cells).astype(np.int32, copy=False)
         return [Line(positions if self.baseline else positions + 1, None)]
 
+    def write(self, cells: Cells, out: Array) -> None:
+        out[:] = self.positions(cells) == np.arange(self.baseline, len(self.levels), dtype=np.int32)[:, None]
+
 
 @dataclass(frozen=True)
 class Category(Indicators):

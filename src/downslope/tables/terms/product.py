@@ -3,9 +3,11 @@
 import itertools
 import math
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
+from downslope.arrays import Array
 from downslope.tables.terms.base import Cells, Line, Term
 
 
@@ -54,6 +56,14 @@ class Product(Term):
         if self.baseline:
             return [Line(np.where(codes == width, 0, codes), values) for codes, values in lines]  # type: ignore[arg-type]
         return lines
+
+    def write(self, cells: Cells, out: Array) -> None:
+        parts = [np.empty((factor.width, out.shape[1])) for factor in reversed(self.of)]
+        for factor, part in zip(reversed(self.of), parts, strict=True):
+            factor.write(cells, part)
+        with np.errstate(over="ignore", invalid="ignore"):
+            for line, (*others, last) in zip(out, itertools.product(*parts), strict=False):
+                np.multiply(reduce(np.multiply, others), last, out=line)
 
 
 def _times(left: Line, left_width: int, right: Line) -> Line:

@@ -13,7 +13,7 @@ from downslope.arrays import Array
 from downslope.tables.terms.base import Cells, Line, Quantity, Term
 
 USUAL_SIZE = 5  # columns
-RUN = 16_384  # rows that stay in cache
+RUN = 2_048  # rows that stay in cache
 
 
 @dataclass(frozen=True)
@@ -59,16 +59,32 @@ class Spline(Term):
             values[:, run] = a + u * (b + u * (c + u * d))
         return [Line(codes + j, line) for j, line in enumerate(values)]
 
+    def write(self, cells: Cells, out: Array) -> None:
+        """A bump's height is the sum of its rises across each piece, as far as x reaches. So nothing is looked up."""
+        x, (starts, lengths, _, _) = self.of.values(cells), self._pieces
+        rises = self._cubics[:, 1:, 1:].transpose(1, 2, 0).reshape(self.width, -1)
+        for run in (slice(first, first + RUN) for first in range(0, len(x), RUN)):
+            u, squares, cubes = powers = np.empty((3, len(starts), len(x[run])))
+            np.divide(x[run] - starts[:, None], lengths[:, None], out=u)
+            u[0], u[1:-1], u[-1] = np.minimum(u[0], 0), u[1:-1].clip(0, 1), np.maximum(u[-1], 0)
+            np.multiply(np.square(u, out=squares), u, out=cubes)
+            out[:, run] = rises @ powers.reshape(rises.shape[1], -1)
+
     @cached_property
-    def _pieces(self) -> tuple[Array, Array, Array, Array]:
-        """For each piece, the two straight ends included: its start and length, its first bump, and its cubics."""
-        knots, cubics = np.array(self.knots), _bumps(np.array(self.knots))
+    def _cubics(self) -> Array:
+        """Those of `_bumps`, with a straight piece at each end."""
+        cubics = _bumps(np.array(self.knots))
         before, after = np.zeros((2, *cubics[:1].shape))
         before[..., :2] = cubics[0, :, :2]
         after[..., 0], after[..., 1] = cubics[-1].sum(axis=1), cubics[-1] @ np.arange(4)
-        cubics, places = np.concatenate([before, cubics, after]), np.arange(len(knots) + 1)
+        return np.concatenate([before, cubics, after])
+
+    @cached_property
+    def _pieces(self) -> tuple[Array, Array, Array, Array]:
+        """For each piece: its start and length, the first of its own bumps, and their cubics."""
+        knots, places = np.array(self.knots), np.arange(len(self.knots) + 1)
         firsts = np.clip(places - 2, 1, len(knots) - self.n_lines)
-        own = cubics[places[:, None], firsts[:, None] + np.arange(self.n_lines)]
+        own = self._cubics[places[:, None], firsts[:, None] + np.arange(self.n_lines)]
         return np.append(knots[0], knots), np.pad(np.diff(knots), 1, "edge"), firsts, np.ascontiguousarray(own.T)
 
 

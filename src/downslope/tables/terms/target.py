@@ -134,7 +134,7 @@ class WayBack:
         note = (
             f"The coefficients and the loss are for {self.target.label}. Predictions, R², RMSE and MAE are for {name}"
         )
-        note += ": a prediction estimates its mean." if len(self.residuals) > 1 and self.residuals.any() else "."
+        note += ": a prediction estimates its mean." if self.residuals.any() else "."
         return [note, *(f"No prediction goes past {end:.6g}, the last fitted {name} on that side." for end in ends)]
 
     def undone(self, p: Array) -> Array:
@@ -156,7 +156,11 @@ class WayBack:
         with single_threaded_blas(), np.errstate(all="ignore"):
             found = rows.map(partial(_block_nodes, predict))
             residuals, weights, ends = map(np.concatenate, zip(*found, strict=True))
-            return cls(target, *_gauss_nodes(residuals, weights / weights.sum()), _limits(target, ends))
+            way = cls(target, *_gauss_nodes(residuals, weights / weights.sum()), _limits(target, ends))
+            # For a log, the average is the same as one shift of every prediction.
+            shifts = target.forward(way.predict(p := np.linspace(ends.min(), ends.max(), 5))) - p
+            one_shift = predict is not None and np.ptp(shifts) <= 1e-12 * abs(ends).max()
+            return cls(target, shifts[2:3], np.ones(1), way.limits) if one_shift else way
 
 
 def _block_nodes(predict: Any, block: Block) -> tuple[Array, Array, Array]:
