@@ -116,6 +116,34 @@ def test_parts_of_a_date(table):
     assert other.intercept == pytest.approx(table.y[table.when.dt.day_of_week == 6].mean())
 
 
+@pytest.mark.parametrize("zone", ["America/New_York", "+05:30", "UTC"])
+def test_an_hour_is_by_its_own_clock(zone, write):
+    times = pd.Series(pd.to_datetime(["2024-01-05 09:00", "2024-07-05 09:00", "2024-01-05 23:00", "2024-07-05 23:00"]))
+    frame = pd.DataFrame({"t": times.dt.tz_localize(zone), "y": [1, 2, 5, 6]})
+    for table in (frame, write(frame.to_csv(index=False))):
+        model = ds.fit(table, formula="y ~ hour(t)")
+        assert model.coefficients == pytest.approx({"hour(t)=23": 4})
+        assert model.predict(table) == pytest.approx([1.5, 1.5, 5.5, 5.5])
+    assert model.predict_table(table)["t"][0] == str(frame.t[0])
+
+
+def test_validation_and_intervals_are_in_the_targets_own_units(table):
+    model = ds.fit(table, formula="log(y) ~ log(x)*a + spline(z)", cv=5, interval=0.9)
+    assert model.scores["rmse"] < model.scores["cv_rmse"] < 1.2 * model.scores["rmse"]
+    low, high = model.predict_interval(table).T
+    assert ((low <= table.y) & (table.y <= high)).mean() == pytest.approx(0.9, abs=0.03)
+    assert list(model.explain(table).columns) == [
+        f"from_{name}" for name in ("intercept", *(t.label for t in model.design.terms))
+    ]
+
+
+def test_counts_give_the_repeated_tables_model(table):
+    counted = ds.fit(table, formula="log(y) ~ spline(z)", counts="k")
+    repeated = ds.fit(table.loc[table.index.repeat(table.k)], formula="log(y) ~ spline(z)")
+    assert counted.coefficients == pytest.approx(repeated.coefficients)
+    assert counted.predict(table) == pytest.approx(repeated.predict(table))
+
+
 @pytest.mark.parametrize("n_knots", [2, 3, 4, 5, 6, 30])
 def test_a_spline_is_natural_and_goes_on_straight(n_knots):
     rng = np.random.default_rng(n_knots)

@@ -97,6 +97,7 @@ class Applied:
             keep_all_text=bool(self.keep_text),
             as_csv=self.keep_text == "csv",
             predicting=not self.scoring,
+            clocks=[own[name] for factor in design.factors for name in factor.clocks],
         )
 
     def _drop_rows(self) -> None:

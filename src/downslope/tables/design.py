@@ -99,7 +99,7 @@ class Design:
         return {
             name: value
             for typed, value in given.items()
-            for name in exact.get(typed) or meant.get(name_key(str(typed)), [typed])
+            for name in exact.get(typed) or meant.get(name_key(str(typed).strip("`")), [typed])
         }
 
     @cached_property

@@ -132,7 +132,8 @@ class Prepared:
         categorical += [name for name in formula.categorical if name not in numeric] if formula else []
         quantities = [*self.roles.values(), *self.loss_columns, *(formula.computed if formula else [])]
         quantities += self.features if self.curve else []
-        return Request(used, target, categorical, numeric, quantities=quantities, groups=groups)
+        clocks = [name for factor in formula.factors for name in factor.of.clocks] if formula else []
+        return Request(used, target, categorical, numeric, quantities=quantities, groups=groups, clocks=clocks)
 
     def _read_formula(self, names: Names, ignored: list[str]) -> ModelFormula | None:
         """It settles the target, the columns that are asked for, and the intercept."""

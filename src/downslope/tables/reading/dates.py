@@ -54,6 +54,14 @@ def read_dates(cells: pl.Series, order: str, first_year: int = FIRST_YEAR) -> pl
     return days
 
 
+def by_the_clock(cells: pl.Series) -> pl.Series:
+    """Times without their zones, so that 09:00 is 09:00 anywhere and in any season."""
+    if cells.dtype == pl.Datetime:
+        return cells.dt.replace_time_zone(None)
+    zoned = r"(?i)([t ]\d\d?[:.]\d\d(?:[:.]\d\d(?:[.,]\d+)?)? ?(?:[ap]m)?) ?[-+]\d\d:?(?:\d\d)?\s*$"
+    return cells.str.replace(zoned, "${1}") if cells.dtype == pl.String else cells
+
+
 def _days(parts: pl.DataFrame, first_year: int) -> pl.Series:
     def number(name: str, default: int | None = 0) -> pl.Expr:
         value = pl.col(name).str.replace(",", ".").cast(pl.Float64, strict=False)

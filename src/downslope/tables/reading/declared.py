@@ -161,9 +161,10 @@ def from_pandas(column: Any) -> pl.Series | Category:
         return from_arrow(column.array.__arrow_array__())
     if dtype.name.startswith("period"):
         return from_pandas(column.dt.start_time)
-    if dtype.kind in "Mm":
-        naive = column.dt.tz_convert(None) if getattr(dtype, "tz", None) else column
-        return pl.Series(naive.to_numpy().astype(f"{dtype.kind}8[us]"))
+    zone = getattr(dtype, "tz", None)
+    if dtype.kind in "Mm" and (zone in (None, datetime.UTC) or hasattr(zone, "key")):  # any other is read as text
+        times = pl.Series((column.dt.tz_convert(None) if zone else column).to_numpy().astype(f"{dtype.kind}8[us]"))
+        return times.dt.convert_time_zone(zone.key) if zone and hasattr(zone, "key") else times
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
         return pl.Series(column.to_numpy())
     if dtype.kind in "iuf":  # with a mask for missing values

@@ -19,7 +19,7 @@ from downslope.tables.csv_output import as_lines
 from downslope.tables.limits import MAX_CELL
 from downslope.tables.notes import ColumnNotes
 from downslope.tables.reading.columns import KINDS, Column
-from downslope.tables.reading.dates import ORDERS
+from downslope.tables.reading.dates import ORDERS, by_the_clock
 from downslope.tables.reading.declared import Category, as_codes, as_numbers, as_text, code_type, kind_of, recoded
 from downslope.tables.reading.levels import EMPTY, add_tallies, as_category, as_declared, in_order
 from downslope.tables.reading.names import Names
@@ -51,6 +51,7 @@ class Request:
     predicting: bool = False  # then only a label makes a row a summary, and no row is asked about
     exact: list[str] = field(default_factory=list)
     groups: list[str] = field(default_factory=list)  # where texts are levels even if nearly all differ
+    clocks: list[str] = field(default_factory=list)  # where a time counts in its own zone, and not in UTC
 
     def kind(self, name: str) -> str | None:
         """None if the cells are to settle it."""
@@ -137,6 +138,7 @@ class Table:
 
         columns = {cells.name: cells for cells in frame}
         categories = {name: Category(levels, columns[name].to_numpy()) for name, levels in piece.levels.items()}
+        given, columns = columns, columns | {name: by_the_clock(columns[name]) for name in self.request.clocks}
         plain = [columns[name] for name in self.surveys if name not in piece.levels]
         self._store_numbers(list(filter(self._may_store, plain)), part, place)
         for name, cells in columns.items():
@@ -149,7 +151,7 @@ class Table:
             elif name not in part.values and kind in (None, "category"):
                 spellings, codes = category or (cells, None)
                 self._find_labels(name, spellings, codes, part)
-        if not self.request.keep_all_text or self._keep_text(piece, columns | categories, part):
+        if not self.request.keep_all_text or self._keep_text(piece, given | categories, part):
             for name, survey in self.surveys.items():
                 self.source.plain[name] = survey.plain_type() if name in part.values else (pl.String, None)
         return part

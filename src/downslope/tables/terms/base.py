@@ -54,6 +54,11 @@ class Term(ABC):
         return (self,)
 
     @property
+    def clocks(self) -> tuple[str, ...]:
+        """Of a factor: the columns whose times it reads in their own zone."""
+        return ()
+
+    @property
     def baseline_names(self) -> list[str]:
         """Of the levels that have no column."""
         return []

@@ -72,6 +72,10 @@ class Levels(Indicators):
     def inputs(self) -> tuple[str, ...]:
         return self.of.inputs
 
+    @property
+    def clocks(self) -> tuple[str, ...]:
+        return self.of.clocks
+
     def positions(self, cells: Cells) -> Array:
         given, order = self.of.values(cells), np.argsort(self.values).astype(np.int32)
         rising = np.array(self.values)[order]

@@ -41,6 +41,10 @@ class DatePart(Quantity):
     def inputs(self) -> tuple[str, ...]:
         return (self.column,)
 
+    @property
+    def clocks(self) -> tuple[str, ...]:
+        return self.inputs
+
     def values(self, cells: Cells) -> Array:
         since_1970 = cells[self.column]
         known = ~np.isnan(since_1970)

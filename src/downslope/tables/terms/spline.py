@@ -31,6 +31,10 @@ class Spline(Term):
         return self.of.inputs
 
     @property
+    def clocks(self) -> tuple[str, ...]:
+        return self.of.clocks
+
+    @property
     def names(self) -> list[str]:
         return [f"{self.label}[{j}]" for j in range(1, len(self.knots))]
 

@@ -28,6 +28,10 @@ class Transform(Quantity):
     def inputs(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(name for argument in self.arguments for name in argument.inputs))
 
+    @property
+    def clocks(self) -> tuple[str, ...]:
+        return tuple(name for argument in self.arguments for name in argument.clocks)
+
     def values(self, cells: Cells) -> Array:
         pairs = zip(self.variables, self.arguments, strict=True)
         return self.formula(**{variable: argument.values(cells) for variable, argument in pairs})
