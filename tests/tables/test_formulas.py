@@ -214,6 +214,7 @@ def test_a_quantile_of_the_log_is_the_log_of_the_quantile(table):
     assert (table.y <= model.predict(table)).mean() == pytest.approx(0.9, abs=0.005)
 
 
+@pytest.mark.filterwarnings("ignore:Far outside")
 def test_a_reciprocal_never_crosses_its_pole(table):
     model = ds.fit(table, formula="I(1/y) ~ log(x)")
     predictions = model.predict(pd.DataFrame({"x": np.geomspace(1e-3, 1e6, 50)}))
