@@ -35,7 +35,10 @@ class Selection:
                 yield part, positions
 
     def count(self, use: int = FITTED) -> int:
-        return sum(part.n_rows if rows is None else len(rows) for part, rows in self.rows(use))
+        return sum(
+            part.n_rows * (use == FITTED) if uses is None else int(np.count_nonzero(uses.load() == use))
+            for part, uses in zip(self.table.parts, self.uses, strict=True)
+        )
 
     def ask_each_share(self, question: Callable[..., Any], *arguments: Any) -> list[Any]:
         """`question(selection, how many fitted rows come before it, *arguments)`, wherever some of the rows live."""
@@ -112,7 +115,8 @@ class Selection:
     def extent(self, name: str) -> tuple[float, float]:
         ends = [np.nan]
         for part, rows in self.rows():
-            values = None if rows is None else part.column(name)[rows]
+            whole = part.column if part.values[name].n_missing else part.stored  # codes with no gap need no NaN
+            values = None if rows is None else whole(name).take(rows)
             ends += part.values[name][-2:] if values is None else (np.fmin.reduce(values), np.fmax.reduce(values))
         return float(np.fmin.reduce(ends)), float(np.fmax.reduce(ends))
 
