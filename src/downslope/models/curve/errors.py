@@ -7,26 +7,30 @@ import numpy as np
 from downslope.costs import Penalty
 from downslope.models.curve.fit import CurveFit
 from downslope.models.curve.objective import CurveObjective
-from downslope.models.linear import Sampling, fit_and_solution, uncertainty
-from downslope.models.linear.covariance import Uncertainty, obstacle
-from downslope.rows import Rows
-from downslope.settings import Settings
+from downslope.models.linear import LinearFit, LinearModel
+from downslope.models.linear.baseline import Baseline
+from downslope.models.linear.covariance import Minimum, Sampling, Uncertainty, obstacle, uncertainty
+from downslope.models.linear.data import Data
+from downslope.models.linear.problem import LinearProblem
+from downslope.models.linear.regularisation import unused
+from downslope.rows import Rows, single_threaded_blas
 
 
 def curve_uncertainty(fit: CurveFit, rows: Rows, sampling: Sampling) -> Uncertainty:
     """Laid out as a linear model's, with NaN in the place of an intercept. A parameter at a bound counts as given."""
-    model, zeros = fit.model, np.zeros(len(fit.unit))
-    if reason := obstacle(model.loss, fit.descent):
+    model, loss, zeros = fit.model, fit.model.loss, np.zeros(len(fit.unit))
+    if reason := obstacle(loss, fit.descent):
         return Uncertainty(reason)
-    reach, unit = np.where(fit.at_bound, 0.0, np.inf), np.append(fit.unit, np.nan)
-    with np.errstate(all="ignore"):
-        tangent = CurveObjective(model.curve, model.loss, Penalty.quadratic(zeros), rows, 1.0).tangent(
-            model.params, fit.unit
-        )
-    settings = Settings(l2=0, fit_intercept=False, bounds=(-reach, reach), start=zeros, tol=1e-6, max_iter=1)
-    linear, solution = fit_and_solution(tangent, model.loss, settings)
-    at_rest = replace(linear, descent=replace(fit.descent, params=zeros), redundant=linear.redundant | fit.undetermined)
-    found = uncertainty(at_rest, solution, sampling)
+    reach, unit = np.append(np.where(fit.at_bound, 0.0, np.inf), 0.0), np.append(fit.unit, np.nan)
+    with single_threaded_blas(), np.errstate(all="ignore"):
+        curve = CurveObjective(model.curve, loss, Penalty.quadratic(zeros), rows, 1.0)
+        data = Data(curve.tangent(model.params, fit.unit), loss, has_intercept=False)
+        data.compiled = data.all.compiled = False  # a few passes don't repay loading the kernels
+        problem = LinearProblem(Baseline.of(data, loss), unused(data, 1, Penalty.box(-reach, reach)))
+        columns = data.constant, problem.null_space.involved[:-1] | fit.undetermined, zeros > 0
+        line, descent = LinearModel.from_params(zeros, len(zeros), loss), replace(fit.descent, params=zeros)
+        minimum = Minimum(problem, problem.objective().at(np.append(zeros, 0.0)))
+        found = uncertainty(LinearFit(line, descent, False, problem.penalty, *columns, []), minimum, sampling)
     if found.errors is None:
         return found
     return replace(found, errors=found.errors * unit, root=None if found.root is None else found.root * unit)

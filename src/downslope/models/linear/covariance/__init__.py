@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,12 +15,13 @@ from downslope.models.linear.covariance.influence import Influence, influential_
 from downslope.models.linear.covariance.inverse import Root, inverse_root
 from downslope.models.linear.covariance.spread import TESTED_PARAMETERS, TESTED_ROWS, contradiction
 from downslope.models.linear.model import LinearFit
+from downslope.models.linear.objective import Measured
 from downslope.models.linear.passes import Line, predicted
 from downslope.models.linear.problem import LinearProblem
 from downslope.models.linear.solve import Solution
 from downslope.rows import Block, add_up, single_threaded_blas
 
-__all__ = ["Influence", "Sampling", "Uncertainty", "obstacle", "uncertainty"]
+__all__ = ["Influence", "Minimum", "Sampling", "Uncertainty", "obstacle", "uncertainty"]
 
 FOR_NUMBERS = "the residuals' spread is as they assume"
 FOR_CLASSES = "a class's probability settles how much its rows vary"
@@ -47,9 +49,16 @@ class Uncertainty:
     influential: list[Influence] = field(default_factory=list)
 
 
+class Minimum(NamedTuple):
+    """As much of a `Solution` as errors need, for a minimum that was found some other way."""
+
+    problem: LinearProblem
+    point: Measured
+
+
 def uncertainty(
     fit: LinearFit,
-    solution: Solution,
+    solution: Solution | Minimum,
     sampling: Sampling | None = None,
     categorical: Array | None = None,
     seek_influence: bool = False,
@@ -74,7 +83,7 @@ def obstacle(loss: Loss, descent: Descent, penalised: bool = False) -> str | Non
     return None
 
 
-def _measured(fit: LinearFit, solution: Solution, sampling: Sampling, levels: Array, seek: bool) -> Uncertainty:
+def _measured(fit: LinearFit, solution: Solution | Minimum, sampling: Sampling, levels: Array, seek: bool) -> Uncertainty:
     problem, loss, counts = solution.problem, fit.model.loss, sampling.counts
     rows, line = problem.data.rows, problem.data.line(problem.coordinates.from_data_units(fit.descent.params))
     n = float(rows.n_rows if counts is None else counts.sum())
