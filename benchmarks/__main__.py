@@ -3,7 +3,19 @@
 import sys
 from importlib import import_module
 
-ALL = ["linear", "tables", "kmeans", "network", "files", "limits", "middle", "penalties", "network_quality", "cluster"]
+ALL = [
+    "linear",
+    "tables",
+    "kmeans",
+    "network",
+    "files",
+    "limits",
+    "middle",
+    "penalties",
+    "curves",
+    "network_quality",
+    "cluster",
+]
 
 if __name__ == "__main__":
     for choice in sys.argv[1:] or ALL:

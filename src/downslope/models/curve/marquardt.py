@@ -9,8 +9,6 @@ from downslope.costs import Penalty
 from downslope.models.curve.objective import Measured
 from downslope.models.curve.problem import CurveProblem
 
-POLISHED = 1e-7  # of the allowed gap: where the steps stop if they are cheap
-
 
 def holding(box: Penalty, params: Array, held: Array) -> Penalty:
     return Penalty.box(np.where(held, params, box.low), np.where(held, params, box.high))
@@ -23,7 +21,6 @@ def marquardt_steps(problem: CurveProblem, point: Measured, box: Penalty, dampin
     """
     objective, zeros = problem.all, np.zeros(len(point.params))
     linear = problem.curve.linear & problem.loss.quadratic & box.movable
-    share = POLISHED if objective is problem.sample else 0.01
 
     def projected(point: Measured) -> Measured:
         if not linear.any() or not np.isfinite(point.cost):
@@ -36,10 +33,11 @@ def marquardt_steps(problem: CurveProblem, point: Measured, box: Penalty, dampin
     damping *= not problem.curve.linear.all()  # a curve that is its own tangent needs none
     while True:
         scale, noise = np.maximum(scale, point.gram.diagonal()), problem.noise(point)
+        aim = problem.aim * problem.height(point) + problem.rounding(point) / 100
         step = point.step(damping * scale, box)
-        if step.decrement <= max(share * problem.allowed(point), noise):  # the cost no longer shows the way
+        if step.decrement <= max(aim, noise):  # the cost no longer shows the way
             step = point.step(zeros, box, exact=True)
-            if not share * problem.allowed(point) < step.decrement < 0.99 * last:
+            if not aim < step.decrement < 0.99 * last:
                 return
             last = step.decrement
         promised = -step.direction @ (point.gradient + point.gram @ step.direction / 2)

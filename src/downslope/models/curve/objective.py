@@ -17,10 +17,10 @@ from downslope.models.linear.hessian.factoring import Inverse
 from downslope.models.linear.hessian.passes import Bending
 from downslope.models.linear.passes import Line
 from downslope.models.linear.quadratic_model import QuadraticModel, Step
-from downslope.rows import Block, MemoryRows, Rows, add_up, stack
+from downslope.rows import Block, MemoryRows, Rows, add_up
 from downslope.rows.mapped import MappedRows
 
-PIECE_ROWS = 8_192  # so that the formula's intermediate values stay in cache
+PIECE_ROWS = 16_384  # so that the formula's intermediate values stay in cache
 MOST_HELD = 20_000_000  # values of a Jacobian that is kept in memory
 
 
@@ -132,9 +132,10 @@ class CurveObjective(Objective):
         if not (held and isinstance(rows, MemoryRows) and rows.n_rows * len(params) <= MOST_HELD):
             return MappedRows(rows, change, len(params))
         rows.passes += 1
-        pieces = [change(piece) for piece in rows.block.split(PIECE_ROWS)]
-        X = np.concatenate([piece.X.T for piece in pieces], axis=1).T
-        offset = stack([Block(piece.offset) for piece in pieces]).X
+        X, offset, first = np.empty((len(params), rows.n_rows)).T, np.empty(rows.n_rows), 0
+        for piece in map(change, rows.block.split(PIECE_ROWS)):
+            which = slice(first, first := first + len(piece.X))
+            X[which], offset[which] = piece.X, piece.offset
         return MemoryRows(rows.block._replace(X=X, offset=offset), rows.n_jobs)
 
 

@@ -25,7 +25,8 @@ class CurveProblem:
     block: Block  # the sample's rows
     profile: LossProfile | None  # what probing has shown of a user's loss
     perfect: float  # the cost if every row had its lowest loss
-    tolerance: float
+    tolerance: float  # the gap that counts as converged, as a share of the height
+    aim: float  # and the one at which smooth steps stop
 
     @classmethod
     def of(
@@ -45,7 +46,8 @@ class CurveProblem:
         profile = LossProfile(loss, block.y, block.row_weights(), [], constants=True) if loss.opaque else None
         perfect = perfects.sum() / weight if profile is None else profile.shares @ profile.perfect
         tolerance = tol or (SMOOTH_TOLERANCE if has_smooth_steps(loss) else KINK_TOLERANCE)
-        return cls(sample if few else whole, sample, block, profile, float(perfect), tolerance)
+        aim = tolerance * (1e-7 if few else 0.01)  # where steps are cheap, they go on to the last digits
+        return cls(sample if few else whole, sample, block, profile, float(perfect), tolerance, aim)
 
     @property
     def curve(self) -> Curve:
@@ -62,7 +64,7 @@ class CurveProblem:
     @property
     def on_sample(self) -> "CurveProblem":
         perfect = self.perfect if self.profile else _targets(self.loss, self.block)[1] / self.sample.weight
-        return replace(self, all=self.sample, perfect=perfect, tolerance=1e3 / len(self.block.y))
+        return replace(self, all=self.sample, perfect=perfect, aim=0.1 / len(self.block.y))  # within its own noise
 
     def with_loss(self, loss: Loss) -> "CurveProblem":
         """For a loss with the same perfect cost."""

@@ -36,6 +36,7 @@ class Search:
         self.ideal = np.asarray(ideal if self.block.offset is None else ideal * np.exp(-self.block.offset))
         self.linear = self.curve.linear & self.box.movable
         self.tried = 0
+        self.first: Array | None = None  # the best guess before any was improved
 
     def best(self, given: Array, near: Array | None = None) -> Array:
         """`given` is NaN for the parameters that have no start. `near` is a start that only settles ties."""
@@ -54,6 +55,7 @@ class Search:
             order = np.concatenate([order[: kept // 2], self.rng.permutation(order[kept // 2 :])[: kept // 2]])
             if not len(order):
                 continue
+            self.first = drawn[order[0]] if self.first is None else self.first
             lowest = heights[0] if len(found) else np.inf
             found, heights = self._ranked(*self.improved(drawn[order]), found, heights)
             idle = 0 if heights[0] < lowest * (1 - SAME) else idle + 1

@@ -1,7 +1,7 @@
 """From a start, or none, to a local minimum."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
@@ -26,6 +26,7 @@ class Solver:
     def __init__(self, problem: CurveProblem, given: Array, rng: np.random.Generator) -> None:
         self.problem, self.given, self.rng, self.smooth = problem, given, rng, has_smooth_steps(problem.loss)
         self.searched = 0  # starts
+        self.guess: Array | None = None
         self.rescued = False  # whether the search did better than the user's start
         self.finding: Finding | None = None
         self.steps: Iterator[Measured] = iter(())
@@ -39,6 +40,10 @@ class Solver:
                 "Check it for a logarithm, a root or a division that a column's values break, or change --start."
             )
         self.steps = self._all_steps(start)
+        # Where a pass is cheap the record begins at a raw guess, so that figures have a descent to show.
+        guess = problem.all.at(self.guess) if self.guess is not None and problem.all is problem.sample else start
+        if guess.cost > start.cost:
+            self.steps, start = chain([start], self.steps), guess
         run = descend(problem.all, self, Run(problem.all, start, settings, 100_000), lambda _: False)
         assert isinstance(run.point, Measured)
         is_known = self.finding is not None and self.finding.point is run.point
@@ -82,7 +87,7 @@ class Solver:
     def _from_search(self, given: Array) -> Measured:
         search = Search(self.problem, self.rng)
         params = search.best(given, None if given is self.given else self.given)
-        self.searched = search.tried
+        self.searched, self.guess = search.tried, search.first
         point = self._opened(params) if self.smooth else None
         return point if point and np.isfinite(point.cost) else self.problem.all.at(params)
 

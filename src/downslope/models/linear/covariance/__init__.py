@@ -83,7 +83,9 @@ def obstacle(loss: Loss, descent: Descent, penalised: bool = False) -> str | Non
     return None
 
 
-def _measured(fit: LinearFit, solution: Solution | Minimum, sampling: Sampling, levels: Array, seek: bool) -> Uncertainty:
+def _measured(
+    fit: LinearFit, solution: Solution | Minimum, sampling: Sampling, levels: Array, seek: bool
+) -> Uncertainty:
     problem, loss, counts = solution.problem, fit.model.loss, sampling.counts
     rows, line = problem.data.rows, problem.data.line(problem.coordinates.from_data_units(fit.descent.params))
     n = float(rows.n_rows if counts is None else counts.sum())
