@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from downslope.tables.applying import Applied
     from downslope.tables.design import Encoder
 
+TIED = 0.99  # a correlation between two estimates
 SHORT = 2  # letters. In a name so short, letter case tells K from k
 
 
@@ -68,3 +69,17 @@ def equation(model: Any) -> list[str]:
     if model.classes:
         left = f"{'probability of' if model.has_probabilities else 'score for'} {left} being {model.classes[1]}"
     return [f"{left} =", *(f"{design.exposure.name} * ({right})" if design.exposure else right).split()]
+
+
+def loose_pairs(model: Any) -> list[str]:
+    """Parameters that are each lost in their error, because another makes up for them."""
+    if model.error_root is None:
+        return []
+    errors, names = model.errors[0, :-1], model.design.curve.parameters
+    loose = np.flatnonzero(errors > abs(model.predictor.params))
+    directions = model.error_root[:, loose] / errors[loose]
+    tied = loose[(abs(directions.T @ directions) > TIED).sum(axis=1) > 1]
+    return [
+        f"The data can hardly tell {listing(names[j] for j in tied)} apart: a change of one is made up for by another. "
+        "Their values mean little alone. Widen the range of the data, fix one with --bounds, or use a simpler curve."
+    ] * bool(len(tied))

@@ -11,6 +11,7 @@ from downslope.errors import ConvergenceWarning, DivergenceError, InputError
 from downslope.models.linear import Sampling, uncertainty
 from downslope.models.linear.solve import Solution
 from downslope.tables import diagnosis, twins
+from downslope.tables.curves import loose_pairs
 from downslope.tables.decisions import costs_by_class
 from downslope.tables.engines import Fitted, Progress, constant_of, fit_rows, loss_of, with_defaults
 from downslope.tables.extent import Extent
@@ -154,6 +155,8 @@ def _add_errors(
         if asked != "auto" and model.descent.succeeded:
             raise InputError(f"--errors {prepared.options.errors} can't be given for this fit: {found.reason}.")
         return
+    if model.kind == "curve":
+        model.cautions += loose_pairs(model)
     if baseline_separates:
         found.errors[:, -1] = np.nan
     if clusters is not None:

@@ -45,7 +45,12 @@ def involved(point: Measured, directions: Array, least: float = 1e-4) -> Array:
 def examine(problem: CurveProblem, point: Measured) -> Finding:
     allowed = problem.allowed(point)
     if problem.height(point) <= problem.rounding(point) and (problem.profile is None or problem.profile.has_bottom):
-        return Finding(point, True, problem.height(point))
+        # A factor that is 0 but for rounding would make what it multiplies look determined.
+        lost = problem.curve.linear & point.free & (abs(point.params) <= np.sqrt(point.blur) * point.unit / 4)
+        plain = problem.box.clip(np.where(lost, 0.0, point.params))
+        lower = problem.all.at(plain) if (plain != point.params).any() else None
+        is_perfect = lower is not None and problem.height(lower) <= problem.rounding(lower)
+        return Finding(point, True, problem.height(point), lower if is_perfect else None)
     if (gap := _gap(problem, point, problem.box)) <= allowed:
         lower = _off_a_saddle(problem, point) if has_smooth_steps(problem.loss) else None
         return Finding(point, lower is None, gap, lower)

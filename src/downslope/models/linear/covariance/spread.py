@@ -35,7 +35,8 @@ def contradiction(
     usual = terms.usual * terms.weights**2
     shares = moves * moves * usual[:, None]
     if estimate.loss.dispersion == "known":
-        return _of_counts(squares, np.column_stack([usual, shares]), counts, usual, estimate.loss.name.title())
+        law = "binomial" if estimate.loss.domain == "proportion" else "Poisson"
+        return _of_counts(squares, np.column_stack([usual, shares]), counts, usual, law)
     order = np.argsort(np.argsort(terms.p.astype(np.float32), kind="stable"))
     trends = np.column_stack([moves, order])
     squares = squares / (counts @ squares / counts.sum())
