@@ -8,6 +8,7 @@ import pytest
 import statsmodels.api as sm
 from pytest import approx
 from scipy.optimize import curve_fit
+from sklearn.model_selection import cross_val_score
 
 import downslope as ds
 
@@ -195,3 +196,20 @@ def test_a_class_loss_of_ones_own_is_no_svm(options):
     text = str(ds.fit(table, "sold", **{"loss": "margin*softplus(-y*p)"} | options))
     assert text.startswith("Linear classifier")
     assert "SVM" not in text
+
+
+def test_parameters_that_nearly_make_up_for_each_other():
+    dose = np.arange(1.0, 21)
+    table = {"dose": dose, "effect": 2 * dose - 1e-3 * dose**2 + 0.5 * (-1) ** dose * (dose < 19)}
+    assert "hardly tell top and half apart" in ds.fit(table, "effect", curve=SATURATION).cautions[0]
+
+
+def test_a_level_target_says_nothing_of_a_rate():
+    model = ds.fit({"x": np.arange(9.0), "y": np.full(9, 3.0)}, "y", curve="a*exp(-k*x) + c")
+    assert np.isnan(model.standard_errors["k"])
+
+
+def test_scikit_learn_splits_a_frame_of_columns():
+    table = shop().rename(columns={"Margin": "margin"})
+    given = {"columns": table[["margin"]]}
+    assert cross_val_score(ds.LinearRegression(SHORTAGE), table[["x"]], table.sold, cv=2, params=given).min() > 0

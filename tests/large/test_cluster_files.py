@@ -179,3 +179,16 @@ def test_a_scheduler_that_is_not_there(tmp_path, sales):
         done = downslope("fit", write_parquet(tmp_path, sales), "--target=price", "--scheduler", address)
     assert done.returncode == 2
     assert done.stderr.startswith(f"Error: No Dask scheduler answers at {address}.") and done.stderr.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"target": "price", "curve": "a*area^b + c*age", "weights": "weight"},
+        {"target": "won", "trials": "weight", "features": "area,town"},
+        {"target": "price", "loss": "(1 + weight)*(y - p)**2", "features": "area,town"},
+    ],
+)
+def test_curves_trials_and_columns_in_a_loss(cluster, sales, tmp_path, options):
+    files = write_parquet(tmp_path, sales.with_columns(won=pl.col("weight") * pl.col("id") % 7 * pl.col("weight") // 6))
+    assert_same_as_on_one_machine(cluster, files, **options)

@@ -191,7 +191,9 @@ class _OfFunction:
             with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
                 size = np.size(self._on(np.ones(1), np.ones(1), [np.ones(1) for _ in self.columns]))
         except Exception as error:  # any other fault will show on the real rows
-            size = 2 if re.search("(?i)length|broadcast|shape|index", str(error)) and _holds_an_array(self.function) else 1
+            size = (
+                2 if re.search("(?i)length|broadcast|shape|index", str(error)) and _holds_an_array(self.function) else 1
+            )
         if size > 1:
             raise InputError(WHOLE_COLUMN)
 
