@@ -21,6 +21,11 @@ MODELS = {
     "softmax": {"target": "grade"},
     "svm": {"target": "sold", "model": "svm"},
     "poisson": {"target": "claims", "loss": "poisson", "exposure": "years"},
+    "terms": {"formula": "log(price) ~ spline(area)*town + log(years) + C(copies) + weekday(day)", "features": None},
+    "curve": {"target": "price", "curve": "a + b*sqrt(area) + c*age", "features": None},
+    "interval": {"target": "price", "interval": 0.9},
+    "mistakes": {"target": "sold", "mistake_costs": "yes=5"},
+    "redundant": {"target": "price", "features": "area,town,coast,age,built"},
     "kmeans": {"model": "kmeans", "clusters": 3},
     "neural": {"target": "price", "model": "neural", "hidden": [4], "max_iter": 3},
 }
@@ -35,6 +40,8 @@ def table(sales):
     days = [datetime.date(2023, 1, 1) + datetime.timedelta(int(day)) for day in rng.integers(0, 700, n)]
     return sales.with_columns(
         day=pl.Series(days),
+        coast=pl.col("town") == "Monroe",
+        built=2020 - pl.col("age"),
         lift=rng.random(n) < 0.5,
         floor=pl.Series(rng.choice(["1", "2", "7", "10"], n), dtype=pl.Categorical),
     )
@@ -79,6 +86,7 @@ def test_the_short_way_gives_the_general_readers_answers_and_warnings(table, nam
     requests = [rows for rows in requests if Records(model.design).block(rows) is not None]
     assert len(requests) > 15
     methods = [model.predict, *[model.predict_proba] * model.has_probabilities]
+    methods += [model.predict_interval] * (name == "interval")
     short = [outcome(methods[number % len(methods)], rows) for number, rows in enumerate(requests)]
     monkeypatch.setattr(Records, "block", lambda self, table: None)
     for number, rows in enumerate(requests):
