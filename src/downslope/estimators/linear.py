@@ -32,7 +32,7 @@ class _Linear(Predictor):
         return "l1" if self.l1 else None
 
     def _fit(self, rows: Rows, loss: Loss) -> LinearModel:
-        warm = getattr(self, "fit_", None) if self.warm_start else None
+        warm = getattr(self, "fit_", True) if self.warm_start else False
         fit = fit_linear(rows, loss, self._settings(), self._names(), None, getattr(self, "classes_", None), warm)
         self._keep(fit.descent)
         self.fit_, self.loss_, self.notes_ = fit, fit.model.loss, fit.notes

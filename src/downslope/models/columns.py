@@ -48,6 +48,8 @@ class Columns:
         lowest, highest = np.minimum(self.lowest, other.lowest), np.maximum(self.highest, other.highest)
         return Columns(weight, self.mean + share * apart, variance, lowest, highest)
 
+    __add__ = merged
+
 
 def column_name(names: Sequence[str] | None, column: int) -> str:
     return f"x{column}" if names is None else str(names[column])
@@ -56,6 +58,10 @@ def column_name(names: Sequence[str] | None, column: int) -> str:
 def describe_columns(rows: Rows, names: Sequence[str] | None = None) -> Columns:
     with np.errstate(all="ignore"):
         columns = reduce(Columns.merged, rows.map(partial(describe_block, compiled=worth_compiling(rows))))
+    return checked_columns(columns, rows, names)
+
+
+def checked_columns(columns: Columns, rows: Rows, names: Sequence[str] | None) -> Columns:
     if not np.isfinite(columns.variance).all():
         refuse_non_finite(rows, names)
     size = np.maximum(abs(columns.lowest), abs(columns.highest))

@@ -10,7 +10,15 @@ from downslope.arrays import Array, beside, is_sparse, namespace, to_numpy
 from downslope.costs import Loss
 from downslope.descent import make_rng
 from downslope.errors import InputError
-from downslope.models.columns import LARGEST_VALUE, Columns, column_name, describe_block, describe_columns, piece_rows
+from downslope.models.columns import (
+    LARGEST_VALUE,
+    Columns,
+    checked_columns,
+    column_name,
+    describe_block,
+    describe_columns,
+    piece_rows,
+)
 from downslope.models.compiled import worth_compiling
 from downslope.models.linear import policy
 from downslope.models.linear.passes import Line, loss_and_gradient, shifted
@@ -54,7 +62,8 @@ class Subset:
             summed, gradient, sag, *others = self.rows.reduce(work if along is None else partial(_both, work, along))
             gradient = gradient / self.weight
             gradient.flags.writeable = False
-            self._last = question, Sums(summed / self.weight, gradient, sag / self.weight, tuple(others))
+            self._last = question, Sums(summed / self.weight, gradient, sag / self.weight, ())
+            return self._last[1]._replace(along=tuple(others))
         return self._last[1]
 
 
@@ -63,7 +72,10 @@ def _both(first: Callable[[Block], tuple], second: Callable[[Block], tuple], blo
 
 
 class Data:
-    """`loss` only sets the size of the sample. With `exact`, the columns' statistics come from all rows."""
+    """`loss` only sets the size of the sample. With `exact`, the columns' statistics come from all rows.
+
+    `first_pass` is known ahead for a warm start, and is then made in the same pass as those statistics.
+    """
 
     def __init__(
         self,
@@ -73,13 +85,14 @@ class Data:
         names: Sequence[str] | None = None,
         random_state: Any = 0,
         exact: bool = False,
+        first_pass: tuple[Line, Loss] | None = None,
     ) -> None:
         self.in_memory = isinstance(rows, MemoryRows) and (rows.sparse or isinstance(rows.block.X, np.ndarray))
         rows = _laid_out(rows) if self.in_memory else rows
         self.rows, self.has_intercept, self.names, self.random_state = rows, has_intercept, names, random_state
         self.compiled, rng = worth_compiling(rows), make_rng(random_state)
 
-        size = policy.sample_size(rows, loss, self.in_memory)
+        size = policy.sample_size(rows, loss, self.in_memory, warm=first_pass is not None)
         targets, drawn = (list(rows.map(_targets)), None) if size is None else rows.map_and_sample(_targets, size, rng)
         weights, counts, lows, highs = np.array(targets).T
         self.weight, self.counted_rows = float(weights.sum()), int(counts.sum())
@@ -98,6 +111,9 @@ class Data:
         #: A few rows in memory, for rough guesses.
         self.probe = Subset.of(probe)
 
+        if exact and first_pass is not None:
+            (described,) = self.all.sums(*first_pass, along=partial(_described, compiled=self.compiled)).along
+            self.exact_columns = checked_columns(described, rows, names)
         self.columns = (None if exact else self._sampled_columns()) or self.exact_columns
         if self.sample is not None and rows.layout is not None:
             shares = np.delete(self.columns.mean, rows.layout.numbers)
@@ -194,6 +210,10 @@ class Data:
         # Past a few values the NumPy passes then read X as it is, unless an offset dwarfs a spread.
         worthwhile = self.rows.n_values <= policy.FEW_VALUES or (varies & (abs(median) > 30 * typical)).any()
         return (median if self.has_intercept and worthwhile else None), typical
+
+
+def _described(block: Block, compiled: bool) -> tuple[Columns]:
+    return (describe_block(block, compiled),)
 
 
 def _laid_out(rows: Rows) -> Rows:

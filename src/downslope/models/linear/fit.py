@@ -23,6 +23,7 @@ from downslope.models.linear.problem import LinearProblem
 from downslope.models.linear.regularisation import Regularisation
 from downslope.models.linear.solve import Solution, solve
 from downslope.models.linear.starts import probed, with_noise
+from downslope.models.linear.warm import Warm
 from downslope.models.linear.wording import bound_notes, column_notes, parameter_names, why_unbounded
 from downslope.rows import Rows, single_threaded_blas
 from downslope.settings import Settings
@@ -35,11 +36,11 @@ def fit_linear(
     names: Sequence[str] | None = None,
     categorical: Array | None = None,
     classes: Any = None,
-    warm: LinearFit | None = None,
+    warm: LinearFit | bool = False,
 ) -> LinearFit:
     """`categorical` marks a table's category columns, which are never standardised. `classes` are the labels.
 
-    `warm` is an earlier fit to start from. It may save time, and changes no result.
+    `warm` is an earlier fit to start from, or True for the first of several. It saves passes on the same minimum.
     """
     return fit_and_solution(rows, loss, settings, names, categorical, classes, warm)[0]
 
@@ -51,7 +52,7 @@ def fit_and_solution(
     names: Sequence[str] | None = None,
     categorical: Array | None = None,
     classes: Any = None,
-    warm: LinearFit | None = None,
+    warm: LinearFit | bool = False,
 ) -> tuple[LinearFit, Solution]:
     """The fit holds plain numbers. The solution holds the rows too, for whatever else is to be measured on them."""
     make_rule(settings.optimizer)  # refuses an unknown one before any work is done
@@ -61,36 +62,45 @@ def fit_and_solution(
     )
     given_sparse = rows.sparse and categorical is None  # a table's categories are sparse only inside
     with single_threaded_blas(), np.errstate(all="ignore"):
-        used = None if warm or categorical is not None else columns_in_use(rows, settings)
+        used = None if categorical is not None else columns_in_use(rows, settings)
         if used is not None:
             rows, names = narrowed(rows, used), [column_name(names, j) for j in np.flatnonzero(used).tolist()]
             box = box[np.tile(np.append(used, True), loss.outputs)]
         exact = bool(settings.l2 or settings.l1)  # a penalty needs each column's true spread
-        data = Data(rows, loss, bool(settings.fit_intercept), names, settings.random_state, exact)
+        ahead = _ahead(warm, loss, rows.n_columns, settings)
+        data = Data(
+            rows, loss, bool(settings.fit_intercept), names, settings.random_state, exact, ahead and ahead.first_pass
+        )
         loss.check_targets(*data.target_range)
         regularisation = Regularisation.of(data, loss, settings, box, categorical, given_sparse)
-        fit, solution = _fit(loss, regularisation, given_sparse, classes, warm)
+        fit, solution = _fit(loss, regularisation, given_sparse, classes, ahead)
+        left = Warm.of(solution, regularisation, with_curvature=bool(warm) and not settings.chosen)
+        fit = replace(fit, warm=left.after(getattr(warm, "warm", None)))
         return fit if used is None else widened(fit, used), solution
 
 
+def _ahead(earlier: LinearFit | bool, loss: Loss, n_columns: int, settings: Settings) -> Warm | None:
+    """Where an earlier fit of the same shape expects this one's minimum."""
+    warm: Warm | None = getattr(earlier, "warm", None)
+    if warm is None or warm.shape != (loss.outputs, n_columns, bool(settings.fit_intercept)):
+        return None
+    return warm.moved_to(settings) if settings.automatic and not settings.chosen else warm
+
+
 def _fit(
-    loss: Loss, regularisation: Regularisation, given_sparse: bool, classes: Any, warm: LinearFit | None
+    loss: Loss, regularisation: Regularisation, given_sparse: bool, classes: Any, warm: Warm | None
 ) -> tuple[LinearFit, Solution]:
     data, settings, notes, own = regularisation.data, regularisation.settings, [], None
     if loss.needs_noise:
         loss, own = with_noise(data, loss)
         notes.append(f"{loss.setting_text}, from a robust scale of the residuals.")
-    start, path = _given_start(regularisation, loss), None
-    if warm is not None and warm.descent.params.shape == (loss.outputs * (data.rows.n_columns + data.has_intercept),):
-        start = warm.descent.params
-    else:
-        warm = None
+    start, path = _given_start(regularisation, loss) if warm is None else warm.start, None
     if settings.chosen:
         path, on_path = choose_penalty(regularisation, loss, _baseline)
         settings = replace(settings, **{name: getattr(path, name) for name in path.chosen})
         regularisation, notes = replace(regularisation, settings=settings), [*notes, path.note]
         start = on_path if settings.automatic and settings.start is None else start
-    solution, regularisation = _find_minimum(loss, regularisation, start, own, path or warm)
+    solution, regularisation = _find_minimum(loss, regularisation, start, own, bool(path or warm), warm is None)
     problem = solution.problem
     redundant = problem.null_space.involved[:-1]
 
@@ -140,13 +150,13 @@ def _given_start(regularisation: Regularisation, loss: Loss) -> Array | None:
 
 
 def _find_minimum(
-    loss: Loss, regularisation: Regularisation, start: Array | None, own: Array | None, warm: Any
+    loss: Loss, regularisation: Regularisation, start: Array | None, own: Array | None, warm: bool, may_polish: bool
 ) -> tuple[Solution, Regularisation]:
     """Solve with `auto`. Where that finds columns along which the cost falls for ever, penalise them and repeat."""
     data, settings = regularisation.data, regularisation.settings
     baseline, own = _baseline(data, loss, regularisation, own)
     for attempt in range(6):
-        problem = LinearProblem(baseline, regularisation.penalty, not settings.tol, warm)
+        problem = LinearProblem(baseline, regularisation.penalty, may_polish and not settings.tol, warm)
         wanted = start is not None and (settings.automatic or not baseline.convex)
         params = problem.coordinates.from_data_units(start) if start is not None and wanted else None
         solution = solve(problem, params, own, settings if settings.automatic else None)

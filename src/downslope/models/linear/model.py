@@ -1,6 +1,7 @@
 """A fitted linear model: plain numbers that predict."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -51,6 +52,7 @@ class LinearFit:
     notes: list[str]
     l1: float = 0.0  # the strengths used on every column, whether given, chosen or weak
     l2: float = 0.0
+    warm: Any = None  # the `Warm` that a later fit can start from
     penalty_path: PenaltyPath | None = None  # if one of them was "auto"
 
     @property

@@ -57,17 +57,18 @@ MOST_DUAL_COPIED = 50_000_000  # values of a dense X that sweeps can't read wher
 DUAL_PATIENCE = 10  # rounds, in which the gap must fall by a third
 
 
-def sample_size(rows: Rows, loss: Loss, in_memory: bool) -> int | None:
+def sample_size(rows: Rows, loss: Loss, in_memory: bool, warm: bool = False) -> int | None:
     """Each pass cuts the gap by about parameters / sampled rows. None where a sample would save nothing."""
     parameters = (rows.n_columns + 1) * min(loss.outputs, 3)
     most = int(MOST_SAMPLED_VALUES * rows.n_rows / max(rows.n_values, rows.n_rows))
     size = min(max(600 * parameters, 20_000), most)
     if not in_memory:
         return size
-    if loss.quadratic and rows.n_values <= POLISHED_UP_TO:  # one exact step is the quickest polish
+    if loss.quadratic and rows.n_values <= POLISHED_UP_TO and not warm:  # one exact step is the quickest polish
         return None
     size = min(max(size, rows.n_rows // 25), most, rows.n_rows // 8)  # a larger share needs less caution
-    return size if size >= max(20 * parameters, 2_000) and curvature_work(rows, parameters) > SAMPLED_FROM else None
+    saves = warm or curvature_work(rows, parameters) > SAMPLED_FROM
+    return size if saves and size >= max(20 * parameters, 2_000) else None
 
 
 def patience(rows: Rows, parameters: int, compiled: bool) -> int:

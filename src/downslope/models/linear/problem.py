@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from downslope.models.linear.baseline import Baseline
 from downslope.models.linear.certificate import Evidence
 from downslope.models.linear.coordinates import Coordinates
 from downslope.models.linear.data import Data, Subset
-from downslope.models.linear.hessian import NullSpace
+from downslope.models.linear.hessian import Curvature, NullSpace
 from downslope.models.linear.objective import LinearObjective, Measured
 from downslope.rows.tensors import TensorRows
 
@@ -28,6 +28,7 @@ class Proposal(NamedTuple):
     evidence: Evidence = None  # given where the route thinks that the point is the minimum
     polishing: bool = False  # whether it would go on even so
     ray: Array | None = None  # the columns along which the cost was found to fall for ever
+    curvature: Curvature | None = None  # that guided the step
 
 
 #: From the parameters to start at, to its steps. It ends when it can get no further, or no longer quickly.
@@ -39,7 +40,7 @@ class LinearProblem:
     baseline: Baseline
     penalty: Penalty  # its box holds what has no part to play at 0: constant columns, and a missing intercept
     may_polish: bool = True
-    warm: Any = None  # an earlier solve's `Warm`, where the start is its solution
+    warm: bool = False  # whether the start is known to be near the minimum
 
     @property
     def data(self) -> Data:

@@ -73,13 +73,20 @@ class Regularisation:
 
     @property
     def penalty(self) -> Penalty:
-        l2, l1 = np.zeros((2, self.data.rows.n_columns + 1))
-        strength = self.strengths[1]
-        if strength or self.settings.l1:
-            scale = 1.0 if self.scale is None else self.scale
-            l2[:-1], l1[:-1] = strength * scale**2, (self.settings.l1 or 0.0) * scale
+        l1, l2 = self.strengths
         if self.separating.any() and self.settings.l2 is None:
-            l2[:-1] = self.separating * self.weak * self.spread**2
-        varies = np.append(~self.data.constant, False)
-        l2, l1 = (np.tile(strength * varies, self.outputs) for strength in (l2, l1))
-        return Penalty.quadratic(l2) + Penalty.lasso(l1) + self.box
+            weak = shrinkage(0.0, self.weak, self.separating * self.spread * ~self.data.constant, self.outputs)
+            return weak + shrinkage(l1, 0.0, self.unit, self.outputs) + self.box
+        return shrinkage(l1, l2, self.unit, self.outputs) + self.box
+
+    @property
+    def unit(self) -> Array:
+        """What each coefficient is multiplied by before l1 and l2 are charged on it; 0 where they aren't."""
+        if not any(self.strengths):
+            return np.zeros(self.data.rows.n_columns)
+        return ~self.data.constant * (1.0 if self.scale is None else self.scale)
+
+
+def shrinkage(l1: float, l2: float, unit: Array, outputs: int) -> Penalty:
+    unit = np.tile(np.append(unit, 0.0), outputs)  # the intercept is never shrunk
+    return Penalty.quadratic(l2 * unit**2) + Penalty.lasso(l1 * unit)

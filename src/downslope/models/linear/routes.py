@@ -46,7 +46,7 @@ def routes(problem: LinearProblem) -> Iterator[Route]:
 def guided_newton(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
     """From a sample's solution, with that sample's curvature. Each pass gains about three digits."""
     sample, width, curvature = problem.samples[-1], problem.baseline.scale, None
-    if problem.warm is None:
+    if not problem.warm:
         if (opening := open_on_samples(problem, params)) is None:
             return
         params, width = opening.point.params, opening.width
@@ -66,7 +66,7 @@ def guided_newton(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
 
 
 def plain_newton(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
-    params = params if problem.warm is not None else ease_in_l1(problem, params)
+    params = params if problem.warm else ease_in_l1(problem, params)
     steps = continuation(problem, problem.objective(), params, problem.baseline.scale)
     return _proposals(problem, islice(steps, policy.MOST_STEPS_PAST_CORNERS if problem.loss.cornered else None))
 
@@ -96,7 +96,8 @@ def _proposals(problem: LinearProblem, steps: Iterable[Iterate]) -> Iterator[Pro
         polishing = smooth and problem.polishes(0.1 if on_all else 1.0) and finest * height < decrement < previous / 2
         offered, previous = near and not polishing and _is_lowest_nearby(problem, iterate, height), decrement
         unsmoothing = offered and (problem.polishes(0.1) or not problem.penalty.is_smooth) and not smooth
-        yield Proposal(point, _method(iterate), iterate.evidence() if offered else None, polishing=unsmoothing)
+        evidence = iterate.evidence() if offered else None
+        yield Proposal(point, _method(iterate), evidence, unsmoothing, curvature=iterate.model.curvature)
         if unsmoothing:
             yield Proposal(predicted_minimum(problem, iterate, 0.0), _method(iterate))
     if iterate is not None and not offered and _is_lowest_nearby(problem, iterate, height, last=True):

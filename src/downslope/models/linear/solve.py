@@ -11,6 +11,7 @@ from downslope.arrays import Array
 from downslope.descent import Ending, Objective, Point, Run, descend
 from downslope.models.linear import policy
 from downslope.models.linear.certificate import Certificate, certify
+from downslope.models.linear.hessian import Curvature
 from downslope.models.linear.objective import Measured
 from downslope.models.linear.problem import LinearProblem, Proposal
 from downslope.models.linear.routes import routes
@@ -25,6 +26,7 @@ class Judged(NamedTuple):
     certificate: Certificate | None  # None until some evidence has been weighed
     ray: Array | None
     done: bool
+    curvature: Curvature | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +38,7 @@ class Solution:
     method: str
     ray: Array | None  # the columns along which the cost falls for ever, if it does
     best: Measured | None  # the minimum, where it is known
+    curvature: Curvature | None = None  # the last that guided the search, of a sample or of all rows
 
     @property
     def params(self) -> Array:
@@ -50,7 +53,7 @@ def solve(
     objective, loop = problem.objective(), loop or Settings()
     first = None if start is None else objective.at(problem.penalty.clip(start))
     params = problem.penalty.clip(problem.baseline.constant if own is None else own)
-    if first is not None and (not problem.baseline.convex or problem.warm or first.cost < problem.baseline.cost):
+    if first is not None and (not problem.baseline.convex or first.cost < problem.baseline.cost):
         params = first.params  # where there are several valleys, it chooses one
     steps = _Steps(_judged(problem, problem.null_space.smallest(params)), first)
     enough = ENOUGH_ITERATIONS * (10 if problem.wide or problem.loss.outputs > 1 or problem.loss.opaque else 1)
@@ -68,7 +71,7 @@ def solve(
     if not certificate.converged:
         problem.data.refuse_bad_values()
     best = end.point if certificate.converged and end.ray is None else None
-    return Solution(problem, run, end.point, certificate, end.method, end.ray, best)
+    return Solution(problem, run, end.point, certificate, end.method, end.ray, best, end.curvature)
 
 
 def _reweighed(problem: LinearProblem, point: Measured, other: Certificate | None) -> Certificate:
@@ -91,7 +94,7 @@ def _judged(problem: LinearProblem, params: Array) -> Iterator[Judged]:
             certificate = _weigh(problem, proposal, best, polishing=last is not None and last.done)
             best = certificate or best
             proven = certificate is not None and certificate.converged
-            last = Judged(point, proposal.method, best, proposal.ray, proposal.ray is not None)
+            last = Judged(point, proposal.method, best, proposal.ray, proposal.ray is not None, proposal.curvature)
             if last.done or (proven and not proposal.polishing):
                 yield last._replace(done=True)
                 return

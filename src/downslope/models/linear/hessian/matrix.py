@@ -1,6 +1,7 @@
 """The curvature among some parameters, written out as a matrix."""
 
 from collections.abc import Callable, Iterable
+from copy import copy
 from functools import partial
 from typing import Any
 
@@ -31,6 +32,20 @@ class MatrixHessian:
         if len(pins):
             self.matrix = self.matrix + pins.T @ pins
         self.diagonal = abs(self.matrix.diagonal())
+
+    def without_rows(self) -> "MatrixHessian":
+        """A copy to keep after the fit. It can't be measured again, so it solves only with a tolerance."""
+        kept = copy(self)
+        del kept.rows, kept.bending
+        return kept
+
+    def corrected(self, move: Array, change: Array) -> "MatrixHessian":
+        """The BFGS update: as little changed as will give this `change` of the gradient for this `move`."""
+        expected, updated = self.matrix @ move, copy(self)
+        if move @ change > 0 and move @ expected > 0:
+            updated.matrix = self.matrix + np.outer(change, change / (move @ change))
+            updated.matrix -= np.outer(expected, expected / (move @ expected))
+        return updated
 
     def multiply(self, vector: Array) -> Array:
         return self.matrix @ vector
