@@ -12,6 +12,7 @@ from sklearn.svm import LinearSVC
 
 import downslope as ds
 
+POLICY = "downslope.models.linear.policy."
 LOPSIDED = "where(p > y, p - y, 5*(y - p))"
 OF_NUMBERS = {
     "squared": lambda y, p: cp.square(y - p),
@@ -19,6 +20,7 @@ OF_NUMBERS = {
     "quantile:0.9": lambda y, p: cp.maximum(0.9 * (y - p), -0.1 * (y - p)),
     "huber:0.5": lambda y, p: cp.huber(y - p, 0.5) / 2,
     "poisson": lambda y, p: cp.exp(p) - cp.multiply(y, p),
+    "tweedie:1.5": lambda y, p: 2 * (cp.exp(p / 2) + cp.multiply(y, cp.exp(-p / 2))) - 4 * np.sqrt(y),
     LOPSIDED: lambda y, p: cp.maximum(p - y, 5 * (y - p)),
     "max(abs(y - p) - 0.5, 0) + 0.1*(y - p)^2": lambda y, p: cp.pos(cp.abs(y - p) - 0.5) + 0.1 * cp.square(y - p),
 }
@@ -42,16 +44,18 @@ def data(n_rows, n_columns, classes, density=1.0, seed=0):
     return X * 10 ** rng.uniform(-2, 2, n_columns), y, rng.uniform(0.2, 3, n_rows)
 
 
-def check(X, y, weights, loss, classes, l2, l1, form=np.asarray, intercept=True):
-    settings = {"l2": l2, "l1": l1, "standardize": True, "fit_intercept": intercept}
+def check(X, y, weights, loss, classes, l2, l1, form=np.asarray, intercept=True, box=None):
+    """`box` limits the standardised coefficients."""
+    shares = weights / weights.sum()
+    mean = shares @ X * intercept
+    spread = np.sqrt(shares @ (X - mean) ** 2)
+    bounds = box and tuple(end / spread for end in box)
+    settings = {"l2": l2, "l1": l1, "standardize": True, "fit_intercept": intercept, "bounds": bounds}
     kind = ds.LinearSVM if classes else ds.LinearRegression
     model = ds.LogisticRegression(**settings) if loss == "logistic" else kind(loss, **settings)
     model.fit(form(X), y, weights)
     assert model.descent_.verdict == "converged"
 
-    shares = weights / weights.sum()
-    mean = shares @ X * intercept
-    spread = np.sqrt(shares @ (X - mean) ** 2)
     outputs = classes if classes > 2 else 1
     w, b = cp.Variable((X.shape[1], outputs)), cp.Variable((1, outputs))
     p = sparse.csr_array(X / np.where(spread, spread, 1)) @ w + np.ones((len(y), 1)) @ b
@@ -63,13 +67,21 @@ def check(X, y, weights, loss, classes, l2, l1, form=np.asarray, intercept=True)
     else:
         losses = cp.sum(OF_MARGINS[loss](cp.multiply(2 * own - 1, p)), axis=1)
     cost = shares @ losses + l2 / 2 * cp.sum_squares(w) + l1 * cp.sum(cp.abs(w))
-    problem = cp.Problem(cp.Minimize(cost), [] if intercept else [b == 0])
+    problem = cp.Problem(
+        cp.Minimize(cost), ([] if intercept else [b == 0]) + ([w >= box[0], w <= box[1]] if box else [])
+    )
     lowest = problem.solve("CLARABEL", tol_gap_abs=1e-11, tol_gap_rel=1e-10, tol_feas=1e-10, canon_backend="SCIPY")
+    if box:  # their point may lie just outside it
+        w.value = np.clip(w.value, *box)
+        lowest = cost.value
     their_zeros = abs(w.value) < 1e-9
+    for end, limits in zip(box, bounds, strict=True) if box and l2 else ():
+        resting = abs(w.value.T - end) < 1e-9
+        assert (np.atleast_2d(model.coef_) == limits)[resting].all()
 
     w.value, b.value = (np.atleast_2d(model.coef_) * spread).T, np.atleast_2d(model.intercept_)
     assert cost.value == approx(model.descent_.cost, rel=1e-9)
-    assert cost.value == approx(lowest, rel=1e-6)
+    assert cost.value == approx(lowest, rel=1e-6 if problem.status == "optimal" else 1e-4)
     assert cost.value - lowest <= model.descent_.gap + 1e-9 * abs(lowest)
     if l1 and l2:  # the minimum is unique
         assert not w.value[their_zeros].any()
@@ -83,6 +95,36 @@ pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 @pytest.mark.parametrize(("loss", "classes"), LOSSES)
 def test_tall(loss, classes, l2, l1):
     check(*data(150, 8, classes), loss, classes, l2, l1)
+
+
+@pytest.mark.parametrize(("l2", "l1", "box"), [(0, 0, (0, 0.1)), (0.01, 0.01, (-0.05, 0.1)), (0, 0.01, (0.02, 5))])
+@pytest.mark.parametrize(("loss", "classes"), LOSSES)
+def test_bounds(loss, classes, l2, l1, box):
+    check(*data(120, 6, classes), loss, classes, l2, l1, box=box)
+
+
+#: Each sends a small job down a route for large ones, with the words by which that route is known.
+THRESHOLDS = {
+    "small": ({}, "all rows"),
+    "compiled": ({"downslope.models.compiled.COMPILED_FROM": 0, POLICY + "POLISHED_UP_TO": 0}, "compiled"),
+    "no matrix": ({POLICY + "MOST_IN_MATRIX": 2, POLICY + "MOST_COUPLED_IN_MATRIX": 2}, ""),
+    "working set": ({POLICY + "WORKING_SET_FROM": 2}, "all rows"),
+}
+
+
+@pytest.mark.parametrize("side", THRESHOLDS)
+@pytest.mark.parametrize(("loss", "classes"), LOSSES)
+def test_rare_levels_ties_near_twins_and_a_far_out_cell(loss, classes, side, monkeypatch):
+    seed = LOSSES.index((loss, classes)) + 100 * list(THRESHOLDS).index(side)
+    rng, (X, y, weights) = np.random.default_rng(seed), data(150, 7, classes, seed=seed)
+    X[:, 3] = X[:, 0] * (1 + 1e-3 * rng.normal(size=150))
+    X[:, 4:6] = 0
+    X[0, 4] = X[1:4, 5] = 1
+    X[7, 6] *= 1000
+    for name, value in THRESHOLDS[side][0].items():
+        monkeypatch.setattr(name, value)
+    l2, l1 = (1e-4, 0) if side != "working set" else (0, 1e-3)
+    assert THRESHOLDS[side][1] in check(X, y, weights, loss, classes, l2, l1).method
 
 
 @pytest.mark.parametrize(("loss", "classes"), LOSSES)
@@ -99,8 +141,10 @@ def test_more_columns_than_rows(loss, classes, l2, l1):
 
 @pytest.mark.parametrize(("loss", "classes"), [("squared", 0), ("logistic", 2), ("logistic", 3), ("squared_hinge", 2)])
 def test_l1_with_too_many_columns_for_a_matrix(loss, classes, monkeypatch):
-    monkeypatch.setattr("downslope.models.linear.policy.MOST_IN_MATRIX", 5)
-    check(*data(100, 330, classes, 0.1), loss, classes, 0.01, 0.01, sparse.csr_array)
+    monkeypatch.setattr(POLICY + "MOST_IN_MATRIX", 5)
+    monkeypatch.setattr(POLICY + "MOST_COUPLED_IN_MATRIX", 5)
+    method = check(*data(100, 330, classes, 0.1), loss, classes, 0.01, 0.01, sparse.csr_array).method
+    assert "conjugate gradients" in method
 
 
 @pytest.mark.parametrize(("loss", "classes"), [("absolute", 0), ("huber:0.5", 0), (LOPSIDED, 0), ("hinge", 2)])
@@ -109,7 +153,9 @@ def test_enough_rows_for_a_sample(loss, classes, monkeypatch):
     monkeypatch.setattr("downslope.models.compiled.COMPILED_FROM", 0)
     monkeypatch.setattr("downslope.models.linear.policy.POLISHED_UP_TO", 0)
     X, y, weights = data(17_000, 4, classes)
-    check(X, y if classes else y + np.random.default_rng(1).normal(size=len(y)), weights, loss, classes, 1e-3, 0)
+    y = y if classes else y + np.random.default_rng(1).normal(size=len(y))
+    method = check(X, y, weights, loss, classes, 1e-3, 0).method
+    assert "sampled rows" in method or "nearest the kink" in method
 
 
 @pytest.mark.parametrize(

@@ -194,12 +194,12 @@ class Loss(ABC):
         `move` is about how far p must go to change the slope that much. Look a little farther, to t: every slope
         between those at p and t has a tangent, whose sag is at most |change| |t - p|. So no conjugate is needed.
         """
-        xp, (_, slope, sag) = namespace(p), self.tangent(y, p)
+        xp, (slope, sag) = namespace(p), self._slope_and_sag(y, p)
         reach = xp.sign(move) * xp.maximum(1.25 * abs(move), self._least_reach(p))
         for _ in range(4):
             # A row that recedes keeps part of its slope, so that a proof shows that the minimum is reached, too.
             reach = xp.clip(reach, -1.0, 1.0) if self.fades else reach
-            _, beyond, sag_beyond = self.tangent(y, p + reach)
+            beyond, sag_beyond = self._slope_and_sag(y, p + reach)
             share = change / (beyond - slope)
             found = (change == 0) | ((share >= 0) & (share <= 1))
             if xp.all(found):
@@ -210,6 +210,9 @@ class Loss(ABC):
         share = xp.where(share > 0, xp.clip(share, 0.0, 1.0), 0.0)
         change = xp.where(share > 0, share * (beyond - slope), 0.0)
         return change, per_row(abs(change * reach) + sag + xp.where(share > 0, share * sag_beyond, 0.0))
+
+    def _slope_and_sag(self, y: Array, p: Array) -> tuple[Array, Any]:
+        return self.tangent(y, p)[1:] if self.kinked else (self.slope(y, p), 0.0)
 
     def _least_reach(self, p: Array) -> Array:
         """A move that rounding doesn't hide."""

@@ -24,8 +24,7 @@ def _signs(y: Array, p: Array) -> Array:
 def _divergence(chance: Array, change: Array) -> Array:
     """A class's part of a bound on the Kullback-Leibler divergence, which is the sag of cross-entropy's tangents."""
     xp = namespace(change)
-    least = xp.minimum(chance, chance + change)
-    return xp.where(change == 0, 0.0, xp.where(least > 0, change * change / (2 * least), xp.inf))
+    return change * change / (2 * xp.clip(xp.minimum(chance, chance + change), 1e-300, None))
 
 
 @dataclass(frozen=True)
@@ -64,18 +63,14 @@ class Logistic(ClassLoss):
         return cls() if count == 2 else Softmax(classes=count)
 
     def value(self, y: Array, p: Array) -> Array:
-        return self.value_and_slope(y, p)[0]
+        """log(1 + exp(wrong)), written so that it neither overflows nor loses a tiny value."""
+        xp, wrong = namespace(p), (1 - 2 * y) * p
+        return xp.clip(wrong, 0.0, None) + xp.log1p(xp.exp(-abs(p)))
 
     def slope(self, y: Array, p: Array) -> Array:
-        return self.value_and_slope(y, p)[1]
-
-    def value_and_slope(self, y: Array, p: Array) -> tuple[Array, Array]:
-        """log(1 + exp(wrong)) and sigmoid(p) - y, written so that neither overflows nor loses a tiny value."""
-        xp, away = namespace(p), 1 - 2 * y
-        wrong = away * p
-        excess = xp.clip(wrong, 0.0, None)
-        small = xp.exp(-abs(p))
-        return excess + xp.log1p(small), away * xp.exp(wrong - excess) / (1 + small)
+        """sigmoid(p) - y, likewise."""
+        away = 1 - 2 * y
+        return away * sigmoid(away * p)
 
     def curvature(self, y: Array, p: Array) -> Array:
         small = namespace(p).exp(-abs(p))

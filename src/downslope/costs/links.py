@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from downslope.arrays import Array, namespace
 
 
@@ -20,9 +22,8 @@ class Link:
 
 
 def sigmoid(p: Array) -> Array:
-    xp = namespace(p)
-    small = xp.exp(-abs(p))  # never overflows
-    return xp.where(p >= 0, 1.0, small) / (1 + small)
+    with np.errstate(over="ignore"):  # 1 / infinity is the right answer
+        return 1 / (1 + namespace(p).exp(-p))
 
 
 def _same(values: Array) -> Array:

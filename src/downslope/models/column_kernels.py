@@ -21,6 +21,18 @@ def column_sums(block: Block, weights: Array, centre: Array) -> tuple[Array, ...
     return tuple(totals[:, :n_columns])
 
 
+def code_totals(codes: Array, weights: Array | None, size: int) -> Array:
+    totals = np.zeros(size)
+    _add_codes(frozen(codes, np.uint32), frozen(weights), totals)
+    return totals
+
+
+@kernel
+def _add_codes(codes: Array, weights: Array, totals: Array) -> None:
+    for i in range(len(codes)):
+        totals[codes[i]] += weights[i] if len(weights) else 1.0
+
+
 @kernel
 def _add_rows(
     flat: Array, stride: int, weights: Array, centre: Array, sums: Array, squares: Array, lowest: Array, highest: Array

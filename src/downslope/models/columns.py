@@ -120,11 +120,19 @@ def _describe_coded(X: Coded, weights: Array | None, weight: float, compiled: bo
     if len(X.numbers):
         fill(X.layout.numbers, X.numbers.T)
     for first, width, codes, _ in X.lines()[len(X.values) :]:
-        totals = np.bincount(codes, weights, width + 1)
+        totals = _code_totals(codes, weights, width + 1, compiled)
         share, in_every_row = totals[1:] / (weight or 1.0), (totals[1:] > 0) & (np.count_nonzero(totals) == 1)
         ends = (in_every_row, totals[1:] > 0) if weight else (np.full(width, np.inf), np.full(width, -np.inf))
         statistics[:, first : first + width] = share, share * (1 - share), *ends
     return Columns(weight, *statistics)
+
+
+def _code_totals(codes: Array, weights: Array | None, size: int, compiled: bool) -> Array:
+    if not compiled:
+        return np.bincount(codes, weights, size)
+    from downslope.models.column_kernels import code_totals
+
+    return code_totals(codes, weights, size)
 
 
 def _dense_sums(block: Block, weights: Array, centre: Array) -> tuple[Array, ...]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,17 @@ class Layout:
     n_columns: int
     numbers: Array  # the column of X that each line of numbers fills
     spans: Array  # for each line of entries, the first column that it can fill, and how many
+
+    @cached_property
+    def starts(self) -> Array:
+        """Where each line's code 0 lies in a *padded* vector, and then the intercept."""
+        return len(self.numbers) + np.concatenate([[0], np.cumsum(self.spans[:, 1] + 1)])
+
+    @cached_property
+    def padding(self) -> Array:
+        """The column behind each place of that: the numbers', then each line's after a spare one for its code 0."""
+        lines = [np.append(self.n_columns + 1, first + np.arange(width)) for first, width in self.spans.tolist()]
+        return np.concatenate([self.numbers, *lines, [self.n_columns]]).astype(np.intp)
 
     def largest(self) -> range:
         """The widest span that a single line fills. No row has two of its columns, so their curvature is diagonal."""

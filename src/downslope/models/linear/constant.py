@@ -21,11 +21,30 @@ def best_constant(rows: Rows, loss: Loss) -> Array | None:
         targets = MemoryRows(Block(np.zeros((loss.classes, 1)), np.arange(loss.classes, dtype=float), weights))
     elif isinstance(rows, MemoryRows):
         targets = MemoryRows(_blank(rows.block), rows.n_jobs)
+    if isinstance(targets, MemoryRows) and (known := _in_closed_form(targets.block, loss)) is not None:
+        return known
     try:
         fitted = fit_linear(targets, loss, Settings(l2=0))
     except InputError:  # a user's loss may have no meaning for a constant
         return None
     return fitted.model.intercept if fitted.descent.succeeded else None
+
+
+def _in_closed_form(block: Block, loss: Loss) -> Array | None:
+    """The loss's own guess, if its slopes there cancel."""
+    if (
+        loss.kinked
+        or loss.cornered
+        or loss.outputs > 1
+        or block.offset is not None
+        or not isinstance(block.y, np.ndarray)
+    ):
+        return None
+    weights = block.row_weights()
+    with np.errstate(all="ignore"):
+        guess = np.atleast_1d(loss.best_constant(block.y, weights))
+        slopes = weights * loss.slope(block.y, np.broadcast_to(guess, block.y.shape))
+    return guess if abs(slopes.sum()) < 1e-12 * abs(slopes).sum() else None
 
 
 def _class_weights(n_classes: int, block: Block) -> tuple[Array]:

@@ -6,7 +6,6 @@ earlier point, and the last steps then correct it (L-BFGS).
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,17 +16,16 @@ from downslope.descent import StepMemory, search_line
 from downslope.models.linear import policy
 from downslope.models.linear.certificate import Tilt
 from downslope.models.linear.data import Subset
-from downslope.models.linear.hessian import Curvature, as_matrices, as_products, fits_matrix
+from downslope.models.linear.hessian import Curvature
 from downslope.models.linear.hessian.factoring import SMALLEST
-from downslope.models.linear.hessian.matrix import for_columns
-from downslope.models.linear.hessian.passes import Bending, hessians
+from downslope.models.linear.measuring import is_worth_measuring_often, measure, measuring_along
 from downslope.models.linear.objective import LinearObjective, Measured
-from downslope.models.linear.passes import Line
 from downslope.models.linear.problem import LinearProblem
 from downslope.models.linear.quadratic_model import QuadraticModel, Step, most_urgent
 
 FARTHEST = 1e8  # scales: the damping's largest radius
 MOST_IDLE_STEPS = 6
+WHOLE_STEP = 0.3  # a line search that keeps more of a step than this has borne the model out
 
 
 class Iterate(NamedTuple):
@@ -74,18 +72,17 @@ def newton(
 
     `curvature` is one at hand. `sturdy` measures it at every step, and as a matrix at almost any cost.
     """
-    loss, scale, guide = objective.loss, problem.baseline.scale, guide or objective.rows
+    loss, guide = objective.loss, guide or objective.rows
     guided, size = guide is not objective.rows, problem.factored_size * loss.outputs
-    if radius is None:  # a loss with straight parts has no curvature there to keep a step short
-        radius = math.inf if loss.quadratic else scale * (10 if loss.cornered or loss.kinked or sturdy else 1e3)
-    every_step = not guided and not loss.quadratic and (sturdy or _is_worth_measuring_often(objective, size))
-    patience = policy.patience(guide.rows, size, guide.compiled)
+    radius = _first_radius(problem, sturdy) if radius is None else radius
+    every_step = not guided and not loss.quadratic and (sturdy or is_worth_measuring_often(objective, size))
+    # On a cluster, measuring the curvature of all rows is cheaper than one more pass.
+    hurried = guided and objective.rows.rows.remote and size <= policy.MOST_MEASURED_ALONG
+    patience = 0 if hurried else policy.patience(guide.rows, size, guide.compiled)
     memory, model = StepMemory(), None if curvature is None else _model(problem, objective, curvature)
-    slow = idle = 0
-    previous, crawling = math.inf, False
+    slow, idle, previous, crawling = 0, 0, math.inf, False
 
-    measuring = _measuring_along(problem, objective, radius, sturdy) if every_step and model is None else objective
-    point = measuring.at(params)
+    point = (measuring_along(problem, objective, radius) if every_step and model is None else objective).at(params)
     while math.isfinite(point.cost) and np.isfinite(point.gradient).all():
         columns = _working_set(problem, objective, point, model)
         if fresh := model is None or columns is not None:
@@ -93,29 +90,21 @@ def newton(
             model = _model(problem, objective, measure(problem, objective, guide, point, columns, radius, sturdy))
             memory.steps.clear()
         assert model is not None
-        careful = model.curvature.is_matrix and (sturdy or crawling)
-        step = model.minimise(point.params, point.gradient, tolerance=0.0 if careful else 0.03)
+        step = _step(problem, model, point, careful=sturdy or crawling)
         crawling = crawling or 1e-6 * problem.baseline.constant_height > step.decrement > 0.1 * previous
-        if len(problem.null_space.basis):
-            direction = problem.null_space.smallest(step.direction)
-            step = Step(direction, step.target + (direction - step.direction), step.decrement)
-        slow += not fresh and not step.decrement <= 0.1 * previous
-        if guided and objective.rows.rows.remote and size <= policy.MOST_MEASURED_ALONG and previous < math.inf:
-            slow += 2 * patience * (not step.decrement <= 0.03 * previous)  # there, curvature is cheaper than a pass
+        slow += not fresh and not step.decrement <= (0.03 if hurried else 0.1) * previous
         if slow > patience and not loss.quadratic and not guided:
             model, slow = None, 0
             continue
-        yield Iterate(objective, point, model, step, radius)
+        iterate = Iterate(objective, point, model, step, radius)
+        yield iterate
+        if guided and slow > patience:
+            return
 
-        noise = _noise(problem, model, point)
-        direction = step.direction
+        direction, noise, wider = step.direction, _noise(problem, model, point), _wider(problem, iterate)
         if memory.steps:
             direction = problem.null_space.smallest(memory.direction(point.gradient, model.solve, rescale=False))
-        measuring = (
-            _measuring_along(problem, objective, min(10 * radius, FARTHEST * scale), sturdy)
-            if every_step
-            else objective
-        )
+        measuring = measuring_along(problem, objective, wider) if every_step else objective
         following = _off_saddle(problem, objective, point, model, step)
         if following is None and step.decrement <= noise:  # too close for a search to judge
             following = measuring.at(point.params + direction if memory.steps else step.target)
@@ -125,7 +114,7 @@ def newton(
 
         gained = following is not None and following.cost < point.cost - noise
         idle = 0 if gained or step.decrement < 0.5 * previous else idle + 1
-        if idle > MOST_IDLE_STEPS or (guided and (slow > patience or following is None)):
+        if idle > MOST_IDLE_STEPS or (guided and following is None):
             return
         if following is None or np.array_equal(following.params, point.params):
             if fresh or loss.quadratic:
@@ -133,95 +122,51 @@ def newton(
             model = None
             continue
         taken = float(np.linalg.norm(following.params - point.params) / (np.linalg.norm(direction) or 1.0))
-        if not loss.quadratic:
-            radius = min(10 * radius, FARTHEST * scale) if taken > 0.3 else radius * max(taken, 1e-3)
-            radius = max(radius, scale / 3) if loss.kinked else radius
-            if loss.kinked and loss.cornered and objective.rows is not problem.data.all:
-                radius = math.inf if taken > 0.3 else 10 * scale  # with no damping, few rows need measuring
+        radius = _next_radius(problem, iterate, wider, taken)
         if (guided or not (every_step or loss.quadratic)) and objective.penalty.is_smooth:
             memory.remember(point, following)
         if every_step or not (model.curvature.is_matrix or loss.quadratic):
             model = None
-            following.along = following.along if taken > 0.3 else ()  # it was measured with too little damping
+            following.along = following.along if taken > WHOLE_STEP else ()  # it was measured with too little damping
         point, previous = following, step.decrement
-
-
-def measure(
-    problem: LinearProblem,
-    objective: LinearObjective,
-    rows: Subset,
-    point: Measured,
-    columns: Array,
-    radius: float,
-    sturdy: bool = False,
-) -> Curvature:
-    null_space = problem.null_space
-    bending = _bending(problem, objective, rows, objective.line(point.params), radius)
-    if not fits_matrix(rows, bending, len(columns), sturdy):
-        return as_products(rows, bending, columns, null_space)
-    sums = point.along if rows is objective.rows else ()
-    known, even = null_space.gram, _even_curvature(problem, bending)
-    if (
-        not sums
-        and even
-        and known is not None
-        and known[0] is rows
-        and for_columns(rows, bending, columns)[0].columns is None
-    ):
-        grams = np.empty(1, object)
-        grams[0] = known[1] * (even * rows.weight)
-        sums = grams, np.array([rows.rows.n_rows, even * rows.weight])
-        return replace(
-            as_matrices(rows, bending, columns, null_space, problem.free, sums),
-            bending=bending._replace(radius=math.inf),
-        )
-    return as_matrices(rows, bending, columns, null_space, problem.free, sums)
-
-
-def _even_curvature(problem: LinearProblem, bending: Bending) -> float | None:
-    """If every row has the same, the Gram matrix gives the Hessian and no pass is needed."""
-    loss, table, probe = problem.loss, bending.line.table, problem.data.probe.block
-    if loss.quadratic:
-        return loss.largest_curvature
-    if table[:, :-1].any() or loss.outputs > 1 or loss.kinked or loss.dispersion != "known" or probe.offset is not None:
-        return None
-    return float(loss.curvature(probe.y[:1], table[:, -1])[0])
-
-
-def _bending(problem: LinearProblem, objective: LinearObjective, rows: Subset, line: Line, radius: float) -> Bending:
-    foresight = problem.baseline.scale * (objective.loss.kinked and rows is problem.data.all)
-    return Bending(line, objective.loss, radius, foresight, coupled=objective.loss.coupled, compiled=rows.compiled)
 
 
 def _model(problem: LinearProblem, objective: LinearObjective, curvature: Curvature) -> QuadraticModel:
     return QuadraticModel(curvature, objective.penalty, problem.baseline.convex)
 
 
-def _is_worth_measuring_often(objective: LinearObjective, size: int) -> bool:
-    rows = objective.rows.rows
-    if objective.loss.cornered or objective.loss.kinked:  # which rows are curved changes at every step
-        return True
-    if rows.remote:
-        return size <= policy.MOST_MEASURED_ALONG
-    return (
-        policy.curvature_work(rows, (rows.n_columns + 1) * objective.loss.outputs) + size**3 / 10
-        <= policy.CHEAP_CURVATURE
-    )
+def _step(problem: LinearProblem, model: QuadraticModel, point: Measured, careful: bool) -> Step:
+    """With no part along a direction that changes no prediction."""
+    step = model.minimise(point.params, point.gradient, 0.0 if careful and model.curvature.is_matrix else 0.03)
+    if not len(problem.null_space.basis):
+        return step
+    direction = problem.null_space.smallest(step.direction)
+    return Step(direction, step.target + (direction - step.direction), step.decrement)
 
 
-def _measuring_along(
-    problem: LinearProblem, objective: LinearObjective, radius: float, sturdy: bool
-) -> LinearObjective:
-    """The same objective, whose passes also give the curvature, where that adds little to a pass."""
-    columns = np.flatnonzero(problem.movable)
-    if len(columns) * objective.loss.outputs > policy.MOST_MEASURED_ALONG or objective.loss.kinked:
-        return objective
+def _first_radius(problem: LinearProblem, sturdy: bool) -> float:
+    """A loss with straight parts has no curvature there to keep a step short."""
+    loss, scale = problem.loss, problem.baseline.scale
+    return math.inf if loss.quadratic else scale * (10 if loss.cornered or loss.kinked or sturdy else 1e3)
 
-    def along(line: Line) -> Any:
-        bending = _bending(problem, objective, objective.rows, line, radius)
-        return partial(hessians, bending=for_columns(objective.rows, bending, columns)[0])
 
-    return replace(objective, along=along)
+def _wider(problem: LinearProblem, iterate: Iterate) -> float:
+    """The radius if this step succeeds. On straight parts damping spoils evidence, so there it fades with the gap."""
+    loss, scale, radius = problem.loss, problem.baseline.scale, 10 * iterate.radius
+    if loss.cornered and not loss.kinked:
+        radius = max(radius, scale * problem.height(iterate.point) / (abs(iterate.step.decrement) or 1e-300))
+    return min(radius, FARTHEST * scale)
+
+
+def _next_radius(problem: LinearProblem, iterate: Iterate, wider: float, taken: float) -> float:
+    """`taken` is the share of the step that the line search kept."""
+    loss, scale = problem.loss, problem.baseline.scale
+    if loss.quadratic:
+        return iterate.radius
+    if loss.kinked and loss.cornered and iterate.objective.rows is not problem.data.all:
+        return math.inf if taken > WHOLE_STEP else 10 * scale  # with no damping, few rows need measuring
+    radius = wider if taken > WHOLE_STEP else iterate.radius * max(taken, 1e-3)
+    return max(radius, scale / 3) if loss.kinked else radius
 
 
 def _working_set(

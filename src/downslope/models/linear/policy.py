@@ -64,10 +64,13 @@ def sample_size(rows: Rows, loss: Loss, in_memory: bool, warm: bool = False) -> 
     size = min(max(600 * parameters, 20_000), most)
     if not in_memory:
         return size
-    if loss.quadratic and rows.n_values <= POLISHED_UP_TO and not warm:  # one exact step is the quickest polish
+    if warm:  # with a sample, a start that is already at the minimum is proven in one pass
+        size = min(max(size, rows.n_rows // 25), most, rows.n_rows // 4)
+        return size if size >= max(20 * parameters, 500) else None
+    if loss.quadratic and pass_work(rows) <= POLISHED_UP_TO:  # one exact step is the quickest polish
         return None
     size = min(max(size, rows.n_rows // 25), most, rows.n_rows // 8)  # a larger share needs less caution
-    saves = warm or curvature_work(rows, parameters) > SAMPLED_FROM
+    saves = curvature_work(rows, parameters) + 50 * rows.n_rows > SAMPLED_FROM
     return size if saves and size >= max(20 * parameters, 2_000) else None
 
 
@@ -76,6 +79,11 @@ def patience(rows: Rows, parameters: int, compiled: bool) -> int:
     in_a_row = rows.n_values / rows.n_rows
     work = (in_a_row if rows.sparse else parameters) + parameters**3 / (10 * rows.n_values + 1e6)
     return 1 + int(work / (PARAMETERS_PER_SLOW_STEP * (1 if compiled else 3)))
+
+
+def pass_work(rows: Rows) -> int:
+    """In values read. However few a row has, its loss costs as much as ten."""
+    return max(rows.n_values, 10 * rows.n_rows)
 
 
 def probe_size(rows: Rows) -> int:

@@ -1,25 +1,18 @@
 """The ways to the minimum, the quickest first. Each starts from the lowest point of those before it."""
 
 import math
-from collections import deque
 from collections.abc import Iterable, Iterator
-from functools import partial
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
 from downslope.arrays import EPSILON, Array
-from downslope.descent import StepMemory, search_line
 from downslope.models.linear import policy
-from downslope.models.linear.certificate import Tilt
 from downslope.models.linear.continuation import aim, continuation, is_smooth, predicted_minimum, sag
-from downslope.models.linear.hessian import as_products
-from downslope.models.linear.hessian.passes import Bending
-from downslope.models.linear.newton import Iterate, measure, newton
-from downslope.models.linear.openings import ease_in_l1, open_on_samples
+from downslope.models.linear.lbfgs import lbfgs
+from downslope.models.linear.newton import Iterate, newton
+from downslope.models.linear.openings import ease_in_l1, open_on_samples, send_off_pure_levels
 from downslope.models.linear.problem import LinearProblem, Proposal, Route
-from downslope.models.linear.quadratic_model import QuadraticModel
 from downslope.models.linear.reductions.cornered import on_a_band, on_all_rows
 from downslope.models.linear.reductions.dual_ascent import dual_ascent, suits_dual
 from downslope.models.linear.separation import find_ray
@@ -34,7 +27,7 @@ def routes(problem: LinearProblem) -> Iterator[Route]:
     else:
         costly_matrix = loss.coupled and problem.movable.sum() * loss.outputs > policy.MOST_COUPLED_IN_MATRIX
         if (problem.wide or costly_matrix) and problem.penalty.is_smooth and not loss.kinked:
-            yield quasi_newton
+            yield lbfgs
         elif problem.samples:
             yield guided_newton
         yield plain_newton
@@ -66,7 +59,7 @@ def guided_newton(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
 
 
 def plain_newton(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
-    params = params if problem.warm else ease_in_l1(problem, params)
+    params = params if problem.warm else ease_in_l1(problem, send_off_pure_levels(problem, params))
     steps = continuation(problem, problem.objective(), params, problem.baseline.scale)
     return _proposals(problem, islice(steps, policy.MOST_STEPS_PAST_CORNERS if problem.loss.cornered else None))
 
@@ -93,14 +86,18 @@ def _proposals(problem: LinearProblem, steps: Iterable[Iterate]) -> Iterator[Pro
             yield Proposal(point, _method(iterate), ray=ray)
             return
         smooth = near and is_smooth(problem, point.params)
-        polishing = smooth and problem.polishes(0.1 if on_all else 1.0) and finest * height < decrement < previous / 2
+        polishing = (
+            smooth
+            and problem.polishes(0.1 if on_all and problem.loss.quadratic else 1.0)
+            and finest * height < decrement < previous / 2
+        )
         offered, previous = near and not polishing and _is_lowest_nearby(problem, iterate, height), decrement
         unsmoothing = offered and (problem.polishes(0.1) or not problem.penalty.is_smooth) and not smooth
         evidence = iterate.evidence() if offered else None
         yield Proposal(point, _method(iterate), evidence, unsmoothing, curvature=iterate.model.curvature)
         if unsmoothing:
             yield Proposal(predicted_minimum(problem, iterate, 0.0), _method(iterate))
-    if iterate is not None and not offered and _is_lowest_nearby(problem, iterate, height, last=True):
+    if iterate is not None and not offered and on_all and _is_lowest_nearby(problem, iterate, height, last=True):
         yield Proposal(iterate.point, _method(iterate), iterate.evidence())
 
 
@@ -123,45 +120,3 @@ def _method(iterate: Iterate) -> str:
         "" if curvature.is_matrix else ", in conjugate gradients"
     )
     return how + (f", the loss smoothed to a width of {width:.2g}" if width else "")
-
-
-def quasi_newton(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
-    """L-BFGS from a rough preconditioner, while it gains quickly. Under l2 a small gradient is proof enough."""
-    objective, columns, data = problem.objective(), np.flatnonzero(problem.movable), problem.data
-    patience = policy.QUASI_NEWTON_PATIENCE[len(columns) * problem.loss.outputs > policy.MOST_IN_MATRIX]
-    memory, recent = StepMemory(10 if len(params) < 500_000 else 5), deque[float](maxlen=patience)
-    point, method = objective.at(params), "descent preconditioned by the columns' own curvatures"
-    few_rows = data.rows.n_rows < min(len(columns), policy.MOST_WOODBURY_ROWS)
-    for steps in range(10_000):
-        if steps == 0 or (not problem.loss.quadratic and (steps in (3, 8) or steps % 25 == 0) and _is_slow(recent)):
-            bending = Bending(
-                objective.line(point.params), problem.loss, coupled=problem.loss.coupled, compiled=data.compiled
-            )
-            model = QuadraticModel(
-                as_products(data.all, bending, columns, problem.null_space, hold=few_rows), problem.penalty
-            )
-        direction = memory.direction(point.gradient, model.precondition, rescale=True)
-        recent.append(-float(point.gradient @ direction) / 2)
-        near = recent[-1] <= problem.aim(problem.height(point))
-        if near and problem.free[:-1].any():  # the proof needs Newton's own step
-            yield Proposal(point, method)
-            return
-        polishing = problem.polishes() and recent[-1] > 1e-22 * problem.height(point)
-        yield Proposal(point, method, _by_intercepts(problem, point) if near else None, polishing)
-        following = search_line(objective, point, direction, slack=64 * EPSILON * abs(point.cost))
-        if following is None or (len(recent) == patience and not recent[-1] < 0.1 * recent[0]):
-            return
-        memory.remember(point, following)
-        point = following  # type: ignore[assignment]
-
-
-def _is_slow(decrements: deque[float]) -> bool:
-    return decrements[-1] > 0.1 * decrements[-2]
-
-
-def _by_intercepts(problem: LinearProblem, point: Any) -> Tilt:
-    """The rows' own slopes, with a few of them tilted to leave the intercepts none."""
-    objective, probe, intercept = problem.objective(), problem.data.probe, np.array([problem.data.rows.n_columns])
-    curvature = measure(problem, objective, probe, point, intercept, math.inf)
-    direction = -QuadraticModel(curvature, problem.penalty).solve(point.gradient) * problem.data.weight / probe.weight
-    return Tilt(probe, 0.0, partial(curvature.bending.changes, direction.reshape(problem.loss.outputs, -1)))

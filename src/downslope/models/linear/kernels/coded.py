@@ -30,12 +30,14 @@ class Lines(NamedTuple):
     @classmethod
     def of(cls, X: Coded) -> "Lines":
         shift = frozen(np.zeros(len(X.numbers)) if X.shift is None else X.shift)
-        starts = len(shift) + np.concatenate([[0], np.cumsum(X.layout.spans[:, 1] + 1)])
+        starts = X.layout.starts
         return cls(*_flat(X.numbers), shift, *_flat(X.codes), *_flat(X.values), len(X.values), frozen(starts, np.int64))
 
 
 def _flat(lines: Array) -> tuple[Array, int]:
-    if lines.flags.c_contiguous or not lines.flags.aligned or not lines.size or lines.strides[1] != lines.itemsize:
+    if not lines.size:
+        return frozen(None, lines.dtype), 0
+    if lines.flags.c_contiguous or not lines.flags.aligned or lines.strides[1] != lines.itemsize:
         return frozen(np.require(lines, requirements="A"), lines.dtype).ravel(), lines.shape[1]
     stride = lines.strides[0] // lines.itemsize
     span = (len(lines) - 1) * stride + lines.shape[1]
@@ -43,19 +45,11 @@ def _flat(lines: Array) -> tuple[Array, int]:
 
 
 def padded(X: Coded, table: Array) -> Array:
-    """The numbers' coefficients, then each line's with a 0 in front for its code 0, then the intercept."""
-    parts, zeros = [table[:, X.layout.numbers]], np.zeros((len(table), 1))
-    for first, width in X.layout.spans.tolist():
-        parts += [zeros, table[:, first : first + width]]
-    return frozen(np.hstack([*parts, table[:, -1:]]))
+    return frozen(np.concatenate([table, np.zeros((len(table), 1))], axis=1).take(X.layout.padding, axis=1))
 
 
 def unpadded(X: Coded, sums: Array) -> Array:
-    table, start = np.zeros((len(sums), X.shape[1] + 1)), len(X.numbers)
-    table[:, X.layout.numbers], table[:, -1] = sums[:, :start], sums[:, -1]
-    for first, width in X.layout.spans.tolist():
-        table[:, first : first + width] += sums[:, start + 1 : (start := start + 1 + width)]
-    return table
+    return np.array([np.bincount(X.layout.padding, line, X.shape[1] + 2)[:-1] for line in sums])
 
 
 def raw_predictions(X: Coded, table: Array) -> Array:

@@ -1,0 +1,61 @@
+"""The route for so many columns that a matrix of their curvature would cost more than the passes it saves."""
+
+import math
+from collections import deque
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from downslope.arrays import EPSILON, Array
+from downslope.descent import StepMemory, search_line
+from downslope.models.linear import policy
+from downslope.models.linear.certificate import Tilt
+from downslope.models.linear.hessian import as_products
+from downslope.models.linear.hessian.passes import Bending
+from downslope.models.linear.measuring import measure
+from downslope.models.linear.problem import LinearProblem, Proposal
+from downslope.models.linear.quadratic_model import QuadraticModel
+
+
+def lbfgs(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
+    """L-BFGS from a rough preconditioner, while it gains quickly. Under l2 a small gradient is proof enough."""
+    objective, columns, data = problem.objective(), np.flatnonzero(problem.movable), problem.data
+    patience = policy.QUASI_NEWTON_PATIENCE[len(columns) * problem.loss.outputs > policy.MOST_IN_MATRIX]
+    memory, recent = StepMemory(10 if len(params) < 500_000 else 5), deque[float](maxlen=patience)
+    point, method = objective.at(params), "descent preconditioned by the columns' own curvatures"
+    few_rows = data.rows.n_rows < min(len(columns), policy.MOST_WOODBURY_ROWS)
+    for steps in range(10_000):
+        if steps == 0 or (not problem.loss.quadratic and (steps in (3, 8) or steps % 25 == 0) and _is_slow(recent)):
+            bending = Bending(
+                objective.line(point.params), problem.loss, coupled=problem.loss.coupled, compiled=data.compiled
+            )
+            model = QuadraticModel(
+                as_products(data.all, bending, columns, problem.null_space, hold=few_rows), problem.penalty
+            )
+        direction = memory.direction(point.gradient, model.precondition, rescale=True)
+        recent.append(-float(point.gradient @ direction) / 2)
+        near = recent[-1] <= problem.aim(problem.height(point))
+        if near and problem.free[:-1].any():  # the proof needs Newton's own step
+            yield Proposal(point, method)
+            return
+        polishing = problem.polishes() and recent[-1] > 1e-22 * problem.height(point)
+        yield Proposal(point, method, _by_intercepts(problem, point) if near else None, polishing)
+        following = search_line(objective, point, direction, slack=64 * EPSILON * abs(point.cost))
+        if following is None or (len(recent) == patience and not recent[-1] < 0.1 * recent[0]):
+            return
+        memory.remember(point, following)
+        point = following  # type: ignore[assignment]
+
+
+def _is_slow(decrements: deque[float]) -> bool:
+    return decrements[-1] > 0.1 * decrements[-2]
+
+
+def _by_intercepts(problem: LinearProblem, point: Any) -> Tilt:
+    """The rows' own slopes, with a few of them tilted to leave the intercepts none."""
+    objective, probe, intercept = problem.objective(), problem.data.probe, np.array([problem.data.rows.n_columns])
+    curvature = measure(problem, objective, probe, point, intercept, math.inf)
+    direction = -QuadraticModel(curvature, problem.penalty).solve(point.gradient) * problem.data.weight / probe.weight
+    return Tilt(probe, 0.0, partial(curvature.bending.changes, direction.reshape(problem.loss.outputs, -1)))

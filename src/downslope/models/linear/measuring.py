@@ -1,0 +1,81 @@
+"""Measuring the curvature at a point: in which form, how often, and with how few passes."""
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.models.linear import policy
+from downslope.models.linear.data import Subset
+from downslope.models.linear.hessian import Curvature, as_matrices, as_products, fits_matrix
+from downslope.models.linear.hessian.matrix import for_columns
+from downslope.models.linear.hessian.passes import Bending, hessians
+from downslope.models.linear.objective import LinearObjective, Measured
+from downslope.models.linear.passes import Line
+from downslope.models.linear.problem import LinearProblem
+
+
+def measure(
+    problem: LinearProblem,
+    objective: LinearObjective,
+    rows: Subset,
+    point: Measured,
+    columns: Array,
+    radius: float,
+    sturdy: bool = False,
+) -> Curvature:
+    null_space = problem.null_space
+    bending = _bending(problem, objective, rows, objective.line(point.params), radius)
+    if not fits_matrix(rows, bending, len(columns), sturdy):
+        return as_products(rows, bending, columns, null_space)
+    sums = point.along if rows is objective.rows else ()
+    even = None if sums else _even_curvature(problem, bending)
+    of_rows, gram = null_space.gram or (None, None)
+    if even and of_rows is rows and for_columns(rows, bending, columns)[0].columns is None:
+        grams = np.empty(1, object)
+        grams[0] = gram * (even * rows.weight)
+        sums, bending = (grams, np.array([rows.rows.n_rows, even * rows.weight])), bending._replace(radius=math.inf)
+    return as_matrices(rows, bending, columns, null_space, problem.free, sums)
+
+
+def _even_curvature(problem: LinearProblem, bending: Bending) -> float | None:
+    """If every row has the same, the Gram matrix gives the Hessian and no pass is needed."""
+    loss, table, probe = problem.loss, bending.line.table, problem.data.probe.block
+    if loss.quadratic:
+        return loss.largest_curvature
+    if table[:, :-1].any() or loss.outputs > 1 or loss.kinked or loss.dispersion != "known" or probe.offset is not None:
+        return None
+    return float(loss.curvature(probe.y[:1], table[:, -1])[0])
+
+
+def _bending(problem: LinearProblem, objective: LinearObjective, rows: Subset, line: Line, radius: float) -> Bending:
+    foresight = problem.baseline.scale * (objective.loss.kinked and rows is problem.data.all)
+    return Bending(line, objective.loss, radius, foresight, coupled=objective.loss.coupled, compiled=rows.compiled)
+
+
+def is_worth_measuring_often(objective: LinearObjective, size: int) -> bool:
+    rows = objective.rows.rows
+    if objective.loss.cornered or objective.loss.kinked:  # which rows are curved changes at every step
+        return True
+    if rows.remote:
+        return size <= policy.MOST_MEASURED_ALONG
+    return (
+        policy.curvature_work(rows, (rows.n_columns + 1) * objective.loss.outputs) + size**3 / 10
+        <= policy.CHEAP_CURVATURE
+    )
+
+
+def measuring_along(problem: LinearProblem, objective: LinearObjective, radius: float) -> LinearObjective:
+    """The same objective, whose passes also give the curvature, where that adds little to a pass."""
+    columns = np.flatnonzero(problem.movable)
+    if len(columns) * objective.loss.outputs > policy.MOST_MEASURED_ALONG or objective.loss.kinked:
+        return objective
+
+    def along(line: Line) -> Any:
+        bending = _bending(problem, objective, objective.rows, line, radius)
+        return partial(hessians, bending=for_columns(objective.rows, bending, columns)[0])
+
+    return replace(objective, along=along)
