@@ -26,7 +26,15 @@ from downslope.costs import Loss, Penalty
 from downslope.models.columns import piece_rows
 from downslope.models.linear.baseline import MOST_ROUNDING, Baseline
 from downslope.models.linear.data import Data, Subset
-from downslope.models.linear.passes import Line, apply_transposed, predictions, shifted, sums_without, weighted
+from downslope.models.linear.passes import (
+    Line,
+    apply_transposed,
+    predictions,
+    rows_at_once,
+    shifted,
+    sums_without,
+    weighted,
+)
 from downslope.rows import Block, add_up
 
 CELL_ROUNDING = 1e-13
@@ -144,7 +152,7 @@ def _tilted(
         return _summed(piece, Z, sag, change, size, rounding)
 
     with np.errstate(all="ignore"):
-        return add_up(map(of_piece, block.split(piece_rows(block))))
+        return add_up(map(of_piece, block.split(rows_at_once(block, line, compiled=False))))
 
 
 def _with_slopes(line: Line, loss: Loss, compiled: bool, which: Array, slopes: Array, block: Block) -> tuple[Any, ...]:

@@ -68,9 +68,8 @@ def fit_and_solution(
             box = box[np.tile(np.append(used, True), loss.outputs)]
         exact = bool(settings.l2 or settings.l1)  # a penalty needs each column's true spread
         ahead = _ahead(warm, loss, rows.n_columns, settings)
-        data = Data(
-            rows, loss, bool(settings.fit_intercept), names, settings.random_state, exact, ahead and ahead.first_pass
-        )
+        first_pass = None if ahead is None else ahead.first_pass
+        data = Data(rows, loss, bool(settings.fit_intercept), names, settings.random_state, exact, first_pass)
         loss.check_targets(*data.target_range)
         regularisation = Regularisation.of(data, loss, settings, box, categorical, given_sparse)
         fit, solution = _fit(loss, regularisation, given_sparse, classes, ahead)

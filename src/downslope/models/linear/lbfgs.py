@@ -3,8 +3,8 @@
 import math
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -14,26 +14,22 @@ from downslope.models.linear import policy
 from downslope.models.linear.certificate import Tilt
 from downslope.models.linear.hessian import as_products
 from downslope.models.linear.hessian.passes import Bending
-from downslope.models.linear.measuring import measure
+from downslope.models.linear.measuring import even_curvature, measure
+from downslope.models.linear.objective import Measured
 from downslope.models.linear.problem import LinearProblem, Proposal
 from downslope.models.linear.quadratic_model import QuadraticModel
 
 
 def lbfgs(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
     """L-BFGS from a rough preconditioner, while it gains quickly. Under l2 a small gradient is proof enough."""
-    objective, columns, data = problem.objective(), np.flatnonzero(problem.movable), problem.data
+    objective, columns = problem.objective(), np.flatnonzero(problem.movable)
     patience = policy.QUASI_NEWTON_PATIENCE[len(columns) * problem.loss.outputs > policy.MOST_IN_MATRIX]
     memory, recent = StepMemory(10 if len(params) < 500_000 else 5), deque[float](maxlen=patience)
     point, method = objective.at(params), "descent preconditioned by the columns' own curvatures"
-    few_rows = data.rows.n_rows < min(len(columns), policy.MOST_WOODBURY_ROWS)
     for steps in range(10_000):
-        if steps == 0 or (not problem.loss.quadratic and (steps in (3, 8) or steps % 25 == 0) and _is_slow(recent)):
-            bending = Bending(
-                objective.line(point.params), problem.loss, coupled=problem.loss.coupled, compiled=data.compiled
-            )
-            model = QuadraticModel(
-                as_products(data.all, bending, columns, problem.null_space, hold=few_rows), problem.penalty
-            )
+        due = not problem.loss.quadratic and (steps in (3, 8) or steps % 25 == 0)
+        if steps == 0 or (due and _is_slow(recent, problem.aim(problem.height(point)))):
+            model = _preconditioned(problem, point, columns)
         direction = memory.direction(point.gradient, model.precondition, rescale=True)
         recent.append(-float(point.gradient @ direction) / 2)
         near = recent[-1] <= problem.aim(problem.height(point))
@@ -49,11 +45,22 @@ def lbfgs(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
         point = following  # type: ignore[assignment]
 
 
-def _is_slow(decrements: deque[float]) -> bool:
-    return decrements[-1] > 0.1 * decrements[-2]
+def _preconditioned(problem: LinearProblem, point: Measured, columns: Array) -> QuadraticModel:
+    data, loss = problem.data, problem.loss
+    bending = Bending(data.line(point.params), loss, coupled=loss.coupled, compiled=data.compiled)
+    few_rows = data.rows.n_rows < min(len(columns), policy.MOST_WOODBURY_ROWS)
+    even = even_curvature(problem, bending)
+    known = replace(data.exact_columns, weight=even * data.weight) if even else None
+    return QuadraticModel(as_products(data.all, bending, columns, problem.null_space, few_rows, known), problem.penalty)
 
 
-def _by_intercepts(problem: LinearProblem, point: Any) -> Tilt:
+def _is_slow(decrements: deque[float], aim: float) -> bool:
+    """Whether more steps seem to be left, at this pace, than measuring the curvature again is worth."""
+    pace = min(decrements[-1] / (decrements[-2] or 1e-300), 1.0)
+    return decrements[-1] * pace**policy.STEPS_WORTH_A_PRECONDITIONER > aim
+
+
+def _by_intercepts(problem: LinearProblem, point: Measured) -> Tilt:
     """The rows' own slopes, with a few of them tilted to leave the intercepts none."""
     objective, probe, intercept = problem.objective(), problem.data.probe, np.array([problem.data.rows.n_columns])
     curvature = measure(problem, objective, probe, point, intercept, math.inf)

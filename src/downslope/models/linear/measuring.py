@@ -32,16 +32,16 @@ def measure(
     if not fits_matrix(rows, bending, len(columns), sturdy):
         return as_products(rows, bending, columns, null_space)
     sums = point.along if rows is objective.rows else ()
-    even = None if sums else _even_curvature(problem, bending)
-    of_rows, gram = null_space.gram or (None, None)
-    if even and of_rows is rows and for_columns(rows, bending, columns)[0].columns is None:
+    even = None if sums else even_curvature(problem, bending)
+    known = null_space.gram
+    if even and known is not None and known[0] is rows and for_columns(rows, bending, columns)[0].columns is None:
         grams = np.empty(1, object)
-        grams[0] = gram * (even * rows.weight)
+        grams[0] = known[1] * (even * rows.weight)
         sums, bending = (grams, np.array([rows.rows.n_rows, even * rows.weight])), bending._replace(radius=math.inf)
     return as_matrices(rows, bending, columns, null_space, problem.free, sums)
 
 
-def _even_curvature(problem: LinearProblem, bending: Bending) -> float | None:
+def even_curvature(problem: LinearProblem, bending: Bending) -> float | None:
     """If every row has the same, the Gram matrix gives the Hessian and no pass is needed."""
     loss, table, probe = problem.loss, bending.line.table, problem.data.probe.block
     if loss.quadratic:

@@ -71,8 +71,15 @@ def as_matrices(
     return Curvature(rows, bending._replace(columns=None), columns, parts, tally[0], tally[1] / rows.weight)
 
 
-def as_products(rows: Subset, bending: Bending, columns: Array, null_space: NullSpace, hold: bool = True) -> Curvature:
-    """`hold` is for many products to come."""
+def as_products(
+    rows: Subset,
+    bending: Bending,
+    columns: Array,
+    null_space: NullSpace,
+    hold: bool = True,
+    known: Columns | None = None,
+) -> Curvature:
+    """`hold` is for many products to come. `known` is what `curved_columns` would give for a single output."""
     outputs, size = bending.line.table.shape
     has_intercept, of_X = bool(columns[-1] == size - 1), columns[columns < size - 1]
     guides: list[Any]
@@ -83,7 +90,7 @@ def as_products(rows: Subset, bending: Bending, columns: Array, null_space: Null
         each = as_matrices(rows, bending._replace(coupled=False), columns, null_space, columns[:0])
         guides, tally = each.parts, np.array([each.curved_rows, each.mean * rows.weight])
     else:
-        described, tally = _described(rows, bending)
+        described, tally = ([known], np.array([rows.rows.n_rows, known.weight])) if known else _described(rows, bending)
         guides = [CentredDiagonal(_narrowed(one, rows, bending, of_X), has_intercept, None) for one in described]
     parts: list[Hessian] = []
     for group in groups_of(outputs, bending.coupled):
