@@ -127,6 +127,8 @@ def test_very_many_levels_cost_little_and_leave_the_other_columns_their_errors()
     within -= within.groupby(shop).transform("mean")
     Z, target = within.drop(columns="y").to_numpy(), within.y.to_numpy()
     slopes, (squares,) = np.linalg.lstsq(Z, target)[:2]
+    errors = np.sqrt(np.diag(np.linalg.inv(Z.T @ Z)) * squares / (60_000 - 20_000 - 3))
     assert model.descent.verdict == "converged" and model.descent.cost == approx(squares / 60_000, rel=1e-9)
     assert [model.coefficients[name] for name in ("x", "day=b", "day=c")] == approx(slopes, abs=1e-6)
-    assert model.fit.redundant[model.design.names.index("size")]
+    assert [model.standard_errors[name] for name in ("x", "day=b", "day=c")] == approx(errors, rel=1e-6)
+    assert any("Redundant" in note and "size" in note for note in model.notes)

@@ -47,7 +47,7 @@ def test_a_coefficient_at_its_bound_is_there_exactly_with_no_error():
     model = ds.fit(frame, "paid", bounds={"age": (-1, None)})
     rest = smf.ols("I(paid + age) ~ years + town", frame).fit()
     assert model.coefficients["age"] == -1
-    assert model.standard_errors.get("age") is None
+    assert np.isnan(model.standard_errors["age"])
     assert model.coefficients["years"] == approx(rest.params["years"])
     assert model.standard_errors["years"] == approx(rest.bse["years"])
     assert any("At a bound" in note and "age" in note for note in model.notes)

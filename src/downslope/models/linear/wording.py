@@ -23,7 +23,9 @@ def parameter_names(data: Data, outputs: int, classes: Sequence[Any] | None) -> 
 
 
 def _listed(data: Data, columns: Array) -> str:
-    return _joined([data.name(place) for place in np.flatnonzero(columns).tolist()])
+    """A large category's levels come last, where they can't crowd the other columns out."""
+    places = sorted(np.flatnonzero(columns).tolist(), key=lambda place: place in data.all.eliminated)
+    return _joined([data.name(place) for place in places])
 
 
 def _joined(names: Sequence[str]) -> str:
