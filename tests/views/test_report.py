@@ -114,11 +114,11 @@ def test_in_a_browser_it_works_offline_and_names_stay_text(tmp_path, visit):
     labels = np.where(X.sum(axis=1) + rng.normal(size=60) > 0, LABEL, "<b>no</b>")
     frame = pl.DataFrame({NAME: X[:, 0], "{{ 7*7 }}": X[:, 1], "<i>kind</i>": labels})
     page = visit(ds.report(ds.fit(frame, target="<i>kind</i>"), frame, tmp_path / "r.html").as_uri())
-    expect(page.locator(".js-plotly-plot")).to_have_count(4)
+    expect(page.locator(".js-plotly-plot")).to_have_count(6)
     first = page.locator(".js-plotly-plot").first
     expect(first.locator(".xtitle")).to_have_text(NAME)
     expect(first.locator(".legendtext")).to_have_text([LABEL, "<b>no</b>"])
-    expect(page.locator("tbody th").nth(1)).to_have_text("{{ 7*7 }}")
+    expect(page.locator("tbody th").last).to_have_text("{{ 7*7 }}")
     assert page.locator("main img, main a[href], main i").count() == 0
     first.get_by_text("Play").click(force=True)
     page.wait_for_function("() => document.querySelector('.js-plotly-plot')._fullLayout.sliders[0].active < 2")

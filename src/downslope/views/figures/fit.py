@@ -37,6 +37,8 @@ def draw_fit(subject: Subject) -> Drawing:
         height = descent.costs[0] - (subject.lowest or 0.0)
         drawing.first = int(descent.steps[np.flatnonzero(descent.costs <= descent.costs[0] + 2 * abs(height))[-1]])
         drawing.note = sentences(drawing.note, f"The run diverges, and is far off after iteration {drawing.first:,}.")
+    if getattr(getattr(subject, "model", None), "mistake_costs", None) is not None:
+        drawing.note = sentences(drawing.note, "That is for the likeliest class: the mistake costs move the choice.")
     if (n_drawn := data.drawn.X.shape[0]) < data.n_rows:
         drawing.note = sentences(drawing.note, f"A random {n_drawn:,} of the {data.n_rows:,} rows are drawn.")
     return drawing

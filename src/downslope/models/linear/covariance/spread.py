@@ -55,7 +55,7 @@ def _of_counts(squares: Array, shares: Array, counts: Array, means: Array, law: 
     z = _as_normal(
         (counts * (squares - 1)) @ shares, (counts * second) @ squared, (counts * third) @ (squared * shares)
     )
-    if abs(z[0]) > _limit(2):
+    if not -_limit(4) < z[0] < _limit(1):  # too much spread is the common fault, and the harmful one
         ratio = (counts * means) @ squares / (counts @ means)
         return f"the counts vary {ratio:.3g} times as much as {law} counts would"
     return f"the spread of the counts is not {law}" if abs(z).max() > _limit(2 * len(z)) else None
