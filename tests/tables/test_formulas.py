@@ -14,6 +14,7 @@ from scipy.interpolate import CubicSpline
 
 import downslope as ds
 from downslope.models.linear import policy
+from downslope.tables import design
 from downslope.tables.terms import Number, Spline, learning
 
 
@@ -250,6 +251,13 @@ def test_knots_and_levels_come_from_the_fitted_rows_alone(table):
     far.loc[0, ["z", "k", "w"]] = 99, 5, 0
     fits = [ds.fit(rows, formula="y ~ spline(z) + C(k) + I(k**3):x", weights="w") for rows in (far, far[1:])]
     assert fits[0].design.terms == fits[1].design.terms
+
+
+def test_encoding_in_runs_on_threads_changes_nothing(table, monkeypatch):
+    text = "y ~ spline(z)*b + x:many + spline(x, 20) + a"
+    whole = ds.fit(table, formula=text)
+    monkeypatch.setattr(design, "RUN", 64)
+    assert ds.fit(table, formula=text, n_jobs=2).coefficients == pytest.approx(whole.coefficients, rel=1e-7)
 
 
 def test_bounds_name_a_term(table):

@@ -13,6 +13,7 @@ from downslope.models.curve.model import Curve
 from downslope.rows import Block
 from downslope.rows.coded import Coded, Layout
 from downslope.rows.disk import Shelf, StoredBlock
+from downslope.rows.threads import map_in_order, single_threaded_blas
 from downslope.tables.reading.columns import Column
 from downslope.tables.reading.declared import recoded
 from downslope.tables.reading.names import name_key
@@ -23,6 +24,7 @@ from downslope.tables.terms.target import Target
 
 ROLES = ("target", "weights", "counts", "exposure", "trials")
 BLOCK_VALUES = 4_000_000
+RUN = 32_768  # rows that are encoded together, while they are in cache
 LINE_COST = 4  # a line of entries with values takes about as long as this many plain numbers
 
 
@@ -134,21 +136,34 @@ class Design:
         names = (self.fitted_names.get(column.name, column.name) for column in self.features)
         return dict(zip(names, values, strict=True))
 
-    def codes_and_values(self, cells: Cells, n_rows: int) -> tuple[Array, Array]:
-        lines = [line for term, _ in self.entries for line in term.lines(cells)]
-        values = [line.values for line in lines if line.values is not None]
-        codes = np.array([line.codes for line in lines], np.int32).view(np.uint32)
-        return codes, np.array(values, float).reshape(len(values), n_rows)
+    def encoded(self, cells: Cells, n_rows: int, numbers: list[Term], n_threads: int = 1) -> list[Array]:
+        """The parts of a coded X: these terms written out, then the entries' codes and values."""
+        valued = sum(term.n_lines for term, _ in self.entries if not term.indicates)
+        written, values = np.empty((sum(term.width for term in numbers), n_rows)), np.empty((valued, n_rows))
+        codes = np.empty((sum(term.n_lines for term, _ in self.entries), n_rows), np.int32)
 
-    def matrix(self, values: list[Array]) -> Matrix:
+        def fill(run: slice) -> None:
+            own, first = cells if n_rows <= RUN else {name: each[run] for name, each in cells.items()}, 0
+            for term in numbers:
+                term.write(own, written[first : (first := first + term.width), run])
+            for place, line in enumerate(line for term, _ in self.entries for line in term.lines(own)):
+                codes[place, run] = line.codes
+                if place < valued:
+                    values[place, run] = line.values
+
+        if n_rows <= RUN:
+            fill(slice(None))
+        else:
+            with single_threaded_blas():
+                list(map_in_order(fill, (slice(first, first + RUN) for first in range(0, n_rows, RUN)), n_threads))
+        return [written, codes.view(np.uint32), values]
+
+    def matrix(self, values: list[Array], n_threads: int = 1) -> Matrix:
         """X from each feature's values."""
-        cells, n_rows, first = self.cells(values), len(values[0]), 0
-        numbers = np.empty((sum(term.width for term in self.numbers), n_rows))
-        for term in self.numbers:
-            term.write(cells, numbers[first : (first := first + term.width)])
+        numbers, codes, entries = self.encoded(self.cells(values), len(values[0]), self.numbers, n_threads)
         if self.layout is None:
             return numbers.T
-        X = Coded(self.layout, numbers, *self.codes_and_values(cells, n_rows))
+        X = Coded(self.layout, numbers, codes, entries)
         return X if self.coded else X.as_sparse() if self.sparse else X.toarray()
 
     def unusable(self, values: list[Array]) -> Array:
@@ -173,8 +188,8 @@ class Design:
 class Encoder:
     """The rows of one table under a design."""
 
-    def __init__(self, design: Design, table: Table) -> None:
-        self.design = design
+    def __init__(self, design: Design, table: Table, n_threads: int = 1) -> None:
+        self.design, self.n_threads = design, n_threads
         self.positions = {}  # for each category, the design's position of each of the table's levels
         for column in filter(None, [*design.features, design.target]):
             if column.kind == "category":
@@ -238,7 +253,7 @@ class Encoder:
         size = part.n_rows if whole else max(BLOCK_VALUES // design.stored_width, 1)
         for first in range(0, part.n_rows if rows is None else len(rows), size):
             which = slice(first, first + size) if rows is None else rows[first : first + size]
-            yield beside.take(which)._replace(X=design.matrix([cells[which] for cells in values]))
+            yield beside.take(which)._replace(X=design.matrix([cells[which] for cells in values], self.n_threads))
 
     def stored_blocks(self, part: Part, rows: Array | None, shelf: Shelf) -> list[StoredBlock]:
         design, own = self.design, {fitted: name for name, fitted in self.design.fitted_names.items()}
@@ -253,5 +268,5 @@ class Encoder:
         if design.layout is None:
             return [stored]
         cells = self.cells(part, {name for term, _ in design.entries for name in term.inputs})
-        X = [*stored.X, *map(shelf.put, design.codes_and_values(cells, part.n_rows))]
+        X = [*stored.X, *map(shelf.put, design.encoded(cells, part.n_rows, [], self.n_threads)[1:])]
         return [replace(stored, shape=(part.n_rows, design.layout.n_columns), X=X, layout=design.layout)]

@@ -16,6 +16,7 @@ from downslope.errors import InputError
 from downslope.models.labels import MOST_CLASSES, check_classes
 from downslope.rows import Rows
 from downslope.rows.disk import Shelf, gather
+from downslope.rows.threads import thread_count
 from downslope.tables.cautions import MAY_BE_A_CODE, add_cautions, numbers_the_rows, sounds_like_identifier
 from downslope.tables.curves import read_curve
 from downslope.tables.design import ROLES, Design, Encoder
@@ -397,7 +398,12 @@ class Prepared:
         return design
 
     def encode(self, shelf: Shelf) -> None:
-        encoder, selection = Encoder(self.design, self.table), self.selection
+        encoder, selection = (
+            Encoder(
+                self.design, self.table, 1 if self.options.scheduler else thread_count(self.options.settings.n_jobs)
+            ),
+            self.selection,
+        )
         if selection.count(HELD_OUT) and (n_unseen := selection.move(encoder.has_unseen_level, among=HELD_OUT)):
             self.notes.append(f"Not scored: {count(n_unseen, 'held-out row')} with a level that no fitted row has.")
         named = self.labelled | {role: name for role, name in self.roles.items() if role == "counts"}

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from downslope.arrays import Array
 
@@ -14,8 +14,8 @@ Cells = Mapping[str, Array]
 class Line(NamedTuple):
     """At most one entry in each row, as in rows/coded.py. Code c stands for the term's column c - 1, and 0 for none."""
 
-    codes: Array | None  # None if the term has a single column, which every row fills
-    values: Array | None  # None if the entries are 1
+    codes: Any  # None if the term has a single column, which every row fills
+    values: Any  # None if the entries are 1
 
 
 class Term(ABC):

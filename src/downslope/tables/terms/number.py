@@ -52,7 +52,7 @@ class DatePart(Quantity):
         hours = np.floor(np.where(known, since_1970, 0) * 24 + 1e-8).astype(np.int64)
         days = hours // 24
         if self.part in ("hour", "weekday"):
-            part = hours - 24 * days if self.part == "hour" else (days + 3) % 7 + 1
+            part = hours - 24 * days if self.part == "hour" else days + 4 - (days + 3) // 7 * 7
         else:
             months = _months_since_1970(days)
             part = months // 12 + 1970 if self.part == "year" else months % 12 + 1

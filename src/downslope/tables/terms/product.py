@@ -54,7 +54,7 @@ class Product(Term):
             lines = [_times(left, width, right) for right in factor.lines(cells) for left in lines]
             width *= factor.width
         if self.baseline:
-            return [Line(np.where(codes == width, 0, codes), values) for codes, values in lines]  # type: ignore[arg-type]
+            return [Line(np.where(codes == width, 0, codes), values) for codes, values in lines]
         return lines
 
     def write(self, cells: Cells, out: Array) -> None:

@@ -67,11 +67,13 @@ class Spline(Term):
         """A bump's height is the sum of its rises across each piece, as far as x reaches. So nothing is looked up."""
         x, (starts, lengths, _, _) = self.of.values(cells), self._pieces
         rises = self._cubics[:, 1:, 1:].transpose(1, 2, 0).reshape(self.width, -1)
+        tops = np.sign(np.arange(len(starts) - 1.0))[:, None]  # of u, which is negative in the first piece
         ends = np.array([*self.knots, np.inf, np.inf])[3:, None]  # past these the rises cancel, but for rounding
         for run in (slice(first, first + RUN) for first in range(0, len(x), RUN)):
             u, squares, cubes = powers = np.empty((3, len(starts), len(x[run])))
-            np.divide(x[run] - starts[:, None], lengths[:, None], out=u)
-            u[0], u[1:-1], u[-1] = np.minimum(u[0], 0), u[1:-1].clip(0, 1), np.maximum(u[-1], 0)
+            np.multiply(x[run] - starts[:, None], 1 / lengths[:, None], out=u)
+            np.maximum(u[1:], 0, out=u[1:])
+            np.minimum(u[:-1], tops, out=u[:-1])
             np.multiply(np.square(u, out=squares), u, out=cubes)
             out[:, run] = rises @ powers.reshape(rises.shape[1], -1) * (x[run] < ends)
 
