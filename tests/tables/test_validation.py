@@ -35,7 +35,8 @@ def test_a_fold_learns_nothing_from_its_tested_rows(sales, options):
     assert model.scores["cv_r2"] == pytest.approx(1 - errors.mean() / table["price"].var(ddof=0), rel=1e-5)
     assert model.coefficients == ds.fit(table, target="price", features=FEATURES, **options).coefficients
     if not options:
-        assert model.scores["cv_loss_error"] == pytest.approx(stats.sem(errors.mean(axis=1)))
+        larger = max(stats.sem(errors.mean(axis=1)), stats.sem(errors.ravel(), ddof=0))
+        assert model.scores["cv_loss_error"] == pytest.approx(larger)
 
 
 def test_time_splits_fit_the_past(sales):

@@ -103,7 +103,11 @@ def way_back_of(transformed: Target | None, rows: Rows, predictor: Any) -> WayBa
 
 def _sums(block: Block, **values: Array) -> Tally:
     weights = block.row_weights()
-    return Tally({name: weights @ each for name, each in values.items()}, weight=weights.sum())
+    weighted = weights * values["loss"]
+    spread = np.array(
+        [weighted @ weighted, weighted @ weights, weights @ weights]
+    )  # for the mean loss's standard error
+    return Tally({name: weights @ each for name, each in values.items()}, weight=weights.sum(), loss_spread=spread)
 
 
 def _cluster_sums(clusters: Any, mean: Any, block: Block) -> tuple[Tally]:

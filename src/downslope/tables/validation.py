@@ -74,10 +74,17 @@ def cross_validate(prepared: Prepared, options: Options, progress: Progress | No
 
 
 def _error(tallies: list[Tally]) -> float:
-    """The standard error of the mean loss, from how it varies between folds."""
+    """The standard error of the mean loss, from how folds differ or how rows do, whichever gives more.
+
+    A few folds may agree by chance, and rows alone would miss what groups or times share.
+    """
     weights, totals = (np.array([tally[name] for tally in tallies]) for name in ("weight", "loss"))
     if len(tallies) < 2:
         return np.nan
     with np.errstate(all="ignore"):
-        apart = totals / weights - totals.sum() / weights.sum()
-        return float(np.sqrt(np.average(apart**2, weights=weights) / (len(tallies) - 1)))
+        mean = totals.sum() / weights.sum()
+        of_folds = np.average((totals / weights - mean) ** 2, weights=weights) / (len(tallies) - 1)
+        of_rows = (
+            sum(tally["loss_spread"] for tally in tallies) @ np.array([1, -2 * mean, mean**2]) / weights.sum() ** 2
+        )
+        return float(np.sqrt(max(of_folds, of_rows)))

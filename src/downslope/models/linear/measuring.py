@@ -32,23 +32,32 @@ def measure(
     if not fits_matrix(rows, bending, len(columns), sturdy):
         return as_products(rows, bending, columns, null_space)
     sums = point.along if rows is objective.rows else ()
-    even = None if sums else even_curvature(problem, bending)
-    known = null_space.gram
-    if even and known is not None and known[0] is rows and for_columns(rows, bending, columns)[0].columns is None:
-        grams = np.empty(1, object)
-        grams[0] = known[1] * (even * rows.weight)
-        sums, bending = (grams, np.array([rows.rows.n_rows, even * rows.weight])), bending._replace(radius=math.inf)
+    if not sums and (sums := from_gram(problem, rows, bending, columns)):
+        bending = bending._replace(radius=math.inf)
     return as_matrices(rows, bending, columns, null_space, problem.free, sums)
 
 
+def from_gram(problem: LinearProblem, rows: Subset, bending: Bending, columns: Array) -> tuple[Any, ...]:
+    """What `hessians` would add up to, where the Gram matrix that showed the null space gives it with no pass."""
+    known = problem.null_space.gram
+    if known is None or known[0] is not rows or for_columns(rows, bending, columns)[0].columns is not None:
+        return ()
+    if not (even := even_curvature(problem, bending)):
+        return ()
+    grams = np.empty(1, object)
+    grams[0] = known[1] * (even * rows.weight)
+    return grams, np.array([rows.rows.n_rows, even * rows.weight])
+
+
 def even_curvature(problem: LinearProblem, bending: Bending) -> float | None:
-    """If every row has the same, the Gram matrix gives the Hessian and no pass is needed."""
-    loss, table, probe = problem.loss, bending.line.table, problem.data.probe.block
+    """The rows' curvature, if it is the same in all: a quadratic's, or some losses' at a constant prediction."""
+    loss, table, probe = bending.loss or problem.loss, bending.line.table, problem.data.probe.block
     if loss.quadratic:
         return loss.largest_curvature
-    if table[:, :-1].any() or loss.outputs > 1 or loss.kinked or loss.dispersion != "known" or probe.offset is not None:
+    if table[:, :-1].any() or loss.outputs > 1 or loss.kinked or loss.cornered or probe.offset is not None:
         return None
-    return float(loss.curvature(probe.y[:1], table[:, -1])[0])
+    curvatures = loss.curvature(probe.y, table[0, -1] + 0 * probe.y)
+    return float(curvatures[0]) if np.ptp(probe.y) and not np.ptp(curvatures) else None
 
 
 def _bending(problem: LinearProblem, objective: LinearObjective, rows: Subset, line: Line, radius: float) -> Bending:

@@ -52,8 +52,8 @@ class LinearFit:
     notes: list[str]
     l1: float = 0.0  # the strengths used on every column, whether given, chosen or weak
     l2: float = 0.0
-    warm: Any = None  # the `Warm` that a later fit can start from
     penalty_path: PenaltyPath | None = None  # if one of them was "auto"
+    warm: Any = None  # the `Warm` that a later fit can start from
 
     @property
     def penalised(self) -> Array:

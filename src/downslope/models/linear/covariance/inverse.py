@@ -13,6 +13,7 @@ from downslope.models.linear.hessian import MatrixHessian, as_matrices
 from downslope.models.linear.hessian.arrow import ArrowInverse
 from downslope.models.linear.hessian.factoring import SMALLEST
 from downslope.models.linear.hessian.passes import Bending, hessians
+from downslope.models.linear.measuring import from_gram
 from downslope.models.linear.model import LinearFit
 from downslope.models.linear.passes import Line
 from downslope.models.linear.problem import LinearProblem
@@ -38,7 +39,8 @@ def inverse_root(problem: LinearProblem, fit: LinearFit, line: Line, loss: Loss,
         return None
     bending = Bending(line, loss, coupled=loss.coupled, expected=expected, compiled=data.compiled)
     free = problem.free | (problem.penalty.l2 > 0)[:size]
-    curvature = as_matrices(data.all, bending, movable, problem.null_space, free)
+    sums = from_gram(problem, data.all, bending, movable) if loss.quadratic else ()
+    curvature = as_matrices(data.all, bending, movable, problem.null_space, free, sums)
     hessian = curvature.parts[0]
     assert isinstance(hessian, MatrixHessian)
     estimated = ~np.column_stack([fit.at_bound, np.zeros(loss.outputs, bool)]).ravel()[hessian.places]
