@@ -22,6 +22,7 @@ from downslope.tables.reading.text import NOT_TEXT
 from downslope.tables.reading.words import NO_LEVEL
 
 ASIDE = re.compile(r"(?i)[(\[#*]|.*\b(?:sub)?total\b")  # such as "(40 rows)" or "Grand total 232"
+NEEDLESS_QUOTES = r'\A(?:(?:"[^",\n]+"|[^",\n]*)[,\n])*\z'  # as R puts round every word
 
 
 def read_delimited(
@@ -164,6 +165,8 @@ class _Parser:
     def _quickly(self, block: bytes) -> Piece | None:
         """The block's rows, or None if anything about them is irregular."""
         quotes = b'"' in block
+        if quotes and self.verbatim and pl.Series([block.decode()]).str.contains(NEEDLESS_QUOTES).item():
+            block, quotes = block.translate(None, b'"'), False
         if quotes and not pl.Series([block.decode()]).str.contains(self.well_formed).item():
             return None
         newlines = np.count_nonzero(np.frombuffer(block, np.uint8) == 10) if self.n_fields > 32 else 0
