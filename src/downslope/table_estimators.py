@@ -110,7 +110,7 @@ class TableRegressor(RegressorMixin, _TableEstimator):
     @available_if(lambda self: getattr(self, "interval", None) is not None)
     def predict_interval(self, X: Any) -> Array:
         table = self._new_table(X)
-        return self.model_.predict_interval(table)  # type: ignore[attr-defined]
+        return self.model_.predict_interval(table)
 
 
 def _has_probabilities(classifier: Any) -> bool:

@@ -398,12 +398,8 @@ class Prepared:
         return design
 
     def encode(self, shelf: Shelf) -> None:
-        encoder, selection = (
-            Encoder(
-                self.design, self.table, 1 if self.options.scheduler else thread_count(self.options.settings.n_jobs)
-            ),
-            self.selection,
-        )
+        n_threads = 1 if self.options.scheduler else thread_count(self.options.settings.n_jobs)
+        encoder, selection = Encoder(self.design, self.table, n_threads), self.selection
         if selection.count(HELD_OUT) and (n_unseen := selection.move(encoder.has_unseen_level, among=HELD_OUT)):
             self.notes.append(f"Not scored: {count(n_unseen, 'held-out row')} with a level that no fitted row has.")
         named = self.labelled | {role: name for role, name in self.roles.items() if role == "counts"}
