@@ -55,9 +55,11 @@ def column_name(names: Sequence[str] | None, column: int) -> str:
     return f"x{column}" if names is None else str(names[column])
 
 
-def describe_columns(rows: Rows, names: Sequence[str] | None = None) -> Columns:
+def describe_columns(rows: Rows, names: Sequence[str] | None = None, may_compile: bool = True) -> Columns:
     with np.errstate(all="ignore"):
-        columns = reduce(Columns.merged, rows.map(partial(describe_block, compiled=worth_compiling(rows))))
+        columns = reduce(
+            Columns.merged, rows.map(partial(describe_block, compiled=may_compile and worth_compiling(rows)))
+        )
     return checked_columns(columns, rows, names)
 
 

@@ -11,6 +11,7 @@ from downslope.models.linear import LinearFit, LinearModel
 from downslope.models.linear.baseline import Baseline
 from downslope.models.linear.covariance import Minimum, Sampling, Uncertainty, obstacle, uncertainty
 from downslope.models.linear.data import Data
+from downslope.models.linear.objective import Measured
 from downslope.models.linear.problem import LinearProblem
 from downslope.models.linear.regularisation import unused
 from downslope.rows import Rows, single_threaded_blas
@@ -23,13 +24,13 @@ def curve_uncertainty(fit: CurveFit, rows: Rows, sampling: Sampling) -> Uncertai
         return Uncertainty(reason)
     reach, unit = np.append(np.where(fit.at_bound, 0.0, np.inf), 0.0), np.append(fit.unit, np.nan)
     with single_threaded_blas(), np.errstate(all="ignore"):
-        curve = CurveObjective(model.curve, loss, Penalty.quadratic(zeros), rows, 1.0)
-        data = Data(curve.tangent(model.params, fit.unit), loss, has_intercept=False)
-        data.compiled = data.all.compiled = False  # a few passes don't repay loading the kernels
+        tangent = CurveObjective(model.curve, loss, Penalty.quadratic(zeros), rows, 1.0).tangent(model.params, fit.unit)
+        data = Data(tangent, loss, has_intercept=False, may_compile=False)  # a few passes don't repay loading Numba
         problem = LinearProblem(Baseline.of(data, loss), unused(data, 1, Penalty.box(-reach, reach)))
         columns = data.constant, problem.null_space.involved[:-1] | fit.undetermined, zeros > 0
         line, descent = LinearModel.from_params(zeros, len(zeros), loss), replace(fit.descent, params=zeros)
-        minimum = Minimum(problem, problem.objective().at(np.append(zeros, 0.0)))
+        minimum = Minimum(problem, Measured(np.append(zeros, 0.0), fit.descent.cost, np.append(zeros, 0.0)))
+        minimum.point.mean_loss = fit.descent.cost
         found = uncertainty(LinearFit(line, descent, False, problem.penalty, *columns, []), minimum, sampling)
     if found.errors is None:
         return found

@@ -73,4 +73,11 @@ def run_named_rule(
             f"The fit is within its batches' own noise of a minimum: the cost is {found.gap:.3g} above it. "
             "For the exact minimum, leave batch_size and learning_rate out."
         )
+    if smooth and reference.is_clear and outcome.run.ending is not Ending.CALLBACK:
+        flattest = np.linalg.eigvalsh(best.gram * unit * unit[:, None])[0]
+        if 0 < 100 * flattest < curvature:
+            found.obstacle = (
+                f"The cost is {curvature / flattest:.2g} times flatter in one direction than in another, so a rate "
+                "that is safe for the steep one crawls along the flat one. Use the default optimizer with no rate."
+            )
     return outcome, found, reference

@@ -59,7 +59,8 @@ def _sums(curve: Curve, loss: Loss, params: Array, bends: bool, block: Block) ->
         h = weights if h is None else h if weights is None else h * weights
         factor = loss.largest_curvature if loss.quadratic else 1.0
         bent, bent_p = (jacobian, p) if h is None else (jacobian * h, p * h)
-        return *sums, factor * (bent @ jacobian.T), factor * (bent_p @ p)
+        gram = np.array([bent @ line for line in jacobian])  # for so few lines, quicker than one product
+        return *sums, factor * gram, factor * (bent_p @ p)
 
     with np.errstate(all="ignore"):
         return add_up(map(of_piece, block.split(PIECE_ROWS)))

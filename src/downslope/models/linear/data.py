@@ -86,11 +86,12 @@ class Data:
         random_state: Any = 0,
         exact: bool = False,
         first_pass: tuple[Line, Loss] | None = None,
+        may_compile: bool = True,
     ) -> None:
         self.in_memory = isinstance(rows, MemoryRows) and (rows.sparse or isinstance(rows.block.X, np.ndarray))
         rows = _laid_out(rows) if self.in_memory else rows
         self.rows, self.has_intercept, self.names, self.random_state = rows, has_intercept, names, random_state
-        self.compiled, rng = worth_compiling(rows), make_rng(random_state)
+        self.compiled, rng = may_compile and worth_compiling(rows), make_rng(random_state)
 
         size = policy.sample_size(rows, loss, self.in_memory, warm=first_pass is not None)
         targets, drawn = (list(rows.map(_targets)), None) if size is None else rows.map_and_sample(_targets, size, rng)
@@ -131,7 +132,7 @@ class Data:
 
     @cached_property
     def exact_columns(self) -> Columns:
-        return describe_columns(self.rows, self.names)
+        return describe_columns(self.rows, self.names, self.compiled)
 
     def refuse_bad_values(self) -> None:
         """Raise if X holds NaN, infinity or values past the limits: measuring all its columns finds them."""
