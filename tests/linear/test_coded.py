@@ -132,3 +132,17 @@ def test_very_many_levels_cost_little_and_leave_the_other_columns_their_errors()
     assert [model.coefficients[name] for name in ("x", "day=b", "day=c")] == approx(slopes, abs=1e-6)
     assert [model.standard_errors[name] for name in ("x", "day=b", "day=c")] == approx(errors, rel=1e-6)
     assert any("Redundant" in note and "size" in note for note in model.notes)
+
+
+@pytest.mark.parametrize("most_dense", [0, 10**6])
+def test_robust_errors_beside_an_eliminated_category(most_dense, monkeypatch):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"shop": rng.integers(0, 200, 2000), "day": rng.integers(0, 3, 2000)}).astype("category")
+    frame["x"] = rng.normal(size=2000)
+    frame["y"] = frame.x * rng.normal(size=2000)
+    whole = ds.fit(frame, "y", errors="robust").standard_errors
+    monkeypatch.setattr(POLICY + "MOST_IN_MATRIX", 100)
+    monkeypatch.setattr(POLICY + "MOST_IN_COUPLING", most_dense)
+    errors = ds.fit(frame, "y", errors="robust").standard_errors
+    assert np.isnan(errors["shop=5"])
+    assert [errors[name] for name in ("x", "day=1")] == approx([whole[name] for name in ("x", "day=1")])

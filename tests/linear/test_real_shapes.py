@@ -101,3 +101,13 @@ def test_rows_of_no_weight_are_not_counted_as_near_the_kink():
     X = rng.normal(size=(100_000, 20))
     y, weights = X[:, 0] + rng.logistic(size=len(X)) > 0, rng.poisson(1, len(X))
     assert ds.LinearSVM().fit(X, y, weights).descent_.passes < 15
+
+
+@pytest.mark.parametrize("loss", ["poisson", "huber:1", "absolute"])
+def test_zeros_that_are_rounding_dust(loss):
+    rng, group = np.random.default_rng(0), np.arange(600) % 8
+    level, x = np.eye(8)[group, 1:], rng.normal(size=(600, 1))
+    dust, y = 1e-17 * rng.normal(size=(600, 7)), rng.poisson(1 + group)
+    ours, clean = (ds.LinearRegression(loss).fit(np.hstack([level + d, level * x]), y) for d in (dust, 0))
+    assert (ours.descent_.verdict, ours.descent_.cost) == ("converged", approx(clean.descent_.cost))
+    assert not ours.notes_

@@ -104,8 +104,6 @@ class Prepared:
         given = {role: getattr(options, role) for role in ROLES}
         self.roles = {role: names.find(name) for role, name in given.items() if name is not None}
         self.labelled = {purpose: names.find(name) for purpose, name in options.labels.items()}
-        groups = [name for purpose, name in self.labelled.items() if purpose != "split_time"]
-        self.labelled = {purpose: names.find(name) for purpose, name in options.labels.items()}
         groups = self.groups = [name for purpose, name in self.labelled.items() if purpose != "split_time"]
         self.asked_for, ignored = names.find_all(options.features), names.find_all(options.ignore)
         self.loss_columns = [_read_by_loss(names, name) for name in columns_of(options.loss)]

@@ -7,6 +7,7 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.costs import Loss
+from downslope.models.compiled import worth_compiling
 from downslope.models.linear import LinearFit
 from downslope.models.linear.passes import summed_rows
 from downslope.models.linear.wording import separation
@@ -18,7 +19,7 @@ from downslope.tables.terms.category import Indicators
 def name_baselines(fit: LinearFit, rows: Rows, design: Design) -> tuple[LinearFit, bool]:
     """The fit with such levels named in its messages, and whether there are any."""
     loss, blamed, found = fit.model.loss, np.array(design.names, object), False
-    (counts,) = rows.reduce(partial(_rows_by_group, loss))
+    (counts,) = rows.reduce(partial(_rows_by_group, loss, worth_compiling(rows)))
     culprits: list[str] = []
     for term, span in zip(design.terms, design.spans, strict=True):
         own = fit.separating[span]
@@ -38,7 +39,7 @@ def name_baselines(fit: LinearFit, rows: Rows, design: Design) -> tuple[LinearFi
     return replace(fit, descent=descent, notes=[note.replace(old, new) for note in fit.notes]), True
 
 
-def _rows_by_group(loss: Loss, block: Block) -> tuple[Array]:
+def _rows_by_group(loss: Loss, compiled: bool, block: Block) -> tuple[Array]:
     """For each class, or for the rows with events: how many have each level, and last how many there are."""
     groups = block.y[:, None] == np.arange(loss.classes) if loss.classes else loss.recedes(block.y) == 0
-    return (summed_rows(block, None, groups.astype(float), compiled=False),)
+    return (summed_rows(block, None, groups.astype(float), compiled),)

@@ -134,7 +134,7 @@ def _measured(
     kind, reason = sampling.kind, "as asked"
     freedom: Array | float | None = None if loss.dispersion == "known" else n - rank
     if kind == "auto":
-        most = TESTED_PARAMETERS if root.followed is None else min((~is_level).sum(), TESTED_PARAMETERS) or 1
+        most = TESTED_PARAMETERS if root.levels is None else min((~is_level).sum(), TESTED_PARAMETERS) or 1
         tested = wanted[np.argsort(is_level, kind="stable")][:most]
         doubt = _doubt(estimate, problem, sampling, tested, dispersion)
         kind, reason = ("robust", doubt) if doubt else ("classical", FOR_CLASSES if loss.classes else FOR_NUMBERS)
@@ -150,7 +150,7 @@ def _measured(
         variances, each = sandwich.careful(estimate, rows, counts, wanted, classical, dispersion, level_rows)
         freedom = _as_table(each, wanted, root, line)
     found = Uncertainty(reason, kind, _as_table(np.sqrt(variances), wanted, root, line), freedom)
-    if root.followed is None:
+    if root.levels is None:
         scaled = np.zeros_like(estimate.reported)
         scaled[:, wanted] = estimate.reported[:, wanted] * np.sqrt(variances / unscaled)
         found = replace(found, root=scaled)
@@ -183,7 +183,7 @@ def _estimate(
         tables -= tables.mean(axis=1, keepdims=True) * ~problem.penalty.sharp.reshape(line.table.shape).any(axis=0)
     if line.shift is not None:
         tables[..., -1] -= tables[..., :-1] @ line.shift[root.columns[:-1]]
-    inverse = lines, tables.reshape(lines.shape), root.followed, data.all.eliminated
+    inverse = lines, tables.reshape(lines.shape), root.levels, data.all.eliminated
     return Estimate(line, loss, *inverse, n, rank, data.weight / total, data.compiled, slope_variance)
 
 

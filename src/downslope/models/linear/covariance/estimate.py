@@ -9,6 +9,7 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.costs import Loss
+from downslope.models.linear.hessian.arrow import ArrowInverse
 from downslope.models.linear.passes import Line, apply, per_row, predicted, shifted
 from downslope.rows import Block, Rows
 
@@ -34,7 +35,7 @@ class Estimate:
     loss: Loss
     root: Array  # rootᵀ root is the inverse of the summed curvature, among the parameters that it covers
     reported: Array  # the same in the data's units
-    followed: Callable[[Array], Array] | None  # if it doesn't cover a huge category's levels: see `Root`
+    levels: ArrowInverse | None  # if it doesn't cover a huge category's levels: see `Root`
     eliminated: range
     n: float  # rows, with their counts
     rank: int
@@ -60,8 +61,12 @@ class Estimate:
 
     def directions(self, wanted: Any) -> Array:
         """For each wanted parameter, the flat table a such that a unit of slope in a row moves it by z · a."""
-        moves = self.reported[:, wanted].T @ self.root
-        return moves if self.followed is None else np.ascontiguousarray(self.followed(moves.T).T)
+        moves, levels = self.covariances(wanted), self.levels
+        return moves if levels is None else np.ascontiguousarray(levels.followed(moves.T[levels.others]).T)
+
+    def covariances(self, wanted: Any) -> Array:
+        """The same, in the places that the root covers."""
+        return self.reported[:, wanted].T @ self.root
 
     def along(self, terms: Terms, tables: Array, factors: Array | None = None) -> Array:
         """z · table, of shape (rows, tables). With `factors` for each output, the outputs' are added up."""

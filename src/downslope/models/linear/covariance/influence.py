@@ -22,7 +22,7 @@ class Influence(NamedTuple):
 
 
 def influential_rows(estimate: Estimate, rows: Rows, counts: Array | None, dispersion: float) -> list[Influence]:
-    if estimate.loss.outputs > 1 or estimate.slope_variance or estimate.followed:
+    if estimate.loss.outputs > 1 or estimate.slope_variance or estimate.levels:
         return []
     if not dispersion > 0 or estimate.n < estimate.rank + 5:
         return []

@@ -1,7 +1,5 @@
 """The only place where standard errors meet the curvature as a matrix."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +23,7 @@ class Root(NamedTuple):
 
     lines: Array
     columns: Array  # places in one line of the table: all, or all but a huge category's levels
-    followed: Callable[[Array], Array] | None  # from moves of those, a column each, to the levels' too
+    levels: ArrowInverse | None  # which says how those levels follow the others
     known: Array  # for each of `columns`, whether the rows with curvature settle it
     mean: float  # of the loss's own curvature
     curved_rows: float
@@ -49,17 +47,13 @@ def inverse_root(problem: LinearProblem, fit: LinearFit, line: Line, loss: Loss,
     if inverse.flat.any():
         share = abs(inverse.flat_directions) * np.sqrt(np.maximum(hessian.diagonal[estimated], SMALLEST))[:, None]
         known[places[(share > 1e-5 * share.max(axis=0)).any(axis=1)] % size] = False
-    columns, followed = np.arange(size), None
+    columns, levels = np.arange(size), None
     if isinstance(inverse, ArrowInverse) and not whole:
-        columns, followed = inverse.arrow.split(columns)[1], partial(_followed, inverse)
+        columns, levels = inverse.arrow.split(columns)[1], inverse
         inverse, places = inverse.reduced, np.flatnonzero(inverse.others)
     lines = np.zeros((int((~inverse.flat).sum()), len(columns) * loss.outputs))
     lines[:, places] = inverse.root[:, ~inverse.flat].T
-    return Root(lines, columns, followed, known[columns], curvature.mean, curvature.curved_rows)
-
-
-def _followed(inverse: ArrowInverse, moves: Array) -> Array:
-    return inverse.followed(moves[inverse.others])
+    return Root(lines, columns, levels, known[columns], curvature.mean, curvature.curved_rows)
 
 
 def summed_squares(block: Block, line: Line, compiled: bool, eliminated: range) -> Any:

@@ -21,8 +21,9 @@ def plain(estimate: Estimate, rows: Rows, counts: Array | None, wanted: Array) -
     """White's (HC0)."""
     if _is_large(estimate, rows, wanted) and estimate.loss.outputs == 1:
         (squares,) = add_up(each_block(rows, partial(_gram, _light(estimate)), counts))
-        each = map(estimate.directions, _few_at_a_time(wanted, estimate.line.table.size))
-        return np.concatenate([(directions.T * (squares @ directions.T)).sum(axis=0) for directions in each])
+        squares = squares if estimate.levels is None else estimate.levels.seen_by_others(squares, estimate.compiled)
+        directions = estimate.covariances(wanted).T
+        return np.asarray((directions * (squares @ directions)).sum(axis=0))
     work = partial(_squared_scores, _light(estimate), estimate.directions(wanted))
     return add_up(each_block(rows, work, counts))[0]
 
@@ -82,7 +83,7 @@ def careful(
 
 
 def _is_large(estimate: Estimate, rows: Rows, wanted: Array) -> bool:
-    return rows.n_rows * len(wanted) > ROW_BY_ROW or estimate.followed is not None
+    return rows.n_rows * len(wanted) > ROW_BY_ROW or estimate.levels is not None
 
 
 def _few_at_a_time(wanted: Array, numbers_each: int) -> list[Array]:
@@ -92,7 +93,7 @@ def _few_at_a_time(wanted: Array, numbers_each: int) -> list[Array]:
 
 def _light(estimate: Estimate) -> Estimate:
     """For work that may be sent to other machines."""
-    return replace(estimate, root=estimate.root[:0], reported=estimate.reported[:0], followed=None)
+    return replace(estimate, root=estimate.root[:0], reported=estimate.reported[:0], levels=None)
 
 
 def _squares(estimate: Estimate, slopes: Array, usual: Array) -> Array:

@@ -21,7 +21,7 @@ def contradiction(
     moves = estimate.along(terms, estimate.directions(wanted))
     # Leverage matters where rows are few, and these are then all of them.
     few = len(moves) * len(estimate.root) <= TESTED_ROWS * TESTED_PARAMETERS and estimate.slope_variance is None
-    few = few and estimate.followed is None
+    few = few and estimate.levels is None
     left = 1 - estimate.leverages(terms, estimate.along(terms, estimate.root)) if few else np.ones(len(moves))
     counts = terms.counts * (left > 1e-6)
     if estimate.slope_variance is None:

@@ -10,7 +10,7 @@ from downslope.models.linear.data import Subset
 from downslope.models.linear.hessian.coded import Arrow
 from downslope.models.linear.hessian.factoring import SMALLEST, Inverse, invert
 from downslope.models.linear.hessian.matrix import MatrixHessian, Solve, embedded
-from downslope.models.linear.hessian.passes import Bending, weighted_gram
+from downslope.models.linear.hessian.passes import Bending, times_rows, weighted_gram
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +52,13 @@ class ArrowInverse:
         """The reverse: what forces on all parameters come to on the others."""
         of_levels, of_rest = self.arrow.split(forces)
         return (of_rest - self.arrow.coupling.T @ (self.give * of_levels.T).T)[self.others]
+
+    def seen_by_others(self, other: Arrow, compiled: bool) -> Array:
+        """Fᵀ other F, where F is `followed`. Completing the square in each level leaves two sparse Gram matrices."""
+        inverse = (other.diagonal > 0) / np.maximum(other.diagonal, SMALLEST)
+        left = other.coupling - times_rows(self.arrow.coupling, other.diagonal * self.give)
+        grams = weighted_gram(left, inverse, compiled) - weighted_gram(other.coupling, inverse, compiled)
+        return other.rest + grams[:-1, :-1]
 
     def solve(self, vector: Array) -> Array:
         whole = np.zeros(len(self.arrow))

@@ -34,9 +34,20 @@ class NullSpace:
 
     @classmethod
     def of(cls, data: Data, rows: Subset, movable: Array, free: Array, plain: bool) -> "NullSpace":
-        """Unless it is to be `plain`, far-out rows count for less, so that they can't hide the others."""
+        """Unless it is to be `plain`, far-out rows first count for less, so that they can't hide the others.
+
+        That can hide those rows in turn, as where a column's zeros are rounding dust. No weights add a true direction.
+        """
+        if plain or data.typical is None:
+            return cls._weighted(data, rows, movable, free, None)
+        faded = cls._weighted(data, rows, movable, free, 0.01 / data.typical**2 / len(data.typical))
+        if not faded.involved.any():
+            return faded
+        return max(faded, cls._weighted(data, rows, movable, free, None), key=lambda found: found.rank)
+
+    @classmethod
+    def _weighted(cls, data: Data, rows: Subset, movable: Array, free: Array, fading: Array | None) -> "NullSpace":
         size, places = len(movable), np.flatnonzero(movable)
-        fading = None if plain or data.typical is None else 0.01 / data.typical**2 / len(data.typical)
         bending = Bending(data.line(np.zeros(size)), None, fading=fading, compiled=rows.compiled)
         bending, kept = for_columns(rows, bending, places)
         gram = rows.rows.reduce(partial(hessians, bending=bending))[0][0] / rows.weight

@@ -107,7 +107,7 @@ def _only_curved(Z: Matrix, h: Array) -> tuple[Matrix, Array]:
     return (Z[curved], h[curved]) if len(curved) < 0.8 * len(h) else (Z, h)
 
 
-def _times_rows(Z: Matrix, factors: Array) -> Matrix:
+def times_rows(Z: Matrix, factors: Array) -> Matrix:
     if is_sparse(Z):
         return type(Z)((Z.data * np.repeat(factors, np.diff(Z.indptr)), Z.indices, Z.indptr), Z.shape)
     return Z * factors[:, None]
@@ -130,9 +130,9 @@ def weighted_gram(Z: Matrix, h: Array, compiled: bool = False) -> Array:
     Z, h = _only_curved(Z, h)
     xp, gram = namespace(h), np.empty((Z.shape[1] + 1,) * 2)
     if xp.any(h < 0):
-        gram[:-1, :-1] = products(_times_rows(Z, h), Z)
+        gram[:-1, :-1] = products(times_rows(Z, h), Z)
     else:
-        rooted = _times_rows(Z, xp.sqrt(h))
+        rooted = times_rows(Z, xp.sqrt(h))
         gram[:-1, :-1] = products(rooted, rooted)  # a matrix with itself costs half as much
     gram[-1] = gram[:, -1] = apply_transposed(Z, h)[0]
     return gram
