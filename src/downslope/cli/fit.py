@@ -21,7 +21,7 @@ MODEL: Group = {
     "curve": option(
         str, "FORMULA", "With --target, any formula, such as 'top*dose/(half + dose)'. Its other names are parameters."
     ),
-    "model": option(str, "NAME", "linear, logistic, svm, neural or kmeans. Left out, the target decides."),
+    "model": option(str, "NAME", "linear, logistic, svm, additive, neural or kmeans. Left out, the target decides."),
     "loss": option(
         str,
         "LOSS",
@@ -32,6 +32,7 @@ MODEL: Group = {
     "link": option(str, "log|logit", "For a loss of your own: keep predictions above 0, or between 0 and 1."),
     "clusters": option(str, "K|auto", "The number of clusters, for kmeans."),
     "hidden": option(str, "64,64", "The sizes of a network's hidden layers."),
+    "pairs": option(int, "N", "The most pairs of columns that an additive model may join. Left out, it is chosen."),
     "l2": option(str, "A|auto", "The strength of the penalty on squared coefficients. auto cross-validates it."),
     "l1": option(str, "A|auto", "The strength of the penalty that sets coefficients to zero."),
     "bounds": option(list[str], "A=0:,B=:0", "The lowest and highest value of some coefficients, in the data's units."),

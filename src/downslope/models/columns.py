@@ -11,7 +11,7 @@ from downslope.arrays import Array, Matrix, beside, is_sparse, is_tensor, namesp
 from downslope.errors import InputError
 from downslope.models.compiled import worth_compiling
 from downslope.rows import Block, Rows
-from downslope.rows.coded import Coded, Layout, is_coded
+from downslope.rows.coded import Coded, Implicit, Layout, is_coded
 
 LARGEST_VALUE = 1e60  # far past any real data, and products of a few such squares still fit in a float
 
@@ -81,6 +81,8 @@ def describe_block(block: Block, compiled: bool = False) -> Columns:
     X = block.X
     weights = np.ones(X.shape[0]) if block.weights is None else to_numpy(block.weights)
     weight = float(weights.sum())
+    if isinstance(X, Implicit):
+        return Columns(weight, *X.statistics(weights))
     if is_coded(X):
         return _describe_coded(X, block.weights, weight, compiled)
     # Sums are taken about the heaviest row, which can't be many standard deviations from the mean.

@@ -15,7 +15,7 @@ FAST_MATH = {"reassoc", "contract", "nsz"}
 
 
 def worth_compiling(rows: Rows) -> bool:
-    return rows.n_values + 8 * rows.n_rows >= COMPILED_FROM
+    return rows.n_values + 8 * rows.n_rows >= COMPILED_FROM and not (rows.layout and rows.layout.implicit)
 
 
 def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from downslope.arrays import Array
 
 @dataclass(frozen=True, eq=False)
 class Layout:
+    implicit: ClassVar[bool] = False  # whether X is `Implicit`
+
     n_columns: int
     numbers: Array  # the column of X that each line of numbers fills
     spans: Array  # for each line of entries, the first column that it can fill, and how many
@@ -127,6 +129,19 @@ class Coded:
     def stacked(blocks: Sequence["Coded"]) -> "Coded":
         numbers, codes, values = (np.hstack(parts) for parts in zip(*(block.parts for block in blocks), strict=True))
         return replace(blocks[0], numbers=numbers, codes=codes, values=values)
+
+
+@dataclass(frozen=True, eq=False)
+class Implicit(Coded):
+    """An X whose entries follow from its `values`, and are never stored. It works out its own products."""
+
+    def gram(self, h: Array) -> Array:
+        """The sum of h z zᵀ, where z is a row and then 1."""
+        raise NotImplementedError
+
+    def statistics(self, weights: Array) -> Array:
+        """Each column's mean, and bounds on its variance, its lowest and its highest value."""
+        raise NotImplementedError
 
 
 def _gathered(lines: Array, rows: Array) -> Array:

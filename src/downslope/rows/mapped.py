@@ -7,16 +7,20 @@ from typing import TypeVar
 import numpy as np
 
 from downslope.rows.base import Block, Places, Rows
+from downslope.rows.coded import Layout
 
 T = TypeVar("T")
 
 
 class MappedRows(Rows):
-    """`change` keeps a block's rows, and gives them a dense X of `n_columns`. It must be picklable."""
+    """`change` keeps a block's rows, and gives them an X of `n_columns`, dense or of this `layout`. It must be picklable."""
 
-    def __init__(self, rows: Rows, change: Callable[[Block], Block], n_columns: int) -> None:
+    def __init__(
+        self, rows: Rows, change: Callable[[Block], Block], n_columns: int, layout: Layout | None = None
+    ) -> None:
         self.rows, self.change, self.sizes, self.remote = rows, change, rows.sizes, rows.remote
-        self.n_rows, self.n_columns, self.n_values, self.sparse = rows.n_rows, n_columns, rows.n_rows * n_columns, False
+        self.n_rows, self.n_columns, self.layout, self.sparse = rows.n_rows, n_columns, layout, layout is not None
+        self.n_values = rows.n_values if layout else rows.n_rows * n_columns
 
     def map_each(self, works: Sequence[Callable[[Block], T]]) -> Iterator[T]:
         self.passes += 1

@@ -1,6 +1,6 @@
 """A fitted model's reading rules, applied to another table."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
@@ -106,7 +106,9 @@ class Applied:
             self._drop_unusable(column)
         if filled := selection.count_missing([column.name for column in design.features]):
             columns = listing(f"{name} ({n:,})" for name, n in filled.items())
-            self.notes.append(f"Filled the missing values of {columns}, as when the model was fitted.")
+            own = f"Missing values of {columns} get their own effect, or the average one if none was fitted."
+            usual = f"Filled the missing values of {columns}, as when the model was fitted."
+            self.notes.append(own if design.keeps_gaps else usual)
         checked: list[Any] = [*design.factors, *filter(None, [design.target and design.transformed])]
         self.reasons += drop_unusable([each for each in checked if each.can_fail], selection, self.encoder.cells)
         if exposure := design.exposure:
@@ -131,7 +133,9 @@ class Applied:
         def strays(part: Part, _: Array) -> Array | None:
             return np.isnan(part.column(name)) & ~part.is_missing(name) if name in part.unreadable else None
 
-        if n_strays := self.selection.move(strays):
+        if self.design.keeps_gaps and known.kind == "category" and known in self.design.features:
+            self._count_unseen(name, strays)
+        elif n_strays := self.selection.move(strays):
             part, rows = next(table.unreadable(name))
             cell, place = part.cell(name, rows[0]), part.origin.place(part.lines()[rows[0]])
             what = "an unseen level" if known.kind == "category" else f"not {KINDS[known.kind]}"
@@ -139,6 +143,17 @@ class Applied:
             self.reasons.append(f"{n_strays:,} where {name} is {what}, such as {quoted(cell)} on {place}")
         if known.fill is None and (n_gaps := self.selection.move(gaps)):
             self.reasons.append(f"{n_gaps:,} with a missing value in {name}{missing_as(table.origins, name)}")
+
+    def _count_unseen(self, name: str, strays: Callable[[Part, Any], Array | None]) -> None:
+        masks = [(strays(part, None), slice(None) if rows is None else rows) for part, rows in self.selection.rows()]
+        if n_rows := sum(int(mask[rows].sum()) for mask, rows in masks if mask is not None):
+            part, rows = next(self.table.unreadable(name))
+            example = f"{quoted(part.cell(name, rows[0]))} on {part.origin.place(part.lines()[rows[0]])}"
+            said = (
+                f"In {count(n_rows, 'row')} {name} is an unseen level, such as {example}, and gets the average effect."
+            )
+            self.notes.append(said)
+            self.doubts.append(said)
 
     def shortfall(self, verb: str) -> str | None:
         if not self.reasons:

@@ -33,6 +33,9 @@ def _terms_of(starts: list[int], columns: Array) -> Array:
 
 def values(design: Design, X: Matrix) -> Array:
     """For each row and term: its number, or its level's code, with 0 for the baseline. A spline's rises with x."""
+    if design.keeps_gaps:
+        fills = {column.name: column.fill or 0.0 for column in design.features}
+        return np.where(np.isnan(X), [fills.get(name, 0.0) for name in design.names], X)
     if isinstance(X, np.ndarray) and len(design.terms) == X.shape[1]:
         return X
     return sums(design, X, np.concatenate([np.arange(1.0, term.width + 1) for term in design.terms]))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.tables.additive import words
 from downslope.tables.options import USUAL_LOSS
 from downslope.tables.parameter_tables import centres, coefficients
 from downslope.tables.sections import MOST_CLASSES_SHOWN, Section
@@ -16,6 +17,7 @@ TITLES = {
     "linear": "Linear regression",
     "logistic": "Logistic regression",
     "svm": "Support vector machine",
+    "additive": "Additive model",
     "neural": "Neural network",
     "curve": "Curve",
 }
@@ -53,7 +55,7 @@ def title(model: Any) -> str:
 def sections(model: Any) -> list[Section]:
     found = []
     if model.descent.verdict != "diverged":
-        found = [*_performance(model), *_importance(model)]
+        found = [*_performance(model), *([words.section(model)] if model.kind == "additive" else _importance(model))]
         found += [*_evidence(model), centres(model)] if model.kind == "kmeans" else coefficients(model)
     notes = [note for note in model.notes if note not in model.cautions]
     return found + [Section(name, items=said) for name, said in (("Beware", model.cautions), ("Notes", notes)) if said]
@@ -74,6 +76,8 @@ def verdict(model: Any, verbose: bool) -> list[str]:
     if model.by_auto and descent.succeeded and not verbose:
         if descent.verdict == "settled":
             text = "More training no longer helps."
+        elif text.startswith("Reached the minimum") and model.kind == "additive":
+            text = "The fit reached the minimum of its penalised cost, for the terms and smoothness that it chose."
         elif text.startswith("Reached the minimum"):
             text = "The fit reached the minimum of its cost."
         elif model.kind == "curve" and "search" in descent.method:

@@ -23,6 +23,7 @@ from downslope.tables.terms import Cells, Number, Term, plain_term
 from downslope.tables.terms.target import Target
 
 ROLES = ("target", "weights", "counts", "exposure", "trials")
+MISSING_LEVEL = "(missing)"
 BLOCK_VALUES = 4_000_000
 RUN = 32_768  # rows that are encoded together, while they are in cache
 LINE_COST = 4  # a line of entries with values takes about as long as this many plain numbers
@@ -50,6 +51,7 @@ class Design:
     separator: str | None = None  # of the file that the model was fitted to
     encoding: str | None = None  # likewise; None for UTF-8
     coded: bool = False  # whether it can; never saved
+    keeps_gaps: bool = False  # whether the model itself takes missing numbers and unseen levels; never saved
     formula: str | None = None  # as it was typed
     chosen_terms: list[Term] | None = None  # None for one plain term of each feature
     transformed: Target | None = None  # what is fitted in the target's place
@@ -204,13 +206,17 @@ class Encoder:
         if column.kind == "category":
             values = recoded(values, self.positions[column.name], np.dtype(np.int32))
         if column.fill is not None and part.values[column.name].n_missing:
-            values = np.where(part.is_missing(column.name), values.dtype.type(column.fill), values)
+            fill = column.fill
+            if self.design.keeps_gaps and not (column.levels and column.levels[int(fill)].startswith(MISSING_LEVEL)):
+                fill = -1 if column.levels else np.nan
+            values = np.where(part.is_missing(column.name), values.dtype.type(fill), values)
         return values
 
     def has_unseen_level(self, part: Part, _: Array) -> Array:
         features = self.design.features
         values = [self.values(part, column) for column in features]
         unseen = [own < 0 for column, own in zip(features, values, strict=True) if column.kind == "category"]
+        unseen *= not self.design.keeps_gaps
         unseen += [np.isnan(self.target(part))] if self.design.classes else []
         return np.any([self.design.unusable(values), *unseen], axis=0)
 

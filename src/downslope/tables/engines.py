@@ -11,6 +11,7 @@ from downslope.models.linear import best_constant, fit_and_solution
 from downslope.models.linear.solve import Solution
 from downslope.rows import Rows
 from downslope.rows.folds import Folds
+from downslope.tables.additive.columns import is_category
 from downslope.tables.design import Design
 from downslope.tables.folding import USUAL_FOLDS
 from downslope.tables.options import USUAL_LOSS, Options
@@ -52,6 +53,11 @@ def fit_rows(
         from downslope.models.curve.fit import fit_curve
 
         return Fitted(fit_curve(rows, design.curve, loss, settings))
+    if kind == "additive":
+        from downslope.models.additive.fit import fit_additive
+
+        categorical, repeats = list(map(is_category, design.terms)), design.counts is not None
+        return Fitted(fit_additive(rows, loss, settings, design.names, categorical, options.pairs, repeats))
     if kind == "neural":
         from downslope.models.network import fit_network
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from downslope.arrays import Array, is_sparse
+from downslope.models.additive.model import AdditiveModel
 from downslope.models.linear import LinearModel
 from downslope.rows import Block, Rows, single_threaded_blas
 from downslope.tables import by_term
@@ -35,7 +36,7 @@ class Sample:
 @dataclass(frozen=True, eq=False)
 class Importance:
     """A linear model's other terms are rescaled to make up for the column as far as they can. For least squares on
-    numbers, that is the fit without it. A network gets the column shuffled.
+    numbers, that is the fit without it. A network gets the column shuffled, and an additive model loses its terms.
     """
 
     predictor: Any
@@ -49,7 +50,9 @@ class Importance:
         if twins:
             readers = {name: sorted({k for j in own for k in partners.get(j, [j])}) for name, own in readers.items()}
         with single_threaded_blas(), np.errstate(all="ignore"):
-            if not isinstance(self.predictor, LinearModel):
+            if isinstance(self.predictor, AdditiveModel):
+                growth = self._without_terms(list(readers.values()))
+            elif not isinstance(self.predictor, LinearModel):
                 growth = self._shuffled(list(readers.values()))
             elif self.design.chosen_terms or twins:
                 growth = np.array([self._together(own) for own in readers.values()])
@@ -103,6 +106,12 @@ class Importance:
             growth += (loss.slope(block.y, raw) * lost).reshape(*growth.shape, -1).sum(axis=-1)
         weights, most = block.row_weights(), self.scores["constant_loss"] - self.scores["loss"]
         return np.fmin(growth @ weights / weights.sum(), most if most > 0 else np.inf)
+
+    def _without_terms(self, groups: list[list[int]]) -> Array:
+        grids, block = self.predictor.grids, self.sample.block
+        reads = [[any(grids.axes[axis].column in group for axis in term) for group in groups] for term in grids.terms]
+        lost, weights = self.predictor.contributions(block.X) @ np.array(reads, float), block.row_weights()
+        return self._growth(lost - (weights @ lost / weights.sum())[:, None])
 
     def _shuffled(self, groups: list[list[int]]) -> Array:
         rng = np.random.default_rng(0)

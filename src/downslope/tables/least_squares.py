@@ -22,7 +22,7 @@ def rival_of(predictor: Any, design: Design, rows: Rows, settings: Settings) -> 
     """A line, or for a curve the same curve. None where there is nothing to compare."""
     if not hasattr(predictor, "loss") or not predictor.loss.opaque or design.classes or design.exposure:
         return None
-    if not shape_of(predictor.loss, rows)[0]:
+    if design.keeps_gaps or not shape_of(predictor.loss, rows)[0]:
         return None
     if design.curve is None:
         plain = Settings(fit_intercept=settings.fit_intercept, n_jobs=settings.n_jobs)

@@ -18,6 +18,7 @@ from downslope.errors import InputError
 from downslope.models.linear import PenaltyPath
 from downslope.rows import Rows
 from downslope.tables import model_file, predicting, student
+from downslope.tables.additive import words
 from downslope.tables.applying import Applied, KeepText, apply
 from downslope.tables.curves import drop_undefined
 from downslope.tables.descent_options import REPORTED
@@ -38,7 +39,7 @@ from downslope.tables.writing import check_output
 class Model:
     """What `downslope.fit` and `downslope.load` return. It holds no rows."""
 
-    kind: str  # linear, logistic, svm, neural, kmeans or curve
+    kind: str  # linear, logistic, svm, additive, neural, kmeans or curve
     design: Design
     predictor: Any  # the plain model, which sees X
     descent: Descent
@@ -89,7 +90,7 @@ class Model:
     @property
     def table(self) -> Array | None:
         """A linear model's parameters, laid out like `errors`."""
-        if self.kind in ("neural", "kmeans", "curve"):
+        if self.kind in ("additive", "neural", "kmeans", "curve"):
             return None
         return np.column_stack([self.predictor.coefficients, self.predictor.intercept])
 
@@ -97,6 +98,11 @@ class Model:
     def estimates(self) -> Array | None:
         """`table`, or a curve's parameters with NaN in the place of an intercept."""
         return np.append(self.predictor.params, np.nan)[None] if self.design.curve else self.table
+
+    @property
+    def terms(self) -> list[dict[str, Any]] | None:
+        """An additive model's, the largest first: each with its `term`, its `size`, and its `shape` in words."""
+        return words.ranked(self) if self.kind == "additive" else None
 
     @property
     def link(self) -> str | None:
@@ -122,7 +128,7 @@ class Model:
 
     @property
     def intercept(self) -> Any:
-        return self._of_intercept(self.table)
+        return self._of_intercept(self.predictor.intercept[:, None] if self.kind == "additive" else self.table)
 
     @property
     def standard_errors(self) -> dict[Any, Any]:
@@ -307,7 +313,7 @@ class Model:
         ]
         names += ["intercept", "coefficients", "standard_errors", "intercept_standard_error", "intervals"]
         names += ["p_values", "intercept_p_value", "errors_kind", "errors_reason", "importance", "l1", "l2"]
-        names += [name for name in ("split", "folds", "cluster_evidence") if getattr(self, name)]
+        names += [name for name in ("split", "folds", "cluster_evidence", "terms") if getattr(self, name)]
         result |= {name: getattr(self, name) for name in names + ["centers", "sizes"] * (self.kind == "kmeans")}
         ratios = {self.ratio_name.replace(" ", "_") + "s": self.ratios} if self.ratio_name else {}
         descent = {name: getattr(self.descent, name) for name in REPORTED}

@@ -17,6 +17,7 @@ from downslope.descent.result import Verdict
 from downslope.errors import InputError
 from downslope.models.curve.model import Curve, CurveModel
 from downslope.tables import saved_judgement
+from downslope.tables.additive.saving import restored_additive, saved_additive
 from downslope.tables.descent_options import REPORTED
 from downslope.tables.design import ROLES, Design
 from downslope.tables.least_squares import rival_params, saved_rival
@@ -31,7 +32,7 @@ from downslope.tables.writing import writing
 
 FORMAT, VERSION = "downslope model", 2
 ABOUT = "rows rows_dropped rows_held_out scores notes sizes errors degrees_of_freedom constant"
-UNSAVED = ("scales", "coded", "formula", "chosen_terms", "transformed", "fitted_names", "curve")
+UNSAVED = ("scales", "coded", "keeps_gaps", "formula", "chosen_terms", "transformed", "fitted_names", "curve")
 FUNCTION = "a Python function"  # all that can be saved of such a loss
 # How version 1 read every column: letter case never split a level, and it didn't record what its numbers looked like.
 COLUMN_1 = {"shortest_word": 1, "exact": False, "first_year": FIRST_YEAR, "fractions": None}
@@ -45,6 +46,8 @@ def write(model: dict[str, Any], path: Any) -> None:
         curve = predictor.curve
         parameters = {"curve": curve.formula.text, "columns": curve.columns, "names": curve.parameters}
         parameters["values"] = predictor.params
+    elif kind == "additive":
+        parameters = saved_additive(predictor)
     elif kind == "neural":
         parameters = {name: getattr(predictor, name) for name in ("weights", "biases", "activation")}
     else:
@@ -150,7 +153,7 @@ def _design(saved: dict[str, Any], kind: str) -> Design:
     plain |= typed(saved, encoding=(str, NOTHING), mean_weight=NUMBER)
     require(0 < plain["mean_weight"] < np.inf, "'mean_weight' must be above 0")
     design = Design(list(map(_column, typed(saved, features=[dict])["features"])), **roles, **plain)
-    design.coded = kind in USUAL_LOSS
+    design.coded, design.keeps_gaps = kind in USUAL_LOSS, kind == "additive"
     require(design.features and (design.target is None) == (kind == "kmeans"), "it lacks columns")
     if design.classes is not None and design.target:
         typed(saved, classes=[(str, int) if design.target.kind == "category" else NUMBER])
@@ -187,6 +190,9 @@ def _predictor(content: dict[str, Any], design: Design) -> tuple[Any, Array]:
         require(sound and loss.outputs == 1, "its curve doesn't match its columns and parameters")
         params = array(saved["values"], "values", (len(names),))
         return CurveModel(curve, params, loss), params
+    if content["model"] == "additive":
+        model = restored_additive(saved, design, loss)
+        return model, np.append(model.heights, model.intercept)
     if content["model"] == "neural":
         from downslope.models.network import ACTIVATIONS, Network
 

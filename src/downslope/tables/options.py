@@ -16,7 +16,7 @@ from downslope.tables.reading.options import Reading
 from downslope.tables.terms.tokens import tokens_of
 from downslope.tables.wording import listing, quoted
 
-MODELS = ("linear", "logistic", "svm", "neural", "kmeans", "curve")
+MODELS = ("linear", "logistic", "svm", "additive", "neural", "kmeans", "curve")
 USUAL_LOSS = {"linear": "squared", "logistic": "logistic", "svm": "hinge"}
 
 
@@ -30,6 +30,7 @@ class Options:
     link: str | None = None
     clusters: Any = None  # a number, or "auto"
     hidden: Any = None
+    pairs: int | None = None  # the most that an additive model may have
     test_fraction: float | None = None
     features: Any = None
     ignore: Any = None
@@ -40,7 +41,7 @@ class Options:
     counts: Any = None
     exposure: Any = None
     trials: Any = None
-    missing: str = "drop"
+    missing: str | None = None  # drop or fill. Left out, rows are dropped unless the model can take them
     errors: str = "auto"  # or classical, robust, cluster:COLUMN
     cv: int | None = None
     split_by: Any = None
@@ -55,7 +56,7 @@ class Options:
         self.model = self.model or self._implied_model()
         if self.model not in (None, *MODELS):
             raise InputError(f"--model must be one of {', '.join(MODELS)}, not {self.model!r}.")
-        if self.missing not in ("drop", "fill"):
+        if self.missing not in (None, "drop", "fill"):
             raise InputError(f"--missing must be drop or fill, not {self.missing!r}.")
         check_number("--test-fraction", self.test_fraction)
         if (self.test_fraction or 0) >= 1:
@@ -78,16 +79,38 @@ class Options:
             for name in ("loss", "link", "exposure", "trials"):
                 if getattr(self, name) is not None:
                     raise InputError(f"K-means takes no --{name}.")
-        for name, model in (("clusters", "kmeans"), ("hidden", "neural")):
+        for name, model in (("clusters", "kmeans"), ("hidden", "neural"), ("pairs", "additive")):
             if getattr(self, name) is not None and self.model != model:
                 raise InputError(f"--{name} is for --model {model}.")
         if self.settings.bounds is not None and self.model in ("kmeans", "neural"):
             raise InputError(f"--bounds limits a linear model's coefficients, and --model {self.model} has none.")
+        self._check_additive()
         self._check_curve()
         self._check_loss()
         self.hidden, self.baseline = _layers(self.hidden), _baselines(self.baseline)
         self.mistake_costs = read_costs(self.mistake_costs)
         self._check_judging()
+
+    @property
+    def fills(self) -> bool:
+        """Whether rows with a missing value are kept."""
+        return self.missing == "fill" or (self.missing is None and self.model == "additive")
+
+    def _check_additive(self) -> None:
+        if self.model != "additive":
+            return
+        check_count("--pairs", self.pairs, least=0)
+        settings = self.settings
+        if settings.l1 or settings.l2 is not None or settings.bounds is not None or self.baseline:
+            raise InputError(
+                "--model additive chooses its own penalties, and measures each effect from the average. Leave out --l1, "
+                "--l2, --bounds and --baseline."
+            )
+        if not settings.automatic or settings.start is not None or not settings.fit_intercept:
+            raise InputError(
+                "--model additive has an intercept, and chooses its own start and steps. Leave out --optimizer, "
+                "--learning-rate, --batch-size, --start and --no-intercept."
+            )
 
     def _check_curve(self) -> None:
         if (self.curve is None) == (self.model == "curve"):
@@ -115,7 +138,7 @@ class Options:
     def _check_judging(self) -> None:
         if self.errors not in ("auto", "classical", "robust") and not self.cluster:
             raise InputError(f"--errors must be auto, classical, robust or cluster:COLUMN, not {quoted(self.errors)}.")
-        if self.errors != "auto" and self.model in ("kmeans", "neural"):
+        if self.errors != "auto" and self.model in ("kmeans", "neural", "additive"):
             raise InputError(f"--errors is for a linear model's coefficients, and --model {self.model} has none.")
         check_count("--cv", self.cv, least=2)
         if (self.cv or 0) > MOST_FOLDS:
@@ -147,6 +170,8 @@ class Options:
     def _implied_model(self) -> str | None:
         if self.curve is not None:
             return "curve"
+        if self.pairs is not None:
+            return "additive"
         if self.clusters is not None or self.hidden is not None:
             return "kmeans" if self.clusters is not None else "neural"
         if self.has_class_loss:

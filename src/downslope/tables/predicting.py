@@ -10,6 +10,7 @@ from downslope.arrays import Array
 from downslope.errors import InputError
 from downslope.rows import Block, single_threaded_blas
 from downslope.tables import by_term
+from downslope.tables.additive import words
 from downslope.tables.applying import Applied
 from downslope.tables.decisions import decide
 from downslope.tables.scoring import raw_predictions
@@ -44,10 +45,15 @@ def predictions(model: Any, block: Block, raw: Array) -> dict[str, Any]:
 
 
 def explanations(model: Any, block: Block, raw: Array) -> dict[str, Any]:
-    design, each = model.design, by_term.contributions(model.design, block.X, model.predictor.coefficients)
+    design, predictor = model.design, model.predictor
+    if model.kind == "additive":
+        labels, each = words.labels(design, predictor), predictor.contributions(block.X)
+    else:
+        labels = [term.label for term in design.terms]
+        each = by_term.contributions(design, block.X, predictor.coefficients)
     output = decide(raw, model.mistake_costs) if raw.ndim > 1 else np.zeros(len(raw), int)
     terms = [("intercept", model.predictor.intercept[output])]
-    terms += zip((term.label for term in design.terms), each[output, np.arange(len(raw))].T + 0.0, strict=True)
+    terms += zip(labels, each[output, np.arange(len(raw))].T + 0.0, strict=True)
     terms += [(design.exposure.name, block.offset)] if design.exposure else []
     columns: dict[str, Any] = {}
     for name, values in terms:
@@ -58,7 +64,7 @@ def explanations(model: Any, block: Block, raw: Array) -> dict[str, Any]:
 
 
 def check_explainable(model: Any) -> None:
-    if model.table is None:
+    if model.table is None and model.kind != "additive":
         what = {"neural": "A network's prediction", "curve": "A curve"}.get(model.kind, "A cluster")
         hint = " Its summary says which columns matter, and downslope.plot.effects shows how." * (
             model.kind == "neural"

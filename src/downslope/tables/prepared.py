@@ -17,9 +17,10 @@ from downslope.models.labels import MOST_CLASSES, check_classes
 from downslope.rows import Rows
 from downslope.rows.disk import Shelf, gather
 from downslope.rows.threads import thread_count
+from downslope.tables.additive import columns as additive
 from downslope.tables.cautions import MAY_BE_A_CODE, add_cautions, numbers_the_rows, sounds_like_identifier
 from downslope.tables.curves import read_curve
-from downslope.tables.design import ROLES, Design, Encoder
+from downslope.tables.design import MISSING_LEVEL, ROLES, Design, Encoder
 from downslope.tables.options import USUAL_LOSS, Options
 from downslope.tables.reading.columns import KINDS, Column
 from downslope.tables.reading.levels import EMPTY, IDENTIFIER
@@ -35,8 +36,6 @@ from downslope.tables.terms.formula import ModelFormula, read_formula
 from downslope.tables.terms.learning import learn_terms
 from downslope.tables.trials import check_trials
 from downslope.tables.wording import count, listing, quoted
-
-MISSING_LEVEL = "(missing)"
 
 
 class Prepared:
@@ -147,6 +146,8 @@ class Prepared:
         )
         if both := [name for name in formula.named if name in ignored]:
             raise InputError(f"--formula and --ignore both name {both[0]}.")
+        if options.model == "additive":
+            additive.check_formula(formula)
         if formula.target:
             self.roles = {"target": formula.target.of.inputs[0], **self.roles}
         if not formula.intercept:
@@ -192,7 +193,7 @@ class Prepared:
         if reason in KINDS and not (self.formula and name in self.formula.multiplied):
             low, high = self.selection.extent(name)
             guessing = name not in self.asked_for
-            fills_a_level = reason == "category" and self.options.missing == "fill"
+            fills_a_level = (reason == "category" or self.options.model == "additive") and self.options.fills
             if not low < high and not (low == high and fills_a_level and self.selection.count_missing([name])):
                 reason = "constant" if low == high else EMPTY
             elif guessing and reason == "number" and (unnamed or sounds_like_identifier(name)):
@@ -209,7 +210,7 @@ class Prepared:
     def _drop_rows(self, features: list[str]) -> None:
         selection = self.selection
         needed = [*self.roles.values(), *self.labelled.values(), *self.loss_columns]
-        features = features if self.options.missing == "drop" else []
+        features = [] if self.options.fills else features
         gaps = selection.count_missing(list(dict.fromkeys(needed + features)))
         columns = listing((f"{name} ({n:,})" for name, n in gaps.most_common()), most=30)
         spelled = [name + spellings for name in gaps if (spellings := missing_as(self.table.origins, name))]
@@ -318,7 +319,7 @@ class Prepared:
 
     def _feature(self, name: str) -> Column:
         """With the levels and the fill that the fitted rows give it."""
-        column, fill, notes = self.table.columns[name], self.options.missing == "fill", self.table.column_notes
+        column, fill, notes = self.table.columns[name], self.options.fills, self.table.column_notes
         if column.kind == "number":
             column = self._with_range(column)
         if column.kind != "category" and not fill:
@@ -335,7 +336,9 @@ class Prepared:
                 notes.add("Missing is a level of its own in {}.", name, f"{name} ({count(n_missing, 'row')})")
             return replace(column, fill=column.levels.index(commonest) if fill else None)
         column = replace(column, fill=float(totals[1] / (totals[0] or 1)))
-        if n_missing:
+        if n_missing and self.model == "additive":
+            notes.add("Missing is a value of its own in {}.", name, f"{name} ({count(n_missing, 'row')})")
+        elif n_missing:
             notes.add(
                 "Filled missing values with the column's mean: {}.",
                 name,
@@ -353,7 +356,9 @@ class Prepared:
         columns = [column for column in columns if len(column.levels) != 1]
         reasons = [f"Left out as {reason}: {listing(names, 30)}." for reason, names in self.left_out.items() if names]
         terms = None
-        if self.formula:
+        if self.model == "additive":
+            terms = additive.terms_of(columns)
+        elif self.formula:
             terms, notes = learn_terms(
                 self.formula,
                 columns,
@@ -377,10 +382,9 @@ class Prepared:
             if column.kind == "number":
                 add_cautions(column.name, self.selection, self.table.column_notes)
         design = Design(columns, classes=classes, baselines=self.model != "kmeans", na=self.options.reading.na)
+        design = replace(design, chosen_terms=terms, keeps_gaps=self.model == "additive")
         if self.formula:
-            design = replace(
-                design, formula=self.options.formula, chosen_terms=terms, transformed=self.formula.transformed
-            )
+            design = replace(design, formula=self.options.formula, transformed=self.formula.transformed)
         n_levels = sum(term.width + design.baselines for term, _ in design.entries)
         small = n_levels <= 500 and n_levels * self.selection.count() <= 5_000_000
         design = replace(design, sparse=n_levels > 64 and not small, coded=self.model in USUAL_LOSS, **roles)

@@ -50,6 +50,8 @@ class Records:
             return None
         if not all(map(_is_of_one_type, given.values())) or not self._can_ignore_others(given):
             return None
+        if self.design.keeps_gaps and any(None in cells for cells in given.values()):
+            return None
         try:
             values = [_values(c, read, given[c.name]) for c, read in zip(self.columns, self.readers, strict=True)]
         except (KeyError, ValueError):

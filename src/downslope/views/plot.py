@@ -14,6 +14,7 @@ from typing import Any
 from downslope.descent import Descent
 from downslope.errors import InputError
 from downslope.tables import Model
+from downslope.views.figures.additive import draw_curves, draw_pairs
 from downslope.views.figures.compare import draw_compare, race
 from downslope.views.figures.cost import draw_cost
 from downslope.views.figures.effects import draw_effects
@@ -46,7 +47,16 @@ def fit(fitted: Any, *data: Any, **options: Any) -> Any:
 def effects(fitted: Any, *data: Any, **options: Any) -> Any:
     """How the prediction changes with each column, the others held. A table's linear model needs no data."""
     subject = subject_of(fitted, data, options)
-    return draw_effects(subject, fitted if isinstance(fitted, Model) else getattr(subject, "model", None)).figure()
+    model = fitted_of(fitted) if isinstance(fitted_of(fitted), Model) else getattr(subject, "model", None)
+    return (draw_curves(model) if model and model.kind == "additive" else draw_effects(subject, model)).figure()
+
+
+def pairs(fitted: Any) -> Any:
+    """A map of each of an additive model's largest pairs. It needs no data."""
+    model = getattr(fitted, "model_", fitted)
+    if not isinstance(model, Model) or model.kind != "additive" or (drawing := draw_pairs(model)) is None:
+        raise InputError("Only an additive model that has found pairs of columns has maps of them.")
+    return drawing.figure()
 
 
 def residuals(fitted: Any, *data: Any, **options: Any) -> Any:

@@ -22,6 +22,7 @@ from downslope.tables.scoring import score_rows
 from downslope.tables.sections import Section
 from downslope.tables.wording import count, number, printable, quoted
 from downslope.tables.writing import check_output, writing
+from downslope.views.figures.additive import draw_curves, draw_pairs
 from downslope.views.figures.cost import draw_cost
 from downslope.views.figures.drawing import CONFIG, Drawing, cut, sentences
 from downslope.views.figures.effects import draw_effects
@@ -212,7 +213,11 @@ def _judging_drawings(subject: ModelSubject) -> Iterator[Drawing]:
     model = getattr(subject, "model", None)
     if model is None or model.kind == "kmeans" or not subject.descent.succeeded:
         return
-    if len(model.design.names) > 1:  # with one, the picture of the fit shows all there is
+    if model.kind == "additive":
+        yield from filter(None, [draw_curves(model), draw_pairs(model)])
+        if model.has_probabilities or not model.classes:
+            yield draw_residuals(subject)
+    elif len(model.design.names) > 1:  # with one, the picture of the fit shows all there is
         yield draw_effects(subject, model)
         if model.has_probabilities or not model.classes:
             yield draw_residuals(subject)

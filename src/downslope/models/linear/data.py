@@ -116,7 +116,7 @@ class Data:
             (described,) = self.all.sums(*first_pass, along=partial(_described, compiled=self.compiled)).along
             self.exact_columns = checked_columns(described, rows, names)
         self.columns = (None if exact else self._sampled_columns()) or self.exact_columns
-        if self.sample is not None and rows.layout is not None:
+        if self.sample is not None and rows.layout is not None and not rows.layout.implicit:
             shares = np.delete(self.columns.mean, rows.layout.numbers)
             self.sample = self.sample if shares.min() * self.sample.rows.n_rows >= policy.FEWEST_OF_A_LEVEL else None
         #: The columns that the intercept leaves nothing to do, or that are all zeros.
@@ -221,7 +221,7 @@ def _laid_out(rows: Rows) -> Rows:
     """Rows in memory, copied where another form is much quicker to read and the copy is small."""
     assert isinstance(rows, MemoryRows)
     X = rows.block.X
-    if is_coded(X) and rows.n_rows * rows.n_columns <= policy.MOST_WRITTEN_OUT:
+    if is_coded(X) and not X.layout.implicit and rows.n_rows * rows.n_columns <= policy.MOST_WRITTEN_OUT:
         return MemoryRows(rows.block._replace(X=X.toarray()), n_jobs=1)
     if rows.sparse:
         return rows

@@ -9,6 +9,7 @@ import numpy as np
 
 from downslope.arrays import EPSILON, Array
 from downslope.costs import Loss, Penalty
+from downslope.costs.probing import LossProfile
 from downslope.descent import Assessment, Ending, RuleRun, Run, conclude, given_start, make_rng, make_rule
 from downslope.models.bounds import coefficient_bounds
 from downslope.models.columns import column_name
@@ -18,6 +19,7 @@ from downslope.models.linear.data import Data
 from downslope.models.linear.empty_columns import columns_in_use, narrowed, widened
 from downslope.models.linear.model import LinearFit, LinearModel
 from downslope.models.linear.named_rules import rule_coordinates, run_named_rule, stable_rate_of
+from downslope.models.linear.passes import predicted
 from downslope.models.linear.path.choose import choose_penalty
 from downslope.models.linear.problem import LinearProblem
 from downslope.models.linear.regularisation import Regularisation
@@ -179,12 +181,25 @@ def _baseline(
     if own is not None and not _is_defined(data, loss, own):  # at a row that wasn't probed
         data.refuse_bad_values()
         profile, own = probed(data, loss, penalty, offering=False)
+    return _profiled(data, loss, tol, profile), own
+
+
+def baseline_near(data: Data, loss: Loss, tol: float | None, penalty: Penalty, start: Array) -> Baseline:
+    """For a caller that has a good start of its own."""
+    if not loss.opaque:
+        return Baseline.of(data, loss, tol)
+    rows = data.probe_with_extremes
+    offer = predicted(rows, data.line(start), compiled=False), penalty.value(start)
+    return _profiled(data, loss, tol, LossProfile(loss, rows.y, rows.row_weights(), [offer], data.has_intercept))
+
+
+def _profiled(data: Data, loss: Loss, tol: float | None, profile: LossProfile) -> Baseline:
     from downslope.costs.user_losses import TwoSidedLoss
 
     two_sided = TwoSidedLoss.matching(loss, data.probe_with_extremes.y, profile.size)
     if two_sided and loss.columns and not all(data.rows.map(two_sided.holds_in)):
         two_sided = None
-    return Baseline.of(data, two_sided or loss, tol, profile), own
+    return Baseline.of(data, two_sided or loss, tol, profile)
 
 
 def _is_defined(data: Data, loss: Loss, params: Array) -> bool:
@@ -196,8 +211,8 @@ def _is_defined(data: Data, loss: Loss, params: Array) -> bool:
     return math.isfinite(data.all.sums(line, loss).loss)
 
 
-def _assess(solution: Solution, regularisation: Regularisation) -> Assessment:
-    problem, certificate, settings = solution.problem, solution.certificate, regularisation.settings
+def assessment_of(solution: Solution, settings: Settings) -> Assessment:
+    problem, certificate = solution.problem, solution.certificate
     found = Assessment(certificate.converged, certificate.gap if math.isfinite(certificate.gap) else None)
     if solution.best is not None:
         found.best = problem.objective().in_data_units(solution.best.params)
@@ -209,6 +224,13 @@ def _assess(solution: Solution, regularisation: Regularisation) -> Assessment:
                 "The loss is undefined, or jumps, just beyond these predictions, so the lowest cost may lie on that "
                 "edge. Write it so that every p is allowed, such as with exp(p) in place of a p that must be positive."
             )
+    found.local = not problem.baseline.convex
+    return found
+
+
+def _assess(solution: Solution, regularisation: Regularisation) -> Assessment:
+    problem, settings = solution.problem, regularisation.settings
+    found = assessment_of(solution, settings)
     if not problem.loss.kinked:  # in the coordinates that a given learning rate would meet
         coordinates = rule_coordinates(problem, regularisation.scale if settings.standardize is True else None)
         found.stable_rate = stable_rate_of(solution, coordinates)

@@ -23,14 +23,16 @@ from downslope.models.linear.quadratic_model import QuadraticModel
 def lbfgs(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
     """L-BFGS from a rough preconditioner, while it gains quickly. Under l2 a small gradient is proof enough."""
     objective, columns = problem.objective(), np.flatnonzero(problem.movable)
-    patience = policy.QUASI_NEWTON_PATIENCE[len(columns) * problem.loss.outputs > policy.MOST_IN_MATRIX]
+    precondition = given = problem.precondition
+    patience = policy.QUASI_NEWTON_PATIENCE[bool(given) or len(columns) * problem.loss.outputs > policy.MOST_IN_MATRIX]
     memory, recent = StepMemory(10 if len(params) < 500_000 else 5), deque[float](maxlen=patience)
-    point, method = objective.at(params), "descent preconditioned by the columns' own curvatures"
+    point, by = objective.at(params), "a curvature at hand" if given else "the columns' own curvatures"
+    method = f"descent preconditioned by {by}"
     for steps in range(10_000):
         due = not problem.loss.quadratic and (steps in (3, 8) or steps % 25 == 0)
-        if steps == 0 or (due and _is_slow(recent, problem.aim(problem.height(point)))):
-            model = _preconditioned(problem, point, columns)
-        direction = memory.direction(point.gradient, model.precondition, rescale=True)
+        if precondition is None or (due and not given and _is_slow(recent, problem.aim(problem.height(point)))):
+            precondition = _preconditioned(problem, point, columns).precondition
+        direction = memory.direction(point.gradient, precondition, rescale=not given)
         recent.append(-float(point.gradient @ direction) / 2)
         near = recent[-1] <= problem.aim(problem.height(point))
         if near and problem.free[:-1].any():  # the proof needs Newton's own step

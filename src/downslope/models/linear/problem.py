@@ -41,6 +41,8 @@ class LinearProblem:
     penalty: Penalty  # its box holds what has no part to play at 0: constant columns, and a missing intercept
     may_polish: bool = True
     warm: bool = False  # whether the start is known to be near the minimum
+    #: Roughly the Hessian's inverse times a vector, where that is known and every column has a penalty.
+    precondition: Callable[[Array], Array] | None = None
 
     @property
     def data(self) -> Data:
@@ -98,6 +100,9 @@ class LinearProblem:
     def _samples_and_null_space(self) -> tuple[list[Subset], NullSpace]:
         """Where a sample has no null space, neither have all rows."""
         data, sample = self.data, self.data.sample
+        if self.precondition and not self.wide:
+            samples = [sample] if sample and _is_varied(sample.block.y, self.loss) else []
+            return samples, NullSpace.unknown(len(self.movable))
         if self.wide or not self.movable.any():
             return [], NullSpace.unknown(len(self.movable))
         samples = [] if sample is None else [sample]

@@ -20,6 +20,8 @@ from downslope.models.linear.separation import find_ray
 
 def routes(problem: LinearProblem) -> Iterator[Route]:
     loss = problem.loss
+    if problem.precondition and not loss.kinked:
+        yield lbfgs
     if suits_dual(problem):
         yield dual_ascent
     if loss.cornered and loss.kinked:

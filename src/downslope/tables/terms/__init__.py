@@ -2,7 +2,7 @@
 
 from downslope.tables.terms.base import Cells, Line, Quantity, Term
 from downslope.tables.terms.category import Category, Levels, plain_term
-from downslope.tables.terms.number import DatePart, Number
+from downslope.tables.terms.number import DatePart, Number, Position
 from downslope.tables.terms.product import Product
 from downslope.tables.terms.spline import Spline
 from downslope.tables.terms.transform import Transform
@@ -14,6 +14,7 @@ __all__ = [
     "Levels",
     "Line",
     "Number",
+    "Position",
     "Product",
     "Quantity",
     "Spline",

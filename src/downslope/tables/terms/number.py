@@ -27,6 +27,20 @@ class Number(Quantity):
 
 
 @dataclass(frozen=True)
+class Position(Quantity):
+    """Of each row's level, for a model that reads a category itself; -1 for one that is unknown."""
+
+    column: str
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return (self.column,)
+
+    def values(self, cells: Cells) -> Array:
+        return cells[self.column]
+
+
+@dataclass(frozen=True)
 class DatePart(Quantity):
     """Months count from 1 for January, weekdays from 1 for Monday, and hours from 0."""
 

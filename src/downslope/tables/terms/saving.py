@@ -9,7 +9,7 @@ import numpy as np
 from downslope.tables.design import Design
 from downslope.tables.limits import MAX_COEFFICIENTS
 from downslope.tables.reading.columns import Column
-from downslope.tables.terms import Category, DatePart, Levels, Number, Product, Spline, Term, Transform
+from downslope.tables.terms import Category, DatePart, Levels, Number, Position, Product, Spline, Term, Transform
 from downslope.tables.terms.target import Target, WayBack
 
 KINDS: dict[str, Any] = {
@@ -18,6 +18,7 @@ KINDS: dict[str, Any] = {
     "transform": Transform,
     "category": Category,
     "levels": Levels,
+    "position": Position,
     "spline": Spline,
     "product": Product,
 }
@@ -80,4 +81,4 @@ def suits(term: Term, columns: dict[str, Column]) -> bool:
         return False
     if isinstance(term, Category):
         return len(term.levels) == len(columns[term.column].levels)
-    return all(columns[name].kind != "category" for name in term.inputs)
+    return all((columns[name].kind == "category") == isinstance(term, Position) for name in term.inputs)

@@ -141,7 +141,7 @@ def _own_lesson(table: Any, target: Any, options: dict[str, Any]) -> Lesson | No
     for name in changed(make_options(**options)):
         if name not in (*_OPTIONS, *_READING, "model"):
             raise InputError(f"explore takes no {name}: the page has the controls of the descent, for a linear model.")
-    if not isinstance(options.get("loss", ""), str) or options.get("model") in ("neural", "kmeans"):
+    if not isinstance(options.get("loss", ""), str) or options.get("model") in ("additive", "neural", "kmeans"):
         raise InputError("The explorer shows a linear model, with a loss given by name or as a formula.")
     files = files_of(table)
     if isinstance(table, str) and table == "-":

@@ -73,7 +73,7 @@ def draw_effects(subject: Subject, model: Model | None) -> Drawing:
     has_band = any(effect.band is not None for effect in effects)
     more = f"These are the {len(effects)} of {len(design.features):,} columns that matter most."
     note = sentences(note, "Bands are 95% intervals." * has_band, more * (len(effects) < len(design.features)))
-    return _panels(effects, _scale(predictor, target, classes), classes, note, has_rows)
+    return panels(effects, scale_of(predictor, target, classes), classes, note, has_rows)
 
 
 def _order(design: Design, model: Model | None, predictor: Any, values: Array) -> list[int]:
@@ -139,7 +139,7 @@ def _averaged(design: Design, j: int, predictor: Any, values: Array) -> Effect:
     return Effect(column, at, (means[1:] - means[0]).T, None, values[:, j])
 
 
-def _scale(predictor: Any, target: str, classes: list[Any] | None) -> str:
+def scale_of(predictor: Any, target: str, classes: list[Any] | None) -> str:
     if classes is None:
         return f"log of {target}" if predictor.loss.link.written == "exp" else target
     if len(classes) > 2:
@@ -147,7 +147,7 @@ def _scale(predictor: Any, target: str, classes: list[Any] | None) -> str:
     return f"{'log-odds' if predictor.loss.gives_probabilities else 'score'} of {target} being {classes[1]}"
 
 
-def _panels(effects: list[Effect], scale: str, classes: list[Any] | None, note: str, with_rug: bool) -> Drawing:
+def panels(effects: list[Effect], scale: str, classes: list[Any] | None, note: str, with_rug: bool) -> Drawing:
     """They share one vertical scale, so that effects can be compared by eye."""
     n_across = min(len(effects), 2 if len(effects) == 4 else 3)
     n_down = math.ceil(len(effects) / n_across)

@@ -20,6 +20,8 @@ def draw_fit(subject: Subject) -> Drawing:
     n_columns = len(data.columns)
     if isinstance(subject.predictor, Clusters):
         draw = draw_centres
+    elif subject.is_additive:
+        draw = draw_predicted if data.classes is None else draw_scores if len(data.classes) == 2 else draw_confusion
     elif data.classes is None:
         draw = draw_curve if n_columns == 1 else draw_predicted
     elif n_columns == 1 and len(data.classes) == 2 and subject.predictor.loss.gives_probabilities:
@@ -29,6 +31,7 @@ def draw_fit(subject: Subject) -> Drawing:
     else:
         draw = draw_scores if len(data.classes) == 2 else draw_confusion
     drawing, descent = draw(subject), subject.descent
+    drawing.steps = descent.steps[-1:] if subject.is_additive else drawing.steps
     if n_columns <= 2 and draw in (draw_curve, draw_boundary, draw_centres):  # the columns are the axes
         for coordinate, column in zip("xy", data.columns, strict=False):
             if column in data.dates:

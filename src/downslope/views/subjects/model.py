@@ -10,6 +10,8 @@ import numpy as np
 
 from downslope.arrays import Array, is_sparse, to_numpy
 from downslope.descent import Descent
+from downslope.errors import InputError
+from downslope.models.additive.model import AdditiveModel
 from downslope.models.clusters import Clusters, fit_clusters
 from downslope.models.curve.fit import fit_curve
 from downslope.models.curve.model import Curve, CurveModel
@@ -99,6 +101,7 @@ class ModelSubject(Subject):
         self.fit = fit if isinstance(fit, LinearFit) else None
         self.is_linear = isinstance(predictor, LinearModel)
         self.is_curve = isinstance(predictor, CurveModel)
+        self.is_additive = isinstance(predictor, AdditiveModel)
         is_straight = self.is_linear or (self.is_curve and predictor.curve.linear.all())
         self.bottom = "minimum" if is_straight and predictor.loss.convex else "local minimum"
         self.rows = _thinned(data.drawn, MOST_THROUGH_NETWORK) if isinstance(predictor, Network) else data.drawn
@@ -114,12 +117,19 @@ class ModelSubject(Subject):
         fit = recipe.fit(rows, data)
         return ModelSubject(fit.descent, fit.model, data, recipe, fit)
 
+    def _refuse_additive(self) -> None:
+        if self.is_additive:
+            raise InputError("An additive model has no map of its cost, and no runs to compare. Try plot.effects.")
+
     def rerun(self, **settings: Any) -> "ModelSubject":
+        self._refuse_additive()
         changed = replace(replace(self.recipe.settings, callback=None, stop=None, tol=None), **settings)
         return self.fitted(replace(self.recipe, settings=changed), self.data)
 
     def predictor_at(self, params: Array) -> Any:
         model = self.predictor
+        if self.is_additive:  # only its end is kept
+            return model
         if isinstance(model, Clusters):
             return replace(model, centers=params.reshape(model.centers.shape))
         if isinstance(model, CurveModel):
@@ -154,6 +164,7 @@ class ModelSubject(Subject):
         return tilt, cost - float(self._cost_on_rows(known)) - float(known @ tilt)
 
     def costs(self, points: Array) -> Array:
+        self._refuse_additive()
         cost: Callable[[Array], Array] = self._cost_on_rows or (lambda some: np.array([*map(self._mean_loss, some)]))
         with np.errstate(all="ignore"):
             if self._correction is None:
@@ -205,6 +216,7 @@ class ModelSubject(Subject):
 
     @cached_property
     def sizes(self) -> Array:
+        self._refuse_additive()
         if isinstance(self.predictor, Clusters):
             return np.tile(1 / self.predictor.scale, len(self.predictor.centers))
         if self.is_curve:

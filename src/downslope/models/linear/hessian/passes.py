@@ -23,7 +23,7 @@ from downslope.models.linear.passes import (
     weighted,
 )
 from downslope.rows import Block, add_up
-from downslope.rows.coded import Coded, is_coded
+from downslope.rows.coded import Coded, Implicit, is_coded
 
 
 class Curved(NamedTuple):
@@ -139,6 +139,8 @@ def weighted_gram(Z: Matrix, h: Array, compiled: bool = False) -> Array:
 
 
 def _arrow(Z: Coded, h: Array, levels: range) -> Arrow:
+    if isinstance(Z, Implicit):
+        return Arrow(levels, np.zeros(0), np.zeros((0, Z.shape[1] + 1)), Z.gram(h))
     if Z.compiled and 0 < len(Z.numbers) <= policy.MOST_KERNEL_COLUMNS:
         from downslope.models.linear.kernels.gram import gram as by_kernel
 

@@ -1,0 +1,136 @@
+"""Fitting an additive model: learn its terms and penalties on a sample, and then minimise that cost on all rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.costs import Absolute, Loss, Penalty, make_loss, robust_deviation
+from downslope.descent import Descent, conclude, make_rng
+from downslope.errors import InputError
+from downslope.models.additive.basis import Basis
+from downslope.models.additive.learning import MOST_LEVELS, Learner
+from downslope.models.additive.model import AdditiveModel
+from downslope.models.additive.strengths import Estimate, inverse_root, solved
+from downslope.models.additive.working import Guide
+from downslope.models.linear import best_constant
+from downslope.models.linear.data import Data
+from downslope.models.linear.fit import assessment_of, baseline_near
+from downslope.models.linear.problem import LinearProblem
+from downslope.models.linear.regularisation import unused
+from downslope.models.linear.solve import solve
+from downslope.rows import Block, MemoryRows, Rows, single_threaded_blas
+from downslope.rows.mapped import MappedRows
+from downslope.settings import Settings
+
+LEARNED_ROWS, LEARNED_VALUES = 50_000, 4_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class AdditiveFit:
+    model: AdditiveModel
+    descent: Descent
+    notes: list[str]
+
+
+def fit_additive(
+    rows: Rows,
+    loss: Loss,
+    settings: Settings,
+    names: Sequence[str],
+    categorical: Sequence[bool],
+    most_pairs: int | None = None,
+    repeats: bool = False,
+) -> AdditiveFit:
+    """`repeats` says that a weight stands for so many rows."""
+    with single_threaded_blas(), np.errstate(all="ignore"):
+        size = min(LEARNED_ROWS, max(LEARNED_VALUES // rows.n_columns, 5_000))
+        sample = rows.sample(size, make_rng(settings.random_state))
+        guide, share = Guide(_stand_in(loss), sample, repeats), len(sample.y) / rows.n_rows
+        learner = Learner(guide, categorical, share)
+        estimate = learner.learn(_constant(rows if share < 1 else MemoryRows(sample), guide), most_pairs)
+        notes = [
+            f"Only the {MOST_LEVELS:,} commonest levels of {names[side.axis.column]} can have effects of their own."
+            for side in learner.alone
+            if side.axis.is_category and side.shares[-1] and len(side.axis.knots) == MOST_LEVELS
+        ]
+        if loss.needs_noise:
+            loss, estimate = _with_noise(loss, guide, estimate)
+            guide, notes = (
+                replace(guide, loss=loss),
+                [*notes, f"{loss.setting_text}, from a robust scale of the residuals."],
+            )
+        if share < 1:
+            notes.append(f"Terms and their smoothness were chosen on {size:,} of the rows, and then fitted to all.")
+
+        basis, outputs = estimate.basis, loss.outputs
+        data = Data(_expanded(rows, basis), loss, random_state=settings.random_state, exact=True)
+        loss.check_targets(*data.target_range)
+        l2 = np.append(estimate.dispersion / estimate.variances, 0.0) / data.weight
+        penalty, start = Penalty.quadratic(np.tile(l2, outputs)) + unused(data, outputs), estimate.table.ravel()
+        curvatures = guide.near(estimate.raw).at(estimate.raw).curvatures
+        root = inverse_root(estimate.gram * (curvatures.sum() / learner.weights.sum()), l2)
+        baseline = baseline_near(data, loss, settings.tol, penalty, start)
+        problem = LinearProblem(baseline, penalty, may_polish=False, precondition=partial(solved, root))
+        solution = solve(problem, own=start, loop=settings)
+        passes = data.rows.passes - data.passes_before
+        descent = conclude(solution.run, assessment_of(solution, settings), passes, f"auto: {solution.method}")
+
+        table = solution.point.params.reshape(outputs, -1)
+        heights = np.array([basis.heights(line[:-1]) for line in table])
+        positions = np.array([learner.positions[side] for side in basis.sides])
+        shares = basis.grids.spread(positions, learner.weights / learner.weights.sum())
+        errors = _errors(basis, root * np.sqrt(estimate.dispersion / data.weight))
+    return AdditiveFit(AdditiveModel(basis.grids, heights, table[:, -1].copy(), loss, shares, errors), descent, notes)
+
+
+def _stand_in(loss: Loss) -> Loss:
+    """The loss that chooses the terms."""
+    if loss.classes is not None:
+        return make_loss("logistic", loss.classes)
+    return Absolute() if loss.needs_noise else loss
+
+
+def _constant(rows: Rows, guide: Guide) -> Array:
+    if (constant := best_constant(rows, guide.loss)) is not None:
+        return constant
+    guide.loss.check_targets(guide.block.y.min(), guide.block.y.max())
+    guess = np.zeros(guide.loss.outputs) + guide.loss.best_constant(guide.block.y, guide.block.row_weights())
+    if not np.isfinite(guide.cost(guess[:, None] + np.zeros(len(guide.block.y)))):
+        raise InputError("An additive model starts from a constant prediction, and the loss is undefined there.")
+    return guess
+
+
+def _with_noise(loss: Loss, guide: Guide, estimate: Estimate) -> tuple[Loss, Estimate]:
+    y = guide.block.y
+    deviation = robust_deviation(y - estimate.raw[0], guide.block.row_weights())
+    loss = loss.with_noise(max(deviation, 1e-3 * Absolute().scale(y)))
+    own, stand_in = (each.near(estimate.raw).at(estimate.raw) for each in (replace(guide, loss=loss), guide))
+    return loss, replace(
+        estimate, dispersion=estimate.dispersion * (own.dispersion / stand_in.dispersion if own.dispersion else 1.0)
+    )
+
+
+def _expanded(rows: Rows, basis: Basis) -> Rows:
+    """In memory the rows are placed once, and elsewhere at each pass."""
+    if not isinstance(rows, MemoryRows):
+        return MappedRows(rows, basis.expand, basis.n_columns, basis)
+    positions, first = np.empty((len(basis.sides), rows.n_rows), np.float32), 0
+    for own in rows.map(partial(_located, basis)):
+        positions[:, first : (first := first + own.shape[1])] = own
+    return MemoryRows(rows.block._replace(X=basis.matrix(positions)), rows.n_jobs)
+
+
+def _located(basis: Basis, block: Block) -> Array:
+    return basis.grids.locate(block.X)
+
+
+def _errors(basis: Basis, root: Array) -> Array:
+    """Of the curves' heights. Rootᵀ root is the coefficients' covariance, with the penalty taken as a prior."""
+    errors = np.zeros(basis.grids.n_cells)
+    for term, columns, cells in zip(basis.terms, basis.columns, basis.grids.spans, strict=True):
+        if len(term.sides) == 1:
+            errors[cells] = np.linalg.norm(root[:, columns] @ term.heights, axis=0)
+    return errors

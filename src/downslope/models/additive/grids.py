@@ -1,0 +1,99 @@
+"""The terms' cells, laid end to end. A term is straight between its cells, so a row touches two, or four of a pair."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.models.additive.axes import Axis
+from downslope.models.compiled import frozen
+
+COMPILED_FROM = 60_000  # rows times terms
+
+
+@dataclass(frozen=True, eq=False)
+class Grids:
+    """`positions` always has a line for each axis, and a place in it for each row."""
+
+    axes: list[Axis]
+    terms: list[tuple[int, ...]]  # the axis of each, or its two
+
+    def shape_of(self, term: int) -> tuple[int, ...]:
+        return tuple(self.axes[axis].n_cells for axis in self.terms[term])
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        ends = np.cumsum([0, *(np.prod(self.shape_of(term)) for term in range(len(self.terms)))]).tolist()
+        return [slice(*pair) for pair in pairwise(ends)]
+
+    @property
+    def n_cells(self) -> int:
+        return self.spans[-1].stop
+
+    @cached_property
+    def _plan(self) -> Array:
+        """For each term: its first cell, its two axes, and the step from one cell of the first to the next."""
+        steps = [self.axes[term[1]].n_cells if term[1:] else 1 for term in self.terms]
+        lines = [
+            (span.start, term[0], term[-1], step)
+            for span, term, step in zip(self.spans, self.terms, steps, strict=True)
+        ]
+        return frozen(lines, np.int64)
+
+    @property
+    def _padded_size(self) -> int:
+        """A row in a last cell touches the next one too, with no weight."""
+        return self.n_cells + int(self._plan[:, 3].max()) + 1
+
+    def _is_large(self, n_rows: int) -> bool:
+        return n_rows * len(self.terms) >= COMPILED_FROM
+
+    def locate(self, X: Array) -> Array:
+        positions = np.empty((len(self.axes), len(X)), np.float32)
+        for axis, line in zip(self.axes, positions, strict=True):
+            if self._is_large(len(X)):
+                from downslope.models.additive import kernels
+
+                kernels.locate(frozen(X[:, axis.column]), frozen(axis.knots), axis.is_category, line)
+            else:
+                line[:] = axis.locate(X[:, axis.column])
+        return positions
+
+    def _corners(self, positions: Array) -> Iterator[tuple[Array, Array]]:
+        """Four times: for each term and row, a cell and its weight."""
+        first, left, right, step = self._plan.T
+        cells = positions.astype(np.intp)
+        onward, is_pair = positions - cells, (step > 1)[:, None]
+        corner = first[:, None] + cells[left] * step[:, None] + cells[right] * is_pair
+        down, across = onward[left], onward[right] * is_pair
+        for cell, share in ((corner, 1 - down), (corner + step[:, None], down)):
+            yield from ((cell, share * (1 - across)), (cell + 1, share * across))
+
+    def each(self, positions: Array, heights: Array) -> Array:
+        """For each term and row, its height there."""
+        padded = np.append(heights, np.zeros(self._padded_size - self.n_cells))
+        return sum(padded.take(cells) * shares for cells, shares in self._corners(positions))
+
+    def total(self, positions: Array, heights: Array) -> Array:
+        """The sum of `each` over the terms."""
+        if not self._is_large(positions.shape[1]):
+            return self.each(positions, heights).sum(axis=0)
+        from downslope.models.additive import kernels
+
+        padded = np.append(heights, np.zeros(self._padded_size - self.n_cells))
+        return kernels.total(frozen(positions, np.float32), self._plan, frozen(padded))
+
+    def spread(self, positions: Array, values: Array) -> Array:
+        """The reverse of `total`: from a value for each row, to one for each cell."""
+        size = self._padded_size
+        if self._is_large(positions.shape[1]):
+            from downslope.models.additive import kernels
+
+            return kernels.spread(frozen(positions, np.float32), self._plan, frozen(values), size)[: self.n_cells]
+        sums = sum(
+            np.bincount(cells.ravel(), (shares * values).ravel(), size) for cells, shares in self._corners(positions)
+        )
+        return np.asarray(sums)[: self.n_cells]

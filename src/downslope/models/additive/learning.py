@@ -1,0 +1,135 @@
+"""From a sample of the rows to the terms, each with its shapes and their penalties."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.errors import InputError
+from downslope.models.additive.axes import Axis, commonest, distinct, quantile_knots, reaching
+from downslope.models.additive.pairs import best_pairs
+from downslope.models.additive.shapes import Side, Term, category_side, number_side
+from downslope.models.additive.strengths import LEAST_DISPERSION, Estimate, settled
+from downslope.models.additive.working import Guide
+
+MOST_PARAMETERS = 2_000  # for each output
+MOST_LEVELS, MOST_PAIRED_LEVELS = 1_500, 40  # of one category
+MOST_KNOTS, MOST_PAIRED_KNOTS = 64, 16
+ROUNDS, PAIRS_IN_A_ROUND = 3, 20
+FIRST_UPDATES, UPDATES = 6, 4
+#: A shape is fitted where its signal is expected to be at least this share of its noise.
+FAINTEST = 0.05
+#: A kind of effect that is worth less of a parameter is left out, so that a curve can come out straight, or flat.
+LEAST_FREEDOM = 0.25
+LEAST_PAIR = 1.0
+MOST_SMOOTH = 700
+
+
+class Learner:
+    """`share` is that of all the rows which the guide holds."""
+
+    def __init__(self, guide: Guide, categorical: Sequence[bool], share: float) -> None:
+        self.guide, self.share, self.positions = guide, share, dict[Side, Array]()
+        self.alone, self.paired = list[Side](), dict[int, Side]()
+        X, self.weights = guide.block.X, guide.block.row_weights()
+        if X.shape[1] > MOST_PARAMETERS:
+            raise InputError(
+                f"An additive model is limited to {MOST_PARAMETERS:,} parameters, and there are {X.shape[1]:,} columns. "
+                "Choose some with --features, or fit a linear model with --l1 auto."
+            )
+        for column, is_category in enumerate(categorical):
+            values, totals = distinct(X[:, column], self.weights)
+            has_gaps = not is_category and np.isnan(X[:, column]).any()
+            if np.count_nonzero(values >= 0 if is_category else np.isfinite(values)) > (not has_gaps):
+                self.alone.append(self._side(column, values, totals, is_category, paired=False))
+                self.paired[column] = self._side(column, values, totals, is_category, paired=True)
+        if not self.alone:
+            raise InputError("No column varies among the fitted rows.")
+
+    def _side(self, column: int, values: Array, totals: Array, is_category: bool, paired: bool) -> Side:
+        if is_category:
+            knots, reaches = commonest(values, totals, MOST_PAIRED_LEVELS if paired else MOST_LEVELS), False
+        else:
+            most = int(np.clip(self.guide.n_rows // 8, 4, MOST_PAIRED_KNOTS if paired else MOST_KNOTS))
+            knots = quantile_knots(values, totals, most)
+            reaches = not paired and len(knots) > 2 and bool((np.diff(reaching(knots)) > 0).all())
+        axis = Axis(column, reaching(knots) if reaches else knots, is_category)
+        positions = axis.locate(self.guide.block.X[:, column])
+        shares = axis.shares(positions, self.weights)
+        side = category_side(axis, shares, paired) if is_category else number_side(axis, shares, paired, reaches)
+        self.positions[side] = positions
+        return side
+
+    def learn(self, constant: Array, most_pairs: int | None) -> Estimate:
+        raw = constant[:, None] + np.zeros(len(self.weights))
+        working = self.guide.near(raw).at(raw)
+        dispersion = working.dispersion or 1.0
+        variance = dispersion * self.guide.n_rows / working.curvatures.sum() / len(self.alone)
+        terms = [Term.of((side,), len(constant)).expecting(variance) for side in self.alone]
+        estimate = Estimate(terms, constant, raw, dispersion, LEAST_DISPERSION * dispersion)
+        estimate = self._settled(estimate, FIRST_UPDATES)
+        for _ in range(ROUNDS):
+            pairs = self._new_pairs(estimate, most_pairs)
+            estimate = self._settled(replace(estimate, terms=[*_pruned(estimate), *pairs]), UPDATES)
+            if not pairs:
+                break
+        return _simplified(estimate)
+
+    def _settled(self, estimate: Estimate, n_updates: int) -> Estimate:
+        """With the shapes that the rows can tell the most about."""
+        working = self.guide.near(estimate.raw).at(estimate.raw)
+        evidence = working.curvatures.sum() / estimate.dispersion / self.share
+        ratios = [term.variances * term.squares * evidence for term in estimate.terms]
+        for own in ratios:
+            own[own.argmax()] = np.inf
+        # Levels can't stand in for each other as a curve's shapes can, so only the overall limit holds for them.
+        smooth = [own for term, own in zip(estimate.terms, ratios, strict=True) if not term.has_levels]
+        least = _cut_off(smooth, MOST_SMOOTH + len(estimate.terms))
+        for own in smooth:
+            own[own <= least] = 0.0
+        least = _cut_off(ratios, MOST_PARAMETERS)
+        terms = [
+            replace(term, kept=np.flatnonzero(own > least)) for term, own in zip(estimate.terms, ratios, strict=True)
+        ]
+        estimate = replace(estimate, terms=[term for term in terms if len(term.kept)])
+        X = estimate.basis.matrix(np.array([self.positions[side] for side in estimate.basis.sides]))
+        return settled(estimate, self.guide.near(estimate.raw), X, n_updates)
+
+    def _new_pairs(self, estimate: Estimate, most: int | None) -> list[Term]:
+        taken = {frozenset(term.sides) for term in estimate.terms if term.sides[1:]}
+        room = min(
+            PAIRS_IN_A_ROUND, MOST_PARAMETERS - len(estimate.terms), np.inf if most is None else most - len(taken)
+        )
+        if room <= 0 or len(self.alone) < 2:
+            return []
+        curves = [term for term in estimate.terms if not term.sides[1:]]
+        curves.sort(key=lambda term: -(term.coefficients**2 @ term.squares).sum())
+        sides = [self.paired[term.sides[0].axis.column] for term in curves]
+        working = self.guide.near(estimate.raw).at(estimate.raw)
+        return best_pairs(
+            sides, [self.positions[side] for side in sides], working, estimate.dispersion, taken, int(room)
+        )
+
+
+def _cut_off(ratios: list[Array], most: int) -> float:
+    """No more than `most` of them lie above it."""
+    rising = np.sort(np.concatenate([[], *ratios]))
+    return max(FAINTEST, rising[-most - 1]) if len(rising) > most else FAINTEST
+
+
+def _pruned(estimate: Estimate) -> list[Term]:
+    """Without the pairs that came to nothing."""
+    each = zip(estimate.terms, estimate.freedoms or [], strict=True)
+    return [term for term, worth in each if not term.sides[1:] or worth.sum() > LEAST_PAIR]
+
+
+def _simplified(estimate: Estimate) -> Estimate:
+    assert estimate.gram is not None and estimate.freedoms is not None
+    terms, stays, least = [], [], min(LEAST_FREEDOM, max(worth.max() for worth in estimate.freedoms))
+    for term, worth in zip(estimate.terms, estimate.freedoms, strict=True):
+        term = replace(term, scales=term.scales * (worth >= least))
+        stays.append(term.variances[term.kept] > 0)
+        terms += [replace(term, kept=term.kept[stays[-1]])] * bool(stays[-1].any())
+    kept = np.append(np.concatenate(stays), True)
+    return replace(estimate, terms=terms, gram=estimate.gram[np.ix_(kept, kept)], freedoms=None)

@@ -1,0 +1,134 @@
+"""Each term's smoothness, by Fellner-Schall updates of the marginal likelihood (Wood and Fasiolo 2017)."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+from scipy.linalg import block_diag, lapack
+
+from downslope.arrays import Array
+from downslope.descent.conjugate_gradients import conjugate_gradients
+from downslope.models.additive.basis import Basis, Expanded
+from downslope.models.additive.shapes import Term
+from downslope.models.additive.working import Guide
+from downslope.models.linear.passes import apply_transposed
+
+GRAM_WORK, GRAM_ROWS = 2e9, 8  # multiplications; and the fewest rows for each parameter
+REFINEMENTS = 2
+CAUTION = 1.0, 1.0
+FASTEST = 30.0  # the most that one update multiplies or divides a scale by
+ROUNDING = 2e-6  # of the Gram matrix, which is summed in single precision
+LEAST_DISPERSION = 1e-9  # of the constant's: a target without noise still gets a penalty
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    terms: list[Term]
+    intercept: Array
+    raw: Array  # (outputs, rows)
+    dispersion: float
+    least_dispersion: float
+    gram: Array | None = None  # of the kept shapes and the intercept, for a total curvature of 1
+    freedoms: list[Array] | None = None  # how many parameters each kind of effect in each term is worth
+
+    @cached_property
+    def basis(self) -> Basis:
+        return Basis.of(self.terms)
+
+    @property
+    def table(self) -> Array:
+        return np.column_stack([*(term.coefficients[:, term.kept] for term in self.terms), self.intercept])
+
+    @property
+    def variances(self) -> Array:
+        return np.concatenate([term.variances[term.kept] for term in self.terms])
+
+
+def inverse_root(gram: Array, ridge: Array) -> Array:
+    """A lower triangle R, such that Rᵀ R is the inverse of the Gram matrix plus the ridge."""
+    for rounding in ROUNDING * 10.0 ** np.arange(8):
+        matrix = gram.copy()
+        matrix.flat[:: len(gram) + 1] += ridge + rounding * gram.diagonal()
+        lower, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
+        if not failed:
+            break
+    return lapack.dtrtri(lower, lower=True, overwrite_c=True)[0]
+
+
+def settled(estimate: Estimate, guide: Guide, X: Expanded, n_updates: int) -> Estimate:
+    """Each update is a step of penalised least squares, and then new scales. All share one Gram matrix."""
+    terms, table, dispersion = estimate.terms, estimate.table, estimate.dispersion
+    spectra = block_diag(*(term.spectra[:, term.kept] for term in terms))
+    scales = np.concatenate([term.scales for term in terms])
+    cautions = np.concatenate([[CAUTION[len(term.sides) - 1]] * len(term.scales) for term in terms])
+    gram, is_whole = _gram(X, guide.at(estimate.raw).curvatures)
+    raw = _predicted(X, table)
+    if not guide.cost(raw) < np.inf:  # the shapes that were just dropped kept it in a user's loss's domain
+        table, raw = np.column_stack([0 * table[:, :-1], table[:, -1]]), 0 * raw + table[:, -1:]
+    guide = guide.near(raw)
+    working = guide.at(raw)
+    for _ in range(n_updates):
+        variances = scales @ spectra
+        ridge = np.append(dispersion / variances, 0.0)
+        root = inverse_root(gram * working.curvatures.sum(), ridge)
+        gradient = apply_transposed(X, working.slopes.T) + ridge * table
+        step = solved(root, -gradient) if is_whole else _refined(X, working.curvatures, ridge, root, -gradient)
+        table, raw = _stepped(guide, X, ridge, table, raw, step)
+        guide = guide.near(raw)
+        working = guide.at(raw)
+
+        # The share of each coefficient that the data settles, and not the penalty.
+        freedom = np.maximum(1 - ridge * np.einsum("ij,ij->j", root, root), 1e-12)[:-1]
+        seen = (table[:, :-1] ** 2).sum(axis=0) / guide.freedom / variances
+        worth, left = scales * (spectra @ (freedom / variances)), max(1 - (freedom.sum() + 1) / guide.n_rows, 0.1)
+        ratios = (scales * (spectra @ (seen / variances)) / cautions + 1e-12) / (worth + 1e-12)
+        scales = scales * np.clip(ratios, 1 / FASTEST, FASTEST)
+        dispersion = max(working.dispersion / (1.0 if guide.loss.classes else left), estimate.least_dispersion)
+
+    cuts, found = np.cumsum([len(term.scales) for term in terms])[:-1], []
+    for term, own, columns in zip(terms, np.split(scales, cuts), X.layout.columns, strict=True):
+        coefficients = np.zeros_like(term.coefficients)
+        coefficients[:, term.kept] = table[:, columns]
+        found.append(replace(term, scales=own, coefficients=coefficients))
+    return Estimate(found, table[:, -1], raw, dispersion, estimate.least_dispersion, gram, np.split(worth, cuts))
+
+
+def _gram(X: Expanded, curvatures: Array) -> tuple[Array, bool]:
+    """And whether it is of all the rows. Otherwise those in thinly filled cells are the likeliest to be drawn."""
+    size, weights = max(GRAM_WORK / X.shape[1] ** 2, GRAM_ROWS * X.shape[1]), curvatures
+    if size < len(X):
+        grids = X.layout.grids
+        leverages = curvatures * grids.total(X.values, 1 / (grids.spread(X.values, curvatures) + curvatures.mean()))
+        chances = np.minimum(size * leverages / leverages.sum(), 1.0)
+        weights = np.where(np.random.default_rng(0).random(len(X)) < chances, curvatures / chances, 0.0)
+    return X.gram(weights / weights.sum(), np.float32), size >= len(X)
+
+
+def solved(root: Array, vectors: Array) -> Array:
+    """For one output, or for each of several."""
+    return ((vectors.reshape(-1, len(root)) @ root.T) @ root).reshape(vectors.shape)
+
+
+def _refined(X: Expanded, curvatures: Array, ridge: Array, root: Array, pull: Array) -> Array:
+    """A few steps of conjugate gradients make up for the rows that the Gram matrix lacks."""
+
+    def multiply(way: Array) -> Array:
+        return apply_transposed(X, (curvatures * _predicted(X, way)).T) + ridge * way
+
+    return conjugate_gradients(multiply, pull, partial(solved, root), most_steps=REFINEMENTS)[0]
+
+
+def _predicted(X: Expanded, table: Array) -> Array:
+    return np.array([X.times(line[:-1]) + line[-1] for line in table])
+
+
+def _stepped(guide: Guide, X: Expanded, ridge: Array, table: Array, raw: Array, step: Array) -> tuple[Array, Array]:
+    """By the best of a few lengths, since the Gram matrix was measured elsewhere."""
+    move = _predicted(X, step)
+
+    def cost(length: float) -> float:
+        value = guide.cost(raw + length * move) + ((table + length * step) ** 2 @ ridge).sum() / 2
+        return value if np.isfinite(value) else np.inf
+
+    length = 1.0 if guide.loss.quadratic else min([1.0, 2.0, 1.4, 0.6, 0.3, 0.1, 0.01, 0.0], key=cost)
+    return table + length * step, raw + length * move

@@ -1,0 +1,30 @@
+"""An additive model takes each column as it is, gaps and codes included, and a date with its parts."""
+
+from typing import Any
+
+from downslope.errors import InputError
+from downslope.tables.reading.columns import Column
+from downslope.tables.terms import DatePart, Number, Position, Term
+from downslope.tables.terms.number import DATE_PARTS
+
+
+def terms_of(columns: list[Column]) -> list[Term]:
+    terms: list[Term] = []
+    for column in columns:
+        name = column.name
+        terms.append(Position(name, name) if column.kind == "category" else Number(name, name))
+        terms += [DatePart(f"{part}({name})", name, part) for part in DATE_PARTS[1:] if column.kind == "date"]
+    return terms
+
+
+def is_category(term: Term) -> bool:
+    return isinstance(term, Position | DatePart)
+
+
+def check_formula(formula: Any) -> None:
+    """It may transform the target, and list columns."""
+    if not formula.intercept or not all(len(term) == 1 and term[0].column for term in formula.terms):
+        raise InputError(
+            "--model additive finds its own curves and pairs, so its formula only lists columns, as in "
+            "'log(price) ~ area + town'."
+        )

@@ -1,0 +1,93 @@
+"""An additive model's terms: each curve with its band and the data's spread, and each pair as a map."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.models.additive.axes import Axis
+from downslope.tables import Model
+from downslope.tables.additive import words
+from downslope.tables.reading.columns import Column
+from downslope.views.figures.drawing import BLUE, ORANGE, Drawing, axis, on_panel, panel_axes, sentences, shares, text
+from downslope.views.figures.effects import MOST_LEVELS, MOST_PANELS, Effect, panels, scale_of
+
+MOST_MAPS, RUG = 6, 100
+HALF_BAND = 1.96  # standard errors
+
+
+def _largest(model: Model, n_axes: int) -> list[int]:
+    order = np.argsort(-model.predictor.sizes, kind="stable").tolist()
+    return [k for k in order if len(model.predictor.grids.terms[k]) == n_axes]
+
+
+def _shown(model: Model, along: Axis, spread: Array) -> tuple[Column, Array]:
+    """A column that names the axis, with levels if it has any; and the cells to draw."""
+    design, cells = model.design, np.flatnonzero(spread[:-1] > 0)
+    column = replace(words.column_of(design, along), name=design.names[along.column], levels=[])
+    if not along.is_category and len(along.knots) > 2:
+        return column, cells
+    cells = np.sort(cells[np.argsort(-spread[cells], kind="stable")[:MOST_LEVELS]])
+    return replace(column, levels=[words.spell(design, along, knot) for knot in along.knots[cells]]), cells
+
+
+def draw_curves(model: Model) -> Drawing:
+    predictor, order, effects = model.predictor, _largest(model, 1), []
+    for k in order[:MOST_PANELS]:
+        along, span = predictor.grids.axes[predictor.grids.terms[k][0]], predictor.grids.spans[k]
+        column, cells = _shown(model, along, predictor.shares[span])
+        heights, errors, spread = (
+            each[..., span][..., cells] for each in (predictor.heights, predictor.errors, predictor.shares)
+        )
+        at = np.arange(len(cells)) if column.levels else along.knots[cells]
+        seen = np.interp(np.linspace(0, 1, RUG), (np.cumsum(spread) - spread / 2) / spread.sum(), at)
+        effects.append(Effect(column, at, heights, heights[..., None] + HALF_BAND * errors[:, None] * [-1, 1], seen))
+    scale = scale_of(predictor, model.design.fitted_target, model.classes)
+    if not effects:
+        return Drawing(f"Each column's effect on {scale}", "No column has an effect by itself.", [], {})
+    note = sentences(
+        "Measured from the average. Bands are 95% intervals, given the smoothness. Ticks mark each hundredth of the rows.",
+        f"These are the largest {len(effects)} of {len(order):,}." * (len(effects) < len(order)),
+    )
+    return panels(effects, scale, model.classes, note, with_rug=True)
+
+
+def draw_pairs(model: Model) -> Drawing | None:
+    predictor, order = model.predictor, _largest(model, 2)
+    if not (drawn := order[:MOST_MAPS]):
+        return None
+    n_across = min(len(drawn), 2)
+    n_down = math.ceil(len(drawn) / n_across)
+    across, down = shares(n_across, 0.14), shares(n_down, 0.27 / n_down)[::-1]
+    output = int(np.argmax(predictor.heights**2 @ predictor.shares))
+    traces, layout = [], dict[str, Any]()
+    for panel, k in enumerate(drawn):
+        span, shape = predictor.grids.spans[k], predictor.grids.shape_of(k)
+        heights, spread = predictor.heights[output, span].reshape(shape), predictor.shares[span].reshape(shape)
+        sides = zip(predictor.grids.terms[k], (spread.sum(axis=1), spread.sum(axis=0)), strict=True)
+        (x, columns, x_axis), (y, rows, y_axis) = (_side(model, predictor.grids.axes[j], own) for j, own in sides)
+        z = np.where(spread > 0, heights, np.nan)[np.ix_(columns, rows)].T
+        traces.append(
+            {"type": "heatmap", "x": x, "y": y, "z": z, "coloraxis": "coloraxis", "name": "", **on_panel(panel)}
+        )
+        layout |= panel_axes(panel, x_axis, y_axis, across[panel % n_across], down[panel // n_across])
+    reach = float(np.nanquantile(np.concatenate([abs(trace["z"]).ravel() for trace in traces]), 0.98))
+    layout["coloraxis"] = {"colorscale": [[0, BLUE], [0.5, "#f1f1f1"], [1, ORANGE]], "cmin": -reach, "cmax": reach}
+    note = sentences(
+        "Beyond the two columns' own effects. White cells have no rows.",
+        f"For {model.classes[output]}." if model.classes and len(predictor.heights) > 1 else "",
+        f"These are the largest {len(drawn)} of {len(order):,}." * (len(drawn) < len(order)),
+    )
+    scale = scale_of(predictor, model.design.fitted_target, model.classes)
+    return Drawing(f"What each pair adds to {scale}", note, traces, layout, height=max(380, 320 * n_down))
+
+
+def _side(model: Model, along: Axis, spread: Array) -> tuple[Array, Array, dict[str, Any]]:
+    """Of a map: where its cells lie, which they are, and its axis. Knots are evenly spaced, as the rows are."""
+    column, cells = _shown(model, along, spread)
+    names = column.levels or [words.spell(model.design, along, knot) for knot in along.knots[cells]]
+    ticks = list(range(0, len(cells), 1 if column.levels else math.ceil(len(cells) / 4)))
+    marks = {"tickvals": ticks, "ticktext": [text(names[tick], 14) for tick in ticks], "showgrid": False}
+    return np.arange(len(cells)), cells, axis(column.name, **marks)
