@@ -13,6 +13,7 @@ ALL = [
     "middle",
     "penalties",
     "curves",
+    "additive",
     "network_quality",
     "cluster",
 ]

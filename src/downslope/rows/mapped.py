@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 class MappedRows(Rows):
-    """`change` keeps a block's rows, and gives them an X of `n_columns`, dense or of this `layout`. It must be picklable."""
+    """`change` keeps a block's rows, and gives them an X of `n_columns`, dense or in `layout`. It must pickle."""
 
     def __init__(
         self, rows: Rows, change: Callable[[Block], Block], n_columns: int, layout: Layout | None = None

@@ -11,6 +11,7 @@ from downslope.errors import ConvergenceWarning, DivergenceError, InputError
 from downslope.models.linear import Sampling, uncertainty
 from downslope.models.linear.solve import Solution
 from downslope.tables import diagnosis, twins
+from downslope.tables.additive.hint import missed_curvature
 from downslope.tables.curves import loose_pairs
 from downslope.tables.decisions import costs_by_class
 from downslope.tables.engines import Fitted, Progress, constant_of, fit_rows, loss_of, with_defaults
@@ -92,6 +93,8 @@ def fit_prepared(prepared: Prepared, progress: Progress | None = None) -> Model:
         model.importance = Importance(model.predictor, design, sample, model.scores).by_column([t.terms for t in alike])
     if kind not in ("kmeans", "curve"):
         model.cautions = diagnosis.leaks(design, sample) + twins.cautions(alike, design, fitted)
+    if solution is not None:
+        model.notes += missed_curvature(model, sample)
     if solution is not None or kind == "curve":
         _add_errors(model, prepared, solution, sample, baseline_separates)
     _add_tests(model, prepared, in_effect, progress)

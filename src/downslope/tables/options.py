@@ -103,8 +103,8 @@ class Options:
         settings = self.settings
         if settings.l1 or settings.l2 is not None or settings.bounds is not None or self.baseline:
             raise InputError(
-                "--model additive chooses its own penalties, and measures each effect from the average. Leave out --l1, "
-                "--l2, --bounds and --baseline."
+                "--model additive chooses its own penalties, and measures each effect from the average. Leave out "
+                "--l1, --l2, --bounds and --baseline."
             )
         if not settings.automatic or settings.start is not None or not settings.fit_intercept:
             raise InputError(

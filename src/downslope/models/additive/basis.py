@@ -114,7 +114,7 @@ class Expanded(Implicit):
     def _written(self, rows: Any, columns: Any, dtype: type) -> Array:
         """A line for each of these columns. The intercept's comes last."""
         (used, (left, right)), positions = self.layout.products, self.values[:, rows]
-        parts = [side.at(*own, dtype) for side, *own in zip(self.layout.sides, positions, used, strict=True)]
+        parts = [side.at(line, own, dtype) for side, line, own in zip(self.layout.sides, positions, used, strict=True)]
         shapes = np.vstack([*parts, np.ones((1, positions.shape[1]), dtype)])
         lines = shapes[left[columns]]
         lines *= shapes[right[columns]]

@@ -75,7 +75,7 @@ class Grids:
     def each(self, positions: Array, heights: Array) -> Array:
         """For each term and row, its height there."""
         padded = np.append(heights, np.zeros(self._padded_size - self.n_cells))
-        return sum(padded.take(cells) * shares for cells, shares in self._corners(positions))
+        return np.asarray(sum(padded.take(cells) * shares for cells, shares in self._corners(positions)))
 
     def total(self, positions: Array, heights: Array) -> Array:
         """The sum of `each` over the terms."""

@@ -17,13 +17,13 @@ MOST_PARAMETERS = 2_000  # for each output
 MOST_LEVELS, MOST_PAIRED_LEVELS = 1_500, 40  # of one category
 MOST_KNOTS, MOST_PAIRED_KNOTS = 64, 16
 ROUNDS, PAIRS_IN_A_ROUND = 3, 20
-FIRST_UPDATES, UPDATES = 6, 4
+FIRST_UPDATES, UPDATES = 4, 3
 #: A shape is fitted where its signal is expected to be at least this share of its noise.
-FAINTEST = 0.05
+FAINTEST = 0.1
 #: A kind of effect that is worth less of a parameter is left out, so that a curve can come out straight, or flat.
 LEAST_FREEDOM = 0.25
-LEAST_PAIR = 1.0
-MOST_SMOOTH = 700
+LEAST_PAIR = 1.0  # the same for a whole pair
+MOST_SMOOTH = 700  # shapes of curves and pairs, beyond one for each term
 
 
 class Learner:
@@ -35,8 +35,8 @@ class Learner:
         X, self.weights = guide.block.X, guide.block.row_weights()
         if X.shape[1] > MOST_PARAMETERS:
             raise InputError(
-                f"An additive model is limited to {MOST_PARAMETERS:,} parameters, and there are {X.shape[1]:,} columns. "
-                "Choose some with --features, or fit a linear model with --l1 auto."
+                f"An additive model is limited to {MOST_PARAMETERS:,} parameters, and there are {X.shape[1]:,} "
+                "columns. Choose some with --features, or fit a linear model with --l1 auto."
             )
         for column, is_category in enumerate(categorical):
             values, totals = distinct(X[:, column], self.weights)

@@ -13,6 +13,8 @@ SCREENED = 6, 16  # of a number's shapes, and of a category's
 MOST_SCREENED = 500  # of all sides together
 #: The scales that are tried, as the ratio of signal to noise in a pair's simplest shape.
 RATIOS = 3.0 ** np.arange(-1, 10)
+#: The log of the prior odds on a pair of the columns of ranks i and j is this, less log(i j).
+FAVOUR = 2.0
 
 
 def best_pairs(
@@ -59,7 +61,7 @@ def best_pairs(
     scales, gains = RATIOS[gains.argmax(axis=0)] / largest * dispersion / working.curvatures.sum(), gains.max(axis=0)
 
     lefts, rights = np.triu_indices(len(sides), 1)
-    margins, found = gains[lefts, rights] - BAR * np.log((lefts + 1) * (rights + 1)) + FAVOUR, list[Term]()
+    margins, found = gains[lefts, rights] - np.log((lefts + 1) * (rights + 1)) + FAVOUR, list[Term]()
     for k in np.argsort(-margins, kind="stable").tolist():
         i, j = sorted((lefts[k], rights[k]), key=lambda place: sides[place].axis.column)
         if len(found) >= most or not margins[k] > 0:
@@ -68,6 +70,3 @@ def best_pairs(
             term = Term.of((sides[i], sides[j]), len(pulls))
             found.append(replace(term, scales=np.full(len(term.scales), scales[i, j] / 2)))
     return found
-
-
-BAR, FAVOUR = 1.0, 2.0

@@ -31,7 +31,8 @@ class Side:
 
     def at(self, positions: Array, which: Array | slice, dtype: type) -> Array:
         """Some shapes, with a value for each row."""
-        shapes, cells = self.shapes[which].astype(dtype), positions.astype(np.intp)
+        shapes: Array = self.shapes[which].astype(dtype)
+        cells = positions.astype(np.intp)
         values = shapes.take(cells, axis=1)
         if not self.axis.is_category:
             rises = np.diff(shapes, axis=1, append=shapes[:, -1:]).take(cells, axis=1)

@@ -14,8 +14,9 @@ from downslope.models.additive.working import Guide
 from downslope.models.linear.passes import apply_transposed
 
 GRAM_WORK, GRAM_ROWS = 2e9, 8  # multiplications; and the fewest rows for each parameter
-REFINEMENTS = 2
-CAUTION = 1.0, 1.0
+REFINEMENTS = 2  # steps of conjugate gradients
+#: How much more a curve, and a pair, must show than its noise. A pair was picked for looking good on these same rows.
+CAUTION = 1.0, 1.2
 FASTEST = 30.0  # the most that one update multiplies or divides a scale by
 ROUNDING = 2e-6  # of the Gram matrix, which is summed in single precision
 LEAST_DISPERSION = 1e-9  # of the constant's: a target without noise still gets a penalty

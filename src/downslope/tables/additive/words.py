@@ -100,9 +100,11 @@ def _curve(design: Design, axis: Axis, heights: Array, shares: Array) -> str:
                 ", then levels off" if early > 0.75 else ", mostly at the high end" if early < 0.25 else ""
             )
         top = int(signed.argmax())
-        if 0 < top < len(signed) - 1 and max(_setback(signed[: top + 1]), _setback(-signed[top:])) <= noticed:
-            if signed[top] - max(signed[0], signed[-1]) > noticed:
-                return f"{turn} near {spell(design, axis, knots[top])}"
+        stands_out = signed[top] - max(signed[0], signed[-1]) > noticed
+        if stands_out and max(_setback(signed[: top + 1]), _setback(-signed[top:])) <= noticed:
+            return f"{turn} near {spell(design, axis, knots[top])}"
+    if both**2 > variance * own / 2:
+        return f"{way}, unevenly"
     return f"goes up and down, highest near {spell(design, axis, knots[heights.argmax()])}"
 
 
