@@ -60,13 +60,14 @@ def test_every_pass_agrees_with_the_written_out_matrix(spec, classes, n_numbers,
         assert getattr(ours, name) == approx(getattr(expected, name))
 
 
+@pytest.mark.parametrize("compiled", [False, True])
 @pytest.mark.parametrize("most_dense", [0, 10**6])
-def test_an_arrow_is_the_same_matrix(most_dense, monkeypatch):
+def test_an_arrow_is_the_same_matrix(most_dense, compiled, monkeypatch):
     monkeypatch.setattr(POLICY + "MOST_IN_COUPLING", most_dense)
     X = coded(np.random.default_rng(1), 500)
     block, size = Block(X, np.zeros(500), np.random.default_rng(2).random(500)), X.shape[1] + 1
     bending = Bending(Line(np.zeros((1, size)), None), None)
-    arrow = hessians(block, bending._replace(eliminated=X.layout.largest()))[0][0]
+    arrow = hessians(block, bending._replace(eliminated=X.layout.largest(), compiled=compiled))[0][0]
     assert len(arrow.levels) == 12
     assert (arrow + arrow) / 2 @ np.eye(size) == approx(hessians(block._replace(X=X.toarray()), bending)[0][0])
 

@@ -32,7 +32,8 @@ class MemoryRows(Rows):
         """Where the cuts fall depends on the data's size alone, never on the number of threads."""
         # Each block returns a number for every column, so a block of wide data must hold many more than that.
         work = self.n_values + 4 * self.n_rows
-        values = max(min(work // 8, LARGEST_BLOCK), SMALLEST_BLOCK, 16 * self.n_columns)
+        returned = self.n_columns * (1 if self.layout is None else 6)  # a level also has a line of the curvature
+        values = max(min(work // 8, LARGEST_BLOCK), SMALLEST_BLOCK, 16 * returned)
         n_blocks = min(round(work / values), self.n_rows)
         if n_blocks <= 1:
             return [self.block]

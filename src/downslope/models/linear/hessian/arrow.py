@@ -1,6 +1,6 @@
 """The curvature with its largest category eliminated (a Schur complement), so that only the rest is ever factored."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -55,7 +55,7 @@ class ArrowInverse:
 
     def seen_by_others(self, other: Arrow, compiled: bool) -> Array:
         """Fᵀ other F, where F is `followed`. Completing the square in each level leaves two sparse Gram matrices."""
-        inverse = (other.diagonal > 0) / np.maximum(other.diagonal, SMALLEST)
+        inverse = _inverted(other.diagonal)
         left = other.coupling - times_rows(self.arrow.coupling, other.diagonal * self.give)
         grams = weighted_gram(left, inverse, compiled) - weighted_gram(other.coupling, inverse, compiled)
         return other.rest + grams[:-1, :-1]
@@ -76,14 +76,15 @@ class ArrowHessian(MatrixHessian):
         self.rows, self.bending, self.outputs, self.places = rows, bending, outputs, places
         self.measured, self.kept, self.pins = len(gram), kept, pins
         on_rest = gram.split(self._whole(pins.T))[1]
-        self.arrow = Arrow(gram.levels, gram.diagonal, gram.coupling, gram.rest + on_rest @ on_rest.T)
+        self.arrow = replace(gram, rest=gram.rest + on_rest @ on_rest.T)
         self.diagonal = abs(gram.joined(gram.diagonal, self.arrow.rest.diagonal()))[kept]
 
     def multiply(self, vector: Array) -> Array:
         return (self.arrow @ self._whole(vector))[self.kept]
 
     def solver(self, ridge: Array, among: Array, tolerance: float) -> Solve:
-        ridge = ridge + 1e-12 * self.diagonal * bool(tolerance)
+        of_rest = (self.kept < self.arrow.levels.start) | (self.kept >= self.arrow.levels.stop)
+        ridge = ridge + 1e-12 * self.diagonal * of_rest * bool(tolerance)
         return embedded(self.inverse(ridge, among, remeasure=not tolerance).solve, among)
 
     def inverse(  # type: ignore[override]
@@ -91,10 +92,10 @@ class ArrowHessian(MatrixHessian):
     ) -> ArrowInverse:
         arrow, kept = self.arrow, self.kept[among]
         (level_ridge, rest_ridge), (levels, others) = (arrow.split(self._whole(part)) for part in (ridge, among))
-        own = arrow.diagonal + level_ridge
-        give = levels * (abs(own) > SMALLEST) / np.where(abs(own) > SMALLEST, own, 1.0)
-        rest = arrow.rest + np.diag(rest_ridge)
-        reduced = (rest - weighted_gram(arrow.coupling, give, self.rows.compiled)[:-1, :-1])[np.ix_(others, others)]
+        give, rest = levels * _inverted(arrow.diagonal + level_ridge), arrow.rest + np.diag(rest_ridge)
+        known = arrow.taken is not None and np.array_equal(give, _inverted(arrow.diagonal))
+        taken = arrow.taken if known else weighted_gram(arrow.coupling, give, self.rows.compiled)[:-1, :-1]
+        reduced = (rest - taken)[np.ix_(others, others)]
         following = ArrowInverse(arrow, give, others, Inverse(reduced, others), kept)
 
         def measured_again(moves: Array) -> tuple[Array, Array]:
@@ -114,3 +115,11 @@ class ArrowHessian(MatrixHessian):
         whole = np.zeros((self.measured, *vectors.shape[1:]), vectors.dtype)
         whole[self.kept] = vectors
         return whole
+
+
+def for_many_inverses(arrow: Arrow, compiled: bool) -> Arrow:
+    return replace(arrow, taken=weighted_gram(arrow.coupling, _inverted(arrow.diagonal), compiled)[:-1, :-1])
+
+
+def _inverted(diagonal: Array) -> Array:
+    return (abs(diagonal) > SMALLEST) / np.where(abs(diagonal) > SMALLEST, diagonal, 1.0)

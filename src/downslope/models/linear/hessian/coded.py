@@ -19,6 +19,7 @@ class Arrow:
     diagonal: Array
     coupling: Matrix  # levels by the other columns; sparse where that is large
     rest: Array
+    taken: Array | None = None  # couplingᵀ diagonal⁻¹ coupling, where that is known: what elimination takes from `rest`
 
     def __len__(self) -> int:
         return len(self.levels) + len(self.rest)
@@ -29,7 +30,8 @@ class Arrow:
         )
 
     def __mul__(self, factor: float) -> "Arrow":
-        return Arrow(self.levels, self.diagonal * factor, self.coupling * factor, self.rest * factor)
+        taken = None if self.taken is None else self.taken * factor
+        return Arrow(self.levels, self.diagonal * factor, self.coupling * factor, self.rest * factor, taken)
 
     def __truediv__(self, divisor: float) -> "Arrow":
         return self * (1 / divisor)
@@ -80,7 +82,7 @@ def coded_gram(Z: Coded, h: Array, of_numbers: Array, levels: range) -> Arrow:
             couplings.append((np.arange(other_width) + place(other), sums))
         else:
             rest[place(first) : place(first) + width, place(other) : place(other) + other_width] += sums
-    return Arrow(levels, diagonal, _side_by_side(couplings, (count, size), dense), rest + rest.T)
+    return Arrow(levels, diagonal, _side_by_side(couplings, (count, size), dense, Z.compiled), rest + rest.T)
 
 
 def _level_sums(Z: Coded, h: Array) -> list[Array]:
@@ -110,15 +112,20 @@ def _pair_sums(Z: Coded, left: Array, right: Array, factors: Array, shape: tuple
     return np.bincount(left.astype(np.intp) * shape[1] + right, factors, shape[0] * shape[1]).reshape(shape)[1:, 1:]
 
 
-def _side_by_side(parts: list[tuple[Array, Matrix]], shape: tuple[int, int], dense: bool) -> Matrix:
+def _side_by_side(parts: list[tuple[Array, Matrix]], shape: tuple[int, int], dense: bool, compiled: bool) -> Matrix:
     """Each part with the columns that it adds to."""
     if dense:
         whole = np.zeros(shape)
         for columns, part in parts:
             whole[:, columns] += part
         return whole
-    from scipy.sparse import coo_array
+    from scipy.sparse import coo_array, csr_array
 
     entries = [(columns.astype(np.int32), part if is_sparse(part) else coo_array(part)) for columns, part in parts]
-    data, rows, places = zip(*((part.data, part.row, own[part.col]) for own, part in entries), strict=True)
-    return coo_array((np.concatenate(data), (np.concatenate(rows), np.concatenate(places))), shape).tocsr()
+    each = zip(*((part.data, part.row, own[part.col]) for own, part in entries), strict=True)
+    data, rows, places = map(np.concatenate, each)
+    if not compiled:
+        return coo_array((data, (rows, places)), shape).tocsr()
+    from downslope.models.linear.kernels import coded as kernels
+
+    return csr_array(kernels.by_rows(data, rows, places, shape), shape)

@@ -8,7 +8,7 @@ import numpy as np
 
 from downslope.arrays import EPSILON, Array
 from downslope.models.linear.data import Data, Subset
-from downslope.models.linear.hessian.arrow import ArrowHessian
+from downslope.models.linear.hessian.arrow import ArrowHessian, for_many_inverses
 from downslope.models.linear.hessian.factoring import SMALLEST
 from downslope.models.linear.hessian.matrix import MatrixHessian, diagonal_of, for_columns
 from downslope.models.linear.hessian.passes import Bending, hessians
@@ -51,6 +51,7 @@ class NullSpace:
         bending = Bending(data.line(np.zeros(size)), None, fading=fading, compiled=rows.compiled)
         bending, kept = for_columns(rows, bending, places)
         gram = rows.rows.reduce(partial(hessians, bending=bending))[0][0] / rows.weight
+        gram = for_many_inverses(gram, rows.compiled) if bending.eliminated else gram
         kind = ArrowHessian if bending.eliminated else MatrixHessian
         hessian = kind(rows, bending, range(1), places, gram, kept, np.zeros((0, len(places))))
         squares = np.maximum(hessian.diagonal, SMALLEST)

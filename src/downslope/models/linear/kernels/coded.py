@@ -86,6 +86,13 @@ def pair_sums(left: Array, right: Array, factors: Array, shape: tuple[int, int])
     return sums
 
 
+def by_rows(values: Array, rows: Array, columns: Array, shape: tuple[int, int]) -> tuple[Array, Array, Array]:
+    """Scattered entries as CSR's three arrays, with those in one place added up. SciPy's would sort each row too."""
+    starts = np.zeros(shape[0] + 2, np.int32)
+    data, indices = _by_rows(frozen(values), frozen(rows, np.int32), frozen(columns, np.int32), shape[1], starts)
+    return data, indices, starts[:-1]
+
+
 @inner
 def _predict(X: Lines, first: int, line: Array, p: Array) -> None:
     predict_columns(X.numbers[first:], X.number_stride, X.shift, line, p)
@@ -175,3 +182,27 @@ def _level_sums(X: Lines, h: Array, sums: Array) -> None:
 def _pair_sums(left: Array, right: Array, factors: Array, sums: Array) -> None:
     for i in range(len(factors)):
         sums[left[i], right[i]] += factors[i]
+
+
+@kernel
+def _by_rows(values: Array, rows: Array, columns: Array, width: int, starts: Array) -> tuple[Array, Array]:
+    """A counting sort by row, and then each row is closed up in place."""
+    data, indices = np.empty(len(values)), np.empty(len(values), np.int32)
+    for row in rows:
+        starts[row + 2] += 1
+    for row in range(2, len(starts)):
+        starts[row] += starts[row - 1]
+    for i in range(len(values)):
+        place = starts[rows[i] + 1]
+        data[place], indices[place], starts[rows[i] + 1] = values[i], columns[i], place + 1
+    last_place, kept, first = np.full(width, -1), 0, 0
+    for row in range(len(starts) - 2):
+        for place in range(first, starts[row + 1]):
+            column = indices[place]
+            if last_place[column] >= starts[row]:
+                data[last_place[column]] += data[place]
+            else:
+                data[kept], indices[kept], last_place[column] = data[place], column, kept
+                kept += 1
+        first, starts[row + 1] = starts[row + 1], kept
+    return data[:kept], indices[:kept]
