@@ -123,6 +123,7 @@ def newton(
             continue
         taken = float(np.linalg.norm(following.params - point.params) / (np.linalg.norm(direction) or 1.0))
         radius = _next_radius(problem, iterate, wider, taken)
+        slow += not (fresh or guided or 0.9 < taken < 1.1)  # mending an old curvature's step took passes
         if (guided or not (every_step or loss.quadratic)) and objective.penalty.is_smooth:
             memory.remember(point, following)
         if every_step or not (model.curvature.is_matrix or loss.quadratic):
