@@ -1,8 +1,6 @@
 """From a table and the options to rows that a model can be fitted to, with a note for every decision."""
 
 import copy
-import difflib
-import re
 from collections import defaultdict
 from dataclasses import replace
 from functools import partial
@@ -13,12 +11,12 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.costs import columns_of
 from downslope.errors import InputError
-from downslope.models.labels import MOST_CLASSES, check_classes
 from downslope.rows import Rows
 from downslope.rows.disk import Shelf, gather
 from downslope.rows.threads import thread_count
 from downslope.tables.additive import columns as additive
 from downslope.tables.cautions import MAY_BE_A_CODE, add_cautions, numbers_the_rows, sounds_like_identifier
+from downslope.tables.classes import choose_model, find_classes, with_levels
 from downslope.tables.curves import read_curve
 from downslope.tables.design import MISSING_LEVEL, ROLES, Design, Encoder
 from downslope.tables.options import USUAL_LOSS, Options
@@ -28,14 +26,14 @@ from downslope.tables.reading.names import Names
 from downslope.tables.reading.pieces import missing_as
 from downslope.tables.reading.sources import Source
 from downslope.tables.reading.table import Request, Table
-from downslope.tables.reading.words import level_key
+from downslope.tables.roles import check_numbers, check_roles
 from downslope.tables.selection import FITTED, HELD_OUT, Selection, is_zero
 from downslope.tables.splitting import hold_out_whole
 from downslope.tables.terms.checks import check_kinds, refuse_undefined
 from downslope.tables.terms.formula import ModelFormula, read_formula
 from downslope.tables.terms.learning import learn_terms
 from downslope.tables.trials import check_trials
-from downslope.tables.wording import count, listing, quoted
+from downslope.tables.wording import count, listing
 
 
 class Prepared:
@@ -64,7 +62,9 @@ class Prepared:
         self.rows_dropped = n_rows - self.selection.count()
         if self.formula:
             refuse_undefined(self.formula, self.selection)
-        classify = self._choose_model()
+        self.model, classify = choose_model(
+            self.options, self.formula, self.table, self.selection, self.roles.get("target")
+        )
         if options.test_fraction:
             self._hold_out(classify)
         self.design = self._design(features, classify)
@@ -158,35 +158,14 @@ class Prepared:
         return replace(formula, intercept=bool(self.options.settings.fit_intercept))
 
     def _check_roles(self) -> None:
-        for role, name in self.roles.items():
-            kind = self.table.columns[name].kind
-            if kind == EMPTY or (kind in KINDS and np.isnan(self.selection.extent(name)[0])):
-                raise InputError(f"The {role} column {name} is empty in every row.")
-            if kind not in (KINDS if role == "target" else ["number"]):
-                raise InputError(f"The {role} column {name} must hold numbers{' or classes' * (role == 'target')}.")
-        for purpose, name in self.labelled.items():
-            kind = self.table.columns[name].kind
-            if purpose == "split_time" and kind not in ("number", "date"):
-                raise InputError(f"--split-time needs dates or numbers, whose order is known, and {name} has neither.")
-            if kind not in KINDS:
-                raise InputError(f"{name} is {kind}, so it can't say which rows belong together.")
-        for name in [*self.loss_columns, *(self.features if self.curve else [])]:
-            if (kind := self.table.columns[name].kind) not in KINDS or kind == "category":
-                reader, what = "loss" if name in self.loss_columns else "curve", KINDS.get(kind, kind)
-                raise InputError(f"The {reader} reads {name}, which must hold numbers, and is {what}.")
+        columns = self.table.columns
+        check_roles(self.selection, columns, self.roles, self.labelled)
+        check_numbers(columns, self.loss_columns, "loss")
+        check_numbers(columns, self.features if self.curve else [], "curve")
         if trials := self.roles.get("trials"):
-            if self.table.columns[self.roles["target"]].kind == "category" or (
-                self.formula and self.formula.transformed
-            ):
+            if columns[self.roles["target"]].kind == "category" or (self.formula and self.formula.transformed):
                 raise InputError("With --trials the target is a plain count of successes.")
             check_trials(self.selection, self.roles["target"], trials)
-        if weights := self.roles.get("weights"):
-            self.selection.refuse(weights, lambda values: values < 0, "a weight can't be negative")
-        if counts := self.roles.get("counts"):
-            self.selection.refuse(counts, lambda values: values < 0, "a count can't be negative")
-            self.selection.refuse(counts, lambda values: values % 1 > 0, "--counts takes whole numbers: use --weights")
-        if exposure := self.roles.get("exposure"):
-            self.selection.refuse(exposure, lambda values: values <= 0, "an exposure must be above 0")
 
     def _is_useful(self, name: str) -> bool:
         reason, unnamed = self.table.columns[name].kind, name in self.table.origins[0].unnamed
@@ -230,47 +209,6 @@ class Prepared:
         if not selection.count():
             raise InputError(f"No rows are left to fit. {self.notes[-1]}")
 
-    def _distinct_targets(self, most: int) -> Array:
-        return self.selection.distinct(self.roles["target"], most)
-
-    def _choose_model(self) -> bool:
-        """Returns whether the target holds classes."""
-        model, options = self.options.model, self.options
-        if model == "kmeans":
-            self.model = model
-            return False
-        target = self.table.columns[self.roles["target"]]
-        if "trials" in self.roles:
-            model, classify = model or ("logistic" if options.loss == "binomial" else None), False
-        elif model == "curve":
-            classify = (
-                options.has_class_loss or (target.kind, options.loss) == ("boolean", None) or target.kind == "category"
-            )
-        elif self.formula and self.formula.transformed:
-            if model in ("logistic", "svm") or options.has_class_loss:
-                raise InputError(
-                    f"The target {self.formula.transformed.label} is a number, and this model is for classes."
-                )
-            classify = False
-        elif model in ("logistic", "svm") or options.has_class_loss:
-            classify = model != "linear"
-        elif model == "linear" or options.loss is not None:
-            classify = model != "linear" and target.kind == "category"
-        else:
-            classify = target.kind in ("category", "boolean") or len(self._distinct_targets(2)) == 2
-        if target.kind == "category" and not classify and "category" in self.table.surveys[target.name].declared:
-            raise InputError(
-                f"The target {target.name} is declared a category, and a linear model predicts a number. For classes, "
-                "use --model logistic. If its labels are quantities, name it in --numeric."
-            )
-        if target.kind == "category" and not classify:
-            raise InputError(
-                f"The target {target.name} holds text, such as {quoted(target.levels[0])}, and a linear model predicts "
-                "a number. For classes, use --model logistic."
-            )
-        self.model = model or ("logistic" if classify else "linear")
-        return classify
-
     def _hold_out(self, classify: bool) -> None:
         fraction, seed = float(self.options.test_fraction or 0), self.seed
         if classify:
@@ -282,40 +220,7 @@ class Prepared:
             raise InputError(f"--test-fraction {fraction:g} of {count(self.selection.count(), 'row')} holds out none.")
 
     def _classes(self) -> tuple[Column, list[Any]]:
-        target, found = self.table.columns[self.roles["target"]], self._distinct_targets(MOST_CLASSES)
-        classes: list[Any] = [
-            int(value) if value == round(value) and abs(value) < 2**53 else value for value in found.tolist()
-        ]
-        if target.kind == "category":
-            target = self._with_levels(target, classes)
-            declared = "category" in self.table.surveys[target.name].declared
-            classes = _as_declared(target.levels) if declared else target.levels
-        elif target.kind == "boolean":
-            classes = list(map(bool, classes))
-        check_classes(classes)
-        fractions = any(isinstance(label, float) for label in classes)
-        if len(classes) > 10 and (fractions or 2 * len(classes) > self.selection.count()):
-            raise InputError(
-                f"The target {target.name} has {len(classes):,} different values in {self.selection.count():,} rows, "
-                f"such as {quoted(classes[0])}: too many to be classes."
-                + " For a quantity or a proportion, use --model linear."
-                * (target.kind == "number")
-            )
-        return target, classes
-
-    def _with_levels(self, column: Column, present: list[int]) -> Column:
-        levels = [column.levels[position] for position in present]
-        if (typed := self.baselines.get(column.name)) is not None:
-            *keys, key = map(level_key, [*levels, typed])
-            if typed not in levels and keys.count(key) != 1:
-                nearest = [
-                    f" Did you mean {quoted(levels[keys.index(k)])}?" for k in difflib.get_close_matches(key, keys, 1)
-                ]
-                raise InputError(
-                    f"{column.name} has no level {quoted(typed)}.{''.join(nearest)} It has {listing(levels)}."
-                )
-            levels.insert(0, levels.pop(levels.index(typed) if typed in levels else keys.index(key)))
-        return replace(column, levels=levels)
+        return find_classes(self.table, self.selection, self.roles["target"], self.baselines.get(self.roles["target"]))
 
     def _feature(self, name: str) -> Column:
         """With the levels and the fill that the fitted rows give it."""
@@ -327,7 +232,9 @@ class Prepared:
         totals, n_missing = self.selection.totals(name, self._weighing)
         if column.kind == "category":
             commonest = column.levels[int(totals.argmax())]
-            column = self._with_levels(column, np.flatnonzero(totals).tolist() or [int(totals.argmax())])
+            column = with_levels(
+                column, np.flatnonzero(totals).tolist() or [int(totals.argmax())], self.baselines.get(name)
+            )
             if n_missing:
                 own = next(
                     label for n in range(len(totals) + 1) if (label := MISSING_LEVEL + "_" * n) not in column.levels
@@ -419,10 +326,3 @@ def _read_by_loss(names: Names, name: str) -> str:
         return names.find(name)
     except InputError as error:
         raise InputError(f"The loss reads {name}, besides the target y and the prediction p. {error}") from None
-
-
-def _as_declared(levels: list[str]) -> list[Any]:
-    """A declared category of whole numbers or booleans has them as its classes."""
-    if all(re.fullmatch("0|-?[1-9][0-9]{0,17}", level) for level in levels):
-        return list(map(int, levels))
-    return [level == "true" for level in levels] if set(levels) == {"true", "false"} else levels

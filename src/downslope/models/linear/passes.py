@@ -115,10 +115,11 @@ def summed_rows(piece: Block, shift: Array | None, values: Array, compiled: bool
 def loss_and_gradient(block: Block, line: Line, loss: Loss, compiled: bool = False) -> tuple[Any, ...]:
     """The weighted sum of the rows' losses, its gradient as a table, and a bound on the sag of their tangents."""
     if compiled and not is_tensor(block.X):
-        from downslope.models.linear.kernels import passes as kernels
+        from downslope.models.linear.kernels import coded, passes
 
-        if kernels.has_kernel(loss):
-            return *kernels.loss_and_gradient(block, *line, loss), np.inf if getattr(loss, "width", 0) else 0.0
+        if passes.has_kernel(loss):
+            kernel = coded.loss_and_gradient if is_coded(block.X) else passes.loss_and_gradient
+            return *kernel(block, *line, loss), np.inf if getattr(loss, "width", 0) else 0.0
 
     def of_piece(piece: Block) -> tuple[float, Array, float]:
         here = line

@@ -52,7 +52,7 @@ class NullSpace:
         bending, kept = for_columns(rows, bending, places)
         gram = rows.rows.reduce(partial(hessians, bending=bending))[0][0] / rows.weight
         gram = for_many_inverses(gram, rows.compiled) if bending.eliminated else gram
-        kind = ArrowHessian if bending.eliminated else MatrixHessian
+        kind: Any = ArrowHessian if bending.eliminated else MatrixHessian
         hessian = kind(rows, bending, range(1), places, gram, kept, np.zeros((0, len(places))))
         squares = np.maximum(hessian.diagonal, SMALLEST)
         stored_size = np.append(np.zeros(size - 1) if data.shift is None else data.shift, 0.0)[places]

@@ -1,14 +1,17 @@
 """The compiled passes over a coded X. A run of rows is worked on a line at a time, while it stays in cache."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.costs import Loss
 from downslope.models.compiled import frozen, inner, kernel
 from downslope.models.lanes import LANES, load, minus, repeat, store
-from downslope.models.linear.kernels.passes import Recipe, apply_loss
+from downslope.models.linear.kernels.passes import Recipe, apply_loss, recipe_of, targets
 from downslope.models.linear.kernels.products import add_columns, predict_columns
+from downslope.rows import Block
 from downslope.rows.coded import Coded
 
 RUN = 512
@@ -66,10 +69,11 @@ def apply_transposed(X: Coded, values: Array) -> Array:
     return unpadded(X, sums)
 
 
-def loss_and_gradient(X: Coded, table: Array, recipe: Recipe, *targets: Array) -> tuple[float, Array]:
+def loss_and_gradient(block: Block, table: Array, shift: Array | None, loss: Loss) -> tuple[float, Array]:
+    X = block.X if shift is None else replace(block.X, shift=shift[block.X.layout.numbers])
     table = padded(X, table)
     sums = np.zeros(table.shape)
-    return _pass(Lines.of(X), table, recipe, *targets, sums), unpadded(X, sums)
+    return _pass(Lines.of(X), table, recipe_of(loss), *targets(block), sums), unpadded(X, sums)
 
 
 def level_sums(X: Coded, h: Array) -> list[Array]:

@@ -1,7 +1,6 @@
 """The compiled pass: predict, apply the loss and add to the gradient on a few rows while they are in cache."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -12,7 +11,6 @@ from downslope.models.lanes import LANES, minus
 from downslope.models.linear.kernels.losses import RECIPES, SOFTMAX, one_output, softmax
 from downslope.models.linear.kernels.products import add_columns, predict_columns, sweep_rows
 from downslope.rows import Block
-from downslope.rows.coded import is_coded
 
 Recipe = tuple[int, float, float, float]  # the loss's kind, its two numbers, and the width of its smoothing
 
@@ -21,19 +19,17 @@ def has_kernel(loss: Loss) -> bool:
     return type(loss) in RECIPES
 
 
-def loss_and_gradient(block: Block, table: Array, shift: Array | None, loss: Loss) -> tuple[float, Array]:
+def recipe_of(loss: Loss) -> Recipe:
     kind, low, high = RECIPES[type(loss)](loss)
-    recipe = (kind, float(low), float(high), float(getattr(loss, "width", 0.0)))
-    table, gradient = frozen(table), np.zeros(table.shape)
+    return kind, float(low), float(high), float(getattr(loss, "width", 0.0))
 
-    def targets(piece: Block) -> tuple[Array, Array, Array]:
-        return frozen(piece.y), frozen(piece.weights), frozen(piece.offset)
 
-    if is_coded(block.X):
-        from downslope.models.linear.kernels import coded
+def targets(piece: Block) -> tuple[Array, Array, Array]:
+    return frozen(piece.y), frozen(piece.weights), frozen(piece.offset)
 
-        X = block.X if shift is None else replace(block.X, shift=shift[block.X.layout.numbers])
-        return coded.loss_and_gradient(X, table, recipe, *targets(block))
+
+def loss_and_gradient(block: Block, table: Array, shift: Array | None, loss: Loss) -> tuple[float, Array]:
+    recipe, table, gradient = recipe_of(loss), frozen(table), np.zeros(table.shape)
     if is_sparse(block.X):
         summed = _sparse_pass(*sparse_parts(block.X), frozen(shift), table, recipe, *targets(block), gradient)
     else:

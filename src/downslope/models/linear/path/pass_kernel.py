@@ -6,16 +6,15 @@ from downslope.arrays import Array
 from downslope.costs import Loss
 from downslope.models.compiled import frozen, kernel
 from downslope.models.lanes import LANES
-from downslope.models.linear.kernels.losses import RECIPES, one_output
-from downslope.models.linear.kernels.passes import runs
+from downslope.models.linear.kernels.losses import one_output
+from downslope.models.linear.kernels.passes import recipe_of, runs
 from downslope.models.linear.kernels.products import add_columns, predict_columns, sweep_rows
 from downslope.models.linear.passes import Line
 from downslope.rows import Block
 
 
 def summed(loss: Loss, line: Line, fitted: Array, tested: Array, parts: Array, block: Block) -> tuple[Array, ...]:
-    kind, low, high = RECIPES[type(loss)](loss)
-    recipe, roles = (kind, float(low), float(high)), frozen([fitted, tested])
+    recipe, roles = recipe_of(loss)[:3], frozen([fitted, tested])
     sums, gradients, first = np.zeros((3, len(fitted))), np.zeros((len(fitted), block.X.shape[1] + LANES)), 0
     for piece, rows in runs(block, line.shift):
         own = frozen(parts[first : first + len(piece.y)] % fitted.shape[1], np.uint16)
