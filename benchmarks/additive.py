@@ -15,6 +15,7 @@ from sklearn.metrics import log_loss
 
 import downslope as ds
 from benchmarks.common import best_of, print_row
+from downslope.rows.threads import thread_count
 
 # package/table/target/columns to leave out. The defaults were set on the first list.
 TUNED = """
@@ -41,11 +42,15 @@ def tables(listed):
         yield name, table.astype(dict.fromkeys(texts, "category")), np.log(y) if logged else y
 
 
-def rivals(for_classes, with_ebm):
+def rivals(for_classes, with_ebm, n_jobs=1):
     ours, trees = (
         (ds.TableClassifier, lightgbm.LGBMClassifier) if for_classes else (ds.TableRegressor, lightgbm.LGBMRegressor)
     )
-    found = {"LightGBM": trees(verbose=-1), "additive": ours(model="additive"), "linear": ours(missing="fill")}
+    found = {
+        "LightGBM": trees(verbose=-1, n_jobs=n_jobs),
+        "additive": ours(model="additive"),
+        "linear": ours(missing="fill"),
+    }
     if with_ebm:
         from interpret.glassbox import ExplainableBoostingClassifier, ExplainableBoostingRegressor
 
@@ -89,7 +94,7 @@ def large(n_rows=1_000_000):
     y = np.sin(2 * X[:5]).sum(axis=0) + abs(X[5:10]).sum(axis=0) + X[10:15].sum(axis=0) + X[0] * X[5] + X[1] * X[10]
     X, y = pd.DataFrame(X.T).add_prefix("x"), y + rng.standard_normal(n_rows)
     for job, target, for_classes in (("number", y, False), ("classes", y > np.median(y), True)):
-        models = rivals(for_classes, with_ebm=False)
+        models = rivals(for_classes, with_ebm=False, n_jobs=thread_count(None))
         ours, theirs = (best_of(lambda: models[name].fit(X, target), 2)[0] for name in ("additive", "LightGBM"))  # noqa: B023
         print_row(f"{job}, {n_rows:,} x 20", ours, "LightGBM", theirs)
 

@@ -192,3 +192,10 @@ def test_a_scheduler_that_is_not_there(tmp_path, sales):
 def test_curves_trials_and_columns_in_a_loss(cluster, sales, tmp_path, options):
     files = write_parquet(tmp_path, sales.with_columns(won=pl.col("weight") * pl.col("id") % 7 * pl.col("weight") // 6))
     assert_same_as_on_one_machine(cluster, files, **options)
+
+
+def test_an_additive_model_is_the_same_on_a_cluster(cluster, tmp_path, sales):
+    files, options = write_parquet(tmp_path, sales), {"model": "additive", "features": ["area", "age", "town"]}
+    fitted, expected = (ds.fit(files, "price", scheduler=at, **options) for at in (cluster.scheduler_address, None))
+    assert fitted.descent.verdict == "converged"
+    np.testing.assert_allclose(fitted.predict(files), expected.predict(files), rtol=1e-4)

@@ -26,6 +26,9 @@ from downslope.rows.mapped import MappedRows
 from downslope.settings import Settings
 
 LEARNED_ROWS, LEARNED_VALUES = 50_000, 4_000_000
+REMEASURED_BELOW = (
+    0.25  # of the rows in the sample. The curvature of all of it then costs less than the passes it saves
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +74,10 @@ def fit_additive(
         l2 = np.append(estimate.dispersion / estimate.variances, 0.0) / data.weight
         penalty, start = Penalty.quadratic(np.tile(l2, outputs)) + unused(data, outputs), estimate.table.ravel()
         curvatures = guide.near(estimate.raw).at(estimate.raw).curvatures
-        root = inverse_root(estimate.gram * (curvatures.sum() / learner.weights.sum()), l2)
+        positions, gram = np.array([learner.positions[side] for side in basis.sides]), estimate.gram
+        if share < REMEASURED_BELOW:
+            gram = basis.matrix(positions).gram(curvatures / curvatures.sum(), np.float32)
+        root = inverse_root(gram * (curvatures.sum() / learner.weights.sum()), l2)
         baseline = baseline_near(data, loss, settings.tol, penalty, start)
         problem = LinearProblem(baseline, penalty, may_polish=False, precondition=partial(solved, root))
         solution = solve(problem, own=start, loop=settings)
@@ -80,7 +86,6 @@ def fit_additive(
 
         table = solution.point.params.reshape(outputs, -1)
         heights = np.array([basis.heights(line[:-1]) for line in table])
-        positions = np.array([learner.positions[side] for side in basis.sides])
         shares = basis.grids.spread(positions, learner.weights / learner.weights.sum())
         errors = _errors(basis, root * np.sqrt(estimate.dispersion / data.weight))
     return AdditiveFit(AdditiveModel(basis.grids, heights, table[:, -1].copy(), loss, shares, errors), descent, notes)

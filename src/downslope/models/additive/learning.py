@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from downslope.errors import InputError
 from downslope.models.additive.axes import Axis, commonest, distinct, quantile_knots, reaching
 from downslope.models.additive.pairs import best_pairs
 from downslope.models.additive.shapes import Side, Term, category_side, number_side
+from downslope.models.additive.simplifying import simplified
 from downslope.models.additive.strengths import LEAST_DISPERSION, Estimate, settled
 from downslope.models.additive.working import Guide
 
@@ -20,9 +22,9 @@ ROUNDS, PAIRS_IN_A_ROUND = 3, 20
 FIRST_UPDATES, UPDATES = 4, 3
 #: A shape is fitted where its signal is expected to be at least this share of its noise.
 FAINTEST = 0.1
-#: A kind of effect that is worth less of a parameter is left out, so that a curve can come out straight, or flat.
-LEAST_FREEDOM = 0.25
-LEAST_PAIR = 1.0  # the same for a whole pair
+LEAST_FREEDOM = 0.5  # how many parameters a pair must be worth, to stay for the next round
+FIRST_SIGNAL = 10  # over the noise, at least, so that even among many columns each gets to show a bend
+NEGLIGIBLE = 2e-4  # of the noise's variance: a pair that adds less isn't worth reading
 MOST_SMOOTH = 700  # shapes of curves and pairs, beyond one for each term
 
 
@@ -65,16 +67,17 @@ class Learner:
         raw = constant[:, None] + np.zeros(len(self.weights))
         working = self.guide.near(raw).at(raw)
         dispersion = working.dispersion or 1.0
-        variance = dispersion * self.guide.n_rows / working.curvatures.sum() / len(self.alone)
+        variance = dispersion / working.curvatures.sum() * max(self.guide.n_rows / len(self.alone), FIRST_SIGNAL)
         terms = [Term.of((side,), len(constant)).expecting(variance) for side in self.alone]
         estimate = Estimate(terms, constant, raw, dispersion, LEAST_DISPERSION * dispersion)
         estimate = self._settled(estimate, FIRST_UPDATES)
         for _ in range(ROUNDS):
             pairs = self._new_pairs(estimate, most_pairs)
-            estimate = self._settled(replace(estimate, terms=[*_pruned(estimate), *pairs]), UPDATES)
+            estimate = _pruned(self._settled(replace(estimate, terms=[*estimate.terms, *pairs]), UPDATES))
             if not pairs:
                 break
-        return _simplified(estimate)
+        curvature = self.guide.near(estimate.raw).at(estimate.raw).curvatures.sum()
+        return simplified(estimate, float(curvature), self.guide.freedom)
 
     def _settled(self, estimate: Estimate, n_updates: int) -> Estimate:
         """With the shapes that the rows can tell the most about."""
@@ -118,18 +121,14 @@ def _cut_off(ratios: list[Array], most: int) -> float:
     return max(FAINTEST, rising[-most - 1]) if len(rising) > most else FAINTEST
 
 
-def _pruned(estimate: Estimate) -> list[Term]:
+def _pruned(estimate: Estimate) -> Estimate:
     """Without the pairs that came to nothing."""
-    each = zip(estimate.terms, estimate.freedoms or [], strict=True)
-    return [term for term, worth in each if not term.sides[1:] or worth.sum() > LEAST_PAIR]
-
-
-def _simplified(estimate: Estimate) -> Estimate:
     assert estimate.gram is not None and estimate.freedoms is not None
-    terms, stays, least = [], [], min(LEAST_FREEDOM, max(worth.max() for worth in estimate.freedoms))
-    for term, worth in zip(estimate.terms, estimate.freedoms, strict=True):
-        term = replace(term, scales=term.scales * (worth >= least))
-        stays.append(term.variances[term.kept] > 0)
-        terms += [replace(term, kept=term.kept[stays[-1]])] * bool(stays[-1].any())
-    kept = np.append(np.concatenate(stays), True)
-    return replace(estimate, terms=terms, gram=estimate.gram[np.ix_(kept, kept)], freedoms=None)
+    least = NEGLIGIBLE * estimate.noise
+    stays = [
+        not term.sides[1:] or (worth.sum() > LEAST_FREEDOM and (term.coefficients**2 @ term.squares).sum() > least)
+        for term, worth in zip(estimate.terms, estimate.freedoms, strict=True)
+    ]
+    columns = np.append(np.repeat(stays, [len(term.kept) for term in estimate.terms]), True)
+    terms, gram = list(compress(estimate.terms, stays)), estimate.gram[np.ix_(columns, columns)]
+    return replace(estimate, terms=terms, gram=gram, freedoms=None)

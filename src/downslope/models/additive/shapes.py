@@ -63,7 +63,7 @@ def number_side(axis: Axis, shares: Array, paired: bool, reaches: bool) -> Side:
     if shares[-1]:  # a missing value has an effect of its own
         shapes = np.vstack([np.append(np.zeros(len(axis.knots)), 1.0) - shares[-1], shapes])
         spectra = _with_shape(spectra, paired)
-    return Side(axis, shapes, spectra, shares)
+    return Side(axis, shapes, spectra[spectra.any(axis=1)], shares)
 
 
 def _centred(shapes: Array, shares: Array) -> Array:
@@ -107,6 +107,11 @@ class Term:
     @property
     def has_levels(self) -> bool:
         return len(self.sides) == 1 and self.sides[0].axis.is_category
+
+    @property
+    def bends(self) -> Array:
+        """Which kinds of effect a linear model lacks."""
+        return (np.count_nonzero(self.spectra, axis=1) > 1) & (not self.has_levels) | (len(self.sides) > 1)
 
     @property
     def variances(self) -> Array:

@@ -17,6 +17,8 @@ GRAM_WORK, GRAM_ROWS = 2e9, 8  # multiplications; and the fewest rows for each p
 REFINEMENTS = 2  # steps of conjugate gradients
 #: How much more a curve, and a pair, must show than its noise. A pair was picked for looking good on these same rows.
 CAUTION = 1.0, 1.2
+FEW_ROWS = 130  # with so few, a bend or a pair must show twice as much
+CROWDED = 3  # rows for each column; with so few, so must every effect
 FASTEST = 30.0  # the most that one update multiplies or divides a scale by
 ROUNDING = 2e-6  # of the Gram matrix, which is summed in single precision
 LEAST_DISPERSION = 1e-9  # of the constant's: a target without noise still gets a penalty
@@ -31,6 +33,7 @@ class Estimate:
     least_dispersion: float
     gram: Array | None = None  # of the kept shapes and the intercept, for a total curvature of 1
     freedoms: list[Array] | None = None  # how many parameters each kind of effect in each term is worth
+    noise: float = 0.0  # its variance in a usual row, in the units of the raw prediction
 
     @cached_property
     def basis(self) -> Basis:
@@ -61,7 +64,7 @@ def settled(estimate: Estimate, guide: Guide, X: Expanded, n_updates: int) -> Es
     terms, table, dispersion = estimate.terms, estimate.table, estimate.dispersion
     spectra = block_diag(*(term.spectra[:, term.kept] for term in terms))
     scales = np.concatenate([term.scales for term in terms])
-    cautions = np.concatenate([[CAUTION[len(term.sides) - 1]] * len(term.scales) for term in terms])
+    cautions = np.concatenate([_cautions(term, guide.n_rows, guide.block.X.shape[1]) for term in terms])
     gram, is_whole = _gram(X, guide.at(estimate.raw).curvatures)
     raw = _predicted(X, table)
     if not guide.cost(raw) < np.inf:  # the shapes that were just dropped kept it in a user's loss's domain
@@ -91,7 +94,14 @@ def settled(estimate: Estimate, guide: Guide, X: Expanded, n_updates: int) -> Es
         coefficients = np.zeros_like(term.coefficients)
         coefficients[:, term.kept] = table[:, columns]
         found.append(replace(term, scales=own, coefficients=coefficients))
-    return Estimate(found, table[:, -1], raw, dispersion, estimate.least_dispersion, gram, np.split(worth, cuts))
+    noise = dispersion * guide.n_rows / working.curvatures.sum()
+    return Estimate(found, table[:, -1], raw, dispersion, estimate.least_dispersion, gram, np.split(worth, cuts), noise)
+
+
+def _cautions(term: Term, n_rows: float, n_columns: int) -> Array:
+    """How much more than its noise each kind of effect must show. With few rows, a bend is more often chance."""
+    among_many = 1 + min((CROWDED * n_columns / n_rows) ** 2, 2 * np.log(n_columns))
+    return among_many * CAUTION[len(term.sides) - 1] * np.where(term.bends, 1 + (FEW_ROWS / n_rows) ** 2, 1.0)
 
 
 def _gram(X: Expanded, curvatures: Array) -> tuple[Array, bool]:

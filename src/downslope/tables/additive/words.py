@@ -71,7 +71,7 @@ def _shape(model: Any, k: int) -> str:
     heights, words = heights[output], _levels if axes[0].is_category or len(axes[0].knots) <= 2 else _curve
     said = [words(design, axes[0], heights[:-1], shares[:-1])] if np.ptp(heights[:-1]) else []
     if heights[-1]:
-        said.append(f"missing adds {number(heights[-1], 3)}")
+        said.append(f"missing adds {number(heights[-1] - np.average(heights[:-1], weights=shares[:-1]), 3)}")
     whose = f"for {model.classes[output]}: " if len(predictor.heights) > 1 else ""
     return whose + "; ".join(said) if said else "flat"
 

@@ -42,7 +42,7 @@ def draw_curves(model: Model) -> Drawing:
             each[..., span][..., cells] for each in (predictor.heights, predictor.errors, predictor.shares)
         )
         at = np.arange(len(cells)) if column.levels else along.knots[cells]
-        seen = np.interp(np.linspace(0, 1, RUG), (np.cumsum(spread) - spread / 2) / spread.sum(), at)
+        seen = at[np.searchsorted(np.cumsum(spread)[:-1], np.linspace(0, spread.sum(), RUG))]
         effects.append(Effect(column, at, heights, heights[..., None] + HALF_BAND * errors[:, None] * [-1, 1], seen))
     scale = scale_of(predictor, model.design.fitted_target, model.classes)
     if not effects:
