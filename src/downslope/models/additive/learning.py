@@ -23,7 +23,7 @@ FIRST_UPDATES, UPDATES = 4, 3
 #: A shape is fitted where its signal is expected to be at least this share of its noise.
 FAINTEST = 0.1
 LEAST_FREEDOM = 0.5  # how many parameters a pair must be worth, to stay for the next round
-FIRST_SIGNAL = 10  # over the noise, at least, so that even among many columns each gets to show a bend
+FIRST_SIGNAL = 3  # over the noise, at least, so that even among many columns each gets to show a bend
 NEGLIGIBLE = 2e-4  # of the noise's variance: a pair that adds less isn't worth reading
 MOST_SMOOTH = 700  # shapes of curves and pairs, beyond one for each term
 

@@ -19,6 +19,7 @@ REFINEMENTS = 2  # steps of conjugate gradients
 CAUTION = 1.0, 1.2
 FEW_ROWS = 130  # with so few, a bend or a pair must show twice as much
 CROWDED = 3  # rows for each column; with so few, so must every effect
+MOST_CROWDED = 4.0  # the most that this adds: any more, and true bends are lost with the false
 FASTEST = 30.0  # the most that one update multiplies or divides a scale by
 ROUNDING = 2e-6  # of the Gram matrix, which is summed in single precision
 LEAST_DISPERSION = 1e-9  # of the constant's: a target without noise still gets a penalty
@@ -100,7 +101,7 @@ def settled(estimate: Estimate, guide: Guide, X: Expanded, n_updates: int) -> Es
 
 def _cautions(term: Term, n_rows: float, n_columns: int) -> Array:
     """How much more than its noise each kind of effect must show. With few rows, a bend is more often chance."""
-    among_many = 1 + min((CROWDED * n_columns / n_rows) ** 2, 2 * np.log(n_columns))
+    among_many = 1 + min((CROWDED * n_columns / n_rows) ** 2, MOST_CROWDED)
     return among_many * CAUTION[len(term.sides) - 1] * np.where(term.bends, 1 + (FEW_ROWS / n_rows) ** 2, 1.0)
 
 
