@@ -26,7 +26,7 @@ def claims(zeros):
 )
 def test_amounts_agree_with_statsmodels(loss, family, zeros, tmp_path):
     frame = claims(zeros)
-    model = ds.fit(frame, "paid", loss=loss, exposure="years")
+    model = ds.fit(frame, "paid", loss=loss, exposure="years", errors="classical")
     theirs = smf.glm("paid ~ age + town", frame, family=family, exposure=frame.years).fit(tol=1e-13)
     for ours, their in {"age": "age", "town=b": "town[T.b]"}.items():
         assert model.coefficients[ours] == approx(theirs.params[their], rel=1e-6)
@@ -44,7 +44,7 @@ def test_gamma_points_to_tweedie_for_zeros():
 
 def test_a_coefficient_at_its_bound_is_there_exactly_with_no_error():
     frame = claims(0)
-    model = ds.fit(frame, "paid", bounds={"age": (-1, None)})
+    model = ds.fit(frame, "paid", bounds={"age": (-1, None)}, errors="classical")
     rest = smf.ols("I(paid + age) ~ years + town", frame).fit()
     assert model.coefficients["age"] == -1
     assert np.isnan(model.standard_errors["age"])

@@ -68,7 +68,7 @@ def sample_size(rows: Rows, loss: Loss, in_memory: bool, warm: bool = False) -> 
     if warm:  # with a sample, a start that is already at the minimum is proven in one pass
         size = min(max(size, rows.n_rows // 25), most, rows.n_rows // 4)
         return size if size >= max(20 * parameters, 500) else None
-    if loss.quadratic and pass_work(rows) <= POLISHED_UP_TO:  # one exact step is the quickest polish
+    if loss.quadratic and pass_work(rows, loss) <= POLISHED_UP_TO:  # one exact step is the quickest polish
         return None
     size = min(max(size, rows.n_rows // 25), most, rows.n_rows // 8)  # a larger share needs less caution
     saves = curvature_work(rows, parameters) + 50 * rows.n_rows > SAMPLED_FROM
@@ -82,9 +82,9 @@ def patience(rows: Rows, parameters: int, compiled: bool) -> int:
     return 1 + int(work / (PARAMETERS_PER_SLOW_STEP * (1 if compiled else 3)))
 
 
-def pass_work(rows: Rows) -> int:
-    """In values read. However few a row has, its loss costs as much as ten."""
-    return max(rows.n_values, 10 * rows.n_rows)
+def pass_work(rows: Rows, loss: Loss) -> int:
+    """In values read. However few a row has, a loss other than a square costs as much as ten."""
+    return max(rows.n_values, 0 if loss.quadratic else 10 * rows.n_rows)
 
 
 def probe_size(rows: Rows) -> int:

@@ -120,7 +120,7 @@ class LinearProblem:
 
     def polishes(self, share: float = 1.0) -> bool:
         """Whether the job is small enough to go on to full precision, at this share of a usual polish's work."""
-        work = policy.pass_work(self.data.rows) * self.loss.outputs * (10 if self.wide else 1) * share
+        work = policy.pass_work(self.data.rows, self.loss) * self.loss.outputs * (10 if self.wide else 1) * share
         rows = self.data.rows
         far = rows.remote or isinstance(rows, TensorRows)
         affordable = not far or rows.passes - self.data.passes_before < policy.POLISHED_PASSES
