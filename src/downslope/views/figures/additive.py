@@ -48,7 +48,7 @@ def draw_curves(model: Model) -> Drawing:
     if not effects:
         return Drawing(f"Each column's effect on {scale}", "No column has an effect by itself.", [], {})
     note = sentences(
-        "Measured from the average. Bands are 95% intervals, given the smoothness. Ticks show the rows' spread.",
+        "Measured from the average. Bands are 95% intervals. Ticks show where the rows lie.",
         f"These are the largest {len(effects)} of {len(order):,}." * (len(effects) < len(order)),
     )
     return panels(effects, scale, model.classes, note, with_rug=True)
