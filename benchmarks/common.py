@@ -4,6 +4,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
 from downslope.rows.threads import thread_count
@@ -21,6 +22,30 @@ def tall(n_rows, n_columns, seed=0):
     X += rng.uniform(-3, 3, n_columns)
     X *= 10 ** rng.uniform(-2, 3, n_columns)
     return X, 2 * signal / signal.std(), rng
+
+
+def wide(n_rows, n_columns, binary=False, seed=0):
+    """Standardised normal columns, each correlated 0.6 with the one before, 30 of them in the signal; and test rows."""
+    rng = np.random.default_rng(seed)
+    n_tested = min(50_000, 40_000_000 // n_columns)
+    X = rng.standard_normal((n_columns, n_rows + n_tested))
+    for column in range(1, n_columns):
+        X[column] = 0.6 * X[column - 1] + 0.8 * X[column]
+    X = (X - X[:, :n_rows].mean(axis=1, keepdims=True)) / X[:, :n_rows].std(axis=1, keepdims=True)
+    signal = rng.standard_normal(30) @ X[rng.choice(n_columns, 30, replace=False)]
+    signal *= 2 / signal.std()
+    y = 1.0 * (rng.random(len(signal)) < expit(signal)) if binary else signal + rng.standard_normal(len(signal))
+    return np.ascontiguousarray(X.T[:n_rows]), y[:n_rows], X.T[n_rows:], y[n_rows:]
+
+
+def images(n_rows, n_columns, n_classes, seed=0):
+    """Class centres in 30 dimensions, mapped at random to the columns, with noise, and cut off below 0."""
+    rng = np.random.default_rng(seed)
+    classes = rng.integers(n_classes, size=n_rows)
+    hidden = 0.5 * rng.standard_normal((n_classes, 30))[classes] + rng.standard_normal((n_rows, 30))
+    X = hidden @ rng.standard_normal((30, n_columns)) / np.sqrt(30)
+    X += 0.3 * rng.standard_normal(X.shape)
+    return np.maximum(X, 0, out=X), classes
 
 
 def best_of(job, repeats=3):

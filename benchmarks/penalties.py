@@ -13,11 +13,10 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from scipy.special import expit
 from sklearn import linear_model
 
 import downslope as ds
-from benchmarks.common import print_row
+from benchmarks.common import print_row, wide
 
 ADELIE = """
 import os, sys, time, warnings
@@ -35,20 +34,6 @@ for threads in sys.stdin:
     np.save(folder + "/fit.npy", np.append(fit.betas[-1].toarray(), fit.intercepts[-1]))
     print(*spent, flush=True)
 """
-
-
-def wide(n_rows, n_columns, binary, seed):
-    """Standardised normal columns, each correlated 0.6 with the one before, 30 of them in the signal; and test rows."""
-    rng = np.random.default_rng(seed)
-    n_tested = min(50_000, 40_000_000 // n_columns)
-    X = rng.standard_normal((n_columns, n_rows + n_tested))
-    for column in range(1, n_columns):
-        X[column] = 0.6 * X[column - 1] + 0.8 * X[column]
-    X = (X - X[:, :n_rows].mean(axis=1, keepdims=True)) / X[:, :n_rows].std(axis=1, keepdims=True)
-    signal = rng.standard_normal(30) @ X[rng.choice(n_columns, 30, replace=False)]
-    signal *= 2 / signal.std()
-    y = 1.0 * (rng.random(len(signal)) < expit(signal)) if binary else signal + rng.standard_normal(len(signal))
-    return np.ascontiguousarray(X.T[:n_rows]), y[:n_rows], X.T[n_rows:], y[n_rows:]
 
 
 def timed(model, X, y):
