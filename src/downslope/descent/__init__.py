@@ -1,7 +1,7 @@
 """The loop, its rules, and the verdict. Nothing here knows of rows or models."""
 
 from downslope.descent.conjugate_gradients import conjugate_gradients
-from downslope.descent.gradient_descent import GradientDescent, Rule
+from downslope.descent.gradient_descent import GradientDescent, Memory, PureRule, Rule
 from downslope.descent.gradient_sampling import sample_gradients
 from downslope.descent.line_search import search_line
 from downslope.descent.loop import Method, descend
@@ -28,11 +28,13 @@ __all__ = [
     "Ending",
     "FixedStep",
     "GradientDescent",
+    "Memory",
     "Method",
     "Momentum",
     "Nesterov",
     "Objective",
     "Point",
+    "PureRule",
     "RMSProp",
     "Rule",
     "RuleRun",

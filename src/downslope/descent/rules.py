@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.descent.gradient_descent import GradientDescent, Rule
+from downslope.descent.gradient_descent import GradientDescent, Memory, PureRule, Rule, Update
 from downslope.errors import InputError
 
 
 @dataclass
-class Momentum(Rule):
+class Momentum(PureRule):
     """Polyak's heavy ball: v = beta v - rate g, then θ = θ + v."""
 
     beta: float = 0.9
@@ -20,13 +20,13 @@ class Momentum(Rule):
     def __post_init__(self) -> None:
         _check_fractions(beta=self.beta)
 
-    def begin(self, params: Array) -> None:
-        self.previous = params
+    def first_memory(self, params: Array) -> Memory:
+        return (params,)
 
-    def step(self, params: Array, gradient: Array, rate: float) -> Array:
-        velocity = params - self.previous  # the move really made, L1's shrinking included
-        self.previous = params
-        return params + (self.beta * velocity - rate * gradient)
+    def update(self, params: Any, gradient: Any, rate: float, count: float, memory: Memory) -> Update:
+        (previous,) = memory
+        velocity = params - previous  # the move really made, L1's shrinking included
+        return params + (self.beta * velocity - rate * gradient), rate, (params,)
 
     def suggest_rate(self, curvature: float, distance: float) -> float:
         return 0.5 / curvature
@@ -36,32 +36,32 @@ class Momentum(Rule):
 class Nesterov(Momentum):
     """Momentum with the gradient measured where the ball is about to be, at θ + beta v."""
 
-    def lookahead(self, params: Array) -> Array:
-        return params + self.beta * (params - self.previous)
+    def ahead(self, params: Any, memory: Memory) -> Any:
+        (previous,) = memory
+        return params + self.beta * (params - previous)
 
 
 @dataclass
-class Adagrad(Rule):
+class Adagrad(PureRule):
     """Duchi, Hazan and Singer: s = s + g², then θ = θ - rate g / (√s + epsilon)."""
 
     epsilon: float = 1e-8
 
-    def begin(self, params: Array) -> None:
-        self.squares = np.zeros_like(params)
+    def first_memory(self, params: Array) -> Memory:
+        return (np.zeros_like(params),)
 
-    def step(self, params: Array, gradient: Array, rate: float) -> Array:
-        self.squares += gradient**2
-        return params - self.step_size(rate) * gradient
-
-    def step_size(self, rate: float) -> Array:
-        return rate / (np.sqrt(self.squares) + self.epsilon)
+    def update(self, params: Any, gradient: Any, rate: float, count: float, memory: Memory) -> Update:
+        (squares,) = memory
+        squares = squares + gradient * gradient
+        step_size = rate / (squares**0.5 + self.epsilon)
+        return params - step_size * gradient, step_size, (squares,)
 
     def suggest_rate(self, curvature: float, distance: float) -> float:
         return distance
 
 
 @dataclass
-class RMSProp(Rule):
+class RMSProp(PureRule):
     """Hinton's rule: s = beta s + (1 - beta) g², then θ = θ - rate g / (√s + epsilon)."""
 
     beta: float = 0.9
@@ -70,22 +70,21 @@ class RMSProp(Rule):
     def __post_init__(self) -> None:
         _check_fractions(beta=self.beta)
 
-    def begin(self, params: Array) -> None:
-        self.squares = np.zeros_like(params)
+    def first_memory(self, params: Array) -> Memory:
+        return (np.zeros_like(params),)
 
-    def step(self, params: Array, gradient: Array, rate: float) -> Array:
-        self.squares = self.beta * self.squares + (1 - self.beta) * gradient**2
-        return params - self.step_size(rate) * gradient
-
-    def step_size(self, rate: float) -> Array:
-        return rate / (np.sqrt(self.squares) + self.epsilon)
+    def update(self, params: Any, gradient: Any, rate: float, count: float, memory: Memory) -> Update:
+        (squares,) = memory
+        squares = self.beta * squares + (1 - self.beta) * (gradient * gradient)
+        step_size = rate / (squares**0.5 + self.epsilon)
+        return params - step_size * gradient, step_size, (squares,)
 
     def suggest_rate(self, curvature: float, distance: float) -> float:
         return 0.1 * distance
 
 
 @dataclass
-class Adam(Rule):
+class Adam(PureRule):
     """Kingma and Ba: θ = θ - rate m / (√s + epsilon), for running means m of g and s of g², freed of their bias."""
 
     beta1: float = 0.9
@@ -95,29 +94,28 @@ class Adam(Rule):
     def __post_init__(self) -> None:
         _check_fractions(beta1=self.beta1, beta2=self.beta2)
 
-    def begin(self, params: Array) -> None:
-        self.mean, self.squares, self.count = np.zeros_like(params), np.zeros_like(params), 0
+    def first_memory(self, params: Array) -> Memory:
+        return np.zeros_like(params), np.zeros_like(params)
 
-    def step(self, params: Array, gradient: Array, rate: float) -> Array:
-        self.count += 1
-        self.mean = self.beta1 * self.mean + (1 - self.beta1) * gradient
-        self.squares = self.beta2 * self.squares + (1 - self.beta2) * gradient**2
-        return params - self.step_size(rate) * (self.mean / (1 - self.beta1**self.count))
-
-    def step_size(self, rate: float) -> Array:
-        return rate / (np.sqrt(self.squares / (1 - self.beta2**self.count)) + self.epsilon)
+    def update(self, params: Any, gradient: Any, rate: float, count: float, memory: Memory) -> Update:
+        mean, squares = memory
+        mean = self.beta1 * mean + (1 - self.beta1) * gradient
+        squares = self.beta2 * squares + (1 - self.beta2) * (gradient * gradient)
+        step_size = rate / ((squares / (1 - self.beta2**count)) ** 0.5 + self.epsilon)
+        return params - step_size * (mean / (1 - self.beta1**count)), step_size, (mean, squares)
 
     def suggest_rate(self, curvature: float, distance: float) -> float:
         return 0.1 * distance
 
 
 @dataclass
-class FixedStep(Rule):
+class FixedStep(PureRule):
     """Steps of equal length, however steep the slope: θ = θ - rate g / |g|."""
 
-    def step(self, params: Array, gradient: Array, rate: float) -> Array:
-        steepness = float(np.linalg.norm(gradient))
-        return params - rate * gradient / steepness if steepness else params
+    per_length = True
+
+    def update(self, params: Any, gradient: Any, rate: float, count: float, memory: Memory) -> Update:
+        return params - rate * gradient, rate, memory
 
     def step_size(self, rate: float) -> float:
         raise InputError("fixed-step can't be used with l1, whose shrinking changes a step's length. Use gd or auto.")
@@ -126,7 +124,7 @@ class FixedStep(Rule):
         return 0.3 * distance
 
 
-RULES: dict[str, type[Rule]] = {
+RULES: dict[str, type[PureRule]] = {
     "gd": GradientDescent,
     "momentum": Momentum,
     "nesterov": Nesterov,
