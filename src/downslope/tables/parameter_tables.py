@@ -9,7 +9,7 @@ from downslope.arrays import Array
 from downslope.tables import curves
 from downslope.tables.sections import MOST_CLASSES_SHOWN, Section
 from downslope.tables.terms import Spline
-from downslope.tables.wording import count, listing, number, quoted
+from downslope.tables.wording import count, interval, listing, number, quoted
 
 MOST_LINES = 500  # that any view shows of a table
 MANY_LINES = 60
@@ -35,7 +35,7 @@ def coefficients(model: Any) -> list[Section]:
             columns["at the minimum"] = list(map(number, lowest[shown]))
         if bounds is not None:
             columns["std. error"] = [number(error, 4) for error in model.errors[output, shown]]
-            columns |= {} if model.ratio_name else {"95% interval": [_range(*ends) for ends in bounds[output, shown]]}
+            columns |= {} if model.ratio_name else {"95% interval": [interval(*ends) for ends in bounds[output, shown]]}
             columns["p-value"] = ["<0.0001" if p < 1e-4 else number(p, 2) for p in chances[output, shown]]
         if model.ratio_name:
             own = shown[1:]
@@ -60,7 +60,7 @@ def _of_curve(model: Any) -> Section:
         columns["at the minimum"] = list(map(number, model.descent.best))
     if model.errors is not None:
         columns["std. error"] = [number(error, 4) for error in model.errors[0, :-1]]
-        columns["95% interval"] = [_range(*ends) for ends in model.bounds[0, :-1]]
+        columns["95% interval"] = [interval(*ends) for ends in model.bounds[0, :-1]]
     table = [list(columns), *map(list, zip(*columns.values(), strict=True))]
     return Section("Parameters", equation=curves.equation(model), table=table, remark=" ".join(_of_errors(model)))
 
@@ -83,17 +83,13 @@ def _steps(model: Any) -> Array:
     return np.where(steps == 1, steps, np.minimum(steps, readable))
 
 
-def _range(low: float, high: float) -> str:
-    digits = next((n for n in range(4, 8) if number(low, n - 1) != number(high, n - 1)), 8)
-    return "-" if math.isnan(low) else f"{number(low, digits)} to {number(high, digits)}"
-
-
 def _ratio(value: float) -> str:
     return number(value, 4) if 1e-4 <= value < 1e5 else f"{value:.1g}"
 
 
 def _ratio_range(low: float, high: float) -> str:
-    return _range(low, high) if math.isnan(low) or 1e-4 <= low <= high < 1e5 else f"{_ratio(low)} to {_ratio(high)}"
+    is_extreme = not math.isnan(low) and not 1e-4 <= low <= high < 1e5
+    return f"{_ratio(low)} to {_ratio(high)}" if is_extreme and _ratio(low) != _ratio(high) else interval(low, high)
 
 
 def _equation(model: Any) -> list[str]:

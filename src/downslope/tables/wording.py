@@ -1,6 +1,9 @@
 """Small pieces of English that messages share."""
 
 import math
+import os
+import re
+from collections import Counter
 from collections.abc import Iterable
 from itertools import groupby
 from typing import Any
@@ -21,17 +24,51 @@ def percent(share: float) -> str:
     return "over 99.9%" if 0.999 < share < 1 else f"{number(round(100 * share, 1) + 0.0, 3)}%"
 
 
+def interval(low: float, high: float, digits: int = 4) -> str:
+    """With the digits that tell its ends apart and one more, or where those are too many, as a middle and a margin."""
+    if math.isnan(low + high):
+        return "-"
+    for n in range(digits, 7):
+        if number(low, n - 1) != number(high, n - 1) and number(low, n) != number(high, n):
+            return f"{number(low, n)} to {number(high, n)}"
+    margin = (high - low) / 2
+    needed = 15 if margin <= 0 else min(2 + int(math.log10(abs(low) + margin) - math.log10(margin)), 15)
+    return f"{number(low + margin, max(needed, digits))} ± {margin:.2g}"
+
+
+def cut(words: str, most: int, mark: str = "…") -> str:
+    return words if len(words) <= most else words[: most - len(mark)] + mark
+
+
+def shortened(names: Iterable[Any], most: int, mark: str = "…") -> list[str]:
+    """Each cut to `most` characters, and still distinct. Long names that begin alike lose what they share."""
+    whole = list(map(str, names))
+    shown = {name: cut(name, most, mark) for name in whole}
+    alike: dict[str, list[str]] = {}
+    for name in shown:
+        alike.setdefault(name[: most // 2], []).append(name)
+    for group in alike.values():
+        if len(group) > 1 and max(map(len, group)) > most:
+            shared = os.path.commonprefix(group)[: min(map(len, group)) - 1]  # noqa: RUF071
+            words = re.sub(r"[^\W_]{1,10}$", "", shared, count=1) or shared  # a word is kept whole
+            if words:
+                rests = shortened([name[len(words) :] for name in group], max(most - len(mark), 6), mark)
+                shown |= {name: mark + rest.removeprefix(mark) for name, rest in zip(group, rests, strict=True)}
+    times = Counter(shown.values())
+    return [shown[name] if times[shown[name]] == 1 else name for name in whole]
+
+
 def listing(items: Iterable[str], most: int = 8, longest: int = 80) -> str:
     """'a, b and c', cut short if long."""
-    shown = [item if len(item) <= longest else item[: longest - 3] + "..." for item in items]
-    if len(shown) > most:
-        shown = [*shown[:most], f"{len(shown) - most:,} more"]
+    every = list(items)
+    shown = shortened(every[:most], longest, "...") + [f"{len(every) - most:,} more"] * (len(every) > most)
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
 def quoted(value: object) -> str:
+    """A long one loses its middle, since names that begin alike differ at the end."""
     text = str(value)
-    return repr(text if len(text) <= 60 else text[:57] + "...")
+    return repr(text if len(text) <= 60 else f"{text[:33]}...{text[-24:]}")
 
 
 def spans(numbers: Iterable[int]) -> list[str]:

@@ -11,7 +11,7 @@ from downslope.tables.design import Design
 from downslope.tables.reading.columns import Column
 from downslope.tables.sections import Section
 from downslope.tables.terms import DatePart
-from downslope.tables.wording import count, listing, number
+from downslope.tables.wording import count, listing, number, shortened
 
 MOST_SHOWN = 20
 TAIL = 0.01  # of the rows at each end, which the words ignore
@@ -77,7 +77,9 @@ def _shape(model: Any, k: int) -> str:
 
 
 def _levels(design: Design, axis: Axis, heights: Array, shares: Array) -> str:
-    high, low = (spell(design, axis, axis.knots[place])[:20] for place in (heights.argmax(), heights.argmin()))
+    high, low = shortened(
+        (spell(design, axis, axis.knots[place]) for place in (heights.argmax(), heights.argmin())), 30
+    )
     return f"highest for {high}, lowest for {low}"
 
 

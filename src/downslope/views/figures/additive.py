@@ -11,7 +11,7 @@ from downslope.models.additive.axes import Axis
 from downslope.tables import Model
 from downslope.tables.additive import words
 from downslope.tables.reading.columns import Column
-from downslope.views.figures.drawing import BLUE, ORANGE, Drawing, axis, on_panel, panel_axes, sentences, shares, text
+from downslope.views.figures.drawing import BLUE, ORANGE, Drawing, axis, labels, on_panel, panel_axes, sentences, shares
 from downslope.views.figures.effects import MOST_LEVELS, MOST_PANELS, Effect, panels, scale_of
 
 MOST_MAPS, RUG = 6, 100
@@ -89,5 +89,5 @@ def _side(model: Model, along: Axis, spread: Array) -> tuple[Array, Array, dict[
     column, cells = _shown(model, along, spread)
     names = column.levels or [words.spell(model.design, along, knot) for knot in along.knots[cells]]
     ticks = list(range(0, len(cells), 1 if column.levels else math.ceil(len(cells) / 4)))
-    marks = {"tickvals": ticks, "ticktext": [text(names[tick], 14) for tick in ticks], "showgrid": False}
+    marks = {"tickvals": ticks, "ticktext": labels([names[tick] for tick in ticks], 18), "showgrid": False}
     return np.arange(len(cells)), cells, axis(column.name, **marks)

@@ -2,14 +2,14 @@
 
 import html
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.tables.wording import printable
+from downslope.tables.wording import cut, printable, shortened
 
 Trace = dict[str, Any]
 
@@ -144,14 +144,19 @@ def spread(steps: Array, most: int) -> list[int]:
     return [int(step) for step in steps]
 
 
-def cut(words: str, most: int) -> str:
-    return words if len(words) <= most else words[: most - 1] + "…"
+def _plain(value: Any) -> str:
+    return printable(" ".join(str(value).split()))
 
 
 def text(value: Any, most: int = 40) -> str:
     """Users' text stays text: Plotly would read tags, TeX between dollars, and %{...} in a hover label."""
-    shown = html.escape(cut(printable(" ".join(str(value).split())), most), quote=False)
+    shown = html.escape(cut(_plain(value), most), quote=False)
     return (shown.replace("$", "&#36;") if shown.count("$") > 1 else shown).replace("%{", "%&#123;")
+
+
+def labels(names: Iterable[Any], most: int = 40) -> list[str]:
+    """`text` for names that stand side by side, such as an axis's ticks: they stay distinct."""
+    return [text(name, len(name)) for name in shortened(map(_plain, names), most)]
 
 
 def number(value: float, digits: int = 4) -> str:

@@ -25,6 +25,7 @@ from downslope.views.figures.drawing import (
     axis,
     cycle,
     dots,
+    labels,
     line,
     on_panel,
     padded,
@@ -32,7 +33,6 @@ from downslope.views.figures.drawing import (
     sentences,
     shares,
     strokes,
-    text,
     tint,
 )
 from downslope.views.figures.fit import DAY
@@ -160,7 +160,7 @@ def panels(effects: list[Effect], scale: str, classes: list[Any] | None, note: s
     for panel, effect in enumerate(effects):
         column, (row, place) = effect.column, divmod(panel, n_across)
         if column.levels:
-            names = [text(column.levels[int(level)], 14) for level in effect.at]
+            names = labels([column.levels[int(level)] for level in effect.at], 18)
             x = axis(column.name, (-0.6, len(names) - 0.4), tickvals=list(range(len(names))), ticktext=names)
         else:
             unit, kind = (DAY, {"type": "date", "nticks": 3}) if column.kind == "date" else (1, {})
