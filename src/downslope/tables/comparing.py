@@ -61,7 +61,7 @@ class Comparison:
         details = (
             f"{self.measure.capitalize()} is {first} for {self.names[0]} and {second} for {self.names[1]}. The "
             f"difference is {number(self.means[0] - self.means[1], 3)}, with a 95% interval of "
-            f"{interval(*self.interval, 3)}. This holds only if neither model was fitted to these rows."
+            f"{interval(self.interval[0], self.interval[1], 3)}. This holds only if neither model was fitted to these rows."
         )
         sections = [Section(table=table, ends_in_text=True), *[Section("Notes", items=self.notes)] * bool(self.notes)]
         chance = "" if self.better else ": the difference is within chance"

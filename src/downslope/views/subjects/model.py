@@ -28,10 +28,22 @@ MOST_ROWS = 20_000  # that runs are repeated on
 MOST_VALUES = 2_000_000
 MOST_DRAWN = 2_000  # as points, and in a map of the cost
 MOST_THROUGH_NETWORK = 300  # at each point of a map
+MOST_NAMED = 10_000  # of a network's parameters
 
 
 def _thinned(block: Block, size: int) -> Block:
     return MemoryRows(block).sample(size, np.random.default_rng(0))
+
+
+def _network_names(inputs: list[str], widths: list[int]) -> list[str]:
+    """In the order of the parameters: each layer's weights, input by input, and then its biases."""
+    names = []
+    for layer, width in enumerate(widths, 1):
+        kind = "output " if layer == len(widths) else "unit " if len(widths) == 2 else f"unit {layer}."
+        units = ["output"] if (kind, width) == ("output ", 1) else [f"{kind}{k + 1}" for k in range(width)]
+        names += [f"{source} → {unit}" for source in inputs for unit in units] + [f"bias of {unit}" for unit in units]
+        inputs = units
+    return names
 
 
 @dataclass
@@ -87,7 +99,7 @@ class Recipe:
             return fit_clusters(rows, self.clusters, settings, data.columns, data.categorical)
         if self.activation is not None:
             return fit_network(rows, self.loss, settings, self.hidden, self.activation, data.columns, data.categorical)
-        return fit_linear(rows, self.loss, settings, data.columns, data.categorical)
+        return fit_linear(rows, self.loss, settings, data.columns, data.categorical, data.classes)
 
 
 class ModelSubject(Subject):
@@ -201,6 +213,8 @@ class ModelSubject(Subject):
 
     @cached_property
     def names(self) -> list[str]:
+        if isinstance(self.predictor, Network) and self.descent.params.size <= MOST_NAMED:
+            return _network_names(self.data.columns, [len(biases) for biases in self.predictor.biases])
         if not self.is_linear:
             return self.predictor.curve.parameters if self.is_curve else super().names
         classes = [""] if self.predictor.loss.outputs == 1 else [f" ({label})" for label in self.data.classes or []]
