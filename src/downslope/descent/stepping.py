@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -113,6 +114,8 @@ class RuleRun:
     method: str
     rate: float  # at the last step
     working_rate: float | None  # after a blow-up, a rate that was tried and didn't blow up
+    first_rate: float | None  # None on a schedule
+    own_rate: Callable[[], float]  # what would have run had no rate been given. Finding it takes a short trial
 
 
 def follow_rule(
@@ -147,7 +150,9 @@ def follow_rule(
     working_rate = None
     if run.ending is Ending.DIVERGED:
         working_rate = _rate_that_works(objective, start, settings, curvature, stepper.rate / 2)
-    return RuleRun(run, f"{rule_name(rule)}{batches} {pace}", stepper.rate, working_rate)
+    own_rate = partial(_rate_that_works, objective, start, settings, curvature, math.inf)
+    first_rate = None if callable(rate) else rate
+    return RuleRun(run, f"{rule_name(rule)}{batches} {pace}", stepper.rate, working_rate, first_rate, own_rate)
 
 
 def _flew_off(start: Point, run: Run) -> bool:
