@@ -57,11 +57,11 @@ class Comparison:
         p = "p < 0.0001" if self.p_value < 1e-4 else f"p = {number(self.p_value, 2)}"
         found = f"{self.better} is better, beyond chance" if self.better else "Neither is shown to be better"
         digits = next((n for n in range(4, 16) if len({number(mean, n) for mean in self.means}) > 1), 4)
-        first, second = (number(mean, digits) for mean in self.means)
+        (first, second), (low, high) = (number(mean, digits) for mean in self.means), self.interval
         details = (
             f"{self.measure.capitalize()} is {first} for {self.names[0]} and {second} for {self.names[1]}. The "
             f"difference is {number(self.means[0] - self.means[1], 3)}, with a 95% interval of "
-            f"{interval(self.interval[0], self.interval[1], 3)}. This holds only if neither model was fitted to these rows."
+            f"{interval(low, high, 3)}. This holds only if neither model was fitted to these rows."
         )
         sections = [Section(table=table, ends_in_text=True), *[Section("Notes", items=self.notes)] * bool(self.notes)]
         chance = "" if self.better else ": the difference is within chance"
