@@ -1,6 +1,9 @@
 """The loop, its rules, and the verdict. Nothing here knows of rows or models."""
 
+from downslope.descent.advice import more_iterations
+from downslope.descent.assessment import Assessment, Valley
 from downslope.descent.conjugate_gradients import conjugate_gradients
+from downslope.descent.cures import DEFAULT_OPTIMIZER, on_command_line
 from downslope.descent.gradient_descent import GradientDescent, Memory, PureRule, Rule
 from downslope.descent.gradient_sampling import sample_gradients
 from downslope.descent.line_search import search_line
@@ -13,9 +16,10 @@ from downslope.descent.rules import RULES, Adagrad, Adam, FixedStep, Momentum, N
 from downslope.descent.run import Ending, Run, Step
 from downslope.descent.stepping import RuleRun, Stepper, follow_rule, given_start, largest_curvature, make_rng
 from downslope.descent.stopping import CostBelow, CostChange
-from downslope.descent.verdict import KINK_TOLERANCE, SMOOTH_TOLERANCE, Assessment, conclude, within_own_noise
+from downslope.descent.verdict import KINK_TOLERANCE, SMOOTH_TOLERANCE, conclude, within_own_noise
 
 __all__ = [
+    "DEFAULT_OPTIMIZER",
     "KINK_TOLERANCE",
     "RULES",
     "SMOOTH_TOLERANCE",
@@ -42,6 +46,7 @@ __all__ = [
     "Step",
     "StepMemory",
     "Stepper",
+    "Valley",
     "conclude",
     "conjugate_gradients",
     "descend",
@@ -51,6 +56,8 @@ __all__ = [
     "largest_curvature",
     "make_rng",
     "make_rule",
+    "more_iterations",
+    "on_command_line",
     "sample_gradients",
     "search_line",
     "within_own_noise",

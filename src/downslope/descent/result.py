@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from downslope.arrays import Array
+from downslope.descent.cures import Cause, Cure, Voice, in_python, offer
 
 Verdict = Literal["converged", "settled", "unfinished", "unbounded", "diverged"]
 
@@ -13,7 +14,7 @@ class Descent:
     """How a fit went. Plain numbers in the data's own units: it holds no rows."""
 
     verdict: Verdict
-    explanation: str  # what happened, why, and what to do
+    explanation: str  # what happened, why, and what to do in Python
     method: str  # what really ran
     params: Array
     cost: float
@@ -28,10 +29,20 @@ class Descent:
     names: list[str] | None = None  # of the parameters
     rate: float | None = None  # a named rule's learning rate at its last step
     held_out_costs: Array | None = None  # beside `costs`, where rows were held out
+    first_rate: float | None = None  # the rate at the first step, unless it followed a schedule
+    cause: Cause | None = None  # why it didn't reach a minimum
+    cures: tuple[Cure, ...] = ()  # changes of the settings, each of which helps
 
     @property
     def succeeded(self) -> bool:
         return self.verdict in ("converged", "settled")
+
+    def explained(self, voice: Voice | None) -> str:
+        """The explanation with its cures in other words than Python's, or with None, without them."""
+        if not self.cures:
+            return self.explanation
+        cures = "" if voice is None else f" {offer(self.cures, voice)}"
+        return self.explanation.replace(f" {offer(self.cures, in_python)}", cures)
 
     def __repr__(self) -> str:
         return f"<Descent {self.verdict}: cost {self.cost:.10g} after {self.iterations:,} iterations of {self.method}>"

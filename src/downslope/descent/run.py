@@ -57,7 +57,8 @@ class Run:
         self.point = start
         self.iterations = 0
         self.ending: Ending | None = None
-        self.left_domain = False  # it diverged by stepping to where the cost is undefined, and not by blowing up
+        self.overflowed = False  # it diverged by a step to a cost that isn't finite, which wasn't recorded
+        self.left_domain = False  # that cost was undefined, and hadn't blown up
         self.history = History(start.params, start.cost)
         self.recent = deque([start], maxlen=min(21, max(3, self.history.capacity)))
         self.start_cost = self.lowest = start.cost
@@ -67,7 +68,7 @@ class Run:
     def record(self, point: Point) -> None:
         cost, previous, settings = point.cost, self.point.cost, self.settings
         if not math.isfinite(cost):  # the last finite point stays, so that the run can be drawn
-            self.ending = Ending.DIVERGED
+            self.ending, self.overflowed = Ending.DIVERGED, True
             self.left_domain = math.isnan(cost) and previous <= self.start_cost
             return
         self.point = point
@@ -111,22 +112,3 @@ class Run:
         return bool(self.point.cost > self.start_cost and len(rises) > 1 and rises[0] > 0) and bool(
             np.all(rises[1:] > rises[:-1] * (1 + 1e-9))
         )
-
-    def is_still_falling(self) -> bool:
-        """Whether the last quarter of the run was lower than the one before, by more than its own jitter."""
-        costs = np.array([cost for _, _, cost in self.history.entries])
-        before, last = np.array_split(costs[len(costs) // 2 :], 2)
-        return len(last) > 2 and bool(before.mean() - last.mean() > np.diff(last).std())
-
-    def is_bouncing(self) -> bool:
-        """Whether the last steps went to and fro, or often uphill, by more than rounding explains."""
-        return any(self._bounces(list(self.recent)[-count:]) for count in (9, 21))
-
-    @staticmethod
-    def _bounces(points: list[Point]) -> bool:
-        params, costs = np.array([point.params for point in points]), np.array([point.cost for point in points])
-        travelled = np.linalg.norm(np.diff(params, axis=0), axis=1).sum()
-        if len(costs) < 5 or travelled <= 1e-12 * np.linalg.norm(params[-1]):
-            return False
-        uphill = np.diff(costs) > 1e-12 * abs(costs[1:])
-        return bool(travelled > 4 * np.linalg.norm(params[-1] - params[0]) or uphill.mean() >= 0.2)

@@ -6,7 +6,18 @@ from functools import partial
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.descent import Assessment, Ending, Point, RuleRun, Run, follow_rule, largest_curvature, within_own_noise
+from downslope.descent import (
+    DEFAULT_OPTIMIZER,
+    Assessment,
+    Ending,
+    Point,
+    RuleRun,
+    Run,
+    Valley,
+    follow_rule,
+    largest_curvature,
+    within_own_noise,
+)
 from downslope.models.curve.objective import RuleObjective, has_smooth_steps
 from downslope.models.curve.optimality import Finding
 from downslope.models.curve.problem import CurveProblem
@@ -69,15 +80,10 @@ def run_named_rule(
         found.importance = np.sqrt(best.gram.diagonal())
     found.stable_rate = 2 / curvature if not loss.kinked and 0 < curvature < np.inf else None
     if settings.batch_size is not None and settled(outcome.run):
-        found.settled = (
-            f"The fit is within its batches' own noise of a minimum: the cost is {found.gap:.3g} above it. "
-            "For the exact minimum, leave batch_size and learning_rate out."
-        )
-    if smooth and reference.is_clear and outcome.run.ending is not Ending.CALLBACK:
+        found.settled = f"The fit is within its batches' own noise of a minimum: the gap is {found.gap:.3g}."
+        found.cures = [DEFAULT_OPTIMIZER]
+    if smooth and reference.is_clear:
         flattest = np.linalg.eigvalsh(best.gram * unit * unit[:, None])[0]
         if 0 < 100 * flattest < curvature:
-            found.obstacle = (
-                f"The cost is {curvature / flattest:.2g} times flatter in one direction than in another, so a rate "
-                "that is safe for the steep one crawls along the flat one. Use the default optimizer with no rate."
-            )
+            found.valley = Valley(curvature / flattest)
     return outcome, found, reference

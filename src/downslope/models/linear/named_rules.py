@@ -8,7 +8,18 @@ import numpy as np
 
 from downslope.arrays import EPSILON, Array
 from downslope.costs import Penalty, Squared
-from downslope.descent import Assessment, Ending, Point, RuleRun, Run, follow_rule, largest_curvature, within_own_noise
+from downslope.descent import (
+    DEFAULT_OPTIMIZER,
+    Assessment,
+    Ending,
+    Point,
+    RuleRun,
+    Run,
+    Valley,
+    follow_rule,
+    largest_curvature,
+    within_own_noise,
+)
 from downslope.models.linear.certificate import certify
 from downslope.models.linear.continuation import is_smooth
 from downslope.models.linear.coordinates import Coordinates
@@ -130,12 +141,10 @@ def run_named_rule(
         found = Assessment(certificate.converged, max(end.cost - reference.point.cost, 0.0), best=reference.params)
     found.stable_rate = _stable_rate(largest) if smooth else None
     if settings.batch_size is not None and settled(outcome.run):
-        found.settled = (
-            f"The fit is within its batches' own noise of the minimum: the cost is {found.gap:.3g} above it. "
-            "For the exact minimum, leave batch_size and learning_rate out."
-        )
-    if smallest is not None and largest > 100 * smallest and outcome.run.ending is not Ending.CALLBACK:
-        found.obstacle = _narrow_valley(problem.data, coordinates, largest / max(smallest, 1e-15 * largest))
+        found.settled = f"The fit is within its batches' own noise of the minimum: the gap is {found.gap:.3g}."
+        found.cures = [DEFAULT_OPTIMIZER]
+    if smallest is not None and largest > 100 * smallest:
+        found.valley = _narrow_valley(problem.data, coordinates, largest / max(smallest, 1e-15 * largest))
     return outcome, found
 
 
@@ -153,22 +162,9 @@ def _close_enough(reference: Solution, smooth: bool) -> float:
     return min(room, tolerance * height + rounding) + 4 * EPSILON * abs(certificate.cost)
 
 
-def _narrow_valley(data: Data, coordinates: Coordinates, ratio: float) -> str:
-    valley = f"the cost is {_times(ratio)} times flatter in one direction than in another"
+def _narrow_valley(data: Data, coordinates: Coordinates, ratio: float) -> Valley:
     columns, free = data.columns, coordinates.free[:-1]
     sizes = np.append(columns.root_mean_square[free], [1.0] * data.has_intercept)
     spreads = np.append(columns.spread[free], 1.0) if data.has_intercept else sizes
-    if coordinates.scale is None and (sizes.max() / spreads.min()) ** 2 > math.sqrt(ratio):
-        return (
-            f"The cause is the columns' scale: {valley}, so a rate that is safe for the steep one crawls along the "
-            "flat one, and the cost curve only looks finished. Leave learning_rate and optimizer at their defaults, "
-            "or set standardize=True and leave the rate out."
-        )
-    return f"The cause is columns that nearly repeat each other: {valley}. Use the default optimizer with no rate."
-
-
-def _times(ratio: float) -> str:
-    for size, word in ((1e12, "trillion"), (1e9, "billion"), (1e6, "million")):
-        if ratio >= size:
-            return f"{ratio / size:.3g} {word}" if ratio < 1e14 else "over 100 trillion"
-    return f"{ratio:,.0f}"
+    from_scale = coordinates.scale is None and (sizes.max() / spreads.min()) ** 2 > math.sqrt(ratio)
+    return Valley(ratio, bool(from_scale), "columns that nearly repeat each other")

@@ -1,0 +1,37 @@
+"""What a model tells the verdict."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from downslope.arrays import Array
+from downslope.descent.cures import Cause, Cure
+
+
+class Valley(NamedTuple):
+    """A cost that is much steeper one way than another."""
+
+    ratio: float  # of its largest curvature to its smallest
+    from_scale: bool = False  # standardising the columns would widen it
+    source: str = "a narrow valley"
+
+
+@dataclass
+class Assessment:
+    """What a model's own optimality test found at the end of a run. Its words name no setting: that is for `cures`."""
+
+    at_minimum: bool
+    gap: float | None = None
+    rough_gap: bool = False  # it is a guess, not a measurement
+    local: bool = False  # the cost may have lower minima elsewhere
+    best: Array | None = None  # the parameters at the minimum, in the data's units
+    names: list[str] | None = None
+    importance: Array | None = None  # how much an error of 1 in each parameter matters, to pick the one to mention
+    stable_rate: float | None = None
+    valley: Valley | None = None
+    unbounded: str | None = None  # why no minimum exists, and what to do
+    settled: str | None = None  # why the run may end here without a minimum
+    obstacle: str | None = None  # what held the run back, where the model can tell
+    cause: Cause = "cost"  # that obstacle's kind
+    cures: Sequence[Cure] = ()  # for the obstacle, or to do better than settle
+    remark: str | None = None  # what else to know about a minimum
