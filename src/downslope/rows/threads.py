@@ -58,7 +58,7 @@ def map_in_order(work: Callable[[T], U], items: Iterable[T], n_threads: int) -> 
 
 
 class _SharedLimit:
-    """Counts the fits under way, so that the first sets the limit and the last lifts it."""
+    """Counts the fits under way, so that the first to meet a library sets its limit, and the last lifts them all."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
@@ -112,13 +112,16 @@ def _limit_own_thread() -> dict[Any, int]:
     return _set_limits(dict.fromkeys(_blas().per_thread, 1))
 
 
+def _is_held(library: Any) -> bool:
+    return any(library.filepath == held.filepath for held in _shared.before)
+
+
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """Our threads split the rows. BLAS's own would spin beside them, and make digits depend on their number."""
     own_before = _limit_own_thread()
     with _shared.lock:
-        if not _shared.holders:
-            _shared.before = _set_limits(dict.fromkeys(_blas().shared, 1))
+        _shared.before |= _set_limits({library: 1 for library in _blas().shared if not _is_held(library)})
         _shared.holders += 1
     try:
         yield
@@ -128,3 +131,4 @@ def single_threaded_blas() -> Iterator[None]:
             _shared.holders -= 1
             if not _shared.holders:
                 _set_limits(_shared.before)
+                _shared.before = {}

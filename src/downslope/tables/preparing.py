@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from downslope.errors import InputError
+from downslope.rows import single_threaded_blas
 from downslope.rows.disk import Shelf
 from downslope.tables.options import Options
 from downslope.tables.prepared import Prepared
@@ -18,7 +19,7 @@ from downslope.tables.reading.sources import Progress, Source
 def prepare(table: Any, options: Options, progress: Progress | None = None) -> Iterator[Prepared]:
     """The rows may live in a temporary file or on workers, so they last only as long as this block."""
     progress = None if options.scheduler else progress  # the workers' reading isn't followed
-    with Source(table, options.reading, options.wanted, progress) as source:
+    with single_threaded_blas(), Source(table, options.reading, options.wanted, progress) as source:
         if options.scheduler is None:
             with shelf_for(source) as shelf:
                 yield Prepared(source, shelf, options)

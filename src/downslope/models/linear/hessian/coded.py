@@ -51,8 +51,9 @@ class Arrow:
         )
 
 
-def coded_gram(Z: Coded, h: Array, of_numbers: Array, levels: range) -> Arrow:
-    """`of_numbers` is the same sum for the numbers and the intercept alone. `levels` may be empty."""
+def coded_gram(Z: Coded, h: Array, levels: range) -> Arrow:
+    """`levels` may be empty."""
+    of_numbers, of_lines = _number_sums(Z, h)
     size, count = Z.shape[1] + 1 - len(levels), len(levels)
 
     def place(column: Any) -> Any:
@@ -62,7 +63,7 @@ def coded_gram(Z: Coded, h: Array, of_numbers: Array, levels: range) -> Arrow:
     rest, diagonal, couplings = np.zeros((size, size)), np.zeros(count), []  # `rest` gets each pair of columns once
     rest[np.ix_(numbers, numbers)] = of_numbers / 2
     lines = Z.lines()
-    for (first, width, codes, values), sums in zip(lines, _level_sums(Z, h), strict=True):
+    for (first, width, codes, values), sums in zip(lines, of_lines, strict=True):
         squares = sums[1:, -1] if values is None else level_sums(codes, h * values**2, width)
         if first in levels:
             diagonal, couplings = squares, [(numbers, sums[1:])]
@@ -85,13 +86,15 @@ def coded_gram(Z: Coded, h: Array, of_numbers: Array, levels: range) -> Arrow:
     return Arrow(levels, diagonal, _side_by_side(couplings, (count, size), dense, Z.compiled), rest + rest.T)
 
 
-def _level_sums(Z: Coded, h: Array) -> list[Array]:
+def _number_sums(Z: Coded, h: Array) -> tuple[Array, list[Array]]:
+    """With z the numbers and then 1: the sum of h z zᵀ, and for each line and code that of h z times the entry."""
     if Z.compiled:
         from downslope.models.linear.kernels import coded as kernels
 
-        return kernels.level_sums(Z, h)
-    factors = [*(Z.shifted_numbers() * h), h]
-    return [
+        return kernels.number_sums(Z, h)
+    numbers = np.vstack([Z.shifted_numbers(), np.ones(len(h))])
+    factors = numbers * h
+    return factors @ numbers.T, [
         np.transpose([np.bincount(codes, line if values is None else line * values, width + 1) for line in factors])
         for _, width, codes, values in Z.lines()
     ]

@@ -141,11 +141,7 @@ def weighted_gram(Z: Matrix, h: Array, compiled: bool = False) -> Array:
 def _arrow(Z: Coded, h: Array, levels: range) -> Arrow:
     if isinstance(Z, Implicit):
         return Arrow(levels, np.zeros(0), np.zeros((0, Z.shape[1] + 1)), Z.gram(h))
-    if Z.compiled and 0 < len(Z.numbers) <= policy.MOST_KERNEL_COLUMNS:
-        from downslope.models.linear.kernels.gram import gram as by_kernel
-
-        return coded_gram(Z, h, by_kernel(Z.numbers.T, Z.shift, h, None), levels)
-    return coded_gram(Z, h, weighted_gram(Z.shifted_numbers().T, h), levels)
+    return coded_gram(Z, h, levels)
 
 
 def _coupled_gram(Z: Matrix, h: Array, coupling: Array, compiled: bool) -> Array:

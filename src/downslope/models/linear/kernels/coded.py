@@ -1,14 +1,15 @@
 """The compiled passes over a coded X. A run of rows is worked on a line at a time, while it stays in cache."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from downslope.arrays import Array
 from downslope.costs import Loss
 from downslope.models.compiled import frozen, inner, kernel
-from downslope.models.lanes import LANES, load, minus, repeat, store
+from downslope.models.lanes import LANES, load, minus, repeat_from, store
+from downslope.models.linear.kernels.gram import add_tile
 from downslope.models.linear.kernels.passes import Recipe, apply_loss, recipe_of, targets
 from downslope.models.linear.kernels.products import add_columns, predict_columns
 from downslope.rows import Block
@@ -76,12 +77,19 @@ def loss_and_gradient(block: Block, table: Array, shift: Array | None, loss: Los
     return _pass(Lines.of(X), table, recipe_of(loss), *targets(block), sums), unpadded(X, sums)
 
 
-def level_sums(X: Coded, h: Array) -> list[Array]:
-    """For each line of entries: for each of its codes, the sum of h times the entry times the numbers, and then 1."""
+def number_sums(X: Coded, h: Array) -> tuple[Array, list[Array]]:
     lines, size = Lines.of(X), len(X.numbers) + 1
-    sums = np.zeros((lines.starts[-1], -(-size // LANES) * LANES))
-    _level_sums(lines, frozen(h), sums)
-    return [part[:, :size] for part in np.split(sums, lines.starts[:-1])[1:]]
+    width = -(-size // LANES) * LANES
+    panel, gram, sums = (_aligned_zeros((n, width)) for n in (2 * max(40, 1024 // width), 2 * width, lines.starts[-1]))
+    _number_sums(lines, frozen(h), panel.ravel(), gram.ravel(), sums.ravel(), width)
+    upper = np.triu(gram[1::2][:size, :size])
+    return upper + np.triu(upper, 1).T, [part[:, :size] for part in np.split(sums, lines.starts[:-1])[1:]]
+
+
+def _aligned_zeros(shape: tuple[int, int]) -> Array:
+    """From the start of a cache line. Lanes that straddle two are slow to add to."""
+    room = np.zeros(shape[0] * shape[1] + LANES)
+    return room[-room.ctypes.data // 8 % LANES :][: shape[0] * shape[1]].reshape(shape)
 
 
 def pair_sums(left: Array, right: Array, factors: Array, shape: tuple[int, int]) -> Array:
@@ -112,17 +120,20 @@ def _predict(X: Lines, first: int, line: Array, p: Array) -> None:
 
 
 @inner
+def _place(X: Lines, line: int, row: int) -> Any:
+    """Of an entry, in a padded vector. Unsigned places need no test for a negative one."""
+    return np.uint64(X.starts[np.uint64(line)] + X.codes[np.uint64(line * X.code_stride + row)])
+
+
+@inner
 def _add(X: Lines, first: int, slopes: Array, sums: Array) -> None:
     add_columns(X.numbers[first:], X.number_stride, X.shift, slopes, sums)
-    for e in range(len(X.starts) - 1):
-        codes, own = X.codes[e * X.code_stride + first :], sums[X.starts[e] :]
-        if e < X.n_valued:
-            values = X.values[e * X.value_stride + first :]
-            for i in range(len(slopes)):
-                own[codes[i]] += slopes[i] * values[i]
-        else:
-            for i in range(len(slopes)):
-                own[codes[i]] += slopes[i]
+    for i in range(len(slopes)):  # row by row, or each addition would wait for the last one to the same level
+        slope = slopes[i]
+        for e in range(X.n_valued):
+            sums[_place(X, e, first + i)] += slope * X.values[np.uint64(e * X.value_stride + first + i)]
+        for e in range(X.n_valued, len(X.starts) - 1):
+            sums[_place(X, e, first + i)] += slope
 
 
 @kernel
@@ -158,28 +169,26 @@ def _pass(X: Lines, table: Array, recipe: Recipe, y: Array, weights: Array, offs
 
 
 @kernel
-def _level_sums(X: Lines, h: Array, sums: Array) -> None:
-    """The run's rows, each times its h, are laid side by side, so that one instruction adds eight to a level."""
-    size, width, run = len(X.shift), sums.shape[1], 128
-    panel, flat = np.zeros(run * width), sums.ravel()
+def _number_sums(X: Lines, h: Array, panel: Array, gram: Array, sums: Array, width: int) -> None:
+    """A run's rows are laid out as z and then h z, so that one instruction adds eight numbers to a level."""
+    size, run = len(X.shift), len(panel) // (2 * width)
+    panel[size :: 2 * width] = 1.0
     for first in range(0, len(h), run):
-        own = h[first : first + run]
+        n = min(run, len(h) - first)
         for j in range(size):
-            column = X.numbers[j * X.number_stride + first :]
-            for i in range(len(own)):
-                panel[np.uint64(i * width + j)] = own[i] * minus(column[i], X.shift[j])
-        for i in range(len(own)):
-            panel[np.uint64(i * width + size)] = own[i]
-        for e in range(len(X.starts) - 1):
-            codes, values = (
-                X.codes[e * X.code_stride + first :],
-                X.values[min(e, X.n_valued) * X.value_stride + first :],
-            )
-            for j in range(0, width, LANES):
-                start = X.starts[e] * width + j
-                for i in range(len(own)):
-                    place, row = start + np.int64(codes[i]) * width, load(panel, i * width + j, LANES)
-                    store(flat, place, load(flat, place, LANES) + (row * repeat(values[i]) if e < X.n_valued else row))
+            column, shift = X.numbers[j * X.number_stride + first :], X.shift[j]
+            for i in range(n):
+                panel[np.uint64(2 * i * width + j)] = minus(column[i], shift)
+        for j in range(0, width, LANES):
+            for i in range(n):
+                row = load(panel, 2 * i * width + j, LANES) * repeat_from(h, first + i)
+                store(panel, (2 * i + 1) * width + j, row)
+                for e in range(len(X.starts) - 1):
+                    place = np.int64(_place(X, e, first + i)) * width + j
+                    entry = row * repeat_from(X.values, e * X.value_stride + first + i) if e < X.n_valued else row
+                    store(sums, place, load(sums, place, LANES) + entry)
+            for k in range(0, j + 1, LANES):
+                add_tile(panel, 2 * width, n, k, width + j, gram)
 
 
 @kernel

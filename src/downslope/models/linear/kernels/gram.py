@@ -60,7 +60,7 @@ def _add_rows(X: Array, stride: int, by_rows: bool, shift: Array, h: Array, fadi
         _scale(panel, width, size, factors[:n], fading)
         for j in range(0, width, LANES):
             for k in range(j, width, LANES):
-                _add_tile(panel, width, n, j, k, summed.ravel())
+                add_tile(panel, width, n, j, k, summed.ravel())
     for j in range(width):
         for k in range(j):
             summed[j, k] = summed[k, j]
@@ -98,7 +98,7 @@ def _scale(panel: Array, width: int, size: int, h: Array, fading: Array) -> None
 
 
 @inner
-def _add_tile(panel: Array, width: int, n_rows: int, j: int, k: int, summed: Array) -> None:
+def add_tile(panel: Array, width: int, n_rows: int, j: int, k: int, summed: Array) -> None:
     """Eight columns from j against eight from k. All 64 sums stay in registers."""
     a = b = c = d = e = f = g = h = repeat(0.0)
     for i in range(n_rows):
