@@ -59,3 +59,12 @@ def test_codes_follow_their_labels_through_gaps_and_slices(declare):
     model = ds.fit(table, "y")
     assert model.rows_dropped == table["g"].null_count()
     assert model.predict({"g": ["a", "b", "c"]}) == pytest.approx([1, 2, 3])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_small_residuals_of_rare_levels_are_no_sign_of_an_uneven_spread(seed):
+    rng = np.random.default_rng(seed)
+    x, noise = rng.standard_normal((2, 9000))
+    frame = pd.DataFrame({"user": pd.Categorical(rng.integers(4000, size=9000)), "x": x})
+    assert ds.fit(frame.assign(y=x + noise), "y").errors_kind == "classical"
+    assert ds.fit(frame.assign(y=x + noise * abs(x)), "y").errors_kind == "robust"

@@ -8,6 +8,7 @@ from downslope.arrays import Array
 from downslope.costs import Loss
 from downslope.errors import InputError
 from downslope.models.linear.fit import fit_linear
+from downslope.models.linear.passes import weighted
 from downslope.rows import Block, MemoryRows, Rows
 from downslope.rows.mapped import MappedRows
 from downslope.settings import Settings
@@ -21,7 +22,7 @@ def best_constant(rows: Rows, loss: Loss) -> Array | None:
         targets = MemoryRows(Block(np.zeros((loss.classes, 1)), np.arange(loss.classes, dtype=float), weights))
     elif isinstance(rows, MemoryRows):
         targets = MemoryRows(_blank(rows.block), rows.n_jobs)
-    if isinstance(targets, MemoryRows) and (known := _in_closed_form(targets.block, loss)) is not None:
+    if isinstance(targets, MemoryRows) and (known := _in_closed_form(targets, loss)) is not None:
         return known
     try:
         fitted = fit_linear(targets, loss, Settings(l2=0))
@@ -30,8 +31,9 @@ def best_constant(rows: Rows, loss: Loss) -> Array | None:
     return fitted.model.intercept if fitted.descent.succeeded else None
 
 
-def _in_closed_form(block: Block, loss: Loss) -> Array | None:
+def _in_closed_form(rows: MemoryRows, loss: Loss) -> Array | None:
     """The loss's own guess, if its slopes there cancel."""
+    block = rows.block
     if (
         loss.kinked
         or loss.cornered
@@ -40,11 +42,15 @@ def _in_closed_form(block: Block, loss: Loss) -> Array | None:
         or not isinstance(block.y, np.ndarray)
     ):
         return None
-    weights = block.row_weights()
     with np.errstate(all="ignore"):
-        guess = np.atleast_1d(loss.best_constant(block.y, weights))
-        slopes = weights * loss.slope(block.y, np.broadcast_to(guess, block.y.shape))
-    return guess if abs(slopes.sum()) < 1e-12 * abs(slopes).sum() else None
+        guess = np.atleast_1d(loss.best_constant(block.y, block.row_weights()))
+        total, size = rows.reduce(partial(_slope_sums, loss, guess))
+    return guess if abs(total) < 1e-12 * size else None
+
+
+def _slope_sums(loss: Loss, guess: Array, block: Block) -> tuple[float, float]:
+    slopes = weighted(block, loss.slope(block.y, np.broadcast_to(guess, block.y.shape)))
+    return slopes.sum(), abs(slopes).sum()
 
 
 def _class_weights(n_classes: int, block: Block) -> tuple[Array]:

@@ -184,7 +184,7 @@ def _estimate(
     if line.shift is not None:
         tables[..., -1] -= tables[..., :-1] @ line.shift[root.columns[:-1]]
     inverse = lines, tables.reshape(lines.shape), root.levels, data.all.eliminated
-    return Estimate(line, loss, *inverse, n, rank, data.weight / total, data.compiled, slope_variance)
+    return Estimate(line, loss, *inverse, n, rank, total, data.weight / total, data.compiled, slope_variance)
 
 
 def _determined(fit: LinearFit, problem: LinearProblem, root: Root, estimate: Estimate) -> Array:

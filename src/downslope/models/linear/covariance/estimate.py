@@ -1,7 +1,7 @@
 """How each row bears on the fitted parameters: it moves them by about -H⁻¹ z times its weighted slope."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
@@ -39,7 +39,8 @@ class Estimate:
     eliminated: range
     n: float  # rows, with their counts
     rank: int
-    unit: float  # the mean weight
+    total: float  # of the weights in `Terms`, times the counts
+    unit: float  # of those weights, among the cost's
     compiled: bool
     slope_variance: float | None = None  # for a quantile, where it is known and the same in every row
 
@@ -82,6 +83,13 @@ class Estimate:
         """`whitened` is `along(terms, root)`. Each is the share of its own prediction that a row decides."""
         curvatures = self.loss.information(terms.piece.y, terms.p)
         return np.minimum(terms.weights * curvatures * np.einsum("ij,ij->i", whitened, whitened), 1.0)
+
+    def level_leverages(self, terms: Terms) -> Array:
+        """The part of those that an eliminated level gives a row: about 1 / the level's rows."""
+        assert self.levels is not None
+        X, give = terms.piece.X, self.levels.arrow.joined(self.levels.give, np.zeros(len(self.levels.others)))
+        own = replace(X, values=X.values**2).times(give)
+        return np.minimum(terms.weights * self.loss.information(terms.piece.y, terms.p) * own / self.total, 1.0)
 
     def scores(self, terms: Terms, directions: Array) -> Array:
         return self.along(terms, directions, terms.slopes * per_row(terms.weights, terms.slopes))

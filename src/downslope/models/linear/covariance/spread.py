@@ -19,10 +19,12 @@ def contradiction(
     """In words, or None. `dispersion` is Pearson's, where the loss leaves it open."""
     terms = next(estimate.terms(sample, counts))
     moves = estimate.along(terms, estimate.directions(wanted))
-    # Leverage matters where rows are few, and these are then all of them.
-    few = len(moves) * len(estimate.root) <= TESTED_ROWS * TESTED_PARAMETERS and estimate.slope_variance is None
-    few = few and estimate.levels is None
-    left = 1 - estimate.leverages(terms, estimate.along(terms, estimate.root)) if few else np.ones(len(moves))
+    # Leverage matters in a rare level, or where rows are few, and these are then all of them.
+    few, left = len(moves) * len(estimate.root) <= TESTED_ROWS * TESTED_PARAMETERS, np.ones(len(moves))
+    if estimate.slope_variance is None and estimate.levels is not None:
+        left -= estimate.level_leverages(terms)
+    elif estimate.slope_variance is None and few:
+        left -= estimate.leverages(terms, estimate.along(terms, estimate.root))
     counts = terms.counts * (left > 1e-6)
     if estimate.slope_variance is None:
         squares = terms.slopes**2 / np.maximum(terms.usual * left, 1e-300) * (left > 1e-6)
