@@ -3,24 +3,10 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from downslope.arrays import Array
-from downslope.tables.additive import words
-from downslope.tables.options import USUAL_LOSS
-from downslope.tables.parameter_tables import centres, coefficients
 from downslope.tables.sections import MOST_CLASSES_SHOWN, Section
 from downslope.tables.wording import count, listing, number, percent
 
-MOST_COLUMNS_SHOWN = 10
-TITLES = {
-    "linear": "Linear regression",
-    "logistic": "Logistic regression",
-    "svm": "Support vector machine",
-    "additive": "Additive model",
-    "neural": "Neural network",
-    "curve": "Curve",
-}
 SCORES = {
     "least_squares_loss": ("least squares' loss", "the same for an ordinary least-squares fit"),
     "deviance_explained": ("deviance explained", "0 is a constant rate, 1 is perfect"),
@@ -41,22 +27,8 @@ SCORES = {
 ROWS = {"fitted": "fitted rows", "cv": "cross-validated", "test": "held-out rows"}  # the most honest last
 
 
-def title(model: Any) -> str:
-    if model.kind == "kmeans":
-        return f"K-means with {count(len(model.sizes), 'cluster')}"
-    is_own = model.kind in ("logistic", "svm") and model.predictor.loss.opaque
-    text = f"{'Linear classifier' if is_own else TITLES[model.kind]} of {model.design.fitted_target}"
-    if model.kind == "neural":
-        text += f", with hidden layers of {listing(str(len(units)) for units in model.predictor.biases[:-1])} units"
-    link = f" and a {model.link} link" * bool(model.link and model.predictor.loss.opaque)
-    return text if model.loss in (*USUAL_LOSS.values(), "binomial") else f"{text}, with the loss {model.loss}{link}"
-
-
 def sections(model: Any) -> list[Section]:
-    found = []
-    if model.descent.verdict != "diverged":
-        found = [*_performance(model), *([words.section(model)] if model.kind == "additive" else _importance(model))]
-        found += [*_evidence(model), centres(model)] if model.kind == "kmeans" else coefficients(model)
+    found = [] if model.descent.verdict == "diverged" else [*_performance(model), *model.family.sections(model)]
     notes = [note for note in model.notes if note not in model.cautions]
     return found + [Section(name, items=said) for name, said in (("Beware", model.cautions), ("Notes", notes)) if said]
 
@@ -74,16 +46,7 @@ def verdict(model: Any, verbose: bool) -> list[str]:
     descent = model.descent
     text = explanation(descent, model.notes)
     if model.by_auto and descent.succeeded and not verbose:
-        if descent.verdict == "settled":
-            text = "More training no longer helps."
-        elif text.startswith("Reached the minimum") and model.kind == "additive":
-            text = "The fit reached the minimum of its penalised cost, for the terms and smoothness that it chose."
-        elif text.startswith("Reached the minimum"):
-            text = "The fit reached the minimum of its cost."
-        elif model.kind == "curve" and "search" in descent.method:
-            text = "The fit reached a local minimum: the lowest that a search from many starts found."
-        else:
-            text = "The fit reached a local minimum, and another start may find a lower one."
+        text = "More training no longer helps." if descent.verdict == "settled" else model.family.arrival(descent)
         return [f"Verdict: {descent.verdict}. {text}"]
     passes = f"{descent.passes:,} pass{'es' * (descent.passes != 1)} over the rows"
     work = f"Method: {descent.method}; {count(descent.iterations, 'iteration')}, {passes}."
@@ -116,10 +79,8 @@ def _performance(model: Any) -> list[Section]:
 
 def performance(model: Any, columns: dict[str, dict[str, float]], where: str, scores: dict[str, float]) -> Section:
     """The lead is about `scores`."""
-    loss = None if model.kind == "kmeans" else model.predictor.loss
-    own = "the mean squared distance to the nearest centre" if loss is None else loss.description
-    rival = "one cluster" if loss is None else "a constant rate" if model.design.exposure else "a constant prediction"
-    table = score_table(columns, model.classes, own, rival)
+    rival = "a constant rate" if model.design.exposure else model.family.simplest
+    table = score_table(columns, model.classes, model.family.loss_in_words(model.predictor), rival)
     if model.design.exposure:  # it would credit the model with what the exposure explains
         table = [line for line in table if line[0] != SCORES["r2"][0]]
     return Section("How well it does", _lead(scores, where, rival) + _saving(scores), table=table, ends_in_text=True)
@@ -172,34 +133,3 @@ def confusion(model: Any, table: Array | None, rows: str) -> list[Section]:
         costs = listing(f"{number(c)} for {label}" for label, c in zip(model.classes, model.mistake_costs, strict=True))
         remark += f"Each row gets the class with the lowest expected cost. Getting a row wrong costs {costs}."
     return [Section(table=lines, remark=remark.strip())]
-
-
-def _evidence(model: Any) -> list[Section]:
-    """For the number of clusters, as far as a few past the one that was chosen."""
-    if not (evidence := model.cluster_evidence) or not evidence["clusters"]:
-        return []
-    table, chosen = [["clusters", "explained", "gap", ""]], len(model.sizes)
-    for k, explained, depth, clear in zip(
-        *(evidence[key] for key in ("clusters", "explained", "depth", "clear")), strict=True
-    ):
-        if k <= max(chosen + 3, 8):
-            table.append([str(k), percent(explained), percent(depth), "chosen" if k == chosen else "clear" * clear])
-    remark = (
-        "The gap is how much scarcer rows are midway between two clusters than at their centres, for the worst pair."
-    )
-    return [Section("How many clusters", table=table, ends_in_text=True, remark=remark)]
-
-
-def _importance(model: Any) -> list[Section]:
-    sizes = {name: size for name, size in model.importance.items() if size > 0}
-    if len(model.importance) < 2 or not sizes:
-        return []
-    largest, table = max(sizes.values()), [["", "loss grows by", ""]]
-    for name, size in list(sizes.items())[:MOST_COLUMNS_SHOWN]:
-        table.append([name, number(size, 3), "#" * round(20 * np.nan_to_num(size / largest, nan=1.0))])
-    how = "is shuffled" if model.table is None else "is left out, and the others make up for it as far as they can"
-    remark = f"How much the loss on the fitted rows grows when one column {how}."
-    remark += " Near-twins are left out together." * any("near-twins" in caution for caution in model.cautions)
-    if (more := len(model.importance) - len(table) + 1) > 0:
-        remark += f" {count(more, 'other column')} matter{'s' * (more == 1)} less."
-    return [Section("Which columns matter", table=table, ends_in_text=True, remark=remark)]

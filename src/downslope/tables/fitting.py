@@ -8,16 +8,14 @@ from typing import Any
 import numpy as np
 
 from downslope.errors import ConvergenceWarning, DivergenceError, InputError
-from downslope.models.linear import Sampling, uncertainty
-from downslope.models.linear.solve import Solution
+from downslope.models.linear import Sampling
 from downslope.tables import diagnosis, twins
 from downslope.tables.additive.hint import missed_curvature
-from downslope.tables.curves import loose_pairs
 from downslope.tables.decisions import costs_by_class
-from downslope.tables.engines import Fitted, Progress, constant_of, fit_rows, loss_of, with_defaults
 from downslope.tables.extent import Extent
-from downslope.tables.folding import folds_of
+from downslope.tables.folding import USUAL_FOLDS, folds_of
 from downslope.tables.importance import Importance, Sample
+from downslope.tables.kinds import FAMILIES, Fitted, Kind, Progress, Task
 from downslope.tables.least_squares import rival_of
 from downslope.tables.model import Model
 from downslope.tables.options import Options, make_options
@@ -29,6 +27,8 @@ from downslope.tables.scoring import way_back_of
 from downslope.tables.separation import name_baselines
 from downslope.tables.validation import Validation, cross_validate
 from downslope.tables.writing import check_output
+
+FEWEST_TO_CHOOSE = 3  # rows
 
 
 def fit(table: Any, target: Any = None, *, save: Any = None, **options: Any) -> Model:
@@ -55,32 +55,22 @@ def fit(table: Any, target: Any = None, *, save: Any = None, **options: Any) -> 
 
 def fit_prepared(prepared: Prepared, progress: Progress | None = None) -> Model:
     """Returns a model whatever the verdict."""
-    options, design, rows, kind = prepared.options, prepared.design, prepared.rows, prepared.model
-    _refuse_pairings(prepared)
+    options, design, rows, family = prepared.options, prepared.design, prepared.rows, FAMILIES[prepared.model]
+    _refuse_pairings(prepared, family)
     costs = costs_by_class(options.mistake_costs, design.classes)
-    (fitted, solution, choice), in_effect = _fit(prepared, progress)
+    (fitted, results, solution), in_effect = _fit(prepared, family, progress)
     baseline_separates = False
     if solution is not None and fitted.separating.any():
         fitted, baseline_separates = name_baselines(fitted, rows, design)
 
-    model = Model(kind, design, fitted.model, fitted.descent, rows.n_rows, prepared.rows_dropped, mistake_costs=costs)
+    model = Model(family.name, design, fitted.model, fitted.descent, rows.n_rows, prepared.rows_dropped, **results)
     model.notes, model.inputs = prepared.notes + fitted.notes, [path.resolve() for path in prepared.table.source.files]
     model.options, model.fit = replace(options, settings=replace(options.settings, callback=None)), fitted
     model.l1, model.l2 = (float(getattr(fitted, name, 0.0)) for name in ("l1", "l2"))
-    model.penalty_path, model.by_auto = getattr(fitted, "penalty_path", None), options.settings.automatic
-    if choice is not None:
-        evidence = {
-            "clusters": choice.tried,
-            "explained": choice.explained,
-            "depth": choice.depths,
-            "clear": choice.clear,
-        }
-        model.cluster_evidence = {name: values.tolist() for name, values in evidence.items()}
-    if kind == "kmeans":
-        model.sizes = [int(size) if size == round(size) else size for size in fitted.sizes.tolist()]
+    model.mistake_costs, model.by_auto = costs, options.settings.automatic
     if fitted.descent.verdict == "diverged":
         return model
-    model.constant = constant_of(kind, rows, fitted.model)
+    model.constant = family.constant(rows, fitted.model)
     model.way_back = way_back_of(design.transformed, rows, fitted.model)
     model.notes += model.way_back.notes if model.way_back else []
     model.least_squares = rival_of(fitted.model, design, rows, options.settings)
@@ -88,45 +78,49 @@ def fit_prepared(prepared: Prepared, progress: Progress | None = None) -> Model:
 
     sample = Sample.of(rows, design)
     model.extent = Extent.of(design, prepared.selection, sample, solution)
-    if kind != "kmeans":
-        alike = [] if solution is None else twins.find_twins(design, sample, rows)
+    alike = [] if solution is None else twins.find_twins(design, sample, rows)
+    if family.has_target:
         model.importance = Importance(model.predictor, design, sample, model.scores).by_column([t.terms for t in alike])
-    if kind not in ("kmeans", "curve"):
+    if family.doubts_columns:
         model.cautions = diagnosis.leaks(design, sample) + twins.cautions(alike, design, fitted)
     if solution is not None:
         model.notes += missed_curvature(model, sample)
-    if solution is not None or kind == "curve":
-        _add_errors(model, prepared, solution, sample, baseline_separates)
+    if family.has_errors:
+        _add_errors(model, prepared, Fitted(fitted, results, solution), sample, baseline_separates)
     _add_tests(model, prepared, in_effect, progress)
     model.cautions += diagnosis.of_validation(model, prepared)
     model.notes += model.cautions
     return model
 
 
-def _fit(prepared: Prepared, progress: Progress | None) -> tuple[Fitted, Options]:
-    """With the options that took effect."""
-    options, design, rows, kind = prepared.options, prepared.design, prepared.rows, prepared.model
+def _fit(prepared: Prepared, family: Kind, progress: Progress | None) -> tuple[Fitted, Options]:
+    """With the options that took effect.
+
+    With no fewer columns than rows any target can be fitted exactly, so choose a penalty, and test the model.
+    """
+    options, design, rows, settings = prepared.options, prepared.design, prepared.rows, prepared.options.settings
     n_rows = prepared.labels["counts"].sum() if design.counts else rows.n_rows
-    if (penalised := with_defaults(kind, options, rows, n_rows)) is not options:
+    is_open = family.is_linear and settings.automatic and settings.l2 is None and not settings.l1
+    if is_open and FEWEST_TO_CHOOSE <= rows.n_rows <= n_rows <= rows.n_columns:
+        penalised = replace(options, cv=options.cv or USUAL_FOLDS, settings=replace(settings, l2="auto"))
         with suppress(InputError):  # there may be too few rows of a class to choose by. Any other cause comes again
-            fitted = fit_rows(kind, penalised, design, rows, folds_of(prepared), progress)
+            fitted = family.fit(Task(penalised, design, rows, folds_of(prepared), progress))
             prepared.notes.append(
                 f"There are {rows.n_columns:,} inputs for {n_rows:,.0f} rows, so any target could be fitted exactly. "
                 "That is why a penalty was chosen. --l1 auto selects columns, and --l2 0 gives none."
             )
             return fitted, penalised
-    return fit_rows(kind, options, design, rows, folds_of(prepared), progress), options
+    return family.fit(Task(options, design, rows, folds_of(prepared), progress)), options
 
 
-def _refuse_pairings(prepared: Prepared) -> None:
+def _refuse_pairings(prepared: Prepared, family: Kind) -> None:
     """Those that show only once the target is known."""
     options, classes = prepared.options, prepared.design.classes
-    if options.interval and (classes or prepared.model == "kmeans"):
-        instead = "A classifier gives probabilities instead." if classes else "K-means predicts none."
-        raise InputError(f"--interval is for a model of a number. {instead}")
+    if options.interval and classes:
+        raise InputError("--interval is for a model of a number. A classifier gives probabilities instead.")
     if options.mistake_costs is not None and not classes:
         raise InputError("--mistake-costs is for classes. For a number, write the costs into --loss.")
-    if options.mistake_costs is not None and not loss_of(prepared.model, options, prepared.design).gives_probabilities:
+    if options.mistake_costs is not None and not family.loss_for(options, prepared.design).gives_probabilities:
         raise InputError("--mistake-costs needs probabilities, which only the logistic loss gives.")
     if "cluster" in prepared.labels and not np.ptp(prepared.labels["cluster"]):
         raise InputError(f"--errors {options.errors} needs at least two groups, and all fitted rows are in one.")
@@ -138,28 +132,20 @@ def _add_scores(model: Model, rows: str, scores: dict[str, float], confusion: An
         model.confusion[rows] = confusion
 
 
-def _add_errors(
-    model: Model, prepared: Prepared, solution: Solution | None, sample: Sample, baseline_separates: bool
-) -> None:
+def _add_errors(model: Model, prepared: Prepared, fitted: Fitted, sample: Sample, baseline_separates: bool) -> None:
     design, labels, asked = prepared.design, prepared.labels, prepared.options.errors.partition(":")[0]
     clusters = np.unique(labels["cluster"], return_inverse=True)[1] if "cluster" in labels else None
     uneven = design.weights is not None and bool(np.ptp(prepared.selection.extent(design.weights.name)))
     sampling = Sampling(asked, labels.get("counts"), uneven, clusters)
-    if solution is None:
-        from downslope.models.curve.errors import curve_uncertainty
-
-        found = curve_uncertainty(model.fit, prepared.rows, sampling)
-    else:
-        seek = diagnosis.may_hide_influence(prepared, sample)
-        found = uncertainty(model.fit, solution, sampling, design.categorical, seek)
+    seek = fitted.solution is not None and diagnosis.may_hide_influence(prepared, sample)
+    found = model.family.uncertainty(fitted, prepared.rows, design, sampling, seek)
     model.errors, model.errors_kind, model.errors_reason = found.errors, found.kind, found.reason
     model.degrees_of_freedom, model.error_root = found.freedom, found.root
     if found.errors is None:
         if asked != "auto" and model.descent.succeeded:
             raise InputError(f"--errors {prepared.options.errors} can't be given for this fit: {found.reason}.")
         return
-    if model.kind == "curve":
-        model.cautions += loose_pairs(model)
+    model.cautions += model.family.cautions(model)
     if baseline_separates:
         found.errors[:, -1] = np.nan
     if clusters is not None:

@@ -18,12 +18,11 @@ from downslope.errors import InputError
 from downslope.models.linear import PenaltyPath
 from downslope.rows import Rows
 from downslope.tables import model_file, predicting, student
-from downslope.tables.additive import words
 from downslope.tables.applying import Applied, KeepText, apply
-from downslope.tables.curves import drop_undefined
 from downslope.tables.descent_options import REPORTED
 from downslope.tables.design import Design
 from downslope.tables.extent import Extent
+from downslope.tables.kinds import FAMILIES, Kind
 from downslope.tables.least_squares import rival_sums
 from downslope.tables.options import Options, make_reading
 from downslope.tables.prediction_intervals import Interval, coverage
@@ -39,7 +38,7 @@ from downslope.tables.writing import check_output
 class Model:
     """What `downslope.fit` and `downslope.load` return. It holds no rows."""
 
-    kind: str  # linear, logistic, svm, additive, neural, kmeans or curve
+    kind: str  # a name in `FAMILIES`
     design: Design
     predictor: Any  # the plain model, which sees X
     descent: Descent
@@ -84,32 +83,35 @@ class Model:
         return self.design.classes
 
     @property
+    def family(self) -> Kind:
+        """What answers for its `kind`."""
+        return FAMILIES[self.kind]
+
+    @property
     def loss(self) -> str | None:
-        return None if self.kind == "kmeans" else self.predictor.loss.spec
+        return self.predictor.loss.spec if self.family.has_target else None
 
     @property
     def table(self) -> Array | None:
         """A linear model's parameters, laid out like `errors`."""
-        if self.kind in ("additive", "neural", "kmeans", "curve"):
-            return None
-        return np.column_stack([self.predictor.coefficients, self.predictor.intercept])
+        return self.estimates if self.family.is_linear else None
 
     @property
     def estimates(self) -> Array | None:
         """`table`, or a curve's parameters with NaN in the place of an intercept."""
-        return np.append(self.predictor.params, np.nan)[None] if self.design.curve else self.table
+        return self.family.estimates(self.predictor)
 
     @property
     def terms(self) -> list[dict[str, Any]] | None:
         """An additive model's, the largest first: each with its `term`, its `size`, and its `shape` in words."""
-        return words.ranked(self) if self.kind == "additive" else None
+        return self.family.details(self).get("terms")
 
     @property
     def link(self) -> str | None:
-        return None if self.kind == "kmeans" else link_name(self.predictor.loss.link)
+        return link_name(self.predictor.loss.link) if self.family.has_target else None
 
     def _of_intercept(self, table: Array | None) -> Any:
-        return None if self.design.curve else self._by_class(table, lambda line: line[-1])
+        return None if self.family.intercept(self.predictor) is None else self._by_class(table, lambda line: line[-1])
 
     def _by_class(self, table: Array | None, each: Callable[[list], Any]) -> Any:
         if table is None:
@@ -118,7 +120,7 @@ class Model:
         return lines[0] if len(lines) == 1 else dict(zip(self.classes or [], lines, strict=True))
 
     def _by_name(self, table: Array | None) -> dict[Any, Any]:
-        names = self.design.curve.parameters if self.design.curve else self.design.names
+        names = self.family.parameter_names(self.design)
         return self._by_class(table, lambda line: dict(zip(names, line[:-1], strict=True))) or {}
 
     @property
@@ -128,7 +130,8 @@ class Model:
 
     @property
     def intercept(self) -> Any:
-        return self._of_intercept(self.predictor.intercept[:, None] if self.kind == "additive" else self.table)
+        intercept = self.family.intercept(self.predictor)
+        return None if intercept is None else self._of_intercept(intercept[:, None])
 
     @property
     def standard_errors(self) -> dict[Any, Any]:
@@ -187,9 +190,7 @@ class Model:
 
     @property
     def centers(self) -> list[dict[str, float]] | None:
-        if self.kind != "kmeans":
-            return None
-        return [dict(zip(self.design.names, centre, strict=True)) for centre in self.predictor.centers.tolist()]
+        return self.family.details(self).get("centers")
 
     @property
     def has_probabilities(self) -> bool:
@@ -207,8 +208,7 @@ class Model:
         with apply(self.design, table, make_reading(**reading), scoring, keep_text, progress) as applied:
             if self.extent:
                 self.extent.check(applied)
-            if self.design.curve:
-                drop_undefined(applied, self.predictor)
+            applied.reasons += self.family.leave_out(self.predictor, applied.selection, applied.encoder)
             yield applied
 
     def predict(self, table: Any, **reading: Any) -> Array:
@@ -253,7 +253,7 @@ class Model:
         """The answers for a few plain rows. None if the general reader must take them, as for any with a warning."""
         if reading or type(table) not in (dict, list) or (block := self._records.block(table)) is None:
             return None
-        raw = predicting.raw_of(self.predictor, block)
+        raw = self.family.raw(self.predictor, block)
         if not np.isfinite(raw).all() or (self.extent and not self.extent.keeps_ties(block.X)):
             return None
         with np.errstate(over="ignore"):
@@ -303,7 +303,6 @@ class Model:
         """What `downslope fit --json` prints."""
         result: dict[str, Any] = {"model": self.kind, "target": self.target, "loss": self.loss}
         result |= {"formula": self.design.formula} if self.design.formula else {}
-        result |= {"curve": self.design.curve.formula.text} if self.design.curve else {}
         result |= {"link": self.link} if self.link else {}
         names = [
             "rows",
@@ -313,8 +312,8 @@ class Model:
         ]
         names += ["intercept", "coefficients", "standard_errors", "intercept_standard_error", "intervals"]
         names += ["p_values", "intercept_p_value", "errors_kind", "errors_reason", "importance", "l1", "l2"]
-        names += [name for name in ("split", "folds", "cluster_evidence", "terms") if getattr(self, name)]
-        result |= {name: getattr(self, name) for name in names + ["centers", "sizes"] * (self.kind == "kmeans")}
+        names += [name for name in ("split", "folds", "cluster_evidence") if getattr(self, name)]
+        result |= {name: getattr(self, name) for name in names} | self.family.details(self)
         ratios = {self.ratio_name.replace(" ", "_") + "s": self.ratios} if self.ratio_name else {}
         descent = {name: getattr(self.descent, name) for name in REPORTED}
         if self.mistake_costs is not None:

@@ -15,14 +15,12 @@ from downslope.costs.links import link_name
 from downslope.descent import Descent
 from downslope.descent.result import Verdict
 from downslope.errors import InputError
-from downslope.models.curve.model import Curve, CurveModel
 from downslope.tables import saved_judgement
-from downslope.tables.additive.saving import restored_additive, saved_additive
 from downslope.tables.descent_options import REPORTED
 from downslope.tables.design import ROLES, Design
+from downslope.tables.kinds import FAMILIES, Kind
 from downslope.tables.least_squares import rival_params, saved_rival
 from downslope.tables.limits import MAX_MODEL_FILE
-from downslope.tables.options import MODELS, USUAL_LOSS
 from downslope.tables.reading.columns import KINDS, Column
 from downslope.tables.reading.dates import FIRST_YEAR, ORDERS
 from downslope.tables.saved_values import NOTHING, NUMBER, array, require, typed
@@ -40,30 +38,19 @@ COLUMN_1 = {"shortest_word": 1, "exact": False, "first_year": FIRST_YEAR, "fract
 
 def write(model: dict[str, Any], path: Any) -> None:
     kind, predictor, design = model["kind"], model["predictor"], model["design"]
-    if kind == "kmeans":
-        parameters = {"centers": predictor.centers, "scale": predictor.scale}
-    elif kind == "curve":
-        curve = predictor.curve
-        parameters = {"curve": curve.formula.text, "columns": curve.columns, "names": curve.parameters}
-        parameters["values"] = predictor.params
-    elif kind == "additive":
-        parameters = saved_additive(predictor)
-    elif kind == "neural":
-        parameters = {name: getattr(predictor, name) for name in ("weights", "biases", "activation")}
-    else:
-        parameters = {"coefficients": predictor.coefficients, "intercept": predictor.intercept}
+    family = FAMILIES[kind]
     content = {
         "format": FORMAT,
         "version": VERSION,
         "model": kind,
-        "loss": None if kind == "kmeans" else predictor.loss.spec,
-        "link": link_name(predictor.loss.link) if kind != "kmeans" and predictor.loss.opaque else None,
+        "loss": predictor.loss.spec if family.has_target else None,
+        "link": link_name(predictor.loss.link) if family.has_target and predictor.loss.opaque else None,
         "design": asdict(
             replace(design, chosen_terms=None, transformed=None, curve=None),
             dict_factory=lambda items: {key: value for key, value in items if key not in UNSAVED},
         ),
         **saved_terms(design, model["way_back"]),
-        "parameters": parameters,
+        "parameters": family.saved(predictor),
         "least_squares": rival_params(model["least_squares"]),
         "fit": {name: model[name] for name in ABOUT.split()},
         "judgement": saved_judgement.write(model),
@@ -146,15 +133,15 @@ def _column(saved: dict[str, Any] | None) -> Any:
     return column
 
 
-def _design(saved: dict[str, Any], kind: str) -> Design:
+def _design(saved: dict[str, Any], family: Kind) -> Design:
     roles = {role: _column(saved[role]) for role in ROLES}
     roles["loss_columns"] = list(map(_column, typed(saved, loss_columns=[dict])["loss_columns"]))
     plain = typed(saved, baselines=bool, sparse=bool, na=[str], separator=(str, NOTHING), classes=(list, NOTHING))
     plain |= typed(saved, encoding=(str, NOTHING), mean_weight=NUMBER)
     require(0 < plain["mean_weight"] < np.inf, "'mean_weight' must be above 0")
     design = Design(list(map(_column, typed(saved, features=[dict])["features"])), **roles, **plain)
-    design.coded, design.keeps_gaps = kind in USUAL_LOSS, kind == "additive"
-    require(design.features and (design.target is None) == (kind == "kmeans"), "it lacks columns")
+    design.coded, design.keeps_gaps = family.is_linear, family.keeps_gaps
+    require(design.features and (design.target is not None) == family.has_target, "it lacks columns")
     if design.classes is not None and design.target:
         typed(saved, classes=[(str, int) if design.target.kind == "category" else NUMBER])
         require(len(set(design.classes)) == len(design.classes) > 1, "its classes make no sense")
@@ -173,43 +160,6 @@ def _loss(content: dict[str, Any], design: Design) -> Loss:
     return loss
 
 
-def _predictor(content: dict[str, Any], design: Design) -> tuple[Any, Array]:
-    """The plain model, and its parameters as a Descent lists them."""
-    saved, width = content["parameters"], len(design.names)
-    if content["model"] == "kmeans":
-        from downslope.models.clusters import Clusters
-
-        centers = array(saved["centers"], "centers", (len(saved["centers"]), width))
-        require(((scale := array(saved["scale"], "scale", (width,))) > 0).all(), "'scale' must be above 0")
-        return Clusters(centers, scale), centers.ravel()
-    loss = _loss(content, design)
-    if content["model"] == "curve":
-        text, columns, names = typed(saved, curve=str, columns=[str], names=[str]).values()
-        curve = design.curve = Curve.of(text, columns, names)
-        sound = curve.parameters == names and len(set(columns)) == len(columns) == width == len(design.features)
-        require(sound and loss.outputs == 1, "its curve doesn't match its columns and parameters")
-        params = array(saved["values"], "values", (len(names),))
-        return CurveModel(curve, params, loss), params
-    if content["model"] == "additive":
-        model = restored_additive(saved, design, loss)
-        return model, np.append(model.heights, model.intercept)
-    if content["model"] == "neural":
-        from downslope.models.network import ACTIVATIONS, Network
-
-        sizes = [width, *map(len, saved["biases"][:-1]), loss.outputs]
-        require(len(saved["weights"]) == len(saved["biases"]) > 0, "its layers don't match")
-        require(saved["activation"] in ACTIVATIONS, "its activation is unknown")
-        weights = [array(layer, "weights", (sizes[i], sizes[i + 1])) for i, layer in enumerate(saved["weights"])]
-        biases = [array(layer, "biases", (sizes[i + 1],)) for i, layer in enumerate(saved["biases"])]
-        params = np.concatenate([part.ravel() for layer in zip(weights, biases, strict=True) for part in layer])
-        return Network(weights, biases, saved["activation"], loss), params
-    from downslope.models.linear import LinearModel
-
-    coefficients = array(saved["coefficients"], "coefficients", (loss.outputs, width))
-    intercept = array(saved["intercept"], "intercept", (loss.outputs,))
-    return LinearModel(coefficients, intercept, loss), np.append(coefficients, intercept)
-
-
 def _descent(saved: dict[str, Any], params: Array) -> Descent:
     """The history isn't saved: only its last entry comes back."""
     maybe = (*NUMBER, NOTHING)
@@ -223,31 +173,26 @@ def _descent(saved: dict[str, Any], params: Array) -> Descent:
 
 def _model(content: dict[str, Any]) -> dict[str, Any]:
     kind, saved = content["model"], content["fit"]
-    require(kind in MODELS, "its kind of model is unknown")
-    design, way_back = with_saved_terms(_design(content["design"], kind), content)
-    predictor, params = _predictor(content, design)
+    require(isinstance(kind, str) and kind in FAMILIES, "its kind of model is unknown")
+    family = FAMILIES[kind]
+    design, way_back = with_saved_terms(_design(content["design"], family), content)
+    loss = _loss(content, design) if family.has_target else None
+    predictor, params = family.restored(content["parameters"], design, loss)
+    design.curve = getattr(predictor, "curve", None)
     about = typed(
         saved, rows=int, rows_dropped=int, rows_held_out=int, notes=[str], degrees_of_freedom=(*NUMBER, list, NOTHING)
     )
     about["scores"] = {name: np.nan if score is None else float(score) for name, score in saved["scores"].items()}
-    width, outputs = len(design.names), len(design.names) if kind == "kmeans" else predictor.loss.outputs
-    width = len(params) if kind == "curve" else width
-    if kind == "kmeans":
-        about["sizes"] = typed(saved, sizes=[NUMBER])["sizes"]
-        array(about["sizes"], "sizes", (len(predictor.centers),))
-    if saved["errors"] is not None:
-        about["errors"] = array(saved["errors"], "errors", (outputs, width + 1), finite=False)
-    if isinstance(saved["degrees_of_freedom"], list):
-        about["degrees_of_freedom"] = array(
-            saved["degrees_of_freedom"], "degrees_of_freedom", (outputs, width + 1), False
-        )
+    for name in ("errors", "degrees_of_freedom"):  # the second may be one number for all
+        if saved[name] is not None and (name == "errors" or isinstance(saved[name], list)):
+            if (estimates := family.estimates(predictor)) is None:
+                raise ValueError(f"its kind of model has no {name}")
+            about[name] = array(saved[name], name, estimates.shape, finite=False)
     about["least_squares"] = saved_rival(content.get("least_squares"), design)
     require(
         about["least_squares"] is None or predictor.loss.opaque, "only a user's loss is compared with least squares"
     )
-    about |= saved_judgement.read(content["judgement"], design)
-    if saved["constant"] is not None or kind == "kmeans":
-        about["constant"] = array(saved["constant"], "constant", (outputs,))
+    about |= saved_judgement.read(content["judgement"], design) | family.restored_results(saved, predictor)
     return {
         "kind": kind,
         "design": design,

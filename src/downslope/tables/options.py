@@ -12,11 +12,11 @@ from downslope.rows.folds import MOST_FOLDS
 from downslope.settings import Settings, check_count, check_number
 from downslope.tables.decisions import read_costs
 from downslope.tables.descent_options import make_settings, take_fields
+from downslope.tables.kinds import FAMILIES, Kind
 from downslope.tables.reading.options import Reading
 from downslope.tables.terms.tokens import tokens_of
 from downslope.tables.wording import listing, quoted
 
-MODELS = ("linear", "logistic", "svm", "additive", "neural", "kmeans", "curve")
 USUAL_LOSS = {"linear": "squared", "logistic": "logistic", "svm": "hinge"}
 
 
@@ -54,8 +54,8 @@ class Options:
 
     def __post_init__(self) -> None:
         self.model = self.model or self._implied_model()
-        if self.model not in (None, *MODELS):
-            raise InputError(f"--model must be one of {', '.join(MODELS)}, not {self.model!r}.")
+        if self.model not in (None, *FAMILIES):
+            raise InputError(f"--model must be one of {', '.join(FAMILIES)}, not {self.model!r}.")
         if self.missing not in (None, "drop", "fill"):
             raise InputError(f"--missing must be drop or fill, not {self.missing!r}.")
         check_number("--test-fraction", self.test_fraction)
@@ -73,51 +73,29 @@ class Options:
                 raise InputError("The formula names its target, before the ~. Leave out --target.")
             if self.features is not None:
                 raise InputError("The formula names its columns. Leave out --features.")
-        if self.model == "kmeans":
-            if self.clusters is None:
-                raise InputError("K-means needs the number of clusters, such as --clusters 3, or --clusters auto.")
-            for name in ("loss", "link", "exposure", "trials"):
-                if getattr(self, name) is not None:
-                    raise InputError(f"K-means takes no --{name}.")
         for name, model in (("clusters", "kmeans"), ("hidden", "neural"), ("pairs", "additive")):
             if getattr(self, name) is not None and self.model != model:
                 raise InputError(f"--{name} is for --model {model}.")
-        if self.settings.bounds is not None and self.model in ("kmeans", "neural"):
-            raise InputError(f"--bounds limits a linear model's coefficients, and --model {self.model} has none.")
-        self._check_additive()
         self._check_curve()
+        self.family.check_options(self)
         self._check_loss()
         self.hidden, self.baseline = _layers(self.hidden), _baselines(self.baseline)
         self.mistake_costs = read_costs(self.mistake_costs)
         self._check_judging()
 
     @property
+    def family(self) -> Kind:
+        """Where the target is left to decide, it chooses among linear models, which take the same options."""
+        return FAMILIES[self.model or "linear"]
+
+    @property
     def fills(self) -> bool:
         """Whether rows with a missing value are kept."""
-        return self.missing == "fill" or (self.missing is None and self.model == "additive")
-
-    def _check_additive(self) -> None:
-        if self.model != "additive":
-            return
-        check_count("--pairs", self.pairs, least=0)
-        settings = self.settings
-        if settings.l1 or settings.l2 is not None or settings.bounds is not None or self.baseline:
-            raise InputError(
-                "--model additive chooses its own penalties, and measures each effect from the average. Leave out "
-                "--l1, --l2, --bounds and --baseline."
-            )
-        if not settings.automatic or settings.start is not None or not settings.fit_intercept:
-            raise InputError(
-                "--model additive has an intercept, and chooses its own start and steps. Leave out --optimizer, "
-                "--learning-rate, --batch-size, --start and --no-intercept."
-            )
+        return self.missing == "fill" or (self.missing is None and self.family.keeps_gaps)
 
     def _check_curve(self) -> None:
         if (self.curve is None) == (self.model == "curve"):
             raise InputError("--curve 'top*dose/(half + dose)' is a model of its own. Give it, and leave out --model.")
-        for name in ("formula", "features") if self.curve is not None else ():
-            if getattr(self, name) is not None:
-                raise InputError(f"The curve names its columns. Leave out --{name}.")
         if self.curve is None and isinstance(self.settings.start, Mapping):
             raise InputError("A start by name is for --curve. For this model, give a number for each parameter.")
 
@@ -138,7 +116,7 @@ class Options:
     def _check_judging(self) -> None:
         if self.errors not in ("auto", "classical", "robust") and not self.cluster:
             raise InputError(f"--errors must be auto, classical, robust or cluster:COLUMN, not {quoted(self.errors)}.")
-        if self.errors != "auto" and self.model in ("kmeans", "neural", "additive"):
+        if self.errors != "auto" and not self.family.has_errors:
             raise InputError(f"--errors is for a linear model's coefficients, and --model {self.model} has none.")
         check_count("--cv", self.cv, least=2)
         if (self.cv or 0) > MOST_FOLDS:

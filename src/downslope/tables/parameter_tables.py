@@ -1,4 +1,4 @@
-"""A model's coefficients or centres, as sections of its description."""
+"""A model's coefficients and the importance of its columns, as sections of its description."""
 
 import math
 from typing import Any
@@ -6,21 +6,17 @@ from typing import Any
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.tables import curves
-from downslope.tables.sections import MOST_CLASSES_SHOWN, Section
+from downslope.tables.sections import MANY_LINES, MOST_CLASSES_SHOWN, MOST_LINES, Section
 from downslope.tables.terms import Spline
 from downslope.tables.wording import count, interval, listing, number, quoted
 
-MOST_LINES = 500  # that any view shows of a table
-MANY_LINES = 60
+MOST_COLUMNS_SHOWN = 10
 MOST_IN_EQUATION = 8
 MOST_LOG_RATIO = 5.0
 KINDS = {"classical": "classical", "robust": "robust (a sandwich)", "cluster": "clustered"}
 
 
 def coefficients(model: Any) -> list[Section]:
-    if model.table is None:
-        return [_of_curve(model)] if model.design.curve else []
     table, names = model.table, [*model.design.names, "(intercept)"]
     bounds, chances, order, steps = model.bounds, model.chances, _order(model), _steps(model)
     best = model.descent.best if model.descent.verdict == "unfinished" else None
@@ -51,18 +47,6 @@ def coefficients(model: Any) -> list[Section]:
     found[0].title, found[0].equation, found[0].lead = "Coefficients", _equation(model), _penalty(model)
     found[-1].remark = " ".join(_remarks(model))
     return found
-
-
-def _of_curve(model: Any) -> Section:
-    """With no p-values: that a parameter might be 0 is seldom the question."""
-    columns = {"": model.design.curve.parameters, "value": list(map(number, model.predictor.params))}
-    if model.descent.verdict == "unfinished" and model.descent.best is not None:
-        columns["at the minimum"] = list(map(number, model.descent.best))
-    if model.errors is not None:
-        columns["std. error"] = [number(error, 4) for error in model.errors[0, :-1]]
-        columns["95% interval"] = [interval(*ends) for ends in model.bounds[0, :-1]]
-    table = [list(columns), *map(list, zip(*columns.values(), strict=True))]
-    return Section("Parameters", equation=curves.equation(model), table=table, remark=" ".join(_of_errors(model)))
 
 
 def _order(model: Any) -> Array:
@@ -142,26 +126,26 @@ def _remarks(model: Any) -> list[str]:
         said.append(f"Levels are measured against {listing(baselines, 20)}.")
     if dates := [column.name for column in features if column.kind == "date" and column.name in model.design.names]:
         said.append(f"Days are counted since 1970-01-01 in {listing(dates)}.")
-    return said + _of_errors(model)
+    return said + of_errors(model)
 
 
-def _of_errors(model: Any) -> list[str]:
+def of_errors(model: Any) -> list[str]:
     if not model.errors_reason:
         return []
     kind = "There are no standard errors" if model.errors is None else f"Errors are {KINDS[model.errors_kind]}"
     return [f"{kind}{',' if model.errors_reason == 'as asked' else ':'} {model.errors_reason}."]
 
 
-def centres(model: Any) -> Section:
-    names, found = model.design.names, model.predictor.centers
-    if len(names) > len(found) and sum(max(len(name), 9) + 3 for name in names) > 80:
-        found = found[:MOST_CLASSES_SHOWN]
-        table = [["cluster", *map(str, range(len(found)))], ["size", *map(number, model.sizes[: len(found)])]]
-        table += [[name, *map(number, column)] for name, column in zip(names[:MOST_LINES], found.T, strict=False)]
-        more = len(model.sizes) - len(found)
-        remark, n_lines = f"--json lists {more:,} more clusters." * (more > 0), len(names) + 1
-    else:
-        table, remark, n_lines = [["cluster", "size", *names[:MANY_LINES]]], "", len(found)
-        for k, centre in enumerate(found[:MOST_LINES]):
-            table.append([str(k), number(model.sizes[k]), *map(number, centre[:MANY_LINES])])
-    return Section("Centres", "In the columns' own units.", table=table, n_lines=n_lines, remark=remark)
+def importance(model: Any, how: str) -> list[Section]:
+    """`how` says what is done to a column to measure it."""
+    sizes = {name: size for name, size in model.importance.items() if size > 0}
+    if len(model.importance) < 2 or not sizes:
+        return []
+    largest, table = max(sizes.values()), [["", "loss grows by", ""]]
+    for name, size in list(sizes.items())[:MOST_COLUMNS_SHOWN]:
+        table.append([name, number(size, 3), "#" * round(20 * np.nan_to_num(size / largest, nan=1.0))])
+    remark = f"How much the loss on the fitted rows grows when one column {how}."
+    remark += " Near-twins are left out together." * any("near-twins" in caution for caution in model.cautions)
+    if (more := len(model.importance) - len(table) + 1) > 0:
+        remark += f" {count(more, 'other column')} matter{'s' * (more == 1)} less."
+    return [Section("Which columns matter", table=table, ends_in_text=True, remark=remark)]

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 
 MOST_CLASSES_SHOWN = 12
+MOST_LINES = 500  # that any view shows of a table
+MANY_LINES = 60  # that a terminal shows
 
 
 @dataclass

@@ -5,16 +5,15 @@ from typing import Any
 
 from downslope.arrays import Array
 from downslope.tables import description
-from downslope.tables.sections import Section
+from downslope.tables.sections import MANY_LINES, Section
 from downslope.tables.wording import count, printable
 
 WIDTH = 100
-MOST_LINES = 60  # of a table
 
 
 def summary(model: Any, verbose: bool = False) -> str:
     others = [f"{n:,} {what}" for n, what in ((model.rows_held_out, "held out"), (model.rows_dropped, "dropped")) if n]
-    heading = f"{description.title(model)}, fitted to {count(model.rows, 'row')}"
+    heading = f"{model.family.title(model)}, fitted to {count(model.rows, 'row')}"
     heading += f" ({', '.join(others)})" if others else ""
     return as_text(heading, description.sections(model), description.verdict(model, verbose))
 
@@ -23,7 +22,7 @@ def score_summary(model: Any, scores: dict[str, float], confusion: Array | None,
     columns = {"these rows": scores, "fitted rows": model.scores}
     sections = [description.performance(model, columns, "On these rows", scores)]
     sections += [*description.confusion(model, confusion, "these rows"), *[Section("Notes", items=notes)] * bool(notes)]
-    return as_text(f"{description.title(model)}, scored on {count(n_rows, 'row')}", sections, [])
+    return as_text(f"{model.family.title(model)}, scored on {count(n_rows, 'row')}", sections, [])
 
 
 def as_text(heading: str, sections: list[Section], closing: list[str]) -> str:
@@ -48,7 +47,7 @@ def _wrapped(text: str, first: str = "", others: str = "") -> str:
 
 def _aligned(section: Section) -> list[str]:
     """The first column flush left, and numbers flush right."""
-    shown = section.table[: MOST_LINES + 1]
+    shown = section.table[: MANY_LINES + 1]
     widths = [max(map(len, column)) for column in zip(*shown, strict=True)]
     left = {0, len(widths) - 1} if section.ends_in_text else {0}
     lines = [

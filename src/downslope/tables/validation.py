@@ -7,8 +7,8 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.errors import InputError
 from downslope.tables.decisions import costs_by_class
-from downslope.tables.engines import Progress, constant_of, fit_rows
 from downslope.tables.folding import folds_of, splits
+from downslope.tables.kinds import FAMILIES, Progress, Task
 from downslope.tables.least_squares import rival_of, rival_sums
 from downslope.tables.options import Options
 from downslope.tables.prediction_intervals import CALIBRATION_ROWS, Misses, misses_of
@@ -27,7 +27,7 @@ class Validation:
 
 
 def cross_validate(prepared: Prepared, options: Options, progress: Progress | None = None) -> Validation:
-    classes, folds = prepared.design.classes, folds_of(prepared)
+    family, classes, folds = FAMILIES[prepared.model], prepared.design.classes, folds_of(prepared)
     options = replace(options, settings=replace(options.settings, callback=None, log_every=None, progress=None))
     centre, tallies, misses, n_unscored, n_short = centre_of(prepared.rows), [], [], 0, 0
     n_folds = len(folds)
@@ -38,11 +38,11 @@ def cross_validate(prepared: Prepared, options: Options, progress: Progress | No
             n_unscored += split.n_unscored
             if split.tested is None:
                 continue
-            fitted = fit_rows(prepared.model, options, split.design, split.rows, split.folds).fit
+            fitted = family.fit(Task(options, split.design, split.rows, split.folds)).fit
             own = split.design.classes
             n_short += not fitted.descent.succeeded
             if options.cv:
-                constant = constant_of(prepared.model, split.rows, fitted.model)
+                constant = family.constant(split.rows, fitted.model)
                 costs = costs_by_class(options.mistake_costs, classes, own)
                 way_back = way_back_of(split.design.transformed, split.rows, fitted.model)
                 tally = tally_rows(

@@ -102,7 +102,7 @@ def _printable(value: Any) -> Any:
 
 def _title(subject: Subject, model: Model | None) -> str:
     if model is not None:
-        return description.title(model)
+        return model.family.title(model)
     if isinstance(subject, FunctionSubject):
         formula = " ".join(subject.cost.split()) if isinstance(subject.cost, str) else "a function"
         return f"Minimising {cut(formula, MOST_CELL)}"

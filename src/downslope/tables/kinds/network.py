@@ -1,0 +1,51 @@
+"""A neural network."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.tables.design import Design
+from downslope.tables.kinds.base import Fitted, Kind, Task
+from downslope.tables.parameter_tables import importance
+from downslope.tables.saved_values import array, require
+from downslope.tables.sections import Section
+from downslope.tables.wording import listing
+
+
+class Neural(Kind):
+    name, noun = "neural", "Neural network"
+    indivisible = (
+        "A network's prediction is no sum of one term for each column, so it can't be explained as one. Its summary "
+        "says which columns matter, and downslope.plot.effects shows how."
+    )
+
+    def fit(self, task: Task) -> Fitted:
+        from downslope.models.network import fit_network
+
+        options, design, loss = task.options, task.design, self.loss_for(task.options, task.design)
+        settings = replace(options.settings, standardize=options.settings.standardizes())  # even if X is sparse
+        fit = fit_network(task.rows, loss, settings, options.hidden, "relu", design.names, design.categorical)
+        return Fitted(fit, {})
+
+    def subject(self, model: Any) -> str:
+        sizes = listing(str(len(units)) for units in model.predictor.biases[:-1])
+        return f"{super().subject(model)}, with hidden layers of {sizes} units"
+
+    def sections(self, model: Any) -> list[Section]:
+        return importance(model, "is shuffled")
+
+    def saved(self, predictor: Any) -> dict[str, Any]:
+        return {name: getattr(predictor, name) for name in ("weights", "biases", "activation")}
+
+    def restored(self, saved: dict[str, Any], design: Design, loss: Any) -> tuple[Any, Array]:
+        from downslope.models.network import ACTIVATIONS, Network
+
+        sizes = [len(design.names), *map(len, saved["biases"][:-1]), loss.outputs]
+        require(len(saved["weights"]) == len(saved["biases"]) > 0, "its layers don't match")
+        require(saved["activation"] in ACTIVATIONS, "its activation is unknown")
+        weights = [array(layer, "weights", (sizes[i], sizes[i + 1])) for i, layer in enumerate(saved["weights"])]
+        biases = [array(layer, "biases", (sizes[i + 1],)) for i, layer in enumerate(saved["biases"])]
+        params = np.concatenate([part.ravel() for layer in zip(weights, biases, strict=True) for part in layer])
+        return Network(weights, biases, saved["activation"], loss), params
