@@ -205,3 +205,15 @@ def test_the_option_that_a_question_names_settles_it(run):
     for option, n_rows in (("--skip-lines 3", 3), ("--keep-lines 3", 4)):
         assert option in message
         assert json.loads(run(f"fit odd.csv --target y --features x --json {option}")[1])["rows"] == n_rows
+
+
+def test_advice_names_the_commands_own_options_and_works(run):
+    status, output, _ = run("fit houses.csv --target price --learning-rate 0.1 --report r.html")
+    assert status == 3
+    for said in (" ".join(output.split()), Path("r.html").read_text("utf-8").split("To repeat this")[0]):
+        assert "leave out --learning-rate" in said
+        assert "learning_rate" not in said
+    descent = json.loads(run("minimize x**2+10*y**2 --start x=1,y=1 --learning-rate 1 --json")[1])["descent"]
+    rate = descent["cures"][0]["learning_rate"]
+    assert (descent["cause"], f"--learning-rate {rate}" in descent["explanation"]) == ("large rate", True)
+    assert run(f"minimize x**2+10*y**2 --start x=1,y=1 --learning-rate {rate}")[0] == 0

@@ -8,7 +8,7 @@ from typing import Any
 import typer
 
 from downslope.cli.options import DESCENT, OUTPUT, READING, Files, Group, option, with_options
-from downslope.cli.output import NOT_CONVERGED, inputs_of, show, show_json, table_of, tell
+from downslope.cli.output import NOT_CONVERGED, inputs_of, show, show_json, table_of, tell, with_flags
 from downslope.cli.progress import Progress
 from downslope.errors import InputError
 from downslope.tables.writing import check_output
@@ -88,6 +88,7 @@ def fit(files: Files, model: dict, columns: dict, reading: dict, descent: dict, 
         with prepare(table_of(files), options, progress.reading) as prepared:
             progress.begin("Fitting", options.settings.max_iter)
             fitted = fit_prepared(prepared, progress.advance)
+            fitted.descent = with_flags(fitted.descent)
             if report is not None:
                 from downslope.views.reporting import write_report
                 from downslope.views.subjects.given import TableSubject

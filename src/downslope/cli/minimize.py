@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from downslope.cli.options import DESCENT, OUTPUT, Group, option, with_options
-from downslope.cli.output import NOT_CONVERGED, show, show_json, tell
+from downslope.cli.output import NOT_CONVERGED, show, show_json, tell, with_flags
 from downslope.errors import InputError
 from downslope.tables.writing import check_output
 
@@ -31,7 +31,7 @@ def minimize(formula: Text, descent: dict[str, Any], output: dict[str, Any]) -> 
     from downslope import functions
     from downslope.costs.formula import Formula
     from downslope.costs.partials import partial_derivatives
-    from downslope.tables.descent_options import REPORTED, make_settings, read_bounds
+    from downslope.tables.descent_options import make_settings, read_bounds, reported
 
     if (report := output.get("report")) is not None:
         check_output(report)
@@ -41,13 +41,12 @@ def minimize(formula: Text, descent: dict[str, Any], output: dict[str, Any]) -> 
     with redirect_stdout(sys.stderr):
         given = {name: value for name, value in vars(settings).items() if value is not None}
         given |= {"start": start, "bounds": bounds, "fit_intercept": None}
-        result = functions.minimize(formula, **given)
+        result = with_flags(functions.minimize(formula, **given))
     names = result.names or []
     partials = partial_derivatives(Formula(formula, names))
     params = dict(zip(names, result.params, strict=True))
     if output.get("json"):
-        reported = {name: getattr(result, name) for name in REPORTED}
-        show_json({"formula": formula, "derivatives": partials, "params": params, "descent": reported})
+        show_json({"formula": formula, "derivatives": partials, "params": params, "descent": reported(result)})
     else:
         show(_summary(" ".join(formula.split()), partials, params, result))
     if report is not None:

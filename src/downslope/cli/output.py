@@ -2,9 +2,11 @@
 
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from downslope.descent import Descent, on_command_line
 from downslope.tables.wording import json_ready, printable
 
 BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
@@ -20,6 +22,11 @@ def show_json(result: dict[str, Any]) -> None:
 
 def tell(message: str) -> None:
     print(printable(message), file=sys.stderr)
+
+
+def with_flags(descent: Descent) -> Descent:
+    """Its advice names the command line's options, wherever it is then shown or saved."""
+    return replace(descent, explanation=descent.explained(on_command_line))
 
 
 def table_of(files: list[str]) -> str | list[str]:

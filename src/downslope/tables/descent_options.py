@@ -4,11 +4,16 @@ from contextlib import suppress
 from dataclasses import fields
 from typing import Any
 
-from downslope.descent import CostBelow, CostChange
+from downslope.descent import CostBelow, CostChange, Descent
 from downslope.errors import InputError
 from downslope.settings import Settings, check_count
 
 REPORTED = ("verdict", "explanation", "method", "cost", "gap", "iterations", "passes")  # of a descent, in JSON
+
+
+def reported(descent: Descent) -> dict[str, Any]:
+    advice = {} if descent.cause is None else {"cause": descent.cause, "cures": descent.cures}
+    return {name: getattr(descent, name) for name in REPORTED} | advice
 
 
 def take_fields(kind: type, given: dict[str, Any]) -> dict[str, Any]:

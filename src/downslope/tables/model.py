@@ -19,7 +19,7 @@ from downslope.models.linear import PenaltyPath
 from downslope.rows import Rows
 from downslope.tables import model_file, predicting, student
 from downslope.tables.applying import Applied, KeepText, apply
-from downslope.tables.descent_options import REPORTED
+from downslope.tables.descent_options import reported
 from downslope.tables.design import Design
 from downslope.tables.extent import Extent
 from downslope.tables.kinds import FAMILIES, Kind
@@ -315,7 +315,6 @@ class Model:
         names += [name for name in ("split", "folds", "cluster_evidence") if getattr(self, name)]
         result |= {name: getattr(self, name) for name in names} | self.family.details(self)
         ratios = {self.ratio_name.replace(" ", "_") + "s": self.ratios} if self.ratio_name else {}
-        descent = {name: getattr(self.descent, name) for name in REPORTED}
         if self.mistake_costs is not None:
             result["mistake_costs"] = dict(zip(self.classes or [], self.mistake_costs.tolist(), strict=True))
         if self.interval:
@@ -326,7 +325,7 @@ class Model:
         if self.confusion:
             result["confusion"] = {rows: table.tolist() for rows, table in self.confusion.items()}
         said = {"notes": self.notes, "cautions": self.cautions}
-        return {**result, **ratios, "scores": self.scores, **said, "descent": descent}
+        return {**result, **ratios, "scores": self.scores, **said, "descent": reported(self.descent)}
 
     def summary(self, verbose: bool = False) -> str:
         """What `print` shows. `verbose` adds how the descent went."""
