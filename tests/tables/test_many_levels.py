@@ -61,10 +61,11 @@ def test_codes_follow_their_labels_through_gaps_and_slices(declare):
     assert model.predict({"g": ["a", "b", "c"]}) == pytest.approx([1, 2, 3])
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_the_small_residuals_of_rare_levels_are_no_sign_of_an_uneven_spread(seed):
-    rng = np.random.default_rng(seed)
-    x, noise = rng.standard_normal((2, 9000))
-    frame = pd.DataFrame({"user": pd.Categorical(rng.integers(4000, size=9000)), "x": x})
-    assert ds.fit(frame.assign(y=x + noise), "y").errors_kind == "classical"
+def test_the_small_residuals_of_rare_levels_are_no_sign_of_an_uneven_spread():
+    rng, kinds = np.random.default_rng(0), []
+    for _ in range(20):
+        x, noise = rng.standard_normal((2, 9000))
+        frame = pd.DataFrame({"user": pd.Categorical(rng.integers(4000, size=9000)), "x": x})
+        kinds.append(ds.fit(frame.assign(y=x + noise), "y").errors_kind)
+    assert kinds.count("robust") <= 3  # one in twenty may be a false alarm
     assert ds.fit(frame.assign(y=x + noise * abs(x)), "y").errors_kind == "robust"

@@ -11,6 +11,7 @@ import numpy as np
 
 from downslope.arrays import Array, Matrix, beside, with_columns
 from downslope.rows.coded import Coded, Layout, is_coded
+from downslope.rows.threads import joined
 
 T = TypeVar("T")
 Places = slice | Array  # of rows, in rising order
@@ -157,16 +158,16 @@ def add_up(results: Iterable[tuple[Any, ...]]) -> tuple[Any, ...]:
     return totals
 
 
-def stack(blocks: list[Block]) -> Block:
+def stack(blocks: list[Block], n_threads: int = 1) -> Block:
     """The rows of several blocks as one."""
 
     def join(parts: tuple[Any, ...]) -> Any:
         if parts[0] is None:
             return None
         if isinstance(parts[0], np.ndarray):
-            return np.concatenate(parts)
+            return joined(parts, 0, n_threads)
         if is_coded(parts[0]):
-            return Coded.stacked(parts)
+            return Coded.stacked(parts, n_threads)
         from scipy.sparse import vstack
 
         return vstack(parts, format="csr")

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.rows.threads import joined
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,8 +127,9 @@ class Coded:
         return X[:-1].T
 
     @staticmethod
-    def stacked(blocks: Sequence["Coded"]) -> "Coded":
-        numbers, codes, values = (np.hstack(parts) for parts in zip(*(block.parts for block in blocks), strict=True))
+    def stacked(blocks: Sequence["Coded"], n_threads: int = 1) -> "Coded":
+        each = zip(*(block.parts for block in blocks), strict=True)
+        numbers, codes, values = (joined(parts, 1, n_threads) for parts in each)
         return replace(blocks[0], numbers=numbers, codes=codes, values=values)
 
 

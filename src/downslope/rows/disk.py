@@ -155,5 +155,6 @@ class DiskRows(Rows):
 def gather(blocks: list[StoredBlock], n_jobs: int | None = None) -> Rows:
     """The rows of stored blocks: as one matrix if all of them are still in memory."""
     if all(isinstance(part.home, np.ndarray) for block in blocks for part in block.X):
-        return MemoryRows(stack([block.load() for block in blocks]) if blocks[1:] else blocks[0].load(), n_jobs)
+        loaded = [block.load() for block in blocks]
+        return MemoryRows(stack(loaded, thread_count(n_jobs)) if blocks[1:] else loaded[0], n_jobs)
     return DiskRows(blocks, n_jobs)

@@ -5,11 +5,15 @@ import os
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from downslope.arrays import Array
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -55,6 +59,18 @@ def map_in_order(work: Callable[[T], U], items: Iterable[T], n_threads: int) -> 
             yield next_result()
     while pending:
         yield next_result()
+
+
+def joined(parts: Sequence[Array], axis: int, n_threads: int) -> Array:
+    """Like `np.concatenate`. Most of a large copy's time goes on touching fresh memory, which threads can share."""
+    if n_threads == 1:
+        return np.concatenate(parts, axis)
+    ends, shape = np.cumsum([part.shape[axis] for part in parts]), list(parts[0].shape)
+    shape[axis] = ends[-1]
+    whole = np.empty_like(parts[0], np.result_type(*{part.dtype for part in parts}), shape=shape)
+    pairs = zip(np.split(whole, ends[:-1], axis), parts, strict=True)
+    list(map_in_order(lambda pair: np.copyto(*pair), pairs, n_threads))
+    return whole
 
 
 class _SharedLimit:

@@ -3,15 +3,16 @@
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.rows.threads import map_in_order
 
 
-def exact_pairs(ranks: Array, own: Array, weights: Array | None) -> tuple[float, float]:
+def exact_pairs(ranks: Array, own: Array, weights: Array | None, n_threads: int = 1) -> tuple[float, float]:
     """Of a row of this class with a row of another: those ranked rightly, where a tie counts half, and all."""
     if weights is not None:
         places = np.unique(ranks, return_inverse=True)[1]
         return pairs_of(*count_places(places, own, weights, len(places)))
     # Sorting values is several times as fast as finding their order.
-    ours, others = np.sort(ranks.compress(own)), np.sort(ranks.compress(~own))
+    ours, others = map_in_order(lambda rows: np.sort(ranks.compress(rows)), [own, ~own], n_threads)
     below = np.searchsorted(others, ours)
     tied = np.flatnonzero(others.take(below, mode="clip") == ours) if len(others) else below[:0]
     ties = np.searchsorted(others, ours[tied], "right") - below[tied]

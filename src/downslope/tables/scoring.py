@@ -10,6 +10,7 @@ from downslope.arrays import Array
 from downslope.costs import IDENTITY, Loss
 from downslope.models.linear import LinearModel
 from downslope.rows import Block, Rows, single_threaded_blas
+from downslope.rows.threads import thread_count
 from downslope.tables.decisions import decide
 from downslope.tables.ranking import count_places, exact_pairs, pairs_of
 from downslope.tables.terms.target import Target, WayBack
@@ -159,7 +160,8 @@ def _class_tally(rows: Rows, predictor: Any, constant: Array | None, n_classes: 
     tally, ranked = rows.reduce(partial(_class_sums, predictor, constant, n_classes, costs, edges))
     if edges is None:  # lists add by joining
         ranks, own, weights = (_joined(each) for each in zip(*ranked, strict=True))
-        found = [exact_pairs(column, is_own, weights) for column, is_own in zip(ranks.T, own.T, strict=True)]
+        n_threads = thread_count(getattr(rows, "n_jobs", 1)) if len(rows.sizes) > 1 else 1
+        found = [exact_pairs(line, is_own, weights, n_threads) for line, is_own in zip(ranks.T, own.T, strict=True)]
     else:
         found = [pairs_of(*counts) for counts in ranked]
     tally["ordered_pairs"], tally["pairs"] = np.array(found).T

@@ -17,7 +17,7 @@ from downslope.rows.disk import Shelf
 from downslope.tables.reading import sums
 from downslope.tables.reading.columns import Column
 from downslope.tables.reading.parts import Part
-from downslope.tables.reading.words import containing
+from downslope.tables.reading.words import FEW_CELLS, containing
 from downslope.tables.wording import listing, quoted
 
 MOST_COLUMNS, MOST_LABELS = 24, 20  # whose numbers are checked
@@ -58,6 +58,8 @@ ANY_LABEL = rf"(?i)^\W*(?:(?:{_ANY})\W*$|(?:{_MENTIONED})\W)|\W(?:{_MENTIONED})\
 
 def labels_in(cells: pl.Series) -> Array | None:
     """For each cell: the number of the word that it says, from 1; minus that of the word that it mentions; or 0."""
+    if len(cells) > FEW_CELLS and cells[:FEW_CELLS].cast(pl.Float64, strict=False).count():
+        cells = cells.set(cells.cast(pl.Float64, strict=False).is_not_null(), None)  # far quicker than the pattern
     if not (labelled := containing(cells, ANY_LABEL)).any():
         return None
     found = pl.Series(labelled)

@@ -77,7 +77,15 @@ class Levels(Indicators):
         return self.of.clocks
 
     def positions(self, cells: Cells) -> Array:
-        given, order = self.of.values(cells), np.argsort(self.values).astype(np.int32)
+        given = self.of.values(cells)
+        if len(given) > 1 and given.max() - (low := given.min()) < len(given) / 2:
+            steps = (given - low).astype(np.intp)
+            if np.array_equal(steps + low, given):  # such as months: each is looked up once
+                return self._places(low + np.arange(steps.max() + 1)).take(steps)
+        return self._places(given)
+
+    def _places(self, given: Array) -> Array:
+        order = np.argsort(self.values).astype(np.int32)
         rising = np.array(self.values)[order]
         places = np.searchsorted(rising[:-1], given)
         return np.where(rising[places] == given, order[places], np.int32(-1))
