@@ -130,7 +130,7 @@ def of_validation(model: Any, prepared: Prepared) -> list[str]:
                 "The rows have dates, but the split was random, so the model was tested on days between those that it "
                 f"fitted. The future may be harder. To test on it, give --split-time {_typed(dates[0])}."
             )
-    if not model.split and model.kind != "kmeans" and model.rows >= FEWEST_ROWS and 5 * len(design.names) > model.rows:
+    if not model.split and design.target and model.rows >= FEWEST_ROWS and 5 * len(design.names) > model.rows:
         said.append(
             f"With {len(design.names):,} inputs for {model.rows:,} rows, scores on the fitted rows flatter the model. "
             "--cv 5 tests it on rows that it hasn't seen."

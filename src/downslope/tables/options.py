@@ -17,8 +17,6 @@ from downslope.tables.reading.options import Reading
 from downslope.tables.terms.tokens import tokens_of
 from downslope.tables.wording import listing, quoted
 
-USUAL_LOSS = {"linear": "squared", "logistic": "logistic", "svm": "hinge"}
-
 
 @dataclass
 class Options:

@@ -9,24 +9,17 @@ import polars as pl
 from downslope.arrays import Array
 from downslope.errors import InputError
 from downslope.rows import Block, single_threaded_blas
-from downslope.tables import by_term
-from downslope.tables.additive import words
 from downslope.tables.applying import Applied
 from downslope.tables.decisions import decide
-from downslope.tables.scoring import raw_predictions
 
 Output = Callable[[Any, Block, Array], dict[str, Any]]  # from a model, rows and their raw predictions, to columns
-
-
-def raw_of(predictor: Any, block: Block) -> Array:
-    return predictor.predict(block.X) if hasattr(predictor, "centers") else raw_predictions(predictor, block)
 
 
 def best_guess(model: Any, block: Block, raw: Array) -> dict[str, Any]:
     """A class is given by its position."""
     if model.classes is not None:
         return {"prediction": decide(raw, model.mistake_costs)}
-    values = raw if model.kind == "kmeans" else model.predictor.loss.predict(raw)
+    values = model.family.predicted(model.predictor, raw)
     return {"prediction": model.way_back.predict(values) if model.way_back else values}
 
 
@@ -46,11 +39,7 @@ def predictions(model: Any, block: Block, raw: Array) -> dict[str, Any]:
 
 def explanations(model: Any, block: Block, raw: Array) -> dict[str, Any]:
     design, predictor = model.design, model.predictor
-    if model.kind == "additive":
-        labels, each = words.labels(design, predictor), predictor.contributions(block.X)
-    else:
-        labels = [term.label for term in design.terms]
-        each = by_term.contributions(design, block.X, predictor.coefficients)
+    labels, each = model.family.parts(design, predictor, block.X)
     output = decide(raw, model.mistake_costs) if raw.ndim > 1 else np.zeros(len(raw), int)
     terms = [("intercept", model.predictor.intercept[output])]
     terms += zip(labels, each[output, np.arange(len(raw))].T + 0.0, strict=True)
@@ -64,12 +53,8 @@ def explanations(model: Any, block: Block, raw: Array) -> dict[str, Any]:
 
 
 def check_explainable(model: Any) -> None:
-    if model.table is None and model.kind != "additive":
-        what = {"neural": "A network's prediction", "curve": "A curve"}.get(model.kind, "A cluster")
-        hint = " Its summary says which columns matter, and downslope.plot.effects shows how." * (
-            model.kind == "neural"
-        )
-        raise InputError(f"{what} is no sum of one term for each column, so it can't be explained as one.{hint}")
+    if model.family.indivisible:
+        raise InputError(model.family.indivisible)
 
 
 def outputs(model: Any, explain: bool) -> list[Output]:
@@ -98,7 +83,7 @@ def frame_of(model: Any, wanted: Sequence[Output], used: Array, blocks: Iterable
 
 def _piece(model: Any, wanted: Sequence[Output], block: Block) -> pl.DataFrame:
     with single_threaded_blas(), np.errstate(over="ignore", invalid="ignore"):
-        raw = raw_of(model.predictor, block)
+        raw = model.family.raw(model.predictor, block)
         columns = {name: cells for output in wanted for name, cells in output(model, block, raw).items()}
     if model.classes and "prediction" in columns:
         columns["prediction"] = pl.Series(model.classes, strict=False).gather(columns["prediction"])

@@ -14,12 +14,11 @@ from downslope.errors import InputError
 from downslope.rows import Rows
 from downslope.rows.disk import Shelf, gather
 from downslope.rows.threads import thread_count
-from downslope.tables.additive import columns as additive
 from downslope.tables.cautions import MAY_BE_A_CODE, add_cautions, numbers_the_rows, sounds_like_identifier
 from downslope.tables.classes import choose_model, find_classes, with_levels
 from downslope.tables.curves import read_curve
 from downslope.tables.design import MISSING_LEVEL, ROLES, Design, Encoder
-from downslope.tables.options import USUAL_LOSS, Options
+from downslope.tables.options import Options
 from downslope.tables.reading.columns import KINDS, Column
 from downslope.tables.reading.levels import EMPTY, IDENTIFIER
 from downslope.tables.reading.names import Names
@@ -114,11 +113,11 @@ class Prepared:
             ignored = []
         of_terms = self.term_baselines = formula.baselines_in(options.baseline) if formula else {}
         self.baselines = {names.find(name): level for name, level in options.baseline.items() if name not in of_terms}
-        if (target := self.roles.get("target")) is None and options.model != "kmeans":
+        if (target := self.roles.get("target")) is None and options.family.has_target:
             raise InputError(f"Name the column to predict with --target. The columns are {listing(names.all, 12)}.")
         if target in (*self.asked_for, *self._weighing, self.roles.get("exposure", "")):
             raise InputError(f"{target} is the target, so it can't also help to predict it.")
-        if options.model == "kmeans" and target:
+        if target and not options.family.has_target:
             ignored.append(self.roles.pop("target"))
         skipped = {*ignored, *([] if self.asked_for else [*self.roles.values(), *groups, *self.loss_columns])}
         self.features = [name for name in self.asked_for or names.all if name not in skipped]
@@ -146,13 +145,10 @@ class Prepared:
         )
         if both := [name for name in formula.named if name in ignored]:
             raise InputError(f"--formula and --ignore both name {both[0]}.")
-        if options.model == "additive":
-            additive.check_formula(formula)
+        options.family.check_formula(formula)
         if formula.target:
             self.roles = {"target": formula.target.of.inputs[0], **self.roles}
         if not formula.intercept:
-            if options.model in ("neural", "kmeans"):
-                raise InputError(f"The formula leaves out the intercept, which --model {options.model} can't do.")
             self.options = replace(options, settings=replace(options.settings, fit_intercept=False))
         self.asked_for = formula.named
         return replace(formula, intercept=bool(self.options.settings.fit_intercept))
@@ -172,7 +168,7 @@ class Prepared:
         if reason in KINDS and not (self.formula and name in self.formula.multiplied):
             low, high = self.selection.extent(name)
             guessing = name not in self.asked_for
-            fills_a_level = (reason == "category" or self.options.model == "additive") and self.options.fills
+            fills_a_level = (reason == "category" or self.options.family.keeps_gaps) and self.options.fills
             if not low < high and not (low == high and fills_a_level and self.selection.count_missing([name])):
                 reason = "constant" if low == high else EMPTY
             elif guessing and reason == "number" and (unnamed or sounds_like_identifier(name)):
@@ -243,7 +239,7 @@ class Prepared:
                 notes.add("Missing is a level of its own in {}.", name, f"{name} ({count(n_missing, 'row')})")
             return replace(column, fill=column.levels.index(commonest) if fill else None)
         column = replace(column, fill=float(totals[1] / (totals[0] or 1)))
-        if n_missing and self.model == "additive":
+        if n_missing and self.options.family.keeps_gaps:
             notes.add("Missing is a value of its own in {}.", name, f"{name} ({count(n_missing, 'row')})")
         elif n_missing:
             notes.add(
@@ -262,16 +258,14 @@ class Prepared:
         self.left_out["constant"] += [column.name for column in columns if len(column.levels) == 1]
         columns = [column for column in columns if len(column.levels) != 1]
         reasons = [f"Left out as {reason}: {listing(names, 30)}." for reason, names in self.left_out.items() if names]
-        terms = None
-        if self.model == "additive":
-            terms = additive.terms_of(columns)
-        elif self.formula:
+        family = self.options.family
+        if (terms := family.own_terms(columns)) is None and self.formula:
             terms, notes = learn_terms(
                 self.formula,
                 columns,
                 self.selection,
                 self.term_baselines,
-                self.model == "kmeans",
+                not family.has_target,
                 self.roles.get("counts"),
             )
             read, reasons = {name for term in terms for name in term.inputs}, reasons + notes
@@ -288,13 +282,13 @@ class Prepared:
         for column in [*columns, *roles.values()]:
             if column.kind == "number":
                 add_cautions(column.name, self.selection, self.table.column_notes)
-        design = Design(columns, classes=classes, baselines=self.model != "kmeans", na=self.options.reading.na)
-        design = replace(design, chosen_terms=terms, keeps_gaps=self.model == "additive")
+        design = Design(columns, classes=classes, baselines=family.has_target, na=self.options.reading.na)
+        design = replace(design, chosen_terms=terms, keeps_gaps=family.keeps_gaps)
         if self.formula:
             design = replace(design, formula=self.options.formula, transformed=self.formula.transformed)
         n_levels = sum(term.width + design.baselines for term, _ in design.entries)
         small = n_levels <= 500 and n_levels * self.selection.count() <= 5_000_000
-        design = replace(design, sparse=n_levels > 64 and not small, coded=self.model in USUAL_LOSS, **roles)
+        design = replace(design, sparse=n_levels > 64 and not small, coded=family.is_linear, **roles)
         design.curve, design.loss_columns = self.curve, [self.table.columns[name] for name in self.loss_columns]
         if design.weights:
             n = self.selection.all_values(design.counts.name).sum() if design.counts else self.selection.count()

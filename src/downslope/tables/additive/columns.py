@@ -1,8 +1,5 @@
 """An additive model takes each column as it is, gaps and codes included, and a date with its parts."""
 
-from typing import Any
-
-from downslope.errors import InputError
 from downslope.tables.reading.columns import Column
 from downslope.tables.terms import DatePart, Number, Position, Term
 from downslope.tables.terms.number import DATE_PARTS
@@ -19,12 +16,3 @@ def terms_of(columns: list[Column]) -> list[Term]:
 
 def is_category(term: Term) -> bool:
     return isinstance(term, Position | DatePart)
-
-
-def check_formula(formula: Any) -> None:
-    """It may transform the target, and list columns."""
-    if not formula.intercept or not all(len(term) == 1 and term[0].column for term in formula.terms):
-        raise InputError(
-            "--model additive finds its own curves and pairs, so its formula only lists columns, as in "
-            "'log(price) ~ area + town'."
-        )
