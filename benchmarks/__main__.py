@@ -10,6 +10,7 @@ ALL = [
     "network",
     "files",
     "limits",
+    "predicting",
     "middle",
     "penalties",
     "curves",

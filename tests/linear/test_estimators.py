@@ -149,3 +149,17 @@ with multiprocessing.get_context("fork").Pool(2) as workers:
     answers += workers.map(fit, [2, 5])
 print(len(answers), len(set(answers)))"""
     assert run_script(script) == "5 1\n"
+
+
+@pytest.mark.parametrize("form", [np.ascontiguousarray, np.asfortranarray, sparse.csr_array])
+def test_predictions_on_several_threads_match_the_formula_and_find_a_bad_value(form):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((90_000, 8))
+    model = ds.LogisticRegression(l1=0.05).fit(X[:500], np.where(X[:500, 0] > X[:500, 1], "yes", "no"))
+    raw = X @ model.coef_[0] + model.intercept_
+    assert np.allclose(model.predict_proba(form(X))[:, 1], 1 / (1 + np.exp(-raw)))
+    assert np.array_equal(model.predict(form(X)), np.where(raw > 0, "yes", "no"))
+    X[80_000, 7] = np.inf
+    assert model.coef_[0, 7] == 0
+    with pytest.raises(ValueError, match="infinity in column x7, row 80000"):
+        model.predict(form(X))

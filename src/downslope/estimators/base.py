@@ -102,10 +102,15 @@ class DescentEstimator(BaseEstimator):
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         return y
 
-    def _new_rows(self, X: Any) -> Matrix:
+    def _like_fitted(self, X: Any) -> Matrix:
         """X for a prediction, checked against what was fitted."""
-        check_is_fitted(self)
-        X = self._matrix(X, reset=False)
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)  # for its message
+        return self._matrix(X, reset=False)
+
+    def _new_rows(self, X: Any) -> Matrix:
+        """The same, with no NaN or infinity."""
+        X = self._like_fitted(X)
         with np.errstate(all="ignore"):
             if not math.isfinite(X.sum()):
                 refuse_non_finite(rows_of(Block(X)), self._names())

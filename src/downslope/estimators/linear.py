@@ -1,6 +1,7 @@
 """The linear estimators."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ class _Linear(Predictor):
     intercept_: Any
     l1: float | str
     warm_start: bool
+    n_jobs: int | None
 
     @property
     def penalty(self) -> str | None:
@@ -39,9 +41,10 @@ class _Linear(Predictor):
         self.l1_, self.l2_, self.penalty_path_ = fit.l1, fit.l2, fit.penalty_path
         return fit.model
 
-    def _raw(self, X: Any) -> Array:
-        X = self._new_rows(X)
-        return LinearModel(np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_), self.loss_).raw(X)
+    def _raw(self, X: Any, then: Callable[[Array], Array]) -> Array:
+        X = self._like_fitted(X)
+        model = LinearModel(np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_), self.loss_)
+        return model.answers(X, then, self._names(), self.n_jobs)
 
 
 class LinearRegression(Regressor, _Linear):

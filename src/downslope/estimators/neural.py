@@ -1,5 +1,6 @@
 """The neural network estimators."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 from downslope.arrays import Array
@@ -22,9 +23,9 @@ class _Neural(Predictor):
         self.n_layers_, self.n_outputs_ = len(self.coefs_) + 1, loss.outputs
         return self
 
-    def _raw(self, X: Any) -> Array:
+    def _raw(self, X: Any, then: Callable[[Array], Array]) -> Array:
         X = self._new_rows(X)
-        return Network(self.coefs_, self.intercepts_, self.activation_, self.loss_).raw(X, n_jobs=self.n_jobs)
+        return then(Network(self.coefs_, self.intercepts_, self.activation_, self.loss_).raw(X, n_jobs=self.n_jobs))
 
 
 class NeuralRegressor(Regressor, _Neural):

@@ -11,7 +11,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.metaestimators import available_if
 
 from downslope.arrays import Array, Matrix, is_dask, to_numpy
-from downslope.costs import Loss, declared
+from downslope.costs import IDENTITY, Loss, declared
 from downslope.estimators.base import DescentEstimator, row_by_row
 from downslope.estimators.checks import on_host
 from downslope.models.labels import choose_classes
@@ -22,8 +22,11 @@ class Predictor(DescentEstimator):
     loss_: Loss
 
     @abstractmethod
-    def _raw(self, X: Any) -> Array:
-        """The prediction before any link."""
+    def _raw(self, X: Any, then: Callable[[Array], Array]) -> Array:
+        """What `then` makes of each row's prediction before any link."""
+
+    def _through_link(self, raw: Array) -> Array:
+        return self.loss_.predict(raw)
 
 
 class Regressor(RegressorMixin, Predictor):
@@ -34,8 +37,7 @@ class Regressor(RegressorMixin, Predictor):
 
     @row_by_row
     def predict(self, X: Any) -> Array:
-        raw = self._raw(X)
-        return self.loss_.predict(raw)
+        return self._raw(X, self._through_link)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R²: the share of y's variance that the predictions explain."""
@@ -55,23 +57,21 @@ def _has_probabilities(classifier: Predictor) -> bool:
 class Classifier(ClassifierMixin, Predictor):
     @row_by_row
     def decision_function(self, X: Any) -> Array:
-        return self._raw(X)
+        return self._raw(X, IDENTITY.inverse)
 
     @row_by_row
     def predict(self, X: Any) -> Array:
-        chosen = choose_classes(to_numpy(self._raw(X)))
-        return self.classes_[chosen]
+        return self._raw(X, lambda raw: self.classes_[choose_classes(to_numpy(raw))])
 
     @available_if(_has_probabilities)
     @row_by_row
     def predict_proba(self, X: Any) -> Array:
-        raw = self._raw(X)
-        return self.loss_.predict(raw)
+        return self._raw(X, self._through_link)
 
     @available_if(_has_probabilities)
     @row_by_row
     def predict_log_proba(self, X: Any) -> Array:
-        raw = to_numpy(self._raw(X))
+        raw = self._raw(X, to_numpy)
         return -np.column_stack([self.loss_.value(np.full(len(raw), float(k)), raw) for k in range(len(self.classes_))])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

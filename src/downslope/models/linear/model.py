@@ -1,5 +1,8 @@
 """A fitted linear model: plain numbers that predict."""
 
+import math
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,12 +11,15 @@ import numpy as np
 from downslope.arrays import Array, Matrix
 from downslope.costs import Loss, Penalty
 from downslope.descent import Descent
+from downslope.models.columns import refuse_non_finite
 from downslope.models.linear.coordinates import Coordinates
 from downslope.models.linear.data import Subset
 from downslope.models.linear.objective import LinearObjective
 from downslope.models.linear.passes import Line, raw_predictions
 from downslope.models.linear.path.result import PenaltyPath
-from downslope.rows import MemoryRows
+from downslope.rows import Block, MemoryRows, single_threaded_blas
+from downslope.rows.tensors import rows_of
+from downslope.rows.threads import joined, thread_count
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +39,24 @@ class LinearModel:
     def raw(self, X: Matrix) -> Array:
         """The prediction before any link: shape (rows,), or (rows, outputs) for three or more classes."""
         return raw_predictions(X, Line(np.column_stack([self.coefficients, self.intercept]), None))
+
+    def answers(
+        self, X: Matrix, then: Callable[[Array], Array], names: Sequence[str] | None, n_jobs: int | None
+    ) -> Array:
+        """`then(raw(X))` in a single read of X, on all threads. NaN or infinity in X shows in `raw`, and is refused."""
+
+        def of_block(block: Block) -> Array | None:
+            with np.errstate(all="ignore"):
+                finite = math.isfinite((raw := self.raw(block.X)).sum())
+            return then(raw) if finite else None
+
+        rows = rows_of(Block(X), n_jobs)
+        with single_threaded_blas() if len(rows.sizes) > 1 else nullcontext():
+            parts: list[Any] = list(rows.map(of_block))
+        if any(part is None for part in parts):
+            refuse_non_finite(rows, names)
+            return then(self.raw(X))  # which has overflowed
+        return joined(parts, 0, thread_count(n_jobs)) if parts[1:] else parts[0]
 
     def predict(self, X: Matrix, offset: Array | None = None) -> Array:
         """Numbers, or for the logistic loss each class's probability."""
