@@ -115,12 +115,13 @@ def _blas() -> _Blas:
 
 def _set_limits(limits: dict[Any, int]) -> dict[Any, int]:
     """Returns the limits as they were."""
+    if not limits:
+        return {}
     before = {library: library.get_num_threads() for library in limits}
-    if limits:
-        # Once a thread has set OpenBLAS's limit, threadpoolctl ignores all others until that one leaves a `with`.
-        with _blas().nothing.limit():
-            for library, limit in limits.items():
-                library.set_num_threads(limit)
+    # Once a thread has set OpenBLAS's limit, threadpoolctl ignores all others until that one leaves a `with`.
+    with _blas().nothing.limit():
+        for library, limit in limits.items():
+            library.set_num_threads(limit)
     return before
 
 

@@ -59,9 +59,8 @@ def fit_and_solution(
     """The fit holds plain numbers. The solution holds the rows too, for whatever else is to be measured on them."""
     make_rule(settings.optimizer)  # refuses an unknown one before any work is done
     low, high = coefficient_bounds(settings.bounds, (loss.outputs, rows.n_columns), names)
-    box = Penalty.box(
-        np.insert(low, rows.n_columns, -np.inf, 1).ravel(), np.insert(high, rows.n_columns, np.inf, 1).ravel()
-    )
+    endless = np.full((loss.outputs, 1), np.inf)  # for the intercept
+    box = Penalty.box(np.hstack([low, -endless]).ravel(), np.hstack([high, endless]).ravel())
     given_sparse = rows.sparse and categorical is None  # a table's categories are sparse only inside
     with single_threaded_blas(), np.errstate(all="ignore"):
         used = None if categorical is not None else columns_in_use(rows, settings)
@@ -120,7 +119,8 @@ def _fit(
     if found.unbounded:
         found.gap = found.best = None
     descent = conclude(outcome, found, data.rows.passes - data.passes_before, method)
-    descent = replace(descent, params=_on_bounds(descent.params, problem))
+    if settings.bounds is not None:
+        descent = replace(descent, params=_on_bounds(descent.params, problem))
     model = LinearModel.from_params(descent.params, data.rows.n_columns, loss)
     columns = data.constant, redundant, regularisation.separating
     fit = LinearFit(
@@ -143,6 +143,8 @@ def _on_bounds(params: Array, problem: LinearProblem) -> Array:
 def _given_start(regularisation: Regularisation, loss: Loss) -> Array | None:
     """In the data's units."""
     settings, data = regularisation.settings, regularisation.data
+    if settings.start is None:
+        return None
     size = loss.outputs * (data.rows.n_columns + data.has_intercept)
     params = given_start(settings.start, size, make_rng(settings.random_state))
     if params is None or not loss.coupled or not regularisation.penalty.is_smooth:
