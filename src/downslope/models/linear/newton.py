@@ -203,7 +203,9 @@ def _search(
 ) -> Any:
     # The true cost may rise while the smoothed one falls. Among several valleys, that could lead out of this one.
     slack = noise + point.sag * (1.0 if problem.baseline.convex else 0.01)
-    return search_line(objective, point, direction, flatness, slack, math.inf if objective.penalty.is_smooth else 1.0)
+    if objective.penalty.is_smooth:
+        return search_line(objective, point, direction, flatness, slack)
+    return search_line(objective, point, direction, flatness, slack, 1.0, weak=True)  # the bottom may be a kink
 
 
 def _off_saddle(

@@ -46,6 +46,12 @@ QUASI_NEWTON_PATIENCE = 8, 40  # steps to gain a digit in, where a matrix could 
 STEPS_WORTH_A_PRECONDITIONER = 10
 MOST_ACTIVE_SET_ROUNDS = 40
 
+# Working sets (wide: lasso, text)
+SWEPT_FROM = 50_000  # values; fewer don't repay loading a kernel
+FEWEST_ENTERING = 200  # columns that a working set adds to those in use
+MOST_IN_WORKING_SET = 100_000_000  # values, of which it holds two copies
+COLUMNS_SOLVED_PER_SWEEP = 10  # solving for dense columns costs a sweep of coordinate descent for every so many
+
 # Corners (linear: median, SVM, sparse SVM)
 BAND_REACH = 0.2  # of the smoothing's width
 BAND_FROM_MOVE = 3.0  # widths, times the root of the parameters: a longer step is worth another pass first
@@ -87,8 +93,9 @@ def pass_work(rows: Rows, loss: Loss) -> int:
     return max(rows.n_values, 0 if loss.quadratic else 10 * rows.n_rows)
 
 
-def probe_size(rows: Rows) -> int:
-    return int(min(PROBE_ROWS, max(200, 1_000_000 * rows.n_rows / max(rows.n_values, 1))))
+def probe_size(rows: Rows, loss: Loss | None = None) -> int:
+    fewest = 200 if loss is None or loss.opaque else 50  # a user's loss is studied on these rows
+    return int(min(PROBE_ROWS, max(fewest, 1_000_000 * rows.n_rows / max(rows.n_values, 1))))
 
 
 def curvature_work(rows: Rows, parameters: int) -> float:

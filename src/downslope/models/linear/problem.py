@@ -18,6 +18,7 @@ from downslope.models.linear.data import Data, Subset
 from downslope.models.linear.hessian import Curvature, NullSpace
 from downslope.models.linear.objective import LinearObjective, Measured
 from downslope.rows.tensors import TensorRows
+from downslope.rows.threads import thread_count
 
 
 class Proposal(NamedTuple):
@@ -51,6 +52,10 @@ class LinearProblem:
     @property
     def loss(self) -> Loss:
         return self.baseline.loss
+
+    @property
+    def n_threads(self) -> int:
+        return thread_count(getattr(self.data.rows, "n_jobs", None))
 
     @cached_property
     def coordinates(self) -> Coordinates:

@@ -1,7 +1,7 @@
 """The cost near a point, as its gradient and curvature describe it, plus the penalty. Its minimum is Newton's step."""
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -112,7 +112,7 @@ def active_set(hessian: Hessian, penalty: Penalty, params: Array, gradient: Arra
             if not backwards.any():
                 break
             entering = entering & ~backwards
-        walked = _walk(hessian, penalty, params, slopes, step)
+        walked = walk(hessian, penalty, params, slopes, step)
         gain, whole = 0.0, True
         if walked is not None:
             params, move, pushed, gain, whole = walked
@@ -129,8 +129,8 @@ def most_urgent(urge: Array, count: int) -> Array:
     return urge > (np.partition(urge, -count - 1)[-count - 1] * (1 - 1e-9) if count < len(urge) else 0.0)
 
 
-def _walk(
-    hessian: Hessian, penalty: Penalty, params: Array, slopes: Array, step: Array
+def walk(
+    hessian: Any, penalty: Penalty, params: Array, slopes: Array, step: Array
 ) -> tuple[Array, Array, Array, float, bool] | None:
     """The new parameters, the move, the change of the gradient, the gain, and whether the step was taken whole."""
     low, high = penalty.stretch(params, np.sign(step))

@@ -15,6 +15,7 @@ from downslope.models.linear.openings import ease_in_l1, open_on_samples, send_o
 from downslope.models.linear.problem import LinearProblem, Proposal, Route
 from downslope.models.linear.reductions.cornered import on_a_band, on_all_rows
 from downslope.models.linear.reductions.dual_ascent import dual_ascent, suits_dual
+from downslope.models.linear.reductions.working_sets import on_working_sets, suits_working_sets
 from downslope.models.linear.separation import find_ray
 
 
@@ -22,6 +23,8 @@ def routes(problem: LinearProblem) -> Iterator[Route]:
     loss = problem.loss
     if problem.precondition and not loss.kinked:
         yield lbfgs
+    if suits_working_sets(problem):
+        yield on_working_sets
     if suits_dual(problem):
         yield dual_ascent
     if loss.cornered and loss.kinked:

@@ -1,11 +1,13 @@
 """Inverting a curvature matrix, whatever the columns' scales and however nearly they repeat each other."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.rows.threads import map_in_order
 
 #: Once the diagonal is scaled to 1, a direction flatter than this is measured again from the rows.
 NEARLY_FLAT = 1e-9
@@ -13,6 +15,7 @@ NEARLY_FLAT = 1e-9
 FLAT = 1e-25
 #: Stands in for a curvature of zero, so that it can be divided by.
 SMALLEST = 1e-290
+PANEL = 128  # columns that `Cholesky` factors at a time
 
 Remeasure = Callable[[Array], tuple[Array, Array]]  # directions V, as columns -> H V and Vᵀ H V
 
@@ -72,3 +75,52 @@ def invert_triangle(lower: Array) -> Array:
     inverse[half:, half:] = invert_triangle(lower[half:, half:])
     inverse[half:, :half] = -inverse[half:, half:] @ lower[half:, :half] @ inverse[:half, :half]
     return inverse
+
+
+class Cholesky:
+    """L Lᵀ = matrix + diag(ridge), in the matrix's own precision. Only the lower triangle is read.
+
+    It goes by panels, so that matrix products do the work, on threads. Raises `LinAlgError` unless positive definite.
+    """
+
+    def __init__(self, matrix: Array, ridge: Array | float = 0.0, n_threads: int = 1) -> None:
+        from downslope.models.linear.kernels.cholesky import inverse_factor
+
+        size = len(matrix)
+        ridge = np.broadcast_to(ridge, size)
+        #: What would scale the diagonal to 1.
+        self.unit = 1 / np.sqrt(np.maximum(matrix.diagonal() + ridge, SMALLEST, dtype=float))
+        #: L below the diagonal blocks. Those hold their own inverses.
+        self.factor = np.empty((size, size), matrix.dtype)
+        self.panels = [slice(first, min(first + PANEL, size)) for first in range(0, size, PANEL)]
+        for panel in self.panels:
+            done = self.factor[panel, : panel.start]
+            inverse = inverse_factor(matrix[panel, panel] - done @ done.T + np.diag(ridge[panel]))
+            if not len(inverse):
+                raise np.linalg.LinAlgError("The matrix is not positive definite.")
+            self.factor[panel, panel] = inverse
+            below = [slice(first, first + 3 * PANEL) for first in range(panel.stop, size, 3 * PANEL)]
+            list(map_in_order(partial(self._eliminate, matrix, panel), below, n_threads if len(below) > 1 else 1))
+
+    def _eliminate(self, matrix: Array, panel: slice, rows: slice) -> None:
+        factor = self.factor
+        left = matrix[rows, panel] - factor[rows, : panel.start] @ factor[panel, : panel.start].T
+        np.matmul(left, factor[panel, panel].T, out=factor[rows, panel])
+
+    def solve(self, vector: Array) -> Array:
+        factor, size = self.factor, abs(vector).max(initial=0.0) or 1.0  # single precision has a narrow range
+        solution = (vector / size).astype(factor.dtype)
+        for panel in self.panels:
+            known = slice(panel.start)
+            solution[panel] = factor[panel, panel] @ (solution[panel] - factor[panel, known] @ solution[known])
+        for panel in reversed(self.panels):
+            solution[panel] = solution[panel] @ factor[panel, panel]
+            solution[: panel.start] -= solution[panel] @ factor[panel, : panel.start]
+        return solution.astype(float) * size
+
+    def flattest(self) -> float:
+        """About the least curvature once the diagonal is 1, by inverse iteration. One far below the rest stands out."""
+        direction = np.random.default_rng(0).normal(size=len(self.unit))
+        for _ in range(3):
+            direction = self.solve(direction / np.linalg.norm(direction) / self.unit) / self.unit
+        return float(1 / np.linalg.norm(direction))

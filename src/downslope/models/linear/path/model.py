@@ -1,45 +1,17 @@
-"""One fit's quadratic model among some columns, which serves for many strengths.
+"""One fit's quadratic model as a matrix among some columns, which serves for many strengths."""
 
-Its parameters are those columns' coefficients, output by output, and then the intercepts.
-"""
-
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from downslope.arrays import Array, Matrix
+from downslope.arrays import Array
 from downslope.costs import Penalty
-from downslope.models.compiled import frozen, sparse_parts
+from downslope.models.compiled import frozen
+from downslope.models.linear.centred_model import STIFFENING, Model, by_solving, penalty_parts
 from downslope.models.linear.hessian.factoring import SMALLEST
-from downslope.models.linear.quadratic_model import active_set
 
 MOST_SWEEPS = 100  # past these the columns are so alike that solving is quicker
-STIFFENING = 1e-13  # of the diagonal, so that columns which repeat each other can be solved for
-
-
-class Model(ABC):
-    """The intercepts are eliminated (a Schur complement), which centres the columns."""
-
-    outputs: int
-    give: Array  # the inverse of the intercepts' own curvature
-    lean: Array  # how far they fall as each coefficient rises
-
-    @abstractmethod
-    def multiply(self, vector: Array) -> Array:
-        """By the coefficients' curvature."""
-
-    def minimum(self, params: Array, gradient: Array, penalty: Penalty, method: "Method") -> tuple[Array, float]:
-        """Where the model plus the penalty is lowest, and how far it falls. `gradient` is the loss's alone."""
-        coefficients, of_intercepts = params[: -self.outputs], gradient[-self.outputs :]
-        slopes = gradient[: -self.outputs] - of_intercepts @ self.lean
-        target = method(self, coefficients, slopes, penalty)
-        move, alone = target - coefficients, self.give @ of_intercepts
-        fall = penalty.value(coefficients) - penalty.value(target) - move @ (slopes + self.multiply(move) / 2)
-        intercepts = params[-self.outputs :] - alone - self.lean @ move
-        return np.concatenate([target, intercepts]), float(fall + alone @ of_intercepts / 2)
 
 
 class MatrixModel(Model):
@@ -95,51 +67,13 @@ class MatrixModel(Model):
         return solve
 
 
-class ColumnModel(Model):
-    """For one output, where a copy of the columns is smaller than their matrix. `h` is each row's curvature."""
-
-    outputs = 1
-
-    def __init__(self, Z: Matrix, h: Array, has_intercept: bool) -> None:
-        self.Z, self.h, self.coupling, squares = Z, h, h @ Z, h @ Z.power(2)
-        self.give = np.array([[has_intercept / h.sum()]])
-        self.lean = self.give * self.coupling
-        self.diagonal = abs(squares - self.coupling * self.lean[0]) + STIFFENING * squares + SMALLEST
-
-    def multiply(self, vector: Array) -> Array:
-        return (self.h * (self.Z @ vector)) @ self.Z - self.coupling * (self.lean @ vector)
-
-
-#: From a model, its coefficients, the loss's slopes there and the penalty, to the coefficients at the minimum.
-Method = Callable[[Any, Array, Array, Penalty], Array]
-
-
-def by_solving(model: Any, params: Array, slopes: Array, penalty: Penalty) -> Array:
-    gradient = slopes + penalty.l2 * params
-    if penalty.is_smooth:
-        return params - model.solver(penalty.l2, penalty.movable)(gradient)
-    return active_set(model, penalty, params, gradient, STIFFENING, STIFFENING).target
-
-
 def by_coordinates(tolerance: float, model: MatrixModel, params: Array, slopes: Array, penalty: Penalty) -> Array:
-    from downslope.models.linear.path.kernel import on_matrix
+    from downslope.models.linear.kernels.coordinates import on_matrix
 
     params, slopes = params.copy(), slopes.copy()
-    if on_matrix(frozen(model.matrix), _parts(penalty), params, slopes, tolerance, MOST_SWEEPS):
+    if on_matrix(frozen(model.matrix), penalty_parts(penalty), params, slopes, tolerance, MOST_SWEEPS):
         return params
     return by_solving(model, params, slopes, penalty)
-
-
-def by_columns(tolerance: float, model: ColumnModel, params: Array, slopes: Array, penalty: Penalty) -> Array:
-    from downslope.models.linear.path.kernel import on_columns
-
-    params, curvatures = params.copy(), tuple(map(frozen, (model.h, model.diagonal, model.coupling, model.lean[0])))
-    on_columns(sparse_parts(model.Z), curvatures, _parts(penalty), params, frozen(slopes), tolerance, 10 * MOST_SWEEPS)
-    return params
-
-
-def _parts(penalty: Penalty) -> tuple[Array, ...]:
-    return tuple(map(frozen, (penalty.l2, penalty.l1, penalty.low, penalty.high)))
 
 
 class BySpectrum:

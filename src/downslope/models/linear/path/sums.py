@@ -60,15 +60,8 @@ class Passes:
         summed = self._reduce(partial(_each, [self._measuring(trial) for trial in trials]))
         return [matrices / self.weights[trial.fit] for trial, matrices in zip(trials, summed, strict=True)]
 
-    def sparse_columns(self, columns: Array) -> Matrix:
-        """A shifted copy in CSC form, of rows in memory."""
-        from scipy.sparse import csc_array
-
-        X, shift = self.data.all.block.X[:, columns], self.data.shift
-        return csc_array(shifted(X, None if shift is None else shift[columns]), dtype=float)
-
     def row_curvatures(self, trial: Trial, Z: Matrix) -> Array:
-        """Each row's share in the curvature, given the trial's `sparse_columns`."""
+        """Each row's share in the curvature, given the trial's `copied_columns`."""
         bending, weights = self._bending(trial), self.task.fitted[trial.fit][self.task.folds.parts]
         block = self.data.all.block._replace(weights=self.data.all.block.row_weights() * weights)
         return bending.curvatures(block, predictions(block, Z, bending.line.table))[0][:, 0] / self.weights[trial.fit]
