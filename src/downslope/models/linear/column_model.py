@@ -53,7 +53,9 @@ class ColumnModel(Model):
 
         weighed, (self.coupling, squares) = np.empty(Z.size), np.empty((2, Z.shape[1]))
         weigh(_parts(Z), frozen(np.sqrt(h)), weighed, self.coupling, squares)
-        self.A = type(Z)((weighed, Z.indices, Z.indptr), Z.shape) if is_sparse(Z) else weighed.reshape(Z.T.shape).T
+        self.A: Matrix = (
+            type(Z)((weighed, Z.indices, Z.indptr), Z.shape) if is_sparse(Z) else weighed.reshape(Z.T.shape).T
+        )
         self.give = np.array([[has_intercept / max(h.sum(), SMALLEST)]])
         self.lean = self.give * self.coupling
         self.diagonal = abs(squares - self.coupling * self.lean[0]) + STIFFENING * squares + SMALLEST

@@ -135,7 +135,7 @@ def walk(
     """The new parameters, the move, the change of the gradient, the gain, and whether the step was taken whole."""
     low, high = penalty.stretch(params, np.sign(step))
     end = np.where(step > 0, high, low)
-    reaches_end = np.where(step != 0, (end - params) / step, np.inf)
+    reaches_end = np.divide(end - params, step, out=np.full(len(step), np.inf), where=step != 0)
     first_end = reaches_end.min(initial=np.inf)  # up to here the model is smooth, so it must fall
     for length in [*(length for length in (1.0, 0.5, 0.25, 0.1, 0.01) if length > first_end), min(first_end, 1.0)]:
         stopped = reaches_end <= length

@@ -44,7 +44,7 @@ def on_working_sets(problem: LinearProblem, params: Array) -> Iterator[Proposal]
     for _ in range(MOST_SETS):
         allowed, used = _allowed_slopes(problem, point), point.params != 0
         unsettled = abs(penalty.least_subgradient(point.params, point.gradient)) > allowed
-        entering = np.count_nonzero(unsettled & ~used)
+        entering = int((unsettled & ~used).sum())
         if not unsettled.any() or (finely and not entering):
             break
         yield Proposal(point, METHOD)
@@ -66,7 +66,7 @@ def likely_places(problem: LinearProblem, point: Point, more: int) -> Array:
     spread = np.where(problem.movable[:-1], problem.data.sizes[:-1], 1.0)
     nearness = (np.maximum(point.gradient * (penalty.low < 0), -point.gradient * (penalty.high > 0)) - penalty.l1)[:-1]
     nearness = np.where(used, np.inf, np.where(problem.movable[:-1], nearness / spread, -np.inf))
-    count = min(int(used.sum()) + more, np.count_nonzero(nearness > -np.inf))
+    count = min(int(used.sum()) + more, int((nearness > -np.inf).sum()))
     return np.append(np.sort(np.argpartition(nearness, -count)[-count:]), len(used))
 
 
