@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -42,6 +42,9 @@ class PureRule(Rule):
     """
 
     per_length: ClassVar[bool] = False  # whether the rate is first divided by the gradient's length
+    #: Whether `update` is linear and ignores `count`: always, or where the gradient is 0. The steps that a sparse
+    #: column sits out can then be taken all at once.
+    linear: ClassVar[Literal["always", "at rest", "never"]] = "never"
     memory: Memory = ()
     count = 0  # of steps taken
 
@@ -78,6 +81,8 @@ class PureRule(Rule):
 @dataclass
 class GradientDescent(PureRule):
     """Step against the gradient."""
+
+    linear = "always"
 
     def update(self, params: Any, gradient: Any, rate: float, count: float, memory: Memory) -> Update:
         return params - rate * gradient, rate, memory

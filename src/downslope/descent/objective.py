@@ -2,12 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.descent.curvature import largest_curvature
+from downslope.descent.gradient_descent import Rule
 from downslope.errors import InputError
+
+#: From a rule, parameters, a rate and what shuffles the rows, to the parameters and the rule an epoch later.
+Epoch = Callable[[Any, Array, float, np.random.Generator], tuple[Array, Rule]]
 
 
 class Point(NamedTuple):
@@ -29,6 +35,15 @@ class Objective(ABC):
     def batch_gradients(self, size: int, rng: np.random.Generator) -> Iterator[Callable[[Array], Array]]:
         """One epoch: for each batch of rows, a function from parameters to that batch's gradient."""
         raise InputError("batch_size needs rows to deal into batches, and this cost has none. Leave it out.")
+
+    def compiled_epoch(self, rule: Rule, size: int, most_epochs: int) -> Epoch | None:
+        """A quicker way to take this rule's steps along `batch_gradients`, where there is one."""
+        return None
+
+    def batch_curvature(self, params: Array, size: int, rng: np.random.Generator, curvature: float) -> float:
+        """What a step on one batch has to be safe for, where all rows together have this largest `curvature`."""
+        batches = islice(self.batch_gradients(size, rng), 100)
+        return max(curvature, *(largest_curvature(gradient_at, params, 3) for gradient_at in batches))
 
     def in_data_units(self, params: Array) -> Array:
         """Parameters as the user sees them, for one point or for a whole path."""

@@ -16,6 +16,7 @@ class Momentum(PureRule):
     """Polyak's heavy ball: v = beta v - rate g, then θ = θ + v."""
 
     beta: float = 0.9
+    linear = "always"
 
     def __post_init__(self) -> None:
         _check_fractions(beta=self.beta)
@@ -46,6 +47,7 @@ class Adagrad(PureRule):
     """Duchi, Hazan and Singer: s = s + g², then θ = θ - rate g / (√s + epsilon)."""
 
     epsilon: float = 1e-8
+    linear = "at rest"
 
     def first_memory(self, params: Array) -> Memory:
         return (np.zeros_like(params),)
@@ -66,6 +68,7 @@ class RMSProp(PureRule):
 
     beta: float = 0.9
     epsilon: float = 1e-8
+    linear = "at rest"
 
     def __post_init__(self) -> None:
         _check_fractions(beta=self.beta)
@@ -113,6 +116,7 @@ class FixedStep(PureRule):
     """Steps of equal length, however steep the slope: θ = θ - rate g / |g|."""
 
     per_length = True
+    linear = "at rest"
 
     def update(self, params: Any, gradient: Any, rate: float, count: float, memory: Memory) -> Update:
         return params - rate * gradient, rate, memory

@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.descent.gradient_descent import Rule
 from downslope.descent.loop import descend
-from downslope.descent.objective import Objective, Point
+from downslope.descent.objective import Epoch, Objective, Point
 from downslope.descent.rules import Momentum, make_rule, rule_name
 from downslope.descent.run import Ending, Run
 from downslope.errors import InputError
@@ -20,6 +19,8 @@ from downslope.settings import Settings, check_number
 
 ENOUGH_ITERATIONS = 10_000
 ENOUGH_EPOCHS = 1_000
+TRIAL_ITERATIONS = 30
+TRIAL_EPOCHS = 2
 
 
 def make_rng(random_state: Any) -> np.random.Generator:
@@ -49,12 +50,17 @@ def given_start(start: Any, size: int, rng: np.random.Generator) -> Array | None
 
 
 class Stepper:
-    """A rule as a method of the loop. With `batch_size`, an iteration is one epoch."""
+    """A rule as a method of the loop. With `batch_size`, an iteration is one epoch, which may come `compiled`."""
 
     def __init__(
-        self, rule: Rule, rate: float | Callable[[int], float], batch_size: int | None, rng: np.random.Generator
+        self,
+        rule: Rule,
+        rate: float | Callable[[int], float],
+        batch_size: int | None,
+        rng: np.random.Generator,
+        compiled: Epoch | None = None,
     ) -> None:
-        self.rule, self.batch_size, self.rng = rule, batch_size, rng
+        self.rule, self.batch_size, self.rng, self.compiled = rule, batch_size, rng, compiled
         self.schedule = rate if callable(rate) else None
         self.rate = math.nan if callable(rate) else float(rate)
 
@@ -69,6 +75,9 @@ class Stepper:
             ahead = self.rule.lookahead(params)
             gradient = point.gradient if ahead is params else objective.at(ahead).gradient
             return objective.at(self.update(objective, params, gradient))
+        if self.compiled is not None:
+            params, self.rule = self.compiled(self.rule, params, self.rate, self.rng)
+            return objective.at(params)
         for gradient_at in objective.batch_gradients(self.batch_size, self.rng):
             params = self.update(objective, params, gradient_at(self.rule.lookahead(params)))
         return objective.at(params)
@@ -108,6 +117,20 @@ class EasingStepper(Stepper):
         return super().advance(objective, point, iteration)
 
 
+class Rehearsed(EasingStepper):
+    """Its first epochs were the trial of its rate. The run that follows gets them again at no cost."""
+
+    rehearsed: Sequence[Point | None] = ()
+
+    def advance(self, objective: Objective, point: Point, iteration: int) -> Point | None:
+        if iteration <= len(self.rehearsed):
+            return self.rehearsed[iteration - 1]
+        following = super().advance(objective, point, iteration)
+        if iteration <= TRIAL_EPOCHS:
+            self.rehearsed = [*self.rehearsed, following]
+        return following
+
+
 @dataclass
 class RuleRun:
     run: Run
@@ -127,14 +150,17 @@ def follow_rule(
     settled: Callable[[Run], bool] | None = None,
 ) -> RuleRun:
     """Run the settings' rule. `curvature` is the cost's largest, or a stand-in of the right size where it has none."""
-    rule, rng = make_rule(settings.optimizer), make_rng(settings.random_state)
-    rate = settings.learning_rate
+    rule, rate = make_rule(settings.optimizer), settings.learning_rate
     run = Run(objective, start, settings, ENOUGH_ITERATIONS if settings.batch_size is None else ENOUGH_EPOCHS)
+    compiled = (
+        None if settings.batch_size is None else objective.compiled_epoch(rule, settings.batch_size, run.max_iter)
+    )
+    that_works = partial(_stepper_that_works, objective, start, settings, curvature, compiled)
     if rate is None:
-        rate = _rate_that_works(objective, start, settings, curvature, math.inf)
-        stepper: Stepper = EasingStepper(rule, rate, settings.batch_size, rng)
+        stepper = that_works(math.inf)
+        rate = stepper.rate
     else:
-        stepper = Stepper(rule, rate, settings.batch_size, rng)
+        stepper = Stepper(rule, rate, settings.batch_size, make_rng(settings.random_state), compiled)
     descend(objective, stepper, run, arrived if settled is None else lambda point: arrived(point) or settled(run))
     if _flew_off(start, run) or (run.ending is Ending.LIMIT and run.is_climbing()):
         run.ending = Ending.DIVERGED
@@ -147,12 +173,9 @@ def follow_rule(
         eased = f", eased to {stepper.rate:.3g}" if stepper.rate < rate else ""
         pace = f"at rate {rate:g} (from the curvature{eased})"
     batches = "" if settings.batch_size is None else f" in batches of {settings.batch_size}"
-    working_rate = None
-    if run.ending is Ending.DIVERGED:
-        working_rate = _rate_that_works(objective, start, settings, curvature, stepper.rate / 2)
-    own_rate = partial(_rate_that_works, objective, start, settings, curvature, math.inf)
-    first_rate = None if callable(rate) else rate
-    return RuleRun(run, f"{rule_name(rule)}{batches} {pace}", stepper.rate, working_rate, first_rate, own_rate)
+    working_rate = that_works(stepper.rate / 2).rate if run.ending is Ending.DIVERGED else None
+    method, first_rate = f"{rule_name(rule)}{batches} {pace}", None if callable(rate) else rate
+    return RuleRun(run, method, stepper.rate, working_rate, first_rate, lambda: that_works(math.inf).rate)
 
 
 def _flew_off(start: Point, run: Run) -> bool:
@@ -162,50 +185,43 @@ def _flew_off(start: Point, run: Run) -> bool:
     return bool(far and 0 < 1e6 * size < run.point.cost - start.cost)
 
 
-def _rate_that_works(objective: Objective, start: Point, settings: Settings, curvature: float, most: float) -> float:
-    """The rule's own suggestion, lowered until a short trial goes downhill: curvature can grow along the way."""
-    rule, rng = make_rule(settings.optimizer), make_rng(settings.random_state)
+def _stepper_that_works(
+    objective: Objective, start: Point, settings: Settings, curvature: float, compiled: Epoch | None, most: float
+) -> Stepper:
+    """At the rule's own suggestion, lowered until a short trial goes downhill: curvature can grow along the way."""
+    size = settings.batch_size
+
+    def at_rate(rate: float) -> Stepper:
+        kind = EasingStepper if size is None else Rehearsed
+        return kind(make_rule(settings.optimizer), rate, size, make_rng(settings.random_state), compiled)
+
+    rate = min(suggested_rate(objective, start, settings, curvature), most)
+    trial_settings = Settings(max_iter=TRIAL_ITERATIONS if size is None else TRIAL_EPOCHS)
+    for _ in range(12):
+        rate = _two_digits(rate)
+        stepper = at_rate(rate)
+        trial = descend(objective, stepper, Run(objective, start, trial_settings, 0), lambda _: False)
+        if trial.ending is not Ending.DIVERGED and trial.point.cost <= start.cost + 1e-12 * abs(start.cost):
+            return at_rate(rate) if size is None else stepper
+        rate /= 4
+    return at_rate(rate)
+
+
+def suggested_rate(objective: Objective, start: Point, settings: Settings, curvature: float) -> float:
+    rule = make_rule(settings.optimizer)
     if not 0 < curvature < math.inf:
         curvature = 1.0
     distance = float(np.linalg.norm(start.gradient)) / curvature
     distance = distance if 0 < distance < math.inf else 1.0
     if settings.batch_size is not None:
-        batches = islice(objective.batch_gradients(settings.batch_size, rng), 100)
-        curvature = max(curvature, *(largest_curvature(gradient_at, start.params, 3) for gradient_at in batches))
+        rng = make_rng(settings.random_state)
+        curvature = objective.batch_curvature(start.params, settings.batch_size, rng, curvature)
         if isinstance(rule, Momentum):  # it adds up the batches' noise over 1 / (1 - beta) steps
             curvature /= 1 - rule.beta
-    rate = min(rule.suggest_rate(curvature, distance), most)
-    trial_settings = replace(Settings(), max_iter=30 if settings.batch_size is None else 2)
-    for _ in range(12):
-        rate = _two_digits(rate)
-        stepper = Stepper(make_rule(settings.optimizer), rate, settings.batch_size, rng)
-        trial = descend(objective, stepper, Run(objective, start, trial_settings, 0), lambda _: False)
-        if trial.ending is not Ending.DIVERGED and trial.point.cost <= start.cost + 1e-12 * abs(start.cost):
-            break
-        rate /= 4
-    return rate
+    return rule.suggest_rate(curvature, distance)
 
 
 def _two_digits(rate: float) -> float:
     """Rounded down, so that the rate that is printed is the rate that ran."""
     unit = 10.0 ** (math.floor(math.log10(rate)) - 1)
     return float(f"{math.floor(rate / unit * (1 + 1e-12)) * unit:.2g}")
-
-
-def largest_curvature(gradient_at: Callable[[Array], Array], params: Array, rounds: int = 30) -> float:
-    """Power iteration on the Hessian, whose product with a direction is the change of the gradient along it."""
-    with np.errstate(all="ignore"):
-        gradient = gradient_at(params)
-        direction = np.random.default_rng(0).normal(size=params.size).astype(params.dtype)
-        direction /= np.linalg.norm(direction)
-        reach = float(np.finfo(params.dtype).eps) ** 0.4 * (float(np.linalg.norm(params)) or 1.0)
-        curvature = 0.0
-        for _ in range(rounds):
-            change = (gradient_at(params + reach * direction) - gradient) / reach
-            previous, curvature = curvature, float(np.linalg.norm(change))
-            if not 0 < curvature < math.inf:
-                return previous
-            if abs(curvature - previous) <= 1e-6 * curvature:
-                break
-            direction = change / curvature
-    return curvature

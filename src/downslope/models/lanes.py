@@ -5,6 +5,7 @@ operations a short row is read in one or two masked loads. LLVM splits them to s
 """
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -80,15 +81,22 @@ def store(_: Any, array: Any, index: Any, values: Any) -> Any:
     return types.void(array, types.intp, _lanes), generate
 
 
-@intrinsic
-def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Ask for array[index] to be brought into cache. A place past the end is harmless."""
+def _prefetcher(locality: int) -> Any:
+    @intrinsic
+    def ask(_: Any, array: Any, index: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            address = _address(context, builder, signature, arguments)
+            _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(locality), _INT(1))  # to read data
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, signature, arguments)
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(3), _INT(1))  # to read, often, data
+        return types.void(array, types.intp), generate
 
-    return types.void(array, types.intp), generate
+    return ask
+
+
+#: Ask for array[index] to be brought into cache. A place past the end is harmless.
+prefetch = _prefetcher(3)
+#: Only into the second cache, which can wait for more at once. That suits places scattered over memory.
+prefetch_scattered = _prefetcher(2)
 
 
 @intrinsic
@@ -136,19 +144,30 @@ def minus(value: float, shift: float) -> float:
     return value - shift
 
 
-def _define(operation: Any, instruction: str) -> None:
+def _define(operation: Any, generate: Callable[[Any, Any, Any], Any]) -> None:
+    """An operation lane by lane. Either side may be a single number, which stands for itself in every lane."""
+
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:
-        # A flag of its own keeps Numba from adding "reassoc", which could undo the subtraction of a shift.
-        return _lanes(_lanes, _lanes), lambda context, builder, signature, arguments: getattr(builder, instruction)(
-            *arguments, flags=("contract",)
-        )
+        def on_lanes(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            sides = [
+                value if kind == _lanes else _repeat(builder, context.cast(builder, value, kind, types.float64))
+                for value, kind in zip(arguments, signature.args, strict=True)
+            ]
+            return generate(builder, *sides)
+
+        return _lanes(left, right), on_lanes
 
     overload(operation, jit_options={"forceinline": True})(
-        lambda left, right: (lambda left, right: apply(left, right)) if left == _lanes else None
+        lambda left, right: (lambda left, right: apply(left, right)) if _lanes in (left, right) else None
     )
 
 
-_define(operator.add, "fadd")
-_define(operator.sub, "fsub")
-_define(operator.mul, "fmul")
+# A flag of its own keeps Numba from adding "reassoc", which could undo the subtraction of a shift.
+_define(operator.add, lambda builder, a, b: builder.fadd(a, b, flags=("contract",)))
+_define(operator.sub, lambda builder, a, b: builder.fsub(a, b, flags=("contract",)))
+_define(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=("contract",)))
+_define(operator.truediv, lambda builder, a, b: builder.fdiv(a, b, flags=("arcp",)))
+_define(operator.pow, lambda builder, a, b: _call(builder, f"llvm.pow.v{LANES}f64", _VECTOR, a, b, fastmath=("nsz",)))
+_define(min, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", b, a), b, a))
+_define(max, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", b, a), b, a))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.descent import Assessment, Ending, Point, Run
+from downslope.descent import DEFAULT_OPTIMIZER, Assessment, Ending, Point, Run
 from downslope.models.function.finding import Finding, Ground
 from downslope.models.function.objective import zero_if_tiny
 
@@ -14,7 +14,8 @@ def describe(found: Assessment, run: Run, start: Point, bottom: Point, finding: 
     stuck = ""
     if not found.at_minimum and _is_stuck(run, start, bottom):
         stuck = "The slope is zero here, but this is a saddle, a maximum or a plateau, and the cost is lower nearby. "
-        found.obstacle = stuck + "Start elsewhere, or use the default optimizer with no rate."
+        found.obstacle = stuck + "A start a little to one side leads on down."
+        found.cause, found.cures = "saddle", [DEFAULT_OPTIMIZER]
     if finding is None:
         return
     name, value = found.names[finding.parameter], bottom.params[finding.parameter]

@@ -7,13 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from downslope.arrays import Array
+from downslope.arrays import Array, Matrix, is_sparse, to_numpy
 from downslope.costs import Loss, Penalty
-from downslope.descent import Objective, Point
+from downslope.descent import Epoch, Objective, Point, Rule
 from downslope.models.linear.coordinates import Coordinates, zero_sum
 from downslope.models.linear.data import Subset
-from downslope.models.linear.passes import Line, loss_and_gradient
+from downslope.models.linear.epochs import CompiledEpoch, suits_kernel
+from downslope.models.linear.passes import Line, loss_and_gradient, predicted, shifted
+from downslope.models.linear.policy import probe_size
 from downslope.rows import Block, MemoryRows
+from downslope.rows.coded import is_coded
 
 SMALL_DESIGN = 50_000  # values; a copy of so few costs nothing
 
@@ -79,12 +82,39 @@ class LinearObjective(Objective):
         usual_weight = self.rows.weight * batch.X.shape[0] / self.rows.rows.n_rows  # its own would bias the mean
         return self.penalised(params, 0.0, self.coordinates.pull_back(gradient / usual_weight)).gradient
 
+    def compiled_epoch(self, rule: Rule, size: int, most_epochs: int) -> Epoch | None:
+        if not suits_kernel(self.rows, self.loss, rule, size, most_epochs):
+            return None
+        return CompiledEpoch(self.rows, self.loss, self.penalty, self.coordinates, size)
+
+    def batch_curvature(self, params: Array, size: int, rng: np.random.Generator, curvature: float) -> float:
+        """A batch of one has its row's own curvature. In a larger one, the other rows dilute that."""
+        rows, coordinates = self.rows.rows, self.coordinates
+        some = Block(*map(to_numpy, rows.sample(min(100 * size, probe_size(rows)), rng)))
+        bends: Any = self.loss.largest_curvature
+        if bends is None:
+            bends = self.loss.curvature(some.y, predicted(some, self.line(params), compiled=False))
+            bends = abs(bends).reshape(len(some.y), -1).max(axis=1)
+        shares = some.row_weights() * rows.n_rows / self.rows.weight
+        own = shares * bends * _squared_lengths(some.X, coordinates) + self.penalty.l2.max()
+        return curvature + (float(np.max(own, where=np.isfinite(own), initial=curvature)) - curvature) / size
+
     def for_many_steps(self) -> "LinearObjective":
         rows = self.rows.rows
         if not isinstance(rows, MemoryRows) or rows.n_values > SMALL_DESIGN or self.loss.outputs > 1:
             return self
         plain = isinstance(rows.block.X, np.ndarray) and rows.block.offset is None and rows.block.row_weights().all()
         return SmallObjective(self.rows, self.loss, self.penalty, self.coordinates) if plain else self
+
+
+def _squared_lengths(X: Matrix, coordinates: Coordinates) -> Array:
+    """Of each row as the descent sees it, with the intercept's 1."""
+    Z, units = shifted(X, coordinates.shift), coordinates.unit**2
+    Z = Z.as_sparse() if is_coded(Z) else Z
+    lengths = (Z.multiply(Z) if is_sparse(Z) else Z * Z) @ units[:-1] + units[-1]
+    if (centre := coordinates.centre) is None:
+        return lengths
+    return lengths - 2 * (Z @ (centre * units[:-1])) + centre**2 @ units[:-1]
 
 
 class SmallObjective(LinearObjective):
