@@ -44,8 +44,8 @@ class DescentEstimator(BaseEstimator):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        if "fit" in vars(cls):
-            cls.fit = _all_or_nothing(cls.fit)
+        for name in {"fit", "partial_fit"} & set(vars(cls)):
+            setattr(cls, name, _all_or_nothing(getattr(cls, name)))
         if "__init__" in vars(cls):
             cls.__init__ = naming_ours(cls.__init__)  # type: ignore[method-assign]
 
@@ -146,7 +146,8 @@ class DescentEstimator(BaseEstimator):
         check_is_fitted(self)
         light = copy.copy(self)
         light.__dict__.pop("feature_names_in_", None)
-        light.__dict__.update(descent_=None, fit_=None, penalty_path_=None, labels_=None, callback=None, n_jobs=1)
+        unused = "descent_", "fit_", "stream_", "penalty_path_", "labels_", "callback"
+        light.__dict__.update(dict.fromkeys(unused), n_jobs=1)
         return light
 
     def _keep(self, descent: Descent) -> None:
