@@ -9,7 +9,7 @@ import sklearn.cluster
 from scipy import sparse
 
 import downslope as ds
-from downslope.models.clusters.trials import Trials
+from downslope.models.clusters.array_trials import ArrayTrials
 from downslope.rows import Block
 
 
@@ -21,7 +21,7 @@ def distances(X, centres):
 def test_each_set_settles_where_lloyds_steps_stand_still(form, dtype):
     rng = np.random.default_rng(0)
     X, weights = rng.normal(size=(5000, 3)) + 4 * rng.integers(2, size=(5000, 3)), rng.random(5000)
-    trials = Trials(Block(form(X), weights=weights), dtype)
+    trials = ArrayTrials(Block(form(X), weights=weights), dtype)
     seeds, seed_costs = trials.seeds(6, 8, rng)
     for start, start_cost, centres, cost in zip(seeds, seed_costs, *trials.settle(seeds, 1e-10), strict=True):
         assert start_cost == pytest.approx(np.average(distances(X, start).min(axis=1), weights=weights), rel=1e-5)
@@ -31,13 +31,13 @@ def test_each_set_settles_where_lloyds_steps_stand_still(form, dtype):
 
 def test_first_seeds_are_drawn_in_proportion_to_their_weight():
     weights = np.random.default_rng(0).random(11)
-    seeds, _ = Trials(Block(np.arange(11.0)[:, None], weights=weights)).seeds(20_000, 1, np.random.default_rng(1))
+    seeds, _ = ArrayTrials(Block(np.arange(11.0)[:, None], weights=weights)).seeds(20_000, 1, np.random.default_rng(1))
     np.testing.assert_allclose(np.bincount(seeds.ravel().astype(int)) / 20_000, weights / weights.sum(), atol=0.007)
 
 
 def test_of_two_centres_that_share_a_cluster_only_one_is_dropped():
     X = np.array([[0.0], [1.0], [10.0], [13.0], [30.0], [50.0]])
-    kept = Trials(Block(X, weights=np.ones(6))).shrink(X[None], 2)[0, :, 0]
+    kept = ArrayTrials(Block(X, weights=np.ones(6))).shrink(X[None], 2)[0, :, 0]
     assert list(kept // 10) == [0, 1, 3, 5]
 
 

@@ -78,7 +78,7 @@ def _evidence(sample: Block, most: int, rng: np.random.Generator) -> list[tuple[
     spread = even * steps @ axes if len(steps) == even.shape[1] else even * np.sqrt(variances.clip(0)) @ turn.T
     evidence: list[tuple[float, ...]] = []
     for k in range(2, min(most, len(np.unique(points.round(12 - int(np.log10(total or 1) / 2)), axis=0))) + 1):
-        centres = Search(Block(points, weights=weights), k, False, rng).finalists()[0].astype(float)
+        centres = Search(Block(points, weights=weights), k, len(points), rng).finalists()[0].astype(float)
         labels = ((centres**2).sum(axis=1) - 2 * points @ centres.T).argmin(axis=1)
         explained = weights @ (centres[labels] ** 2).sum(axis=1) / len(weights) / total
         large = np.flatnonzero(np.bincount(labels, minlength=k) >= FEWEST_ROWS)

@@ -1,10 +1,11 @@
 """Fitting k-means: search where rows are few, then descend on all of them."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from downslope.arrays import Array
+from downslope.arrays import Array, is_sparse
 from downslope.descent import (
     KINK_TOLERANCE,
     Assessment,
@@ -22,13 +23,14 @@ from downslope.descent import (
     make_rule,
 )
 from downslope.errors import InputError
-from downslope.models.clusters.lloyd import BatchLloyd, JumpOnArrival, Lloyd, QuickLloyd, fill_empty
+from downslope.models.clusters.lloyd import BatchLloyd, JumpOnArrival, LeapingLloyd, Lloyd, QuickLloyd, fill_empty
 from downslope.models.clusters.model import Clusters
 from downslope.models.clusters.nearest import worth_compiling
 from downslope.models.clusters.objective import ClusterCost
 from downslope.models.clusters.starting import Starter, refuse_values
 from downslope.models.columns import column_name, describe_columns
 from downslope.rows import Rows, single_threaded_blas
+from downslope.rows.threads import thread_count
 from downslope.settings import Settings, check_count
 
 MOST_CLUSTERS = 10_000
@@ -133,7 +135,7 @@ def _descend(
     starter = None
     if given is not None:
         centres, origin = cost.centres(given) * cost.stretch, "from the given start"
-    elif (starter := Starter(cost, n_clusters, names, rng)).whole:
+    elif (starter := Starter(cost, n_clusters, names, rng, thread_count(settings.n_jobs))).whole:
         # The descent shows the way down from the seeds, and then what the search gained.
         centres, origin = starter.rows_near_the_best() if named else starter.seeds, "with restarts and relocation,"
     else:
@@ -147,15 +149,28 @@ def _descend(
 
     if settings.tol is None and cost.rows.n_rows <= EXACT_ROWS:
         goal.tol = EXACT
-    method: Method = Lloyd() if starter is None or starter.whole else QuickLloyd()
+    method: Method = Lloyd() if starter is None else _quickest_method(cost, starter, goal)
     name = "Lloyd's steps (gradient descent with a rate for each centre)"
     if settings.batch_size is not None:
         method, name = BatchLloyd(settings.batch_size, rng), f"{name} in batches of {settings.batch_size}"
     run = Run(cost, start, settings, ENOUGH_ITERATIONS)
     if starter is not None and starter.whole:
-        jumping = JumpOnArrival(method, goal.arrived, starter.jump_from)
+        jumping = JumpOnArrival(
+            Lloyd() if settings.batch_size is None else method, method, goal.arrived, starter.jump_from
+        )
         return descend(cost, jumping, run, jumping.arrived), f"{name} {origin}"
     return descend(cost, method, run, goal.arrived), f"{name} {origin}"
+
+
+def _quickest_method(cost: ClusterCost, starter: Starter, goal: Goal) -> Method:
+    rows = cost.rows
+    if rows.n_rows <= EXACT_ROWS:
+        return Lloyd()
+    if not cost.compiled or rows.remote or is_sparse(starter.search.trials.X):
+        return QuickLloyd()
+    from downslope.models.clusters.borderline import leap
+
+    return LeapingLloyd(partial(leap, cost, tol=goal.tol, n_threads=thread_count(goal.settings.n_jobs)), goal.tol)
 
 
 def _assess(cost: ClusterCost, run: Run, goal: Goal, names: list[str] | None) -> Assessment:

@@ -41,6 +41,26 @@ class QuickLloyd(Lloyd):
         return following
 
 
+class LeapingLloyd(QuickLloyd):
+    """Where the gap shrinks slowly, `leap` to a minimum. Once a leap fails to help, there are no more."""
+
+    def __init__(self, leap: Callable[[Point], Point], tol: float) -> None:
+        super().__init__()
+        self.leap: Callable[[Point], Point] | None = leap
+        self.tol, self.last_gap = tol, np.inf
+
+    def advance(self, objective: Any, point: Point, iteration: int) -> Point | None:
+        gap, last_gap = objective.gap(point), self.last_gap
+        self.last_gap = gap
+        if self.leap is not None and gap > max(last_gap / 30, 2 * self.tol * point.cost):
+            following = self.leap(point)
+            if following.cost <= point.cost - gap and not objective.has_empty(following):
+                self.memory.steps.clear()
+                return following
+            self.leap = None
+        return super().advance(objective, point, iteration)
+
+
 class BatchLloyd:
     """After each batch, every centre is the mean of the rows that it has won so far in this epoch.
 
@@ -62,16 +82,20 @@ class BatchLloyd:
 class JumpOnArrival:
     """Descend until close to the nearest minimum, and then go on from what `search` finds, if that is lower."""
 
-    def __init__(self, method: Method, arrived: Callable[[Point], bool], search: Callable[[Point], Point]) -> None:
-        self.method, self.at_bottom, self.search = method, arrived, search
+    def __init__(
+        self, before: Method, after: Method, arrived: Callable[[Point], bool], search: Callable[[Point], Point]
+    ) -> None:
+        self.before, self.after, self.at_bottom, self.search = before, after, arrived, search
         self.searched = False
 
     def arrived(self, point: Point) -> bool:
         return self.searched and self.at_bottom(point)
 
     def advance(self, objective: Any, point: Point, iteration: int) -> Point | None:
-        if self.searched or not (self.at_bottom(point) or objective.is_minimum(point, 3e-3)):
-            return self.method.advance(objective, point, iteration)
+        if self.searched:
+            return self.after.advance(objective, point, iteration)
+        if not (self.at_bottom(point) or objective.is_minimum(point, 3e-3)):
+            return self.before.advance(objective, point, iteration)
         self.searched = True
         return min(point, self.search(point), key=lambda found: found.cost)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from downslope.arrays import Array, Matrix, is_sparse, to_numpy
-from downslope.models.compiled import frozen
+from downslope.models.compiled import COMPILED_FROM, frozen
 from downslope.rows import Block, Rows, add_up
 
 TILE = 200_000  # values worked on at once, to stay in the cache
@@ -20,16 +20,17 @@ class Nearest(NamedTuple):
 
 
 def worth_compiling(rows: Rows, n_centres: int) -> bool:
-    return rows.n_rows * (rows.n_columns + 10) * (n_centres + 4) > 2_500_000
+    return rows.n_rows * (rows.n_columns + 10) * (n_centres + 4) > COMPILED_FROM
 
 
 def find_nearest(block: Block, stretch: Array, centres: Array, compiled: bool) -> Nearest:
     if compiled:
-        from downslope.models.clusters.kernel import nearest_in_tile
+        from downslope.models.clusters.kernels.nearest import nearest_in_tile
     found = []
-    for tile in tiles(block, 1 if compiled and not is_sparse(block.X) else len(centres)):
+    for tile in tiles(block, len(centres), compiled):
         if compiled and not is_sparse(tile.X):
-            found.append(Nearest(*nearest_in_tile(*map(frozen, (tile.X, tile.weights, stretch, centres)))))
+            X = frozen(tile.X, tile.X.dtype)
+            found.append(Nearest(*nearest_in_tile(X, *map(frozen, (tile.weights, stretch, centres)))))
         else:
             found.append(_nearest_in_tile(stretched(tile.X, stretch), tile.weights, centres))
     if len(found) == 1:
@@ -38,14 +39,23 @@ def find_nearest(block: Block, stretch: Array, centres: Array, compiled: bool) -
     return Nearest(labels, distances, *add_up(tile[2:] for tile in found))
 
 
-def tiles(block: Block, n_centres: int) -> Iterator[Block]:
-    """A few rows at a time, as float64 with weights. Sparse rows stay so only where that saves real work."""
-    n_rows, n_columns = block.X.shape
-    stays_sparse = is_sparse(block.X) and n_columns > max(100, 10 * block.X.nnz / max(n_rows, 1))
-    size = max(TILE // n_centres, n_columns) if stays_sparse else max(TILE // max(n_centres, n_columns), 256)
+def tiles(block: Block, n_centres: int, compiled: bool = False) -> Iterator[Block]:
+    """A few rows at a time, with weights. They are float64, but a kernel gets float32 rows as they are."""
+    if sparse := stays_sparse(block.X):
+        size = max(TILE // n_centres, block.X.shape[1])
+    elif compiled:  # a kernel makes no table, but it copies the centres
+        size = max(TILE // block.X.shape[1], 256, 8 * n_centres)
+    else:
+        size = max(TILE // max(n_centres, block.X.shape[1]), 256)
     for tile in block.split(size):
-        X = tile.X if stays_sparse else dense(tile.X)
-        yield Block(X, weights=np.ascontiguousarray(to_numpy(tile.row_weights()), dtype=float))
+        as_it_is = sparse or (compiled and isinstance(tile.X, np.ndarray) and tile.X.dtype == np.float32)
+        weights = np.ascontiguousarray(to_numpy(tile.row_weights()), dtype=float)
+        yield Block(tile.X if as_it_is else dense(tile.X), weights=weights)
+
+
+def stays_sparse(X: Matrix) -> bool:
+    """Only where that saves real work."""
+    return is_sparse(X) and X.shape[1] > max(100, 10 * X.nnz / max(X.shape[0], 1))
 
 
 def dense(X: Matrix) -> Array:

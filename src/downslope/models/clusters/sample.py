@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 
 from downslope.arrays import Array, is_sparse, to_numpy
+from downslope.models.clusters.array_trials import ArrayTrials
 from downslope.models.clusters.nearest import dense, find_nearest, stretched, tiles
 from downslope.models.clusters.objective import ClusterCost
-from downslope.models.clusters.trials import Trials
 from downslope.rows import Block, stack
 
 EVEN = 2_000  # rows of the even sample that guides the drawing
@@ -36,7 +36,7 @@ def telling_rows(cost: ClusterCost, even: Block, n_rough: int, size: int, rng: n
     """
     rows, stretch, compiled = cost.rows, cost.stretch, cost.compiled
     if len(even.weights):
-        (rough,), (error,) = Trials(even).seeds(1, n_rough, rng)
+        (rough,), (error,) = ArrayTrials(even).seeds(1, n_rough, rng)
         weight = even.weights.sum() / min(size, EVEN)
         typical = weight, weight * error
     else:  # no row of the even sample has any weight

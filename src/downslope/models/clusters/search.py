@@ -1,29 +1,47 @@
 """Looking for a good minimum among the many, on rows that are few enough to make trying cheap."""
 
+from collections.abc import Callable, Iterator
+from functools import partial
+
 import numpy as np
 
-from downslope.arrays import Array
+from downslope.arrays import Array, is_sparse
+from downslope.models.clusters.array_trials import ArrayTrials
 from downslope.models.clusters.trials import Trials
 from downslope.rows import Block
 
 ROUGH = 1e-4  # a gap at which two minima can be told apart
 CLOSE = 1.01  # a sample can't tell which of two costs within this ratio is the lower on all rows
-RESTARTS, AGREEING = 16, 5  # a lowest minimum that this many restarts reach is taken for the lowest of all
+RESTARTS = 16
 MOST_MOVED = 5
+# A trial's work is rows * (centres + 20) * (columns + 10). The search may spend this much, and a share of a pass more.
+BUDGET, PASSES = 50_000_000, 0.2
+MENDED = 0.25  # of one cluster's cost. A round that gains as much has found a misplaced centre, and is free
 
 
 class Search:
-    """`sample` is already stretched, and each of its rows has a weight above 0. `whole`: it is all the data."""
+    """`sample` is already stretched, and each of its rows has a weight above 0.
 
-    def __init__(self, sample: Block, n_clusters: int, whole: bool, rng: np.random.Generator) -> None:
-        self.n_clusters, self.whole, self.rng = n_clusters, whole, rng
+    `n_rows` is the number that it stands for, or None if it is all the data. With `n_threads`, kernels do the work.
+    """
+
+    def __init__(
+        self, sample: Block, n_clusters: int, n_rows: int | None, rng: np.random.Generator, n_threads: int | None = None
+    ) -> None:
+        self.n_clusters, self.whole, self.rng = n_clusters, n_rows is None, rng
+        size, n_columns = sample.X.shape
+        width = (sample.X.nnz / size if is_sparse(sample.X) else n_columns) + 10
+        self.affordable = int((BUDGET / (n_clusters + 20) / width + PASSES * (n_rows or size)) / size)  # trials
         # Restarts suit a few centres. With many, some are always misplaced, and relocation does better.
-        n_sets = max(min(RESTARTS, 240 // n_clusters, 4_000_000 // (n_clusters * sample.X.shape[1])), 2)
-        for dtype in (np.float32, np.float64):  # the first is twice as quick, and too coarse for very tight clusters
-            self.trials = Trials(sample, dtype)
-            self.seeds, costs = self.trials.seeds(n_sets, n_clusters, rng)
-            lengths = self.trials.ruler.lengths
-            if lengths.max() < 1e30 and costs.min() > max(1e-4 * (self.trials.shares @ lengths), 1e-20):
+        n_sets = max(
+            min(RESTARTS, 240 // n_clusters, 4_000_000 // (n_clusters * n_columns), self.affordable // 4 * 2), 2
+        )
+        for self.make_trials in _kinds_of_trials(sample, n_threads):
+            self.trials = trials = self.make_trials(sample)
+            self.seeds, costs = trials.seeds(n_sets, n_clusters, rng)
+            if trials.spread < 1e30 * trials.shares.min() and costs.min() > max(
+                trials.coarseness * trials.spread, 1e-20
+            ):
                 break
         self.perfect = costs[0] == 0
 
@@ -32,15 +50,16 @@ class Search:
         if self.perfect:
             return self.seeds[:1]
         sets, costs = self.trials.settle(self.seeds, ROUGH)
-        if np.count_nonzero(costs < (1 + ROUGH) * costs.min()) < AGREEING:
+        # A lowest minimum that so many restarts reach is taken for the lowest of all.
+        if np.count_nonzero(costs < (1 + ROUGH) * costs.min()) < max(len(sets) // 3, 3):
             sets, costs = _distinct(sets, costs)
-            best = slice(3 if self.whole else 2)
+            best = slice(3 if self.whole and self.affordable > 100 else 2)
             sets[best], costs[best] = self._relocate(sets[best], costs[best])
         sets, costs = _distinct(sets, costs)
         n_rows = len(self.trials.shares)
         if self.whole and n_rows * self.n_clusters <= 2_000_000:
             near = costs <= costs[0] * (1 + self.n_clusters / n_rows / 2)  # single rows count for less in big clusters
-            sets, costs = _distinct(*self._move_rows(sets[near][:4]))
+            sets, costs = _distinct(*self.trials.polish(sets[near][:4], self.rng))
         return sets[costs <= CLOSE * costs[0]][:8]
 
     def _relocate(self, sets: Array, costs: Array) -> tuple[Array, Array]:
@@ -48,52 +67,30 @@ class Search:
 
         This is Fritzke's breathing k-means. It moves fewer centres each time that it fails to help.
         """
-        trials, count = self.trials, min(MOST_MOVED, self.n_clusters)
-        while count:
+        trials, count = self.trials, min(max(MOST_MOVED, self.n_clusters // 8), self.n_clusters)
+        rounds_left = self.affordable // 2
+        while count and rounds_left >= 0:
             grown, _ = trials.settle(trials.split(sets, count, self.rng), 10 * ROUGH)
             moved, moved_costs = trials.settle(trials.shrink(grown, count), ROUGH)
-            if not moved_costs.min() < (1 - ROUGH) * costs.min():
-                count -= 1
+            gain = 1 - moved_costs.min() / costs.min()
+            if not gain > ROUGH:
+                count = count * 2 // 3
+            if not gain > MENDED / self.n_clusters:
+                rounds_left -= 1
             lower = moved_costs < costs
             sets[lower], costs[lower] = moved[lower], moved_costs[lower]
         return sets, costs
 
-    def _move_rows(self, sets: Array) -> tuple[Array, Array]:
-        """Hartigan's test: a row can gain by joining a farther centre, because both centres then shift with it.
 
-        All rows that would gain move at once. Where that doesn't help their set, half of them try again.
-        """
-        trials, shares = self.trials, self.trials.shares
-        each_set, each_row = np.arange(len(sets))[:, None], np.arange(len(shares))
-        names = np.arange(self.n_clusters, dtype=np.int16)[:, None]
-        tried = _lowest(trials.ruler.to(sets), names)[0]
-        labels, targets, movers = tried.copy(), tried.copy(), np.zeros(tried.shape, dtype=bool)
-        costs = np.full(len(sets), np.inf)
-        for _ in range(50):
-            sizes, sums = trials.sums((tried[:, None] == names).astype(shares.dtype))
-            means = trials.means(sets, sizes, sums)
-            table = trials.ruler.to(means)
-            distances, own_size = table[each_set, tried, each_row], sizes[each_set, tried]
-            leaving = distances * own_size / np.where(own_size > 1.001 * shares, own_size - shares, np.inf)
-            table *= sizes[..., None] / (sizes[..., None] + shares)
-            table[each_set, tried, each_row] = np.inf
-            others, joining = _lowest(table, names)
+def _kinds_of_trials(sample: Block, n_threads: int | None) -> Iterator[Callable[[Block], Trials]]:
+    """Single precision is far quicker, and too coarse for very tight clusters."""
+    if n_threads and not is_sparse(sample.X):
+        from downslope.models.clusters.compiled_trials import CompiledTrials
 
-            cost = distances @ shares
-            kept = cost < costs
-            sets[kept], costs[kept], labels[kept], targets[kept] = means[kept], cost[kept], tried[kept], others[kept]
-            movers &= self.rng.random(len(shares)) < 0.5
-            movers[kept] = (shares * (leaving - joining) > 1e-9 * cost[:, None])[kept]
-            if not movers.any():
-                break
-            tried = np.where(movers, targets, labels)
-        return sets, costs
-
-
-def _lowest(table: Array, names: Array) -> tuple[Array, Array]:
-    """The argmin and the min over centres. NumPy's own argmin is slow along that axis."""
-    lowest = table.min(axis=1)
-    return ((table == lowest[:, None]) * names).max(axis=1), lowest
+        yield partial(CompiledTrials, n_threads=n_threads)
+    else:
+        yield partial(ArrayTrials, dtype=np.float32)
+    yield ArrayTrials
 
 
 def _distinct(sets: Array, costs: Array) -> tuple[Array, Array]:

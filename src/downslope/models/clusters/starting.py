@@ -8,11 +8,10 @@ from downslope.arrays import Array
 from downslope.descent import Point
 from downslope.errors import InputError
 from downslope.models.clusters.lloyd import fill_empty
-from downslope.models.clusters.nearest import dense, squared_distances
+from downslope.models.clusters.nearest import Ruler, dense, squared_distances
 from downslope.models.clusters.objective import ClusterCost
 from downslope.models.clusters.sample import EVEN, merge_repeats, prepare, telling_rows
 from downslope.models.clusters.search import ROUGH, Search
-from downslope.models.clusters.trials import Trials
 from downslope.models.columns import describe_columns
 from downslope.rows import Block, Rows
 
@@ -20,30 +19,33 @@ from downslope.rows import Block, Rows
 class Starter:
     """`whole` says that the rows are few enough to search on all of them."""
 
-    def __init__(self, cost: ClusterCost, n_clusters: int, names: list[str] | None, rng: np.random.Generator) -> None:
+    def __init__(
+        self, cost: ClusterCost, n_clusters: int, names: list[str] | None, rng: np.random.Generator, n_threads: int
+    ) -> None:
         self.cost, self.n_clusters, self.names, self.rng = cost, n_clusters, names, rng
         size = self._sample_size(1)
         self.whole = cost.rows.n_rows <= 2 * size
         sample = self._sample(size)
-        self.search = Search(merge_repeats(sample) if self.whole else sample, n_clusters, self.whole, rng)
+        sample, n_rows = (merge_repeats(sample), None) if self.whole else (sample, cost.rows.n_rows)
+        self.search = Search(sample, n_clusters, n_rows, rng, n_threads if cost.compiled else None)
         self.seeds = self.search.seeds[0]  # any that repeat start empty, and get rows of their own
         if self.search.perfect and self.whole:
             describe_columns(cost.rows, names)  # names values so small that their squares vanish
 
     def best_centres(self) -> Array:
-        """Where the sample leaves a close call, one twenty times its size decides."""
+        """Where the sample leaves a close call, one up to twenty times its size decides."""
         finalists = self.search.finalists()
-        if len(finalists) == 1 or self.whole:
+        size = min(self._sample_size(20), self.cost.rows.n_rows // 4)
+        if len(finalists) == 1 or size < 2 * self._sample_size(1):
             return finalists[0]
-        sets, costs = Trials(self._sample(self._sample_size(20)), self.search.trials.dtype).settle(
-            finalists, ROUGH / 30
-        )
+        sets, costs = self.search.make_trials(self._sample(size)).settle(finalists[:4], ROUGH / 10)
         return sets[costs.argmin()]
 
     def rows_near_the_best(self) -> Array:
         """They lie in the best centres' valley, and leave a named rule some way to go."""
-        trials = self.search.trials
-        return dense(trials.X[[trials.ruler.to(centre).argmin() for centre in self.best_centres()]])
+        X = self.search.trials.X
+        ruler = Ruler(X, X[[0]])
+        return dense(X[[ruler.to(centre).argmin() for centre in self.best_centres()]])
 
     def jump_from(self, point: Point) -> Point:
         """The search's best centres, each in the place of a nearby old one, so that the path shows few jumps."""

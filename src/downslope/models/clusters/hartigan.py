@@ -1,0 +1,68 @@
+"""Descending quickly on rows that are held in single precision. `kernels/hartigan` has the method."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.models.clusters.kernels.hartigan import LISTED, shortlist, spread_of, sweep
+from downslope.rows import add_up
+from downslope.rows.threads import map_in_order
+
+SWEEPS = (8, 16, 32, *[64] * 9)  # on each shortlist in turn. The first go stale soonest
+# Hartigan's test finds lower minima than Lloyd's, but with many columns it goes on finding crumbs for ever.
+EAGER_SHORTLISTS = 3
+PART = 5_000_000  # work that is worth handing to a thread
+
+
+class Totals(NamedTuple):
+    """All that the cost needs to know of some rows, as long as they stay in their clusters."""
+
+    sizes: Array
+    sums: Array
+    spread: float  # the weighted sum of their squared lengths
+
+
+class Shortlist(NamedTuple):
+    listed: Array  # each row's four nearest centres
+    distances: Array  # to the first two
+    totals: Totals
+
+
+class Hartigan:
+    """`X` is float32 and lies about 0. `shares` are above 0, and add up to 1 with those of any rows left out."""
+
+    def __init__(self, X: Array, shares: Array) -> None:
+        self.X, self.shares, self.spread = X, shares, spread_of(X, shares)
+
+    def shortlist(self, centres: Array, n_threads: int = 1) -> Shortlist:
+        n_rows, n_columns = self.X.shape
+        listed, distances = np.empty((n_rows, LISTED), np.uint16), np.empty((n_rows, 2), np.float32)
+        n_parts = 2 * min(n_rows * len(centres) * (n_columns + 10) // (2 * PART), n_rows // len(centres) // 16, 8) or 1
+        parts = [slice(*ends) for ends in pairwise(n_rows * part // n_parts for part in range(n_parts + 1))]
+
+        def fill(rows: slice) -> tuple[Array, Array]:
+            return shortlist(self.X[rows], self.shares[rows], centres, listed[rows], distances[rows])
+
+        sizes, sums = add_up(map_in_order(fill, parts, n_threads if n_parts > 1 else 1))
+        return Shortlist(listed, distances, Totals(sizes, sums, self.spread))
+
+    def settle(
+        self, centres: Array, tol: float, n_threads: int = 1, of_all: Totals | None = None
+    ) -> tuple[Array, float]:
+        """Descend until the means move by `tol` of the cost or less. Returns them and the cost.
+
+        If rows were left out, `of_all` has the totals with them, at these centres.
+        """
+        left_out = None
+        for attempt, most in enumerate(SWEEPS):
+            listed, distances, totals = self.shortlist(centres, n_threads)
+            if of_all is not None:
+                left_out = left_out or tuple(whole - part for whole, part in zip(of_all, totals, strict=True))
+                totals = Totals(*add_up([totals, left_out]))
+            eager = attempt < EAGER_SHORTLISTS
+            centres, cost, n_sweeps = sweep(self.X, self.shares, centres, listed, distances, *totals, tol, most, eager)
+            if n_sweeps < SWEEPS[0]:
+                break
+        return centres, cost

@@ -1,0 +1,1 @@
+"""Compiled loops for k-means. Importing one loads Numba."""

@@ -1,0 +1,76 @@
+"""The compiled twin of `nearest._nearest_in_tile`.
+
+Single precision picks each row's centre. Wherever its rounding could have picked another, double precision does.
+So the labels, like the distances and sums, are those of double precision.
+"""
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.models.clusters.kernels.panels import PANEL, aligned, in_groups, rank_centres
+from downslope.models.compiled import inner, kernel
+from downslope.models.lanes import LANES, load, prefetch, repeat, store, total
+
+
+@kernel(fastmath={"contract"})
+def nearest_in_tile(X: Array, weights: Array, stretch: Array, centres: Array) -> tuple[Array, Array, Array, Array]:
+    (n_rows, n_columns), n_centres = X.shape, len(centres)
+    labels, distances = np.empty(n_rows, np.int64), np.empty(n_rows)
+    width = n_columns + -n_columns % LANES
+    sizes, pulls = np.zeros(n_centres), np.zeros((n_centres, width))
+
+    origin = np.empty(n_columns)  # among the centres, and seldom a far-out one. Only the speed depends on it
+    for j in range(n_columns):
+        a, b, c = centres[0, j], centres[n_centres // 2, j], centres[n_centres - 1, j]
+        origin[j] = max(min(a, b), min(max(a, b), c))
+    # Rounding moves a row and a centre by 6e-8 of their lengths, and a distance by a share for each term and the tag.
+    moved, doubts = np.empty((n_centres, n_columns)), np.full(n_centres, 1e-30)
+    for k in range(n_centres):
+        for j in range(n_columns):
+            moved[k, j] = centres[k, j] - origin[j]
+            doubts[k] += 1e-9 * moved[k, j] ** 2
+    rough, mask = in_groups(moved)
+    sure = 1 - 1e-4 - 2.4e-7 * (mask + n_columns + 8)
+
+    panel, ranked = aligned(n_columns, PANEL), aligned(2, PANEL)
+    tags = ranked.view(np.int32)
+    for first in range(0, n_rows, PANEL):
+        count = min(PANEL, n_rows - first)
+        for j in range(n_columns):
+            factor, shift = stretch[j], origin[j]
+            for i in range(count):
+                panel[j, i] = X[np.uint64(first + i), j] * factor - shift
+        rank_centres(panel, rough, mask, ranked, 2)
+        for i in range(count):
+            row, k = first + i, min(tags[0, i] & mask, n_centres - 1)
+            if not (ranked[0, i] < 1e30 and ranked[0, i] + doubts[k] < sure * ranked[1, i]) and n_centres > 1:
+                k = _nearest_exactly(X, row, stretch, centres)
+            weight, squares = repeat(weights[row]), repeat(0.0)
+            for j in range(0, n_columns, LANES):
+                prefetch(X, (row + PANEL) * n_columns + j)
+                apart = _apart(X, row, stretch, centres, k, j)
+                squares = squares + apart * apart
+                store(pulls, k * width + j, load(pulls, k * width + j, LANES) + weight * apart)
+            labels[row], distances[row] = k, total(squares)
+            sizes[k] += weights[row]
+    return labels, distances, sizes, pulls[:, :n_columns]
+
+
+@inner
+def _apart(X: Array, row: int, stretch: Array, centres: Array, k: int, j: int) -> Array:
+    n_columns = X.shape[1]
+    left = n_columns - j
+    return load(X, row * n_columns + j, left) * load(stretch, j, left) - load(centres, k * n_columns + j, left)
+
+
+@inner
+def _nearest_exactly(X: Array, row: int, stretch: Array, centres: Array) -> int:
+    nearest, lowest = 0, np.inf
+    for k in range(len(centres)):
+        squares = repeat(0.0)
+        for j in range(0, X.shape[1], LANES):
+            apart = _apart(X, row, stretch, centres, k, j)
+            squares = squares + apart * apart
+        if total(squares) < lowest:
+            nearest, lowest = k, total(squares)
+    return nearest
