@@ -23,6 +23,9 @@ class Totals(NamedTuple):
     sums: Array
     spread: float  # the weighted sum of their squared lengths
 
+    def without(self, part: "Totals") -> "Totals":
+        return Totals(self.sizes - part.sizes, self.sums - part.sums, self.spread - part.spread)
+
 
 class Shortlist(NamedTuple):
     listed: Array  # each row's four nearest centres
@@ -59,7 +62,7 @@ class Hartigan:
         for attempt, most in enumerate(SWEEPS):
             listed, distances, totals = self.shortlist(centres, n_threads)
             if of_all is not None:
-                left_out = left_out or tuple(whole - part for whole, part in zip(of_all, totals, strict=True))
+                left_out = left_out or of_all.without(totals)
                 totals = Totals(*add_up([totals, left_out]))
             eager = attempt < EAGER_SHORTLISTS
             centres, cost, n_sweeps = sweep(self.X, self.shares, centres, listed, distances, *totals, tol, most, eager)

@@ -107,7 +107,7 @@ def sweep(
             n_turns += _travel(travelled, listed, row) >= due[row]
         for turn in range(n_turns):
             _fetch(X, turns[turn + AHEAD])
-            row = np.int64(turns[turn])
+            row = int(turns[turn])
             own, share = listed[row, 0], shares[row]
             if sizes[own] < 1.001 * share:  # it is alone
                 continue
