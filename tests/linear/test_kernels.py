@@ -25,6 +25,7 @@ FORMS = {
 }
 LOSSES = [(name, None) for name in ["squared", "absolute", "quantile:0.8", "huber:0.5", "poisson"]]
 LOSSES += [(name, classes) for name in ["logistic", "hinge", "squared_hinge"] for classes in (2, 4)]
+LOSSES += [("logistic", 9), ("hinge", 9), ("exp(-y * p / 9)", 9)]  # enough outputs for matrix products
 LOSSES += [("sqrt(1 + (y - p)^2)", None), ("exp(-y * p / 9)", 4)]
 SHAPES = [(1, 1), (3, 9), (1031, 1), (1031, 13), (70, 150)]
 

@@ -14,6 +14,9 @@ from downslope.models.columns import piece_rows
 from downslope.rows import Block, add_up
 from downslope.rows.coded import is_coded
 
+MANY_OUTPUTS = 6  # from here, matrix products are quicker than a sweep for each output
+MOST_PREDICTIONS = 130_000  # in a piece: the loss makes several arrays of that size
+
 
 class Line(NamedTuple):
     """p = (x - shift) · coefficients + intercept. Shifting first keeps the digits of a column such as a timestamp."""
@@ -77,7 +80,7 @@ def in_kernels(block: Block, compiled: bool) -> bool:
 
 def predicted(piece: Block, line: Line, compiled: bool) -> Array:
     """`predictions`, from rows that aren't shifted yet."""
-    if not in_kernels(piece, compiled):
+    if not in_kernels(piece, compiled) or len(line.table) >= MANY_OUTPUTS:
         return predictions(piece, shifted(piece.X, line.shift, compiled), line.table)
     from downslope.models.linear.kernels import passes as kernels
 
@@ -105,7 +108,7 @@ def weighted(piece: Block, values: Array) -> Array:
 
 def summed_rows(piece: Block, shift: Array | None, values: Array, compiled: bool) -> Array:
     """`apply_transposed`, from rows that aren't shifted yet."""
-    if not in_kernels(piece, compiled):
+    if not in_kernels(piece, compiled) or (values.ndim > 1 and values.shape[1] >= MANY_OUTPUTS):
         return apply_transposed(shifted(piece.X, shift, compiled), values)
     from downslope.models.linear.kernels import passes as kernels
 
@@ -115,11 +118,11 @@ def summed_rows(piece: Block, shift: Array | None, values: Array, compiled: bool
 def loss_and_gradient(block: Block, line: Line, loss: Loss, compiled: bool = False) -> tuple[Any, ...]:
     """The weighted sum of the rows' losses, its gradient as a table, and a bound on the sag of their tangents."""
     if compiled and not is_tensor(block.X):
-        from downslope.models.linear.kernels import coded, passes
+        from downslope.models.linear.kernels import coded, outputs, passes
 
         if passes.has_kernel(loss):
-            kernel = coded.loss_and_gradient if is_coded(block.X) else passes.loss_and_gradient
-            return *kernel(block, *line, loss), np.inf if getattr(loss, "width", 0) else 0.0
+            kernels = coded if is_coded(block.X) else outputs if len(line.table) >= MANY_OUTPUTS else passes
+            return *kernels.loss_and_gradient(block, *line, loss), np.inf if getattr(loss, "width", 0) else 0.0
 
     def of_piece(piece: Block) -> tuple[float, Array, float]:
         here = line
@@ -144,10 +147,20 @@ def sums_without(left_out: Array, block: Block, line: Line, loss: Loss, compiled
 
 
 def rows_at_once(block: Block, line: Line, compiled: bool) -> int:
-    if is_coded(block.X):
-        return piece_rows(block)
-    read_in_place = in_kernels(block, compiled) or (line.shift is None and block.X.dtype == np.float64)
-    return (8 if read_in_place else 4) * piece_rows(block)  # with no copy, larger pieces cost little memory
+    many, rows = len(line.table) >= MANY_OUTPUTS, piece_rows(block)
+    if not is_coded(block.X):
+        in_place = in_kernels(block, compiled and not many) or (line.shift is None and block.X.dtype == np.float64)
+        rows *= 8 if in_place else 4  # with no copy, larger pieces cost little memory
+    if not many:
+        return rows
+    if is_tensor(block.X):
+        return max(min(rows, rows * block.X.shape[1] // len(line.table)), 1)
+    return min(rows, max(MOST_PREDICTIONS // len(line.table), 128, rows_for_a_table(block.X)))
+
+
+def rows_for_a_table(X: Matrix) -> int:
+    """Each piece has a whole table of sums, so it must hold many more values than a line of that does."""
+    return 16 if isinstance(X, np.ndarray) else 16 * X.shape[0] * X.shape[1] // (X.nnz + 1)
 
 
 def raw_predictions(X: Matrix, line: Line) -> Array:

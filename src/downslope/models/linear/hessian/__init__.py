@@ -11,6 +11,8 @@ from downslope.models.columns import Columns
 from downslope.models.linear import policy
 from downslope.models.linear.data import Subset
 from downslope.models.linear.hessian.arrow import ArrowHessian
+from downslope.models.linear.hessian.covariances import Covariance
+from downslope.models.linear.hessian.kronecker import KroneckerHessian, suits_kronecker
 from downslope.models.linear.hessian.matrix import MatrixHessian, diagonal_of, for_columns, groups_of
 from downslope.models.linear.hessian.null_space import NullSpace
 from downslope.models.linear.hessian.passes import Bending, curved_columns, hessians, row_curvatures
@@ -85,6 +87,8 @@ def as_products(
     guides: list[Any]
     if hold and isinstance(rows.rows, MemoryRows) and not bending.coupled and isinstance(rows.block.y, np.ndarray):
         return _with_curvatures_held(rows, bending, columns)
+    if suits_kronecker(rows, bending, columns):
+        return as_kronecker(rows, bending, columns)
     in_each = len(columns) - len(rows.eliminated)
     if bending.coupled and in_each <= policy.MOST_COUPLED_IN_MATRIX and in_each < rows.rows.n_rows:
         each = as_matrices(rows, bending._replace(coupled=False), columns, null_space, columns[:0])
@@ -97,6 +101,11 @@ def as_products(
         places = (np.array(group)[:, None] * size + columns).ravel()
         parts.append(ProductHessian(rows, bending, group, places, columns, [guides[k] for k in group]))
     return Curvature(rows, bending, columns, parts, tally[0], tally[1] / rows.weight)
+
+
+def as_kronecker(rows: Subset, bending: Bending, columns: Array, covariance: Covariance | None = None) -> Curvature:
+    hessian = KroneckerHessian(rows, bending, columns, covariance)
+    return Curvature(rows, bending, columns, [hessian], hessian.tally[0], hessian.tally[1] / rows.weight)
 
 
 def _with_curvatures_held(rows: Subset, bending: Bending, columns: Array) -> Curvature:

@@ -27,6 +27,8 @@ class NullSpace:
     pins: Array
     #: The rows that showed it and their Gram matrix, where that was measured as it is and for all columns.
     gram: tuple[Subset, Any] | None = None
+    #: That matrix even where far-out rows counted for less, which does for a preconditioner.
+    rough_gram: Array | None = None
 
     @classmethod
     def unknown(cls, size: int) -> "NullSpace":
@@ -76,7 +78,8 @@ class NullSpace:
             rounding[rows.eliminated.start : rows.eliminated.stop] = 0.0  # they follow the others
             pins = np.linalg.qr((basis * rounding).T)[0].T * rounding
         known = (rows, gram) if bending.columns is None and fading is None else None
-        return cls(involved, int((~inverse.flat).sum()), basis, spread * involved, pins, known)
+        rough = gram if bending.columns is None and isinstance(gram, np.ndarray) else None
+        return cls(involved, int((~inverse.flat).sum()), basis, spread * involved, pins, known, rough)
 
     def smallest(self, params: Array) -> Array:
         """Among the equally good parameters, those with the smallest standardised coefficients."""

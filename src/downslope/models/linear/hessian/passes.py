@@ -50,7 +50,8 @@ class Bending(NamedTuple):
     eliminated: range = range(0)  # a coded X's levels, to keep apart in an `Arrow`
 
     def pieces(self, block: Block, least_rows: int = 0) -> Iterator[Curved]:
-        for piece in block.split(max(2 * piece_rows(block), least_rows)):
+        most = min(2 * piece_rows(block), rows_at_once(block, self.line, compiled=False))
+        for piece in block.split(max(most, least_rows)):
             Z, xp, coupling = shifted(piece.X, self.line.shift, self.compiled), namespace(piece.y), None
             p: Any = None if self.loss is None else predictions(piece, Z, self.line.table)
             h, tally = self.curvatures(piece, p)

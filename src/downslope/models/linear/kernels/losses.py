@@ -119,7 +119,9 @@ def softmax(y: Array, p: Array, values: Array, scratch: Array) -> None:
             total[i] += line[i]
     for i in range(len(y)):
         values[i] += math.log1p(rivals[i] if values[i] == 0 else total[i] - 1)
+    for i in range(len(y)):
+        total[i] = 1 / total[i]
     for k in range(len(p)):
         line = p[k]
         for i in range(len(y)):
-            line[i] = (-rivals[i] if y[i] == k else line[i]) / total[i]
+            line[i] = (-rivals[i] if y[i] == k else line[i]) * total[i]

@@ -159,12 +159,12 @@ def apply_loss(
     if kind == SOFTMAX:
         softmax(y, p, values, scratch)
     for k in range(len(table)):
-        gradient[k, -1] += _weigh(p[k, :n], weights)
-    return _weigh(values[:n], weights)
+        gradient[k, -1] += weigh(p[k, :n], weights)
+    return weigh(values[:n], weights)
 
 
 @inner
-def _weigh(values: Array, weights: Array) -> float:
+def weigh(values: Array, weights: Array) -> float:
     """Multiply by the weights, if there are any, and add up."""
     for i in range(len(weights)):
         values[i] = weights[i] * values[i] if weights[i] > 0 else 0.0

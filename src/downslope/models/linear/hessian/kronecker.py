@@ -1,0 +1,146 @@
+"""Softmax's curvature among too many parameters for a matrix: its products, and a Kronecker-factored preconditioner.
+
+Class k's own block of the Hessian is the sum of h_k z zᵀ. Its rows lie about a centre of their own, but spread about it
+much as any other class's do. So once centred, the blocks are near diag(the classes' weights) ⊗ one covariance.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from downslope.arrays import Array, beside, is_sparse, to_numpy
+from downslope.descent import conjugate_gradients
+from downslope.models.linear import policy
+from downslope.models.linear.data import Subset
+from downslope.models.linear.hessian.covariances import Covariance, InMatrix, InRows
+from downslope.models.linear.hessian.factoring import SMALLEST
+from downslope.models.linear.hessian.matrix import Solve
+from downslope.models.linear.hessian.passes import Bending, weighted_gram
+from downslope.models.linear.hessian.products import ProductHessian
+from downslope.models.linear.passes import apply_transposed, in_kernels, predictions, rows_at_once, shifted, weighted
+from downslope.rows import Block, MemoryRows, add_up
+
+FINEST = 1e-9  # of a gradient that is near the minimum, this leaves no more than rounding
+FINEST_IN_SINGLE = 3e-5
+MOST_IN_COVARIANCE = 1_000  # rows, where it is known by them
+
+
+def suits_kronecker(rows: Subset, bending: Bending, columns: Array) -> bool:
+    return bending.coupled and not rows.eliminated and (len(columns) <= policy.MOST_IN_MATRIX or not rows.rows.sparse)
+
+
+class KroneckerHessian(ProductHessian):
+    """`covariance` is one that was measured nearby, which saves most of the work."""
+
+    def __init__(self, rows: Subset, bending: Bending, columns: Array, covariance: Covariance | None = None) -> None:
+        outputs, size = bending.line.table.shape
+        self.rows, self.bending, self.outputs, self.kept = rows, bending, range(outputs), columns
+        self.places = (np.arange(outputs)[:, None] * size + columns).ravel()
+        self.has_intercept, of_X = bool(columns[-1] == size - 1), columns[columns < size - 1]
+
+        each = bending._replace(coupled=False)
+        by_rows = not rows.rows.sparse and len(of_X) > min(policy.MOST_IN_MATRIX, 2 * rows.rows.n_rows)
+        work = partial(_moments, bending=each, columns=of_X, squares=covariance is None and not by_rows)
+        sums, gram, self.tally = rows.rows.reduce(work)
+        totals = np.maximum(sums[:, -1], 1e-16 * sums[:, -1].max() + SMALLEST)
+        self.weights, shares = totals / rows.weight, totals / totals.sum()
+        self.centres = sums[:, :-1] / totals[:, None] * self.has_intercept
+        if covariance is None and by_rows:
+            covariance = _in_rows(rows, each, of_X, shares @ self.centres)
+        self.covariance = covariance or InMatrix.about(self.centres, shares, gram[:-1, :-1] / totals.sum())
+        diagonal = np.column_stack([self.covariance.diagonal + self.centres**2, np.ones(outputs)])
+        self.diagonal = (self.weights[:, None] * diagonal[:, : len(columns)]).ravel()
+
+    def multiply(self, vector: Array, precision: Any = np.float64) -> Array:
+        step, size = np.zeros(self.bending.line.table.shape, precision), abs(vector).max() or 1.0
+        step[:, self.kept] = vector.reshape(len(step), -1) / size  # single precision has a narrow range
+        (product,) = self.rows.rows.reduce(partial(_product, bending=self.bending, step=step))
+        return product[:, self.kept].ravel() * (size / self.rows.weight)
+
+    def preconditioner(self, ridge: Array, among: Array) -> Solve:
+        count, shape = self.centres.shape[1], (len(self.outputs), -1)
+        moving, ridge = among.reshape(shape), ridge.reshape(shape).max(axis=0)
+        used = np.flatnonzero(moving[:, :count].any(axis=0))
+        of_columns = self.covariance.solver(self.weights, ridge[used], used)
+        centres = self.centres * (moving[:, :count] & moving[:, -1:])
+        # Adding the same to every class changes no chance, so there only the ridge curves.
+        shared = moving.all(axis=0)
+        give = shared * (ridge > 0) / np.where(ridge > 0, ridge, 1.0)
+
+        def solve(vector: Array) -> Array:
+            table = vector.reshape(shape) * moving
+            common = table.mean(axis=0) * shared
+            table -= common
+            solution = np.zeros_like(table)
+            solution[:, used] = of_columns((table[:, :count] - centres * table[:, -1:])[:, used])
+            if self.has_intercept:
+                solution[:, -1] = table[:, -1] / self.weights - (solution[:, :-1] * centres).sum(axis=1)
+            solution += give * common - solution.mean(axis=0) * shared
+            return (solution * moving).ravel()
+
+        return solve
+
+    def solver(self, ridge: Array, among: Array, tolerance: float) -> Solve:
+        """Iterative refinement: solve in single precision, and again for what that leaves in double."""
+        precondition, tolerance = self.preconditioner(ridge, among), max(tolerance, FINEST)
+        ridge = ridge + 1e-14 * self.diagonal * (ridge == 0)  # or rounding could push it far along a flat direction
+
+        def times(precision: Any) -> Callable[[Array], Array]:
+            return lambda vector: among * (self.multiply(vector, precision) + ridge * vector)
+
+        def solve(vector: Array) -> Array:
+            target = left = among * vector
+            solution, share, whole = np.zeros_like(vector), 1.0, float(target @ precondition(target))
+            while whole > 0 and self._gains_by_single() and share > tolerance:
+                wanted = max(tolerance / share / 2, FINEST_IN_SINGLE)
+                trial = solution + conjugate_gradients(times(np.float32), left, precondition, wanted, 300)[0]
+                still_left = target - times(np.float64)(trial)
+                reached = float(np.sqrt(abs(still_left @ precondition(still_left)) / whole))
+                if not reached < max(share / 10, tolerance):
+                    break
+                solution, left, share = trial, still_left, reached
+            if share <= tolerance:
+                return solution
+            return solution + conjugate_gradients(times(np.float64), left, precondition, tolerance / share)[0]
+
+        return solve
+
+    def _gains_by_single(self) -> bool:
+        return isinstance(self.rows.rows, MemoryRows) and in_kernels(self.rows.block, self.bending.compiled)
+
+
+def _in_rows(rows: Subset, bending: Bending, columns: Array, centre: Array) -> InRows:
+    block = Block(*map(to_numpy, rows.rows.sample(MOST_IN_COVARIANCE, np.random.default_rng(0))))
+    Z = shifted(block.X, bending.line.shift)
+    h = bending.curvatures(block, predictions(block, Z, bending.line.table))[0].sum(axis=1)
+    roots = np.sqrt(h / (h.sum() or 1.0))[:, None]
+    return InRows(np.where(roots > 0, (Z[:, columns] - centre) * roots, 0.0), len(Z) == rows.rows.n_rows)
+
+
+def _moments(block: Block, bending: Bending, columns: Array, squares: bool) -> tuple[Any, ...]:
+    """Each class's sum of h_k z; if `squares`, the sum over classes of h_k z zᵀ; and the tally."""
+
+    def of_piece(piece: Block) -> tuple[Any, ...]:
+        Z = shifted(piece.X, bending.line.shift, bending.compiled)
+        h, tally = bending.curvatures(piece, predictions(piece, Z, bending.line.table))
+        Z = Z if len(columns) == Z.shape[1] else Z[:, beside(Z, columns)]
+        return apply_transposed(Z, h), weighted_gram(Z, h.sum(1), bending.compiled) if squares else 0.0, tally
+
+    with np.errstate(all="ignore"):
+        return add_up(map(of_piece, block.split(rows_at_once(block, bending.line, compiled=False))))
+
+
+def _product(block: Block, bending: Bending, step: Array) -> tuple[Array]:
+    if in_kernels(block, bending.compiled) or (bending.compiled and is_sparse(block.X)):
+        from downslope.models.linear.kernels.outputs import softmax_product
+
+        return (softmax_product(block, *bending.line, bending.radius, step),)
+
+    def of_piece(piece: Block) -> tuple[Array]:
+        Z = shifted(piece.X, bending.line.shift, bending.compiled)
+        return (apply_transposed(Z, weighted(piece, bending.changes(step, piece, Z)[0])),)
+
+    with np.errstate(all="ignore"):
+        return add_up(map(of_piece, block.split(rows_at_once(block, bending.line, compiled=False))))
