@@ -14,8 +14,8 @@ COMPILED_FROM = 1_000_000
 FAST_MATH = {"reassoc", "contract", "nsz"}
 
 
-def worth_compiling(rows: Rows) -> bool:
-    return rows.n_values + 8 * rows.n_rows >= COMPILED_FROM and not (rows.layout and rows.layout.implicit)
+def worth_compiling(rows: Rows, outputs: int = 1) -> bool:
+    return rows.n_values + 8 * rows.n_rows * outputs >= COMPILED_FROM and not (rows.layout and rows.layout.implicit)
 
 
 def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:

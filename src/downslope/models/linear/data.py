@@ -91,7 +91,7 @@ class Data:
         self.in_memory = isinstance(rows, MemoryRows) and (rows.sparse or isinstance(rows.block.X, np.ndarray))
         rows = _laid_out(rows) if self.in_memory else rows
         self.rows, self.has_intercept, self.names, self.random_state = rows, has_intercept, names, random_state
-        self.compiled, rng = may_compile and worth_compiling(rows), make_rng(random_state)
+        self.compiled, rng = may_compile and worth_compiling(rows, loss.outputs), make_rng(random_state)
 
         size = policy.sample_size(rows, loss, self.in_memory, warm=first_pass is not None)
         targets, drawn = (list(rows.map(_targets)), None) if size is None else rows.map_and_sample(_targets, size, rng)

@@ -4,14 +4,14 @@ from functools import partial
 
 import numpy as np
 
-from downslope.arrays import Array, namespace, to_numpy
+from downslope.arrays import Array, beside, namespace, to_numpy
 from downslope.costs import Loss
 from downslope.costs.class_losses import is_class
 from downslope.descent import falls_for_ever
-from downslope.models.columns import describe_block, piece_rows
+from downslope.models.columns import Columns, describe_block, piece_rows
 from downslope.models.linear.data import Data, Subset
 from downslope.models.linear.newton import Iterate
-from downslope.models.linear.passes import apply, magnitudes, shifted, weighted
+from downslope.models.linear.passes import Line, apply, magnitudes, rows_at_once, shifted, weighted
 from downslope.models.linear.problem import LinearProblem
 from downslope.rows import Block
 
@@ -48,9 +48,14 @@ def _extremes_by_group(block: Block, loss: Loss, compiled: bool) -> tuple[Array,
     y = to_numpy(block.y)
     groups, count = (loss.recedes(y) == 0, 2) if loss.classes is None else (y, loss.classes)
     counted = True if block.weights is None else to_numpy(block.weights) > 0
-    described = [
-        describe_block(Block(block.X, weights=1.0 * ((groups == group) & counted)), compiled) for group in range(count)
-    ]
+
+    def of_group(member: Array) -> Columns:
+        if count == 2:
+            return describe_block(Block(block.X, weights=1.0 * member), compiled)
+        places = np.flatnonzero(member) if member.any() else np.zeros(1, int)  # a row of weight 0 stands for none
+        return describe_block(Block(block.X[beside(block.X, places)], weights=1.0 * member[places]), compiled)
+
+    described = [of_group((groups == group) & counted) for group in range(count)]
     return np.array([one.lowest for one in described]), np.array([one.highest for one in described])
 
 
@@ -105,7 +110,7 @@ def _separating_together(problem: LinearProblem, table: Array) -> Array | None:
 def _margins(block: Block, table: Array, shift: Array | None, loss: Loss) -> Array:
     """The most that any row loses, the same as a share of the terms that make it up, and the most that any gains."""
     found = np.zeros(3)
-    for piece in block.split(piece_rows(block)):
+    for piece in block.split(min(piece_rows(block), rows_at_once(block, Line(table, shift), compiled=False))):
         Z, xp = shifted(piece.X, shift), namespace(piece.y)
         moves, terms = apply(Z, table), apply(magnitudes(Z), abs(table).sum(axis=0, keepdims=True))
         if moves.ndim == 1:
