@@ -72,6 +72,53 @@ def test_working_sets_with_weights_twins_and_a_constant_column(settings):
     assert "working sets" in model.descent_.method
 
 
+@pytest.mark.parametrize("loss", SLOPES)
+@pytest.mark.parametrize("form", ["C", "Fortran", "float32", "far from 0"])
+def test_the_rows_by_rows_form_reaches_the_minimum(loss, form):
+    model, X, y = job(loss, l2=0.05, standardize=False)
+    X, weights = FORMS[form](X), np.arange(len(y)) % 4.0
+    assert_optimal(model.fit(X, y, weights), loss, X, y, weights)
+    assert "rows-by-rows" in model.descent_.method
+
+
+@pytest.mark.parametrize("l2", [1e3, 1.0, 1e-8])
+@pytest.mark.parametrize("noise", [1.0, 1e-4])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_wide_ridge_matches_the_singular_value_decomposition(l2, noise, fit_intercept):
+    """With little noise the rows are too nearly of rank 5 for single precision."""
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(120, 5)) @ rng.normal(size=(5, 600)) + noise * rng.normal(size=(120, 600))
+    y = X[:, 0] + rng.normal(size=120)
+    model = ds.LinearRegression(l2=l2, standardize=False, fit_intercept=fit_intercept).fit(X, y)
+    left, values, right = np.linalg.svd(X - X.mean(axis=0) * fit_intercept, full_matrices=False)
+    expected = (y - y.mean() * fit_intercept) @ left * values / (values**2 + len(y) * l2 / 2) @ right
+    assert model.descent_.verdict == "converged"
+    assert np.linalg.norm(model.coef_ - expected) < 1e-6 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("loss", ["squared", "logistic", "poisson"])
+@pytest.mark.parametrize("settings", [{}, {"l2": 0.01}, {"fit_intercept": False}], ids=str)
+def test_a_single_precision_gram_matrix_is_proven_in_double(loss, settings, monkeypatch):
+    model, X, y = job(loss, 3300, 320, standardize=False, **settings)
+    X[:, 20] = 3.0 * model.fit_intercept
+    weights = np.arange(len(y)) % 3 + 0.5
+    monkeypatch.setattr("downslope.models.linear.routes.sturdy_newton", None)
+    monkeypatch.setattr("downslope.models.linear.problem.NullSpace.of", None)
+    assert_optimal(model.fit(X, y, weights), loss, X, y, weights)
+
+
+@pytest.mark.parametrize("apart", [1.0, 1e-4, 0.0])
+def test_many_columns_of_any_scale_give_least_squares_and_show_those_that_repeat(apart):
+    model, X, y = job("squared", 3300, 320)
+    X[:, 9] = X[:, 0] - X[:, 300] + apart * X[:, 9]
+    design = np.column_stack([X, np.ones(len(X))])
+    expected = design @ np.linalg.lstsq(design, y)[0]
+    X = (X + 100) * np.logspace(-45, 45, 320)
+    assert model.fit(X, y).descent_.verdict == "converged"
+    assert np.allclose(model.predict(X), expected, rtol=0, atol=1e-7 if 0 < apart < 1 else 1e-9)
+    assert np.flatnonzero(model.fit_.redundant).tolist() == ([] if apart else [0, 9, 300])
+
+
 @pytest.mark.parametrize(("dtype", "accuracy"), [(np.float64, 1e-11), (np.float32, 1e-3)])
 def test_cholesky_solves_and_finds_the_flattest_direction(dtype, accuracy):
     rng = np.random.default_rng(0)

@@ -18,6 +18,7 @@ from downslope.models.linear.certificate import Tilt
 from downslope.models.linear.data import Subset
 from downslope.models.linear.hessian import Curvature
 from downslope.models.linear.hessian.factoring import SMALLEST
+from downslope.models.linear.hessian.passes import hessian_products
 from downslope.models.linear.measuring import is_worth_measuring_often, measure, measuring_along
 from downslope.models.linear.objective import LinearObjective, Measured
 from downslope.models.linear.problem import LinearProblem
@@ -50,8 +51,20 @@ class Iterate(NamedTuple):
         if not curvature.is_matrix:
             direction = self.model.minimise(point.params, point.gradient, self._tolerance()).direction
             direction = self.model.balanced(point.gradient, direction)
+        left = abs(self.step.decrement) * curvature.error**2
+        while (
+            left > 1e-27 * abs(point.cost) > 0
+        ):  # the slopes must balance to far more digits than single precision has
+            direction, left = direction - self.model.solve(self._imbalance(direction)), left * curvature.error**2
         table = self.caution * direction.reshape(self.objective.loss.outputs, -1)
         return Tilt(curvature.rows, self.width, partial(curvature.bending.changes, table))
+
+    def _imbalance(self, direction: Array) -> Array:
+        """The gradient that the exact curvature expects after this step, for one output."""
+        curvature = self.model.curvature
+        work = partial(hessian_products, bending=curvature.bending, outputs=range(1), tables=direction[None, None])
+        change = curvature.rows.rows.reduce(work)[0].ravel() / curvature.rows.weight
+        return self.point.gradient + change + self.model.penalty.l2 * direction
 
     def _tolerance(self) -> float:
         """Under l2 what conjugate gradients leave of the gradient only adds to the gap."""

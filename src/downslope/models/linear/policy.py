@@ -30,6 +30,7 @@ MOST_IN_COUPLING = 1_000_000  # levels times other columns; past this their curv
 MOST_WRITTEN_OUT = 100_000  # values; so small a coded X is quicker as a plain matrix (tables: a small frame)
 FEWEST_OF_A_LEVEL = 300  # in a sample, whose curvature for fewer would be a poor guide (tables: Poisson)
 MOST_WOODBURY_ROWS = 2_000
+ROUGH_FROM = 300  # dense columns, whose Gram matrix is measured in single precision (wide: least squares)
 MOST_KERNEL_COLUMNS = 150  # past these, BLAS multiplies faster
 MOST_COPIED_VALUES = 8_000_000  # of a working set's columns
 SPARSE_FROM_COLUMNS, SPARSE_BELOW_DENSITY = 100, 0.1  # a dense X of mostly zeros is read through a sparse copy

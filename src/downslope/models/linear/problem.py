@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from downslope.models.linear.baseline import Baseline
 from downslope.models.linear.certificate import Evidence
 from downslope.models.linear.coordinates import Coordinates
 from downslope.models.linear.data import Data, Subset
-from downslope.models.linear.hessian import Curvature, NullSpace
+from downslope.models.linear.hessian import Curvature, NullSpace, RoughHessian
 from downslope.models.linear.objective import LinearObjective, Measured
 from downslope.rows.tensors import TensorRows
 from downslope.rows.threads import thread_count
@@ -102,6 +102,17 @@ class LinearProblem:
         return self._samples_and_null_space[1]
 
     @cached_property
+    def rough_gram(self) -> RoughHessian | None:
+        """Where all rows' Gram matrix is needed and is most of the work, and single precision will do for it."""
+        data = self.data
+        if self.wide or data.sample or not (data.in_memory and data.compiled) or data.rows.sparse:
+            return None
+        if self.loss.outputs > 1 or self.factored_size < policy.ROUGH_FROM:
+            return None
+        data.rows.passes += 1
+        return RoughHessian.of(data, self.movable, self.n_threads)
+
+    @cached_property
     def _samples_and_null_space(self) -> tuple[list[Subset], NullSpace]:
         """Where a sample has no null space, neither have all rows."""
         data, sample = self.data, self.data.sample
@@ -110,6 +121,8 @@ class LinearProblem:
             return samples, NullSpace.unknown(len(self.movable))
         if self.wide or not self.movable.any():
             return [], NullSpace.unknown(len(self.movable))
+        if self.rough_gram is not None:
+            return [], replace(NullSpace.unknown(len(self.movable)), rank=int(self.movable.sum()))
         samples = [] if sample is None else [sample]
         if sample is not None and sample.rows.n_rows > 200 * data.rows.n_columns and not self.loss.quadratic:
             quarter = sample.block.take(slice(None, None, 4))

@@ -82,7 +82,7 @@ class QuadraticModel:
     def _factored(self) -> list[Solve]:
         return [
             hessian.solver(penalty.l2, penalty.movable, 0.0)
-            if isinstance(hessian, MatrixHessian)
+            if hessian.is_matrix
             else hessian.preconditioner(penalty.l2, penalty.movable)
             for hessian, penalty in self.parts
         ]

@@ -15,6 +15,7 @@ from downslope.models.linear.openings import ease_in_l1, open_on_samples, send_o
 from downslope.models.linear.problem import LinearProblem, Proposal, Route
 from downslope.models.linear.reductions.cornered import on_a_band, on_all_rows
 from downslope.models.linear.reductions.dual_ascent import dual_ascent, suits_dual
+from downslope.models.linear.reductions.row_space import in_row_space, suits_row_space
 from downslope.models.linear.reductions.working_sets import on_working_sets, suits_working_sets
 from downslope.models.linear.separation import find_ray
 
@@ -25,6 +26,8 @@ def routes(problem: LinearProblem) -> Iterator[Route]:
         yield lbfgs
     if suits_working_sets(problem):
         yield on_working_sets
+    if suits_row_space(problem):
+        yield in_row_space
     if suits_dual(problem):
         yield dual_ascent
     if loss.cornered and loss.kinked:
@@ -91,9 +94,10 @@ def _proposals(problem: LinearProblem, steps: Iterable[Iterate]) -> Iterator[Pro
             yield Proposal(point, _method(iterate), ray=ray)
             return
         smooth = near and is_smooth(problem, point.params)
+        exact = on_all and problem.loss.quadratic  # but for rounding, one step would be
         polishing = (
             smooth
-            and problem.polishes(0.1 if on_all and problem.loss.quadratic else 1.0)
+            and (problem.polishes(0.1 if exact else 1.0) or (exact and iterate.model.curvature.error > 0))
             and finest * height < decrement < previous / 2
         )
         offered, previous = near and not polishing and _is_lowest_nearby(problem, iterate, height), decrement

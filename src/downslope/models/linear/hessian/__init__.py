@@ -17,6 +17,7 @@ from downslope.models.linear.hessian.matrix import MatrixHessian, diagonal_of, f
 from downslope.models.linear.hessian.null_space import NullSpace
 from downslope.models.linear.hessian.passes import Bending, curved_columns, hessians, row_curvatures
 from downslope.models.linear.hessian.products import CentredDiagonal, ProductHessian, held_rows
+from downslope.models.linear.hessian.rough import RoughHessian
 from downslope.models.linear.passes import shifted
 from downslope.rows import MemoryRows
 
@@ -28,13 +29,18 @@ class Curvature:
     rows: Subset
     bending: Bending
     columns: Array  # the places in a line of the table that it covers
-    parts: list[Hessian]  # each among some of the parameters; different parts don't interact
+    parts: list[Any]  # each a Hessian among some of the parameters; different parts don't interact
     curved_rows: float
     mean: float  # of the loss's own curvature, summed over outputs
 
     @property
     def is_matrix(self) -> bool:
         return self.parts[0].is_matrix
+
+    @property
+    def error(self) -> float:
+        """The share of a step that single precision may have cost."""
+        return self.parts[0].error if isinstance(self.parts[0], RoughHessian) else 0.0
 
 
 def fits_matrix(rows: Subset, bending: Bending, n_columns: int, sturdy: bool) -> bool:

@@ -5,15 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from downslope.arrays import Array, is_sparse
+from downslope.arrays import Array
 from downslope.costs import Penalty
 from downslope.models.linear.data import Data
 from downslope.models.linear.hessian.passes import products
+from downslope.models.linear.hessian.syrk import row_products
 from downslope.models.linear.passes import shifted, summed_rows
 from downslope.models.linear.path.task import Task, reshifted
 from downslope.models.linear.path.walk import most_parameters
 from downslope.models.linear.regularisation import unused
 from downslope.rows import MemoryRows
+from downslope.rows.threads import thread_count
 
 
 def suits_row_space(task: Task) -> bool:
@@ -26,13 +28,13 @@ def suits_row_space(task: Task) -> bool:
 def in_row_space(task: Task) -> tuple[Task, Callable[[Array], Array]]:
     """The same task on the rows' principal components, and the way back from its tables."""
     data, outputs, block = task.data, task.loss.outputs, task.data.all.block
-    stretch, kernel = np.where(task.scale > 0, 1 / task.scale, 0.0), np.zeros((data.rows.n_rows,) * 2)
-    counted = block.row_weights() > 0
-    width = data.rows.n_columns if data.rows.sparse else 1 + 4_000_000 // data.rows.n_rows
-    for at in (slice(first, first + width) for first in range(0, data.rows.n_columns, width)):
-        Z = shifted(block.X[:, at], None if data.shift is None else data.shift[at])
-        Z = Z.multiply(stretch[at]).tocsr() if is_sparse(Z) else Z * stretch[at]
-        kernel += products(Z.T, Z.T)
+    stretch, counted = np.where(task.scale > 0, 1 / task.scale, 0.0), block.row_weights() > 0
+    if data.rows.sparse:
+        Z = shifted(block.X.as_sparse() if data.rows.layout else block.X, data.shift).multiply(stretch).tocsr()
+        kernel = products(Z.T, Z.T)
+    else:
+        centre = np.zeros(len(stretch)) if data.shift is None else data.shift
+        kernel = row_products(block.X, centre, stretch, float, thread_count(getattr(data.rows, "n_jobs", None)))
     values, vectors = np.linalg.eigh(np.where(counted & counted[:, None], kernel, 0.0))
     kept = values > 1e-14 * values[-1]
     lengths, vectors = np.sqrt(values[kept]), vectors[:, kept] * counted[:, None]
