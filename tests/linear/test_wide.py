@@ -93,6 +93,7 @@ def test_wide_ridge_matches_the_singular_value_decomposition(l2, noise, fit_inte
     left, values, right = np.linalg.svd(X - X.mean(axis=0) * fit_intercept, full_matrices=False)
     expected = (y - y.mean() * fit_intercept) @ left * values / (values**2 + len(y) * l2 / 2) @ right
     assert model.descent_.verdict == "converged"
+    assert "rows-by-rows" in model.descent_.method or (noise, l2) == (1e-4, 1e-8)
     assert np.linalg.norm(model.coef_ - expected) < 1e-6 * np.linalg.norm(expected)
 
 

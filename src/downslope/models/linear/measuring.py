@@ -33,12 +33,10 @@ def measure(
     bending = _bending(problem, objective, rows, objective.line(point.params), radius)
     if not fits_matrix(rows, bending, len(columns), sturdy):
         return as_products(rows, bending, columns, null_space)
-    rough = None if sturdy or not objective.penalty.is_smooth or not problem.baseline.convex else problem.rough_gram
-    if rough and rows is problem.data.all and len(columns) == len(rough.places):
-        if even := even_curvature(problem, bending):
-            return Curvature(
-                rows, bending._replace(radius=math.inf), columns, [rough.times(even)], rows.rows.n_rows, even
-            )
+    plain = objective.penalty.is_smooth and problem.baseline.convex and rows is problem.data.all and not sturdy
+    rough = problem.rough_gram if plain else None
+    if rough and len(columns) == len(rough.places) and (even := even_curvature(problem, bending)):
+        return Curvature(rows, bending._replace(radius=math.inf), columns, [rough.times(even)], rows.rows.n_rows, even)
     sums = point.along if rows is objective.rows else ()
     if not sums and (sums := from_gram(problem, rows, bending, columns)):
         bending = bending._replace(radius=math.inf)

@@ -49,7 +49,7 @@ def in_row_space(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
     give = problem.movable[:-1] / np.where(problem.movable[:-1], l2, 1.0)
     objective = replace(problem.objective(), along=lambda line: partial(_predictions, line, data.compiled))
     centre = data.columns.mean * data.has_intercept
-    point = objective.at(problem.baseline.constant)
+    point = objective.at(problem.penalty.clip(problem.baseline.constant))
     now = Combination(np.zeros(data.rows.n_rows), point.params[-1], np.concatenate(point.along[0]))
     yield Proposal(point, METHOD)
     for dtype in (np.float32, np.float64):
