@@ -106,7 +106,7 @@ class Data:
         self.sample = (
             None if drawn is None else Subset.of(_counted(drawn), getattr(rows, "n_jobs", None), self.compiled)
         )
-        probe = _counted((self.sample or self.all).rows.sample(policy.probe_size(rows), rng))
+        probe = _counted((self.sample or self.all).rows.sample(policy.probe_size(rows, loss), rng))
         if not probe.X.shape[0]:  # nearly all weights are zero
             self.sample, probe = None, max(rows.map(_some_counted), key=lambda block: block.X.shape[0])
         #: A few rows in memory, for rough guesses.
@@ -203,7 +203,7 @@ class Data:
             shift = np.where(varies & ((columns.lowest > 0) | (columns.highest < 0)), columns.mean, 0.0)
             return (shift if self.has_intercept and shift.any() else None), None
         X = self.probe.block.X
-        X = X[:: 1 + len(X) // 200].astype(float)
+        X = X[:: 1 + len(X) // min(max(300_000 // X.shape[1], 16), 200)].astype(float)
         median = np.sort(X, axis=0)[len(X) // 2] * self.has_intercept
         deviation = np.sort(abs(X - median), axis=0)[3 * len(X) // 4]
         typical = np.where(deviation > 0, deviation, np.maximum(columns.highest - columns.lowest, abs(median)))

@@ -29,6 +29,7 @@ from downslope.models.linear.objective import LinearObjective
 from downslope.models.linear.passes import Line
 from downslope.models.linear.problem import LinearProblem
 from downslope.models.linear.solve import Solution, solve
+from downslope.models.linear.steepness import largest_mean_square
 from downslope.settings import Settings
 
 MOST_FOR_EIGENVALUES = 200  # columns; past this, power iteration is the cheaper
@@ -94,6 +95,10 @@ def _stable_rate(curvature: float) -> float | None:
 def stable_rate_of(solution: Solution, coordinates: Coordinates) -> float | None:
     """From a few rows, unless the Gram matrix of more is at hand."""
     problem, gram = solution.problem, solution.problem.null_space.gram
+    data, bound = problem.data, problem.loss.largest_curvature
+    if bound is not None and not data.rows.sparse and len(coordinates.free) > MOST_FOR_EIGENVALUES:
+        largest = largest_mean_square(data.probe.block, coordinates, data.counted_rows)
+        return _stable_rate(bound * largest + _objective(problem, data.probe, coordinates).penalty.l2.max())
     on_probe, known = (
         _objective(problem, problem.data.probe, coordinates),
         (gram[1], problem.data.shift) if gram and isinstance(gram[1], np.ndarray) else None,

@@ -16,7 +16,7 @@ LARGEST_ERROR = 0.01
 
 @dataclass(frozen=True, eq=False)
 class RoughHessian:
-    """`curvature` times the Gram matrix. That is held for the columns (z - centre) scale, where rounding hurts least."""
+    """`curvature` times the Gram matrix. It is held for (z - centre) scale, where rounding hurts least."""
 
     places: Array
     centre: Array  # for every place in a line of the table
