@@ -23,7 +23,7 @@ def column_products(X: Array, centre: Array, scale: Array, roots: Array | None, 
             Z *= roots[rows, None].astype(dtype)
         return Z.T @ Z
 
-    return _summed(of_slab, *X.shape, n_threads)
+    return _summed(of_slab, X.shape, n_threads)
 
 
 def row_products(X: Array, centre: Array, scale: Array, dtype: Any, n_threads: int) -> Array:
@@ -33,11 +33,12 @@ def row_products(X: Array, centre: Array, scale: Array, dtype: Any, n_threads: i
         Z = _standardised(X[:, columns], centre[columns], scale[columns], dtype, ones=0)
         return Z @ Z.T
 
-    return _summed(of_slab, *X.T.shape, n_threads)
+    return _summed(of_slab, X.T.shape, n_threads)
 
 
-def _summed(of_slab: Any, length: int, size: int, n_threads: int) -> Array:
+def _summed(of_slab: Any, shape: tuple[int, ...], n_threads: int) -> Array:
     """Where the slabs are cut depends on the shape alone."""
+    length, size = shape
     pairs = max(min(length // THINNEST_SLAB // 2, 4), math.ceil(length * size / LARGEST_SLAB / 2))
     cuts = np.linspace(0, length, 2 * pairs + 1).astype(int)
     parts = map_in_order(of_slab, [slice(*ends) for ends in pairwise(cuts)], n_threads)
