@@ -195,7 +195,7 @@ def _stepper_that_works(
         kind = EasingStepper if size is None else Rehearsed
         return kind(make_rule(settings.optimizer), rate, size, make_rng(settings.random_state), compiled)
 
-    rate = min(suggested_rate(objective, start, settings, curvature), most)
+    rate = min(_suggested_rate(objective, start, settings, curvature), most)
     trial_settings = Settings(max_iter=TRIAL_ITERATIONS if size is None else TRIAL_EPOCHS)
     for _ in range(12):
         rate = _two_digits(rate)
@@ -207,17 +207,21 @@ def _stepper_that_works(
     return at_rate(rate)
 
 
-def suggested_rate(objective: Objective, start: Point, settings: Settings, curvature: float) -> float:
+def _suggested_rate(objective: Objective, start: Point, settings: Settings, curvature: float) -> float:
     rule = make_rule(settings.optimizer)
     if not 0 < curvature < math.inf:
         curvature = 1.0
     distance = float(np.linalg.norm(start.gradient)) / curvature
     distance = distance if 0 < distance < math.inf else 1.0
-    if settings.batch_size is not None:
-        rng = make_rng(settings.random_state)
-        curvature = objective.batch_curvature(start.params, settings.batch_size, rng, curvature)
-        if isinstance(rule, Momentum):  # it adds up the batches' noise over 1 / (1 - beta) steps
-            curvature /= 1 - rule.beta
+    if settings.batch_size is None:
+        return rule.suggest_rate(curvature, distance)
+    rng = make_rng(settings.random_state)
+    return rate_in_batches(rule, objective.batch_curvature(start.params, settings.batch_size, rng, curvature), distance)
+
+
+def rate_in_batches(rule: Rule, curvature: float, distance: float) -> float:
+    if isinstance(rule, Momentum):  # it adds up the batches' noise over 1 / (1 - beta) steps
+        curvature /= 1 - rule.beta
     return rule.suggest_rate(curvature, distance)
 
 

@@ -8,10 +8,12 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.costs import Loss, declared, make_loss
-from downslope.errors import InputError
+from downslope.errors import DivergenceError, InputError
 from downslope.estimators.predictors import Classifier, Predictor, Regressor
-from downslope.models.linear import LinearModel, fit_linear
-from downslope.rows import Rows
+from downslope.estimators.streams import chunk_of, stream_classes
+from downslope.models.linear import LinearFit, LinearModel, fit_linear
+from downslope.models.linear.stream import Stream, learn_chunk
+from downslope.rows import Block, Rows
 
 
 class _Linear(Predictor):
@@ -20,6 +22,7 @@ class _Linear(Predictor):
     l1: float | str
     warm_start: bool
     n_jobs: int | None
+    stream_: Stream | None
 
     @property
     def penalty(self) -> str | None:
@@ -37,6 +40,21 @@ class _Linear(Predictor):
         warm = getattr(self, "fit_", True) if self.warm_start else False
         fit = fit_linear(rows, loss, self._settings(), self._names(), None, getattr(self, "classes_", None), warm)
         self._keep(fit.descent)
+        self.stream_, self.n_samples_seen_ = None, rows.n_rows
+        return self._adopt(fit)
+
+    def _partial_fit(self, block: Block, loss: Loss) -> LinearModel:
+        """A stream is never finished, so it doesn't warn of that."""
+        stream, earlier = getattr(self, "stream_", None), getattr(self, "fit_", None)
+        seen = getattr(self, "n_samples_seen_", 0)
+        fit, stream = learn_chunk(block, loss, self._settings(), self._names(), stream, earlier, seen)
+        if fit.descent.verdict == "diverged":
+            raise DivergenceError(fit.descent)
+        self.descent_, self.n_iter_ = fit.descent, fit.descent.iterations
+        self.stream_, self.n_samples_seen_ = stream, stream.inherited_rows + stream.n_rows
+        return self._adopt(fit)
+
+    def _adopt(self, fit: LinearFit) -> LinearModel:
         self.fit_, self.loss_, self.notes_ = fit, fit.model.loss, fit.notes
         self.l1_, self.l2_, self.penalty_path_ = fit.l1, fit.l2, fit.penalty_path
         return fit.model
@@ -87,13 +105,30 @@ class LinearRegression(Regressor, _Linear):
         self.coef_, self.intercept_ = model.coefficients[0], model.intercept[0]
         return self
 
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, columns: Any = None) -> Self:
+        """Learn from one more chunk of rows, going on from the model so far. `descent_` says what is known of it."""
+        loss = make_loss(self.loss, link=self.link)
+        model = self._partial_fit(chunk_of(self, X, y, sample_weight, None, columns), loss)
+        self.coef_, self.intercept_ = model.coefficients[0], model.intercept[0]
+        return self
+
 
 class _LinearClassifier(Classifier, _Linear):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, columns: Any = None) -> Self:
         rows = self._training_rows(X, y, sample_weight, "classes", columns)
-        model = self._fit(rows, make_loss(self.loss, len(self.classes_)))
+        model = self._fit(rows, self._loss())
         self.coef_, self.intercept_ = model.coefficients, model.intercept
         return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, columns: Any = None) -> Self:
+        """Learn from one more chunk of rows, going on from the model so far. The first call needs all the `classes`."""
+        self.classes_ = stream_classes(getattr(self, "classes_", None), classes)
+        model = self._partial_fit(chunk_of(self, X, y, sample_weight, self.classes_, columns), self._loss())
+        self.coef_, self.intercept_ = model.coefficients, model.intercept
+        return self
+
+    def _loss(self) -> Loss:
+        return make_loss(self.loss, len(self.classes_))
 
 
 class LogisticRegression(_LinearClassifier):
@@ -164,7 +199,7 @@ class LinearSVM(_LinearClassifier):
     ) -> None:
         self._store(locals())
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, columns: Any = None) -> Self:
+    def _loss(self) -> Loss:
         if declared(self.loss).gives_probabilities:
             raise InputError("LinearSVM takes the hinge or squared_hinge loss. For logistic, use LogisticRegression.")
-        return super().fit(X, y, sample_weight, columns)
+        return super()._loss()
