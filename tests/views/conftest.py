@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 
 import numpy as np
@@ -32,9 +33,17 @@ def visit(browser):
     from playwright.sync_api import expect
 
     expect.set_options(timeout=30_000)
-    context, faults = browser.new_context(viewport={"width": 1366, "height": 768}), []
+    contexts, faults = [], []
 
-    def visit(url):
+    def visit(url, query="", phone=False, expected="^$"):
+        size = {"width": 390, "height": 700} if phone else {"width": 1366, "height": 768}
+        context = browser.new_context(viewport=size, has_touch=phone, is_mobile=phone)
+        contexts.append(context)
+
+        def log(message):
+            if message.type == "error" and not re.search(expected, message.text):
+                faults.append(message.text)
+
         def route(route):
             if route.request.url.startswith((url, "data:", "blob:")):
                 route.continue_()
@@ -45,11 +54,12 @@ def visit(browser):
         page = context.new_page()
         page.route("**/*", route)
         page.on("pageerror", lambda error: faults.append(str(error)))
-        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        page.on("console", log)
         page.on("dialog", lambda dialog: (faults.append("a dialog"), dialog.dismiss()))
-        page.goto(url)
+        page.goto(url + query)
         return page
 
     yield visit
-    context.close()
+    for context in contexts:
+        context.close()
     assert not faults

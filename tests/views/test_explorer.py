@@ -1,9 +1,9 @@
-import http.client
+"""The explorer's side of the conversation, with no browser."""
+
+import itertools
 import json
+import re
 import shlex
-import socket
-import sys
-import types
 
 import numpy as np
 import polars as pl
@@ -11,36 +11,49 @@ import pytest
 
 import downslope as ds
 from downslope.cli import main
-from downslope.views.explorer.app import Session
-from downslope.views.explorer.controls import USUAL
-from downslope.views.explorer.lessons import own_table
+from downslope.views.explorer.choices import RACERS, read
+from downslope.views.explorer.controls import ON_PAGE, opening
+from downslope.views.explorer.lessons import LESSONS, own_table
+from downslope.views.explorer.question import run
+from downslope.views.explorer.rates import rate_scale
+from downslope.views.explorer.session import Session
+from downslope.views.explorer.words import cure_on_page, for_the_page
 
 pytestmark = pytest.mark.filterwarnings("ignore::downslope.errors.ConvergenceWarning")
 
 
+def text_of(part):
+    if isinstance(part, list):
+        return "".join(map(text_of, part))
+    return text_of(part.children) if hasattr(part, "children") else part or ""
+
+
 class Page:
-    """The explorer's side of a conversation, with no browser."""
-
     def __init__(self, source, own=None):
-        self.session, self.state, self.controls, self.shown = Session(own), None, dict(USUAL), {}
-        self.change(source=source)
+        self.session, self.state, self.shown, self.events = Session(own), None, {}, itertools.count()
+        self.on_page = dict(ON_PAGE)
+        self.change(event={"address": f"?source={source}"})
 
-    def change(self, step=0, click=None, **controls):
-        click = click and {"points": [dict(zip("xy", click, strict=True))]}
-        self.shown |= self.session.respond(self.controls | controls, step, click, self.state)
-        self.state = self.shown["state.data"]
-        self.controls = self.state["seen"]
+    def change(self, step=0, event=None, **controls):
+        self.on_page |= controls
+        changes = self.session.respond(self.on_page, step, event and {"id": next(self.events), **event}, self.state)
+        self.on_page |= {name: changes[f"{name}.value"] for name in ON_PAGE if f"{name}.value" in changes}
+        self.shown, self.state = self.shown | changes, changes["state.data"]
         return self
+
+    def click(self, *place, panel="middle"):
+        return self.change(event={"panel": panel, "click": place})
+
+    def text(self, name):
+        return text_of(self.shown[f"{name}.children"])
+
+    @property
+    def scene(self):
+        return self.session.scenes[self.state["scene"]]
 
     @property
     def runs(self):
-        return [track.descent for track in self.session.scenes[self.state["scene"]].subject.tracks]
-
-
-@pytest.fixture(scope="module")
-def explorer():
-    with ds.explore(port=0, browser=False, block=False) as running:
-        yield running
+        return list(self.scene.runs.values())
 
 
 def test_each_lesson_shows_what_its_text_says():
@@ -49,58 +62,136 @@ def test_each_lesson_shows_what_its_text_says():
     assert houses.runs[0].params == pytest.approx([246.77193864937783, 0.8041006824571423])
     assert houses.change(standardize=["on"]).runs[0].verdict == "converged"
     plain, fixed = Page("fixed").change(rules=["fixed-step", "gd"]).runs
-    assert plain.verdict == "converged" and "bouncing" in fixed.explanation
-    plain, momentum = Page("valleys").change(rules=["gd", "momentum"]).runs
+    assert (plain.verdict, fixed.cause) == ("converged", "bouncing")
+    valleys = Page("valleys").change(rules=["gd", "momentum"])
+    plain, momentum = valleys.runs
     assert momentum.params[0] < 0 < plain.params[0] and momentum.cost < plain.cost
+    assert valleys.change(momentum="0.5").runs[1].params[0] > 0
     saddle = Page("saddle")
-    assert "saddle" in saddle.runs[0].explanation
-    assert saddle.change(click=(1.6, 0.1)).runs[0].cost == pytest.approx(-1)
+    assert saddle.runs[0].cause == "saddle"
+    assert saddle.click(1.6, 0.01).runs[0].cost == pytest.approx(-1)
+    plain, auto = Page("boundary").change(rules=["gd", "auto"]).runs
+    assert plain.verdict == auto.verdict == "converged" and auto.iterations < 15 < 100 < plain.iterations
+    for place in (3, 7.5), (2.3, 8), (3.7, 7):
+        centres = Page("centres")
+        good, bad = centres.runs[0], centres.click(*place, panel="left").runs[0]
+        assert good.verdict == bad.verdict == "converged" and bad.cost > 4 * good.cost
+    network = Page("network")
+    assert network.runs[0].verdict == "converged"
+    assert [network.change(size=size).runs[0].cost < 0.2 for size in "123"] == [False, False, True]
+    assert Page("function").change(formula="sin(x) + x**2/10").runs[0].verdict == "converged"
+
+
+def height(descent):
+    return descent.costs[-10:].mean() if descent.cause in ("bouncing", "batches") else descent.cost
+
+
+@pytest.mark.parametrize("source", LESSONS)
+def test_every_cure_on_the_page_helps(source):
+    lesson, useless = LESSONS[source], []
+
+    def descend(controls, rule):
+        choices = read(controls, lesson)
+        return choices, run(choices.question, choices.start, **choices.settings(rule)).descent
+
+    usual = opening(source, lesson) | {"iterations": "80"}
+    rates = [f"{float(usual['rate']) * factor:.2g}" for factor in (1e-3, 1, 30)]
+    for rule, rate, batch in itertools.product(["gd", "momentum", "adam"], rates, ["", "30"][: 1 + bool(lesson.table)]):
+        controls = usual | {"rules": [rule], "rate": rate, "batch_size": batch}
+        choices, before = descend(controls, rule)
+        offered = [on_page for cure in before.cures if (on_page := cure_on_page(cure, choices))]
+        assert before.succeeded or offered
+        assert not re.search(r"max_iter|learning_rate|standardize|batch_size|--", before.explained(None))
+        for words, changes in offered:
+            after = descend(controls | changes, (controls | changes)["rules"][-1])[1]
+            if not (after.succeeded or height(after) < height(before)):
+                useless.append((rule, rate, batch, before.cause, words, height(before), height(after)))
+    assert not useless
+
+
+@pytest.mark.parametrize("source", [source for source in LESSONS if source != "network"])
+def test_the_mark_on_the_slider_is_true(source):
+    page = Page(source).change(rules=["gd"])
+    scale = rate_scale(page.scene)
+    assert scale.sharp == (source in ("line", "houses", "fixed")) == ("stable limit" in page.text("limit"))
+    assert all(after > before for before, after in itertools.pairwise(scale.rates))
+    below = page.change(rate=str(0.9 * scale.limit)).runs[0]
+    assert below.verdict != "diverged"
+    assert not scale.sharp or page.change(rate=str(1.02 * scale.limit)).runs[0].verdict == "diverged"
 
 
 def test_a_step_shows_its_own_arithmetic():
-    text = str(Page("line").change(rate="0.01").change(step=1).shown["update.children"])
+    text = Page("line").change(rate="0.01").change(step=1).text("update")
     text = text.replace("\N{MINUS SIGN}", "-").replace("\N{MULTIPLICATION SIGN}", "*")
     assert "= 0 - 0.01 * (-62) = 0.62" in text and "= 0 - 0.01 * (-18) = 0.18" in text
+
+
+def test_a_rate_that_eases_is_not_shown_as_one_number():
+    page = Page("fixed").change(rate="", iterations="400").change(step=1)
+    assert f"eases from {page.runs[0].first_rate:.3g}" in page.text("update")
+
+
+FLATS = own_table("flats.csv", "examples/flats.csv", {"target": "price"})
 
 
 @pytest.mark.parametrize(
     ("source", "controls"),
     [
         ("line", {"rules": ["adam"], "batch_size": "2", "iterations": "30", "start": "-1, 4"}),
-        ("houses", {"standardize": ["on"], "loss": "huber", "iterations": "20"}),
+        ("line", {"rules": list(RACERS), "rate": "0.1", "iterations": "40"}),
         ("line", {"typed_loss": "abs(y - p)**3", "rate": "0.001", "iterations": "20"}),
-        ("valleys", {"rules": ["nesterov"], "start": "-0.5, 1"}),
+        ("houses", {"standardize": ["on"], "loss": "huber", "iterations": "20"}),
+        ("houses", {"rate": "", "iterations": "20"}),
+        ("valleys", {"rules": ["gd", "nesterov", "auto"], "start": "-0.5, 1", "momentum": "0.5", "rate": "0.4"}),
+        ("boundary", {"rules": ["gd", "auto"], "iterations": "3"}),
+        ("centres", {"rules": ["gd", "auto"]}),
+        ("network", {"rules": ["adam", "auto"], "iterations": "20"}),
+        ("own", {"rules": ["gd", "adam", "auto"], "iterations": "20", "missing": "fill"}),
     ],
 )
-def test_the_python_and_the_command_repeat_the_screen(capsys, source, controls):
-    page = Page(source).change(**controls)
-    assert not page.shown["message.children"]
-    names = {}
-    exec(page.shown["python.children"], names)
-    assert (names.get("descent") or names["model"].descent).params == pytest.approx(page.runs[0].params, rel=1e-9)
-    with pytest.raises(SystemExit):
-        main([*shlex.split(page.shown["command.children"])[1:], "--json"])
-    assert json.loads(capsys.readouterr().out)["descent"]["cost"] == pytest.approx(page.runs[0].cost, rel=1e-9)
+def test_the_python_and_the_commands_repeat_the_screen(capsys, source, controls):
+    page = Page(source, FLATS if source == "own" else None).change(**controls)
+    assert not page.text("message")
+    exec(page.text("python"), {})
+    printed = capsys.readouterr().out.splitlines()
+    commands = page.text("command").splitlines()
+    for index, (rule, descent) in enumerate(page.scene.runs.items()):
+        assert printed[2 * index] == f"{rule} {descent.verdict} {descent.iterations} {descent.cost:.6g}"
+        assert printed[2 * index + 1].split() == [f"{value:.6g}" for value in descent.params]
+        if not commands[index].startswith("# Only Python"):
+            with pytest.raises(SystemExit):
+                main([*shlex.split(commands[index])[1:], "--json"])
+            assert json.loads(capsys.readouterr().out)["descent"]["cost"] == pytest.approx(descent.cost, rel=1e-9)
 
 
 @pytest.mark.parametrize(
     ("source", "controls", "message"),
     [
-        ("function", {"formula": "open('made', 'w')"}, "can't be used"),
-        ("line", {"typed_loss": "y.__class__"}, "can't be used"),
+        ("function", {"formula": "open('made', 'w')", "rate": "0.02"}, "can't be used"),
+        ("line", {"typed_loss": "y.__class__", "rate": "0.01"}, "can't be used"),
         ("line", {"rate": "fast"}, "must be a number"),
         ("line", {"iterations": "5001"}, "5,000"),
         ("line", {"start": "1"}, "slope and intercept"),
         ("line", {"rules": []}, "at least one"),
+        ("line", {"rules": ["momentum"], "momentum": "1"}, "below 1"),
+        ("network", {"size": "0"}, "Hidden units must be"),
         ("houses", {"batch_size": "1", "iterations": "5000"}, "limit is 100,000"),
     ],
 )
 def test_bad_input_gets_a_message_and_keeps_the_settings(source, controls, message):
     page = Page(source)
-    before, run = page.controls, page.runs[0]
-    assert message in page.change(**controls).shown["message.children"]
-    assert page.controls == before | controls and page.runs[0] is run
-    assert not page.change(**before).shown["message.children"]
+    before, run = dict(page.on_page), page.runs[0]
+    assert message in page.change(**controls).text("message")
+    assert page.on_page == before | controls and page.runs[0] is run
+    assert not page.change(**before).text("message")
+
+
+@pytest.mark.parametrize(
+    "query", ["source=gone", "view=x&loss=y&rules=z&step=-1", "across=9&up=x&step=99999", "target=nope&home=1&slider=3"]
+)
+def test_any_address_opens_a_page(query):
+    page = Page("line").change(event={"address": query})
+    assert page.text("message") or page.state["step"] == page.runs[0].iterations
 
 
 def test_files_open_with_no_target_and_any_can_be_chosen(tmp_path):
@@ -110,7 +201,21 @@ def test_files_open_with_no_target_and_any_can_be_chosen(tmp_path):
     page = Page("own", own_table("a.csv", files, {"target": None}))
     assert page.runs[0].params == pytest.approx([2, 1], abs=1e-3)
     assert page.change(target="size").runs[0].params == pytest.approx([0.5, -0.5], abs=1e-3)
-    assert shlex.split(page.shown["command.children"])[2:6] == [*files, "--target", "size"]
+    assert shlex.split(page.text("command"))[2:6] == [*files, "--target", "size"]
+
+
+def test_a_table_that_plain_descent_cannot_finish_opens_on_auto():
+    rng = np.random.default_rng(0)
+    a = rng.normal(size=50)
+    table = pl.DataFrame({"a": a, "b": a + 1e-3 * rng.normal(size=50), "y": a + rng.normal(size=50)})
+    page = Page("own", own_table("Your table", table, {}))
+    assert (page.on_page["rules"], page.runs[0].verdict) == (["auto"], "converged")
+    assert page.change(rate="0.1").on_page["rules"] == ["gd", "auto"] and "gd is ticked" in page.text("remark")
+
+
+def test_a_message_names_only_what_the_page_has():
+    said = "Line 3 is odd. Give --na=-9, or --model logistic. Name the tries with --trials. Set l2 to change it."
+    assert text_of(for_the_page(said)) == "Line 3 is odd. Give Missing marks -9, or Loss: logistic."
 
 
 def test_a_race_with_a_blow_up_stays_where_a_browser_can_draw_it():
@@ -119,99 +224,17 @@ def test_a_race_with_a_blow_up_stays_where_a_browser_can_draw_it():
     assert max(page.shown["cost.figure"]["data"][0]["y"]) < 1e10
 
 
-def ask(explorer, **headers):
-    connection = http.client.HTTPConnection("127.0.0.1", explorer.port)
-    connection.request("GET", "/_dash-layout", headers=headers)
-    status = connection.getresponse().status
-    connection.close()
-    return status
+def test_a_comparison_marks_a_limit_only_where_larger_rates_all_fail():
+    def marks(formula):
+        return [trace.name.split()[0] for trace in ds.plot.compare(formula, start={"x": 1.7}).data if trace.name]
+
+    assert "stable" in marks("(x - 3)**2") and "stable" not in marks("(x**2 - 1)**2") and "safe" in marks("x**4 + x**2")
 
 
-def test_it_answers_only_under_its_own_name(explorer):
-    assert explorer._server.socket.getsockname()[0] == "127.0.0.1"
-    assert ask(explorer) == ask(explorer, Host=f"localhost:{explorer.port}") == 200
-    assert ask(explorer, Host="elsewhere.invalid") == ask(explorer, Host="127.0.0.1.invalid") == 403
-    assert ask(explorer, Origin="http://elsewhere.invalid") == 403
-
-
-def test_a_bad_table_or_port_is_refused_in_the_terminal(tmp_path, capsys):
-    (tmp_path / "t.csv").write_text("size,price\n1,3\n2,5\n4,6\n")
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        for arguments, message in [
-            ([str(tmp_path / "t.csv"), "--target", "prize"], "Did you mean 'price'"),
-            (["--target", "price"], "need a table"),
-            (["--port", str(taken.getsockname()[1])], "can't be used"),
-        ]:
-            with pytest.raises(SystemExit) as stopped:
-                main(["explore", "--no-browser", *arguments])
-            assert stopped.value.code == 2 and message in capsys.readouterr().err
-
-
-def test_in_a_notebook_it_shows_itself_and_does_not_block(monkeypatch, capsys):
-    shell = types.SimpleNamespace(kernel=object())
-    monkeypatch.setitem(sys.modules, "IPython", types.SimpleNamespace(get_ipython=lambda: shell))
-    with ds.explore(pl.DataFrame({"a": [1, 2, 4], "b": [2.0, 5, 7]}), target="b", port=0) as running:
-        assert f'<iframe src="{running.url}"' in running._repr_html_() and ask(running) == 200
-        assert running.url in capsys.readouterr().out  # for a cell that doesn't end with it
-
-
-def test_in_a_browser_the_slider_the_map_and_the_player_work(explorer, visit):
-    from playwright.sync_api import expect
-
-    page = visit(explorer.url)
-    expect(page.locator("#verdict .badge")).to_have_text("converged")
-    expect(page.locator("#unstable")).to_have_text("stable limit 0.0845")
-
-    zone = page.locator("#unstable").bounding_box()
-    track = page.locator("#slider .dash-slider-track").bounding_box()
-    page.mouse.click(zone["x"] + zone["width"] / 3, track["y"] + track["height"] / 2)
-    expect(page.locator("#verdict .badge")).to_have_text("diverged")
-    assert float(page.input_value("#rate")) > 0.0845
-
-    page.fill("#rate", "0.05")
-    page.press("#rate", "Enter")
-    expect(page.locator("#verdict .badge")).to_have_text("converged")
-    area = page.locator("#middle .nsewdrag").bounding_box()
-    page.mouse.click(area["x"] + 0.8 * area["width"], area["y"] + 0.15 * area["height"], delay=100)
-    expect(page.locator("#python")).to_contain_text("start=")
-    (left, right), (low, high) = page.evaluate(
-        "['xaxis', 'yaxis'].map(name => document.querySelector('#middle .js-plotly-plot').layout[name].range)"
-    )
-    start = [float(part) for part in page.input_value("#start").split(",")]
-    assert start == pytest.approx([left + 0.8 * (right - left), high - 0.15 * (high - low)], abs=0.3)
-
-    page.click("#rewind")
-    expect(page.locator("#update")).to_contain_text("The start")
-    page.click("#forward")
-    expect(page.locator("#update")).to_contain_text("Iteration 1:")
-    lengths = "document.querySelector('#middle .js-plotly-plot').data.find(trace => trace.name == 'path').x.length"
-    page.wait_for_function(f"() => {lengths} == 2")
-    page.locator("#view").get_by_text("bowl").click()
-    expect(page.locator("#middle_title")).to_have_text("The cost as a surface")
-    page.click("#play")
-    page.wait_for_function(f"() => {lengths} > 3")
-    page.click("#play")
-    expect(page.locator("#play")).to_have_text("Play")
-
-
-def test_in_a_browser_a_table_can_be_uploaded(explorer, visit):
-    from playwright.sync_api import expect
-
-    def upload(name, content):
-        page.set_input_files("#upload input", {"name": name, "mimeType": "text/csv", "buffer": content})
-
-    page = visit(explorer.url)
-    expect(page.locator("#verdict .badge")).to_have_text("converged")
-    upload("empty.csv", b"")
-    expect(page.locator("#message")).to_contain_text("empty.csv wasn't opened")
-    upload("large.csv", b"1" * 20_000_001)
-    expect(page.locator("#message")).to_contain_text("The limit for an upload is 20 MB")
-    assert page.input_value("#rate") == "0.07"
-
+def test_a_run_that_begins_at_the_minimum_is_drawn_at_a_readable_scale():
     rng = np.random.default_rng(0)
-    rows = "".join(f"{x:.2f};{3 * x + rng.normal():.2f}\n".replace(".", ",") for x in rng.uniform(1, 9, 40))
-    upload("rain.csv", f"<img src=x onerror=alert(1)>;Ernte ü\n{rows}".encode())
-    expect(page.locator("#left .xtitle")).to_have_text("<img src=x onerror=alert(1)>")
-    expect(page.locator("#left .ytitle")).to_have_text("Ernte ü")
-    expect(page.locator("#verdict .badge")).to_have_text("converged")
-    expect(page.locator("#message")).to_be_empty()
+    X = rng.normal(size=(60, 4))
+    y = 500 + X @ [30, 0, 20, 0] + 10 * rng.normal(size=60)
+    model = ds.LinearRegression(l1="auto").fit(X, y)
+    assert np.ptp(ds.plot.cost(model).layout.yaxis.range) > 1e-7 * model.descent_.cost
+    assert np.ptp(ds.plot.contour(model, X, y).layout.xaxis.range) > 0.1

@@ -65,7 +65,8 @@ def after_falling_short(run: Run, rule: RuleRun | None, found: Assessment) -> Ad
     if rule is not None:
         # Steps that already swing would go on swinging, so some of the extra time is spent on calmer ones.
         calmer = {"learning_rate": _calmer(run, rule)} if _has_fixed_rate(run) and not _only_falls(run) else {}
-        return Advice("iterations", "It needs more time.", [more_iterations(run) | calmer, DEFAULT_OPTIMIZER])
+        default = DEFAULT_OPTIMIZER | ({"max_iter": None} if found.gap is None else {})  # it may need time here too
+        return Advice("iterations", "It needs more time.", [more_iterations(run) | calmer, default])
     if run.ending is Ending.LIMIT:
         return Advice("iterations", "It needs more time.", [more_iterations(run)])
     return Advice("rounding", "Rounding hides any further way down. Raise tol to accept this, or add a penalty.")

@@ -44,9 +44,9 @@ def table_literal(files: list[str]) -> str:
     return "table" if files in ([], ["-"]) else repr(files[0] if len(files) == 1 else files)
 
 
-def python_call(function: str, arguments: list[str], options: dict[str, Any]) -> str:
-    """`arguments` are source text already."""
-    parts = [*arguments, *(f"{name}={_literal(value, name)}" for name, value in options.items())]
+def python_call(function: str, arguments: list[str], options: dict[str, Any], *last: str) -> str:
+    """`arguments` and `last` are source text already."""
+    parts = [*arguments, *(f"{name}={_literal(value, name)}" for name, value in options.items()), *last]
     if len(one_line := f"{function}({', '.join(parts)})") <= 88:
         return one_line
     return "\n".join([f"{function}(", *(f"    {part}," for part in parts), ")"])

@@ -4,18 +4,21 @@ from typing import Any
 
 from dash import dcc, html
 
-from downslope.descent import RULES
+from downslope.views.explorer.choices import MOST_ITERATIONS, RACERS
 from downslope.views.explorer.controls import LOSSES, USUAL
-from downslope.views.explorer.scene import MOST_ITERATIONS, MOST_PARAMETERS, MOST_SECONDS
+from downslope.views.explorer.question import MOST_PARAMETERS, MOST_SECONDS
+from downslope.views.explorer.rates import N_STOPS
+from downslope.views.explorer.session import MOST_UPLOAD
+from downslope.views.explorer.table_boxes import BOXES
 from downslope.views.figures.drawing import CONFIG
 from downslope.views.subjects.model import MOST_ROWS
 
-MOST_UPLOAD = 20_000_000  # bytes
-PANELS = ("left", "middle", "cost")
+_HIDDEN = {"display": "none"}
 
 
 def _field(label: str, control: Any, **props: Any) -> Any:
-    return html.Div([html.Label(label, htmlFor=control.id), control], **{"className": "field", **props})
+    name = html.Label(label, id=f"{control.id}_label", htmlFor=control.id)
+    return html.Div([name, control], **{"className": "field", **props})
 
 
 def _typed(name: str, **props: Any) -> Any:
@@ -26,65 +29,79 @@ def _chosen(name: str, options: Any = (), **props: Any) -> Any:
     return dcc.Dropdown(id=name, **{"options": list(options), "value": USUAL[name], "clearable": False, **props})
 
 
+def _pairs(*fields: Any, **props: Any) -> Any:
+    return html.Div(list(fields), className="pairs", **props)
+
+
 def _panel(name: str, *extra: Any) -> Any:
-    graph = dcc.Graph(id=name, config=CONFIG | {"displayModeBar": False}, responsive=True, className="graph")  # type: ignore[arg-type]
+    config: Any = CONFIG | {"displayModeBar": False, "scrollZoom": False, "showTips": False, "doubleClick": "reset"}
+    graph = html.Div(dcc.Graph(id=name, config=config, responsive=True, className="graph"), id=f"{name}_plot")
     head = html.Div([html.H2(id=f"{name}_title"), *extra], className="head")
     return html.Section([head, graph, html.P(id=f"{name}_note", className="quiet")], className="card")
 
 
-def _code(title: str, name: str) -> list[Any]:
-    copy = dcc.Clipboard(target_id=name, title="Copy")
-    return [html.Div([html.H3(title), copy], className="head"), html.Pre(id=name)]
+def _card(title: str, *content: Any) -> Any:
+    return html.Section([html.H2(title), *content], className="card")
 
 
-def layout(sources: list[Any], source: str) -> Any:
-    losses = [{"label": "usual", "value": "usual"}, *({"label": name, "value": name} for name in LOSSES)]
+def _code(title: str, name: str) -> Any:
+    head = html.Div([html.H2(title), dcc.Clipboard(target_id=name, title="Copy")], className="head")
+    return html.Section([head, html.Pre(id=name)], className="card")
+
+
+def _problem() -> list[Any]:
     upload = html.Button(f"Upload a table (up to {MOST_UPLOAD // 10**6} MB)", id="choose", **{"data-most": MOST_UPLOAD})  # type: ignore[arg-type]
-    problem = [
-        _field("Explore", _chosen("source", sources, value=source, searchable=False, maxHeight=400)),
+    boxes = [_field(box.label, _typed(name, placeholder=box.example, maxLength=2000)) for name, box in BOXES.items()]
+    return [
+        html.H1(["downslope ", html.Span("explorer")]),
+        _field("Explore", _chosen("source", searchable=False, maxHeight=480)),
         dcc.Upload(upload, id="upload", className="upload"),
-        _field("Function to minimise", _typed("formula", maxLength=2000), id="for_functions"),
-        html.Div(
-            [
-                _field("Predict", _chosen("target")),
-                _field("From", _chosen("features", multi=True, clearable=True, placeholder="all others")),
-                _field("Loss", _chosen("loss", losses, searchable=False)),
-                _field("or type a loss", _typed("typed_loss", placeholder="abs(y - p)", maxLength=2000)),
-            ],
-            id="for_tables",
-            className="pairs",
+        _field("Function to minimise", _typed("formula", maxLength=2000), id="for_functions", style=_HIDDEN),
+        _pairs(
+            _field("Predict", _chosen("target")),
+            _field("From", _chosen("features", multi=True, clearable=True, placeholder="all others")),
+            _field("Loss", _chosen("loss", ["usual", *LOSSES], searchable=False)),
+            _field("or type a loss", _typed("typed_loss", placeholder="abs(y - p)", maxLength=2000)),
+            id="for_linear",
         ),
+        _field("", _typed("size"), id="for_sizes", className="field inline", style=_HIDDEN),
+        html.Details([html.Summary("How to read the table"), _pairs(*boxes)], id="for_tables", style=_HIDDEN),
     ]
-    slider = dcc.Slider(
-        id="slider", min=-4, max=1, step=0.01, included=False, allow_direct_input=False, tooltip={"transform": "rate"}
-    )
-    descent = [
-        _field("Learning rate", _typed("rate"), className="field inline"),
-        html.Div([html.Div(html.Div(id="unstable"), className="limit"), slider], className="rate"),
-        _field("Rules (tick several to race)", dcc.Checklist(list(RULES), USUAL["rules"], id="rules")),
-        html.Div(
-            [
-                _field("Iterations", _typed("iterations")),
-                _field("Batch size", _typed("batch_size", placeholder="all rows"), id="for_batches"),
-            ],
-            className="pairs",
-        ),
-        dcc.Checklist([{"label": "Standardise the columns", "value": "on"}], [], id="standardize"),
-        html.Div([html.Label(id="start_label", htmlFor="start"), _typed("start")], className="field"),
-        html.Div(
-            [
-                _field("Map across", _chosen("across", clearable=True, placeholder="auto")),
-                _field("Map up", _chosen("up", clearable=True, placeholder="auto")),
-            ],
-            id="for_many",
-            className="pairs",
-        ),
-    ]
+
+
+def _descent() -> list[Any]:
+    slider = dcc.Slider(0, N_STOPS - 1, 1, id="slider", marks={}, included=False, allow_direct_input=False)
+    slider.tooltip = {"transform": "rate"}  # type: ignore[attr-defined]
+    limit = html.Div([html.Span(id="limit"), html.Div(id="unstable")], className="limit")
     limits = (
         f"Limits: {MOST_ITERATIONS:,} iterations, {MOST_PARAMETERS} parameters and {MOST_SECONDS} s a run. "
         f"Past {MOST_ROWS:,} rows, a sample is used."
     )
-    descent.append(html.P(limits, className="quiet"))
+    return [
+        _field("Learning rate", _typed("rate"), className="field inline"),
+        html.Div([limit, slider], className="rate"),
+        _field("Rules (tick several to race)", dcc.Checklist(list(RACERS), USUAL["rules"], id="rules")),
+        html.Div(
+            [
+                _field("Iterations", _typed("iterations")),
+                _field("Momentum", _typed("momentum", placeholder=USUAL["momentum"])),
+                _field("Batch size", _typed("batch_size", placeholder="all"), id="for_batches"),
+            ],
+            className="triple",
+        ),
+        dcc.Checklist([{"label": "Standardise the columns", "value": "on"}], [], id="standardize"),
+        _field("Start", _typed("start")),
+        _pairs(
+            _field("Map across", _chosen("across", clearable=True, placeholder="any")),
+            _field("Map up", _chosen("up", clearable=True, placeholder="any")),
+            id="for_many",
+            style=_HIDDEN,
+        ),
+        html.P(limits, className="quiet"),
+    ]
+
+
+def _results() -> list[Any]:
     player = [
         html.Button("Play", id="play", className="main"),
         html.Button("Start", id="rewind", title="Back to the start"),
@@ -95,26 +112,22 @@ def layout(sources: list[Any], source: str) -> Any:
         html.Span(id="badges"),
     ]
     view = dcc.RadioItems(["map", "bowl"], "map", id="view", inline=True)
-    stage = [
-        html.P(id="lesson"),
-        html.Div(id="message", role="alert"),
+    told = [
+        _card("The verdict", html.Div(id="verdict", role="status"), html.Ul(id="notes", className="quiet")),
+        _card("This step", html.Div(id="update")),
+    ]
+    code = html.Div([_code("Repeat it in Python", "python"), _code("or on the command line", "command")], id="code")
+    return [
         html.Div(player, className="player"),
         html.Div([_panel("left"), _panel("middle", view), _panel("cost")], className="panels"),
-        html.Div(
-            [
-                html.Section([html.H2("This step"), html.Div(id="update")], className="card"),
-                html.Section([html.H2("The verdict"), html.Div(id="verdict", role="status")], className="card"),
-            ],
-            className="readings",
-        ),
-        html.Div(
-            [
-                html.Section(_code("Repeat it in Python", "python"), className="card"),
-                html.Section([*_code("or on the command line", "command"), html.Ul(id="notes")], className="card"),
-            ],
-            className="readings",
-        ),
+        html.Div(told, className="readings"),
+        html.Div([_card("Where it ends", html.Div(id="endings")), code], className="readings last"),
     ]
-    hidden = [dcc.Store(id="state"), dcc.Interval(id="clock", interval=60, disabled=True)]
-    title = html.H1(["downslope ", html.Span("explorer")])
-    return html.Div([html.Aside([title, *problem, html.Hr(), *descent]), html.Main(stage), *hidden], className="page")
+
+
+def layout() -> Any:
+    lesson = html.Header([html.Div([html.P(id="lesson"), html.P(id="trial")]), html.Div(id="onward")])
+    alerts = [html.Div(id="stopped", role="alert"), html.Div(id="message", role="alert"), html.Div(id="remark")]
+    stage = [lesson, html.Div(alerts, className="alerts"), html.Div(_results(), id="results")]
+    hidden = [dcc.Store(id="state"), dcc.Store(id="event"), dcc.Interval(id="clock", interval=60, disabled=True)]
+    return html.Div([html.Aside([*_problem(), html.Hr(), *_descent()]), html.Main(stage), *hidden], className="page")

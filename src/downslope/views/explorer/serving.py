@@ -14,9 +14,10 @@ from downslope.errors import InputError
 from downslope.tables.options import make_options
 from downslope.tables.reading.options import Reading
 from downslope.tables.reading.sources import files_of
-from downslope.views.explorer.controls import opening, question_of
+from downslope.views.explorer.choices import boxes_of, question_of
+from downslope.views.explorer.controls import opening
 from downslope.views.explorer.lessons import Lesson, own_table
-from downslope.views.explorer.scene import table_subject
+from downslope.views.explorer.question import column_names, table_subject
 from downslope.views.repeating import changed
 
 HOST, USUAL_PORT = "127.0.0.1", 8050
@@ -32,7 +33,8 @@ class Explorer:
     def __init__(self, own: Lesson | None, port: int | None) -> None:
         from werkzeug.serving import WSGIRequestHandler, make_server
 
-        from downslope.views.explorer.app import Session, make_app
+        from downslope.views.explorer.app import make_app
+        from downslope.views.explorer.session import Session
 
         class Quiet(WSGIRequestHandler):
             def log_request(self, *_: Any) -> None:
@@ -87,7 +89,7 @@ def _guard(flask_app: Any, port: int) -> None:
     """A page on another site can point its own name at 127.0.0.1, but the browser then sends that name as the Host."""
     from flask import request
 
-    from downslope.views.explorer.page import MOST_UPLOAD
+    from downslope.views.explorer.session import MOST_UPLOAD
 
     flask_app.config["MAX_CONTENT_LENGTH"] = MOST_UPLOAD * 3 // 2  # an upload arrives in base 64
 
@@ -150,7 +152,8 @@ def _own_lesson(table: Any, target: Any, options: dict[str, Any]) -> Lesson | No
         table = os.fspath(table) if isinstance(table, os.PathLike) else table
         title = files[0].name if files else "Your table"
     lesson = own_table(title, table, {"target": target, **options})
-    question = question_of(opening("own", lesson), lesson)  # a table that can't be used is refused now, in the terminal
+    controls = opening("own", lesson)
+    column_names(lesson, boxes_of(controls))  # a table that can't be used is refused now, in the terminal
     if target is not None:
-        table_subject(question)
+        table_subject(question_of(controls, lesson))
     return lesson

@@ -32,7 +32,7 @@ from downslope.views.figures.drawing import (
     tint,
 )
 from downslope.views.figures.landscape import Terrain, landmarks, path_trace
-from downslope.views.figures.plane import choose_plane
+from downslope.views.figures.plane import choose_plane, is_quadratic
 from downslope.views.subjects import ModelSubject, Subject, Track
 
 MOST_RUNS = 12
@@ -187,10 +187,11 @@ def draw_compare(subject: Subject, params: Any = None, note: str = "") -> Drawin
             still.append(mark | on_panel(1))
     words = "Where each rate ends"
     if limit:
-        name = f"stable limit {limit:.3g}"
+        sharp = is_quadratic(subject)
+        name = f"{'stable limit' if sharp else 'safe below'} {limit:.3g}"
         still.append(line([limit] * 2, [bottom_gap, top_gap], name, GREY, 2, "dash", **on_panel(1), showlegend=False))
         zone = {"type": "rect", "xref": "x2", "yref": "y2 domain", "x0": limit, "x1": 10**high, "y0": 0, "y1": 1}
-        layout["shapes"] = [zone | {"fillcolor": tint(ORANGE, 0.09), "line": {"width": 0}, "layer": "below"}]
+        layout["shapes"] = [zone | {"fillcolor": tint(ORANGE, 0.09), "line": {"width": 0}, "layer": "below"}] * sharp
         words += f'<br><span style="color:{GREY}">dashed: {name}</span>'
     ticks: dict[str, Any] = (
         {"dtick": int(np.ceil((high - low) / 4))} if high - low > 2 else {"dtick": "D2", "tickformat": ".2~g"}

@@ -107,7 +107,8 @@ def draw_cost(subject: Subject, stacked: bool = False) -> Drawing:
     if (fall := descent.costs[0] - low) > 0 and (racing or descent.verdict != "diverged"):
         high = min(high, low + (2 if racing else 8) * fall)  # a spike would squash the rest
     held_out = [] if descent.held_out_costs is None else [descent.held_out_costs.min(), descent.held_out_costs[0]]
-    limits = padded([low, high, *held_out])
+    least_span = 1e-6 * abs(low)  # a run that began at the minimum differs from it only by rounding
+    limits = padded([low, max(high, low + least_span), *held_out])
     shown = partial(in_reach, limits=limits)
 
     still = [*curves(subject, shown, 0, bool(held_out)), *curves(subject, gaps.of, 1, False)]
@@ -165,7 +166,7 @@ def _show_the_way_left(layout: dict[str, Any], goal: float) -> None:
 def _note(subject: Subject, gaps: Gaps) -> str:
     descent = subject.descent
     if descent.verdict == "diverged":
-        return descent.explanation
+        return descent.explained(None)
     iterations = count(descent.iterations, "iteration")
     ended = f"{descent.verdict.capitalize()}: the cost is {number(descent.cost, 6)} after {iterations}"
     if descent.held_out_costs is not None:

@@ -97,6 +97,9 @@ def window(subject: Subject, plane: Plane, with_paths: bool = True) -> Array:
     """The lowest and highest place on each axis: the start, the bottom, the walls around it, and the paths."""
     anchor = plane.place(subject.anchor)
     starts = plane.place(np.array([track.descent.path[0] for track in subject.tracks]))
+    way = abs((subject.descent.path[0] - subject.anchor) * subject.sizes).max()
+    if way < 1e-7 * abs(subject.anchor * subject.sizes).max():  # it began at the minimum, so that way is rounding
+        starts[0] = anchor
     if subject.best is None and runs_away(subject.descent):
         anchor = starts[0]
         reach = _first_move(subject, plane) if subject.data_cost else np.full(anchor.size, 2 * abs(anchor).max() or 1.0)
@@ -144,3 +147,13 @@ def _walls(subject: Subject, plane: Plane, anchor: Array, start: Array) -> Array
     near = climbs_to(0.015)
     reach = np.clip(climbs_to(0.7), 0.4 * distance, np.maximum(1.1 * distance, near))
     return np.where(distance > 0.05 * near, reach, climbs_to(0.3)) * (1 if subject.data_cost else 1.3)
+
+
+def is_quadratic(subject: Subject) -> bool:
+    """Whether the cost has one curvature everywhere. Only then does every rate past the stable limit diverge."""
+    start, anchor = subject.descent.path[0], subject.anchor
+    reach = (abs(anchor * subject.sizes).max() + abs(start * subject.sizes).max() or 1.0) / subject.sizes
+    ways = np.random.default_rng(0).normal(size=(3, 1, anchor.size)) * reach
+    with np.errstate(all="ignore"):
+        costs = subject.costs((anchor + np.arange(-3, 4)[:, None] * ways).reshape(-1, anchor.size)).reshape(3, -1)
+        return bool((abs(np.diff(costs, 3)).max(axis=1) <= 1e-6 * np.ptp(costs, axis=1)).all())

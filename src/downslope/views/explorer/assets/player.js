@@ -1,10 +1,9 @@
-// The rate slider's positions are powers of ten.
-window.dccFunctions = {rate: (power) => Number((10 ** power).toPrecision(3))};
+// Play, Step and Back.
 
 let lastMove = 0;
 
 window.dash_clientside = Object.assign({}, window.dash_clientside, {
-  explorer: {
+  player: {
     // Returns the iteration to show, whether the clock is stopped, and the play button's label.
     play(_play, _rewind, _back, _forward, _tick, step, last, stopped, state) {
       const {no_update: same, callback_context: context} = window.dash_clientside;
@@ -25,18 +24,3 @@ window.dash_clientside = Object.assign({}, window.dash_clientside, {
     },
   },
 });
-
-// A file over the limit is turned away here, before the browser has read it.
-for (const kind of ["change", "drop"]) {
-  document.addEventListener(kind, (event) => {
-    const file = (event.dataTransfer ?? event.target).files?.[0];
-    const most = Number(document.getElementById("choose")?.dataset.most);
-    if (!file || file.size <= most) return;
-    event.stopPropagation();
-    event.preventDefault();
-    if (kind === "change") event.target.value = "";
-    const children = `${file.name} wasn't opened. The limit for an upload is ${most / 1e6} MB. ` +
-      "Name a larger file on the command line: downslope explore FILE.";
-    window.dash_clientside.set_props("message", {children});
-  }, true);
-}
