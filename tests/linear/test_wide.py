@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.optimize import linprog
 from scipy.special import expit
+from sklearn.svm import SVC
 
 import downslope as ds
 from downslope.models.linear.coordinates import Coordinates
@@ -118,6 +120,36 @@ def test_many_columns_of_any_scale_give_least_squares_and_show_those_that_repeat
     assert model.fit(X, y).descent_.verdict == "converged"
     assert np.allclose(model.predict(X), expected, rtol=0, atol=1e-7 if 0 < apart < 1 else 1e-9)
     assert np.flatnonzero(model.fit_.redundant).tolist() == ([] if apart else [0, 9, 300])
+
+
+@pytest.mark.parametrize("loss", ["hinge", "absolute", "quantile:0.8"])
+@pytest.mark.parametrize(("form", "fit_intercept"), [("sparse", True), ("sparse", False), ("far from 0", True)])
+def test_a_kinked_loss_under_l1_matches_a_linear_program(loss, form, fit_intercept):
+    _, X, y = job("squared", 130, 700)
+    X[:, 10], y, weights = X[:, 0], np.sign(y) if loss == "hinge" else y, np.arange(len(y)) % 4.0
+    settings = {"l1": 0.02, "standardize": False, "fit_intercept": fit_intercept}
+    model = ds.LinearSVM(**settings) if loss == "hinge" else ds.LinearRegression(loss, **settings)
+    model.fit(FORMS[form](X), y, weights)
+    assert model.descent_.verdict == "converged" and "working sets" in model.descent_.method
+    # The dual: each row's slope stays within the loss's range, and no column's sum of them passes l1.
+    low, high = {"hinge": (np.minimum(-y, 0), np.maximum(-y, 0)), "absolute": (-1, 1), "quantile:0.8": (-0.8, 0.2)}[
+        loss
+    ]
+    shares, balance = weights / weights.sum(), np.full((1, len(y)), 1.0 * fit_intercept)
+    ranges = np.column_stack([low * shares, high * shares])
+    dual = linprog(y, np.vstack([X.T, -X.T]), np.full(1400, 0.02), balance, [0.0], ranges)
+    assert model.descent_.cost == pytest.approx(-dual.fun, rel=1e-6)
+    assert np.count_nonzero(model.coef_) <= np.count_nonzero(weights) + 1
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_an_svm_on_few_rows_matches_libsvm(fit_intercept):
+    _, X, y = job("logistic")
+    X, y = (X + 5, y) if fit_intercept else (np.vstack([X, -X]), np.append(y, 1 - y))  # mirrored rows need none
+    model = ds.LinearSVM(l2=3.0, standardize=False, fit_intercept=fit_intercept).fit(X, y)
+    assert model.descent_.verdict == "converged" and "components" in model.descent_.method
+    peer = SVC(kernel="linear", C=1 / (3.0 * len(y)), tol=1e-8).fit(X, y)
+    assert np.allclose(model.coef_, peer.coef_, atol=1e-5)
 
 
 @pytest.mark.parametrize(("dtype", "accuracy"), [(np.float64, 1e-11), (np.float32, 1e-3)])

@@ -18,6 +18,7 @@ from downslope.costs import Corners, Penalty
 from downslope.models.linear import policy
 from downslope.models.linear.data import Subset
 from downslope.models.linear.hessian import as_matrices, as_products, fits_matrix
+from downslope.models.linear.hessian.matrix import Solve
 from downslope.models.linear.hessian.passes import Bending
 from downslope.models.linear.passes import Line, predicted, summed_rows
 from downslope.models.linear.problem import LinearProblem
@@ -90,6 +91,7 @@ class Inside(NamedTuple):
     params: Array  # with those that belong at a kink or a wall put there
     slopes: Callable[[], Array]  # gives the rows', each times its share of the weight
     gap: float
+    unbalanced: Array  # the same slopes, without the solves that make evidence of them
 
 
 class RowMap:
@@ -124,14 +126,25 @@ def _summed(shift: Array | None, compiled: bool, values: Array, block: Block) ->
 
 
 def interior_point(
-    problem: LinearProblem, rows: RowMap, corners: Corners, linear: Array, penalty: Penalty, params: Array
+    rows: RowMap,
+    corners: Corners,
+    linear: Array,
+    penalty: Penalty,
+    params: Array,
+    scale: float,
+    sizes: Array,
+    solver: Callable[[Array, Array], Solve],
 ) -> Iterator[Inside]:
-    """Minimise the rows' cornered terms + linear·θ + the penalty, for one output."""
-    reach = problem.baseline.scale / np.where(problem.data.sizes > 0, problem.data.sizes, 1.0)  # of each parameter
+    """Minimise the rows' cornered terms + linear·θ + the penalty, for one output.
+
+    `scale` is a change of the predictions that matters, and `sizes` are the columns'. `solver` is given each row's
+    curvature and each parameter's ridge.
+    """
+    reach = scale / np.where(sizes > 0, sizes, 1.0)  # of each parameter
     p = rows.forward(params)
-    product = _usual_product(corners, p, problem.baseline.scale)
+    product = _usual_product(corners, p, scale)
     kinds = _penalty_terms(penalty)
-    terms = [Terms.start(corners, p, problem.baseline.scale, product)]
+    terms = [Terms.start(corners, p, scale, product)]
     terms += [Terms.start(own, params[places], reach[places], product) for places, own in kinds]
     count, straight = sum(term.slack.size for term in terms), not (np.any(corners.softness) or penalty.l2.any())
 
@@ -157,7 +170,7 @@ def interior_point(
 
     for _ in range(MOST_STEPS):
         curvatures, values = [term.curvature() for term in terms], values_of(p, params)
-        solve = _solver(problem, rows, curvatures[0], penalty, penalty.l2 + on_params(curvatures[1:]))
+        solve = solver(curvatures[0], penalty.l2 + on_params(curvatures[1:]))
         gap, wanted = sum(term.gap for term in terms), 0.0
         changes: list[Any] = [None] * len(terms)
         for predicting in (True, False):
@@ -178,7 +191,7 @@ def interior_point(
         params, p = params + lengths[1] * step, p + lengths[1] * moves[0]
         evidence = partial(balanced, [term.slope for term in terms], curvatures, solve, params)
         resting = _at_rest(params, penalty, kinds, before[1:], terms[1:])
-        yield Inside(resting, evidence, sum(term.gap for term in terms))
+        yield Inside(resting, evidence, sum(term.gap for term in terms), terms[0].slope)
 
 
 def _usual_product(corners: Corners, p: Array, scale: float) -> float:
@@ -201,7 +214,7 @@ def _penalty_terms(penalty: Penalty) -> list[tuple[Array, Corners]]:
     return [(places, Corners(*(part[places] for part in parts))) for places, parts in found if len(places)]
 
 
-def _solver(problem: LinearProblem, rows: RowMap, curvatures: Array, penalty: Penalty, ridge: Array) -> Any:
+def among_all_columns(problem: LinearProblem, rows: RowMap, penalty: Penalty, curvatures: Array, ridge: Array) -> Solve:
     columns = np.flatnonzero(penalty.movable)
     weighted = Subset(rows.rows.rows.reweighted(rows.spread(curvatures)), 1.0, rows.rows.compiled)
     bending = Bending(Line(np.zeros((1, len(ridge))), rows.shift), None, compiled=weighted.compiled)

@@ -51,6 +51,8 @@ MOST_ACTIVE_SET_ROUNDS = 40
 SWEPT_FROM = 50_000  # values; fewer don't repay loading a kernel
 FEWEST_ENTERING = 200  # columns that a working set adds to those in use
 MOST_IN_WORKING_SET = 100_000_000  # values, of which it holds two copies
+MOST_IN_CORNERED_MATRIX = 10_000  # columns of a set, for the interior point method (wide: text SVM)
+FEWEST_CONJUGATE_STEPS = 15  # where a matrix costs less than so many, it is used from the start
 COLUMNS_SOLVED_PER_SWEEP = 10  # solving for dense columns costs a sweep of coordinate descent for every so many
 
 # Corners (linear: median, SVM, sparse SVM)
@@ -87,6 +89,13 @@ def patience(rows: Rows, parameters: int, compiled: bool) -> int:
     in_a_row = rows.n_values / rows.n_rows
     work = (in_a_row if rows.sparse else parameters) + parameters**3 / (10 * rows.n_values + 1e6)
     return 1 + int(work / (PARAMETERS_PER_SLOW_STEP * (1 if compiled else 3)))
+
+
+def products_per_factoring(rows: Rows) -> int:
+    """How many products with the curvature take as long as measuring it and factoring it. Times are in nanoseconds."""
+    size = rows.n_columns
+    measuring = rows.n_values**2 / rows.n_rows + 8 * size**2 if rows.sparse else rows.n_values * size / 50
+    return int((measuring + size**3 / 150) / (rows.n_values * (2.5 if rows.sparse else 0.6) + 100_000))
 
 
 def pass_work(rows: Rows, loss: Loss) -> int:

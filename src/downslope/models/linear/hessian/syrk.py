@@ -36,6 +36,13 @@ def row_products(X: Array, centre: Array, scale: Array, dtype: Any, n_threads: i
     return _summed(of_slab, X.T.shape, n_threads)
 
 
+def principal_components(kernel: Array, counted: Array) -> tuple[Array, Array]:
+    """From the rows' products: V and s such that the `counted` rows of V s have those products."""
+    values, vectors = np.linalg.eigh(np.where(counted & counted[:, None], kernel, 0.0))
+    kept = values > 1e-14 * values[-1]
+    return vectors[:, kept] * counted[:, None], np.sqrt(values[kept])
+
+
 def _summed(of_slab: Any, shape: tuple[int, ...], n_threads: int) -> Array:
     """Where the slabs are cut depends on the shape alone."""
     length, size = shape

@@ -15,7 +15,8 @@ def gram(X: Matrix, shift: Array | None, h: Array, fading: Array | None) -> Arra
     if is_sparse(X):
         summed = np.zeros((X.shape[1] + 1,) * 2)
         _add_sparse_rows(*sparse_parts(X), frozen(np.zeros(X.shape[1]) if shift is None else shift), frozen(h), summed)
-        return summed + summed.T
+        _add_transpose(summed)
+        return summed
     if (h < 0).any():  # the kernel takes roots
         return gram(X, shift, np.maximum(h, 0), fading) - gram(X, shift, np.maximum(-h, 0), fading)
     size = X.shape[1] + 1
@@ -42,6 +43,15 @@ def _add_sparse_rows(data: Array, indices: Array, starts: Array, shift: Array, h
             line[j] += force * z / 2
             for other in range(place + 1, np.int64(starts[i + 1])):
                 line[indices[other]] += force * minus(data[other], shift[indices[other]])
+
+
+@kernel
+def _add_transpose(square: Array) -> None:
+    """In place, and by strips, whose columns stay in cache."""
+    for first in range(0, len(square), 32):
+        for k in range(first, len(square)):
+            for j in range(first, min(first + 32, k + 1)):
+                square[j, k] = square[k, j] = square[j, k] + square[k, j]
 
 
 @kernel

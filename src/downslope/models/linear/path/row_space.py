@@ -9,7 +9,7 @@ from downslope.arrays import Array
 from downslope.costs import Penalty
 from downslope.models.linear.data import Data
 from downslope.models.linear.hessian.passes import products
-from downslope.models.linear.hessian.syrk import row_products
+from downslope.models.linear.hessian.syrk import principal_components, row_products
 from downslope.models.linear.passes import shifted, summed_rows
 from downslope.models.linear.path.task import Task, reshifted
 from downslope.models.linear.path.walk import most_parameters
@@ -35,9 +35,7 @@ def in_row_space(task: Task) -> tuple[Task, Callable[[Array], Array]]:
     else:
         centre = np.zeros(len(stretch)) if data.shift is None else data.shift
         kernel = row_products(block.X, centre, stretch, float, thread_count(getattr(data.rows, "n_jobs", None)))
-    values, vectors = np.linalg.eigh(np.where(counted & counted[:, None], kernel, 0.0))
-    kept = values > 1e-14 * values[-1]
-    lengths, vectors = np.sqrt(values[kept]), vectors[:, kept] * counted[:, None]
+    vectors, lengths = principal_components(kernel, counted)
 
     rows = MemoryRows(block._replace(X=vectors * lengths), getattr(data.rows, "n_jobs", None))
     few = Data(rows, task.loss, data.has_intercept, None, data.random_state, exact=True)

@@ -16,7 +16,7 @@ from downslope.costs import Corners, Loss
 from downslope.models.linear import policy
 from downslope.models.linear.certificate import Slopes
 from downslope.models.linear.data import Subset
-from downslope.models.linear.interior_point import Inside, RowMap, interior_point
+from downslope.models.linear.interior_point import Inside, RowMap, among_all_columns, interior_point
 from downslope.models.linear.newton import newton
 from downslope.models.linear.openings import open_on_samples
 from downslope.models.linear.passes import Line, predicted, rows_at_once, summed_rows, sums_without, weighted
@@ -152,7 +152,9 @@ def _solved(problem: LinearProblem, band: Band, params: Array) -> Iterator[tuple
         if near.mean() < 0.5 and band.rows is not problem.data.all:
             rows = RowMap(Subset.of(band.rows.block.take(near), compiled=band.rows.compiled), rows.shift, near[near])
         corners = Corners(*(part[near] for part in corners))
-        runs[k] = interior_point(problem, rows, corners, band.linear[k], problem.penalty[own], params[own])
+        penalty, units = problem.penalty[own], (problem.baseline.scale, problem.data.sizes)
+        solver = partial(among_all_columns, problem, rows, penalty)
+        runs[k] = interior_point(rows, corners, band.linear[k], penalty, params[own], *units, solver)
     latest: dict[int, Inside] = {}
     while runs:
         widest = max((latest[k].gap for k in runs if k in latest), default=0.0)

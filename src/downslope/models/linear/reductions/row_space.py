@@ -28,13 +28,31 @@ METHOD = "Newton's method on a rows-by-rows matrix"
 MOST_STEPS = 50  # of Newton's, between two passes
 
 
-def suits_row_space(problem: LinearProblem) -> bool:
+def has_few_rows(problem: LinearProblem) -> bool:
+    """Whether one output has fewer dense rows in memory than columns, and all of those are under l2 alone."""
     data, loss, penalty = problem.data, problem.loss, problem.penalty
     few_rows = data.rows.n_rows < problem.factored_size and data.rows.n_rows <= policy.MOST_IN_MATRIX
     if not (problem.wide and few_rows and data.in_memory and data.rows.n_values >= policy.SWEPT_FROM):
         return False
     only_l2 = penalty.is_smooth and not problem.free[:-1].any() and not penalty.clip(0 * penalty.l2).any()
-    return only_l2 and not data.rows.sparse and loss.outputs == 1 and not loss.kinked and problem.baseline.convex
+    return only_l2 and not data.rows.sparse and loss.outputs == 1
+
+
+def suits_row_space(problem: LinearProblem) -> bool:
+    return not problem.loss.kinked and problem.baseline.convex and has_few_rows(problem)
+
+
+def gives(problem: LinearProblem) -> Array:
+    """1 / l2 for each column that can move, and else 0."""
+    return problem.movable[:-1] / np.where(problem.movable[:-1], problem.penalty.l2[:-1], 1.0)
+
+
+def combined(problem: LinearProblem, amounts: Array, intercept: float, centre: Array) -> Array:
+    """The parameters that these amounts of the centred rows make."""
+    data = problem.data
+    works = [partial(_summed, centre, data.compiled, part) for part in data.rows.per_block(amounts)]
+    coefficients = gives(problem) * add_up(data.rows.map_each(works))[0][:-1]
+    return np.append(coefficients, intercept - coefficients @ (centre if data.shift is None else centre - data.shift))
 
 
 class Combination(NamedTuple):
@@ -45,8 +63,7 @@ class Combination(NamedTuple):
 
 def in_row_space(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
     """It starts from the constant, since other parameters needn't be a combination of the rows."""
-    data, l2 = problem.data, problem.penalty.l2[:-1]
-    give = problem.movable[:-1] / np.where(problem.movable[:-1], l2, 1.0)
+    data, give = problem.data, gives(problem)
     objective = replace(problem.objective(), along=lambda line: partial(_predictions, line, data.compiled))
     centre = data.columns.mean * data.has_intercept
     point = objective.at(problem.penalty.clip(problem.baseline.constant))
@@ -55,10 +72,7 @@ def in_row_space(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
     for dtype in (np.float32, np.float64):
         kernel, previous = _Kernel(problem, centre, give, dtype), math.inf
         while (found := kernel.minimum(now)) is not None:
-            works = [partial(_combined, centre, data.compiled, part) for part in data.rows.per_block(found.amounts)]
-            coefficients = give * add_up(data.rows.map_each(works))[0][:-1]
-            intercept = found.intercept - coefficients @ (centre if data.shift is None else centre - data.shift)
-            following = objective.at(np.append(coefficients, intercept))
+            following = objective.at(combined(problem, found.amounts, found.intercept, centre))
             if not following.cost <= point.cost + problem.aim(problem.height(point)):
                 break
             point, now = following, found._replace(p=np.concatenate(following.along[0]))
@@ -75,7 +89,7 @@ def _predictions(line: Line, compiled: bool, block: Block) -> tuple[list[Array]]
     return ([predicted(block, line, compiled)],)
 
 
-def _combined(centre: Array, compiled: bool, amounts: Array, block: Block) -> tuple[Array]:
+def _summed(centre: Array, compiled: bool, amounts: Array, block: Block) -> tuple[Array]:
     return (summed_rows(block, centre, amounts, compiled)[0],)
 
 
