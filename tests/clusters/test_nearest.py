@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.spatial.distance import cdist
 
-from downslope.models.clusters.nearest import find_nearest
+from downslope.models.clusters.nearest import find_labels, find_nearest
 from downslope.models.clusters.objective import ClusterCost
 from downslope.rows import Block, MemoryRows
 
@@ -51,3 +52,28 @@ def test_gradient_matches_finite_differences():
     params = rng.normal(size=6)
     differences = [(cost.at(params + step).cost - cost.at(params - step).cost) / 2e-6 for step in 1e-6 * np.eye(6)]
     np.testing.assert_allclose(cost.at(params).gradient, differences, atol=1e-7)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_cell_may_be_stored_in_pieces(compiled):
+    X = sparse.random_array((300, 400), density=0.05, format="csr", rng=0)
+    halves = sparse.csr_array((np.repeat(X.data / 2, 2), np.repeat(X.indices, 2), 2 * X.indptr), shape=X.shape)
+    check_against_subtraction(X.toarray(), halves, compiled)
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1e-20, 1, 1e19, 1e30])
+@pytest.mark.parametrize(("n_columns", "n_centres"), [(1, 2), (3, 5), (40, 300), (2, 5000)])
+def test_labels_are_right_where_single_precision_cannot_tell(n_columns, n_centres, scale):
+    rng = np.random.default_rng(0)
+    centres = scale * (100 + rng.normal(size=(n_centres, n_columns)))
+    first = rng.integers(n_centres, size=200)
+    second = np.argsort(cdist(centres[first], centres), axis=1)[:, 1]
+    X = centres[first] + (0.5 + rng.choice([-1e-7, 1e-7], (200, 1))) * (centres[second] - centres[first])
+    expected, stretch = cdist(X, centres).argmin(axis=1), np.ones(n_columns)
+    assert (find_nearest(Block(X), stretch, centres, True).labels == expected).all()
+    assert (find_labels(Block(X), stretch, centres, True) == expected).all()
+
+
+def test_single_precision_rows_are_measured_in_double():
+    X = np.random.default_rng(0).normal(1000, 1, (500, 9)).astype(np.float32)
+    check_against_subtraction(X.astype(float), X, True)

@@ -66,7 +66,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, De
     def transform(self, X: Any) -> Array:
         """The distance from each row to each centre."""
         X = self._new_rows(X)
-        return self._clusters().raw(X)
+        return self._clusters().raw(X, self.n_jobs)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the weighted sum of squared distances to the nearest centres."""

@@ -20,9 +20,9 @@ MOST_STEPS = 100
 class ArrayTrials(Trials):
     def __init__(self, sample: Block, dtype: type = np.float64) -> None:
         super().__init__(sample)
-        X, single = self.X, dtype is np.float32
+        X, single, origin = self.X, dtype is np.float32, self.shares @ self.X
         self.shares, self.coarseness = self.shares.astype(dtype), 1e-4 if single else 0.0
-        self.ruler = Ruler(X, self.origin, dtype, doubtful=0.0 if single else 1e-9)
+        self.ruler = Ruler(X, origin, dtype, doubtful=0.0 if single else 1e-9)
         self.weighted = (
             X.multiply(self.shares[:, None]).tocsr() if is_sparse(X) else self.ruler.moved * self.shares[:, None]
         )

@@ -1,7 +1,6 @@
 """Fitting k-means: search where rows are few, then descend on all of them."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -163,14 +162,14 @@ def _descend(
 
 
 def _quickest_method(cost: ClusterCost, starter: Starter, goal: Goal) -> Method:
-    rows = cost.rows
-    if rows.n_rows <= EXACT_ROWS:
+    if cost.rows.n_rows <= EXACT_ROWS:
         return Lloyd()
-    if not cost.compiled or rows.remote or is_sparse(starter.search.trials.X):
+    if not cost.compiled:
         return QuickLloyd()
-    from downslope.models.clusters.borderline import leap
+    from downslope.models.clusters.borderline import leap_for
 
-    return LeapingLloyd(partial(leap, cost, tol=goal.tol, n_threads=thread_count(goal.settings.n_jobs)), goal.tol)
+    sparse, n_threads = is_sparse(starter.search.trials.X), thread_count(goal.settings.n_jobs)
+    return LeapingLloyd(leap_for(cost, sparse, goal.tol, n_threads), goal.tol)
 
 
 def _assess(cost: ClusterCost, run: Run, goal: Goal, names: list[str] | None) -> Assessment:

@@ -1,5 +1,6 @@
 """Descending quickly on rows that are held in single precision. `kernels/hartigan` has the method."""
 
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.models.clusters.kernels.hartigan import LISTED, shortlist, spread_of, sweep
+from downslope.models.clusters.kernels.seeding import as_panels, grow
 from downslope.rows import add_up
 from downslope.rows.threads import map_in_order
 
@@ -50,6 +52,19 @@ class Hartigan:
 
         sizes, sums = add_up(map_in_order(fill, parts, n_threads if n_parts > 1 else 1))
         return Shortlist(listed, distances, Totals(sizes, sums, self.spread))
+
+    def two_nearest(self, centres: Array) -> tuple[Array, Array]:
+        """Each row's nearest centre, and its distances to the nearest two."""
+        listed, distances, _ = self.shortlist(centres)
+        return listed[:, 0], distances
+
+    def grow(self, centres: Array, random: Array) -> tuple[Array, float]:
+        """The rows that greedy k-means++ adds to these centres, and the cost with them."""
+        return grow(self.X, self._panels, self.shares, self.two_nearest(centres)[1][:, 0].copy(), random)
+
+    @cached_property
+    def _panels(self) -> Array:
+        return as_panels(self.X)
 
     def settle(
         self, centres: Array, tol: float, n_threads: int = 1, of_all: Totals | None = None

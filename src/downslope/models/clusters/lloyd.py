@@ -10,6 +10,8 @@ from downslope.errors import InputError
 from downslope.models.clusters.nearest import find_nearest
 from downslope.models.clusters.objective import ClusterCost
 
+LEAP_PASSES = 4  # about what a leap costs
+
 
 class Lloyd:
     """Every centre goes to the mean of its rows."""
@@ -42,17 +44,16 @@ class QuickLloyd(Lloyd):
 
 
 class LeapingLloyd(QuickLloyd):
-    """Where the gap shrinks slowly, `leap` to a minimum. Once a leap fails to help, there are no more."""
+    """Where the gap shrinks too slowly to end in a few passes, `leap`. One that fails is the last."""
 
-    def __init__(self, leap: Callable[[Point], Point], tol: float) -> None:
+    def __init__(self, leap: Callable[[Point], Point] | None, tol: float) -> None:
         super().__init__()
-        self.leap: Callable[[Point], Point] | None = leap
-        self.tol, self.last_gap = tol, np.inf
+        self.leap, self.tol, self.last_gap = leap, tol, np.inf
 
     def advance(self, objective: Any, point: Point, iteration: int) -> Point | None:
-        gap, last_gap = objective.gap(point), self.last_gap
-        self.last_gap = gap
-        if self.leap is not None and gap > max(last_gap / 30, 2 * self.tol * point.cost):
+        gap = objective.gap(point)
+        ratio, self.last_gap = min(gap / (self.last_gap or gap or 1.0), 0.8), gap
+        if self.leap is not None and gap * ratio**LEAP_PASSES > self.tol * point.cost:
             following = self.leap(point)
             if following.cost <= point.cost - gap and not objective.has_empty(following):
                 self.memory.steps.clear()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from downslope.arrays import Array, Matrix, is_sparse, to_numpy
-from downslope.models.compiled import COMPILED_FROM, frozen
+from downslope.models.compiled import COMPILED_FROM, frozen, sparse_parts
 from downslope.rows import Block, Rows, add_up
 
 TILE = 200_000  # values worked on at once, to stay in the cache
@@ -20,19 +20,23 @@ class Nearest(NamedTuple):
 
 
 def worth_compiling(rows: Rows, n_centres: int) -> bool:
-    return rows.n_rows * (rows.n_columns + 10) * (n_centres + 4) > COMPILED_FROM
+    return (rows.n_values + 10 * rows.n_rows) * (n_centres + 4) > COMPILED_FROM
+
+
+def find_labels(block: Block, stretch: Array, centres: Array, compiled: bool) -> Array:
+    if not compiled:
+        return find_nearest(block, stretch, centres, compiled).labels
+    pieces = tiles(block, len(centres), compiled)
+    return np.concatenate([_nearest_by_kernel(tile.X, None, stretch, centres).labels for tile in pieces])
 
 
 def find_nearest(block: Block, stretch: Array, centres: Array, compiled: bool) -> Nearest:
-    if compiled:
-        from downslope.models.clusters.kernels.nearest import nearest_in_tile
-    found = []
-    for tile in tiles(block, len(centres), compiled):
-        if compiled and not is_sparse(tile.X):
-            X = frozen(tile.X, tile.X.dtype)
-            found.append(Nearest(*nearest_in_tile(X, *map(frozen, (tile.weights, stretch, centres)))))
-        else:
-            found.append(_nearest_in_tile(stretched(tile.X, stretch), tile.weights, centres))
+    found = [
+        _nearest_by_kernel(tile.X, tile.weights, stretch, centres)
+        if compiled
+        else _nearest_in_tile(stretched(tile.X, stretch), tile.weights, centres)
+        for tile in tiles(block, len(centres), compiled)
+    ]
     if len(found) == 1:
         return found[0]
     labels, distances = (np.concatenate(parts) for parts in zip(*(tile[:2] for tile in found), strict=True))
@@ -42,7 +46,7 @@ def find_nearest(block: Block, stretch: Array, centres: Array, compiled: bool) -
 def tiles(block: Block, n_centres: int, compiled: bool = False) -> Iterator[Block]:
     """A few rows at a time, with weights. They are float64, but a kernel gets float32 rows as they are."""
     if sparse := stays_sparse(block.X):
-        size = max(TILE // n_centres, block.X.shape[1])
+        size = block.X.shape[0] if compiled else max(TILE // n_centres, block.X.shape[1])
     elif compiled:  # a kernel makes no table, but it copies the centres
         size = max(TILE // block.X.shape[1], 256, 8 * n_centres)
     else:
@@ -63,7 +67,24 @@ def dense(X: Matrix) -> Array:
 
 
 def stretched(X: Matrix, stretch: Array) -> Matrix:
-    return X.multiply(stretch).tocsr() if is_sparse(X) else X * stretch
+    if is_sparse(X):
+        return type(X)((X.data * stretch[X.indices], X.indices.copy(), X.indptr.copy()), shape=X.shape)
+    return X * stretch
+
+
+def _nearest_by_kernel(X: Matrix, weights: Array | None, stretch: Array, centres: Array) -> Nearest:
+    """With no `weights`, only the labels are of use."""
+    stretch, centres = frozen(stretch), frozen(centres)
+    if not is_sparse(X):
+        from downslope.models.clusters.kernels.nearest import nearest_in_tile
+
+        return Nearest(*nearest_in_tile(frozen(X, X.dtype), frozen(weights), stretch, centres))
+    from downslope.models.clusters.kernels.sparse import pulls_on, two_nearest
+
+    labels, distances = two_nearest(parts := sparse_parts(X), stretch, centres)
+    if weights is None:
+        return Nearest(labels, *np.empty((3, 0)))
+    return Nearest(labels, distances[:, 0], *pulls_on(parts, frozen(weights), stretch, centres, labels))
 
 
 def _nearest_in_tile(X: Matrix, weights: Array, centres: Array) -> Nearest:

@@ -29,6 +29,7 @@ class ClusterCost(Objective):
     def __init__(self, rows: Rows, stretch: Array, compiled: bool, keeps_labels: bool = False) -> None:
         self.rows, self.stretch, self.compiled, self.keeps_labels = rows, stretch, compiled, keeps_labels
         self._tallies: deque[tuple[Array, Tally]] = deque(maxlen=2)
+        self._last_gap: tuple[Point | None, float] = None, 0.0
 
     def at(self, params: Array) -> Point:
         tally = self.tally(params)
@@ -57,7 +58,7 @@ class ClusterCost(Objective):
         return params.reshape(-1, self.rows.n_columns)
 
     def in_data_units(self, params: Array) -> Array:
-        return params / np.tile(self.stretch, params.shape[-1] // len(self.stretch))
+        return (params.reshape(-1, len(self.stretch)) / self.stretch).reshape(params.shape)
 
     def rates(self, point: Point) -> Array:
         """One over each parameter's curvature. A step at these rates takes each centre to the mean of its rows."""
@@ -66,8 +67,11 @@ class ClusterCost(Objective):
 
     def gap(self, point: Point) -> float:
         """How much that step lowers the cost before any row changes sides. What rounding explains doesn't count."""
-        step = self.rates(point) * point.gradient
-        return float(point.gradient @ np.where(abs(step) > 2 * EPSILON * abs(point.params), step, 0.0)) / 2
+        if self._last_gap[0] is not point:
+            step = self.rates(point) * point.gradient
+            step[abs(step) <= 2 * EPSILON * abs(point.params)] = 0.0
+            self._last_gap = point, float(point.gradient @ step) / 2
+        return self._last_gap[1]
 
     def has_empty(self, point: Point) -> bool:
         return not self.tally(point.params).sizes.all()

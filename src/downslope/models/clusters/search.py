@@ -15,7 +15,7 @@ CLOSE = 1.01  # a sample can't tell which of two costs within this ratio is the 
 RESTARTS = 16
 MOST_MOVED = 5
 # A trial's work is rows * (centres + 20) * (columns + 10). The search may spend this much, and a share of a pass more.
-BUDGET, PASSES = 50_000_000, 0.2
+BUDGET, PASSES = 50_000_000, 0.4
 MENDED = 0.25  # of one cluster's cost. A round that gains as much has found a misplaced centre, and is free
 
 
@@ -33,9 +33,8 @@ class Search:
         width = (sample.X.nnz / size if is_sparse(sample.X) else n_columns) + 10
         self.affordable = int((BUDGET / (n_clusters + 20) / width + PASSES * (n_rows or size)) / size)  # trials
         # Restarts suit a few centres. With many, some are always misplaced, and relocation does better.
-        n_sets = max(
-            min(RESTARTS, 240 // n_clusters, 4_000_000 // (n_clusters * n_columns), self.affordable // 4 * 2), 2
-        )
+        most = min(RESTARTS, 240 // n_clusters, 4_000_000 // (n_clusters * n_columns), self.affordable // 2)
+        n_sets = max(most - most % 2, 2)
         for self.make_trials in _kinds_of_trials(sample, n_threads):
             self.trials = trials = self.make_trials(sample)
             self.seeds, costs = trials.seeds(n_sets, n_clusters, rng)
@@ -68,13 +67,13 @@ class Search:
         This is Fritzke's breathing k-means. It moves fewer centres each time that it fails to help.
         """
         trials, count = self.trials, min(max(MOST_MOVED, self.n_clusters // 8), self.n_clusters)
-        rounds_left = self.affordable // 2
-        while count and rounds_left >= 0:
+        rounds_left = max(self.affordable // 2, 1)
+        while count and rounds_left:
             grown, _ = trials.settle(trials.split(sets, count, self.rng), 10 * ROUGH)
             moved, moved_costs = trials.settle(trials.shrink(grown, count), ROUGH)
             gain = 1 - moved_costs.min() / costs.min()
             if not gain > ROUGH:
-                count = count * 2 // 3
+                count //= 2
             if not gain > MENDED / self.n_clusters:
                 rounds_left -= 1
             lower = moved_costs < costs
@@ -84,7 +83,7 @@ class Search:
 
 def _kinds_of_trials(sample: Block, n_threads: int | None) -> Iterator[Callable[[Block], Trials]]:
     """Single precision is far quicker, and too coarse for very tight clusters."""
-    if n_threads and not is_sparse(sample.X):
+    if n_threads:
         from downslope.models.clusters.compiled_trials import CompiledTrials
 
         yield partial(CompiledTrials, n_threads=n_threads)

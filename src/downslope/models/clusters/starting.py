@@ -33,10 +33,9 @@ class Starter:
             describe_columns(cost.rows, names)  # names values so small that their squares vanish
 
     def best_centres(self) -> Array:
-        """Where the sample leaves a close call, one up to twenty times its size decides."""
-        finalists = self.search.finalists()
-        size = min(self._sample_size(20), self.cost.rows.n_rows // 4)
-        if len(finalists) == 1 or size < 2 * self._sample_size(1):
+        """Where restarts leave a close call, a larger sample decides, if that is still small beside all rows."""
+        finalists, size = self.search.finalists(), min(self._sample_size(20), self.cost.rows.n_rows // 4)
+        if len(finalists) == 1 or len(self.search.seeds) == 2 or size < 2 * self._sample_size(1):
             return finalists[0]
         sets, costs = self.search.make_trials(self._sample(size)).settle(finalists[:4], ROUGH / 10)
         return sets[costs.argmin()]
@@ -60,7 +59,8 @@ class Starter:
         """Enough rows to tell good minima from poor ones, and few enough to copy."""
         rows = self.cost.rows
         affordable = 1_500_000 * rows.n_rows // max(rows.n_values, 1)
-        return max(min(times * max(5_000, 100 * self.n_clusters), affordable), 20 * self.n_clusters)
+        usual = max(5_000, 100 * self.n_clusters, min(200 * self.n_clusters, rows.n_rows // 16))
+        return max(min(times * usual, affordable), 20 * self.n_clusters)
 
     def _sample(self, size: int) -> Block:
         """All rows, if there are at most twice `size`."""

@@ -19,7 +19,6 @@ class Trials(ABC):
 
     def __init__(self, sample: Block) -> None:
         self.X, self.shares = sample.X, sample.weights / sample.weights.sum()
-        self.origin = self.shares @ self.X
 
     def seeds(self, n_sets: int, n_centres: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Sets of rows, and their costs. Centres repeat where the rows run out of distinct points."""

@@ -66,7 +66,7 @@ def sweep(
     most: int,
     eager: bool,
 ) -> tuple[Array, float, int]:
-    """Go on from `shortlist` until the means move by `tol` of the cost or less. Returns them, it, and the sweeps made.
+    """Go on from `shortlist` until the means move by `tol` of the cost or less. Returns means, cost and sweeps.
 
     `spread` is the mean squared length of the rows. The arrays that `shortlist` made are used up.
     """
@@ -77,11 +77,11 @@ def sweep(
     means, leads, travelled = start.copy(), aligned(len(centres), n_columns), np.zeros(len(centres), np.float32)
     due, turns = np.empty(n_rows, np.float32), np.zeros(n_rows + AHEAD, np.uint32)
     for row in range(n_rows):
-        leaving = distances[row, 0] * _leaving(sizes[listed[row, 0]], felt * shares[row])
-        joining = distances[row, 1] * _joining(sizes[listed[row, 1]], felt * shares[row])
+        leaving = distances[row, 0] * leaving_factor(sizes[listed[row, 0]], felt * shares[row])
+        joining = distances[row, 1] * joining_factor(sizes[listed[row, 1]], felt * shares[row])
         due[row] = patience * (np.sqrt(np.float32(joining)) - np.sqrt(np.float32(leaving)))
 
-    cost, n_sweeps = np.inf, 0
+    cost, n_sweeps, coasting = np.inf, 0, False
     while True:
         before, cost, gain = cost, spread, 0.0
         for k in range(n_centres):
@@ -93,9 +93,11 @@ def sweep(
                     length, step, leads[k, j] = length + mean * mean, step + move * move, MOMENTUM * move
                 cost, gain = cost - sizes[k] * length, gain + sizes[k] * step
                 travelled[k] += np.sqrt(step)
-        if (n_sweeps and gain <= tol * cost) or n_sweeps == most:
+        still = n_sweeps > 0 and gain <= tol * cost
+        if (still and not coasting) or n_sweeps == most:  # only a sweep without momentum shows a minimum
             return means, cost, n_sweeps
-        if not n_sweeps or cost >= before:
+        coasting = n_sweeps > 0 and cost < before and not still
+        if not coasting:
             leads.fill(0.0)
         for k in range(n_centres):
             _place(k, sizes, sums, leads, centres)
@@ -112,9 +114,9 @@ def sweep(
             if sizes[own] < 1.001 * share:  # it is alone
                 continue
             to_listed = _distances(X, row, centres, listed)
-            leaving, joining, best = to_listed[0] * _leaving(sizes[own], felt * share), np.inf, 1
+            leaving, joining, best = to_listed[0] * leaving_factor(sizes[own], felt * share), np.inf, 1
             for rank in range(1, LISTED):
-                this = to_listed[rank] * _joining(sizes[listed[row, rank]], felt * share)
+                this = to_listed[rank] * joining_factor(sizes[listed[row, rank]], felt * share)
                 best, joining = (rank, this) if this < joining else (best, joining)
             if joining < leaving:
                 other = listed[row, best]
@@ -128,13 +130,14 @@ def sweep(
 
 
 @inner
-def _leaving(size: float, share: float) -> float:
+def leaving_factor(size: float, share: float) -> float:
     """Times the row's distance and share, what its cluster saves without it."""
     return size / max(size - share, 1e-3 * share)
 
 
 @inner
-def _joining(size: float, share: float) -> float:
+def joining_factor(size: float, share: float) -> float:
+    """The same for what another cluster pays to take it."""
     return size / (size + share)
 
 

@@ -14,6 +14,7 @@ from downslope.models.lanes import LANES, load, prefetch, repeat, store, total
 
 @kernel(fastmath={"contract"})
 def nearest_in_tile(X: Array, weights: Array, stretch: Array, centres: Array) -> tuple[Array, Array, Array, Array]:
+    """With no `weights`, it finds the labels alone."""
     (n_rows, n_columns), n_centres = X.shape, len(centres)
     labels, distances = np.empty(n_rows, np.int64), np.empty(n_rows)
     width = n_columns + -n_columns % LANES
@@ -45,13 +46,17 @@ def nearest_in_tile(X: Array, weights: Array, stretch: Array, centres: Array) ->
             row, k = first + i, min(tags[0, i] & mask, n_centres - 1)
             if not (ranked[0, i] < 1e30 and ranked[0, i] + doubts[k] < sure * ranked[1, i]) and n_centres > 1:
                 k = _nearest_exactly(X, row, stretch, centres)
-            weight, squares = repeat(weights[row]), repeat(0.0)
+            labels[row] = k
             for j in range(0, n_columns, LANES):
                 prefetch(X, (row + PANEL) * n_columns + j)
+            if not len(weights):
+                continue
+            weight, squares = repeat(weights[row]), repeat(0.0)
+            for j in range(0, n_columns, LANES):
                 apart = _apart(X, row, stretch, centres, k, j)
                 squares = squares + apart * apart
                 store(pulls, k * width + j, load(pulls, k * width + j, LANES) + weight * apart)
-            labels[row], distances[row] = k, total(squares)
+            distances[row] = total(squares)
             sizes[k] += weights[row]
     return labels, distances, sizes, pulls[:, :n_columns]
 

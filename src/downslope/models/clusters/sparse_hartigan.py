@@ -1,0 +1,24 @@
+"""What `Hartigan` does, for sparse rows. They are measured from 0, in double precision, against every centre."""
+
+import numpy as np
+
+from downslope.arrays import Array, Matrix
+from downslope.models.clusters.kernels.sparse import grow, sweep, two_nearest
+from downslope.models.compiled import frozen, sparse_parts
+
+
+class SparseHartigan:
+    def __init__(self, X: Matrix, shares: Array) -> None:
+        self.X, self.shares, self.unstretched = sparse_parts(X), shares, frozen(np.ones(X.shape[1]))
+        self.lengths = np.asarray(X.multiply(X).sum(axis=1)).ravel()
+        self.spread = shares @ self.lengths
+
+    def two_nearest(self, centres: Array) -> tuple[Array, Array]:
+        return two_nearest(self.X, self.unstretched, frozen(centres))
+
+    def grow(self, centres: Array, random: Array) -> tuple[Array, float]:
+        nearest = self.two_nearest(centres)[1][:, 0].copy()
+        return grow(self.X, centres.shape[1], self.shares, self.lengths, nearest, random)
+
+    def settle(self, centres: Array, tol: float, n_threads: int = 1) -> tuple[Array, float]:
+        return sweep(self.X, self.shares, self.lengths, frozen(centres), self.two_nearest(centres)[0], tol)
