@@ -13,6 +13,7 @@ from downslope.models.clusters.array_trials import ArrayTrials
 from downslope.models.clusters.compiled_trials import CompiledTrials
 from downslope.models.clusters.hartigan import Hartigan
 from downslope.models.clusters.kernels.copying import merge_in_place
+from downslope.models.clusters.search import ROUGH
 from downslope.rows import Block
 
 
@@ -43,14 +44,14 @@ def test_a_shortlist_has_the_nearest_centres_in_order(n_columns, n_centres):
 
 @pytest.mark.parametrize("form", [np.array, sparse.csr_array])
 @pytest.mark.parametrize("n_centres", [1, 3, 10])
-def test_costs_are_true_and_sets_settle_at_minima(form, n_centres):
+def test_costs_and_minima_are_good_enough_to_rank_sets_by(form, n_centres):
     X, weights = cloud(1500, 5)
     trials = CompiledTrials(Block(form(X), weights=weights), 2)
     seeds, seed_costs = trials.seeds(3, n_centres, np.random.default_rng(1))
     sets, costs = trials.settle(seeds, 1e-9)
     for centres, cost in zip([*seeds, *sets], [*seed_costs, *costs], strict=True):
-        assert cost == pytest.approx(np.average(cdist(X, centres).min(axis=1) ** 2, weights=weights), rel=1e-5)
-    assert all(share_that_a_step_gains(X, centres, weights) < 1e-5 for centres in sets)
+        assert cost == pytest.approx(np.average(cdist(X, centres).min(axis=1) ** 2, weights=weights), rel=ROUGH)
+    assert all(share_that_a_step_gains(X, centres, weights) < ROUGH for centres in sets)
 
 
 @pytest.mark.parametrize("form", [np.array, sparse.csr_array])

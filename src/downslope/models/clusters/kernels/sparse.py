@@ -145,7 +145,7 @@ def _dots(X: Parts, row: int, table: Array, dots: Array) -> None:
         store(dots, k, repeat(0.0))
     for place in range(starts[row], starts[row + 1]):
         value, line = repeat(values[place]), columns[place] * width
-        coming = columns[min(np.int64(place) + AHEAD, len(columns) - 1)] * width
+        coming = columns[min(int(place) + AHEAD, len(columns) - 1)] * width
         for k in range(0, width, LANES):
             prefetch(table, coming + k)
             store(dots, k, load(dots, k, LANES) + value * load(table, line + k, LANES))
