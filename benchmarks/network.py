@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import downslope as ds
-from benchmarks.common import best_of, print_row
+from benchmarks.common import best_of, images, print_row
 
 TUNINGS = [
     {"hidden_layer_sizes": hidden, "alpha": alpha, **solver}
@@ -36,6 +36,24 @@ def race(n_rows, seed=0):
         passes=ours.descent_.passes,
         test_error=f"{np.mean((ours.predict(test_X) - test_y) ** 2):.3f}",
         peer_test_error=f"{np.mean((peer.predict(test_X) - test_y) ** 2):.3f}",
+    )
+
+
+def race_images(seed=0):
+    """Hundreds of columns in single precision, and the share of 20,000 more rows that each gets wrong."""
+    X, y = images(45_000, 784, 10, seed)
+    X = X.astype(np.float32)
+    train, test = (X[:25_000], y[:25_000]), (X[25_000:], y[25_000:])
+    seconds, ours = best_of(lambda: ds.NeuralClassifier(128).fit(*train))
+    peer_seconds, peer = best_of(lambda: MLPClassifier((128,), early_stopping=True, random_state=seed).fit(*train))
+    print_row(
+        "network 25,000 x 784, 128 units",
+        seconds,
+        "MLPClassifier with early stopping",
+        peer_seconds,
+        passes=ours.descent_.passes,
+        test_error=f"{1 - ours.score(*test):.4f}",
+        peer_test_error=f"{1 - peer.score(*test):.4f}",
     )
 
 
@@ -86,10 +104,12 @@ def race_middle(n_rows, classes, seed=0):
 
 
 def main(job="all", seed=0):
-    """The jobs are `large` and `middle`."""
+    """The jobs are `large`, `images` and `middle`."""
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         if job in ("all", "large"):
             race(50_000, int(seed))
+        if job in ("all", "images"):
+            race_images(int(seed))
         if job in ("all", "middle"):
             for n_rows in (200, 1_000, 10_000, 100_000):
                 for classes in (False, True):

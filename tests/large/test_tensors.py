@@ -20,6 +20,7 @@ def pretend_device(torch):
 
     class Device(TorchFunctionMode):
         fetched = 0  # values that were copied to the host
+        crossings = 0  # copies of arrays, either way
 
         def put(self, array):
             return torch.as_tensor(array).as_subclass(Away)
@@ -30,24 +31,28 @@ def pretend_device(torch):
             away = any(isinstance(x, Away) for x in arrays)
             if kwargs.get("device") == name:
                 kwargs["device"] = "cpu"
+                self.crossings += any(x.ndim and not isinstance(x, Away) for x in arrays)
             elif not away:
                 return function(*args, **kwargs)
             elif function == torch.Tensor.device.__get__:
                 return name
             elif function.__name__ == "cpu":
                 self.fetched += args[0].numel()
+                self.crossings += 1
                 return args[0].as_subclass(torch.Tensor)
             else:
                 assert function.__name__ not in ("numpy", "__array__"), "a tensor on a device was given to NumPy"
                 on_host = [x for x in arrays if x.ndim and not isinstance(x, Away)]
                 assert not on_host or (function.__name__ == "__getitem__" and isinstance(args[0], Away)), function
+                waits = function.__name__ in ("item", "__bool__", "__float__", "nonzero")  # the host, for an answer
+                self.crossings += bool(on_host) or waits
             return tree_map_only(torch.Tensor, lambda x: x.as_subclass(Away), function(*args, **kwargs))
 
     return Device()
 
 
 class Gpu:
-    fetched = 0  # not counted
+    fetched = crossings = 0  # not counted
 
     def __init__(self, torch):
         self.put = lambda array: torch.as_tensor(array).cuda()
@@ -156,6 +161,25 @@ def test_networks_take_the_steps_they_take_on_numpy(device, estimator, target, n
     np.testing.assert_allclose(fitted.descent_.costs, expected.descent_.costs, rtol=1e-3)
     assert fitted.descent_.cost < 0.9 * fitted.descent_.costs[0]
     np.testing.assert_allclose(host(fitted.predict(device.put(X))), fitted.predict(X), atol=1e-9)
+
+
+@pytest.mark.parametrize("optimizer", ["auto", "adam", "nesterov"])
+@pytest.mark.parametrize("rows", ["twins", "copied", "read in place"])
+@pytest.mark.filterwarnings("ignore::downslope.errors.ConvergenceWarning")
+def test_nothing_crosses_to_the_device_or_back_for_a_batch(device, monkeypatch, rows, optimizer):
+    if rows == "read in place":
+        monkeypatch.setattr("downslope.models.network.task.SMALL", 0)
+    X, targets, weights = table(600 if rows == "twins" else 3_200)
+    given, crossings = (X, targets["three"], weights), []
+    for batch_size in (256, 32):
+        rate = None if optimizer == "auto" else 0.01
+        estimator = ds.NeuralClassifier(8, optimizer=optimizer, learning_rate=rate, batch_size=batch_size, max_iter=2)
+        estimator.set_params(standardize=True)
+        before = device.crossings
+        fitted = clone(estimator).fit(*map(device.put, given))
+        crossings.append(device.crossings - before)
+        np.testing.assert_allclose(fitted.descent_.costs, estimator.fit(*given).descent_.costs, rtol=1e-3)
+    assert abs(crossings[1] - crossings[0]) < 10  # for 26 batches more, or 150
 
 
 def test_a_network_learns_xor(torch):

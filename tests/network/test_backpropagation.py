@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+import downslope as ds
 from downslope.costs import make_loss
 from downslope.descent import Objective, Point
 from downslope.models.network import task as tasks
@@ -102,3 +103,32 @@ class Valley(Objective):
 @pytest.mark.parametrize(("a", "tilt", "flat"), [(1e-5, 0, True), (1e-5, 0.01, False), (0.1, 0, False)])
 def test_the_optimality_test_sees_through_kinks(a, tilt, flat):
     assert is_flat(Valley(tilt), np.array([a, -2e-5, 0]), 1e-6, 1.0) == flat
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n_rows", [400, 4000])  # with twins, and with rows held out
+@pytest.mark.filterwarnings("ignore::downslope.errors.ConvergenceWarning")
+def test_kernels_and_threads_take_numpys_steps(monkeypatch, n_rows, dtype):
+    monkeypatch.setattr(tasks, "SMALL", 10_000)
+    rng = np.random.default_rng(0)
+    X = rng.normal(1e4, 3, size=(n_rows, 6)).astype(dtype)
+    given = X, np.sin(X[:, 0] / 3), rng.integers(3, size=n_rows)
+
+    def fitted(n_jobs):
+        return ds.NeuralRegressor(8, activation="tanh", batch_size=300, max_iter=4, n_jobs=n_jobs).fit(*given).descent_
+
+    expected = fitted(1)
+    monkeypatch.setattr("downslope.models.compiled.COMPILED_FROM", 0)
+    monkeypatch.setattr("downslope.models.network.objective.LEAST_FOR_A_THREAD", 1)
+    one, several = fitted(1), fitted(3)
+    np.testing.assert_allclose(one.costs, expected.costs, rtol=1e-4)
+    assert np.array_equal(one.params, several.params)
+
+
+def test_the_last_cost_of_large_data_is_that_of_all_rows_trained_on(monkeypatch):
+    monkeypatch.setattr(tasks, "SMALL", 0)
+    X = np.random.default_rng(0).normal(size=(4000, 2))
+    y = X[:, 0] ** 2 + np.sin(40 * X[:, 1])
+    model = ds.NeuralRegressor(8, l2=0).fit(X, y)
+    of_all = 0.9 * model.descent_.cost + 0.1 * model.descent_.held_out_costs[-1]
+    assert of_all == pytest.approx(np.mean((model.predict(X) - y) ** 2), rel=1e-5)

@@ -1,42 +1,55 @@
 """The default way to train: Adam on small batches, with the weights averaged over the last steps."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from downslope.arrays import Array
+from downslope.arrays import Array, is_tensor, to_numpy
 from downslope.descent import Adam, Point
 from downslope.models.network.objective import NetworkCost
 
 RATE = 0.01
+MOST_INPUTS = 64  # of size 1, at the full rate
 AVERAGED = 16  # the mean is mostly of the last sixteenth of all steps
+
+
+def first_rate(input_size: float) -> float:
+    """Adam moves every weight by about the rate, and the first layer's weights are of size 1 / √inputs."""
+    return float(f"{RATE * math.sqrt(MOST_INPUTS / max(input_size, MOST_INPUTS)):.2g}")
 
 
 class AveragedAdam:
     """Adam's weights jitter about the valley's floor, and their running mean lies on it. That mean is the point."""
 
-    def __init__(self, start: Array, batch_size: int, epochs: int, rng: np.random.Generator) -> None:
+    def __init__(self, start: Array, rate: float, batch_size: int, epochs: int, rng: np.random.Generator) -> None:
         self.batch_size, self.epochs, self.rng = batch_size, epochs, rng
-        self.rate, self.steps = RATE, 0
+        self.first_rate, self.rate, self.steps = rate, rate, 0
         self.params = self.mean = start
         self.rule = Adam(beta2=0.99)
         self.rule.begin(start)
+        self.sample: NetworkCost | None = None  # of the rows, to measure each point's cost on in place of all
 
     def train(self, cost: NetworkCost) -> None:
-        self.mean = self.mean.copy()
+        """The weights and Adam's memory move to the rows' device, and stay there."""
+        self.params, self.mean = 1 * cost.put(self.params), 1 * cost.put(self.mean)  # copies, to change in place
+        self.rule.resume(tuple(map(cost.put, self.rule.memory)), self.rule.count)
+        step = _step
+        if cost.blueprint.compiled and not is_tensor(self.params):
+            from downslope.models.network.kernels import adam_step as step  # type: ignore[no-redef]
         for _ in range(self.epochs):
             for gradient_at in self.epoch(cost):
                 self.steps += 1
                 rate = self.rate * min(self.steps / 20, 1.0)  # Adam's first steps are too long for a wide layer
-                self.params = self.rule.step(self.params, gradient_at(self.params), rate)
-                self.mean += (self.params - self.mean) / (1 + self.steps / AVERAGED)
+                share = 1 / (1 + self.steps / AVERAGED)
+                step(self.rule, self.params, gradient_at(self.params), rate, self.mean, share)
 
     def epoch(self, cost: NetworkCost) -> Iterator[Callable[[Array], Array]]:
         return cost.batch_gradients(self.batch_size, self.rng)
 
     def point(self, cost: NetworkCost) -> Point:
-        return cost.without_gradient(self.mean)
+        return (self.sample or cost).without_gradient(to_numpy(self.mean))
 
     def advance(self, objective: Any, point: Point, iteration: int) -> Point:
         self.train(objective)
@@ -44,7 +57,12 @@ class AveragedAdam:
 
     def __str__(self) -> str:
         epochs = "" if self.epochs == 1 else f", {self.epochs} epochs an iteration,"
-        return f"adam with averaged weights from rate {RATE:g}, in batches of {self.batch_size:,}{epochs}"
+        return f"adam with averaged weights from rate {self.first_rate:g}, in batches of {self.batch_size:,}{epochs}"
+
+
+def _step(rule: Adam, params: Array, gradient: Array, rate: float, mean: Array, share: float) -> None:
+    params[...] = rule.step(params, gradient, rate)
+    mean += (params - mean) * share
 
 
 class EasingAdam(AveragedAdam):
@@ -53,6 +71,6 @@ class EasingAdam(AveragedAdam):
     def advance(self, objective: Any, point: Point, iteration: int) -> Point:
         following = super().advance(objective, point, iteration)
         gain = point.cost - following.cost
-        jitter = objective.without_gradient(self.params).cost - following.cost
-        self.rate = 0.7 * self.rate if gain < 0 or jitter > 10 * gain else min(1.2 * self.rate, RATE)
+        jitter = objective.without_gradient(to_numpy(self.params)).cost - following.cost
+        self.rate = 0.7 * self.rate if gain < 0 or jitter > 10 * gain else min(1.2 * self.rate, self.first_rate)
         return following

@@ -9,7 +9,16 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.costs import Loss
-from downslope.descent import Assessment, Descent, Ending, conclude, make_rng, make_rule
+from downslope.descent import (
+    DEFAULT_OPTIMIZER,
+    Assessment,
+    Descent,
+    Ending,
+    conclude,
+    make_rng,
+    make_rule,
+    more_iterations,
+)
 from downslope.errors import InputError
 from downslope.models.network.fence import Fenced
 from downslope.models.network.held_out import mean_loss_on
@@ -31,6 +40,7 @@ class NetworkFit:
     descent: Descent
     notes: list[str]
     l2: float  # the penalty that was used
+    penalty: Array  # each parameter's l2, in the data's units
 
 
 def fit_network(
@@ -57,7 +67,10 @@ def fit_network(
         descent = replace(descent, held_out_costs=held_out_costs)
     weights, biases = zip(*unpack(descent.params.copy(), task.blueprint.scaling.sizes), strict=True)
     model = Network(list(weights), list(biases), activation, task.loss)
-    return NetworkFit(model, descent, notes + _defaults_used(task, loss), task.l2)
+    scaling = task.blueprint.scaling
+    units = scaling.in_data_units((task.penalty > 0) * 1.0)
+    penalty = np.divide(task.penalty * scaling.unit, units**2, out=np.zeros(len(units)), where=units != 0)
+    return NetworkFit(model, descent, notes + _defaults_used(task, loss), task.l2, penalty)
 
 
 def _check(rows: Rows, loss: Loss, settings: Settings, hidden: Any, activation: str) -> tuple[int, ...]:
@@ -106,13 +119,18 @@ def _assess(task: NetworkTask, training: Training) -> tuple[Assessment, list[str
         if run.ending is Ending.ARRIVED:
             found.settled = _explain_settling(training)
         else:
-            found.obstacle = "The held-out cost may still improve. Raise max_iter."
+            found.obstacle = "The held-out cost may still improve."
+            found.cause, found.cures = "iterations", [more_iterations(run)]
+
+    if training.sampled:
+        run.point = training.cost.without_gradient(run.point.params)
 
     if _is_no_better_than_constant(task, training):
         notes.append("The network predicts no better than a constant.")
         if task.settings.learning_rate is not None:  # a long step can switch every unit off, and then all is flat
             found.at_minimum, found.settled = False, None
-            found.obstacle = f"{notes[-1]} Change learning_rate, set standardize=True, or leave the rate out."
+            found.obstacle = f"{notes[-1]} Its rate is too small, or so large that it switched the units off."
+            found.cures = [{"standardize": True, "learning_rate": None}, DEFAULT_OPTIMIZER]
         else:
             found.remark = notes[-1]
             found.settled = found.settled and f"{found.settled} {notes[-1]}"

@@ -4,14 +4,16 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from downslope.arrays import Array, beside, is_sparse, namespace, to_numpy
+from downslope.arrays import Array, beside, is_sparse, is_tensor, namespace, to_numpy
 from downslope.descent import Point
 from downslope.models.network.layers import rows_at_once
 from downslope.models.network.objective import Blueprint, NetworkCost, Reader
-from downslope.rows import Block, Rows
+from downslope.rows import Block, MemoryRows, Rows
+from downslope.rows.tensors import TensorRows, rows_of
 
 
 class Watch:
@@ -81,25 +83,38 @@ class Without:
 
     def __call__(self, block: Block) -> Block:
         block = self.blueprint.read(block)
-        places, held = _look_up(self.fingerprints, block)
-        weights = block.weights * beside(block.X, np.where(held, self.kept[places], 1.0))
+        weights = block.weights * beside(block.X, self.shares(*_look_up(self.fingerprints, block)))
         return block._replace(weights=weights).take(weights > 0)
 
-
-def set_aside(rows: Rows, blueprint: Blueprint, held: Block) -> Reader:
-    """One pass. `held` is a sample of the rows, already read."""
-    fingerprints, places = np.unique(_fingerprints(held), return_inverse=True)
-    (totals,) = rows.reduce(partial(_weight_of_each, blueprint, fingerprints))
-    kept = 1 - np.bincount(places, to_numpy(held.weights)) / totals
-    return Without(blueprint, fingerprints, np.where(kept > 1e-9, kept, 0.0))
+    def shares(self, places: Array, held: Array) -> Array:
+        return np.where(held, self.kept[places], 1.0)
 
 
-def _weight_of_each(blueprint: Blueprint, fingerprints: Array, block: Block) -> tuple[Array]:
+def set_aside(rows: Rows, blueprint: Blueprint, held: Block) -> tuple[Rows, Reader]:
+    """The other rows, and how to read them. It takes one pass. `held` is a sample of the rows, already read."""
+    fingerprints, own = np.unique(_fingerprints(held), return_inverse=True)
+    in_one_block = isinstance(rows, MemoryRows | TensorRows)
     totals = np.zeros(len(fingerprints))
+    found: list[tuple[Array, Array]] = []
+    for of_block, matches in rows.map(partial(_weight_of_each, blueprint, fingerprints, in_one_block)):
+        totals, found = totals + of_block, found + matches
+    kept = 1 - np.bincount(own, to_numpy(held.weights)) / totals
+    without = Without(blueprint, fingerprints, np.where(kept > 1e-9, kept, 0.0))
+    if not isinstance(rows, MemoryRows | TensorRows):
+        return rows, without
+    weights = np.array(to_numpy(rows.block.row_weights()))  # these can keep a weight for each row instead
+    weights[weights > 0] *= np.concatenate([without.shares(*match) for match in found])
+    return rows_of(rows.block._replace(weights=weights), getattr(rows, "n_jobs", None)), blueprint.read
+
+
+def _weight_of_each(blueprint: Blueprint, fingerprints: Array, listing: bool, block: Block) -> tuple[Array, list[Any]]:
+    """And with `listing`, what `_look_up` says of each piece."""
+    totals, matches = np.zeros(len(fingerprints)), []
     for piece in map(blueprint.read, block.split(rows_at_once(block.X, [1]))):
         places, held = _look_up(fingerprints, piece)
         totals += np.bincount(places[held], to_numpy(piece.weights)[held], len(fingerprints))
-    return (totals,)
+        matches += [(places, held)] * listing
+    return totals, matches
 
 
 def _look_up(fingerprints: Array, block: Block) -> tuple[Array, Array]:
@@ -115,5 +130,6 @@ def _fingerprints(block: Block) -> Array:
     if is_sparse(X):
         sums = (X * 2.0**20).astype(np.int64) @ factors
     else:
-        sums = to_numpy(xp.sum(xp.astype(X * 2.0**20, xp.int64) * beside(X, factors), axis=1))
+        whole = xp.astype(X * 2.0**20, xp.int64)
+        sums = to_numpy(xp.sum(whole * beside(X, factors), axis=1)) if is_tensor(X) else whole @ factors
     return sums ^ np.ascontiguousarray(to_numpy(block.y), dtype=float).view(np.int64)

@@ -1,20 +1,28 @@
 """A network's cost on some rows: their mean loss, and the penalty on its weights."""
 
+import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from downslope.arrays import Array, beside, to_numpy
+from downslope.arrays import Array, Matrix, beside, is_tensor, namespace, to_numpy
 from downslope.costs import Loss
-from downslope.descent import Objective, Point
+from downslope.descent import Objective, Point, Rule
+from downslope.descent.gradient_descent import PureRule
+from downslope.descent.objective import Epoch
 from downslope.models.network.layers import Activation, as_type, backward, forward, pack, rows_at_once, unpack
 from downslope.models.network.scaling import Scaling
-from downslope.rows import Block, Rows, add_up
+from downslope.rows import Block, MemoryRows, Rows, add_up
+from downslope.rows.tensors import TensorRows
+from downslope.rows.threads import map_in_order, thread_count
 
 Reader = Callable[[Block], Block]  # from rows as they are stored to rows as the network sees them
+LEAST_FOR_A_THREAD = 1e7  # rows of a batch times parameters
+FEWEST_ROWS = 128  # for a thread, which returns a whole gradient
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,14 +33,36 @@ class Blueprint:
     loss: Loss
     scaling: Scaling
     dtype: Any
+    compiled: bool = False  # only in single precision
 
     def read(self, block: Block) -> Block:
         """Scaled inputs, and a weight for every row. Rows of weight 0 go, whatever they hold."""
-        if block.weights is None:
-            block = block._replace(weights=beside(block.X, block.row_weights()))
-        elif not block.weights.all():
-            block = block.take(block.weights > 0)
-        return block._replace(X=as_type(self.scaling.inputs(block.X), self.dtype))
+        counts = None if block.weights is None else block.weights > 0
+        return self.picked(block, None if counts is None or counts.all() else namespace(counts).nonzero(counts)[0])
+
+    def picked(self, block: Block, places: Array | None) -> Block:
+        """`read`, of those rows or of all, where they are known to count."""
+        X = block.X
+        if self.compiled and type(X) is np.ndarray and X.flags.c_contiguous and X.dtype in (np.float32, np.float64):
+            from downslope.models.network.kernels import scaled_rows
+
+            places = np.arange(len(X)) if places is None else places
+            block, X = (
+                block._replace(X=None).take(places),
+                scaled_rows(X, places, self.scaling.mean, self.scaling.stretch),
+            )
+        else:
+            block = block if places is None else block.take(places)
+            X = as_type(self.scaling.inputs(block.X), self.dtype)
+        weights = namespace(block.y).ones_like(block[1]) if block.weights is None else block.weights
+        return block._replace(X=X, weights=weights)
+
+    def beside(self, X: Matrix) -> "Blueprint":
+        """With its arrays on X's device, so that no batch has to send them."""
+        if not is_tensor(X):
+            return self
+        moved = {name: beside(X, getattr(self.scaling, name)) for name in ("mean", "stretch", "centre")}
+        return replace(self, scaling=replace(self.scaling, **moved))
 
     def predictions(self, outputs: Array, block: Block) -> Array:
         p = as_type(outputs, np.float64) * self.scaling.reach + beside(outputs, self.scaling.centre)
@@ -55,7 +85,7 @@ class Blueprint:
         p = self.predictions(outputs, block)
         shares = block.weights * (self.scaling.reach / self.scaling.unit / weight)
         slopes = as_type(self.loss.slope(block.y, p).reshape(outputs.shape) * shares[:, None], self.dtype)
-        return to_numpy(pack(backward(layers, self.activation, values, slopes.reshape(values[-1].shape)))), p
+        return pack(backward(layers, self.activation, values, slopes.reshape(values[-1].shape))), p
 
 
 class NetworkCost(Objective):
@@ -65,10 +95,17 @@ class NetworkCost(Objective):
         self.blueprint, self.rows, self.read, self.weight = blueprint, rows, read, weight
         self.penalty = penalty.astype(blueprint.dtype)
         self.cost_unit = blueprint.scaling.unit
+        #: All rows, where they lie in one block. Batches are then picked from the places of those that count.
+        self.block = rows.block if isinstance(rows, MemoryRows | TensorRows) else None
+        weights = None if self.block is None else self.block.weights
+        self.counted = None if weights is None else np.flatnonzero(to_numpy(weights))
+        self.n_rows = rows.n_rows if self.counted is None else len(self.counted)
+        self._there = blueprint if self.block is None else blueprint.beside(self.block.X)
+        self._penalty_there = self.put(self.penalty)
 
     def at(self, params: Array) -> Point:
         params = params.astype(self.blueprint.dtype, copy=False)
-        work = partial(_loss_and_gradient, self.blueprint, params, self.weight)
+        work = partial(_loss_and_gradient, self._there, self.put(params), self.weight)
         loss, gradient = self.rows.reduce(partial(_in_pieces, work, self.blueprint, self.read))
         return Point(params, loss / self.weight + self._penalty_at(params), gradient + self.penalty * params)
 
@@ -77,7 +114,7 @@ class NetworkCost(Objective):
         return Point(params, self.mean_loss(params) + self._penalty_at(params), params[:0])
 
     def mean_loss(self, params: Array) -> float:
-        work = partial(self.blueprint.total_loss, params)
+        work = partial(self._there.total_loss, self.put(params))
         return float(self.rows.reduce(partial(_in_pieces, work, self.blueprint, self.read))[0] / self.weight)
 
     def perfect_total(self) -> float:
@@ -88,26 +125,80 @@ class NetworkCost(Objective):
     def _penalty_at(self, params: Array) -> float:
         return float((self.penalty * params) @ params) / 2
 
+    def put(self, values: Array) -> Array:
+        """On the rows' device."""
+        return values if self.block is None else beside(self.block.X, values)
+
     def batch_gradients(self, size: int, rng: np.random.Generator) -> Iterator[Callable[[Array], Array]]:
         # Dividing by a batch's own weight would make heavy rows count for too little, so its expected weight is used.
-        weight = self.weight * min(size / self.rows.n_rows, 1.0)
+        weight = self.weight * min(size / self.n_rows, 1.0)
         at_once = size * max(1, 250_000 * self.rows.n_rows // (size * (self.rows.n_values + self.rows.n_rows)))
-        for rows in self.rows.batches(at_once, rng):  # many batches are fetched and read together
-            for batch in (self.read(rows) if self.read else rows).split(size):
-                yield partial(self.batch_gradient, batch, weight)
+        if self.block is None:  # many batches are fetched and read together
+            groups = map(self.read or (lambda rows: rows), self.rows.batches(at_once, rng))
+        else:
+            self.rows.passes += 1
+            order = self.put(rng.permutation(self.n_rows if self.counted is None else self.counted))
+            if self._n_parts(size) > 1:  # each thread then reads its own rows
+                yield from (partial(self._gradient_of, places, weight) for places in _in_runs(order, size))
+                return
+            groups = map(self._pick, _in_runs(order, at_once))
+        for rows in groups:
+            yield from (partial(self.batch_gradient, batch, weight) for batch in rows.split(size))
 
     def batch_gradient(self, batch: Block, weight: float, params: Array) -> Array:
-        gradient = self.blueprint.total_gradient(params, batch, weight)[0]
-        gradient += self.penalty * params
+        """On the device that the parameters are on."""
+        gradient = self._there.total_gradient(params, batch, weight)[0]
+        gradient = gradient if is_tensor(params) else to_numpy(gradient)
+        gradient += (self._penalty_there if is_tensor(params) else self.penalty) * params
         return gradient
+
+    def _gradient_of(self, places: Array, weight: float, params: Array) -> Array:
+        """`batch_gradient` of the rows at those places, on threads."""
+
+        def of_part(part: Array) -> Array:
+            return self.blueprint.total_gradient(params, self._pick(part), weight)[0]
+
+        parts = np.array_split(places, self._n_parts(len(places)))
+        gradient = self.penalty * params
+        for own in map_in_order(of_part, parts, thread_count(getattr(self.rows, "n_jobs", 1))):
+            gradient += own
+        return gradient
+
+    def compiled_epoch(self, rule: Rule, size: int, most_epochs: int) -> Epoch | None:
+        """On a device, a rule that is plain arithmetic takes all of an epoch's steps there."""
+        if not (isinstance(self.rows, TensorRows) and isinstance(rule, PureRule)) or rule.per_length:
+            return None
+
+        def epoch(rule: PureRule, params: Array, rate: float, rng: np.random.Generator) -> tuple[Array, Rule]:
+            rule, params = copy(rule), self.put(params)
+            rule.resume(tuple(map(self.put, rule.memory)), rule.count)
+            for gradient_at in self.batch_gradients(size, rng):
+                params = rule.step(params, gradient_at(rule.lookahead(params)), rate)
+            return to_numpy(params), rule
+
+        return epoch
+
+    def _pick(self, places: Array) -> Block:
+        assert self.block is not None
+        return self.block.take(places) if self.read is None else self._there.picked(self.block, places)
+
+    def _n_parts(self, size: int) -> int:
+        """How many threads a batch has work for. It never depends on how many there are."""
+        if not isinstance(self.rows, MemoryRows) or self.rows.sparse:
+            return 1
+        return 2 ** int(math.log2(max(min(size * len(self.penalty) / LEAST_FOR_A_THREAD, size / FEWEST_ROWS), 1)))
 
     def in_data_units(self, params: Array) -> Array:
         return self.blueprint.scaling.in_data_units(params)
 
 
+def _in_runs(order: Array, size: int) -> Iterator[Array]:
+    return (order[first : first + size] for first in range(0, len(order), size))
+
+
 def _loss_and_gradient(blueprint: Blueprint, params: Array, weight: float, block: Block) -> tuple[float, Array]:
     gradient, p = blueprint.total_gradient(params, block, weight)
-    return float(block.weights @ blueprint.loss.value(block.y, p)) / blueprint.scaling.unit, gradient
+    return float(block.weights @ blueprint.loss.value(block.y, p)) / blueprint.scaling.unit, to_numpy(gradient)
 
 
 def _perfect_total(blueprint: Blueprint, block: Block) -> tuple[float]:

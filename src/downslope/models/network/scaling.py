@@ -25,6 +25,14 @@ class Scaling:
     reach: float
     unit: float  # of the cost
 
+    @classmethod
+    def plain(cls, sizes: tuple[int, ...]) -> "Scaling":
+        return cls(sizes, np.zeros(sizes[0]), np.ones(sizes[0]), np.zeros(sizes[-1]), 1.0, 1.0)
+
+    def input_size(self, columns: Columns) -> float:
+        """The mean sum of squares of a row's inputs."""
+        return float(np.sum((columns.variance + (columns.mean - self.mean) ** 2) * self.stretch**2))
+
     def inputs(self, X: Matrix) -> Matrix:
         if is_sparse(X):
             values = (X.data - self.mean[X.indices]) * self.stretch[X.indices]

@@ -11,6 +11,8 @@ from downslope.costs import Loss
 from downslope.descent import given_start
 from downslope.errors import InputError
 from downslope.models.columns import describe_columns
+from downslope.models.compiled import worth_compiling
+from downslope.models.network.averaged_adam import first_rate
 from downslope.models.network.fence import fence
 from downslope.models.network.held_out import deal_folds, set_aside
 from downslope.models.network.layers import ACTIVATIONS, pack
@@ -44,34 +46,32 @@ class NetworkTask:
         if points is not None and self.automatic and settings.batch_size is None:
             rows = rows_of(points)
             columns = describe_columns(rows)
-        self.rows, self.weight = rows, columns.weight
+        self.rows, self.columns, self.weight = rows, columns, columns.weight
         self.n_rows, self.constant_target, targets = _targets(rows, loss)
         self.few = points is not None or self.n_rows <= FEW_POINTS
+        self.targets = targets
         self.loss = loss = fix_delta(loss, targets)
 
         sizes = (rows.n_columns, *hidden, loss.outputs)
         mean, stretch = scale_columns(columns, rows.sparse, categorical)
         scaled = Scaling(sizes, mean, stretch, *scale_output(loss, targets))
-        plain = Scaling(sizes, np.zeros(rows.n_columns), np.ones(rows.n_columns), np.zeros(loss.outputs), 1.0, 1.0)
         self.standardizes = settings.standardizes(by_default=not rows.sparse or categorical is not None)
-        scaling = scaled if self.automatic or self.standardizes else plain
+        scaling = scaled if self.automatic or self.standardizes else Scaling.plain(sizes)
         self.height = scaled.unit / scaling.unit  # about how far a constant prediction is from a perfect fit
-        self.input_size = float(np.sum((columns.variance + (columns.mean - scaling.mean) ** 2) * scaling.stretch**2))
+        self.input_size = scaling.input_size(columns)
+        self.rate = first_rate(self.input_size)
         loss = loss.smoothed((1e-3 if self.automatic else 1e-6) * scaled.reach)
         loss = fence(loss, targets.y, scaled)
         self.endless = is_endless(self.loss, targets, scaled)
         if self.endless:  # a few iterations are enough to show it
             self.settings = replace(settings, max_iter=settings.max_iter or 5)
-        self.blueprint = Blueprint(
-            ACTIVATIONS[activation], loss, scaling, np.float32 if self.automatic and not self.few else float
-        )
+        single = self.automatic and not self.few
+        dtype, compiled = np.float32 if single else float, single and worth_compiling(rows)
+        self.blueprint = Blueprint(ACTIVATIONS[activation], loss, scaling, dtype, compiled)
 
-        weak = 1e-5 if self.few else float(f"{WEAK_PENALTY * min(rows.n_columns, 20) / self.n_rows**0.75:.2g}")
+        weak = 1e-5 if self.few else weak_penalty(self.n_rows, rows.n_columns)
         self.l2 = weak if settings.l2 is None else settings.l2
-        self.penalty = self.l2 * pack([(np.ones(shape), np.zeros(shape[1])) for shape in pairwise(sizes)])
-        if settings.l2 and not self.standardizes:  # it acts on the weights in the data's units
-            is_weight = self.penalty > 0
-            self.penalty *= scaling.in_data_units(is_weight * 1.0) ** 2 / scaling.unit
+        self.penalty = penalty_of(self.l2, scaling, in_data_units=bool(settings.l2) and not self.standardizes)
 
         # The parameters of the best constant prediction.
         self.constant = np.zeros(len(self.penalty), self.blueprint.dtype)
@@ -83,21 +83,11 @@ class NetworkTask:
             self.copy = blocks[0] if len(blocks) == 1 else stack(blocks)
 
     def start(self, rng: np.random.Generator) -> Array:
-        """Random weights of the size that keeps every layer's values about 1, and a quiet last layer."""
         scaling = self.blueprint.scaling
         given = given_start(self.settings.start, len(self.penalty), rng)
         if given is not None:
             return scaling.from_data_units(given).astype(self.blueprint.dtype)
-        layers = []
-        for inputs, units in pairwise(scaling.sizes):
-            layers.append((rng.standard_normal((inputs, units)) / np.sqrt(inputs), rng.uniform(-0.5, 0.5, units)))
-        weights, biases = layers[0]
-        weights[scaling.stretch == 0] = 0.0
-        reach = min(2.0, 0.5 + len(biases) / 16)  # the units' bends spread over the data, as far as they can be spared
-        biases[:] = rng.uniform(-reach, reach, len(biases)) * np.linalg.norm(weights, axis=0)
-        weights *= np.sqrt(len(weights) / (self.input_size or 1.0))
-        layers[-1] = layers[-1][0] * (0.0 if self.constant_target else 0.1), np.zeros(scaling.sizes[-1])
-        return pack(layers).astype(self.blueprint.dtype)
+        return random_start(scaling, self.input_size, rng, self.constant_target).astype(self.blueprint.dtype)
 
     def whole(self) -> NetworkCost:
         if self.copy is not None:
@@ -111,12 +101,41 @@ class NetworkTask:
             is_held = deal_folds(self.copy, n_folds, rng) == 0
             return self.cost_on(self.copy.take(~is_held)), self.cost_on(self.copy.take(is_held))
         held = self.blueprint.read(self.rows.sample(self.rows.n_rows // n_folds, rng))
-        held_cost, without = self.cost_on(held), set_aside(self.rows, self.blueprint, held)
-        return NetworkCost(self.blueprint, self.rows, without, self.weight - held_cost.weight, self.penalty), held_cost
+        held_cost, (others, read) = self.cost_on(held), set_aside(self.rows, self.blueprint, held)
+        return NetworkCost(self.blueprint, others, read, self.weight - held_cost.weight, self.penalty), held_cost
+
+    def sample_of(self, cost: NetworkCost, size: int, rng: np.random.Generator) -> NetworkCost | None:
+        """The cost on about so many of its rows; None if those have no weight."""
+        block = (cost.read or self.blueprint.read)(cost.rows.sample(size, rng))
+        return self.cost_on(block) if len(block.y) else None
 
     def cost_on(self, block: Block) -> NetworkCost:
         rows = rows_of(block, self.settings.n_jobs)
         return NetworkCost(self.blueprint, rows, None, float(block.weights.sum()), self.penalty)
+
+
+def random_start(scaling: Scaling, input_size: float, rng: np.random.Generator, silent: bool = False) -> Array:
+    """Random weights of the size that keeps every layer's values about 1, and a quiet or `silent` last layer."""
+    layers = []
+    for inputs, units in pairwise(scaling.sizes):
+        layers.append((rng.standard_normal((inputs, units)) / np.sqrt(inputs), rng.uniform(-0.5, 0.5, units)))
+    weights, biases = layers[0]
+    weights[scaling.stretch == 0] = 0.0
+    reach = min(2.0, 0.5 + len(biases) / 16)  # the units' bends spread over the data, as far as they can be spared
+    biases[:] = rng.uniform(-reach, reach, len(biases)) * np.linalg.norm(weights, axis=0)
+    weights *= np.sqrt(len(weights) / (input_size or 1.0))
+    layers[-1] = layers[-1][0] * (0.0 if silent else 0.1), np.zeros(scaling.sizes[-1])
+    return pack(layers)
+
+
+def weak_penalty(n_rows: int, n_columns: int) -> float:
+    return float(f"{WEAK_PENALTY * min(n_columns, 20) / n_rows**0.75:.2g}")
+
+
+def penalty_of(l2: float, scaling: Scaling, in_data_units: bool) -> Array:
+    """Each parameter's l2. It acts on the weights as the network learns them, unless on those `in_data_units`."""
+    is_weight = pack([(np.ones(shape), np.zeros(shape[1])) for shape in pairwise(scaling.sizes)])
+    return l2 * is_weight * (scaling.in_data_units(is_weight) ** 2 / scaling.unit if in_data_units else 1.0)
 
 
 def _few_points(rows: Rows) -> Block | None:

@@ -31,6 +31,7 @@ class Training:
     method: str
     watch: Watch | None = None
     with_twins: bool = False
+    sampled: bool = False  # whether the run's costs are those of a sample of the rows
 
     @property
     def run(self) -> Run:
@@ -47,8 +48,8 @@ def train(task: NetworkTask, start: Array, rng: np.random.Generator) -> Training
         return _stop_early(task, start, rng)
     cost = task.whole()
     if task.few and settings.start is None and min(task.blueprint.scaling.sizes[1:-1]) < 16:
-        start = _most_promising([start, *(task.start(rng) for _ in range(7))], cost, rng)
-    adam = EasingAdam(start, *_batches(task, cost, 50), rng)
+        start = _most_promising([start, *(task.start(rng) for _ in range(7))], task.rate, cost, rng)
+    adam = EasingAdam(start, task.rate, *_batches(task, cost, 50), rng)
     run = Run(cost, cost.at(start), settings, ENOUGH_ITERATIONS // 2)
     descend(cost, adam, run, lambda point: at_minimum(task, cost, point))
     return Training(run, cost, str(adam))
@@ -58,11 +59,11 @@ def at_minimum(task: NetworkTask, cost: NetworkCost, point: Point) -> bool:
     return is_flat(cost, point.params, task.settings.tol or KINK_TOLERANCE, task.height)
 
 
-def _most_promising(starts: list[Array], cost: NetworkCost, rng: np.random.Generator) -> Array:
+def _most_promising(starts: list[Array], rate: float, cost: NetworkCost, rng: np.random.Generator) -> Array:
     """A narrow network often ends in a poor minimum, and on a few points a trial from each start costs little."""
 
     def cost_after_trial(start: Array) -> float:
-        adam = AveragedAdam(start, cost.rows.n_rows, 300, rng)
+        adam = AveragedAdam(start, rate, cost.rows.n_rows, 300, rng)
         adam.train(cost)
         return adam.point(cost).cost
 
@@ -73,15 +74,17 @@ def _stop_early(task: NetworkTask, start: Array, rng: np.random.Generator) -> Tr
     with_twins = task.n_rows < ROWS_TO_SPARE and task.copy is not None and len(start) < 200_000
     cost, held = (task.whole(), None) if with_twins else task.split(rng)
     batch_size, epochs = _batches(task, cost, 24)
-    patience = max(6, math.ceil(PATIENCE / (epochs * math.ceil(cost.rows.n_rows / batch_size))))
+    patience = max(6, math.ceil(PATIENCE / (epochs * math.ceil(cost.n_rows / batch_size))))
     least = task.settings.tol or LEAST_GAIN
     adam: AveragedAdam
     if held is None:
         adam = twins = Twins(task, start, batch_size, epochs, rng)
         watch = Watch(twins.held_out_cost, twins.held, task.height, least, patience)
     else:
-        adam = AveragedAdam(start, batch_size, epochs, rng)
+        adam = AveragedAdam(start, task.rate, batch_size, epochs, rng)
         watch = Watch(held.mean_loss, [held], task.height, least, patience)
+        if task.copy is None:  # the training cost decides nothing here, and on all rows would be a third of the work
+            adam.sample = task.sample_of(cost, held.n_rows, rng)
 
     def arrived(point: Point) -> bool:
         if watch.waited == patience // 2:  # see whether shorter steps gain anything, before giving up
@@ -89,12 +92,12 @@ def _stop_early(task: NetworkTask, start: Array, rng: np.random.Generator) -> Tr
         return watch.has_settled(point)
 
     run = Run(cost, adam.point(cost), task.settings, ENOUGH_ITERATIONS)
-    return Training(descend(cost, adam, run, arrived), cost, str(adam), watch, with_twins)
+    return Training(descend(cost, adam, run, arrived), cost, str(adam), watch, with_twins, adam.sample is not None)
 
 
 def _batches(task: NetworkTask, cost: NetworkCost, least_steps: int) -> tuple[int, int]:
     """The rows in a batch and the epochs in an iteration. Costs are measured only between iterations."""
-    n_rows = cost.rows.n_rows
+    n_rows = cost.n_rows
     if task.settings.batch_size is not None:
         return task.settings.batch_size, 1
     size = n_rows if task.few else min(max(2 * math.sqrt(n_rows), 32), 1024)

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from downslope.arrays import Array, beside
+from downslope.arrays import Array, beside, namespace, to_numpy
 from downslope.descent import Point
 from downslope.models.network.averaged_adam import AveragedAdam
 from downslope.models.network.held_out import deal_folds, mean_loss_on
@@ -29,19 +29,26 @@ class Team(AveragedAdam):
     """
 
     def __init__(
-        self, start: Array, rows: Block, trains_on: Array, batch_size: int, epochs: int, rng: np.random.Generator
+        self,
+        start: Array,
+        rate: float,
+        rows: Block,
+        trains_on: Array,
+        batch_size: int,
+        epochs: int,
+        rng: np.random.Generator,
     ) -> None:
-        super().__init__(np.tile(start, (len(trains_on), 1)), batch_size, epochs, rng)
+        super().__init__(np.tile(start, (len(trains_on), 1)), rate, batch_size, epochs, rng)
         weights = rows.weights * beside(rows.X, trains_on)
         self.rows, self.shares = rows, weights / weights.sum(1)[:, None]
         self.used = np.flatnonzero(trains_on.any(axis=0))
 
     def epoch(self, cost: NetworkCost) -> Iterator[Callable[[Array], Array]]:
         cost.rows.passes += 1
-        order = self.rng.permutation(self.used)
+        order = cost.put(self.rng.permutation(self.used))
         for first in range(0, len(order), self.batch_size):
             which = order[first : first + self.batch_size]
-            batch = self.rows._replace(X=None, weights=None).take(np.concatenate([which] * len(self.shares)))
+            batch = self.rows._replace(X=None, weights=None).take(namespace(which).concat([which] * len(self.shares)))
             batch = batch._replace(X=self.rows.X[which], weights=self.shares[:, which].reshape(-1))
             yield partial(cost.batch_gradient, batch, min(self.batch_size / len(order), 1.0))
 
@@ -55,8 +62,8 @@ class Twins(Team):
         trains_on = deal_folds(rows, FOLDS, rng) != np.arange(-1, n_twins)[:, None]
         self.held = [task.cost_on(rows.take(~own)) for own in trains_on[1:]]
         first, *others = np.array_split(trains_on, math.ceil(len(trains_on) / max(TEAM // len(start), 1)))
-        super().__init__(start, rows, first, batch_size, epochs, rng)
-        self.others = [Team(start, rows, lines, batch_size, epochs, rng) for lines in others]
+        super().__init__(start, task.rate, rows, first, batch_size, epochs, rng)
+        self.others = [Team(start, task.rate, rows, lines, batch_size, epochs, rng) for lines in others]
 
     def train(self, cost: NetworkCost) -> None:
         super().train(cost)
@@ -65,7 +72,7 @@ class Twins(Team):
             team.train(cost)
 
     def point(self, cost: NetworkCost) -> Point:
-        return cost.without_gradient(self.mean[0].copy())
+        return cost.without_gradient(to_numpy(self.mean[0]).copy())
 
     def held_out_cost(self, params: Array) -> float:
         return mean_loss_on(self.held, [twin for team in (self, *self.others) for twin in team.mean][1:])
