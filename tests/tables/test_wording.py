@@ -12,7 +12,7 @@ def test_long_names_lose_what_they_share():
     assert shortened(MOODS, 20) == ["…satisfied with the…", "…dissatisfied with …", "…neutral with the s…"]
     assert shortened(["yes", "no", "yes"], 20) == ["yes", "no", "yes"]
     long = [f"{'In the year before the survey, ' * 3}{mood}" for mood in ("happy", "sad")]
-    assert listing(long) == "...happy and ...sad"
+    assert listing(long, longest=20) == "...the survey, happy and ...the survey, sad"
     assert quoted(long[0]) != quoted(long[1])
 
 

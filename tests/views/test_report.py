@@ -50,11 +50,11 @@ def shown(path, name):
         ("--target price --learning-rate 1", 3),
     ],
 )
-def test_the_verdict_comes_first_and_the_command_repeats_the_fit(table, tmp_path, capsys, options, status):
+def test_findings_or_a_failure_come_first_and_the_command_repeats_the_fit(table, tmp_path, capsys, options, status):
     assert run("fit", table, *options.split(), "--json", "--report", "fit.html") == status
     result = json.loads(capsys.readouterr().out)
     page = body(tmp_path / "fit.html")
-    assert re.search("<h2>(.*?)</h2>", page)[1] == result["descent"]["verdict"]
+    assert re.search("<h2>(.*?)</h2>", page)[1] == (result["descent"]["verdict"] if status else "What the model found")
     assert page.count('class="figure"') >= 2
     assert run(*shlex.split(shown(tmp_path / "fit.html", "command"))[1:], "--json") == status
     assert json.loads(capsys.readouterr().out) == result
@@ -114,11 +114,14 @@ def test_in_a_browser_it_works_offline_and_names_stay_text(tmp_path, visit):
     labels = np.where(X.sum(axis=1) + rng.normal(size=60) > 0, LABEL, "<b>no</b>")
     frame = pl.DataFrame({NAME: X[:, 0], "{{ 7*7 }}": X[:, 1], "<i>kind</i>": labels})
     page = visit(ds.report(ds.fit(frame, target="<i>kind</i>"), frame, tmp_path / "r.html").as_uri())
-    expect(page.locator(".js-plotly-plot")).to_have_count(6)
-    first = page.locator(".js-plotly-plot").first
+    expect(page.locator(".js-plotly-plot")).to_have_count(7)
+    assert NAME in page.locator("figcaption").all_inner_texts()
+    assert NAME in page.locator("#found b").all_inner_texts()
+    first = page.locator("section", has_text="The decision boundary").locator(".js-plotly-plot")
     expect(first.locator(".xtitle")).to_have_text(NAME)
     expect(first.locator(".legendtext")).to_have_text([LABEL, "<b>no</b>"])
-    expect(page.locator("tbody th").last).to_have_text("{{ 7*7 }}")
+    expect(page.locator("section", has_text="Coefficients").locator("tbody th").last).to_have_text("{{ 7*7 }}")
     assert page.locator("main img, main a[href], main i").count() == 0
-    first.get_by_text("Play").click(force=True)
-    page.wait_for_function("() => document.querySelector('.js-plotly-plot')._fullLayout.sliders[0].active < 2")
+    last = page.locator(".js-plotly-plot").last
+    last.get_by_text("Play").click(force=True)
+    page.wait_for_function("place => place._fullLayout.sliders[0].active < 2", arg=last.element_handle())

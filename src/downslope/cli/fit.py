@@ -93,7 +93,7 @@ def fit(files: Files, model: dict, columns: dict, reading: dict, descent: dict, 
                 from downslope.views.reporting import write_report
                 from downslope.views.subjects.given import TableSubject
 
-                subject = TableSubject(fitted, prepared.rows)  # it samples the rows, which last only as long as this
+                subject = TableSubject.of(fitted, prepared)
     if save is not None and fitted.descent.verdict != "diverged":
         fitted.save(save)
         tell(f"Saved the model as {save}.")

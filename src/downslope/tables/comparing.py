@@ -21,7 +21,7 @@ from downslope.tables.scoring import raw_predictions
 from downslope.tables.sections import Section
 from downslope.tables.selection import FITTED, UNUSED
 from downslope.tables.summary import as_text
-from downslope.tables.wording import count, interval, listing, number
+from downslope.tables.wording import apart, count, interval, listing, number
 
 SQUARED, MISTAKES, COST = "the mean squared error", "the share of rows classed wrongly", "the mean cost of mistakes"
 
@@ -56,8 +56,7 @@ class Comparison:
         table = description.score_table(columns, self.classes, "each model's own", "a constant prediction")
         p = "p < 0.0001" if self.p_value < 1e-4 else f"p = {number(self.p_value, 2)}"
         found = f"{self.better} is better, beyond chance" if self.better else "Neither is shown to be better"
-        digits = next((n for n in range(4, 16) if len({number(mean, n) for mean in self.means}) > 1), 4)
-        (first, second), (low, high) = (number(mean, digits) for mean in self.means), self.interval
+        (first, second), (low, high) = apart(self.means, 4), self.interval
         details = (
             f"{self.measure.capitalize()} is {first} for {self.names[0]} and {second} for {self.names[1]}. The "
             f"difference is {number(self.means[0] - self.means[1], 3)}, with a 95% interval of "

@@ -24,13 +24,26 @@ SCORES = {
     "mistake_cost": ("mistake cost", "what mistakes cost, for each row"),
     "explained": ("explained", "the share of the spread that lies between clusters"),
 }
+AMONG_CLASSES = {
+    "precision": ("precision", "of the rows given a class, the share in it; the mean over classes"),
+    "recall": ("recall", "of the rows in a class, the share found; the mean over classes"),
+}
 ROWS = {"fitted": "fitted rows", "cv": "cross-validated", "test": "held-out rows"}  # the most honest last
 
 
+def rows_of(model: Any) -> str:
+    others = [f"{n:,} {what}" for n, what in ((model.rows_held_out, "held out"), (model.rows_dropped, "dropped")) if n]
+    return count(model.rows, "row") + f" ({', '.join(others)})" * bool(others)
+
+
 def sections(model: Any) -> list[Section]:
-    found = [] if model.descent.verdict == "diverged" else [*_performance(model), *model.family.sections(model)]
+    found = [] if model.descent.verdict == "diverged" else [*judgement(model), *model.family.sections(model)]
+    return found + [Section("Beware", items=model.cautions)] * bool(model.cautions) + notes_of(model)
+
+
+def notes_of(model: Any) -> list[Section]:
     notes = [note for note in model.notes if note not in model.cautions]
-    return found + [Section(name, items=said) for name, said in (("Beware", model.cautions), ("Notes", notes)) if said]
+    return [Section("Notes", items=notes)] * bool(notes)
 
 
 def explanation(descent: Any, notes: list[str]) -> str:
@@ -41,13 +54,17 @@ def explanation(descent: Any, notes: list[str]) -> str:
     return text
 
 
+def success(model: Any) -> str:
+    descent = model.descent
+    return "More training no longer helps." if descent.verdict == "settled" else model.family.arrival(descent)
+
+
 def verdict(model: Any, verbose: bool) -> list[str]:
     """Where `auto` has succeeded there is nothing to act on, so one line says so."""
     descent = model.descent
     text = explanation(descent, model.notes)
     if model.by_auto and descent.succeeded and not verbose:
-        text = "More training no longer helps." if descent.verdict == "settled" else model.family.arrival(descent)
-        return [f"Verdict: {descent.verdict}. {text}"]
+        return [f"Verdict: {descent.verdict}. {success(model)}"]
     passes = f"{descent.passes:,} pass{'es' * (descent.passes != 1)} over the rows"
     work = f"Method: {descent.method}; {count(descent.iterations, 'iteration')}, {passes}."
     return [f"Verdict: {descent.verdict}. {text}", work]
@@ -58,15 +75,21 @@ def _scores_of(model: Any, rows: str) -> dict[str, float]:
     return {name.removeprefix(start): score for name, score in model.scores.items() if name.startswith(start)}
 
 
-def _performance(model: Any) -> list[Section]:
-    columns = {rows: scores for rows in ROWS if (scores := _scores_of(model, rows))}
-    rows = list(columns)[-1]
+def fairest_scores(model: Any) -> tuple[str, dict[str, float]]:
+    """Those of the rows that say most about new ones, after the words that open a sentence about them."""
+    rows = [rows for rows in ROWS if _scores_of(model, rows)][-1]
     where = {
         "fitted": "On the fitted rows",
         "cv": f"In {model.folds}-fold cross-validation",
         "test": "On held-out rows",
     }
-    section = performance(model, {ROWS[rows]: scores for rows, scores in columns.items()}, where[rows], columns[rows])
+    return where[rows], _scores_of(model, rows)
+
+
+def judgement(model: Any) -> list[Section]:
+    columns = {rows: scores for rows in ROWS if (scores := _scores_of(model, rows))}
+    rows = list(columns)[-1]
+    section = performance(model, {ROWS[rows]: scores for rows, scores in columns.items()}, *fairest_scores(model))
     remarks = [f"Rows were split {model.split}."] * bool(model.split)
     if error := model.scores.get("cv_loss_error"):
         remarks += [f"The cross-validated loss has a standard error of {number(error, 3)}."] * math.isfinite(error)
@@ -88,7 +111,8 @@ def performance(model: Any, columns: dict[str, dict[str, float]], where: str, sc
 
 def score_table(columns: dict[str, dict[str, float]], classes: Any, own: str, rival: str) -> list[list[str]]:
     labels = {"loss": ("loss", own), "constant_loss": ("constant loss", f"the same for {rival}")} | SCORES
-    which = str(classes[1]) if classes and len(classes) == 2 else "a class"
+    labels |= AMONG_CLASSES if classes and len(classes) > 2 else {}
+    which = str(classes[1]) if classes else ""
     table = [["", *columns, ""]]
     for name, (label, meaning) in labels.items():
         if any(name in scores for scores in columns.values()):

@@ -141,11 +141,11 @@ def importance(model: Any, how: str) -> list[Section]:
     sizes = {name: size for name, size in model.importance.items() if size > 0}
     if len(model.importance) < 2 or not sizes:
         return []
-    largest, table = max(sizes.values()), [["", "loss grows by", ""]]
-    for name, size in list(sizes.items())[:MOST_COLUMNS_SHOWN]:
-        table.append([name, number(size, 3), "#" * round(20 * np.nan_to_num(size / largest, nan=1.0))])
+    shown = dict(list(sizes.items())[:MOST_COLUMNS_SHOWN])
+    table = [["", "loss grows by"], *([name, number(size, 3)] for name, size in shown.items())]
+    bars = [float(np.nan_to_num(size / max(sizes.values()), nan=1.0)) for size in shown.values()]
     remark = f"How much the loss on the fitted rows grows when one column {how}."
     remark += " Near-twins are left out together." * any("near-twins" in caution for caution in model.cautions)
     if (more := len(model.importance) - len(table) + 1) > 0:
         remark += f" {count(more, 'other column')} matter{'s' * (more == 1)} less."
-    return [Section("Which columns matter", table=table, ends_in_text=True, remark=remark)]
+    return [Section("Which columns matter", table=table, bars=bars, remark=remark)]

@@ -15,5 +15,6 @@ class Section:
     table: list[list[str]] = field(default_factory=list)  # the header first
     n_lines: int = 0  # of the table, where not all were written out
     ends_in_text: bool = False  # whether the last column holds words
+    bars: list[float] = field(default_factory=list)  # beside each line of the table, from 0 to 1
     remark: str = ""
     items: list[str] = field(default_factory=list)

@@ -12,9 +12,7 @@ WIDTH = 100
 
 
 def summary(model: Any, verbose: bool = False) -> str:
-    others = [f"{n:,} {what}" for n, what in ((model.rows_held_out, "held out"), (model.rows_dropped, "dropped")) if n]
-    heading = f"{model.family.title(model)}, fitted to {count(model.rows, 'row')}"
-    heading += f" ({', '.join(others)})" if others else ""
+    heading = f"{model.family.title(model)}, fitted to {description.rows_of(model)}"
     return as_text(heading, description.sections(model), description.verdict(model, verbose))
 
 
@@ -53,5 +51,7 @@ def _aligned(section: Section) -> list[str]:
     lines = [
         "   ".join(c.ljust(widths[i]) if i in left else c.rjust(widths[i]) for i, c in enumerate(row)) for row in shown
     ]
+    for place, share in enumerate(section.bars, 1):
+        lines[place] += "   " + "#" * round(20 * share)
     more = max(section.n_lines + 1, len(section.table)) - len(shown) if shown else 0
     return ["  " + line.rstrip() for line in lines + [f"and {more:,} more; --json lists them all"] * bool(more)]

@@ -24,6 +24,13 @@ def percent(share: float) -> str:
     return "over 99.9%" if 0.999 < share < 1 else f"{number(round(100 * share, 1) + 0.0, 3)}%"
 
 
+def apart(values: list[float], digits: int) -> list[str]:
+    """With more digits if those are needed to tell them apart."""
+    enough = (n for n in range(digits, 16) if len({number(value, n) for value in values}) == len(set(values)))
+    digits = next(enough, digits)
+    return [number(value, digits) for value in values]
+
+
 def interval(low: float, high: float, digits: int = 4) -> str:
     """With the digits that tell its ends apart and one more, or where those are too many, as a middle and a margin."""
     if math.isnan(low + high):
@@ -51,6 +58,8 @@ def shortened(names: Iterable[Any], most: int, mark: str = "…") -> list[str]:
         if len(group) > 1 and max(map(len, group)) > most:
             shared = os.path.commonprefix(group)[: min(map(len, group)) - 1]  # noqa: RUF071
             words = re.sub(r"[^\W_]{1,10}$", "", shared, count=1) or shared  # a word is kept whole
+            excess = max(map(len, group)) + len(mark) - most  # and so are earlier ones, while there is room
+            words = next((words[: gap.end()] for gap in re.finditer(r"[\W_]+", words) if gap.end() >= excess), words)
             if words:
                 rests = shortened([name[len(words) :] for name in group], max(most - len(mark), 6), mark)
                 shown |= {name: mark + rest.removeprefix(mark) for name, rest in zip(group, rests, strict=True)}

@@ -48,13 +48,13 @@ def effects(fitted: Any, *data: Any, **options: Any) -> Any:
     """How the prediction changes with each column, the others held. A table's linear model needs no data."""
     subject = subject_of(fitted, data, options)
     model = fitted_of(fitted) if isinstance(fitted_of(fitted), Model) else getattr(subject, "model", None)
-    return (draw_curves(model) if model and model.kind == "additive" else draw_effects(subject, model)).figure()
+    return (draw_curves(model) if model and model.terms else draw_effects(subject, model)).figure()
 
 
 def pairs(fitted: Any) -> Any:
     """A map of each of an additive model's largest pairs. It needs no data."""
     model = getattr(fitted, "model_", fitted)
-    if not isinstance(model, Model) or model.kind != "additive" or (drawing := draw_pairs(model)) is None:
+    if not isinstance(model, Model) or not model.terms or (drawing := draw_pairs(model)) is None:
         raise InputError("Only an additive model that has found pairs of columns has maps of them.")
     return drawing.figure()
 
@@ -67,13 +67,15 @@ def residuals(fitted: Any, *data: Any, **options: Any) -> Any:
 def path(fitted: Any, *data: Any, **options: Any) -> Any:
     """The cross-validated loss and the coefficients at each strength of an "auto" penalty. It needs no data."""
     if isinstance(fitted, Model):
-        return draw_path(fitted.penalty_path, fitted.design.names).figure()
+        return draw_path(fitted.penalty_path, fitted.design.names, fitted.fit).figure()
     if hasattr(fitted, "descent_") and not options:
-        return draw_path(getattr(fitted, "penalty_path_", None), fitted._names()).figure()
+        return draw_path(
+            getattr(fitted, "penalty_path_", None), fitted._names(), getattr(fitted, "fit_", None)
+        ).figure()
     subject = subject_of(fitted, data, options)
     if not isinstance(subject, ModelSubject) or subject.fit is None:
         return draw_path(None, None).figure()
-    return draw_path(subject.fit.penalty_path, subject.data.columns).figure()
+    return draw_path(subject.fit.penalty_path, subject.data.columns, subject.fit).figure()
 
 
 def contour(fitted: Any, *data: Any, params: Any = None, **options: Any) -> Any:

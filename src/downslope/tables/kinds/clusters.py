@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from downslope.arrays import Array
 from downslope.errors import InputError
 from downslope.models.columns import describe_columns
@@ -12,6 +14,8 @@ from downslope.tables.kinds.base import Fitted, Kind, Task
 from downslope.tables.saved_values import NUMBER, array, require, typed
 from downslope.tables.sections import MANY_LINES, MOST_CLASSES_SHOWN, MOST_LINES, Section
 from downslope.tables.wording import count, number, percent
+
+ROUNDING = 1e-12  # of a column's scale: a centre that is nearer to 0 is shown as 0
 
 
 class KMeans(Kind):
@@ -98,6 +102,7 @@ def _evidence(model: Any) -> list[Section]:
 
 def _centres(model: Any) -> Section:
     names, found = model.design.names, model.predictor.centers
+    found = np.where(abs(found) < ROUNDING * model.predictor.scale, 0.0, found)
     if len(names) > len(found) and sum(max(len(name), 9) + 3 for name in names) > 80:
         found = found[:MOST_CLASSES_SHOWN]
         table = [["cluster", *map(str, range(len(found)))], ["size", *map(number, model.sizes[: len(found)])]]
@@ -109,4 +114,10 @@ def _centres(model: Any) -> Section:
         remark = f"--json lists {len(names) - MANY_LINES:,} more columns." * (len(names) > MANY_LINES)
         for k, centre in enumerate(found[:MOST_LINES]):
             table.append([str(k), number(model.sizes[k]), *map(number, centre[:MANY_LINES])])
-    return Section("Centres", "In the columns' own units.", table=table, n_lines=n_lines, remark=remark)
+    return Section(
+        "Centres",
+        "In the columns' own units." + " A level has its share of the rows." * bool(model.design.categorical.any()),
+        table=table,
+        n_lines=n_lines,
+        remark=remark,
+    )

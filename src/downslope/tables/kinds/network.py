@@ -30,8 +30,9 @@ class Neural(Kind):
         return Fitted(fit, {})
 
     def subject(self, model: Any) -> str:
-        sizes = listing(str(len(units)) for units in model.predictor.biases[:-1])
-        return f"{super().subject(model)}, with hidden layers of {sizes} units"
+        sizes = [str(len(units)) for units in model.predictor.biases[:-1]]
+        layers = "a hidden layer" if len(sizes) == 1 else "hidden layers"
+        return f"{super().subject(model)}, with {layers} of {listing(sizes)} units"
 
     def sections(self, model: Any) -> list[Section]:
         return importance(model, "is shuffled")

@@ -12,9 +12,9 @@ from downslope.tables import Model
 from downslope.tables.additive import words
 from downslope.tables.reading.columns import Column
 from downslope.views.figures.drawing import BLUE, ORANGE, Drawing, axis, labels, on_panel, panel_axes, sentences, shares
-from downslope.views.figures.effects import MOST_LEVELS, MOST_PANELS, Effect, panels, scale_of
+from downslope.views.figures.effects import MOST_LEVELS, MOST_PANELS, Effect, panels, scale_of, span_of
 
-MOST_MAPS, RUG = 6, 100
+MOST_MAPS, RUG = 6, 300
 HALF_BAND = 1.96  # standard errors
 
 
@@ -43,15 +43,25 @@ def draw_curves(model: Model) -> Drawing:
         )
         at = np.arange(len(cells)) if column.levels else along.knots[cells]
         seen = at[np.searchsorted(np.cumsum(spread)[:-1], np.linspace(0, spread.sum(), RUG))]
-        effects.append(Effect(column, at, heights, heights[..., None] + HALF_BAND * errors[:, None] * [-1, 1], seen))
+        band, shown = heights[..., None] + HALF_BAND * errors[:, None] * [-1, 1], at
+        if not column.levels:
+            low, high = span_of(seen)
+            shown = np.unique(at.clip(low, high))
+            heights, band = (_at(shown, at, each) for each in (heights, band))
+        effects.append(Effect(column, shown, heights, band, seen))
     scale = scale_of(predictor, model.design.fitted_target, model.classes)
     if not effects:
         return Drawing(f"Each column's effect on {scale}", "No column has an effect by itself.", [], {})
     note = sentences(
-        "Measured from the average. Bands are 95% intervals. Ticks show where the rows lie.",
+        "Measured from the average. Bands and bars are 95% intervals. Ticks show where the rows lie.",
         f"These are the largest {len(effects)} of {len(order):,}." * (len(effects) < len(order)),
     )
     return panels(effects, scale, model.classes, note, with_rug=True)
+
+
+def _at(places: Array, knots: Array, heights: Array) -> Array:
+    """A curve is straight between its knots, which run along the second axis."""
+    return np.apply_along_axis(lambda line: np.interp(places, knots, line), 1, heights)
 
 
 def draw_pairs(model: Model) -> Drawing | None:
@@ -66,8 +76,11 @@ def draw_pairs(model: Model) -> Drawing | None:
     for panel, k in enumerate(drawn):
         span, shape = predictor.grids.spans[k], predictor.grids.shape_of(k)
         heights, spread = predictor.heights[output, span].reshape(shape), predictor.shares[span].reshape(shape)
-        sides = zip(predictor.grids.terms[k], (spread.sum(axis=1), spread.sum(axis=0)), strict=True)
-        (x, columns, x_axis), (y, rows, y_axis) = (_side(model, predictor.grids.axes[j], own) for j, own in sides)
+        first, second = (predictor.grids.axes[j] for j in predictor.grids.terms[k])
+        if first.is_category and not second.is_category:  # names have more room down the side
+            first, second, heights, spread = second, first, heights.T, spread.T
+        x, columns, x_axis = _side(model, first, spread[:, :-1].sum(axis=1))
+        y, rows, y_axis = _side(model, second, spread[:-1].sum(axis=0))
         z = np.where(spread > 0, heights, np.nan)[np.ix_(columns, rows)].T
         traces.append(
             {"type": "heatmap", "x": x, "y": y, "z": z, "coloraxis": "coloraxis", "name": "", **on_panel(panel)}
@@ -76,7 +89,8 @@ def draw_pairs(model: Model) -> Drawing | None:
     reach = float(np.nanquantile(np.concatenate([abs(trace["z"]).ravel() for trace in traces]), 0.98))
     layout["coloraxis"] = {"colorscale": [[0, BLUE], [0.5, "#f1f1f1"], [1, ORANGE]], "cmin": -reach, "cmax": reach}
     note = sentences(
-        "Beyond the two columns' own effects. White cells have no rows.",
+        "Orange adds to the two columns' own effects, and blue takes from them. White cells have no rows.",
+        "Numbers are spaced as their rows are, not evenly.",
         f"For {model.classes[output]}." if model.classes and len(predictor.heights) > 1 else "",
         f"These are the largest {len(drawn)} of {len(order):,}." * (len(drawn) < len(order)),
     )
@@ -88,6 +102,6 @@ def _side(model: Model, along: Axis, spread: Array) -> tuple[Array, Array, dict[
     """Of a map: where its cells lie, which they are, and its axis. Knots are evenly spaced, as the rows are."""
     column, cells = _shown(model, along, spread)
     names = column.levels or [words.spell(model.design, along, knot) for knot in along.knots[cells]]
-    ticks = list(range(0, len(cells), 1 if column.levels else math.ceil(len(cells) / 4)))
+    ticks = np.unique(np.linspace(0, len(cells) - 1, len(cells) if column.levels else 4).round().astype(int)).tolist()
     marks = {"tickvals": ticks, "ticktext": labels([names[tick] for tick in ticks], 18), "showgrid": False}
     return np.arange(len(cells)), cells, axis(column.name, **marks)

@@ -2,7 +2,7 @@
 
 import html
 import textwrap
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,10 +16,10 @@ Trace = dict[str, Any]
 # Okabe and Ito's colours, which stay apart under every common kind of colour blindness.
 ORANGE, BLUE, GREEN, PINK, AMBER, SKY = "#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"
 INK, GREY, FAINT = "#1c2430", "#667085", "#e6e9ee"
-RUN_COLOURS = (ORANGE, INK, GREEN, PINK, AMBER, BLUE, SKY)
+RUN_COLOURS = (ORANGE, INK, GREEN, PINK, AMBER, BLUE, SKY, "#7B3294")
 GROUP_COLOURS = (BLUE, AMBER, GREEN, PINK, SKY, ORANGE, "#555555", "#B8AD00")
 DASHES = ("solid", "dash", "dot", "dashdot", "longdash")
-SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "pentagon", "cross")
+SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "pentagon", "cross", "hexagram")
 HEIGHTS = [[0, "#f8fbfe"], [0.5, "#cfe2f2"], [1, "#7fadd3"]]
 FONT = "system-ui, -apple-system, 'Segoe UI', Helvetica, Arial, sans-serif"
 #: No link to, or button for, anything outside the page.
@@ -79,6 +79,7 @@ class Drawing:
     first: int | None = None  # the one to show first, if not the last
     height: int = 480
     most_frames: int = MOST_FRAMES
+    captions: Sequence[str] = ()  # the column that each panel is about, in full
 
     def traces(self, iteration: int) -> list[Trace]:
         with np.errstate(all="ignore"):

@@ -87,7 +87,8 @@ def draw_curve(subject: ModelSubject) -> Drawing:
     target = data.target + " per unit of exposure" * (rows.offset is not None)
     target = f"probability that {target} is {data.classes[1]}" if data.classes else target
     layout = {"xaxis": axis(data.columns[0], across), "yaxis": axis(target, up)}
-    note = f"Each grey stroke is one row's error. The faint {shape}s are those that the descent passed through."
+    note = "Each grey stroke is one row's error."
+    note += f" The faint {shape}s are those that the descent passed through." * (len(fan) > 1)
     if doses is not None:
         layout["xaxis"] |= {"type": "log", "dtick": 1}
         note += " Rows at 0 are drawn at the left end." * bool((x == 0).any())

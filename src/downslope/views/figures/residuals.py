@@ -6,6 +6,7 @@ from downslope.arrays import Array
 from downslope.errors import InputError
 from downslope.models.clusters import Clusters
 from downslope.tables.scoring import raw_predictions
+from downslope.tables.wording import shortened
 from downslope.views.figures.drawing import (
     BLUE,
     GROUP_COLOURS,
@@ -91,7 +92,7 @@ def _calibration(subject: ModelSubject) -> Drawing:
         top = max(top, x.max(), (middle + half).max())
         hover = "predicted %{x:.3f}<br>came true %{y:.3f}<extra></extra>"
         traces.append(line(strokes(x, x), strokes(middle - half, middle + half), None, tint(colour, 0.5), 2))
-        traces.append(dots(x, y, str(classes[k]), colour, 10, cycle(SYMBOLS, number), hovertemplate=hover))
+        traces.append(dots(x, y, shortened(classes, 40)[k], colour, 10, cycle(SYMBOLS, number), hovertemplate=hover))
     traces.insert(0, line((0, top), (0, top), "perfect", INK, 1.5, "dot", hoverinfo="skip"))
     which, limits = classes[1] if len(classes) == 2 else "the class", padded([0, top], 0.03)
     layout = {"xaxis": axis(f"predicted probability of {which}", limits), "yaxis": axis("share that came true", limits)}

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,12 +17,15 @@ from downslope.models.columns import column_name, refuse_non_finite
 from downslope.models.network import Network
 from downslope.rows import Rows
 from downslope.settings import Settings
-from downslope.tables import Model
+from downslope.tables import Model, by_term
+from downslope.tables.design import Encoder
 from downslope.tables.fitting import fit_prepared
 from downslope.tables.options import make_options
+from downslope.tables.prepared import Prepared
 from downslope.tables.preparing import prepare
 from downslope.tables.wording import listing
 from downslope.views.subjects.base import Subject, Track
+from downslope.views.subjects.cases import Cases
 from downslope.views.subjects.function import FunctionSubject
 from downslope.views.subjects.model import Data, ModelSubject, Recipe
 
@@ -29,7 +33,7 @@ _DATA_NAMES = ("X", "table", "data", "formula", "function", "cost")
 
 
 class TableSubject(ModelSubject):
-    def __init__(self, model: Model, rows: Rows) -> None:
+    def __init__(self, model: Model, rows: Rows, cases: Cases | None = None) -> None:
         design, predictor = model.design, model.predictor
         data = Data.of(
             rows,
@@ -43,7 +47,20 @@ class TableSubject(ModelSubject):
         if model.penalty_path:  # runs that are repeated keep the strengths that were chosen
             recipe = replace(recipe, settings=replace(recipe.settings, l1=model.l1, l2=model.l2))
         super().__init__(model.descent, predictor, data, recipe, model.fit)
-        self.model = model
+        self.model, self._cases = model, cases
+
+    @classmethod
+    def of(cls, model: Model, prepared: Prepared) -> "TableSubject":
+        """It samples the rows, and so outlives them."""
+        cases = Cases.of_table(model.design, Encoder(model.design, prepared.table), prepared.selection)
+        return cls(model, prepared.rows, cases)
+
+    @cached_property
+    def cases(self) -> Cases | None:
+        design, rows = self.model.design, self.data.drawn
+        if self._cases is None and design.chosen_terms is None:  # then X shows each column's values
+            return Cases.drawn(design, by_term.values(design, rows.X), rows.weights)
+        return self._cases
 
 
 def _recipe_of(predictor: Any, settings: Settings) -> Recipe:
@@ -87,7 +104,7 @@ def subject_of(thing: Any, data: tuple[Any, ...], options: dict[str, Any]) -> Su
 
 def of_table(table: Any, options: dict[str, Any]) -> TableSubject:
     with prepare(table, make_options(**options)) as prepared:
-        return TableSubject(fit_prepared(prepared), prepared.rows)
+        return TableSubject.of(fit_prepared(prepared), prepared)
 
 
 def _of_model(model: Model, data: tuple[Any, ...], options: dict[str, Any]) -> Subject:
@@ -100,9 +117,9 @@ def _of_model(model: Model, data: tuple[Any, ...], options: dict[str, Any]) -> S
         # It is most likely the table that was fitted, and reading it the same way holds out the same rows.
         with suppress(InputError), prepare(table, model.options) as prepared:
             if prepared.design == model.design and prepared.rows.n_rows == model.rows:
-                return TableSubject(model, prepared.rows)
+                return TableSubject.of(model, prepared)
     with model.applied_to(table, scoring=True, **options) as applied:
-        return TableSubject(model, applied.rows())
+        return TableSubject(model, applied.rows(), Cases.of_table(model.design, applied.encoder, applied.selection))
 
 
 def _of_estimator(estimator: Any, data: tuple[Any, ...], options: dict[str, Any]) -> Subject:

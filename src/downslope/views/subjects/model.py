@@ -1,5 +1,6 @@
 """A model of data, with as many of its rows as a figure can use."""
 
+import copy
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -21,8 +22,11 @@ from downslope.models.network.layers import unpack
 from downslope.rows import Block, MemoryRows, Rows
 from downslope.rows.coded import is_coded
 from downslope.settings import Settings
+from downslope.tables.design import Design
+from downslope.tables.reading.columns import Column
 from downslope.tables.scoring import raw_predictions
-from downslope.views.subjects.base import Subject, runs_away
+from downslope.views.subjects.base import Subject, Track, runs_away
+from downslope.views.subjects.cases import Cases
 
 MOST_ROWS = 20_000  # that runs are repeated on
 MOST_VALUES = 2_000_000
@@ -128,6 +132,19 @@ class ModelSubject(Subject):
             rows, data = MemoryRows(data.block), replace(data, n_rows=data.block.X.shape[0])
         fit = recipe.fit(rows, data)
         return ModelSubject(fit.descent, fit.model, data, recipe, fit)
+
+    @cached_property
+    def cases(self) -> Cases | None:
+        rows = _thinned(self.data.drawn, max(MOST_VALUES // len(self.data.columns), 1))
+        design = Design([Column(name, "number") for name in self.data.columns])
+        return Cases.drawn(design, (rows.X.toarray() if is_sparse(rows.X) else rows.X).astype(float), rows.weights)
+
+    def at_its_end(self) -> "ModelSubject":
+        """With no history, for a picture of the result alone."""
+        ended, descent = copy.copy(self), self.descent
+        ended.descent = replace(descent, steps=descent.steps[-1:], costs=descent.costs[-1:], path=descent.params[None])
+        ended.tracks = [Track("path", ended.descent)]
+        return ended
 
     def _refuse_additive(self) -> None:
         if self.is_additive:

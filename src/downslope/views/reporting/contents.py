@@ -1,0 +1,257 @@
+"""What a report says, and in which order."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from downslope.models.clusters import Clusters
+from downslope.models.columns import describe_block
+from downslope.rows import MemoryRows
+from downslope.tables import Model, description
+from downslope.tables.scoring import score_rows
+from downslope.tables.sections import MOST_CLASSES_SHOWN, MOST_LINES, Section
+from downslope.tables.wording import count, cut, number, quoted
+from downslope.views.figures.additive import draw_curves, draw_pairs
+from downslope.views.figures.cost import draw_cost
+from downslope.views.figures.drawing import Drawing
+from downslope.views.figures.effects import draw_effects
+from downslope.views.figures.fit import draw_fit
+from downslope.views.figures.landscape import Terrain, draw_contour, draw_surface
+from downslope.views.figures.path import draw_path
+from downslope.views.figures.plane import choose_plane
+from downslope.views.figures.residuals import draw_residuals
+from downslope.views.figures.slices import draw_slices
+from downslope.views.reporting import findings
+from downslope.views.subjects import FunctionSubject, ModelSubject, Subject
+
+Part = Section | Drawing
+ROUNDING = 1e-9  # of a cost
+MOST_IN_TITLE = 200  # characters of a formula
+MOST_COLUMNS_VARIED = 1_000  # an estimator's are ranked by varying each in turn
+
+
+@dataclass(frozen=True, eq=False)
+class Contents:
+    """A table's fit has a `model`, which describes itself. Any other has only its numbers."""
+
+    subject: Subject
+    model: Model | None
+
+    @property
+    def fitted(self) -> ModelSubject | None:
+        """The subject, if it has rows."""
+        return self.subject if isinstance(self.subject, ModelSubject) else None
+
+    @property
+    def title(self) -> str:
+        subject = self.subject
+        if self.model is not None:
+            return self.model.family.title(self.model)
+        if isinstance(subject, FunctionSubject):
+            formula = " ".join(subject.cost.split()) if isinstance(subject.cost, str) else "a function"
+            return f"Minimising {cut(formula, MOST_IN_TITLE)}"
+        if not isinstance(subject, ModelSubject):
+            return "A descent"
+        if isinstance(subject.predictor, Clusters):
+            return f"K-means with {count(len(subject.predictor.centers), 'cluster')}"
+        kind = "Linear model" if subject.is_linear else "Neural network"
+        return f"{kind} of {subject.data.target}, with the loss {subject.predictor.loss.spec}"
+
+    @property
+    def rows(self) -> str:
+        if self.model is not None:
+            return f"Fitted to {description.rows_of(self.model)}."
+        return f"Fitted to {count(self.fitted.data.n_rows, 'row')}." if self.fitted else ""
+
+    @property
+    def notes(self) -> list[str]:
+        return self.model.notes if self.model else getattr(getattr(self.subject, "fit", None), "notes", [])
+
+    @property
+    def explanation(self) -> str:
+        return description.explanation(self.subject.descent, self.notes)
+
+    @property
+    def has_findings(self) -> bool:
+        """A run that fell short has found nothing that can be trusted."""
+        return self.subject.descent.succeeded and bool(self.model or self.fitted)
+
+    @property
+    def descent_leads(self) -> bool:
+        """Whoever names a rule wants to see how it went."""
+        by_auto = self.model.by_auto if self.model else self.fitted and self.fitted.recipe.settings.automatic
+        return not (self.has_findings and by_auto)
+
+    # What the model found
+
+    @cached_property
+    def _scores(self) -> dict[str, float]:
+        """Of a fit that has no model."""
+        assert self.fitted is not None
+        data, predictor = self.fitted.data, self.fitted.predictor_at(self.fitted.descent.params)
+        constant = describe_block(data.block).mean if isinstance(predictor, Clusters) else None
+        scores = score_rows(MemoryRows(data.block), predictor, constant, len(data.classes) if data.classes else None)
+        return {name: score for name, score in scores.items() if name != "constant_loss" and np.isfinite(score)}
+
+    @property
+    def headline(self) -> str:
+        if (model := self.model) is None:
+            assert self.fitted is not None
+            data, loss = self.fitted.data, getattr(self.fitted.predictor, "loss", None)
+            return findings.of_scores(self._scores, "On these rows", data.target, data.classes, loss)
+        (where, scores), loss = description.fairest_scores(model), getattr(model.predictor, "loss", None)
+        said = findings.of_scores(scores, where, model.target or "", model.classes, loss)
+        in_its_own_terms = loss is not None and (loss.opaque or not (model.classes or loss.quadratic) or not said)
+        return f"{description.judgement(model)[0].lead if in_its_own_terms else ''} {said}".strip()
+
+    @cached_property
+    def findings(self) -> list[tuple[str, str]]:
+        if self.fitted is None or not self._can_vary_columns:
+            return []
+        return findings.of_columns(self.fitted, self.model)
+
+    @property
+    def has_target(self) -> bool:
+        return not isinstance(getattr(self.model or self.subject, "predictor", None), Clusters)
+
+    @property
+    def is_tested(self) -> bool:
+        return bool(self.model and (self.model.folds or self.model.rows_held_out))
+
+    @property
+    def success(self) -> str:
+        return description.success(self.model) if self.model else ""
+
+    @property
+    def _can_vary_columns(self) -> bool:
+        return bool(self.model or (self.fitted and len(self.fitted.data.columns) <= MOST_COLUMNS_VARIED))
+
+    def results(self) -> Iterator[Part]:
+        """The effects, the residuals and then the numbers."""
+        model, descent = self.model, self.subject.descent
+        if self.has_findings:
+            yield from self._effects()
+            if self.fitted and not self.descent_leads:  # else the descent has played it already
+                yield draw_fit(self.fitted.at_its_end())
+            yield from self._residuals()
+        if descent.verdict == "diverged":
+            yield from _where_the_minimum_is(self.subject)
+        elif model is not None:
+            yield from [*description.judgement(model), *model.family.sections(model)]
+        elif self.fitted:
+            yield from [self._score_table(self.fitted), _parameters(self.subject)]
+        if model is not None and model.penalty_path:
+            yield draw_path(model.penalty_path, model.design.names, model.fit)
+        elif self.fitted and self.fitted.fit and self.fitted.fit.penalty_path:
+            yield draw_path(self.fitted.fit.penalty_path, self.fitted.data.columns, self.fitted.fit)
+        yield from description.notes_of(model) if model else [Section("Notes", items=self.notes)] * bool(self.notes)
+
+    def _effects(self) -> Iterator[Drawing]:
+        model, fitted = self.model, self.fitted
+        if model is not None and model.terms is not None:
+            yield from filter(None, [draw_curves(model), draw_pairs(model)])
+        elif fitted and self._has_effects(fitted):
+            yield draw_effects(fitted, model)
+
+    def _has_effects(self, fitted: ModelSubject) -> bool:
+        """With one column, the picture of the fit shows all there is."""
+        return self.has_target and self._can_vary_columns and len(fitted.data.columns) > 1
+
+    def _residuals(self) -> Iterator[Drawing]:
+        fitted = self.fitted
+        if fitted and self.has_target and (not fitted.data.classes or fitted.predictor.loss.gives_probabilities):
+            yield draw_residuals(fitted)
+
+    def _score_table(self, fitted: ModelSubject) -> Section:
+        data = fitted.data
+        columns = {"these rows" if data.is_whole else f"{data.block.X.shape[0]:,} of the rows": self._scores}
+        table = description.score_table(columns, data.classes, "the mean of the model's own loss", "")
+        return Section("How well it does", table=table, ends_in_text=True)
+
+    # How the fit went
+
+    def descent(self) -> Iterator[Part]:
+        subject, fitted, descent = self.subject, self.fitted, self.subject.descent
+        if not (self.model or fitted or descent.verdict == "diverged"):  # a function's result is where it ended
+            yield _parameters(subject)
+        yield self._costs()
+        if fitted and self.descent_leads:
+            yield draw_fit(fitted)
+        if not self.descent_leads and np.ptp(descent.costs) <= ROUNDING * abs(descent.cost):
+            return  # it started at the minimum, so a picture would show only rounding
+        if len(descent.costs) > 1:
+            yield draw_cost(subject)
+        # A map of two directions among a network's thousands, or among the centres', says little and takes long.
+        if isinstance(subject, FunctionSubject) or (fitted and (fitted.fit or fitted.is_curve)):
+            terrain = Terrain(subject, choose_plane(subject), grid=min(subject.grid, 80))
+            yield draw_contour(subject, terrain)
+            if self.descent_leads and not terrain.flat:
+                yield draw_surface(subject, terrain)
+            if descent.params.size <= 2 and descent.rate is not None:
+                yield draw_slices(subject)
+
+    def _costs(self) -> Section:
+        """Several numbers go by the name of cost or loss, so each is told from the others here."""
+        descent, lines = self.subject.descent, []
+        scores = self.model.scores if self.model else self._scores if self.has_findings else {}
+        loss, held_out = scores.get("loss", descent.cost), descent.held_out_costs
+        is_sampled = self.model is None and self.fitted is not None and not self.fitted.data.is_whole
+        is_other = not is_sampled and number(loss, 5) != number(descent.cost, 5)
+        meaning = "what the descent made as small as it could" if descent.succeeded else "where the descent stopped"
+        if held_out is not None:
+            meaning = "what training lowered: the loss on the rows it trained on, plus any penalty on the weights"
+        elif is_other:
+            meaning += ": the loss plus the penalty"
+        elif scores:
+            meaning += ": the loss" * (not is_sampled)
+        lines.append(["cost", number(descent.cost, 8), meaning])
+        if held_out is not None:
+            unseen = "the loss on fitted rows that were kept from a training run, to tell when to stop"
+            unseen += (
+                ". The scores' own test is apart from this" if self.is_tested else ". It is the best guide to new rows"
+            )
+            lines.append(["held-out cost", number(held_out[-1], 4), unseen])
+        if is_other:
+            lines.append(["loss", number(loss, 4), "on all the fitted rows, with no penalty, as among the scores"])
+        if descent.gap is not None:
+            lines.append(["gap", number(descent.gap, 3), "how far the cost may be above its minimum"])
+        lines.append(["iterations", f"{descent.iterations:,}", f"of {descent.method}"])
+        return Section(table=[["", "", ""], *lines], ends_in_text=True)
+
+
+def _listing(name: str, columns: dict[str, Any], remark: str = "") -> Section:
+    lines = islice(zip(*columns.values(), strict=True), MOST_LINES)
+    cells = [[cell if isinstance(cell, str) else number(cell) for cell in line] for line in lines]
+    return Section(name, table=[list(columns), *cells], n_lines=len(columns[""]), remark=remark)
+
+
+def _where_the_minimum_is(subject: Subject) -> list[Section]:
+    if subject.descent.verdict != "diverged" or subject.descent.best is None:
+        return []
+    remark = "The run's own values blew up and mean nothing. These are what the default optimizer finds."
+    return [_listing("Where the minimum is", {"": subject.names, "value": subject.descent.best}, remark)]
+
+
+def _parameters(subject: Subject) -> Section:
+    descent, predictor = subject.descent, getattr(subject, "predictor", None)
+    if isinstance(subject, ModelSubject) and isinstance(predictor, Clusters):
+        centres = {f"cluster {k}": centre for k, centre in enumerate(predictor.centers[:MOST_CLASSES_SHOWN])}
+        remark = f"The first {len(centres)} of {len(predictor.centers):,} clusters are shown."
+        remark *= len(centres) < len(predictor.centers)
+        return _listing("Centres", {"": subject.data.columns, **centres}, remark)
+    if predictor is not None and hasattr(predictor, "biases"):
+        inputs, units = zip(*(weights.shape for weights in predictor.weights), strict=True)
+        names = [f"layer {k + 1}" for k in range(len(units))]
+        return _listing("Layers", {"": names, "inputs": inputs, "units": units})
+    table: dict[str, Any] = {"": subject.names, "value": descent.params}
+    classes = (subject.data.classes if isinstance(subject, ModelSubject) else None) or []
+    remark = (
+        f"A positive coefficient favours {quoted(classes[1])} over {quoted(classes[0])}." if len(classes) == 2 else ""
+    )
+    if descent.verdict == "unfinished" and descent.best is not None and descent.best.size == len(table[""]):
+        table["at the minimum"] = descent.best
+    return _listing("Parameters" if predictor is None else "Coefficients", table, remark)
