@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -10,8 +11,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import typer
 
-from downslope.cli import main, progress
+from downslope.cli import app, main, progress
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 COMMAND = [sys.executable, "-m", "downslope"]
@@ -217,3 +219,13 @@ def test_advice_names_the_commands_own_options_and_works(run):
     rate = descent["cures"][0]["learning_rate"]
     assert (descent["cause"], f"--learning-rate {rate}" in descent["explanation"]) == ("large rate", True)
     assert run(f"minimize x**2+10*y**2 --start x=1,y=1 --learning-rate {rate}")[0] == 0
+
+
+def test_help_lists_every_option_once_by_task_with_the_tutorials_last(run):
+    status, output, _ = run("fit --help")
+    command = typer.main.get_command(app).commands["fit"]
+    listed = re.findall(r"^  (--[a-z0-9-]+)", output, re.MULTILINE)
+    assert (status, listed[0]) == (0, "--target")
+    assert sorted(listed) == sorted(["--help", *(p.opts[0] for p in command.params if p.param_type_name == "option")])
+    *_, last = re.split(r"^\S.*:$", output, flags=re.MULTILINE)
+    assert all(f"  {flag} " in last for flag in ("--optimizer", "--learning-rate", "--batch-size", "--max-iter"))

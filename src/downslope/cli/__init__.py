@@ -5,21 +5,35 @@ import gc
 import os
 import signal
 import sys
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from downslope import __version__
 from downslope.cli import compare, explore, fit, minimize, predict, score
+from downslope.cli.options import listed_under
 from downslope.cli.output import BAD_INPUT, INTERRUPTED, tell
 from downslope.errors import InputError
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (fit.fit, predict.predict, score.score, compare.compare):
-    app.command()(command)
-app.command(context_settings=minimize.PARSING)(minimize.minimize)
-app.command()(explore.explore)
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"max_content_width": 120},
+)
+_SETTINGS: dict[Callable[..., None], dict[str, Any]] = {
+    fit.fit: {"cls": listed_under(fit.HEADINGS)},
+    predict.predict: {},
+    score.score: {},
+    compare.compare: {},
+    minimize.minimize: {"context_settings": minimize.PARSING},
+    explore.explore: {},
+}
+for command, settings in _SETTINGS.items():  # left to itself, the list of commands cuts each sentence short
+    app.command(short_help=f"{(command.__doc__ or '').partition('.')[0]}.", **settings)(command)
 
 
 def _show_version(asked: bool) -> None:

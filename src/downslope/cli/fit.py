@@ -21,7 +21,11 @@ MODEL: Group = {
     "curve": option(
         str, "FORMULA", "With --target, any formula, such as 'top*dose/(half + dose)'. Its other names are parameters."
     ),
-    "model": option(str, "NAME", "linear, logistic, svm, additive, neural or kmeans. Left out, the target decides."),
+    "model": option(
+        str,
+        "NAME",
+        "linear, logistic, svm, additive (it finds curves by itself), neural or kmeans. Left out, the target decides.",
+    ),
     "loss": option(
         str,
         "LOSS",
@@ -30,11 +34,11 @@ MODEL: Group = {
         "times a surplus. Any other name in it is a column.",
     ),
     "link": option(str, "log|logit", "For a loss of your own: keep predictions above 0, or between 0 and 1."),
-    "clusters": option(str, "K|auto", "The number of clusters, for kmeans."),
+    "clusters": option(str, "K|auto", "Find so many groups of rows by k-means, with no target."),
     "hidden": option(str, "64,64", "The sizes of a network's hidden layers."),
     "pairs": option(int, "N", "The most pairs of columns that an additive model may join. Left out, it is chosen."),
-    "l2": option(str, "A|auto", "The strength of the penalty on squared coefficients. auto cross-validates it."),
-    "l1": option(str, "A|auto", "The strength of the penalty that sets coefficients to zero."),
+    "l2": option(str, "A|auto", "The strength of the ridge, which shrinks coefficients. auto cross-validates it."),
+    "l1": option(str, "A|auto", "The strength of the lasso, which drops columns. auto cross-validates it."),
     "bounds": option(list[str], "A=0:,B=:0", "The lowest and highest value of some coefficients, in the data's units."),
     "save": option(str, "model.json", "Save the model, for predict and score."),
     "scheduler": option(str, "ADDRESS", "Read and fit the files on the workers of this Dask scheduler."),
@@ -61,11 +65,31 @@ COLUMNS: Group = {
     "trials": option(str, "COLUMN", "The target counts successes out of so many trials."),
     "missing": option(str, "drop|fill", "Drop the rows with a missing value (the default), or fill the gaps."),
 }
+HEADINGS = {
+    "The table": ["files"],
+    "What to predict, and from which columns": ["target", "features", "ignore", "formula", "curve"],
+    "What to keep": ["save", "report", "json", "verbose", "help"],
+    "Testing the model, and how sure it is": [
+        *("cv", "test_fraction", "split_by", "split_time", "interval", "errors", "seed"),
+    ],
+    "The kind of model": ["model", "clusters", "pairs", "hidden"],
+    "What a mistake costs": ["loss", "link", "mistake_costs"],
+    "Holding the coefficients back": ["l1", "l2", "bounds"],
+    "What the columns mean": [name for name in COLUMNS if name not in ("features", "ignore")],
+    "Reading an awkward or a very large file": [*READING, "scheduler"],
+    "The tutorials' settings (none is needed)": [name for name in DESCENT if name != "seed"],
+}
 
 
 @with_options(model=MODEL | JUDGING, columns=COLUMNS, reading=READING, descent=DESCENT, output=OUTPUT | VERBOSE)
 def fit(files: Files, model: dict, columns: dict, reading: dict, descent: dict, output: dict[str, Any]) -> None:
-    """Fit a model to a table, and explain it."""
+    """Fit a model to a table, and explain it. Most fits need only --target:
+
+    \b
+      downslope fit sales.csv --target price --cv 5 --report report.html
+      downslope fit sales.csv --target price --model additive --save model.json
+      downslope fit customers.csv --clusters auto
+    """
     from downslope.tables.fitting import fit_prepared
     from downslope.tables.options import make_options
     from downslope.tables.preparing import prepare

@@ -6,6 +6,7 @@ from functools import wraps
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 Group = dict[str, Any]
 
@@ -51,14 +52,30 @@ DESCENT: Group = {
     "stop_change": option(float, "RELATIVE", "Stop when two successive costs agree this closely."),
     "stop_below": option(float, "COST", "Stop when the cost is below this."),
     "start": option(str, "random|A,B", "Random parameters, or these: coefficients, then intercept. A curve's by name."),
-    "seed": option(int, "N", "The seed of everything random; 0 unless given."),
+    "seed": option(int, "N", "The seed of everything random, such as the rows held out; 0 unless given."),
     "standardize": option(
         bool, None, "Take steps and penalties on standardised columns.", "--standardize/--no-standardize"
     ),
     "log_every": option(int, "N", "Print every Nth iteration on standard error."),
 }
 JSON: Group = {"json": option(bool, None, "Print one JSON object in place of the summary.", "--json")}
-OUTPUT: Group = {**JSON, "report": option(str, "report.html", "Write a page with the results and their figures.")}
+OUTPUT: Group = {
+    **JSON,
+    "report": option(str, "report.html", "Write one page to send on: findings, figures and verdict."),
+}
+
+
+def listed_under(headings: dict[str, list[str]]) -> type[TyperCommand]:
+    """A command whose --help lists these parameters under each heading. Typer does that only in boxes."""
+
+    class Listed(TyperCommand):
+        def format_options(self, ctx: Any, formatter: Any) -> None:
+            records = {parameter.name: parameter.get_help_record(ctx) for parameter in self.get_params(ctx)}
+            for heading, names in headings.items():
+                with formatter.section(heading):
+                    formatter.write_dl([records[name] for name in names], col_max=24)
+
+    return Listed
 
 
 def with_options(**groups: Group) -> Callable[[Callable[..., None]], Callable[..., None]]:
