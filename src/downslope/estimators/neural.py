@@ -5,9 +5,12 @@ from typing import Any, Self
 
 from downslope.arrays import Array
 from downslope.costs import Loss, make_loss
+from downslope.errors import DivergenceError
 from downslope.estimators.predictors import Classifier, Predictor, Regressor
-from downslope.models.network import HIDDEN, Network, fit_network
-from downslope.rows import Rows
+from downslope.estimators.streams import chunk_of, stream_classes
+from downslope.models.network import HIDDEN, Network, NetworkFit, fit_network
+from downslope.models.network.stream import Stream, learn_chunk
+from downslope.rows import Block, Rows
 
 
 class _Neural(Predictor):
@@ -18,9 +21,22 @@ class _Neural(Predictor):
     def _fit(self, rows: Rows, loss: Loss) -> Self:
         fit = fit_network(rows, loss, self._settings(), self.hidden, self.activation, self._names())
         self._keep(fit.descent)
+        return self._adopt(fit, Stream(fit.model, fit.seen))
+
+    def _partial_fit(self, block: Block, loss: Loss) -> Self:
+        """A stream is never finished, so it doesn't warn of that."""
+        earlier = getattr(self, "stream_", None)
+        fit, stream = learn_chunk(block, loss, self._settings(), self.hidden, self.activation, self._names(), earlier)
+        if fit.descent.verdict == "diverged":
+            raise DivergenceError(fit.descent)
+        self.descent_, self.n_iter_ = fit.descent, fit.descent.iterations
+        return self._adopt(fit, stream)
+
+    def _adopt(self, fit: NetworkFit, stream: Stream) -> Self:
+        self.stream_, self.n_samples_seen_ = stream, stream.seen.n_rows
         self.coefs_, self.intercepts_, self.loss_ = fit.model.weights, fit.model.biases, fit.model.loss
         self.activation_, self.notes_ = fit.model.activation, fit.notes
-        self.n_layers_, self.n_outputs_ = len(self.coefs_) + 1, loss.outputs
+        self.n_layers_, self.n_outputs_ = len(self.coefs_) + 1, fit.model.loss.outputs
         return self
 
     def _raw(self, X: Any, then: Callable[[Array], Array]) -> Array:
@@ -63,6 +79,11 @@ class NeuralRegressor(Regressor, _Neural):
         loss = make_loss(self.loss, link=self.link)
         return self._fit(self._training_rows(X, y, sample_weight, "numbers", columns), loss)
 
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, columns: Any = None) -> Self:
+        """One pass over one more chunk of rows, going on from the network so far."""
+        loss = make_loss(self.loss, link=self.link)
+        return self._partial_fit(chunk_of(self, X, y, sample_weight, None, columns), loss)
+
 
 class NeuralClassifier(Classifier, _Neural):
     """A multilayer perceptron for two or more classes. The columns need no scaling.
@@ -97,3 +118,9 @@ class NeuralClassifier(Classifier, _Neural):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, columns: Any = None) -> Self:
         rows = self._training_rows(X, y, sample_weight, "classes", columns)
         return self._fit(rows, make_loss(self.loss, len(self.classes_)))
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, columns: Any = None) -> Self:
+        """One pass over one more chunk of rows, going on from the network so far. The first needs all the `classes`."""
+        self.classes_ = stream_classes(getattr(self, "classes_", None), classes)
+        block = chunk_of(self, X, y, sample_weight, self.classes_, columns)
+        return self._partial_fit(block, make_loss(self.loss, len(self.classes_)))

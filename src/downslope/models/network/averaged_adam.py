@@ -41,7 +41,9 @@ class AveragedAdam:
         for _ in range(self.epochs):
             for gradient_at in self.epoch(cost):
                 self.steps += 1
-                rate = self.rate * min(self.steps / 20, 1.0)  # Adam's first steps are too long for a wide layer
+                rate = self.rate * min(
+                    (self.rule.count + 1) / 20, 1.0
+                )  # Adam's first steps are too long for a wide layer
                 share = 1 / (1 + self.steps / AVERAGED)
                 step(self.rule, self.params, gradient_at(self.params), rate, self.mean, share)
 

@@ -22,8 +22,9 @@ from downslope.descent import (
 from downslope.errors import InputError
 from downslope.models.network.fence import Fenced
 from downslope.models.network.held_out import mean_loss_on
-from downslope.models.network.layers import ACTIVATIONS, unpack
+from downslope.models.network.layers import ACTIVATIONS
 from downslope.models.network.model import Network
+from downslope.models.network.seen import Seen
 from downslope.models.network.task import NetworkTask
 from downslope.models.network.training import Training, at_minimum, train
 from downslope.rows import Rows, single_threaded_blas
@@ -41,6 +42,7 @@ class NetworkFit:
     notes: list[str]
     l2: float  # the penalty that was used
     penalty: Array  # each parameter's l2, in the data's units
+    seen: Seen
 
 
 def fit_network(
@@ -53,7 +55,7 @@ def fit_network(
     categorical: Array | None = None,
 ) -> NetworkFit:
     """`hidden` gives each hidden layer's width. `categorical` marks the columns that keep their size."""
-    hidden = _check(rows, loss, settings, HIDDEN if hidden is None else hidden, activation)
+    hidden = checked_widths(rows, loss, settings, hidden, activation)
     passes_before, rng = rows.passes, make_rng(settings.random_state)
     with single_threaded_blas(), np.errstate(all="ignore"):
         task = NetworkTask(rows, loss, settings, hidden, activation, names, categorical)
@@ -65,16 +67,16 @@ def fit_network(
     if training.watch is not None:
         held_out_costs = np.array(training.watch.costs)[descent.steps] * task.blueprint.scaling.unit
         descent = replace(descent, held_out_costs=held_out_costs)
-    weights, biases = zip(*unpack(descent.params.copy(), task.blueprint.scaling.sizes), strict=True)
-    model = Network(list(weights), list(biases), activation, task.loss)
     scaling = task.blueprint.scaling
-    units = scaling.in_data_units((task.penalty > 0) * 1.0)
-    penalty = np.divide(task.penalty * scaling.unit, units**2, out=np.zeros(len(units)), where=units != 0)
-    return NetworkFit(model, descent, notes + _defaults_used(task, loss), task.l2, penalty)
+    model = Network.from_params(descent.params, scaling.sizes, activation, task.loss)
+    notes += defaults_used(task.l2 if settings.l2 is None else None, loss, task.loss, task.blueprint.loss)
+    seen = Seen.of(task.columns, task.n_rows, task.targets, rng)
+    return NetworkFit(model, descent, notes, task.l2, scaling.penalty_in_data_units(task.penalty), seen)
 
 
-def _check(rows: Rows, loss: Loss, settings: Settings, hidden: Any, activation: str) -> tuple[int, ...]:
+def checked_widths(rows: Rows, loss: Loss, settings: Settings, hidden: Any, activation: str) -> tuple[int, ...]:
     make_rule(settings.optimizer)
+    hidden = HIDDEN if hidden is None else hidden
     widths = tuple(hidden) if isinstance(hidden, list | tuple | np.ndarray) else (hidden,)
     if not widths or not all(isinstance(width, Integral) and int(width) > 0 for width in widths):
         raise InputError(f"hidden must give the number of units in each layer, such as (64, 64), not {hidden!r}.")
@@ -157,13 +159,13 @@ def _is_no_better_than_constant(task: NetworkTask, training: Training) -> bool:
     return reached > constant - 1e-3 * min(task.height, abs(constant))
 
 
-def _defaults_used(task: NetworkTask, loss: Loss) -> list[str]:
+def defaults_used(weak_l2: float | None, asked: Loss, fixed: Loss, trained: Loss) -> list[str]:
     notes = []
-    if task.settings.l2 is None:
-        notes.append(f"A weak penalty, l2={task.l2:g}, keeps the network's weights small. Set l2 to change it.")
-    if task.loss is not loss:
-        notes.append(f"Huber's delta was fixed from the spread of the target: the loss is {task.loss.spec}.")
-    if isinstance(task.blueprint.loss, Fenced):
+    if weak_l2 is not None:
+        notes.append(f"A weak penalty, l2={weak_l2:g}, keeps the network's weights small. Set l2 to change it.")
+    if asked.needs_noise:
+        notes.append(f"Huber's delta was fixed from the spread of the target: the loss is {fixed.spec}.")
+    if isinstance(trained, Fenced):
         notes.append(
             "The loss is undefined for some values of p. Training steers away from them, and charges a row that "
             "strays there by how far it is from a constant prediction; a few predictions may still stray."

@@ -6,7 +6,7 @@ import numpy as np
 
 from downslope.arrays import Array, Matrix, beside, namespace
 from downslope.costs import Loss
-from downslope.models.network.layers import ACTIVATIONS, as_type, forward, rows_at_once
+from downslope.models.network.layers import ACTIVATIONS, as_type, forward, pack, rows_at_once, unpack
 from downslope.rows import Block, single_threaded_blas
 from downslope.rows.tensors import rows_of
 
@@ -17,6 +17,20 @@ class Network:
     biases: list[Array]
     activation: str
     loss: Loss
+
+    @classmethod
+    def from_params(cls, params: Array, sizes: tuple[int, ...], activation: str, loss: Loss) -> "Network":
+        weights, biases = zip(*unpack(params.copy(), sizes), strict=True)
+        return cls(list(weights), list(biases), activation, loss)
+
+    @property
+    def params(self) -> Array:
+        return pack(list(zip(self.weights, self.biases, strict=True)))
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The number of columns, then of each layer's units."""
+        return len(self.weights[0]), *map(len, self.biases)
 
     def raw(self, X: Matrix, offset: Array | None = None, n_jobs: int | None = None) -> Array:
         """The last layer's output, before any link: of shape (rows,), or (rows, classes) for three or more."""

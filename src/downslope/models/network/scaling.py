@@ -63,6 +63,18 @@ class Scaling:
         first_weights /= np.where(self.stretch > 0, self.stretch, np.inf)[:, None]
         return params
 
+    def outputs_from(self, other: "Scaling", params: Array) -> Array:
+        """Parameters that were for `other`, with a last layer that makes the same predictions here."""
+        params = params.copy()
+        weights, biases = unpack(params, self.sizes)[-1]
+        weights *= other.reach / self.reach
+        biases[:] = (other.centre - self.centre + other.reach * biases.astype(float)) / self.reach
+        return params
+
+    def penalty_in_data_units(self, penalty: Array) -> Array:
+        units = self.in_data_units((penalty > 0) * 1.0)
+        return np.divide(penalty * self.unit, units**2, out=np.zeros(len(units)), where=units != 0)
+
 
 def scale_columns(columns: Columns, sparse: bool, categorical: Array | None) -> tuple[Array, Array]:
     """Each column's mean and stretch."""

@@ -157,7 +157,7 @@ def _few_points(rows: Rows) -> Block | None:
 
 def _targets(rows: Rows, loss: Loss) -> tuple[int, bool, Block]:
     """How many rows have any weight, whether one prediction suits them all, and some thousands of their targets."""
-    counts, ends, blocks = zip(*rows.map(partial(_some_targets, min(1.0, 20_000 / rows.n_rows))), strict=True)
+    counts, ends, blocks = zip(*rows.map(partial(some_targets, min(1.0, 20_000 / rows.n_rows))), strict=True)
     if not sum(counts):
         raise InputError("Every row has a weight of 0, so there is nothing to fit.")
     lowest, highest, targets = min(low for low, _ in ends), max(high for _, high in ends), stack(list(blocks))
@@ -165,7 +165,7 @@ def _targets(rows: Rows, loss: Loss) -> tuple[int, bool, Block]:
     return sum(counts), lowest == highest and not np.ptp(targets.offset), targets
 
 
-def _some_targets(share: float, block: Block) -> tuple[int, tuple[float, float], Block]:
+def some_targets(share: float, block: Block) -> tuple[int, tuple[float, float], Block]:
     y, weights = to_numpy(block.y), to_numpy(block.row_weights())
     offset = np.zeros(len(y)) if block.offset is None else to_numpy(block.offset)
     counted = np.flatnonzero(weights)

@@ -1,0 +1,250 @@
+"""Training on chunks of rows that are seen once and not kept.
+
+The columns are scaled by the statistics of all rows so far. The weights stay in those moving coordinates, as they would
+behind a running `StandardScaler`, so that they keep their size however little the first rows showed.
+"""
+
+import math
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.costs import Loss
+from downslope.descent import Descent, Rule, given_start, largest_curvature, make_rng, make_rule
+from downslope.descent.rules import rule_name
+from downslope.descent.stepping import Stepper, rate_in_batches
+from downslope.errors import InputError
+from downslope.models.columns import describe_columns
+from downslope.models.compiled import worth_compiling
+from downslope.models.network.averaged_adam import AveragedAdam, first_rate
+from downslope.models.network.fence import fence
+from downslope.models.network.fit import NetworkFit, checked_widths, defaults_used
+from downslope.models.network.layers import ACTIVATIONS
+from downslope.models.network.model import Network
+from downslope.models.network.objective import Blueprint, NetworkCost
+from downslope.models.network.scaling import Scaling, fix_delta, scale_columns, scale_output
+from downslope.models.network.seen import Seen
+from downslope.models.network.task import penalty_of, random_start, some_targets, weak_penalty
+from downslope.rows import Block, MemoryRows, single_threaded_blas
+from downslope.settings import Settings
+
+GROWTH = 1.25  # of the rows seen, after which the target's scale is measured again
+FEWEST_IN_BATCH, MOST_IN_BATCH = 32, 256
+LONG_STREAM = 1e7  # values; from here kernels repay their loading, however small the chunks
+BLOWN_UP = 1e6  # times the cost of a constant prediction
+
+
+@dataclass(frozen=True, eq=False)
+class Stream:
+    """All that is kept between chunks. After a fit, that is only the network and what it has `seen`."""
+
+    model: Network
+    seen: Seen
+    n_chunks: int = 0
+    learner: "_Learner | None" = None
+
+
+@dataclass(frozen=True, eq=False)
+class _Output:
+    """The target's scale, and the loss that goes with it."""
+
+    n_rows: int  # seen when it was measured
+    loss: Loss
+    smoothed: Loss  # as it is trained on
+    centre: Array
+    reach: float
+    unit: float
+
+    @classmethod
+    def of(cls, seen: Seen, loss: Loss, automatic: bool) -> "_Output":
+        loss = fix_delta(loss, seen.targets)
+        centre, reach, unit = scale_output(loss, seen.targets)
+        centre = centre if loss.classes is None else 0 * centre  # the first chunks may lack some classes
+        scaled = Scaling((), np.zeros(0), np.zeros(0), centre, reach, unit)
+        smoothed = fence(loss.smoothed((1e-3 if automatic else 1e-6) * reach), seen.targets.y, scaled)
+        return cls(seen.n_rows, loss, smoothed, centre, reach, unit)
+
+
+@dataclass(frozen=True, eq=False)
+class _Learner:
+    kind: tuple[Any, ...]  # the settings that its coordinates and memory depend on
+    output: _Output
+    scaling: Scaling
+    params: Array
+    rng: np.random.Generator
+    method: AveragedAdam | Rule | None = None
+    rate: float | None = None  # a named rule's
+
+
+def learn_chunk(
+    block: Block,
+    loss: Loss,
+    settings: Settings,
+    hidden: Any,
+    activation: str,
+    names: list[str] | None,
+    stream: Stream | None,
+) -> tuple[NetworkFit, Stream]:
+    """One pass over the chunk. `stream` is left as it was."""
+    rows = MemoryRows(block, settings.n_jobs)
+    sizes = (rows.n_columns, *checked_widths(rows, loss, settings, hidden, activation), loss.outputs)
+    if stream is not None and (stream.model.sizes, stream.model.activation) != (sizes, activation):
+        raise InputError("hidden or activation has changed, so this isn't the network so far. Call fit to start anew.")
+    earlier = None if stream is None else stream.learner
+    rng = make_rng(settings.random_state) if earlier is None else deepcopy(earlier.rng)
+    automatic, n_chunks = settings.optimizer == "auto" and settings.learning_rate is None, 1
+    with single_threaded_blas(), np.errstate(all="ignore"):
+        count, (lowest, highest), targets = some_targets(1.0, block)
+        # One chunk may well be all zeros or all ones, so its targets are checked beside one that every loss allows.
+        loss.check_targets(min(lowest, 0.5), max(highest, 0.5))
+        seen = own = Seen.of(describe_columns(rows, names), count, targets, rng)
+        if stream is not None:
+            seen, n_chunks = stream.seen + own, stream.n_chunks + 1
+        learner = _prepared(stream, seen, sizes, loss, settings, automatic, rows.sparse, rng)
+
+        scaling, standardizes = learner.scaling, settings.standardizes(by_default=not rows.sparse)
+        l2 = weak_penalty(seen.n_rows, rows.n_columns) if settings.l2 is None else settings.l2
+        penalty = penalty_of(l2, scaling, in_data_units=bool(settings.l2) and not standardizes)
+        compiled = automatic and (worth_compiling(rows) or seen.n_rows * rows.n_values / count >= LONG_STREAM)
+        blueprint = Blueprint(ACTIVATIONS[activation], learner.output.smoothed, scaling, learner.params.dtype, compiled)
+        cost = NetworkCost(blueprint, rows, blueprint.read, own.columns.weight, penalty)
+        # Dividing by the chunk's own weight would make heavy rows count for too little.
+        training = NetworkCost(blueprint, rows, blueprint.read, count * seen.columns.weight / seen.n_rows, penalty)
+        before = learner.params
+        if automatic:
+            learner, method = _by_adam(learner, training, seen, settings, 0 if stream is None else stream.seen.n_rows)
+        else:
+            learner, method = _by_rule(learner, training, settings, n_chunks)
+        costs = np.array([cost.without_gradient(params).cost for params in (before, learner.params)]) * scaling.unit
+        path = scaling.in_data_units(np.array([before, learner.params]))
+        usual = abs(float(np.mean(learner.output.loss.value(targets.y, _constant(learner.output, count)))))
+
+    method += " on standardised columns" if automatic or standardizes else " on the columns as they are"
+    blew_up = not automatic and costs[1] > max(costs[0], BLOWN_UP * (usual + learner.output.unit))
+    descent = _descent(seen, n_chunks, method, learner.rate, path, costs, rows.passes, blew_up)
+    model = Network.from_params(descent.params, sizes, activation, learner.output.loss)
+    notes = defaults_used(None if settings.l2 is not None else l2, loss, model.loss, blueprint.loss)
+    fit = NetworkFit(model, descent, notes, l2, scaling.penalty_in_data_units(penalty), seen)
+    return fit, Stream(model, seen, n_chunks, learner)
+
+
+def _prepared(
+    stream: Stream | None,
+    seen: Seen,
+    sizes: tuple[int, ...],
+    loss: Loss,
+    settings: Settings,
+    automatic: bool,
+    sparse: bool,
+    rng: np.random.Generator,
+) -> _Learner:
+    """The learner so far in today's coordinates; or a new one, from the network so far or from a start."""
+    scales = automatic or settings.standardizes(by_default=not sparse)
+    kind = automatic, scales, sparse, rule_name(make_rule(settings.optimizer)), loss.spec
+    earlier = stream.learner if stream is not None and stream.learner and stream.learner.kind == kind else None
+    fresh = earlier is None or seen.n_rows >= GROWTH * earlier.output.n_rows
+    output = _Output.of(seen, loss, automatic) if fresh or earlier is None else earlier.output
+    scaling = Scaling.plain(sizes)
+    if scales:
+        scaling = Scaling(sizes, *scale_columns(seen.columns, sparse, None), output.centre, output.reach, output.unit)
+    if earlier is not None:
+        return _rescaled(replace(earlier, output=output, rng=rng), scaling, fresh and settings.learning_rate is None)
+
+    given = stream.model.params if stream else given_start(settings.start, len(penalty_of(0.0, scaling, False)), rng)
+    if given is None:  # a column that hasn't varied yet still needs its random weights
+        waiting = (scaling.stretch == 0) & ((seen.columns.mean != 0) | (not sparse))
+        size = scaling.input_size(seen.columns) + int(waiting.sum())
+        params = random_start(replace(scaling, stretch=np.ones(sizes[0])), size, rng)
+    else:
+        params = scaling.from_data_units(given)
+    return _Learner(kind, output, scaling, params.astype(np.float32 if automatic else float), rng)
+
+
+def _rescaled(learner: _Learner, scaling: Scaling, new_rate: bool) -> _Learner:
+    """A new scale of the target changes no prediction, unless the old one was too far off to have learnt much in."""
+    old, method, params = learner.scaling, deepcopy(learner.method), learner.params
+    moved = abs(scaling.centre - old.centre).max()
+    if (moved or scaling.reach != old.reach) and max(moved, old.reach) < 2 * scaling.reach:
+        params = scaling.outputs_from(old, params)
+        if isinstance(method, AveragedAdam):
+            method.params, method.mean = scaling.outputs_from(old, method.params), params
+        else:
+            method = None  # a rule's memory is in the old coordinates
+    return replace(learner, scaling=scaling, params=params, method=method, rate=None if new_rate else learner.rate)
+
+
+def _by_adam(
+    learner: _Learner, cost: NetworkCost, seen: Seen, settings: Settings, earlier_rows: int
+) -> tuple[_Learner, str]:
+    """Rows are seen only once, so batches are smaller than a fit's, and steps more."""
+    size = settings.batch_size or min(max(math.sqrt(seen.n_rows) / 2, FEWEST_IN_BATCH), MOST_IN_BATCH)
+    size = math.ceil(cost.n_rows / math.ceil(cost.n_rows / size))
+    rate = first_rate(learner.scaling.input_size(seen.columns)) * math.sqrt(min(size / FEWEST_IN_BATCH, 1.0))
+    adam = learner.method
+    if not isinstance(adam, AveragedAdam):
+        adam = AveragedAdam(learner.params, rate, size, 1, learner.rng)
+        adam.steps = 16 * earlier_rows // size  # so that a few rows don't outweigh a network that has learnt from many
+    adam.first_rate, adam.rate, adam.batch_size, adam.rng = float(f"{rate:.2g}"), rate, size, learner.rng
+    adam.train(cost)
+    return replace(learner, params=adam.mean, method=adam), str(adam)
+
+
+def _by_rule(learner: _Learner, cost: NetworkCost, settings: Settings, n_chunks: int) -> tuple[_Learner, str]:
+    """The textbook's steps: one on the whole chunk, or one on each batch. A schedule counts chunks."""
+    rule, point, rate = learner.method, cost.at(learner.params), settings.learning_rate or learner.rate
+    if not isinstance(rule, Rule):
+        rule = make_rule(settings.optimizer)
+        rule.begin(learner.params)
+    if rate is None:
+        curvature = largest_curvature(lambda params: cost.at(params).gradient, point.params, 10)
+        curvature = max(curvature, 2 * learner.output.unit / learner.scaling.unit)
+        distance = float(np.linalg.norm(point.gradient)) / curvature
+        if settings.batch_size is not None:
+            curvature = cost.batch_curvature(point.params, settings.batch_size, learner.rng, curvature)
+        rate = rate_in_batches(rule, curvature, distance or 1.0)
+    stepper = Stepper(rule, rate, settings.batch_size, learner.rng)
+    following = stepper.advance(cost, point, n_chunks)
+    assert following is not None
+    batches = "" if settings.batch_size is None else f" in batches of {settings.batch_size}"
+    method = f"{rule_name(rule)}{batches} at rate {stepper.rate:.3g}"
+    return replace(learner, params=following.params, method=stepper.rule, rate=stepper.rate), method
+
+
+def _constant(output: _Output, n_rows: int) -> Array:
+    return np.tile(output.centre, n_rows if len(output.centre) == 1 else (n_rows, 1))
+
+
+def _descent(
+    seen: Seen, n_chunks: int, method: str, rate: float | None, path: Array, costs: Array, passes: int, blew_up: bool
+) -> Descent:
+    words = (
+        f"The network has learnt from {seen.n_rows:,} row{'s' * (seen.n_rows > 1)}, and partial_fit has made one pass "
+        f"over each of {n_chunks:,} chunk{'s' * (n_chunks > 1)}. No rows are held out, so nothing says when to stop; "
+        f"fit does. The last chunk's cost was {costs[0]:.4g} before it was learnt from, and is {costs[1]:.4g} now."
+    )
+    if diverged := blew_up or not np.isfinite(path[-1].sum() + costs[-1]):
+        words = f"The cost blew up on chunk {n_chunks:,}."
+    if large_rate := diverged and rate is not None:
+        words += (
+            f" At rate {rate:g} each step overshoots the minimum by more than the last. Lower learning_rate, or leave "
+            "out optimizer and learning_rate."
+        )
+    return Descent(
+        verdict="diverged" if diverged else "unfinished",
+        explanation=words,
+        method=method,
+        params=path[-1].copy(),
+        cost=float(costs[-1]),
+        gap=None,
+        iterations=n_chunks,
+        passes=passes,
+        stable_rate=None,
+        steps=np.array([n_chunks - 1, n_chunks]),
+        costs=costs,
+        path=path,
+        rate=rate,
+        cause="large rate" if large_rate else None,
+    )
