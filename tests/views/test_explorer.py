@@ -101,7 +101,7 @@ def test_every_cure_on_the_page_helps(source):
         choices, before = descend(controls, rule)
         offered = [on_page for cure in before.cures if (on_page := cure_on_page(cure, choices))]
         assert before.succeeded or offered
-        assert not re.search(r"max_iter|learning_rate|standardize|batch_size|--", before.explained(None))
+        assert not re.search(r"max_iter|learning_rate|standardize|batch_size|optimizer|--", before.explained(None))
         for words, changes in offered:
             after = descend(controls | changes, (controls | changes)["rules"][-1])[1]
             if not (after.succeeded or height(after) < height(before)):
@@ -118,6 +118,13 @@ def test_the_mark_on_the_slider_is_true(source):
     below = page.change(rate=str(0.9 * scale.limit)).runs[0]
     assert below.verdict != "diverged"
     assert not scale.sharp or page.change(rate=str(1.02 * scale.limit)).runs[0].verdict == "diverged"
+
+
+@pytest.mark.parametrize("loss", ["where(p > y, p - y, 5*(y - p))", "abs(y - p)"])
+def test_a_new_loss_gets_a_rate_of_its_own(loss):
+    assert Page("line").change(typed_loss=loss).runs[0].params == pytest.approx([2, 3], abs=0.01)
+    houses = Page("houses").change(typed_loss=loss)
+    assert houses.runs[0].params[0] > 200 and houses.runs[0].cause == "scale"
 
 
 def test_a_step_shows_its_own_arithmetic():

@@ -36,7 +36,7 @@ def after_divergence(run: Run, rule: RuleRun | None, found: Assessment) -> Advic
         left = f"The {step} left the range in which the cost is defined."
         if rule is None:
             return Advice("domain", f"{left} Try another start.")
-        return Advice("domain", f"{left} The default optimizer shortens such steps.", [DEFAULT_OPTIMIZER])
+        return Advice("domain", f"{left} A rule's steps don't stop at its edge.", [DEFAULT_OPTIMIZER])
     if rule is None:
         return Advice("start", f"The cost blew up {when}. Try another start.")
     rate, limit = apart(rule.rate, found.stable_rate or 0.0, 6)
@@ -49,7 +49,7 @@ def after_divergence(run: Run, rule: RuleRun | None, found: Assessment) -> Advic
 def after_falling_short(run: Run, rule: RuleRun | None, found: Assessment) -> Advice:
     ended_by_user = run.ending in (Ending.STOP_RULE, Ending.CALLBACK)
     if rule is not None and _is_bouncing(run, found):
-        return _bouncing(run, rule)
+        return _bouncing(run, rule, found)
     if found.obstacle:
         return Advice(found.cause, found.obstacle, found.cures)
     if rule is not None and not ended_by_user and (advice := _small_rate(run, rule, found)):
@@ -64,7 +64,7 @@ def after_falling_short(run: Run, rule: RuleRun | None, found: Assessment) -> Ad
         return Advice("batches", "It gains no more: the batches' steps cancel out here.", [DEFAULT_OPTIMIZER])
     if rule is not None:
         # Steps that already swing would go on swinging, so some of the extra time is spent on calmer ones.
-        calmer = {"learning_rate": _calmer(run, rule)} if _has_fixed_rate(run) and not _only_falls(run) else {}
+        calmer = {"learning_rate": _calmer(run, rule, found)} if _has_fixed_rate(run) and not _only_falls(run) else {}
         default = DEFAULT_OPTIMIZER | ({"max_iter": None} if found.gap is None else {})  # it may need time here too
         return Advice("iterations", "It needs more time.", [more_iterations(run) | calmer, default])
     if run.ending is Ending.LIMIT:
@@ -107,7 +107,8 @@ def _is_bouncing(run: Run, found: Assessment) -> bool:
             continue
         gaps = _gaps(run, found, costs.tolist())
         # In a narrow valley calmer steps would only crawl, unless the swings are nearly all that is wrong.
-        if gaps is None or _cost_of_swings(points) >= (0.1 if found.valley is None else 0.9) * gaps.mean():
+        share = 0.1 if found.valley is None else 0.9 if found.stable_rate else 0.45  # across a kink, half shows
+        if gaps is None or _cost_of_swings(points) >= share * gaps.mean():
             return True
     return False
 
@@ -131,12 +132,12 @@ def _is_still_gaining(run: Run, found: Assessment) -> bool:
     return bool(before.mean() - last.mean() > max(np.diff(last).std(), last.std()))
 
 
-def _bouncing(run: Run, rule: RuleRun) -> Advice:
+def _bouncing(run: Run, rule: RuleRun, found: Assessment) -> Advice:
     settings = run.settings
     if settings.learning_rate is None:
         reason = f"It is bouncing at rate {rule.rate:g}, and its rate falls only as the iterations go by."
         return Advice("bouncing", reason, [more_iterations(run), DEFAULT_OPTIMIZER])
-    cure: Cure = {"learning_rate": _calmer(run, rule)}
+    cure: Cure = {"learning_rate": _calmer(run, rule, found)}
     factor = 4 if rate_is_a_length(settings.optimizer) else 2
     level = np.median([point.cost for point in run.recent])
     arrival = next((step for step, _, cost in run.history.entries if cost <= level), run.iterations)
@@ -146,10 +147,10 @@ def _bouncing(run: Run, rule: RuleRun) -> Advice:
     return Advice("bouncing", reason, [cure, DEFAULT_OPTIMIZER])
 
 
-def _calmer(run: Run, rule: RuleRun) -> float:
+def _calmer(run: Run, rule: RuleRun, found: Assessment) -> float:
     """Half of the rate that leads straight back lands on the bottom. A length should be a small part of the way."""
     if not rate_is_a_length(run.settings.optimizer):
-        return _rounded(rule.rate / 2)
+        return _rounded(min(rule.rate / 2, 0.9 * (found.stable_rate or rule.rate)))
     lowest = min(run.history.entries, key=lambda entry: entry[2])
     way = float(np.linalg.norm(lowest[1] - run.history.entries[0][1]))
     return _rounded(min(rule.rate / 4, way / 5) or rule.rate / 4)

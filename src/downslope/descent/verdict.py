@@ -59,7 +59,7 @@ def _judge(run: Run, rule: RuleRun | None, found: Assessment, params: Array) -> 
         remark = found.remark or ("Another start may find a lower one." if found.local else "")
         return "converged", f"{reached}{within} {remark}".strip(), None
     if found.settled:
-        exact = Advice("batches", "The default optimizer goes all the way.", found.cures)
+        exact = Advice("batches", "Steps on all rows can go all the way.", found.cures)
         return "settled", found.settled, exact if found.cures else None
 
     ended = {
@@ -87,7 +87,9 @@ def _shortfall(run: Run, found: Assessment, params: Array) -> list[str]:
         worst = int(np.argmax(wrongness))
         name = "the intercept" if found.names[worst] == "intercept" else found.names[worst]
         if errors[worst] > 0:
-            reached, best = apart(params[worst], found.best[worst], 5)
+            pair = np.array([params[worst], found.best[worst]])
+            pair[abs(pair) < 1e-12 * errors[worst]] = 0.0  # rounding
+            reached, best = apart(pair[0], pair[1], 5)
             text += f", and {name} is {reached} where its best value is {best}"
     return [text + "."]
 

@@ -117,7 +117,9 @@ def run_named_rule(
     start = penalty.clip(np.zeros_like(best) if given_start is None else coordinates.from_data_units(given_start))
     if given_start is None and loss.opaque and not np.isfinite(objective.at(start).gradient).all():  # undefined at 0
         start = coordinates.from_data_units(problem.coordinates.in_data_units(reference.run.history.entries[0][1]))
-    smoothed = _objective(problem, problem.data.all, coordinates, baseline.scale * (1e-3 if smooth else 1.0))
+    # A kink is blurred over the way that predictions have to go, which a close fit's residuals say nothing of.
+    way = baseline.scale if baseline.profile is None else max(baseline.scale, float(baseline.profile.start.std()))
+    smoothed = _objective(problem, problem.data.all, coordinates, 1e-3 * baseline.scale if smooth else way)
     largest, smallest = curvature_range(smoothed, [start, best])
     at_rest = np.not_equal(*problem.penalty.slopes(reference.point.params)) & problem.penalty.sharp
     proven, lowest, height = reference.best is not None, reference.point.cost, problem.height(reference.point)
@@ -148,6 +150,11 @@ def run_named_rule(
     if settings.batch_size is not None and settled(outcome.run):
         found.settled = f"The fit is within its batches' own noise of the minimum: the gap is {found.gap:.3g}."
         found.cures = [DEFAULT_OPTIMIZER]
+    if smallest is None and not found.at_minimum and len(coordinates.free) <= MOST_FOR_EIGENVALUES:
+        on_probe = _objective(
+            problem, problem.data.probe, coordinates
+        )  # the columns make the valley, whatever the loss
+        largest, smallest = curvature_range(replace(on_probe, loss=Squared(), penalty=Penalty.quadratic(0 * best)), [])
     if smallest is not None and largest > 100 * smallest:
         found.valley = _narrow_valley(problem.data, coordinates, largest / max(smallest, 1e-15 * largest))
     return outcome, found

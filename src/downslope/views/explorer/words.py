@@ -35,7 +35,7 @@ def names_a_box(text: str) -> bool:
 
 def for_the_page(text: str) -> list[Any]:
     """Each option becomes the control that stands for it. Advice that only has others to offer is left out."""
-    first, *others = re.split(r"(?<=[.?]) (?=[A-Z-])", printable(text))
+    first, *others = re.split(r"(?<=[.?]) (?=[A-Z-])", printable(text).replace(", or add a penalty with l2", ""))
     pieces = _FLAG.split(" ".join([first, *filter(_can_be_followed, others)]))
     words: list[Any] = pieces[:1]
     for flag, equals, after in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
