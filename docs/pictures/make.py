@@ -48,16 +48,8 @@ def save_figure(page, figure, name):
 
 def save_explorer(page):
     with ds.explore(port=0, browser=False, block=False) as explorer:
-        page.goto(explorer.url)
-        page.wait_for_selector("#verdict .badge")
-        page.fill("#rate", "0.08")
-        page.press("#rate", "Enter")
-        page.get_by_text("--learning-rate 0.08").wait_for()
-        page.click("#rewind")
-        for step in range(20):
-            page.get_by_text(f"iteration {step} of").wait_for()
-            page.click("#forward")
-        page.mouse.move(0, 0)
+        page.goto(f"{explorer.url}?rate=0.08&step=20")
+        page.get_by_text("iteration 20 of").wait_for()
         page.wait_for_timeout(1500)
         readings = page.locator(".readings").first.bounding_box()
         top = {"x": 0, "y": 0, "width": page.viewport_size["width"], "height": readings["y"] + readings["height"] + 6}

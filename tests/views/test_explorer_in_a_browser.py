@@ -304,6 +304,9 @@ def test_every_parameter_can_be_read_and_classes_go_by_name(opened):
     steps = [line.split(" = ")[0].strip() for line in user["update"].locator("pre").inner_text().splitlines()[1:]]
     assert len(set(steps)) == 12 and max(map(len, steps)) < 50
     expect(user["left"].locator(".ytick")).to_contain_text(["annoyed", "content", "delighted"])
+    user.page.goto(f"{user.page.url}&across=0&up=1")
+    expect(user["middle"].locator(".xtitle")).to_contain_text("bar")
+    expect(user["middle"].locator(".ytitle")).to_contain_text("desk")
 
 
 @pytest.mark.parametrize("view", ["map", "bowl"])

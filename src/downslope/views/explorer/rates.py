@@ -41,7 +41,10 @@ def rate_scale(scene: Scene) -> Scale:
     places, knots = zip((0, min(ends)), *near, (1, max(ends)), strict=True)
     rates = _shortened(np.exp(np.interp(np.linspace(0, 1, N_STOPS), places, np.log(knots))).tolist())
     limits = [descent.stable_rate for rule, descent in scene.runs.items() if rule != "auto"]
-    scale = Scale(rates, {}, limits[0] if limits else usual.descent.stable_rate, sharp)
+    limit = limits[0] if limits else usual.descent.stable_rate
+    if choices.question.lesson.size == "clusters":  # on the way, one centre may have all the rows: a curvature of 2
+        limit = 1.0
+    scale = Scale(rates, {}, limit, sharp)
     return scale._replace(marks=_marks(scale))
 
 

@@ -102,7 +102,8 @@ class Session:
             stale = " The figures still show the last run." * bool(shown)
             changes["message.children"] = [*for_the_page(str(error)), stale]
             changes |= {"for_tables.open": True} if names_a_box(str(error)) else {}
-            changes["results.style"] = showing.visible(shown is not None)
+            if shown is None:  # what is on the page belongs to another lesson
+                changes, state = changes | showing.NO_SCENE, state | {"rates": []}
         if source not in LESSONS or source == "function":
             self.last_choices[source] = controls
         address = query_of(controls, self.opening(source), source == self.first)

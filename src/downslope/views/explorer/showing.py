@@ -37,6 +37,13 @@ def visible(shown: bool) -> dict[str, str]:
     return {} if shown else {"display": "none"}
 
 
+NO_SCENE: Changes = {f"{name}.style": visible(False) for name in ("results", "limit", "unstable")} | {
+    "slider.marks": {},
+    "limit.data-rates": "[]",
+    "rate.placeholder": "",
+}
+
+
 def of_lesson(source: str, lesson: Lesson) -> Changes:
     is_table, onward = lesson.table is not None, after(source)
     return {

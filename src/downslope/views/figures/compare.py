@@ -22,6 +22,7 @@ from downslope.views.figures.drawing import (
     cycle,
     dots,
     heading,
+    labels,
     line,
     on_panel,
     padded,
@@ -163,7 +164,7 @@ def draw_compare(subject: Subject, params: Any = None, note: str = "") -> Drawin
         path["line"]["width"], path["marker"]["size"] = 1.2, 4
         start, *bottom = landmarks(subject, terrain, 10)
         still += [trace | on_panel(panel) | {"showlegend": False} for trace in (ground, path, start, *bottom)]
-        across_name, up_name = [text(label, 20) for label in (*terrain.plane.short_labels, "cost")][:2]
+        across_name, up_name = labels([*terrain.plane.short_labels, "cost"], 20)[:2]
         x, y = (each | FEW_TICKS | {"tickfont": {"size": 11}} for each in terrain.layout().values())
         x["title"] = {"text": across_name if row == n_rows - 1 else "", "font": {"size": 12}}
         y["title"] = {"text": "" if column else up_name, "font": {"size": 12}}

@@ -105,9 +105,10 @@ def draw_boundary(subject: ModelSubject) -> Drawing:
             traces.append(scores | own | only_line | {"line": look, "showlegend": False})
         return traces + [scores | margins | {"line": {"color": GREY, "width": 1.2, "dash": "dash"}}] * has_margins
 
+    titles = shortened(data.columns, 40)
     layout = {
-        "xaxis": axis(data.columns[0], across, showgrid=False),
-        "yaxis": _class_axis(f"actual {data.target}", classes) if flat else axis(data.columns[1], up, showgrid=False),
+        "xaxis": axis(titles[0], across, showgrid=False),
+        "yaxis": _class_axis(f"actual {data.target}", classes) if flat else axis(titles[1], up, showgrid=False),
         "legend": {"title": {"text": text(data.target, 20), "font": {"size": 13}}},
     }
     note = "The background shows the class that is predicted there, and each point its row's class."
@@ -204,6 +205,7 @@ def draw_centres(subject: ModelSubject) -> Drawing:
         rows = _by_group(x, y, nearest, [f"cluster {k}" for k in range(n_clusters)])
         return [*rows, *[trail, starts] * moves, centres]
 
+    titles = shortened(titles, 40)
     layout = {"xaxis": axis(titles[0], across), "yaxis": axis(titles[-1], up, visible=n_columns > 1)}
     reading = "Each row has the colour of its nearest centre" + ", and each step moves a centre toward its rows" * moves
     title, note = "The moving centres" if moves else "The clusters", sentences(f"{reading}.", _whose(subject), seen)

@@ -9,6 +9,7 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.errors import InputError
+from downslope.tables.wording import shortened
 from downslope.views.figures.drawing import padded
 from downslope.views.subjects import Subject, runs_away
 
@@ -52,7 +53,8 @@ def along(subject: Subject, indices: list[int], held: Array | None = None) -> Pl
     directions[range(len(indices)), indices], origin[indices] = 1.0, 0.0
     where = "at the end of the run" if subject.best is None else f"at the {subject.bottom}"
     note = f"The other parameters are held {where}, and the path is its shadow on this plane."
-    return Plane(origin, directions, directions, [*map(subject.label, indices)], note * (origin.size > len(indices)))
+    labels = shortened(map(subject.label, indices), 40)
+    return Plane(origin, directions, directions, labels, note * (origin.size > len(indices)))
 
 
 def choose_plane(subject: Subject, params: Any = None) -> Plane:
@@ -84,9 +86,10 @@ def _busiest_plane(subject: Subject) -> Plane:
     _, strengths, directions = np.linalg.svd(np.concatenate([path, 1e-5 * spare]), full_matrices=False)
     directions = directions[:2] * np.where(directions[:2] @ path[0] > 0, -1, 1)[:, None]  # the start is at lower left
     share = (strengths[:2] ** 2).sum() / (strengths**2).sum()
+    leaders = shortened([subject.names[np.argmax(squares)] for squares in directions**2], 22)
     labels = [
-        f"{rank} direction" + (f" (mostly {subject.names[np.argmax(squares)]})" if squares.max() > 0.5 else "")
-        for rank, squares in zip(("main", "second"), directions**2, strict=True)
+        f"{rank} direction" + f" (mostly {leader})" * bool(squares.max() > 0.5)
+        for rank, leader, squares in zip(("main", "second"), leaders, directions**2, strict=True)
     ]
     percent = math.floor(100 * share + 0.01)
     note = f"Of {anchor.size:,} parameters, this is the plane in which the path moves most ({percent}% of its spread)."
