@@ -5,7 +5,16 @@ import math
 import numpy as np
 import pytest
 
-from downslope.descent import Objective, Point, conjugate_gradients, falls_for_ever, sample_gradients, search_line
+from downslope.descent import (
+    Objective,
+    Point,
+    StepMemory,
+    conjugate_gradients,
+    falls_for_ever,
+    largest_curvature,
+    sample_gradients,
+    search_line,
+)
 
 
 class Curve(Objective):
@@ -88,3 +97,28 @@ def test_a_ray_that_falls_for_ever(cost, falls, falls_or_levels):
     with np.errstate(all="ignore"):
         assert falls_for_ever(cost) == falls
         assert falls_for_ever(cost, may_level_off=True) == falls_or_levels
+
+
+def test_a_step_memory_is_the_bfgs_update_of_its_last_steps():
+    rng, memory, pairs = np.random.default_rng(0), StepMemory(3), []
+    gradient, scales = rng.normal(size=6), rng.uniform(1, 2, 6)
+    for count in range(9):
+        if count == 7:
+            memory.steps.clear()
+            pairs.clear()
+        move = rng.normal(size=6)
+        pairs.append((move, move * rng.uniform(0.5, 3, 6)))
+        memory.remember(Point(np.zeros(6), 0.0, np.zeros(6)), Point(move, 0.0, pairs[-1][1]))
+        inverse = np.diag(scales)
+        for move, change in pairs[-3:]:
+            across = np.eye(6) - np.outer(move, change) / (move @ change)
+            inverse = across @ inverse @ across.T + np.outer(move, move) / (move @ change)
+        assert memory.direction(gradient, lambda g: scales * g, rescale=False) == pytest.approx(-inverse @ gradient)
+
+
+@pytest.mark.parametrize("curvatures", [[3.0], [2.0, 2.0], [-5.0, 1.0, 4.0], np.linspace(0, 1, 40) ** 2, [0.0, 0.0]])
+def test_the_largest_curvature_is_the_largest_eigenvalue_in_size(curvatures):
+    axes = np.linalg.qr(np.random.default_rng(1).normal(size=(len(curvatures),) * 2))[0]
+    hessian = axes * curvatures @ axes.T
+    found = largest_curvature(lambda params: hessian @ params, np.ones(len(hessian)))
+    assert found == pytest.approx(np.abs(curvatures).max(), rel=1e-4)

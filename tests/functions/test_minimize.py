@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 import pytest
-from scipy.optimize import least_squares, linprog, rosen, rosen_der
+from scipy.optimize import least_squares, linprog, minimize, rosen, rosen_der
 
 import downslope as ds
 from downslope.descent import RULES
@@ -191,3 +191,20 @@ def test_any_slope_between_the_sides_of_a_kink_is_accepted():
 def test_bad_input_is_refused_with_its_cause(arguments, settings, cause):
     with pytest.raises(ds.InputError, match=cause):
         ds.minimize(*arguments, **settings)
+
+
+@pytest.mark.parametrize(("size", "share"), [(50, 0.6), (300, 0.65)])
+def test_the_checks_add_few_calls_to_a_long_descent(size, share):
+    start = np.tile([-1.2, 1.0], size // 2)
+    peer = minimize(rosen, start, jac=rosen_der, method="L-BFGS-B", options={"ftol": 1e-22, "gtol": 0})
+    ours = ds.minimize(rosen, start, rosen_der)
+    assert (ours.verdict, ours.cost < 1e-20) == ("converged", True)
+    assert share * ours.passes < peer.nfev + peer.njev
+
+
+@pytest.mark.parametrize("factor", [0.0, 0.9, -1.0])
+def test_one_wrong_slope_among_many_of_all_scales_is_found(factor):
+    steepness = np.logspace(-3, 3, 200)
+    wrong = np.where(np.arange(200) == 17, factor, 1.0)
+    with pytest.raises(ds.InputError, match=r"for x\[17\]"):
+        ds.minimize(lambda p: steepness @ (p - 1) ** 2, np.zeros(200), lambda p: 2 * steepness * (p - 1) * wrong)

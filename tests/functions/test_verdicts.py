@@ -132,9 +132,12 @@ def test_the_floor_of_a_bent_crack_is_followed_to_its_lowest_point(text, start, 
     assert result.cost <= result.gap < 1e-3
 
 
-def test_a_pit_of_rounding_far_down_an_endless_valley_is_no_minimum():
+@pytest.mark.parametrize(
+    "start", [[-1.7708015105897403, 3.6540576777915073], *np.random.default_rng(0).normal(0, 3, (8, 2))]
+)
+def test_a_pit_of_rounding_far_down_an_endless_valley_is_no_minimum(start):
     cost = UserCost("sqrt(cosh(0.5))*cosh(x - z) + x", ["x", "z"]).value
-    assert not ds.minimize(cost, [-1.7708015105897403, 3.6540576777915073]).succeeded
+    assert not ds.minimize(cost, start).succeeded
 
 
 def test_the_explanation_says_what_is_special_about_a_minimum():

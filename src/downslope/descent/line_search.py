@@ -44,7 +44,7 @@ def search_line(
     length = min(1.0, longest)
     for _ in range(60):
         params = point.params + length * direction
-        if np.array_equal(params, point.params):
+        if not np.count_nonzero(params != point.params):
             break
         most_rise = 1e-4 * length * first_slope + slack
         trial = objective.at(params) if at_most is None else at_most(params, point.cost + most_rise)

@@ -51,7 +51,7 @@ class Objective(ABC):
 
     def slope(self, point: Point, direction: Array) -> float:
         """How fast the cost changes on leaving `point` along `direction`."""
-        return float(point.gradient @ direction)
+        return float(point.gradient.dot(direction))
 
     def proximal(self, params: Array, step_size: Callable[[], Array | float]) -> Array:
         """What follows a rule's step where the cost has a part that the gradient leaves out, such as an L1 penalty."""

@@ -14,6 +14,7 @@ from downslope.models.function.neighbourhood import FoundLower, Neighbourhood
 from downslope.models.function.objective import CLEAR, FAR, FunctionObjective
 from downslope.models.function.optimality import examine
 from downslope.models.function.ridges import valley_before_ridge
+from downslope.models.function.scales import usual_curvature
 from downslope.models.function.valleys import descend_valley
 
 MOST_EXAMINATIONS = 60
@@ -46,8 +47,12 @@ class Auto:
         self.finding = self._runaway(point)
         if self.finding is not None:
             return None
-        if point.params.size > MOST_DENSE and iteration in (30, 300, 3000):  # the axes' scales don't learn from steps
-            point = self.bfgs.begin(point.params)
+        if (
+            point.params.size > MOST_DENSE
+            and iteration in (30, 300, 3000)
+            and not usual_curvature(self.objective, point)
+        ):
+            point = self.bfgs.begin(point.params)  # the axes' scales don't learn from steps
         if 1 < point.params.size <= MOST_DENSE and iteration % CRAWL == 0 and (ahead := self._stride(point)):
             return ahead
         return self.bfgs.advance(self.objective, point, iteration) or self._examine(point)
@@ -126,10 +131,10 @@ class Auto:
         """Whether the cost falls without end: ahead of a growing parameter, or as a shrinking one reaches zero."""
         objective, params = self.objective, point.params
         growth = abs(params) / objective.first_sizes
-        vanishing = (growth < 1e-12) & (params != 0)
-        if vanishing.any() and objective.value(np.where(vanishing, 0 * params, params)) == -math.inf:
-            return Finding(Ground.BOTTOMLESS, int(np.argmax(vanishing)))
-        index = int(np.argmax(growth))
+        if growth[growth.argmin()] < 1e-12 and (vanishing := (growth < 1e-12) & (params != 0)).any():  # noqa: SIM102
+            if objective.value(np.where(vanishing, 0 * params, params)) == -math.inf:
+                return Finding(Ground.BOTTOMLESS, int(np.argmax(vanishing)))
+        index = int(growth.argmax())
         if point.cost < -1e280 or growth[index] > 1e100:
             return Finding(Ground.BOTTOMLESS, self._cause(point))
         if growth[index] > self.far:

@@ -1,6 +1,7 @@
 """Descent that learns the cost's curvature from its own steps. It also works its way along kinks."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from downslope.arrays import Array
 from downslope.descent import Objective, Point, Run, StepMemory, descend, search_line
 from downslope.models.function.frame import MOST_DENSE, Frame
 from downslope.models.function.objective import FunctionObjective
+from downslope.models.function.scales import along_axes, usual_curvature
 from downslope.settings import Settings
 
 
@@ -30,77 +32,84 @@ class BFGS:
         params = objective.clip(params)
         sizes, cost = objective.sizes(params), objective.value(params)
         objective.use(axes := Frame(sizes), 1e-6)
-        if math.isfinite(cost):
-            slopes, lengths = abs(objective.differences(params, cost)), 100 * objective.lengths
-            steps = (length * axes.step(index) for index, length in enumerate(lengths))
-            bends = abs(np.array([objective.value(params + s) + objective.value(params - s) for s in steps]) - 2 * cost)
-            measured = np.isfinite(bends) & (bends > 10 * objective.noise(params, cost))
-            curvatures = np.where(measured, bends / lengths / lengths, slopes)
+        point = objective.with_gradient(params, cost) if objective.derivative else None
+        if point is not None and (usual := usual_curvature(objective, point)):
+            objective.use(axes.stretched(usual**-0.5), 1e-6 * usual**0.5)
+        elif math.isfinite(cost):
+            slopes, curvatures = along_axes(objective, params, cost, point)
             has_size = (params != 0) & (params.size <= MOST_DENSE)  # L-BFGS is too slow to unlearn a cautious scale
             stiffness = np.where(has_size, np.maximum(curvatures, slopes), curvatures)
             shrink = np.where((stiffness > 0) & np.isfinite(stiffness), np.sqrt(stiffness), 1.0)
             objective.frame, objective.lengths = Frame(sizes / shrink), objective.lengths * shrink
         self.memory.steps.clear()
         self.stalled_steps = 0
-        return objective.with_gradient(params, cost)
+        return objective.with_gradient(params, cost) if point is None else point
 
     def advance(self, objective: Objective, point: Point, iteration: int) -> Point | None:
         if self.stalled_steps >= self.patience:
             return None
-        on_bounds = self.objective.on_bounds(point.params)
-        frame = self.objective.frame = self.objective.frame.parted(on_bounds)
+        limits, frame = self.objective.limits, self.objective.frame
+        if limits is not None:
+            on_bounds = limits.reached(point.params)
+            frame = self.objective.frame = frame.parted(on_bounds)
         noise = self.objective.noise(point.params, point.cost)
-        direction = self.memory.direction(point.gradient, lambda g: frame.move(frame.slopes(g)), rescale=True)
-        if on_bounds.any():
+        direction = self.memory.direction(point.gradient, frame.precondition, rescale=True)
+        if limits is not None:
             direction[on_bounds & ~(direction * point.gradient < 0)] = 0.0
-        following = self._search(point, direction, noise)
+        slope = float(point.gradient.dot(direction))
+        following = self._search(point, direction, noise) if -slope > 1e-8 * noise else None
         if following is None:
             return None
         self.objective.pass_through(following.params)
-        length = (point.gradient @ (following.params - point.params)) / (point.gradient @ direction)
-        stopped = self.objective.on_bounds(following.params) & (direction != 0)
-        blocked = (
-            not stopped.any() and length < 1e3 and following.gradient @ direction < 0.9 * (point.gradient @ direction)
-        )
+        length = float(point.gradient.dot(following.params - point.params)) / slope
+        stopped: Any = [] if limits is None else np.flatnonzero(limits.reached(following.params) & (direction != 0))
+        blocked = not len(stopped) and length < 1e3 and following.gradient.dot(direction) < 0.9 * slope
         self.stalled_steps = self.stalled_steps + 1 if blocked or point.cost - following.cost <= noise else 0
         if point.params.size <= MOST_DENSE:
-            if not stopped.any():  # a clipped step says little of the curvature along `direction`
+            if not len(stopped):  # a clipped step says little of the curvature along `direction`
                 self._reshape(point, following, length)
         else:
-            gradient = np.where(stopped, point.gradient, following.gradient)
-            self.memory.remember(point, following._replace(gradient=gradient))
+            self.memory.remember(point, _with_slopes_of(point, following, stopped) if len(stopped) else following)
             if not self.memory.steps and length > 1:
                 self.objective.frame = frame.stretched(math.sqrt(length))
         return self.at_zero(following)
 
     def _search(self, point: Point, direction: Array, noise: float) -> Point | None:
-        if not -(point.gradient @ direction) > 1e-8 * noise:
-            return None
-        objective = self.objective
+        """Two costs can differ by a few times the noise. That mustn't veto the last steps, which the slope can see."""
+        objective, noise = self.objective, noise * (1 if self.objective.derivative is None else 4)
         return search_line(objective, point, direction, longest=2e3, weak=True, noise=noise, at_most=objective.at_most)
 
     def _reshape(self, before: Point, after: Point, length: float) -> None:
-        """The BFGS update of the inverse curvature B Bᵀ, made on its factor B."""
-        frame = self.objective.frame
+        """The BFGS update of the inverse curvature B Bᵀ, made on its factor B.
+
+        BFGS is slow to unlearn steps that are all too short. So where this one was, all others grow (self-scaling).
+        """
+        frame, growth = self.objective.frame, 1.0
         amounts = -length * frame.slopes(before.gradient)
         change = frame.slopes(after.gradient - before.gradient)
-        bend = amounts @ change
-        if bend * length > 1e-2 * (amounts @ amounts):
-            correction = amounts / (np.linalg.norm(amounts) * np.sqrt(bend)) - change / bend
+        bend, square = amounts.dot(change), amounts.dot(amounts)
+        if bend * length > 1e-2 * square:
+            growth = math.sqrt(max(bend / change.dot(change), 1.0))
+            correction = amounts / (np.sqrt(square) * np.sqrt(bend)) - change * (growth / bend)
         else:  # the slope hasn't eased, so there is nothing to learn but to go further
-            correction = (math.sqrt(max(length, 1)) - 1) * amounts / (amounts @ amounts)
-        steps = frame.matrix + np.outer(frame.move(amounts), correction)
-        if np.isfinite(steps).all():
+            correction = (math.sqrt(max(length, 1)) - 1) * amounts / square
+        steps = growth * frame.matrix + frame.move(amounts)[:, None] * correction
+        if math.isfinite(steps.sum()):
             self.objective.frame = Frame(steps)
 
     def at_zero(self, point: Point) -> Point:
         """Floating point gets ever finer toward zero, so a parameter that is heading there would never arrive."""
-        vanishing = (abs(point.params) < 1e-12 * self.objective.sizes(point.params)) & (point.params != 0)
-        if vanishing.any():
+        if (vanishing := self.objective.vanishing(point.params)) is not None:
             params = np.where(vanishing, 0.0, point.params)
             if -math.inf < (cost := self.objective.value(params)) <= point.cost:
                 return self.objective.with_gradient(params, cost)
         return point
+
+
+def _with_slopes_of(other: Point, point: Point, places: Any) -> Point:
+    gradient = point.gradient.copy()
+    gradient[places] = other.gradient[places]
+    return point._replace(gradient=gradient)
 
 
 def slide(objective: FunctionObjective, params: Array, limit: int = 300) -> Point:

@@ -24,10 +24,10 @@ def principal_lines(around: Neighbourhood, widths: Array, learned: Frame) -> tup
         around.adopt(frame)
         if any(line.order < 1.5 for line in lines):
             break
-        units = np.eye(len(widths))
-        hessian = np.array([around.slopes(frame, unit) - around.slopes(frame, -unit) for unit in units]) / 2
+        slopes = around.slopes(frame, 0 * widths)
+        hessian = _hessian(around, frame, slopes)
         curvatures, axes = np.linalg.eigh((hessian + hessian.T) / 2)
-        newton = -axes @ (around.slopes(frame, 0 * widths) @ axes / np.maximum(abs(curvatures), 1e-6))
+        newton = -axes @ (slopes @ axes / np.maximum(abs(curvatures), 1e-6))
         around.ray(frame.move(newton))
         if curvatures[0] > 0.5:
             return lines, all(line.is_quadratic for line in lines)
@@ -35,6 +35,14 @@ def principal_lines(around: Neighbourhood, widths: Array, learned: Frame) -> tup
             break
         steps = frame.steps @ axes
     return lines, False
+
+
+def _hessian(around: Neighbourhood, frame: Frame, slopes: Array) -> Array:
+    """A given gradient is precise enough for differences on one side, if they reach farther."""
+    units = np.eye(len(slopes))
+    if around.objective.derivative is not None:
+        return np.array([around.slopes(frame, 4 * unit) - slopes for unit in units]) / 4
+    return np.array([around.slopes(frame, unit) - around.slopes(frame, -unit) for unit in units]) / 2
 
 
 def weakest_lines(around: Neighbourhood, widths: Array) -> tuple[list[Line], bool]:

@@ -139,7 +139,7 @@ class Minimisation:
             scale = 100 * objective.sizes(params).min()  # so that the probe suits even the smallest parameter
             if objective.limits is not None:  # on a bound, the projected gradient jumps
                 params = objective.limits.inside(params, 1e-3 * objective.sizes(params))
-            return largest_curvature(lambda u: objective.at(params + scale * u).gradient / scale, 0 * params, rounds)
+            return largest_curvature(lambda u: objective.gradient_at(params + scale * u) / scale, 0 * params, rounds)
 
         places = [self.start.params, bottom.point.params] if bottom.is_minimum else [self.start.params]
         return max(map(sharpest, places)) or None

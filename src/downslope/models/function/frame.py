@@ -32,11 +32,14 @@ class Frame:
 
     def move(self, amounts: Array) -> Array:
         """The change of the parameters that so much of each step makes."""
-        return self.steps @ amounts if self.is_dense else self.steps * amounts
+        return self.steps.dot(amounts) if self.is_dense else self.steps * amounts
 
     def slopes(self, gradient: Array) -> Array:
         """The cost's slope along each step."""
-        return gradient @ self.steps if self.is_dense else gradient * self.steps
+        return gradient.dot(self.steps) if self.is_dense else gradient * self.steps
+
+    def precondition(self, gradient: Array) -> Array:
+        return self.move(self.slopes(gradient))
 
     def gradient(self, slopes: Array) -> Array:
         if not self.is_dense:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from downslope.arrays import Array
+from downslope.arrays import EPSILON, Array
 from downslope.models.function.frame import MOST_DENSE
 from downslope.models.function.objective import FunctionObjective
 from downslope.models.function.user_cost import UserCost
@@ -16,6 +16,8 @@ def gradient_fault(cost: UserCost, params: Array) -> str | None:
         return None
     objective = FunctionObjective(cost.value, None, params)
     here, gradient = cost.value(params), cost.gradient(params)
+    if _agrees_in_sum(objective, here, gradient):
+        return None
     noise = objective.measure_noise(params, here)
     chosen = objective.rng.permutation(params.size)[: 20 * MOST_DENSE]
     for index in np.sort(chosen[np.isfinite(gradient[chosen])]):
@@ -37,3 +39,17 @@ def gradient_fault(cost: UserCost, params: Array) -> str | None:
                 "Correct it, or leave it out."
             )
     return None
+
+
+def _agrees_in_sum(objective: FunctionObjective, here: float, gradient: Array) -> bool:
+    """Along two random directions, so closely that no slope can be far off. If not, each has to be checked alone."""
+    params, sizes = objective.start, objective.first_sizes
+    for _ in range(2):
+        amounts = objective.rng.choice([-1e-6, 1e-6], params.size) * objective.rng.uniform(0.5, 1, params.size)
+        step = (params + amounts * sizes) - params
+        ahead, behind = objective.value(params + step) - here, objective.value(params - step) - here
+        shares = gradient * step
+        margin = 1e-3 * float(abs(shares).min()) + 1e-4 * abs(ahead + behind) / math.sqrt(params.size)
+        if not abs((ahead - behind) / 2 - shares.sum()) + EPSILON * abs(here) <= margin < math.inf:
+            return False
+    return True

@@ -52,8 +52,12 @@ class Neighbourhood:
     def along(self, step: Array) -> Change:
         return lambda distance: (self.objective.value(self.params + distance * step) - self.cost) / self.noise
 
+    def _size(self, step: Array) -> float:
+        """The distance at which some parameter has changed by its own size."""
+        return float(1 / (abs(step) / self.sizes).max())
+
     def ray(self, step: Array) -> Ray:
-        size = float(1 / np.max(abs(step) / self.sizes))
+        size = self._size(step)
         if not 0 < size < math.inf:
             return Ray(Meets.NOTHING, 1.0, 0.0)
         change_at, first = self.along(step), min(1.0, 0.01 * size)
@@ -72,6 +76,28 @@ class Neighbourhood:
             raise FoundLower(params, self.frame.stretched((2 * CLEAR * self.noise) ** -0.5))
 
     def line(self, step: Array) -> Line:
+        return self._parabola(step) or self._walked(step)
+
+    def _parabola(self, step: Array) -> Line | None:
+        """The usual case takes three values: a wall on each side, and one between that bears out their parabola."""
+        if not 0 < (size := self._size(step)) < math.inf:
+            return None
+        change_at, distance = self.along(step), min(1.0, 0.01 * size)
+        ahead = change_at(distance)
+        if 0 < ahead < math.inf and not CLEAR / 2 <= ahead <= 8 * CLEAR:
+            distance = min(distance * math.sqrt(2 * CLEAR / ahead), 0.01 * size)
+            ahead = change_at(distance)
+        if not CLEAR / 2 <= ahead <= 16 * CLEAR or not CLEAR / 2 <= (behind := change_at(-distance)) <= 16 * CLEAR:
+            return None
+        bend, tilt = (ahead + behind) / 2, abs(ahead - behind) / 2
+        between = change_at(distance / 4 if ahead < behind else -distance / 4) + tilt / 4  # where any dip would be
+        if tilt * tilt / (4 * bend) > DROP / 2 or not between > 0:  # that is how far the parabola dips
+            return None
+        walls = Ray(Meets.WALL, distance, ahead), Ray(Meets.WALL, distance, behind)
+        line = Line(step * (distance * math.sqrt(CLEAR / bend)), math.log(bend / between, 4), *walls)
+        return line if abs(line.order - 2) < 0.1 else None
+
+    def _walked(self, step: Array) -> Line:
         ahead, behind = self.ray(step), self.ray(-step)
         distance = min(ahead.distance, behind.distance)
         if {ahead.meets, behind.meets} <= {Meets.WALL, Meets.JUMP}:
@@ -84,10 +110,11 @@ class Neighbourhood:
 
     def slopes(self, frame: Frame, amounts: Array) -> Array:
         """The gradient after so much of each step, in the frame's units: for a Hessian of I it equals `amounts`."""
-        gradient = self.objective.at(self.params + frame.move(amounts)).gradient
+        gradient = self.objective.gradient_at(self.params + frame.move(amounts))
         return np.nan_to_num(frame.slopes(gradient) / (2 * CLEAR * self.noise), posinf=0, neginf=0)
 
     def adopt(self, frame: Frame) -> None:
         self.frame = frame
         self.objective.use(frame, 1.0)
-        self.objective.measure_noise(self.params, self.cost)
+        if self.objective.derivative is None:  # differences along the new frame go by it
+            self.objective.measure_noise(self.params, self.cost)

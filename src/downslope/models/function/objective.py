@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
@@ -33,19 +34,33 @@ class FunctionObjective(Objective):
         limits: Limits | None = None,
     ) -> None:
         self.value, self.derivative, self.start, self.limits = value, derivative, start, limits
-        self.start_cost = value(start)
-        self.rng = np.random.default_rng(0)
-        self._largest = abs(start)
-        self.first_sizes = self.sizes(start)
+        self._largest, self._from_zero = abs(start), np.flatnonzero(start == 0)
+        self.first_sizes = self._known_sizes = self.sizes(start)
         self.use(Frame(self.first_sizes), 1e-6)
         self._noise, self._noise_cost = 0.0, 0.0  # as last measured, and the cost there
-        self._gradient = np.zeros(start.size)
+        self._gradient = self._zeros = np.zeros(start.size)
         self._differences_taken = 0
+
+    @cached_property
+    def start_cost(self) -> float:
+        return self.value(self.start)
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng(0)
 
     def sizes(self, params: Array) -> Array:
         """A first guess at each parameter's scale. It says where searches begin and end, not what they find."""
         sizes = np.maximum(abs(params), self._largest)
         return np.where(sizes > 1e-50, sizes, 1.0)
+
+    def vanishing(self, params: Array) -> Array | None:
+        """The parameters that are all but 0 for their size, if there are any."""
+        small = abs(params) < 1e-12 * self._known_sizes
+        if not np.count_nonzero(small):
+            return None
+        small &= params != 0
+        return small if small.any() else None
 
     def growth(self, params: Array) -> float:
         return float(np.max(~self.on_bounds(params) * abs(params) / np.maximum(abs(self.start), 1)))
@@ -66,7 +81,9 @@ class FunctionObjective(Objective):
 
     def pass_through(self, params: Array) -> None:
         """A start of zero says nothing of a parameter's scale, but the places it has been do."""
-        self._largest = np.where(self.start == 0, np.maximum(self._largest, abs(params)), self._largest)
+        if len(which := self._from_zero):
+            self._largest[which] = np.maximum(self._largest[which], abs(params[which]))
+            self._known_sizes = self.sizes(self._zeros)
 
     def use(self, frame: Frame, length: float) -> None:
         self.frame, self.lengths = frame, np.full(self.start.size, length)
@@ -79,15 +96,22 @@ class FunctionObjective(Objective):
         cost = self.value(params := self.clip(params))
         return self.with_gradient(params, cost) if cost <= ceiling else Point(params, cost, params * math.nan)
 
+    def gradient_at(self, params: Array) -> Array:
+        """Close to a point whose cost is known to be defined, a given gradient needs no cost beside it."""
+        if self.derivative is not None and self.limits is None and np.isfinite(slopes := self.derivative(params)).all():
+            return slopes
+        return self.at(params).gradient
+
     def with_gradient(self, params: Array, cost: float) -> Point:
         if not math.isfinite(cost):
             return Point(params, cost, np.full(params.size, math.nan))
         gradient = None if self.derivative is None else self.derivative(params)
-        if gradient is None or not np.isfinite(gradient).all():
+        usable = gradient is not None and math.isfinite(gradient.dot(self._zeros))
+        if gradient is None or not usable:
             gradient = self.frame.gradient(self.differences(params, cost))
         if self.limits is not None:
             gradient = np.where(self.limits.blocking(params, -gradient), 0.0, gradient)
-        if np.isfinite(gradient).all():
+        if usable or np.isfinite(gradient).all():
             self._gradient = gradient
         return Point(params, cost, gradient)
 
@@ -127,7 +151,7 @@ class FunctionObjective(Objective):
     def noise(self, params: Array, cost: float) -> float:
         """How much of a change in the cost may be only rounding: in the sum itself, or in the parameters."""
         measured = self._noise * (abs(cost / self._noise_cost) if abs(cost) < abs(self._noise_cost) else 1.0)
-        return max(TINY, measured, EPSILON * abs(cost), EPSILON * float(abs(self._gradient) @ abs(params)))
+        return max(TINY, measured, EPSILON * abs(cost), EPSILON * float(abs(self._gradient).dot(abs(params))))
 
     def measure_noise(self, params: Array, cost: float) -> float:
         """The lesser of two opposite ways, because noise is on every side and a real jump only on one."""

@@ -40,6 +40,8 @@ def _examine(around: Neighbourhood, point: Point, learned: Frame, heading: Array
     objective = around.objective
     if heading is not None:
         around.ray(heading)
+    if objective.growth(around.params) >= FAR:  # no measured direction keeps to a long valley as well as the way here
+        around.ray(around.params - objective.start)
     axes = examine_axes(around)
     if any(axis.blocked for axis in axes):
         return _examine_edge(around, axes, around.cost < point.cost)

@@ -26,7 +26,7 @@ class UserCost:
     ) -> None:
         self.names = list(names)
         self.limits = read_limits(bounds, self.names)
-        self.calls = 0
+        self.calls, self._no_slopes = 0, np.full(len(self.names), math.nan)
         self.formula = Formula(cost, names) if isinstance(cost, str) else None
         self.function, self.derivative = cost, gradient
         if self.formula is not None:
@@ -45,7 +45,9 @@ class UserCost:
 
     def gradient(self, params: Array) -> Array:
         assert self.derivative is not None
-        result = self._call(self.derivative, params, np.full(params.size, math.nan))
+        result = self._call(self.derivative, params, self._no_slopes)
+        if type(result) is np.ndarray and result.shape == params.shape and result.dtype == params.dtype:
+            return result.copy()  # it may be written to again
         return _numbers(result, params.size, f"gradient must return one number for each parameter ({params.size})")
 
     def on_grid(self, points: Array) -> Array:
