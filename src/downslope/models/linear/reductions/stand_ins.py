@@ -42,6 +42,7 @@ def on_growing_sets(problem: LinearProblem, params: Array) -> Iterator[Proposal]
     X = data.all.block.X.tocsc() if data.rows.sparse else data.all.block.X
     priced: Point = problem.objective(width=problem.baseline.scale).at(params)
     lowest, places = objective.at(params), likely_places(problem, priced, policy.FEWEST_ENTERING)
+    near_misses = 0
     for _ in range(MOST_SETS):
         yield Proposal(lowest, method)
         if not data.rows.sparse and len(places) * data.rows.n_rows > policy.MOST_IN_WORKING_SET:
@@ -62,8 +63,9 @@ def on_growing_sets(problem: LinearProblem, params: Array) -> Iterator[Proposal]
                 yield Proposal(lowest, method, _evidence(problem, rows, inside), polishing=inside.gap > 1e-3 * aim)
         else:
             return
-        likely = likely_places(problem, priced, max(policy.FEWEST_ENTERING, min(3 * used, 2 * entering + used // 3)))
-        places = likely if entering > used / 20 else np.union1d(likely, places)  # so that none can go and come for ever
+        likely = likely_places(problem, priced, max(policy.FEWEST_ENTERING, min(3 * used, 2 * entering + used // 4)))
+        near_misses += entering <= used / 20
+        places = likely if near_misses < 3 else np.union1d(likely, places)  # so that none can go and come for ever
 
 
 def on_components(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
