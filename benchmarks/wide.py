@@ -1,7 +1,6 @@
 """Linear models on many columns, against their fastest peers at the same cost. The method is that of `linear.py`."""
 
 import numpy as np
-from scipy.special import expit
 from sklearn import linear_model, svm
 
 import downslope as ds

@@ -4,7 +4,7 @@ import numpy as np
 
 from downslope.arrays import Array, is_sparse
 from downslope.models.compiled import flat_pieces, frozen, kernel, sparse_parts
-from downslope.models.lanes import LANES, extremes, load, prefetch, repeat, repeat_from, store
+from downslope.models.lanes import LANES, extremes, fetch_column, load, prefetch, repeat, repeat_from, store
 from downslope.rows import Block
 
 
@@ -61,6 +61,7 @@ def _add_columns(
 ) -> None:
     size = 256
     for j in range(len(centre)):
+        fetch_column(flat, stride, j, len(centre), len(weights))
         for first in range(0, len(weights), size):
             column, weight = flat[j * stride + first :], weights[first : first + size]
             total = total_square = 0.0

@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from downslope.models.compiled import kernel
+from downslope.models.compiled import inner, kernel
 
 LANES = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
@@ -142,6 +142,14 @@ def extremes(_: Any, lowest: Any, highest: Any, values: Any) -> Any:
 def minus(value: float, shift: float) -> float:
     """For single numbers. Compiled strictly, so that it can't be reordered past a product and lose its digits."""
     return value - shift
+
+
+@inner
+def fetch_column(flat: Any, stride: int, j: int, n_columns: int, n_rows: int) -> None:
+    """While column j is read, ask for a later one. The processor can't foresee runs as short as wide data's."""
+    if n_rows < 256 and j + 8 < n_columns:
+        for i in range(0, n_rows + LANES, LANES):
+            prefetch(flat, (j + 8) * stride + i)
 
 
 def _define(operation: Any, generate: Callable[[Any, Any, Any], Any]) -> None:

@@ -218,7 +218,8 @@ def _search(
     slack = noise + point.sag * (1.0 if problem.baseline.convex else 0.01)
     if objective.penalty.is_smooth:
         return search_line(objective, point, direction, flatness, slack)
-    return search_line(objective, point, direction, flatness, slack, 1.0, weak=True)  # the bottom may be a kink
+    # The bottom may be a kink of the penalty, where no slope is level. A smoothed loss needs to come near it even so.
+    return search_line(objective, point, direction, flatness, slack, 1.0, weak=not problem.loss.kinked)
 
 
 def _off_saddle(

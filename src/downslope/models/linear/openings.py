@@ -16,9 +16,12 @@ from downslope.models.linear.problem import LinearProblem
 
 
 def open_on_samples(problem: LinearProblem, params: Array) -> Iterate | None:
-    """Descend on each sample to within its own error, past which it has nothing to tell about all rows."""
+    """Descend on each sample to within its own error, past which it has nothing to tell about all rows.
+
+    A loss with corners takes only the largest, or all rows if there is none.
+    """
     loss, found, width = problem.loss, None, 1.5 * problem.baseline.scale
-    for sample in problem.samples[-1:] if loss.kinked and loss.cornered else problem.samples:
+    for sample in (problem.samples[-1:] or [problem.data.all]) if loss.kinked and loss.cornered else problem.samples:
         objective = problem.objective(sample)
         if loss.fades:  # a sample alone may be separable
             ridge = np.append(problem.data.columns.variance, 0.0) * 0.1 / sample.rows.n_rows

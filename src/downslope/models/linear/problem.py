@@ -85,12 +85,18 @@ class LinearProblem:
         count = self.factored_size - self.data.has_intercept
         if count > policy.MOST_IN_MATRIX or count > max(policy.WORKING_SET_FROM, self.data.counted_rows):
             return True
-        return (
-            self.data.rows.sparse
-            and not self.data.rows.layout
-            and count > policy.MOST_SPARSE_COLUMNS
-            and not self.free[:-1].any()
-        )
+        if count <= policy.MOST_SPARSE_COLUMNS or self.data.rows.layout or self.free[:-1].any():
+            return False
+        smooth_and_convex = not self.loss.kinked and self.baseline.convex
+        return self.data.rows.sparse or (self.is_under_l1 and smooth_and_convex)
+
+    @cached_property
+    def is_under_l1(self) -> bool:
+        """Whether one output has plain columns in memory, and all are under l1. Then working sets can be copied."""
+        data, shrunk = self.data, self.penalty.l1[:-1] > 0
+        if self.loss.outputs > 1 or not data.in_memory or data.rows.layout or data.rows.n_values < policy.SWEPT_FROM:
+            return False
+        return bool(shrunk.any() and (shrunk | ~self.movable[:-1]).all())
 
     @cached_property
     def samples(self) -> list[Subset]:

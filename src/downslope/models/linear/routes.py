@@ -13,11 +13,11 @@ from downslope.models.linear.lbfgs import lbfgs
 from downslope.models.linear.newton import Iterate, newton
 from downslope.models.linear.openings import ease_in_l1, open_on_samples, send_off_pure_levels
 from downslope.models.linear.problem import LinearProblem, Proposal, Route
-from downslope.models.linear.reductions.cornered import on_a_band, on_all_rows
+from downslope.models.linear.reductions.cornered import on_a_band, on_all_rows, suits_band
 from downslope.models.linear.reductions.dual_ascent import dual_ascent, suits_dual
 from downslope.models.linear.reductions.row_space import has_few_rows, in_row_space, suits_row_space
 from downslope.models.linear.reductions.stand_ins import on_components, on_growing_sets
-from downslope.models.linear.reductions.working_sets import is_mostly_unused, on_working_sets, suits_working_sets
+from downslope.models.linear.reductions.working_sets import on_working_sets, suits_working_sets
 from downslope.models.linear.separation import find_ray
 
 
@@ -32,9 +32,9 @@ def routes(problem: LinearProblem) -> Iterator[Route]:
     if suits_dual(problem):
         yield dual_ascent
     if loss.cornered and loss.kinked:
-        yield from [on_growing_sets] * is_mostly_unused(problem)
+        yield from [on_growing_sets] * (problem.wide and problem.is_under_l1)
         yield from [on_components] * has_few_rows(problem)
-        yield from [on_a_band] * bool(problem.samples)
+        yield from [on_a_band] * suits_band(problem)
     else:
         costly_matrix = loss.coupled and problem.movable.sum() * loss.outputs > policy.MOST_COUPLED_IN_MATRIX
         if (problem.wide or costly_matrix) and problem.penalty.is_smooth and not loss.kinked:

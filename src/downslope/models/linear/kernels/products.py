@@ -4,7 +4,7 @@ from typing import Any
 
 from downslope.arrays import Array
 from downslope.models.compiled import inner
-from downslope.models.lanes import LANES, load, minus, prefetch, repeat, repeat_from, store, total
+from downslope.models.lanes import LANES, fetch_column, load, minus, prefetch, repeat, repeat_from, store, total
 
 
 @inner
@@ -60,6 +60,8 @@ def predict_columns(X: Array, stride: int, shift: Array, coefficients: Array, p:
         a, b, c, d = X[j * stride :], X[(j + 1) * stride :], X[(j + 2) * stride :], X[(j + 3) * stride :]
         sa, sb, sc, sd = shift[j], shift[j + 1], shift[j + 2], shift[j + 3]
         wa, wb, wc, wd = coefficients[j], coefficients[j + 1], coefficients[j + 2], coefficients[j + 3]
+        for other in range(j, j + 4):
+            fetch_column(X, stride, other, len(shift), len(p))
         for i in range(len(p)):
             p[i] += wa * minus(a[i], sa) + wb * minus(b[i], sb) + wc * minus(c[i], sc) + wd * minus(d[i], sd)
     for j in range(len(shift) - len(shift) % 4, len(shift)):
@@ -72,6 +74,7 @@ def predict_columns(X: Array, stride: int, shift: Array, coefficients: Array, p:
 def add_columns(X: Array, stride: int, shift: Array, slopes: Array, gradient: Array) -> None:
     for j in range(len(shift)):
         column, s, summed = X[j * stride :], shift[j], 0.0
+        fetch_column(X, stride, j, len(shift), len(slopes))
         for i in range(len(slopes)):
             summed += slopes[i] * minus(column[i], s)
         gradient[j] += summed

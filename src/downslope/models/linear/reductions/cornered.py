@@ -57,6 +57,13 @@ def on_all_rows(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
             return
 
 
+def suits_band(problem: LinearProblem) -> bool:
+    """With no sample to open on, it pays where the curvature of all rows is most of a step's work."""
+    rows, size = problem.data.rows, problem.factored_size
+    costly = size >= policy.BAND_FROM_COLUMNS and not (rows.sparse or problem.wide) and problem.penalty.is_smooth
+    return bool(problem.samples) or (costly and rows.n_rows >= policy.BAND_FROM_ROWS * size)
+
+
 def on_a_band(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
     """Newton's steps on the smoothed loss show where the minimum is, well enough to tell the rows near a corner."""
     opening = open_on_samples(problem, params)
@@ -74,7 +81,8 @@ def on_a_band(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
         return
     expected, aim = iterate.step.target, problem.aim(problem.height(iterate.point))
     # The step's own error is a small part of its length, so the farther it moves a row, the more that is in doubt.
-    reach = max(policy.BAND_REACH * width, 0.7 * move)
+    within_width = max(iterate.model.curvature.curved_rows * iterate.caution, 1.0)
+    reach = max(policy.BAND_REACH * width, 0.7 * move, min(policy.FEWEST_IN_BAND * size / within_width, 1.0) * width)
     anchors = [expected - iterate.step.direction / 3, expected + iterate.step.direction / 3]
     for _ in range(policy.BAND_TRIES):
         if (band := find_band(problem, anchors, reach)) is None:
@@ -91,7 +99,8 @@ def on_a_band(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
 def find_band(problem: LinearProblem, anchors: list[Array], reach: float) -> Band | None:
     """The rows within `reach` of a corner at any anchor, or on different sides of it at two. None if they are many."""
     data, lines = problem.data, problem.data.line(np.concatenate(anchors))
-    parts = list(data.rows.map(partial(_split, lines, problem.loss, reach, data.compiled)))
+    most = policy.MOST_IN_UNSAMPLED_BAND if data.in_memory and not problem.samples else policy.MOST_IN_BAND
+    parts = list(data.rows.map(partial(_split, lines, problem.loss, reach, most, data.compiled)))
     if any(part is None for part in parts):
         return None
     blocks, nears, sums, marks = zip(*parts, strict=True)
@@ -106,7 +115,7 @@ def find_band(problem: LinearProblem, anchors: list[Array], reach: float) -> Ban
     return Band(Subset.of(block, compiled=data.compiled), _targets(block), near, linear / data.weight, list(marks))
 
 
-def _split(lines: Line, loss: Loss, reach: float, compiled: bool, block: Block) -> tuple[Any, ...] | None:
+def _split(lines: Line, loss: Loss, reach: float, most: float, compiled: bool, block: Block) -> tuple[Any, ...] | None:
     """The band's rows, what is in doubt for each, the others' gradient, and which they are."""
     xp, parts = namespace(block.y), []
     for piece in block.split(rows_at_once(block, lines, compiled)):
@@ -118,7 +127,7 @@ def _split(lines: Line, loss: Loss, reach: float, compiled: bool, block: Block) 
     near = near if block.weights is None else near & (block.weights > 0)[:, None]
     mark = near[:, 0] if loss.outputs == 1 else xp.any(near, axis=1)
     places = xp.nonzero(mark)[0]
-    if len(places) > 100 + policy.MOST_IN_BAND * len(block.y) * loss.outputs:
+    if len(places) > 100 + most * len(block.y) * loss.outputs:
         return None
     # Summed just as the certificate will, so that the two agree to the last digit.
     others = sums_without(mark, block, lines._replace(table=lines.table[: loss.outputs]), loss, compiled)[1]

@@ -24,16 +24,8 @@ MOST_STEPS = 30  # of Newton's, on one set
 ROUGH, FINE = 1e-2, 1e-4  # the share of its gain that a step may leave: while many columns enter, and after
 
 
-def is_mostly_unused(problem: LinearProblem) -> bool:
-    """Whether one output has many columns in memory, and all are under l1."""
-    data, shrunk = problem.data, problem.penalty.l1[:-1] > 0
-    if not (problem.wide and data.in_memory and problem.loss.outputs == 1) or data.rows.layout:
-        return False
-    return data.rows.n_values >= policy.SWEPT_FROM and bool(shrunk.any() and (shrunk | ~problem.movable[:-1]).all())
-
-
 def suits_working_sets(problem: LinearProblem) -> bool:
-    return not problem.loss.kinked and problem.baseline.convex and is_mostly_unused(problem)
+    return not problem.loss.kinked and problem.baseline.convex and problem.wide and problem.is_under_l1
 
 
 def on_working_sets(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
