@@ -229,3 +229,12 @@ def test_help_lists_every_option_once_by_task_with_the_tutorials_last(run):
     assert sorted(listed) == sorted(["--help", *(p.opts[0] for p in command.params if p.param_type_name == "option")])
     *_, last = re.split(r"^\S.*:$", output, flags=re.MULTILINE)
     assert all(f"  {flag} " in last for flag in ("--optimizer", "--learning-rate", "--batch-size", "--max-iter"))
+
+
+def test_a_newcomers_slips_get_a_way_forward(run):
+    assert "--l2 auto" in run("fit houses.csv --target price --model ridge")[2]
+    assert "r.html" in run("fit houses.csv --target price --report r.pdf")[2]
+    assert not Path("r.pdf").exists()
+    run("fit houses.csv --target price --save all.json")
+    run("fit houses.csv --target price --test-fraction 0.5 --save half.json")
+    assert "the rows that all.json was fitted to" in run("compare all.json half.json houses.csv")[1]

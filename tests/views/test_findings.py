@@ -102,3 +102,7 @@ def test_a_rare_first_level_sets_no_scale(table):
     table = pl.concat([odd, table]).select("x", "g", "y")
     figure = ds.plot.effects(ds.fit(table, target="y"), table)
     assert np.ptp(figure.layout.yaxis.range) < 60
+
+
+def test_a_model_that_learned_nothing_tells_of_no_effect(table, found):
+    assert found(ds.fit(table, target="y", features="noise", model="additive", cv=3), table) == {}

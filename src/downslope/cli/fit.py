@@ -8,7 +8,7 @@ from typing import Any
 import typer
 
 from downslope.cli.options import DESCENT, OUTPUT, READING, Files, Group, option, with_options
-from downslope.cli.output import NOT_CONVERGED, inputs_of, show, show_json, table_of, tell, with_flags
+from downslope.cli.output import NOT_CONVERGED, check_report, inputs_of, show, show_json, table_of, tell, with_flags
 from downslope.cli.progress import Progress
 from downslope.errors import InputError
 from downslope.tables.writing import check_output
@@ -97,7 +97,7 @@ def fit(files: Files, model: dict, columns: dict, reading: dict, descent: dict, 
     if (save := model.pop("save", None)) is not None:
         check_output(save, inputs_of(files))
     if (report := output.get("report")) is not None:
-        check_output(report, inputs_of(files))
+        check_report(report, inputs_of(files))
         if save is not None and Path(save).expanduser().resolve() == Path(report).expanduser().resolve():
             raise InputError(f"--save and --report both name {report}. Give each a file of its own.")
     for name, kind in (("clusters", int), ("l1", float), ("l2", float)):

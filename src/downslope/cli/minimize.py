@@ -7,9 +7,8 @@ from typing import Annotated, Any
 import typer
 
 from downslope.cli.options import DESCENT, OUTPUT, Group, option, with_options
-from downslope.cli.output import NOT_CONVERGED, show, show_json, tell, with_flags
+from downslope.cli.output import NOT_CONVERGED, check_report, show, show_json, tell, with_flags
 from downslope.errors import InputError
-from downslope.tables.writing import check_output
 
 #: So that a formula such as -x*exp(-x) isn't taken for an option.
 PARSING = {"ignore_unknown_options": True}
@@ -34,7 +33,7 @@ def minimize(formula: Text, descent: dict[str, Any], output: dict[str, Any]) -> 
     from downslope.tables.descent_options import make_settings, read_bounds, reported
 
     if (report := output.get("report")) is not None:
-        check_output(report)
+        check_report(report)
     start = _read_start(descent.pop("start", None))
     bounds = read_bounds(",".join(descent.pop("bounds"))) if "bounds" in descent else None
     settings = make_settings(descent)

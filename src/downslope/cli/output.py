@@ -2,12 +2,15 @@
 
 import json
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from downslope.descent import Descent, on_command_line
+from downslope.errors import InputError
 from downslope.tables.wording import json_ready, printable
+from downslope.tables.writing import check_output
 
 BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
 
@@ -27,6 +30,12 @@ def tell(message: str) -> None:
 def with_flags(descent: Descent) -> Descent:
     """Its advice names the command line's options, wherever it is then shown or saved."""
     return replace(descent, explanation=descent.explained(on_command_line))
+
+
+def check_report(path: str, inputs: Sequence[Path | int] = ()) -> None:
+    check_output(path, inputs)
+    if path.lower().endswith(".pdf"):
+        raise InputError(f"A report is a web page. Name it {Path(path).with_suffix('.html')}, and print that as a PDF.")
 
 
 def table_of(files: list[str]) -> str | list[str]:

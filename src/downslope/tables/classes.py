@@ -21,9 +21,9 @@ def choose_model(
 ) -> tuple[str, bool]:
     """The model for the target of this name, and whether that holds classes."""
     model = options.model
-    if model == "kmeans" or name is None:
-        return "kmeans", False
-    target = table.columns[name]
+    if name is None:
+        return options.family.name, False
+    target, for_classes = table.columns[name], options.has_class_loss or options.family.needs_classes
     if options.trials is not None:
         model, classify = model or ("logistic" if options.loss == "binomial" else None), False
     elif model == "curve":
@@ -31,10 +31,10 @@ def choose_model(
             options.has_class_loss or (target.kind, options.loss) == ("boolean", None) or target.kind == "category"
         )
     elif formula and formula.transformed:
-        if model in ("logistic", "svm") or options.has_class_loss:
+        if for_classes:
             raise InputError(f"The target {formula.transformed.label} is a number, and this model is for classes.")
         classify = False
-    elif model in ("logistic", "svm") or options.has_class_loss:
+    elif for_classes:
         classify = model != "linear"
     elif model == "linear" or options.loss is not None:
         classify = model != "linear" and target.kind == "category"

@@ -81,6 +81,11 @@ def compare(models: list[Model], names: list[str], table: Any, **reading: Any) -
         _keep_shared_rows(both)
         rows = [applied.rows() for applied in both]
         scores = [model.scores_of(own) for model, own in zip(models, rows, strict=True)]
+        if seen := [names[k] for k in (0, 1) if _was_fitted_to(models[k], scores[k])]:
+            notes.append(
+                f"These are the rows that {listing(seen)} {'was' if len(seen) == 1 else 'were'} fitted to, which "
+                "favours a model that bends to their noise. Compare on other rows, or by the scores of fit --cv 5."
+            )
         with single_threaded_blas(), np.errstate(all="ignore"):
             works = [partial(_losses, model, measure) for model in models]
             losses = np.array([np.concatenate(list(own.map(work))) for own, work in zip(rows, works, strict=True)])
@@ -97,10 +102,14 @@ def compare(models: list[Model], names: list[str], table: Any, **reading: Any) -
     return Comparison(names, target, classes, len(counts), scores, words, means.tolist(), interval, p_value, notes)
 
 
+def _was_fitted_to(model: Model, scores: dict[str, float]) -> bool:
+    return all(math.isclose(scores[name], model.scores[name], rel_tol=1e-9) for name in ("loss", "constant_loss"))
+
+
 def _shared_measure(models: list[Model], names: list[str]) -> Loss | str:
     """Their loss if they share one, and else a measure that suits both."""
     first, second = models
-    if "kmeans" in (first.kind, second.kind):
+    if not (first.family.has_target and second.family.has_target):
         raise InputError("K-means predicts no target, so there is nothing to compare its predictions with.")
     if name_key(str(first.target)) != name_key(str(second.target)):
         raise InputError(f"{names[0]} predicts {first.target}, but {names[1]} predicts {second.target}.")

@@ -55,8 +55,7 @@ def explanation(descent: Any, notes: list[str]) -> str:
 
 
 def success(model: Any) -> str:
-    descent = model.descent
-    return "More training no longer helps." if descent.verdict == "settled" else model.family.arrival(descent)
+    return "More training no longer helps." if model.descent.verdict == "settled" else model.family.arrival(model)
 
 
 def verdict(model: Any, verbose: bool) -> list[str]:

@@ -20,7 +20,7 @@ from downslope.tables.scoring import raw_predictions, shape_of
 
 def rival_of(predictor: Any, design: Design, rows: Rows, settings: Settings) -> Any:
     """A line, or for a curve the same curve. None where there is nothing to compare."""
-    if not hasattr(predictor, "loss") or not predictor.loss.opaque or design.classes or design.exposure:
+    if design.target is None or not predictor.loss.opaque or design.classes or design.exposure:
         return None
     if design.keeps_gaps or not shape_of(predictor.loss, rows)[0]:
         return None
@@ -49,13 +49,9 @@ def _total(rival: Any, loss: Loss, block: Block) -> tuple[float]:
 
 
 def rival_params(rival: Any) -> Array | None:
-    return (
-        None
-        if rival is None
-        else rival.params
-        if isinstance(rival, CurveModel)
-        else np.append(rival.coefficients, rival.intercept)
-    )
+    if rival is None:
+        return None
+    return rival.params if isinstance(rival, CurveModel) else np.append(rival.coefficients, rival.intercept)
 
 
 def saved_rival(saved: Any, design: Design) -> Any:

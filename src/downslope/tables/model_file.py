@@ -30,7 +30,7 @@ from downslope.tables.writing import writing
 
 FORMAT, VERSION = "downslope model", 2
 ABOUT = "rows rows_dropped rows_held_out scores notes sizes errors degrees_of_freedom constant"
-UNSAVED = ("scales", "coded", "keeps_gaps", "formula", "chosen_terms", "transformed", "fitted_names", "curve")
+UNSAVED = ("coded", "keeps_gaps", "formula", "chosen_terms", "transformed", "fitted_names", "curve")
 FUNCTION = "a Python function"  # all that can be saved of such a loss
 # How version 1 read every column: letter case never split a level, and it didn't record what its numbers looked like.
 COLUMN_1 = {"shortest_word": 1, "exact": False, "first_year": FIRST_YEAR, "fractions": None}

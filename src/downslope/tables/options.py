@@ -17,6 +17,9 @@ from downslope.tables.reading.options import Reading
 from downslope.tables.terms.tokens import tokens_of
 from downslope.tables.wording import listing, quoted
 
+#: Models that other packages name, and that are an option here.
+KNOWN_AS = {"ridge": "--l2 auto", "lasso": "--l1 auto", "poisson": "--loss poisson", "gam": "--model additive"}
+
 
 @dataclass
 class Options:
@@ -53,7 +56,8 @@ class Options:
     def __post_init__(self) -> None:
         self.model = self.model or self._implied_model()
         if self.model not in (None, *FAMILIES):
-            raise InputError(f"--model must be one of {', '.join(FAMILIES)}, not {self.model!r}.")
+            hint = f" For that, give {KNOWN_AS[str(self.model)]}." if str(self.model) in KNOWN_AS else ""
+            raise InputError(f"--model must be one of {', '.join(FAMILIES)}, not {self.model!r}.{hint}")
         if self.missing not in (None, "drop", "fill"):
             raise InputError(f"--missing must be drop or fill, not {self.missing!r}.")
         check_number("--test-fraction", self.test_fraction)
@@ -100,7 +104,7 @@ class Options:
     def _check_loss(self) -> None:
         if self.trials is not None:
             self.loss = "binomial" if self.loss in (None, "logistic") else self.loss
-            if link_of(self.loss, self.link) != LOGIT or self.model == "svm":
+            if link_of(self.loss, self.link) != LOGIT:
                 raise InputError("--trials fits a probability: leave out --loss, or give your own with --link logit.")
         if self.exposure is not None:
             self.loss = self.loss or "poisson"

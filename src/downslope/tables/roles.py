@@ -36,5 +36,10 @@ def check_roles(
 
 def check_numbers(columns: Mapping[str, Column], names: list[str], reader: str) -> None:
     for name in names:
-        if (kind := columns[name].kind) not in KINDS or kind == "category":
-            raise InputError(f"The {reader} reads {name}, which must hold numbers, and is {KINDS.get(kind, kind)}.")
+        if (kind := columns[name].kind) not in KINDS:
+            raise InputError(f"The {reader} reads {name}, which must hold numbers, and is {kind}.")
+        if kind == "category":
+            raise InputError(
+                f"The {reader} reads {name}, which must hold numbers, and is a category. Give it a column of 0 and 1 "
+                "for each level that it needs."
+            )

@@ -67,10 +67,10 @@ class Additive(Kind):
     def sections(self, model: Any) -> list[Section]:
         return [words.section(model)]
 
-    def arrival(self, descent: Any) -> str:
-        if descent.explanation.startswith("Reached the minimum"):
+    def arrival(self, model: Any) -> str:
+        if model.descent.explanation.startswith("Reached the minimum"):
             return "The fit reached the minimum of its penalised cost, for the terms and smoothness that it chose."
-        return super().arrival(descent)
+        return super().arrival(model)
 
     def saved(self, predictor: Any) -> dict[str, Any]:
         return saved_additive(predictor)

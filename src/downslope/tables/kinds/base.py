@@ -47,6 +47,7 @@ class Kind(ABC):
     noun: ClassVar[str]  # for a title
     usual_loss: ClassVar[str | None] = None  # None leaves it to the target
     has_target: ClassVar[bool] = True
+    needs_classes: ClassVar[bool] = False
     #: Whether X holds categories as codes, and a penalty can choose itself.
     is_linear: ClassVar[bool] = False
     #: Whether it takes missing numbers and unseen levels as they are.
@@ -141,9 +142,9 @@ class Kind(ABC):
     def sections(self, model: Any) -> list[Section]:
         """What its summary says after the scores."""
 
-    def arrival(self, descent: Any) -> str:
+    def arrival(self, model: Any) -> str:
         """What `converged` means, in a sentence."""
-        if descent.explanation.startswith("Reached the minimum"):
+        if model.descent.explanation.startswith("Reached the minimum"):
             return "The fit reached the minimum of its cost."
         return "The fit reached a local minimum, and another start may find a lower one."
 

@@ -68,6 +68,9 @@ class KMeans(Kind):
     def sections(self, model: Any) -> list[Section]:
         return [*_evidence(model), _centres(model)]
 
+    def arrival(self, model: Any) -> str:
+        return "One cluster's centre is the mean of the rows." if len(model.sizes) == 1 else super().arrival(model)
+
     def saved(self, predictor: Any) -> dict[str, Any]:
         return {"centers": predictor.centers, "scale": predictor.scale}
 

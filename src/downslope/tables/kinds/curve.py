@@ -76,10 +76,10 @@ class Curve(Kind):
     def sections(self, model: Any) -> list[Section]:
         return [*importance(model, "is shuffled"), _parameters(model)]
 
-    def arrival(self, descent: Any) -> str:
-        if "search" in descent.method and not descent.explanation.startswith("Reached the minimum"):
+    def arrival(self, model: Any) -> str:
+        if "search" in model.descent.method and not model.descent.explanation.startswith("Reached the minimum"):
             return "The fit reached a local minimum: the lowest that a search from many starts found."
-        return super().arrival(descent)
+        return super().arrival(model)
 
     def saved(self, predictor: Any) -> dict[str, Any]:
         curve = predictor.curve

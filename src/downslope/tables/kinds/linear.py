@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from downslope.arrays import Array, Matrix
+from downslope.errors import InputError
 from downslope.models.linear import LinearModel, fit_and_solution, uncertainty
 from downslope.rows import Rows
 from downslope.tables import by_term
@@ -66,6 +67,7 @@ class Linear(Kind):
 
 class Logistic(Linear):
     name, noun, usual_loss = "logistic", "Logistic regression", "logistic"
+    needs_classes = True
 
     def subject(self, model: Any) -> str:
         return f"{'Linear classifier' if model.predictor.loss.opaque else self.noun} of {model.design.fitted_target}"
@@ -73,3 +75,7 @@ class Logistic(Linear):
 
 class SupportVectors(Logistic):
     name, noun, usual_loss = "svm", "Support vector machine", "hinge"
+
+    def check_options(self, options: Any) -> None:
+        if options.trials is not None:
+            raise InputError("--trials fits a probability, which an SVM doesn't give. Leave out --model.")

@@ -15,7 +15,7 @@ _SPELLED = {
 
 
 @dataclass(frozen=True)
-class Number(Quantity):
+class _OfOneColumn(Quantity):
     column: str
 
     @property
@@ -27,33 +27,24 @@ class Number(Quantity):
 
 
 @dataclass(frozen=True)
-class Position(Quantity):
+class Number(_OfOneColumn):
+    """As it is."""
+
+
+@dataclass(frozen=True)
+class Position(_OfOneColumn):
     """Of each row's level, for a model that reads a category itself; -1 for one that is unknown."""
 
-    column: str
-
-    @property
-    def inputs(self) -> tuple[str, ...]:
-        return (self.column,)
-
-    def values(self, cells: Cells) -> Array:
-        return cells[self.column]
-
 
 @dataclass(frozen=True)
-class DatePart(Quantity):
+class DatePart(_OfOneColumn):
     """Months count from 1 for January, weekdays from 1 for Monday, and hours from 0."""
 
-    column: str
     part: str
 
     def __post_init__(self) -> None:
         if self.part not in DATE_PARTS:
             raise ValueError(f"a date has no part {self.part}")
-
-    @property
-    def inputs(self) -> tuple[str, ...]:
-        return (self.column,)
 
     @property
     def clocks(self) -> tuple[str, ...]:

@@ -29,6 +29,7 @@ from downslope.views.reporting import findings
 from downslope.views.subjects import FunctionSubject, ModelSubject, Subject
 
 Part = Section | Drawing
+LITTLE = 0.01  # of a constant prediction's loss
 ROUNDING = 1e-9  # of a cost
 MOST_IN_TITLE = 200  # characters of a formula
 MOST_COLUMNS_VARIED = 1_000  # an estimator's are ranked by varying each in turn
@@ -110,9 +111,17 @@ class Contents:
 
     @cached_property
     def findings(self) -> list[tuple[str, str]]:
-        if self.fitted is None or not self._can_vary_columns:
+        if self.fitted is None or not self._can_vary_columns or self.learned_little:
             return []
         return findings.of_columns(self.fitted, self.model)
+
+    @property
+    def learned_little(self) -> bool:
+        """So that its effects are likely to be noise, and it has no errors by which to tell."""
+        if self.model is None or not self.has_target or self.model.errors is not None:
+            return False
+        scores = description.fairest_scores(self.model)[1]
+        return scores["constant_loss"] - scores["loss"] < LITTLE * abs(scores["constant_loss"])
 
     @property
     def has_target(self) -> bool:

@@ -6,6 +6,7 @@ same for every kind of model, and is in the target's own units whatever the link
 
 import math
 from itertools import islice
+from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,6 +36,8 @@ STANDS_OUT = 0.4  # standard deviations from the mean of all rows
 
 def of_scores(scores: dict[str, float], where: str, target: str, classes: list[Any] | None, loss: Any) -> str:
     """Without the loss itself, which is the fair measure for a number unless it is the squared error."""
+    if scores.get("explained", 1.0) < 1e-9:
+        return "All the rows are in one cluster."
     if "explained" in scores:
         return f"{where}, the clusters account for {percent(scores['explained'])} of how the rows differ."
     if classes and "majority_accuracy" in scores:
@@ -137,8 +140,9 @@ def _of_change(subject: ModelSubject, model: Model | None, cases: Cases, change:
     else:
         way = "rises" if heights[-1] > heights[0] else "falls"
         said = f"as it goes from {one} to {other}, {what} {way} from {first} to {second}."
+    n_pairs = math.comb(len(at), 2) if column.levels or turns else 1
     slope = "" if change.followers else _slope(model, column)
-    return sentences(said, slope, _by_chance(subject.predictor, model, cases, change, at[pair]))
+    return sentences(said, slope, _by_chance(subject.predictor, model, cases, change, at[pair], n_pairs))
 
 
 def _usual_values(column: Column, values: Array) -> tuple[Array, Array]:
@@ -203,13 +207,15 @@ def _slope(model: Model | None, column: Column) -> str:
     return f"That is {number(model.coefficients[name], 3)} for each {unit}{_within(model, name)}."
 
 
-def _by_chance(predictor: Any, model: Model | None, cases: Cases, change: Change, pair: Array) -> str:
+def _by_chance(predictor: Any, model: Model | None, cases: Cases, change: Change, pair: Array, n_pairs: int) -> str:
+    """The pair was picked as the furthest apart of so many, and Bonferroni's correction allows for that."""
     some = cases.fewer(100)
     X = some.varied(change, pair)[1]
     if (half := half_widths(X, 2, model)) is None:
         return ""
     first, second = predictor.raw(X).reshape(2, len(some.values), -1).mean(axis=1)
-    return BY_CHANCE * bool((abs(second - first) < half[:, 0]).all())
+    widening = NormalDist().inv_cdf(1 - 0.025 / (n_pairs * len(half))) / NormalDist().inv_cdf(0.975)
+    return BY_CHANCE * bool((abs(second - first) < widening * half[:, 0]).all())
 
 
 def _of_clusters(subject: ModelSubject, model: Model | None) -> list[tuple[str, str]]:
@@ -238,7 +244,7 @@ def _of_clusters(subject: ModelSubject, model: Model | None) -> list[tuple[str, 
 def _mark(subject: ModelSubject, j: int, own: float, mean: float) -> str:
     data = subject.data
     name = data.columns[j]
-    if data.categorical is not None and data.categorical[j]:
+    if (data.categorical is not None and data.categorical[j]) or np.isin(data.column(j), (0, 1)).all():
         return f"{name} for {percent(own)} (all rows: {percent(mean)})"
     is_date = name in data.dates
     own_text, mean_text = _spelled(Column(name, "date" if is_date else "number"), np.array([own, mean]))

@@ -17,7 +17,7 @@ from downslope.models.clusters import Clusters, fit_clusters
 from downslope.models.curve.fit import fit_curve
 from downslope.models.curve.model import Curve, CurveModel
 from downslope.models.linear import CostFunction, LinearFit, LinearModel, fit_linear
-from downslope.models.network import Network, fit_network
+from downslope.models.network import Network, NetworkFit, fit_network
 from downslope.models.network.layers import unpack
 from downslope.rows import Block, MemoryRows, Rows
 from downslope.rows.coded import is_coded
@@ -115,6 +115,7 @@ class ModelSubject(Subject):
         super().__init__(descent)
         self.predictor, self.data, self.recipe = predictor, data, recipe
         self.fit = fit if isinstance(fit, LinearFit) else None
+        self.l2 = fit.penalty if isinstance(fit, NetworkFit) else None  # on each parameter
         self.is_linear = isinstance(predictor, LinearModel)
         self.is_curve = isinstance(predictor, CurveModel)
         self.is_additive = isinstance(predictor, AdditiveModel)
@@ -172,7 +173,8 @@ class ModelSubject(Subject):
         model, rows = self.predictor_at(params), self.rows
         if isinstance(model, Clusters):
             return float(np.average(model.nearest(rows.X)[1], weights=rows.weights))
-        return float(np.average(model.loss.value(rows.y, raw_predictions(model, rows)), weights=rows.weights))
+        penalty = 0.0 if self.l2 is None else float(self.l2 @ params**2) / 2
+        return float(np.average(model.loss.value(rows.y, raw_predictions(model, rows)), weights=rows.weights)) + penalty
 
     @cached_property
     def _cost_on_rows(self) -> Any:
@@ -223,7 +225,7 @@ class ModelSubject(Subject):
     def caveat(self) -> str:  # type: ignore[override]
         said = [f"The cost is estimated from {self.rows.X.shape[0]:,} of {self.data.n_rows:,} rows."] * self.is_sampled
         said += ["Any penalty is left out."] * (
-            self.fit is None and not isinstance(self.predictor, Clusters | CurveModel)
+            self.fit is None and self.l2 is None and not isinstance(self.predictor, Clusters | CurveModel)
         )
         said += ["These aren't the rows that were fitted, so the bottom lies elsewhere."] * self.has_other_rows
         return " ".join(said)
