@@ -5,7 +5,7 @@ from typing import Any
 
 from downslope.arrays import Array
 from downslope.tables.sections import MOST_CLASSES_SHOWN, Section
-from downslope.tables.wording import count, listing, number, percent
+from downslope.tables.wording import count, listing, number, percent, shortened
 
 SCORES = {
     "least_squares_loss": ("least squares' loss", "the same for an ordinary least-squares fit"),
@@ -147,7 +147,7 @@ def _saving(scores: dict[str, float]) -> str:
 def confusion(model: Any, table: Array | None, rows: str) -> list[Section]:
     if table is None or len(table) > MOST_CLASSES_SHOWN:
         return []
-    lines = [[rows, *(f"predicted {label}" if len(table) < 5 else str(label) for label in model.classes)]]
+    lines = [[rows, *("predicted " * (len(table) < 5) + label for label in shortened(model.classes, 16))]]
     lines += [
         [f"actual {label}", *map(number, line)] for label, line in zip(model.classes, table.round(1), strict=True)
     ]

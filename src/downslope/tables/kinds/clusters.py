@@ -15,7 +15,7 @@ from downslope.tables.saved_values import NUMBER, array, require, typed
 from downslope.tables.sections import MANY_LINES, MOST_CLASSES_SHOWN, MOST_LINES, Section
 from downslope.tables.wording import count, number, percent
 
-ROUNDING = 1e-12  # of a column's scale: a centre that is nearer to 0 is shown as 0
+ROUNDING = 1e-7  # of a column's scale: a centre that is nearer to 0 is shown as 0
 
 
 class KMeans(Kind):
@@ -104,23 +104,23 @@ def _evidence(model: Any) -> list[Section]:
 
 
 def _centres(model: Any) -> Section:
-    names, found = model.design.names, model.predictor.centers
+    names, is_level, n_clusters = model.design.names, model.design.categorical, len(model.sizes)
+    is_long = len(names) > n_clusters and sum(max(len(name), 9) + 3 for name in names) > 80  # then a line is a column
+    most_clusters, most_columns = (MOST_CLASSES_SHOWN, MOST_LINES) if is_long else (MOST_LINES, MANY_LINES)
+    found = model.predictor.centers[:most_clusters]
     found = np.where(abs(found) < ROUNDING * model.predictor.scale, 0.0, found)
-    if len(names) > len(found) and sum(max(len(name), 9) + 3 for name in names) > 80:
-        found = found[:MOST_CLASSES_SHOWN]
-        table = [["cluster", *map(str, range(len(found)))], ["size", *map(number, model.sizes[: len(found)])]]
-        table += [[name, *map(number, column)] for name, column in zip(names[:MOST_LINES], found.T, strict=False)]
-        more = len(model.sizes) - len(found)
-        remark, n_lines = f"--json lists {more:,} more clusters." * (more > 0), len(names) + 1
-    else:
-        table, n_lines = [["cluster", "size", *names[:MANY_LINES]]], len(found)
-        remark = f"--json lists {len(names) - MANY_LINES:,} more columns." * (len(names) > MANY_LINES)
-        for k, centre in enumerate(found[:MOST_LINES]):
-            table.append([str(k), number(model.sizes[k]), *map(number, centre[:MANY_LINES])])
+    table = [["cluster", *map(str, range(len(found)))], ["size", *map(number, model.sizes[:most_clusters])]]
+    for j, name in enumerate(names[:most_columns]):
+        values = found[:, j].tolist()
+        digits = 4 if np.ptp(values) > 0.01 * max(map(abs, values)) else 6  # as years and dates need
+        table.append(
+            [name, *(map(percent, np.round(values, 6)) if is_level[j] else (number(value, digits) for value in values))]
+        )
+    more, what = (n_clusters - most_clusters, "clusters") if is_long else (len(names) - most_columns, "columns")
     return Section(
         "Centres",
-        "In the columns' own units." + " A level has its share of the rows." * bool(model.design.categorical.any()),
-        table=table,
-        n_lines=n_lines,
-        remark=remark,
+        "In the columns' own units." + " A level has its share of the rows." * bool(is_level.any()),
+        table=table if is_long else list(map(list, zip(*table, strict=True))),
+        n_lines=len(names) + 1 if is_long else n_clusters,
+        remark=f"--json lists {more:,} more {what}." * (more > 0),
     )

@@ -11,6 +11,7 @@ from downslope.models.additive.axes import Axis
 from downslope.tables import Model
 from downslope.tables.additive import words
 from downslope.tables.reading.columns import Column
+from downslope.tables.wording import quoted
 from downslope.views.figures.drawing import BLUE, ORANGE, Drawing, axis, labels, on_panel, panel_axes, sentences, shares
 from downslope.views.figures.effects import MOST_LEVELS, MOST_PANELS, Effect, panels, scale_of, span_of
 
@@ -91,7 +92,9 @@ def draw_pairs(model: Model) -> Drawing | None:
     note = sentences(
         "Orange adds to the two columns' own effects, and blue takes from them. White cells have no rows.",
         "Numbers are spaced as their rows are, not evenly.",
-        f"For {model.classes[output]}." if model.classes and len(predictor.heights) > 1 else "",
+        f"This is for the class {quoted(model.classes[output])}."
+        if model.classes and len(predictor.heights) > 1
+        else "",
         f"These are the largest {len(drawn)} of {len(order):,}." * (len(drawn) < len(order)),
     )
     scale = scale_of(predictor, model.design.fitted_target, model.classes)
