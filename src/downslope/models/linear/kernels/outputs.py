@@ -1,62 +1,115 @@
-"""Passes for many outputs: two matrix products on rows that are in cache, with a kernel for the loss between them."""
+"""Passes for many outputs: two matrix products on rows that are in cache, with the loss between them."""
 
-from collections.abc import Callable
-from functools import partial
+from typing import Any
 
 import numpy as np
+import scipy.linalg  # noqa: F401  (kernels multiply with its BLAS, whose threads can be limited only once it is loaded)
 
-from downslope.arrays import Array
+from downslope.arrays import Array, is_sparse
 from downslope.costs import Loss
-from downslope.models.compiled import frozen, inner, kernel
-from downslope.models.linear.kernels.losses import softmax
-from downslope.models.linear.kernels.passes import Recipe, apply_loss, recipe_of, targets, weigh
+from downslope.models.compiled import flat_pieces, frozen, inner, kernel
+from downslope.models.linear.kernels.losses import SOFTMAX, softmax
+from downslope.models.linear.kernels.passes import apply_loss, recipe_of, targets, weigh
 from downslope.models.linear.passes import rows_for_a_table, shifted
-from downslope.rows import Block
+from downslope.rows import Block, single_threaded_blas
 
 CACHED_VALUES = 65_536
 
 
 def loss_and_gradient(block: Block, table: Array, shift: Array | None, loss: Loss) -> tuple[float, Array]:
     """The products are in the table's own precision."""
-    return _sweep(block, table, shift, len(table), partial(_slopes, recipe_of(loss), frozen(table), *targets(block)))
+    return _sweep(block, table, shift, len(table), recipe_of(loss), 0.0)
 
 
 def softmax_product(block: Block, table: Array, shift: Array | None, radius: float, step: Array) -> Array:
     """Softmax's Hessian at `table`, damped as in `Bending`, times `step`, in the step's precision."""
     both = np.vstack([step, table], dtype=step.dtype)
-    return _sweep(block, both, shift, len(table), partial(_changes, 1 / radius, frozen(both), *targets(block)[:2]))[1]
+    return _sweep(block, both, shift, len(table), (SOFTMAX, 0.0, 0.0, 0.0), 1 / radius)[1]
 
 
 def _sweep(
-    block: Block, table: Array, shift: Array | None, outputs: int, between: Callable[[int, Array, Array], float]
+    block: Block, table: Array, shift: Array | None, outputs: int, recipe: Any, damping: float
 ) -> tuple[float, Array]:
-    """`between(first_row, p, sums)` turns the first `outputs` lines of products into factors for the rows."""
-    X, coefficients = block.X, np.ascontiguousarray(table[:, :-1])
+    n_columns, coefficients, summed = block.X.shape[1], np.array(table[:, :-1], order="C"), 0.0
+    of_columns, of_intercept = np.zeros_like(coefficients[:outputs]), np.zeros((outputs, 1))
     # Each run adds a whole table to the sums, so a large table needs more rows to pay for that.
-    run = max(CACHED_VALUES // (X.shape[1] + outputs) // 16 * 16, 32, min(2 * outputs, 256) // 16 * 16)
-    run = max(run, rows_for_a_table(X))
-    summed, of_columns, of_intercept = 0.0, np.zeros_like(coefficients[:outputs]), np.zeros((outputs, 1))
-    for first in range(0, X.shape[0], run):
-        rows = X[first : first + run]
-        Z = (rows if shift is None else shifted(rows, shift)).astype(table.dtype, copy=False)
-        p = np.ascontiguousarray(coefficients @ Z.T)
-        summed += between(first, p, of_intercept)
-        of_columns += p[:outputs] @ Z
+    run = max(CACHED_VALUES // (n_columns + outputs), 32, min(2 * outputs, 256)) // 16 * 16
+    if is_sparse(block.X):
+        for piece in block.split(max(run, rows_for_a_table(block.X))):
+            Z = shifted(piece.X, shift).astype(table.dtype, copy=False)
+            p = np.ascontiguousarray(coefficients @ Z.T)
+            summed += _between((recipe, damping, frozen(table), *targets(piece), of_intercept), 0, p)
+            of_columns += p[:outputs] @ Z
+    else:
+        shift = frozen(np.zeros(n_columns) if shift is None else shift)
+        with single_threaded_blas():
+            for piece, *rows in flat_pieces(block):
+                job = recipe, damping, frozen(table), *targets(piece), of_intercept
+                summed += _dense_sweep(*rows, len(piece.X), run, shift, coefficients, job, of_columns)
     return summed, np.hstack([of_columns, of_intercept])
 
 
-@kernel
-def _slopes(
-    recipe: Recipe, table: Array, y: Array, weights: Array, offset: Array, first: int, p: Array, sums: Array
+@kernel(fastmath=False)
+def _dense_sweep(
+    flat: Array,
+    stride: int,
+    by_rows: bool,
+    n_rows: int,
+    run: int,
+    shift: Array,
+    coefficients: Array,
+    job: Any,
+    sums: Array,
 ) -> float:
-    n = p.shape[1]
-    summed = apply_loss(recipe, table, first, n, y, weights, offset, p, np.empty((4, n)), sums)
-    _flush(p)
+    """All in one kernel: threads that came back to Python between such short products would mostly wait for the GIL."""
+    size, summed = len(shift), 0.0
+    copy, added = np.empty(run * size, sums.dtype), np.empty_like(sums)
+    for first in range(0, n_rows, run):
+        n = min(run, n_rows - first)
+        if by_rows:
+            Z = copy[: n * size].reshape(n, size)
+            for i in range(n):
+                row, line = flat[(first + i) * stride :], Z[i]
+                for j in range(size):
+                    line[j] = row[j] - shift[j]
+            p = np.dot(coefficients, Z.T)
+        else:
+            Z = copy[: n * size].reshape(size, n)
+            for j in range(size):
+                column, line, by = flat[j * stride + first :], Z[j], shift[j]
+                for i in range(n):
+                    line[i] = column[i] - by
+            p = np.dot(coefficients, Z)
+        summed += _between(job, first, p)
+        if by_rows:
+            np.dot(p[: len(sums)], Z, added)
+        else:
+            np.dot(p[: len(sums)], Z.T, added)
+        for k in range(len(sums)):
+            line, more = sums[k], added[k]
+            for j in range(size):
+                line[j] += more[j]
     return summed
 
 
 @kernel
-def _changes(damping: float, both: Array, y: Array, weights: Array, first: int, p: Array, sums: Array) -> float:
+def _between(job: Any, first: int, p: Array) -> float:
+    """Turn products into the rows' factors, and add those to the intercepts' sums. Returns the rows' loss.
+
+    The factors are slopes, or where the table is a step above a point, their changes.
+    """
+    recipe, damping, table, y, weights, offset, sums = job
+    n, summed = p.shape[1], 0.0
+    if len(table) == len(sums):
+        summed = apply_loss(recipe, table, first, n, y, weights, offset, p, np.empty((4, n)), sums)
+    else:
+        _changes(damping, table, y, weights, first, p, sums)
+    _flush(p[: len(sums)])
+    return summed
+
+
+@kernel
+def _changes(damping: float, both: Array, y: Array, weights: Array, first: int, p: Array, sums: Array) -> None:
     """A class's slope changes by its chance times how much more its prediction moves than the chances' average."""
     outputs, n = len(sums), p.shape[1]
     y, weights, moves, chances = y[first : first + n], weights[first : first + n], p[:outputs], p[outputs:]
@@ -79,8 +132,6 @@ def _changes(damping: float, both: Array, y: Array, weights: Array, first: int, 
         for i in range(n):
             move[i] = line[i] * (move[i] - average[i])
         sums[k, 0] += weigh(move, weights)
-    _flush(moves)
-    return 0.0
 
 
 @inner
