@@ -119,7 +119,7 @@ def test_kernels_and_threads_take_numpys_steps(monkeypatch, n_rows, dtype):
 
     expected = fitted(1)
     monkeypatch.setattr("downslope.models.compiled.COMPILED_FROM", 0)
-    monkeypatch.setattr("downslope.models.network.objective.LEAST_FOR_A_THREAD", 1)
+    monkeypatch.setattr("downslope.models.network.products.LEAST_FOR_A_THREAD", 1)
     one, several = fitted(1), fitted(3)
     np.testing.assert_allclose(one.costs, expected.costs, rtol=1e-4)
     assert np.array_equal(one.params, several.params)

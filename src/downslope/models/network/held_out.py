@@ -48,6 +48,12 @@ class Watch:
     def waited(self) -> int:
         return len(self.costs) - 1 - self.last_gain
 
+    def overfits(self, iterations: int) -> bool:
+        """Whether the cost has risen at each of so many iterations. That is no plateau, and waiting won't end it."""
+        recent = np.array(self.costs[-iterations - 1 :])
+        least = self.least * min(abs(recent[0] - self.perfect), self.height)
+        return len(recent) > iterations and bool((np.diff(recent) > least).all())
+
     def has_settled(self, point: Point) -> bool:
         self.see(point)
         return self.waited >= self.patience + min(self.last_gain // 5, self.patience)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from downslope.arrays import Array, Matrix, is_sparse, is_tensor, namespace
+from downslope.models.network.products import Product, plain_product
 
 Layer = tuple[Array, Array]  # weights of shape (inputs, units), and one bias for each unit
 
@@ -39,34 +40,30 @@ def tanh_slope(a: Array) -> Array:
 ACTIVATIONS = {"relu": Activation(relu, relu_slope), "tanh": Activation(tanh, tanh_slope)}
 
 
-def forward(layers: list[Layer], activation: Activation, X: Matrix) -> list[Matrix]:
+def forward(layers: list[Layer], activation: Activation, X: Matrix, product: Product = plain_product) -> list[Matrix]:
     """What goes into each layer, and last what comes out of the network."""
     values = [X]
     for depth, (weights, biases) in enumerate(layers, 1):
-        sums = _product(values[-1], weights)
+        sums = product(values[-1], weights)
         sums += biases[..., None, :]
         values.append(activation.value(sums) if depth < len(layers) else sums)
     return values
 
 
-def backward(layers: list[Layer], activation: Activation, values: list[Matrix], slopes: Array) -> list[Layer]:
+def backward(
+    layers: list[Layer], activation: Activation, values: list[Matrix], slopes: Array, product: Product = plain_product
+) -> list[Layer]:
     """The chain rule, from the cost's `slopes` in the network's outputs back to its gradient in every layer."""
     gradients = []
     for depth in reversed(range(len(layers))):
         inputs = values[depth]
-        gradients.append((_product(inputs.mT if depth else inputs.T, slopes), slopes.sum(-2)))
+        gradients.append((product(inputs.mT if depth else inputs.T, slopes), slopes.sum(-2)))
         if depth > 0:
             weights = layers[depth][0]
-            slopes = slopes @ weights.mT if weights.shape[-1] > 1 else slopes * weights.mT  # the same, and quicker
+            # For one output, broadcasting is the same and quicker.
+            slopes = product(slopes, weights.mT) if weights.shape[-1] > 1 else slopes * weights.mT
             slopes *= activation.slope(inputs)
     return gradients[::-1]
-
-
-def _product(inputs: Matrix, matrices: Array) -> Array:
-    """`inputs @ matrices`, which SciPy does for one matrix only."""
-    return (
-        np.stack([inputs @ one for one in matrices]) if matrices.ndim > 2 and is_sparse(inputs) else inputs @ matrices
-    )
 
 
 def unpack(params: Array, sizes: Sequence[int]) -> list[Layer]:

@@ -1,6 +1,5 @@
 """A network's cost on some rows: their mean loss, and the penalty on its weights."""
 
-import math
 from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import dataclass, replace
@@ -15,14 +14,13 @@ from downslope.descent import Objective, Point, Rule
 from downslope.descent.gradient_descent import PureRule
 from downslope.descent.objective import Epoch
 from downslope.models.network.layers import Activation, as_type, backward, forward, pack, rows_at_once, unpack
+from downslope.models.network.products import plain_product, shared_product
 from downslope.models.network.scaling import Scaling
 from downslope.rows import Block, MemoryRows, Rows, add_up
 from downslope.rows.tensors import TensorRows
 from downslope.rows.threads import map_in_order, thread_count
 
 Reader = Callable[[Block], Block]  # from rows as they are stored to rows as the network sees them
-LEAST_FOR_A_THREAD = 1e7  # rows of a batch times parameters
-FEWEST_ROWS = 128  # for a thread, which returns a whole gradient
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,18 +72,20 @@ class Blueprint:
         p = self.predictions(forward(layers, self.activation, block.X)[-1], block)
         return (float(block.weights @ self.loss.value(block.y, p)) / self.scaling.unit,)
 
-    def total_gradient(self, params: Array, block: Block, weight: float) -> tuple[Array, Array]:
+    def total_gradient(self, params: Array, block: Block, weight: float, n_threads: int = 0) -> tuple[Array, Array]:
         """The gradient of the rows' weighted losses divided by `weight`, and the predictions.
 
-        For several networks, all but X is given once for each of them, end to end.
+        For several networks, all but X is given once for each of them, end to end. Large products are shared among
+        `n_threads`, unless that is 0 because a pass is already using them.
         """
+        product = partial(shared_product, n_threads) if n_threads else plain_product
         layers = unpack(beside(block.X, params), self.scaling.sizes)
-        values = forward(layers, self.activation, block.X)
+        values = forward(layers, self.activation, block.X, product)
         outputs = values[-1].reshape(len(block.y), -1)
         p = self.predictions(outputs, block)
         shares = block.weights * (self.scaling.reach / self.scaling.unit / weight)
         slopes = as_type(self.loss.slope(block.y, p).reshape(outputs.shape) * shares[:, None], self.dtype)
-        return pack(backward(layers, self.activation, values, slopes.reshape(values[-1].shape))), p
+        return pack(backward(layers, self.activation, values, slopes.reshape(values[-1].shape), product)), p
 
 
 class NetworkCost(Objective):
@@ -101,6 +101,7 @@ class NetworkCost(Objective):
         self.counted = None if weights is None else np.flatnonzero(to_numpy(weights))
         self.n_rows = rows.n_rows if self.counted is None else len(self.counted)
         self._there = blueprint if self.block is None else blueprint.beside(self.block.X)
+        self.n_threads = thread_count(rows.n_jobs) if isinstance(rows, MemoryRows) else 1
         self._penalty_there = self.put(self.penalty)
 
     def at(self, params: Array) -> Point:
@@ -133,35 +134,22 @@ class NetworkCost(Objective):
         # Dividing by a batch's own weight would make heavy rows count for too little, so its expected weight is used.
         weight = self.weight * min(size / self.n_rows, 1.0)
         at_once = size * max(1, 250_000 * self.rows.n_rows // (size * (self.rows.n_values + self.rows.n_rows)))
+        groups: Iterator[Block]
         if self.block is None:  # many batches are fetched and read together
             groups = map(self.read or (lambda rows: rows), self.rows.batches(at_once, rng))
         else:
             self.rows.passes += 1
             order = self.put(rng.permutation(self.n_rows if self.counted is None else self.counted))
-            if self._n_parts(size) > 1:  # each thread then reads its own rows
-                yield from (partial(self._gradient_of, places, weight) for places in _in_runs(order, size))
-                return
-            groups = map(self._pick, _in_runs(order, at_once))
+            ahead = self.n_threads if self.read else 1  # another thread reads while this one steps
+            groups = map_in_order(self._pick, _in_runs(order, at_once), ahead)
         for rows in groups:
             yield from (partial(self.batch_gradient, batch, weight) for batch in rows.split(size))
 
     def batch_gradient(self, batch: Block, weight: float, params: Array) -> Array:
         """On the device that the parameters are on."""
-        gradient = self._there.total_gradient(params, batch, weight)[0]
+        gradient = self._there.total_gradient(params, batch, weight, self.n_threads)[0]
         gradient = gradient if is_tensor(params) else to_numpy(gradient)
         gradient += (self._penalty_there if is_tensor(params) else self.penalty) * params
-        return gradient
-
-    def _gradient_of(self, places: Array, weight: float, params: Array) -> Array:
-        """`batch_gradient` of the rows at those places, on threads."""
-
-        def of_part(part: Array) -> Array:
-            return self.blueprint.total_gradient(params, self._pick(part), weight)[0]
-
-        parts = np.array_split(places, self._n_parts(len(places)))
-        gradient = self.penalty * params
-        for own in map_in_order(of_part, parts, thread_count(getattr(self.rows, "n_jobs", 1))):
-            gradient += own
         return gradient
 
     def compiled_epoch(self, rule: Rule, size: int, most_epochs: int) -> Epoch | None:
@@ -181,12 +169,6 @@ class NetworkCost(Objective):
     def _pick(self, places: Array) -> Block:
         assert self.block is not None
         return self.block.take(places) if self.read is None else self._there.picked(self.block, places)
-
-    def _n_parts(self, size: int) -> int:
-        """How many threads a batch has work for. It never depends on how many there are."""
-        if not isinstance(self.rows, MemoryRows) or self.rows.sparse:
-            return 1
-        return 2 ** int(math.log2(max(min(size * len(self.penalty) / LEAST_FOR_A_THREAD, size / FEWEST_ROWS), 1)))
 
     def in_data_units(self, params: Array) -> Array:
         return self.blueprint.scaling.in_data_units(params)

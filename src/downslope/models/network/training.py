@@ -74,7 +74,8 @@ def _stop_early(task: NetworkTask, start: Array, rng: np.random.Generator) -> Tr
     with_twins = task.n_rows < ROWS_TO_SPARE and task.copy is not None and len(start) < 200_000
     cost, held = (task.whole(), None) if with_twins else task.split(rng)
     batch_size, epochs = _batches(task, cost, 24)
-    patience = max(6, math.ceil(PATIENCE / (epochs * math.ceil(cost.n_rows / batch_size))))
+    enough = math.ceil(PATIENCE / (epochs * math.ceil(cost.n_rows / batch_size)))
+    patience = max(6, enough)
     least = task.settings.tol or LEAST_GAIN
     adam: AveragedAdam
     if held is None:
@@ -89,7 +90,7 @@ def _stop_early(task: NetworkTask, start: Array, rng: np.random.Generator) -> Tr
     def arrived(point: Point) -> bool:
         if watch.waited == patience // 2:  # see whether shorter steps gain anything, before giving up
             adam.rate *= 0.3
-        return watch.has_settled(point)
+        return watch.has_settled(point) or watch.overfits(max(4, enough))
 
     run = Run(cost, adam.point(cost), task.settings, ENOUGH_ITERATIONS)
     return Training(descend(cost, adam, run, arrived), cost, str(adam), watch, with_twins, adam.sample is not None)
