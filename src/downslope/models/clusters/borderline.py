@@ -6,7 +6,7 @@ The next pass over all rows says whether that was a minimum.
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -45,35 +45,33 @@ def _leap(cost: ClusterCost, tol: float, n_threads: int, point: Point) -> Point:
     origin, unit = sizes @ centres / sizes.sum(), np.sqrt(point.cost)
     kept = min(MOST_BYTES / (4 * rows.n_columns + 50) / rows.n_rows, 1.0)
     start = (centres - origin) / unit
-    work = partial(_borderline_rows, cost.stretch / unit, origin / unit, sizes.sum(), start, kept)
-
-    room = int(kept * rows.n_rows) + 1
-    X, shares = np.empty((room, rows.n_columns), np.float32), np.empty(room)
-    n_rows, of_all = 0, None
-    for pieces, totals in rows.map(work):
-        for piece in pieces:
-            first, n_rows = n_rows, n_rows + len(piece.X)
-            X[first:n_rows], shares[first:n_rows] = piece.X, piece.weights
-        of_all = Totals(*add_up([of_all, totals])) if of_all and totals else of_all or totals
-    n_rows = merge_in_place(X[:n_rows], shares[:n_rows])
+    rooms = np.cumsum(np.ceil(kept * rows.sizes).astype(int))
+    X, shares = np.empty((rooms[-1], rows.n_columns), np.float32), np.zeros(rooms[-1])
+    copy = partial(_copy_borderline, cost.stretch / unit, origin / unit, sizes.sum(), start, kept)
+    parts = zip(np.split(X, rooms[:-1]), np.split(shares, rooms[:-1]), strict=True)
+    of_all = reduce(_together, rows.map_each([partial(copy, *part) for part in parts]))
+    n_rows = merge_in_place(X, shares)
     settled, _ = Hartigan(X[:n_rows], shares[:n_rows]).settle(start, tol / 10, n_threads, of_all)
     return cost.at((settled * unit + origin).ravel())
 
 
-def _borderline_rows(
-    stretch: Array, origin: Array, weight: float, centres: Array, kept: float, block: Block
-) -> tuple[list[Block], Totals | None]:
-    """The share `kept` of the block's rows; and if that isn't all, the totals of all."""
-    pieces, totals = [], []
+def _copy_borderline(
+    stretch: Array, origin: Array, weight: float, centres: Array, kept: float, X: Array, shares: Array, block: Block
+) -> Totals | None:
+    """Write the share `kept` of the block's rows to `X` and `shares`. If that isn't all, returns the totals of all."""
+    totals, last = None, 0
     for tile in tiles(block, len(centres), compiled=True):
-        if not tile.weights.all():
-            tile = tile.take(np.flatnonzero(tile.weights))
-        X = dense(tile.X) if is_sparse(tile.X) else tile.X
-        piece = Block(in_singles(frozen(X, X.dtype), stretch, origin), weights=tile.weights / weight)
-        if kept < 1 and len(piece.X):
-            found = Hartigan(piece.X, piece.weights).shortlist(centres)
-            margins, count = np.diff(np.sqrt(found.distances))[:, 0], int(kept * len(piece.X))
-            piece = piece.take(np.argpartition(margins, count)[:count])
-            totals.append(found.totals)
-        pieces.append(piece)
-    return pieces, Totals(*add_up(totals)) if totals else None
+        values = dense(tile.X) if is_sparse(tile.X) else tile.X
+        piece = Block(in_singles(frozen(values, values.dtype), stretch, origin), weights=tile.weights / weight)
+        if kept < 1:
+            count, piece = int(kept * len(piece.X)), piece.take(np.flatnonzero(piece.weights))
+            _, distances, found = Hartigan(piece.X, piece.weights).shortlist(centres)
+            piece = piece.take(np.argsort(np.diff(np.sqrt(distances))[:, 0])[:count])
+            totals = _together(totals, found)
+        first, last = last, last + len(piece.X)
+        X[first:last], shares[first:last] = piece.X, piece.weights
+    return totals
+
+
+def _together(some: Totals | None, others: Totals | None) -> Totals | None:
+    return Totals(*add_up([some, others])) if some and others else some or others

@@ -1,4 +1,4 @@
-"""`Trials` for larger samples: each set has a thread to itself, and descends by Hartigan's method."""
+"""`Trials` for larger samples: compiled, on threads, and by Hartigan's method."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -32,13 +32,8 @@ class CompiledTrials(Trials):
         self.spread = self.rows.spread
 
     def settle(self, sets: Array, tol: float) -> tuple[Array, Array]:
-        within = self.n_threads if len(sets) == 1 else 1
-
-        def settle_set(centres: Array) -> tuple[Array, float]:
-            settled, cost = self.rows.settle(centres - self.origin, tol, within)
-            return settled + self.origin, cost
-
-        return self._each(settle_set, sets)
+        settled, costs = self._each(self.rows.settle, sets, [tol] * len(sets))
+        return settled + self.origin, costs
 
     def polish(self, sets: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         return self.settle(sets, 1e-6)
@@ -46,14 +41,18 @@ class CompiledTrials(Trials):
     def _grow(self, sets: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         n_draws = GROUP * ((draws_for(sets.shape[1] + count) + GROUP // 2) // GROUP)  # the nearest whole groups
         random = rng.random((len(sets), count, n_draws))
-        chosen, costs = self._each(lambda i: self.rows.grow(sets[i] - self.origin, random[i]), range(len(sets)))
+        chosen, costs = self._each(self.rows.grow, sets, random)
         return np.hstack([sets, dense(self.X[chosen.ravel()]).reshape(len(sets), count, sets.shape[2])]), costs
 
     def _uses(self, sets: Array) -> Array:
-        labels, distances = self._each(lambda centres: self.rows.two_nearest(centres - self.origin), sets)
+        labels, distances = self._each(self.rows.two_nearest, sets)
         losses = (distances[..., 1] - distances[..., 0]) * self.shares
         return np.array([np.bincount(*pair, sets.shape[1]) for pair in zip(labels, losses, strict=True)])
 
-    def _each(self, work: Callable[[Any], tuple[Any, Any]], items: Iterable[Any]) -> tuple[Array, Array]:
-        firsts, seconds = zip(*map_in_order(work, items, self.n_threads), strict=True)
+    def _each(self, work: Callable[..., tuple[Any, Any]], sets: Array, *more: Iterable[Any]) -> tuple[Array, Array]:
+        """The threads share out the sets, or the rows if there is only one set."""
+        across, within = (1, self.n_threads) if len(sets) == 1 else (self.n_threads, 1)
+        jobs = zip(sets, *more, strict=True)
+        results = map_in_order(lambda job: work(job[0] - self.origin, *job[1:], within), jobs, across)
+        firsts, seconds = zip(*results, strict=True)
         return np.array(firsts), np.array(seconds)

@@ -53,14 +53,15 @@ class Hartigan:
         sizes, sums = add_up(map_in_order(fill, parts, n_threads if n_parts > 1 else 1))
         return Shortlist(listed, distances, Totals(sizes, sums, self.spread))
 
-    def two_nearest(self, centres: Array) -> tuple[Array, Array]:
+    def two_nearest(self, centres: Array, n_threads: int = 1) -> tuple[Array, Array]:
         """Each row's nearest centre, and its distances to the nearest two."""
-        listed, distances, _ = self.shortlist(centres)
+        listed, distances, _ = self.shortlist(centres, n_threads)
         return listed[:, 0], distances
 
-    def grow(self, centres: Array, random: Array) -> tuple[Array, float]:
+    def grow(self, centres: Array, random: Array, n_threads: int = 1) -> tuple[Array, float]:
         """The rows that greedy k-means++ adds to these centres, and the cost with them."""
-        return grow(self.X, self._panels, self.shares, self.two_nearest(centres)[1][:, 0].copy(), random)
+        nearest = self.two_nearest(centres, n_threads)[1][:, 0].copy()
+        return grow(self.X, self._panels, self.shares, nearest, random)
 
     @cached_property
     def _panels(self) -> Array:

@@ -34,7 +34,7 @@ class Search:
         self.affordable = int((BUDGET / (n_clusters + 20) / width + PASSES * (n_rows or size)) / size)  # trials
         # Restarts suit a few centres. With many, some are always misplaced, and relocation does better.
         most = min(RESTARTS, 240 // n_clusters, 4_000_000 // (n_clusters * n_columns), self.affordable // 2)
-        n_sets = max(most - most % 2, 2)
+        n_sets = max(most - most % 2, 2) if self.affordable >= 4 else 1
         for self.make_trials in _kinds_of_trials(sample, n_threads):
             self.trials = trials = self.make_trials(sample)
             self.seeds, costs = trials.seeds(n_sets, n_clusters, rng)

@@ -1,4 +1,4 @@
-"""What `Hartigan` does, for sparse rows. They are measured from 0, in double precision, against every centre."""
+"""What `Hartigan` does, for sparse rows. They are measured from 0, in double precision, on one thread."""
 
 import numpy as np
 
@@ -13,10 +13,10 @@ class SparseHartigan:
         self.lengths = np.asarray(X.multiply(X).sum(axis=1)).ravel()
         self.spread = shares @ self.lengths
 
-    def two_nearest(self, centres: Array) -> tuple[Array, Array]:
+    def two_nearest(self, centres: Array, n_threads: int = 1) -> tuple[Array, Array]:
         return two_nearest(self.X, self.unstretched, frozen(centres))
 
-    def grow(self, centres: Array, random: Array) -> tuple[Array, float]:
+    def grow(self, centres: Array, random: Array, n_threads: int = 1) -> tuple[Array, float]:
         nearest = self.two_nearest(centres)[1][:, 0].copy()
         return grow(self.X, centres.shape[1], self.shares, self.lengths, nearest, random)
 

@@ -35,7 +35,7 @@ class Starter:
     def best_centres(self) -> Array:
         """Where restarts leave a close call, a larger sample decides, if that is still small beside all rows."""
         finalists, size = self.search.finalists(), min(self._sample_size(20), self.cost.rows.n_rows // 4)
-        if len(finalists) == 1 or len(self.search.seeds) == 2 or size < 2 * self._sample_size(1):
+        if len(finalists) == 1 or len(self.search.seeds) <= 2 or size < 2 * self._sample_size(1):
             return finalists[0]
         sets, costs = self.search.make_trials(self._sample(size)).settle(finalists[:4], ROUGH / 10)
         return sets[costs.argmin()]

@@ -17,7 +17,7 @@ def in_singles(X: Array, stretch: Array, origin: Array) -> Array:
 
 @kernel
 def merge_in_place(X: Array, weights: Array) -> int:
-    """Move the distinct rows of a float32 X to its front, each with the sum of its weights. Returns their number."""
+    """Move the distinct float32 rows that have weight to the front, each with the sum of its weights. Returns their number."""
     (n_rows, n_columns), bits = X.shape, X.view(np.uint32)
     n_slots = 2
     while n_slots < 2 * n_rows:
@@ -27,6 +27,8 @@ def merge_in_place(X: Array, weights: Array) -> int:
     for j in range(n_columns):
         factors[j + 1] = (factors[j] ^ (factors[j] >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15) | np.uint64(1)
     for row in range(n_rows):
+        if not weights[row]:
+            continue
         code = np.uint64(0)
         for j in range(n_columns):
             code += bits[row, j] * factors[j + 1]
