@@ -95,6 +95,13 @@ def test_a_few_rows_that_a_sample_would_miss_get_their_centre():
     assert 2 in model.sizes_ and 1e5 in model.sizes_
 
 
+def test_a_few_huge_weights_leave_room_in_the_sample_for_other_rows():
+    X, _ = blobs(40_000, 17, 12, spread=3)
+    weights = np.exp(12 * np.random.default_rng(1).normal(size=len(X)))
+    peer = sklearn.cluster.KMeans(33, random_state=0).fit(X, sample_weight=weights)
+    assert ds.KMeans(33).fit(X, sample_weight=weights).inertia_ <= peer.inertia_
+
+
 def test_from_a_given_start_it_takes_lloyds_steps():
     X = np.random.default_rng(0).random((400, 3))
     peer = sklearn.cluster.KMeans(6, init=X[:6], n_init=1, tol=0).fit(X)

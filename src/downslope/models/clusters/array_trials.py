@@ -20,7 +20,9 @@ MOST_STEPS = 100
 class ArrayTrials(Trials):
     def __init__(self, sample: Block, dtype: type = np.float64) -> None:
         super().__init__(sample)
-        X, single, origin = self.X, dtype is np.float32, self.shares @ self.X
+        X, single = self.X, dtype is np.float32
+        # Double precision is for data with far-out rows, and those would drag the mean away from all the others.
+        origin = self.shares @ X if single or is_sparse(X) else np.median(X, axis=0)
         self.shares, self.coarseness = self.shares.astype(dtype), 1e-4 if single else 0.0
         self.ruler = Ruler(X, origin, dtype, doubtful=0.0 if single else 1e-9)
         self.weighted = (

@@ -48,6 +48,7 @@ def _leap(cost: ClusterCost, tol: float, n_threads: int, point: Point) -> Point:
     rooms = np.cumsum(np.ceil(kept * rows.sizes).astype(int))
     X, shares = np.empty((rooms[-1], rows.n_columns), np.float32), np.zeros(rooms[-1])
     copy = partial(_copy_borderline, cost.stretch / unit, origin / unit, sizes.sum(), start, kept)
+    # The rows aren't remote, so each block can write to its own part of the copy.
     parts = zip(np.split(X, rooms[:-1]), np.split(shares, rooms[:-1]), strict=True)
     of_all = reduce(_together, rows.map_each([partial(copy, *part) for part in parts]))
     n_rows = merge_in_place(X, shares)

@@ -57,8 +57,16 @@ def _draw_from_block(
     chances = np.zeros(len(weights))
     for values, usual in zip((weights, errors), typical, strict=True):
         chances += values / (max(usual, values.mean() / 4) or 1.0)  # however odd a block is, it sends a bounded share
-    chances = np.minimum(chances * share / 2, 1.0)
+    chances = _capped(chances * (share / 2))
     drawn = np.flatnonzero(np.random.default_rng([seed, len(weights), errors.argmax()]).random(len(weights)) < chances)
     return Block(
         block.X[drawn] if is_sparse(block.X) else dense(block.X[drawn]), weights=weights[drawn] / chances[drawn]
     )
+
+
+def _capped(chances: Array) -> Array:
+    """No chance is above 1. What a few huge ones lose by that goes to the others, so that the sample keeps its size."""
+    wanted, chances = chances.sum(), np.minimum(chances, 1.0)
+    while chances.sum() < 0.9 * wanted and (rest := chances[chances < 1].sum()) > 1e-200:
+        chances = np.minimum(chances * (1 + (wanted - chances.sum()) / rest), 1.0)
+    return chances

@@ -30,11 +30,12 @@ class Search:
     ) -> None:
         self.n_clusters, self.whole, self.rng = n_clusters, n_rows is None, rng
         size, n_columns = sample.X.shape
-        width = (sample.X.nnz / size if is_sparse(sample.X) else n_columns) + 10
+        sparse = is_sparse(sample.X)
+        width = (4 * sample.X.nnz / size if sparse else n_columns) + 10  # a non-zero costs about four dense values
         self.affordable = int((BUDGET / (n_clusters + 20) / width + PASSES * (n_rows or size)) / size)  # trials
         # Restarts suit a few centres. With many, some are always misplaced, and relocation does better.
         most = min(RESTARTS, 240 // n_clusters, 4_000_000 // (n_clusters * n_columns), self.affordable // 2)
-        n_sets = max(most - most % 2, 2) if self.affordable >= 4 else 1
+        n_sets = max(most - most % 2, 2 if sparse or self.affordable >= 4 else 1)  # threads share one dense set's rows
         for self.make_trials in _kinds_of_trials(sample, n_threads):
             self.trials = trials = self.make_trials(sample)
             self.seeds, costs = trials.seeds(n_sets, n_clusters, rng)
