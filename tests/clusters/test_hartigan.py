@@ -95,6 +95,15 @@ def test_a_shapeless_cloud_reaches_a_true_minimum_in_few_passes_on_any_number_of
     assert (one.cluster_centers_ == several.cluster_centers_).all()
 
 
+@pytest.mark.parametrize("n_rows", [3_000, 30_000])
+def test_single_precision_leaves_no_trace_in_the_centres(n_rows):
+    X = cloud(n_rows, 8)[0]
+    X = np.column_stack([X, 3.0 * (X[:, 0] > 1)])
+    model = ds.KMeans(20).fit(X)
+    without = np.bincount(model.labels_, X[:, -1]) == 0
+    assert without.any() and abs(model.cluster_centers_[without, -1]).max() < 1e-12
+
+
 def test_sparse_noise_reaches_a_true_minimum_in_few_passes():
     X = sparse.random_array((15_000, 300), density=0.03, format="csr", rng=0)
     model = ds.KMeans(6).fit(X)

@@ -42,7 +42,8 @@ def _leap_on_sparse_rows(cost: ClusterCost, tol: float, point: Point) -> Point:
 
 def _leap(cost: ClusterCost, tol: float, n_threads: int, point: Point) -> Point:
     rows, centres, sizes = cost.rows, cost.centres(point.params), cost.tally(point.params).sizes
-    origin, unit = sizes @ centres / sizes.sum(), np.sqrt(point.cost)
+    unit = 2.0 ** np.round(np.log2(point.cost) / 2)  # round in binary, so that zeros and ones are copied exactly
+    origin = np.round(sizes @ centres / sizes.sum() * (256 / unit)) * (unit / 256)
     kept = min(MOST_BYTES / (4 * rows.n_columns + 50) / rows.n_rows, 1.0)
     start = (centres - origin) / unit
     rooms = np.cumsum(np.ceil(kept * rows.sizes).astype(int))

@@ -6,6 +6,7 @@ import numpy as np
 
 from downslope.arrays import Array, is_sparse
 from downslope.descent import (
+    DEFAULT_OPTIMIZER,
     KINK_TOLERANCE,
     Assessment,
     Descent,
@@ -66,10 +67,13 @@ def fit_clusters(
         goal = Goal(cost, settings)
         outcome, method = _descend(cost, n_clusters, goal, names, rng)
         run = outcome.run if isinstance(outcome, RuleRun) else outcome
-        if run.ending is not Ending.DIVERGED and cost.has_empty(run.point):
+        lost_a_centre = run.ending is not Ending.DIVERGED and cost.has_empty(run.point)
+        if lost_a_centre:
             run.point = fill_empty(cost, run.point)
             notes.append("The steps left a cluster without rows, so its centre was moved onto the farthest row.")
         tally, found = cost.tally(run.point.params), _assess(cost, run, goal, names)
+        if lost_a_centre and isinstance(outcome, RuleRun):
+            found.obstacle, found.cures = "A centre lost all its rows, and with them its slope.", [DEFAULT_OPTIMIZER]
     coordinates = "on standardised columns" if settings.standardizes() else "on the columns as they are"
     descent = conclude(outcome, found, rows.passes - passes_before, f"{method} {coordinates}".strip())
     model = Clusters(descent.params.reshape(n_clusters, -1).copy(), scale)

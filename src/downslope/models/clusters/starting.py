@@ -7,7 +7,7 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.descent import Point
 from downslope.errors import InputError
-from downslope.models.clusters.lloyd import fill_empty
+from downslope.models.clusters.lloyd import Lloyd, fill_empty
 from downslope.models.clusters.nearest import Ruler, dense, squared_distances
 from downslope.models.clusters.objective import ClusterCost
 from downslope.models.clusters.sample import EVEN, merge_repeats, prepare, telling_rows
@@ -53,7 +53,8 @@ class Starter:
         for place in np.argsort(table.min(axis=1)):
             places[place] = table[place].argmin()
             table[:, places[place]] = np.inf
-        return fill_empty(self.cost, self.cost.at(new[places].ravel()))
+        landed = fill_empty(self.cost, self.cost.at(new[places].ravel()))
+        return Lloyd().advance(self.cost, landed, 0) or landed  # the search's means have single precision
 
     def _sample_size(self, times: int) -> int:
         """Enough rows to tell good minima from poor ones, and few enough to copy."""

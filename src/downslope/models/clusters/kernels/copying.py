@@ -17,7 +17,7 @@ def in_singles(X: Array, stretch: Array, origin: Array) -> Array:
 
 @kernel
 def merge_in_place(X: Array, weights: Array) -> int:
-    """Move the distinct float32 rows that have weight to the front, each with the sum of its weights. Returns their number."""
+    """Move the distinct rows that have weight to the front, with their summed weights. Returns their number."""
     (n_rows, n_columns), bits = X.shape, X.view(np.uint32)
     n_slots = 2
     while n_slots < 2 * n_rows:
