@@ -142,6 +142,15 @@ def test_a_kinked_loss_under_l1_matches_a_linear_program(loss, form, fit_interce
     assert np.count_nonzero(model.coef_) <= np.count_nonzero(weights) + 1
 
 
+def test_an_svm_of_several_classes_under_l1_is_each_class_against_the_rest():
+    _, X, y = job("squared", 130, 700)
+    classes, settings = np.digitize(y, [-0.5, 0.5]), {"l1": 0.03, "standardize": False}
+    model = ds.LinearSVM(**settings).fit(sparse.csr_array(X), classes)
+    assert model.descent_.verdict == "converged" and "working sets" in model.descent_.method
+    each = [ds.LinearSVM(**settings).fit(X, classes == k) for k in range(3)]
+    assert model.descent_.cost == pytest.approx(sum(one.descent_.cost for one in each), rel=1e-6)
+
+
 @pytest.mark.parametrize("fit_intercept", [True, False])
 def test_an_svm_on_few_rows_matches_libsvm(fit_intercept):
     _, X, y = job("logistic")

@@ -190,7 +190,7 @@ def interior_point(
         before, terms = terms, [term.moved(change, *lengths) for term, change in zip(terms, changes, strict=True)]
         params, p = params + lengths[1] * step, p + lengths[1] * moves[0]
         evidence = partial(balanced, [term.slope for term in terms], curvatures, solve, params)
-        resting = _at_rest(params, penalty, kinds, before[1:], terms[1:])
+        resting = _at_rest(params, reach, penalty, kinds, before[1:], terms[1:])
         yield Inside(resting, evidence, sum(term.gap for term in terms), terms[0].slope)
 
 
@@ -245,10 +245,17 @@ def _lengths(terms: list[Terms], changes: list[Any], straight: bool) -> tuple[fl
     return (lengths[0], lengths[1]) if straight else (min(lengths), min(lengths))
 
 
-def _at_rest(params: Array, penalty: Penalty, kinds: list, before: list[Terms], after: list[Terms]) -> Array:
-    """A parameter rests at its corner if its multipliers are vanishing faster than its slacks (Tapia's indicator)."""
+def _at_rest(
+    params: Array, reach: Array, penalty: Penalty, kinds: list, before: list[Terms], after: list[Terms]
+) -> Array:
+    """A parameter rests at its corner if its multipliers are vanishing faster than its slacks (Tapia's indicator).
+
+    One uneven step can mislead that. Under l1 both have units, so the multipliers must also be the smaller.
+    """
     params = params.copy()
     for (places, _), old, new in zip(kinds, before, after, strict=True):
         resting = (new.multiplier / old.multiplier < new.slack / old.slack).all(axis=0)
+        if len(new.side) == 2:
+            resting &= (new.multiplier / reach[places] < new.slack / new.slack.sum(axis=0)).all(axis=0)
         params[places[resting]] = new.at[resting]
     return penalty.clip(params)

@@ -31,12 +31,12 @@ def measure(
 ) -> Curvature:
     null_space = problem.null_space
     bending = _bending(problem, objective, rows, objective.line(point.params), radius)
-    if not fits_matrix(rows, bending, len(columns), sturdy):
-        return as_products(rows, bending, columns, null_space)
     plain = objective.penalty.is_smooth and problem.baseline.convex and rows is problem.data.all and not sturdy
-    rough = problem.rough_gram if plain else None
+    rough = problem.rough_gram if plain and len(columns) >= policy.ROUGH_FROM and not problem.wide else None
     if rough and len(columns) == len(rough.places) and (even := even_curvature(problem, bending)):
         return Curvature(rows, bending._replace(radius=math.inf), columns, [rough.times(even)], rows.rows.n_rows, even)
+    if not fits_matrix(rows, bending, len(columns), sturdy):
+        return as_products(rows, bending, columns, null_space)
     sums = point.along if rows is objective.rows else ()
     if not sums and (sums := from_gram(problem, rows, bending, columns)):
         bending = bending._replace(radius=math.inf)

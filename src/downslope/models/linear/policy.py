@@ -22,6 +22,7 @@ FINISHED_UNSEEN_UP_TO = 200_000  # values; a run that is cut short is then measu
 # The form of the curvature (linear: softmax, sparse logistic, lasso)
 MOST_IN_MATRIX = 2_500  # columns
 MOST_COUPLED_IN_MATRIX = 1_200  # softmax's parameters, whose matrix costs more to measure than the passes it saves
+MOST_IN_ROUGH_MATRIX = 5_000  # in single precision, for least squares or where columns have no penalty
 MOST_IN_STURDY_MATRIX = 5_000  # where nothing quicker has been proven
 MOST_SPARSE_COLUMNS = 600  # past these, cheap steps are tried first: on sparse rows under l2, and on any under l1
 WORKING_SET_FROM = 300  # columns, under l1
@@ -30,6 +31,7 @@ MOST_IN_COUPLING = 1_000_000  # levels times other columns; past this their curv
 MOST_WRITTEN_OUT = 100_000  # values; so small a coded X is quicker as a plain matrix (tables: a small frame)
 FEWEST_OF_A_LEVEL = 300  # in a sample, whose curvature for fewer would be a poor guide (tables: Poisson)
 MOST_WOODBURY_ROWS = 2_000
+PANELS_FROM = 400  # columns, whose matrix repays loading a kernel to factor it
 ROUGH_FROM = 300  # dense columns, whose Gram matrix is measured in single precision (wide: least squares)
 MOST_KERNEL_COLUMNS = 150  # past these, BLAS multiplies faster
 MOST_COPIED_VALUES = 8_000_000  # of a working set's columns

@@ -83,18 +83,26 @@ class LinearProblem:
     def wide(self) -> bool:
         """Whether a columns-by-columns matrix is too costly to begin with."""
         count = self.factored_size - self.data.has_intercept
-        if count > policy.MOST_IN_MATRIX or count > max(policy.WORKING_SET_FROM, self.data.counted_rows):
+        if count > max(policy.WORKING_SET_FROM, self.data.counted_rows):
             return True
+        if count > policy.MOST_IN_MATRIX:  # with no penalty, cheap steps would have to find every digit
+            wanted = self.loss.quadratic or (self.free[:-1].any() and self.baseline.convex and not self.loss.cornered)
+            smooth = self.penalty.is_smooth and not self.loss.kinked
+            return not (wanted and smooth and count <= policy.MOST_IN_ROUGH_MATRIX and self.rough_gram)
         if count <= policy.MOST_SPARSE_COLUMNS or self.data.rows.layout or self.free[:-1].any():
             return False
-        smooth_and_convex = not self.loss.kinked and self.baseline.convex
-        return self.data.rows.sparse or (self.is_under_l1 and smooth_and_convex)
+        smooth_and_convex = not self.loss.kinked and self.baseline.convex and self.loss.outputs == 1
+        return self.data.rows.sparse or (smooth_and_convex and self.is_under_l1)
+
+    def line_of(self, output: int) -> slice:
+        """Its places among the parameters."""
+        return slice(output * len(self.movable), (output + 1) * len(self.movable))
 
     @cached_property
     def is_under_l1(self) -> bool:
-        """Whether one output has plain columns in memory, and all are under l1. Then working sets can be copied."""
-        data, shrunk = self.data, self.penalty.l1[:-1] > 0
-        if self.loss.outputs > 1 or not data.in_memory or data.rows.layout or data.rows.n_values < policy.SWEPT_FROM:
+        """Whether all columns are under l1 for outputs that don't interact, and a working set can be copied."""
+        data, shrunk = self.data, self.penalty.l1[: self.data.rows.n_columns] > 0
+        if self.loss.coupled or not data.in_memory or data.rows.layout or data.rows.n_values < policy.SWEPT_FROM:
             return False
         return bool(shrunk.any() and (shrunk | ~self.movable[:-1]).all())
 
@@ -109,9 +117,9 @@ class LinearProblem:
 
     @cached_property
     def rough_gram(self) -> RoughHessian | None:
-        """Where all rows' Gram matrix is needed and is most of the work, and single precision will do for it."""
+        """Where all rows' Gram matrix would be most of the work, and single precision will do for it."""
         data = self.data
-        if self.wide or data.sample or not (data.in_memory and data.compiled) or data.rows.sparse:
+        if data.sample or not (data.in_memory and data.compiled) or data.rows.sparse:
             return None
         if self.loss.outputs > 1 or self.factored_size < policy.ROUGH_FROM:
             return None

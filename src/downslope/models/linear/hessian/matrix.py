@@ -1,6 +1,7 @@
 """The curvature among some parameters, written out as a matrix."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from copy import copy
 from functools import partial
 from typing import Any
@@ -8,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.models.linear import policy
 from downslope.models.linear.data import Subset
-from downslope.models.linear.hessian.factoring import SMALLEST, Inverse, invert
+from downslope.models.linear.hessian.factoring import NEARLY_FLAT, SMALLEST, Cholesky, Inverse, invert
 from downslope.models.linear.hessian.passes import Bending, hessian_products
 
 Solve = Callable[[Array], Array]
@@ -52,6 +54,12 @@ class MatrixHessian:
 
     def solver(self, ridge: Array, among: Array, tolerance: float) -> Solve:
         """Solves with the ridge added to the diagonal, `among` some parameters. `tolerance` 0 keeps all digits."""
+        if among.sum() >= policy.PANELS_FROM:  # `inverse` takes several times as long, and is for flat directions
+            with suppress(np.linalg.LinAlgError):
+                stiffening = 1e-13 * self.diagonal[among] * bool(tolerance)
+                factored = Cholesky(self._among(0 * ridge, among), ridge[among] + stiffening)
+                if tolerance or factored.flattest() > 100 * NEARLY_FLAT:
+                    return embedded(factored.solve, among)
         if not tolerance:
             return embedded(self.inverse(ridge, among).solve, among)
         unit = 1 / np.sqrt(np.maximum((self.diagonal + ridge)[among], SMALLEST))

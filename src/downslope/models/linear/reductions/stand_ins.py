@@ -8,12 +8,13 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
 from downslope.arrays import Array, Matrix, is_sparse
 from downslope.costs import Penalty
-from downslope.descent import Point, conjugate_gradients
+from downslope.descent import conjugate_gradients
 from downslope.models.columns import describe_block
 from downslope.models.linear import policy
 from downslope.models.linear.certificate import Slopes
@@ -36,41 +37,65 @@ TELLING = 0.3  # of the height: the gap below which the slopes say which columns
 
 
 def on_growing_sets(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
-    """A new set starts the method afresh. That costs little, since its first steps need no matrix."""
-    data, objective, penalty = problem.data, problem.objective(), problem.penalty
-    method, rows = "an interior point method on working sets of columns", _counted(problem, data.all, data.shift)
+    """One output after another. Each goes on a little past what a proof needs, to tell which coefficients rest at 0."""
+    data, outputs, method = problem.data, problem.loss.outputs, "an interior point method on working sets of columns"
     X = data.all.block.X.tocsc() if data.rows.sparse else data.all.block.X
-    priced: Point = problem.objective(width=problem.baseline.scale).at(params)
-    lowest, places = objective.at(params), likely_places(problem, priced, policy.FEWEST_ENTERING)
-    near_misses = 0
+    gradient = problem.objective(width=problem.baseline.scale).at(params).gradient
+    lowest, finished = problem.objective().at(params), list[Array]()
+    yield Proposal(lowest, method)
+    for output in range(outputs):
+        line, slopes = problem.line_of(output), None
+        for inside, complete in _grown(problem, X, output, params[line], gradient[line], problem.height(lowest)):
+            found = lowest.params.copy()
+            found[line] = inside.params
+            lowest = _lower(problem, lowest, found, inside.gap)
+            aim = problem.aim(problem.height(lowest)) / outputs
+            slopes = inside.slopes() if (near := complete and inside.gap <= aim / 2) else slopes
+            evidence = _evidence(problem, [*finished, slopes]) if near and output == outputs - 1 else None
+            polishing = not near or inside.gap > 1e-3 * aim or not np.array_equal(lowest.params, found)
+            yield Proposal(lowest, method, evidence, polishing)
+            if not polishing:
+                break
+        if slopes is None:
+            return
+        finished.append(slopes)
+
+
+def _grown(
+    problem: LinearProblem, X: Matrix, output: int, params: Array, gradient: Array, height: float
+) -> Iterator[tuple[Inside, bool]]:
+    """One output's steps among all of its parameters, and whether no column outside the set wants to enter.
+
+    A new set starts the method afresh. That costs little, since its first steps need no matrix.
+    """
+    data, penalty = problem.data, problem.penalty[problem.line_of(output)]
+    rows, near_misses = _counted(problem, data.all, data.shift), 0
+    places = likely_places(penalty, data.sizes, params, gradient, policy.FEWEST_ENTERING)
     for _ in range(MOST_SETS):
-        yield Proposal(lowest, method)
         if not data.rows.sparse and len(places) * data.rows.n_rows > policy.MOST_IN_WORKING_SET:
             return
         Z, entering = copied_columns(X, data.shift, places[:-1], problem.n_threads), 0
-        for inside in _on_columns(problem, Z, penalty[places], priced.params[places], data.sizes[places]):
-            if inside.gap > TELLING * problem.height(lowest):
+        for inside in _on_columns(problem, Z, output, penalty[places], params[places], data.sizes[places]):
+            if inside.gap > TELLING * height / problem.loss.outputs:
                 continue
-            params = np.zeros(len(params))
+            params, gradient = np.zeros(len(params)), rows.backward(inside.unbalanced)
             params[places] = inside.params
-            lowest, aim = _lower(problem, lowest, params, inside.gap), problem.aim(problem.height(lowest))
-            priced = Point(params, math.nan, rows.backward(inside.unbalanced))
-            urges = np.delete(penalty.least_subgradient(params, priced.gradient), places)
+            urges = np.delete(penalty.least_subgradient(params, gradient), places)
             before, entering, used = entering, int(np.count_nonzero(urges)), int(np.count_nonzero(params))
-            if entering > used / 20 or (entering and (before or inside.gap <= aim)):  # a few may yet draw back
+            yield inside._replace(params=params), not entering
+            if entering > used / 20 or (entering and before):  # a few may yet draw back
                 break
-            if inside.gap <= aim / 2:  # it goes on a little, to tell which rest at 0
-                yield Proposal(lowest, method, _evidence(problem, rows, inside), polishing=inside.gap > 1e-3 * aim)
-        else:
+        if not entering:
             return
-        likely = likely_places(problem, priced, max(policy.FEWEST_ENTERING, min(3 * used, 2 * entering + used // 4)))
+        more = max(policy.FEWEST_ENTERING, min(3 * used, 2 * entering + used // 4))
+        likely = likely_places(penalty, data.sizes, params, gradient, more)
         near_misses += entering <= used / 20
         places = likely if near_misses < 3 else np.union1d(likely, places)  # so that none can go and come for ever
 
 
 def on_components(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
     data, give = problem.data, gives(problem)
-    method, rows = "an interior point method on the rows' components", _counted(problem, data.all, data.shift)
+    method = "an interior point method on the rows' components"
     centre, lowest = data.columns.mean * data.has_intercept, problem.objective().at(params)
     yield Proposal(lowest, method)
     kernel = row_products(data.all.block.X, centre, np.sqrt(give), float, problem.n_threads)
@@ -78,11 +103,11 @@ def on_components(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
     reach = np.append(np.full(len(lengths), np.inf), np.inf if data.has_intercept else 0.0)
     penalty = Penalty.quadratic(np.append(np.ones(len(lengths)), 0.0)) + Penalty.box(-reach, reach)
     start = penalty.clip(np.append(0 * lengths, problem.baseline.constant[-1]))
-    for inside in _on_columns(problem, vectors * lengths, penalty, start, np.ones(len(start))):
+    for inside in _on_columns(problem, vectors * lengths, 0, penalty, start, np.ones(len(start))):
         if inside.gap <= TELLING * problem.height(lowest):
             params = combined(problem, vectors @ (inside.params[:-1] / lengths), inside.params[-1], centre)
             lowest, aim = _lower(problem, lowest, params, inside.gap), problem.aim(problem.height(lowest))
-            evidence = _evidence(problem, rows, inside) if inside.gap <= aim / 2 else None
+            evidence = _evidence(problem, [inside.slopes()]) if inside.gap <= aim / 2 else None
             yield Proposal(lowest, method, evidence, problem.polishes(0.5) and inside.gap > POLISHED * aim)
 
 
@@ -96,16 +121,21 @@ def _counted(problem: LinearProblem, rows: Subset, shift: Array | None) -> RowMa
     return RowMap(rows, shift, problem.data.all.block.row_weights() > 0)
 
 
-def _evidence(problem: LinearProblem, rows: RowMap, inside: Inside) -> Slopes:
-    data = problem.data
-    parts = data.rows.per_block(rows.spread(inside.slopes()) * data.weight / data.all.block.row_weights())
+def _evidence(problem: LinearProblem, slopes: list[Any]) -> Slopes:
+    """From each output's slopes, which include their rows' shares of the weight."""
+    data, weights = problem.data, problem.data.all.block.row_weights()
+    table = np.full((len(weights), len(slopes)), np.nan)
+    table[weights > 0] = np.transpose(slopes) * data.weight / weights[weights > 0, None]
+    parts = data.rows.per_block(table[:, 0] if len(slopes) == 1 else table)
     return Slopes([(np.ones(len(part), bool), part) for part in parts])
 
 
-def _on_columns(problem: LinearProblem, Z: Matrix, penalty: Penalty, params: Array, sizes: Array) -> Iterator[Inside]:
+def _on_columns(
+    problem: LinearProblem, Z: Matrix, output: int, penalty: Penalty, params: Array, sizes: Array
+) -> Iterator[Inside]:
     data = problem.data
     targets = data.all.block._replace(X=None, weights=data.all.block.row_weights())
-    corners = weighted_corners(problem.loss, targets.take(targets.weights > 0), data.weight)[0]
+    corners = weighted_corners(problem.loss, targets.take(targets.weights > 0), data.weight)[output]
     rows = _counted(problem, Subset.of(Block(Z.tocsr() if is_sparse(Z) else Z), problem.n_threads), None)
     solver = _Solver(rows, penalty.movable, problem.n_threads)
     return interior_point(rows, corners, 0 * params, penalty, params, problem.baseline.scale, sizes, solver)

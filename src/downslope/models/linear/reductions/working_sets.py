@@ -9,7 +9,6 @@ import numpy as np
 
 from downslope.arrays import EPSILON, Array, Matrix
 from downslope.costs import Loss, Penalty
-from downslope.descent import Point
 from downslope.models.linear import policy
 from downslope.models.linear.column_model import ColumnModel, by_columns, copied_columns
 from downslope.models.linear.hessian.passes import Bending
@@ -25,7 +24,8 @@ ROUGH, FINE = 1e-2, 1e-4  # the share of its gain that a step may leave: while m
 
 
 def suits_working_sets(problem: LinearProblem) -> bool:
-    return not problem.loss.kinked and problem.baseline.convex and problem.wide and problem.is_under_l1
+    smooth = problem.loss.outputs == 1 and not problem.loss.kinked
+    return smooth and problem.baseline.convex and problem.wide and problem.is_under_l1
 
 
 def on_working_sets(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
@@ -41,7 +41,8 @@ def on_working_sets(problem: LinearProblem, params: Array) -> Iterator[Proposal]
             break
         yield Proposal(point, METHOD)
         count = int(used.sum())
-        places = likely_places(problem, point, max(policy.FEWEST_ENTERING, min(3 * count, 2 * entering + count // 2)))
+        more = max(policy.FEWEST_ENTERING, min(3 * count, 2 * entering + count // 2))
+        places = likely_places(penalty, data.sizes, point.params, point.gradient, more)
         if not data.rows.sparse and len(places) * data.rows.n_rows > policy.MOST_IN_WORKING_SET:
             return
         Z = copied_columns(X, data.shift, places[:-1], problem.n_threads)
@@ -52,14 +53,12 @@ def on_working_sets(problem: LinearProblem, params: Array) -> Iterator[Proposal]
     yield Proposal(point, METHOD, by_intercepts(problem, point))
 
 
-def likely_places(problem: LinearProblem, point: Point, more: int) -> Array:
-    """The columns in use, so many more that are the nearest to entering, and the intercept."""
-    penalty, used = problem.penalty, point.params[:-1] != 0
-    spread = np.where(problem.movable[:-1], problem.data.sizes[:-1], 1.0)
-    nearness = (np.maximum(point.gradient * (penalty.low < 0), -point.gradient * (penalty.high > 0)) - penalty.l1)[:-1]
-    nearness = np.where(used, np.inf, np.where(problem.movable[:-1], nearness / spread, -np.inf))
-    count = min(int(used.sum()) + more, int((nearness > -np.inf).sum()))
-    return np.append(np.sort(np.argpartition(nearness, -count)[-count:]), len(used))
+def likely_places(penalty: Penalty, sizes: Array, params: Array, gradient: Array, more: int) -> Array:
+    """For one output: the columns in use, so many more that are the nearest to entering, and the intercept."""
+    nearness = np.maximum(gradient * (penalty.low < 0), -gradient * (penalty.high > 0)) - penalty.l1
+    nearness = np.where(params != 0, np.inf, np.where(penalty.movable, nearness / sizes, -np.inf))[:-1]
+    count = min(int(np.count_nonzero(params[:-1])) + more, int((nearness > -np.inf).sum()))
+    return np.append(np.sort(np.argpartition(nearness, -count)[-count:]), len(nearness))
 
 
 def _allowed_slopes(problem: LinearProblem, point: Measured) -> Array:
