@@ -130,3 +130,13 @@ def test_a_small_job_does_not_load_numba():
         "ds.LinearRegression(batch_size=1, max_iter=300).fit(x, np.sin(x[:, 0])); assert 'numba' not in sys.modules"
     )
     subprocess.run([sys.executable, "-W", "ignore", "-c", code], check=True)
+
+
+@pytest.mark.parametrize("epochs_given", [5, None])
+def test_long_epochs_with_no_rate_end_near_the_minimum_despite_a_far_out_row(epochs_given):
+    rows = np.random.default_rng(1).normal(size=(30_000, 8))
+    y = rows.sum(axis=1) + np.random.default_rng(2).normal(size=30_000)
+    rows[12_345, 0] = y[12_345] = 60
+    descent = fitting(rows, y, batch_size=1, learning_rate=None, max_iter=epochs_given)()
+    assert descent.gap < 3e-3 * descent.cost
+    assert descent.iterations < 50

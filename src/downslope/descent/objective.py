@@ -12,8 +12,8 @@ from downslope.descent.curvature import largest_curvature
 from downslope.descent.gradient_descent import Rule
 from downslope.errors import InputError
 
-#: From a rule, parameters, a rate and what shuffles the rows, to the parameters and the rule an epoch later.
-Epoch = Callable[[Any, Array, float, np.random.Generator], tuple[Array, Rule]]
+#: From a `PureRule`, parameters, a rate and what shuffles the rows, to the parameters and the rule an epoch later.
+Epoch = Callable[[Any, Array, float, np.random.Generator], tuple[Array, Any]]
 
 
 class Point(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.descent.gradient_descent import Rule
+from downslope.descent.gradient_descent import PureRule, Rule
 from downslope.descent.loop import descend
 from downslope.descent.objective import Epoch, Objective, Point
 from downslope.descent.rules import Momentum, make_rule, rule_name
@@ -21,6 +21,7 @@ ENOUGH_ITERATIONS = 10_000
 ENOUGH_EPOCHS = 1_000
 TRIAL_ITERATIONS = 30
 TRIAL_EPOCHS = 2
+USUAL_STEPS = 100  # in an epoch
 
 
 def make_rng(random_state: Any) -> np.random.Generator:
@@ -62,7 +63,8 @@ class Stepper:
     ) -> None:
         self.rule, self.batch_size, self.rng, self.compiled = rule, batch_size, rng, compiled
         self.schedule = rate if callable(rate) else None
-        self.rate = math.nan if callable(rate) else float(rate)
+        self.rate = self.first_rate = math.nan if callable(rate) else float(rate)
+        self.batches = 0  # in the last epoch
 
     def advance(self, objective: Objective, point: Point, iteration: int) -> Point | None:
         params = point.params
@@ -75,10 +77,14 @@ class Stepper:
             ahead = self.rule.lookahead(params)
             gradient = point.gradient if ahead is params else objective.at(ahead).gradient
             return objective.at(self.update(objective, params, gradient))
-        if self.compiled is not None:
-            params, self.rule = self.compiled(self.rule, params, self.rate, self.rng)
+        if self.compiled is not None and isinstance(self.rule, PureRule):
+            before = self.rule.count
+            params, rule = self.compiled(self.rule, params, self.rate, self.rng)
+            self.rule, self.batches = rule, rule.count - before
             return objective.at(params)
+        self.batches = 0
         for gradient_at in objective.batch_gradients(self.batch_size, self.rng):
+            self.batches += 1
             params = self.update(objective, params, gradient_at(self.rule.lookahead(params)))
         return objective.at(params)
 
@@ -95,9 +101,10 @@ class EasingStepper(Stepper):
     At a fixed rate, batches, kinks and the rules that ignore the gradient's size would bounce for ever.
     """
 
-    total = first_rate = 0.0
+    total = 0.0
     last_total = math.inf
     recent: Sequence[Array] = ()
+    planned: int | None = None  # epochs, if they were given
 
     def _zigzagged(self, point: Point) -> bool:
         """Steps of a fixed length can creep downhill while they mostly cross the valley."""
@@ -107,13 +114,17 @@ class EasingStepper(Stepper):
     def advance(self, objective: Objective, point: Point, iteration: int) -> Point | None:
         self.total += point.cost
         self.recent = [*self.recent[-8:], point.params]
-        self.first_rate = self.rate if iteration == 1 else self.first_rate
-        if iteration % (40 if self.batch_size is None else 5) == 0:
+        length = max(self.batches / USUAL_STEPS, 1.0)  # of an epoch. Its noise falls by the root of that
+        if iteration % (40 if self.batch_size is None else math.ceil(5 / length**0.5)) == 0:
             # Batches' noise alone makes half the stretches end higher. Below a rate of 1 / time, the run would freeze.
-            frozen = self.batch_size is not None and self.rate * iteration < 4 * self.first_rate
+            frozen = self.batch_size is not None and self.rate * iteration * length**0.5 < 4 * self.first_rate
             if (self.total >= self.last_total or self._zigzagged(point)) and not frozen:
                 self.rate /= 2
             self.total, self.last_total = 0.0, self.total
+        if self.planned is not None and length > 1:
+            # A few long epochs leave no time for that. So the rate falls ever faster, and the last goes a usual way.
+            done = min((iteration - 1) / max(self.planned - 1, 1), 1.0)
+            self.rate = min(self.rate, self.first_rate / length ** (done * done))
         return super().advance(objective, point, iteration)
 
 
@@ -157,8 +168,8 @@ def follow_rule(
     )
     that_works = partial(_stepper_that_works, objective, start, settings, curvature, compiled)
     if rate is None:
-        stepper = that_works(math.inf)
-        rate = stepper.rate
+        stepper = that_works(math.inf, settings.max_iter)
+        rate = stepper.first_rate
     else:
         stepper = Stepper(rule, rate, settings.batch_size, make_rng(settings.random_state), compiled)
     descend(objective, stepper, run, arrived if settled is None else lambda point: arrived(point) or settled(run))
@@ -173,9 +184,9 @@ def follow_rule(
         eased = f", eased to {stepper.rate:.3g}" if stepper.rate < rate else ""
         pace = f"at rate {rate:g} (from the curvature{eased})"
     batches = "" if settings.batch_size is None else f" in batches of {settings.batch_size}"
-    working_rate = that_works(stepper.rate / 2).rate if run.ending is Ending.DIVERGED else None
+    working_rate = that_works(stepper.rate / 2).first_rate if run.ending is Ending.DIVERGED else None
     method, first_rate = f"{rule_name(rule)}{batches} {pace}", None if callable(rate) else rate
-    return RuleRun(run, method, stepper.rate, working_rate, first_rate, lambda: that_works(math.inf).rate)
+    return RuleRun(run, method, stepper.rate, working_rate, first_rate, lambda: that_works(math.inf).first_rate)
 
 
 def _flew_off(start: Point, run: Run) -> bool:
@@ -186,14 +197,22 @@ def _flew_off(start: Point, run: Run) -> bool:
 
 
 def _stepper_that_works(
-    objective: Objective, start: Point, settings: Settings, curvature: float, compiled: Epoch | None, most: float
+    objective: Objective,
+    start: Point,
+    settings: Settings,
+    curvature: float,
+    compiled: Epoch | None,
+    most: float,
+    planned: int | None = None,
 ) -> Stepper:
     """At the rule's own suggestion, lowered until a short trial goes downhill: curvature can grow along the way."""
     size = settings.batch_size
 
     def at_rate(rate: float) -> Stepper:
         kind = EasingStepper if size is None else Rehearsed
-        return kind(make_rule(settings.optimizer), rate, size, make_rng(settings.random_state), compiled)
+        stepper = kind(make_rule(settings.optimizer), rate, size, make_rng(settings.random_state), compiled)
+        stepper.planned = planned
+        return stepper
 
     rate = min(_suggested_rate(objective, start, settings, curvature), most)
     trial_settings = Settings(max_iter=TRIAL_ITERATIONS if size is None else TRIAL_EPOCHS)

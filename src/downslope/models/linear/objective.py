@@ -10,11 +10,11 @@ import numpy as np
 from downslope.arrays import Array, Matrix, is_sparse, to_numpy
 from downslope.costs import Loss, Penalty
 from downslope.descent import Epoch, Objective, Point, Rule
+from downslope.models.columns import piece_rows
 from downslope.models.linear.coordinates import Coordinates, zero_sum
 from downslope.models.linear.data import Subset
 from downslope.models.linear.epochs import CompiledEpoch, suits_kernel
 from downslope.models.linear.passes import Line, loss_and_gradient, predicted, shifted
-from downslope.models.linear.policy import probe_size
 from downslope.rows import Block, MemoryRows
 from downslope.rows.coded import is_coded
 
@@ -88,16 +88,24 @@ class LinearObjective(Objective):
         return CompiledEpoch(self.rows, self.loss, self.penalty, self.coordinates, size)
 
     def batch_curvature(self, params: Array, size: int, rng: np.random.Generator, curvature: float) -> float:
-        """A batch of one has its row's own curvature. In a larger one, the other rows dilute that."""
-        rows, coordinates = self.rows.rows, self.coordinates
-        some = Block(*map(to_numpy, rows.sample(min(100 * size, probe_size(rows)), rng)))
-        bends: Any = self.loss.largest_curvature
-        if bends is None:
-            bends = self.loss.curvature(some.y, predicted(some, self.line(params), compiled=False))
-            bends = abs(bends).reshape(len(some.y), -1).max(axis=1)
-        shares = some.row_weights() * rows.n_rows / self.rows.weight
-        own = shares * bends * _squared_lengths(some.X, coordinates) + self.penalty.l2.max()
-        return curvature + (float(np.max(own, where=np.isfinite(own), initial=curvature)) - curvature) / size
+        """A batch of one has its row's own curvature. In a larger one, the other rows dilute that.
+
+        One far-out row can throw a run, and a sample would miss it.
+        """
+        rows = self.rows.rows
+        sharpest = max(rows.map(partial(self._sharpest_row, self.line(params)))) * rows.n_rows / self.rows.weight
+        return curvature + max(sharpest + float(self.penalty.l2.max()) - curvature, 0.0) / size
+
+    def _sharpest_row(self, line: Line, block: Block) -> float:
+        sharpest = 0.0
+        for piece in (Block(*map(to_numpy, piece)) for piece in block.split(4 * piece_rows(block))):
+            bends: Any = self.loss.largest_curvature
+            if bends is None:
+                bends = self.loss.curvature(piece.y, predicted(piece, line, compiled=False))
+                bends = abs(bends).reshape(len(piece.y), -1).max(axis=1)
+            own = piece.row_weights() * bends * _squared_lengths(piece.X, self.coordinates)
+            sharpest = float(np.max(own, where=np.isfinite(own), initial=sharpest))
+        return sharpest
 
     def for_many_steps(self) -> "LinearObjective":
         rows = self.rows.rows

@@ -19,7 +19,7 @@ from downslope.models.linear.stream.chunk import Chunk
 from downslope.models.linear.stream.search import Total, lowest
 from downslope.models.linear.stream.summary import Summary, curvature_of, diagonal_of, has_matrices
 
-DAMPING = 0.01  # of a row. From 1e-3 to 0.1, the streams of benchmarks/stochastic.py end about as near their minima
+DAMPING = 0.01  # of a row. More holds back the first chunks, and less lets a rare class or level run away
 MOST_SEARCHES = 20
 TOLERANCE, EXACT_TOLERANCE = 1e-6, 1e-20  # shares of what there was to gain from a chunk
 
