@@ -45,3 +45,12 @@ def test_a_summary_has_no_interval_from_a_number_to_itself():
     table = pl.DataFrame({"celsius": celsius, "fahrenheit": 1.8 * celsius + 32 + rng.normal(0, 1e-7, 200)})
     assert "1.8 to 1.8" not in (summary := str(ds.fit(table, target="fahrenheit")))
     assert " ± " in summary
+
+
+def test_a_splines_coefficients_have_no_odds_ratios():
+    rng = np.random.default_rng(0)
+    x, z = rng.normal(size=(2, 300))
+    table = pl.DataFrame({"x": x, "z": z, "high": x * x + z + rng.logistic(size=300) > 1})
+    summary = str(ds.fit(table, formula="high ~ spline(x) + z"))
+    cells = {line.split()[0]: line.split()[1:] for line in summary.splitlines() if line.strip()}
+    assert (len(cells["spline(x)[1]"]), len(cells["z"])) == (3, 7)

@@ -20,7 +20,7 @@ def coefficients(model: Any) -> list[Section]:
     table, names = model.table, [*model.design.names, "(intercept)"]
     bounds, chances, order, steps = model.bounds, model.chances, _order(model), _steps(model)
     best = model.descent.best if model.descent.verdict == "unfinished" else None
-    found = []
+    found, of_splines = [], _of_splines(model.design)
     for output in range(min(len(table), MOST_CLASSES_SHOWN)):
         kept = order[table[output, order] != 0] if model.l1 else order
         shown = [-1, *kept[: MOST_LINES // min(len(table), MOST_CLASSES_SHOWN)]]
@@ -41,12 +41,20 @@ def coefficients(model: Any) -> list[Section]:
                     columns["per"] = ["", *("" if "=" in names[j] else f"{steps[j]:,.10g}" for j in own)]
                 if bounds is not None:
                     columns["its 95% interval"] = ["", *(_ratio_range(*np.exp(bounds[0, j] * steps[j])) for j in own)]
+            for name in columns.keys() & {model.ratio_name, "its 95% interval"}:
+                columns[name] = ["" if j in of_splines else cell for j, cell in zip(shown, columns[name], strict=True)]
         found.append(
             Section(table=[list(columns), *map(list, zip(*columns.values(), strict=True))], n_lines=len(kept) + 1)
         )
     found[0].title, found[0].equation, found[0].lead = "Coefficients", _equation(model), _penalty(model)
     found[-1].remark = " ".join(_remarks(model))
     return found
+
+
+def _of_splines(design: Any) -> set[int]:
+    """These columns of X never change alone, so a ratio for one would mean nothing."""
+    bent = [any(isinstance(factor, Spline) for factor in term.factors) for term in design.terms]
+    return set(np.flatnonzero(np.repeat(bent, [term.width for term in design.terms])).tolist())
 
 
 def _order(model: Any) -> Array:
