@@ -142,6 +142,14 @@ def test_a_kinked_loss_under_l1_matches_a_linear_program(loss, form, fit_interce
     assert np.count_nonzero(model.coef_) <= np.count_nonzero(weights) + 1
 
 
+def test_working_sets_settle_where_rows_repeat_with_other_targets():
+    """Few columns are then in use, and many nearly so. Dropping those at every new set went round in circles."""
+    _, X, y = job("squared", 200, 3000)
+    X[100:] = X[:100]
+    model = ds.LinearRegression("absolute", l1=0.008).fit(X, y)
+    assert model.descent_.verdict == "converged" and "working sets" in model.descent_.method
+
+
 def test_an_svm_of_several_classes_under_l1_is_each_class_against_the_rest():
     _, X, y = job("squared", 130, 700)
     classes, settings = np.digitize(y, [-0.5, 0.5]), {"l1": 0.03, "standardize": False}

@@ -142,7 +142,8 @@ def interior_point(
     """
     reach = scale / np.where(sizes > 0, sizes, 1.0)  # of each parameter
     p = rows.forward(params)
-    product = _usual_product(corners, p, scale)
+    # A start that fits every row may still be far off, by its l1 penalty.
+    product = max(_usual_product(corners, p, scale), float(penalty.l1 @ abs(params)) / (len(p) + len(params)) / 4)
     kinds = _penalty_terms(penalty)
     terms = [Terms.start(corners, p, scale, product)]
     terms += [Terms.start(own, params[places], reach[places], product) for places, own in kinds]

@@ -50,7 +50,7 @@ STEPS_WORTH_A_PRECONDITIONER = 10
 MOST_ACTIVE_SET_ROUNDS = 40
 
 # Working sets (wide: lasso, text)
-SWEPT_FROM = 50_000  # values; fewer don't repay loading a kernel
+SWEPT_FROM = 50_000  # rows times columns; fewer don't repay loading a kernel
 FEWEST_ENTERING = 200  # columns that a working set adds to those in use
 MOST_IN_WORKING_SET = 100_000_000  # values, of which it holds two copies
 MOST_IN_CORNERED_MATRIX = 10_000  # columns of a set, for the interior point method (wide: text SVM)

@@ -102,7 +102,9 @@ class LinearProblem:
     def is_under_l1(self) -> bool:
         """Whether all columns are under l1 for outputs that don't interact, and a working set can be copied."""
         data, shrunk = self.data, self.penalty.l1[: self.data.rows.n_columns] > 0
-        if self.loss.coupled or not data.in_memory or data.rows.layout or data.rows.n_values < policy.SWEPT_FROM:
+        if self.loss.coupled or not data.in_memory or data.rows.layout:
+            return False
+        if data.rows.n_rows * data.rows.n_columns < policy.SWEPT_FROM:
             return False
         return bool(shrunk.any() and (shrunk | ~self.movable[:-1]).all())
 

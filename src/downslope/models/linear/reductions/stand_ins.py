@@ -54,7 +54,7 @@ def on_growing_sets(problem: LinearProblem, params: Array) -> Iterator[Proposal]
             evidence = _evidence(problem, [*finished, slopes]) if near and output == outputs - 1 else None
             polishing = not near or inside.gap > 1e-3 * aim or not np.array_equal(lowest.params, found)
             yield Proposal(lowest, method, evidence, polishing)
-            if not polishing:
+            if (not polishing and evidence is None) or (near and inside.gap <= 0.01 * POLISHED * aim):
                 break
         if slopes is None:
             return
@@ -69,7 +69,7 @@ def _grown(
     A new set starts the method afresh. That costs little, since its first steps need no matrix.
     """
     data, penalty = problem.data, problem.penalty[problem.line_of(output)]
-    rows, near_misses = _counted(problem, data.all, data.shift), 0
+    rows, stalls, most_used = _counted(problem, data.all, data.shift), 0, 0
     places = likely_places(penalty, data.sizes, params, gradient, policy.FEWEST_ENTERING)
     for _ in range(MOST_SETS):
         if not data.rows.sparse and len(places) * data.rows.n_rows > policy.MOST_IN_WORKING_SET:
@@ -88,9 +88,10 @@ def _grown(
         if not entering:
             return
         more = max(policy.FEWEST_ENTERING, min(3 * used, 2 * entering + used // 4))
+        gradient[places] = np.clip(gradient, -penalty.l1, penalty.l1)[places]  # as they will be, once balanced
         likely = likely_places(penalty, data.sizes, params, gradient, more)
-        near_misses += entering <= used / 20
-        places = likely if near_misses < 3 else np.union1d(likely, places)  # so that none can go and come for ever
+        stalls, most_used = stalls + (used < 1.1 * most_used), max(used, most_used)
+        places = likely if stalls < 3 else np.union1d(likely, places)  # so that none can go and come for ever
 
 
 def on_components(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
