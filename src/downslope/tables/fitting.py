@@ -80,7 +80,8 @@ def fit_prepared(prepared: Prepared, progress: Progress | None = None) -> Model:
     model.extent = Extent.of(design, prepared.selection, sample, solution)
     alike = [] if solution is None else twins.find_twins(design, sample, rows)
     if family.has_target:
-        model.importance = Importance(model.predictor, design, sample, model.scores).by_column([t.terms for t in alike])
+        importance = Importance(model.predictor, design, sample, model.scores)
+        model.importance = importance.by_column([twin.terms for twin in alike], family.growth_without)
     if family.doubts_columns:
         model.cautions = diagnosis.leaks(design, sample) + twins.cautions(alike, design, fitted)
     if solution is not None:

@@ -1,5 +1,6 @@
 """How much the loss grows without what a column says, measured on a bounded sample of the fitted rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -7,8 +8,6 @@ from typing import Any
 import numpy as np
 
 from downslope.arrays import Array, is_sparse
-from downslope.models.additive.model import AdditiveModel
-from downslope.models.linear import LinearModel
 from downslope.rows import Block, Rows, single_threaded_blas
 from downslope.tables import by_term
 from downslope.tables.design import Design
@@ -35,41 +34,38 @@ class Sample:
 
 @dataclass(frozen=True, eq=False)
 class Importance:
-    """A linear model's other terms are rescaled to make up for the column as far as they can. For least squares on
-    numbers, that is the fit without it. A network gets the column shuffled, and an additive model loses its terms.
-    """
+    """Each kind of model picks its way to lose a column: `made_up_for`, `without_terms` or `shuffled`."""
 
     predictor: Any
     design: Design
     sample: Sample
     scores: dict[str, float]
 
-    def by_column(self, twins: list[list[int]]) -> dict[str, float]:
+    def by_column(
+        self, twins: list[list[int]], measure: Callable[["Importance", list[list[int]]], Array]
+    ) -> dict[str, float]:
         """Largest first. Terms that are `twins` say the same, so they are lost together."""
         readers, partners = by_term.readers(self.design), {term: group for group in twins for term in group}
         if twins:
             readers = {name: sorted({k for j in own for k in partners.get(j, [j])}) for name, own in readers.items()}
         with single_threaded_blas(), np.errstate(all="ignore"):
-            if isinstance(self.predictor, AdditiveModel):
-                growth = self._without_terms(list(readers.values()))
-            elif not isinstance(self.predictor, LinearModel):
-                growth = self._shuffled(list(readers.values()))
-            elif self.design.chosen_terms or twins:
-                growth = np.array([self._together(own) for own in readers.values()])
-            else:
-                terms, inverse = self._terms
-                growth = self._growth(terms if inverse is None else terms @ (inverse / inverse.diagonal()))
+            growth = measure(self, list(readers.values()))
         names, growth = list(readers), np.maximum(growth, 0.0)
         return {names[j]: float(growth[j]) for j in np.argsort(-growth, kind="stable")}
 
+    def made_up_for(self, groups: list[list[int]]) -> Array:
+        """The other terms are rescaled as best they can be. For least squares on numbers, that is the fit without."""
+        terms, inverse = self._terms
+        if groups == [[term] for term in range(terms.shape[-1])]:
+            return self._growth(terms if inverse is None else terms @ (inverse / inverse.diagonal()))
+        return np.array(list(map(self._together, groups)))
+
     def _together(self, lost: list[int]) -> float:
-        """Without all of these terms."""
-        with np.errstate(all="ignore"):
-            terms, inverse = self._terms
-            if inverse is None:
-                return float(self._growth(terms[..., lost].sum(axis=-1, keepdims=True))[0])
-            own = np.linalg.solve(inverse[np.ix_(lost, lost)], np.ones((len(lost), 1)))
-            return float(self._growth(terms @ (inverse[:, lost] @ own))[0])
+        terms, inverse = self._terms
+        if inverse is None:
+            return float(self._growth(terms[..., lost].sum(axis=-1, keepdims=True))[0])
+        own = np.linalg.solve(inverse[np.ix_(lost, lost)], np.ones((len(lost), 1)))
+        return float(self._growth(terms @ (inverse[:, lost] @ own))[0])
 
     @cached_property
     def _raw(self) -> Array:
@@ -107,13 +103,13 @@ class Importance:
         weights, most = block.row_weights(), self.scores["constant_loss"] - self.scores["loss"]
         return np.fmin(growth @ weights / weights.sum(), most if most > 0 else np.inf)
 
-    def _without_terms(self, groups: list[list[int]]) -> Array:
+    def without_terms(self, groups: list[list[int]]) -> Array:
         grids, block = self.predictor.grids, self.sample.block
         reads = [[any(grids.axes[axis].column in group for axis in term) for group in groups] for term in grids.terms]
         lost, weights = self.predictor.contributions(block.X) @ np.array(reads, float), block.row_weights()
         return self._growth(lost - (weights @ lost / weights.sum())[:, None])
 
-    def _shuffled(self, groups: list[list[int]]) -> Array:
+    def shuffled(self, groups: list[list[int]]) -> Array:
         rng = np.random.default_rng(0)
         rows = np.sort(rng.permutation(len(self.sample.values))[: max(SAMPLED_CELLS // len(groups), 32)])
         block = self.sample.block.take(rows)

@@ -28,7 +28,7 @@ from downslope.tables.options import Options, make_reading
 from downslope.tables.prediction_intervals import Interval, coverage
 from downslope.tables.reading.sources import Progress
 from downslope.tables.records import Records
-from downslope.tables.scoring import scores_from, tally_rows
+from downslope.tables.scoring import scores_from
 from downslope.tables.summary import summary
 from downslope.tables.terms.target import WayBack
 from downslope.tables.writing import check_output
@@ -286,7 +286,7 @@ class Model:
     def judge(self, rows: Rows, unseen: bool = True) -> tuple[dict[str, float], Array | None]:
         """The scores, and for classes the confusion table."""
         n_classes = None if self.classes is None else len(self.classes)
-        tally = tally_rows(rows, self.predictor, self.constant, n_classes, self.mistake_costs, self.way_back)
+        tally = self.family.tally(rows, self.predictor, self.constant, n_classes, self.mistake_costs, self.way_back)
         tally.update(rival_sums(self.least_squares, self.predictor, rows))
         scores = scores_from(tally)
         if self.scores and "r2" not in self.scores:  # as the fitted rows showed, p isn't in the target's units

@@ -8,7 +8,6 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.costs import IDENTITY, Loss
-from downslope.models.linear import LinearModel
 from downslope.rows import Block, Rows, single_threaded_blas
 from downslope.rows.threads import thread_count
 from downslope.tables.decisions import decide
@@ -34,10 +33,6 @@ class Tally(dict[str, Any]):
         return Tally(self | pairs | {"confusion": spread.T @ self["confusion"] @ spread})
 
 
-def score_rows(rows: Rows, predictor: Any, constant: Array | None, n_classes: int | None) -> dict[str, float]:
-    return scores_from(tally_rows(rows, predictor, constant, n_classes))
-
-
 def centre_of(rows: Rows) -> float:
     """Some row's target. Sums about it keep the variance's digits where the mean is huge."""
     y = rows.take(np.zeros(1, int)).y
@@ -55,8 +50,6 @@ def tally_rows(
 ) -> Tally:
     """`constant` is the best raw prediction that ignores the columns, found on the rows that were fitted."""
     with single_threaded_blas(), np.errstate(all="ignore"):
-        if hasattr(predictor, "centers"):
-            return rows.reduce(partial(_cluster_sums, predictor, constant))[0]
         if n_classes is not None:
             return _class_tally(rows, predictor, constant, n_classes, costs)
         centre = centre_of(rows) if centre is None else centre
@@ -64,6 +57,11 @@ def tally_rows(
         return rows.reduce(
             partial(_number_sums, predictor, constant, centre, way_back, *shape_of(predictor.loss, rows))
         )[0]
+
+
+def tally_clusters(rows: Rows, clusters: Any, mean: Array) -> Tally:
+    with single_threaded_blas(), np.errstate(all="ignore"):
+        return rows.reduce(partial(_cluster_sums, clusters, mean))[0]
 
 
 def scores_from(tally: Tally) -> dict[str, float]:
@@ -89,7 +87,7 @@ def scores_from(tally: Tally) -> dict[str, float]:
 
 def raw_predictions(predictor: Any, block: Block) -> Array:
     """On one thread: a pass already shares its blocks among all of them."""
-    raw = predictor.raw(block.X) if isinstance(predictor, LinearModel) else predictor.raw(block.X, n_jobs=1)
+    raw = predictor.raw(block.X, n_jobs=1)
     return raw if block.offset is None else raw + block.offset
 
 

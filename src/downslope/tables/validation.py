@@ -13,7 +13,7 @@ from downslope.tables.least_squares import rival_of, rival_sums
 from downslope.tables.options import Options
 from downslope.tables.prediction_intervals import CALIBRATION_ROWS, Misses, misses_of
 from downslope.tables.prepared import Prepared
-from downslope.tables.scoring import Tally, centre_of, scores_from, tally_rows, way_back_of
+from downslope.tables.scoring import Tally, centre_of, scores_from, way_back_of
 from downslope.tables.wording import count
 
 
@@ -45,7 +45,7 @@ def cross_validate(prepared: Prepared, options: Options, progress: Progress | No
                 constant = family.constant(split.rows, fitted.model)
                 costs = costs_by_class(options.mistake_costs, classes, own)
                 way_back = way_back_of(split.design.transformed, split.rows, fitted.model)
-                tally = tally_rows(
+                tally = family.tally(
                     split.tested, fitted.model, constant, len(own) if own else None, costs, way_back, centre
                 )
                 rival = rival_of(fitted.model, split.design, split.rows, options.settings)

@@ -202,8 +202,7 @@ class Data:
         if self.rows.sparse:
             shift = np.where(varies & ((columns.lowest > 0) | (columns.highest < 0)), columns.mean, 0.0)
             return (shift if self.has_intercept and shift.any() else None), None
-        X = self.probe.block.X
-        X = X[:: 1 + len(X) // min(max(300_000 // X.shape[1], 16), 200)].astype(float)
+        X = _glimpse(self.probe.block.X).astype(float)
         median = np.sort(X, axis=0)[len(X) // 2] * self.has_intercept
         deviation = np.sort(abs(X - median), axis=0)[3 * len(X) // 4]
         typical = np.where(deviation > 0, deviation, np.maximum(columns.highest - columns.lowest, abs(median)))
@@ -211,6 +210,11 @@ class Data:
         # Past a few values the NumPy passes then read X as it is, unless an offset dwarfs a spread.
         worthwhile = self.rows.n_values <= policy.FEW_VALUES or (varies & (abs(median) > 30 * typical)).any()
         return (median if self.has_intercept and worthwhile else None), typical
+
+
+def _glimpse(X: Array) -> Array:
+    """About 200 rows, or fewer if they are long."""
+    return X[:: 1 + len(X) // min(max(300_000 // X.shape[1], 16), 200)]
 
 
 def _described(block: Block, compiled: bool) -> tuple[Columns]:
@@ -229,7 +233,7 @@ def _laid_out(rows: Rows) -> Rows:
         return MemoryRows(rows.block._replace(X=np.asfortranarray(X, dtype=float)), n_jobs=1)
     if rows.n_columns < policy.SPARSE_FROM_COLUMNS or not worth_compiling(rows):
         return rows
-    if np.mean(X[:: 1 + len(X) // 200] != 0) > policy.SPARSE_BELOW_DENSITY:
+    if np.mean(_glimpse(X) != 0) > policy.SPARSE_BELOW_DENSITY:
         return rows
     pieces = [Block(_sparse(piece.X)) for piece in rows.block.split(8 * piece_rows(rows.block))]
     return MemoryRows(rows.block._replace(X=stack(pieces).X), rows.n_jobs)

@@ -36,8 +36,8 @@ class LinearModel:
             coefficients.reshape(loss.outputs, -1), intercept if len(intercept) else np.zeros(loss.outputs), loss
         )
 
-    def raw(self, X: Matrix) -> Array:
-        """The prediction before any link: shape (rows,), or (rows, outputs) for three or more classes."""
+    def raw(self, X: Matrix, n_jobs: int | None = 1) -> Array:
+        """Before any link: of shape (rows,), or (rows, outputs) for three or more classes. It starts no threads."""
         return raw_predictions(X, Line(np.column_stack([self.coefficients, self.intercept]), None))
 
     def answers(

@@ -11,6 +11,7 @@ from downslope.tables.additive import words
 from downslope.tables.additive.columns import is_category, terms_of
 from downslope.tables.additive.saving import restored_additive, saved_additive
 from downslope.tables.design import Design
+from downslope.tables.importance import Importance
 from downslope.tables.kinds.base import Fitted, Kind, Task
 from downslope.tables.reading.columns import Column
 from downslope.tables.sections import Section
@@ -54,6 +55,9 @@ class Additive(Kind):
         categorical, repeats = list(map(is_category, design.terms)), design.counts is not None
         fit = fit_additive(task.rows, loss, options.settings, design.names, categorical, options.pairs, repeats)
         return Fitted(fit, {})
+
+    def growth_without(self, importance: Importance, groups: list[list[int]]) -> Array:
+        return importance.without_terms(groups)
 
     def parts(self, design: Design, predictor: Any, X: Matrix) -> tuple[list[str], Array]:
         return words.labels(design, predictor), predictor.contributions(X)

@@ -16,9 +16,10 @@ from downslope.models.linear.solve import Solution
 from downslope.rows import Block, Rows
 from downslope.rows.folds import Folds
 from downslope.tables.design import Design, Encoder
+from downslope.tables.importance import Importance
 from downslope.tables.reading.columns import Column
 from downslope.tables.saved_values import array
-from downslope.tables.scoring import raw_predictions
+from downslope.tables.scoring import Tally, raw_predictions, tally_rows
 from downslope.tables.sections import Section
 from downslope.tables.selection import Selection
 from downslope.tables.terms import Term
@@ -48,6 +49,7 @@ class Kind(ABC):
     usual_loss: ClassVar[str | None] = None  # None leaves it to the target
     has_target: ClassVar[bool] = True
     needs_classes: ClassVar[bool] = False
+    needs_batches: ClassVar[bool] = False
     #: Whether X holds categories as codes, and a penalty can choose itself.
     is_linear: ClassVar[bool] = False
     #: Whether it takes missing numbers and unseen levels as they are.
@@ -88,6 +90,10 @@ class Kind(ABC):
         """The `simplest` model's raw prediction."""
         return best_constant(rows, predictor.loss)
 
+    def tally(self, rows: Rows, predictor: Any, constant: Any, *judged_by: Any) -> Tally:
+        """The sums behind its scores. The arguments are those of `tally_rows`."""
+        return tally_rows(rows, predictor, constant, *judged_by)
+
     def uncertainty(self, fitted: Fitted, rows: Rows, design: Design, sampling: Any, seek_influence: bool) -> Any:
         """An `Uncertainty`, if it `has_errors`."""
         raise NotImplementedError
@@ -107,6 +113,10 @@ class Kind(ABC):
 
     def predicted(self, predictor: Any, raw: Array) -> Array:
         return predictor.loss.predict(raw)
+
+    def growth_without(self, importance: Importance, groups: list[list[int]]) -> Array:
+        """How much the loss grows without each group of terms."""
+        return importance.shuffled(groups)
 
     def parts(self, design: Design, predictor: Any, X: Matrix) -> tuple[list[str], Array]:
         """The terms' labels, and what each adds to the raw prediction, of shape (outputs, rows, terms)."""

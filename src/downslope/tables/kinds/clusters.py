@@ -12,6 +12,7 @@ from downslope.rows import Block, Rows
 from downslope.tables.design import Design
 from downslope.tables.kinds.base import Fitted, Kind, Task
 from downslope.tables.saved_values import NUMBER, array, require, typed
+from downslope.tables.scoring import Tally, tally_clusters
 from downslope.tables.sections import MANY_LINES, MOST_CLASSES_SHOWN, MOST_LINES, Section
 from downslope.tables.wording import count, number, percent
 
@@ -48,6 +49,9 @@ class KMeans(Kind):
 
     def constant(self, rows: Rows, predictor: Any) -> Array:
         return describe_columns(rows).mean
+
+    def tally(self, rows: Rows, predictor: Any, constant: Any, *judged_by: Any) -> Tally:
+        return tally_clusters(rows, predictor, constant)
 
     def raw(self, predictor: Any, block: Block) -> Array:
         return predictor.predict(block.X)

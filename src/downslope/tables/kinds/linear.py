@@ -12,6 +12,7 @@ from downslope.models.linear import LinearModel, fit_and_solution, uncertainty
 from downslope.rows import Rows
 from downslope.tables import by_term
 from downslope.tables.design import Design
+from downslope.tables.importance import Importance
 from downslope.tables.kinds.base import Fitted, Kind, Task
 from downslope.tables.parameter_tables import coefficients, importance
 from downslope.tables.saved_values import array
@@ -42,6 +43,9 @@ class Linear(Kind):
     def uncertainty(self, fitted: Fitted, rows: Rows, design: Design, sampling: Any, seek_influence: bool) -> Any:
         assert fitted.solution is not None
         return uncertainty(fitted.fit, fitted.solution, sampling, design.categorical, seek_influence)
+
+    def growth_without(self, importance: Importance, groups: list[list[int]]) -> Array:
+        return importance.made_up_for(groups)
 
     def parts(self, design: Design, predictor: Any, X: Matrix) -> tuple[list[str], Array]:
         return [term.label for term in design.terms], by_term.contributions(design, X, predictor.coefficients)

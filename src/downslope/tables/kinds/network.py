@@ -16,6 +16,7 @@ from downslope.tables.wording import listing
 
 class Neural(Kind):
     name, noun = "neural", "Neural network"
+    needs_batches = True
     indivisible = (
         "A network's prediction is no sum of one term for each column, so it can't be explained as one. Its summary "
         "says which columns matter, and downslope.plot.effects shows how."

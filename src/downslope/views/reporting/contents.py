@@ -12,7 +12,7 @@ from downslope.models.clusters import Clusters
 from downslope.models.columns import describe_block
 from downslope.rows import MemoryRows
 from downslope.tables import Model, description
-from downslope.tables.scoring import score_rows
+from downslope.tables.scoring import scores_from, tally_clusters, tally_rows
 from downslope.tables.sections import MOST_CLASSES_SHOWN, MOST_LINES, Section
 from downslope.tables.wording import count, cut, number, quoted
 from downslope.views.figures.additive import draw_curves, draw_pairs
@@ -94,8 +94,11 @@ class Contents:
         """Of a fit that has no model."""
         assert self.fitted is not None
         data, predictor = self.fitted.data, self.fitted.predictor_at(self.fitted.descent.params)
-        constant = describe_block(data.block).mean if isinstance(predictor, Clusters) else None
-        scores = score_rows(MemoryRows(data.block), predictor, constant, len(data.classes) if data.classes else None)
+        if isinstance(predictor, Clusters):
+            tally = tally_clusters(MemoryRows(data.block), predictor, describe_block(data.block).mean)
+        else:
+            tally = tally_rows(MemoryRows(data.block), predictor, None, len(data.classes) if data.classes else None)
+        scores = scores_from(tally)
         return {name: score for name, score in scores.items() if name != "constant_loss" and np.isfinite(score)}
 
     @property
