@@ -74,7 +74,7 @@ def curvature_range(
         largest = largest_curvature(lambda params: squared.at(params).gradient, np.zeros(size))
         return bound / 2 * largest + l2.max(), None
     if known is None:
-        bending = Bending(Line(np.zeros((1, size)), coordinates.shift), None)
+        bending = Bending(Line(np.zeros((1, size)), coordinates.shift), None, compiled=rows.compiled)
         known = rows.rows.reduce(partial(hessians, bending=bending))[0][0] / rows.weight, coordinates.shift
     gram, shift = known
     change = coordinates.table(np.eye(size))[:, 0]

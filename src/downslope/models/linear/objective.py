@@ -98,7 +98,7 @@ class LinearObjective(Objective):
 
     def _sharpest_row(self, line: Line, block: Block) -> float:
         sharpest = 0.0
-        for piece in (Block(*map(to_numpy, piece)) for piece in block.split(4 * piece_rows(block))):
+        for piece in (Block(*map(to_numpy, piece)) for piece in block.split(1 + piece_rows(block) // 4)):
             bends: Any = self.loss.largest_curvature
             if bends is None:
                 bends = self.loss.curvature(piece.y, predicted(piece, line, compiled=False))
