@@ -6,6 +6,10 @@ from importlib import import_module
 ALL = [
     "linear",
     "tables",
+    "stochastic",
+    "wide",
+    "softmax",
+    "functions",
     "kmeans",
     "network",
     "files",
