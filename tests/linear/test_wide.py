@@ -169,6 +169,24 @@ def test_an_svm_on_few_rows_matches_libsvm(fit_intercept):
     assert np.allclose(model.coef_, peer.coef_, atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("shape", "settings"), [((400, 3000), {"l1": 0.02}), ((400, 3000), {"l2": 0.1}), ((3300, 420), {})], ids=str
+)
+def test_no_digit_depends_on_the_number_of_threads(shape, settings):
+    model, X, y = job("logistic", *shape, **settings)
+    one, three = (model.set_params(n_jobs=n_jobs).fit(X, y).coef_ for n_jobs in (1, 3))
+    assert np.array_equal(one, three)
+
+
+def test_standard_errors_never_come_from_single_precision():
+    _, X, y = job("squared", 3300, 320)
+    model = ds.fit({f"x{j}": column for j, column in enumerate(X.T)} | {"y": y}, "y")
+    design = np.column_stack([X, np.ones(len(X))])
+    variance = np.linalg.lstsq(design, y)[1][0] / (3300 - 321)
+    expected = np.sqrt(variance * np.linalg.inv(design.T @ design).diagonal())
+    assert np.allclose([model.standard_errors[f"x{j}"] for j in range(320)], expected[:-1], rtol=1e-10, atol=0)
+
+
 @pytest.mark.parametrize(("dtype", "accuracy"), [(np.float64, 1e-11), (np.float32, 1e-3)])
 def test_cholesky_solves_and_finds_the_flattest_direction(dtype, accuracy):
     rng = np.random.default_rng(0)

@@ -52,7 +52,8 @@ MOST_ACTIVE_SET_ROUNDS = 40
 # Working sets (wide: lasso, text)
 SWEPT_FROM = 50_000  # rows times columns; fewer don't repay loading a kernel
 FEWEST_ENTERING = 200  # columns that a working set adds to those in use
-MOST_IN_WORKING_SET = 100_000_000  # values, of which it holds two copies
+MOST_IN_WORKING_SET = 25_000_000  # values, of which it holds two copies
+MOST_IN_CORNERED_SET = 100_000_000  # values; with corners, the only other route is far slower
 MOST_IN_CORNERED_MATRIX = 10_000  # columns of a set, for the interior point method (wide: text SVM)
 FEWEST_CONJUGATE_STEPS = 15  # where a matrix costs less than so many, it is used from the start
 COLUMNS_SOLVED_PER_SWEEP = 10  # solving for dense columns costs a sweep of coordinate descent for every so many

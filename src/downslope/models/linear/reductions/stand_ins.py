@@ -72,7 +72,7 @@ def _grown(
     rows, stalls, most_used = _counted(problem, data.all, data.shift), 0, 0
     places = likely_places(penalty, data.sizes, params, gradient, policy.FEWEST_ENTERING)
     for _ in range(MOST_SETS):
-        if not data.rows.sparse and len(places) * data.rows.n_rows > policy.MOST_IN_WORKING_SET:
+        if not data.rows.sparse and len(places) * data.rows.n_rows > policy.MOST_IN_CORNERED_SET:
             return
         Z, entering = copied_columns(X, data.shift, places[:-1], problem.n_threads), 0
         for inside in _on_columns(problem, Z, output, penalty[places], params[places], data.sizes[places]):
