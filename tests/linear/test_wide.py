@@ -180,7 +180,7 @@ def test_no_digit_depends_on_the_number_of_threads(shape, settings):
 
 def test_standard_errors_never_come_from_single_precision():
     _, X, y = job("squared", 3300, 320)
-    model = ds.fit({f"x{j}": column for j, column in enumerate(X.T)} | {"y": y}, "y")
+    model = ds.fit({f"x{j}": column for j, column in enumerate(X.T)} | {"y": y}, "y", errors="classical")
     design = np.column_stack([X, np.ones(len(X))])
     variance = np.linalg.lstsq(design, y)[1][0] / (3300 - 321)
     expected = np.sqrt(variance * np.linalg.inv(design.T @ design).diagonal())
