@@ -48,7 +48,8 @@ def refuse_text_columns(X: Any) -> None:
                 f"Column {name} is a category, and an estimator would take its labels for quantities. Use "
                 "downslope.fit, which gives each level its own effect, or encode it, or convert it to numbers."
             )
-        if str(dtype).lower().startswith(("str", "large_str", "object", "date")):
+        plain = isinstance(dtype, np.dtype) and dtype.kind in "biuf"  # writing out thousands of types is slow
+        if not plain and str(dtype).lower().startswith(("str", "large_str", "object", "date")):
             try:
                 np.asarray(X[name]).astype(object).astype(float)
                 if str(dtype).lower().startswith("date"):

@@ -33,7 +33,8 @@ def inverse_root(problem: LinearProblem, fit: LinearFit, line: Line, loss: Loss,
     """None if there are too many columns. A coefficient at its bound counts as given."""
     data, movable, size = problem.data, np.flatnonzero(problem.movable), len(problem.movable)
     whole = len(movable) * loss.outputs <= policy.MOST_IN_MATRIX
-    if problem.wide or not len(movable) or (loss.coupled and not whole):
+    too_many = problem.wide or problem.factored_size - data.has_intercept > policy.MOST_IN_MATRIX
+    if too_many or not len(movable) or (loss.coupled and not whole):
         return None
     bending = Bending(line, loss, coupled=loss.coupled, expected=expected, compiled=data.compiled)
     free = problem.free | (problem.penalty.l2 > 0)[:size]
