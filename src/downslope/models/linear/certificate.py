@@ -26,15 +26,8 @@ from downslope.costs import Loss, Penalty
 from downslope.models.columns import piece_rows
 from downslope.models.linear.baseline import MOST_ROUNDING, Baseline
 from downslope.models.linear.data import Data, Subset
-from downslope.models.linear.passes import (
-    Line,
-    apply_transposed,
-    predictions,
-    rows_at_once,
-    shifted,
-    sums_without,
-    weighted,
-)
+from downslope.models.linear.passes import Line, apply_transposed, predictions, rows_at_once, sums_without, weighted
+from downslope.models.linear.pieces import shifted
 from downslope.rows import Block, add_up
 
 CELL_ROUNDING = 1e-13

@@ -21,7 +21,8 @@ from downslope.models.columns import (
 )
 from downslope.models.compiled import worth_compiling
 from downslope.models.linear import policy
-from downslope.models.linear.passes import Line, loss_and_gradient, shifted
+from downslope.models.linear.passes import Line, loss_and_gradient
+from downslope.models.linear.pieces import shifted
 from downslope.rows import Block, MemoryRows, Rows, stack
 from downslope.rows.coded import is_coded
 

@@ -14,7 +14,8 @@ from downslope.models.columns import piece_rows
 from downslope.models.linear.coordinates import Coordinates, zero_sum
 from downslope.models.linear.data import Subset
 from downslope.models.linear.epochs import CompiledEpoch, suits_kernel
-from downslope.models.linear.passes import Line, loss_and_gradient, predicted, shifted
+from downslope.models.linear.passes import Line, loss_and_gradient, predicted
+from downslope.models.linear.pieces import shifted
 from downslope.rows import Block, MemoryRows
 from downslope.rows.coded import is_coded
 

@@ -11,6 +11,7 @@ import numpy as np
 from downslope.arrays import Array, Matrix, beside, is_sparse, is_tensor, namespace, to_numpy
 from downslope.costs import Loss
 from downslope.models.columns import piece_rows
+from downslope.models.linear.pieces import rows_for_a_table, shifted
 from downslope.rows import Block, add_up
 from downslope.rows.coded import is_coded
 
@@ -23,17 +24,6 @@ class Line(NamedTuple):
 
     table: Array  # (outputs, columns + 1)
     shift: Array | None  # for sparse rows, 0 in every column that has zeros
-
-
-def shifted(X: Matrix, shift: Array | None, compiled: bool = False) -> Matrix:
-    """X - shift in float64. A coded X only takes note of that, and of whether kernels are to multiply it."""
-    if is_coded(X):
-        own = X.shift if shift is None else shift[X.layout.numbers]
-        return replace(X, shift=own, compiled=compiled or X.compiled)
-    if is_sparse(X):
-        return X if shift is None else type(X)((X.data - shift[X.indices], X.indices, X.indptr), X.shape)
-    xp = namespace(X)
-    return xp.astype(X, xp.float64, copy=False) if shift is None else X - beside(X, shift)
 
 
 def magnitudes(Z: Matrix) -> Matrix:
@@ -156,11 +146,6 @@ def rows_at_once(block: Block, line: Line, compiled: bool) -> int:
     if is_tensor(block.X):
         return max(min(rows, rows * block.X.shape[1] // len(line.table)), 1)
     return min(rows, max(MOST_PREDICTIONS // len(line.table), 128, rows_for_a_table(block.X)))
-
-
-def rows_for_a_table(X: Matrix) -> int:
-    """Each piece has a whole table of sums, so it must hold many more values than a line of that does."""
-    return 16 if isinstance(X, np.ndarray) else 16 * X.shape[0] * X.shape[1] // (X.nnz + 1)
 
 
 def raw_predictions(X: Matrix, line: Line) -> Array:

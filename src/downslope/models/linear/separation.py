@@ -11,7 +11,8 @@ from downslope.descent import falls_for_ever
 from downslope.models.columns import Columns, describe_block, piece_rows
 from downslope.models.linear.data import Data, Subset
 from downslope.models.linear.newton import Iterate
-from downslope.models.linear.passes import Line, apply, magnitudes, rows_at_once, shifted, weighted
+from downslope.models.linear.passes import Line, apply, magnitudes, rows_at_once, weighted
+from downslope.models.linear.pieces import shifted
 from downslope.models.linear.problem import LinearProblem
 from downslope.rows import Block
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from downslope.models.linear.coordinates import Coordinates
-from downslope.models.linear.passes import shifted
+from downslope.models.linear.pieces import shifted
 from downslope.rows import Block
 
 FEWEST_ROWS, MOST_ROWS, WORK = 50, 256, 4e7  # multiplications

@@ -10,7 +10,8 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.costs import Loss
 from downslope.models.linear.hessian.arrow import ArrowInverse
-from downslope.models.linear.passes import Line, apply, per_row, predicted, shifted
+from downslope.models.linear.passes import Line, apply, per_row, predicted
+from downslope.models.linear.pieces import shifted
 from downslope.rows import Block, Rows
 
 HELD_AT_ONCE = 200_000  # numbers, one for each row and parameter

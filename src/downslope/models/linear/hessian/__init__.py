@@ -18,7 +18,7 @@ from downslope.models.linear.hessian.null_space import NullSpace
 from downslope.models.linear.hessian.passes import Bending, curved_columns, hessians, row_curvatures
 from downslope.models.linear.hessian.products import CentredDiagonal, ProductHessian, held_rows
 from downslope.models.linear.hessian.rough import RoughHessian
-from downslope.models.linear.passes import shifted
+from downslope.models.linear.pieces import shifted
 from downslope.rows import MemoryRows
 
 Hessian = MatrixHessian | ProductHessian

@@ -19,7 +19,8 @@ from downslope.models.linear.hessian.factoring import SMALLEST
 from downslope.models.linear.hessian.matrix import Solve
 from downslope.models.linear.hessian.passes import Bending, weighted_gram
 from downslope.models.linear.hessian.products import ProductHessian
-from downslope.models.linear.passes import apply_transposed, in_kernels, predictions, rows_at_once, shifted, weighted
+from downslope.models.linear.passes import apply_transposed, in_kernels, predictions, rows_at_once, weighted
+from downslope.models.linear.pieces import shifted
 from downslope.rows import Block, MemoryRows, add_up
 
 FINEST = 1e-9  # of a gradient that is near the minimum, this leaves no more than rounding

@@ -12,16 +12,8 @@ from downslope.costs.class_losses import is_class
 from downslope.models.columns import Columns, describe_block, piece_rows
 from downslope.models.linear import policy
 from downslope.models.linear.hessian.coded import Arrow, coded_gram
-from downslope.models.linear.passes import (
-    Line,
-    apply,
-    apply_transposed,
-    predicted,
-    predictions,
-    rows_at_once,
-    shifted,
-    weighted,
-)
+from downslope.models.linear.passes import Line, apply, apply_transposed, predicted, predictions, rows_at_once, weighted
+from downslope.models.linear.pieces import shifted
 from downslope.rows import Block, add_up
 from downslope.rows.coded import Coded, Implicit, is_coded
 

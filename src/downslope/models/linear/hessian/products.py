@@ -13,7 +13,7 @@ from downslope.models.linear.data import Subset
 from downslope.models.linear.hessian.factoring import SMALLEST, invert_triangle
 from downslope.models.linear.hessian.matrix import MatrixHessian, Solve
 from downslope.models.linear.hessian.passes import Bending, hessian_products, products
-from downslope.models.linear.passes import shifted
+from downslope.models.linear.pieces import shifted
 from downslope.rows import Block
 
 FINEST = 1e-11  # of conjugate gradients' tolerance

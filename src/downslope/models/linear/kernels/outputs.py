@@ -10,7 +10,7 @@ from downslope.costs import Loss
 from downslope.models.compiled import flat_pieces, frozen, inner, kernel
 from downslope.models.linear.kernels.losses import SOFTMAX, softmax
 from downslope.models.linear.kernels.passes import apply_loss, recipe_of, targets, weigh
-from downslope.models.linear.passes import rows_for_a_table, shifted
+from downslope.models.linear.pieces import rows_for_a_table, shifted
 from downslope.rows import Block, single_threaded_blas
 
 CACHED_VALUES = 65_536

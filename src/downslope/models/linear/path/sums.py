@@ -10,8 +10,9 @@ from downslope.arrays import Array, Matrix, beside, to_numpy
 from downslope.costs import Loss
 from downslope.models.columns import piece_rows
 from downslope.models.linear.hessian.passes import Bending, hessians
-from downslope.models.linear.passes import Line, apply_transposed, in_kernels, loss_and_gradient, predictions, shifted
+from downslope.models.linear.passes import Line, apply_transposed, in_kernels, loss_and_gradient, predictions
 from downslope.models.linear.path.task import Task
+from downslope.models.linear.pieces import shifted
 from downslope.rows import Block, MemoryRows, add_up
 from downslope.rows.folds import NEVER_TESTED
 from downslope.rows.threads import map_in_order, thread_count

@@ -8,7 +8,7 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.models.linear import policy
 from downslope.models.linear.certificate import Slopes
-from downslope.models.linear.passes import shifted
+from downslope.models.linear.pieces import shifted
 from downslope.models.linear.problem import LinearProblem, Proposal
 from downslope.models.linear.reductions.cornered import weighted_corners
 

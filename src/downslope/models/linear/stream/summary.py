@@ -8,7 +8,8 @@ from downslope.arrays import Array, Matrix, is_sparse
 from downslope.costs import Loss
 from downslope.models.linear.data import Subset
 from downslope.models.linear.hessian.passes import weighted_gram
-from downslope.models.linear.passes import Line, apply_transposed, predictions, shifted, weighted
+from downslope.models.linear.passes import Line, apply_transposed, predictions, weighted
+from downslope.models.linear.pieces import shifted
 from downslope.rows import Block, Rows
 
 MOST_NUMBERS = 8_000_000  # in all matrices. Past this, only their diagonals are kept
