@@ -73,6 +73,18 @@ def test_columns_that_repeat_or_begin_late():
         ds.LinearRegression().fit(awkward, Y + 40 * late).predict(awkward), rel=1e-8
     )
     assert (model.coef_[0], model.coef_[-1]) == (approx(model.coef_[5], rel=1e-2), 0)
+    assert model.descent_.verdict == "settled"
+
+
+@pytest.mark.parametrize(("apart", "verdict"), [(1e-3, "settled"), (1e-6, "unfinished"), (1e-8, "unfinished")])
+def test_columns_too_alike_for_sums_of_squares_are_not_called_settled(apart, verdict):
+    start = 1.7e9 + 1e7 * ROUND[:, 0]
+    times = np.column_stack([start, start + 1e7 * apart * SIGNAL])
+    model = streamed(ds.LinearRegression(), times, Y, 500)
+    plain = np.column_stack([ROUND[:, 0], SIGNAL, np.ones(N)])
+    excess = np.sum((model.predict(times) - Y) ** 2) / np.linalg.lstsq(plain, Y)[1][0] - 1
+    assert (model.descent_.verdict, excess < 1e-8) == (verdict, verdict == "settled")
+    assert ("nearly repeat" in model.descent_.explanation) == (verdict == "unfinished")
 
 
 @pytest.mark.parametrize(

@@ -16,12 +16,14 @@ from downslope.models.linear.coordinates import Coordinates
 from downslope.models.linear.data import Subset
 from downslope.models.linear.passes import Line
 from downslope.models.linear.stream.chunk import Chunk
-from downslope.models.linear.stream.search import Total, lowest
-from downslope.models.linear.stream.summary import Summary, curvature_of, diagonal_of, has_matrices
+from downslope.models.linear.stream.search import Total, inverse, lowest
+from downslope.models.linear.stream.summary import Summary, curvature_of, diagonal_of, has_matrices, plus_diagonal
 
 DAMPING = 0.01  # of a row. More holds back the first chunks, and less lets a rare class or level run away
 MOST_SEARCHES = 20
 TOLERANCE, EXACT_TOLERANCE = 1e-6, 1e-20  # shares of what there was to gain from a chunk
+TIE_BREAKER = 1e-12  # of each column's own curvature
+NEGLIGIBLE = 1e-9  # of the cost
 
 
 class Inherited(NamedTuple):
@@ -40,6 +42,7 @@ class Automatic:
     shift: Array | float = 0.0  # of the columns that the summary is about
     noise: float | None = None
     exact: bool = False  # whether `params` is the minimum over all rows so far
+    blurred: bool = False  # whether it would be, but for columns that are too much alike
 
     def after(self, chunk: Chunk) -> "Automatic":
         following = self._after(chunk, self.params, self.noise)
@@ -76,9 +79,11 @@ class Automatic:
         total = Total(chunk.rows, shift, loss, earlier, _summed_penalty(chunk, table))
         table, curvature, arrived = _minimum(total, curvature, EXACT_TOLERANCE if exact else TOLERANCE)
         line = Line(table, shift)
-        summary = Summary(table, chunk.rows.weight * chunk.rows.sums(line, loss).gradient, curvature) + summary
+        sums = chunk.rows.sums(line, loss)
+        summary = Summary(table, chunk.rows.weight * sums.gradient, curvature) + summary
+        blurred = exact and _is_held_back(summary, total.penalty, chunk.columns.weight * sums.loss)
         params = coordinates.in_data_units(table.ravel())
-        return Automatic(params, self.inherited, summary, origin, noise, exact and arrived)
+        return Automatic(params, self.inherited, summary, origin, noise, exact and arrived and not blurred, blurred)
 
 
 def _coordinates(chunk: Chunk) -> Coordinates:
@@ -92,9 +97,22 @@ def _coordinates(chunk: Chunk) -> Coordinates:
 
 def _tie_breaker(matrices: Array) -> Summary:
     """Just above rounding. Where columns repeat each other, it picks the smallest of the equally good coefficients."""
-    strength = 1e-12 * diagonal_of(matrices)
+    strength = TIE_BREAKER * diagonal_of(matrices)
     strength[:, -1] = 0.0
     return Summary(0 * strength, 0 * strength, 0 * matrices).held(strength)
+
+
+def _is_held_back(summary: Summary, penalty: Penalty, cost: float) -> bool:
+    """Whether the tie-breaker raises the cost. It does where huge coefficients fit columns that are nearly the same."""
+    table, ties = summary.point, _tie_breaker(summary.curvature)
+    pull = ties.slope(table).ravel()
+    held = float(pull @ table.ravel())
+    if held <= NEGLIGIBLE * cost:
+        return False
+    loose = penalty.movable & np.equal(*penalty.slopes(table.ravel()))
+    curvature = plus_diagonal(summary.curvature, penalty.l2.reshape(table.shape))
+    gain = float(pull @ inverse(curvature, loose.reshape(table.shape))(pull))  # from a step without it
+    return gain > NEGLIGIBLE * cost + 1e-6 * held
 
 
 def _defined(chunk: Chunk, line: Line, loss: Loss) -> Array:

@@ -140,7 +140,13 @@ def _descent(stream: Stream, chunk: Chunk, path: Array, costs: Array, passes: in
         method, rate = f"auto: each chunk with a {form} summary of those before", None
         words = f"{seen}, and knows the earlier ones by a {form} approximation, which suits rows in no special order."
         words += f" {unproven}"
-        if learner.exact:
+        if learner.blurred:
+            words = (
+                f"{seen}. Some columns so nearly repeat others that their sums of squares can't tell them apart, so "
+                "this isn't quite the least-squares fit. Give their differences instead, centre a column before taking "
+                "its powers, or use fit."
+            )
+        elif learner.exact:
             verdict = "settled"
             words = (
                 f"{seen}. Their sums of squares are exact, so this is the least-squares fit to all of them. The rows "

@@ -49,7 +49,7 @@ def lowest(total: Total, start: Array, chunk_curvature: Array, tolerance: float)
         now_moving = penalty.movable & ((slope != 0) | np.equal(*penalty.slopes(point.params)))
         if not np.array_equal(now_moving, moving):
             moving, memory = now_moving, StepMemory()
-            solve = _inverse(curvature, moving.reshape(shape))
+            solve = inverse(curvature, moving.reshape(shape))
         direction = moving * memory.direction(slope, solve, rescale=curvature.ndim == 2)
         decrement = -float(slope @ direction)
         first = first or decrement
@@ -76,7 +76,7 @@ def _along(total: Total, point: Point, slope: Array, direction: Array, low: Arra
     return None
 
 
-def _inverse(curvature: Array, moving: Array) -> Callable[[Array], Array]:
+def inverse(curvature: Array, moving: Array) -> Callable[[Array], Array]:
     """Among the moving parameters. One with no curvature at all stays."""
     diagonal = diagonal_of(curvature)
     moving = moving & (diagonal > 0)
