@@ -14,7 +14,7 @@ import downslope as ds
 from downslope.costs import Penalty, make_loss
 from downslope.models.linear import fit_linear
 from downslope.models.linear.centred_model import by_solving
-from downslope.models.linear.column_model import ColumnModel, by_columns
+from downslope.models.linear.column_model import ByColumns, ColumnModel
 from downslope.models.linear.passes import Line
 from downslope.models.linear.path import walk
 from downslope.models.linear.path.model import MatrixModel, by_coordinates
@@ -230,5 +230,5 @@ def test_compiled_coordinate_descent_matches_its_reference():
     assert np.allclose(by_coordinates(1e-18, model, params, slopes, penalty), expected, atol=1e-7)
     for form in (sparse.csc_array, np.asfortranarray):
         of_columns = ColumnModel(form(Z[:, :-1]), np.full(60, 1 / 60), True)
-        assert np.allclose(by_columns(1e-18, 0.0, of_columns, params, slopes, penalty), expected, atol=1e-7)
+        assert np.allclose(ByColumns(1e-18, 0.0)(of_columns, params, slopes, penalty), expected, atol=1e-7)
     assert (expected == 0).any() and (expected == -0.3).any()

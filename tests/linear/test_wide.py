@@ -63,6 +63,14 @@ def test_working_sets_reach_the_minimum(loss, form):
     assert 5 < np.count_nonzero(model.coef_) < len(y)
 
 
+@pytest.mark.parametrize("loss", ["squared", "logistic"])
+def test_sweeps_hand_over_where_columns_are_much_alike(loss):
+    model, X, y = job(loss, l1=1e-3, standardize=False)
+    spectra = X.cumsum(axis=1).cumsum(axis=1) / 1000
+    assert_optimal(model.fit(spectra, y), loss, spectra, y)
+    assert "working sets" not in model.descent_.method
+
+
 @pytest.mark.parametrize(
     "settings", [{"l2": 0.5}, {"fit_intercept": False}, {"bounds": (0, None)}, {"l1": 2e-4}, {"l1": 50.0}], ids=str
 )
@@ -71,7 +79,7 @@ def test_working_sets_with_weights_twins_and_a_constant_column(settings):
     X[:, 10], X[:, 11] = X[:, 0], 3.0
     weights = np.arange(len(y)) % 4.0
     assert_optimal(model.fit(X, y, weights), "squared", X, y, weights)
-    assert "working sets" in model.descent_.method
+    assert "working sets" in model.descent_.method or model.l1 < 1e-3  # which uses as many columns as rows
 
 
 @pytest.mark.parametrize("loss", SLOPES)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -91,28 +92,33 @@ class ColumnModel(Model):
         return 5 + values / n_rows + count**3 / values / policy.COLUMNS_SOLVED_PER_SWEEP / 5
 
 
-def by_columns(
-    tolerance: float, share: float, model: ColumnModel, params: Array, slopes: Array, penalty: Penalty
-) -> Array:
-    """It may leave `tolerance` to gain, or this `share` of what it has gained.
+@dataclass
+class ByColumns:
+    """A `Method`. It may leave `tolerance` to gain, or this `share` of what it has gained.
 
     It solves for the columns in use once they have settled, if the sweeps to come would take longer; and otherwise
     whenever the sweeps so far have taken twice as long.
     """
-    sweeps, gained, previous, swept = _Sweeps(model, params, slopes, penalty), 0.0, math.inf, 0
-    for _ in range(MOST_ROUNDS):
-        before = sweeps.loose
-        gain, swept = sweeps.round(), swept + SWEEPS
-        gained, loose = gained + gain, sweeps.loose
-        pace, enough = min(gain / previous, 0.99) or 0.5, max(tolerance, share * gained, SMALLEST)
-        if gain <= 0 or (left := gain * pace / (1 - pace)) <= enough:
-            break
-        settled = previous < math.inf and np.array_equal(loose, before)
-        worth = max(swept / 2, settled * SWEEPS * math.log(enough / left) / math.log(pace))
-        previous = gain
-        if model.sweeps_per_solve(loose, penalty.l2) < worth:
-            gained, previous, swept = gained + sweeps.solve(), math.inf, 0
-    return sweeps.params.copy()
+
+    tolerance: float
+    share: float
+    rounds: int = 0  # so far
+
+    def __call__(self, model: ColumnModel, params: Array, slopes: Array, penalty: Penalty) -> Array:
+        sweeps, gained, previous, swept = _Sweeps(model, params, slopes, penalty), 0.0, math.inf, 0
+        for _ in range(MOST_ROUNDS):
+            before, self.rounds = sweeps.loose, self.rounds + 1
+            gain, swept = sweeps.round(), swept + SWEEPS
+            gained, loose = gained + gain, sweeps.loose
+            pace, enough = min(gain / previous, 0.99) or 0.5, max(self.tolerance, self.share * gained, SMALLEST)
+            if gain <= 0 or (left := gain * pace / (1 - pace)) <= enough:
+                break
+            settled = previous < math.inf and np.array_equal(loose, before)
+            worth = max(swept / 2, settled * SWEEPS * math.log(enough / left) / math.log(pace))
+            previous = gain
+            if model.sweeps_per_solve(loose, penalty.l2) < worth:
+                gained, previous, swept = gained + sweeps.solve(), math.inf, 0
+        return sweeps.params.copy()
 
 
 class _Sweeps:

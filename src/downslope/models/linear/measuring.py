@@ -35,7 +35,7 @@ def measure(
     rough = problem.rough_gram if plain and len(columns) >= policy.ROUGH_FROM and not problem.wide else None
     if rough and len(columns) == len(rough.places) and (even := even_curvature(problem, bending)):
         return Curvature(rows, bending._replace(radius=math.inf), columns, [rough.times(even)], rows.rows.n_rows, even)
-    if not fits_matrix(rows, bending, len(columns), sturdy):
+    if not fits_matrix(rows, bending, len(columns), sturdy, under_l1=bool(objective.penalty.l1.any())):
         return as_products(rows, bending, columns, null_space)
     sums = point.along if rows is objective.rows else ()
     if not sums and (sums := from_gram(problem, rows, bending, columns)):

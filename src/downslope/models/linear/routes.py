@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -26,7 +27,7 @@ def routes(problem: LinearProblem) -> Iterator[Route]:
     if problem.precondition and not loss.kinked:
         yield lbfgs
     if suits_working_sets(problem):
-        yield on_working_sets
+        yield partial(on_working_sets, eased_newton)
     if suits_row_space(problem):
         yield in_row_space
     if suits_dual(problem):
@@ -73,6 +74,12 @@ def plain_newton(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
     params = params if problem.warm else ease_in_l1(problem, send_off_pure_levels(problem, params))
     steps = continuation(problem, problem.objective(), params, problem.baseline.scale)
     return _proposals(problem, islice(steps, policy.MOST_STEPS_PAST_CORNERS if problem.loss.cornered else None))
+
+
+def eased_newton(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
+    """Afresh from the constant, under l1. A start with too many columns in use would be slow to shed them."""
+    start = ease_in_l1(problem, problem.penalty.clip(problem.baseline.constant))
+    return _proposals(problem, newton(problem, problem.objective(), start))
 
 
 def sturdy_newton(problem: LinearProblem, params: Array) -> Iterator[Proposal]:

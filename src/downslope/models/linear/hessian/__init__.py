@@ -43,14 +43,16 @@ class Curvature:
         return self.parts[0].error if isinstance(self.parts[0], RoughHessian) else 0.0
 
 
-def fits_matrix(rows: Subset, bending: Bending, n_columns: int, sturdy: bool) -> bool:
+def fits_matrix(rows: Subset, bending: Bending, n_columns: int, sturdy: bool, under_l1: bool = False) -> bool:
+    """With few rows, products are quicker; but not under l1, whose many solves on a few columns need a matrix."""
     if not bending.coupled and rows.eliminated:
         n_columns = max(n_columns - len(rows.eliminated), 0)
     size = n_columns * (len(bending.line.table) if bending.coupled else 1)
     if sturdy:
         return size <= policy.MOST_IN_STURDY_MATRIX
     few_rows = rows.rows.n_rows < n_columns / 2 and n_columns > policy.WORKING_SET_FROM and not bending.coupled
-    return size <= (policy.MOST_COUPLED_IN_MATRIX if bending.coupled else policy.MOST_IN_MATRIX) and not few_rows
+    most = policy.MOST_COUPLED_IN_MATRIX if bending.coupled else policy.MOST_IN_MATRIX
+    return size <= most and (under_l1 or not few_rows)
 
 
 def as_matrices(

@@ -12,7 +12,7 @@ import numpy as np
 from downslope.arrays import Array, Matrix
 from downslope.models.linear import policy
 from downslope.models.linear.centred_model import Method, Model, by_solving
-from downslope.models.linear.column_model import ColumnModel, by_columns, copied_columns
+from downslope.models.linear.column_model import ByColumns, ColumnModel, copied_columns
 from downslope.models.linear.path.model import BySpectrum, MatrixModel, by_coordinates
 from downslope.models.linear.path.sums import Moments, Outcome, Passes, Trial, passes_for
 from downslope.models.linear.path.task import Stop, Strength, Task, at_strength
@@ -127,7 +127,7 @@ class Walker:
         if self.Z is None:
             self.Z = copied_columns(self.task.data.all.block.X, self.task.data.shift, self.columns)
         self.model = ColumnModel(self.Z, self.sums.row_curvatures(self.trial(), self.Z), self.task.data.has_intercept)
-        self.step, self.fresh, self.method = None, True, partial(by_columns, self.tolerance / 10, 0.01)
+        self.step, self.fresh, self.method = None, True, ByColumns(self.tolerance / 10, 0.01)
 
     def propose(self) -> list[Array]:
         """Tables for the next pass to measure."""

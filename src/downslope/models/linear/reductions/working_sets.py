@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +9,12 @@ import numpy as np
 from downslope.arrays import EPSILON, Array, Matrix
 from downslope.costs import Loss, Penalty
 from downslope.models.linear import policy
-from downslope.models.linear.column_model import ColumnModel, by_columns, copied_columns
+from downslope.models.linear.column_model import MOST_ROUNDS, SWEEPS, ByColumns, ColumnModel, copied_columns
 from downslope.models.linear.hessian.passes import Bending
 from downslope.models.linear.measuring import by_intercepts
 from downslope.models.linear.objective import Measured
 from downslope.models.linear.passes import apply_transposed, predictions, weighted
-from downslope.models.linear.problem import LinearProblem, Proposal
+from downslope.models.linear.problem import LinearProblem, Proposal, Route
 
 METHOD = "coordinate descent on working sets of columns"
 MOST_SETS = 60
@@ -28,11 +27,12 @@ def suits_working_sets(problem: LinearProblem) -> bool:
     return smooth and problem.baseline.convex and problem.wide and problem.is_under_l1
 
 
-def on_working_sets(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
+def on_working_sets(instead: Route, problem: LinearProblem, params: Array) -> Iterator[Proposal]:
+    """Sweeps crawl where columns are much alike, or as many are in use as rows. Then `instead` takes over."""
     data, objective, penalty = problem.data, problem.objective(), problem.penalty
     X = data.all.block.X
     X = X.tocsc() if data.rows.sparse and data.rows.n_values <= policy.MOST_IN_WORKING_SET else X
-    point, finely = objective.at(params), False
+    point, finely, rounds = objective.at(params), False, 0
     for _ in range(MOST_SETS):
         allowed, used = _allowed_slopes(problem, point), point.params != 0
         unsettled = abs(penalty.least_subgradient(point.params, point.gradient)) > allowed
@@ -48,7 +48,11 @@ def on_working_sets(problem: LinearProblem, params: Array) -> Iterator[Proposal]
         Z = copied_columns(X, data.shift, places[:-1], problem.n_threads)
         finely, params = entering <= count / 4, np.zeros(len(params))
         start = point.params[places], (point.gradient - penalty.l2 * point.params)[places]
-        params[places] = _WorkingSet(problem, Z, penalty[places], allowed[places]).solved(*start, finely)
+        working_set = _WorkingSet(problem, Z, penalty[places], allowed[places])
+        params[places], rounds = working_set.solved(*start, finely, rounds)
+        if working_set.crawls(params[places], rounds):
+            yield from instead(problem, params)
+            return
         point = objective.at(params)
     yield Proposal(point, METHOD, by_intercepts(problem, point))
 
@@ -82,8 +86,14 @@ class _WorkingSet(NamedTuple):
     def loss(self) -> Loss:
         return self.problem.loss
 
-    def solved(self, params: Array, gradient: Array, finely: bool) -> Array:
-        """By Newton's method, or else by one rough step of it. `gradient` is the loss's."""
+    def crawls(self, params: Array, rounds: int) -> bool:
+        """Whether so many rounds of sweeps have cost more than some solves for the columns in use would."""
+        count = int(np.count_nonzero(params))
+        count = count if self.penalty.l2.any() else min(count, self.Z.shape[0])  # l1 alone ends with no more
+        return rounds >= MOST_ROUNDS and count <= policy.MOST_IN_MATRIX and rounds * SWEEPS * self.Z.size > count**3
+
+    def solved(self, params: Array, gradient: Array, finely: bool, rounds: int) -> tuple[Array, int]:
+        """By Newton's method, or else by one rough step of it. `gradient` is the loss's. It adds to `rounds`."""
         data, penalty, block = self.problem.data, self.penalty, self.problem.data.all.block
         radius = math.inf if self.loss.quadratic else 10 * self.problem.baseline.scale
         (p, cost), model = self._at(params), None
@@ -92,8 +102,9 @@ class _WorkingSet(NamedTuple):
                 h = Bending(data.line(self.problem.baseline.constant), self.loss, radius).curvatures(block, p)[0]
                 model = ColumnModel(self.Z, h[:, 0] / data.weight, data.has_intercept)
             finest = float(np.min(self.allowed[:-1] ** 2 / (model.diagonal + penalty.l2[:-1])))
-            method = partial(by_columns, finest, FINE * (not self.loss.quadratic) if finely else ROUGH)
+            method = ByColumns(finest, FINE * (not self.loss.quadratic) if finely else ROUGH)
             target, fall = model.minimum(params, gradient, penalty[:-1], method)
+            rounds += method.rounds
             noise = 64 * EPSILON * (abs(cost) + self.problem.baseline.constant_height)
             for length in 0.5 ** np.arange(30):
                 trial = target if length == 1 else params + length * (target - params)
@@ -102,12 +113,12 @@ class _WorkingSet(NamedTuple):
             else:
                 break
             params, (p, cost), radius = trial, found, radius * (10 if length == 1 else length)
-            if not finely or fall <= finest + EPSILON * noise:
+            if not finely or fall <= finest + EPSILON * noise or self.crawls(params, rounds):
                 break
             gradient = apply_transposed(self.Z, weighted(block, self.loss.slope(block.y, p)))[0] / data.weight
             if (abs(penalty.least_subgradient(params, gradient + penalty.l2 * params)) <= self.allowed).all():
                 break
-        return params
+        return params, rounds
 
     def _at(self, params: Array) -> tuple[Array, float]:
         """The predictions and the cost."""
