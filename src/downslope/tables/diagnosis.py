@@ -125,10 +125,11 @@ def of_validation(model: Any, prepared: Prepared) -> list[str]:
     if model.split == "at random":
         dates = [name for name, column in prepared.table.columns.items() if column.kind == "date"]
         unread = [name for name in prepared.table.names.all if name not in prepared.table.columns]
-        if dates := dates or list(filter(sounds_like_date, unread)):
+        if named := dates or list(filter(sounds_like_date, unread)):
+            dated = "The rows have dates" if dates else f"{named[0]} may hold dates"
             said.append(
-                "The rows have dates, but the split was random, so the model was tested on days between those that it "
-                f"fitted. The future may be harder. To test on it, give --split-time {_typed(dates[0])}."
+                f"{dated}, but the split was random, so the model was tested on days between those that it "
+                f"fitted. The future may be harder. To test on it, give --split-time {_typed(named[0])}."
             )
     if not model.split and design.target and model.rows >= FEWEST_ROWS and 5 * len(design.names) > model.rows:
         said.append(
