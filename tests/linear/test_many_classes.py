@@ -132,3 +132,14 @@ def test_a_thousand_classes_never_hold_every_rows_predictions():
     tracemalloc.stop()
     assert ours.descent_.verdict == "converged"
     assert peak < len(X) * 1000 * 8
+
+
+def test_the_preconditioner_allows_for_one_classes_far_out_rows():
+    X, y = pictures(700, 12, 7)
+    X[0, 1], table = 1e4, np.zeros((7, 13))
+    table[:, 1] = np.where(np.arange(7) < 2, 0.0, -0.01)  # so that row's curvature is all in two classes
+    bending = Bending(Line(table, None), make_loss("logistic", 7), coupled=True)
+    hessian = KroneckerHessian(Subset.of(Block(X, y * 1.0)), bending, np.arange(13))
+    precondition, step = hessian.preconditioner(np.zeros(91), np.ones(91, bool)), np.zeros((7, 13))
+    step[[3, 4], 1] = 1, -1
+    assert 0.1 < precondition(hessian.multiply(step.ravel())).reshape(7, 13)[3, 1] < 10

@@ -22,9 +22,11 @@ from downslope.models.linear.hessian.products import ProductHessian
 from downslope.models.linear.passes import apply_transposed, in_kernels, predictions, rows_at_once, weighted
 from downslope.models.linear.pieces import shifted
 from downslope.rows import Block, MemoryRows, add_up
+from downslope.rows.coded import is_coded
 
 FINEST = 1e-9  # of a gradient that is near the minimum, this leaves no more than rounding
 FINEST_IN_SINGLE = 3e-5
+UNLIKE = 1e-3  # of the curvature that the classes share
 MOST_IN_COVARIANCE = 1_000  # rows, where it is known by them
 
 
@@ -44,13 +46,14 @@ class KroneckerHessian(ProductHessian):
         each = bending._replace(coupled=False)
         by_rows = not rows.rows.sparse and len(of_X) > min(policy.MOST_IN_MATRIX, 2 * rows.rows.n_rows)
         work = partial(_moments, bending=each, columns=of_X, squares=covariance is None and not by_rows)
-        sums, gram, self.tally = rows.rows.reduce(work)
+        sums, gram, squares, self.tally = rows.rows.reduce(work)
         totals = np.maximum(sums[:, -1], 1e-16 * sums[:, -1].max() + SMALLEST)
         self.weights, shares = totals / rows.weight, totals / totals.sum()
         self.centres = sums[:, :-1] / totals[:, None] * self.has_intercept
         if covariance is None and by_rows:
             covariance = _in_rows(rows, each, of_X, shares @ self.centres)
         self.covariance = covariance or InMatrix.about(self.centres, shares, gram[:-1, :-1] / totals.sum())
+        self.variances = abs(squares / totals[:, None] - self.centres**2) if np.ndim(squares) else None  # by class
         diagonal = np.column_stack([self.covariance.diagonal + self.centres**2, np.ones(outputs)])
         self.diagonal = (self.weights[:, None] * diagonal[:, : len(columns)]).ravel()
 
@@ -70,18 +73,29 @@ class KroneckerHessian(ProductHessian):
         shared = moving.all(axis=0)
         give = shared * (ridge > 0) / np.where(ridge > 0, ridge, 1.0)
 
+        slack = self._slack(ridge[:count])[:, used]
+
         def solve(vector: Array) -> Array:
             table = vector.reshape(shape) * moving
             common = table.mean(axis=0) * shared
             table -= common
             solution = np.zeros_like(table)
-            solution[:, used] = of_columns((table[:, :count] - centres * table[:, -1:])[:, used])
+            centred = (table[:, :count] - centres * table[:, -1:])[:, used]
+            solution[:, used] = of_columns(centred) + slack * centred
             if self.has_intercept:
                 solution[:, -1] = table[:, -1] / self.weights - (solution[:, :-1] * centres).sum(axis=1)
             solution += give * common - solution.mean(axis=0) * shared
             return (solution * moving).ravel()
 
         return solve
+
+    def _slack(self, ridge: Array) -> Array:
+        """More give where a class spreads far less along a column than all do, as when others have far-out rows."""
+        if self.variances is None:
+            return np.zeros(self.centres.shape)
+        shared = self.weights[:, None] * self.covariance.diagonal + ridge
+        own = np.maximum(self.weights[:, None] * self.variances + ridge, 1e-14 * shared)
+        return np.divide(1.0, own, out=np.zeros(own.shape), where=own < UNLIKE * shared)
 
     def solver(self, ridge: Array, among: Array, tolerance: float) -> Solve:
         """Iterative refinement: solve in single precision, and again for what that leaves in double."""
@@ -121,13 +135,16 @@ def _in_rows(rows: Subset, bending: Bending, columns: Array, centre: Array) -> I
 
 
 def _moments(block: Block, bending: Bending, columns: Array, squares: bool) -> tuple[Any, ...]:
-    """Each class's sum of h_k z; if `squares`, the sum over classes of h_k z zᵀ; and the tally."""
+    """Each class's sum of h_k z; if `squares`, its sum of h_k z² and that of h_k z zᵀ over classes; and the tally."""
 
     def of_piece(piece: Block) -> tuple[Any, ...]:
         Z = shifted(piece.X, bending.line.shift, bending.compiled)
         h, tally = bending.curvatures(piece, predictions(piece, Z, bending.line.table))
         Z = Z if len(columns) == Z.shape[1] else Z[:, beside(Z, columns)]
-        return apply_transposed(Z, h), weighted_gram(Z, h.sum(1), bending.compiled) if squares else 0.0, tally
+        if not squares:
+            return apply_transposed(Z, h), 0.0, 0.0, tally
+        own = 0.0 if is_coded(Z) else apply_transposed(Z.multiply(Z) if is_sparse(Z) else Z * Z, h)[:, :-1]
+        return apply_transposed(Z, h), weighted_gram(Z, h.sum(1), bending.compiled), own, tally
 
     with np.errstate(all="ignore"):
         return add_up(map(of_piece, block.split(rows_at_once(block, bending.line, compiled=False))))
