@@ -143,3 +143,13 @@ def test_the_preconditioner_allows_for_one_classes_far_out_rows():
     precondition, step = hessian.preconditioner(np.zeros(91), np.ones(91, bool)), np.zeros((7, 13))
     step[[3, 4], 1] = 1, -1
     assert 0.1 < precondition(hessian.multiply(step.ravel())).reshape(7, 13)[3, 1] < 10
+
+
+def test_l1_on_few_rows_takes_few_passes():
+    X, y = pictures(60, 1000, 14)
+    model = ds.LogisticRegression(l1=0.02, standardize=False).fit(X, y)
+    slopes = (model.predict_proba(X) - np.eye(14)[y]).T @ X / len(y)
+    used = model.coef_ != 0
+    assert (model.descent_.verdict, model.descent_.passes < 100) == ("converged", True)
+    assert slopes[used] == approx(-0.02 * np.sign(model.coef_[used]), abs=1e-6)
+    assert abs(slopes).max() < 0.02 + 1e-6

@@ -48,7 +48,7 @@ def fits_matrix(rows: Subset, bending: Bending, n_columns: int, sturdy: bool, un
     if not bending.coupled and rows.eliminated:
         n_columns = max(n_columns - len(rows.eliminated), 0)
     size = n_columns * (len(bending.line.table) if bending.coupled else 1)
-    if sturdy:
+    if sturdy or (under_l1 and bending.coupled and 3 * rows.rows.n_rows <= size):  # measuring costs less than factoring
         return size <= policy.MOST_IN_STURDY_MATRIX
     few_rows = rows.rows.n_rows < n_columns / 2 and n_columns > policy.WORKING_SET_FROM and not bending.coupled
     most = policy.MOST_COUPLED_IN_MATRIX if bending.coupled else policy.MOST_IN_MATRIX
