@@ -1,5 +1,6 @@
 """What real tables have and tidy matrices lack: rare levels, tied targets, near-twin columns and far-out cells."""
 
+import sys
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ from sklearn.datasets import load_wine
 
 import downslope as ds
 from downslope.costs import Poisson
+from downslope.models.linear.problem import Proposal
 
 
 @pytest.mark.parametrize("form", ["matrix", "table"])
@@ -111,3 +113,25 @@ def test_zeros_that_are_rounding_dust(loss):
     ours, clean = (ds.LinearRegression(loss).fit(np.hstack([level + d, level * x]), y) for d in (dust, 0))
     assert (ours.descent_.verdict, ours.descent_.cost) == ("converged", approx(clean.descent_.cost))
     assert not ours.notes_
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_quantile_under_l1_whose_sample_has_a_level_far_from_the_kink(seed):
+    rng = np.random.default_rng(seed)
+    group = rng.choice(8, 200_000, p=[0.3, 0.3, 0.2, 0.1, 0.0994, 0.0002, 0.0002, 0.0002])
+    X = np.column_stack([np.eye(8)[group, 1:], rng.lognormal(7, 0.6, len(group))])
+    y = np.where(group < 5, rng.uniform(500, 2300, len(group)), rng.choice([1100, 1800], len(group)))
+    run = ds.LinearRegression("quantile:0.9", l1=1e-4).fit(X, y).descent_
+    assert run.verdict == "converged"
+    assert run.costs.max() < 1.1 * ds.costs.make_loss("quantile:0.9").value(y, np.quantile(y, 0.9) + 0 * y).mean()
+
+
+def test_a_route_that_goes_astray_leaves_the_next_its_start(monkeypatch):
+    def astray(problem, params):
+        yield Proposal(problem.objective().at(params + 1e290), "astray")
+
+    module = sys.modules["downslope.models.linear.solve"]
+    routes = module.routes
+    monkeypatch.setattr(module, "routes", lambda problem: [astray, *routes(problem)])
+    X, y = load_wine(return_X_y=True)
+    assert ds.LinearRegression("absolute", l1=1e-3).fit(X, y).descent_.verdict == "converged"

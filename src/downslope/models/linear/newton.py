@@ -104,6 +104,9 @@ def newton(
             memory.steps.clear()
         assert model is not None
         step = _step(problem, model, point, careful=sturdy or crawling)
+        if loss.kinked and radius == math.inf and step.decrement > problem.height(point):
+            radius, model = _first_radius(problem, sturdy), None  # it promises too much: some column has no curved row
+            continue
         crawling = crawling or 1e-6 * problem.baseline.constant_height > step.decrement > 0.1 * previous
         slow += not fresh and not step.decrement <= (0.03 if hurried else 0.1) * previous
         if slow > patience and not loss.quadratic and not guided:
@@ -215,7 +218,7 @@ def _search(
     problem: LinearProblem, objective: LinearObjective, point: Measured, direction: Array, noise: float, flatness: float
 ) -> Any:
     # The true cost may rise while the smoothed one falls. Among several valleys, that could lead out of this one.
-    slack = noise + point.sag * (1.0 if problem.baseline.convex else 0.01)
+    slack = noise + min(point.sag, problem.baseline.constant_height) * (1.0 if problem.baseline.convex else 0.01)
     if objective.penalty.is_smooth:
         return search_line(objective, point, direction, flatness, slack)
     # The bottom may be a kink of the penalty, where no slope is level. A smoothed loss needs to come near it even so.

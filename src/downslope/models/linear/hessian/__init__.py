@@ -51,7 +51,7 @@ def fits_matrix(rows: Subset, bending: Bending, n_columns: int, sturdy: bool, un
     if sturdy or (under_l1 and bending.coupled and 3 * rows.rows.n_rows <= size):  # measuring costs less than factoring
         return size <= policy.MOST_IN_STURDY_MATRIX
     few_rows = rows.rows.n_rows < n_columns / 2 and n_columns > policy.WORKING_SET_FROM and not bending.coupled
-    most = policy.MOST_COUPLED_IN_MATRIX if bending.coupled else policy.MOST_IN_MATRIX
+    most = policy.MOST_COUPLED_IN_MATRIX if bending.coupled and not under_l1 else policy.MOST_IN_MATRIX
     return size <= most and (under_l1 or not few_rows)
 
 

@@ -24,6 +24,7 @@ from downslope.models.linear.problem import LinearProblem, Proposal
 from downslope.rows import Block, stack
 
 POLISHED = 1e-7  # of the aim
+HOPELESS = 1e12  # of the constant's height
 
 
 class Band(NamedTuple):
@@ -92,6 +93,8 @@ def on_a_band(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
                 method = f"an interior point method on the {band.rows.rows.n_rows:,} rows nearest the kink"
                 yield Proposal(problem.objective().at(found), method, evidence())
                 anchors.append(found)
+                break
+            if gap > HOPELESS * problem.baseline.constant_height:  # with a level's rows all outside, it has no minimum
                 break
         reach *= 2
 
