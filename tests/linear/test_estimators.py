@@ -154,7 +154,7 @@ print(len(answers), len(set(answers)))"""
 @pytest.mark.parametrize("form", [np.ascontiguousarray, np.asfortranarray, sparse.csr_array])
 def test_predictions_on_several_threads_match_the_formula_and_find_a_bad_value(form):
     rng = np.random.default_rng(0)
-    X = rng.standard_normal((90_000, 8))
+    X = rng.standard_normal((300_000, 8))
     model = ds.LogisticRegression(l1=0.05).fit(X[:500], np.where(X[:500, 0] > X[:500, 1], "yes", "no"))
     raw = X @ model.coef_[0] + model.intercept_
     assert np.allclose(model.predict_proba(form(X))[:, 1], 1 / (1 + np.exp(-raw)))

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +19,8 @@ from downslope.models.linear.path.result import PenaltyPath
 from downslope.rows import Block, MemoryRows, single_threaded_blas
 from downslope.rows.tensors import rows_of
 from downslope.rows.threads import joined, thread_count
+
+THREADED_FROM = 2_000_000  # multiplications; fewer are done before another thread has woken
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +52,11 @@ class LinearModel:
             return then(raw) if finite else None
 
         rows = rows_of(Block(X), n_jobs)
-        with single_threaded_blas() if len(rows.sizes) > 1 else nullcontext():
-            parts: list[Any] = list(rows.map(of_block))
+        if rows.n_values * len(self.intercept) < THREADED_FROM:
+            parts: list[Any] = [of_block(Block(X))]
+        else:
+            with single_threaded_blas():
+                parts = list(rows.map(of_block))
         if any(part is None for part in parts):
             refuse_non_finite(rows, names)
             return then(self.raw(X))  # which has overflowed

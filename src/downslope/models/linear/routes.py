@@ -55,7 +55,9 @@ def guided_newton(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
         if (opening := open_on_samples(problem, params)) is None:
             return
         params, width = opening.point.params, opening.width
-        curvature = opening.model.curvature if opening.model.curvature.rows is sample else None
+        curvature = opening.model.curvature
+        at_the_constant = not curvature.bending.line.table[:, :-1].any()  # there it is far from the curvature here
+        curvature = curvature if curvature.rows is sample and (problem.loss.quadratic or not at_the_constant) else None
         if problem.loss.kinked and is_smooth(problem, params):  # then its curvature is the same at any width
             width /= min(max(math.sqrt(8 * sag(opening) / aim(problem, opening)), 1.0), 1e5)
     guide = sample if is_smooth(problem, params) else None  # near a narrow kink it has too few curved rows
