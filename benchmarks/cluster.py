@@ -28,7 +28,7 @@ class CountingClient(Client):
 
 def pass_time(X, y):
     """One logistic pass, from sending the parameters to holding the gradient."""
-    rows, line = Partitions(X, y, None, "numbers").rows(None), Line(np.zeros((1, COLUMNS + 1)), None)
+    rows, line = Partitions(X, y, None, "numbers").rows(None, {}), Line(np.zeros((1, COLUMNS + 1)), None)
     return best_of(lambda: rows.reduce(lambda block: loss_and_gradient(block, line, Logistic(), True)), 7)[0]
 
 
