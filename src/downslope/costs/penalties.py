@@ -76,6 +76,10 @@ class Penalty:
     def clip(self, params: Array) -> Array:
         return np.minimum(np.maximum(params, self.low), self.high)
 
+    def allows(self, params: Array) -> bool:
+        """Whether they lie in the box."""
+        return np.array_equal(self.clip(params), params)
+
     def proximal(self, params: Array, step_size: Array | float) -> Array:
         """Move toward 0 and stop there, and then into the box: the proximal step of all but the quadratic part."""
         return self.clip(params - np.clip(params, -step_size * self.l1, step_size * self.l1))

@@ -8,11 +8,13 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+from downslope.arrays import Array
 from downslope.models.compiled import inner, kernel
 
 LANES = 8
@@ -34,15 +36,21 @@ class _Model(models.PrimitiveModel):
 _lanes = _Lanes()
 
 
-def _call(builder: Any, name: str, result: Any, *arguments: Any, **options: Any) -> Any:
+def aligned_zeros(shape: tuple[int, int]) -> Array:
+    """From the start of a cache line. Lanes that straddle two are slow to add to."""
+    room = np.zeros(shape[0] * shape[1] + LANES)
+    return room[-room.ctypes.data // 8 % LANES :][: shape[0] * shape[1]].reshape(shape)
+
+
+def call_llvm(builder: Any, name: str, result: Any, *arguments: Any, **options: Any) -> Any:
     shape = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), arguments, **options)
 
 
-def _repeat(builder: Any, value: Any) -> Any:
-    vector = ir.VectorType(value.type, LANES)(None)
+def in_every_lane(builder: Any, value: Any, lanes: int = LANES) -> Any:
+    vector = ir.VectorType(value.type, lanes)(None)
     return builder.shuffle_vector(
-        builder.insert_element(vector, value, _INT(0)), vector, ir.VectorType(_INT, LANES)(None)
+        builder.insert_element(vector, value, _INT(0)), vector, ir.VectorType(_INT, lanes)(None)
     )
 
 
@@ -53,7 +61,7 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 
 def _first(builder: Any, count: Any) -> Any:
     """A mask of the first `count` lanes."""
-    return builder.icmp_signed("<", ir.VectorType(count.type, LANES)(list(range(LANES))), _repeat(builder, count))
+    return builder.icmp_signed("<", ir.VectorType(count.type, LANES)(list(range(LANES))), in_every_lane(builder, count))
 
 
 @intrinsic
@@ -64,7 +72,7 @@ def load(_: Any, array: Any, index: Any, count: Any) -> Any:
         bits = array.dtype.bitwidth
         stored = ir.VectorType(context.get_data_type(array.dtype), LANES)
         where = _address(context, builder, signature, arguments), _INT(bits // 8), _first(builder, arguments[2])
-        values = _call(builder, f"llvm.masked.load.v{LANES}f{bits}.p0", stored, *where, stored(None))
+        values = call_llvm(builder, f"llvm.masked.load.v{LANES}f{bits}.p0", stored, *where, stored(None))
         return values if bits == 64 else builder.fpext(values, _VECTOR)
 
     return _lanes(array, types.intp, types.intp), generate
@@ -86,7 +94,9 @@ def _prefetcher(locality: int) -> Any:
     def ask(_: Any, array: Any, index: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
             address = _address(context, builder, signature, arguments)
-            _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(locality), _INT(1))  # to read data
+            call_llvm(
+                builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(locality), _INT(1)
+            )  # to read data
 
         return types.void(array, types.intp), generate
 
@@ -101,7 +111,7 @@ prefetch_scattered = _prefetcher(2)
 
 @intrinsic
 def repeat(_: Any, value: Any) -> Any:
-    return _lanes(types.float64), lambda context, builder, signature, arguments: _repeat(builder, arguments[0])
+    return _lanes(types.float64), lambda context, builder, signature, arguments: in_every_lane(builder, arguments[0])
 
 
 @intrinsic
@@ -110,7 +120,7 @@ def repeat_from(_: Any, array: Any, index: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address = builder.bitcast(_address(context, builder, signature, arguments), ir.DoubleType().as_pointer())
-        return _repeat(builder, builder.load(address))
+        return in_every_lane(builder, builder.load(address))
 
     return _lanes(array, types.intp), generate
 
@@ -119,7 +129,7 @@ def repeat_from(_: Any, array: Any, index: Any) -> Any:
 def total(_: Any, values: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         name, zero = f"llvm.vector.reduce.fadd.v{LANES}f64", ir.DoubleType()(-0.0)
-        return _call(builder, name, ir.DoubleType(), zero, arguments[0], fastmath=("reassoc",))
+        return call_llvm(builder, name, ir.DoubleType(), zero, arguments[0], fastmath=("reassoc",))
 
     return types.float64(_lanes), generate
 
@@ -159,7 +169,7 @@ def _define(operation: Any, generate: Callable[[Any, Any, Any], Any]) -> None:
     def apply(_: Any, left: Any, right: Any) -> Any:
         def on_lanes(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             sides = [
-                value if kind == _lanes else _repeat(builder, context.cast(builder, value, kind, types.float64))
+                value if kind == _lanes else in_every_lane(builder, context.cast(builder, value, kind, types.float64))
                 for value, kind in zip(arguments, signature.args, strict=True)
             ]
             return generate(builder, *sides)
@@ -176,6 +186,8 @@ _define(operator.add, lambda builder, a, b: builder.fadd(a, b, flags=("contract"
 _define(operator.sub, lambda builder, a, b: builder.fsub(a, b, flags=("contract",)))
 _define(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=("contract",)))
 _define(operator.truediv, lambda builder, a, b: builder.fdiv(a, b, flags=("arcp",)))
-_define(operator.pow, lambda builder, a, b: _call(builder, f"llvm.pow.v{LANES}f64", _VECTOR, a, b, fastmath=("nsz",)))
+_define(
+    operator.pow, lambda builder, a, b: call_llvm(builder, f"llvm.pow.v{LANES}f64", _VECTOR, a, b, fastmath=("nsz",))
+)
 _define(min, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", b, a), b, a))
 _define(max, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", b, a), b, a))

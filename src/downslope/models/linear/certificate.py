@@ -94,10 +94,10 @@ def certify(baseline: Baseline, penalty: Penalty, params: Array, evidence: Evide
 
         # Parameters so large that their rounding drowns the cost prove nothing about it.
         drowned = (EPSILON * size + abs(pull + gradient)) @ abs(params - baseline.constant)
-    proven = drowned <= MOST_ROUNDING * baseline.constant_height and np.array_equal(penalty.clip(params), params)
+    proven = drowned <= MOST_ROUNDING * baseline.constant_height and penalty.allows(params)
     if not (proven and math.isfinite(mean_loss + charge) and gap >= 0):
         gap = math.inf
-    constant_is_allowed = np.array_equal(penalty.clip(baseline.constant), baseline.constant)
+    constant_is_allowed = penalty.allows(baseline.constant)
     height = min(height + charge, baseline.constant_height if constant_is_allowed else math.inf)
     allowed = baseline.allowed(height) if math.isfinite(height) else 0.0
     ceiling = baseline.cost + allowed + 64 * EPSILON * abs(baseline.cost) if constant_is_allowed else math.inf

@@ -145,14 +145,12 @@ class CompiledEpoch:
 
     def _padded(self, values: Array) -> Array:
         """Each output's line filled out to whole lanes, at an address where those don't straddle cache lines."""
-        from downslope.models.lanes import LANES
+        from downslope.models.lanes import LANES, aligned_zeros
 
         lines = values.reshape(-1, len(self.coordinates.free))
-        width = math.ceil(lines.shape[1] / LANES) * LANES
-        room = np.zeros(len(lines) * width + LANES)
-        padded = room[-room.ctypes.data // room.itemsize % LANES :][: len(lines) * width]
-        padded.reshape(-1, width)[:, : lines.shape[1]] = lines
-        return padded
+        padded = aligned_zeros((len(lines), math.ceil(lines.shape[1] / LANES) * LANES))
+        padded[:, : lines.shape[1]] = lines
+        return padded.ravel()
 
     def _unpadded(self, values: Array) -> Array:
         return values.reshape(self.loss.outputs, -1)[:, : len(self.coordinates.free)].flatten()

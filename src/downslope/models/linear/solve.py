@@ -83,7 +83,7 @@ def _judged(problem: LinearProblem, params: Array) -> Iterator[Judged]:
     """Each route's proposals in turn, with the certificate's word on them, until it is satisfied."""
     baseline, best = problem.baseline, None
     # A route that has gone astray mustn't hand the next one a worse start than the constant.
-    lowest = baseline.cost if np.array_equal(problem.penalty.clip(baseline.constant), baseline.constant) else math.inf
+    lowest = baseline.cost if problem.penalty.allows(baseline.constant) else math.inf
     for route in routes(problem):
         last = None
         for proposal in route(problem, params):

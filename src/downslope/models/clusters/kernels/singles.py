@@ -1,6 +1,7 @@
 """Sixteen float32 numbers as one value: what `models.lanes` is to float64, with what finding a minimum needs."""
 
 import operator
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -8,7 +9,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+from downslope.models.lanes import call_llvm, in_every_lane
+
 SINGLES = 16
+_repeat = partial(in_every_lane, lanes=SINGLES)
 _INT = cgutils.int32_t
 _VECTOR, _BITS = ir.VectorType(ir.FloatType(), SINGLES), ir.VectorType(_INT, SINGLES)
 
@@ -25,16 +29,6 @@ class _Model(models.PrimitiveModel):
 
 
 _singles = _Singles()
-
-
-def _call(builder: Any, name: str, result: Any, *arguments: Any, **options: Any) -> Any:
-    shape = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), arguments, **options)
-
-
-def _repeat(builder: Any, value: Any) -> Any:
-    vector = ir.VectorType(value.type, SINGLES)(None)
-    return builder.shuffle_vector(builder.insert_element(vector, value, _INT(0)), vector, _BITS(None))
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -58,7 +52,7 @@ def load_first(_: Any, array: Any, place: Any, count: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address = builder.bitcast(_address(context, builder, signature, arguments), cgutils.voidptr_t)
         mask = builder.icmp_signed("<", _BITS(list(range(SINGLES))), _repeat(builder, arguments[2]))
-        return _call(builder, f"llvm.masked.load.v{SINGLES}f32.p0", _VECTOR, address, _INT(4), mask, _VECTOR(None))
+        return call_llvm(builder, f"llvm.masked.load.v{SINGLES}f32.p0", _VECTOR, address, _INT(4), mask, _VECTOR(None))
 
     return _singles(array, types.intp, types.int32), generate
 
@@ -89,7 +83,7 @@ def repeat_from(_: Any, array: Any, place: Any) -> Any:
 def total(_: Any, values: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         name, zero = f"llvm.vector.reduce.fadd.v{SINGLES}f32", ir.FloatType()(-0.0)
-        return _call(builder, name, ir.FloatType(), zero, arguments[0], fastmath=("reassoc",))
+        return call_llvm(builder, name, ir.FloatType(), zero, arguments[0], fastmath=("reassoc",))
 
     return types.float32(_singles), generate
 
@@ -100,7 +94,7 @@ def in_order(_: Any, left: Any, right: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         bits = [builder.bitcast(argument, _BITS) for argument in arguments]
-        ends = [_call(builder, f"llvm.{end}.v{SINGLES}i32", _BITS, *bits) for end in ("umin", "umax")]
+        ends = [call_llvm(builder, f"llvm.{end}.v{SINGLES}i32", _BITS, *bits) for end in ("umin", "umax")]
         return context.make_tuple(builder, signature.return_type, [builder.bitcast(end, _VECTOR) for end in ends])
 
     return types.UniTuple(_singles, 2)(_singles, _singles), generate

@@ -8,7 +8,7 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.costs import Loss
 from downslope.models.compiled import frozen, inner, kernel
-from downslope.models.lanes import LANES, load, minus, repeat_from, store
+from downslope.models.lanes import LANES, aligned_zeros, load, minus, repeat_from, store
 from downslope.models.linear.kernels.gram import add_tile
 from downslope.models.linear.kernels.passes import Recipe, apply_loss, recipe_of, targets
 from downslope.models.linear.kernels.products import add_columns, predict_columns
@@ -80,16 +80,10 @@ def loss_and_gradient(block: Block, table: Array, shift: Array | None, loss: Los
 def number_sums(X: Coded, h: Array) -> tuple[Array, list[Array]]:
     lines, size = Lines.of(X), len(X.numbers) + 1
     width = -(-size // LANES) * LANES
-    panel, gram, sums = (_aligned_zeros((n, width)) for n in (2 * max(40, 1024 // width), 2 * width, lines.starts[-1]))
+    panel, gram, sums = (aligned_zeros((n, width)) for n in (2 * max(40, 1024 // width), 2 * width, lines.starts[-1]))
     _number_sums(lines, frozen(h), panel.ravel(), gram.ravel(), sums.ravel(), width)
     upper = np.triu(gram[1::2][:size, :size])
     return upper + np.triu(upper, 1).T, [part[:, :size] for part in np.split(sums, lines.starts[:-1])[1:]]
-
-
-def _aligned_zeros(shape: tuple[int, int]) -> Array:
-    """From the start of a cache line. Lanes that straddle two are slow to add to."""
-    room = np.zeros(shape[0] * shape[1] + LANES)
-    return room[-room.ctypes.data // 8 % LANES :][: shape[0] * shape[1]].reshape(shape)
 
 
 def pair_sums(left: Array, right: Array, factors: Array, shape: tuple[int, int]) -> Array:
