@@ -14,13 +14,13 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import downslope as ds
-from downslope.models.compiled import kernel
+from downslope.jit.compiled import kernel
 from downslope.rows import single_threaded_blas, threads
 
 MODULES = {
-    "outer": "from downslope.models.compiled import kernel\nfrom downslope.models import middle\n"
+    "outer": "from downslope.jit.compiled import kernel\nfrom downslope.models import middle\n"
     "@kernel\ndef answer(): return middle.twice()",
-    "middle": "from downslope.models.compiled import inner\nfrom downslope.models.constant import (\n    VALUE,\n)\n"
+    "middle": "from downslope.jit.compiled import inner\nfrom downslope.models.constant import (\n    VALUE,\n)\n"
     "@inner\ndef twice(): return 2 * VALUE",
     "constant": "VALUE = 1",
     "unrelated": "",

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 # Each name loads on first use: scikit-learn alone takes longer to import than a small fit takes to run.
 _HOMES = {

@@ -106,7 +106,7 @@ def test_bounds(loss, classes, l2, l1, box):
 #: Each sends a small job down a route for large ones, with the words by which that route is known.
 THRESHOLDS = {
     "small": ({}, "all rows"),
-    "compiled": ({"downslope.models.compiled.COMPILED_FROM": 0, POLICY + "POLISHED_UP_TO": 0}, "compiled"),
+    "compiled": ({"downslope.jit.compiled.COMPILED_FROM": 0, POLICY + "POLISHED_UP_TO": 0}, "compiled"),
     "no matrix": ({POLICY + "MOST_IN_MATRIX": 2, POLICY + "MOST_COUPLED_IN_MATRIX": 2}, ""),
     "working set": ({POLICY + "WORKING_SET_FROM": 2}, "all rows"),
 }
@@ -151,7 +151,7 @@ def test_l1_with_too_many_columns_for_a_matrix(loss, classes, monkeypatch):
 @pytest.mark.parametrize(("loss", "classes"), [("absolute", 0), ("huber:0.5", 0), (LOPSIDED, 0), ("hinge", 2)])
 def test_enough_rows_for_a_sample(loss, classes, monkeypatch):
     monkeypatch.setattr("downslope.models.linear.policy.SAMPLED_FROM", 0)
-    monkeypatch.setattr("downslope.models.compiled.COMPILED_FROM", 0)
+    monkeypatch.setattr("downslope.jit.compiled.COMPILED_FROM", 0)
     monkeypatch.setattr("downslope.models.linear.policy.POLISHED_UP_TO", 0)
     X, y, weights = data(17_000, 4, classes)
     y = y if classes else y + np.random.default_rng(1).normal(size=len(y))

@@ -131,7 +131,7 @@ def test_traits_together(seed):
 @pytest.mark.parametrize("seed", range(len(TRAITS)))
 def test_many_rows_without_polishing(seed, monkeypatch):
     monkeypatch.setattr("downslope.models.linear.policy.POLISHED_UP_TO", 0)
-    monkeypatch.setattr("downslope.models.compiled.COMPILED_FROM", [0, 10**9][seed % 2])
+    monkeypatch.setattr("downslope.jit.compiled.COMPILED_FROM", [0, 10**9][seed % 2])
     check([TRAITS[seed], TRAITS[(5 * seed + 3) % len(TRAITS)]], 100_000, [0, 2][seed // 2 % 2], seed, n_columns=14)
 
 

@@ -20,7 +20,7 @@ from downslope.rows import Block
 
 @pytest.fixture(params=[True, False], ids=["compiled", "numpy"])
 def compiled(request, monkeypatch):
-    monkeypatch.setattr("downslope.models.compiled.COMPILED_FROM", 0 if request.param else np.inf)
+    monkeypatch.setattr("downslope.jit.compiled.COMPILED_FROM", 0 if request.param else np.inf)
     return request.param
 
 

@@ -87,7 +87,7 @@ def test_a_lowest_point_on_the_edge_of_the_loss_is_explained():
 
 @pytest.mark.parametrize("compiled_from", [0, np.inf])
 def test_a_pole_is_no_minimum(compiled_from, monkeypatch):
-    monkeypatch.setattr("downslope.models.compiled.COMPILED_FROM", compiled_from)
+    monkeypatch.setattr("downslope.jit.compiled.COMPILED_FROM", compiled_from)
     with pytest.warns(ds.ConvergenceWarning):
         fit("log(abs(y - p))")
 
@@ -194,7 +194,7 @@ def test_compiled_passes_give_the_same_fit(formula, monkeypatch):
     X = rng.normal(size=(3000, 5))
     y = X.sum(axis=1) + rng.standard_t(2, 3000)
     expected = ds.LinearRegression(formula).fit(X, y).descent_
-    monkeypatch.setattr("downslope.models.compiled.COMPILED_FROM", 0)
+    monkeypatch.setattr("downslope.jit.compiled.COMPILED_FROM", 0)
     found = ds.LinearRegression(formula).fit(X, y).descent_
     assert found.verdict == "converged" and "compiled" in found.method
     assert found.cost == approx(expected.cost, rel=1e-6)

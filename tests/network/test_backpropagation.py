@@ -118,7 +118,7 @@ def test_kernels_and_threads_take_numpys_steps(monkeypatch, n_rows, dtype):
         return ds.NeuralRegressor(8, activation="tanh", batch_size=300, max_iter=4, n_jobs=n_jobs).fit(*given).descent_
 
     expected = fitted(1)
-    monkeypatch.setattr("downslope.models.compiled.COMPILED_FROM", 0)
+    monkeypatch.setattr("downslope.jit.compiled.COMPILED_FROM", 0)
     monkeypatch.setattr("downslope.models.network.products.LEAST_FOR_A_THREAD", 1)
     one, several = fitted(1), fitted(3)
     np.testing.assert_allclose(one.costs, expected.costs, rtol=1e-4)

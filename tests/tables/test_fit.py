@@ -7,9 +7,9 @@ import statsmodels.formula.api as smf
 from sklearn import metrics
 
 import downslope as ds
-from downslope.tables import scoring
+from downslope.tables.opening import prepare
 from downslope.tables.options import make_options
-from downslope.tables.preparing import prepare
+from downslope.tables.scores import scoring
 
 FEATURES = ["area", "age", "town"]
 PEER_NAMES = {"area": "area", "age": "age", "town=Monroe": "town[T.Monroe]", "town=Windsor": "town[T.Windsor]"}

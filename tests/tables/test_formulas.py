@@ -14,8 +14,8 @@ from scipy.interpolate import CubicSpline
 
 import downslope as ds
 from downslope.models.linear import policy
-from downslope.tables import design
-from downslope.tables.terms import Number, Spline, learning
+from downslope.tables.design import encoding as design
+from downslope.tables.design.terms import Number, Spline, learning
 
 
 @pytest.fixture(scope="module")

@@ -97,7 +97,7 @@ def test_other_files_are_refused(write):
     text = (SAVED / "linear.json").read_text()
     for content, message in [
         (text[:300], "damaged"),
-        (text.replace('"version": 1', '"version": 3'), "newer downslope"),
+        (text.replace('"version": 1', '"version": 99'), "newer downslope"),
         (json.dumps(json.loads(text) | {"loss": "__import__('os').getcwd()", "checksum": None}), "damaged"),
         ("a,b\n1,2\n", "not a downslope model"),
         ('{"a":' * 100_000, "damaged"),

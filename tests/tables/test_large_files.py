@@ -10,8 +10,8 @@ from scipy import sparse
 import downslope as ds
 from downslope.rows import Block, MemoryRows, disk, stack
 from downslope.rows.disk import DiskRows, Shelf
+from downslope.tables.opening import prepare
 from downslope.tables.options import make_options
-from downslope.tables.preparing import prepare
 
 JOBS = {
     "clean numbers": {"target": "price", "features": "area,age"},

@@ -9,7 +9,7 @@ import pytest
 
 import downslope as ds
 from downslope.cli import main
-from downslope.tables.csv_output import write_csv
+from downslope.tables.files.csv_output import write_csv
 
 
 def late(line):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from downslope.tables.ranking import exact_pairs
+from downslope.tables.scores.ranking import exact_pairs
 
 
 @pytest.mark.parametrize("seed", range(20))

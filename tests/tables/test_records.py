@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import downslope as ds
-from downslope.tables.records import Records
+from downslope.tables.predict.records import Records
 
 MODELS = {
     "linear": {"target": "price"},

@@ -7,8 +7,8 @@ from scipy import stats
 
 import downslope as ds
 from downslope.models.linear import policy
-from downslope.models.linear.covariance import sandwich
-from downslope.tables import student
+from downslope.models.linear.inference import sandwich
+from downslope.tables.estimates import student
 
 FEATURES, RIGHT = ["area", "age", "town"], " ~ area + age + town"
 PEER_NAMES = ["area", "age", "town[T.Monroe]", "town[T.Windsor]"]

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 import downslope as ds
-from downslope.tables.wording import interval, listing, quoted, shortened
+from downslope.text import interval, listing, quoted, shortened
 
 MOODS = [f"Customer was somewhat {mood} with the service" for mood in ("satisfied", "dissatisfied", "neutral")]
 

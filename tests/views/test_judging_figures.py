@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import downslope as ds
-from downslope.tables import description
+from downslope.tables.present import description
 
 
 @pytest.fixture(scope="module")

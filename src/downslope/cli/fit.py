@@ -11,7 +11,7 @@ from downslope.cli.options import DESCENT, OUTPUT, READING, Files, Group, option
 from downslope.cli.output import NOT_CONVERGED, check_report, inputs_of, show, show_json, table_of, tell, with_flags
 from downslope.cli.progress import Progress
 from downslope.errors import InputError
-from downslope.tables.writing import check_output
+from downslope.tables.files.writing import check_output
 
 MODEL: Group = {
     "target": option(str, "COLUMN", "The column to predict."),
@@ -91,8 +91,8 @@ def fit(files: Files, model: dict, columns: dict, reading: dict, descent: dict, 
       downslope fit customers.csv --clusters auto
     """
     from downslope.tables.fitting import fit_prepared
+    from downslope.tables.opening import prepare
     from downslope.tables.options import make_options
-    from downslope.tables.preparing import prepare
 
     if (save := model.pop("save", None)) is not None:
         check_output(save, inputs_of(files))

@@ -9,8 +9,8 @@ from typing import Any
 
 from downslope.descent import Descent, on_command_line
 from downslope.errors import InputError
-from downslope.tables.wording import json_ready, printable
-from downslope.tables.writing import check_output
+from downslope.tables.files.writing import check_output
+from downslope.text import json_ready, printable
 
 BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from downslope.cli.options import READING, Files, ModelFile, option, with_options
 from downslope.cli.output import inputs_of, table_of, tell
 from downslope.cli.progress import Progress
-from downslope.tables.wording import count
-from downslope.tables.writing import check_output, writing
+from downslope.tables.files.writing import check_output, writing
+from downslope.text import count
 
 OUTPUT = {
     "output": option(str, "FILE", "Write the CSV here, not to standard output."),
@@ -19,9 +19,9 @@ OUTPUT = {
 @with_options(reading=READING, destination=OUTPUT)
 def predict(model_file: ModelFile, files: Files, reading: dict, destination: dict) -> None:
     """Write every row of a table as CSV, with a saved model's prediction added."""
-    from downslope.tables import predicting
-    from downslope.tables.csv_output import write_csv
+    from downslope.tables.files.csv_output import write_csv
     from downslope.tables.model import load
+    from downslope.tables.predict import columns as predicting
     from downslope.tables.reading.sources import one_ahead
 
     model, path = load(model_file), destination.get("output", "-")

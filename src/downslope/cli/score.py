@@ -9,7 +9,7 @@ from downslope.cli.progress import Progress
 def score(model_file: ModelFile, files: Files, reading: dict, output: dict) -> None:
     """Measure how well a saved model does on another table."""
     from downslope.tables.model import load
-    from downslope.tables.summary import score_summary
+    from downslope.tables.present.summary import score_summary
 
     model = load(model_file)
     with (

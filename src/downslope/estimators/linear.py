@@ -12,7 +12,7 @@ from downslope.errors import DivergenceError, InputError
 from downslope.estimators.predictors import Classifier, Predictor, Regressor
 from downslope.estimators.streams import chunk_of, stream_classes
 from downslope.models.linear import LinearFit, LinearModel, fit_linear
-from downslope.models.linear.stream import Stream, learn_chunk
+from downslope.models.linear.online import Stream, learn_chunk
 from downslope.rows import Block, Rows
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from downslope.arrays import Array, is_sparse
-from downslope.models.compiled import flat_pieces, frozen, kernel, sparse_parts
-from downslope.models.lanes import LANES, extremes, fetch_column, load, prefetch, repeat, repeat_from, store
+from downslope.jit.compiled import flat_pieces, frozen, kernel, sparse_parts
+from downslope.jit.lanes import LANES, extremes, fetch_column, load, prefetch, repeat, repeat_from, store
 from downslope.rows import Block
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from downslope.arrays import Array, Matrix, beside, is_sparse, is_tensor, namespace, to_numpy
 from downslope.errors import InputError
-from downslope.models.compiled import worth_compiling
+from downslope.jit.compiled import worth_compiling
 from downslope.rows import Block, Rows
 from downslope.rows.coded import Coded, Implicit, Layout, is_coded
 

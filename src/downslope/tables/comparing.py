@@ -11,17 +11,18 @@ from downslope.arrays import Array
 from downslope.costs import Loss
 from downslope.errors import InputError
 from downslope.rows import Block, single_threaded_blas
-from downslope.tables import description, student
-from downslope.tables.applying import Applied
-from downslope.tables.decisions import decide
+from downslope.tables.design.selection import FITTED, UNUSED
+from downslope.tables.estimates import student
 from downslope.tables.model import Model
-from downslope.tables.model_file import FUNCTION
+from downslope.tables.predict.applying import Applied
+from downslope.tables.present import description
+from downslope.tables.present.sections import Section
+from downslope.tables.present.summary import as_text
 from downslope.tables.reading.names import name_key
-from downslope.tables.scoring import raw_predictions
-from downslope.tables.sections import Section
-from downslope.tables.selection import FITTED, UNUSED
-from downslope.tables.summary import as_text
-from downslope.tables.wording import apart, count, interval, listing, number
+from downslope.tables.scores.decisions import decide
+from downslope.tables.scores.scoring import raw_predictions
+from downslope.tables.storage.model_file import FUNCTION
+from downslope.text import apart, count, interval, listing, number
 
 SQUARED, MISTAKES, COST = "the mean squared error", "the share of rows classed wrongly", "the mean cost of mistakes"
 

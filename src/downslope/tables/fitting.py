@@ -9,24 +9,24 @@ import numpy as np
 
 from downslope.errors import ConvergenceWarning, DivergenceError, InputError
 from downslope.models.linear import Sampling
-from downslope.tables import diagnosis, twins
-from downslope.tables.additive.hint import missed_curvature
-from downslope.tables.decisions import costs_by_class
-from downslope.tables.extent import Extent
-from downslope.tables.folding import USUAL_FOLDS, folds_of
-from downslope.tables.importance import Importance, Sample
+from downslope.tables.estimates.importance import Importance, Sample
+from downslope.tables.evaluate import diagnosis, twins
+from downslope.tables.evaluate.bend_hint import missed_curvature
+from downslope.tables.evaluate.extent import Extent
+from downslope.tables.evaluate.folding import USUAL_FOLDS, folds_of
+from downslope.tables.evaluate.least_squares import rival_of
+from downslope.tables.evaluate.prediction_intervals import calibrate
+from downslope.tables.evaluate.separation import name_baselines
+from downslope.tables.evaluate.validation import Validation, cross_validate
+from downslope.tables.files.writing import check_output
 from downslope.tables.kinds import FAMILIES, Fitted, Kind, Progress, Task
-from downslope.tables.least_squares import rival_of
 from downslope.tables.model import Model
+from downslope.tables.opening import prepare
 from downslope.tables.options import Options, make_options
-from downslope.tables.prediction_intervals import calibrate
-from downslope.tables.prepared import Prepared
-from downslope.tables.preparing import prepare
+from downslope.tables.prepare.prepared import Prepared
 from downslope.tables.reading.sources import files_of
-from downslope.tables.scoring import way_back_of
-from downslope.tables.separation import name_baselines
-from downslope.tables.validation import Validation, cross_validate
-from downslope.tables.writing import check_output
+from downslope.tables.scores.decisions import costs_by_class
+from downslope.tables.scores.scoring import way_back_of
 
 FEWEST_TO_CHOOSE = 3  # rows
 

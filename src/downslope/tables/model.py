@@ -17,21 +17,23 @@ from downslope.descent import Descent
 from downslope.errors import InputError
 from downslope.models.linear import PenaltyPath
 from downslope.rows import Rows
-from downslope.tables import model_file, predicting, student
-from downslope.tables.applying import Applied, KeepText, apply
 from downslope.tables.descent_options import reported
-from downslope.tables.design import Design
-from downslope.tables.extent import Extent
+from downslope.tables.design.encoding import Design
+from downslope.tables.design.terms.target import WayBack
+from downslope.tables.estimates import student
+from downslope.tables.evaluate.extent import Extent
+from downslope.tables.evaluate.least_squares import rival_sums
+from downslope.tables.evaluate.prediction_intervals import Interval, coverage
+from downslope.tables.files.writing import check_output
 from downslope.tables.kinds import FAMILIES, Kind
-from downslope.tables.least_squares import rival_sums
 from downslope.tables.options import Options, make_reading
-from downslope.tables.prediction_intervals import Interval, coverage
+from downslope.tables.predict import columns as predicting
+from downslope.tables.predict.applying import Applied, KeepText, apply
+from downslope.tables.predict.records import Records
+from downslope.tables.present.summary import summary
 from downslope.tables.reading.sources import Progress
-from downslope.tables.records import Records
-from downslope.tables.scoring import scores_from
-from downslope.tables.summary import summary
-from downslope.tables.terms.target import WayBack
-from downslope.tables.writing import check_output
+from downslope.tables.scores.scoring import scores_from
+from downslope.tables.storage import model_file
 
 
 @dataclass(eq=False, repr=False)

@@ -10,12 +10,12 @@ from downslope.costs.formula import Formula
 from downslope.errors import InputError
 from downslope.rows.folds import MOST_FOLDS
 from downslope.settings import Settings, check_count, check_number
-from downslope.tables.decisions import read_costs
 from downslope.tables.descent_options import make_settings, take_fields
+from downslope.tables.design.terms.tokens import tokens_of
 from downslope.tables.kinds import FAMILIES, Kind
 from downslope.tables.reading.options import Reading
-from downslope.tables.terms.tokens import tokens_of
-from downslope.tables.wording import listing, quoted
+from downslope.tables.scores.decisions import read_costs
+from downslope.text import listing, quoted
 
 #: Models that other packages name, and that are an option here.
 KNOWN_AS = {"ridge": "--l2 auto", "lasso": "--l1 auto", "poisson": "--loss poisson", "gam": "--model additive"}

@@ -8,8 +8,8 @@ from itertools import pairwise
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.jit.compiled import frozen
 from downslope.models.additive.axes import Axis
-from downslope.models.compiled import frozen
 
 COMPILED_FROM = 60_000  # rows times terms
 

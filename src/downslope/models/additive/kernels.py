@@ -3,7 +3,7 @@
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.models.compiled import kernel
+from downslope.jit.compiled import kernel
 
 RUN = 2_048  # rows that stay in cache while every term is worked on
 ONE = np.uint64(1)  # unsigned places spare a test for negative ones

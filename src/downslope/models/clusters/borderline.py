@@ -12,13 +12,13 @@ import numpy as np
 
 from downslope.arrays import Array, is_sparse
 from downslope.descent import Point
+from downslope.jit.compiled import frozen
 from downslope.models.clusters.hartigan import Hartigan, Totals
 from downslope.models.clusters.kernels.copying import in_singles, merge_in_place
 from downslope.models.clusters.nearest import dense, tiles
 from downslope.models.clusters.objective import ClusterCost
 from downslope.models.clusters.sample import prepare
 from downslope.models.clusters.sparse_hartigan import SparseHartigan
-from downslope.models.compiled import frozen
 from downslope.rows import Block, add_up
 
 MOST_BYTES = 80_000_000  # for the copy, with the 50 or so that each row's weight and shortlist take

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from downslope.arrays import Array, is_sparse
+from downslope.jit.compiled import frozen
 from downslope.models.clusters.hartigan import Hartigan
 from downslope.models.clusters.kernels.copying import in_singles
 from downslope.models.clusters.kernels.panels import GROUP
 from downslope.models.clusters.nearest import dense
 from downslope.models.clusters.sparse_hartigan import SparseHartigan
 from downslope.models.clusters.trials import Trials, draws_for
-from downslope.models.compiled import frozen
 from downslope.rows import Block
 from downslope.rows.threads import map_in_order
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from downslope.arrays import Array, Matrix, is_sparse, to_numpy
-from downslope.models.compiled import COMPILED_FROM, frozen, sparse_parts
+from downslope.jit.compiled import COMPILED_FROM, frozen, sparse_parts
 from downslope.rows import Block, Rows, add_up
 
 TILE = 200_000  # values worked on at once, to stay in the cache

@@ -3,8 +3,8 @@
 import numpy as np
 
 from downslope.arrays import Array, Matrix
+from downslope.jit.compiled import frozen, sparse_parts
 from downslope.models.clusters.kernels.sparse import grow, sweep, two_nearest
-from downslope.models.compiled import frozen, sparse_parts
 
 
 class SparseHartigan:

@@ -9,8 +9,8 @@ from downslope.models.curve.fit import CurveFit
 from downslope.models.curve.objective import CurveObjective
 from downslope.models.linear import LinearFit, LinearModel
 from downslope.models.linear.baseline import Baseline
-from downslope.models.linear.covariance import Minimum, Sampling, Uncertainty, obstacle, uncertainty
 from downslope.models.linear.data import Data
+from downslope.models.linear.inference import Minimum, Sampling, Uncertainty, obstacle, uncertainty
 from downslope.models.linear.objective import Measured
 from downslope.models.linear.problem import LinearProblem
 from downslope.models.linear.regularisation import unused

@@ -9,7 +9,7 @@ import numpy as np
 
 from downslope.arrays import Array, Matrix, is_sparse
 from downslope.costs import Penalty
-from downslope.models.compiled import frozen, sparse_parts
+from downslope.jit.compiled import frozen, sparse_parts
 from downslope.models.linear import policy
 from downslope.models.linear.centred_model import STIFFENING, Model, penalty_parts
 from downslope.models.linear.hessian.factoring import SMALLEST, Cholesky

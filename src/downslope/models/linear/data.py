@@ -10,6 +10,7 @@ from downslope.arrays import Array, beside, is_sparse, namespace, to_numpy
 from downslope.costs import Loss
 from downslope.descent import make_rng
 from downslope.errors import InputError
+from downslope.jit.compiled import worth_compiling
 from downslope.models.columns import (
     LARGEST_VALUE,
     Columns,
@@ -19,7 +20,6 @@ from downslope.models.columns import (
     describe_columns,
     piece_rows,
 )
-from downslope.models.compiled import worth_compiling
 from downslope.models.linear import policy
 from downslope.models.linear.passes import Line, loss_and_gradient
 from downslope.models.linear.pieces import shifted

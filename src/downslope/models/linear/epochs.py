@@ -12,7 +12,7 @@ import numpy as np
 from downslope.arrays import Array, Matrix, is_sparse, to_numpy
 from downslope.costs import Loss, Penalty
 from downslope.descent import RULES, PureRule, Rule
-from downslope.models.compiled import frozen, sparse_parts
+from downslope.jit.compiled import frozen, sparse_parts
 from downslope.models.linear.coordinates import Coordinates
 from downslope.models.linear.data import Subset
 from downslope.models.linear.idling import idle_steps
@@ -145,7 +145,7 @@ class CompiledEpoch:
 
     def _padded(self, values: Array) -> Array:
         """Each output's line filled out to whole lanes, at an address where those don't straddle cache lines."""
-        from downslope.models.lanes import LANES, aligned_zeros
+        from downslope.jit.lanes import LANES, aligned_zeros
 
         lines = values.reshape(-1, len(self.coordinates.free))
         padded = aligned_zeros((len(lines), math.ceil(lines.shape[1] / LANES) * LANES))

@@ -6,7 +6,7 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.descent.rules import Adam
-from downslope.models.compiled import FAST_MATH, frozen, kernel
+from downslope.jit.compiled import FAST_MATH, frozen, kernel
 
 _QUICK = {*FAST_MATH, "arcp", "ninf"}  # products in place of repeated divisions, and a square root in place of a power
 _update = kernel(Adam.update, forceinline=True, fastmath=_QUICK)

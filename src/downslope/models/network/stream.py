@@ -17,8 +17,8 @@ from downslope.descent import Descent, Rule, given_start, largest_curvature, mak
 from downslope.descent.rules import rule_name
 from downslope.descent.stepping import Stepper, rate_in_batches
 from downslope.errors import InputError
+from downslope.jit.compiled import worth_compiling
 from downslope.models.columns import describe_columns
-from downslope.models.compiled import worth_compiling
 from downslope.models.network.averaged_adam import AveragedAdam, first_rate
 from downslope.models.network.fence import fence
 from downslope.models.network.fit import NetworkFit, checked_widths, defaults_used

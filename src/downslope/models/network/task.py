@@ -10,8 +10,8 @@ from downslope.arrays import Array, beside, is_sparse, to_numpy
 from downslope.costs import Loss
 from downslope.descent import given_start
 from downslope.errors import InputError
+from downslope.jit.compiled import worth_compiling
 from downslope.models.columns import describe_columns
-from downslope.models.compiled import worth_compiling
 from downslope.models.network.averaged_adam import first_rate
 from downslope.models.network.fence import fence
 from downslope.models.network.held_out import deal_folds, set_aside

@@ -1,6 +1,6 @@
 """The kinds of model that a table can be given. Each answers for itself, so the rest of `tables` names none."""
 
-from downslope.tables.kinds.additive import Additive
+from downslope.tables.kinds.additive.kind import Additive
 from downslope.tables.kinds.base import Fitted, Kind, Progress, Task
 from downslope.tables.kinds.clusters import KMeans
 from downslope.tables.kinds.curve import Curve

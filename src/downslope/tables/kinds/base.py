@@ -15,15 +15,15 @@ from downslope.models.linear import best_constant
 from downslope.models.linear.solve import Solution
 from downslope.rows import Block, Rows
 from downslope.rows.folds import Folds
-from downslope.tables.design import Design, Encoder
-from downslope.tables.importance import Importance
+from downslope.tables.design.encoding import Design, Encoder
+from downslope.tables.design.selection import Selection
+from downslope.tables.design.terms import Term
+from downslope.tables.design.terms.formula import ModelFormula
+from downslope.tables.estimates.importance import Importance
+from downslope.tables.files.saved_values import array
+from downslope.tables.present.sections import Section
 from downslope.tables.reading.columns import Column
-from downslope.tables.saved_values import array
-from downslope.tables.scoring import Tally, raw_predictions, tally_rows
-from downslope.tables.sections import Section
-from downslope.tables.selection import Selection
-from downslope.tables.terms import Term
-from downslope.tables.terms.formula import ModelFormula
+from downslope.tables.scores.scoring import Tally, raw_predictions, tally_rows
 
 Progress = Callable[[str, int, int], None]  # what is being done, how much of it is done, and of how much
 USUAL_LOSSES = ("squared", "logistic", "hinge", "binomial")  # which a title doesn't name

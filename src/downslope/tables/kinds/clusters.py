@@ -9,12 +9,12 @@ from downslope.arrays import Array
 from downslope.errors import InputError
 from downslope.models.columns import describe_columns
 from downslope.rows import Block, Rows
-from downslope.tables.design import Design
+from downslope.tables.design.encoding import Design
+from downslope.tables.files.saved_values import NUMBER, array, require, typed
 from downslope.tables.kinds.base import Fitted, Kind, Task
-from downslope.tables.saved_values import NUMBER, array, require, typed
-from downslope.tables.scoring import Tally, tally_clusters
-from downslope.tables.sections import MANY_LINES, MOST_CLASSES_SHOWN, MOST_LINES, Section
-from downslope.tables.wording import count, number, percent
+from downslope.tables.present.sections import MANY_LINES, MOST_CLASSES_SHOWN, MOST_LINES, Section
+from downslope.tables.scores.scoring import Tally, tally_clusters
+from downslope.text import count, number, percent
 
 ROUNDING = 1e-7  # of a column's scale: a centre that is nearer to 0 is shown as 0
 

@@ -10,14 +10,14 @@ from downslope.arrays import Array
 from downslope.errors import InputError
 from downslope.models.curve import model as curves
 from downslope.rows import Rows
-from downslope.tables.design import Design, Encoder
+from downslope.tables.design.encoding import Design, Encoder
+from downslope.tables.design.selection import Selection
+from downslope.tables.files.saved_values import array, require, typed
 from downslope.tables.kinds.base import Fitted, Kind, Task
-from downslope.tables.parameter_tables import importance, of_errors
+from downslope.tables.present.parameter_tables import importance, of_errors
+from downslope.tables.present.sections import Section
 from downslope.tables.reading.parts import Part
-from downslope.tables.saved_values import array, require, typed
-from downslope.tables.sections import Section
-from downslope.tables.selection import Selection
-from downslope.tables.wording import interval, listing, number
+from downslope.text import interval, listing, number
 
 TIED = 0.99  # a correlation between two estimates
 

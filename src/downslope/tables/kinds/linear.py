@@ -10,14 +10,14 @@ from downslope.arrays import Array, Matrix
 from downslope.errors import InputError
 from downslope.models.linear import LinearModel, fit_and_solution, uncertainty
 from downslope.rows import Rows
-from downslope.tables import by_term
-from downslope.tables.design import Design
-from downslope.tables.importance import Importance
+from downslope.tables.design.encoding import Design
+from downslope.tables.design.terms.formula import ModelFormula
+from downslope.tables.estimates import by_term
+from downslope.tables.estimates.importance import Importance
+from downslope.tables.files.saved_values import array
 from downslope.tables.kinds.base import Fitted, Kind, Task
-from downslope.tables.parameter_tables import coefficients, importance
-from downslope.tables.saved_values import array
-from downslope.tables.sections import Section
-from downslope.tables.terms.formula import ModelFormula
+from downslope.tables.present.parameter_tables import coefficients, importance
+from downslope.tables.present.sections import Section
 
 
 class Linear(Kind):

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.tables.design import Design
+from downslope.tables.design.encoding import Design
+from downslope.tables.files.saved_values import array, require
 from downslope.tables.kinds.base import Fitted, Kind, Task
-from downslope.tables.parameter_tables import importance
-from downslope.tables.saved_values import array, require
-from downslope.tables.sections import Section
-from downslope.tables.wording import listing
+from downslope.tables.present.parameter_tables import importance
+from downslope.tables.present.sections import Section
+from downslope.text import listing
 
 
 class Neural(Kind):

@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 
 from downslope.errors import InputError
-from downslope.tables.csv_output import needs_no_change
-from downslope.tables.limits import MAX_ROW
+from downslope.tables.files.csv_output import needs_no_change
+from downslope.tables.files.limits import MAX_ROW
 from downslope.tables.reading import margins, pieces
 from downslope.tables.reading.layout import ABOVE, FOOT, HEAD, Row, drop_non_data, find_layout, is_value, usual_length
 from downslope.tables.reading.names import check_width, name_key

@@ -9,11 +9,11 @@ import numpy as np
 import polars as pl
 
 from downslope.errors import InputError
-from downslope.tables.limits import MAX_LEVELS
-from downslope.tables.notes import ColumnNotes
+from downslope.tables.files.limits import MAX_LEVELS
 from downslope.tables.reading.columns import Column
+from downslope.tables.reading.notes import ColumnNotes
 from downslope.tables.reading.words import NO_LEVEL, TRUTH, WORD, as_whole, is_missing, level_key, tidy
-from downslope.tables.wording import quoted
+from downslope.text import quoted
 
 IDENTIFIER, FREE_TEXT, EMPTY = "an identifier", "free text", "empty"
 MERGED = "Took several spellings as one level: {}. --exact-levels keeps them apart."

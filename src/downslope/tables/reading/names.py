@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from downslope.errors import InputError
-from downslope.tables.limits import MAX_COLUMNS
+from downslope.tables.files.limits import MAX_COLUMNS
 from downslope.tables.reading.pieces import Origin
-from downslope.tables.wording import listing, quoted
+from downslope.text import listing, quoted
 
 
 def name_key(name: str) -> str:

@@ -10,7 +10,7 @@ import polars as pl
 from downslope.arrays import Array
 from downslope.errors import InputError
 from downslope.tables.reading.options import Lines
-from downslope.tables.wording import count, listing, quoted, spans
+from downslope.text import count, listing, quoted, spans
 
 FIRST_PIECE = 1_000_000  # bytes of text; the layout is worked out from these
 PIECE = 16_000_000

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import polars as pl
 
 from downslope.errors import InputError
-from downslope.tables.limits import MAX_CELL
+from downslope.tables.files.limits import MAX_CELL
 from downslope.tables.reading.layout import Row, is_value, usual_length
 from downslope.tables.reading.names import check_width, name_key
 from downslope.tables.reading.pieces import Origin

@@ -5,13 +5,13 @@ from collections.abc import Callable
 import polars as pl
 
 from downslope.errors import InputError
-from downslope.tables.notes import ColumnNotes
 from downslope.tables.reading.columns import Column
 from downslope.tables.reading.dates import FIRST_YEAR, ORDERS
+from downslope.tables.reading.notes import ColumnNotes
 from downslope.tables.reading.numbers import DAYS, is_symbol, read_digits, split_units
 from downslope.tables.reading.pieces import Origin
 from downslope.tables.reading.survey import Survey
-from downslope.tables.wording import quoted
+from downslope.text import quoted
 
 
 def as_number(

@@ -27,7 +27,7 @@ from downslope.tables.reading.options import Lines, Reading
 from downslope.tables.reading.pieces import FIRST_PIECE, PIECE, Origin, Piece
 from downslope.tables.reading.text import text_blocks
 from downslope.tables.reading.workbook import read_workbook
-from downslope.tables.wording import listing
+from downslope.text import listing
 
 T = TypeVar("T")
 Progress = Callable[[int, int], None]  # bytes read, and bytes in all

@@ -18,7 +18,7 @@ from downslope.tables.reading import sums
 from downslope.tables.reading.columns import Column
 from downslope.tables.reading.parts import Part
 from downslope.tables.reading.words import FEW_CELLS, containing
-from downslope.tables.wording import listing, quoted
+from downslope.text import listing, quoted
 
 MOST_COLUMNS, MOST_LABELS = 24, 20  # whose numbers are checked
 MANY = 100_000  # rows; among more, only the first and the last are tried as sums without a label

@@ -15,14 +15,14 @@ import polars as pl
 from downslope.arrays import Array
 from downslope.errors import InputError
 from downslope.rows.disk import Shelf
-from downslope.tables.csv_output import as_lines
-from downslope.tables.limits import MAX_CELL
-from downslope.tables.notes import ColumnNotes
+from downslope.tables.files.csv_output import as_lines
+from downslope.tables.files.limits import MAX_CELL
 from downslope.tables.reading.columns import KINDS, Column
 from downslope.tables.reading.dates import ORDERS, by_the_clock
 from downslope.tables.reading.declared import Category, as_codes, as_numbers, as_text, code_type, kind_of, recoded
 from downslope.tables.reading.levels import EMPTY, add_tallies, as_category, as_declared, in_order
 from downslope.tables.reading.names import Names
+from downslope.tables.reading.notes import ColumnNotes
 from downslope.tables.reading.numbers import missing_codes
 from downslope.tables.reading.parts import Part, Texts
 from downslope.tables.reading.pieces import Origin, Piece, notes_of
@@ -30,7 +30,7 @@ from downslope.tables.reading.settling import as_date, as_number
 from downslope.tables.reading.sources import Source
 from downslope.tables.reading.summaries import Summaries, labels_in
 from downslope.tables.reading.survey import Place, Survey
-from downslope.tables.wording import count, listing, quoted
+from downslope.text import count, listing, quoted
 
 NESTED = "made of lists or objects"
 

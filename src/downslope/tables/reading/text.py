@@ -6,7 +6,7 @@ from collections.abc import Generator
 from typing import IO
 
 from downslope.errors import InputError
-from downslope.tables.limits import MAX_ROW
+from downslope.tables.files.limits import MAX_ROW
 from downslope.tables.reading import pieces
 from downslope.tables.reading.pieces import Origin
 

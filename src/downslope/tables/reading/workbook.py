@@ -12,13 +12,13 @@ import numpy as np
 import polars as pl
 
 from downslope.errors import InputError
-from downslope.tables.limits import MAX_SHEET, MAX_WORKBOOK
+from downslope.tables.files.limits import MAX_SHEET, MAX_WORKBOOK
 from downslope.tables.reading.formats import SheetFormats, column_number
 from downslope.tables.reading.layout import FOOT, HEAD, drop_non_data, find_layout, is_value
 from downslope.tables.reading.names import name_key
 from downslope.tables.reading.options import Reading
 from downslope.tables.reading.pieces import Origin, Piece
-from downslope.tables.wording import listing, quoted
+from downslope.text import listing, quoted
 
 
 def read_workbook(data: bytes, origin: Origin, reading: Reading, wanted: list[str]) -> Iterator[Piece]:

@@ -5,7 +5,7 @@ from typing import Any
 from dash import html
 
 from downslope.descent import Descent
-from downslope.tables.wording import printable, shortened
+from downslope.text import printable, shortened
 from downslope.views.explorer.scene import Scene
 from downslope.views.explorer.words import swatch
 from downslope.views.figures.drawing import number

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from downslope.descent import RULES, Momentum
 from downslope.errors import InputError
-from downslope.tables.wording import listing, quoted
+from downslope.text import listing, quoted
 from downslope.views.explorer.lessons import Lesson
 from downslope.views.explorer.question import Boxes, Numbers, Question, parameter_names, table_subject, usual_start
 from downslope.views.explorer.table_boxes import BOXES

@@ -11,7 +11,7 @@ from downslope.descent import Momentum
 from downslope.errors import InputError
 from downslope.tables.reading.names import Names
 from downslope.tables.reading.pieces import Origin
-from downslope.tables.wording import listing, quoted
+from downslope.text import listing, quoted
 from downslope.views.explorer.choices import WITH_MOMENTUM, Controls, as_typed, boxes_of, numbers_in, question_of
 from downslope.views.explorer.lessons import Lesson
 from downslope.views.explorer.question import column_names, parameter_names

@@ -8,8 +8,8 @@ from downslope.costs.parsing import names_in
 from downslope.errors import InputError
 from downslope.functions import minimize
 from downslope.tables.fitting import fit_prepared
+from downslope.tables.opening import prepare
 from downslope.tables.options import make_options
-from downslope.tables.preparing import prepare
 from downslope.tables.reading.sources import Source
 from downslope.views.explorer.lessons import Lesson
 from downslope.views.explorer.table_boxes import BOXES, as_option, as_text

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from downslope.errors import InputError
-from downslope.tables.wording import printable
+from downslope.text import printable
 from downslope.views.explorer import showing
 from downslope.views.explorer.address import from_query, query_of
 from downslope.views.explorer.choices import Controls, boxes_of, question_of, read

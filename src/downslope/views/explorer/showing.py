@@ -5,7 +5,7 @@ from typing import Any
 
 from dash import Patch, html
 
-from downslope.tables.wording import listing, shortened
+from downslope.text import listing, shortened
 from downslope.views.explorer import arithmetic, words
 from downslope.views.explorer.choices import SIZES, Controls, as_typed
 from downslope.views.explorer.controls import ON_PAGE, has_target

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from downslope.errors import InputError
-from downslope.tables.wording import quoted
+from downslope.text import quoted
 
 
 class Box(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Any
 from dash import html
 
 from downslope.descent.cures import Cure
-from downslope.tables.wording import listing, printable
+from downslope.text import listing, printable
 from downslope.views.explorer.choices import Choices, Controls
 from downslope.views.explorer.question import MOST_SECONDS
 from downslope.views.explorer.scene import Scene

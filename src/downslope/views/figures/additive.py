@@ -9,9 +9,9 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.models.additive.axes import Axis
 from downslope.tables import Model
-from downslope.tables.additive import words
+from downslope.tables.kinds.additive import words
 from downslope.tables.reading.columns import Column
-from downslope.tables.wording import quoted
+from downslope.text import quoted
 from downslope.views.figures.drawing import BLUE, ORANGE, Drawing, axis, labels, on_panel, panel_axes, sentences, shares
 from downslope.views.figures.effects import MOST_LEVELS, MOST_PANELS, Effect, panels, scale_of, span_of
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from downslope.arrays import EPSILON, Array
-from downslope.tables.wording import count
+from downslope.text import count
 from downslope.views.figures.drawing import (
     BLUE,
     GREY,

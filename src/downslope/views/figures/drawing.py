@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.tables.wording import cut, printable, shortened
+from downslope.text import cut, printable, shortened
 
 Trace = dict[str, Any]
 

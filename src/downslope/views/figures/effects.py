@@ -15,7 +15,7 @@ from downslope.models.linear import LinearModel
 from downslope.rows.coded import is_coded
 from downslope.tables import Model
 from downslope.tables.reading.columns import Column
-from downslope.tables.wording import shortened
+from downslope.text import shortened
 from downslope.views.figures.drawing import (
     BLUE,
     DASHES,

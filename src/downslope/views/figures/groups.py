@@ -6,7 +6,7 @@ import numpy as np
 
 from downslope.arrays import Array, is_sparse
 from downslope.models.labels import choose_classes
-from downslope.tables.wording import shortened
+from downslope.text import shortened
 from downslope.views.figures.drawing import (
     BACKDROP,
     GREY,

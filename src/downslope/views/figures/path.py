@@ -6,7 +6,7 @@ from downslope.arrays import Array
 from downslope.errors import InputError
 from downslope.models.columns import column_name
 from downslope.models.linear import LinearFit, PenaltyPath
-from downslope.tables.wording import shortened
+from downslope.text import shortened
 from downslope.views.figures.drawing import (
     BLUE,
     DASHES,

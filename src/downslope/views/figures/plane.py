@@ -9,7 +9,7 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.errors import InputError
-from downslope.tables.wording import shortened
+from downslope.text import shortened
 from downslope.views.figures.drawing import padded
 from downslope.views.subjects import Subject, runs_away
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.tables import student
+from downslope.tables.estimates import student
 from downslope.views.figures.drawing import (
     BACKDROP,
     BLUE,

@@ -5,8 +5,8 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.errors import InputError
 from downslope.models.clusters import Clusters
-from downslope.tables.scoring import raw_predictions
-from downslope.tables.wording import shortened
+from downslope.tables.scores.scoring import raw_predictions
+from downslope.text import shortened
 from downslope.views.figures.drawing import (
     BLUE,
     GROUP_COLOURS,

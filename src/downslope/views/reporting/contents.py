@@ -11,10 +11,11 @@ import numpy as np
 from downslope.models.clusters import Clusters
 from downslope.models.columns import describe_block
 from downslope.rows import MemoryRows
-from downslope.tables import Model, description
-from downslope.tables.scoring import scores_from, tally_clusters, tally_rows
-from downslope.tables.sections import MOST_CLASSES_SHOWN, MOST_LINES, Section
-from downslope.tables.wording import count, cut, number, quoted
+from downslope.tables import Model
+from downslope.tables.present import description
+from downslope.tables.present.sections import MOST_CLASSES_SHOWN, MOST_LINES, Section
+from downslope.tables.scores.scoring import scores_from, tally_clusters, tally_rows
+from downslope.text import count, cut, number, quoted
 from downslope.views.figures.additive import draw_curves, draw_pairs
 from downslope.views.figures.cost import draw_cost
 from downslope.views.figures.drawing import Drawing

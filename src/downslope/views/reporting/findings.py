@@ -15,10 +15,10 @@ from downslope.arrays import Array, is_sparse
 from downslope.models.clusters import Clusters
 from downslope.models.labels import choose_classes
 from downslope.tables import Model
-from downslope.tables.extent import TOLERANCES
+from downslope.tables.design.terms import Number
+from downslope.tables.evaluate.extent import TOLERANCES
 from downslope.tables.reading.columns import Column
-from downslope.tables.terms import Number
-from downslope.tables.wording import apart, interval, listing, number, percent, quoted
+from downslope.text import apart, interval, listing, number, percent, quoted
 from downslope.views.figures.drawing import sentences
 from downslope.views.figures.effects import common_levels, group_means, half_widths, ranked, with_levels
 from downslope.views.subjects import ModelSubject

@@ -10,10 +10,10 @@ from typing import Any
 from downslope import __version__
 from downslope.errors import InputError
 from downslope.tables import Model
+from downslope.tables.files.writing import check_output, writing
+from downslope.tables.present.sections import MOST_LINES, Section
 from downslope.tables.reading.sources import files_of
-from downslope.tables.sections import MOST_LINES, Section
-from downslope.tables.wording import cut, printable, shortened
-from downslope.tables.writing import check_output, writing
+from downslope.text import cut, printable, shortened
 from downslope.views.figures.apart import apart, key_of
 from downslope.views.figures.drawing import CONFIG, Drawing, sentences
 from downslope.views.repeating import changed, command, python_call, table_literal

@@ -10,7 +10,7 @@ import numpy as np
 from downslope.arrays import EPSILON, Array
 from downslope.descent import Descent
 from downslope.errors import InputError
-from downslope.tables.wording import listing
+from downslope.text import listing
 
 NEEDS_DATA = (
     "This figure needs more than the run, because a fit keeps no rows and no function. Pass them after it: "

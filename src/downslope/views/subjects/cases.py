@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from downslope.arrays import Array, Matrix
-from downslope.tables.design import Design, Encoder
-from downslope.tables.selection import Selection
-from downslope.tables.wording import listing
+from downslope.tables.design.encoding import Design, Encoder
+from downslope.tables.design.selection import Selection
+from downslope.text import listing
 
 MOST_ROWS, FEWEST_ROWS, MOST_VALUES = 2_000, 20, 200_000
 

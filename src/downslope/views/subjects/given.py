@@ -17,13 +17,14 @@ from downslope.models.columns import column_name, refuse_non_finite
 from downslope.models.network import Network
 from downslope.rows import Rows
 from downslope.settings import Settings
-from downslope.tables import Model, by_term
-from downslope.tables.design import Encoder
+from downslope.tables import Model
+from downslope.tables.design.encoding import Encoder
+from downslope.tables.estimates import by_term
 from downslope.tables.fitting import fit_prepared
+from downslope.tables.opening import prepare
 from downslope.tables.options import make_options
-from downslope.tables.prepared import Prepared
-from downslope.tables.preparing import prepare
-from downslope.tables.wording import listing
+from downslope.tables.prepare.prepared import Prepared
+from downslope.text import listing
 from downslope.views.subjects.base import Subject, Track
 from downslope.views.subjects.cases import Cases
 from downslope.views.subjects.function import FunctionSubject

@@ -22,9 +22,9 @@ from downslope.models.network.layers import unpack
 from downslope.rows import Block, MemoryRows, Rows
 from downslope.rows.coded import is_coded
 from downslope.settings import Settings
-from downslope.tables.design import Design
+from downslope.tables.design.encoding import Design
 from downslope.tables.reading.columns import Column
-from downslope.tables.scoring import raw_predictions
+from downslope.tables.scores.scoring import raw_predictions
 from downslope.views.subjects.base import Subject, Track, runs_away
 from downslope.views.subjects.cases import Cases
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.models.compiled import kernel
+from downslope.jit.compiled import kernel
 
 
 @kernel

@@ -7,10 +7,10 @@ enough to matter. Both are guesses that save time. A new shortlist puts right wh
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.models import lanes
+from downslope.jit import lanes
+from downslope.jit.compiled import inner, kernel
 from downslope.models.clusters.kernels.panels import PANEL, aligned, in_groups, rank_centres
 from downslope.models.clusters.kernels.singles import SINGLES, load_first, repeat, total
-from downslope.models.compiled import inner, kernel
 
 LISTED = 4
 MOMENTUM = 0.75

@@ -7,9 +7,9 @@ So the labels, like the distances and sums, are those of double precision.
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.jit.compiled import inner, kernel
+from downslope.jit.lanes import LANES, load, prefetch, repeat, store, total
 from downslope.models.clusters.kernels.panels import PANEL, aligned, in_groups, rank_centres
-from downslope.models.compiled import inner, kernel
-from downslope.models.lanes import LANES, load, prefetch, repeat, store, total
 
 
 @kernel(fastmath={"contract"})

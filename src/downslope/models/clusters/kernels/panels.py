@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.jit.compiled import inner, kernel
 from downslope.models.clusters.kernels.singles import SINGLES, in_order, load, repeat, repeat_from, store, tagged
-from downslope.models.compiled import inner, kernel
 
 PANEL, GROUP = 2 * SINGLES, 4
 

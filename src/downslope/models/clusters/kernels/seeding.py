@@ -3,9 +3,9 @@
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.jit.compiled import inner, kernel
 from downslope.models.clusters.kernels.panels import GROUP, PANEL, aligned, to_group
 from downslope.models.clusters.kernels.singles import SINGLES, in_order, load, repeat, store, total
-from downslope.models.compiled import inner, kernel
 
 
 @kernel

@@ -9,7 +9,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from downslope.models.lanes import call_llvm, in_every_lane
+from downslope.jit.lanes import call_llvm, in_every_lane
 
 SINGLES = 16
 _repeat = partial(in_every_lane, lanes=SINGLES)

@@ -6,10 +6,10 @@
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.jit.compiled import inner, kernel
+from downslope.jit.lanes import LANES, load, prefetch, repeat, store
 from downslope.models.clusters.kernels.hartigan import AHEAD, joining_factor, leaving_factor
 from downslope.models.clusters.kernels.panels import aligned
-from downslope.models.compiled import inner, kernel
-from downslope.models.lanes import LANES, load, prefetch, repeat, store
 
 Parts = tuple[Array, Array, Array]
 MOST_SWEEPS = 50

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.models.compiled import kernel
+from downslope.jit.compiled import kernel
 
 
 @kernel

@@ -7,8 +7,8 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.costs import Loss
-from downslope.models.compiled import frozen, inner, kernel
-from downslope.models.lanes import LANES, aligned_zeros, load, minus, repeat_from, store
+from downslope.jit.compiled import frozen, inner, kernel
+from downslope.jit.lanes import LANES, aligned_zeros, load, minus, repeat_from, store
 from downslope.models.linear.kernels.gram import add_tile
 from downslope.models.linear.kernels.passes import Recipe, apply_loss, recipe_of, targets
 from downslope.models.linear.kernels.products import add_columns, predict_columns

@@ -1,7 +1,7 @@
 """Coordinate descent on a quadratic model (Friedman, Hastie and Tibshirani 2010). `active_set` is its reference."""
 
 from downslope.arrays import Array
-from downslope.models.compiled import inner, kernel
+from downslope.jit.compiled import inner, kernel
 
 
 @inner

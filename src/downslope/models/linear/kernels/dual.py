@@ -10,8 +10,8 @@ import numpy as np
 
 from downslope.arrays import Array, Matrix, is_sparse
 from downslope.costs import Penalty
-from downslope.models.compiled import frozen, inner, kernel, sparse_parts
-from downslope.models.lanes import minus, prefetch
+from downslope.jit.compiled import frozen, inner, kernel, sparse_parts
+from downslope.jit.lanes import minus, prefetch
 
 
 class SweptRows(NamedTuple):

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.models.compiled import inner, kernel
-from downslope.models.lanes import LANES, load, minus, prefetch_scattered, repeat, repeat_from, store, total
+from downslope.jit.compiled import inner, kernel
+from downslope.jit.lanes import LANES, load, minus, prefetch_scattered, repeat, repeat_from, store, total
 from downslope.models.linear.kernels.losses import SOFTMAX, one_output, softmax
 from downslope.models.linear.kernels.steps import (
     Idling,

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from downslope.arrays import Array, Matrix, is_sparse
-from downslope.models.compiled import flat_pieces, frozen, inner, kernel, sparse_parts
-from downslope.models.lanes import LANES, load, minus, prefetch, repeat, repeat_from, store, total
+from downslope.jit.compiled import flat_pieces, frozen, inner, kernel, sparse_parts
+from downslope.jit.lanes import LANES, load, minus, prefetch, repeat, repeat_from, store, total
 from downslope.rows import Block
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from downslope import costs
 from downslope.arrays import Array
-from downslope.models.compiled import inner, kernel
+from downslope.jit.compiled import inner, kernel
 
 SQUARED, LOGISTIC, SOFTMAX, POISSON, HUBER, PINBALL, HINGE, SQUARED_HINGE = range(8)
 

@@ -7,7 +7,7 @@ import scipy.linalg  # noqa: F401  (kernels multiply with its BLAS, whose thread
 
 from downslope.arrays import Array, is_sparse
 from downslope.costs import Loss
-from downslope.models.compiled import flat_pieces, frozen, inner, kernel
+from downslope.jit.compiled import flat_pieces, frozen, inner, kernel
 from downslope.models.linear.kernels.losses import SOFTMAX, softmax
 from downslope.models.linear.kernels.passes import apply_loss, recipe_of, targets, weigh
 from downslope.models.linear.pieces import rows_for_a_table, shifted

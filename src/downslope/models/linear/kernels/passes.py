@@ -6,8 +6,8 @@ import numpy as np
 
 from downslope.arrays import Array, is_sparse
 from downslope.costs import Loss
-from downslope.models.compiled import flat_pieces, frozen, inner, kernel, sparse_parts
-from downslope.models.lanes import LANES, minus
+from downslope.jit.compiled import flat_pieces, frozen, inner, kernel, sparse_parts
+from downslope.jit.lanes import LANES, minus
 from downslope.models.linear.kernels.losses import RECIPES, SOFTMAX, one_output, softmax
 from downslope.models.linear.kernels.products import add_columns, predict_columns, sweep_rows
 from downslope.rows import Block

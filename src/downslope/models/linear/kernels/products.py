@@ -3,8 +3,8 @@
 from typing import Any
 
 from downslope.arrays import Array
-from downslope.models.compiled import inner
-from downslope.models.lanes import LANES, fetch_column, load, minus, prefetch, repeat, repeat_from, store, total
+from downslope.jit.compiled import inner
+from downslope.jit.lanes import LANES, fetch_column, load, minus, prefetch, repeat, repeat_from, store, total
 
 
 @inner

@@ -14,8 +14,8 @@ from numba.extending import overload
 from downslope.arrays import Array
 from downslope.descent.gradient_descent import PureRule
 from downslope.descent.rules import RULES
-from downslope.models.compiled import inner
-from downslope.models.lanes import LANES, load, store
+from downslope.jit.compiled import inner
+from downslope.jit.lanes import LANES, load, store
 
 _INLINED = {"forceinline": True, "_nrt": False}
 

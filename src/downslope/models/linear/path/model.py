@@ -7,7 +7,7 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.costs import Penalty
-from downslope.models.compiled import frozen
+from downslope.jit.compiled import frozen
 from downslope.models.linear.centred_model import STIFFENING, Model, by_solving, penalty_parts
 from downslope.models.linear.hessian.factoring import SMALLEST
 

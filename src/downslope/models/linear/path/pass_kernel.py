@@ -4,8 +4,8 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.costs import Loss
-from downslope.models.compiled import frozen, kernel
-from downslope.models.lanes import LANES
+from downslope.jit.compiled import frozen, kernel
+from downslope.jit.lanes import LANES
 from downslope.models.linear.kernels.losses import one_output
 from downslope.models.linear.kernels.passes import recipe_of, runs
 from downslope.models.linear.kernels.products import add_columns, predict_columns, sweep_rows

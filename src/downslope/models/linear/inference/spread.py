@@ -1,0 +1,87 @@
+"""Whether the rows contradict what classical errors assume: score tests on their squared residuals (Breusch-Pagan)."""
+
+from statistics import NormalDist
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.models.linear.inference.estimate import Estimate
+from downslope.rows import Block
+
+FALSE_ALARMS = 0.05  # at most this share of tables that meet the assumptions get robust errors
+TESTED_ROWS, TESTED_PARAMETERS = 5_000, 40
+TRUSTED_ROWS = 200  # the residuals' own tails count for as much as the normal's once there are this many
+
+
+def contradiction(
+    estimate: Estimate, sample: Block, counts: Array | None, wanted: Array, dispersion: float
+) -> str | None:
+    """In words, or None. `dispersion` is Pearson's, where the loss leaves it open."""
+    terms = next(estimate.terms(sample, counts))
+    moves = estimate.along(terms, estimate.directions(wanted))
+    # Leverage matters in a rare level, or where rows are few, and these are then all of them.
+    few, left = len(moves) * len(estimate.root) <= TESTED_ROWS * TESTED_PARAMETERS, np.ones(len(moves))
+    if estimate.slope_variance is None and estimate.levels is not None:
+        left -= estimate.level_leverages(terms)
+    elif estimate.slope_variance is None and few:
+        left -= estimate.leverages(terms, estimate.along(terms, estimate.root))
+    counts = terms.counts * (left > 1e-6)
+    if estimate.slope_variance is None:
+        squares = terms.slopes**2 / np.maximum(terms.usual * left, 1e-300) * (left > 1e-6)
+    else:
+        residuals = terms.piece.y - terms.p
+        squares = (residuals - counts @ residuals / counts.sum()) ** 2
+    if not counts @ squares > 0 or not dispersion > 0:
+        return None
+    # A parameter's variance is the sum of its shares, each times that row's squared residual.
+    usual = terms.usual * terms.weights**2
+    shares = moves * moves * usual[:, None]
+    if estimate.loss.dispersion == "known":
+        law = "binomial" if estimate.loss.domain == "proportion" else "Poisson"
+        return _of_counts(squares, np.column_stack([usual, shares]), counts, usual, law)
+    order = np.argsort(np.argsort(terms.p.astype(np.float32), kind="stable"))
+    trends = np.column_stack([moves, order])
+    squares = squares / (counts @ squares / counts.sum())
+    uneven = max(
+        _surprise(np.sqrt(squares), np.column_stack([trends, np.sqrt(shares)]), counts, 0.363, 0.218),
+        _surprise(squares, shares, counts, 2.0, 8.0),
+    )
+    return "the spread of the residuals is uneven" if uneven > _limit(3 * len(wanted) + 1) else None
+
+
+def _of_counts(squares: Array, shares: Array, counts: Array, means: Array, law: str) -> str | None:
+    """A count's squared Pearson residual has mean 1. These cumulants are Poisson's, and a binomial's are less."""
+    means = np.maximum(means, 1e-12)
+    second, third = 2 + 1 / means, 8 + 22 / means + 1 / means**2
+    squared = shares * shares
+    z = _as_normal(
+        (counts * (squares - 1)) @ shares, (counts * second) @ squared, (counts * third) @ (squared * shares)
+    )
+    if not -_limit(4) < z[0] < _limit(1):  # too much spread is the common fault, and the harmful one
+        ratio = (counts * means) @ squares / (counts @ means)
+        return f"the counts vary {ratio:.3g} times as much as {law} counts would"
+    return f"the spread of the counts is not {law}" if abs(z).max() > _limit(2 * len(z)) else None
+
+
+def _surprise(values: Array, patterns: Array, counts: Array, second: float, third: float) -> float:
+    """How far the values follow any pattern, in normal deviates. The cumulants given are those of normal residuals."""
+    n = counts.sum()
+    means = counts @ patterns / n
+    values, patterns = values - counts @ values / n, patterns - means
+    own = n / (n + TRUSTED_ROWS)
+    second, third = (usual * (1 - own) + own * counts @ values**power / n for usual, power in ((second, 2), (third, 3)))
+    squared = patterns * patterns
+    varies = counts @ squared > 1e-16 * n * means**2  # by more than rounding
+    z = _as_normal((counts * values) @ patterns, second * (counts @ squared), third * (counts @ (squared * patterns)))
+    return float(abs(z[varies]).max(initial=0.0))
+
+
+def _as_normal(total: Array, variance: Array, third: Array) -> Array:
+    """Wilson and Hilferty's cube root, which makes a skewed sum nearly normal. Its short tail is left as it is."""
+    z, skew = total / np.sqrt(variance), third / variance**1.5
+    corrected = 6 / skew * (np.cbrt(1 + skew * z / 2) - 1) + skew / 6
+    return np.nan_to_num(np.where(skew * z > 1e-6, np.copysign(np.minimum(abs(corrected), abs(z)), z), z))
+
+
+def _limit(n_tests: int) -> float:
+    return NormalDist().inv_cdf(1 - FALSE_ALARMS / (2 * n_tests))

@@ -1,5 +1,0 @@
-"""Learning a linear model from chunks of rows that are seen once and not kept."""
-
-from downslope.models.linear.stream.fit import Stream, learn_chunk
-
-__all__ = ["Stream", "learn_chunk"]

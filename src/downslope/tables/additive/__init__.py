@@ -1,1 +1,0 @@
-"""`--model additive` on a table: its columns, what is said of its terms, and their saved form."""

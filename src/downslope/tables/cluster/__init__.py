@@ -1,9 +1,0 @@
-"""Files that are read and encoded on the workers of a Dask cluster.
-
-Each worker applies the ordinary reading rules to its files, and reports counts. Every decision is then taken once,
-here, by the code that takes it for a table on one machine.
-"""
-
-from downslope.tables.cluster.preparing import prepare_on_cluster
-
-__all__ = ["prepare_on_cluster"]

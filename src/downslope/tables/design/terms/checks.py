@@ -1,0 +1,89 @@
+"""Columns and values that a formula can't use."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.errors import InputError
+from downslope.tables.design.selection import Selection
+from downslope.tables.design.terms import Cells, DatePart, Levels, Quantity, Term, Transform
+from downslope.tables.design.terms.formula import ModelFormula
+from downslope.tables.design.terms.target import Target
+from downslope.tables.reading.columns import KINDS, Column
+from downslope.tables.reading.parts import Part
+from downslope.text import count, listing, quoted
+
+
+def check_kinds(formula: ModelFormula, columns: dict[str, Column]) -> None:
+    for factor in filter(None, [formula.target, *formula.factors]):
+        arguments: Iterable[Quantity] = factor.of.arguments if isinstance(factor.of, Transform) else [factor.of]
+        for argument in [] if factor.column else arguments:
+            column, dated = columns[argument.inputs[0]], isinstance(argument, DatePart)
+            if column.kind not in (["date"] if dated else ["number", "date", "boolean"]):
+                held = {"category": f"is a category, with levels such as {quoted([*column.levels, ''][0])}"}
+                what = held.get(column.kind, f"holds {KINDS[column.kind]}" if column.kind in KINDS else None)
+                advice = " If its cells are numbers, name it in --numeric." * (column.kind == "category" and not dated)
+                raise InputError(
+                    f"{factor.label} needs {'dates' if dated else 'numbers'}, and {column.name} "
+                    f"{what or 'is ' + column.kind}.{advice}"
+                )
+
+
+def refuse_undefined(formula: ModelFormula, selection: Selection) -> None:
+    """If a transform can't take the values of some fitted row."""
+    transforms: list[Any] = [formula.transformed] * bool(formula.transformed)
+    transforms += dict.fromkeys(factor.of for factor in formula.factors if isinstance(factor.of, Transform))
+    shares = selection.ask_each_share(_undefined, transforms) if transforms else []
+    for transform, *found in zip(transforms, *shares, strict=True):
+        if faults := [fault for share in found for fault in share]:
+            others = sum(n_rows for n_rows, _ in faults) - 1
+            more = f" (and in {count(others, 'more row')})" * bool(others)
+            undone = ", or can't be undone," * (isinstance(transform, Target) and transform.folds)
+            raise InputError(
+                f"{transform.label} is undefined{undone} {faults[0][1]}{more}. Change the formula, or leave out such "
+                "rows with --skip-lines or --na." + " log1p(x) allows 0." * ("log(" in transform.label)
+            )
+
+
+def _undefined(selection: Selection, _: int, transforms: list[Any]) -> list[list[tuple[int, str]]]:
+    return [list(_faults(selection, transform)) for transform in transforms]
+
+
+def _faults(selection: Selection, transform: Any) -> Iterator[tuple[int, str]]:
+    """For each part that has any: how many, and where the first is. A gap that will be filled is none."""
+    for part, rows in selection.rows():
+        cells = {name: part.column(name) for name in transform.inputs}
+        if (wrong := transform.unusable(cells)).any():
+            wrong &= ~np.isnan(list(cells.values())).any(axis=0)
+            if len(bad := np.flatnonzero(wrong) if rows is None else rows[wrong[rows]]):
+                yield len(bad), _place(part, cells, bad[0])
+
+
+def _place(part: Part, cells: Cells, row: int) -> str:
+    values = listing(f"{name} is {values[row]:g}" for name, values in cells.items())
+    return f"on {part.origin.place(part.lines()[row])}, where {values}"
+
+
+def drop_unusable(terms: list[Any], selection: Selection, cells_of: Callable[[Part, Any], Cells]) -> list[str]:
+    """Leave out the rows of a new table that a term can't encode. Returns the reasons."""
+    reasons = []
+    for term in terms:
+        places: list[str] = []
+
+        def chosen(part: Part, used: Array, term: Any = term, places: list[str] = places) -> Array:
+            wrong = term.unusable(cells := cells_of(part, term.inputs))
+            if not places and (wrong & used).any():
+                places.append(_example(term, part, cells, int(np.argmax(wrong & used))))
+            return wrong
+
+        if n_rows := selection.move(chosen):
+            reasons.append(f"{n_rows:,} where {term.label} is {places[0]}")
+    return reasons
+
+
+def _example(term: Term, part: Part, cells: Cells, row: int) -> str:
+    if isinstance(term, Levels) and np.isfinite(value := float(term.of.values(cells)[row])):
+        return f"an unseen level, such as {quoted(term.of.spell(value))} on {part.origin.place(part.lines()[row])}"
+    return f"undefined, such as {_place(part, cells, row)}"

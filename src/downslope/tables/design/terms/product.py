@@ -1,0 +1,77 @@
+"""Every product of one column from each of several terms. The first term's columns change fastest, as in R."""
+
+import itertools
+import math
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.tables.design.terms.base import Cells, Line, Term
+
+
+@dataclass(frozen=True)
+class Product(Term):
+    label: str
+    of: tuple[Term, ...]
+    baseline: bool = False  # whether the last column is left out, because the model holds the sum of them all
+
+    @property
+    def factors(self) -> tuple[Term, ...]:
+        return self.of
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for factor in self.of for name in factor.inputs))
+
+    @property
+    def names(self) -> list[str]:
+        combinations = itertools.product(*(factor.names for factor in reversed(self.of)))
+        return [":".join(reversed(names)) for names in combinations][: self.width]
+
+    @property
+    def baseline_names(self) -> list[str]:
+        if self.baseline:
+            return [":".join(factor.names[-1] for factor in self.of)]
+        return [name for factor in self.of for name in factor.baseline_names]
+
+    @property
+    def width(self) -> int:
+        return math.prod(factor.width for factor in self.of) - self.baseline
+
+    @property
+    def n_lines(self) -> int:
+        return math.prod(factor.n_lines for factor in self.of)
+
+    @property
+    def indicates(self) -> bool:
+        return all(factor.indicates for factor in self.of)
+
+    def lines(self, cells: Cells) -> list[Line]:
+        lines, width = self.of[0].lines(cells), self.of[0].width
+        for factor in self.of[1:]:
+            lines = [_times(left, width, right) for right in factor.lines(cells) for left in lines]
+            width *= factor.width
+        if self.baseline:
+            return [Line(np.where(codes == width, 0, codes), values) for codes, values in lines]
+        return lines
+
+    def write(self, cells: Cells, out: Array) -> None:
+        parts = [np.empty((factor.width, out.shape[1])) for factor in reversed(self.of)]
+        for factor, part in zip(reversed(self.of), parts, strict=True):
+            factor.write(cells, part)
+        with np.errstate(over="ignore", invalid="ignore"):
+            for line, (*others, last) in zip(out, itertools.product(*parts), strict=False):
+                np.multiply(reduce(np.multiply, others), last, out=line)
+
+
+def _times(left: Line, left_width: int, right: Line) -> Line:
+    if left.codes is None or right.codes is None:
+        codes = right.codes if left.codes is None else left.codes
+    else:
+        codes = (left.codes + left_width * (right.codes - 1)) * ((left.codes > 0) & (right.codes > 0))
+    if left.values is None or right.values is None:
+        return Line(codes, right.values if left.values is None else left.values)
+    with np.errstate(over="ignore"):  # the fit refuses a column that is infinite
+        return Line(codes, left.values * right.values)

@@ -1,0 +1,122 @@
+"""Where the fitted rows lay, so that a row from elsewhere isn't predicted in silence."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from downslope.arrays import Array, Matrix
+from downslope.models.linear.passes import Line, raw_predictions
+from downslope.models.linear.solve import Solution
+from downslope.tables.design.encoding import Design, Encoder
+from downslope.tables.design.selection import Selection
+from downslope.tables.estimates.importance import Sample
+from downslope.tables.predict.applying import Applied
+from downslope.tables.reading.parts import Part
+from downslope.text import count, listing
+
+#: Of the ties among levels, which hold exactly, and of those with numbers, which another file may round.
+TOLERANCES = 1e-6, 1e-2
+
+
+@dataclass(frozen=True, eq=False)
+class Extent:
+    """`lows` and `highs` have a value for each feature, NaN for a category."""
+
+    lows: Array
+    highs: Array
+    steps: Array  # for each term, a round change of about its spread
+    #: Where columns were redundant, a line that predicts 0 for every fitted row: one among levels alone, and one with
+    #: numbers too. Any multiple could be added to the model, so where it isn't 0 the prediction is arbitrary.
+    ties: Array | None = None
+
+    @classmethod
+    def of(cls, design: Design, selection: Selection, sample: Sample, solution: Solution | None) -> "Extent":
+        ends = [(np.nan, np.nan) if c.kind == "category" else selection.extent(c.name) for c in design.features]
+        lows, highs = np.array(ends).T
+        steps = 10 ** np.floor(np.log10(np.where(sample.spreads > 0, 1.5 * sample.spreads, 1.0)))
+        steps = np.where((sample.values % 1 == 0).all(axis=0), np.maximum(steps, 1.0), steps)
+        steps[[term.indicates or term.width > 1 for term in design.terms]] = 1.0
+        return cls(lows, highs, steps, _ties(design, solution) if solution else None)
+
+    @cached_property
+    def limits(self) -> tuple[Array, Array]:
+        """Far outside is beyond the fitted range by more than its own width."""
+        return 2 * self.lows - self.highs, 2 * self.highs - self.lows
+
+    def keeps_ties(self, X: Matrix) -> bool:
+        return self.ties is None or bool((abs(raw_predictions(X, Line(self.ties, None))) <= TOLERANCES).all())
+
+    def check(self, applied: Applied) -> None:
+        """Leaves out the rows that the model says nothing of, and counts those that it says little of."""
+        if self.ties is not None:
+            self._check_ties(applied, self.ties)
+        n_far, ranges = 0, dict[str, str]()
+        columns, (lows, highs) = applied.design.features, (ends.tolist() for ends in self.limits)
+        for part, rows in applied.selection.rows():
+            far: Array | bool = False
+            for j, (column, low, high) in enumerate(zip(columns, lows, highs, strict=True)):
+                if part.values[column.name].low < low or part.values[column.name].high > high:
+                    values = part.column(column.name)[slice(None) if rows is None else rows]
+                    if (own := (values < low) | (values > high)).any():
+                        far, show = far | own, _as_date if column.kind == "date" else "{:.6g}".format
+                        fitted = f"{show(self.lows[j])} to {show(self.highs[j])}"
+                        ranges.setdefault(
+                            column.name, f"{column.name} is {show(values[own][0])}, but ran from {fitted}"
+                        )
+            n_far += int(np.sum(far))
+        if n_far:
+            where = "; ".join(list(ranges.values())[:5])
+            _doubt(applied, f"Far outside the fitted data, so not to be trusted: {count(n_far, 'row')} ({where}).")
+
+    def _check_ties(self, applied: Applied, ties: Array) -> None:
+        among_levels, with_numbers = (
+            partial(_breaks, applied.encoder, *each) for each in zip(ties, TOLERANCES, strict=True)
+        )
+        if ties[0].any() and (n_rows := applied.selection.move(among_levels)):
+            applied.n_used -= n_rows
+            applied.reasons.append(
+                f"{n_rows:,} with levels of {_tied(applied.design, ties[0])} that were never together"
+            )
+        if ties[1].any() and (n_rows := sum(with_numbers(part, used).sum() for part, used, _ in applied.blocks())):
+            how = f"{_tied(applied.design, ties[1])} followed from each other when the model was fitted, and here don't"
+            _doubt(applied, f"Outside the fitted data, so not to be trusted: {count(int(n_rows), 'row')} ({how}).")
+
+
+def _doubt(applied: Applied, sentence: str) -> None:
+    applied.notes.append(sentence)
+    applied.doubts.append(sentence)
+
+
+def _as_date(days: float) -> str:
+    return str(np.datetime64(int(days), "D"))
+
+
+def _tied(design: Design, line: Array) -> str:
+    return listing(term.label for term, span in zip(design.terms, design.spans, strict=True) if line[span].any())
+
+
+def _breaks(encoder: Encoder, line: Array, tolerance: float, part: Part, used: Array) -> Array:
+    broken, rows = np.zeros(part.n_rows, bool), np.flatnonzero(used)
+    moves = [raw_predictions(block.X, Line(line[None], None)) for block in encoder.blocks(part, rows)]
+    broken[rows] = abs(np.concatenate([[], *moves])) > tolerance
+    return broken
+
+
+def _ties(design: Design, solution: Solution) -> Array | None:
+    """A random mixture of directions is 0 only where each of them is."""
+    problem = solution.problem
+    if not len(basis := problem.null_space.basis):
+        return None
+    ranges, numbers = problem.data.columns.highest - problem.data.columns.lowest, np.append(~design.categorical, False)
+    sizes = np.append(np.where(ranges > 0, ranges, 1.0), 1.0)
+    basis = np.linalg.qr((basis * sizes).T)[0].T
+    mixed = np.random.default_rng(0).normal(size=len(basis))
+    turn, strengths, _ = np.linalg.svd(basis[:, numbers], full_matrices=False)
+    with_numbers = turn[:, strengths > 1e-6] @ (mixed @ turn[:, strengths > 1e-6])
+    ties = np.array([mixed - with_numbers, with_numbers]) @ basis
+    ties[abs(ties) < 1e-8], ties[0, numbers] = 0.0, 0.0
+    ties = ties / np.maximum(abs(ties).max(axis=1, keepdims=True), 1e-300) / sizes
+    if problem.data.shift is not None:
+        ties[:, -1] -= ties[:, :-1] @ problem.data.shift
+    return ties

@@ -1,0 +1,37 @@
+"""Opening a table for a fit: on this machine, or on the workers of a cluster."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from downslope.errors import InputError
+from downslope.rows import single_threaded_blas
+from downslope.rows.disk import Shelf
+from downslope.tables.options import Options
+from downslope.tables.prepare.prepared import Prepared
+from downslope.tables.reading.sources import Progress, Source
+
+
+@contextmanager
+def prepare(table: Any, options: Options, progress: Progress | None = None) -> Iterator[Prepared]:
+    """The rows may live in a temporary file or on workers, so they last only as long as this block."""
+    progress = None if options.scheduler else progress  # the workers' reading isn't followed
+    with single_threaded_blas(), Source(table, options.reading, options.wanted, progress) as source:
+        if options.scheduler is None:
+            with shelf_for(source) as shelf:
+                yield Prepared(source, shelf, options)
+        elif find_spec("distributed") is None:
+            raise InputError("--scheduler needs Dask. Install downslope with its dask extra.")
+        else:
+            from downslope.tables.distributed import prepare_on_cluster
+
+            with prepare_on_cluster(source, options) as prepared:
+                yield prepared
+        source.check_unchanged()
+
+
+def shelf_for(source: Source) -> Shelf:
+    return Shelf(np.inf if source.in_memory else None)

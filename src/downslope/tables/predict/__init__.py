@@ -1,0 +1,1 @@
+"""Applying a fitted model to another table."""

@@ -1,0 +1,46 @@
+"""Numbers that may not mean what they seem to."""
+
+import re
+
+import numpy as np
+
+from downslope.tables.design.selection import Selection
+from downslope.tables.reading.dates import sounds_like_date
+from downslope.tables.reading.notes import ColumnNotes
+from downslope.text import count
+
+MAY_BE_A_CODE = "Fitted as a quantity: {}. If it is a code, use --categorical or --ignore."
+NINES = [10.0**digits - 1 for digits in range(2, 10)]
+MISSING_CODES = {-1.0, -9.0, -200.0, -1000.0, -32768.0, 32767.0, 65535.0, 99.9, 999.9, 9999.9, 99.99, -99.9, -999.9}
+MISSING_CODES |= {*NINES, *(-nines for nines in NINES), -99.99, -999.99, -999.25, -888.0, -8888.0, 8888.0}
+
+
+def sounds_like_identifier(name: str) -> bool:
+    whole = (
+        r"no\.?|nr\.?|#|idx|index|row|rownames|unnamed: \d+|(row|serial|sr|s|sl|case|record)[ ._]*(no\.?|number|num)"
+    )
+    return bool(
+        re.fullmatch(whole, name, re.I) or re.search(r"(?i:(^|[\W_])(id|uuid|key)$|^id[\W_])|[a-z]I[dD]$", name)
+    )
+
+
+def numbers_the_rows(name: str, selection: Selection) -> bool:
+    """Whole numbers, no two alike. The first hundred thousand are enough to tell."""
+    values = selection.first_values(name, 100_000)
+    return bool((values == values.round()).all()) and len(np.unique(values)) > 0.95 * len(values) > 1
+
+
+def add_cautions(name: str, selection: Selection, notes: ColumnNotes) -> None:
+    low, high = selection.extent(name)
+    for code in sorted({low, high} & MISSING_CODES):
+        # A code stands well clear of the real values, or is the only negative one.
+        n_coded, least, most = selection.apart_from(name, code)
+        gap = least - code if code < least else code - most
+        apart = most > least and gap > (most - least) * (0.5 if n_coded > 1 or abs(code) > 100 else 3) and gap > 1
+        if apart or (code <= -99 and 0 <= least < np.inf):
+            sentence = f"{{}}, far from the other values. If that is a code for missing, add --na={code:.10g}."
+            notes.add(sentence, name, f"{name} is {code:.10g} in {count(n_coded, 'row')}")
+    if sounds_like_date(name) and "day" not in name.lower() and 20_000 < low < high < 60_000:
+        notes.add("Read as numbers: {}. If they are a spreadsheet's dates, they count days since 1899-12-30.", name)
+    if re.search(r"(?i)(?<![a-z])(zip|plz|fips|postal|postcode|zipcode|code)(?![a-z])", name):
+        notes.add(MAY_BE_A_CODE, name)

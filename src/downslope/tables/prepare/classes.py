@@ -1,0 +1,97 @@
+"""Whether a target holds classes, which they are, and the order of a category's levels."""
+
+import difflib
+import re
+from dataclasses import replace
+from typing import Any
+
+from downslope.errors import InputError
+from downslope.models.labels import MOST_CLASSES, check_classes
+from downslope.tables.design.selection import Selection
+from downslope.tables.design.terms.formula import ModelFormula
+from downslope.tables.options import Options
+from downslope.tables.reading.columns import Column
+from downslope.tables.reading.table import Table
+from downslope.tables.reading.words import level_key
+from downslope.text import listing, quoted
+
+
+def choose_model(
+    options: Options, formula: ModelFormula | None, table: Table, selection: Selection, name: str | None
+) -> tuple[str, bool]:
+    """The model for the target of this name, and whether that holds classes."""
+    model = options.model
+    if name is None:
+        return options.family.name, False
+    target, for_classes = table.columns[name], options.has_class_loss or options.family.needs_classes
+    if options.trials is not None:
+        model, classify = model or ("logistic" if options.loss == "binomial" else None), False
+    elif model == "curve":
+        classify = (
+            options.has_class_loss or (target.kind, options.loss) == ("boolean", None) or target.kind == "category"
+        )
+    elif formula and formula.transformed:
+        if for_classes:
+            raise InputError(f"The target {formula.transformed.label} is a number, and this model is for classes.")
+        classify = False
+    elif for_classes:
+        classify = model != "linear"
+    elif model == "linear" or options.loss is not None:
+        classify = model != "linear" and target.kind == "category"
+    else:
+        classify = target.kind in ("category", "boolean") or len(selection.distinct(name, 2)) == 2
+    if target.kind == "category" and not classify and "category" in table.surveys[target.name].declared:
+        raise InputError(
+            f"The target {target.name} is declared a category, and a linear model predicts a number. For classes, "
+            "use --model logistic. If its labels are quantities, name it in --numeric."
+        )
+    if target.kind == "category" and not classify:
+        raise InputError(
+            f"The target {target.name} holds text, such as {quoted(target.levels[0])}, and a linear model predicts "
+            "a number. For classes, use --model logistic."
+        )
+    return model or ("logistic" if classify else "linear"), classify
+
+
+def find_classes(table: Table, selection: Selection, name: str, baseline: str | None) -> tuple[Column, list[Any]]:
+    target, found = table.columns[name], selection.distinct(name, MOST_CLASSES)
+    classes: list[Any] = [
+        int(value) if value == round(value) and abs(value) < 2**53 else value for value in found.tolist()
+    ]
+    if target.kind == "category":
+        target = with_levels(target, classes, baseline)
+        declared = "category" in table.surveys[target.name].declared
+        classes = _as_declared(target.levels) if declared else target.levels
+    elif target.kind == "boolean":
+        classes = list(map(bool, classes))
+    check_classes(classes)
+    fractions = any(isinstance(label, float) for label in classes)
+    if len(classes) > 10 and (fractions or 2 * len(classes) > selection.count()):
+        raise InputError(
+            f"The target {target.name} has {len(classes):,} different values in {selection.count():,} rows, "
+            f"such as {quoted(classes[0])}: too many to be classes."
+            + " For a quantity or a proportion, use --model linear."
+            * (target.kind == "number")
+        )
+    return target, classes
+
+
+def with_levels(column: Column, present: list[int], typed: str | None) -> Column:
+    """Only those that are present, with the baseline that the user has `typed` first."""
+    levels = [column.levels[position] for position in present]
+    if typed is not None:
+        *keys, key = map(level_key, [*levels, typed])
+        if typed not in levels and keys.count(key) != 1:
+            nearest = [
+                f" Did you mean {quoted(levels[keys.index(k)])}?" for k in difflib.get_close_matches(key, keys, 1)
+            ]
+            raise InputError(f"{column.name} has no level {quoted(typed)}.{''.join(nearest)} It has {listing(levels)}.")
+        levels.insert(0, levels.pop(levels.index(typed) if typed in levels else keys.index(key)))
+    return replace(column, levels=levels)
+
+
+def _as_declared(levels: list[str]) -> list[Any]:
+    """A declared category of whole numbers or booleans has them as its classes."""
+    if all(re.fullmatch("0|-?[1-9][0-9]{0,17}", level) for level in levels):
+        return list(map(int, levels))
+    return [level == "true" for level in levels] if set(levels) == {"true", "false"} else levels

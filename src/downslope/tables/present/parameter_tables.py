@@ -1,0 +1,159 @@
+"""A model's coefficients and the importance of its columns, as sections of its description."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.tables.design.terms import Spline
+from downslope.tables.present.sections import MANY_LINES, MOST_CLASSES_SHOWN, MOST_LINES, Section
+from downslope.text import count, interval, listing, number, quoted
+
+MOST_COLUMNS_SHOWN = 10
+MOST_IN_EQUATION = 8
+MOST_LOG_RATIO = 5.0
+KINDS = {"classical": "classical", "robust": "robust (a sandwich)", "cluster": "clustered"}
+
+
+def coefficients(model: Any) -> list[Section]:
+    table, names = model.table, [*model.design.names, "(intercept)"]
+    bounds, chances, order, steps = model.bounds, model.chances, _order(model), _steps(model)
+    best = model.descent.best if model.descent.verdict == "unfinished" else None
+    found, of_splines = [], _of_splines(model.design)
+    for output in range(min(len(table), MOST_CLASSES_SHOWN)):
+        kept = order[table[output, order] != 0] if model.l1 else order
+        shown = [-1, *kept[: MOST_LINES // min(len(table), MOST_CLASSES_SHOWN)]]
+        columns = {f"class {model.classes[output]}" if len(table) > 1 else "": [names[j] for j in shown]}
+        columns["coefficient"] = list(map(number, table[output, shown]))
+        if best is not None and best.size == table.size:
+            lowest = np.append(best[: -len(table)].reshape(len(table), -1)[output], best[output - len(table)])
+            columns["at the minimum"] = list(map(number, lowest[shown]))
+        if bounds is not None:
+            columns["std. error"] = [number(error, 4) for error in model.errors[output, shown]]
+            columns |= {} if model.ratio_name else {"95% interval": [interval(*ends) for ends in bounds[output, shown]]}
+            columns["p-value"] = ["<0.0001" if p < 1e-4 else number(p, 2) for p in chances[output, shown]]
+        if model.ratio_name:
+            own = shown[1:]
+            with np.errstate(over="ignore"):
+                columns[model.ratio_name] = ["", *(_ratio(x) for x in np.exp(table[0, own] * steps[own]))]
+                if (steps[own] != 1).any():
+                    columns["per"] = ["", *("" if "=" in names[j] else f"{steps[j]:,.10g}" for j in own)]
+                if bounds is not None:
+                    columns["its 95% interval"] = ["", *(_ratio_range(*np.exp(bounds[0, j] * steps[j])) for j in own)]
+            for name in columns.keys() & {model.ratio_name, "its 95% interval"}:
+                columns[name] = ["" if j in of_splines else cell for j, cell in zip(shown, columns[name], strict=True)]
+        found.append(
+            Section(table=[list(columns), *map(list, zip(*columns.values(), strict=True))], n_lines=len(kept) + 1)
+        )
+    found[0].title, found[0].equation, found[0].lead = "Coefficients", _equation(model), _penalty(model)
+    found[-1].remark = " ".join(_remarks(model))
+    return found
+
+
+def _of_splines(design: Any) -> set[int]:
+    """These columns of X never change alone, so a ratio for one would mean nothing."""
+    bent = [any(isinstance(factor, Spline) for factor in term.factors) for term in design.terms]
+    return set(np.flatnonzero(np.repeat(bent, [term.width for term in design.terms])).tolist())
+
+
+def _order(model: Any) -> Array:
+    """Where not all can be shown, numbers come before levels, and the columns that matter before the others."""
+    design = model.design
+    if len(design.names) < MANY_LINES:
+        return np.arange(len(design.names))
+    sizes = [max(model.importance.get(name, 0.0) for name in term.inputs) for term in design.terms]
+    return np.lexsort((-np.repeat(sizes, [term.width for term in design.terms]), design.categorical))
+
+
+def _steps(model: Any) -> Array:
+    """For each column of X, the change that its ratio is given for."""
+    if model.extent is None:
+        return np.ones(len(model.design.names))
+    steps = np.repeat(model.extent.steps, [term.width for term in model.design.terms])
+    readable = 10 ** np.floor(np.log10(MOST_LOG_RATIO / np.maximum(abs(model.table[0, :-1]), 1e-300)))
+    return np.where(steps == 1, steps, np.minimum(steps, readable))
+
+
+def _ratio(value: float) -> str:
+    return number(value, 4) if 1e-4 <= value < 1e5 else f"{value:.1g}"
+
+
+def _ratio_range(low: float, high: float) -> str:
+    is_extreme = not math.isnan(low) and not 1e-4 <= low <= high < 1e5
+    return f"{_ratio(low)} to {_ratio(high)}" if is_extreme and _ratio(low) != _ratio(high) else interval(low, high)
+
+
+def _equation(model: Any) -> list[str]:
+    """Only where it fits whole."""
+    if len(model.table) > 1 or np.count_nonzero(model.table[0, :-1]) > MOST_IN_EQUATION:
+        return []
+    pieces = [number(model.intercept)]
+    for j in np.flatnonzero(model.table[0, :-1]):
+        name, value = model.design.names[j], model.table[0, j]
+        pieces.append(f"{'-' if value < 0 else '+'} {number(abs(value))} * {f'[{name}]' if '=' in name else name}")
+    if model.classes:
+        scale = "log-odds of" if model.has_probabilities else "score for"
+        return [f"{scale} {model.target} being {model.classes[1]}, not {model.classes[0]} =", *pieces]
+    if link := model.predictor.loss.link.written:
+        exposure = f"{model.design.exposure.name} * " if model.design.exposure else ""
+        pieces[0] = f"{exposure}{link}({pieces[0]}"
+        pieces[-1] += ")"
+    return [f"{model.design.fitted_target if 'rmse' in model.scores else 'p'} =", *pieces]
+
+
+def _penalty(model: Any) -> str:
+    if not model.l1:
+        return ""
+    kept, size = int((model.table[:, :-1] != 0).any(axis=0).sum()), len(model.design.names)
+    return f"The penalty l1={model.l1:.4g} kept {kept:,} of {count(size, 'column')}." + " The others are 0." * (
+        kept < size
+    )
+
+
+def _remarks(model: Any) -> list[str]:
+    features, said, thing = model.design.features, [], "term" if model.design.formula else "column"
+    if (more := len(model.table) - MOST_CLASSES_SHOWN) > 0:
+        said.append(f"--json lists {more:,} more classes.")
+    if model.classes and len(model.classes) == 2:
+        said.append(f"A positive coefficient favours {quoted(model.classes[1])} over {quoted(model.classes[0])}.")
+    if model.ratio_name:
+        what = "odds of a success" if model.link == "logit" else "prediction"
+        what = f"odds of {model.classes[1]}" if model.classes else what
+        change = f"One more unit of a {thing}" if (_steps(model) == 1).all() else f"Raising a {thing} by its 'per'"
+        said.append(f"{change}, with the others held, multiplies the {what} by its {model.ratio_name}.")
+    else:
+        what = "class's score" if model.classes else f"{model.link} of the prediction" if model.link else "prediction"
+        what = f"predicted {model.design.fitted_target}" if model.design.transformed and not model.link else what
+        said.append(f"One more unit of a {thing}, with the others held, adds its coefficient to the {what}.")
+    if any(len(term.factors) > 1 for term in model.design.terms):
+        said.append("Beside a product a:b, a's own coefficient is its effect where b is 0, or at b's baseline.")
+    if any(isinstance(factor, Spline) for factor in model.design.factors):
+        said.append("A spline's coefficients make one curve, which --report draws.")
+    if baselines := model.design.baseline_names:
+        said.append(f"Levels are measured against {listing(baselines, 20)}.")
+    if dates := [column.name for column in features if column.kind == "date" and column.name in model.design.names]:
+        said.append(f"Days are counted since 1970-01-01 in {listing(dates)}.")
+    return said + of_errors(model)
+
+
+def of_errors(model: Any) -> list[str]:
+    if not model.errors_reason:
+        return []
+    kind = "There are no standard errors" if model.errors is None else f"Errors are {KINDS[model.errors_kind]}"
+    return [f"{kind}{',' if model.errors_reason == 'as asked' else ':'} {model.errors_reason}."]
+
+
+def importance(model: Any, how: str) -> list[Section]:
+    """`how` says what is done to a column to measure it."""
+    sizes = {name: size for name, size in model.importance.items() if size > 0}
+    if len(model.importance) < 2 or not sizes:
+        return []
+    shown = dict(list(sizes.items())[:MOST_COLUMNS_SHOWN])
+    table = [["", "loss grows by"], *([name, number(size, 3)] for name, size in shown.items())]
+    bars = [float(np.nan_to_num(size / max(sizes.values()), nan=1.0)) for size in shown.values()]
+    remark = f"How much the loss on the fitted rows grows when one column {how}."
+    remark += " Near-twins are left out together." * any("near-twins" in caution for caution in model.cautions)
+    if (more := len(model.importance) - len(table) + 1) > 0:
+        remark += f" {count(more, 'other column')} matter{'s' * (more == 1)} less."
+    return [Section("Which columns matter", table=table, bars=bars, remark=remark)]

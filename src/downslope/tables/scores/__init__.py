@@ -1,0 +1,1 @@
+"""How good predictions are, and how a class is chosen from probabilities."""

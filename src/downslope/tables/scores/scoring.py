@@ -1,0 +1,211 @@
+"""How good a model is on some rows, in one pass."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.costs import IDENTITY, Loss
+from downslope.rows import Block, Rows, single_threaded_blas
+from downslope.rows.threads import thread_count
+from downslope.tables.design.terms.target import Target, WayBack
+from downslope.tables.scores.decisions import decide
+from downslope.tables.scores.ranking import count_places, exact_pairs, pairs_of
+
+EXACT_AUC = 1_000_000  # rows; with more, scores are ranked in bins
+BINS = 2**17
+
+
+class Tally(dict[str, Any]):
+    """Weighted sums over rows, by name. Those of different rows add up, whichever model predicted each."""
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally({name: total + other[name] for name, total in self.items() if name in other})
+
+    def among(self, own: list[Any] | None, classes: list[Any] | None) -> "Tally":
+        """From a model that knows only its `own` of the classes."""
+        if own is None or classes is None or own == classes:
+            return self
+        spread = np.eye(len(classes))[[classes.index(label) for label in own]]
+        pairs = {name: self[name] @ spread[-len(self[name]) :] for name in ("ordered_pairs", "pairs")}
+        return Tally(self | pairs | {"confusion": spread.T @ self["confusion"] @ spread})
+
+
+def centre_of(rows: Rows) -> float:
+    """Some row's target. Sums about it keep the variance's digits where the mean is huge."""
+    y = rows.take(np.zeros(1, int)).y
+    return 0.0 if y is None else float(y[0])
+
+
+def tally_rows(
+    rows: Rows,
+    predictor: Any,
+    constant: Array | None,
+    n_classes: int | None,
+    costs: Array | None = None,
+    way_back: WayBack | None = None,
+    centre: float | None = None,
+) -> Tally:
+    """`constant` is the best raw prediction that ignores the columns, found on the rows that were fitted."""
+    with single_threaded_blas(), np.errstate(all="ignore"):
+        if n_classes is not None:
+            return _class_tally(rows, predictor, constant, n_classes, costs)
+        centre = centre_of(rows) if centre is None else centre
+        centre = float(way_back.target.inverse(np.array(centre))) if way_back else centre
+        return rows.reduce(
+            partial(_number_sums, predictor, constant, centre, way_back, *shape_of(predictor.loss, rows))
+        )[0]
+
+
+def tally_clusters(rows: Rows, clusters: Any, mean: Array) -> Tally:
+    with single_threaded_blas(), np.errstate(all="ignore"):
+        return rows.reduce(partial(_cluster_sums, clusters, mean))[0]
+
+
+def scores_from(tally: Tally) -> dict[str, float]:
+    with np.errstate(all="ignore"):
+        means = {name: total / np.float64(tally["weight"]) for name, total in tally.items()}
+        scores = {name: means[name] for name in ("loss", "constant_loss")}
+        if "perfect" in means:
+            name = "deviance_explained" if "squared" in means else "explained"
+            scores[name] = 1 - (means["loss"] - means["perfect"]) / (means["constant_loss"] - means["perfect"])
+        if "squared" in means:
+            variance = means["y_squared"] - means["y"] ** 2
+            scores["r2"] = 1 - means["squared"] / variance if variance > 0 else np.nan
+            scores["rmse"] = np.sqrt(means["squared"])
+        if "confusion" in means:
+            scores |= _class_scores(means["confusion"], tally["ordered_pairs"], tally["pairs"])
+        scores |= {
+            name: means[name]
+            for name in ("mae", "coverage", "below", "log_loss", "mistake_cost", "least_squares_loss")
+            if name in means
+        }
+    return {name: float(score) for name, score in scores.items()}
+
+
+def raw_predictions(predictor: Any, block: Block) -> Array:
+    """On one thread: a pass already shares its blocks among all of them."""
+    raw = predictor.raw(block.X, n_jobs=1)
+    return raw if block.offset is None else raw + block.offset
+
+
+def way_back_of(transformed: Target | None, rows: Rows, predictor: Any) -> WayBack | None:
+    """From the fitted rows."""
+    if transformed is None:
+        return None
+    return WayBack.measured(
+        transformed, rows, partial(raw_predictions, predictor) if predictor.loss.quadratic else None
+    )
+
+
+def _sums(block: Block, **values: Array) -> Tally:
+    weights = block.row_weights()
+    weighted = weights * values["loss"]
+    spread = np.array(
+        [weighted @ weighted, weighted @ weights, weights @ weights]
+    )  # for the mean loss's standard error
+    return Tally({name: weights @ each for name, each in values.items()}, weight=weights.sum(), loss_spread=spread)
+
+
+def _cluster_sums(clusters: Any, mean: Any, block: Block) -> tuple[Tally]:
+    one_cluster = type(clusters)(mean[None], clusters.scale)
+    own, constant = (model.nearest(block.X, n_jobs=1)[1] for model in (clusters, one_cluster))
+    return (Tally(_sums(block, loss=own, constant_loss=constant), perfect=0.0),)
+
+
+def _constant_losses(loss: Loss, constant: Array | None, block: Block, like: Array) -> Array:
+    if constant is None:
+        return np.full(len(block.y), np.nan)
+    return loss.value(block.y, np.zeros_like(like) + constant + (0 if block.offset is None else block.offset))
+
+
+def shape_of(loss: Loss, rows: Rows) -> tuple[bool, bool]:
+    """Whether predictions are in the target's units, so that a row's loss is lowest at p = y; and if it is lopsided."""
+    if not loss.opaque:
+        return True, loss.quantile_level is not None
+    if loss.link != IDENTITY:
+        return True, shape_of(replace(loss, link=IDENTITY), rows)[1]  # type: ignore[call-arg]
+    y = rows.sample(200, np.random.default_rng(0)).y
+    under, at, over = (loss.value(y, y + side * 0.05 * loss.scale(y)) for side in (-1, 0, 1))
+    in_units = bool(np.mean(np.fmin(under, over) < at) <= 0.1)
+    return in_units, bool(in_units and np.mean(abs(under - over) > 1e-6 * (under + over - 2 * at)) > 0.5)
+
+
+def _number_sums(
+    predictor: Any, constant: Array | None, centre: float, way_back: Any, in_units: bool, lopsided: bool, block: Block
+) -> tuple[Tally]:
+    loss, y, raw = predictor.loss, block.y, raw_predictions(predictor, block)
+    each = {"loss": loss.value(y, raw), "constant_loss": _constant_losses(loss, constant, block, raw)}
+    if in_units:
+        own, predictions = way_back.in_own_units(y, loss.predict(raw)) if way_back else (y, loss.predict(raw))
+        errors, centred = own - predictions, own - centre
+        each |= {"squared": errors**2, "mae": abs(errors), "y": centred, "y_squared": centred**2}
+        each |= {"below": errors > 0} if lopsided else {}
+        each |= {"coverage": errors <= 0} if loss.quantile_level else {}
+    if loss.link != IDENTITY and not loss.opaque:
+        each["perfect"] = np.broadcast_to(loss.perfect(y), y.shape)
+    return (_sums(block, **each),)
+
+
+def _class_tally(rows: Rows, predictor: Any, constant: Array | None, n_classes: int, costs: Array | None) -> Tally:
+    edges = None
+    if rows.n_rows * n_classes > 2 * EXACT_AUC:
+        ranks = _ranks(predictor, predictor.raw(rows.sample(2000, np.random.default_rng(0)).X))
+        low, middle, high = np.quantile(ranks, [0.1, 0.5, 0.9], axis=0)
+        edges = middle, np.where(high > low, high - low, 1.0)
+    tally, ranked = rows.reduce(partial(_class_sums, predictor, constant, n_classes, costs, edges))
+    if edges is None:  # lists add by joining
+        ranks, own, weights = (_joined(each) for each in zip(*ranked, strict=True))
+        n_threads = thread_count(getattr(rows, "n_jobs", 1)) if len(rows.sizes) > 1 else 1
+        found = [exact_pairs(line, is_own, weights, n_threads) for line, is_own in zip(ranks.T, own.T, strict=True)]
+    else:
+        found = [pairs_of(*counts) for counts in ranked]
+    tally["ordered_pairs"], tally["pairs"] = np.array(found).T
+    if predictor.loss.gives_probabilities:
+        tally["log_loss"] = tally["loss"]
+    if costs is not None:
+        tally["mistake_cost"] = costs @ (tally["confusion"].sum(axis=1) - tally["confusion"].diagonal())
+    return tally
+
+
+def _joined(arrays: tuple[Any, ...]) -> Any:
+    return None if arrays[0] is None else np.concatenate(arrays)
+
+
+def _class_scores(confusion: Array, ordered_pairs: Array, pairs: Array) -> dict[str, Any]:
+    """Of the second of two classes, or the mean over more. A class that is never predicted has precision 0."""
+    right, actual, predicted = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
+    judged = [1] if len(right) == 2 else actual + predicted > 0
+    precision, recall = (np.nan_to_num(right / total)[judged].mean() for total in (predicted, actual))
+    scores = {"accuracy": right.sum(), "majority_accuracy": actual.max(), "precision": precision, "recall": recall}
+    return scores | {"auc": (ordered_pairs / pairs)[pairs > 0].mean() if pairs.any() else np.nan}
+
+
+def _ranks(predictor: Any, raw: Array) -> Array:
+    """What orders the rows for each class against the rest. One column stands for the second of two classes."""
+    if raw.ndim == 1:
+        return raw[:, None]
+    return np.log(predictor.loss.predict(raw) + 1e-300) if predictor.loss.gives_probabilities else raw
+
+
+def _class_sums(
+    predictor: Any, constant: Array | None, n_classes: int, costs: Array | None, edges: Any, block: Block
+) -> tuple[Tally, Any]:
+    loss, y, raw = predictor.loss, block.y, raw_predictions(predictor, block)
+    cells = y.astype(int) * n_classes + decide(raw, costs)
+    confusion = np.bincount(cells, block.weights, n_classes**2).reshape(n_classes, n_classes).astype(float)
+    tally = Tally(_sums(block, loss=loss.value(y, raw)), confusion=confusion)
+    if loss.columns:
+        tally["constant_loss"] = block.row_weights() @ _constant_losses(loss, constant, block, raw)
+    else:  # a row for each class is enough
+        each_class, like = Block(None, np.arange(n_classes, dtype=float)), np.zeros((n_classes, *raw.shape[1:]))
+        tally["constant_loss"] = confusion.sum(axis=1) @ _constant_losses(loss, constant, each_class, like)
+    ranks, own = _ranks(predictor, raw), y[:, None] == ([1] if n_classes == 2 else np.arange(n_classes))
+    if edges is None:
+        return tally, [(ranks, own, block.weights)]
+    n_bins, standard = max(BINS // ranks.shape[1], 1024), (ranks - edges[0]) / edges[1]
+    places = ((1 + standard / (1 + abs(standard))) * ((n_bins - 1) / 2)).astype(int)
+    counts = [count_places(place, is_own, block.weights, n_bins) for place, is_own in zip(places.T, own.T, strict=True)]
+    return tally, np.array(counts)
