@@ -8,7 +8,7 @@ import pytest
 import downslope as ds
 from downslope.errors import InputError
 from downslope.rows import disk
-from downslope.tables.reading import pieces
+from downslope.tables.reading import chunks
 
 NOISE = 0.3
 
@@ -151,8 +151,8 @@ def test_the_scale_of_weights_changes_nothing_and_counts_repeat_rows():
 def test_rows_on_disk_give_the_same_model(model, tmp_path, monkeypatch):
     frame = table()[0]
     frame.write_csv(tmp_path / "table.csv")
-    for name in ("FIRST_PIECE", "PIECE"):
-        monkeypatch.setattr(pieces, name, 30_000)
+    for name in ("FIRST_CHUNK_BYTES", "CHUNK_BYTES"):
+        monkeypatch.setattr(chunks, name, 30_000)
     monkeypatch.setattr(disk, "MEMORY", 0)
     assert ds.fit(tmp_path / "table.csv", "y", model="additive").predict(frame) == pytest.approx(
         model.predict(frame), abs=1e-3

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 from downslope.rows import disk
-from downslope.tables.reading import pieces
+from downslope.tables.reading import chunks
 
 
 @pytest.fixture
@@ -21,9 +21,9 @@ def shrink(monkeypatch):
     """From the call on, a few kilobytes count as a large file: read in many pieces, and kept on disk."""
 
     def shrink(piece=3000):
-        monkeypatch.setattr(pieces, "FIRST_PIECE", piece)
-        monkeypatch.setattr(pieces, "PIECE", piece)
-        monkeypatch.setattr(pieces, "PIECE_CELLS", piece // 5)
+        monkeypatch.setattr(chunks, "FIRST_CHUNK_BYTES", piece)
+        monkeypatch.setattr(chunks, "CHUNK_BYTES", piece)
+        monkeypatch.setattr(chunks, "CHUNK_CELLS", piece // 5)
         monkeypatch.setattr(disk, "MEMORY", 0)
 
     return shrink

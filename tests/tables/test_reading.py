@@ -482,8 +482,8 @@ def test_what_a_csv_writer_writes_is_read_back_wherever_pieces_end(levels, numbe
     text = io.StringIO()
     csv.writer(text, delimiter=separator, lineterminator=ending).writerows([["a", "b", "c"], *rows])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("downslope.tables.reading.pieces.FIRST_PIECE", 2 * piece)
-        patch.setattr("downslope.tables.reading.pieces.PIECE", piece)
+        patch.setattr("downslope.tables.reading.chunks.FIRST_CHUNK_BYTES", 2 * piece)
+        patch.setattr("downslope.tables.reading.chunks.CHUNK_BYTES", piece)
         result = read(io.BytesIO(text.getvalue().encode(encoding)), categorical=["b"])
     assert [result["a"], result["c"]] == [[row[0] for row in rows], [row[2] for row in rows]]
     assert ["".join(level.split()) for level in result["b"]] == ["".join(row[1].split()) for row in rows]

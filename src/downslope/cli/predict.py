@@ -22,7 +22,7 @@ def predict(model_file: ModelFile, files: Files, reading: dict, destination: dic
     from downslope.tables.files.csv_output import write_csv
     from downslope.tables.model import load
     from downslope.tables.predict import columns as predicting
-    from downslope.tables.reading.sources import one_ahead
+    from downslope.tables.reading.sources import prefetch
 
     model, path = load(model_file), destination.get("output", "-")
     outputs = predicting.outputs(model, destination.get("explain", False))
@@ -33,7 +33,7 @@ def predict(model_file: ModelFile, files: Files, reading: dict, destination: dic
         Progress(wanted=not on_screen) as progress,
         nullcontext(sys.stdout.buffer) if path == "-" else writing(path) as stream,
         model.applied_to(table_of(files), keep_text="csv", progress=progress.reading, **reading) as applied,
-        closing(one_ahead(predicting.frames(model, applied, outputs))) as frames,
+        closing(prefetch(predicting.frames(model, applied, outputs))) as frames,
     ):
         progress.begin("Predicting", len(applied.table.parts))
         for progress.done, frame in enumerate(frames):

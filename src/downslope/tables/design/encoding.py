@@ -16,8 +16,8 @@ from downslope.rows.disk import Shelf, StoredBlock
 from downslope.rows.threads import map_in_order, single_threaded_blas
 from downslope.tables.design.terms import Cells, Number, Term, plain_term
 from downslope.tables.design.terms.target import Target
+from downslope.tables.reading.cells.dtypes import recoded
 from downslope.tables.reading.columns import Column
-from downslope.tables.reading.declared import recoded
 from downslope.tables.reading.names import name_key
 from downslope.tables.reading.parts import Part
 from downslope.tables.reading.table import Table

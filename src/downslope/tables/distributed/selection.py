@@ -14,8 +14,8 @@ from downslope.rows.cluster import Later, fetch, keep, later
 from downslope.tables.design.selection import FITTED, HELD_OUT, UNUSED, Selection
 from downslope.tables.distributed.shares import Share
 from downslope.tables.reading.columns import KINDS
+from downslope.tables.reading.origin import Origin
 from downslope.tables.reading.parts import Part
-from downslope.tables.reading.pieces import Origin
 
 
 class Digest(NamedTuple):

@@ -12,12 +12,14 @@ import polars as pl
 from downslope.errors import InputError
 from downslope.rows.disk import Shelf
 from downslope.tables.design.selection import Selection
+from downslope.tables.reading.chunks import Chunk
 from downslope.tables.reading.columns import Column
+from downslope.tables.reading.inference.profile import Profile
 from downslope.tables.reading.options import Reading
+from downslope.tables.reading.origin import Origin
 from downslope.tables.reading.parts import Part
-from downslope.tables.reading.pieces import Origin, Piece
-from downslope.tables.reading.sources import Source, aligned
-from downslope.tables.reading.survey import Survey
+from downslope.tables.reading.sources import Source
+from downslope.tables.reading.sources.source import aligned
 from downslope.tables.reading.table import Request, Table
 
 ALL_IN_MEMORY = 2**60  # bytes; it is Dask that moves a share to the disk
@@ -46,12 +48,12 @@ class _OneFile(Source):
     def _origin(self, name: str, one_of_many: bool) -> Origin:
         return super()._origin(self.name, self.orders.one_of_many)
 
-    def pieces(self) -> Iterator[Piece]:
-        return (aligned(piece, self.orders.names) for piece in super().pieces())
+    def chunks(self) -> Iterator[Chunk]:
+        return (aligned(chunk, self.orders.names) for chunk in super().chunks())
 
 
 class Share(Table):
-    """At first only parsed and surveyed: how to read a column depends on the other files too."""
+    """At first only parsed and profiled: how to read a column depends on the other files too."""
 
     selection: Selection
 
@@ -68,8 +70,8 @@ class Share(Table):
     def _convert_all(self) -> None:
         """That waits for `converted`."""
 
-    def findings(self, with_first_rows: bool) -> tuple[dict[str, Survey], Origin, pl.DataFrame]:
-        return self.surveys, self.origins[0], self._first_rows if with_first_rows else pl.DataFrame()
+    def findings(self, with_first_rows: bool) -> tuple[dict[str, Profile], Origin, pl.DataFrame]:
+        return self.profiles, self.origins[0], self._first_rows if with_first_rows else pl.DataFrame()
 
     def converted(self, columns: dict[str, Column]) -> "Share":
         share, origin = copy.copy(self), copy.deepcopy(self.origins[0])

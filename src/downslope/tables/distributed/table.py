@@ -9,8 +9,8 @@ import polars as pl
 from downslope.rows.cluster import combined, fetch, keep, later
 from downslope.tables.distributed.selection import ClusterSelection
 from downslope.tables.distributed.shares import Orders, Share
-from downslope.tables.reading.levels import add_tallies
-from downslope.tables.reading.survey import Survey
+from downslope.tables.reading.inference.levels import add_tallies
+from downslope.tables.reading.inference.profile import Profile
 from downslope.tables.reading.table import Table
 
 
@@ -19,14 +19,14 @@ class ClusterTable(Table):
 
     def _parse_all(self) -> None:
         self.parts, source = [], self.source
-        first = next(source.pieces())
+        first = next(source.chunks())
         self._begin(first)
         many = len(source.files) > 1
         orders = Orders(first.frame.columns, self.request, self.spelled, self.reading, source.wanted, many)
         self.shares = keep([later(Share, orders, path.resolve(), str(path))() for path in source.files])
         found = fetch([later(Share.findings)(share, number == 0) for number, share in enumerate(self.shares)])
-        surveys, origins, first_rows = zip(*found, strict=True)
-        self.surveys = {name: reduce(_both, (each[name] for each in surveys)) for name in self.surveys}
+        profiles, origins, first_rows = zip(*found, strict=True)
+        self.profiles = {name: reduce(_both, (each[name] for each in profiles)) for name in self.profiles}
         self.origins, self._first_rows = list(origins), first_rows[0]
         vars(self).pop("_tallies", None)
 
@@ -36,7 +36,7 @@ class ClusterTable(Table):
     @cached_property
     def _tallies(self) -> dict[str, pl.DataFrame]:
         """Of every category at once, which takes one round."""
-        names = [name for name, survey in self.surveys.items() if self._kind(survey) == "category"]
+        names = [name for name, profile in self.profiles.items() if self._kind(profile) == "category"]
         tallies = list(map(later(_tally_share, names), self.shares))
         return dict(zip(names, combined(_add_each, tallies), strict=True))
 
@@ -64,7 +64,7 @@ def _add_each(tallies: list[list[pl.DataFrame]]) -> list[pl.DataFrame]:
     return [add_tallies(of_column) for of_column in zip(*tallies, strict=True)]
 
 
-def _both(earlier: Survey, following: Survey) -> Survey:
+def _both(earlier: Profile, following: Profile) -> Profile:
     """The votes of two runs of rows."""
     vars(earlier).update(_merged(vars(earlier), vars(following)))
     return earlier

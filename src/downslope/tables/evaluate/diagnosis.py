@@ -12,7 +12,7 @@ from downslope.tables.design.terms import Number
 from downslope.tables.estimates.importance import Sample
 from downslope.tables.evaluate.twins import FEWEST_ROWS
 from downslope.tables.prepare.prepared import Prepared
-from downslope.tables.reading.dates import sounds_like_date
+from downslope.tables.reading.cells.dates import sounds_like_date
 from downslope.text import number
 
 MOST_NAMED = 5

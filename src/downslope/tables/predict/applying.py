@@ -22,8 +22,8 @@ from downslope.tables.opening import shelf_for
 from downslope.tables.reading.columns import KINDS, Column
 from downslope.tables.reading.names import Names
 from downslope.tables.reading.options import Reading
+from downslope.tables.reading.origin import missing_as
 from downslope.tables.reading.parts import Part
-from downslope.tables.reading.pieces import missing_as
 from downslope.tables.reading.sources import Progress, Source
 from downslope.tables.reading.table import Request, Table
 from downslope.text import count, listing, quoted

@@ -17,10 +17,10 @@ import polars as pl
 from downslope.arrays import Array
 from downslope.rows import Block
 from downslope.tables.design.encoding import Design
+from downslope.tables.reading.cells.labels import labels_in
+from downslope.tables.reading.cells.numbers import missing_codes
 from downslope.tables.reading.columns import Column
 from downslope.tables.reading.names import name_key
-from downslope.tables.reading.numbers import missing_codes
-from downslope.tables.reading.summaries import labels_in
 
 MOST_CELLS = 5_000  # with more, the general reader is as quick
 LARGEST = 2**53  # of the whole numbers that a float holds exactly

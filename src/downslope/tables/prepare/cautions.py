@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from downslope.tables.design.selection import Selection
-from downslope.tables.reading.dates import sounds_like_date
+from downslope.tables.reading.cells.dates import sounds_like_date
 from downslope.tables.reading.notes import ColumnNotes
 from downslope.text import count
 

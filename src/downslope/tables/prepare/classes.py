@@ -10,9 +10,9 @@ from downslope.models.labels import MOST_CLASSES, check_classes
 from downslope.tables.design.selection import Selection
 from downslope.tables.design.terms.formula import ModelFormula
 from downslope.tables.options import Options
+from downslope.tables.reading.cells.words import level_key
 from downslope.tables.reading.columns import Column
 from downslope.tables.reading.table import Table
-from downslope.tables.reading.words import level_key
 from downslope.text import listing, quoted
 
 
@@ -40,7 +40,7 @@ def choose_model(
         classify = model != "linear" and target.kind == "category"
     else:
         classify = target.kind in ("category", "boolean") or len(selection.distinct(name, 2)) == 2
-    if target.kind == "category" and not classify and "category" in table.surveys[target.name].declared:
+    if target.kind == "category" and not classify and "category" in table.profiles[target.name].declared:
         raise InputError(
             f"The target {target.name} is declared a category, and a linear model predicts a number. For classes, "
             "use --model logistic. If its labels are quantities, name it in --numeric."
@@ -60,7 +60,7 @@ def find_classes(table: Table, selection: Selection, name: str, baseline: str | 
     ]
     if target.kind == "category":
         target = with_levels(target, classes, baseline)
-        declared = "category" in table.surveys[target.name].declared
+        declared = "category" in table.profiles[target.name].declared
         classes = _as_declared(target.levels) if declared else target.levels
     elif target.kind == "boolean":
         classes = list(map(bool, classes))

@@ -26,10 +26,9 @@ from downslope.tables.prepare.classes import choose_model, find_classes, with_le
 from downslope.tables.prepare.curves import read_curve
 from downslope.tables.prepare.roles import check_numbers, check_roles
 from downslope.tables.prepare.splitting import hold_out_whole
-from downslope.tables.reading.columns import KINDS, Column
-from downslope.tables.reading.levels import EMPTY, IDENTIFIER
+from downslope.tables.reading.columns import EMPTY, IDENTIFIER, KINDS, Column
 from downslope.tables.reading.names import Names
-from downslope.tables.reading.pieces import missing_as
+from downslope.tables.reading.origin import missing_as
 from downslope.tables.reading.sources import Source
 from downslope.tables.reading.table import Request, Table
 from downslope.text import count, listing

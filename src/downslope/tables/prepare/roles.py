@@ -6,8 +6,7 @@ import numpy as np
 
 from downslope.errors import InputError
 from downslope.tables.design.selection import Selection
-from downslope.tables.reading.columns import KINDS, Column
-from downslope.tables.reading.levels import EMPTY
+from downslope.tables.reading.columns import EMPTY, KINDS, Column
 
 
 def check_roles(

@@ -9,11 +9,12 @@ import numpy as np
 import polars as pl
 
 from downslope.arrays import Array
-from downslope.tables.reading.dates import FIRST_YEAR, read_dates
-from downslope.tables.reading.numbers import missing_codes, read_numbers
-from downslope.tables.reading.words import MISSING, NO_LEVEL, NO_NUMBER, TRUTH, WORD, is_missing, level_key
+from downslope.tables.reading.cells.dates import FIRST_YEAR, read_dates
+from downslope.tables.reading.cells.numbers import missing_codes, read_numbers
+from downslope.tables.reading.cells.words import MISSING, NO_LEVEL, NO_NUMBER, TRUTH, WORD, is_missing, level_key
 
 KINDS = {"number": "a number", "date": "a date", "boolean": "true or false", "category": "a known level"}
+IDENTIFIER, FREE_TEXT, EMPTY = "an identifier", "free text", "empty"
 UNREADABLE = np.inf  # no cell's value
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from downslope.errors import InputError
 from downslope.tables.files.limits import MAX_COLUMNS
-from downslope.tables.reading.pieces import Origin
+from downslope.tables.reading.origin import Origin
 from downslope.text import listing, quoted
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.errors import InputError
 from downslope.settings import check_count
-from downslope.tables.reading.dates import ORDERS
+from downslope.tables.reading.cells.dates import ORDERS
 from downslope.text import quoted
 
 END = 2**62  # the last line of a range such as 45-

@@ -1,4 +1,4 @@
-"""A piece of a table once it is parsed: its numbers, its codes and their spellings, on a shelf."""
+"""A chunk of a table once it is parsed: its numbers, its codes and their spellings, on a shelf."""
 
 import io
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ import polars as pl
 
 from downslope.arrays import Array
 from downslope.rows.disk import Shelf, Stored, StoredBlock
-from downslope.tables.reading.pieces import Origin
+from downslope.tables.reading.origin import Origin
 
 
 class Values(NamedTuple):

@@ -17,19 +17,22 @@ from downslope.errors import InputError
 from downslope.rows.disk import Shelf
 from downslope.tables.files.csv_output import as_lines
 from downslope.tables.files.limits import MAX_CELL
-from downslope.tables.reading.columns import KINDS, Column
-from downslope.tables.reading.dates import ORDERS, by_the_clock
-from downslope.tables.reading.declared import Category, as_codes, as_numbers, as_text, code_type, kind_of, recoded
-from downslope.tables.reading.levels import EMPTY, add_tallies, as_category, as_declared, in_order
+from downslope.tables.reading.cells.dates import ORDERS, by_the_clock
+from downslope.tables.reading.cells.dtypes import Category, as_codes, as_numbers, as_text, code_type, kind_of, recoded
+from downslope.tables.reading.cells.labels import labels_in
+from downslope.tables.reading.cells.numbers import missing_codes
+from downslope.tables.reading.cells.words import in_order
+from downslope.tables.reading.chunks import Chunk
+from downslope.tables.reading.columns import EMPTY, KINDS, Column
+from downslope.tables.reading.inference.formats import as_date, as_number
+from downslope.tables.reading.inference.levels import add_tallies, as_category, as_declared
+from downslope.tables.reading.inference.profile import Place, Profile
 from downslope.tables.reading.names import Names
 from downslope.tables.reading.notes import ColumnNotes
-from downslope.tables.reading.numbers import missing_codes
+from downslope.tables.reading.origin import Origin, notes_of
 from downslope.tables.reading.parts import Part, Texts
-from downslope.tables.reading.pieces import Origin, Piece, notes_of
-from downslope.tables.reading.settling import as_date, as_number
 from downslope.tables.reading.sources import Source
-from downslope.tables.reading.summaries import Summaries, labels_in
-from downslope.tables.reading.survey import Place, Survey
+from downslope.tables.reading.summaries.finder import Summaries
 from downslope.text import count, listing, quoted
 
 NESTED = "made of lists or objects"
@@ -83,8 +86,8 @@ class Table:
 
     def doubts(self, used: list[str]) -> list[str]:
         """Notes on values that could have been read another way."""
-        numeric = [self.surveys[name] for name in used if self.columns[name].kind == "number"]
-        point, comma = ([survey.name for survey in numeric if survey.shown_decimal() == mark] for mark in ".,")
+        numeric = [self.profiles[name] for name in used if self.columns[name].kind == "number"]
+        point, comma = ([profile.name for profile in numeric if profile.shown_decimal() == mark] for mark in ".,")
         mixed = f"The decimal mark is a point in {listing(point)}, but a comma in {listing(comma)}."
         return self.column_notes.about(set(used)) + [mixed] * bool(point and comma and not self.reading.decimal)
 
@@ -92,19 +95,19 @@ class Table:
         self.column_notes = ColumnNotes()
         self._parse_all()
         for origin in self.origins:
-            if faults := [fault for name, fault in origin.faults.items() if name in self.surveys]:
+            if faults := [fault for name, fault in origin.faults.items() if name in self.profiles]:
                 raise InputError(faults[0])
             if origin.marked and not self.request.predicting:
                 raise InputError(origin.ask("A # starts {}, which may be a comment or a row.", origin.marked[:200]))
-        self.columns = {name: self._settle(survey) for name, survey in self.surveys.items()}
+        self.columns = {name: self._settle(profile) for name, profile in self.profiles.items()}
 
     def _misjudged(self, column: Column) -> bool:
-        """Whether later pieces showed that what was stored as numbers is something else."""
-        survey = self.surveys[column.name]
-        marks_matter = "number" in survey.doubts or survey.n_numbers(".") != survey.n_numbers(",")
-        if "text" in survey.stored and column.decimal == "," and marks_matter:
+        """Whether later chunks showed that what was stored as numbers is something else."""
+        profile = self.profiles[column.name]
+        marks_matter = "number" in profile.doubts or profile.n_numbers(".") != profile.n_numbers(",")
+        if "text" in profile.stored and column.decimal == "," and marks_matter:
             return True
-        kinds = {"date" if kind == "date" else "number" for kind in survey.stored}
+        kinds = {"date" if kind == "date" else "number" for kind in profile.stored}
         return bool(kinds) and (kinds != {column.kind} or column.scales[0] != 1)
 
     def _parse_all(self) -> None:
@@ -112,61 +115,61 @@ class Table:
         self.origins: list[Origin] = []
         self._first_rows = pl.DataFrame()
         self.source.plain.clear()
-        for piece in self.source.pieces():
+        for chunk in self.source.chunks():
             if not self.origins:
-                self._begin(piece)
-            if not self.origins or piece.origin is not self.origins[-1]:
-                self.origins.append(piece.origin)
-            if piece.frame.height:
-                self.parts.append(self._parse(piece))
+                self._begin(chunk)
+            if not self.origins or chunk.origin is not self.origins[-1]:
+                self.origins.append(chunk.origin)
+            if chunk.frame.height:
+                self.parts.append(self._parse(chunk))
 
-    def _begin(self, piece: Piece) -> None:
-        self.names = Names(piece.frame.columns, piece.origin)
+    def _begin(self, chunk: Chunk) -> None:
+        self.names = Names(chunk.frame.columns, chunk.origin)
         self.request = replace(self._choose(self.names), exact=self.names.find_all(self.reading.exact_levels))
-        self.surveys = {name: Survey(name, self.reading) for name in self.request.names}
+        self.profiles = {name: Profile(name, self.reading) for name in self.request.names}
         self.spelled |= {name for name, column in self.request.known.items() if column.unit == "%"}
 
-    def _parse(self, piece: Piece) -> Part:
-        frame, lines = piece.frame, piece.lines
+    def _parse(self, chunk: Chunk) -> Part:
+        frame, lines = chunk.frame, chunk.lines
         runs_on = lines[-1] - lines[0] == len(lines) - 1
-        part = Part(piece.origin, frame.height, int(lines[0]) if runs_on else self.shelf.put(lines))
-        if self._first_rows.is_empty() and piece.origin.separator:
+        part = Part(chunk.origin, frame.height, int(lines[0]) if runs_on else self.shelf.put(lines))
+        if self._first_rows.is_empty() and chunk.origin.separator:
             self._first_rows = frame[np.arange(min(frame.height, 500))]
 
         def place(row: int) -> str:
-            return piece.origin.place(lines[row])
+            return chunk.origin.place(lines[row])
 
         columns = {cells.name: cells for cells in frame}
-        categories = {name: Category(levels, columns[name].to_numpy()) for name, levels in piece.levels.items()}
+        categories = {name: Category(levels, columns[name].to_numpy()) for name, levels in chunk.levels.items()}
         given, columns = columns, columns | {name: by_the_clock(columns[name]) for name in self.request.clocks}
-        plain = [columns[name] for name in self.surveys if name not in piece.levels]
+        plain = [columns[name] for name in self.profiles if name not in chunk.levels]
         self._store_numbers(list(filter(self._may_store, plain)), part, place)
         for name, cells in columns.items():
             category = categories.get(name)
             kind = "category" if category else kind_of(cells.dtype)
-            if name in self.surveys and (category.codes.max() >= 0 if category else cells.null_count() < len(cells)):
-                self.surveys[name].declared.add(kind or "text")
-            if name in self.surveys and name not in part.values and kind != "nested":
+            if name in self.profiles and (category.codes.max() >= 0 if category else cells.null_count() < len(cells)):
+                self.profiles[name].declared.add(kind or "text")
+            if name in self.profiles and name not in part.values and kind != "nested":
                 self._spell(name, category or cells, part, place)
             elif name not in part.values and kind in (None, "category"):
                 spellings, codes = category or (cells, None)
                 self._find_labels(name, spellings, codes, part)
-        if not self.request.keep_all_text or self._keep_text(piece, given | categories, part):
-            for name, survey in self.surveys.items():
-                self.source.plain[name] = survey.plain_type() if name in part.values else (pl.String, None)
+        if not self.request.keep_all_text or self._keep_text(chunk, given | categories, part):
+            for name, profile in self.profiles.items():
+                self.source.plain[name] = profile.plain_type() if name in part.values else (pl.String, None)
         return part
 
-    def _keep_text(self, piece: Piece, columns: dict[str, pl.Series | Category], part: Part) -> bool:
+    def _keep_text(self, chunk: Chunk, columns: dict[str, pl.Series | Category], part: Part) -> bool:
         """Returns whether lines will do from here on. The first part keeps its cells, which settle the columns."""
 
         def texts() -> list[pl.Series]:
             return [as_text(cells).alias(name) for name, cells in columns.items()]
 
         if not self.parts:  # a column with no name and no cell isn't written
-            filled = all(piece.frame[name].count() for name in piece.origin.unnamed)
+            filled = all(chunk.frame[name].count() for name in chunk.origin.unnamed)
             self._lines_will_do = self.request.as_csv and filled
         elif self._lines_will_do:
-            lines = np.frombuffer(piece.text, np.uint8) if piece.text else as_lines(texts())
+            lines = np.frombuffer(chunk.text, np.uint8) if chunk.text else as_lines(texts())
             part.csv = None if lines is None else self.shelf.put(lines)
         if part.csv is None:
             part.texts = {cells.name: Texts(cells, self.shelf) for cells in texts()}
@@ -177,14 +180,14 @@ class Table:
         wanted = self.request.kind(cells.name)
         if kind not in ("number", "date") or wanted not in (None, kind) or cells.name in self.spelled:
             return False
-        return declared is not None or self.surveys[cells.name].starts_plain(cells)
+        return declared is not None or self.profiles[cells.name].starts_plain(cells)
 
     def _store_numbers(self, columns: list[pl.Series], part: Part, place: Place) -> None:
         """Those of the columns that are declared or plain numbers in this part, side by side."""
         texts = [cells for cells in columns if cells.dtype == pl.String]  # cast all at once, on all cores
         cast = pl.DataFrame(texts).cast(pl.Float64, strict=False).to_dict() if texts else {}
         pairs = [(cells, cast[cells.name] if cells.name in cast else as_numbers(cells)) for cells in columns]
-        pairs = [pair for pair in pairs if self.surveys[pair[0].name].takes_as_stored(*pair, place)]
+        pairs = [pair for pair in pairs if self.profiles[pair[0].name].takes_as_stored(*pair, place)]
         if not pairs:
             return
         matrix, codes = np.empty((len(pairs), part.n_rows)), missing_codes(self.reading.na)
@@ -200,18 +203,18 @@ class Table:
         part.keep_values([cells.name for cells, _ in pairs], matrix, self.shelf)
 
     def _spell(self, name: str, cells: pl.Series | Category, part: Part, place: Place) -> None:
-        survey, wanted = self.surveys[name], self.request.kind(name)
+        profile, wanted = self.profiles[name], self.request.kind(name)
         spellings, codes = cells if (declared := isinstance(cells, Category)) else as_codes(cells)
         if spellings.estimated_size() > MAX_CELL and (long := spellings.str.len_chars() > MAX_CELL).any():
             where = place(int(np.argmax(codes == long.arg_true()[0])))
             raise InputError(f"The cell of {name} on {where} is longer than the limit of {MAX_CELL:,} characters.")
         part.spelled[name] = Texts(spellings, self.shelf), self.shelf.put(codes)
-        if declared and len(survey.orders) < 2:
-            survey.orders.add(tuple(spellings.to_list()))
+        if declared and len(profile.orders) < 2:
+            profile.orders.add(tuple(spellings.to_list()))
         if wanted in ("number", "date") or (
             wanted is None and isinstance(cells, pl.Series) and cells.dtype != pl.Boolean
         ):
-            survey.add(part.tally(name), as_text(cells), place)
+            profile.add(part.tally(name), as_text(cells), place)
         self._find_labels(name, spellings, codes, part)
 
     def _find_labels(self, name: str, spellings: pl.Series, codes: Array | None, part: Part) -> None:
@@ -224,40 +227,40 @@ class Table:
         if labels.any():
             part.labels[name] = self.shelf.put(labels), texts
 
-    def _kind(self, survey: Survey) -> str:
-        name, declared = survey.name, survey.declared
+    def _kind(self, profile: Profile) -> str:
+        name, declared = profile.name, profile.declared
         if "nested" in declared:
             return NESTED
         if wanted := self.request.kind(name):
             return wanted
         if "category" in declared or declared == {"boolean"}:
             return "category" if "category" in declared else "boolean"
-        kind = survey.kind()
-        if kind == "number" and survey.has_leading_zeros() and name not in self.request.quantities:
+        kind = profile.kind()
+        if kind == "number" and profile.has_leading_zeros() and name not in self.request.quantities:
             self.column_notes.add("Read as codes, for their leading zeros: {}. --numeric makes them numbers.", name)
             return "category"
         return kind
 
-    def _settle(self, survey: Survey) -> Column:
-        name, notes, kind = survey.name, self.column_notes, self._kind(survey)
+    def _settle(self, profile: Profile) -> Column:
+        name, notes, kind = profile.name, self.column_notes, self._kind(profile)
         known, exact = self.request.known.get(name), name in self.request.exact
         if kind == "number":
-            return as_number(survey, known, self.origins[0], lambda: self._usual_decimal(survey, known), notes)
+            return as_number(profile, known, self.origins[0], lambda: self._usual_decimal(profile, known), notes)
         if kind == "date":
-            return as_date(survey, known, notes)
+            return as_date(profile, known, notes)
         if kind != "category":
             return Column(name, kind)
         if known:
             return replace(known, exact=known.exact or exact)
-        if survey.declared == {"category"} and len(survey.orders) == 1:
-            return as_declared(name, list(min(survey.orders)), exact)
+        if profile.declared == {"category"} and len(profile.orders) == 1:
+            return as_declared(name, list(min(profile.orders)), exact)
         tally = self._spellings(name)
-        if exact or "category" in survey.declared:
+        if exact or "category" in profile.declared:
             return as_declared(name, in_order([cell for cell in tally["spelling"].to_list() if cell.strip()]), exact)
         asked = name in self.request.categorical or name in self.request.groups
         column = as_category(name, tally, self.reading.na, asked, name == self.request.target, notes)
-        if len(survey.some_numbers[""]) > 1 and len(survey.some_words) == 1 and survey.kind() == "category":
-            word = quoted(min(survey.some_words).strip())
+        if len(profile.some_numbers[""]) > 1 and len(profile.some_words) == 1 and profile.kind() == "category":
+            word = quoted(min(profile.some_words).strip())
             notes.add(f"Read as a category, most of it {word}: {{}}. If that means missing, add --na {word}.", name)
         return column
 
@@ -266,21 +269,21 @@ class Table:
 
     @cached_property
     def _marks(self) -> set[str]:
-        """The decimal marks of the surveyed columns, and of all columns in the first rows."""
-        surveys = list(self.surveys.values())
+        """The decimal marks of the profiled columns, and of all columns in the first rows."""
+        profiles = list(self.profiles.values())
         for cells in map(as_text, self._first_rows):
-            surveys.append(Survey(cells.name, self.reading))
-            surveys[-1].add(cells.drop_nulls().alias("spelling").value_counts(), cells, str)
-        return {mark for survey in surveys if survey.kind() == "number" and (mark := survey.shown_decimal())}
+            profiles.append(Profile(cells.name, self.reading))
+            profiles[-1].add(cells.drop_nulls().alias("spelling").value_counts(), cells, str)
+        return {mark for profile in profiles if profile.kind() == "number" and (mark := profile.shown_decimal())}
 
-    def _usual_decimal(self, survey: Survey, known: Column | None) -> str | None:
+    def _usual_decimal(self, profile: Profile, known: Column | None) -> str | None:
         """For a column such as 1.234, 2.500, which reads both ways. A model's mark and the file's must not conflict."""
         origin, fitted = self.origins[0], known.decimal if known else None
         shown = min(self._marks) if origin.separator and len(self._marks) == 1 else None
         if fitted and origin.separator and origin.separator == self.request.known_separator and not shown:
             return fitted
         # A sheet's own numbers never end as 2.500 does: such cells are text.
-        usual = shown or (None if origin.separator == ";" or (origin.is_sheet and survey.ends_in_zero) else ".")
+        usual = shown or (None if origin.separator == ";" or (origin.is_sheet and profile.ends_in_zero) else ".")
         return usual if fitted in (None, usual) else None
 
     def _convert_all(self) -> None:

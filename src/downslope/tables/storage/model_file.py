@@ -22,8 +22,8 @@ from downslope.tables.files.limits import MAX_MODEL_FILE
 from downslope.tables.files.saved_values import NOTHING, NUMBER, array, require, typed
 from downslope.tables.files.writing import writing
 from downslope.tables.kinds import FAMILIES, Kind
+from downslope.tables.reading.cells.dates import FIRST_YEAR, ORDERS
 from downslope.tables.reading.columns import KINDS, Column
-from downslope.tables.reading.dates import FIRST_YEAR, ORDERS
 from downslope.tables.storage import judgement as saved_judgement
 from downslope.tables.storage.terms import saved_terms, with_saved_terms
 from downslope.text import json_ready

@@ -10,7 +10,7 @@ from downslope.costs import CLASS_LOSSES, NUMBER_LOSSES
 from downslope.descent import Momentum
 from downslope.errors import InputError
 from downslope.tables.reading.names import Names
-from downslope.tables.reading.pieces import Origin
+from downslope.tables.reading.origin import Origin
 from downslope.text import listing, quoted
 from downslope.views.explorer.choices import WITH_MOMENTUM, Controls, as_typed, boxes_of, numbers_in, question_of
 from downslope.views.explorer.lessons import Lesson

@@ -64,10 +64,10 @@ def column_names(lesson: Lesson, boxes: Boxes) -> list[str]:
     options = make_options(**_options(lesson, boxes))
     wanted = [*options.wanted, *filter(None, [lesson.controls.get("target")])]
     with Source(lesson.opened(), options.reading, wanted) as source:
-        pieces = source.pieces()
-        piece = next(pieces)
-        pieces.close()  # type: ignore[attr-defined]
-    return [name for name in piece.frame.columns if name not in piece.origin.unnamed] or piece.frame.columns
+        chunks = source.chunks()
+        chunk = next(chunks)
+        chunks.close()  # type: ignore[attr-defined]
+    return [name for name in chunk.frame.columns if name not in chunk.origin.unnamed] or chunk.frame.columns
 
 
 @lru_cache(maxsize=8)

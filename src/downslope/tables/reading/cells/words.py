@@ -68,3 +68,12 @@ def level_key(cell: str, shortest_word: int = 1) -> str:
     code = code[:-1] if code.endswith(".") and _ABBREVIATED.match(code[-2:]) else as_whole(code)
     word = unicodedata.normalize("NFKC", code).lower().replace(" ", "")
     return word if shortest_word and (len(code) >= shortest_word or word in ("yes", "no")) else code
+
+
+def in_order(levels: list[str]) -> list[str]:
+    """Sorted, whatever their letter case; by value if all are numbers, so that 2 comes before 10."""
+    levels = sorted(levels)
+    values = pl.Series(levels, dtype=pl.String).cast(pl.Float64, strict=False)
+    if values.has_nulls():
+        return sorted(levels, key=str.lower)
+    return [levels[place] for place in np.argsort(values.to_numpy(), kind="stable").tolist()]

@@ -5,17 +5,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from itertools import compress
 
-import numpy as np
 import polars as pl
 
 from downslope.errors import InputError
 from downslope.tables.files.limits import MAX_LEVELS
-from downslope.tables.reading.columns import Column
+from downslope.tables.reading.cells.words import NO_LEVEL, TRUTH, WORD, as_whole, in_order, is_missing, level_key, tidy
+from downslope.tables.reading.columns import EMPTY, FREE_TEXT, IDENTIFIER, Column
 from downslope.tables.reading.notes import ColumnNotes
-from downslope.tables.reading.words import NO_LEVEL, TRUTH, WORD, as_whole, is_missing, level_key, tidy
 from downslope.text import quoted
 
-IDENTIFIER, FREE_TEXT, EMPTY = "an identifier", "free text", "empty"
 MERGED = "Took several spellings as one level: {}. --exact-levels keeps them apart."
 APART = "Kept these codes apart, though only letter case or spaces differ: {}."
 
@@ -110,12 +108,3 @@ def _note_groups(notes: ColumnNotes, sentence: str, name: str, groups: list[list
     if groups := [group for group in groups if len(group) > 1]:
         shown = "; ".join(", ".join(map(quoted, group[:5])) for group in groups[:3])
         notes.add(sentence, name, f"{name} ({shown}{f'; and {len(groups) - 3:,} more' * (len(groups) > 3)})")
-
-
-def in_order(levels: list[str]) -> list[str]:
-    """Sorted, whatever their letter case; by value if all are numbers, so that 2 comes before 10."""
-    levels = sorted(levels)
-    values = pl.Series(levels, dtype=pl.String).cast(pl.Float64, strict=False)
-    if values.has_nulls():
-        return sorted(levels, key=str.lower)
-    return [levels[place] for place in np.argsort(values.to_numpy(), kind="stable").tolist()]

@@ -1,20 +1,14 @@
-"""What every kind of source hands on: pieces of cells, and a record of where they came from."""
+"""What every kind of source hands on: chunks of cells, and a record of where they came from."""
 
 import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import compress
-
-import polars as pl
 
 from downslope.arrays import Array
 from downslope.errors import InputError
 from downslope.tables.reading.options import Lines
 from downslope.text import count, listing, quoted, spans
 
-FIRST_PIECE = 1_000_000  # bytes of text; the layout is worked out from these
-PIECE = 16_000_000
-PIECE_CELLS = 2_000_000  # where a file is cut by rows
 NOT_DATA = "Skipped {}: a title or a note, not data."
 SHOWN = 4  # places or texts in one note
 
@@ -120,20 +114,3 @@ def _stacked(origin: Origin) -> str:
         f"Pooled {len(tables):,} tables with the same header: {listing(tables, longest=200)}. If they are not alike, "
         f"{origin.option('--skip-lines', [f'{origin.tables[1][1]}-'])} keeps the first alone."
     )
-
-
-@dataclass
-class Piece:
-    """Consecutive rows of a table. A column is text, a category's codes, or has a type that `declared` leaves."""
-
-    frame: pl.DataFrame
-    lines: Array  # where each row starts in its origin, counted from 1
-    origin: Origin
-    levels: dict[str, pl.Series] = field(default_factory=dict)  # of each declared category; the frame has its codes
-    text: bytes | None = None  # a line for each row, if those can be written again as they stand
-
-    def filter(self, keep: Array) -> "Piece":
-        if keep.all():
-            return self
-        text = self.text and b"".join(compress(self.text.splitlines(keepends=True), keep))
-        return Piece(self.frame.filter(keep), self.lines[keep], self.origin, self.levels, text)

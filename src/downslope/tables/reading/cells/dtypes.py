@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from downslope.arrays import Array
-from downslope.tables.reading.levels import in_order
+from downslope.tables.reading.cells.words import in_order
 
 DAY = 86_400e6  # microseconds
 

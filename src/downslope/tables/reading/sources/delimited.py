@@ -1,4 +1,4 @@
-"""Delimited text, as pieces of text cells. Polars parses what is well formed, and Python's csv module the rest."""
+"""Delimited text, as chunks of text cells. Polars parses what is well formed, and Python's csv module the rest."""
 
 import csv
 import re
@@ -12,14 +12,25 @@ import polars as pl
 from downslope.errors import InputError
 from downslope.tables.files.csv_output import needs_no_change
 from downslope.tables.files.limits import MAX_ROW
-from downslope.tables.reading import margins, pieces
-from downslope.tables.reading.layout import ABOVE, FOOT, HEAD, Row, drop_non_data, find_layout, is_value, usual_length
+from downslope.tables.reading import chunks
+from downslope.tables.reading.cells.words import NO_LEVEL
+from downslope.tables.reading.chunks import Chunk
+from downslope.tables.reading.layout import margins
+from downslope.tables.reading.layout.page import (
+    ABOVE,
+    FOOT,
+    HEAD,
+    Row,
+    drop_non_data,
+    find_layout,
+    is_value,
+    usual_length,
+)
+from downslope.tables.reading.layout.separators import SPACED, Record, find_separator, read_records, spaces_to_tabs
 from downslope.tables.reading.names import check_width, name_key
 from downslope.tables.reading.options import Reading
-from downslope.tables.reading.pieces import Origin, Piece
-from downslope.tables.reading.separators import SPACED, Record, find_separator, read_records, spaces_to_tabs
-from downslope.tables.reading.text import NOT_TEXT
-from downslope.tables.reading.words import NO_LEVEL
+from downslope.tables.reading.origin import Origin
+from downslope.tables.reading.sources.decoding import NOT_TEXT
 
 ASIDE = re.compile(r"(?i)[(\[#*]|.*\b(?:sub)?total\b")  # such as "(40 rows)" or "Grand total 232"
 NEEDLESS_QUOTES = r'\A(?:(?:"[^",\n]+"|[^",\n]*)[,\n])*\z'  # as R puts round every word
@@ -27,7 +38,7 @@ NEEDLESS_QUOTES = r'\A(?:(?:"[^",\n]+"|[^",\n]*)[,\n])*\z'  # as R puts round ev
 
 def read_delimited(
     blocks: Iterator[bytes], origin: Origin, reading: Reading, wanted: list[str], plain: dict[str, Any]
-) -> Iterator[Piece]:
+) -> Iterator[Chunk]:
     """`plain` gives the type and the least value of columns that have held plain numbers so far. It may change."""
     blocks = margins.with_skipped_lines_blank(blocks, origin) if origin.skip.ranges else blocks
     first = next(blocks, b"")
@@ -38,11 +49,11 @@ def read_delimited(
             break
         first += more
     parser = _Parser(first, origin, reading, wanted, plain)
-    yield Piece(pl.DataFrame(schema=dict.fromkeys(parser.names, pl.String)), np.arange(0), origin)
+    yield Chunk(pl.DataFrame(schema=dict.fromkeys(parser.names, pl.String)), np.arange(0), origin)
     held = [first.split(b"\n", parser.line - 1)[-1]]
     for block in blocks:
         held.append(block)
-        while sum(map(len, held[1:])) > pieces.FIRST_PIECE // 100:  # the footnotes stay in one block with some rows
+        while sum(map(len, held[1:])) > chunks.FIRST_CHUNK_BYTES // 100:  # footnotes share a block with some rows
             yield from parser.parse(held.pop(0))
     yield from parser.parse(parser.without_foot(b"".join(held)))
     if parser.rest:
@@ -149,7 +160,7 @@ class _Parser:
             end = seen = seen + len(found[1])
         return b"".join([*kept, block[end:]])
 
-    def parse(self, block: bytes) -> Iterator[Piece]:
+    def parse(self, block: bytes) -> Iterator[Chunk]:
         block, dittos = margins.without_dittos(self.rest + self._with_tabs(block), self.above, self.separator)
         self.origin.noticed("Ditto marks on {} repeat the cell above.", [self.line + i for i in dittos])
         self.rest, self.above = b"", block[block.rfind(b"\n", 0, -1) + 1 : -1]
@@ -157,12 +168,12 @@ class _Parser:
             block = self._without_comments(block)
         if block:
             quick = self._quickly(block)
-            for piece in [quick] if quick else self._carefully(block.decode()):
-                yield drop_non_data(piece, self.layout)
+            for chunk in [quick] if quick else self._carefully(block.decode()):
+                yield drop_non_data(chunk, self.layout)
         if len(self.rest) > MAX_ROW:
             raise self.origin.refuse_quote(self.line)
 
-    def _quickly(self, block: bytes) -> Piece | None:
+    def _quickly(self, block: bytes) -> Chunk | None:
         """The block's rows, or None if anything about them is irregular."""
         quotes = b'"' in block
         if quotes and self.verbatim and pl.Series([block.decode()]).str.contains(NEEDLESS_QUOTES).item():
@@ -202,7 +213,7 @@ class _Parser:
             self._note_short(lines[(separators > 0) & (separators + 1 < self.n_named)])
         self.line += n_lines
         frame.columns = self.names
-        return Piece(frame, lines, self.origin, text=text)
+        return Chunk(frame, lines, self.origin, text=text)
 
     def _is_whole(self, block: bytes, frame: pl.DataFrame) -> bool:
         """Whether no row is short. Polars has refused any that is long."""
@@ -224,11 +235,11 @@ class _Parser:
         except pl.exceptions.PolarsError:
             return None
 
-    def _carefully(self, text: str) -> Iterator[Piece]:
+    def _carefully(self, text: str) -> Iterator[Chunk]:
         lines, start, width = text.split("\n"), self.line, len(self.names)
         records = read_records(text, self.separator, start, self.origin, blanks=width == 1)
         self.line += len(lines) - 1
-        while batch := list(islice(records, max(pieces.PIECE_CELLS // 4 // width, 1))):
+        while batch := list(islice(records, max(chunks.CHUNK_CELLS // 4 // width, 1))):
             if batch[-1].last_line == start + len(lines) - 1 and (last := batch.pop()).cells:
                 self.rest, self.line = "\n".join(lines[last.first_line - start :]).encode(), last.first_line
             batch = [record for record in batch if record.first_line not in self.origin.skip]
@@ -240,7 +251,7 @@ class _Parser:
                 columns = zip(*map(self._fitted, batch), strict=True)
                 frame = pl.DataFrame([pl.Series(name, cells, pl.String) for name, cells in zip(self.names, columns)])  # noqa: B905
                 frame = frame.select(pl.all().replace("", None))
-                yield Piece(frame, np.array([record.first_line for record in batch]), self.origin)
+                yield Chunk(frame, np.array([record.first_line for record in batch]), self.origin)
 
     def _note_short(self, lines: np.ndarray | list[int]) -> None:
         self.origin.noticed("Fewer cells than columns on {}: the last columns count as missing there.", lines)

@@ -9,9 +9,10 @@ import numpy as np
 import polars as pl
 
 from downslope.errors import InputError
+from downslope.tables.reading.cells.words import NO_NUMBER
+from downslope.tables.reading.chunks import Chunk
 from downslope.tables.reading.names import name_key, tidy_names
-from downslope.tables.reading.pieces import NOT_DATA, Origin, Piece
-from downslope.tables.reading.words import NO_NUMBER
+from downslope.tables.reading.origin import NOT_DATA, Origin
 
 HEAD = 200  # rows that are looked at
 VALUE = re.compile(  # a number or a date, roughly
@@ -205,17 +206,17 @@ def find_layout(
     return layout
 
 
-def drop_non_data(piece: Piece, layout: Layout) -> Piece:
+def drop_non_data(chunk: Chunk, layout: Layout) -> Chunk:
     """Remove blank rows, titles and repeated headings. Only the first two columns are searched in full."""
-    frame, origin, headings = piece.frame, piece.origin, layout.headings
+    frame, origin, headings = chunk.frame, chunk.origin, layout.headings
     first, second = frame.to_series(0), frame.to_series(min(1, frame.width - 1))
     suspects = (second.str.strip_chars() == "").fill_null(True) if second.dtype == pl.String else second.is_null()
     suspects &= frame.width > 1  # in a single column, a blank line is a missing value
     if first.dtype == pl.String and headings:
         starts = [form(row[0]) for row in headings for form in (str, str.lower, str.upper, str.title)]
         suspects |= first.fill_null("").str.strip_chars().is_in(starts)
-    if not len(positions := np.flatnonzero(suspects.to_numpy() & ~origin.keep.among(piece.lines))):
-        return piece
+    if not len(positions := np.flatnonzero(suspects.to_numpy() & ~origin.keep.among(chunk.lines))):
+        return chunk
 
     cells = frame[positions].select(pl.all().cast(pl.String).fill_null("").str.strip_chars())
     filled, texts = cells.select(pl.sum_horizontal(pl.all() != "")).to_series().to_numpy(), cells.to_series(0)
@@ -231,12 +232,12 @@ def drop_non_data(piece: Piece, layout: Layout) -> Piece:
             top -= 1
             title = top if lone[top] else title
         dropped[title:header] = True
-        origin.tables.append((texts[title] if title < header else "", int(piece.lines[positions[title]])))
+        origin.tables.append((texts[title] if title < header else "", int(chunk.lines[positions[title]])))
     if 0 in layout.page.value_columns:  # a text alone in a column of values can be nothing else
         titles = [int(i) for i in np.flatnonzero(lone & ~dropped) if layout.page.split([texts[int(i)]])[1]]
         titles = [i for i in titles if not texts[i][0].isdigit()]
-        origin.noticed(NOT_DATA, piece.lines[positions[titles]], texts.gather(titles) if titles else [])
+        origin.noticed(NOT_DATA, chunk.lines[positions[titles]], texts.gather(titles) if titles else [])
         dropped[titles] = True
     keep = np.ones(frame.height, dtype=bool)
     keep[positions[dropped]] = False
-    return piece.filter(keep)
+    return chunk.filter(keep)

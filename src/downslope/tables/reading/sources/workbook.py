@@ -13,15 +13,16 @@ import polars as pl
 
 from downslope.errors import InputError
 from downslope.tables.files.limits import MAX_SHEET, MAX_WORKBOOK
-from downslope.tables.reading.formats import SheetFormats, column_number
-from downslope.tables.reading.layout import FOOT, HEAD, drop_non_data, find_layout, is_value
+from downslope.tables.reading.chunks import Chunk
+from downslope.tables.reading.layout.page import FOOT, HEAD, drop_non_data, find_layout, is_value
 from downslope.tables.reading.names import name_key
 from downslope.tables.reading.options import Reading
-from downslope.tables.reading.pieces import Origin, Piece
+from downslope.tables.reading.origin import Origin
+from downslope.tables.reading.sources.xlsx import SheetFormats, column_number
 from downslope.text import listing, quoted
 
 
-def read_workbook(data: bytes, origin: Origin, reading: Reading, wanted: list[str]) -> Iterator[Piece]:
+def read_workbook(data: bytes, origin: Origin, reading: Reading, wanted: list[str]) -> Iterator[Chunk]:
     import fastexcel
 
     origin.is_sheet = True
@@ -36,24 +37,24 @@ def read_workbook(data: bytes, origin: Origin, reading: Reading, wanted: list[st
         reason = str(error).splitlines()[0]
         raise InputError(f"{origin.name} can't be read as an Excel workbook: {reason}.") from None
     lines = np.arange(frame.height) + 1
-    piece = Piece(frame, lines, origin).filter(~origin.skip.among(lines))
-    head = piece.frame.head(HEAD + (reading.header_row or 0))
+    chunk = Chunk(frame, lines, origin).filter(~origin.skip.among(lines))
+    head = chunk.frame.head(HEAD + (reading.header_row or 0))
     layout = find_layout(
-        _rows(head), piece.lines[: head.height].tolist(), origin, reading.header_row, wanted, reading.na
+        _rows(head), chunk.lines[: head.height].tolist(), origin, reading.header_row, wanted, reading.na
     )
-    frame, lines = piece.frame[layout.start :], piece.lines[layout.start :]
+    frame, lines = chunk.frame[layout.start :], chunk.lines[layout.start :]
     frame.columns, above = layout.names, max(frame.height - FOOT, 0)
     end = above + layout.page.foot(_rows(frame[above:]), lines[above:].tolist(), origin)
-    piece = drop_non_data(Piece(frame[:end], lines[:end], origin), layout)
+    chunk = drop_non_data(Chunk(frame[:end], lines[:end], origin), layout)
     for column, rows in formats.uncalculated().items():
-        if 0 <= column - first_column < frame.width and len(rows := np.intersect1d(rows + 1, piece.lines)):
+        if 0 <= column - first_column < frame.width and len(rows := np.intersect1d(rows + 1, chunk.lines)):
             name = layout.names[column - first_column]
             origin.faults[name] = (
                 f"{name} holds a formula with no stored result on {origin.place(rows[0])}. Open the workbook in a "
                 "spreadsheet program, let it recalculate, and save it."
             )
-    piece.frame = pl.DataFrame([_as_stored(cells) for cells in piece.frame])
-    yield piece
+    chunk.frame = pl.DataFrame([_as_stored(cells) for cells in chunk.frame])
+    yield chunk
 
 
 def _rows(frame: pl.DataFrame) -> list[list[str]]:

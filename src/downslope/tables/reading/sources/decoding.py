@@ -7,8 +7,8 @@ from typing import IO
 
 from downslope.errors import InputError
 from downslope.tables.files.limits import MAX_ROW
-from downslope.tables.reading import pieces
-from downslope.tables.reading.pieces import Origin
+from downslope.tables.reading import chunks
+from downslope.tables.reading.origin import Origin
 
 NOT_TEXT = (
     "{} is binary data, or text that is not UTF-8, Windows-1252 or UTF-16 with a byte order mark. "
@@ -32,9 +32,9 @@ def text_blocks(
 ) -> Generator[bytes, None, None]:
     """Blocks of whole lines. `usual` is the encoding of a model's own table."""
     decoder = codecs.getincrementaldecoder(given)() if given else None
-    name, rest, size = origin.name, b"", pieces.FIRST_PIECE
+    name, rest, size = origin.name, b"", chunks.FIRST_CHUNK_BYTES
     while data := stream.read(_to_end_of_line(stream, size)):
-        size = pieces.PIECE
+        size = chunks.CHUNK_BYTES
         if not decoder and not data.isascii():
             # ASCII is the same in UTF-8 and Windows-1252, so the first block with anything else decides.
             data += stream.read(len(data) % 2)

@@ -1,4 +1,4 @@
-"""Whatever holds the table, read as one run of pieces. A file's kind is told from its first bytes."""
+"""Whatever holds the table, read as one run of chunks. A file's kind is told from its first bytes."""
 
 import glob
 import gzip
@@ -20,13 +20,14 @@ import polars as pl
 from polars.exceptions import PanicException, PolarsError
 
 from downslope.errors import InputError
-from downslope.tables.reading.delimited import read_delimited
-from downslope.tables.reading.frames import read_json_lines, read_object, read_parquet
+from downslope.tables.reading.chunks import CHUNK_BYTES, FIRST_CHUNK_BYTES, Chunk
 from downslope.tables.reading.names import Names
 from downslope.tables.reading.options import Lines, Reading
-from downslope.tables.reading.pieces import FIRST_PIECE, PIECE, Origin, Piece
-from downslope.tables.reading.text import text_blocks
-from downslope.tables.reading.workbook import read_workbook
+from downslope.tables.reading.origin import Origin
+from downslope.tables.reading.sources.decoding import text_blocks
+from downslope.tables.reading.sources.delimited import read_delimited
+from downslope.tables.reading.sources.frames import read_json_lines, read_object, read_parquet
+from downslope.tables.reading.sources.workbook import read_workbook
 from downslope.text import listing
 
 T = TypeVar("T")
@@ -61,13 +62,13 @@ def _parquet_in(folder: Path) -> Iterator[Path]:
                 yield from [path] * (stream.read(4) == b"PAR1")
 
 
-def _add_folder_columns(piece: Piece, path: Path) -> None:
+def _add_folder_columns(chunk: Chunk, path: Path) -> None:
     """What folders such as region=north/year=2024 say of every row in a file."""
     for folder in list(takewhile(lambda name: "=" in name[1:], reversed(path.absolute().parent.parts)))[::-1]:
         key, value = map(unquote, folder.split("=", 1))
-        if key not in piece.frame.columns:
+        if key not in chunk.frame.columns:
             cell = pl.lit(None if value == "__HIVE_DEFAULT_PARTITION__" else value, pl.String)
-            piece.frame, piece.origin.is_partition = piece.frame.with_columns(cell.alias(key)), piece.origin.one_of_many
+            chunk.frame, chunk.origin.is_partition = chunk.frame.with_columns(cell.alias(key)), chunk.origin.one_of_many
 
 
 def _fingerprint(path: Path) -> tuple[int, ...] | None:
@@ -99,15 +100,15 @@ class Source(ExitStack):
             if path in self.fingerprints and _fingerprint(path) != self.fingerprints[path]:
                 raise InputError(f"{path} changed while it was in use. Run this again once the file is complete.")
 
-    def pieces(self) -> Iterator[Piece]:
-        """At least one piece, even if it has no rows. All have the first one's columns."""
+    def chunks(self) -> Iterator[Chunk]:
+        """At least one chunk, even if it has no rows. All have the first one's columns."""
         names: list[str] = []
-        for piece in one_ahead(self._all_pieces()) if self.size > FIRST_PIECE else self._all_pieces():
-            if piece.origin.skip.ranges:
-                piece = piece.filter(~piece.origin.skip.among(piece.lines))
-            piece.origin.last_line = int(piece.lines[-1]) if len(piece.lines) else piece.origin.last_line
-            names = names or piece.frame.columns
-            yield aligned(piece, names)
+        for chunk in prefetch(self._all_chunks()) if self.size > FIRST_CHUNK_BYTES else self._all_chunks():
+            if chunk.origin.skip.ranges:
+                chunk = chunk.filter(~chunk.origin.skip.among(chunk.lines))
+            chunk.origin.last_line = int(chunk.lines[-1]) if len(chunk.lines) else chunk.origin.last_line
+            names = names or chunk.frame.columns
+            yield aligned(chunk, names)
 
     def _origin(self, name: str, one_of_many: bool) -> Origin:
         skip, keep = Lines(self.reading.skip_lines, name), Lines(self.reading.keep_lines, name)
@@ -115,7 +116,7 @@ class Source(ExitStack):
             raise InputError(f"--skip-lines and --keep-lines both name line {both[0]}.")
         return Origin(name, one_of_many, skip, keep, keeps_text=self.keeps_text)
 
-    def _all_pieces(self) -> Generator[Piece, None, None]:
+    def _all_chunks(self) -> Generator[Chunk, None, None]:
         if not self.files and not self.streamed:
             origin = self._origin("The table", False)
             yield from read_object(self.table, origin)
@@ -127,13 +128,13 @@ class Source(ExitStack):
             try:
                 with ExitStack() as stack:
                     stream = self._open(path, stack)
-                    for piece, position in self._read(stream, path, origin):
+                    for chunk, position in self._read(stream, path, origin):
                         if path and (origin.one_of_many or origin.counts_in == "row") and not origin.is_sheet:
-                            _add_folder_columns(piece, path)
+                            _add_folder_columns(chunk, path)
                         self.check_unchanged([path] if path else None)
                         if self.progress:
                             self.progress(done + position, max(self.size, 1))
-                        yield piece
+                        yield chunk
                     done += stream.seek(0, os.SEEK_END)
             except UNREADABLE as error:
                 self.check_unchanged()  # the real cause of whatever else went wrong
@@ -152,37 +153,37 @@ class Source(ExitStack):
             copy: IO[bytes] = io.BytesIO()
             while data := pipe.read(1_000_000):
                 copy.write(data.encode() if isinstance(data, str) else data)
-                if isinstance(copy, io.BytesIO) and copy.tell() > PIECE:
+                if isinstance(copy, io.BytesIO) and copy.tell() > CHUNK_BYTES:
                     held, copy = copy, self.enter_context(tempfile.TemporaryFile(prefix="downslope-"))  # noqa: SIM115
                     copy.write(held.getbuffer())
             self.copies[path], self.size = copy, self.size + copy.tell()
         self.copies[path].seek(0)
         return self.copies[path]
 
-    def _read(self, stream: IO[bytes], path: Path | None, origin: Origin) -> Iterator[tuple[Piece, int]]:
-        """Each piece, and how far into the file it ends."""
+    def _read(self, stream: IO[bytes], path: Path | None, origin: Origin) -> Iterator[tuple[Chunk, int]]:
+        """Each chunk, and how far into the file it ends."""
         magic, size = stream.read(5), stream.seek(0, os.SEEK_END)
         stream.seek(0)
         if re.match(rb"PAR1[^\w,;|\t]", magic):  # PAR1 may be a column's name too
-            for piece, share in read_parquet(path.resolve() if path and path.is_file() else stream, origin):
-                yield piece, int(size * share)
+            for chunk, share in read_parquet(path.resolve() if path and path.is_file() else stream, origin):
+                yield chunk, int(size * share)
             return
         if magic[:4] in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-            yield from ((piece, size) for piece in read_workbook(stream.read(), origin, self.reading, self.wanted))
+            yield from ((chunk, size) for chunk in read_workbook(stream.read(), origin, self.reading, self.wanted))
             return
         origin.counts_in = "line"
         text: Any = gzip.GzipFile(fileobj=stream, mode="rb") if magic.startswith(b"\x1f\x8b") else stream
         decoded = text_blocks(text, origin, self.reading.encoding, self.usual_encoding)
-        with closing(one_ahead(decoded) if size > FIRST_PIECE else decoded) as blocks:
+        with closing(prefetch(decoded) if size > FIRST_CHUNK_BYTES else decoded) as blocks:
             first = next(blocks, b"")
             if re.match(rb'\s*(?:(?:#|//|```).*\n)*\[?\s*\{\s*"', first[:1000]):
-                pieces = read_json_lines(chain([first], blocks), origin)
+                chunks = read_json_lines(chain([first], blocks), origin)
             else:
-                pieces = read_delimited(chain([first], blocks), origin, self.reading, self.wanted, self.plain)
-            yield from ((piece, stream.tell()) for piece in pieces)
+                chunks = read_delimited(chain([first], blocks), origin, self.reading, self.wanted, self.plain)
+            yield from ((chunk, stream.tell()) for chunk in chunks)
 
 
-def one_ahead(items: Generator[T, None, None]) -> Generator[T, None, None]:
+def prefetch(items: Generator[T, None, None]) -> Generator[T, None, None]:
     """Makes the next item while this one is in use. So reading, parsing and storing overlap, and no core waits."""
     with closing(items), ThreadPoolExecutor(1) as maker:
         coming = maker.submit(next, items, None)
@@ -191,18 +192,18 @@ def one_ahead(items: Generator[T, None, None]) -> Generator[T, None, None]:
             yield item
 
 
-def aligned(piece: Piece, names: list[str]) -> Piece:
+def aligned(chunk: Chunk, names: list[str]) -> Chunk:
     """A later file's columns, in the first file's order."""
-    if piece.frame.columns == names:
-        return piece
-    own = Names(piece.frame.columns, piece.origin)
+    if chunk.frame.columns == names:
+        return chunk
+    own = Names(chunk.frame.columns, chunk.origin)
     found = {name: own.get(name) for name in names}
     absent = [name for name in names if found[name] is None and not name.startswith("column_")]
-    extra = [name for name in own.all if name not in {*found.values(), *piece.origin.unnamed}]
+    extra = [name for name in own.all if name not in {*found.values(), *chunk.origin.unnamed}]
     if absent or extra:
         difference = f"lacks {listing(absent)}" if absent else f"also has {listing(extra)}"
-        raise InputError(f"The files must have the same columns, but {piece.origin.name} {difference}.")
-    nothing = pl.repeat(None, piece.frame.height, dtype=pl.String, eager=True)
-    frame = pl.DataFrame([(piece.frame[own] if own else nothing).alias(name) for name, own in found.items()])
-    levels = {name: piece.levels[own] for name, own in found.items() if own in piece.levels}
-    return Piece(frame, piece.lines, piece.origin, levels)
+        raise InputError(f"The files must have the same columns, but {chunk.origin.name} {difference}.")
+    nothing = pl.repeat(None, chunk.frame.height, dtype=pl.String, eager=True)
+    frame = pl.DataFrame([(chunk.frame[own] if own else nothing).alias(name) for name, own in found.items()])
+    levels = {name: chunk.levels[own] for name, own in found.items() if own in chunk.levels}
+    return Chunk(frame, chunk.lines, chunk.origin, levels)

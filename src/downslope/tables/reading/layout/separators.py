@@ -11,9 +11,9 @@ import polars as pl
 
 from downslope.errors import InputError
 from downslope.tables.files.limits import MAX_CELL
-from downslope.tables.reading.layout import Row, is_value, usual_length
+from downslope.tables.reading.layout.page import Row, is_value, usual_length
 from downslope.tables.reading.names import check_width, name_key
-from downslope.tables.reading.pieces import Origin
+from downslope.tables.reading.origin import Origin
 
 # Runs of spaces are turned into tabs first. Each pattern is one cell: the second lets it hold single spaces.
 SPACED = {"spaces": r'(?:"[^"\n]*"|[^ \t\n])+', "wide spaces": r"[^ \t\n]+(?: [^ \t\n]+)*"}

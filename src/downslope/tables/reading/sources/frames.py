@@ -11,47 +11,48 @@ import polars as pl
 
 from downslope.arrays import is_dask
 from downslope.errors import InputError
-from downslope.tables.reading import pieces
-from downslope.tables.reading.declared import Category, from_arrow, from_pandas, from_polars
+from downslope.tables.reading import chunks
+from downslope.tables.reading.cells.dtypes import Category, from_arrow, from_pandas, from_polars
+from downslope.tables.reading.chunks import Chunk
 from downslope.tables.reading.names import check_width, tidy_names
-from downslope.tables.reading.pieces import Origin, Piece
+from downslope.tables.reading.origin import Origin
 
 Cells = pl.Series | Category
 
 
-def _piece(names: list[str], columns: Iterable[Cells], origin: Origin, done: int = 0) -> Piece:
+def _chunk(names: list[str], columns: Iterable[Cells], origin: Origin, done: int = 0) -> Chunk:
     """`done` rows come before it."""
     named = dict(zip(names, columns, strict=True))
     levels = {name: cells.levels for name, cells in named.items() if isinstance(cells, Category)}
     frame = pl.DataFrame([_as_series(cells).alias(name) for name, cells in named.items()])
-    return Piece(frame, np.arange(done + 1, done + 1 + frame.height), origin, levels)
+    return Chunk(frame, np.arange(done + 1, done + 1 + frame.height), origin, levels)
 
 
 def _as_series(cells: Any) -> Any:
     return pl.Series(cells.codes) if isinstance(cells, Category) else cells
 
 
-def read_frame(frame: pl.DataFrame | pl.LazyFrame, origin: Origin, levels: dict | None = None) -> Iterator[Piece]:
-    """A frame in memory is one piece. `levels` has the categories that a file declares, as `from_polars` takes them."""
+def read_frame(frame: pl.DataFrame | pl.LazyFrame, origin: Origin, levels: dict | None = None) -> Iterator[Chunk]:
+    """A frame in memory is one chunk. `levels` has the categories that a file declares, as `from_polars` takes them."""
     schema = frame.collect_schema()
     if not schema:
         raise InputError(f"{origin.name} is empty.")
     names, done = tidy_names(schema.names(), origin), 0
 
-    def piece(part: pl.DataFrame) -> Piece:
-        return _piece(
+    def chunk(part: pl.DataFrame) -> Chunk:
+        return _chunk(
             names, (from_polars(cells, (levels or {}).get(cells.name, False)) for cells in part), origin, done
         )
 
-    yield piece(frame if isinstance(frame, pl.DataFrame) else pl.DataFrame(schema=schema))
+    yield chunk(frame if isinstance(frame, pl.DataFrame) else pl.DataFrame(schema=schema))
     if isinstance(frame, pl.LazyFrame):
-        for part in frame.collect_batches(chunk_size=max(pieces.PIECE_CELLS // len(names), 1)):
-            yield piece(part)
+        for part in frame.collect_batches(chunk_size=max(chunks.CHUNK_CELLS // len(names), 1)):
+            yield chunk(part)
             done += part.height
 
 
-def read_parquet(file: Path | IO[bytes], origin: Origin) -> Iterator[tuple[Piece, float]]:
-    """Each piece, and the share of the rows that has been read."""
+def read_parquet(file: Path | IO[bytes], origin: Origin) -> Iterator[tuple[Chunk, float]]:
+    """Each chunk, and the share of the rows that has been read."""
     columns = json.loads(pl.read_parquet_metadata(file).get("pandas", "{}")).get("columns", [])
     categories = [column for column in columns if column["pandas_type"] == "categorical"]
     levels: dict[str, Any] = {column["field_name"]: True for column in categories}
@@ -64,18 +65,18 @@ def read_parquet(file: Path | IO[bytes], origin: Origin) -> Iterator[tuple[Piece
         first = ParquetFile(file).read_row_group(0, columns=ordered)
         declared = {name: from_arrow(first[name]) for name in first.column_names}
         levels |= {name: cells.levels for name, cells in declared.items() if isinstance(cells, Category)}
-    for piece in read_frame(scan.drop(pl.selectors.matches(r"^__index_level_\d+__$")), origin, levels):
-        yield piece, piece.lines[-1] / n_rows if len(piece.lines) else 0
+    for chunk in read_frame(scan.drop(pl.selectors.matches(r"^__index_level_\d+__$")), origin, levels):
+        yield chunk, chunk.lines[-1] / n_rows if len(chunk.lines) else 0
 
 
-def read_object(table: Any, origin: Origin) -> Iterator[Piece]:
+def read_object(table: Any, origin: Origin) -> Iterator[Chunk]:
     """Any table that isn't a file."""
     if isinstance(table, pl.DataFrame | pl.LazyFrame):
         return read_frame(table, origin)
     if not (given := _columns_of(table)):
         raise InputError(f"{origin.name} is empty.")
     columns = (cells if isinstance(cells, Category) else from_polars(cells) for _, cells in given)
-    return iter([_piece(tidy_names([str(name) for name, _ in given], origin), columns, origin)])
+    return iter([_chunk(tidy_names([str(name) for name, _ in given], origin), columns, origin)])
 
 
 def _columns_of(table: Any) -> list[tuple[Any, Cells]]:
@@ -115,7 +116,7 @@ def _from_any(cells: Any) -> Any:
     return cells
 
 
-def read_json_lines(blocks: Iterator[bytes], origin: Origin) -> Iterator[Piece]:
+def read_json_lines(blocks: Iterator[bytes], origin: Origin) -> Iterator[Chunk]:
     """Any line may bring a new key, so the whole file is read before its columns are known."""
     frames, lines, number = [], [], 0
     for block in blocks:
@@ -128,7 +129,7 @@ def read_json_lines(blocks: Iterator[bytes], origin: Origin) -> Iterator[Piece]:
         keys = dict.fromkeys(key for row in rows for key in row)
         check_width(len(keys), origin)
         frames.append(pl.DataFrame([pl.Series(key, [row.get(key) for row in rows], pl.String) for key in keys]))
-    yield Piece(next(read_frame(pl.concat(frames, how="diagonal"), origin)).frame, np.array(lines, int), origin)
+    yield Chunk(next(read_frame(pl.concat(frames, how="diagonal"), origin)).frame, np.array(lines, int), origin)
 
 
 def _json_row(line: bytes, origin: Origin, number: int) -> dict[str, str | None]:

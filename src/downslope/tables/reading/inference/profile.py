@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from downslope.tables.reading.dates import ORDERS, read_dates, sounds_like_date
-from downslope.tables.reading.declared import kind_of
-from downslope.tables.reading.numbers import (
+from downslope.tables.reading.cells.dates import ORDERS, read_dates, sounds_like_date
+from downslope.tables.reading.cells.dtypes import kind_of
+from downslope.tables.reading.cells.labels import ANY_LABEL
+from downslope.tables.reading.cells.numbers import (
     ABBREVIATED,
     DAYS,
     EITHER_WAY,
@@ -19,9 +20,8 @@ from downslope.tables.reading.numbers import (
     read_digits,
     split_units,
 )
+from downslope.tables.reading.cells.words import NO_NUMBER, containing, is_missing
 from downslope.tables.reading.options import Reading
-from downslope.tables.reading.summaries import ANY_LABEL
-from downslope.tables.reading.words import NO_NUMBER, containing, is_missing
 
 FEW = 20  # distinct values that are remembered
 FAR_YEAR = 2040  # from here on, a year of two digits may as well lie a century earlier
@@ -36,22 +36,22 @@ class Doubt(NamedTuple):
     place: str
 
 
-class Survey:
+class Profile:
     def __init__(self, name: str, reading: Reading) -> None:
         self.name, self.reading = name, reading
         self.n_cells = 0  # not counting missing ones
         self.numbers: dict[str, Counter[str]] = {".": Counter(), ",": Counter()}  # by decimal mark, then by unit
         self.n_abbreviated = 0
         self.dates: Counter[str] = Counter()  # by order
-        self.ends: dict[str, list[Any]] = {order: [] for order in ORDERS}  # each piece's first and last date
+        self.ends: dict[str, list[Any]] = {order: [] for order in ORDERS}  # each chunk's first and last date
         self.doubts: dict[str, Doubt] = {}
         self.some_numbers: dict[str, set[float]] = {"": set()}  # by unit
         self.some_words: set[str] = set()
         self.widths: set[tuple[int, bool]] = set()  # of whole numbers, and whether they start with 0; 0 for any other
-        self.declared: set[str] = set()  # the kinds that pieces have declared, and "text" if one holds text
-        self.orders: set[tuple[str, ...]] = set()  # the levels that pieces have declared
-        self.stored: set[str] = set()  # the kinds that pieces are already stored as; "text" means plain numbers
-        self.ends_in_zero = False  # whether a doubtful piece has a cell such as 2.500
+        self.declared: set[str] = set()  # the kinds that chunks have declared, and "text" if one holds text
+        self.orders: set[tuple[str, ...]] = set()  # the levels that chunks have declared
+        self.stored: set[str] = set()  # the kinds that chunks are already stored as; "text" means plain numbers
+        self.ends_in_zero = False  # whether a doubtful chunk has a cell such as 2.500
         self._shows_point = self._has_words = False
 
     def takes_as_stored(self, cells: pl.Series, values: pl.Series, place: Place) -> bool:
@@ -117,7 +117,7 @@ class Survey:
         return shortest > 1 and (shortest, True) in self.widths
 
     def plain_type(self) -> tuple[Any, int | None]:
-        """After a plain piece: a type, and the least value, that any cell which could change the vote would fail."""
+        """After a plain chunk: a type, and the least value, that any cell which could change the vote would fail."""
         if self._has_words or not self.n_cells or (not self._shows_point and "number" in self.doubts):
             return pl.String, None
         shortest = min(self.widths, default=(0,))[0]  # a smaller number may have been padded with zeros

@@ -1,0 +1,1 @@
+"""From all the cells of a column of text to the one way of reading it."""
