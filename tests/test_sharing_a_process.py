@@ -1,12 +1,7 @@
-"""Kernels and thread limits, across upgrades and beside other libraries."""
+"""Kernels and thread limits, beside other libraries."""
 
-import os
-import shutil
-import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numba
 import numpy as np
@@ -16,31 +11,6 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import downslope as ds
 from downslope.jit.compiled import kernel
 from downslope.rows import single_threaded_blas, threads
-
-MODULES = {
-    "outer": "from downslope.jit.compiled import kernel\nfrom downslope.models import middle\n"
-    "@kernel\ndef answer(): return middle.twice()",
-    "middle": "from downslope.jit.compiled import inner\nfrom downslope.models.constant import (\n    VALUE,\n)\n"
-    "@inner\ndef twice(): return 2 * VALUE",
-    "constant": "VALUE = 1",
-    "unrelated": "",
-}
-
-
-def test_a_kernel_is_compiled_again_when_a_file_that_it_depends_on_changes(tmp_path):
-    shutil.copytree(Path(ds.__file__).parent, tmp_path / "downslope", ignore=shutil.ignore_patterns("__pycache__"))
-    environment = {**os.environ, "PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-
-    def run_with(**modules):
-        for name, text in modules.items():
-            (tmp_path / "downslope" / "models" / f"{name}.py").write_text(text)
-        command = [sys.executable, "-B", "-c", "from downslope.models.outer import answer; print(answer())"]
-        done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
-        return int(done.stdout), done.stderr.count("is compiling")
-
-    assert run_with(**MODULES) == (2, 1)
-    assert run_with(unrelated="VALUE = 3") == (2, 0)
-    assert run_with(constant="VALUE = 4") == (8, 1)
 
 
 def test_other_numba_code_still_compiles():

@@ -1,9 +1,11 @@
 """Gradient descent with nothing to tune and no silent wrong answer."""
 
+import time
 from importlib import import_module
 from typing import Any
 
 __version__ = "0.3.0"
+_IMPORTED_AT = time.time()  # the kernel cache trusts no source file that has changed since
 
 # Each name loads on first use: scikit-learn alone takes longer to import than a small fit takes to run.
 _HOMES = {

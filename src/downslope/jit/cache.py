@@ -1,75 +1,132 @@
-"""Compiled kernels on disk.
+"""Compiled kernels on disk, each in one file that is named by a hash of all that decides its machine code.
 
-Numba holds a cached kernel fresh while its own file is unchanged, although the code that it calls and the constants
-that it reads are compiled into it. Here every file that its own imports, however indirectly, must be unchanged too.
+So no file is ever out of date, and any number of installs and processes can share a folder. A file that can't be read
+or written, for whatever reason, is a cache miss.
 """
 
 import hashlib
-import re
+import json
+import os
+import pickle
 import sys
+import time
+import uuid
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache
-from importlib.resources import files
-from typing import Any
+from pathlib import Path
 
-from numba.core.caching import FunctionCache
+import llvmlite
+import numba
+import numpy as np
+from numba import types
+from numba.core.base import BaseContext
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+from numba.core.dispatcher import Dispatcher
 from numba.core.runtime import rtsys
-from numba.extending import is_jitted
+from numba.core.serialize import dumps
+from numba.misc.appdirs import user_cache_dir
 
-#: Ruff keeps every import absolute, and one to a statement. A pattern is far quicker than parsing the files.
-_IMPORT = re.compile(r"^ *(?:from|import) (downslope[\w.]*)(?: import (\([^)]*\)|.*))?", re.MULTILINE)
+from downslope.jit.sources import fingerprint
+
+#: A file that no process has loaded for so long is deleted when a new one is saved.
+UNUSED_SECONDS = 30 * 24 * 3600
+#: Its operators reach even a function whose own module doesn't import it, such as a rule's `update`.
+_SIMD = "downslope.jit.lanes"
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
-def cached(dispatcher: Any) -> Any:
-    if is_jitted(dispatcher):
-        with suppress(RuntimeError):  # neither the install nor the user's cache folder can be written
-            dispatcher._cache = _KernelCache(dispatcher.py_func)
-    return dispatcher
+class KernelCache(NullCache):
+    """One kernel's files: one for each signature, the types of the arguments that it is compiled for."""
+
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self._function = dispatcher.py_func
+        self._options = json.dumps(dispatcher.targetoptions, sort_keys=True, default=sorted)
+        self._codegen = dispatcher.targetctx.codegen()
+
+    def load_overload(self, signature: Sequence[types.Type], context: BaseContext) -> CompileResult | None:
+        rtsys.initialize(context)  # Numba's own cache first imports all that it could compile, which takes far longer
+        for folder in _folders():
+            with suppress(Exception):
+                if name := self._file_name(signature):
+                    return CompileResult._rebuild(context, *pickle.loads(_read(folder / name)))
+        _announce_compiling()
+        return None
+
+    def save_overload(self, signature: Sequence[types.Type], compiled: CompileResult) -> None:
+        if compiled.library.has_dynamic_globals:  # addresses that hold in this process alone
+            return
+        for folder in _folders():
+            with suppress(Exception):
+                if name := self._file_name(signature):
+                    _delete_unused(folder)
+                    _write(folder / name, dumps(compiled._reduce()))
+                return
+
+    def _file_name(self, signature: Sequence[types.Type]) -> str | None:
+        """None where the sources don't settle the code: a closure holds values of its own."""
+        function = self._function
+        sources = fingerprint([function.__module__, _SIMD, *_modules_of_tuples(signature)])
+        if sources is None or function.__closure__:
+            return None
+        kernel = function.__module__, function.__qualname__, function.__code__.co_firstlineno, self._options
+        versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
+        target = self._codegen.magic_tuple(), numba.config.OPT, numba.config.BOUNDSCHECK
+        key = repr([sources, kernel, list(map(str, signature)), versions, target])
+        return f"{function.__name__.strip('<>')}-{hashlib.sha256(key.encode()).hexdigest()[:32]}.nbc"
 
 
-class _KernelCache(FunctionCache):
-    def __init__(self, function: Any) -> None:
-        super().__init__(function)
-        self._cache_file._source_stamp = self._cache_file._source_stamp, fingerprint(function.__module__)
+def _modules_of_tuples(kinds: Sequence[types.Type]) -> Iterator[str]:
+    """Where each named tuple among these types is declared. The order of its fields is compiled in."""
+    for kind in kinds:
+        if isinstance(kind, types.BaseNamedTuple):
+            yield kind.instance_class.__module__
+        if isinstance(kind, types.BaseTuple):
+            yield from _modules_of_tuples(kind.types)
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """Numba's own first imports all that it could compile, and SciPy's linear algebra. Loading needs none of it."""
-        rtsys.initialize(context)
-        compiled = None
-        with self._guard_against_spurious_io_errors():
-            compiled = self._load_overload(signature, context)
-        if compiled is None:
-            _announce_compiling()
-        return compiled
+
+def _folders() -> list[Path]:
+    """Each is searched, and the first that can be written takes new files."""
+    if numba.config.CACHE_DIR:
+        return [Path(numba.config.CACHE_DIR, "downslope")]
+    return [Path(__file__).parent / "__pycache__", Path(user_cache_dir("numba", appauthor=False), "downslope")]
+
+
+def _read(path: Path) -> bytes:
+    stored = path.read_bytes()
+    checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+    if checksum != _checksum(path, content):
+        raise OSError(f"{path} is damaged.")
+    with suppress(OSError):  # a read-only folder still serves
+        os.utime(path)
+    return content
+
+
+def _write(path: Path, content: bytes) -> None:
+    """Atomically, so that another process finds the whole file or none."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f"draft-{uuid.uuid4().hex}.nbc")
+    try:
+        draft.write_bytes(_checksum(path, content) + content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _checksum(path: Path, content: bytes) -> bytes:
+    return hashlib.sha256(path.name.encode() + content).digest()
+
+
+@cache
+def _delete_unused(folder: Path) -> None:
+    for path in folder.glob("*.nbc"):
+        with suppress(OSError):  # another process may be at the same work
+            if time.time() - path.stat().st_mtime > UNUSED_SECONDS:
+                path.unlink()
 
 
 @cache
 def _announce_compiling() -> None:
-    print("downslope is compiling its kernels for this computer; later fits reuse them.", file=sys.stderr)
-
-
-@cache
-def fingerprint(module: str) -> str:
-    """A hash of the module's source, and of all the package's source that it imports."""
-    found, waiting = set(), {module}
-    while waiting:
-        found |= waiting
-        waiting = {imported for name in waiting for imported in _imports(name)} - found
-    return hashlib.sha256("\0".join(_source(name) or "" for name in sorted(found)).encode()).hexdigest()
-
-
-@cache
-def _imports(module: str) -> set[str]:
-    """In `from a import b`, b is a module of its own or else a name in a."""
-    return {
-        f"{origin}.{name}" if name and _source(f"{origin}.{name}") is not None else origin
-        for origin, names in _IMPORT.findall(_source(module) or "")
-        for name in re.findall(r"\w+", names) or [""]
-    }
-
-
-@cache
-def _source(module: str) -> str | None:
-    path = "/".join(module.split(".")[1:])
-    candidates = (files("downslope") / name for name in (f"{path}.py", f"{path}/__init__.py".lstrip("/")))
-    return next((file.read_text("utf-8") for file in candidates if file.is_file()), None)
+    with suppress(OSError):  # the log may be on the same full disk
+        print("downslope is compiling its kernels for this computer; later fits reuse them.", file=sys.stderr)

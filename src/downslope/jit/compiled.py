@@ -24,9 +24,12 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
         return lambda function: kernel(function, **options)
     import numba
 
-    from downslope.jit.cache import cached
+    from downslope.jit.cache import KernelCache
 
-    return cached(numba.njit(**{"nogil": True, "fastmath": FAST_MATH, "error_model": "numpy", **options})(function))
+    compiled = numba.njit(**{"nogil": True, "fastmath": FAST_MATH, "error_model": "numpy", **options})(function)
+    if not numba.config.DISABLE_JIT:
+        compiled._cache = KernelCache(compiled)
+    return compiled
 
 
 def inner(function: Callable[..., Any]) -> Any:
