@@ -21,6 +21,8 @@ class LossProfile:
     ) -> None:
         self.loss, self.y, self.shares = loss, y, weights / weights.sum()
         with np.errstate(all="ignore"):
+            if loss.classes is not None:
+                self._refuse_undefined_scores()
             self._choose_start(offers, self._likely_constants() if constants else [0.0])
             self.size = max(float(np.std(y)), float(np.median(abs(y - self.start)))) or 1.0
             self.size = self.size if loss.link == IDENTITY else 1.0
@@ -43,6 +45,19 @@ class LossProfile:
         every_output = np.zeros((len(self.y), self.loss.outputs)) + np.reshape(p, (-1, 1))
         values = self.loss.value(self.y, every_output[:, 0] if self.loss.outputs == 1 else every_output)
         return np.where(np.isfinite(values), values, np.inf)
+
+    def _refuse_undefined_scores(self) -> None:
+        """Nothing keeps a class's score in any range, so a loss that holds only in one was meant for another p."""
+        for score in (-2.0, -0.5, 0.5, 2.0):
+            if np.isfinite(self._losses(score)).all():
+                continue
+            undefined = f"The loss is undefined at p = {self.loss.link.inverse(np.array(score)):.2g}."
+            if self.loss.link != IDENTITY:
+                raise InputError(f"{undefined} With this link, y is 0 or 1, and p is any probability between them.")
+            raise InputError(
+                f"{undefined} For classes, y is -1 or +1, and p is a score that can be any number. For a loss in which "
+                'y is 0 or 1 and p is a probability, add --link logit, or link="logit" in downslope.fit.'
+            )
 
     def _rise(self, p: Array, step: float) -> float:
         return float(self.shares @ ((self._losses(p - step) + self._losses(p + step)) / 2 - self._losses(p)))

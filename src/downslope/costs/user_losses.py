@@ -1,9 +1,9 @@
 """A user's own loss, as a formula or a function. No derivative is asked for: differences supply it."""
 
 import inspect
-import re
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -166,41 +166,60 @@ WHOLE_COLUMN = (
 
 @dataclass(frozen=True)
 class _OfFunction:
-    """Hands the function NumPy arrays of its own, so that changing one in place can't harm the data."""
+    """Hands the function NumPy arrays of its own, so that changing one in place can't harm the data.
+
+    What it raises is the user's own error, and reaches them as it is.
+    """
 
     function: Callable[..., Any]
     columns: tuple[str, ...]
 
-    def __call__(self, y: Array, p: Array, *read: Array) -> Any:
-        own_y, own_p, *own = (np.array(to_numpy(values)) for values in (y, p, *read))
-        try:
-            values = self._on(own_y, own_p, own)
-        except (TypeError, ValueError) as error:
-            raise InputError(
-                f"The loss failed: {str(error).rstrip('.')}. It must take two arguments, y and p, then any columns, "
-                "and work on all rows at once: use np.where, np.maximum and np.log in place of if, max and math.log."
-            ) from error
-        return values if values is None else beside(p, np.asarray(values))
+    def __call__(self, y: Array, p: Array, *read: Array) -> Array | None:
+        own_y, own_p, *own_columns = (np.array(to_numpy(values)) for values in (y, p, *read))
+        values = self.function(own_y, own_p, **dict(zip(self.columns, own_columns, strict=True)))
+        return None if values is None else beside(p, np.asarray(values))
 
-    def _on(self, y: Array, p: Array, read: list[Array]) -> Any:
-        return self.function(y, p, **dict(zip(self.columns, read, strict=True)))
-
-    def refuse_whole_column(self) -> None:
-        """A function that holds a column gives as many losses as that has rows, even for one row."""
-        try:
-            with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-                size = np.size(self._on(np.ones(1), np.ones(1), [np.ones(1) for _ in self.columns]))
-        except Exception as error:  # any other fault will show on the real rows
-            size = (
-                2 if re.search("(?i)length|broadcast|shape|index", str(error)) and _holds_an_array(self.function) else 1
-            )
-        if size > 1:
+    def refuse_misuse(self) -> None:
+        """Trials on made-up rows tell the usual mistakes apart from any other fault, which the real rows will show."""
+        if not _takes_y_and_p(self.function):
+            raise InputError("The loss must take two arguments, y and p, and then any columns that it reads.")
+        if (self._count_of_losses((1,)) or 0) > 1:
             raise InputError(WHOLE_COLUMN)
+        if self._count_of_losses((2,)) is not None:
+            return
+        if any(self._count_of_losses((n_rows,)) for n_rows in _lengths_held(self.function)):
+            raise InputError(WHOLE_COLUMN)
+        if self._count_of_losses(()):
+            raise InputError(
+                "The loss works on single numbers, but it must work on all rows at once: use np.where, np.maximum and "
+                "np.log in place of if, max and math.log."
+            )
+
+    def _count_of_losses(self, shape: tuple[int, ...]) -> int | None:
+        """How many it returns for arguments of this shape, or None if it raises."""
+        y, p, columns = np.ones(shape)[()], np.full(shape, 0.5)[()], {name: np.ones(shape)[()] for name in self.columns}
+        with suppress(Exception), np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            return int(np.size(self.function(y, p, **columns)))
+        return None
 
 
-def _holds_an_array(function: Callable[..., Any]) -> bool:
-    held = inspect.getclosurevars(function) if inspect.isfunction(function) else ()
-    return any(len(getattr(value, "shape", ())) for names in held[:2] for value in names.values())
+def _takes_y_and_p(function: Callable[..., Any]) -> bool:
+    try:
+        inspect.signature(function).bind_partial("y", "p")
+    except TypeError:
+        return False
+    except ValueError:  # written in C, with no signature to read
+        return True
+    return True
+
+
+def _lengths_held(function: Callable[..., Any]) -> set[int]:
+    """Of the arrays and frames that a function reads from outside itself."""
+    if not inspect.isfunction(function):
+        return set()
+    held = inspect.getclosurevars(function)
+    shapes = [getattr(value, "shape", None) for value in (*held.nonlocals.values(), *held.globals.values())]
+    return {shape[0] for shape in shapes if isinstance(shape, tuple) and shape and isinstance(shape[0], int)}
 
 
 def _further_arguments(function: Callable[..., Any]) -> tuple[str, ...]:
@@ -219,7 +238,7 @@ def user_loss(spec: str | Callable[..., Any], n_classes: int | None, link: Link 
     about: dict[str, Any] = {"classes": n_classes, "link": link}
     if callable(spec):
         function = _OfFunction(spec, _further_arguments(spec))
-        function.refuse_whole_column()
+        function.refuse_misuse()
         return UserLoss(function=function, text="a Python function", columns=function.columns, **about)
     from downslope.costs.formula import Formula
 
