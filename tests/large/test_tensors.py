@@ -255,3 +255,22 @@ def test_the_same_penalty_is_chosen(device, estimator, target):
     X, targets, weights = table(200)
     expected, found = (clone(estimator).fit(put(X), targets[target], weights) for put in (np.asarray, device.put))
     assert found.penalty_path_.cv_losses == pytest.approx(expected.penalty_path_.cv_losses, rel=2e-3)
+
+
+def test_choosing_a_penalty_brings_no_predictions_to_the_host(device):
+    X, targets, weights = table(6_000, 8)
+    ds.LogisticRegression(l1="auto", cv=2).fit(*map(device.put, (X, targets["two"], weights)))
+    assert device.fetched < 4 * X.size  # a sample, y and the weights; not some for each of a hundred passes
+
+
+def test_settings_may_be_tensors(device):
+    X, targets, _ = table()
+    y, low, start = targets["number"], np.array([0.0, -1.0, 0.0, -np.inf]), np.full(5, 0.25)
+    for estimator, settings in [
+        (ds.LinearRegression(), lambda put: {"start": put(start), "bounds": (put(low), put(np.array(0.5)))}),
+        (ds.LinearRegression(), lambda put: {"bounds": {"x1": put(np.array([0.0, 0.01]))}}),
+        (ds.KMeans(2), lambda put: {"start": put(X[:2])}),
+    ]:
+        expected = clone(estimator).set_params(**settings(np.asarray)).fit(X, y)
+        fitted = clone(estimator).set_params(**settings(device.put)).fit(device.put(X), device.put(y))
+        np.testing.assert_allclose(fitted.descent_.params, expected.descent_.params, rtol=1e-6, atol=1e-9)

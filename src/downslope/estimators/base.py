@@ -23,7 +23,7 @@ from downslope.estimators import checks
 from downslope.estimators.class_weights import with_class_weight
 from downslope.estimators.loss_columns import loss_columns, side_by_side
 from downslope.estimators.other_names import naming_ours, refuse_unknown
-from downslope.estimators.tensors import returned_like, usable_tensor
+from downslope.estimators.tensors import returned_like, usable_tensor, without_tensors
 from downslope.models.columns import refuse_non_finite
 from downslope.models.labels import classes_and_rows
 from downslope.rows import Block, Rows
@@ -63,7 +63,8 @@ class DescentEstimator(BaseEstimator):
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _settings(self) -> Settings:
-        return Settings(**{f.name: getattr(self, f.name) for f in fields(Settings) if hasattr(self, f.name)})
+        names = [field.name for field in fields(Settings) if hasattr(self, field.name)]
+        return Settings(**{name: without_tensors(getattr(self, name)) for name in names})
 
     def _names(self) -> list[str] | None:
         return list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from downslope.arrays import Matrix, beside, is_tensor, namespace
+from downslope.arrays import Matrix, beside, is_tensor, namespace, to_numpy
 from downslope.errors import InputError
 from downslope.estimators.checks import refuse_other_shapes
 
@@ -20,6 +20,17 @@ def usable_tensor(X: Matrix) -> Matrix:
     if X.device.type == "mps":
         raise InputError("downslope adds up in float64, which the mps device lacks. Give X.cpu() instead.")
     return X.detach().view(xp.uint8) if X.dtype == xp.bool else X.detach()
+
+
+def without_tensors(setting: Any) -> Any:
+    """A setting such as `start` or `bounds`, with each tensor in it as a NumPy array or a number."""
+    if is_tensor(setting):
+        return to_numpy(setting) if setting.ndim else setting.item()
+    if type(setting) in (list, tuple):
+        return type(setting)(map(without_tensors, setting))
+    if type(setting) is dict:
+        return {name: without_tensors(value) for name, value in setting.items()}
+    return setting
 
 
 def returned_like(X: Any, result: Any) -> Any:

@@ -1,12 +1,13 @@
 """Losses, gradients and curvatures of many fits at once, so that X is read once for all folds, or never again."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from downslope.arrays import Array, Matrix, beside, to_numpy
+from downslope.arrays import Array, Matrix, beside, is_tensor, namespace, to_numpy
 from downslope.costs import Loss
 from downslope.models.columns import piece_rows
 from downslope.models.linear.hessian.passes import Bending, hessians
@@ -185,32 +186,47 @@ def summed(
     def of_piece(parts: Array, piece: Block) -> tuple[Array, Array, Array]:
         Z = shifted(piece.X, line.shift, compiled)
         of_fitted, slopes, of_tested = _of_rows(loss, piece, predictions(piece, Z, line.table), fitted, tested, parts)
-        return of_fitted, apply_transposed(Z, beside(Z, slopes)), of_tested
+        return of_fitted, apply_transposed(Z, slopes), of_tested
 
-    size = min(4 * piece_rows(block), max(MOST_PREDICTIONS // len(line.table), block.X.shape[1]))
+    # On a device a piece's predictions may take as much room as its X, and each piece costs a wait for its sums.
+    most = piece_rows(block) * block.X.shape[1] if is_tensor(block.X) else MOST_PREDICTIONS
+    size = min(4 * piece_rows(block), max(most // len(line.table), block.X.shape[1]))
     with np.errstate(all="ignore"):
         return add_up(of_piece(*piece) for piece in _pieces(parts, block, size))
 
 
 def _of_rows(loss: Loss, block: Block, p: Array, fitted: Array, tested: Array, parts: Array) -> tuple[Array, ...]:
-    """Each trial's summed loss on its fitted rows, their weighted slopes (shaped like p), and its tested loss."""
-    n_trials, n_rows = len(fitted), len(parts)
-    p = to_numpy(p).T.reshape(n_trials, -1, n_rows).transpose(1, 0, 2).reshape(loss.outputs, -1).T
-    y = to_numpy(block.y)[np.tile(np.arange(n_rows), n_trials)]
+    """Each trial's summed loss on its fitted rows, their weighted slopes (shaped like p), and its tested loss.
+
+    All that has a value for each row stays on the device that p is on.
+    """
+    xp, n_trials, n_rows = namespace(p), len(fitted), len(parts)
+    by_trial = p.reshape(n_rows, -1).T.reshape(n_trials, -1, n_rows)
+    p = xp.permute_dims(by_trial, (1, 0, 2)).reshape(loss.outputs, -1).T
+    repeated = xp.tile(xp.arange(n_rows, device=p.device), (n_trials,))
+    y = block._replace(X=None, weights=None, offset=None).take(repeated).y
     values, slopes = loss.value_and_slope(y, p[:, 0] if loss.outputs == 1 else p)
-    values, slopes = values.reshape(n_trials, n_rows), slopes.T.reshape(loss.outputs, n_trials, n_rows)
-    fitted, tested, weights = fitted.take(parts, axis=1), tested.take(parts, axis=1), to_numpy(block.row_weights())
+    values = values.reshape(n_trials, n_rows)
+    slopes = slopes.reshape(len(y), -1).T.reshape(loss.outputs, n_trials, n_rows)
+    places = beside(p, parts.astype(np.intp) % fitted.shape[1])
+    fitted = xp.take(beside(p, fitted), places, axis=1)
+    tested = xp.take(beside(p, tested), places, axis=1)
+    weights = xp.ones_like(values[0]) if block.weights is None else block.weights
 
     def only(rows: Array, values: Array) -> Array:
-        return values * rows if np.isfinite(values.sum()) else np.where(rows, values, 0.0)
+        return values * rows if math.isfinite(values.sum()) else xp.where(rows, values, 0.0)
 
-    slopes = only(fitted, slopes if block.weights is None else slopes * weights).transpose(1, 0, 2)
-    return only(fitted, values) @ weights, slopes.reshape(-1, n_rows).T, only(tested, values) @ weights
+    slopes = xp.permute_dims(only(fitted, slopes if block.weights is None else slopes * weights), (1, 0, 2))
+    fitted_loss = to_numpy(only(fitted, values) @ weights)
+    tested_loss = to_numpy(only(tested, values) @ weights)
+    return fitted_loss, slopes.reshape(-1, n_rows).T, tested_loss
 
 
 def _curvature(bending: Bending, columns: Array | None, fitted: Array, parts: Array, block: Block) -> Array:
     def of_piece(parts: Array, piece: Block) -> tuple[Any, ...]:
-        X, weights = piece.X, beside(piece.X, to_numpy(piece.row_weights()) * fitted[parts])
+        X, weights = piece.X, beside(piece.X, fitted[parts].astype(float))
+        if piece.weights is not None:
+            weights = weights * piece.weights
         return hessians(piece._replace(X=X if columns is None else X[:, beside(X, columns)], weights=weights), bending)
 
     size = len(parts) if columns is None else max(piece_rows(block), 4_000_000 // len(columns))
