@@ -14,8 +14,17 @@ COMPILED_FROM = 1_000_000
 FAST_MATH = {"reassoc", "contract", "nsz"}
 
 
+def can_compile() -> bool:
+    """False under NUMBA_DISABLE_JIT, which leaves all work to NumPy. It loads Numba, so ask it last."""
+    import numba
+
+    return not numba.config.DISABLE_JIT
+
+
 def worth_compiling(rows: Rows, outputs: int = 1) -> bool:
-    return rows.n_values + 8 * rows.n_rows * outputs >= COMPILED_FROM and not (rows.layout and rows.layout.implicit)
+    if rows.layout and rows.layout.implicit:
+        return False
+    return rows.n_values + 8 * rows.n_rows * outputs >= COMPILED_FROM and can_compile()
 
 
 def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
@@ -27,7 +36,7 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     from downslope.jit.cache import KernelCache
 
     compiled = numba.njit(**{"nogil": True, "fastmath": FAST_MATH, "error_model": "numpy", **options})(function)
-    if not numba.config.DISABLE_JIT:
+    if can_compile():
         compiled._cache = KernelCache(compiled)
     return compiled
 

@@ -22,11 +22,22 @@ _ON_OPENMP = ("openblas", "openmp")
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """As in scikit-learn, -1 is all cores and -2 all but one. None is all cores too."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if n_jobs is None:
-        return cores
-    return n_jobs if n_jobs > 0 else max(1, cores + 1 + n_jobs)
+    """As in scikit-learn, -1 is all the cores that this process may use, and -2 all but one. None is all too."""
+    if n_jobs is not None and n_jobs > 0:
+        return n_jobs
+    cores = _usable_cores(os.getpid())
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()  # joblib and Dask set it in their workers
+    if asked.isdecimal() and int(asked) > 0:
+        cores = min(cores, int(asked))
+    return cores if n_jobs is None else max(1, cores + 1 + n_jobs)
+
+
+@cache
+def _usable_cores(process: int) -> int:
+    """Within this process's affinity and its container's quota."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
 
 
 @cache

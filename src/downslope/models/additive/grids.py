@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.jit.compiled import frozen
+from downslope.jit.compiled import can_compile, frozen
 from downslope.models.additive.axes import Axis
 
 COMPILED_FROM = 60_000  # rows times terms
@@ -49,7 +49,7 @@ class Grids:
         return self.n_cells + int(self._plan[:, 3].max()) + 1
 
     def _is_large(self, n_rows: int) -> bool:
-        return n_rows * len(self.terms) >= COMPILED_FROM
+        return n_rows * len(self.terms) >= COMPILED_FROM and can_compile()
 
     def locate(self, X: Array) -> Array:
         positions = np.empty((len(self.axes), len(X)), np.float32)

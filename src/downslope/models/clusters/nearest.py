@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from downslope.arrays import Array, Matrix, is_sparse, to_numpy
-from downslope.jit.compiled import COMPILED_FROM, frozen, sparse_parts
+from downslope.jit.compiled import COMPILED_FROM, can_compile, frozen, sparse_parts
 from downslope.rows import Block, Rows, add_up
 
 TILE = 200_000  # values worked on at once, to stay in the cache
@@ -20,7 +20,7 @@ class Nearest(NamedTuple):
 
 
 def worth_compiling(rows: Rows, n_centres: int) -> bool:
-    return (rows.n_values + 10 * rows.n_rows) * (n_centres + 4) > COMPILED_FROM
+    return (rows.n_values + 10 * rows.n_rows) * (n_centres + 4) > COMPILED_FROM and can_compile()
 
 
 def find_labels(block: Block, stretch: Array, centres: Array, compiled: bool) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 from downslope.arrays import Array, Matrix, is_sparse, to_numpy
 from downslope.costs import Loss, Penalty
 from downslope.descent import RULES, PureRule, Rule
-from downslope.jit.compiled import frozen, sparse_parts
+from downslope.jit.compiled import can_compile, frozen, sparse_parts
 from downslope.models.linear.coordinates import Coordinates
 from downslope.models.linear.data import Subset
 from downslope.models.linear.idling import idle_steps
@@ -30,7 +30,7 @@ LAZY_FROM = 20  # columns for each entry of a batch; with fewer, stepping them a
 
 def suits_kernel(rows: Subset, loss: Loss, rule: Rule, size: int, most_epochs: int) -> bool:
     steps = math.ceil(rows.rows.n_rows / size) * min(most_epochs, USUAL_EPOCHS)
-    if type(rule) not in RULES.values() or not (rows.compiled or steps >= COMPILED_FROM_STEPS):
+    if type(rule) not in RULES.values() or not (rows.compiled or (steps >= COMPILED_FROM_STEPS and can_compile())):
         return False
     if getattr(rule, "epsilon", None) == 0:  # the lanes past the last column would come to 0 / 0
         return False

@@ -17,7 +17,7 @@ from downslope.descent import Descent, Rule, given_start, largest_curvature, mak
 from downslope.descent.rules import rule_name
 from downslope.descent.stepping import Stepper, rate_in_batches
 from downslope.errors import InputError
-from downslope.jit.compiled import worth_compiling
+from downslope.jit.compiled import can_compile, worth_compiling
 from downslope.models.columns import describe_columns
 from downslope.models.network.averaged_adam import AveragedAdam, first_rate
 from downslope.models.network.fence import fence
@@ -108,7 +108,8 @@ def learn_chunk(
         scaling, standardizes = learner.scaling, settings.standardizes(by_default=not rows.sparse)
         l2 = weak_penalty(seen.n_rows, rows.n_columns) if settings.l2 is None else settings.l2
         penalty = penalty_of(l2, scaling, in_data_units=bool(settings.l2) and not standardizes)
-        compiled = automatic and (worth_compiling(rows) or seen.n_rows * rows.n_values / count >= LONG_STREAM)
+        is_long = seen.n_rows * rows.n_values / count >= LONG_STREAM
+        compiled = automatic and (worth_compiling(rows) or (is_long and can_compile()))
         blueprint = Blueprint(ACTIVATIONS[activation], learner.output.smoothed, scaling, learner.params.dtype, compiled)
         cost = NetworkCost(blueprint, rows, blueprint.read, own.columns.weight, penalty)
         # Dividing by the chunk's own weight would make heavy rows count for too little.

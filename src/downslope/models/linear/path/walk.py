@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 
 from downslope.arrays import Array, Matrix
+from downslope.jit.compiled import can_compile
 from downslope.models.linear import policy
 from downslope.models.linear.centred_model import Method, Model, by_solving
 from downslope.models.linear.column_model import ByColumns, ColumnModel, copied_columns
@@ -119,7 +120,7 @@ class Walker:
         if at_strength(self.unit, self.strengths[0]).is_smooth:
             if task.loss.quadratic and task.is_evenly_scaled:
                 self.method = BySpectrum(model, self.unit)
-        elif task.data.compiled or self.size >= COMPILED_FROM:
+        elif task.data.compiled or (self.size >= COMPILED_FROM and can_compile()):
             self.method = partial(by_coordinates, self.tolerance / 100)
 
     def _measure_columns(self) -> None:
@@ -206,7 +207,7 @@ class Walker:
         self.Z, self.by_columns = None, False
         if columns is not None and outputs == 1 and self.task.data.in_memory:
             rows = self.task.data.rows
-            self.by_columns = len(columns) > max(HEAVY_FROM, 2 * rows.n_values / rows.n_columns)
+            self.by_columns = len(columns) > max(HEAVY_FROM, 2 * rows.n_values / rows.n_columns) and can_compile()
 
     def _choose_columns(self) -> None:
         in_use = self.now.table[:, :-1].any(axis=0)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.jit.compiled import can_compile
 from downslope.models.linear import policy
 from downslope.models.linear.certificate import Slopes
 from downslope.models.linear.pieces import shifted
@@ -31,7 +32,7 @@ def suits_dual(problem: LinearProblem) -> bool:
     if not loss.kinked and rows.n_rows > 3 * count:  # Newton needs few steps
         return False
     many_columns = problem.wide or count >= max(policy.DUAL_FROM_COLUMNS, rows.n_rows / 10)
-    return rows.n_rows > policy.DUAL_FROM_ROWS and many_columns
+    return rows.n_rows > policy.DUAL_FROM_ROWS and many_columns and can_compile()
 
 
 def dual_ascent(problem: LinearProblem, params: Array) -> Iterator[Proposal]:

@@ -15,6 +15,7 @@ import numpy as np
 from downslope.arrays import Array, Matrix, is_sparse
 from downslope.costs import Penalty
 from downslope.descent import conjugate_gradients
+from downslope.jit.compiled import can_compile
 from downslope.models.columns import describe_block
 from downslope.models.linear import policy
 from downslope.models.linear.certificate import Slopes
@@ -155,7 +156,7 @@ class _Solver:
         factored = cache(partial(self._factored, h, ridge))
         if not self.by_products:
             return factored()
-        guide = CentredDiagonal(describe_block(Block(self.Z, weights=h), compiled=True), True, None)
+        guide = CentredDiagonal(describe_block(Block(self.Z, weights=h), compiled=can_compile()), True, None)
         precondition, transposed = guide.solver(ridge, self.movable, 0.0), self.Z.T
 
         def multiply(vector: Array) -> Array:
@@ -174,7 +175,7 @@ class _Solver:
 
     def _factored(self, h: Array, ridge: Array) -> Solve:
         """Near the end, columns that repeat each other have no ridge left to tell them apart."""
-        gram, movable = weighted_gram(self.Z, h, compiled=True), self.movable
+        gram, movable = weighted_gram(self.Z, h, compiled=can_compile()), self.movable
         gram, ridge = gram if movable.all() else gram[np.ix_(movable, movable)], ridge[movable]
         for stiffening in (1e-14, 1e-11, 1e-8):
             with suppress(np.linalg.LinAlgError):

@@ -8,6 +8,7 @@ import numpy as np
 
 from downslope.arrays import EPSILON, Array, Matrix
 from downslope.costs import Loss, Penalty
+from downslope.jit.compiled import can_compile
 from downslope.models.linear import policy
 from downslope.models.linear.column_model import MOST_ROUNDS, SWEEPS, ByColumns, ColumnModel, copied_columns
 from downslope.models.linear.hessian.passes import Bending
@@ -24,7 +25,7 @@ ROUGH, FINE = 1e-2, 1e-4  # the share of its gain that a step may leave: while m
 
 def suits_working_sets(problem: LinearProblem) -> bool:
     smooth = problem.loss.outputs == 1 and not problem.loss.kinked
-    return smooth and problem.baseline.convex and problem.wide and problem.is_under_l1
+    return smooth and problem.baseline.convex and problem.wide and problem.is_under_l1 and can_compile()
 
 
 def on_working_sets(instead: Route, problem: LinearProblem, params: Array) -> Iterator[Proposal]:
