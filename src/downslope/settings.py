@@ -1,34 +1,76 @@
 """The settings that every way of fitting shares, checked once."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, Union
 
+from numpy.typing import ArrayLike
+
+from downslope.declaring import Heading, option
 from downslope.errors import InputError
 
+if TYPE_CHECKING:
+    from numpy.random import Generator, RandomState
 
-@dataclass(frozen=True)
+    from downslope.descent import Rule, Step
+
+Optimizer = Union[str, "Rule"]
+LearningRate = float | Callable[[int], float]
+Strength = float | Literal["auto"]
+Start = str | Mapping[str, float] | ArrayLike
+Bounds = str | Mapping[str, tuple[float | None, float | None]] | tuple[ArrayLike | None, ArrayLike | None]
+StopRule = Callable[[float, float], bool]
+Callback = Callable[["Step"], bool | None]
+Seed = Union[int, "Generator", "RandomState", None]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Settings:
-    optimizer: Any = "auto"  # a rule's name, or a Rule
-    learning_rate: float | Callable[[int], float] | None = None
-    batch_size: int | None = None
-    standardize: bool | str = "auto"
-    l2: Any = None  # a strength; "auto" for the one with the lowest cross-validated loss; None for what the data needs
-    l1: Any = 0.0  # a strength, or "auto"
+    l1: Strength = option(
+        Heading.PENALTY,
+        "The strength of the lasso, which drops columns. auto cross-validates it.",
+        "A|auto",
+        default=0.0,
+    )
+    l2: Strength | None = option(  # None is what the data needs
+        Heading.PENALTY, "The strength of the ridge, which shrinks coefficients. auto cross-validates it.", "A|auto"
+    )
+    bounds: Bounds | None = option(
+        Heading.PENALTY, "The lowest and highest value of some coefficients, in the data's units.", "A=0:,B=:0"
+    )
+
+    optimizer: Optimizer = option(
+        Heading.DESCENT,
+        "auto (the default), gd, momentum, nesterov, adagrad, rmsprop, adam or fixed-step.",
+        "NAME",
+        default="auto",
+    )
+    learning_rate: LearningRate | None = option(
+        Heading.DESCENT, "The rate of a named rule. Left out, it is worked out from the curvature.", "R"
+    )
+    batch_size: int | None = option(Heading.DESCENT, "Rows in each step; 1 is stochastic descent.", "N")
+    max_iter: int | None = option(Heading.DESCENT, "The most iterations to run.", "N")
+    tol: float | None = option(Heading.DESCENT, "The accepted gap above the minimum, relative to the cost.", "T")
+    start: Start | None = option(
+        Heading.DESCENT, "Random parameters, or these: coefficients, then intercept. A curve's by name.", "random|A,B"
+    )
+    standardize: bool | Literal["auto"] = option(
+        Heading.DESCENT, "Take steps and penalties on standardised columns.", default="auto"
+    )
+    log_every: int | None = option(Heading.DESCENT, "Print every Nth iteration.", "N")
+
+    stop: StopRule | None = option(Heading.PYTHON, "stop(previous cost, cost) ends the run, in place of the gap.")
+    callback: Callback | None = option(Heading.PYTHON, "Called with a Step after each iteration. True stops the fit.")
+    progress: Callable[[int, int], None] | None = option(
+        Heading.PYTHON, "progress(done, in all) is told of each strength that an auto penalty has tried."
+    )
+    fit_intercept: bool = option(Heading.PYTHON, "Whether the model has an intercept.", default=True)
+    random_state: Seed = option(Heading.PYTHON, "A seed, or a NumPy generator.", default=0)
+    n_jobs: int | None = option(Heading.PYTHON, "The number of threads. The answer is the same on any number.")
+
     cv: Any = None  # for "auto": a number of folds, `Folds` of the very rows that are fitted, or scikit-learn's splits
-    progress: Callable[[int, int], None] | None = None  # for "auto": progress(strengths done, strengths in all)
-    bounds: Any = None  # on the coefficients: (low, high), or such a pair for each of some names
-    tol: float | None = None
-    max_iter: int | None = None
-    stop: Callable[[float, float], bool] | None = None  # stop(previous cost, cost)
-    start: Any = None
-    callback: Callable[[Any], bool | None] | None = None
-    log_every: int | None = None
-    fit_intercept: bool = True
-    random_state: Any = 0
-    n_jobs: int | None = None
 
     def __post_init__(self) -> None:
         if not callable(self.learning_rate):
@@ -57,6 +99,11 @@ class Settings:
     def chosen(self) -> tuple[str, ...]:
         """The penalties that are to choose themselves."""
         return tuple(name for name in ("l1", "l2") if isinstance(value := getattr(self, name), str) and value == "auto")
+
+    @property
+    def fixed_l2(self) -> float | None:
+        """None unless a strength was given."""
+        return None if self.l2 == "auto" else self.l2
 
     @property
     def automatic(self) -> bool:

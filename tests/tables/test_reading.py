@@ -16,8 +16,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from downslope.errors import InputError
+from downslope.options.reading import Reading
 from downslope.rows.disk import Shelf
-from downslope.tables.reading.options import Reading
 from downslope.tables.reading.sources import Source
 from downslope.tables.reading.table import Request, Table
 

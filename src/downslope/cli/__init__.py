@@ -13,7 +13,7 @@ import typer
 
 from downslope import __version__
 from downslope.cli import compare, explore, fit, minimize, predict, score
-from downslope.cli.options import listed_under
+from downslope.cli.options import StrictCommand, listed_by_heading
 from downslope.cli.output import BAD_INPUT, INTERRUPTED, tell
 from downslope.errors import InputError
 
@@ -25,7 +25,7 @@ app = typer.Typer(
     context_settings={"max_content_width": 120},
 )
 _SETTINGS: dict[Callable[..., None], dict[str, Any]] = {
-    fit.fit: {"cls": listed_under(fit.HEADINGS)},
+    fit.fit: {"cls": listed_by_heading(fit.OPTIONS | fit.OUTPUT)},
     predict.predict: {},
     score.score: {},
     compare.compare: {},
@@ -33,7 +33,9 @@ _SETTINGS: dict[Callable[..., None], dict[str, Any]] = {
     explore.explore: {},
 }
 for command, settings in _SETTINGS.items():  # left to itself, the list of commands cuts each sentence short
-    app.command(short_help=f"{(command.__doc__ or '').partition('.')[0]}.", **settings)(command)
+    app.command(short_help=f"{(command.__doc__ or '').partition('.')[0]}.", **{"cls": StrictCommand, **settings})(
+        command
+    )
 
 
 def _show_version(asked: bool) -> None:

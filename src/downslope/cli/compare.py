@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from downslope.cli.options import JSON, READING, Files, with_options
+from downslope.cli.options import JSON, READING, Files, Given, with_options
 from downslope.cli.output import show, show_json, table_of
 from downslope.cli.progress import Progress
 from downslope.errors import InputError
@@ -14,7 +14,7 @@ Second = Annotated[str, typer.Argument(metavar="B", help="Another, of the same t
 
 
 @with_options(reading=READING, output=JSON)
-def compare(first: First, second: Second, files: Files, reading: dict, output: dict) -> None:
+def compare(first: First, second: Second, files: Files, reading: Given, output: Given) -> None:
     """Score two saved models on the same rows, and say whether the difference is beyond chance."""
     from downslope.tables import comparing
     from downslope.tables.model import load

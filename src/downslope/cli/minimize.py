@@ -2,40 +2,46 @@
 
 import sys
 from contextlib import redirect_stdout
-from typing import Annotated, Any
+from dataclasses import replace
+from typing import Annotated
 
 import typer
 
-from downslope.cli.options import DESCENT, OUTPUT, Group, option, with_options
+from downslope.cli.options import Given, Output, flags_of, with_options
 from downslope.cli.output import NOT_CONVERGED, check_report, show, show_json, tell, with_flags
+from downslope.declaring import Heading
+from downslope.descent import Descent
+from downslope.descent.result import reported
 from downslope.errors import InputError
+from downslope.options.descent import DescentOptions, make_settings, read_bounds
 
 #: So that a formula such as -x*exp(-x) isn't taken for an option.
 PARSING = {"ignore_unknown_options": True}
 
 Text = Annotated[str, typer.Argument(metavar="FORMULA", help="The cost, such as '(1-x)^2 + 100*(y-x^2)^2'.")]
-FUNCTION_DESCENT: Group = {
-    **DESCENT,
-    "start": option(str, "x=1,y=2", "Each variable's first value, or random. Left out, all start at 0."),
-    "bounds": option(list[str], "x=0:,y=:1", "The lowest and highest value of some variables."),
+_SHARED = flags_of(DescentOptions)
+DESCENT = {name: each for name, each in _SHARED.items() if each.heading is not Heading.PENALTY} | {
+    "start": replace(
+        _SHARED["start"], metavar="x=1,y=2", help="Each variable's first value, or random. Left out, all start at 0."
+    ),
+    "bounds": replace(_SHARED["bounds"], metavar="x=0:,y=:1", help="The lowest and highest value of some variables."),
     # Not offered, but answered with the reason why they don't apply.
-    "batch_size": Annotated[int | None, typer.Option(hidden=True)],
-    "standardize": Annotated[bool | None, typer.Option("--standardize/--no-standardize", hidden=True)],
+    "batch_size": replace(_SHARED["batch_size"], help=""),
+    "standardize": replace(_SHARED["standardize"], help=""),
 }
 
 
-@with_options(descent=FUNCTION_DESCENT, output=OUTPUT)
-def minimize(formula: Text, descent: dict[str, Any], output: dict[str, Any]) -> None:
+@with_options(descent=DESCENT, output=flags_of(Output, ["json", "report"]))
+def minimize(formula: Text, descent: Given, output: Given) -> None:
     """Find a minimum of a formula, and show its partial derivatives."""
     from downslope import functions
     from downslope.costs.formula import Formula
     from downslope.costs.partials import partial_derivatives
-    from downslope.tables.descent_options import make_settings, read_bounds, reported
 
     if (report := output.get("report")) is not None:
         check_report(report)
     start = _read_start(descent.pop("start", None))
-    bounds = read_bounds(",".join(descent.pop("bounds"))) if "bounds" in descent else None
+    bounds = read_bounds(descent.pop("bounds")) if "bounds" in descent else None
     settings = make_settings(descent)
     with redirect_stdout(sys.stderr):
         given = {name: value for name, value in vars(settings).items() if value is not None}
@@ -58,7 +64,7 @@ def minimize(formula: Text, descent: dict[str, Any], output: dict[str, Any]) -> 
         raise typer.Exit(NOT_CONVERGED)
 
 
-def _read_start(text: str | None) -> Any:
+def _read_start(text: str | None) -> str | dict[str, float] | None:
     if text is None or text == "random":
         return text
     start: dict[str, float] = {}
@@ -73,7 +79,7 @@ def _read_start(text: str | None) -> Any:
     return start
 
 
-def _summary(formula: str, partials: dict[str, str] | None, params: dict[str, float], result: Any) -> str:
+def _summary(formula: str, partials: dict[str, str] | None, params: dict[str, float], result: Descent) -> str:
     if partials is None:
         slopes = ["The partial derivatives are too long to print. They were used all the same."]
     else:

@@ -1,20 +1,21 @@
-"""Options that several commands share, each declared once."""
+"""From declared options to a command's flags, and from what was typed to their values."""
 
 import inspect
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from functools import wraps
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
-Group = dict[str, Any]
+from downslope.declaring import Heading, Option, by_heading, option, options_of
+from downslope.errors import InputError
+from downslope.options.reading import Reading
 
-
-def option(kind: Any, metavar: str | None, text: str, *flags: str) -> Any:
-    """None unless given, so that the defaults live in one place: the library."""
-    return Annotated[kind | None, typer.Option(*flags, metavar=metavar, help=text, show_default=False)]
-
+Command = Callable[..., None]
+Given = dict[str, Any]  # the options that were typed, by name. The defaults are the library's
 
 Files = Annotated[
     list[str],
@@ -25,78 +26,100 @@ Files = Annotated[
 ]
 ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A file that `downslope fit --save` wrote.")]
 
-READING: Group = {
-    "na": option(list[str], "VALUE", "Another spelling of 'missing', such as --na=-200. May be repeated."),
-    "decimal": option(str, "MARK", "The decimal mark, . or , where the file doesn't show it."),
-    "date_order": option(str, "dmy|mdy|ymd", "Whether 01/02/24 has the day, the month or the year first."),
-    "header_row": option(int, "N", "The line that names the columns, counted from 1; 0 if none does."),
-    "skip_lines": option(list[str], "10-12,45-", "Leave out these lines, numbered as the messages number them."),
-    "keep_lines": option(list[str], "60", "These lines are data, whatever they look like."),
-    "encoding": option(str, "NAME", "The text's encoding, such as cp1251 or shift_jis."),
-    "exact_levels": option(list[str], "A,B", "In these columns each spelling is a level of its own, even NA."),
-    "first_year": option(int, "YEAR", "The earliest year that two digits can mean."),
-    "percent": option(str, "points|fraction", "Whether 41.9% is written as 41.9 or as 0.419 where it has no sign."),
-    "row_names": option(
-        bool, None, "Under a header that is one name short, the first column has none.", "--row-names/--no-row-names"
-    ),
-    "sheet": option(str, "NAME", "The sheet of a workbook."),
-}
-DESCENT: Group = {
-    "optimizer": option(
-        str, "NAME", "auto (the default), gd, momentum, nesterov, adagrad, rmsprop, adam or fixed-step."
-    ),
-    "learning_rate": option(float, "R", "The rate of a named rule. Left out, it is worked out from the curvature."),
-    "batch_size": option(int, "N", "Rows in each step; 1 is stochastic descent."),
-    "max_iter": option(int, "N", "The most iterations to run."),
-    "tol": option(float, "T", "The accepted gap above the minimum, relative to the cost."),
-    "stop_change": option(float, "RELATIVE", "Stop when two successive costs agree this closely."),
-    "stop_below": option(float, "COST", "Stop when the cost is below this."),
-    "start": option(str, "random|A,B", "Random parameters, or these: coefficients, then intercept. A curve's by name."),
-    "seed": option(int, "N", "The seed of everything random, such as the rows held out; 0 unless given."),
-    "standardize": option(
-        bool, None, "Take steps and penalties on standardised columns.", "--standardize/--no-standardize"
-    ),
-    "log_every": option(int, "N", "Print every Nth iteration on standard error."),
-}
-JSON: Group = {"json": option(bool, None, "Print one JSON object in place of the summary.", "--json")}
-OUTPUT: Group = {
-    **JSON,
-    "report": option(str, "report.html", "Write one page to send on: findings, figures and verdict."),
-}
+
+@dataclass(frozen=True)
+class Output:
+    report: str | None = option(
+        Heading.OUTPUT, "Write one page to send on: findings, figures and verdict.", "report.html"
+    )
+    json: bool = option(Heading.OUTPUT, "Print one JSON object in place of the summary.", default=False)
+    verbose: bool = option(Heading.OUTPUT, "Say how the descent went, too.", default=False)
 
 
-def listed_under(headings: dict[str, list[str]]) -> type[TyperCommand]:
-    """A command whose --help lists these parameters under each heading. Typer does that only in boxes."""
+def flags_of(record: type, only: Iterable[str] | None = None) -> dict[str, Option]:
+    """Those of a record's options that a command line can give."""
+    options = options_of(record)
+    names = options if only is None else only
+    return {name: options[name] for name in names if options[name].heading is not Heading.PYTHON}
 
-    class Listed(TyperCommand):
+
+READING = flags_of(Reading)
+JSON = flags_of(Output, ["json"])
+
+
+class StrictCommand(TyperCommand):
+    """Refuses a second value where there is room for one. Typer would keep the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, in_order = self.make_parser(ctx).parse_args(list(args))
+        for parameter, times in Counter(in_order).items():
+            takes_a_value = not getattr(parameter, "is_flag", False) or parameter.secondary_opts
+            if times > 1 and takes_a_value and not parameter.multiple:
+                raise InputError(f"{parameter.opts[0]} is given {times} times, and takes one value. Give it once.")
+        return super().parse_args(ctx, args)
+
+
+def listed_by_heading(options: Mapping[str, Option]) -> type[TyperCommand]:
+    """A command whose --help lists the options under their headings. Typer does that only in boxes."""
+    sections = {"The table": ["files"]}
+    for heading, group in by_heading(options).items():
+        sections[heading] = [each.name for each in group]
+    sections[Heading.OUTPUT].append("help")
+
+    class Listed(StrictCommand):
         def format_options(self, ctx: Any, formatter: Any) -> None:
             records = {parameter.name: parameter.get_help_record(ctx) for parameter in self.get_params(ctx)}
-            for heading, names in headings.items():
+            for heading, names in sections.items():
                 with formatter.section(heading):
                     formatter.write_dl([records[name] for name in names], col_max=24)
 
     return Listed
 
 
-def with_options(**groups: Group) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Adds each group's options to a command, which gets those that were given as one dict under the group's name."""
+def with_options(**groups: Mapping[str, Option]) -> Callable[[Command], Command]:
+    """Adds each group's flags to a command, which gets those that were given as one dict under the group's name."""
 
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+    def decorate(command: Command) -> Command:
         @wraps(command)
-        def run(**given: Any) -> None:
-            taken = {key: {name: given.pop(name) for name in group} for key, group in groups.items()}
-            command(
-                **given, **{key: {n: v for n, v in values.items() if v is not None} for key, values in taken.items()}
-            )
+        def run(**typed: Any) -> None:
+            given = {key: _values(group, typed) for key, group in groups.items()}
+            command(**typed, **given)
 
         own = [each for each in inspect.signature(command).parameters.values() if each.name not in groups]
-        shared = [
-            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=declared)
-            for group in groups.values()
-            for name, declared in group.items()
-        ]
-        run.__signature__ = inspect.Signature(own + shared)  # type: ignore[attr-defined]
-        run.__annotations__ = {each.name: each.annotation for each in own + shared}
+        parameters = own + [_parameter(each) for group in groups.values() for each in group.values()]
+        vars(run)["__signature__"] = inspect.Signature(parameters)
+        run.__annotations__ = {each.name: each.annotation for each in parameters}
         return run
 
     return decorate
+
+
+def _parameter(declared: Option) -> inspect.Parameter:
+    """An option with no help is left out of --help."""
+    flag = declared.flag
+    kind: Any = str
+    if declared.is_switch:
+        kind = bool
+        if declared.default is not False:
+            flag += f"/--no-{flag[2:]}"
+    elif declared.is_repeatable:
+        kind = list[str]
+    details = typer.Option(
+        flag, metavar=declared.metavar, help=declared.help, hidden=not declared.help, show_default=False
+    )
+    annotation: Any = Annotated[kind | None, details]
+    return inspect.Parameter(declared.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+def _values(options: Mapping[str, Option], typed: dict[str, Any]) -> Given:
+    """Takes these options out of `typed`."""
+    given: Given = {}
+    for name, declared in options.items():
+        value = typed.pop(name)
+        if isinstance(value, list) and not declared.takes_list_of_texts:
+            value = ",".join(value)
+        if isinstance(value, str):
+            value = declared.from_text(value)
+        if value is not None:
+            given[name] = value
+    return given

@@ -2,22 +2,25 @@
 
 import sys
 from contextlib import closing, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 
-from downslope.cli.options import READING, Files, ModelFile, option, with_options
+from downslope.cli.options import READING, Files, Given, ModelFile, flags_of, with_options
 from downslope.cli.output import inputs_of, table_of, tell
 from downslope.cli.progress import Progress
+from downslope.declaring import Heading, option
 from downslope.tables.files.writing import check_output, writing
 from downslope.text import count
 
-OUTPUT = {
-    "output": option(str, "FILE", "Write the CSV here, not to standard output."),
-    "explain": option(bool, None, "Add what each term contributes to the raw prediction.", "--explain"),
-}
+
+@dataclass(frozen=True)
+class Destination:
+    output: str | None = option(Heading.OUTPUT, "Write the CSV here, not to standard output.", "FILE")
+    explain: bool = option(Heading.OUTPUT, "Add what each term contributes to the raw prediction.", default=False)
 
 
-@with_options(reading=READING, destination=OUTPUT)
-def predict(model_file: ModelFile, files: Files, reading: dict, destination: dict) -> None:
+@with_options(reading=READING, destination=flags_of(Destination))
+def predict(model_file: ModelFile, files: Files, reading: Given, destination: Given) -> None:
     """Write every row of a table as CSV, with a saved model's prediction added."""
     from downslope.tables.files.csv_output import write_csv
     from downslope.tables.model import load

@@ -1,12 +1,12 @@
 """downslope score"""
 
-from downslope.cli.options import JSON, READING, Files, ModelFile, with_options
+from downslope.cli.options import JSON, READING, Files, Given, ModelFile, with_options
 from downslope.cli.output import show, show_json, table_of
 from downslope.cli.progress import Progress
 
 
 @with_options(reading=READING, output=JSON)
-def score(model_file: ModelFile, files: Files, reading: dict, output: dict) -> None:
+def score(model_file: ModelFile, files: Files, reading: Given, output: Given) -> None:
     """Measure how well a saved model does on another table."""
     from downslope.tables.model import load
     from downslope.tables.present.summary import score_summary

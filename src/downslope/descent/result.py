@@ -7,6 +7,7 @@ from downslope.arrays import Array
 from downslope.descent.cures import Cause, Cure, Voice, in_python, offer
 
 Verdict = Literal["converged", "settled", "unfinished", "unbounded", "diverged"]
+REPORTED = ("verdict", "explanation", "method", "cost", "gap", "iterations", "passes")  # in JSON
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,3 +50,9 @@ class Descent:
 
     def __str__(self) -> str:
         return f"{self.verdict}: {self.explanation}"
+
+
+def reported(descent: Descent) -> dict[str, object]:
+    """As JSON holds it."""
+    advice = {} if descent.cause is None else {"cause": descent.cause, "cures": descent.cures}
+    return {name: getattr(descent, name) for name in REPORTED} | advice

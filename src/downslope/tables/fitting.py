@@ -7,8 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from downslope.declaring import takes_fields_of
 from downslope.errors import ConvergenceWarning, DivergenceError, InputError
 from downslope.models.linear import Sampling
+from downslope.options.reading import ColumnName
+from downslope.options.table import FilePath, FitArguments, TableLike
 from downslope.tables.estimates.importance import Importance, Sample
 from downslope.tables.evaluate import diagnosis, twins
 from downslope.tables.evaluate.bend_hint import missed_curvature
@@ -31,11 +34,14 @@ from downslope.tables.scores.scoring import way_back_of
 FEWEST_TO_CHOOSE = 3  # rows
 
 
-def fit(table: Any, target: Any = None, *, save: Any = None, **options: Any) -> Model:
-    """Fit a model to a file, a glob of files, or a pandas, Polars or Arrow table.
+@takes_fields_of(FitArguments)
+def fit(
+    table: TableLike, target: ColumnName | None = None, *, save: FilePath | None = None, **options: object
+) -> Model:
+    """Fit a model to a file, a glob of files, or a pandas, Polars or Arrow table. Most fits need only a target.
 
-    The options are the command line's, such as `model="logistic"`, `features=["area", "town"]` or
-    `test_fraction=0.2`, and the estimators' settings, such as `optimizer` and `callback`.
+    It returns a `Model`, to print, save and predict with. Bad input raises `InputError`. A fit that falls short of its
+    minimum warns with `ConvergenceWarning`, and one that diverges raises `DivergenceError`.
     """
     checked = make_options(target=target, **options)
     if save is not None:
@@ -57,7 +63,7 @@ def fit_prepared(prepared: Prepared, progress: Progress | None = None) -> Model:
     """Returns a model whatever the verdict."""
     options, design, rows, family = prepared.options, prepared.design, prepared.rows, FAMILIES[prepared.model]
     _refuse_pairings(prepared, family)
-    costs = costs_by_class(options.mistake_costs, design.classes)
+    costs = costs_by_class(options.costs_of_classes, design.classes)
     (fitted, results, solution), in_effect = _fit(prepared, family, progress)
     baseline_separates = False
     if solution is not None and fitted.separating.any():

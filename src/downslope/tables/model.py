@@ -14,10 +14,10 @@ import polars as pl
 from downslope.arrays import Array
 from downslope.costs.links import link_name
 from downslope.descent import Descent
+from downslope.descent.result import reported
 from downslope.errors import InputError
 from downslope.models.linear import PenaltyPath
 from downslope.rows import Rows
-from downslope.tables.descent_options import reported
 from downslope.tables.design.encoding import Design
 from downslope.tables.design.terms.target import WayBack
 from downslope.tables.estimates import student

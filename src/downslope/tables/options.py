@@ -1,19 +1,21 @@
-"""The options of `fit`, which are the command line's, checked before any file is read."""
+"""The options of one fit: what they imply, and their checks before any file is read."""
 
 import difflib
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from downslope.costs import LOG, LOGIT, columns_of, declared, link_of
 from downslope.costs.formula import Formula
+from downslope.declaring import check_choices, options_of, take
 from downslope.errors import InputError
+from downslope.options.descent import make_settings
+from downslope.options.reading import Reading
+from downslope.options.table import FitArguments, TableOptions
 from downslope.rows.folds import MOST_FOLDS
 from downslope.settings import Settings, check_count, check_number
-from downslope.tables.descent_options import make_settings, take_fields
 from downslope.tables.design.terms.tokens import tokens_of
 from downslope.tables.kinds import FAMILIES, Kind
-from downslope.tables.reading.options import Reading
 from downslope.tables.scores.decisions import read_costs
 from downslope.text import listing, quoted
 
@@ -21,45 +23,16 @@ from downslope.text import listing, quoted
 KNOWN_AS = {"ridge": "--l2 auto", "lasso": "--l1 auto", "poisson": "--loss poisson", "gam": "--model additive"}
 
 
-@dataclass
-class Options:
-    target: Any = None
-    formula: Any = None
-    curve: Any = None
-    model: str | None = None
-    loss: Any = None
-    link: str | None = None
-    clusters: Any = None  # a number, or "auto"
-    hidden: Any = None
-    pairs: int | None = None  # the most that an additive model may have
-    test_fraction: float | None = None
-    features: Any = None
-    ignore: Any = None
-    categorical: Any = None
-    numeric: Any = None
-    baseline: Any = None  # {"town": "Monroe"}, or "town=Monroe"
-    weights: Any = None
-    counts: Any = None
-    exposure: Any = None
-    trials: Any = None
-    missing: str | None = None  # drop or fill. Left out, rows are dropped unless the model can take them
-    errors: str = "auto"  # or classical, robust, cluster:COLUMN
-    cv: int | None = None
-    split_by: Any = None
-    split_time: Any = None
-    interval: float | None = None
-    mistake_costs: Any = None  # {"yes": 10}, or "yes=10,no=1"
-    scheduler: Any = None  # the address of a Dask scheduler, whose workers read the files
+@dataclass(frozen=True, kw_only=True)
+class Options(TableOptions):
     reading: Reading = field(default_factory=Reading)
     settings: Settings = field(default_factory=Settings)
 
     def __post_init__(self) -> None:
-        self.model = self.model or self._implied_model()
+        check_choices(self)
         if self.model not in (None, *FAMILIES):
             hint = f" For that, give {KNOWN_AS[str(self.model)]}." if str(self.model) in KNOWN_AS else ""
             raise InputError(f"--model must be one of {', '.join(FAMILIES)}, not {self.model!r}.{hint}")
-        if self.missing not in (None, "drop", "fill"):
-            raise InputError(f"--missing must be drop or fill, not {self.missing!r}.")
         check_number("--test-fraction", self.test_fraction)
         if (self.test_fraction or 0) >= 1:
             raise InputError(f"--test-fraction is a share of the rows, such as 0.2, not {self.test_fraction!r}.")
@@ -81,14 +54,28 @@ class Options:
         self._check_curve()
         self.family.check_options(self)
         self._check_loss()
-        self.hidden, self.baseline = _layers(self.hidden), _baselines(self.baseline)
-        self.mistake_costs = read_costs(self.mistake_costs)
+        _layers(self.hidden)
+        _baselines(self.baseline)
+        read_costs(self.mistake_costs)
         self._check_judging()
 
     @property
     def family(self) -> Kind:
         """Where the target is left to decide, it chooses among linear models, which take the same options."""
         return FAMILIES[self.model or "linear"]
+
+    @property
+    def layers(self) -> Sequence[int] | None:
+        return _layers(self.hidden)
+
+    @property
+    def baselines(self) -> dict[str, str]:
+        """Each level by its column."""
+        return _baselines(self.baseline)
+
+    @property
+    def costs_of_classes(self) -> dict[str, float] | None:
+        return read_costs(self.mistake_costs)
 
     @property
     def fills(self) -> bool:
@@ -102,18 +89,14 @@ class Options:
             raise InputError("A start by name is for --curve. For this model, give a number for each parameter.")
 
     def _check_loss(self) -> None:
-        if self.trials is not None:
-            self.loss = "binomial" if self.loss in (None, "logistic") else self.loss
-            if link_of(self.loss, self.link) != LOGIT:
-                raise InputError("--trials fits a probability: leave out --loss, or give your own with --link logit.")
-        if self.exposure is not None:
-            self.loss = self.loss or "poisson"
-            if link_of(self.loss, self.link) != LOG:
-                raise InputError(
-                    "--exposure is for counts and amounts: it goes with --loss poisson, gamma or tweedie, or your own "
-                    "with --link log."
-                )
-        link_of(self.loss, self.link)
+        link = link_of(self.loss, self.link)
+        if self.trials is not None and link != LOGIT:
+            raise InputError("--trials fits a probability: leave out --loss, or give your own with --link logit.")
+        if self.exposure is not None and link != LOG:
+            raise InputError(
+                "--exposure is for counts and amounts: it goes with --loss poisson, gamma or tweedie, or your own "
+                "with --link log."
+            )
 
     def _check_judging(self) -> None:
         if self.errors not in ("auto", "classical", "robust") and not self.cluster:
@@ -147,17 +130,6 @@ class Options:
     def has_class_loss(self) -> bool:
         return declared(self.loss).for_classes_only
 
-    def _implied_model(self) -> str | None:
-        if self.curve is not None:
-            return "curve"
-        if self.pairs is not None:
-            return "additive"
-        if self.clusters is not None or self.hidden is not None:
-            return "kmeans" if self.clusters is not None else "neural"
-        if self.has_class_loss:
-            return "logistic" if declared(self.loss).gives_probabilities else "svm"
-        return None
-
     @property
     def wanted(self) -> list[str]:
         """Names that the header is expected to hold."""
@@ -170,7 +142,32 @@ class Options:
         return [str(name) for name in given if name is not None]
 
 
-def _layers(hidden: Any) -> tuple[int, ...] | None:
+def _implied_loss(given: TableOptions) -> object:
+    if given.trials is not None and given.loss in (None, "logistic"):
+        return "binomial"
+    if given.exposure is not None and given.loss is None:
+        return "poisson"
+    return given.loss
+
+
+def _implied_model(given: TableOptions) -> str | None:
+    if given.model:
+        return given.model
+    if given.curve is not None:
+        return "curve"
+    if given.pairs is not None:
+        return "additive"
+    if given.clusters is not None:
+        return "kmeans"
+    if given.hidden is not None:
+        return "neural"
+    loss = declared(given.loss)
+    if loss.for_classes_only:
+        return "logistic" if loss.gives_probabilities else "svm"
+    return None
+
+
+def _layers(hidden: int | str | Sequence[int] | None) -> Sequence[int] | None:
     if isinstance(hidden, str):
         if not all(size.strip().isdecimal() and len(size) < 20 for size in hidden.split(",")):
             raise InputError(f"--hidden gives the size of each layer, such as 64,64, not {quoted(hidden)}.")
@@ -178,8 +175,8 @@ def _layers(hidden: Any) -> tuple[int, ...] | None:
     return (hidden,) if isinstance(hidden, int) else hidden
 
 
-def _baselines(given: Any) -> dict[str, str]:
-    if given is None or isinstance(given, dict):
+def _baselines(given: str | Sequence[str] | Mapping[str, object] | None) -> dict[str, str]:
+    if given is None or isinstance(given, Mapping):
         return {str(name): str(level) for name, level in (given or {}).items()}
     pairs: list[str] = []
     for text in [given] if isinstance(given, str) else given:
@@ -193,7 +190,7 @@ def _baselines(given: Any) -> dict[str, str]:
     return dict(pair.split("=", 1) for pair in pairs)
 
 
-def _refuse_unknown(given: dict[str, Any], known: list[str]) -> None:
+def _refuse_unknown(given: dict[str, Any], known: Iterable[str]) -> None:
     for name in given:
         nearest = difflib.get_close_matches(name, known, n=1)
         hint = f"Did you mean {nearest[0]}?" if nearest else f"There are {listing(known, most=50)}."
@@ -202,24 +199,21 @@ def _refuse_unknown(given: dict[str, Any], known: list[str]) -> None:
 
 
 def make_reading(**given: Any) -> Reading:
-    reading = Reading(**take_fields(Reading, given))
-    _refuse_unknown(given, [item.name for item in fields(Reading)])
+    reading = Reading(**take(Reading, given))
+    _refuse_unknown(given, options_of(Reading))
     return reading
 
 
 def option_names() -> list[str]:
-    names = dict.fromkeys(item.name for kind in (Options, Reading, Settings) for item in fields(kind))
-    return [
-        *(name for name in names if name not in ("reading", "settings")),
-        "seed",
-        "stop_change",
-        "stop_below",
-        "save",
-    ]
+    return list(options_of(FitArguments))
 
 
 def make_options(**given: Any) -> Options:
-    own = {name: value for name, value in take_fields(Options, given).items() if value is not None}
-    parts: dict[str, Any] = {"reading": Reading(**take_fields(Reading, given)), "settings": make_settings(given)}
-    _refuse_unknown(given, option_names())
-    return Options(**own | parts)
+    own = take(TableOptions, given)
+    reading = Reading(**take(Reading, given))
+    settings = make_settings(given)
+    _refuse_unknown(given, options_of(FitArguments))
+    asked = TableOptions(**own)
+    own["model"] = _implied_model(asked)
+    own["loss"] = _implied_loss(asked)
+    return Options(**own, reading=reading, settings=settings)

@@ -2,33 +2,31 @@
 
 import inspect
 import shlex
-from dataclasses import fields
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
+from downslope.declaring import Heading, Option, options_of
 from downslope.descent import CostBelow, CostChange, Rule
+from downslope.options.reading import Reading
+from downslope.options.table import FitArguments
 from downslope.settings import Settings
 from downslope.tables.options import Options
 
 MOST_LISTED = 200  # numbers in a start
-_ONLY_IN_PYTHON = ("fit_intercept", "stop", "random_state", "gradient")
+_WITHOUT_EFFECT = ("callback", "progress", "log_every", "n_jobs")  # on the result
 
 
-def changed(given: Any) -> dict[str, Any]:
-    """The options, reading rules or settings that differ from their defaults, under the names that `fit` takes."""
-    usual, found = type(given)(), dict[str, Any]()
-    for item in fields(given):
-        value = getattr(given, item.name)
-        if isinstance(given, Options) and item.name in ("reading", "settings"):
-            found |= changed(value)
-        elif repr(value) != repr(getattr(usual, item.name)):
-            found[item.name] = value
-    if isinstance(given, Settings):
-        found = {
-            name: value for name, value in found.items() if name not in ("callback", "progress", "log_every", "n_jobs")
-        }
+def changed(given: Options | Reading | Settings) -> dict[str, Any]:
+    """The options that differ from their defaults, under the names that `fit` takes."""
+    found = {
+        name: getattr(given, name)
+        for name, declared in options_of(type(given)).items()
+        if repr(getattr(given, name)) != repr(declared.default) and name not in _WITHOUT_EFFECT
+    }
+    if isinstance(given, Options):
+        return found | changed(given.reading) | changed(given.settings)
     return found
 
 
@@ -64,9 +62,10 @@ def command(verb: str, arguments: list[str], options: dict[str, Any]) -> str | N
         options["seed"] = options.pop("random_state")
     words = ["downslope", verb, *(f" {word}" if verb == "minimize" and word[0] == "-" else word for word in arguments)]
     for name, value in options.items():
-        flag = "--" + name.replace("_", "-")
-        if name in _ONLY_IN_PYTHON or (texts := _texts(name, value)) is None:
+        declared = options_of(FitArguments).get(name)
+        if declared is None or declared.heading is Heading.PYTHON or (texts := _texts(declared, value)) is None:
             return None
+        flag = declared.flag
         if isinstance(value, bool):
             words.append(flag if value else f"--no-{flag[2:]}")
         for text in texts:
@@ -74,7 +73,7 @@ def command(verb: str, arguments: list[str], options: dict[str, Any]) -> str | N
     return shlex.join(words)
 
 
-def _texts(name: str, value: Any) -> list[str] | None:
+def _texts(declared: Option, value: Any) -> list[str] | None:
     """What follows an option's flag, each time that it is given."""
     if isinstance(value, bool):
         return []
@@ -82,7 +81,7 @@ def _texts(name: str, value: Any) -> list[str] | None:
         return [str(value)]
     if not isinstance(value, dict | list | tuple | np.ndarray) or len(value) > MOST_LISTED:
         return None
-    if name == "bounds":
+    if declared.name == "bounds":
         ends = {
             key: ":".join("" if end is None else str(end) for end in value[key])
             for key in value
@@ -90,4 +89,4 @@ def _texts(name: str, value: Any) -> list[str] | None:
         }
         return [f"{key}={text}" for key, text in ends.items()] or None
     items = [f"{key}={item}" for key, item in value.items()] if isinstance(value, dict) else map(str, np.ravel(value))
-    return list(items) if name in ("na", "baseline") else [",".join(items)]
+    return list(items) if declared.name in ("na", "baseline") else [",".join(items)]

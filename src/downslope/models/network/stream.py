@@ -106,7 +106,7 @@ def learn_chunk(
         learner = _prepared(stream, seen, sizes, loss, settings, automatic, rows.sparse, rng)
 
         scaling, standardizes = learner.scaling, settings.standardizes(by_default=not rows.sparse)
-        l2 = weak_penalty(seen.n_rows, rows.n_columns) if settings.l2 is None else settings.l2
+        l2 = weak_penalty(seen.n_rows, rows.n_columns) if settings.fixed_l2 is None else settings.fixed_l2
         penalty = penalty_of(l2, scaling, in_data_units=bool(settings.l2) and not standardizes)
         is_long = seen.n_rows * rows.n_values / count >= LONG_STREAM
         compiled = automatic and (worth_compiling(rows) or (is_long and can_compile()))

@@ -70,7 +70,7 @@ class NetworkTask:
         self.blueprint = Blueprint(ACTIVATIONS[activation], loss, scaling, dtype, compiled)
 
         weak = 1e-5 if self.few else weak_penalty(self.n_rows, rows.n_columns)
-        self.l2 = weak if settings.l2 is None else settings.l2
+        self.l2 = weak if settings.fixed_l2 is None else settings.fixed_l2
         self.penalty = penalty_of(self.l2, scaling, in_data_units=bool(settings.l2) and not self.standardizes)
 
         # The parameters of the best constant prediction.

@@ -25,6 +25,7 @@ def prepare_on_cluster(source: Source, options: Options) -> Iterator[Prepared]:
             "--scheduler is for files that the workers can read, such as 'data/*.parquet'. For a Dask array or "
             "data frame, use an estimator such as downslope.LinearRegression."
         )
+    assert options.scheduler is not None
     with connected(options.scheduler):
         yield _PreparedOnCluster(source, Shelf(), options)
 

@@ -10,12 +10,12 @@ import numpy as np
 import polars as pl
 
 from downslope.errors import InputError
+from downslope.options.reading import Reading
 from downslope.rows.disk import Shelf
 from downslope.tables.design.selection import Selection
 from downslope.tables.reading.chunks import Chunk
 from downslope.tables.reading.columns import Column
 from downslope.tables.reading.inference.profile import Profile
-from downslope.tables.reading.options import Reading
 from downslope.tables.reading.origin import Origin
 from downslope.tables.reading.parts import Part
 from downslope.tables.reading.sources import Source

@@ -43,7 +43,7 @@ def cross_validate(prepared: Prepared, options: Options, progress: Progress | No
             n_short += not fitted.descent.succeeded
             if options.cv:
                 constant = family.constant(split.rows, fitted.model)
-                costs = costs_by_class(options.mistake_costs, classes, own)
+                costs = costs_by_class(options.costs_of_classes, classes, own)
                 way_back = way_back_of(split.design.transformed, split.rows, fitted.model)
                 tally = family.tally(
                     split.tested, fitted.model, constant, len(own) if own else None, costs, way_back, centre

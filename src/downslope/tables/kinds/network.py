@@ -27,7 +27,7 @@ class Neural(Kind):
 
         options, design, loss = task.options, task.design, self.loss_for(task.options, task.design)
         settings = replace(options.settings, standardize=options.settings.standardizes())  # even if X is sparse
-        fit = fit_network(task.rows, loss, settings, options.hidden, "relu", design.names, design.categorical)
+        fit = fit_network(task.rows, loss, settings, options.layers, "relu", design.names, design.categorical)
         return Fitted(fit, {})
 
     def subject(self, model: Any) -> str:

@@ -11,6 +11,7 @@ import polars as pl
 
 from downslope.arrays import Array
 from downslope.errors import InputError
+from downslope.options.reading import Reading
 from downslope.rows import Block, Rows
 from downslope.rows.disk import Shelf, gather
 from downslope.tables.design.encoding import ROLES, Design, Encoder
@@ -21,7 +22,6 @@ from downslope.tables.files.csv_output import column_of
 from downslope.tables.opening import shelf_for
 from downslope.tables.reading.columns import KINDS, Column
 from downslope.tables.reading.names import Names
-from downslope.tables.reading.options import Reading
 from downslope.tables.reading.origin import missing_as
 from downslope.tables.reading.parts import Part
 from downslope.tables.reading.sources import Progress, Source
@@ -41,7 +41,7 @@ def apply(
     progress: Progress | None = None,
 ) -> Iterator["Applied"]:
     columns = filter(None, [*design.features, design.exposure, design.target])
-    reading = replace(reading, na=[*design.na, *reading.na])
+    reading = replace(reading, na=[*design.na, *reading.missing_marks])
     with Source(table, reading, [column.name for column in columns], progress) as source, shelf_for(source) as shelf:
         source.usual_encoding, source.keeps_text = design.encoding, keep_text == "csv"
         yield Applied(design, source, shelf, scoring, keep_text)

@@ -110,8 +110,8 @@ class Prepared:
             found = read_curve(options.curve, names, self.roles.get("target"), options.settings)
             self.curve, self.asked_for, self.curve_notes = found
             ignored = []
-        of_terms = self.term_baselines = formula.baselines_in(options.baseline) if formula else {}
-        self.baselines = {names.find(name): level for name, level in options.baseline.items() if name not in of_terms}
+        of_terms = self.term_baselines = formula.baselines_in(options.baselines) if formula else {}
+        self.baselines = {names.find(name): level for name, level in options.baselines.items() if name not in of_terms}
         if (target := self.roles.get("target")) is None and options.family.has_target:
             raise InputError(f"Name the column to predict with --target. The columns are {listing(names.all, 12)}.")
         if target in (*self.asked_for, *self._weighing, self.roles.get("exposure", "")):
@@ -281,7 +281,7 @@ class Prepared:
         for column in [*columns, *roles.values()]:
             if column.kind == "number":
                 add_cautions(column.name, self.selection, self.table.column_notes)
-        design = Design(columns, classes=classes, baselines=family.has_target, na=self.options.reading.na)
+        design = Design(columns, classes=classes, baselines=family.has_target, na=self.options.reading.missing_marks)
         design = replace(design, chosen_terms=terms, keeps_gaps=family.keeps_gaps)
         if self.formula:
             design = replace(design, formula=self.options.formula, transformed=self.formula.transformed)

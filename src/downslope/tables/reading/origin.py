@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from downslope.arrays import Array
 from downslope.errors import InputError
-from downslope.tables.reading.options import Lines
+from downslope.options.reading import Lines
 from downslope.text import count, listing, quoted, spans
 
 NOT_DATA = "Skipped {}: a title or a note, not data."

@@ -190,7 +190,7 @@ class Table:
         pairs = [pair for pair in pairs if self.profiles[pair[0].name].takes_as_stored(*pair, place)]
         if not pairs:
             return
-        matrix, codes = np.empty((len(pairs), part.n_rows)), missing_codes(self.reading.na)
+        matrix, codes = np.empty((len(pairs), part.n_rows)), missing_codes(self.reading.missing_marks)
         for row, (cells, values) in zip(matrix, pairs, strict=True):
             np.concatenate([chunk.to_numpy() for chunk in values.get_chunks()], out=row)
             if cells.dtype == pl.String and values.is_not_nan().sum() < len(cells) - cells.null_count():
@@ -258,7 +258,7 @@ class Table:
         if exact or "category" in profile.declared:
             return as_declared(name, in_order([cell for cell in tally["spelling"].to_list() if cell.strip()]), exact)
         asked = name in self.request.categorical or name in self.request.groups
-        column = as_category(name, tally, self.reading.na, asked, name == self.request.target, notes)
+        column = as_category(name, tally, self.reading.missing_marks, asked, name == self.request.target, notes)
         if len(profile.some_numbers[""]) > 1 and len(profile.some_words) == 1 and profile.kind() == "category":
             word = quoted(min(profile.some_words).strip())
             notes.add(f"Read as a category, most of it {word}: {{}}. If that means missing, add --na {word}.", name)
@@ -302,7 +302,9 @@ class Table:
                 continue
             spellings, codes = part.spellings(name)
             values = (
-                np.full(len(spellings), np.nan) if column.kind == EMPTY else column.read(spellings, self.reading.na)
+                np.full(len(spellings), np.nan)
+                if column.kind == EMPTY
+                else column.read(spellings, self.reading.missing_marks)
             )
             if np.isnan(values).any():
                 _record_missing(part.origin, name, spellings.filter(np.isnan(values)))

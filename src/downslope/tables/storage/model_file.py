@@ -13,9 +13,8 @@ from downslope.arrays import Array
 from downslope.costs import Loss, make_loss
 from downslope.costs.links import link_name
 from downslope.descent import Descent
-from downslope.descent.result import Verdict
+from downslope.descent.result import REPORTED, Verdict
 from downslope.errors import InputError
-from downslope.tables.descent_options import REPORTED
 from downslope.tables.design.encoding import ROLES, Design
 from downslope.tables.evaluate.least_squares import rival_params, saved_rival
 from downslope.tables.files.limits import MAX_MODEL_FILE

@@ -6,13 +6,14 @@ import sys
 import threading
 import webbrowser
 from contextlib import suppress
-from dataclasses import fields
 from numbers import Integral
 from typing import Any
 
+from downslope.declaring import options_of
 from downslope.errors import InputError
+from downslope.options.reading import Reading
+from downslope.options.table import PROBLEM
 from downslope.tables.options import make_options
-from downslope.tables.reading.options import Reading
 from downslope.tables.reading.sources import files_of
 from downslope.views.explorer.choices import boxes_of, question_of
 from downslope.views.explorer.controls import opening
@@ -23,8 +24,6 @@ from downslope.views.repeating import changed
 HOST, USUAL_PORT = "127.0.0.1", 8050
 # The page may load from, and send to, its own server and nothing else. Plotly's 3D code needs eval.
 _POLICY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:"
-_OPTIONS = ("features", "ignore", "categorical", "numeric", "baseline", "weights", "exposure", "missing", "loss")
-_READING = [item.name for item in fields(Reading)]
 
 
 class Explorer:
@@ -141,7 +140,7 @@ def _own_lesson(table: Any, target: Any, options: dict[str, Any]) -> Lesson | No
             raise InputError("A target and its options need a table: downslope explore FILE --target COLUMN.")
         return None
     for name in changed(make_options(**options)):
-        if name not in (*_OPTIONS, *_READING, "model"):
+        if name not in (*PROBLEM, *options_of(Reading), "model"):
             raise InputError(f"explore takes no {name}: the page has the controls of the descent, for a linear model.")
     if not isinstance(options.get("loss", ""), str) or options.get("model") in ("additive", "neural", "kmeans"):
         raise InputError("The explorer shows a linear model, with a loss given by name or as a formula.")

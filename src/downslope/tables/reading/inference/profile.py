@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from downslope.options.reading import Reading
 from downslope.tables.reading.cells.dates import ORDERS, read_dates, sounds_like_date
 from downslope.tables.reading.cells.dtypes import kind_of
 from downslope.tables.reading.cells.labels import ANY_LABEL
@@ -21,7 +22,6 @@ from downslope.tables.reading.cells.numbers import (
     split_units,
 )
 from downslope.tables.reading.cells.words import NO_NUMBER, containing, is_missing
-from downslope.tables.reading.options import Reading
 
 FEW = 20  # distinct values that are remembered
 FAR_YEAR = 2040  # from here on, a year of two digits may as well lie a century earlier
@@ -101,7 +101,7 @@ class Profile:
         return self.reading.decimal != ","
 
     def _all_missing(self, words: list[str]) -> bool:
-        return bool(is_missing(words, NO_NUMBER, self.reading.na).all())
+        return bool(is_missing(words, NO_NUMBER, self.reading.missing_marks).all())
 
     def _add_widths(self, numbers: pl.Series) -> None:
         if self._shows_point or not numbers.str.contains(r"^\s*[0-9]+\s*$").all():
@@ -128,7 +128,7 @@ class Profile:
         spellings, counts = tally
         once = counts.to_numpy() == 1
         label = once & containing(spellings, ANY_LABEL) if once.any() else once  # Mean says nothing of its column
-        voting = ~is_missing(spellings.to_list(), NO_NUMBER, self.reading.na) & ~label
+        voting = ~is_missing(spellings.to_list(), NO_NUMBER, self.reading.missing_marks) & ~label
         self.n_cells += int(counts.to_numpy()[voting].sum())
         digital = voting & containing(spellings, r"\d")
         digital &= spellings.str.contains(MAY_BE_VALUE).to_numpy() if digital.any() else False

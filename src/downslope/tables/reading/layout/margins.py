@@ -8,10 +8,10 @@ from statistics import median
 import polars as pl
 
 from downslope.errors import InputError
+from downslope.options.reading import Reading
 from downslope.tables.reading.layout.page import Row, is_value, usual_length
 from downslope.tables.reading.layout.separators import SPACED
 from downslope.tables.reading.names import name_key
-from downslope.tables.reading.options import Reading
 from downslope.tables.reading.origin import Origin
 
 LONG = 10  # lines; a shorter preamble is left to the layout

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from downslope.errors import InputError
+from downslope.options.reading import Reading
 from downslope.tables.files.csv_output import needs_no_change
 from downslope.tables.files.limits import MAX_ROW
 from downslope.tables.reading import chunks
@@ -28,7 +29,6 @@ from downslope.tables.reading.layout.page import (
 )
 from downslope.tables.reading.layout.separators import SPACED, Record, find_separator, read_records, spaces_to_tabs
 from downslope.tables.reading.names import check_width, name_key
-from downslope.tables.reading.options import Reading
 from downslope.tables.reading.origin import Origin
 from downslope.tables.reading.sources.decoding import NOT_TEXT
 
@@ -96,7 +96,7 @@ class _Parser:
         keys, texts = set(map(name_key, wanted)), [lines[start - 1] for start in starts]
         completed = margins.complete_header(rows, starts, texts, origin, reading, keys)
         header_row = None if reading.header_row in comments else reading.header_row
-        self.layout = layout = find_layout(rows, starts, origin, header_row, wanted, reading.na)
+        self.layout = layout = find_layout(rows, starts, origin, header_row, wanted, reading.missing_marks)
         named = [line for line, words in comments.items() if keys.intersection(map(name_key, words))]
         if reading.header_row in comments or (named and header_row is None and not layout.headings):
             line = reading.header_row or named[-1]

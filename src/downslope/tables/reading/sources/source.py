@@ -20,9 +20,9 @@ import polars as pl
 from polars.exceptions import PanicException, PolarsError
 
 from downslope.errors import InputError
+from downslope.options.reading import Lines, Reading
 from downslope.tables.reading.chunks import CHUNK_BYTES, FIRST_CHUNK_BYTES, Chunk
 from downslope.tables.reading.names import Names
-from downslope.tables.reading.options import Lines, Reading
 from downslope.tables.reading.origin import Origin
 from downslope.tables.reading.sources.decoding import text_blocks
 from downslope.tables.reading.sources.delimited import read_delimited

@@ -12,11 +12,11 @@ import numpy as np
 import polars as pl
 
 from downslope.errors import InputError
+from downslope.options.reading import Reading
 from downslope.tables.files.limits import MAX_SHEET, MAX_WORKBOOK
 from downslope.tables.reading.chunks import Chunk
 from downslope.tables.reading.layout.page import FOOT, HEAD, drop_non_data, find_layout, is_value
 from downslope.tables.reading.names import name_key
-from downslope.tables.reading.options import Reading
 from downslope.tables.reading.origin import Origin
 from downslope.tables.reading.sources.xlsx import SheetFormats, column_number
 from downslope.text import listing, quoted
@@ -40,7 +40,7 @@ def read_workbook(data: bytes, origin: Origin, reading: Reading, wanted: list[st
     chunk = Chunk(frame, lines, origin).filter(~origin.skip.among(lines))
     head = chunk.frame.head(HEAD + (reading.header_row or 0))
     layout = find_layout(
-        _rows(head), chunk.lines[: head.height].tolist(), origin, reading.header_row, wanted, reading.na
+        _rows(head), chunk.lines[: head.height].tolist(), origin, reading.header_row, wanted, reading.missing_marks
     )
     frame, lines = chunk.frame[layout.start :], chunk.lines[layout.start :]
     frame.columns, above = layout.names, max(frame.height - FOOT, 0)

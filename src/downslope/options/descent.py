@@ -1,36 +1,40 @@
-"""The descent's options under their command-line names, which `fit` and `minimize` share."""
+"""The descent's options, which `fit` and `minimize` share."""
 
 from contextlib import suppress
-from dataclasses import fields
+from dataclasses import dataclass
 from typing import Any
 
-from downslope.descent import CostBelow, CostChange, Descent
+from downslope.declaring import Heading, option, take
+from downslope.descent import CostBelow, CostChange
 from downslope.errors import InputError
 from downslope.settings import Settings, check_count
 
-REPORTED = ("verdict", "explanation", "method", "cost", "gap", "iterations", "passes")  # of a descent, in JSON
 
+@dataclass(frozen=True, kw_only=True)
+class DescentOptions(Settings):
+    """With the spellings of `random_state` and `stop` that a command line can give."""
 
-def reported(descent: Descent) -> dict[str, Any]:
-    advice = {} if descent.cause is None else {"cause": descent.cause, "cures": descent.cures}
-    return {name: getattr(descent, name) for name in REPORTED} | advice
-
-
-def take_fields(kind: type, given: dict[str, Any]) -> dict[str, Any]:
-    return {item.name: given.pop(item.name) for item in fields(kind) if item.name in given}
+    seed: int | None = option(
+        Heading.TESTING, "The seed of everything random, such as the rows held out; 0 unless given.", "N"
+    )
+    stop_change: float | None = option(
+        Heading.DESCENT, "Stop when two successive costs agree this closely.", "RELATIVE"
+    )
+    stop_below: float | None = option(Heading.DESCENT, "Stop when the cost is below this.", "COST")
 
 
 def make_settings(given: dict[str, Any]) -> Settings:
-    """Takes the descent's options out of `given`, under their command-line names or their Python ones."""
-    values = {name: value for name, value in take_fields(Settings, given).items() if value is not None}
-    seed, change, below = (given.pop(name, None) for name in ("seed", "stop_change", "stop_below"))
-    if sum(rule is not None for rule in (change, below, values.get("stop"))) > 1:
+    """Takes the descent's options out of `given`."""
+    values = take(DescentOptions, given)
+    if len(values.keys() & {"stop", "stop_change", "stop_below"}) > 1:
         raise InputError("Give one stop rule: --stop-change or --stop-below.")
-    if change is not None or below is not None:
-        values["stop"] = CostBelow(below) if change is None else CostChange(relative=change)
-    if seed is not None:
-        check_count("--seed", seed, least=0)
-        values["random_state"] = seed
+    if "stop_change" in values:
+        values["stop"] = CostChange(relative=values.pop("stop_change"))
+    if "stop_below" in values:
+        values["stop"] = CostBelow(values.pop("stop_below"))
+    if "seed" in values:
+        check_count("--seed", values["seed"], least=0)
+        values["random_state"] = values.pop("seed")
     if isinstance(values.get("bounds"), str):
         values["bounds"] = read_bounds(values["bounds"])
     if isinstance(values.get("start"), str) and values["start"] != "random":
@@ -38,7 +42,7 @@ def make_settings(given: dict[str, Any]) -> Settings:
     return Settings(**values)
 
 
-def read_start(text: str) -> Any:
+def read_start(text: str) -> list[float] | dict[str, float]:
     """From `2,3` or `top=1,half=2`."""
     pairs = [word.rpartition("=") for word in text.split(",")]
     with suppress(ValueError):
