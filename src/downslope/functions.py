@@ -1,15 +1,19 @@
 """`minimize`: any function, given as a formula or in Python."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Never
+
+from numpy.typing import ArrayLike
 
 from downslope.arrays import Array
 from downslope.descent import Descent, make_rng
 from downslope.errors import InputError
 from downslope.models.function import minimize_cost, read_problem
-from downslope.settings import Settings
+from downslope.settings import Callback, LearningRate, Optimizer, Seed, Settings, Start, StopRule
+
+Limits = tuple[float | None, float | None]
 
 # Settings of a fit to data: the values that ask for nothing, and why any other is refused.
 _NEED_DATA: dict[str, tuple[tuple[Any, ...], str]] = {
@@ -28,24 +32,24 @@ class FunctionDescent(Descent):
 
     formula: str | None = None
     settings: Settings | None = None
-    bounds: dict[str, tuple[float | None, float | None]] | None = None
+    bounds: dict[str, Limits] | None = None
 
 
 def minimize(
     cost: str | Callable[[Array], Any],
-    start: Any = None,
-    gradient: Callable[[Array], Any] | None = None,
+    start: Start | None = None,
+    gradient: Callable[[Array], ArrayLike] | None = None,
     *,
-    bounds: Any = None,
-    optimizer: Any = "auto",
-    learning_rate: float | Callable[[int], float] | None = None,
+    bounds: Mapping[str, Limits] | Sequence[Limits] | ArrayLike | None = None,
+    optimizer: Optimizer = "auto",
+    learning_rate: LearningRate | None = None,
     tol: float | None = None,
     max_iter: int | None = None,
-    stop: Callable[[float, float], bool] | None = None,
-    callback: Callable[[Any], bool | None] | None = None,
+    stop: StopRule | None = None,
+    callback: Callback | None = None,
     log_every: int | None = None,
-    random_state: Any = 0,
-    **others: Any,
+    random_state: Seed = 0,
+    **others: Never,
 ) -> Descent:
     """Descend from `start` to a local minimum. Read the result's `verdict`: a failed run is returned like any other.
 

@@ -1,0 +1,64 @@
+"""A user's script, as mypy and pyright see it."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import downslope as ds
+
+SOURCE = Path(ds.__file__).parents[1]
+SCRIPT = """\
+from typing import assert_type
+
+import downslope as ds
+
+model = ds.fit("sales.csv", "price", loss="poisson", features=["area", "town"], cv=5, l2="auto", na=-200, seed=1)
+assert_type(model, ds.Model)
+assert_type(ds.fit(table={"x": [1.0]}, target="x", optimizer=ds.Adam(), callback=lambda step: step.cost < 1), ds.Model)
+assert_type(ds.load("model.json").scores, dict[str, float])
+assert_type(model.descent.cost, float)
+assert_type(ds.minimize("x^2", {"x": 1}, bounds={"x": (0, None)}), ds.Descent)
+assert_type(ds.LinearRegression(l2=0.1).fit([[1.0]], [1.0]).descent_, ds.Descent)
+
+ds.fit("sales.csv", "price", los="poisson")  # wrong
+ds.fit("sales.csv", "price", cv="five")  # wrong
+ds.fit("sales.csv", "price", missing="skip")  # wrong
+ds.minimize("x^2", {"x": 1}, rate=0.1)  # wrong
+print(model.coefs)  # wrong
+print(ds.LinearRegresion)  # wrong
+"""
+SCRIPT += "".join(f"print(ds.{name})\n" for name in ds.__all__)
+WRONG = {number for number, line in enumerate(SCRIPT.splitlines(), 1) if line.endswith("# wrong")}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    return tmp_path
+
+
+def output_of(folder, *command):
+    return subprocess.run([sys.executable, "-m", *command], cwd=folder, capture_output=True, text=True).stdout
+
+
+def test_mypy_finds_the_mistakes_and_no_others(folder):
+    settings = f"[mypy]\nstrict = True\nmypy_path = {SOURCE}\nfollow_imports = silent\n"
+    others = "[mypy-torch.*,dask.*,distributed.*,sympy.*,numba.*,scipy.*,dash.*]\nfollow_imports = skip\n"
+    (folder / "mypy.ini").write_text(settings + others)
+    said = output_of(folder, "mypy", "script.py")
+    assert set(map(int, re.findall(r"^script.py:(\d+): error", said, re.MULTILINE))) == WRONG, said
+
+
+def test_pyright_finds_the_mistakes_and_no_others(folder):
+    (folder / "pyrightconfig.json").write_text(json.dumps({"extraPaths": [str(SOURCE)]}))
+    said = output_of(folder, "pyright", "--outputjson", "--pythonpath", sys.executable, "script.py")
+    assert {found["range"]["start"]["line"] + 1 for found in json.loads(said)["generalDiagnostics"]} == WRONG, said
+
+
+def test_importing_loads_nothing_heavy():
+    code = "import sys, downslope; print([name for name in ('numpy', 'polars', 'sklearn') if name in sys.modules])"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
