@@ -33,7 +33,7 @@ from downslope.jit.sources import fingerprint
 #: A file that no process has loaded for so long is deleted when a new one is saved.
 UNUSED_SECONDS = 30 * 24 * 3600
 #: Its operators reach even a function whose own module doesn't import it, such as a rule's `update`.
-_SIMD = "downslope.jit.lanes"
+_SIMD = "downslope.jit.simd"
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 

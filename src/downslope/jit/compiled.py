@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from downslope.arrays import Array, Matrix
 from downslope.rows import Block, Rows
@@ -27,7 +28,7 @@ def worth_compiling(rows: Rows, outputs: int = 1) -> bool:
     return rows.n_values + 8 * rows.n_rows * outputs >= COMPILED_FROM and can_compile()
 
 
-def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
+def kernel(function: Callable[..., Any] | None = None, **options: bool | set[str]) -> Any:
     """Compile on first use, without the GIL, and keep the result on disk. Importing a kernel loads Numba."""
     if function is None:
         return lambda function: kernel(function, **options)
@@ -46,7 +47,7 @@ def inner(function: Callable[..., Any]) -> Any:
     return kernel(function, forceinline=True, _nrt=False)
 
 
-def frozen(values: Any, dtype: Any = np.float64) -> Array:
+def frozen(values: ArrayLike | None, dtype: DTypeLike = np.float64) -> Array:
     """A contiguous read-only view. Numba compiles anew for each kind of array, so kernels see only this kind."""
     view = np.ascontiguousarray(np.empty(0) if values is None else values, dtype=dtype).view()
     view.flags.writeable = False

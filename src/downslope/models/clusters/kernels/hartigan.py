@@ -9,8 +9,9 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.jit import lanes
 from downslope.jit.compiled import inner, kernel
+from downslope.jit.simd import total
+from downslope.jit.singles import SINGLES, load, repeat
 from downslope.models.clusters.kernels.panels import PANEL, aligned, in_groups, rank_centres
-from downslope.models.clusters.kernels.singles import SINGLES, load_first, repeat, total
 
 LISTED = 4
 MOMENTUM = 0.75
@@ -49,7 +50,7 @@ def spread_of(X: Array, shares: Array) -> float:
         for j in range(0, n_columns, lanes.LANES):
             x = lanes.load(X, row * n_columns + j, n_columns - j)
             squares = squares + lanes.repeat(shares[row]) * x * x
-    return lanes.total(squares)
+    return total(squares)
 
 
 @kernel
@@ -151,7 +152,7 @@ def _distances(X: Array, row: int, centres: Array, listed: Array) -> tuple[float
     n_columns = X.shape[1]
     a = b = c = d = repeat(0.0)
     for j in range(0, n_columns, SINGLES):
-        x = load_first(X, row * n_columns + j, n_columns - j)
+        x = load(X, row * n_columns + j, n_columns - j)
         a, b = _add_square(a, x, centres, listed[row, 0], j), _add_square(b, x, centres, listed[row, 1], j)
         c, d = _add_square(c, x, centres, listed[row, 2], j), _add_square(d, x, centres, listed[row, 3], j)
     return total(a), total(b), total(c), total(d)
@@ -159,7 +160,7 @@ def _distances(X: Array, row: int, centres: Array, listed: Array) -> tuple[float
 
 @inner
 def _add_square(squares: Array, x: Array, centres: Array, k: int, j: int) -> Array:
-    apart = x - load_first(centres, k * centres.shape[1] + j, centres.shape[1] - j)
+    apart = x - load(centres, k * centres.shape[1] + j, centres.shape[1] - j)
     return squares + apart * apart
 
 

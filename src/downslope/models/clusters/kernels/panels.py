@@ -10,7 +10,8 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.jit.compiled import inner, kernel
-from downslope.models.clusters.kernels.singles import SINGLES, in_order, load, repeat, repeat_from, store, tagged
+from downslope.jit.simd import in_order, store, tagged
+from downslope.jit.singles import SINGLES, load_all, repeat, repeat_from
 
 PANEL, GROUP = 2 * SINGLES, 4
 
@@ -43,7 +44,7 @@ def to_group(panels: Array, place: int, centres: Array, first: int) -> Any:
     n_columns = centres.shape[1]
     a = b = c = d = e = f = g = h = repeat(0.0)
     for j in range(n_columns):
-        upper, lower = load(panels, place + j * PANEL), load(panels, place + j * PANEL + SINGLES)
+        upper, lower = load_all(panels, place + j * PANEL), load_all(panels, place + j * PANEL + SINGLES)
         at = first * n_columns + j
         a, e = _add_squares(a, e, upper, lower, repeat_from(centres, at))
         b, f = _add_squares(b, f, upper, lower, repeat_from(centres, at + n_columns))

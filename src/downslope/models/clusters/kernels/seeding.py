@@ -4,8 +4,9 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.jit.compiled import inner, kernel
+from downslope.jit.simd import in_order, store, total
+from downslope.jit.singles import SINGLES, load_all, repeat
 from downslope.models.clusters.kernels.panels import GROUP, PANEL, aligned, to_group
-from downslope.models.clusters.kernels.singles import SINGLES, in_order, load, repeat, store, total
 
 
 @kernel
@@ -47,11 +48,11 @@ def grow(X: Array, panels: Array, shares: Array, distances: Array, random: Array
         for draw in range(n_draws):
             costs = repeat(0.0)
             for i in range(0, length, SINGLES):
-                costs = costs + load(table, draw * length + i) * load(weights, i)
+                costs = costs + load_all(table, draw * length + i) * load_all(weights, i)
             if total(costs) < lowest:
                 best, lowest = draw, total(costs)
         for i in range(0, length, SINGLES):
-            store(nearest, i, load(table, best * length + i))
+            store(nearest, i, load_all(table, best * length + i))
         chosen[step] = drawn[best]
         _add_up(weights, nearest, running)
     return chosen, running[-1]
@@ -59,7 +60,7 @@ def grow(X: Array, panels: Array, shares: Array, distances: Array, random: Array
 
 @inner
 def _store_group(table: Array, line: int, nearest: Array, i: int, distances: Array) -> None:
-    so_far, length = load(nearest, i), table.shape[1]
+    so_far, length = load_all(nearest, i), table.shape[1]
     store(table, line + i, in_order(so_far, distances[0])[0])
     store(table, line + length + i, in_order(so_far, distances[1])[0])
     store(table, line + 2 * length + i, in_order(so_far, distances[2])[0])
@@ -71,7 +72,9 @@ def _add_up(weights: Array, nearest: Array, running: Array) -> None:
     """The cost of all rows before each panel."""
     for p in range(len(running) - 1):
         upper, lower = p * PANEL, p * PANEL + SINGLES
-        costs = load(weights, upper) * load(nearest, upper) + load(weights, lower) * load(nearest, lower)
+        costs = load_all(weights, upper) * load_all(nearest, upper) + load_all(weights, lower) * load_all(
+            nearest, lower
+        )
         running[p + 1] = running[p] + total(costs)
 
 
