@@ -73,6 +73,12 @@ class Design:
         return list({factor.label: factor for term in reversed(self.terms) for factor in term.factors}.values())[::-1]
 
     @cached_property
+    def fallible(self) -> list[Term]:
+        """The factors, and then the products, that can't encode every row of sound cells."""
+        products = [term for term in self.terms if len(term.factors) > 1]
+        return [term for term in (*self.factors, *products) if term.can_fail]
+
+    @cached_property
     def names(self) -> list[str]:
         """Of the columns of X."""
         return [name for term in self.terms for name in term.names]
@@ -168,10 +174,10 @@ class Design:
         X = Coded(self.layout, numbers, codes, entries)
         return X if self.coded else X.as_sparse() if self.sparse else X.toarray()
 
-    def unusable(self, values: list[Array]) -> Array:
+    def unusable(self, values: list[Array], among: list[Term] | None = None) -> Array:
         """A mask of the rows that a term can't encode, such as for the log of 0."""
         cells = self.cells(values)
-        masks = [factor.unusable(cells) for factor in self.factors if factor.can_fail]
+        masks = [term.unusable(cells) for term in among or self.fallible if term.can_fail]
         return np.any([np.zeros(len(values[0]), bool), *masks], axis=0)
 
     def renamed(self, names: dict[str, str]) -> "Design":

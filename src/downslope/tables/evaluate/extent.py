@@ -26,8 +26,8 @@ class Extent:
     lows: Array
     highs: Array
     steps: Array  # for each term, a round change of about its spread
-    #: Where columns were redundant, a line that predicts 0 for every fitted row: one among levels alone, and one with
-    #: numbers too. Any multiple could be added to the model, so where it isn't 0 the prediction is arbitrary.
+    #: Where columns were redundant, a line that predicts 0 for every fitted row: one among levels and products, and
+    #: one with any numbers. Any multiple could be added to the model, so where it isn't 0 the prediction is arbitrary.
     ties: Array | None = None
 
     @classmethod
@@ -75,8 +75,9 @@ class Extent:
         )
         if ties[0].any() and (n_rows := applied.selection.move(among_levels)):
             applied.n_used -= n_rows
+            what = "values" if ties[0, :-1][~applied.design.categorical].any() else "levels"
             applied.reasons.append(
-                f"{n_rows:,} with levels of {_tied(applied.design, ties[0])} that were never together"
+                f"{n_rows:,} with {what} of {_tied(applied.design, ties[0])} that were never together"
             )
         if ties[1].any() and (n_rows := sum(with_numbers(part, used).sum() for part, used, _ in applied.blocks())):
             how = f"{_tied(applied.design, ties[1])} followed from each other when the model was fitted, and here don't"
@@ -104,19 +105,42 @@ def _breaks(encoder: Encoder, line: Array, tolerance: float, part: Part, used: A
 
 
 def _ties(design: Design, solution: Solution) -> Array | None:
-    """A random mixture of directions is 0 only where each of them is."""
-    problem = solution.problem
-    if not len(basis := problem.null_space.basis):
+    """A random mixture of directions is 0 only where each of them is.
+
+    A tie that involves a product joins those among levels: a row that breaks it needs a slope that was never measured.
+    """
+    problem, data = solution.problem, solution.problem.data
+    widths = [term.width for term in design.terms]
+    numbers = np.append(~design.categorical, False)
+    products = np.append(np.repeat([len(term.factors) > 1 for term in design.terms], widths), False)
+    empty = products & np.append(data.constant, False) & problem.free[:-1].any()  # the solver holds these at 0
+    if not len(problem.null_space.basis) and not empty.any():
         return None
-    ranges, numbers = problem.data.columns.highest - problem.data.columns.lowest, np.append(~design.categorical, False)
+    ranges = data.columns.highest - data.columns.lowest
     sizes = np.append(np.where(ranges > 0, ranges, 1.0), 1.0)
-    basis = np.linalg.qr((basis * sizes).T)[0].T
-    mixed = np.random.default_rng(0).normal(size=len(basis))
-    turn, strengths, _ = np.linalg.svd(basis[:, numbers], full_matrices=False)
-    with_numbers = turn[:, strengths > 1e-6] @ (mixed @ turn[:, strengths > 1e-6])
-    ties = np.array([mixed - with_numbers, with_numbers]) @ basis
-    ties[abs(ties) < 1e-8], ties[0, numbers] = 0.0, 0.0
-    ties = ties / np.maximum(abs(ties).max(axis=1, keepdims=True), 1e-300) / sizes
-    if problem.data.shift is not None:
-        ties[:, -1] -= ties[:, :-1] @ problem.data.shift
+    basis = np.linalg.qr((problem.null_space.basis * sizes).T)[0].T
+    rng = np.random.default_rng(0)
+    mixed = rng.normal(size=len(basis))
+    with_numbers = _involving(numbers, basis, mixed)
+    among_levels = np.where(numbers, 0.0, mixed @ basis - with_numbers)
+    with_products = _scaled_to_one(_involving(products & numbers, basis, mixed))
+    exact = _scaled_to_one(among_levels) + with_products * TOLERANCES[0] / TOLERANCES[1]
+    ties = np.array([exact, _scaled_to_one(with_numbers)]) / sizes
+    if data.shift is not None:
+        ties[:, -1] -= ties[:, :-1] @ data.shift
+    of_empty = np.where(empty, rng.uniform(1.0, 2.0, len(empty)), 0.0)
+    of_empty[-1] = -of_empty[:-1] @ data.columns.lowest
+    ties[0] += of_empty
     return ties
+
+
+def _involving(columns: Array, basis: Array, mixed: Array) -> Array:
+    """The part of a mixture of the basis that is orthogonal to every tie among the other columns."""
+    turn, strengths, _ = np.linalg.svd(basis[:, columns], full_matrices=False)
+    turn = turn[:, strengths > 1e-6]
+    return turn @ (mixed @ turn) @ basis
+
+
+def _scaled_to_one(tie: Array) -> Array:
+    tie = np.where(abs(tie) < 1e-8, 0.0, tie)
+    return tie / (abs(tie).max() or 1.0)

@@ -109,7 +109,7 @@ class Applied:
             own = f"Missing values of {columns} get their own effect, or the average one if none was fitted."
             usual = f"Filled the missing values of {columns}, as when the model was fitted."
             self.notes.append(own if design.keeps_gaps else usual)
-        checked: list[Any] = [*design.factors, *filter(None, [design.target and design.transformed])]
+        checked: list[Any] = [*design.fallible, *filter(None, [design.target and design.transformed])]
         self.reasons += drop_unusable([each for each in checked if each.can_fail], selection, self.encoder.cells)
         if exposure := design.exposure:
             selection.refuse(exposure.name, lambda values: values < 0, "an exposure can't be negative")

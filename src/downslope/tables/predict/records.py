@@ -40,7 +40,6 @@ class Records:
         self.limits = [(j, low, high) for j, (low, high) in ends if low <= high]
         self.columns = [*design.features, *filter(None, [design.exposure])]
         self.readers = [_reader(column, design.na) for column in self.columns]
-        self.can_fail = any(factor.can_fail for factor in design.factors)
         self.names = {column.name for column in self.columns}
         self.keys = set(map(name_key, self.names))
 
@@ -59,7 +58,9 @@ class Records:
         if any(not low <= value <= high for j, low, high in self.limits for value in values[j].tolist()):
             return None
         exposure = values.pop() if self.design.exposure else None
-        if (exposure is not None and exposure.min() <= 0) or (self.can_fail and self.design.unusable(values).any()):
+        if exposure is not None and exposure.min() <= 0:
+            return None
+        if self.design.fallible and self.design.unusable(values).any():
             return None
         return Block(self.design.matrix(values), offset=None if exposure is None else np.log(exposure))
 

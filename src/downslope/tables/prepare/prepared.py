@@ -14,6 +14,7 @@ from downslope.errors import InputError
 from downslope.rows import Rows
 from downslope.rows.disk import Shelf, gather
 from downslope.rows.threads import thread_count
+from downslope.tables.design.combinations import with_unseen_combinations
 from downslope.tables.design.encoding import MISSING_LEVEL, ROLES, Design, Encoder
 from downslope.tables.design.selection import FITTED, HELD_OUT, Selection, is_zero
 from downslope.tables.design.terms.checks import check_kinds, refuse_undefined
@@ -285,6 +286,10 @@ class Prepared:
         design = replace(design, chosen_terms=terms, keeps_gaps=family.keeps_gaps)
         if self.formula:
             design = replace(design, formula=self.options.formula, transformed=self.formula.transformed)
+            # A penalty shrinks an unseen combination toward the rest of the model. With no intercept, that may be 0.
+            is_shrunk = self.formula.intercept and (self.options.settings.l1 or self.options.settings.l2)
+            if family.has_target and not is_shrunk:
+                design = with_unseen_combinations(design, self.selection)
         n_levels = sum(term.width + design.baselines for term, _ in design.entries)
         small = n_levels <= 500 and n_levels * self.selection.count() <= 5_000_000
         design = replace(design, sparse=n_levels > 64 and not small, coded=family.is_linear, **roles)

@@ -65,10 +65,11 @@ def restored(value: Any, kind: Any = Term) -> Any:
     if get_origin(kind) is tuple and isinstance(value, list):
         return tuple(restored(item, get_args(kind)[0]) for item in value)
     if isinstance(value, dict) and issubclass(own := KINDS[value["kind"]], kind):
-        return own(**{item.name: restored(value[item.name], item.type) for item in fields(own)})
+        given = [item for item in fields(own) if item.name in value or item.default != ()]  # version 2 lacks those
+        return own(**{item.name: restored(value[item.name], item.type) for item in given})
     if kind is float and isinstance(value, int | float) and math.isfinite(value):
         return float(value)
-    if kind in (str, bool) and isinstance(value, kind):
+    if kind in (str, bool, int) and isinstance(value, kind):
         return value
     raise ValueError("a term holds the wrong kind of value")
 
@@ -76,7 +77,7 @@ def restored(value: Any, kind: Any = Term) -> Any:
 def suits(term: Term, columns: dict[str, Column]) -> bool:
     """Whether it reads only these columns, and each as what it is."""
     if isinstance(term, Product):
-        return len(term.of) > 1 and all(suits(factor, columns) for factor in term.of)
+        return len(term.of) > 1 and all(suits(factor, columns) for factor in (*term.of, *term.crossed))
     if not all(name in columns for name in term.inputs) or term.width < 1:
         return False
     if isinstance(term, Category):

@@ -84,7 +84,7 @@ class Cases:
             if self.design.formula:  # which may be undefined beyond the rows
                 rows[:, k] = rows[:, k].clip(*self._limits(k))
         rows[:, change.column] = new
-        usable = ~self.design.unusable(self._cells(rows)).reshape(len(at), -1).any(axis=1)
+        usable = ~self.design.unusable(self._cells(rows), self.design.factors).reshape(len(at), -1).any(axis=1)
         return at[usable], self.design.matrix(self._cells(rows[np.repeat(usable, len(self.values))]))
 
     def _limits(self, j: int) -> tuple[float, float]:

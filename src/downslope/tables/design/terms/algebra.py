@@ -1,6 +1,8 @@
 """R's algebra of terms: `a*b` is `a + b + a:b`. A term is a set of factors here, held as the bits of an integer."""
 
 from collections.abc import Callable, Iterator
+from functools import reduce
+from operator import or_
 from typing import NoReturn
 
 from downslope.costs.parsing import DEEPEST
@@ -19,6 +21,10 @@ _HINTS = {
     **dict.fromkeys("'\"", "put backticks round an awkward name, as in `floor area`"),
     **dict.fromkeys(["<", ">", "<=", ">=", "==", "!="], "put a comparison inside I(), as in I(age > 40)"),
 }
+_REMOVES_NOTHING = (
+    "a minus removes a term, and this one isn't in the model. For a difference write I(a - b), and put backticks round "
+    "a name with a hyphen"
+)
 
 
 class Algebra:
@@ -30,6 +36,8 @@ class Algebra:
         self.text, self.tokens, self.factor, self.everything = text, tokens, factor, everything
         self.place = self.work = self.depth = 0
         self.intercept, self.adding = True, True
+        self.has_dot = any(token.text == "." for token in tokens)
+        self.nestings: list[int] = []  # for each a/b, the factors on both sides
 
     def expand(self) -> tuple[list[int], bool]:
         """The terms, those of fewer factors first, and whether there is an intercept."""
@@ -77,11 +85,15 @@ class Algebra:
             if sign == "+" and self._take("-"):
                 sign = "-"
             self.adding = adding == (sign == "+")
+            first = self._next
             others = self._crossing()
             self._count(len(others))
             if sign == "+":
                 terms |= others
             else:
+                # A dot passes over some columns, and removing one of those is no mistake.
+                if others and terms.keys().isdisjoint(others) and not self.has_dot:
+                    refuse(self.text, first, _REMOVES_NOTHING)
                 for term in others:
                     terms.pop(term, None)
             sign = self._take("+", "-")
@@ -91,8 +103,14 @@ class Algebra:
     def _crossing(self) -> Terms:
         terms = self._nesting()
         while sign := self._take("*", "/"):
+            first = self._next
             others = self._nesting()
-            terms = terms | (others | self._products(terms, others) if sign == "*" else self._within(others, terms))
+            if sign == "*":
+                self._refuse_square(first, terms, others)
+                terms = terms | others | self._products(terms, others)
+            else:
+                self.nestings.append(_union(terms | others))
+                terms = terms | self._within(others, terms)
         return terms
 
     def _nesting(self) -> Terms:
@@ -104,8 +122,15 @@ class Algebra:
     def _product(self) -> Terms:
         terms = self._power()
         while self._take(":"):
-            terms = self._products(terms, self._power())
+            first = self._next
+            others = self._power()
+            self._refuse_square(first, terms, others)
+            terms = self._products(terms, others)
         return terms
+
+    def _refuse_square(self, token: Token, terms: Terms, others: Terms) -> None:
+        if len(terms) == 1 and terms == others:
+            refuse(self.text, token, "outside I(), a term times itself is only that term. For a square, write I(x**2)")
 
     def _power(self) -> Terms:
         first, terms = self._next, self._atom()
@@ -153,10 +178,12 @@ class Algebra:
         return products
 
     def _within(self, terms: Terms, outer: Terms) -> Terms:
-        together = 0
-        for term in outer:
-            together |= term
-        return self._products(terms, {together: None})
+        return self._products(terms, {_union(outer): None})
+
+
+def _union(terms: Terms) -> int:
+    """The term with the factors of them all."""
+    return reduce(or_, terms, 0)
 
 
 def end_of_factor(text: str, tokens: list[Token], start: int) -> int:

@@ -65,7 +65,7 @@ class Term(ABC):
 
     @property
     def can_fail(self) -> bool:
-        """Of a factor: whether there are sound cells that it can't encode, such as 0 for a log."""
+        """Whether there are sound cells that it can't encode, such as 0 for a log."""
         return False
 
     def unusable(self, cells: Cells) -> Array:

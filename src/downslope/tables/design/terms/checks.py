@@ -8,8 +8,8 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.errors import InputError
 from downslope.tables.design.selection import Selection
-from downslope.tables.design.terms import Cells, DatePart, Levels, Quantity, Term, Transform
-from downslope.tables.design.terms.formula import ModelFormula
+from downslope.tables.design.terms import Cells, DatePart, Levels, Product, Quantity, Term, Transform
+from downslope.tables.design.terms.formula import Factor, ModelFormula
 from downslope.tables.design.terms.target import Target
 from downslope.tables.reading.columns import KINDS, Column
 from downslope.tables.reading.parts import Part
@@ -29,6 +29,25 @@ def check_kinds(formula: ModelFormula, columns: dict[str, Column]) -> None:
                     f"{factor.label} needs {'dates' if dated else 'numbers'}, and {column.name} "
                     f"{what or 'is ' + column.kind}.{advice}"
                 )
+    for factors in formula.nestings:
+        _refuse_ratio(factors, columns)
+
+
+def _refuse_ratio(factors: tuple[Factor, ...], columns: dict[str, Column]) -> None:
+    """a/b fits b within each level of a. Between plain numbers, whoever wrote it meant to divide."""
+
+    def is_number(factor: Factor) -> bool:
+        if factor.as_levels or factor.spline_size:
+            return False
+        if isinstance(factor.of, Transform):
+            return not factor.of.is_logical([])
+        return all(name in columns and columns[name].kind in ("number", "date") for name in factor.of.inputs)
+
+    if all(map(is_number, factors)):
+        raise InputError(
+            f"Outside I(), a/b means b within each level of a, and {listing(factor.label for factor in factors)} are "
+            "numbers. For a ratio write I(a/b), and for the nested terms a + a:b."
+        )
 
 
 def refuse_undefined(formula: ModelFormula, selection: Selection) -> None:
@@ -84,6 +103,11 @@ def drop_unusable(terms: list[Any], selection: Selection, cells_of: Callable[[Pa
 
 
 def _example(term: Term, part: Part, cells: Cells, row: int) -> str:
+    if isinstance(term, Product):
+        levels = listing(f"{factor.label}={factor.levels[factor.positions(cells)[row]]}" for factor in term.crossed)
+        place = part.origin.place(part.lines()[row])
+        numbers = "" if len(term.crossed) == len(term.of) else " with a number other than 0"
+        return f"unknown for values that were never together, such as {levels}{numbers} on {place}"
     if isinstance(term, Levels) and np.isfinite(value := float(term.of.values(cells)[row])):
         return f"an unseen level, such as {quoted(term.of.spell(value))} on {part.origin.place(part.lines()[row])}"
     return f"undefined, such as {_place(part, cells, row)}"

@@ -11,7 +11,7 @@ from downslope.tables.design.terms.algebra import Algebra, end_of_factor, factor
 from downslope.tables.design.terms.number import DATE_PARTS
 from downslope.tables.design.terms.spline import USUAL_SIZE
 from downslope.tables.design.terms.target import Target
-from downslope.tables.design.terms.tokens import Token, refuse, tokens_of
+from downslope.tables.design.terms.tokens import Token, refuse, tokens_of, unquoted_columns
 from downslope.tables.files.limits import MAX_SPLINE
 from downslope.tables.reading.names import Names, name_key
 
@@ -55,6 +55,7 @@ class ModelFormula:
     terms: list[tuple[Factor, ...]]
     intercept: bool
     named: list[str]  # the columns that it doesn't leave to the dot
+    nestings: list[tuple[Factor, ...]]  # for each a/b, the factors on both sides
 
     @cached_property
     def transformed(self) -> Target | None:
@@ -109,12 +110,25 @@ class _Reader:
         tilde = [token.text for token in tokens].index("~")
         target = self._target(tokens[:tilde]) if tilde else None
         self.target = target.of.inputs[0] if target else self.target
-        terms, intercept = Algebra(self.text, tokens[tilde + 1 :], self._number, lambda: self._others).expand()
+        self._refuse_unquoted_columns(tokens[tilde])
+        algebra = Algebra(self.text, tokens[tilde + 1 :], self._number, lambda: self._others)
+        terms, intercept = algebra.expand()
         if not terms:
             raise InputError("The formula has no term after its ~. A model needs at least one column.")
-        factors = list(self.numbers)
-        formula = ModelFormula(target, [tuple(factors[j] for j in factors_of(term)) for term in terms], intercept, [])
+        formula = ModelFormula(target, self._as_factors(terms), intercept, [], self._as_factors(algebra.nestings))
         return replace(formula, named=[name for name in formula.inputs if name in self.named])
+
+    def _as_factors(self, terms: list[int]) -> list[tuple[Factor, ...]]:
+        factors = list(self.numbers)
+        return [tuple(factors[j] for j in factors_of(term)) for term in terms]
+
+    def _refuse_unquoted_columns(self, tilde: Token) -> None:
+        """`x-z` may be one column or two. Only I(x-z) says which."""
+        for name, found in unquoted_columns(self.text, self.names.all):
+            is_arithmetic = self.text.endswith("I(", 0, found.start()) and self.text.startswith(")", found.end())
+            if found.start() > tilde.start and not is_arithmetic:
+                cause = f"{name} is a column's name, so put backticks round it: `{name}`. Or put them round its parts"
+                refuse(self.text, Token("name", found[0], found.start()), cause)
 
     def _target(self, tokens: list[Token]) -> Factor:
         is_one = tokens[0].kind not in ("sign", "number") and end_of_factor(self.text, tokens, 0) == len(tokens)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,7 +9,7 @@ import polars as pl
 from downslope.arrays import Array
 from downslope.errors import InputError
 from downslope.tables.design.selection import Selection
-from downslope.tables.design.terms import Category, Cells, Levels, Number, Product, Spline, Term
+from downslope.tables.design.terms import Category, Cells, Levels, Number, Product, Spline, Term, Transform
 from downslope.tables.design.terms.algebra import baselines_of, factors_of
 from downslope.tables.design.terms.category import Indicators
 from downslope.tables.design.terms.formula import Factor, ModelFormula
@@ -145,7 +144,7 @@ def _coded(
     bits = {factor: 1 << place for place, factor in enumerate(factors)}
     written = {sum(bits.get(factor, 0) for factor in term): term for term in reversed(formula.terms)}
     masks = sorted(filter(None, reversed(written)), key=int.bit_count)
-    whole = {factor: _with_every_level(learned[factor], columns) for factor in factors}
+    whole = {factor: with_every_level(learned[factor], columns) for factor in factors}
     categories = sum(bits[factor] for factor in factors if whole[factor])
     for mask, (dropping, one_less) in zip(masks, baselines_of(masks, categories, formula.intercept), strict=True):
         every = {factors[j] for j in factors_of(mask & categories & ~dropping)}
@@ -157,10 +156,11 @@ def _coded(
         yield Product(":".join(term.label for term in own), tuple(own), one_less and not full) if own[1:] else own[0]
 
 
-def _with_every_level(term: Any, columns: dict[str, Column]) -> Term | None:
-    """None if it has no levels. A column of true and false has two, though one number is usually enough for them."""
+def with_every_level(term: Term, columns: dict[str, Column]) -> Indicators | None:
+    """None if it has no levels. What is true or false has two, though one number is usually enough for them."""
     if isinstance(term, Indicators):
         return replace(term, baseline=False)
-    if isinstance(term, Number) and columns[term.column].kind == "boolean" and columns[term.column].fill is None:
+    booleans = [name for name in term.inputs if columns[name].kind == "boolean" and columns[name].fill is None]
+    if (isinstance(term, Number) and booleans) or (isinstance(term, Transform) and term.is_logical(booleans)):
         return Levels(term.label, ("false", "true"), False, term, (0.0, 1.0))
     return None

@@ -8,7 +8,8 @@ from functools import reduce
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.tables.design.terms.base import Cells, Line, Term
+from downslope.tables.design.terms.base import Cells, Line, Quantity, Term
+from downslope.tables.design.terms.category import Indicators
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,9 @@ class Product(Term):
     label: str
     of: tuple[Term, ...]
     baseline: bool = False  # whether the last column is left out, because the model holds the sum of them all
+    #: Where some combinations of levels had no fitted row: the factors that have levels, and those combinations.
+    crossed: tuple[Indicators, ...] = ()
+    unseen: tuple[int, ...] = ()
 
     @property
     def factors(self) -> tuple[Term, ...]:
@@ -47,6 +51,27 @@ class Product(Term):
     @property
     def indicates(self) -> bool:
         return all(factor.indicates for factor in self.of)
+
+    @property
+    def can_fail(self) -> bool:
+        return bool(self.unseen)
+
+    def unusable(self, cells: Cells) -> Array:
+        return np.isin(self.combinations(cells), self.unseen)
+
+    def combinations(self, cells: Cells) -> Array:
+        """Each row's levels of `crossed` as one number, the first factor's changing fastest.
+
+        It is -1 where a level is unknown, or where a factor of 0 keeps the row from saying anything of its levels.
+        """
+        positions = np.array([factor.positions(cells) for factor in self.crossed])
+        strides = np.cumprod([1, *(len(factor.levels) for factor in self.crossed[:-1])])
+        counts = (positions >= 0).all(axis=0)
+        with_levels = {factor.label for factor in self.crossed}
+        for factor in self.of:
+            if isinstance(factor, Quantity) and factor.label not in with_levels:
+                counts &= factor.values(cells) != 0
+        return np.where(counts, strides @ positions, -1)
 
     def lines(self, cells: Cells) -> list[Line]:
         lines, width = self.of[0].lines(cells), self.of[0].width

@@ -1,6 +1,7 @@
 """A model formula's text as names, numbers and signs."""
 
 import re
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple, NoReturn
 
 from downslope.costs.parsing import LONGEST
@@ -39,6 +40,15 @@ def tokens_of(text: str) -> list[Token]:
     if [token.text for token in tokens].count("~") != 1:
         raise InputError("A formula has one ~, between the target and its terms, as in 'price ~ area + town'.")
     return [*tokens, Token("end", "", len(text.rstrip()))]
+
+
+def unquoted_columns(text: str, columns: Iterable[str]) -> Iterator[tuple[str, re.Match[str]]]:
+    """Where the text spells, without backticks, a column whose name would be read as arithmetic, such as IL-6."""
+    outside_backticks = re.sub("`[^`]*`", lambda quoted: "`" * len(quoted[0]), text)
+    for name in columns:
+        if re.search(r"\w.*[-+*/:^<>].*\w", name) and name.casefold() in text.casefold():
+            for found in re.finditer(rf"(?<![\w.]){re.escape(name)}(?![\w.])", outside_backticks, re.IGNORECASE):
+                yield name, found
 
 
 def refuse(text: str, token: Token, cause: str) -> NoReturn:

@@ -1,5 +1,6 @@
 """Arithmetic on columns, such as log(carat) or I(x**2)."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,6 +9,8 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.costs.formula import Formula
 from downslope.tables.design.terms.base import Cells, Quantity
+
+COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,15 @@ class Transform(Quantity):
     @property
     def clocks(self) -> tuple[str, ...]:
         return tuple(name for argument in self.arguments for name in argument.clocks)
+
+    def is_logical(self, booleans: Collection[str]) -> bool:
+        """Whether it is true or false by its form: a comparison, one of these columns, or "and" and "or" of such."""
+        labels = {variable: argument.label for variable, argument in zip(self.variables, self.arguments, strict=True)}
+        return self.formula.walk(
+            lambda _: False,
+            lambda variable: labels[variable] in booleans,
+            lambda operation, parts: operation in COMPARISONS or (operation in ("*", "max", "min") and all(parts)),
+        )
 
     def values(self, cells: Cells) -> Array:
         pairs = zip(self.variables, self.arguments, strict=True)
