@@ -125,11 +125,13 @@ def test_classes_that_separate_along_slanted_directions(seed):
         ("5*sqrt(abs(z - x*x - y*y)) + (x - 1)**2 + abs(y - 2)", [-1, 4, 2], [1, 2, 5]),
     ],
 )
-def test_the_floor_of_a_bent_crack_is_followed_to_its_lowest_point(text, start, best):
-    result = ds.minimize(text, start)
+@pytest.mark.parametrize("moved", [0, 4e-7])
+def test_the_floor_of_a_bent_crack_is_followed_to_its_lowest_point(text, start, best, moved):
+    """Where it comes to rest hangs on rounding, which moves these costs by 1e-6 or so. The gap must allow for that."""
+    result = ds.minimize(text, np.multiply(start, 1 + moved))
     assert result.verdict == "converged"
-    assert result.params == pytest.approx(best, rel=2e-3)
-    assert result.cost <= result.gap < 1e-3
+    assert result.cost < 1e-4 and result.params == pytest.approx(best, rel=1e-2)
+    assert result.cost <= result.gap < 1e-3 * result.costs[0]
 
 
 @pytest.mark.parametrize(
@@ -146,6 +148,37 @@ def test_the_explanation_says_what_is_special_about_a_minimum():
     assert "edge" in ds.minimize("x^1.5 + x", {"x": 1}).explanation
 
 
+def test_a_parameter_is_named_only_if_it_can_change_alone():
+    assert "other values of x " in ds.minimize("max(0, x)^2 + y^2", [3, 2]).explanation
+    assert "other values of" not in ds.minimize("(x*y - 1)^2", [3, 2]).explanation
+
+
+@pytest.mark.parametrize(
+    ("height", "width", "rank", "seed"), [*((4, 3, 1, seed) for seed in range(6)), (6, 5, 2, 0), (35, 20, 2, 0)]
+)
+def test_a_factorisation_is_one_of_many_and_no_factor_is_blamed(height, width, rank, seed):
+    """Scaling one factor down and the other up changes nothing, until the valley ends where a factor would be 0."""
+    rng = np.random.default_rng(seed)
+    matrix = rng.normal(size=(height, rank)) @ rng.normal(size=(rank, width)) + 0.1 * rng.normal(size=(height, width))
+
+    def factors(params):
+        return params[: height * rank].reshape(height, rank), params[height * rank :].reshape(rank, width)
+
+    def cost(params):
+        left, right = factors(params)
+        return np.sum((left @ right - matrix) ** 2)
+
+    def gradient(params):
+        left, right = factors(params)
+        slopes = 2 * (left @ right - matrix)
+        return np.append(slopes @ right.T, left.T @ slopes)
+
+    result = ds.minimize(cost, rng.normal(size=rank * (height + width)), gradient)
+    lowest = np.sum(np.linalg.svd(matrix, compute_uv=False)[rank:] ** 2)
+    assert (result.verdict, result.cost) == ("converged", pytest.approx(lowest, rel=1e-9))
+    assert "isn't unique" in result.explanation and "x[" not in result.explanation
+
+
 def noisy(amount):
     rng = np.random.default_rng(0)
     return lambda p: (p[0] - 3) ** 2 + (p[1] - p[0]) ** 2 + amount * rng.normal()
@@ -159,7 +192,7 @@ def test_noise_widens_the_gap_until_nothing_can_be_said():
     assert (result.verdict, result.gap) == ("unfinished", None)
 
 
-@pytest.mark.parametrize("start", [[-3e5, 1 + 1 / 3e5], [-1e6, 1 + 1e-6], [-1e5, 1 + 1e-5]])
+@pytest.mark.parametrize("start", [*([x, 1 - 1 / x] for x in (-1e5, -3e5, -1e6, -1e8, -1e11, 1e9)), [-1e6, 2]])
 def test_rounding_far_down_a_valley_is_no_edge_and_no_level_floor(start):
     """Beale's function falls toward 0.452 as x falls without end. Its only minimum is 0, on the other side."""
     text = "(1.5 - x + x*y)^2 + (2.25 - x + x*y^2)^2 + (2.625 - x + x*y^3)^2"

@@ -36,6 +36,11 @@ def describe(found: Assessment, run: Run, start: Point, bottom: Point, finding: 
                 f"There is no minimum this way: the cost plunges ever more steeply as {name} nears {value:.6g}. "
                 "Look for a division by zero or a logarithm of zero there, or try another start."
             )
+        case Ground.PLATEAU if finding.in_valley:
+            found.obstacle = (
+                f"Around {name} = {value:.6g} it lies in a valley that levels off, where rounding hides any slope. "
+                "Try another start, with smaller parameters."
+            )
         case Ground.PLATEAU:
             found.obstacle = (
                 f"The cost is flat around {name} = {value:.6g}: on a plateau no slope shows the way. "
@@ -54,6 +59,8 @@ def describe(found: Assessment, run: Run, start: Point, bottom: Point, finding: 
             )
         case Ground.BOUNDED_MINIMUM:
             found.remark = f"It lies at an edge: beyond {name} = {value:.6g} the cost jumps or stops being defined."
+        case Ground.FLAT_MINIMUM if finding.in_valley:
+            found.remark = "It isn't unique: several parameters can change together and give the same cost."
         case Ground.FLAT_MINIMUM:
             found.remark = f"It isn't unique: other values of {name} give the same cost."
         case Ground.MINIMUM if run.ending is Ending.STALLED and not stuck:

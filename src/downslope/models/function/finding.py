@@ -26,6 +26,7 @@ class Finding:
     rounding: float = 0.0  # costs that differ by less can't be told apart here
     unseen: float = 0.0  # what a slope along a kink, too slight for the test, could still gain
     kinked: bool = False
+    in_valley: bool = False  # the cost is level only as other parameters follow this one
 
     @property
     def doubt(self) -> float:

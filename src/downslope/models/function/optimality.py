@@ -61,7 +61,7 @@ def _examine(around: Neighbourhood, point: Point, learned: Frame, heading: Array
         principal_lines(around, widths, learned) if size <= MOST_DENSE else weakest_lines(around, widths)
     )
     rounding = DROP * around.noise * size
-    is_quadratic &= objective.growth(around.params) < FAR  # far out, rounding can make a valley look like a bowl
+    is_quadratic &= not _may_hide_a_valley(around, lines, widths)
     if is_quadratic and np.all(abs(orders - 2) < 0.2) and all(line.is_quadratic for line in scattered):
         return Finding(Ground.MINIMUM, rounding=rounding)
 
@@ -71,7 +71,8 @@ def _examine(around: Neighbourhood, point: Point, learned: Frame, heading: Array
     if size > 1:
         if kinked:
             height = sampling_height(around, widths, orders)
-            unseen = 0.0 if has_cusp else height * around.noise
+            # A crack's floor is descended by differences, and those see no change of less than CLEAR times the noise.
+            unseen = (CLEAR if has_cusp else height) * around.noise
             balanced = gradients_balance(around, widths, orders, height)
             _displace(around)
             if not balanced:
@@ -79,6 +80,15 @@ def _examine(around: Neighbourhood, point: Point, learned: Frame, heading: Array
         _nudge(around)
         finding = worst([finding, _examine_onward(around) or _examine_valleys(around, lines, widths)])
     return replace(finding, rounding=CLEAR * around.noise if unseen else rounding, unseen=unseen, kinked=kinked)
+
+
+def _may_hide_a_valley(around: Neighbourhood, lines: list[Line], widths: Array) -> bool:
+    """Whether rounding is so coarse here that a bent valley could look like a bowl."""
+    is_far_out = around.objective.growth(around.params) >= FAR
+    takes_long_steps = any(np.max(abs(line.step) / around.sizes) > NUDGES[-1] for line in lines)
+    # At a cost of 0, the parameters' last digits always show.
+    has_few_digits = np.any(widths < CLEAR * EPSILON * abs(around.params)) and abs(around.cost) > CLEAR * around.noise
+    return bool(is_far_out or takes_long_steps or has_few_digits)
 
 
 def _is_too_noisy(around: Neighbourhood, widths: Array) -> bool:
@@ -134,7 +144,8 @@ def _examine_valleys(around: Neighbourhood, lines: list[Line], widths: Array) ->
             leaders.add(leader)
             step = step * np.sign(step[leader])
             up, down = follow_valley(around, step, leader), follow_valley(around, -step, leader)
-            findings.append(judge_sides(around, leader, up, down, straight=False))
+            if finding := judge_sides(around, leader, up, down, straight=False):
+                findings.append(replace(finding, in_valley=True))
     return worst(findings)
 
 

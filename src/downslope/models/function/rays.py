@@ -114,11 +114,12 @@ def fades(change_at: Change, wall: Ray, back: float) -> bool | None:
     The search doesn't stride past the distance `back` without a look: the descent came from there, so it is high.
     """
     lowest = 100 * (wall.change if wall.meets is Meets.JUMP else CLEAR)
+    heights = lowest, 30 * lowest, 900 * lowest
     places: list[float] = []
     near = 0.0
-    for height in (lowest, 30 * lowest, 900 * lowest):
+    for height in heights:
         stride = 1e-9 * near or wall.distance
-        while change_at(far := min(near + stride, back if near < back else math.inf)) < height:
+        while (top := change_at(far := min(near + stride, back if near < back else math.inf))) < height:
             near, stride = far, 4 * stride if near else 1e-6 * far
             if near > 1e8 * wall.distance:
                 return None
@@ -126,6 +127,11 @@ def fades(change_at: Change, wall: Ray, back: float) -> bool | None:
             if places and far - near < 0.01 * (near - places[-1]):
                 break
             middle = (near + far) / 2
-            near, far = (middle, far) if change_at(middle) < height else (near, middle)
+            if (change := change_at(middle)) < height:
+                near = middle
+            else:
+                far, top = middle, change
+        if not places and top > heights[-1]:  # a cliff, as where one branch of a valley ends
+            return False
         places.append(near)
     return places[2] - places[1] < 1.3 * (places[1] - places[0])

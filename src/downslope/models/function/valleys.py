@@ -7,7 +7,7 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.models.function.bfgs import slide
 from downslope.models.function.neighbourhood import FoundLower, Neighbourhood
-from downslope.models.function.objective import CLEAR, FunctionObjective
+from downslope.models.function.objective import CLEAR, FAR, FunctionObjective
 from downslope.models.function.rays import DROP, Meets, Ray
 from downslope.models.function.sides import Side
 
@@ -103,9 +103,14 @@ def follow_valley(around: Neighbourhood, step: Array, leader: int) -> Side:
         return (cost - around.cost) / around.noise if cost - around.cost > CLEAR * noise else 0.0
 
     distances = [1e-3, 1e-2, 0.1, 0.3, 0.6, 0.9, 2.0, 5.0, 15.0]
+    # An asymptote may show only near the start or, if that is far out as well, near zero.
     back = (around.objective.start[leader] - around.params[leader]) / step[leader]
-    if back > 1e-3:  # an asymptote may show only near the start
+    if back > 1e-3:
         distances += [0.99 * back, 0.9999 * back, back]
+    value = around.params[leader]
+    while value * step[leader] < 0 and abs(value) > FAR:
+        value /= FAR
+        distances.append((value - around.params[leader]) / step[leader])
     for distance in sorted(distances):
         if not (change := change_at(distance)) < CLEAR:
             return Side(Ray(Meets.WALL if math.isfinite(change) else Meets.EDGE, distance, change), change_at, step)
