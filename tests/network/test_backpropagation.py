@@ -9,8 +9,8 @@ from downslope.costs import make_loss
 from downslope.descent import Objective, Point
 from downslope.models.network import task as tasks
 from downslope.models.network.flatness import is_flat
+from downslope.models.network.fold_networks import FoldNetworks
 from downslope.models.network.task import NetworkTask
-from downslope.models.network.twins import Twins
 from downslope.rows import Block, MemoryRows
 from downslope.settings import Settings
 
@@ -51,17 +51,17 @@ def test_an_epochs_batches_average_to_the_gradient():
 @pytest.mark.parametrize(("loss", "classes"), [("poisson", None), ("logistic", 3)])
 @pytest.mark.parametrize("size", [1, 100, 1000])
 def test_each_twin_has_the_gradient_of_the_rows_outside_its_fold(monkeypatch, size, loss, classes, form):
-    monkeypatch.setattr("downslope.models.network.twins.TEAM", size)
+    monkeypatch.setattr("downslope.models.network.fold_networks.MOST_STACKED", size)
     rng = np.random.default_rng(0)
     offset = None if classes else rng.random(40)
     block = Block(form(rng.normal(size=(40, 2))), rng.integers(3, size=40).astype(float), rng.random(40), offset)
     task = make_task(block, make_loss(loss, classes), l2=0.0)
-    whole, twins = task.whole(), Twins(task, task.start(rng), 8, 1, rng)
+    whole, twins = task.whole(), FoldNetworks(task, task.start(rng), 8, 1, rng)
     params, gradients = [], []
-    for team in (twins, *twins.others):
-        own = 0.5 * rng.normal(size=team.params.shape)
+    for stack in (twins, *twins.others):
+        own = 0.5 * rng.normal(size=stack.params.shape)
         params.extend(own)
-        gradients.extend(np.mean([gradient_at(own) for gradient_at in team.epoch(whole)], axis=0))
+        gradients.extend(np.mean([gradient_at(own) for gradient_at in stack.epoch(whole)], axis=0))
     np.testing.assert_allclose(gradients[0], whole.at(params[0]).gradient)
     assert sum(fold.rows.n_rows for fold in twins.held) == 40
     for own, gradient, fold in zip(params[1:], gradients[1:], twins.held, strict=True):

@@ -2,16 +2,16 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 
 from downslope.arrays import Array, is_tensor, to_numpy
-from downslope.descent import Adam, Point
+from downslope.descent import Adam, Objective, Point
 from downslope.models.network.objective import NetworkCost
 
 RATE = 0.01
 MOST_INPUTS = 64  # of size 1, at the full rate
+WARM_UP_STEPS = 20  # over which the rate rises: Adam's first steps are too long for a wide layer
 AVERAGED = 16  # the mean is mostly of the last sixteenth of all steps
 
 
@@ -24,8 +24,12 @@ class AveragedAdam:
     """Adam's weights jitter about the valley's floor, and their running mean lies on it. That mean is the point."""
 
     def __init__(self, start: Array, rate: float, batch_size: int, epochs: int, rng: np.random.Generator) -> None:
-        self.batch_size, self.epochs, self.rng = batch_size, epochs, rng
-        self.first_rate, self.rate, self.steps = rate, rate, 0
+        self.batch_size = batch_size
+        self.epochs = epochs
+        self.rng = rng
+        self.first_rate = rate
+        self.rate = rate
+        self.steps = 0
         self.params = self.mean = start
         self.rule = Adam(beta2=0.99)
         self.rule.begin(start)
@@ -33,17 +37,18 @@ class AveragedAdam:
 
     def train(self, cost: NetworkCost) -> None:
         """The weights and Adam's memory move to the rows' device, and stay there."""
-        self.params, self.mean = 1 * cost.put(self.params), 1 * cost.put(self.mean)  # copies, to change in place
-        self.rule.resume(tuple(map(cost.put, self.rule.memory)), self.rule.count)
-        step = _step
+        self.params = 1 * cost.to_device(self.params)  # a copy, to change in place
+        self.mean = 1 * cost.to_device(self.mean)
+        self.rule.resume(tuple(map(cost.to_device, self.rule.memory)), self.rule.count)
+        step: Callable[[Adam, Array, Array, float, Array, float], None] = _step
         if cost.blueprint.compiled and not is_tensor(self.params):
-            from downslope.models.network.kernels import adam_step as step  # type: ignore[no-redef]
+            from downslope.models.network.kernels import adam_step
+
+            step = adam_step
         for _ in range(self.epochs):
             for gradient_at in self.epoch(cost):
                 self.steps += 1
-                rate = self.rate * min(
-                    (self.rule.count + 1) / 20, 1.0
-                )  # Adam's first steps are too long for a wide layer
+                rate = self.rate * min((self.rule.count + 1) / WARM_UP_STEPS, 1.0)
                 share = 1 / (1 + self.steps / AVERAGED)
                 step(self.rule, self.params, gradient_at(self.params), rate, self.mean, share)
 
@@ -53,7 +58,8 @@ class AveragedAdam:
     def point(self, cost: NetworkCost) -> Point:
         return (self.sample or cost).without_gradient(to_numpy(self.mean))
 
-    def advance(self, objective: Any, point: Point, iteration: int) -> Point:
+    def advance(self, objective: Objective, point: Point, iteration: int) -> Point:
+        assert isinstance(objective, NetworkCost)
         self.train(objective)
         return self.point(objective)
 
@@ -67,12 +73,16 @@ def _step(rule: Adam, params: Array, gradient: Array, rate: float, mean: Array, 
     mean += (params - mean) * share
 
 
-class EasingAdam(AveragedAdam):
+class AnnealedAdam(AveragedAdam):
     """For going all the way to a minimum: the rate falls whenever the jitter costs far more than an iteration gains."""
 
-    def advance(self, objective: Any, point: Point, iteration: int) -> Point:
+    def advance(self, objective: Objective, point: Point, iteration: int) -> Point:
+        assert isinstance(objective, NetworkCost)
         following = super().advance(objective, point, iteration)
         gain = point.cost - following.cost
         jitter = objective.without_gradient(to_numpy(self.params)).cost - following.cost
-        self.rate = 0.7 * self.rate if gain < 0 or jitter > 10 * gain else min(1.2 * self.rate, self.first_rate)
+        if gain < 0 or jitter > 10 * gain:
+            self.rate *= 0.7
+        else:
+            self.rate = min(1.2 * self.rate, self.first_rate)
         return following

@@ -1,9 +1,9 @@
 """Fitting a network: its defaults, and what is said about the result."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from downslope.descent import (
     more_iterations,
 )
 from downslope.errors import InputError
-from downslope.models.network.fence import Fenced
+from downslope.models.network.domain_guard import DomainGuard
 from downslope.models.network.held_out import mean_loss_on
 from downslope.models.network.layers import ACTIVATIONS
 from downslope.models.network.model import Network
@@ -29,6 +29,8 @@ from downslope.models.network.task import NetworkTask
 from downslope.models.network.training import Training, at_minimum, train
 from downslope.rows import Rows, single_threaded_blas
 from downslope.settings import Settings
+
+Hidden = int | Sequence[int] | Array  # the width of each hidden layer
 
 HIDDEN = (64, 64)
 MOST_PARAMETERS = 50_000_000
@@ -49,14 +51,15 @@ def fit_network(
     rows: Rows,
     loss: Loss,
     settings: Settings,
-    hidden: Any = None,
+    hidden: Hidden | None = None,
     activation: str = "relu",
     names: list[str] | None = None,
     categorical: Array | None = None,
 ) -> NetworkFit:
     """`hidden` gives each hidden layer's width. `categorical` marks the columns that keep their size."""
     hidden = checked_widths(rows, loss, settings, hidden, activation)
-    passes_before, rng = rows.passes, make_rng(settings.random_state)
+    passes_before = rows.passes
+    rng = make_rng(settings.random_state)
     with single_threaded_blas(), np.errstate(all="ignore"):
         task = NetworkTask(rows, loss, settings, hidden, activation, names, categorical)
         training = train(task, task.start(rng), rng)
@@ -64,8 +67,8 @@ def fit_network(
     passes = rows.passes - passes_before + (0 if training.cost.rows is rows else training.cost.rows.passes)
     coordinates = "on standardised columns" if task.automatic or task.standardizes else "on the columns as they are"
     descent = conclude(training.outcome, found, passes, f"{training.method} {coordinates}".strip())
-    if training.watch is not None:
-        held_out_costs = np.array(training.watch.costs)[descent.steps] * task.blueprint.scaling.unit
+    if training.monitor is not None:
+        held_out_costs = np.array(training.monitor.costs)[descent.steps] * task.blueprint.scaling.unit
         descent = replace(descent, held_out_costs=held_out_costs)
     scaling = task.blueprint.scaling
     model = Network.from_params(descent.params, scaling.sizes, activation, task.loss)
@@ -74,13 +77,15 @@ def fit_network(
     return NetworkFit(model, descent, notes, task.l2, scaling.penalty_in_data_units(task.penalty), seen)
 
 
-def checked_widths(rows: Rows, loss: Loss, settings: Settings, hidden: Any, activation: str) -> tuple[int, ...]:
+def checked_widths(
+    rows: Rows, loss: Loss, settings: Settings, hidden: Hidden | None, activation: str
+) -> tuple[int, ...]:
     make_rule(settings.optimizer)
     hidden = HIDDEN if hidden is None else hidden
-    widths = tuple(hidden) if isinstance(hidden, list | tuple | np.ndarray) else (hidden,)
-    if not widths or not all(isinstance(width, Integral) and int(width) > 0 for width in widths):
+    given: list[object] = list(hidden) if isinstance(hidden, list | tuple | np.ndarray) else [hidden]
+    widths = tuple(int(width) for width in given if isinstance(width, Integral))
+    if not given or len(widths) < len(given) or min(widths) <= 0:
         raise InputError(f"hidden must give the number of units in each layer, such as (64, 64), not {hidden!r}.")
-    widths = tuple(map(int, widths))
     size = sum((inputs + 1) * units for inputs, units in pairwise((rows.n_columns, *widths, loss.outputs)))
     if size > MOST_PARAMETERS or len(widths) > MOST_LAYERS:
         raise InputError(
@@ -100,29 +105,31 @@ def checked_widths(rows: Rows, loss: Loss, settings: Settings, hidden: Any, acti
 
 def _assess(task: NetworkTask, training: Training) -> tuple[Assessment, list[str]]:
     """Goes back to the best weights, where the run was watched, and judges the point that is kept."""
-    run, watch = training.run, training.watch
+    run, monitor = training.run, training.monitor
     notes: list[str] = []
     found = Assessment(at_minimum=False, local=True)
-    if watch is not None and len(watch.costs) <= run.iterations:
-        watch.see(run.point)
-    if task.endless:
+    if monitor is not None and len(monitor.costs) <= run.iterations:
+        monitor.see(run.point)
+    if task.unbounded:
         found.unbounded = (
             "There is no minimum: the loss keeps falling as all predictions move the same way. Check its signs: "
             "it should be lowest where p suits y."
         )
-    if run.ending is Ending.DIVERGED or task.endless:
+    if run.ending is Ending.DIVERGED or task.unbounded:
         return found, notes
-    if watch is None:
+    if monitor is None:
         found.at_minimum = run.ending is Ending.ARRIVED or at_minimum(task, training.cost, run.point)
-        if task.few:
+        if task.has_few_points:
             notes.append("There are too few distinct rows to hold any out, so the network may fit their noise too.")
     elif run.ending is Ending.ARRIVED or (task.automatic and run.ending is Ending.LIMIT):
-        run.point, watch.costs[-1] = watch.best, watch.costs[watch.best_iteration]
+        run.point = monitor.best
+        monitor.costs[-1] = monitor.costs[monitor.best_iteration]
         if run.ending is Ending.ARRIVED:
             found.settled = _explain_settling(training)
         else:
             found.obstacle = "The held-out cost may still improve."
-            found.cause, found.cures = "iterations", [more_iterations(run)]
+            found.cause = "iterations"
+            found.cures = [more_iterations(run)]
 
     if training.sampled:
         run.point = training.cost.without_gradient(run.point.params)
@@ -140,22 +147,22 @@ def _assess(task: NetworkTask, training: Training) -> tuple[Assessment, list[str
 
 
 def _explain_settling(training: Training) -> str:
-    assert training.watch is not None
-    watch, run = training.watch, training.run
-    rows = f"{watch.n_rows:,} rows held out" + (" from twins of this network" if training.with_twins else "")
+    assert training.monitor is not None
+    monitor, run = training.monitor, training.run
+    rows = f"{monitor.n_rows:,} rows held out" + (" from twins of this network" if training.with_folds else "")
     return (
         f"The cost on {rows} stopped improving after {run.iterations:,} iterations. The weights of iteration "
-        f"{watch.best_iteration:,} are kept, where it was lowest: {watch.costs[-1] * run.cost_unit:.4g}."
+        f"{monitor.best_iteration:,} are kept, where it was lowest: {monitor.costs[-1] * run.cost_unit:.4g}."
     )
 
 
 def _is_no_better_than_constant(task: NetworkTask, training: Training) -> bool:
     if task.constant_target:
         return False
-    watch = training.watch
-    costs = [training.cost] if watch is None else watch.held
+    monitor = training.monitor
+    costs = [training.cost] if monitor is None else monitor.held
     constant = mean_loss_on(costs, [task.constant] * len(costs))
-    reached = training.cost.mean_loss(training.run.point.params) if watch is None else watch.costs[-1]
+    reached = training.cost.mean_loss(training.run.point.params) if monitor is None else monitor.costs[-1]
     return reached > constant - 1e-3 * min(task.height, abs(constant))
 
 
@@ -165,7 +172,7 @@ def defaults_used(weak_l2: float | None, asked: Loss, fixed: Loss, trained: Loss
         notes.append(f"A weak penalty, l2={weak_l2:g}, keeps the network's weights small. Set l2 to change it.")
     if asked.needs_noise:
         notes.append(f"Huber's delta was fixed from the spread of the target: the loss is {fixed.spec}.")
-    if isinstance(trained, Fenced):
+    if isinstance(trained, DomainGuard):
         notes.append(
             "The loss is undefined for some values of p. Training steers away from them, and charges a row that "
             "strays there by how far it is from a constant prediction; a few predictions may still stray."

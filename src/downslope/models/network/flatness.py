@@ -12,7 +12,8 @@ MOST_PROBES = 60
 
 def is_flat(cost: Objective, params: Array, tol: float, height: float) -> bool:
     """Goldstein's test: some average of the gradients close to the point is almost zero, so no direction leads down."""
-    radius, slope = 10 * math.sqrt(tol), height * math.sqrt(tol)
+    radius = 10 * math.sqrt(tol)
+    slope = height * math.sqrt(tol)
 
     def probe(average: Array) -> Array | None:
         length = float(np.linalg.norm(average))

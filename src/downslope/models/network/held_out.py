@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -16,8 +15,8 @@ from downslope.rows import Block, MemoryRows, Rows
 from downslope.rows.tensors import TensorRows, rows_of
 
 
-class Watch:
-    """Follows the cost that `measure` gives on the `held` rows, and keeps the best point.
+class EarlyStopping:
+    """Early stopping: follows the cost that `measure` gives on the `held` rows, and keeps the best point.
 
     A gain is a fall by the share `least` of the cost's height above a perfect fit, which starts at about `height`.
     """
@@ -27,7 +26,11 @@ class Watch:
     def __init__(
         self, measure: Callable[[Array], float], held: list[NetworkCost], height: float, least: float, patience: int
     ) -> None:
-        self.measure, self.held, self.height, self.least, self.patience = measure, held, height, least, patience
+        self.measure = measure
+        self.held = held
+        self.height = height
+        self.least = least
+        self.patience = patience
         self.n_rows = sum(cost.rows.n_rows for cost in held)
         self.perfect = sum(cost.perfect_total() for cost in held) / sum(cost.weight for cost in held)
         self.costs: list[float] = []
@@ -35,10 +38,12 @@ class Watch:
         self.to_beat = math.inf
 
     def see(self, point: Point) -> None:
-        iteration, cost = len(self.costs), self.measure(point.params)
+        iteration = len(self.costs)
+        cost = self.measure(point.params)
         self.costs.append(cost)
         if iteration == 0 or cost < self.costs[self.best_iteration]:
-            self.best, self.best_iteration = point, iteration
+            self.best = point
+            self.best_iteration = iteration
         if cost < self.to_beat:
             # The small addition ends the pursuit of ever more digits on data without noise.
             self.to_beat = cost - self.least * (min(abs(cost - self.perfect), self.height) + self.height / 15)
@@ -76,7 +81,7 @@ def deal_folds(block: Block, n_folds: int, rng: np.random.Generator) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Without:
+class SkipHeldOut:
     """Reads rows, less those that are held out.
 
     Rows have no numbers that every home of rows would agree on, so they are known by their contents. Where the same
@@ -103,23 +108,28 @@ def set_aside(rows: Rows, blueprint: Blueprint, held: Block) -> tuple[Rows, Read
     totals = np.zeros(len(fingerprints))
     found: list[tuple[Array, Array]] = []
     for of_block, matches in rows.map(partial(_weight_of_each, blueprint, fingerprints, in_one_block)):
-        totals, found = totals + of_block, found + matches
+        totals += of_block
+        found += matches
     kept = 1 - np.bincount(own, to_numpy(held.weights)) / totals
-    without = Without(blueprint, fingerprints, np.where(kept > 1e-9, kept, 0.0))
+    reader = SkipHeldOut(blueprint, fingerprints, np.where(kept > 1e-9, kept, 0.0))
     if not isinstance(rows, MemoryRows | TensorRows):
-        return rows, without
+        return rows, reader
     weights = np.array(to_numpy(rows.block.row_weights()))  # these can keep a weight for each row instead
-    weights[weights > 0] *= np.concatenate([without.shares(*match) for match in found])
+    weights[weights > 0] *= np.concatenate([reader.shares(*match) for match in found])
     return rows_of(rows.block._replace(weights=weights), getattr(rows, "n_jobs", None)), blueprint.read
 
 
-def _weight_of_each(blueprint: Blueprint, fingerprints: Array, listing: bool, block: Block) -> tuple[Array, list[Any]]:
+def _weight_of_each(
+    blueprint: Blueprint, fingerprints: Array, listing: bool, block: Block
+) -> tuple[Array, list[tuple[Array, Array]]]:
     """And with `listing`, what `_look_up` says of each piece."""
-    totals, matches = np.zeros(len(fingerprints)), []
+    totals = np.zeros(len(fingerprints))
+    matches = []
     for piece in map(blueprint.read, block.split(rows_at_once(block.X, [1]))):
         places, held = _look_up(fingerprints, piece)
         totals += np.bincount(places[held], to_numpy(piece.weights)[held], len(fingerprints))
-        matches += [(places, held)] * listing
+        if listing:
+            matches.append((places, held))
     return totals, matches
 
 
@@ -131,7 +141,8 @@ def _look_up(fingerprints: Array, block: Block) -> tuple[Array, Array]:
 
 def _fingerprints(block: Block) -> Array:
     """A random sum of each row's values as whole numbers, whose arithmetic is exact in any order and on any device."""
-    X, xp = block.X, namespace(block.X)
+    X = block.X
+    xp = namespace(block.X)
     factors = np.random.default_rng(0).integers(2**62, size=X.shape[1]) * 2 + 1
     if is_sparse(X):
         sums = (X * 2.0**20).astype(np.int64) @ factors

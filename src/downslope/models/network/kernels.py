@@ -53,7 +53,8 @@ def scaled_rows(X: Array, places: Array, mean: Array, stretch: Array) -> Array:
 def _scaled_rows(X: Array, places: Array, mean: Array, stretch: Array) -> Array:
     scaled = np.empty((len(places), X.shape[1]), np.float32)
     for i in range(len(places)):
-        row, line = X[places[i]], scaled[i]
+        row = X[places[i]]
+        line = scaled[i]
         for j in range(len(row)):
             line[j] = (row[j] - mean[j]) * stretch[j]
     return scaled

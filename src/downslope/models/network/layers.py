@@ -5,9 +5,10 @@ Parameters may have a first axis with one entry for each of several networks, wh
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from downslope.arrays import Array, Matrix, is_sparse, is_tensor, namespace
 from downslope.models.network.products import Product, plain_product
@@ -68,22 +69,25 @@ def backward(
 
 def unpack(params: Array, sizes: Sequence[int]) -> list[Layer]:
     """Views of one flat array, which holds each layer's weights and then its biases."""
-    layers, first, networks = [], 0, params.shape[:-1]
+    layers = []
+    first = 0
+    networks = params.shape[:-1]
     for inputs, units in pairwise(sizes):
         middle = first + inputs * units
-        layers.append(
-            (params[..., first:middle].reshape(*networks, inputs, units), params[..., middle : middle + units])
-        )
+        weights = params[..., first:middle].reshape(*networks, inputs, units)
+        biases = params[..., middle : middle + units]
+        layers.append((weights, biases))
         first = middle + units
     return layers
 
 
 def pack(layers: list[Layer]) -> Array:
-    xp, networks = namespace(layers[0][1]), layers[0][1].shape[:-1]
+    xp = namespace(layers[0][1])
+    networks = layers[0][1].shape[:-1]
     return xp.concat([part.reshape(*networks, -1) for layer in layers for part in layer], axis=-1)
 
 
-def as_type(values: Matrix, dtype: Any) -> Matrix:
+def as_type(values: Matrix, dtype: DTypeLike) -> Matrix:
     """An array, sparse matrix or tensor in NumPy's float type `dtype`."""
     if not is_tensor(values):
         return values.astype(dtype, copy=False)

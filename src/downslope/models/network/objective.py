@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from downslope.arrays import Array, Matrix, beside, is_tensor, namespace, to_numpy
 from downslope.costs import Loss
@@ -20,6 +20,8 @@ from downslope.rows import Block, MemoryRows, Rows, add_up
 from downslope.rows.tensors import TensorRows
 from downslope.rows.threads import map_in_order, thread_count
 
+READ_AT_ONCE = 250_000  # values, of many batches
+
 Reader = Callable[[Block], Block]  # from rows as they are stored to rows as the network sees them
 
 
@@ -30,13 +32,15 @@ class Blueprint:
     activation: Activation
     loss: Loss
     scaling: Scaling
-    dtype: Any
+    dtype: DTypeLike
     compiled: bool = False  # only in single precision
 
     def read(self, block: Block) -> Block:
         """Scaled inputs, and a weight for every row. Rows of weight 0 go, whatever they hold."""
         counts = None if block.weights is None else block.weights > 0
-        return self.picked(block, None if counts is None or counts.all() else namespace(counts).nonzero(counts)[0])
+        if counts is None or counts.all():
+            return self.picked(block, None)
+        return self.picked(block, namespace(counts).nonzero(counts)[0])
 
     def picked(self, block: Block, places: Array | None) -> Block:
         """`read`, of those rows or of all, where they are known to count."""
@@ -45,10 +49,8 @@ class Blueprint:
             from downslope.models.network.kernels import scaled_rows
 
             places = np.arange(len(X)) if places is None else places
-            block, X = (
-                block._replace(X=None).take(places),
-                scaled_rows(X, places, self.scaling.mean, self.scaling.stretch),
-            )
+            X = scaled_rows(X, places, self.scaling.mean, self.scaling.stretch)
+            block = block._replace(X=None).take(places)
         else:
             block = block if places is None else block.take(places)
             X = as_type(self.scaling.inputs(block.X), self.dtype)
@@ -63,7 +65,7 @@ class Blueprint:
         return replace(self, scaling=replace(self.scaling, **moved))
 
     def predictions(self, outputs: Array, block: Block) -> Array:
-        p = as_type(outputs, np.float64) * self.scaling.reach + beside(outputs, self.scaling.centre)
+        p = as_type(outputs, np.float64) * self.scaling.spread + beside(outputs, self.scaling.centre)
         p = p[:, 0] if p.shape[1] == 1 else p
         return p if block.offset is None else p + block.offset
 
@@ -83,7 +85,7 @@ class Blueprint:
         values = forward(layers, self.activation, block.X, product)
         outputs = values[-1].reshape(len(block.y), -1)
         p = self.predictions(outputs, block)
-        shares = block.weights * (self.scaling.reach / self.scaling.unit / weight)
+        shares = block.weights * (self.scaling.spread / self.scaling.unit / weight)
         slopes = as_type(self.loss.slope(block.y, p).reshape(outputs.shape) * shares[:, None], self.dtype)
         return pack(backward(layers, self.activation, values, slopes.reshape(values[-1].shape), product)), p
 
@@ -92,7 +94,10 @@ class NetworkCost(Objective):
     """`weight` is that of all the rows once they are read, and `penalty` holds each parameter's l2."""
 
     def __init__(self, blueprint: Blueprint, rows: Rows, read: Reader | None, weight: float, penalty: Array) -> None:
-        self.blueprint, self.rows, self.read, self.weight = blueprint, rows, read, weight
+        self.blueprint = blueprint
+        self.rows = rows
+        self.read = read
+        self.weight = weight
         self.penalty = penalty.astype(blueprint.dtype)
         self.cost_unit = blueprint.scaling.unit
         #: All rows, where they lie in one block. Batches are then picked from the places of those that count.
@@ -100,13 +105,13 @@ class NetworkCost(Objective):
         weights = None if self.block is None else self.block.weights
         self.counted = None if weights is None else np.flatnonzero(to_numpy(weights))
         self.n_rows = rows.n_rows if self.counted is None else len(self.counted)
-        self._there = blueprint if self.block is None else blueprint.beside(self.block.X)
+        self._on_device = blueprint if self.block is None else blueprint.beside(self.block.X)
         self.n_threads = thread_count(rows.n_jobs) if isinstance(rows, MemoryRows) else 1
-        self._penalty_there = self.put(self.penalty)
+        self._penalty_on_device = self.to_device(self.penalty)
 
     def at(self, params: Array) -> Point:
         params = params.astype(self.blueprint.dtype, copy=False)
-        work = partial(_loss_and_gradient, self._there, self.put(params), self.weight)
+        work = partial(_loss_and_gradient, self._on_device, self.to_device(params), self.weight)
         loss, gradient = self.rows.reduce(partial(_in_pieces, work, self.blueprint, self.read))
         return Point(params, loss / self.weight + self._penalty_at(params), gradient + self.penalty * params)
 
@@ -115,7 +120,7 @@ class NetworkCost(Objective):
         return Point(params, self.mean_loss(params) + self._penalty_at(params), params[:0])
 
     def mean_loss(self, params: Array) -> float:
-        work = partial(self._there.total_loss, self.put(params))
+        work = partial(self._on_device.total_loss, self.to_device(params))
         return float(self.rows.reduce(partial(_in_pieces, work, self.blueprint, self.read))[0] / self.weight)
 
     def perfect_total(self) -> float:
@@ -126,20 +131,20 @@ class NetworkCost(Objective):
     def _penalty_at(self, params: Array) -> float:
         return float((self.penalty * params) @ params) / 2
 
-    def put(self, values: Array) -> Array:
+    def to_device(self, values: Array) -> Array:
         """On the rows' device."""
         return values if self.block is None else beside(self.block.X, values)
 
     def batch_gradients(self, size: int, rng: np.random.Generator) -> Iterator[Callable[[Array], Array]]:
         # Dividing by a batch's own weight would make heavy rows count for too little, so its expected weight is used.
         weight = self.weight * min(size / self.n_rows, 1.0)
-        at_once = size * max(1, 250_000 * self.rows.n_rows // (size * (self.rows.n_values + self.rows.n_rows)))
+        at_once = size * max(1, READ_AT_ONCE * self.rows.n_rows // (size * (self.rows.n_values + self.rows.n_rows)))
         groups: Iterator[Block]
         if self.block is None:  # many batches are fetched and read together
             groups = map(self.read or (lambda rows: rows), self.rows.batches(at_once, rng))
         else:
             self.rows.passes += 1
-            order = self.put(rng.permutation(self.n_rows if self.counted is None else self.counted))
+            order = self.to_device(rng.permutation(self.n_rows if self.counted is None else self.counted))
             ahead = self.n_threads if self.read else 1  # another thread reads while this one steps
             groups = map_in_order(self._pick, _in_runs(order, at_once), ahead)
         for rows in groups:
@@ -147,9 +152,9 @@ class NetworkCost(Objective):
 
     def batch_gradient(self, batch: Block, weight: float, params: Array) -> Array:
         """On the device that the parameters are on."""
-        gradient = self._there.total_gradient(params, batch, weight, self.n_threads)[0]
+        gradient = self._on_device.total_gradient(params, batch, weight, self.n_threads)[0]
         gradient = gradient if is_tensor(params) else to_numpy(gradient)
-        gradient += (self._penalty_there if is_tensor(params) else self.penalty) * params
+        gradient += (self._penalty_on_device if is_tensor(params) else self.penalty) * params
         return gradient
 
     def compiled_epoch(self, rule: Rule, size: int, most_epochs: int) -> Epoch | None:
@@ -158,8 +163,9 @@ class NetworkCost(Objective):
             return None
 
         def epoch(rule: PureRule, params: Array, rate: float, rng: np.random.Generator) -> tuple[Array, Rule]:
-            rule, params = copy(rule), self.put(params)
-            rule.resume(tuple(map(self.put, rule.memory)), rule.count)
+            rule = copy(rule)
+            params = self.to_device(params)
+            rule.resume(tuple(map(self.to_device, rule.memory)), rule.count)
             for gradient_at in self.batch_gradients(size, rng):
                 params = rule.step(params, gradient_at(rule.lookahead(params)), rate)
             return to_numpy(params), rule
@@ -168,7 +174,7 @@ class NetworkCost(Objective):
 
     def _pick(self, places: Array) -> Block:
         assert self.block is not None
-        return self.block.take(places) if self.read is None else self._there.picked(self.block, places)
+        return self.block.take(places) if self.read is None else self._on_device.picked(self.block, places)
 
     def in_data_units(self, params: Array) -> Array:
         return self.blueprint.scaling.in_data_units(params)

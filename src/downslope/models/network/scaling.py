@@ -16,13 +16,13 @@ from downslope.rows import Block
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
-    """The network sees (x - mean) * stretch, and its output o stands for the prediction centre + reach * o."""
+    """The network sees (x - mean) * stretch, and its output o stands for the prediction centre + spread * o."""
 
     sizes: tuple[int, ...]  # the number of columns, then of each layer's units
     mean: Array
     stretch: Array  # 0 for a constant column
     centre: Array
-    reach: float
+    spread: float
     unit: float  # of the cost
 
     @classmethod
@@ -49,16 +49,16 @@ class Scaling:
         (first_weights, first_biases), (last_weights, last_biases) = layers[0], layers[-1]
         first_weights *= self.stretch[:, None]
         first_biases -= self.mean @ first_weights
-        last_weights *= self.reach
-        last_biases[:] = self.centre + self.reach * last_biases
+        last_weights *= self.spread
+        last_biases[:] = self.centre + self.spread * last_biases
         return params
 
     def from_data_units(self, params: Array) -> Array:
         params = params.astype(float)
         layers = unpack(params, self.sizes)
         (first_weights, first_biases), (last_weights, last_biases) = layers[0], layers[-1]
-        last_biases[:] = (last_biases - self.centre) / self.reach
-        last_weights /= self.reach
+        last_biases[:] = (last_biases - self.centre) / self.spread
+        last_weights /= self.spread
         first_biases += self.mean @ first_weights
         first_weights /= np.where(self.stretch > 0, self.stretch, np.inf)[:, None]
         return params
@@ -67,8 +67,8 @@ class Scaling:
         """Parameters that were for `other`, with a last layer that makes the same predictions here."""
         params = params.copy()
         weights, biases = unpack(params, self.sizes)[-1]
-        weights *= other.reach / self.reach
-        biases[:] = (other.centre - self.centre + other.reach * biases.astype(float)) / self.reach
+        weights *= other.spread / self.spread
+        biases[:] = (other.centre - self.centre + other.spread * biases.astype(float)) / self.spread
         return params
 
     def penalty_in_data_units(self, penalty: Array) -> Array:
@@ -82,7 +82,8 @@ def scale_columns(columns: Columns, sparse: bool, categorical: Array | None) -> 
     if sparse:  # zeros have to stay zeros, and a rare column's standard deviation is far below its values' size
         has_zeros = (columns.lowest <= 0) & (columns.highest >= 0)
         usual = np.fmin(columns.root_mean_square**2 / abs(mean), np.maximum(-columns.lowest, columns.highest))
-        mean, size = np.where(has_zeros, 0.0, mean), np.where(has_zeros, usual, size)
+        mean = np.where(has_zeros, 0.0, mean)
+        size = np.where(has_zeros, usual, size)
     if categorical is not None:
         size = np.where(categorical, 1.0, size)
     return mean, np.where(columns.constant, 0.0, 1 / size)
@@ -98,7 +99,9 @@ def fix_delta(loss: Loss, targets: Block) -> Loss:
 
 def scale_output(loss: Loss, targets: Block) -> tuple[Array, float, float]:
     """The best constant prediction, how far predictions range about it, and what the cost can lose over that range."""
-    y, shares, offset = targets.y, targets.weights / targets.weights.sum(), targets.offset
+    y = targets.y
+    shares = targets.weights / targets.weights.sum()
+    offset = targets.offset
     if loss.gives_probabilities:
         logs = np.log(np.bincount(y.astype(int), shares, max(2, loss.outputs)) + 0.1 / len(y))
         return logs[1:] - logs[0] if loss.outputs == 1 else logs - logs.mean(), 1.0, 1.0
@@ -107,36 +110,36 @@ def scale_output(loss: Loss, targets: Block) -> tuple[Array, float, float]:
     if loss.classes is not None:
         return np.zeros(loss.outputs), 1.0, 1.0
 
-    middle, reach = _middle_and_spread(y - offset, shares, robust=not loss.quadratic)
-    below, on_target, above = (shares @ loss.value(y, y + side * reach) for side in (-1, 0, 1))
+    middle, spread = _middle_and_spread(y - offset, shares, robust=not loss.quadratic)
+    below, on_target, above = (shares @ loss.value(y, y + side * spread) for side in (-1, 0, 1))
     holds_a_link = loss.link != IDENTITY or below < on_target or above < on_target  # so p isn't in y's units
     if holds_a_link:
-        middle, reach = 0.0, 1.0
+        middle, spread = 0.0, 1.0
     if profile is not None:
         middle = profile.constant
-    loss = loss.smoothed(1e-4 * reach)
+    loss = loss.smoothed(1e-4 * spread)
     if not loss.quadratic:
-        middle = _best_constant(lambda constant: float(shares @ loss.slope(y, constant + offset)), middle, reach)
-    wrong = middle if np.ptp(y) else middle + reach
-    unit = float(np.sqrt(shares @ loss.slope(y, wrong + offset) ** 2)) * reach / 2  # the variance, if squared
-    return np.array([middle]), reach, unit if 0 < unit < np.inf else 1.0
+        middle = _best_constant(lambda constant: float(shares @ loss.slope(y, constant + offset)), middle, spread)
+    wrong = middle if np.ptp(y) else middle + spread
+    unit = float(np.sqrt(shares @ loss.slope(y, wrong + offset) ** 2)) * spread / 2  # the variance, if squared
+    return np.array([middle]), spread, unit if 0 < unit < np.inf else 1.0
 
 
-def is_endless(loss: Loss, targets: Block, scaled: Scaling) -> bool:
+def is_unbounded(loss: Loss, targets: Block, scaled: Scaling) -> bool:
     """Whether a user's loss keeps falling as every prediction moves one way. No penalty holds the last bias."""
     if not loss.opaque or loss.classes is not None:
         return False
 
     def losses(distance: float) -> Array:
-        return loss.value(targets.y, np.full_like(targets.y, scaled.centre[0] + distance * scaled.reach))
+        return loss.value(targets.y, np.full_like(targets.y, scaled.centre[0] + distance * scaled.spread))
 
-    def is_endless_toward(way: int) -> bool:
+    def is_unbounded_toward(way: int) -> bool:
         if falls_for_ever(lambda distance: float(targets.weights @ losses(way * (1 + distance))), 4.0, 2e6):
             return True
         over_an_edge = not np.isfinite(losses(way * 1e-3)).all()
         return over_an_edge and bool((losses(0) < losses(-way * 1e-3)).all())
 
-    return is_endless_toward(-1) or is_endless_toward(1)
+    return is_unbounded_toward(-1) or is_unbounded_toward(1)
 
 
 def _middle_and_spread(values: Array, shares: Array, robust: bool) -> tuple[float, float]:
@@ -149,9 +152,10 @@ def _middle_and_spread(values: Array, shares: Array, robust: bool) -> tuple[floa
     return (mean := float(shares @ values)), float(np.sqrt(shares @ (values - mean) ** 2))
 
 
-def _best_constant(slope_at: Callable[[float], float], start: float, reach: float) -> float:
+def _best_constant(slope_at: Callable[[float], float], start: float, spread: float) -> float:
     """Bisection: step downhill in growing steps until the slope turns, and then in shrinking ones."""
-    step, turned = -reach * float(np.sign(np.nan_to_num(slope_at(start)))), False
+    step = -spread * float(np.sign(np.nan_to_num(slope_at(start))))
+    turned = False
     centre = start
     for _ in range(40):
         if slope_at(centre + step) * step < 0:

@@ -13,12 +13,12 @@ MOST_TARGETS = 2_000
 
 @dataclass(frozen=True, eq=False)
 class Seen:
-    """Its size doesn't grow with the rows. Each row drew a lot, and `targets` are those of the lowest."""
+    """Its size doesn't grow with the rows. `targets` are a reservoir sample: the rows with the lowest random `keys`."""
 
     columns: Columns
     n_rows: int
     targets: Block
-    lots: Array
+    keys: Array
 
     @classmethod
     def of(cls, columns: Columns, n_rows: int, targets: Block, rng: np.random.Generator) -> "Seen":
@@ -27,12 +27,12 @@ class Seen:
         return cls(columns, n_rows, *_lowest(targets, rng.random(count) * count / n_rows))
 
     def __add__(self, other: "Seen") -> "Seen":
-        targets = _lowest(stack([self.targets, other.targets]), np.append(self.lots, other.lots))
+        targets = _lowest(stack([self.targets, other.targets]), np.append(self.keys, other.keys))
         return Seen(self.columns + other.columns, self.n_rows + other.n_rows, *targets)
 
 
-def _lowest(targets: Block, lots: Array) -> tuple[Block, Array]:
-    if len(lots) <= MOST_TARGETS:
-        return targets, lots
-    kept = np.argpartition(lots, MOST_TARGETS)[:MOST_TARGETS]
-    return targets.take(kept), lots[kept]
+def _lowest(targets: Block, keys: Array) -> tuple[Block, Array]:
+    if len(keys) <= MOST_TARGETS:
+        return targets, keys
+    kept = np.argpartition(keys, MOST_TARGETS)[:MOST_TARGETS]
+    return targets.take(kept), keys[kept]

@@ -7,10 +7,10 @@ behind a running `StandardScaler`, so that they keep their size however little t
 import math
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
+from downslope import text
 from downslope.arrays import Array
 from downslope.costs import Loss
 from downslope.descent import Descent, Rule, given_start, largest_curvature, make_rng, make_rule
@@ -19,15 +19,14 @@ from downslope.descent.stepping import Stepper, rate_in_batches
 from downslope.errors import InputError
 from downslope.jit.compiled import can_compile, worth_compiling
 from downslope.models.columns import describe_columns
-from downslope.models.network.averaged_adam import AveragedAdam, first_rate
-from downslope.models.network.fence import fence
-from downslope.models.network.fit import NetworkFit, checked_widths, defaults_used
+from downslope.models.network.averaged_adam import AVERAGED, AveragedAdam, first_rate
+from downslope.models.network.fit import Hidden, NetworkFit, checked_widths, defaults_used
 from downslope.models.network.layers import ACTIVATIONS
 from downslope.models.network.model import Network
 from downslope.models.network.objective import Blueprint, NetworkCost
 from downslope.models.network.scaling import Scaling, fix_delta, scale_columns, scale_output
 from downslope.models.network.seen import Seen
-from downslope.models.network.task import penalty_of, random_start, some_targets, weak_penalty
+from downslope.models.network.task import loss_to_train_on, penalty_of, random_start, some_targets, weak_penalty
 from downslope.rows import Block, MemoryRows, single_threaded_blas
 from downslope.settings import Settings
 
@@ -55,22 +54,22 @@ class _Output:
     loss: Loss
     smoothed: Loss  # as it is trained on
     centre: Array
-    reach: float
+    spread: float
     unit: float
 
     @classmethod
     def of(cls, seen: Seen, loss: Loss, automatic: bool) -> "_Output":
         loss = fix_delta(loss, seen.targets)
-        centre, reach, unit = scale_output(loss, seen.targets)
+        centre, spread, unit = scale_output(loss, seen.targets)
         centre = centre if loss.classes is None else 0 * centre  # the first chunks may lack some classes
-        scaled = Scaling((), np.zeros(0), np.zeros(0), centre, reach, unit)
-        smoothed = fence(loss.smoothed((1e-3 if automatic else 1e-6) * reach), seen.targets.y, scaled)
-        return cls(seen.n_rows, loss, smoothed, centre, reach, unit)
+        scaled = Scaling((), np.zeros(0), np.zeros(0), centre, spread, unit)
+        smoothed = loss_to_train_on(loss, seen.targets.y, scaled, automatic)
+        return cls(seen.n_rows, loss, smoothed, centre, spread, unit)
 
 
 @dataclass(frozen=True, eq=False)
 class _Learner:
-    kind: tuple[Any, ...]  # the settings that its coordinates and memory depend on
+    kind: tuple[bool | str, ...]  # the settings that its coordinates and memory depend on
     output: _Output
     scaling: Scaling
     params: Array
@@ -83,7 +82,7 @@ def learn_chunk(
     block: Block,
     loss: Loss,
     settings: Settings,
-    hidden: Any,
+    hidden: Hidden | None,
     activation: str,
     names: list[str] | None,
     stream: Stream | None,
@@ -95,17 +94,20 @@ def learn_chunk(
         raise InputError("hidden or activation has changed, so this isn't the network so far. Call fit to start anew.")
     earlier = None if stream is None else stream.learner
     rng = make_rng(settings.random_state) if earlier is None else deepcopy(earlier.rng)
-    automatic, n_chunks = settings.optimizer == "auto" and settings.learning_rate is None, 1
+    automatic = settings.optimizer == "auto" and settings.learning_rate is None
+    n_chunks = 1
     with single_threaded_blas(), np.errstate(all="ignore"):
         count, (lowest, highest), targets = some_targets(1.0, block)
         # One chunk may well be all zeros or all ones, so its targets are checked beside one that every loss allows.
         loss.check_targets(min(lowest, 0.5), max(highest, 0.5))
         seen = own = Seen.of(describe_columns(rows, names), count, targets, rng)
         if stream is not None:
-            seen, n_chunks = stream.seen + own, stream.n_chunks + 1
+            seen = stream.seen + own
+            n_chunks = stream.n_chunks + 1
         learner = _prepared(stream, seen, sizes, loss, settings, automatic, rows.sparse, rng)
 
-        scaling, standardizes = learner.scaling, settings.standardizes(by_default=not rows.sparse)
+        scaling = learner.scaling
+        standardizes = settings.standardizes(by_default=not rows.sparse)
         l2 = weak_penalty(seen.n_rows, rows.n_columns) if settings.fixed_l2 is None else settings.fixed_l2
         penalty = penalty_of(l2, scaling, in_data_units=bool(settings.l2) and not standardizes)
         is_long = seen.n_rows * rows.n_values / count >= LONG_STREAM
@@ -150,7 +152,7 @@ def _prepared(
     output = _Output.of(seen, loss, automatic) if fresh or earlier is None else earlier.output
     scaling = Scaling.plain(sizes)
     if scales:
-        scaling = Scaling(sizes, *scale_columns(seen.columns, sparse, None), output.centre, output.reach, output.unit)
+        scaling = Scaling(sizes, *scale_columns(seen.columns, sparse, None), output.centre, output.spread, output.unit)
     if earlier is not None:
         return _rescaled(replace(earlier, output=output, rng=rng), scaling, fresh and settings.learning_rate is None)
 
@@ -166,12 +168,15 @@ def _prepared(
 
 def _rescaled(learner: _Learner, scaling: Scaling, new_rate: bool) -> _Learner:
     """A new scale of the target changes no prediction, unless the old one was too far off to have learnt much in."""
-    old, method, params = learner.scaling, deepcopy(learner.method), learner.params
+    old = learner.scaling
+    method = deepcopy(learner.method)
+    params = learner.params
     moved = abs(scaling.centre - old.centre).max()
-    if (moved or scaling.reach != old.reach) and max(moved, old.reach) < 2 * scaling.reach:
+    if (moved or scaling.spread != old.spread) and max(moved, old.spread) < 2 * scaling.spread:
         params = scaling.outputs_from(old, params)
         if isinstance(method, AveragedAdam):
-            method.params, method.mean = scaling.outputs_from(old, method.params), params
+            method.params = scaling.outputs_from(old, method.params)
+            method.mean = params
         else:
             method = None  # a rule's memory is in the old coordinates
     return replace(learner, scaling=scaling, params=params, method=method, rate=None if new_rate else learner.rate)
@@ -187,15 +192,21 @@ def _by_adam(
     adam = learner.method
     if not isinstance(adam, AveragedAdam):
         adam = AveragedAdam(learner.params, rate, size, 1, learner.rng)
-        adam.steps = 16 * earlier_rows // size  # so that a few rows don't outweigh a network that has learnt from many
-    adam.first_rate, adam.rate, adam.batch_size, adam.rng = float(f"{rate:.2g}"), rate, size, learner.rng
+        # So that a few rows don't outweigh a network that has learnt from many:
+        adam.steps = AVERAGED * earlier_rows // size
+    adam.first_rate = float(f"{rate:.2g}")
+    adam.rate = rate
+    adam.batch_size = size
+    adam.rng = learner.rng
     adam.train(cost)
     return replace(learner, params=adam.mean, method=adam), str(adam)
 
 
 def _by_rule(learner: _Learner, cost: NetworkCost, settings: Settings, n_chunks: int) -> tuple[_Learner, str]:
     """The textbook's steps: one on the whole chunk, or one on each batch. A schedule counts chunks."""
-    rule, point, rate = learner.method, cost.at(learner.params), settings.learning_rate or learner.rate
+    rule = learner.method
+    point = cost.at(learner.params)
+    rate = settings.learning_rate or learner.rate
     if not isinstance(rule, Rule):
         rule = make_rule(settings.optimizer)
         rule.begin(learner.params)
@@ -222,13 +233,15 @@ def _descent(
     seen: Seen, n_chunks: int, method: str, rate: float | None, path: Array, costs: Array, passes: int, blew_up: bool
 ) -> Descent:
     words = (
-        f"The network has learnt from {seen.n_rows:,} row{'s' * (seen.n_rows > 1)}, and partial_fit has made one pass "
-        f"over each of {n_chunks:,} chunk{'s' * (n_chunks > 1)}. No rows are held out, so nothing says when to stop; "
+        f"The network has learnt from {text.count(seen.n_rows, 'row')}, and partial_fit has made one pass "
+        f"over each of {text.count(n_chunks, 'chunk')}. No rows are held out, so nothing says when to stop; "
         f"fit does. The last chunk's cost was {costs[0]:.4g} before it was learnt from, and is {costs[1]:.4g} now."
     )
-    if diverged := blew_up or not np.isfinite(path[-1].sum() + costs[-1]):
+    diverged = blew_up or not np.isfinite(path[-1].sum() + costs[-1])
+    large_rate = diverged and rate is not None
+    if diverged:
         words = f"The cost blew up on chunk {n_chunks:,}."
-    if large_rate := diverged and rate is not None:
+    if large_rate:
         words += (
             f" At rate {rate:g} each step overshoots the minimum by more than the last. Lower learning_rate, or leave "
             "out optimizer and learning_rate."

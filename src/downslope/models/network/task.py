@@ -13,11 +13,11 @@ from downslope.errors import InputError
 from downslope.jit.compiled import worth_compiling
 from downslope.models.columns import describe_columns
 from downslope.models.network.averaged_adam import first_rate
-from downslope.models.network.fence import fence
+from downslope.models.network.domain_guard import guard_domain
 from downslope.models.network.held_out import deal_folds, set_aside
 from downslope.models.network.layers import ACTIVATIONS, pack
 from downslope.models.network.objective import Blueprint, NetworkCost
-from downslope.models.network.scaling import Scaling, fix_delta, is_endless, scale_columns, scale_output
+from downslope.models.network.scaling import Scaling, fix_delta, is_unbounded, scale_columns, scale_output
 from downslope.rows import Block, Rows, stack
 from downslope.rows.tensors import rows_of
 from downslope.settings import Settings
@@ -46,9 +46,11 @@ class NetworkTask:
         if points is not None and self.automatic and settings.batch_size is None:
             rows = rows_of(points)
             columns = describe_columns(rows)
-        self.rows, self.columns, self.weight = rows, columns, columns.weight
+        self.rows = rows
+        self.columns = columns
+        self.weight = columns.weight
         self.n_rows, self.constant_target, targets = _targets(rows, loss)
-        self.few = points is not None or self.n_rows <= FEW_POINTS
+        self.has_few_points = points is not None or self.n_rows <= FEW_POINTS
         self.targets = targets
         self.loss = loss = fix_delta(loss, targets)
 
@@ -60,27 +62,29 @@ class NetworkTask:
         self.height = scaled.unit / scaling.unit  # about how far a constant prediction is from a perfect fit
         self.input_size = scaling.input_size(columns)
         self.rate = first_rate(self.input_size)
-        loss = loss.smoothed((1e-3 if self.automatic else 1e-6) * scaled.reach)
-        loss = fence(loss, targets.y, scaled)
-        self.endless = is_endless(self.loss, targets, scaled)
-        if self.endless:  # a few iterations are enough to show it
+        self.unbounded = is_unbounded(loss, targets, scaled)
+        if self.unbounded:  # a few iterations are enough to show it
             self.settings = replace(settings, max_iter=settings.max_iter or 5)
-        single = self.automatic and not self.few
-        dtype, compiled = np.float32 if single else float, single and worth_compiling(rows)
-        self.blueprint = Blueprint(ACTIVATIONS[activation], loss, scaling, dtype, compiled)
+        single = self.automatic and not self.has_few_points
+        dtype = np.float32 if single else float
+        trained = loss_to_train_on(loss, targets.y, scaled, self.automatic)
+        self.blueprint = Blueprint(ACTIVATIONS[activation], trained, scaling, dtype, single and worth_compiling(rows))
 
-        weak = 1e-5 if self.few else weak_penalty(self.n_rows, rows.n_columns)
+        weak = 1e-5 if self.has_few_points else weak_penalty(self.n_rows, rows.n_columns)
         self.l2 = weak if settings.fixed_l2 is None else settings.fixed_l2
         self.penalty = penalty_of(self.l2, scaling, in_data_units=bool(settings.l2) and not self.standardizes)
 
-        # The parameters of the best constant prediction.
+        #: The parameters of the best constant prediction.
         self.constant = np.zeros(len(self.penalty), self.blueprint.dtype)
         self.constant[-loss.outputs :] = scaled.centre - scaling.centre
+        #: The rows as the network reads them, if they are few enough to keep.
+        self.copy = self._scaled_copy()
 
-        self.copy: Block | None = None
-        if self.n_rows * (rows.n_values / rows.n_rows + 4) <= SMALL or self.n_rows <= 50:
-            blocks = list(rows.map(self.blueprint.read))
-            self.copy = blocks[0] if len(blocks) == 1 else stack(blocks)
+    def _scaled_copy(self) -> Block | None:
+        if self.n_rows * (self.rows.n_values / self.rows.n_rows + 4) > SMALL and self.n_rows > 50:
+            return None
+        blocks = list(self.rows.map(self.blueprint.read))
+        return blocks[0] if len(blocks) == 1 else stack(blocks)
 
     def start(self, rng: np.random.Generator) -> Array:
         scaling = self.blueprint.scaling
@@ -101,7 +105,8 @@ class NetworkTask:
             is_held = deal_folds(self.copy, n_folds, rng) == 0
             return self.cost_on(self.copy.take(~is_held)), self.cost_on(self.copy.take(is_held))
         held = self.blueprint.read(self.rows.sample(self.rows.n_rows // n_folds, rng))
-        held_cost, (others, read) = self.cost_on(held), set_aside(self.rows, self.blueprint, held)
+        held_cost = self.cost_on(held)
+        others, read = set_aside(self.rows, self.blueprint, held)
         return NetworkCost(self.blueprint, others, read, self.weight - held_cost.weight, self.penalty), held_cost
 
     def sample_of(self, cost: NetworkCost, size: int, rng: np.random.Generator) -> NetworkCost | None:
@@ -114,6 +119,12 @@ class NetworkTask:
         return NetworkCost(self.blueprint, rows, None, float(block.weights.sum()), self.penalty)
 
 
+def loss_to_train_on(loss: Loss, y: Array, scaled: Scaling, automatic: bool) -> Loss:
+    """With its kinks smoothed, and a guard where it is undefined."""
+    width = (1e-3 if automatic else 1e-6) * scaled.spread
+    return guard_domain(loss.smoothed(width), y, scaled)
+
+
 def random_start(scaling: Scaling, input_size: float, rng: np.random.Generator, silent: bool = False) -> Array:
     """Random weights of the size that keeps every layer's values about 1, and a quiet or `silent` last layer."""
     layers = []
@@ -121,8 +132,8 @@ def random_start(scaling: Scaling, input_size: float, rng: np.random.Generator, 
         layers.append((rng.standard_normal((inputs, units)) / np.sqrt(inputs), rng.uniform(-0.5, 0.5, units)))
     weights, biases = layers[0]
     weights[scaling.stretch == 0] = 0.0
-    reach = min(2.0, 0.5 + len(biases) / 16)  # the units' bends spread over the data, as far as they can be spared
-    biases[:] = rng.uniform(-reach, reach, len(biases)) * np.linalg.norm(weights, axis=0)
+    widest = min(2.0, 0.5 + len(biases) / 16)  # the units' bends spread over the data, as far as they can be spared
+    biases[:] = rng.uniform(-widest, widest, len(biases)) * np.linalg.norm(weights, axis=0)
     weights *= np.sqrt(len(weights) / (input_size or 1.0))
     layers[-1] = layers[-1][0] * (0.0 if silent else 0.1), np.zeros(scaling.sizes[-1])
     return pack(layers)
@@ -148,9 +159,8 @@ def _few_points(rows: Rows) -> Block | None:
     X = block.X.toarray() if is_sparse(block.X) else to_numpy(block.X)
     if len(np.unique(X[:, 0])) > FEW_POINTS or len(np.unique(X, axis=0)) > FEW_POINTS:
         return None
-    table = np.column_stack(
-        [X, *(to_numpy(part) for part in (block.y, block.offset, block.columns) if part is not None)]
-    )
+    others = [to_numpy(part) for part in (block.y, block.offset, block.columns) if part is not None]
+    table = np.column_stack([X, *others])
     _, firsts, places = np.unique(table, axis=0, return_index=True, return_inverse=True)
     return block.take(firsts)._replace(weights=beside(block.X, np.bincount(places, to_numpy(block.weights))))
 
@@ -160,13 +170,16 @@ def _targets(rows: Rows, loss: Loss) -> tuple[int, bool, Block]:
     counts, ends, blocks = zip(*rows.map(partial(some_targets, min(1.0, 20_000 / rows.n_rows))), strict=True)
     if not sum(counts):
         raise InputError("Every row has a weight of 0, so there is nothing to fit.")
-    lowest, highest, targets = min(low for low, _ in ends), max(high for _, high in ends), stack(list(blocks))
+    lowest = min(low for low, _ in ends)
+    highest = max(high for _, high in ends)
+    targets = stack(list(blocks))
     loss.check_targets(lowest, highest)
     return sum(counts), lowest == highest and not np.ptp(targets.offset), targets
 
 
 def some_targets(share: float, block: Block) -> tuple[int, tuple[float, float], Block]:
-    y, weights = to_numpy(block.y), to_numpy(block.row_weights())
+    y = to_numpy(block.y)
+    weights = to_numpy(block.row_weights())
     offset = np.zeros(len(y)) if block.offset is None else to_numpy(block.offset)
     counted = np.flatnonzero(weights)
     ends = y[counted].min(initial=np.inf), y[counted].max(initial=-np.inf)

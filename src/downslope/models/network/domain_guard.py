@@ -12,33 +12,36 @@ PUSH, STEEPEST = 10, 30  # times the loss's usual slope
 
 
 @dataclass(frozen=True)
-class Fenced(Loss):
-    """Where `inner` is undefined, a ramp leads back toward `home`, a prediction at which it is defined."""
+class DomainGuard(Loss):
+    """Where `inner` is undefined, a ramp leads back toward `anchor`, a prediction at which it is defined."""
 
     inner: Loss
-    home: float
+    anchor: float
     usual_slope: float
 
     def value(self, y: Array, p: Array) -> Array:
-        xp, values = namespace(p), self.inner.value(y, p)
-        ramp = self.inner.value(y, xp.full_like(p, self.home)) + PUSH * self.usual_slope * abs(p - self.home)
+        xp = namespace(p)
+        values = self.inner.value(y, p)
+        ramp = self.inner.value(y, xp.full_like(p, self.anchor)) + PUSH * self.usual_slope * abs(p - self.anchor)
         return xp.where(xp.isfinite(values), values, ramp)
 
     def slope(self, y: Array, p: Array) -> Array:
         """Just inside an edge the slope has no bound, and one such row would throw the whole network."""
-        xp, slopes, most = namespace(p), self.inner.slope(y, p), STEEPEST * self.usual_slope
-        ramp = PUSH * self.usual_slope * xp.sign(p - self.home)
+        xp = namespace(p)
+        slopes = self.inner.slope(y, p)
+        most = STEEPEST * self.usual_slope
+        ramp = PUSH * self.usual_slope * xp.sign(p - self.anchor)
         return xp.where(xp.isfinite(slopes), xp.clip(slopes, -most, most), ramp)
 
     def curvature(self, y: Array, p: Array) -> Array:
         return self.inner.curvature(y, p)
 
 
-def fence(loss: Loss, y: Array, scaled: Scaling) -> Loss:
+def guard_domain(loss: Loss, y: Array, scaled: Scaling) -> Loss:
     """The loss itself, if it is defined wherever a prediction is likely to go."""
     if not loss.opaque or loss.classes is not None:
         return loss
-    home = float(scaled.centre[0])
-    if all(np.isfinite(loss.value(y, np.full_like(y, home + way * scaled.reach))).all() for way in (-30, 30)):
+    anchor = float(scaled.centre[0])
+    if all(np.isfinite(loss.value(y, np.full_like(y, anchor + way * scaled.spread))).all() for way in (-30, 30)):
         return loss
-    return Fenced(loss, home, 2 * scaled.unit / scaled.reach)
+    return DomainGuard(loss, anchor, 2 * scaled.unit / scaled.spread)
