@@ -12,7 +12,12 @@ import downslope as ds
 
 SOURCE = Path(ds.__file__).parents[1]
 SCRIPT = """\
-from typing import assert_type
+from typing import Any, assert_type
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from sklearn.model_selection import KFold  # type: ignore
 
 import downslope as ds
 
@@ -23,7 +28,20 @@ assert_type(ds.load("model.json").scores, dict[str, float])
 assert_type(model.descent.cost, float)
 assert_type(ds.minimize("x^2", {"x": 1}, bounds={"x": (0, None)}), ds.Descent)
 assert_type(ds.LinearRegression(l2=0.1).fit([[1.0]], [1.0]).descent_, ds.Descent)
+line = ds.LinearRegression("huber", l1="auto", cv=KFold(3), bounds=(0, None)).fit(np.eye(3), pl.Series([1, 2, 3]))
+assert_type(line.coef_, NDArray[Any])
+assert_type(line.intercept_, float)
+assert_type(line.predict(pl.DataFrame({"x": [1]})), NDArray[Any])
+classifier = ds.NeuralClassifier((8, 8), class_weight={"yes": 2}).fit([[1.0], [2.0]], ["yes", "no"])
+assert_type(classifier.predict_proba([[1.0]]), NDArray[Any])
+assert_type(ds.KMeans(3, n_jobs=1).fit(np.eye(3)).inertia_, float)
+assert_type(ds.TableClassifier(missing="fill", cv=KFold(3)).fit({"x": [1, 2]}, [0, 1]).model_, ds.Model)
 
+ds.LogisticRegression(C=1.0)  # wrong
+ds.LinearSVM(l2="best")  # wrong
+ds.NeuralRegressor("wide")  # wrong
+ds.TableRegressor(los="poisson")  # wrong
+ds.TableRegressor(target="price")  # wrong
 ds.fit("sales.csv", "price", los="poisson")  # wrong
 ds.fit("sales.csv", "price", cv="five")  # wrong
 ds.fit("sales.csv", "price", missing="skip")  # wrong

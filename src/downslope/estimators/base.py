@@ -7,20 +7,26 @@ import warnings
 from collections.abc import Callable
 from dataclasses import fields
 from functools import partial, wraps
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import numpy as np
 import sklearn.exceptions
 from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, metaestimators
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from downslope import errors
-from downslope.arrays import Matrix, is_dask, is_tensor, to_numpy
+from downslope.arrays import Array, Matrix, is_dask, is_tensor, to_numpy
 from downslope.costs import columns_of
 from downslope.descent import Descent
 from downslope.errors import DivergenceError, InputError
 from downslope.estimators import checks
 from downslope.estimators.class_weights import with_class_weight
+from downslope.estimators.inputs import (
+    Standardize,
+    TargetKind,
+    Unchecked,
+)
 from downslope.estimators.loss_columns import loss_columns, side_by_side
 from downslope.estimators.other_names import naming_ours, refuse_unknown
 from downslope.estimators.tensors import returned_like, usable_tensor, without_tensors
@@ -28,9 +34,13 @@ from downslope.models.columns import refuse_non_finite
 from downslope.models.labels import classes_and_rows
 from downslope.rows import Block, Rows
 from downslope.rows.tensors import rows_of
-from downslope.settings import Settings
+from downslope.settings import Callback, LearningRate, Optimizer, Seed, Settings, Start, StopRule
+
+if TYPE_CHECKING:
+    from downslope.estimators.partitions import Partitions
 
 T = TypeVar("T")
+Method = TypeVar("Method", bound=Callable[..., object])
 
 
 class ConvergenceWarning(errors.ConvergenceWarning, sklearn.exceptions.ConvergenceWarning):
@@ -40,25 +50,44 @@ class ConvergenceWarning(errors.ConvergenceWarning, sklearn.exceptions.Convergen
 class DescentEstimator(BaseEstimator):
     """A subclass lists its settings in `__init__`, under the names that `Settings` gives them."""
 
+    standardize: Standardize
+    optimizer: Optimizer
+    learning_rate: LearningRate | None
+    batch_size: int | None
+    tol: float | None
+    max_iter: int | None
+    stop: StopRule | None
+    start: Start | None
+    callback: Callback | None
+    log_every: int | None
+    random_state: Seed
+    n_jobs: int | None
+
+    descent_: Descent
+    n_iter_: int
+    notes_: list[str]
+    n_features_in_: int
+    feature_names_in_: Array  # where X had them
+
     _runs_on_tensors = True  # if not, a tensor's values are brought to the host
 
-    def __init_subclass__(cls, **options: Any) -> None:
+    def __init_subclass__(cls, **options: object) -> None:
         super().__init_subclass__(**options)
         for name in {"fit", "partial_fit"} & set(vars(cls)):
             setattr(cls, name, _all_or_nothing(getattr(cls, name)))
         if "__init__" in vars(cls):
             cls.__init__ = naming_ours(cls.__init__)  # type: ignore[method-assign]
 
-    def set_params(self, **params: Any) -> Self:
+    def set_params(self, **params: object) -> Self:
         refuse_unknown(type(self).__name__, params, self._get_param_names())
         return super().set_params(**params)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
 
-    def _store(self, arguments: dict[str, Any]) -> None:
+    def _store(self, arguments: dict[str, object]) -> None:
         """Keep `__init__`'s arguments as they came, which is all that scikit-learn lets it do."""
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
@@ -69,47 +98,54 @@ class DescentEstimator(BaseEstimator):
     def _names(self) -> list[str] | None:
         return list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
 
-    def _training_rows(self, X: Any, y: Any, sample_weight: Any, target: str | None, columns: Any = None) -> Rows:
-        """`target` is "numbers", "classes" (which sets `classes_`) or None. The fit itself finds any NaN in X."""
-        class_weight = getattr(self, "class_weight", None)
+    def _training_rows(
+        self, X: Unchecked, y: Unchecked, sample_weight: Unchecked, target: TargetKind, columns: Unchecked = None
+    ) -> Rows:
+        """A `target` of classes sets `classes_`. The fit itself finds any NaN in X."""
         wanted = loss_columns(columns, columns_of(getattr(self, "loss", None)))
         if target == "numbers":
             checks.refuse_category_target(y)
         if is_dask(X):
-            from downslope.rows.cluster import refuse_batches
-
-            refuse_batches(hasattr(self, "hidden"), self._settings().batch_size)
-            partitions = self._partitions(X, y, sample_weight, target, reset=True)
-            if target == "classes" and class_weight is not None:
-                partitions.weigh_classes(class_weight)
-            if target == "classes":
-                self.classes_ = partitions.classes()
-            return partitions.rows(self.classes_ if target == "classes" else None, wanted)
+            return self._cluster_rows(X, y, sample_weight, target, wanted)
         X = self._matrix(X, reset=True)
         weights = None if sample_weight is None else checks.checked_weights(sample_weight, X.shape[0])
         read = side_by_side(wanted, X.shape[0])
-        if target is not None:
-            y = checks.one_target_per_row(self._required(y), X.shape[0])
-            if target == "classes":
-                y = checks.checked_labels(y)
-                weights = weights if class_weight is None else with_class_weight(class_weight, y, weights)
-                self.classes_, (X, y, weights, _, read) = classes_and_rows(X, y, weights, read)
-            else:
-                y = checks.finite_numbers("y", y)
-        return rows_of(Block(X, None if target is None else y, weights, None, read), getattr(self, "n_jobs", None))
+        y = None if target is None else checks.one_target_per_row(self._required(y), X.shape[0])
+        if target == "numbers":
+            y = checks.finite_numbers("y", y)
+        if target == "classes":
+            y = checks.checked_labels(y)
+            if (class_weight := getattr(self, "class_weight", None)) is not None:
+                weights = with_class_weight(class_weight, y, weights)
+            self.classes_, (X, y, weights, _, read) = classes_and_rows(X, y, weights, read)
+        return rows_of(Block(X, y, weights, None, read), self.n_jobs)
 
-    def _required(self, y: Any) -> Any:
+    def _cluster_rows(
+        self, X: Unchecked, y: Unchecked, sample_weight: Unchecked, target: TargetKind, columns: dict[str, Unchecked]
+    ) -> Rows:
+        from downslope.rows.cluster import refuse_batches
+
+        refuse_batches(hasattr(self, "hidden"), self._settings().batch_size)
+        partitions = self._partitions(X, y, sample_weight, target, reset=True)
+        if target != "classes":
+            return partitions.rows(None, columns)
+        if (class_weight := getattr(self, "class_weight", None)) is not None:
+            partitions.weigh_classes(class_weight)
+        self.classes_ = partitions.classes()
+        return partitions.rows(self.classes_, columns)
+
+    def _required(self, y: Unchecked) -> Unchecked:
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         return y
 
-    def _like_fitted(self, X: Any) -> Matrix:
+    def _like_fitted(self, X: Unchecked) -> Matrix:
         """X for a prediction, checked against what was fitted."""
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)  # for its message
         return self._matrix(X, reset=False)
 
-    def _new_rows(self, X: Any) -> Matrix:
+    def _new_rows(self, X: Unchecked) -> Matrix:
         """The same, with no NaN or infinity."""
         X = self._like_fitted(X)
         with np.errstate(all="ignore"):
@@ -117,7 +153,7 @@ class DescentEstimator(BaseEstimator):
                 refuse_non_finite(rows_of(Block(X)), self._names())
         return X
 
-    def _matrix(self, X: Any, reset: bool) -> Matrix:
+    def _matrix(self, X: Unchecked, reset: bool) -> Matrix:
         """A tensor, a NumPy array of any real type, or CSR. What already is one of these isn't copied."""
         if is_tensor(X):
             X = usable_tensor(X)
@@ -127,17 +163,22 @@ class DescentEstimator(BaseEstimator):
         checks.refuse_no_rows(next(iter(getattr(X, "shape", ())), 1))
         checks.refuse_text_columns(X)
         usable = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf"
-        how = {"accept_sparse": "csr", "dtype": "numeric", "ensure_all_finite": False}
-        X = validate_data(self, X, reset=reset, skip_check_array=usable, **how)
+        X = validate_data(
+            self, X, reset=reset, skip_check_array=usable, accept_sparse="csr", dtype="numeric", ensure_all_finite=False
+        )
         return checks.plain_matrix(X)
 
-    def _partitions(self, X: Any, y: Any, sample_weight: Any, target: str | None, reset: bool) -> Any:
+    def _partitions(
+        self, X: Unchecked, y: Unchecked, sample_weight: Unchecked, target: TargetKind, reset: bool
+    ) -> "Partitions":
         from downslope.estimators.partitions import Partitions, stand_in
 
         self._matrix(stand_in(X), reset)
         return Partitions(X, None if target is None else self._required(y), sample_weight, target)
 
-    def _on_partitions(self, work: Callable[..., T], X: Any, y: Any, sample_weight: Any, target: str | None) -> list[T]:
+    def _on_partitions(
+        self, work: Callable[..., T], X: Unchecked, y: Unchecked, sample_weight: Unchecked, target: TargetKind
+    ) -> list[T]:
         """`work(estimator, X, y, weights)` on the workers that hold the partitions of a Dask collection."""
         estimator = self._for_workers()
         return self._partitions(X, y, sample_weight, target, reset=False).each(partial(work, estimator))
@@ -151,12 +192,12 @@ class DescentEstimator(BaseEstimator):
         light.__dict__.update(dict.fromkeys(unused), n_jobs=1)
         return light
 
-    def _keep(self, descent: Descent) -> None:
+    def _keep(self, descent: Descent, warn: bool = True) -> None:
         if descent.verdict == "diverged":
             raise DivergenceError(descent)
         self.descent_ = descent
         self.n_iter_ = descent.iterations
-        if not descent.succeeded:
+        if warn and not descent.succeeded:
             warnings.warn(descent.explanation, ConvergenceWarning, stacklevel=_caller_depth())
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -167,7 +208,7 @@ def _all_or_nothing(fit: Callable[..., T]) -> Callable[..., T]:
     """A fit that fails or is interrupted leaves the estimator as it was. Only one that diverged leaves no model."""
 
     @wraps(fit)
-    def guarded(self: DescentEstimator, *arguments: Any, **options: Any) -> T:
+    def guarded(self: DescentEstimator, *arguments: object, **options: object) -> T:
         before = dict(vars(self))
         try:
             return fit(self, *arguments, **options)
@@ -180,25 +221,32 @@ def _all_or_nothing(fit: Callable[..., T]) -> Callable[..., T]:
     return guarded
 
 
-def row_by_row(method: Callable[[Any, Any], Any]) -> Any:
+def row_by_row(method: Method) -> Method:
     """Marks a method whose answer for a row depends on that row alone. It then answers in X's own kind of array."""
 
     @wraps(method)
-    def for_any_array(self: DescentEstimator, X: Any) -> Any:
+    def for_any_array(self: DescentEstimator, X: Unchecked) -> Array:
         if not is_dask(X):
-            return returned_like(X, method(self, X))
+            return returned_like(X, cast(Array, method(self, X)))
         from downslope.estimators.partitions import lazily, stand_in
 
         estimator = self._for_workers()
         self._matrix(stand_in(X), reset=False)
         return lazily(getattr(estimator, method.__name__), X, self.n_features_in_)
 
-    return for_any_array
+    return cast(Method, for_any_array)
+
+
+def available_if(check: Callable[[Any], bool]) -> Callable[[Method], Method]:
+    """scikit-learn's, which hides a method where `check(estimator)` fails. This one keeps the method's type."""
+    return cast(Callable[[Method], Method], metaestimators.available_if(check))
 
 
 def _caller_depth() -> int:
     """The stack level of the first code outside the estimators, so that a warning points at the user's line."""
-    depth, frame = 1, sys._getframe(1)
+    depth = 1
+    frame = sys._getframe(1)
     while frame.f_back is not None and frame.f_globals["__name__"].startswith(__package__):
-        depth, frame = depth + 1, frame.f_back
+        depth += 1
+        frame = frame.f_back
     return depth

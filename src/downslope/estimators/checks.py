@@ -1,13 +1,12 @@
 """Checks of X, y and sample_weight. `first_row` says where a partition starts, so that a message names the true row."""
 
-from typing import Any
-
 import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from downslope.arrays import Array, Matrix, is_sparse, to_numpy
 from downslope.errors import InputError
+from downslope.estimators.inputs import Unchecked
 
 
 def refuse_no_rows(n_rows: int) -> None:
@@ -15,12 +14,12 @@ def refuse_no_rows(n_rows: int) -> None:
         raise InputError("X has no rows (0 samples), and at least one is required.")
 
 
-def refuse_other_shapes(X: Any) -> None:
+def refuse_other_shapes(X: Unchecked) -> None:
     if X.ndim != 2:
         raise InputError(f"X must be 2D, with a row for each sample, not {X.ndim}D. For one column, use X[:, None].")
 
 
-def unmasked(name: str, values: Any, place: str = "") -> Any:
+def unmasked(name: str, values: Unchecked, place: str = "") -> Unchecked:
     """A masked array's plain values, if none is masked. Converting it would bring the hidden ones back."""
     if not isinstance(values, np.ma.MaskedArray):
         return values
@@ -30,11 +29,11 @@ def unmasked(name: str, values: Any, place: str = "") -> Any:
     return values.data
 
 
-def on_host(name: str, values: Any) -> Any:
+def on_host(name: str, values: Unchecked) -> Unchecked:
     return unmasked(name, to_numpy(values))
 
 
-def refuse_text_columns(X: Any) -> None:
+def refuse_text_columns(X: Unchecked) -> None:
     """Name the column, which scikit-learn's own message doesn't."""
     if hasattr(X, "column_names"):  # Arrow's
         columns = zip(X.column_names, X.schema.types, strict=True)
@@ -49,18 +48,23 @@ def refuse_text_columns(X: Any) -> None:
                 "downslope.fit, which gives each level its own effect, or encode it, or convert it to numbers."
             )
         plain = isinstance(dtype, np.dtype) and dtype.kind in "biuf"  # writing out thousands of types is slow
-        if not plain and str(dtype).lower().startswith(("str", "large_str", "object", "date")):
-            try:
-                np.asarray(X[name]).astype(object).astype(float)
-                if str(dtype).lower().startswith("date"):
-                    raise TypeError
-            except (TypeError, ValueError):
-                raise InputError(
-                    f"Column {name} holds {dtype}, not numbers. Encode it, or use downslope.fit, which does."
-                ) from None
+        if not plain and not _holds_numbers(X, name, str(dtype).lower()):
+            raise InputError(f"Column {name} holds {dtype}, not numbers. Encode it, or use downslope.fit, which does.")
 
 
-def refuse_category_target(y: Any) -> None:
+def _holds_numbers(frame: Unchecked, name: str, dtype: str) -> bool:
+    """Text may spell numbers. A date converts to one too, but in no unit that the user knows of."""
+    if dtype.startswith("date"):
+        return False
+    if dtype.startswith(("str", "large_str", "object")):
+        try:
+            np.asarray(frame[name]).astype(object).astype(float)
+        except (TypeError, ValueError):
+            return False
+    return True
+
+
+def refuse_category_target(y: Unchecked) -> None:
     """For a regression. `y` may be a frame of one column."""
     is_frame = hasattr(y, "dtypes") and len(y.shape) == 2
     if any(map(_is_category, y.dtypes if is_frame else [getattr(y, "dtype", getattr(y, "type", None))])):
@@ -70,7 +74,7 @@ def refuse_category_target(y: Any) -> None:
         )
 
 
-def _is_category(dtype: Any) -> bool:
+def _is_category(dtype: object) -> bool:
     """As pandas and Dask, Polars, or Arrow declare one. Writing out a type would list all its levels."""
     arrow = getattr(dtype, "pyarrow_dtype", dtype)
     return type(arrow).__name__ in ("CategoricalDtype", "Categorical", "Enum", "DictionaryType")
@@ -91,7 +95,7 @@ def check_length(name: str, shape: tuple[int, ...], n_rows: int) -> None:
         raise InputError(f"X has {n_rows:,} rows, but {name} has shape {shape}: inconsistent lengths.")
 
 
-def one_target_per_row(y: Any, n_rows: int) -> Array:
+def one_target_per_row(y: Unchecked, n_rows: int) -> Array:
     if type(y) is not np.ndarray or y.ndim != 1 or y.dtype.kind not in "biuf" or not y.flags.c_contiguous:
         y = column_or_1d(on_host("y", y), warn=True)
     check_length("y", y.shape, n_rows)
@@ -109,7 +113,7 @@ def finite_numbers(name: str, values: Array, first_row: int = 0) -> Array:
     return numbers
 
 
-def checked_weights(sample_weight: Any, n_rows: int) -> Array:
+def checked_weights(sample_weight: Unchecked, n_rows: int) -> Array:
     weights = np.asarray(on_host("sample_weight", sample_weight))
     weights = np.full(n_rows, weights) if weights.ndim == 0 else weights
     check_length("sample_weight", weights.shape, n_rows)

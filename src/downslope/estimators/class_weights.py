@@ -1,18 +1,20 @@
 """The `class_weight` setting, as a factor on each row's weight."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from downslope.arrays import Array
 from downslope.errors import InputError
 from downslope.estimators.checks import refuse_no_weight
+from downslope.estimators.inputs import (
+    ClassWeight,
+)
 from downslope.models.labels import places_among
 from downslope.settings import check_number
 
 
-def with_class_weight(class_weight: Any, labels: Array, weights: Array | None) -> Array:
+def with_class_weight(class_weight: ClassWeight, labels: Array, weights: Array | None) -> Array:
     classes = np.unique(labels)
     factors = class_factors(class_weight, classes, class_totals(classes, labels, weights))
     weights = weighed(classes, factors, labels, weights)
@@ -24,7 +26,7 @@ def class_totals(classes: Array, labels: Array, weights: Array | None) -> Array:
     return np.bincount(places_among(classes, labels).astype(int), weights, len(classes))
 
 
-def class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
+def class_factors(class_weight: ClassWeight, classes: Array, totals: Array) -> Array:
     """Balanced classes all have the same total weight. A class that a dictionary leaves out gets 1."""
     if isinstance(class_weight, str) and class_weight == "balanced":
         return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
@@ -34,11 +36,15 @@ def class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
     # A fold may lack a class that is named. But if one is also left out, the name is more likely misspelt.
     unknown = [label for label in class_weight if label not in labels]
     if unknown and any(label not in class_weight for label in labels):
-        known = ", ".join(map(repr, labels[:20])) + ", ..." * (len(labels) > 20)
-        raise InputError(f"class_weight names {unknown[0]!r}, which is no class. They are {known}.")
+        raise InputError(f"class_weight names {unknown[0]!r}, which is no class. They are {listed_labels(classes)}.")
     for label, factor in class_weight.items():
         check_number(f"The class_weight of {label!r}", "None" if factor is None else factor)
     return np.array([class_weight.get(label, 1.0) for label in labels], dtype=float)
+
+
+def listed_labels(classes: Array) -> str:
+    shown = ", ".join(map(repr, classes[:20].tolist()))
+    return f"{shown}, ..." if len(classes) > 20 else shown
 
 
 def weighed(classes: Array, factors: Array, labels: Array, weights: Array | None) -> Array:

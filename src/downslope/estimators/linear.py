@@ -1,27 +1,44 @@
 """The linear estimators."""
 
 import warnings
-from collections.abc import Callable
-from typing import Any, Self
+from collections.abc import Callable, Set
+from typing import Self
 
 import numpy as np
 
 from downslope.arrays import Array
 from downslope.costs import Loss, declared, make_loss
-from downslope.errors import DivergenceError, InputError
+from downslope.errors import InputError
+from downslope.estimators.inputs import (
+    ClassWeight,
+    Column,
+    Columns,
+    CrossValidation,
+    Features,
+    LossSpec,
+    Standardize,
+)
 from downslope.estimators.predictors import Classifier, Predictor, Regressor
 from downslope.estimators.streams import chunk_of, stream_classes
-from downslope.models.linear import LinearFit, LinearModel, fit_linear
+from downslope.models.linear import LinearFit, LinearModel, PenaltyPath, fit_linear
 from downslope.models.linear.online import Stream, learn_chunk
 from downslope.rows import Block, Rows
+from downslope.settings import Bounds, Callback, LearningRate, Optimizer, Seed, Start, StopRule, Strength
 
 
 class _Linear(Predictor):
-    coef_: Any
-    intercept_: Any
-    l1: float | str
+    l2: Strength | None
+    l1: Strength
+    cv: CrossValidation | None
+    bounds: Bounds | None
     warm_start: bool
-    n_jobs: int | None
+    fit_intercept: bool
+
+    coef_: Array
+    l1_: float
+    l2_: float
+    penalty_path_: PenaltyPath | None
+    fit_: LinearFit
     stream_: Stream | None
 
     @property
@@ -40,26 +57,31 @@ class _Linear(Predictor):
         warm = getattr(self, "fit_", True) if self.warm_start else False
         fit = fit_linear(rows, loss, self._settings(), self._names(), None, getattr(self, "classes_", None), warm)
         self._keep(fit.descent)
-        self.stream_, self.n_samples_seen_ = None, rows.n_rows
+        self.stream_ = None
+        self.n_samples_seen_ = rows.n_rows
         return self._adopt(fit)
 
     def _partial_fit(self, block: Block, loss: Loss) -> LinearModel:
         """A stream is never finished, so it doesn't warn of that."""
-        stream, earlier = getattr(self, "stream_", None), getattr(self, "fit_", None)
+        stream = getattr(self, "stream_", None)
+        earlier = getattr(self, "fit_", None)
         seen = getattr(self, "n_samples_seen_", 0)
         fit, stream = learn_chunk(block, loss, self._settings(), self._names(), stream, earlier, seen)
-        if fit.descent.verdict == "diverged":
-            raise DivergenceError(fit.descent)
-        self.descent_, self.n_iter_ = fit.descent, fit.descent.iterations
-        self.stream_, self.n_samples_seen_ = stream, stream.inherited_rows + stream.n_rows
+        self._keep(fit.descent, warn=False)
+        self.stream_ = stream
+        self.n_samples_seen_ = stream.inherited_rows + stream.n_rows
         return self._adopt(fit)
 
     def _adopt(self, fit: LinearFit) -> LinearModel:
-        self.fit_, self.loss_, self.notes_ = fit, fit.model.loss, fit.notes
-        self.l1_, self.l2_, self.penalty_path_ = fit.l1, fit.l2, fit.penalty_path
+        self.fit_ = fit
+        self.loss_ = fit.model.loss
+        self.notes_ = fit.notes
+        self.l1_ = fit.l1
+        self.l2_ = fit.l2
+        self.penalty_path_ = fit.penalty_path
         return fit.model
 
-    def _raw(self, X: Any, then: Callable[[Array], Array]) -> Array:
+    def _raw(self, X: Features, then: Callable[[Array], Array]) -> Array:
         X = self._like_fitted(X)
         model = LinearModel(np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_), self.loss_)
         return model.answers(X, then, self._names(), self.n_jobs)
@@ -73,58 +95,75 @@ class LinearRegression(Regressor, _Linear):
     are described in docs/reference.md, and none needs tuning.
     """
 
+    intercept_: float
+
     def __init__(
         self,
-        loss: Any = "squared",
+        loss: LossSpec = "squared",
         *,
         link: str | None = None,
-        l2: float | str | None = None,
-        l1: float | str = 0.0,
-        cv: Any = None,
-        bounds: Any = None,
+        l2: Strength | None = None,
+        l1: Strength = 0.0,
+        cv: CrossValidation | None = None,
+        bounds: Bounds | None = None,
         warm_start: bool = False,
         fit_intercept: bool = True,
-        standardize: bool | str = "auto",
-        optimizer: Any = "auto",
-        learning_rate: Any = None,
+        standardize: Standardize = "auto",
+        optimizer: Optimizer = "auto",
+        learning_rate: LearningRate | None = None,
         batch_size: int | None = None,
         tol: float | None = None,
         max_iter: int | None = None,
-        stop: Any = None,
-        start: Any = None,
-        callback: Any = None,
+        stop: StopRule | None = None,
+        start: Start | None = None,
+        callback: Callback | None = None,
         log_every: int | None = None,
-        random_state: Any = 0,
+        random_state: Seed = 0,
         n_jobs: int | None = None,
     ) -> None:
         self._store(locals())
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, columns: Any = None) -> Self:
+    def fit(self, X: Features, y: Column, sample_weight: Column | None = None, columns: Columns | None = None) -> Self:
         loss = make_loss(self.loss, link=self.link)
         model = self._fit(self._training_rows(X, y, sample_weight, "numbers", columns), loss)
-        self.coef_, self.intercept_ = model.coefficients[0], model.intercept[0]
+        self.coef_ = model.coefficients[0]
+        self.intercept_ = model.intercept[0]
         return self
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, columns: Any = None) -> Self:
+    def partial_fit(
+        self, X: Features, y: Column, sample_weight: Column | None = None, columns: Columns | None = None
+    ) -> Self:
         """Learn from one more chunk of rows, going on from the model so far. `descent_` says what is known of it."""
         loss = make_loss(self.loss, link=self.link)
         model = self._partial_fit(chunk_of(self, X, y, sample_weight, None, columns), loss)
-        self.coef_, self.intercept_ = model.coefficients[0], model.intercept[0]
+        self.coef_ = model.coefficients[0]
+        self.intercept_ = model.intercept[0]
         return self
 
 
 class _LinearClassifier(Classifier, _Linear):
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, columns: Any = None) -> Self:
+    intercept_: Array
+
+    def fit(self, X: Features, y: Column, sample_weight: Column | None = None, columns: Columns | None = None) -> Self:
         rows = self._training_rows(X, y, sample_weight, "classes", columns)
         model = self._fit(rows, self._loss())
-        self.coef_, self.intercept_ = model.coefficients, model.intercept
+        self.coef_ = model.coefficients
+        self.intercept_ = model.intercept
         return self
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, columns: Any = None) -> Self:
+    def partial_fit(
+        self,
+        X: Features,
+        y: Column,
+        classes: Column | Set[object] | None = None,
+        sample_weight: Column | None = None,
+        columns: Columns | None = None,
+    ) -> Self:
         """Learn from one more chunk of rows, going on from the model so far. The first call needs all the `classes`."""
         self.classes_ = stream_classes(getattr(self, "classes_", None), classes)
         model = self._partial_fit(chunk_of(self, X, y, sample_weight, self.classes_, columns), self._loss())
-        self.coef_, self.intercept_ = model.coefficients, model.intercept
+        self.coef_ = model.coefficients
+        self.intercept_ = model.intercept
         return self
 
     def _loss(self) -> Loss:
@@ -143,24 +182,24 @@ class LogisticRegression(_LinearClassifier):
     def __init__(
         self,
         *,
-        l2: float | str | None = None,
-        l1: float | str = 0.0,
-        cv: Any = None,
-        bounds: Any = None,
-        class_weight: Any = None,
+        l2: Strength | None = None,
+        l1: Strength = 0.0,
+        cv: CrossValidation | None = None,
+        bounds: Bounds | None = None,
+        class_weight: ClassWeight | None = None,
         warm_start: bool = False,
         fit_intercept: bool = True,
-        standardize: bool | str = "auto",
-        optimizer: Any = "auto",
-        learning_rate: Any = None,
+        standardize: Standardize = "auto",
+        optimizer: Optimizer = "auto",
+        learning_rate: LearningRate | None = None,
         batch_size: int | None = None,
         tol: float | None = None,
         max_iter: int | None = None,
-        stop: Any = None,
-        start: Any = None,
-        callback: Any = None,
+        stop: StopRule | None = None,
+        start: Start | None = None,
+        callback: Callback | None = None,
         log_every: int | None = None,
-        random_state: Any = 0,
+        random_state: Seed = 0,
         n_jobs: int | None = None,
     ) -> None:
         self._store(locals())
@@ -175,26 +214,26 @@ class LinearSVM(_LinearClassifier):
 
     def __init__(
         self,
-        loss: Any = "hinge",
+        loss: LossSpec = "hinge",
         *,
-        l2: float | str | None = None,
-        l1: float | str = 0.0,
-        cv: Any = None,
-        bounds: Any = None,
-        class_weight: Any = None,
+        l2: Strength | None = None,
+        l1: Strength = 0.0,
+        cv: CrossValidation | None = None,
+        bounds: Bounds | None = None,
+        class_weight: ClassWeight | None = None,
         warm_start: bool = False,
         fit_intercept: bool = True,
-        standardize: bool | str = "auto",
-        optimizer: Any = "auto",
-        learning_rate: Any = None,
+        standardize: Standardize = "auto",
+        optimizer: Optimizer = "auto",
+        learning_rate: LearningRate | None = None,
         batch_size: int | None = None,
         tol: float | None = None,
         max_iter: int | None = None,
-        stop: Any = None,
-        start: Any = None,
-        callback: Any = None,
+        stop: StopRule | None = None,
+        start: Start | None = None,
+        callback: Callback | None = None,
         log_every: int | None = None,
-        random_state: Any = 0,
+        random_state: Seed = 0,
         n_jobs: int | None = None,
     ) -> None:
         self._store(locals())

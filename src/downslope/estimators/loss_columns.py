@@ -1,15 +1,14 @@
 """`fit(X, y, columns=...)`: what a user's loss reads besides y and p."""
 
-from typing import Any
-
 import numpy as np
 
 from downslope.arrays import Array
 from downslope.errors import InputError
 from downslope.estimators import checks
+from downslope.estimators.inputs import Unchecked
 
 
-def loss_columns(given: Any, names: tuple[str, ...]) -> dict[str, Any]:
+def loss_columns(given: Unchecked, names: tuple[str, ...]) -> dict[str, Unchecked]:
     """`given` is a dict or a data frame, and may hold others too."""
     if given is not None and not names:
         raise InputError("columns is for a loss that reads them, such as 'margin*abs(y - p)', and this one reads none.")
@@ -22,7 +21,7 @@ def loss_columns(given: Any, names: tuple[str, ...]) -> dict[str, Any]:
     return {name: given[name] for name in names}
 
 
-def side_by_side(columns: dict[str, Any], n_rows: int) -> Array | None:
+def side_by_side(columns: dict[str, Unchecked], n_rows: int) -> Array | None:
     checked = []
     for name, values in columns.items():
         values = np.asarray(checks.on_host(name, values))

@@ -4,7 +4,6 @@ import difflib
 from collections.abc import Callable, Collection, Iterable
 from functools import wraps
 from inspect import signature
-from typing import Any
 
 from downslope.errors import InputError
 
@@ -61,7 +60,7 @@ def naming_ours(init: Callable[..., None]) -> Callable[..., None]:
     known = dict.fromkeys(parameter.name for parameter in parameters)
 
     @wraps(init)
-    def checked(self: Any, *arguments: Any, **settings: Any) -> None:
+    def checked(self: object, *arguments: object, **settings: object) -> None:
         refuse_unknown(type(self).__name__, settings, known)
         init(self, *arguments, **settings)
 

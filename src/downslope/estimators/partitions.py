@@ -1,9 +1,9 @@
 """Dask arrays and data frames as an estimator's input. They are checked, encoded and predicted where they lie."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
 from itertools import count, pairwise, zip_longest
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import dask
 import dask.array as da
@@ -14,10 +14,17 @@ from downslope.arrays import Array, Matrix, is_dask, is_sparse
 from downslope.errors import InputError
 from downslope.estimators import checks
 from downslope.estimators.class_weights import class_factors, class_totals, weighed
+from downslope.estimators.inputs import (
+    ClassWeight,
+    TargetKind,
+    Unchecked,
+)
 from downslope.estimators.loss_columns import side_by_side
 from downslope.models.labels import MOST_CLASSES, check_classes, places_among
 from downslope.rows import Block
 from downslope.rows.cluster import ClusterRows, Later, fetch, keep, later
+
+T = TypeVar("T")
 
 NAMES = ("X", "y", "sample_weight")
 #: How the names end of the functions with which Dask's methods deal a frame's rows out to other partitions.
@@ -29,7 +36,7 @@ UNSETTLED = (
 )
 
 
-def stand_in(X: Any) -> Any:
+def stand_in(X: Unchecked) -> Matrix:
     """A few made-up rows with X's columns, for the checks that need no values."""
     checks.refuse_other_shapes(X)
     if hasattr(X, "columns"):
@@ -39,10 +46,10 @@ def stand_in(X: Any) -> Any:
     return np.zeros((1, X.shape[1]), X.dtype)
 
 
-class Finding(NamedTuple):
+class Report(NamedTuple):
     """What a worker reports of one partition."""
 
-    lengths: list[Any]  # of X, y and the weights; None for one that isn't there
+    lengths: list[int | None]  # of X, y and the weights; None for one that isn't there
     n_values: int = 0
     sparse: bool = False
     has_weight: bool = False
@@ -51,17 +58,18 @@ class Finding(NamedTuple):
 
 
 class Partitions:
-    """X, y and the weights on the workers, checked, and cut at the same rows. `target` is as in `_training_rows`."""
+    """X, y and the weights on the workers, checked, and cut at the same rows."""
 
-    def __init__(self, X: Any, y: Any, sample_weight: Any, target: str | None) -> None:
-        self.target, self.n_columns = target, len(X.columns) if hasattr(X, "columns") else X.shape[1]
+    def __init__(self, X: Unchecked, y: Unchecked, sample_weight: Unchecked, target: TargetKind) -> None:
+        self.target = target
+        self.n_columns = len(X.columns) if hasattr(X, "columns") else X.shape[1]
         given = [X, y, sample_weight]
         pieces = [_pieces(name, values, X) for name, values in zip(NAMES, given, strict=True)]
         if len({_shuffles(column) for column in pieces if column}) > 1:
             raise InputError(UNSETTLED.format(what="X, y and the weights"))
         self.columns = keep(pieces)
-        self.findings = self._examine()
-        lengths = [[found.lengths[i] for found in self.findings[: len(self.columns[i])]] for i in range(3)]
+        self.reports = self._examine()
+        lengths = [[report.lengths[i] or 0 for report in self.reports[: len(self.columns[i])]] for i in range(3)]
         self.sizes = lengths[0]
         checks.refuse_no_rows(sum(self.sizes))
         misaligned = [i for i in (1, 2) if self.columns[i] and lengths[i] != self.sizes]
@@ -69,25 +77,25 @@ class Partitions:
             checks.check_length(NAMES[i], (sum(lengths[i]),), sum(self.sizes))
             self.columns[i] = keep(_recut(self.columns[i], lengths[i], self.sizes))
         if misaligned:
-            self.findings = self._examine()
+            self.reports = self._examine()
         self._raise_faults()
 
     @property
     def blocks(self) -> list[Block]:
         return [Block(*parts) for parts in zip_longest(*self.columns)]
 
-    def _examine(self) -> list[Finding]:
+    def _examine(self) -> list[Report]:
         return fetch([later(_examine, self.target, 0)(*block[:3]) for block in self.blocks])
 
     def _raise_faults(self) -> None:
-        for number, finding in enumerate(self.findings):
-            if finding.fault is not None:  # only now is it known which row its partition starts at
+        for number, report in enumerate(self.reports):
+            if report.fault is not None:  # only now is it known which row its partition starts at
                 again = later(_examine, self.target, sum(self.sizes[:number]))(*self.blocks[number][:3])
                 raise fetch([again])[0].fault
-        checks.refuse_no_weight(any(finding.has_weight for finding in self.findings))
+        checks.refuse_no_weight(any(report.has_weight for report in self.reports))
 
     def classes(self) -> Array:
-        classes = np.unique(np.concatenate([found.labels for found in self.findings if found.labels is not None]))
+        classes = np.unique(np.concatenate([report.labels for report in self.reports if report.labels is not None]))
         if len(classes) > MOST_CLASSES:
             raise InputError(
                 f"The target has over {MOST_CLASSES:,} classes, the limit. For a quantity, use a regression."
@@ -95,41 +103,40 @@ class Partitions:
         check_classes(classes)
         return classes
 
-    def weigh_classes(self, class_weight: Any) -> None:
+    def weigh_classes(self, class_weight: ClassWeight) -> None:
         classes = self.classes()
         totals = np.sum(self.each(partial(_class_totals, classes)), axis=0)
         weigh = later(weighed, classes, class_factors(class_weight, classes, totals))
         self.columns[2] = keep([weigh(block.y, block.weights) for block in self.blocks])
-        self.findings = self._examine()
+        self.reports = self._examine()
         self._raise_faults()
 
-    def rows(self, classes: Array | None, read: dict[str, Any]) -> ClusterRows:
+    def rows(self, classes: Array | None, read: dict[str, Unchecked]) -> ClusterRows:
         """X isn't copied: the rows refer to the very partitions that were checked."""
         encode = later(_floats) if classes is None else later(places_among, classes)
         X, y, weights = self.columns
         encoded = keep([list(map(encode, y)), list(map(later(_floats), weights))])
         blocks = [Block(*parts) for parts in zip_longest(X, *encoded, [], self._beside(read))]
-        n_values = sum(finding.n_values for finding in self.findings)
-        return ClusterRows(blocks, self.sizes, self.n_columns, n_values, any(found.sparse for found in self.findings))
+        n_values = sum(report.n_values for report in self.reports)
+        return ClusterRows(blocks, self.sizes, self.n_columns, n_values, any(report.sparse for report in self.reports))
 
-    def _beside(self, read: dict[str, Any]) -> list[Later]:
+    def _beside(self, read: dict[str, Unchecked]) -> list[Later]:
         """The columns that a loss reads, cut like X. They come here to be checked."""
         if any(is_dask(values) and _shuffles(_pieces(name, values, values)) for name, values in read.items()):
             raise InputError(UNSETTLED.format(what="X, y and the loss's columns"))
-        table = side_by_side({name: v.compute() if is_dask(v) else v for name, v in read.items()}, sum(self.sizes))
-        return (
-            []
-            if table is None
-            else keep([later(np.copy, own)() for own in np.split(table, np.cumsum(self.sizes)[:-1])])
-        )
+        here = {name: values.compute() if is_dask(values) else values for name, values in read.items()}
+        table = side_by_side(here, sum(self.sizes))
+        if table is None:
+            return []
+        return keep([later(np.copy, own)() for own in np.split(table, np.cumsum(self.sizes)[:-1])])
 
-    def each(self, work: Callable[..., Any]) -> list[Any]:
+    def each(self, work: Callable[..., T]) -> list[T]:
         """`work(X, y, weights)` on every partition in which some row has weight."""
-        counted = [block for block, found in zip(self.blocks, self.findings, strict=True) if found.has_weight]
+        counted = [block for block, report in zip(self.blocks, self.reports, strict=True) if report.has_weight]
         return fetch([later(work)(*block[:3]) for block in counted])
 
 
-def _pieces(name: str, values: Any, X: Any) -> list[Later]:
+def _pieces(name: str, values: Unchecked, X: Unchecked) -> list[Later]:
     """Where Dask knows the sizes of the chunks, the pieces are cut like X's."""
     if values is None:
         return []
@@ -142,35 +149,38 @@ def _pieces(name: str, values: Any, X: Any) -> list[Later]:
         raise InputError(f"{name} must be 1D, with one value for each row of X, but it has {values.ndim} dimensions.")
     if isinstance(values, da.Array):
         same_rows = isinstance(X, da.Array) and values.shape[0] == X.shape[0]  # unknown sizes are NaN, and never equal
-        values = values.rechunk(({0: X.chunks[0]} if same_rows else {}) | ({1: -1} if values.ndim > 1 else {}))
+        chunks = {0: X.chunks[0]} if same_rows else {}
+        if values.ndim > 1:
+            chunks[1] = -1
+        values = values.rechunk(chunks)
     # Optimised apart, X and y of one frame would each run its shuffles, and could end with their rows in two orders.
     pieces = values.to_delayed(optimize_graph=False)
     pieces = pieces.ravel().tolist() if isinstance(pieces, np.ndarray) else pieces
     return list(map(later(_matrix) if name == "X" else later(_vector, name), pieces))
 
 
-def _shuffles(pieces: list[Later]) -> frozenset[Any]:
+def _shuffles(pieces: list[Later]) -> frozenset[Hashable]:
     """The keys of the tasks that would shuffle rows on the way to these pieces. A persisted frame has none."""
     graph = dask.delayed(pieces).dask
 
-    def function_name(task: Any) -> str:
+    def function_name(task: object) -> str:
         return getattr(task[0] if type(task) is tuple and task else getattr(task, "func", None), "__name__", "")
 
     return frozenset(key for key, task in graph.items() if function_name(task).endswith(SHUFFLERS))
 
 
-def refuse_unsettled_order(X: Any) -> None:
+def refuse_unsettled_order(X: Unchecked) -> None:
     """An answer for each row is of use only if the rows come in the same order whenever they are asked for."""
     if _shuffles(_pieces("X", X, X)):
         raise InputError(UNSETTLED.format(what="the answers and the frame"))
 
 
-def _matrix(piece: Any) -> Matrix:
+def _matrix(piece: Unchecked) -> Matrix:
     piece = checks.unmasked("X", piece, " of a partition")
     return checks.plain_matrix(check_array(piece, "csr", ensure_all_finite=False, ensure_min_samples=0))
 
 
-def _vector(name: str, piece: Any) -> Array:
+def _vector(name: str, piece: Unchecked) -> Array:
     piece = checks.unmasked(name, piece, " of a partition")
     return column_or_1d(piece) if len(piece) else np.asarray(piece).ravel()
 
@@ -183,11 +193,11 @@ def _floats(values: Array) -> Array:
     return values.astype(float, copy=False)
 
 
-def _examine(target: str | None, first_row: int, X: Matrix, y: Array | None, weights: Array | None) -> Finding:
+def _examine(target: TargetKind, first_row: int, X: Matrix, y: Array | None, weights: Array | None) -> Report:
     """A fault is returned: raising it would fill the worker's log."""
     lengths = [None if part is None else part.shape[0] for part in (X, y, weights)]
     if X is None or not lengths[0] or len(set(lengths) - {None}) > 1:
-        return Finding(lengths)
+        return Report(lengths)
     try:
         counted = np.full(lengths[0], True) if weights is None else checks.non_negative_weights(weights, first_row) > 0
         labels = None
@@ -196,13 +206,14 @@ def _examine(target: str | None, first_row: int, X: Matrix, y: Array | None, wei
         elif y is not None:
             checks.finite_numbers("y", y, first_row)
     except ValueError as fault:
-        return Finding(lengths, fault=fault)
-    return Finding(lengths, X.nnz if is_sparse(X) else X.size, is_sparse(X), bool(counted.any()), labels)
+        return Report(lengths, fault=fault)
+    return Report(lengths, X.nnz if is_sparse(X) else X.size, is_sparse(X), bool(counted.any()), labels)
 
 
 def _recut(pieces: list[Later], lengths: list[int], wanted: list[int]) -> list[Later]:
     """The same values in pieces of the `wanted` lengths."""
-    starts, recut = np.cumsum([0, *lengths]).tolist(), []
+    starts = np.cumsum([0, *lengths]).tolist()
+    recut = []
     for first, last in pairwise(np.cumsum([0, *wanted]).tolist()):
         overlapping = range(int(np.searchsorted(starts, first, "right")) - 1, int(np.searchsorted(starts, last)))
         parts = [pieces[i][max(first - starts[i], 0) : last - starts[i]] for i in overlapping if lengths[i]]
@@ -210,7 +221,7 @@ def _recut(pieces: list[Later], lengths: list[int], wanted: list[int]) -> list[L
     return recut
 
 
-def lazily(method: Callable[[Matrix], Array], X: Any, n_columns: int) -> Any:
+def lazily(method: Callable[[Matrix], Array], X: Unchecked, n_columns: int) -> da.Array:
     """A Dask array of `method` on every row of X, which is worked out only when it is asked for."""
     refuse_unsettled_order(X)
     nothing = method(np.zeros((1, n_columns)))[:0]

@@ -3,26 +3,32 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
-from sklearn.utils.metaestimators import available_if
+from sklearn.utils import Tags
 
 from downslope.arrays import Array, Matrix, is_dask, to_numpy
 from downslope.costs import IDENTITY, Loss, declared
-from downslope.estimators.base import DescentEstimator, row_by_row
+from downslope.estimators.base import DescentEstimator, available_if, row_by_row
 from downslope.estimators.checks import on_host
+from downslope.estimators.inputs import (
+    ClassWeight,
+    Column,
+    Features,
+    LossSpec,
+)
 from downslope.models.labels import choose_classes
 
 
 class Predictor(DescentEstimator):
-    loss: Any
+    loss: LossSpec
     loss_: Loss
+    n_samples_seen_: int
 
     @abstractmethod
-    def _raw(self, X: Any, then: Callable[[Array], Array]) -> Array:
+    def _raw(self, X: Features, then: Callable[[Array], Array]) -> Array:
         """What `then` makes of each row's prediction before any link."""
 
     def _through_link(self, raw: Array) -> Array:
@@ -30,23 +36,26 @@ class Predictor(DescentEstimator):
 
 
 class Regressor(RegressorMixin, Predictor):
-    def __sklearn_tags__(self) -> Any:
+    link: str | None
+
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.positive_only = declared(self.loss).domain != "any"
         return tags
 
     @row_by_row
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Features) -> Array:
         return self._raw(X, self._through_link)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Features, y: Column, sample_weight: Column | None = None) -> float:
         """R²: the share of y's variance that the predictions explain."""
         if not is_dask(X):
             return _score(r2_score, self.predict(X), y, sample_weight)
         parts = self._on_partitions(_squares, X, y, sample_weight, "numbers")
         weights, means, variances, errors = np.transpose(parts)
         mean_of = partial(np.average, weights=weights)
-        variance, error = mean_of(variances + (means - mean_of(means)) ** 2), mean_of(errors)
+        variance = mean_of(variances + (means - mean_of(means)) ** 2)
+        error = mean_of(errors)
         return float(1 - error / variance if variance else error == 0)
 
 
@@ -55,26 +64,29 @@ def _has_probabilities(classifier: Predictor) -> bool:
 
 
 class Classifier(ClassifierMixin, Predictor):
+    class_weight: ClassWeight | None
+    classes_: Array
+
     @row_by_row
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Features) -> Array:
         return self._raw(X, IDENTITY.inverse)
 
     @row_by_row
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Features) -> Array:
         return self._raw(X, lambda raw: self.classes_[choose_classes(to_numpy(raw))])
 
     @available_if(_has_probabilities)
     @row_by_row
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Features) -> Array:
         return self._raw(X, self._through_link)
 
     @available_if(_has_probabilities)
     @row_by_row
-    def predict_log_proba(self, X: Any) -> Array:
+    def predict_log_proba(self, X: Features) -> Array:
         raw = self._raw(X, to_numpy)
         return -np.column_stack([self.loss_.value(np.full(len(raw), float(k)), raw) for k in range(len(self.classes_))])
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Features, y: Column, sample_weight: Column | None = None) -> float:
         """The share of rows whose class is predicted correctly."""
         if not is_dask(X):
             return _score(accuracy_score, self.predict(X), y, sample_weight)
@@ -82,17 +94,19 @@ class Classifier(ClassifierMixin, Predictor):
         return float(np.average(accuracies, weights=weights))
 
 
-def _score(metric: Callable[..., float], predicted: Any, y: Any, sample_weight: Any) -> float:
+def _score(metric: Callable[..., float], predicted: Array, y: Column, sample_weight: Column | None) -> float:
     return float(metric(on_host("y", y), to_numpy(predicted), sample_weight=on_host("sample_weight", sample_weight)))
 
 
-def _squares(estimator: Any, X: Matrix, y: Array, weights: Array | None) -> tuple[float, ...]:
-    y, mean_of = y.astype(float), partial(np.average, weights=weights)
+def _squares(estimator: Regressor, X: Matrix, y: Array, weights: Array | None) -> tuple[float, ...]:
+    """The rows' weight, their targets' mean and variance, and the mean squared error."""
+    y = y.astype(float)
+    mean_of = partial(np.average, weights=weights)
     mean = y[0] + mean_of(y - y[0])  # exact for a constant
     return _weight(y, weights), mean, mean_of((y - mean) ** 2), mean_of((y - estimator.predict(X)) ** 2)
 
 
-def _accuracy(estimator: Any, X: Matrix, y: Array, weights: Array | None) -> tuple[float, float]:
+def _accuracy(estimator: Classifier, X: Matrix, y: Array, weights: Array | None) -> tuple[float, float]:
     return _weight(y, weights), estimator.score(X, y, weights)
 
 

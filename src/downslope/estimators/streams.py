@@ -1,7 +1,5 @@
 """What every `partial_fit` shares: a chunk of rows, checked against those before it."""
 
-from typing import Any
-
 import numpy as np
 
 from downslope.arrays import Array, is_dask, to_numpy
@@ -9,13 +7,14 @@ from downslope.costs import columns_of
 from downslope.errors import InputError
 from downslope.estimators import checks
 from downslope.estimators.base import DescentEstimator
-from downslope.estimators.class_weights import class_factors
+from downslope.estimators.class_weights import class_factors, listed_labels
+from downslope.estimators.inputs import Unchecked
 from downslope.estimators.loss_columns import loss_columns, side_by_side
 from downslope.models.labels import check_classes, places_among
 from downslope.rows import Block
 
 
-def stream_classes(known: Array | None, classes: Any) -> Array:
+def stream_classes(known: Array | None, classes: Unchecked) -> Array:
     """The sorted classes: those `known` from earlier calls, or else all that the caller says are to come."""
     if classes is None:
         if known is None:
@@ -31,7 +30,8 @@ def stream_classes(known: Array | None, classes: Any) -> Array:
     check_classes(classes)
     if known is not None and classes.tolist() != known.tolist():
         raise InputError(
-            f"classes is {_listed(classes)}, but the model's are {_listed(known)}. Call fit to start anew."
+            f"classes is [{listed_labels(classes)}], but the model's are [{listed_labels(known)}]. Call fit to start "
+            "anew."
         )
     return classes if known is None else known
 
@@ -46,13 +46,18 @@ def class_places(classes: Array, labels: Array) -> Array:
     if unknown.any():
         row = int(np.argmax(unknown))
         raise InputError(
-            f"y has {labels[row : row + 1].tolist()[0]!r} in row {row}, but classes is {_listed(classes)}."
+            f"y has {labels[row : row + 1].tolist()[0]!r} in row {row}, but classes is [{listed_labels(classes)}]."
         )
     return places
 
 
 def chunk_of(
-    estimator: DescentEstimator, X: Any, y: Any, sample_weight: Any, classes: Array | None = None, columns: Any = None
+    estimator: DescentEstimator,
+    X: Unchecked,
+    y: Unchecked,
+    sample_weight: Unchecked,
+    classes: Array | None = None,
+    columns: Unchecked = None,
 ) -> Block:
     """On the host. The first chunk settles the estimator's columns. Whatever learns from it finds any NaN in X."""
     if is_dask(X):
@@ -63,7 +68,8 @@ def chunk_of(
     y = checks.one_target_per_row(estimator._required(y), X.shape[0])
     y = checks.finite_numbers("y", y) if classes is None else class_places(classes, checks.checked_labels(y))
     weights = None if sample_weight is None else checks.checked_weights(sample_weight, X.shape[0])
-    if classes is not None and (class_weight := getattr(estimator, "class_weight", None)) is not None:
+    class_weight = getattr(estimator, "class_weight", None)
+    if classes is not None and class_weight is not None:
         if isinstance(class_weight, str) and class_weight == "balanced":
             raise InputError(
                 "class_weight='balanced' needs every row's class, and partial_fit sees only a chunk. Give a "
@@ -74,7 +80,3 @@ def chunk_of(
         checks.refuse_no_weight(bool(weights.any()))
     read = side_by_side(loss_columns(columns, columns_of(getattr(estimator, "loss", None))), X.shape[0])
     return Block(X, y, weights, None, read)
-
-
-def _listed(classes: Array) -> str:
-    return "[" + ", ".join(map(repr, classes[:20].tolist())) + ", ..." * (len(classes) > 20) + "]"

@@ -1,10 +1,9 @@
 """PyTorch tensors as an estimator's input. X stays on its device; y and the weights are checked on the host."""
 
-from typing import Any
-
-from downslope.arrays import Matrix, beside, is_tensor, namespace, to_numpy
+from downslope.arrays import Array, Matrix, beside, is_tensor, namespace, to_numpy
 from downslope.errors import InputError
 from downslope.estimators.checks import refuse_other_shapes
+from downslope.estimators.inputs import Unchecked
 
 
 def usable_tensor(X: Matrix) -> Matrix:
@@ -22,7 +21,7 @@ def usable_tensor(X: Matrix) -> Matrix:
     return X.detach().view(xp.uint8) if X.dtype == xp.bool else X.detach()
 
 
-def without_tensors(setting: Any) -> Any:
+def without_tensors(setting: Unchecked) -> Unchecked:
     """A setting such as `start` or `bounds`, with each tensor in it as a NumPy array or a number."""
     if is_tensor(setting):
         return to_numpy(setting) if setting.ndim else setting.item()
@@ -33,6 +32,8 @@ def without_tensors(setting: Any) -> Any:
     return setting
 
 
-def returned_like(X: Any, result: Any) -> Any:
+def returned_like(X: Unchecked, result: Array) -> Array:
     """For a tensor, a tensor on its device. Labels that are text stay a NumPy array."""
-    return beside(X, result) if is_tensor(X) and not is_tensor(result) and result.dtype.kind in "biuf" else result
+    if is_tensor(X) and not is_tensor(result) and result.dtype.kind in "biuf":
+        return beside(X, result)
+    return result
