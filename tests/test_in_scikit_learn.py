@@ -63,7 +63,8 @@ def test_classes_come_back_as_they_were_given(table, labels):
     assert ours.predict(X).tolist() == plain.predict(X).tolist()
     assert ours.predict_proba(X) == pytest.approx(plain.predict_proba(X), abs=1e-6)
     with pytest.warns(UserWarning, match="missing value in z"):
-        assert ours.predict(pd.DataFrame({"x": [1, 1], "z": [np.nan, 0]}))[0] is None
+        missing = ours.predict(pd.DataFrame({"x": [1, 1], "z": [np.nan, 0]}))[0]
+    assert np.isnan(missing) if y.dtype.kind in "if" else missing is None
 
 
 def test_what_does_not_suit_is_refused(table):

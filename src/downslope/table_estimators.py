@@ -1,83 +1,137 @@
 """`fit` as a scikit-learn estimator. These classes only put X and y into one table, and hand everything on."""
 
-from inspect import Parameter, Signature
-from typing import Any, Self
+import inspect
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, fields
+from typing import Any, Concatenate, ParamSpec, Self
 
 import numpy as np
 import polars as pl
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils.metaestimators import available_if
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from downslope.arrays import Array, is_sparse
+from downslope.arrays import Array
 from downslope.costs import declared
+from downslope.descent import Descent
 from downslope.errors import InputError
 from downslope.estimators import checks
+from downslope.estimators.base import available_if
+from downslope.estimators.frames import collected, columns_by_name, has_names
+from downslope.estimators.inputs import Column, CrossValidation, Unchecked
 from downslope.estimators.other_names import naming_ours, refuse_unknown
+from downslope.estimators.splits import splits_as_column
+from downslope.options.descent import DescentOptions
+from downslope.options.reading import Reading
+from downslope.options.table import TableLike, TableOptions
+from downslope.rows import Block
 from downslope.tables import Model, fit
-from downslope.tables.options import option_names
 
-_OPTIONS = [name for name in option_names() if name not in ("target", "clusters", "scheduler", "save")]
-
-
-def _keep_options(self: Any, **options: Any) -> None:
-    self.__dict__.update(dict.fromkeys(_OPTIONS) | options)
+P = ParamSpec("P")
 
 
-# scikit-learn finds an estimator's settings in this signature.
-_keep_options.__signature__ = Signature(  # type: ignore[attr-defined]
-    [Parameter("self", Parameter.POSITIONAL_OR_KEYWORD)]
-    + [Parameter(name, Parameter.KEYWORD_ONLY, default=None) for name in _OPTIONS]
-)
+@dataclass(frozen=True, kw_only=True)
+class _Settings(TableOptions, Reading, DescentOptions):
+    """The options of `fit` that an estimator has. It serves as a signature."""
+
+    cv: CrossValidation | None = None  # type: ignore[assignment]
+    target: None = field(default=None, init=False)
+    clusters: None = field(default=None, init=False)
+    scheduler: None = field(default=None, init=False)
+
+
+_NAMES = [setting.name for setting in fields(_Settings) if setting.init]
+
+
+def _takes_fields_of(
+    record: Callable[P, object],
+) -> Callable[[Callable[..., None]], Callable[Concatenate[Any, P], None]]:
+    """For type checkers, and for scikit-learn, which finds an estimator's settings in its signature."""
+
+    def decorate(init: Callable[..., None]) -> Callable[Concatenate[Any, P], None]:
+        own = inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+        settings = [setting.replace(default=None) for setting in inspect.signature(record).parameters.values()]
+        vars(init)["__signature__"] = inspect.Signature([own, *settings])
+        return naming_ours(init)
+
+    return decorate
 
 
 class _TableEstimator(BaseEstimator):
     model_: Model
+    descent_: Descent
+    n_iter_: int
+    n_features_in_: int
+    feature_names_in_: Array  # where X had them
 
-    __init__ = naming_ours(_keep_options)
+    @_takes_fields_of(_Settings)
+    def __init__(self, **settings: object) -> None:
+        self.__dict__.update(dict.fromkeys(_NAMES) | settings)
 
-    def set_params(self, **params: Any) -> Self:
+    def set_params(self, **params: object) -> Self:
         refuse_unknown(type(self).__name__, params, self._get_param_names())
         return super().set_params(**params)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         return tags
 
     def _given(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _OPTIONS if getattr(self, name) is not None}
+        return {name: getattr(self, name) for name in _NAMES if getattr(self, name) is not None}
 
-    def _targets(self, y: Any, columns: dict[str, Any]) -> Array:
+    def _targets(self, y: Unchecked, columns: dict[str, Unchecked]) -> Array:
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        return checks.one_target_per_row(y, len(next(iter(columns.values()))))
+        targets = checks.one_target_per_row(collected(y), len(next(iter(columns.values()))))
+        if len(targets) == 1:
+            raise InputError("X has only one row (one sample), and a model of a table needs more.")
+        return targets
 
-    def _fitted(self, columns: dict[str, Any], y: Any, targets: Any, weights: Any, options: dict[str, Any]) -> Model:
+    def _fitted(
+        self,
+        columns: dict[str, Unchecked],
+        y: Unchecked,
+        targets: Array | pl.Series,
+        sample_weight: Column | None,
+        groups: Column | None,
+        options: dict[str, Any],
+    ) -> Model:
         if isinstance(formula := options.get("formula"), str) and formula.partition("~")[0].strip():
             raise InputError('y is the target here, so a formula has only its right side, as in "~ log(area) + town".')
         target = _new_name(getattr(y, "name", None), columns)
         table = {**columns, target: targets}
-        if weights is not None:
+        if sample_weight is not None:
             if "weights" in options:
                 raise InputError("Give either sample_weight or the name of a column of weights, not both.")
             options = options | {"weights": _new_name("sample_weight", table)}
-            table[options["weights"]] = checks.checked_weights(weights, len(targets))
+            table[options["weights"]] = checks.checked_weights(sample_weight, len(targets))
+        name = _new_name("fold", table)
+        if split := splits_as_column(options.get("cv"), np.asarray(targets), groups):
+            if clashing := options.keys() & {"split_by", "split_time", "test_fraction"}:
+                raise InputError(f"cv or groups says how rows are split. Leave out {min(clashing)}, or else them.")
+            table[name] = split.values
+            ignored = options.get("ignore", [])
+            ignored = [ignored] if isinstance(ignored, str | int) else list(ignored)
+            options = options | {"cv": split.n_folds, split.option: name, "ignore": [*ignored, name]}
         return fit(table, target, **options)
 
-    def _keep(self, model: Model, X: Any, columns: dict[str, Any]) -> Self:
-        self.n_features_in_, self.feature_names_in_ = len(columns), np.array(list(columns), dtype=object)
-        if not _has_names(X):
+    def _keep(self, model: Model, X: TableLike, columns: dict[str, Unchecked]) -> Self:
+        self.model_ = model
+        self.descent_ = model.descent
+        self.n_iter_ = model.descent.iterations
+        self.n_features_in_ = len(columns)
+        self.feature_names_in_ = np.array(list(columns), dtype=object)
+        if not has_names(X):
             del self.feature_names_in_
-        self.model_, self.descent_, self.n_iter_ = model, model.descent, model.descent.iterations
         return self
 
-    def _new_table(self, X: Any) -> Any:
+    def _new_table(self, X: TableLike) -> TableLike:
         """Named columns are matched by name, as in a file. An array's must be the fitted ones, in their order."""
         check_is_fitted(self)
-        if _has_names(X):
+        if has_names(X):
             return X
-        columns = _columns(X)
+        columns = columns_by_name(X)
         if len(columns) != self.n_features_in_:
             raise InputError(
                 f"X has {len(columns)} features, but {type(self).__name__} is expecting {self.n_features_in_} "
@@ -92,29 +146,33 @@ class TableRegressor(RegressorMixin, _TableEstimator):
     X is a table as it comes, with categories, dates and gaps. After `fit`, `model_` holds the `Model`.
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        columns, options = _columns(X), self._given()
-        checks.refuse_category_target(y)
+    def fit(self, X: TableLike, y: Column, sample_weight: Column | None = None, groups: Column | None = None) -> Self:
+        """`groups` are kept whole by the model's own splits, such as those of `cv`."""
+        columns = columns_by_name(X)
+        checks.refuse_category_target(collected(y))
         targets = checks.finite_numbers("y", self._targets(y, columns))
+        options = self._given()
         if options.keys().isdisjoint(["loss", "exposure", "trials"]):
             options["loss"] = "squared"  # or a target of two values would be taken for classes
-        model = self._fitted(columns, y, targets, sample_weight, options)
+        model = self._fitted(columns, y, targets, sample_weight, groups, options)
         if model.classes is not None:
             raise InputError("These options fit classes. Use TableClassifier.")
         return self._keep(model, X, columns)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: TableLike) -> Array:
         table = self._new_table(X)
         return self.model_.predict(table)
 
-    @available_if(lambda self: getattr(self, "interval", None) is not None)
-    def predict_interval(self, X: Any) -> Array:
+    @available_if(lambda self: self.interval is not None)
+    def predict_interval(self, X: TableLike) -> Array:
         table = self._new_table(X)
         return self.model_.predict_interval(table)
 
 
-def _has_probabilities(classifier: Any) -> bool:
-    return declared(classifier.loss or ("hinge" if classifier.model == "svm" else "logistic")).gives_probabilities
+def _has_probabilities(classifier: "TableClassifier") -> bool:
+    options = classifier._given()
+    usual = "hinge" if options.get("model") == "svm" else "logistic"
+    return declared(options.get("loss", usual)).gives_probabilities
 
 
 class TableClassifier(ClassifierMixin, _TableEstimator):
@@ -123,12 +181,15 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
     X is a table as it comes, with categories, dates and gaps. After `fit`, `model_` holds the `Model`.
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        columns, options = _columns(X), self._given()
+    classes_: Array
+
+    def fit(self, X: TableLike, y: Column, sample_weight: Column | None = None, groups: Column | None = None) -> Self:
+        """`groups` are kept whole by the model's own splits, such as those of `cv`."""
+        columns = columns_by_name(X)
         classes, codes = np.unique(checks.checked_labels(self._targets(y, columns)), return_inverse=True)
         spelled = _spelled(classes.tolist())
         targets = pl.Series(spelled, dtype=pl.Enum(spelled)).gather(codes)
-        model = self._fitted(columns, y, targets, sample_weight, options)
+        model = self._fitted(columns, y, targets, sample_weight, groups, self._given())
         self.classes_ = classes
         return self._keep(model, X, columns)
 
@@ -137,54 +198,49 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
         places = {label: place for place, label in enumerate(_spelled(self.classes_.tolist()))}
         return [places[label] for label in _spelled(self.model_.classes or [])]
 
-    def predict(self, X: Any) -> Array:
-        """Where a row can't be predicted it is None, and a warning says why."""
+    def predict(self, X: TableLike) -> Array:
+        """A row that can't be predicted gets NaN among numbers and None among other labels. A warning says why."""
         table = self._new_table(X)
         known = dict(zip(self.model_.classes or [], self._places(), strict=True))
         places = np.array([known.get(label, -1) for label in self.model_.predict(table).tolist()], int)
-        return (self.classes_ if (places >= 0).all() else np.append(self.classes_.astype(object), [None]))[places]
+        if (places >= 0).all():
+            return self.classes_[places]
+        if self.classes_.dtype.kind in "iuf":
+            return np.append(self.classes_, np.nan)[places]
+        return np.append(self.classes_.astype(object), [None])[places]
 
     @available_if(_has_probabilities)
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: TableLike) -> Array:
         table = self._new_table(X)
-        found = self.model_.predict_proba(table)
-        chances = np.zeros((len(found), len(self.classes_)))
-        chances[:, self._places()] = found
-        return chances
+        return self._by_class(self.model_.predict_proba(table), absent=0.0)
+
+    def decision_function(self, X: TableLike) -> Array:
+        """Each class's score, of which `predict` takes the highest. For two classes, the second's less the first's."""
+        table = self._new_table(X)
+        scores = self._by_class(self.model_._gathered(table, {}, _class_scores).to_numpy(), absent=-np.inf)
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def _by_class(self, found: Array, absent: float) -> Array:
+        """From a column for each of the model's classes, to one for each of `classes_`."""
+        table = np.full((len(found), len(self.classes_)), absent)
+        table[:, self._places()] = found
+        return table
 
 
-def _spelled(labels: list[Any]) -> list[str]:
+def _class_scores(model: Model, block: Block, raw: Array) -> dict[str, Array]:
+    scores = np.column_stack([np.zeros(len(raw)), raw]) if raw.ndim == 1 else raw
+    if model.mistake_costs is not None:
+        scores = scores + np.log(model.mistake_costs)
+    return {str(place): column for place, column in enumerate(scores.T)}
+
+
+def _spelled(labels: list[object]) -> list[str]:
     """As a table spells them."""
     plain = (int(label) if isinstance(label, float) else label for label in labels)
     return [str(label).lower() if isinstance(label, bool) else str(label) for label in plain]
 
 
-def _has_names(X: Any) -> bool:
-    names = getattr(X, "column_names", getattr(X, "columns", None))
-    return isinstance(X, dict) or (names is not None and all(isinstance(name, str) for name in names))
-
-
-def _columns(X: Any) -> dict[str, Any]:
-    """Columns with no names are x0, x1, ..."""
-    if is_sparse(X):
-        raise InputError("Sparse X is no table. Use an estimator such as downslope.LinearRegression.")
-    if isinstance(X, dict):
-        pairs = list(X.items())
-    elif hasattr(X, "iloc") and X.ndim == 2:
-        pairs = [(name if _has_names(X) else f"x{j}", cells) for j, (name, cells) in enumerate(X.items())]
-    elif _has_names(X):
-        pairs = list(pl.DataFrame(X).to_dict().items())
-    else:
-        array = checks.unmasked("X", X) if hasattr(X, "dtype") else np.array(X, dtype=object)
-        if (array := np.asarray(array)).ndim != 2:
-            raise InputError(f"X must be a table of rows and columns, not of shape {array.shape}. Reshape your data.")
-        pairs = [(f"x{j}", cells.tolist() if array.dtype == object else cells) for j, cells in enumerate(array.T)]
-    if not pairs or len(dict(pairs)) < len(pairs):
-        raise InputError("X must have some columns, each with a name of its own.")
-    return dict(pairs)
-
-
-def _new_name(wanted: Any, taken: dict[str, Any]) -> str:
+def _new_name(wanted: object, taken: Collection[str]) -> str:
     name = " ".join(wanted.split()) if isinstance(wanted, str) and wanted.strip() else "target"
     while name in taken:
         name += "_"
