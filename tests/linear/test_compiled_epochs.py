@@ -12,7 +12,7 @@ from sklearn.base import clone
 
 import downslope as ds
 from downslope.descent import RULES
-from downslope.models.linear import epochs
+from downslope.models.linear.sgd import epochs
 
 pytestmark = pytest.mark.filterwarnings("ignore::downslope.errors.ConvergenceWarning")
 rng = np.random.default_rng(0)

@@ -8,9 +8,9 @@ from scipy.special import expit
 from sklearn.svm import SVC
 
 import downslope as ds
-from downslope.models.linear.coordinates import Coordinates
+from downslope.models.linear.data.scaling import Coordinates
 from downslope.models.linear.hessian.factoring import Cholesky
-from downslope.models.linear.steepness import largest_mean_square
+from downslope.models.linear.sgd.steepness import largest_mean_square
 from downslope.rows import Block
 
 SLOPES = {

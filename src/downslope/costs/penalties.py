@@ -84,32 +84,39 @@ class Penalty:
         """Move toward 0 and stop there, and then into the box: the proximal step of all but the quadratic part."""
         return self.clip(params - np.clip(params, -step_size * self.l1, step_size * self.l1))
 
-    def slopes(self, params: Array) -> tuple[Array, Array]:
+    def subdifferential(self, params: Array) -> tuple[Array, Array]:
         """The slope of all but the quadratic part, just below each parameter and just above."""
         below = np.where(params <= self.low, -np.inf, np.where(params > 0, self.l1, -self.l1))
         return below, np.where(params >= self.high, np.inf, np.where(params < 0, -self.l1, self.l1))
 
+    def differentiable(self, params: Array) -> Array:
+        """Which parameters are at no kink and no bound. The others are at rest."""
+        return (params > self.low) & (params < self.high) & ((params != 0) | (self.l1 == 0))
+
     def least_subgradient(self, params: Array, gradient: Array) -> Array:
-        """The cost's slope in each parameter, on its downhill side. `gradient` includes the quadratic part."""
-        below, above = self.slopes(params)
+        """The cost's slope in each parameter, on its downhill side. Its size is the KKT violation.
+
+        `gradient` includes the quadratic part.
+        """
+        below, above = self.subdifferential(params)
         return np.minimum(gradient + above, 0) + np.maximum(gradient + below, 0)
 
-    def stretch(self, params: Array, way: Array) -> tuple[Array, Array]:
+    def smooth_piece(self, params: Array, way: Array) -> tuple[Array, Array]:
         """The ends of the smooth piece that each parameter is on. At a kink, of the piece on the side of `way`."""
         side = np.where(params != 0, np.sign(params), way) * (self.l1 > 0)
         low, high = np.where(side > 0, 0.0, -np.inf), np.where(side < 0, 0.0, np.inf)
         return np.maximum(low, self.low), np.minimum(high, self.high)
 
-    def pulls(self) -> tuple[Array, Array]:
+    def conjugate_domain(self) -> tuple[Array, Array]:
         """The least and the most slope that it has anywhere: where its conjugate is finite."""
         curved = self.l2 > 0
         least = np.where(curved | (self.low > -np.inf), -np.inf, -self.l1)
         return least, np.where(curved | (self.high < np.inf), np.inf, self.l1)
 
-    def sag(self, params: Array, slope: Array) -> float:
+    def fenchel_gap(self, params: Array, slope: Array) -> float:
         """How far its tangent with this slope is below it at `params`: P(θ) + P*(slope) - slope θ.
 
-        The slope must be within `pulls`.
+        The slope must be within `conjugate_domain`.
         """
         beyond = slope - np.clip(slope, -self.l1, self.l1)
         with np.errstate(all="ignore"):

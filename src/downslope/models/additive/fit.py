@@ -17,9 +17,9 @@ from downslope.models.additive.strengths import Estimate, inverse_root, solved
 from downslope.models.additive.working import Guide
 from downslope.models.linear import best_constant
 from downslope.models.linear.data import Data
+from downslope.models.linear.data.regularisation import unused
 from downslope.models.linear.fit import assessment_of, baseline_near
 from downslope.models.linear.problem import LinearProblem
-from downslope.models.linear.regularisation import unused
 from downslope.models.linear.solve import solve
 from downslope.rows import Block, MemoryRows, Rows, single_threaded_blas
 from downslope.rows.mapped import MappedRows

@@ -12,7 +12,7 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.costs import Penalty
 from downslope.jit.compiled import frozen
-from downslope.models.linear.quadratic_model import active_set
+from downslope.models.linear.subproblem.quadratic_model import active_set
 
 STIFFENING = 1e-13  # of the diagonal, so that columns which repeat each other can be solved for
 

@@ -3,10 +3,10 @@
 Give each row's loss a tangent: a line, of slope a, that lies nowhere above it. Their weighted mean is linear in the
 parameters, with gradient G = mean(a z). If the penalty has a tangent of slope -G, all the lines add up to a constant
 that lies nowhere above the cost (weak duality). The cost at a point is above that constant by the sum of the lines'
-*sags*, which are how far each lies below its function there.
+*Fenchel gaps*, which are how far each lies below its function there.
 
-So the search only has to suggest slopes. Whatever it suggests, the loss turns it into slopes that have tangents, and
-their sums are taken here. Bad evidence gives a poor bound or none, and never a wrong one.
+So the search only has to suggest slopes: a *dual point*. Whatever it suggests, the loss turns it into slopes that have
+tangents, and their sums are taken here. A bad dual point gives a poor bound or none, and never a wrong one.
 
 In floating point G is never exactly what the penalty needs, such as 0 for a parameter with none. What is forgiven is
 what changing each cell of X by CELL_ROUNDING of its own size, or of its column's usual one, would mend. That is a
@@ -24,8 +24,8 @@ import numpy as np
 from downslope.arrays import EPSILON, Array, Matrix, beside, namespace
 from downslope.costs import Loss, Penalty
 from downslope.models.columns import piece_rows
-from downslope.models.linear.baseline import MOST_ROUNDING, Baseline
 from downslope.models.linear.data import Data, Subset
+from downslope.models.linear.data.null_model import MOST_ROUNDING, Baseline
 from downslope.models.linear.passes import Line, apply_transposed, predictions, rows_at_once, sums_without, weighted
 from downslope.models.linear.pieces import shifted
 from downslope.rows import Block, add_up
@@ -34,21 +34,21 @@ CELL_ROUNDING = 1e-13
 MOST_SLOPE_ROUNDING = 1e-7  # as a share of a slope that differences or smoothing gave
 
 
-class Tilt(NamedTuple):
-    """Evidence: every row has its own slope at the point, and those in `rows` change theirs."""
+class CorrectedSlopes(NamedTuple):
+    """A dual point: every row has its own slope at the point, and those in `rows` change theirs."""
 
     rows: Subset
     width: float  # of the smoothing, for a loss with kinks
     changes: Callable[[Block, Matrix], tuple[Array, Array]]  # a piece and its shifted rows -> `Loss.tilted`'s arguments
 
 
-class Slopes(NamedTuple):
-    """Evidence: for each block, which rows have slopes given, and those. NaN, like any other row, keeps its own."""
+class GivenSlopes(NamedTuple):
+    """A dual point: for each block, which rows have slopes given, and those. NaN, like any other row, keeps its own."""
 
     by_block: Sequence[tuple[Array, Array]]
 
 
-Evidence = Tilt | Slopes | None
+DualPoint = CorrectedSlopes | GivenSlopes | None
 
 
 @dataclass(frozen=True)
@@ -73,27 +73,33 @@ class Certificate:
         return replace(self, gap=gap) if gap < self.gap else self
 
 
-def certify(baseline: Baseline, penalty: Penalty, params: Array, evidence: Evidence = None) -> Certificate:
+def certify(baseline: Baseline, penalty: Penalty, params: Array, dual_point: DualPoint = None) -> Certificate:
     """`baseline` holds the data and the loss. `params` are for the shifted columns, output by output."""
     data = baseline.data
     with np.errstate(all="ignore"):
-        mean_loss, gradient, sag, size, slack = _tangents(data, baseline.loss, data.line(params), evidence)
+        mean_loss, gradient, fenchel_gap, size, slack = _tangents(data, baseline.loss, data.line(params), dual_point)
         charge, height = penalty.value(params), baseline.height(params, mean_loss)
 
         # Within the slack, G counts as what the penalty's own slope would balance.
-        own = [penalty.l2 * params + side for side in penalty.slopes(params)]
-        pull = np.clip(np.clip(-gradient, *own), -gradient - slack, -gradient + slack)
-        # Shrinking all slopes toward 0 brings G within the penalty's reach. A sag is convex in its slope.
-        reachable = np.clip(pull, *penalty.pulls())
-        kept = float(np.where(reachable == pull, 1.0, reachable / pull).min())
+        own = [penalty.l2 * params + side for side in penalty.subdifferential(params)]
+        wanted = np.clip(np.clip(-gradient, *own), -gradient - slack, -gradient + slack)
+        # Shrinking all slopes toward 0 brings G within the penalty's reach. A Fenchel gap is convex in its slope.
+        reachable = np.clip(wanted, *penalty.conjugate_domain())
+        kept = float(np.where(reachable == wanted, 1.0, reachable / wanted).min())
         level = baseline.above_perfect(height, mean_loss)
-        gap = level + penalty.sag(params, 0 * params)
-        if kept > 0 and (baseline.convex or evidence is not None):  # a level slope may be a plateau's
-            of_rows = sag if kept == 1 else kept * sag + (1 - kept) * (height if baseline.loss.fades else level)
-            gap = np.fmin(gap, of_rows + penalty.sag(params, np.clip(kept * pull, *penalty.pulls())))
+        gap = level + penalty.fenchel_gap(params, 0 * params)
+        if kept > 0 and (baseline.convex or dual_point is not None):  # a level slope may be a plateau's
+            of_rows = (
+                fenchel_gap
+                if kept == 1
+                else kept * fenchel_gap + (1 - kept) * (height if baseline.loss.fades else level)
+            )
+            gap = np.fmin(
+                gap, of_rows + penalty.fenchel_gap(params, np.clip(kept * wanted, *penalty.conjugate_domain()))
+            )
 
         # Parameters so large that their rounding drowns the cost prove nothing about it.
-        drowned = (EPSILON * size + abs(pull + gradient)) @ abs(params - baseline.constant)
+        drowned = (EPSILON * size + abs(wanted + gradient)) @ abs(params - baseline.constant)
     proven = drowned <= MOST_ROUNDING * baseline.constant_height and penalty.allows(params)
     if not (proven and math.isfinite(mean_loss + charge) and gap >= 0):
         gap = math.inf
@@ -104,20 +110,22 @@ def certify(baseline: Baseline, penalty: Penalty, params: Array, evidence: Evide
     return Certificate(mean_loss + charge, float(gap), allowed, ceiling if baseline.convex else math.inf)
 
 
-def _tangents(data: Data, loss: Loss, line: Line, evidence: Evidence) -> tuple[float, Array, float, Array, Array]:
-    """Means over all rows: the loss, G, the sag, about |a z|, and the slack in G."""
+def _tangents(data: Data, loss: Loss, line: Line, dual_point: DualPoint) -> tuple[float, Array, float, Array, Array]:
+    """Means over all rows: the loss, G, the Fenchel gap, about |a z|, and the slack in G."""
     size = rounding = np.zeros_like(line.table)
-    if isinstance(evidence, Slopes) and len(evidence.by_block) == len(data.rows.sizes):
-        works = [partial(_with_slopes, line, loss.smoothed(0.0), data.compiled, *given) for given in evidence.by_block]
-        mean_loss, sag, gradient, size, _ = (part / data.weight for part in add_up(data.rows.map_each(works)))
-    elif isinstance(evidence, Tilt) and evidence.rows in (data.all, data.sample, data.probe):
-        loss = loss.smoothed(evidence.width)
-        mean_loss, gradient, sag, _ = data.all.sums(line, loss)
-        tilted = evidence.rows.rows.reduce(partial(_tilted, line, loss, data.compiled, evidence.changes))
+    if isinstance(dual_point, GivenSlopes) and len(dual_point.by_block) == len(data.rows.sizes):
+        works = [
+            partial(_with_slopes, line, loss.smoothed(0.0), data.compiled, *given) for given in dual_point.by_block
+        ]
+        mean_loss, fenchel_gap, gradient, size, _ = (part / data.weight for part in add_up(data.rows.map_each(works)))
+    elif isinstance(dual_point, CorrectedSlopes) and dual_point.rows in (data.all, data.sample, data.probe):
+        loss = loss.smoothed(dual_point.width)
+        mean_loss, gradient, fenchel_gap, _ = data.all.sums(line, loss)
+        tilted = dual_point.rows.rows.reduce(partial(_corrected, line, loss, data.compiled, dual_point.changes))
         of_these, change, size, rounding = (part / data.weight for part in tilted)
-        gradient, sag = gradient + change, of_these + (0.0 if evidence.rows is data.all else sag)
+        gradient, fenchel_gap = gradient + change, of_these + (0.0 if dual_point.rows is data.all else fenchel_gap)
     else:
-        mean_loss, gradient, sag, _ = data.all.sums(line, loss.smoothed(0.0))
+        mean_loss, gradient, fenchel_gap, _ = data.all.sums(line, loss.smoothed(0.0))
     # Each cell may change by a share of its own size or of its column's usual one. The last column has the mean of |a|.
     size, rounding = (
         abs(part) + abs(part[:, -1:]) * data.usual_cells for part in np.broadcast_arrays(size, rounding, line.table)[:2]
@@ -125,31 +133,31 @@ def _tangents(data: Data, loss: Loss, line: Line, evidence: Evidence) -> tuple[f
     slack = CELL_ROUNDING * size + rounding
     if line.shift is not None:  # a cell's own last digit was rounded before the shift
         slack = slack + EPSILON * size[:, -1:] * np.append(abs(line.shift), 0.0)
-    return float(mean_loss), gradient.ravel(), float(sag), size.ravel(), slack.ravel()
+    return float(mean_loss), gradient.ravel(), float(fenchel_gap), size.ravel(), slack.ravel()
 
 
-def _tilted(
+def _corrected(
     line: Line, loss: Loss, compiled: bool, changes: Callable[..., tuple[Array, Array]], block: Block
 ) -> tuple[Any, ...]:
-    """Sums of the sag, and of z times each of: the change of slope, the slope's size, and its rounding."""
+    """Sums of the Fenchel gap, and of z times each of: the change of slope, the slope's size, and its rounding."""
 
     def of_piece(piece: Block) -> tuple[Any, ...]:
         Z = shifted(piece.X, line.shift, compiled)
         p, xp = predictions(piece, Z, line.table), namespace(piece.y)
-        change, sag = loss.tilted(piece.y, p, *changes(piece, Z))
+        change, fenchel_gap = loss.tilted(piece.y, p, *changes(piece, Z))
         own = loss.slope(piece.y, p)
         size = abs(own + change) + 0.05 * abs(own)  # G was summed before the change, and rounded then
         rounding = (
             xp.minimum(loss.slope_rounding(piece.y, p) + 0 * p, MOST_SLOPE_ROUNDING * size) if loss.kinked else None
         )
-        return _summed(piece, Z, sag, change, size, rounding)
+        return _summed(piece, Z, fenchel_gap, change, size, rounding)
 
     with np.errstate(all="ignore"):
         return add_up(map(of_piece, block.split(rows_at_once(block, line, compiled=False))))
 
 
 def _with_slopes(line: Line, loss: Loss, compiled: bool, which: Array, slopes: Array, block: Block) -> tuple[Any, ...]:
-    """Sums of the loss and the sag, and of z times each of: the slope, its size, and its rounding."""
+    """Sums of the loss and the Fenchel gap, and of z times each of: the slope, its size, and its rounding."""
     which, slopes, xp = beside(block.y, which.astype(bool)), beside(block.y, slopes), namespace(block.y)
     cost, gradient = sums_without(which, block, line, loss, compiled)
     parts: list[tuple[Any, ...]] = [(cost, 0.0, gradient, 0.0, 0.0)]
@@ -160,12 +168,12 @@ def _with_slopes(line: Line, loss: Loss, compiled: bool, which: Array, slopes: A
             p = predictions(piece, Z, line.table)
             values, own = loss.value_and_slope(piece.y, p)
             change, first = slopes[first : first + len(p)] - own, first + len(p)
-            change, sag = loss.tilted(piece.y, p, xp.where(xp.isnan(change), 0.0, change), 0 * p)
-            sums = _summed(piece, Z, sag, own + change, abs(own + change), None)
+            change, fenchel_gap = loss.tilted(piece.y, p, xp.where(xp.isnan(change), 0.0, change), 0 * p)
+            sums = _summed(piece, Z, fenchel_gap, own + change, abs(own + change), None)
             parts.append((float(weighted(piece, values).sum()), *sums))
     return add_up(parts)
 
 
-def _summed(piece: Block, Z: Matrix, sag: Array, *each: Array | None) -> tuple[Any, ...]:
+def _summed(piece: Block, Z: Matrix, fenchel_gap: Array, *each: Array | None) -> tuple[Any, ...]:
     sums = (0.0 if values is None else apply_transposed(Z, weighted(piece, values)) for values in each)
-    return float(weighted(piece, sag).sum()), *sums
+    return float(weighted(piece, fenchel_gap).sum()), *sums

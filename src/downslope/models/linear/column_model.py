@@ -15,7 +15,7 @@ from downslope.models.linear.centred_model import STIFFENING, Model, penalty_par
 from downslope.models.linear.hessian.factoring import SMALLEST, Cholesky
 from downslope.models.linear.hessian.matrix import embedded
 from downslope.models.linear.hessian.passes import weighted_gram
-from downslope.models.linear.quadratic_model import walk
+from downslope.models.linear.subproblem.quadratic_model import walk
 from downslope.rows.threads import map_in_order
 
 SWEEPS = 5  # in a round, between two extrapolations
@@ -134,7 +134,7 @@ class _Sweeps:
 
     @property
     def loose(self) -> Array:
-        return np.asarray(np.equal(*self.penalty.slopes(self.params)))
+        return np.asarray(self.penalty.differentiable(self.params))
 
     def round(self) -> float:
         """Sweep all columns, then only those in use, and extrapolate. Returns the gain."""

@@ -13,16 +13,16 @@ from downslope.costs.probing import LossProfile
 from downslope.descent import Assessment, Ending, RuleRun, Run, conclude, given_start, make_rng, make_rule
 from downslope.models.bounds import coefficient_bounds
 from downslope.models.columns import column_name
-from downslope.models.linear.baseline import Baseline
-from downslope.models.linear.coordinates import zero_sum
 from downslope.models.linear.data import Data
+from downslope.models.linear.data.null_model import Baseline
+from downslope.models.linear.data.regularisation import Regularisation
+from downslope.models.linear.data.scaling import zero_sum
 from downslope.models.linear.empty_columns import columns_in_use, narrowed, widened
 from downslope.models.linear.model import LinearFit, LinearModel
-from downslope.models.linear.named_rules import rule_coordinates, run_named_rule, stable_rate_of
 from downslope.models.linear.passes import predicted
 from downslope.models.linear.path.choose import choose_penalty
 from downslope.models.linear.problem import LinearProblem
-from downslope.models.linear.regularisation import Regularisation
+from downslope.models.linear.sgd.named_rules import rule_coordinates, run_named_rule, stable_rate_of
 from downslope.models.linear.solve import Solution, solve
 from downslope.models.linear.starts import probed, with_noise
 from downslope.models.linear.warm import Warm

@@ -9,7 +9,7 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.models.linear import policy
-from downslope.models.linear.certificate import Tilt
+from downslope.models.linear.certificate import CorrectedSlopes
 from downslope.models.linear.data import Subset
 from downslope.models.linear.hessian import Curvature, as_matrices, as_products, fits_matrix
 from downslope.models.linear.hessian.matrix import for_columns
@@ -17,7 +17,7 @@ from downslope.models.linear.hessian.passes import Bending, hessians
 from downslope.models.linear.objective import LinearObjective, Measured
 from downslope.models.linear.passes import Line
 from downslope.models.linear.problem import LinearProblem
-from downslope.models.linear.quadratic_model import QuadraticModel
+from downslope.models.linear.subproblem.quadratic_model import QuadraticModel
 
 
 def measure(
@@ -96,9 +96,9 @@ def measuring_along(problem: LinearProblem, objective: LinearObjective, radius: 
     return replace(objective, along=along)
 
 
-def by_intercepts(problem: LinearProblem, point: Measured) -> Tilt:
-    """Evidence: the rows' own slopes, with a few of them tilted to leave the intercepts none."""
+def by_intercepts(problem: LinearProblem, point: Measured) -> CorrectedSlopes:
+    """A dual point: the rows' own slopes, with a few of them changed to leave the intercepts none."""
     objective, probe, intercept = problem.objective(), problem.data.probe, np.array([problem.data.rows.n_columns])
     curvature = measure(problem, objective, probe, point, intercept, math.inf)
     direction = -QuadraticModel(curvature, problem.penalty).solve(point.gradient) * problem.data.weight / probe.weight
-    return Tilt(probe, 0.0, partial(curvature.bending.changes, direction.reshape(problem.loss.outputs, -1)))
+    return CorrectedSlopes(probe, 0.0, partial(curvature.bending.changes, direction.reshape(problem.loss.outputs, -1)))

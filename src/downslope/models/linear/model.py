@@ -11,11 +11,11 @@ from downslope.arrays import Array, Matrix
 from downslope.costs import Loss, Penalty
 from downslope.descent import Descent
 from downslope.models.columns import refuse_non_finite
-from downslope.models.linear.coordinates import Coordinates
 from downslope.models.linear.data import Subset
-from downslope.models.linear.objective import LinearObjective
+from downslope.models.linear.data.scaling import Coordinates
 from downslope.models.linear.passes import Line, raw_predictions
 from downslope.models.linear.path.result import PenaltyPath
+from downslope.models.linear.sgd.objective import RuleObjective
 from downslope.rows import Block, MemoryRows, single_threaded_blas
 from downslope.rows.tensors import rows_of
 from downslope.rows.threads import joined, thread_count
@@ -103,7 +103,7 @@ class CostFunction:
     def __init__(self, rows: MemoryRows, fit: LinearFit) -> None:
         penalty = Penalty.quadratic(fit.penalty.l2) + Penalty.lasso(fit.penalty.l1)  # it is drawn beyond any bounds too
         self.coordinates = Coordinates(np.append(np.ones(rows.n_columns, bool), fit.has_intercept))
-        objective = LinearObjective(Subset.of(rows.block, rows.n_jobs), fit.model.loss, penalty, self.coordinates)
+        objective = RuleObjective(Subset.of(rows.block, rows.n_jobs), fit.model.loss, penalty, self.coordinates)
         self.objective = objective.for_many_steps()
 
     def __call__(self, params: Array) -> Array:

@@ -106,7 +106,7 @@ def summed_rows(piece: Block, shift: Array | None, values: Array, compiled: bool
 
 
 def loss_and_gradient(block: Block, line: Line, loss: Loss, compiled: bool = False) -> tuple[Any, ...]:
-    """The weighted sum of the rows' losses, its gradient as a table, and a bound on the sag of their tangents."""
+    """The weighted sum of the rows' losses, its gradient as a table, and a bound on their Fenchel gaps."""
     if compiled and not is_tensor(block.X):
         from downslope.models.linear.kernels import coded, outputs, passes
 
@@ -118,10 +118,10 @@ def loss_and_gradient(block: Block, line: Line, loss: Loss, compiled: bool = Fal
         here = line
         if not in_kernels(piece, compiled):  # shift once for both halves
             piece, here = piece._replace(X=shifted(piece.X, line.shift, compiled)), Line(line.table, None)
-        values, slopes, sags = loss.tangent(piece.y, predicted(piece, here, compiled))
-        sag = sags if isinstance(sags, float) else float(weighted(piece, sags).sum())
+        values, slopes, fenchel_gaps = loss.tangent(piece.y, predicted(piece, here, compiled))
+        fenchel_gap = fenchel_gaps if isinstance(fenchel_gaps, float) else float(weighted(piece, fenchel_gaps).sum())
         gradient = summed_rows(piece, here.shift, weighted(piece, slopes), compiled)
-        return float(weighted(piece, values).sum()), gradient, sag
+        return float(weighted(piece, values).sum()), gradient, fenchel_gap
 
     with np.errstate(all="ignore"):
         return add_up(map(of_piece, block.split(rows_at_once(block, line, compiled))))

@@ -11,10 +11,10 @@ import numpy as np
 from downslope.arrays import EPSILON, Array
 from downslope.costs import Loss, Penalty
 from downslope.models.linear import policy
-from downslope.models.linear.baseline import Baseline
-from downslope.models.linear.certificate import Evidence
-from downslope.models.linear.coordinates import Coordinates
+from downslope.models.linear.certificate import DualPoint
 from downslope.models.linear.data import Data, Subset
+from downslope.models.linear.data.null_model import Baseline
+from downslope.models.linear.data.scaling import Coordinates
 from downslope.models.linear.hessian import Curvature, NullSpace, RoughHessian
 from downslope.models.linear.objective import LinearObjective, Measured
 from downslope.rows.tensors import TensorRows
@@ -26,7 +26,7 @@ class Proposal(NamedTuple):
 
     point: Measured
     method: str
-    evidence: Evidence = None  # given where the route thinks that the point is the minimum
+    dual_point: DualPoint = None  # given where the route thinks that the point is the minimum
     polishing: bool = False  # whether it would go on even so
     ray: Array | None = None  # the columns along which the cost was found to fall for ever
     curvature: Curvature | None = None  # that guided the step

@@ -5,21 +5,19 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import islice
 
-import numpy as np
-
 from downslope.arrays import EPSILON, Array
 from downslope.models.linear import policy
-from downslope.models.linear.continuation import aim, continuation, is_smooth, predicted_minimum, sag
-from downslope.models.linear.lbfgs import lbfgs
-from downslope.models.linear.newton import Iterate, newton
-from downslope.models.linear.openings import ease_in_l1, open_on_samples, send_off_pure_levels
 from downslope.models.linear.problem import LinearProblem, Proposal, Route
-from downslope.models.linear.reductions.cornered import on_a_band, on_all_rows, suits_band
-from downslope.models.linear.reductions.dual_ascent import dual_ascent, suits_dual
-from downslope.models.linear.reductions.row_space import has_few_rows, in_row_space, suits_row_space
-from downslope.models.linear.reductions.stand_ins import on_components, on_growing_sets
-from downslope.models.linear.reductions.working_sets import on_working_sets, suits_working_sets
-from downslope.models.linear.separation import find_ray
+from downslope.models.linear.reduce.few_columns import on_components, on_growing_sets
+from downslope.models.linear.reduce.kernel_form import has_few_rows, in_row_space, suits_row_space
+from downslope.models.linear.reduce.row_band import on_a_band, on_all_rows, suits_band
+from downslope.models.linear.reduce.working_set import on_working_sets, suits_working_sets
+from downslope.models.linear.solvers.dual_ascent import dual_ascent, suits_dual
+from downslope.models.linear.solvers.initial_points import ease_in_l1, open_on_samples, send_off_pure_levels
+from downslope.models.linear.solvers.lbfgs import lbfgs
+from downslope.models.linear.solvers.newton import Iterate, newton
+from downslope.models.linear.solvers.rays import find_ray
+from downslope.models.linear.solvers.smoothing import aim, continuation, fenchel_gap, is_smooth, predicted_minimum
 
 
 def routes(problem: LinearProblem) -> Iterator[Route]:
@@ -59,7 +57,7 @@ def guided_newton(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
         at_the_constant = not curvature.bending.line.table[:, :-1].any()  # there it is far from the curvature here
         curvature = curvature if curvature.rows is sample and (problem.loss.quadratic or not at_the_constant) else None
         if problem.loss.kinked and is_smooth(problem, params):  # then its curvature is the same at any width
-            width /= min(max(math.sqrt(8 * sag(opening) / aim(problem, opening)), 1.0), 1e5)
+            width /= min(max(math.sqrt(8 * fenchel_gap(opening) / aim(problem, opening)), 1.0), 1e5)
     guide = sample if is_smooth(problem, params) else None  # near a narrow kink it has too few curved rows
     steps = continuation(problem, problem.objective(), params, width, guide, curvature if guide else None)
     for count, proposal in enumerate(_proposals(problem, steps)):
@@ -101,7 +99,7 @@ def _proposals(problem: LinearProblem, steps: Iterable[Iterate]) -> Iterator[Pro
         previous, width = previous if iterate.width == width else math.inf, iterate.width
         point, decrement, on_all = iterate.point, iterate.step.decrement, iterate.caution == 1
         height = problem.height(point)
-        near = decrement * iterate.caution + sag(iterate) <= aim(problem, iterate)
+        near = decrement * iterate.caution + fenchel_gap(iterate) <= aim(problem, iterate)
         if on_all and (ray := find_ray(problem, iterate, near, height)) is not None:
             yield Proposal(point, _method(iterate), ray=ray)
             return
@@ -114,19 +112,19 @@ def _proposals(problem: LinearProblem, steps: Iterable[Iterate]) -> Iterator[Pro
         )
         offered, previous = near and not polishing and _is_lowest_nearby(problem, iterate, height), decrement
         unsmoothing = offered and (problem.polishes(0.1) or not problem.penalty.is_smooth) and not smooth
-        evidence = iterate.evidence() if offered else None
-        yield Proposal(point, _method(iterate), evidence, unsmoothing, curvature=iterate.model.curvature)
+        dual_point = iterate.dual_point() if offered else None
+        yield Proposal(point, _method(iterate), dual_point, unsmoothing, curvature=iterate.model.curvature)
         if unsmoothing:
             yield Proposal(predicted_minimum(problem, iterate, 0.0), _method(iterate))
     if iterate is not None and not offered and on_all and _is_lowest_nearby(problem, iterate, height, last=True):
-        yield Proposal(iterate.point, _method(iterate), iterate.evidence())
+        yield Proposal(iterate.point, _method(iterate), iterate.dual_point())
 
 
 def _is_lowest_nearby(problem: LinearProblem, iterate: Iterate, height: float, last: bool = False) -> bool:
     """Not while a step would put a parameter at rest. For a loss that isn't convex, not on a saddle or a plateau."""
     penalty = problem.penalty
     if not last and not penalty.is_smooth:
-        loose_now, loose_then = (np.equal(*penalty.slopes(at)) for at in (iterate.point.params, iterate.step.target))
+        loose_now, loose_then = (penalty.differentiable(at) for at in (iterate.point.params, iterate.step.target))
         if (loose_now & ~loose_then).any():
             return False
     if problem.baseline.convex:

@@ -23,7 +23,7 @@ ENOUGH_ITERATIONS = 1_000  # ten times as many for wide data or several outputs
 class Judged(NamedTuple):
     point: Measured
     method: str
-    certificate: Certificate | None  # None until some evidence has been weighed
+    certificate: Certificate | None  # None until some dual point has been weighed
     ray: Array | None
     done: bool
     curvature: Curvature | None = None
@@ -116,18 +116,18 @@ def _judged(problem: LinearProblem, params: Array) -> Iterator[Judged]:
 def _weigh(
     problem: LinearProblem, proposal: Proposal, earlier: Certificate | None, polishing: bool
 ) -> Certificate | None:
-    """With no evidence a proof is tried only where it needs none: just after another, or at a perfect fit."""
+    """With no dual point a proof is tried only where it needs none: just after another, or at a perfect fit."""
     point = proposal.point
     perfect = (problem.wide or problem.loss.kinked) and problem.height(point) <= problem.aim(0.0)
-    if proposal.evidence is None and not polishing and not perfect:
+    if proposal.dual_point is None and not polishing and not perfect:
         return None
     earlier = earlier if problem.baseline.convex or polishing else None
-    certificate = certify(problem.baseline, problem.penalty, point.params, proposal.evidence)
+    certificate = certify(problem.baseline, problem.penalty, point.params, proposal.dual_point)
     return certificate if earlier is None else certificate.with_bound_of(earlier)
 
 
 class _Steps:
-    """The judged proposals as a method of the loop. A proposal that only adds evidence is no iteration."""
+    """The judged proposals as a method of the loop. A proposal that only adds a dual point is no iteration."""
 
     def __init__(self, judged: Iterator[Judged], first: Measured | None) -> None:
         self.judged = judged

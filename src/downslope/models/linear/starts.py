@@ -6,11 +6,11 @@ from downslope.arrays import Array
 from downslope.costs import Absolute, Loss, Penalty, Squared, robust_deviation
 from downslope.costs.probing import LossProfile
 from downslope.models.linear import policy
-from downslope.models.linear.baseline import Baseline
 from downslope.models.linear.data import Data
+from downslope.models.linear.data.null_model import Baseline
+from downslope.models.linear.data.regularisation import unused
 from downslope.models.linear.passes import predicted
 from downslope.models.linear.problem import LinearProblem
-from downslope.models.linear.regularisation import unused
 from downslope.models.linear.solve import solve
 from downslope.rows import Block, MemoryRows
 from downslope.settings import Settings

@@ -10,12 +10,12 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.costs import Loss, Penalty
-from downslope.models.linear.coordinates import Coordinates
+from downslope.models.linear.data.regularisation import Regularisation, shrinkage
+from downslope.models.linear.data.scaling import Coordinates
 from downslope.models.linear.hessian import MatrixHessian
 from downslope.models.linear.passes import Line
-from downslope.models.linear.quadratic_model import active_set
-from downslope.models.linear.regularisation import Regularisation, shrinkage
 from downslope.models.linear.solve import Solution
+from downslope.models.linear.subproblem.quadratic_model import active_set
 from downslope.settings import Settings
 
 LONGEST_TRAIL = 8

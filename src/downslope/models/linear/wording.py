@@ -8,7 +8,7 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.costs import Loss
 from downslope.models.linear.data import Data
-from downslope.models.linear.regularisation import Regularisation
+from downslope.models.linear.data.regularisation import Regularisation
 
 MOST_LISTED = 30
 

@@ -12,8 +12,8 @@ import numpy as np
 from downslope.arrays import Array, is_sparse
 from downslope.costs import Loss, Penalty
 from downslope.errors import InputError
-from downslope.models.linear.coordinates import Coordinates
 from downslope.models.linear.data import Subset
+from downslope.models.linear.data.scaling import Coordinates
 from downslope.models.linear.online.chunk import Chunk
 from downslope.models.linear.online.search import Total, inverse, lowest
 from downslope.models.linear.online.summary import Summary, curvature_of, diagonal_of, has_matrices, plus_diagonal
@@ -109,7 +109,7 @@ def _is_held_back(summary: Summary, penalty: Penalty, cost: float) -> bool:
     held = float(pull @ table.ravel())
     if held <= NEGLIGIBLE * cost:
         return False
-    loose = penalty.movable & np.equal(*penalty.slopes(table.ravel()))
+    loose = penalty.movable & penalty.differentiable(table.ravel())
     curvature = plus_diagonal(summary.curvature, penalty.l2.reshape(table.shape))
     gain = float(pull @ inverse(curvature, loose.reshape(table.shape))(pull))  # from a step without it
     return gain > NEGLIGIBLE * cost + 1e-6 * held

@@ -8,10 +8,10 @@ import numpy as np
 from downslope.arrays import Array, is_sparse
 from downslope.costs import IDENTITY, Loss, Penalty, robust_deviation
 from downslope.models.columns import Columns
-from downslope.models.linear.coordinates import Coordinates
 from downslope.models.linear.data import Subset
+from downslope.models.linear.data.regularisation import WEAK_PENALTY, shrinkage
+from downslope.models.linear.data.scaling import Coordinates
 from downslope.models.linear.passes import Line, raw_predictions
-from downslope.models.linear.regularisation import WEAK_PENALTY, shrinkage
 from downslope.rows import Block
 from downslope.settings import Settings
 

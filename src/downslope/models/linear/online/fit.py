@@ -14,13 +14,13 @@ from downslope.errors import InputError
 from downslope.jit.compiled import worth_compiling
 from downslope.models.bounds import coefficient_bounds
 from downslope.models.columns import Columns, checked_columns, describe_block
-from downslope.models.linear.coordinates import zero_sum
 from downslope.models.linear.data import Subset
+from downslope.models.linear.data.scaling import zero_sum
 from downslope.models.linear.model import LinearFit, LinearModel
-from downslope.models.linear.objective import LinearObjective
 from downslope.models.linear.online.automatic import Automatic, Inherited
 from downslope.models.linear.online.chunk import Chunk
 from downslope.models.linear.online.named_rule import NamedRule
+from downslope.models.linear.sgd.objective import RuleObjective
 from downslope.rows import Block, MemoryRows, single_threaded_blas
 from downslope.settings import Settings
 
@@ -64,7 +64,7 @@ def learn_chunk(
         learner = before.after(chunk)
         loss, passes = chunk.loss_with(learner.noise or 1.0), chunk.rows.rows.passes
         path = np.array([before.params, learner.params])
-        objective = LinearObjective(chunk.rows, loss, chunk.penalty, chunk.coordinates(centred=False))
+        objective = RuleObjective(chunk.rows, loss, chunk.penalty, chunk.coordinates(centred=False))
         costs = [objective.at(objective.coordinates.from_data_units(params)).cost for params in path]
         at_zero = 0.0 if settings.automatic else objective.at(np.zeros(len(chunk.box.low))).cost
     if loss.coupled:

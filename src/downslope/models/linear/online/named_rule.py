@@ -9,8 +9,8 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.descent import Rule, Stepper, largest_curvature, make_rng, make_rule
 from downslope.descent.stepping import ENOUGH_EPOCHS, rate_in_batches
-from downslope.models.linear.objective import LinearObjective
 from downslope.models.linear.online.chunk import Chunk
+from downslope.models.linear.sgd.objective import RuleObjective
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class NamedRule:
         if chunk.scale is not None:
             penalty = penalty.scaled(np.tile(np.append(chunk.scale, 1.0), chunk.loss.outputs))
         start = penalty.clip(coordinates.from_data_units(self.params) if self.moved is None else self.moved)
-        objective = LinearObjective(chunk.rows, chunk.loss, penalty, coordinates)
+        objective = RuleObjective(chunk.rows, chunk.loss, penalty, coordinates)
         noise = chunk.noise_after(self.noise, objective.line(start))
         objective.loss = chunk.loss_with(noise)
         rule = make_rule(settings.optimizer) if self.rule is None else copy.deepcopy(self.rule)
@@ -38,7 +38,7 @@ class NamedRule:
 
         point, rate, curvature, distance = objective.at(start), settings.learning_rate, self.curvature, self.distance
         if rate is None:
-            rounded = LinearObjective(chunk.rows, objective.loss.smoothed(noise), penalty, coordinates)
+            rounded = RuleObjective(chunk.rows, objective.loss.smoothed(noise), penalty, coordinates)
             own = largest_curvature(lambda params: rounded.at(params).gradient, start, 10)
             own = max(own, float(np.linalg.norm(point.gradient)) / noise) if objective.loss.cornered else own
             distance = max(distance, float(np.linalg.norm(point.gradient)) / own if own else 0.0)

@@ -45,8 +45,8 @@ def lowest(total: Total, start: Array, chunk_curvature: Array, tolerance: float)
     point, moving, first = total.at(start.ravel()), np.empty(0, bool), 0.0
     for _ in range(MOST_STEPS):
         slope = penalty.least_subgradient(point.params, point.gradient)
-        low, high = penalty.stretch(point.params, -np.sign(slope))
-        now_moving = penalty.movable & ((slope != 0) | np.equal(*penalty.slopes(point.params)))
+        low, high = penalty.smooth_piece(point.params, -np.sign(slope))
+        now_moving = penalty.movable & ((slope != 0) | penalty.differentiable(point.params))
         if not np.array_equal(now_moving, moving):
             moving, memory = now_moving, StepMemory()
             solve = inverse(curvature, moving.reshape(shape))

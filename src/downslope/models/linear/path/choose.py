@@ -11,8 +11,9 @@ from downslope.costs import Loss, Penalty
 from downslope.descent import make_rng
 from downslope.errors import InputError
 from downslope.models.linear import policy
-from downslope.models.linear.baseline import Baseline
 from downslope.models.linear.data import Data
+from downslope.models.linear.data.null_model import Baseline
+from downslope.models.linear.data.regularisation import Regularisation
 from downslope.models.linear.passes import weighted
 from downslope.models.linear.path import strengths as ranges
 from downslope.models.linear.path.refit import refit
@@ -22,7 +23,6 @@ from downslope.models.linear.path.sums import Moments, Passes
 from downslope.models.linear.path.task import Stop, Strength, Task
 from downslope.models.linear.path.walk import sums_for, walk
 from downslope.models.linear.problem import LinearProblem
-from downslope.models.linear.regularisation import Regularisation
 from downslope.models.linear.solve import solve
 from downslope.rows import Block
 from downslope.rows.folds import NEVER_TESTED, NO_PART, Folds

@@ -6,10 +6,10 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.models.linear.data import Data
+from downslope.models.linear.data.regularisation import unused
 from downslope.models.linear.path.sums import Trial, passes_for
 from downslope.models.linear.path.task import Stop, Strength, Task, at_strength, reshifted
 from downslope.models.linear.problem import LinearProblem
-from downslope.models.linear.regularisation import unused
 from downslope.models.linear.solve import solve
 from downslope.rows import Rows
 

@@ -8,13 +8,13 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.costs import Penalty
 from downslope.models.linear.data import Data
+from downslope.models.linear.data.regularisation import unused
 from downslope.models.linear.hessian.passes import products
 from downslope.models.linear.hessian.syrk import principal_components, row_products
 from downslope.models.linear.passes import summed_rows
 from downslope.models.linear.path.task import Task, reshifted
 from downslope.models.linear.path.walk import most_parameters
 from downslope.models.linear.pieces import shifted
-from downslope.models.linear.regularisation import unused
 from downslope.rows import MemoryRows
 from downslope.rows.threads import thread_count
 

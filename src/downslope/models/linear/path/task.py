@@ -9,8 +9,8 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.costs import Loss, Penalty
-from downslope.models.linear.baseline import Baseline
 from downslope.models.linear.data import Data
+from downslope.models.linear.data.null_model import Baseline
 from downslope.rows.folds import NO_PART, Folds
 
 

@@ -17,7 +17,7 @@ from downslope.models.linear.column_model import ByColumns, ColumnModel, copied_
 from downslope.models.linear.path.model import BySpectrum, MatrixModel, by_coordinates
 from downslope.models.linear.path.sums import Moments, Outcome, Passes, Trial, passes_for
 from downslope.models.linear.path.task import Stop, Strength, Task, at_strength
-from downslope.models.linear.quadratic_model import most_urgent
+from downslope.models.linear.subproblem.quadratic_model import most_urgent
 
 TOLERANCE, SMALL_JOBS_TOLERANCE = 1e-6, 1e-8  # what a fit may have left to gain, as a share of the constant's height
 MOST_HELD = 40_000_000  # values, in a matrix for each fit

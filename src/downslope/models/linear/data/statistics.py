@@ -32,7 +32,7 @@ class Sums(NamedTuple):
 
     loss: float
     gradient: Array  # as a table
-    sag: float  # a bound on that of the tangents whose slopes are in the gradient
+    fenchel_gap: float  # a bound on that of the tangents whose slopes are in the gradient
     along: tuple[Any, ...]  # the sums of whatever else was measured in the same pass
 
 
@@ -60,10 +60,12 @@ class Subset:
         question = line.table.tobytes(), None if line.shift is None else line.shift.tobytes(), loss
         if self._last is None or self._last[0] != question or along is not None:
             work = partial(loss_and_gradient, line=line, loss=loss, compiled=self.compiled)
-            summed, gradient, sag, *others = self.rows.reduce(work if along is None else partial(_both, work, along))
+            summed, gradient, fenchel_gap, *others = self.rows.reduce(
+                work if along is None else partial(_both, work, along)
+            )
             gradient = gradient / self.weight
             gradient.flags.writeable = False
-            self._last = question, Sums(summed / self.weight, gradient, sag / self.weight, ())
+            self._last = question, Sums(summed / self.weight, gradient, fenchel_gap / self.weight, ())
             return self._last[1]._replace(along=tuple(others))
         return self._last[1]
 

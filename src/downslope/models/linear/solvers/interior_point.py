@@ -3,7 +3,7 @@
 Each row's loss is the most of a (p - at) - softness a² / 2 over a range of slopes a. So is an L1 penalty, and so is a
 bound, whose range has no end. The method keeps every a strictly inside its range, with a multiplier for each end, and
 drives all the products of slack and multiplier to 0 together. Their sum is the duality gap. It takes 15 to 50 steps
-whatever the ties and rare levels, and its slopes are the certificate's evidence.
+whatever the ties and rare levels, and its slopes are the certificate's dual point.
 """
 
 from collections.abc import Callable, Iterator
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from downslope.arrays import Array, beside, to_numpy
-from downslope.costs import Corners, Penalty
+from downslope.costs import Corners, Loss, Penalty
 from downslope.models.linear import policy
 from downslope.models.linear.data import Subset
 from downslope.models.linear.hessian import as_matrices, as_products, fits_matrix
@@ -91,7 +91,7 @@ class Inside(NamedTuple):
     params: Array  # with those that belong at a kink or a wall put there
     slopes: Callable[[], Array]  # gives the rows', each times its share of the weight
     gap: float
-    unbalanced: Array  # the same slopes, without the solves that make evidence of them
+    unbalanced: Array  # the same slopes, without the solves that make a dual point of them
 
 
 class RowMap:
@@ -123,6 +123,17 @@ def _predictions(line: Line, compiled: bool, block: Block) -> Array:
 
 def _summed(shift: Array | None, compiled: bool, values: Array, block: Block) -> tuple[Array]:
     return (summed_rows(block, shift, beside(block.X, values), compiled)[0],)
+
+
+def weighted_corners(loss: Loss, targets: Block, weight: float) -> list[Corners]:
+    """For each output: its corners as plain predictions meet them, with slopes that include each row's share."""
+    like = np.zeros(len(targets.y) if loss.outputs == 1 else (len(targets.y), loss.outputs))
+    corners, shares = loss.corners(targets.y, like), targets.weights / weight
+    at, lowest, highest = ((like + part).reshape(len(like), -1).T for part in corners[:3])
+    offset = 0.0 if targets.offset is None else targets.offset
+    softness = corners.softness / np.maximum(shares, 1e-300)
+    lowest, highest = (np.where(shares > 0, end * shares, 0.0) for end in (lowest, highest))
+    return [Corners(at[k] - offset, lowest[k], highest[k], softness) for k in range(loss.outputs)]
 
 
 def interior_point(
@@ -171,6 +182,8 @@ def interior_point(
 
     for _ in range(MOST_STEPS):
         curvatures, values = [term.curvature() for term in terms], values_of(p, params)
+        if not all(np.isfinite(part).all() for part in curvatures):  # a multiplier has underflowed
+            return
         solve = solver(curvatures[0], penalty.l2 + on_params(curvatures[1:]))
         gap, wanted = sum(term.gap for term in terms), 0.0
         changes: list[Any] = [None] * len(terms)
@@ -190,9 +203,9 @@ def interior_point(
             return
         before, terms = terms, [term.moved(change, *lengths) for term, change in zip(terms, changes, strict=True)]
         params, p = params + lengths[1] * step, p + lengths[1] * moves[0]
-        evidence = partial(balanced, [term.slope for term in terms], curvatures, solve, params)
+        dual_point = partial(balanced, [term.slope for term in terms], curvatures, solve, params)
         resting = _at_rest(params, reach, penalty, kinds, before[1:], terms[1:])
-        yield Inside(resting, evidence, sum(term.gap for term in terms), terms[0].slope)
+        yield Inside(resting, dual_point, sum(term.gap for term in terms), terms[0].slope)
 
 
 def _usual_product(corners: Corners, p: Array, scale: float) -> float:

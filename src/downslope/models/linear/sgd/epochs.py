@@ -13,9 +13,9 @@ from downslope.arrays import Array, Matrix, is_sparse, to_numpy
 from downslope.costs import Loss, Penalty
 from downslope.descent import RULES, PureRule, Rule
 from downslope.jit.compiled import can_compile, frozen, sparse_parts
-from downslope.models.linear.coordinates import Coordinates
 from downslope.models.linear.data import Subset
-from downslope.models.linear.idling import idle_steps
+from downslope.models.linear.data.scaling import Coordinates
+from downslope.models.linear.sgd.lazy_updates import idle_steps
 from downslope.rows import Block, MemoryRows
 from downslope.rows.coded import is_coded
 from downslope.rows.tensors import TensorRows

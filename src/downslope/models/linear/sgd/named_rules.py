@@ -21,15 +21,15 @@ from downslope.descent import (
     within_own_noise,
 )
 from downslope.models.linear.certificate import certify
-from downslope.models.linear.continuation import is_smooth
-from downslope.models.linear.coordinates import Coordinates
 from downslope.models.linear.data import Data, Subset
+from downslope.models.linear.data.scaling import Coordinates
 from downslope.models.linear.hessian.passes import Bending, hessians
-from downslope.models.linear.objective import LinearObjective
 from downslope.models.linear.passes import Line
 from downslope.models.linear.problem import LinearProblem
+from downslope.models.linear.sgd.objective import RuleObjective
+from downslope.models.linear.sgd.steepness import largest_mean_square
 from downslope.models.linear.solve import Solution, solve
-from downslope.models.linear.steepness import largest_mean_square
+from downslope.models.linear.solvers.smoothing import is_smooth
 from downslope.settings import Settings
 
 MOST_FOR_EIGENVALUES = 200  # columns; past this, power iteration is the cheaper
@@ -50,15 +50,15 @@ def rule_coordinates(problem: LinearProblem, scale: Array | None) -> Coordinates
     return Coordinates(free, mean, None, scale)
 
 
-def _objective(problem: LinearProblem, rows: Subset, coordinates: Coordinates, width: float = 0.0) -> LinearObjective:
+def _objective(problem: LinearProblem, rows: Subset, coordinates: Coordinates, width: float = 0.0) -> RuleObjective:
     penalty = problem.penalty
     if coordinates.scale is not None:
         penalty = penalty.scaled(np.tile(np.append(coordinates.scale, 1.0), problem.loss.outputs))
-    return LinearObjective(rows, problem.loss.smoothed(width), penalty, coordinates)
+    return RuleObjective(rows, problem.loss.smoothed(width), penalty, coordinates)
 
 
 def curvature_range(
-    objective: LinearObjective, points: list[Array], known: tuple[Array, Array | None] | None = None
+    objective: RuleObjective, points: list[Array], known: tuple[Array, Array | None] | None = None
 ) -> tuple[float, float | None]:
     """The cost's largest curvature at these points, or anywhere if the loss bounds it; and its smallest, if known.
 
@@ -121,14 +121,14 @@ def run_named_rule(
     way = baseline.scale if baseline.profile is None else max(baseline.scale, float(baseline.profile.start.std()))
     smoothed = _objective(problem, problem.data.all, coordinates, 1e-3 * baseline.scale if smooth else way)
     largest, smallest = curvature_range(smoothed, [start, best])
-    at_rest = np.not_equal(*problem.penalty.slopes(reference.point.params)) & problem.penalty.sharp
+    at_rest = ~problem.penalty.differentiable(reference.point.params) & problem.penalty.sharp
     proven, lowest, height = reference.best is not None, reference.point.cost, problem.height(reference.point)
     close = _close_enough(reference, smooth) if proven else -1.0
 
     def arrived(point: Point) -> bool:
         if abs(point.cost - lowest) > close:
             return False
-        return point.cost <= lowest or bool(np.not_equal(*penalty.slopes(point.params))[at_rest].all())
+        return point.cost <= lowest or not penalty.differentiable(point.params)[at_rest].any()
 
     def settled(run: Run, share: float = 0.1) -> bool:
         return proven and run.point.cost - lowest <= share * height and within_own_noise(run, reference.params)

@@ -1,7 +1,7 @@
 """Solving a loss with corners by the interior point method: on all rows, or on the band of rows near a corner.
 
 The loss is straight on each side of its corner, so the rows that stay on one side add up to one linear term, and only
-the band needs rows of its own (Portnoy and Koenker's reduction). A row that crosses over spoils the evidence.
+the band needs rows of its own (Portnoy and Koenker's reduction). A row that crosses over spoils the dual point.
 """
 
 import math
@@ -14,17 +14,23 @@ import numpy as np
 from downslope.arrays import Array, namespace, to_numpy
 from downslope.costs import Corners, Loss
 from downslope.models.linear import policy
-from downslope.models.linear.certificate import Slopes
+from downslope.models.linear.certificate import GivenSlopes
 from downslope.models.linear.data import Subset
-from downslope.models.linear.interior_point import Inside, RowMap, among_all_columns, interior_point
-from downslope.models.linear.newton import newton
-from downslope.models.linear.openings import open_on_samples
 from downslope.models.linear.passes import Line, predicted, rows_at_once, summed_rows, sums_without, weighted
 from downslope.models.linear.problem import LinearProblem, Proposal
+from downslope.models.linear.solvers.initial_points import open_on_samples
+from downslope.models.linear.solvers.interior_point import (
+    Inside,
+    RowMap,
+    among_all_columns,
+    interior_point,
+    weighted_corners,
+)
+from downslope.models.linear.solvers.newton import newton
 from downslope.rows import Block, stack
 
 POLISHED = 1e-7  # of the aim
-HOPELESS = 1e12  # of the constant's height
+HOPELESS = 10  # times the constant's height: a gap that grows so wide shows that a band has no minimum
 
 
 class Band(NamedTuple):
@@ -46,14 +52,14 @@ def on_all_rows(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
     lowest, polish = objective.at(params), problem.polishes(0.5)
     method, proven_at = "an interior point method on all rows", math.inf
     yield Proposal(lowest, method)
-    for found, gap, evidence in _solved(problem, band, params):
+    for found, gap, dual_point in _solved(problem, band, params):
         point = objective.at(found)
         aim = problem.aim(problem.height(point))
         lowest = point if point.cost <= lowest.cost + min(gap, POLISHED * aim) else lowest
         finest = aim * (POLISHED if polish else 0.5 if problem.penalty.is_smooth else 1e-3)  # to tell which rest at 0
         worth_proof = gap <= min(aim / 2, 1e-3 * proven_at) or gap <= finest
         proven_at = gap if worth_proof else proven_at
-        yield Proposal(lowest, method, evidence() if worth_proof else None, polishing=gap > finest)
+        yield Proposal(lowest, method, dual_point() if worth_proof else None, polishing=gap > finest)
         if gap <= 0.01 * POLISHED * aim:
             return
 
@@ -88,13 +94,13 @@ def on_a_band(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
     for _ in range(policy.BAND_TRIES):
         if (band := find_band(problem, anchors, reach)) is None:
             return
-        for found, gap, evidence in _solved(problem, band, expected):
+        for found, gap, dual_point in _solved(problem, band, expected):
             if gap <= aim * (0.3 if problem.penalty.is_smooth else 1e-3):
                 method = f"an interior point method on the {band.rows.rows.n_rows:,} rows nearest the kink"
-                yield Proposal(problem.objective().at(found), method, evidence())
+                yield Proposal(problem.objective().at(found), method, dual_point())
                 anchors.append(found)
                 break
-            if gap > HOPELESS * problem.baseline.constant_height:  # with a level's rows all outside, it has no minimum
+            if gap > HOPELESS * problem.baseline.constant_height:  # as where a level's rows all lie outside
                 break
         reach *= 2
 
@@ -142,19 +148,10 @@ def _targets(block: Block) -> Block:
     return Block(None, y, np.ones(len(y)) if weights is None else weights, *others)
 
 
-def weighted_corners(loss: Loss, targets: Block, weight: float) -> list[Corners]:
-    """For each output: its corners as plain predictions meet them, with slopes that include each row's share."""
-    like = np.zeros(len(targets.y) if loss.outputs == 1 else (len(targets.y), loss.outputs))
-    corners, shares = loss.corners(targets.y, like), targets.weights / weight
-    at, lowest, highest = ((like + part).reshape(len(like), -1).T for part in corners[:3])
-    offset = 0.0 if targets.offset is None else targets.offset
-    softness = corners.softness / np.maximum(shares, 1e-300)
-    lowest, highest = (np.where(shares > 0, end * shares, 0.0) for end in (lowest, highest))
-    return [Corners(at[k] - offset, lowest[k], highest[k], softness) for k in range(loss.outputs)]
-
-
-def _solved(problem: LinearProblem, band: Band, params: Array) -> Iterator[tuple[Array, float, Callable[[], Slopes]]]:
-    """The parameters, the gap and what gives the evidence, for all outputs, which step side by side."""
+def _solved(
+    problem: LinearProblem, band: Band, params: Array
+) -> Iterator[tuple[Array, float, Callable[[], GivenSlopes]]]:
+    """The parameters, the gap and what gives the dual point, for all outputs, which step side by side."""
     (outputs, size), runs = band.linear.shape, {}
     if not band.near.any(axis=0).all():
         return
@@ -168,9 +165,12 @@ def _solved(problem: LinearProblem, band: Band, params: Array) -> Iterator[tuple
         solver = partial(among_all_columns, problem, rows, penalty)
         runs[k] = interior_point(rows, corners, band.linear[k], penalty, params[own], *units, solver)
     latest: dict[int, Inside] = {}
-    while runs:
-        widest = max((latest[k].gap for k in runs if k in latest), default=0.0)
-        for k in [k for k in runs if k not in latest or latest[k].gap >= 0.01 * widest]:  # one far ahead waits
+    while True:
+        widest = max((inside.gap for inside in latest.values()), default=0.0)
+        behind = [k for k in runs if k not in latest or latest[k].gap >= 0.01 * widest]  # one far ahead waits
+        if not behind:  # the widest gap is that of an output which can get no further
+            return
+        for k in behind:
             if (inside := next(runs[k], None)) is None:
                 del runs[k]
             else:
@@ -179,12 +179,12 @@ def _solved(problem: LinearProblem, band: Band, params: Array) -> Iterator[tuple
             return
         parts = list(latest.values())
         found, gap = np.concatenate([part.params for part in parts]), sum(part.gap for part in parts)
-        yield found, gap, partial(_evidence, band, parts, problem.data.weight)
+        yield found, gap, partial(_dual_point, band, parts, problem.data.weight)
 
 
-def _evidence(band: Band, parts: list[Inside], weight: float) -> Slopes:
+def _dual_point(band: Band, parts: list[Inside], weight: float) -> GivenSlopes:
     slopes = np.full(band.near.shape, np.nan)
     for k, (near, part) in enumerate(zip(band.near.T, parts, strict=True)):
         slopes[near, k] = part.slopes() * weight / band.targets.weights[near]
     cuts = np.cumsum([np.count_nonzero(mark) for mark in band.marks])[:-1]
-    return Slopes(list(zip(band.marks, np.split(slopes[:, 0] if len(parts) == 1 else slopes, cuts), strict=True)))
+    return GivenSlopes(list(zip(band.marks, np.split(slopes[:, 0] if len(parts) == 1 else slopes, cuts), strict=True)))

@@ -103,7 +103,7 @@ def active_set(hessian: Hessian, penalty: Penalty, params: Array, gradient: Arra
     direction, decrement, tolerance = np.zeros_like(params), 0.0, rough
     for _ in range(policy.MOST_ACTIVE_SET_ROUNDS if hessian.is_matrix else 4):
         slopes = penalty.least_subgradient(params, gradient)
-        loose = np.equal(*penalty.slopes(params))
+        loose = penalty.differentiable(params)
         urge = ~loose * abs(slopes) / np.sqrt(hessian.diagonal + penalty.l2 + SMALLEST)
         entering = most_urgent(urge, max(10, int(loose.sum())))
         while True:
@@ -117,7 +117,7 @@ def active_set(hessian: Hessian, penalty: Penalty, params: Array, gradient: Arra
         if walked is not None:
             params, move, pushed, gain, whole = walked
             direction, gradient, decrement = direction + move, gradient + pushed, decrement + gain
-        resting = np.not_equal(*penalty.slopes(params))
+        resting = ~penalty.differentiable(params)
         if whole and (gain <= 1e-12 * decrement or not penalty.least_subgradient(params, gradient)[resting].any()):
             if tolerance == finest:
                 break
@@ -133,7 +133,7 @@ def walk(
     hessian: Any, penalty: Penalty, params: Array, slopes: Array, step: Array
 ) -> tuple[Array, Array, Array, float, bool] | None:
     """The new parameters, the move, the change of the gradient, the gain, and whether the step was taken whole."""
-    low, high = penalty.stretch(params, np.sign(step))
+    low, high = penalty.smooth_piece(params, np.sign(step))
     end = np.where(step > 0, high, low)
     reaches_end = np.divide(end - params, step, out=np.full(len(step), np.inf), where=step != 0)
     first_end = reaches_end.min(initial=np.inf)  # up to here the model is smooth, so it must fall

@@ -10,7 +10,7 @@ import numpy as np
 from downslope.arrays import EPSILON, Array
 from downslope.descent import StepMemory, search_line
 from downslope.models.linear import policy
-from downslope.models.linear.certificate import Tilt
+from downslope.models.linear.certificate import CorrectedSlopes
 from downslope.models.linear.hessian import as_kronecker, as_products
 from downslope.models.linear.hessian.covariances import Covariance, InMatrix
 from downslope.models.linear.hessian.factoring import SMALLEST
@@ -20,8 +20,8 @@ from downslope.models.linear.measuring import by_intercepts, even_curvature
 from downslope.models.linear.objective import Measured
 from downslope.models.linear.passes import predicted, weighted
 from downslope.models.linear.problem import LinearProblem, Proposal
-from downslope.models.linear.quadratic_model import QuadraticModel
 from downslope.models.linear.single import in_single_precision, single_rounding
+from downslope.models.linear.subproblem.quadratic_model import QuadraticModel
 
 
 def lbfgs(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
@@ -49,7 +49,7 @@ def lbfgs(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
             yield Proposal(point, guide.method)
             return
         polishing = problem.polishes() and recent[-1] > 1e-22 * height
-        yield Proposal(point, guide.method, guide.evidence(point) if near else None, polishing)
+        yield Proposal(point, guide.method, guide.dual_point(point) if near else None, polishing)
         following = search_line(objective, point, direction, slack=64 * EPSILON * abs(point.cost) + rounding)
         if following is not None and (len(recent) < patience or recent[-1] < 0.1 * recent[0]):
             memory.remember(point, following)
@@ -95,7 +95,7 @@ class _Guide:
         in_passes = 4 * (step - self.covariance_from) * problem.loss.outputs
         return self.kronecker.covariance if in_passes < min(rows.n_values / rows.n_rows, rows.n_rows) else None
 
-    def evidence(self, point: Measured) -> Tilt | None:
+    def dual_point(self, point: Measured) -> CorrectedSlopes | None:
         """Softmax's is costly to weigh. Its gap will be about g² / (2 l2) once the intercepts are level."""
         problem = self.problem
         if not problem.loss.coupled:
@@ -116,7 +116,7 @@ def _is_slow(decrements: deque[float], aim: float) -> bool:
     return decrements[-1] * pace**policy.STEPS_WORTH_A_PRECONDITIONER > aim
 
 
-def _by_all_intercepts(problem: LinearProblem, point: Measured) -> Tilt:
+def _by_all_intercepts(problem: LinearProblem, point: Measured) -> CorrectedSlopes:
     """`by_intercepts` for softmax, whose curvature among them is one product of the chances with themselves."""
     data, line = problem.data, problem.data.line(point.params)
     rows, step = data.probe.block, np.zeros_like(line.table)
@@ -127,4 +127,4 @@ def _by_all_intercepts(problem: LinearProblem, point: Measured) -> Tilt:
         pin = np.outer(totals, totals / totals.sum())  # adding the same to every class changes nothing
         curvature = np.diag(totals * (1 + 1e-14)) - shares.T @ chances + pin
         step[:, -1] = -np.linalg.solve(curvature, point.gradient.reshape(step.shape)[:, -1])
-    return Tilt(data.probe, 0.0, partial(Bending(line, problem.loss, coupled=True).changes, step))
+    return CorrectedSlopes(data.probe, 0.0, partial(Bending(line, problem.loss, coupled=True).changes, step))

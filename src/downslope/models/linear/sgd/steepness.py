@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from downslope.models.linear.coordinates import Coordinates
+from downslope.models.linear.data.scaling import Coordinates
 from downslope.models.linear.pieces import shifted
 from downslope.rows import Block
 

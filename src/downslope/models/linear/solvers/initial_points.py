@@ -9,10 +9,10 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.costs import Penalty
 from downslope.models.linear import policy
-from downslope.models.linear.continuation import aim, continuation, is_smooth, sag
 from downslope.models.linear.data import Subset
-from downslope.models.linear.newton import Iterate, newton
 from downslope.models.linear.problem import LinearProblem
+from downslope.models.linear.solvers.newton import Iterate, newton
+from downslope.models.linear.solvers.smoothing import aim, continuation, fenchel_gap, is_smooth
 
 
 def open_on_samples(problem: LinearProblem, params: Array) -> Iterate | None:
@@ -47,11 +47,11 @@ def _few(problem: LinearProblem, sample: Subset) -> float:
 
 def _is_close_enough(problem: LinearProblem, iterate: Iterate) -> bool:
     n_rows, size = iterate.objective.rows.rows.n_rows, len(iterate.point.params)
-    if is_smooth(problem, iterate.point.params) or sag(iterate) <= aim(problem, iterate) / 2:
+    if is_smooth(problem, iterate.point.params) or fenchel_gap(iterate) <= aim(problem, iterate) / 2:
         usual_height = problem.aim(problem.height(iterate.point)) / problem.baseline.tolerance
         return iterate.step.decrement <= 0.1 * size / n_rows * usual_height
     few_are_curved = iterate.model.curvature.curved_rows <= _few(problem, iterate.objective.rows)
-    return few_are_curved and iterate.step.decrement <= 0.1 * sag(iterate)
+    return few_are_curved and iterate.step.decrement <= 0.1 * fenchel_gap(iterate)
 
 
 def send_off_pure_levels(problem: LinearProblem, params: Array) -> Array:

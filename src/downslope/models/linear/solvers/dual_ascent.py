@@ -8,10 +8,10 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.jit.compiled import can_compile
 from downslope.models.linear import policy
-from downslope.models.linear.certificate import Slopes
+from downslope.models.linear.certificate import GivenSlopes
 from downslope.models.linear.pieces import shifted
 from downslope.models.linear.problem import LinearProblem, Proposal
-from downslope.models.linear.reductions.cornered import weighted_corners
+from downslope.models.linear.solvers.interior_point import weighted_corners
 
 METHOD = "ascent on the dual, a row at a time"
 
@@ -71,10 +71,10 @@ def dual_ascent(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
         if (value := sum(dual.value(own) for dual, own in zip(duals, slopes, strict=True))) > bound:
             bound, best = value, np.transpose(slopes) * data.weight / block.weights[:, None]
         gaps.append(lowest.cost - bound)
-        evidence = None
+        dual_point = None
         if gaps[-1] <= problem.aim(problem.height(lowest)):
             parts = data.rows.per_block(best[:, 0] if outputs == 1 else best)
-            evidence = Slopes([(np.ones(len(part), bool), part) for part in parts])
-        yield Proposal(lowest, METHOD, evidence)
+            dual_point = GivenSlopes([(np.ones(len(part), bool), part) for part in parts])
+        yield Proposal(lowest, METHOD, dual_point)
         if len(gaps) == gaps.maxlen and not 0 < gaps[-1] < 2 / 3 * gaps[0]:
             return

@@ -18,7 +18,7 @@ from downslope.descent import conjugate_gradients
 from downslope.jit.compiled import can_compile
 from downslope.models.columns import describe_block
 from downslope.models.linear import policy
-from downslope.models.linear.certificate import Slopes
+from downslope.models.linear.certificate import GivenSlopes
 from downslope.models.linear.column_model import copied_columns
 from downslope.models.linear.data import Subset
 from downslope.models.linear.hessian.factoring import Cholesky
@@ -26,12 +26,12 @@ from downslope.models.linear.hessian.matrix import Solve, embedded
 from downslope.models.linear.hessian.passes import weighted_gram
 from downslope.models.linear.hessian.products import CentredDiagonal
 from downslope.models.linear.hessian.syrk import principal_components, row_products
-from downslope.models.linear.interior_point import Inside, RowMap, interior_point
 from downslope.models.linear.objective import Measured
 from downslope.models.linear.problem import LinearProblem, Proposal
-from downslope.models.linear.reductions.cornered import POLISHED, weighted_corners
-from downslope.models.linear.reductions.row_space import combined, gives
-from downslope.models.linear.reductions.working_sets import MOST_SETS, likely_places
+from downslope.models.linear.reduce.kernel_form import combined, gives
+from downslope.models.linear.reduce.row_band import POLISHED
+from downslope.models.linear.reduce.working_set import MOST_SETS, likely_places
+from downslope.models.linear.solvers.interior_point import Inside, RowMap, interior_point, weighted_corners
 from downslope.rows import Block
 
 TELLING = 0.3  # of the height: the gap below which the slopes say which columns want to enter
@@ -52,10 +52,10 @@ def on_growing_sets(problem: LinearProblem, params: Array) -> Iterator[Proposal]
             lowest = _lower(problem, lowest, found, inside.gap)
             aim = problem.aim(problem.height(lowest)) / outputs
             slopes = inside.slopes() if (near := complete and inside.gap <= aim / 2) else slopes
-            evidence = _evidence(problem, [*finished, slopes]) if near and output == outputs - 1 else None
+            dual_point = _dual_point(problem, [*finished, slopes]) if near and output == outputs - 1 else None
             polishing = not near or inside.gap > 1e-3 * aim or not np.array_equal(lowest.params, found)
-            yield Proposal(lowest, method, evidence, polishing)
-            if (not polishing and evidence is None) or (near and inside.gap <= 0.01 * POLISHED * aim):
+            yield Proposal(lowest, method, dual_point, polishing)
+            if (not polishing and dual_point is None) or (near and inside.gap <= 0.01 * POLISHED * aim):
                 break
         if slopes is None:
             return
@@ -109,8 +109,8 @@ def on_components(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
         if inside.gap <= TELLING * problem.height(lowest):
             params = combined(problem, vectors @ (inside.params[:-1] / lengths), inside.params[-1], centre)
             lowest, aim = _lower(problem, lowest, params, inside.gap), problem.aim(problem.height(lowest))
-            evidence = _evidence(problem, [inside.slopes()]) if inside.gap <= aim / 2 else None
-            yield Proposal(lowest, method, evidence, problem.polishes(0.5) and inside.gap > POLISHED * aim)
+            dual_point = _dual_point(problem, [inside.slopes()]) if inside.gap <= aim / 2 else None
+            yield Proposal(lowest, method, dual_point, problem.polishes(0.5) and inside.gap > POLISHED * aim)
 
 
 def _lower(problem: LinearProblem, lowest: Measured, params: Array, gap: float) -> Measured:
@@ -123,13 +123,13 @@ def _counted(problem: LinearProblem, rows: Subset, shift: Array | None) -> RowMa
     return RowMap(rows, shift, problem.data.all.block.row_weights() > 0)
 
 
-def _evidence(problem: LinearProblem, slopes: list[Any]) -> Slopes:
+def _dual_point(problem: LinearProblem, slopes: list[Any]) -> GivenSlopes:
     """From each output's slopes, which include their rows' shares of the weight."""
     data, weights = problem.data, problem.data.all.block.row_weights()
     table = np.full((len(weights), len(slopes)), np.nan)
     table[weights > 0] = np.transpose(slopes) * data.weight / weights[weights > 0, None]
     parts = data.rows.per_block(table[:, 0] if len(slopes) == 1 else table)
-    return Slopes([(np.ones(len(part), bool), part) for part in parts])
+    return GivenSlopes([(np.ones(len(part), bool), part) for part in parts])
 
 
 def _on_columns(

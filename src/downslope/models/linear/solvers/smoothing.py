@@ -10,10 +10,10 @@ from downslope.arrays import EPSILON, Array
 from downslope.descent import KINK_TOLERANCE, SMOOTH_TOLERANCE
 from downslope.models.linear.data import Subset
 from downslope.models.linear.hessian import Curvature
-from downslope.models.linear.newton import Iterate, newton
 from downslope.models.linear.objective import LinearObjective, Measured
 from downslope.models.linear.passes import predicted
 from downslope.models.linear.problem import LinearProblem
+from downslope.models.linear.solvers.newton import Iterate, newton
 
 NARROWING = 4.0  # by which the width shrinks; more, once that takes no work
 
@@ -43,14 +43,14 @@ def continuation(
         if (
             iterate is None
             or width <= 1.5 * _narrowest(problem, iterate)
-            or sag(iterate) < 1e-3 * aim(problem, iterate)
+            or fenchel_gap(iterate) < 1e-3 * aim(problem, iterate)
         ):
             return
         smooth = is_smooth(problem, iterate.point.params)
         factor = min(factor**1.5, 1e3) if steps <= 1 else NARROWING
         factor = min(factor, max(iterate.model.curvature.curved_rows / fewest_curved, 1.5)) if fewest_curved else factor
-        # The sag falls at best with the square of the width.
-        needed = math.sqrt(4 * sag(iterate) / (aim(problem, iterate) or 1e-300))
+        # The Fenchel gap falls at best with the square of the width.
+        needed = math.sqrt(4 * fenchel_gap(iterate) / (aim(problem, iterate) or 1e-300))
         narrower = max(width / min(1e4 if smooth else factor, max(2.0, needed)), _narrowest(problem, iterate))
         enough_stay = iterate.model.curvature.curved_rows * narrower / width > 5 * len(params)  # inside the width
         params = (iterate.point if smooth or enough_stay else predicted_minimum(problem, iterate, narrower)).params
@@ -58,10 +58,10 @@ def continuation(
         curvature = iterate.model.curvature if smooth and guide is not None else None
 
 
-def sag(iterate: Iterate) -> float:
+def fenchel_gap(iterate: Iterate) -> float:
     """How far the smoothed cost's minimum can be from the true one's. Where the pass didn't say, an estimate."""
-    if math.isfinite(iterate.point.sag):
-        return iterate.point.sag
+    if math.isfinite(iterate.point.fenchel_gap):
+        return iterate.point.fenchel_gap
     return iterate.model.curvature.mean * iterate.width**2 / 2
 
 
@@ -75,7 +75,7 @@ def aim(problem: LinearProblem, iterate: Iterate) -> float:
 
 
 def is_smooth(problem: LinearProblem, params: Array) -> bool:
-    """Whether the loss shows no kinks near these predictions. With none, a sag is curvature times width² / 2."""
+    """Whether the loss shows no kinks near these predictions. With none, a Fenchel gap is curvature · width² / 2."""
     if problem.loss.cornered or not problem.loss.opaque:
         return not problem.loss.kinked
     rows, width = problem.data.probe.block, problem.baseline.scale / 30
@@ -85,9 +85,9 @@ def is_smooth(problem: LinearProblem, params: Array) -> bool:
             offset=np.linspace(-8, 8, len(rows.y)) * width + (0 if rows.offset is None else rows.offset)
         )
     loss, p = problem.loss.smoothed(width), predicted(rows, problem.data.line(params), compiled=False)
-    sags = loss.tangent(rows.y, p)[2]
+    fenchel_gaps = loss.tangent(rows.y, p)[2]
     curved = abs(loss.curvature(rows.y, p)) * width**2 / 2
-    return bool(np.nansum(abs(sags - curved)) < 0.02 * np.nansum(sags))
+    return bool(np.nansum(abs(fenchel_gaps - curved)) < 0.02 * np.nansum(fenchel_gaps))
 
 
 def _defined_width(problem: LinearProblem, objective: LinearObjective, params: Array, width: float) -> float:
@@ -107,14 +107,14 @@ def _narrowest(problem: LinearProblem, iterate: Iterate) -> float:
 
 
 def _can_narrow(problem: LinearProblem, iterate: Iterate) -> bool:
-    return iterate.width > 1.5 * _narrowest(problem, iterate) and sag(iterate) > aim(problem, iterate) / 2
+    return iterate.width > 1.5 * _narrowest(problem, iterate) and fenchel_gap(iterate) > aim(problem, iterate) / 2
 
 
 def _is_done_at_width(problem: LinearProblem, iterate: Iterate, steps: int) -> bool:
     """With few rows inside the width, each one matters, and the next width needs exactly the right ones."""
     crowded = iterate.model.curvature.curved_rows > 3 * len(iterate.model.curvature.columns)
     share = 1e-2 if crowded or steps > 30 else 1e-5
-    return iterate.step.decrement <= share * sag(iterate) and _can_narrow(problem, iterate)
+    return iterate.step.decrement <= share * fenchel_gap(iterate) and _can_narrow(problem, iterate)
 
 
 def predicted_minimum(problem: LinearProblem, iterate: Iterate, narrower: float) -> Measured:
@@ -128,5 +128,8 @@ def predicted_minimum(problem: LinearProblem, iterate: Iterate, narrower: float)
     if not narrower:  # a coefficient that vanishes with the width is zero
         params = np.where((abs(params) < 0.1 * abs(point.params)) & (problem.penalty.l1 > 0), 0.0, params)
     found = replace(objective, loss=problem.loss.smoothed(narrower)).at(params)
-    helps = -math.inf < found.cost <= point.cost + sag(iterate) * narrower / width and np.isfinite(found.gradient).all()
+    helps = (
+        -math.inf < found.cost <= point.cost + fenchel_gap(iterate) * narrower / width
+        and np.isfinite(found.gradient).all()
+    )
     return found if helps else point

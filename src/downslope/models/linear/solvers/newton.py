@@ -14,7 +14,7 @@ import numpy as np
 from downslope.arrays import EPSILON, Array
 from downslope.descent import StepMemory, search_line
 from downslope.models.linear import policy
-from downslope.models.linear.certificate import Tilt
+from downslope.models.linear.certificate import CorrectedSlopes
 from downslope.models.linear.data import Subset
 from downslope.models.linear.hessian import Curvature
 from downslope.models.linear.hessian.factoring import SMALLEST
@@ -22,7 +22,7 @@ from downslope.models.linear.hessian.passes import hessian_products
 from downslope.models.linear.measuring import is_worth_measuring_often, measure, measuring_along
 from downslope.models.linear.objective import LinearObjective, Measured
 from downslope.models.linear.problem import LinearProblem
-from downslope.models.linear.quadratic_model import QuadraticModel, Step, most_urgent
+from downslope.models.linear.subproblem.quadratic_model import QuadraticModel, Step, most_urgent
 
 FARTHEST = 1e8  # scales: the damping's largest radius
 MOST_IDLE_STEPS = 6
@@ -45,7 +45,7 @@ class Iterate(NamedTuple):
         """A sample's slopes must change this many times as much as those of all rows would."""
         return self.objective.rows.weight / self.model.curvature.rows.weight
 
-    def evidence(self) -> Tilt:
+    def dual_point(self) -> CorrectedSlopes:
         """The slopes that the model expects at its minimum, where they balance the penalty's."""
         curvature, point, direction = self.model.curvature, self.point, self.step.direction
         if not curvature.is_matrix:
@@ -57,7 +57,7 @@ class Iterate(NamedTuple):
         ):  # the slopes must balance to far more digits than single precision has
             direction, left = direction - self.model.solve(self._imbalance(direction)), left * curvature.error**2
         table = self.caution * direction.reshape(self.objective.loss.outputs, -1)
-        return Tilt(curvature.rows, self.width, partial(curvature.bending.changes, table))
+        return CorrectedSlopes(curvature.rows, self.width, partial(curvature.bending.changes, table))
 
     def _imbalance(self, direction: Array) -> Array:
         """The gradient that the exact curvature expects after this step, for one output."""
@@ -124,7 +124,7 @@ def newton(
         following = _off_saddle(problem, objective, point, model, step)
         if following is None and step.decrement <= noise:  # too close for a search to judge
             following = measuring.at(point.params + direction if memory.steps else step.target)
-            following = following if following.cost <= point.cost + noise + point.sag else None
+            following = following if following.cost <= point.cost + noise + point.fenchel_gap else None
         elif following is None:
             following = _search(problem, measuring, point, direction, noise, flatness=0.9 if guided else 0.2)
 
@@ -168,7 +168,7 @@ def _first_radius(problem: LinearProblem, sturdy: bool) -> float:
 
 
 def _wider(problem: LinearProblem, iterate: Iterate) -> float:
-    """The radius if this step succeeds. On straight parts damping spoils evidence, so there it fades with the gap."""
+    """The radius if this step succeeds. On straight parts damping spoils dual point, so there it fades with the gap."""
     loss, scale, radius = problem.loss, problem.baseline.scale, 10 * iterate.radius
     if loss.cornered and not loss.kinked:
         radius = max(radius, scale * problem.height(iterate.point) / (abs(iterate.step.decrement) or 1e-300))
@@ -197,7 +197,7 @@ def _working_set(
         or (objective.rows.eliminated and not problem.wide and not objective.loss.coupled)
     ):
         return None
-    in_use = np.equal(*penalty.slopes(point.params)).reshape(outputs, -1).any(axis=0)
+    in_use = penalty.differentiable(point.params).reshape(outputs, -1).any(axis=0)
     slopes = abs(penalty.least_subgradient(point.params, point.gradient)).reshape(outputs, -1).max(axis=0)
     urge = ~in_use * slopes / np.maximum(np.append(problem.data.columns.spread, 1.0), SMALLEST)
     columns = np.flatnonzero(in_use | most_urgent(urge, max(100, int(in_use.sum()))))
@@ -218,7 +218,9 @@ def _search(
     problem: LinearProblem, objective: LinearObjective, point: Measured, direction: Array, noise: float, flatness: float
 ) -> Any:
     # The true cost may rise while the smoothed one falls. Among several valleys, that could lead out of this one.
-    slack = noise + min(point.sag, problem.baseline.constant_height) * (1.0 if problem.baseline.convex else 0.01)
+    slack = noise + min(point.fenchel_gap, problem.baseline.constant_height) * (
+        1.0 if problem.baseline.convex else 0.01
+    )
     if objective.penalty.is_smooth:
         return search_line(objective, point, direction, flatness, slack)
     # The bottom may be a kink of the penalty, where no slope is level. A smoothed loss needs to come near it even so.

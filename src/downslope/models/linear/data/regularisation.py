@@ -1,0 +1,92 @@
+"""Which penalty a fit gets: the one asked for, or a weak one where the data leaves no minimum without it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.costs import Loss, Penalty
+from downslope.models.linear.data import Data
+from downslope.models.linear.data.separation import separating_alone
+from downslope.settings import Settings
+
+WEAK_PENALTY = 1e-4  # or 1 / rows where that is less, so that it fades as the dual point grows
+
+
+def unused(data: Data, outputs: int, box: Penalty | None = None) -> Penalty:
+    """The box, with constant columns and a missing intercept held at 0, or as near to it as the box allows."""
+    held = np.tile(np.append(data.constant, not data.has_intercept), outputs)
+    box = box or Penalty.quadratic(np.zeros(len(held)))
+    nearest = box.clip(np.zeros(len(held)))
+    return Penalty.box(np.where(held, nearest, box.low), np.where(held, nearest, box.high))
+
+
+@dataclass(frozen=True, eq=False)
+class Regularisation:
+    data: Data
+    settings: Settings
+    outputs: int
+    box: Penalty
+    categorical: Array | None
+    standardize: bool
+    weak: float
+    reason: str | None  # why every column gets the weak penalty, if it does
+    separating: Array  # the columns along which the cost falls for ever
+
+    @classmethod
+    def of(
+        cls, data: Data, loss: Loss, settings: Settings, box: Penalty, categorical: Array | None, given_sparse: bool
+    ) -> "Regularisation":
+        rows_worth, reason = max(data.counted_rows, data.weight), None
+        if settings.l2 is None and not settings.l1 and loss.classes is not None:
+            if not loss.fades:
+                reason = "a loss for classes may have no minimum without one" if loss.opaque else "an SVM needs one"
+            elif given_sparse:
+                reason = "sparse columns usually separate the classes"
+            elif data.rows.n_columns > rows_worth:
+                reason = "there are more columns than rows"
+        box, separating = unused(data, loss.outputs, box), np.zeros(data.rows.n_columns, bool)
+        if loss.fades and not (reason or settings.l2 or settings.l1):
+            separating = separating_alone(data, loss, box.free_for_all(loss.outputs)[:-1])
+        weak, standardize = float(f"{min(WEAK_PENALTY, 1 / rows_worth):.2g}"), settings.standardizes(not given_sparse)
+        return cls(data, settings, loss.outputs, box, categorical, standardize, weak, reason, separating)
+
+    def also_separating(self, columns: Array) -> "Regularisation":
+        return replace(self, separating=self.separating | columns)
+
+    @property
+    def spread(self) -> Array:
+        columns = self.data.exact_columns
+        return columns.spread if self.data.has_intercept else columns.root_mean_square
+
+    @property
+    def scale(self) -> Array | None:
+        """What each column is divided by when standardising; None when not."""
+        if not self.standardize:
+            return None
+        return self.spread if self.categorical is None else np.where(self.categorical, 1.0, self.spread)
+
+    @property
+    def strengths(self) -> tuple[float, float]:
+        """The l1 and l2 that every column gets."""
+        return float(self.settings.l1 or 0.0), float(self.weak if self.reason else self.settings.l2 or 0.0)
+
+    @property
+    def penalty(self) -> Penalty:
+        l1, l2 = self.strengths
+        if self.separating.any() and self.settings.l2 is None:
+            weak = shrinkage(0.0, self.weak, self.separating * self.spread * ~self.data.constant, self.outputs)
+            return weak + shrinkage(l1, 0.0, self.unit, self.outputs) + self.box
+        return shrinkage(l1, l2, self.unit, self.outputs) + self.box
+
+    @property
+    def unit(self) -> Array:
+        """What each coefficient is multiplied by before l1 and l2 are charged on it; 0 where they aren't."""
+        if not any(self.strengths):
+            return np.zeros(self.data.rows.n_columns)
+        return ~self.data.constant * (1.0 if self.scale is None else self.scale)
+
+
+def shrinkage(l1: float, l2: float, unit: Array, outputs: int) -> Penalty:
+    unit = np.tile(np.append(unit, 0.0), outputs)  # the intercept is never shrunk
+    return Penalty.quadratic(l2 * unit**2) + Penalty.lasso(l1 * unit)

@@ -1,1 +1,0 @@
-"""Smaller problems with the same minimum. Each proposes a point with its evidence, or gives up."""

@@ -1,0 +1,1 @@
+"""The methods that propose points: proximal Newton, and two for losses with corners."""
