@@ -2,9 +2,12 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.datasets import load_iris, make_blobs
+from sklearn.metrics import adjusted_rand_score
 
+import downslope as ds
 from downslope.errors import InputError
 from downslope.models.clusters import choose_clusters, fit_clusters
+from downslope.models.clusters.dips import columns_with_a_dip
 from downslope.rows import Block, MemoryRows
 from downslope.settings import Settings
 
@@ -48,3 +51,45 @@ def test_too_few_different_rows(X):
 def test_missing_values_are_refused():
     with pytest.raises(InputError, match="NaN"):
         choice(np.full((30, 2), np.nan))
+
+
+def beside_noise(centres, n_noise, n_rows=300):
+    rng = np.random.default_rng(1)
+    centres = np.reshape(centres, (len(centres), -1))
+    groups = rng.integers(len(centres), size=n_rows)
+    X = rng.normal(size=(n_rows, centres.shape[1] + n_noise))
+    X[:, : centres.shape[1]] += centres[groups]
+    return {f"x{j}": values for j, values in enumerate(X.T)}, groups
+
+
+@pytest.mark.parametrize(
+    ("centres", "n_noise", "n_rows"),
+    [([0, 10], 5, 300), ([0, 10], 40, 120), ([0, 9, 18, 27], 3, 200), ([[0, 0], [7, 0], [3.5, 6]], 4, 400)],
+)
+def test_groups_are_found_beside_columns_of_noise(centres, n_noise, n_rows, tmp_path):
+    table, groups = beside_noise(centres, n_noise, n_rows)
+    ds.fit(table, clusters="auto", save=tmp_path / "model.json")
+    model = ds.load(tmp_path / "model.json")
+    assert len(model.sizes) == len(centres)
+    assert adjusted_rand_score(groups, model.predict(table)) > 0.95
+
+
+def test_columns_are_muted_only_if_they_hide_clusters_and_that_is_said():
+    assert choice(load_iris().data).telling is None
+    table, _ = beside_noise([0, 9, 18, 27], 3)
+    model = ds.fit(table, clusters="auto")
+    assert "x0 alone" in model.notes[-1]
+    labels = model.predict(table)
+    assert [centre["x1"] for centre in model.centers] == pytest.approx(
+        [table["x1"][labels == k].mean() for k in range(4)]
+    )
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_only_a_real_gap_in_a_column_is_a_dip(form):
+    rng = np.random.default_rng(0)
+    gapless = [rng.random(500), rng.lognormal(size=500), rng.integers(0, 2, 500), 2 ** rng.integers(0, 6, 500)]
+    split = rng.normal(size=500) + 8 * (np.arange(500) % 4 == 0)
+    X = form(np.column_stack([*gapless, np.ones(500), split]))
+    assert columns_with_a_dip(Block(X, weights=np.ones(500))).tolist() == [False] * 5 + [True]
+    assert columns_with_a_dip(Block(X, weights=np.full(500, 1e4))).tolist() == [False] * 5 + [True]

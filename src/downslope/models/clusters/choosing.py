@@ -2,26 +2,34 @@
 
 The cost alone can't say, since it falls with every centre, even on one shapeless cloud. But in such a cloud, whether
 even, normal or skewed, the place midway between two others is never emptier than both.
+
+Columns of noise can hide groups, because k-means may gain more by splitting the noise. So the columns that fall into
+groups by themselves are also tried alone.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
 
 from downslope.arrays import Array, Matrix, is_sparse
 from downslope.descent import make_rng
+from downslope.models.clusters.dips import CLEAR_DEPTH, columns_with_a_dip
 from downslope.models.clusters.fit import column_scales
 from downslope.models.clusters.sample import prepare
 from downslope.models.clusters.search import Search
 from downslope.models.clusters.starting import refuse_values
+from downslope.models.columns import column_name
 from downslope.rows import Block, Rows, single_threaded_blas
 from downslope.settings import Settings
+from downslope.text import listing
 
 MOST_TRIED = 25
 SAMPLE = 2_000
 FEWEST_ROWS = 8  # a smaller cluster can't show a valley beyond chance, even if that is empty
-CLEAR_DEPTH, BEYOND_CHANCE = 0.3, 2.0  # a valley's share of the lower peak; and its standard errors
+BEYOND_CHANCE = 2.0  # standard errors of a valley's depth
+ROWS_PER_DIRECTION = 40  # with fewer, k-means finds gaps that are only chance
+MUTED = 1e3  # a column that would hide the clusters has its scale multiplied by this
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +41,8 @@ class ClusterChoice:
     explained: Array  # the share of the variance that lies between the clusters
     depths: Array  # of the least clear pair: 1 - rows midway / rows at the thinner centre. 1 is an empty gap, 0 none
     clear: Array  # whether every pair's depth is at least 0.3, and beyond chance
+    scale: Array  # what each column is divided by, for distances
+    telling: list[str] | None = None  # the only columns that count, if the others would hide clusters
 
     @property
     def note(self) -> str:
@@ -45,27 +55,48 @@ class ClusterChoice:
                 "one cluster. Give a number of clusters to divide them anyway."
             )
         depth = self.depths[self.tried == self.k][0]
-        return (
+        note = (
             f"{self.k} clusters were chosen, the most that stay clearly apart ({tried} were tried): midway between "
             f"any two, rows are at least {depth:.0%} scarcer than at their centres."
         )
+        if self.telling:
+            note += (
+                f" Distances go by {listing(self.telling)} alone: no other column falls into groups by itself, and "
+                "counting the others would hide these."
+            )
+        return note
 
 
 def choose_clusters(
     rows: Rows, settings: Settings, names: list[str] | None = None, categorical: Array | None = None
 ) -> ClusterChoice:
-    """From a sample of the rows. Pass its `k` to `fit_clusters`, with the same arguments, and show its `note`."""
+    """From a sample of the rows. Pass its `k` and `scale` to `fit_clusters`, and show its `note`."""
     rng = make_rng(settings.random_state)
     with single_threaded_blas(), np.errstate(all="ignore"):
-        sample = prepare(rows.sample(SAMPLE, rng), 1 / column_scales(rows, settings, names, categorical))
+        scale = column_scales(rows, settings, names, categorical)
+        sample = prepare(rows.sample(SAMPLE, rng), 1 / scale)
         if not np.isfinite(sample.X.sum()):
             refuse_values(rows, names)
-        most = min(MOST_TRIED, len(sample.weights) // FEWEST_ROWS)
-        evidence = _evidence(sample, most, rng) if most > 1 else []
+        choice = _choose(sample, scale, rng)
+        if not len(choice.tried):
+            return choice
+        has_dip = columns_with_a_dip(sample)
+        if has_dip.all() or not has_dip.any():
+            return choice
+        columns = np.flatnonzero(has_dip)
+        without_noise = _choose(sample._replace(X=sample.X[:, columns]), np.where(has_dip, scale, MUTED * scale), rng)
+    if without_noise.k > choice.k:
+        return replace(without_noise, telling=[column_name(names, j) for j in columns])
+    return choice
+
+
+def _choose(sample: Block, scale: Array, rng: np.random.Generator) -> ClusterChoice:
+    most = min(MOST_TRIED, len(sample.weights) // FEWEST_ROWS)
+    evidence = _evidence(sample, most, rng) if most > 1 else []
     tried, explained, depths, clear, counts = np.reshape(evidence, (-1, 5)).T
     # A centre that is spent on a few far-out rows adds no cluster worth the name.
     k = int(tried[np.argmax(counts * clear)]) if clear.any() else 1
-    return ClusterChoice(k, tried.astype(int), explained, depths, clear > 0)
+    return ClusterChoice(k, tried.astype(int), explained, depths, clear > 0, scale)
 
 
 def _evidence(sample: Block, most: int, rng: np.random.Generator) -> list[tuple[float, ...]]:
@@ -82,8 +113,10 @@ def _evidence(sample: Block, most: int, rng: np.random.Generator) -> list[tuple[
         labels = ((centres**2).sum(axis=1) - 2 * points @ centres.T).argmin(axis=1)
         explained = weights @ (centres[labels] ** 2).sum(axis=1) / len(weights) / total
         large = np.flatnonzero(np.bincount(labels, minlength=k) >= FEWEST_ROWS)
-        # k centres span k - 1 directions. In many more, k-means would find gaps that are only chance.
-        near, centres = (points + spread)[:, : k + 1], centres[:, : k + 1]
+        # k centres span k - 1 directions, which are sought among as many of the widest as the rows can support.
+        widest = slice(max(k + 1, len(points) // ROWS_PER_DIRECTION))
+        span = np.linalg.qr((centres[1:] - centres[0])[:, widest].T)[0]
+        near, centres = (points + spread)[:, widest] @ span, centres[:, widest] @ span
         valleys = [_valley(near, weights, labels, centres, pair) for pair in _neighbours(centres, large)]
         depth, errors = np.min(valleys, axis=0) if valleys else (0.0, 0.0)
         clear = depth >= CLEAR_DEPTH and errors >= BEYOND_CHANCE

@@ -55,12 +55,18 @@ def fit_clusters(
     names: list[str] | None = None,
     categorical: Array | None = None,
     labels: bool = False,
+    scale: Array | None = None,
 ) -> ClusterFit:
-    """`categorical` marks a table's category columns, which standardising leaves alone."""
+    """`categorical` marks a table's category columns, which standardising leaves alone.
+
+    `scale` is what each column is divided by, if that has been chosen already.
+    """
     _check(rows, n_clusters, settings)
     n_clusters, passes_before, rng = int(n_clusters), rows.passes, make_rng(settings.random_state)
     with single_threaded_blas(), np.errstate(all="ignore"):
-        scale, notes = column_scales(rows, settings, names, categorical), []
+        if scale is None:
+            scale = column_scales(rows, settings, names, categorical)
+        notes = []
         if settings.standardizes():
             notes.append("Columns were standardised, so that each counts the same whatever its units.")
         cost = ClusterCost(rows, 1 / scale, worth_compiling(rows, n_clusters), labels)

@@ -38,11 +38,12 @@ class KMeans(Kind):
         from downslope.models.clusters import choose_clusters, fit_clusters
 
         rest = task.options.settings, task.design.names, task.design.categorical
-        choice = choose_clusters(task.rows, *rest) if task.options.clusters == "auto" else None
-        fit = fit_clusters(task.rows, task.options.clusters if choice is None else choice.k, *rest)
-        results: dict[str, Any] = {"sizes": [int(size) if size == round(size) else size for size in fit.sizes.tolist()]}
-        if choice is None:
-            return Fitted(fit, results)
+        if task.options.clusters != "auto":
+            fit = fit_clusters(task.rows, task.options.clusters, *rest)
+            return Fitted(fit, {"sizes": _whole_where_possible(fit.sizes)})
+        choice = choose_clusters(task.rows, *rest)
+        fit = fit_clusters(task.rows, choice.k, *rest, scale=choice.scale)
+        results: dict[str, Any] = {"sizes": _whole_where_possible(fit.sizes)}
         found = {"clusters": choice.tried, "explained": choice.explained, "depth": choice.depths, "clear": choice.clear}
         results["cluster_evidence"] = {name: values.tolist() for name, values in found.items()}
         return Fitted(replace(fit, notes=[*fit.notes, choice.note]), results)
@@ -89,6 +90,10 @@ class KMeans(Kind):
     def restored_results(self, saved: dict[str, Any], predictor: Any) -> dict[str, Any]:
         array(sizes := typed(saved, sizes=[NUMBER])["sizes"], "sizes", (len(predictor.centers),))
         return {"sizes": sizes, "constant": array(saved["constant"], "constant", predictor.scale.shape)}
+
+
+def _whole_where_possible(sizes: Array) -> list[float]:
+    return [int(size) if size == round(size) else size for size in sizes.tolist()]
 
 
 def _evidence(model: Any) -> list[Section]:
