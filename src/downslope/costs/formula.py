@@ -5,8 +5,9 @@ from collections.abc import Callable, Collection, Iterable
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from downslope.arrays import is_tensor, namespace
+from downslope.arrays import Array, Matrix, is_tensor, namespace
 from downslope.costs.operations import OPERATIONS
 from downslope.costs.parsing import CONSTANTS, LONGEST, names_in, parse
 from downslope.errors import InputError
@@ -42,21 +43,22 @@ class Formula:
 
         plain = re.sub("`([^`]+)`", stand_in, text) if isinstance(text, str) and len(text) <= LONGEST else text
         names = [*names_in(plain), *CONSTANTS.keys() & constants_too] if isinstance(plain, str) else []
-        formula, meant = cls(plain, names), {identifier: name for name, identifier in spelled.items()}
+        formula = cls(plain, names)
+        meant = {identifier: name for name, identifier in spelled.items()}
         formula.terms = tuple((kind, meant.get(it, it) if kind == "variable" else it) for kind, it in formula.terms)
         formula.used = formula.variables = tuple(dict.fromkeys(it for kind, it in formula.terms if kind == "variable"))
         formula.text = text
         return formula
 
-    def __call__(self, /, **values: Any) -> Any:
+    def __call__(self, /, **values: ArrayLike) -> Array:
         if missing := [name for name in self.used if name not in values]:
             raise InputError(f"The formula needs a value for {', '.join(missing)}.")
-        tensors = [value for value in values.values() if is_tensor(value)]
+        tensors: list[Matrix] = [value for value in values.values() if is_tensor(value)]
         xp = namespace(tensors[0]) if tensors else np
-        kind = {"dtype": xp.float64, "device": tensors[0].device if tensors else "cpu"}
+        kind: dict[str, Any] = {"dtype": xp.float64, "device": tensors[0].device if tensors else "cpu"}
         arrays = {name: xp.asarray(value, **kind) for name, value in values.items()}
         with np.errstate(all="ignore"):
-            result = self.walk(
+            result: Matrix = self.walk(
                 (lambda number: xp.asarray(number, **kind)) if tensors else np.float64,
                 arrays.__getitem__,
                 lambda name, arguments: OPERATIONS[name].value(xp, *arguments),

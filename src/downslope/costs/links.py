@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,7 @@ class Link:
     inverse: Callable[[Array], Array]
     #: How `inverse` is written in an equation; empty where p is the mean itself.
     written: str = ""
-    rate: Callable[[Array], Any] | None = None  # the derivative of `forward`
+    rate: Callable[[Array], Array] | None = None  # the derivative of `forward`
     #: The lowest and highest mean that p can stand for.
     ends: tuple[float, float] = (-math.inf, math.inf)
 

@@ -2,7 +2,6 @@
 
 import math
 import re
-from typing import Any
 
 from downslope.costs.base import Loss
 from downslope.costs.class_losses import ClassLoss, Hinge, Logistic, SquaredHinge
@@ -23,7 +22,7 @@ NUMBER_LOSSES: dict[str, type[Loss]] = {
 CLASS_LOSSES: dict[str, type[ClassLoss]] = {"logistic": Logistic, "hinge": Hinge, "squared_hinge": SquaredHinge}
 
 
-def make_loss(spec: Any, n_classes: int | None = None, link: str | None = None) -> Loss:
+def make_loss(spec: object, n_classes: int | None = None, link: str | None = None) -> Loss:
     """`spec` is a name, a formula in y and p, or a function of both. `n_classes` is None for a numeric target."""
     chosen = link_of(spec, link)
     if isinstance(spec, Loss):
@@ -47,18 +46,19 @@ def make_loss(spec: Any, n_classes: int | None = None, link: str | None = None) 
     return NUMBER_LOSSES[name]() if n_classes is None else CLASS_LOSSES[name].for_classes(n_classes)
 
 
-def declared(spec: Any) -> Loss | type[Loss]:
+def declared(spec: object) -> Loss | type[Loss]:
     """What `spec` declares of itself, such as its link, before any data is seen. A user's own loss declares nothing."""
-    return (
-        spec if isinstance(spec, Loss) else (NUMBER_LOSSES | CLASS_LOSSES).get(_name_and_setting(spec)[0] or "", Loss)
-    )
+    if isinstance(spec, Loss):
+        return spec
+    name, _ = _name_and_setting(spec)
+    return (NUMBER_LOSSES | CLASS_LOSSES).get(name or "", Loss)
 
 
-def _is_users(spec: Any) -> bool:
+def _is_users(spec: object) -> bool:
     return callable(spec) or (isinstance(spec, str) and _name_and_setting(spec)[0] is None)
 
 
-def link_of(spec: Any, link: str | None) -> Link:
+def link_of(spec: object, link: str | None) -> Link:
     """A user's loss has the link that is asked for, and any other has its own."""
     if link is not None and (not isinstance(link, str) or link not in LINKS):
         raise InputError(f"link must be log or logit, not {link!r}.")
@@ -72,12 +72,12 @@ def link_of(spec: Any, link: str | None) -> Link:
     return declared(spec).link
 
 
-def columns_of(spec: Any) -> tuple[str, ...]:
+def columns_of(spec: object) -> tuple[str, ...]:
     """The names that a user's loss reads, besides y and p."""
     return make_loss(spec).columns if _is_users(spec) or isinstance(spec, Loss) else ()
 
 
-def _name_and_setting(spec: Any) -> tuple[str | None, str | None]:
+def _name_and_setting(spec: object) -> tuple[str | None, str | None]:
     named = re.fullmatch(r"\s*([a-z]{2}[a-z_-]*)\s*(?::(.*))?", spec[:200].lower()) if isinstance(spec, str) else None
     return (None, None) if named is None else (named[1].replace("-", "_"), named[2])
 

@@ -1,7 +1,10 @@
 """Everything a formula can do, each with its derivative beside it."""
 
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any, NamedTuple
+
+from downslope.arrays import Array
 
 
 class Operation(NamedTuple):
@@ -18,17 +21,17 @@ def _comparison(name: str) -> Operation:
     return Operation(lambda xp, a, b: xp.astype(getattr(xp, name)(a, b), xp.result_type(a, b)), ("0", "0"), False)
 
 
-def _power(xp: Any, a: Any, b: Any) -> Any:
+def _power(xp: ModuleType, a: Array, b: Array | float) -> Array:
     if isinstance(b, float) and b in (3, 4):  # many times faster than the general power
         return a * a * a if b == 3 else (a * a) ** 2
     return a**b
 
 
-def _softplus(xp: Any, a: Any) -> Any:
+def _softplus(xp: ModuleType, a: Array) -> Array:
     return xp.maximum(a, xp.zeros_like(a)) + xp.log1p(xp.exp(-abs(a)))
 
 
-def _sigmoid(xp: Any, a: Any) -> Any:
+def _sigmoid(xp: ModuleType, a: Array) -> Array:
     return 1 / (1 + xp.exp(-a))
 
 

@@ -146,7 +146,8 @@ class _Parser:
                 self.refuse(node, f"a * is missing after {spelling}, which isn't a function")
             nearest = _nearest(spelling, [*FUNCTIONS, *OTHER_SPELLINGS])
             self.refuse(node, f"there is no function {spelling[:40]}{nearest or '. Use ' + ', '.join(FUNCTIONS)}")
-        needed, any_number = len(OPERATIONS[name].slopes), name in ("max", "min")
+        needed = len(OPERATIONS[name].slopes)
+        any_number = name in ("max", "min")
         if len(node.args) < needed or (len(node.args) > needed and not any_number):
             wanted = "1 argument" if needed == 1 else f"{needed}{' or more' if any_number else ''} arguments"
             self.refuse(node, f"{spelling} takes {wanted}, not {len(node.args)}")

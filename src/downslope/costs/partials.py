@@ -5,7 +5,6 @@ only by name, so that it has nothing to evaluate or to reason about. The slopes 
 """
 
 import math
-from typing import Any
 
 import sympy
 from sympy.core.parameters import distribute
@@ -17,7 +16,7 @@ from downslope.costs.operations import FUNCTIONS, OPERATORS
 
 MOST_TERMS = 10_000  # in all the derivatives together; each level of nesting can double them
 
-Dual = tuple[Any, dict[str, Any]]  # an expression, and its derivative in each variable that it holds
+Dual = tuple[sympy.Expr, dict[str, sympy.Expr]]  # an expression, and its derivative in each variable that it holds
 _Bracket = sympy.Function("bracket")
 
 
@@ -48,7 +47,7 @@ def _count(name: str, arguments: list[tuple[int, int]]) -> tuple[int, int]:
 
 def _chain(name: str, arguments: list[Dual]) -> Dual:
     values = dict(zip("abc", (value for value, _ in arguments), strict=False))
-    partials: dict[str, Any] = {}
+    partials: dict[str, sympy.Expr] = {}
     for slope, (_, inner) in zip(slope_formulas(name), arguments, strict=True):
         if inner and name != "where":
             outer = slope.walk(_number, values.__getitem__, _apply)
@@ -61,11 +60,11 @@ def _chain(name: str, arguments: list[Dual]) -> Dual:
     return _apply(name, list(values.values())), partials
 
 
-def _number(value: float) -> Any:
+def _number(value: float) -> sympy.Expr:
     return sympy.Integer(int(value)) if value.is_integer() and abs(value) <= 1e9 else sympy.Float(value)
 
 
-def _apply(name: str, arguments: list[Any]) -> Any:
+def _apply(name: str, arguments: list[sympy.Expr]) -> sympy.Expr:
     first = arguments[0]
     if name == "**":  # unbracketed, SymPy would work out 9**1000000000 to the last digit
         is_safe = first.is_Symbol or first.is_Add or first.is_Function or arguments[1] == 1
@@ -82,13 +81,14 @@ class _Constant(sympy.Symbol):
 
 
 class _Printer(StrPrinter):
-    def _print_Function(self, call: Any) -> str:
-        name, arguments = call.func.__name__, [self._print(argument) for argument in call.args]
+    def _print_Function(self, call: sympy.Function) -> str:
+        name = call.func.__name__
+        arguments = [self._print(argument) for argument in call.args]
         if name == "where" and call.args[0].is_Function and call.args[0].func.__name__[0] in "<>=!":
             arguments[0] = arguments[0][1:-1]  # a comparison needs no brackets here
         if name == "bracket":
             return arguments[0] if call.args[0].is_Integer and call.args[0] >= 0 else f"({arguments[0]})"
         return f"{name}({', '.join(arguments)})" if name in FUNCTIONS else f"({f' {name} '.join(arguments)})"
 
-    def _print_Float(self, number: Any) -> str:
+    def _print_Float(self, number: sympy.Float) -> str:
         return f"{float(number):.15g}"

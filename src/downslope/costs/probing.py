@@ -19,7 +19,9 @@ class LossProfile:
     def __init__(
         self, loss: Loss, y: Array, weights: Array, offers: Sequence[tuple[Array, float]], constants: bool
     ) -> None:
-        self.loss, self.y, self.shares = loss, y, weights / weights.sum()
+        self.loss = loss
+        self.y = y
+        self.shares = weights / weights.sum()
         with np.errstate(all="ignore"):
             if loss.classes is not None:
                 self._refuse_undefined_scores()
@@ -99,16 +101,22 @@ class LossProfile:
         """A search on all rows at once: a step that helps is doubled, and one that doesn't is halved and reversed."""
         starts = np.array([self.start, self.loss.link.forward(self.y), np.log(self.y)])
         table = np.array([self._losses(p) for p in starts])
-        p, lowest = starts[table.argmin(axis=0), np.arange(len(self.y))], table.min(axis=0)
-        step, earlier = np.full_like(p, min(self.size, 1.0)), lowest
+        p = starts[table.argmin(axis=0), np.arange(len(self.y))]
+        lowest = table.min(axis=0)
+        step = np.full_like(p, min(self.size, 1.0))
+        earlier = lowest
         for round_ in range(40):
             trial = self._losses(p + step)
             helps = trial < lowest
-            p, lowest, step = np.where(helps, p + step, p), np.minimum(trial, lowest), np.where(helps, 2, -0.5) * step
-            earlier = lowest if round_ == 30 else earlier
+            p = np.where(helps, p + step, p)
+            lowest = np.minimum(trial, lowest)
+            step = np.where(helps, 2, -0.5) * step
+            if round_ == 30:
+                earlier = lowest
         bottomless = earlier - lowest > table[0] - earlier
         #: Each row's lowest loss, and the prediction that gives it.
-        self.perfect, self.ideal = np.where(bottomless, table[0], lowest), np.where(bottomless, self.start, p)
+        self.perfect = np.where(bottomless, table[0], lowest)
+        self.ideal = np.where(bottomless, self.start, p)
         far = 4 * self.size + abs(p - self.start)
         rises = (self._losses(p - far) > lowest) & (self._losses(p + far) > lowest)
         self.has_bottom = bool((rises & ~bottomless).all())

@@ -5,13 +5,15 @@ import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from downslope.arrays import EPSILON, Array, beside, namespace, to_numpy
+from downslope.arrays import EPSILON, Array, Targets, beside, namespace, to_numpy
 from downslope.costs.base import CorneredLoss, Corners, KinkedLoss, Loss, per_row
 from downslope.costs.class_losses import is_class
+from downslope.costs.formula import Formula
 from downslope.costs.links import IDENTITY, LOGIT, Link
 from downslope.errors import InputError
 
@@ -26,42 +28,44 @@ class UserLoss(KinkedLoss):
     name = "custom"
     convex = False  # as far as anyone knows
     opaque = True
-    function: Callable[..., Any] = field(kw_only=True)  # of y, the prediction, and each of `columns`
+    function: Callable[..., Array | None] = field(kw_only=True)  # of y, the prediction, and each of `columns`
     text: str = field(kw_only=True)
     link: Link = field(default=IDENTITY, kw_only=True)
     columns: tuple[str, ...] = field(default=(), kw_only=True)
 
     def _each(self, y: Array, p: Array) -> Array:
         """The loss of every row and output, shaped like p."""
-        xp, table = namespace(p), y.columns if self.columns else None  # type: ignore[attr-defined]
-        read = [table[:, place] for place in range(len(self.columns))]  # type: ignore[index]
+        xp = namespace(p)
+        read = [cast(Targets, y).columns[:, place] for place in range(len(self.columns))]
         if p.ndim > 1:
             read = [xp.reshape(column[:, None] + xp.zeros_like(p), (-1,)) for column in read]
         if self.classes is not None:  # each class against the rest: y is -1 or +1, and beside a probability 0 or 1
             y = is_class(y, p) if self.link == LOGIT else 2 * is_class(y, p) - 1
-        flat_y, flat_p = xp.reshape(xp.asarray(y), (-1,)), xp.reshape(p, (-1,))
+        flat_y = xp.reshape(xp.asarray(y), (-1,))
+        flat_p = xp.reshape(p, (-1,))
         with np.errstate(all="ignore"):
             values = self.function(flat_y, self.link.inverse(flat_p), *read)
-        if np.shape(values) != flat_p.shape:
+        if values is None or values.shape != flat_p.shape:
+            returned = "None" if values is None else f"shape {tuple(values.shape)}"
             raise InputError(
                 f"The loss must return one number for each row, of shape {tuple(flat_p.shape)}, but it returned "
-                f"{'None' if values is None else f'shape {tuple(np.shape(values))}'}. Don't sum or average it."
+                f"{returned}. Don't sum or average it."
             )
         return xp.reshape(xp.asarray(values, dtype=p.dtype), p.shape)
 
     def value(self, y: Array, p: Array) -> Array:
         return per_row(self._each(y, p))
 
-    def _reach(self, p: Array) -> Any:
+    def _step(self, p: Array) -> Array | float:
         """With no width given, a step a little above what rounding would spoil."""
         return self.width or float(namespace(p).finfo(p.dtype).eps) ** (1 / 3) * (abs(p) + 1)
 
     def slope(self, y: Array, p: Array) -> Array:
-        above, below = p + self._reach(p), p - self._reach(p)
+        above, below = p + self._step(p), p - self._step(p)
         return (self._each(y, above) - self._each(y, below)) / (above - below)
 
-    def tangent(self, y: Array, p: Array) -> tuple[Array, Array, Any]:
-        above, below = p + self._reach(p), p - self._reach(p)
+    def tangent(self, y: Array, p: Array) -> tuple[Array, Array, Array | float]:
+        above, below = p + self._step(p), p - self._step(p)
         left, middle, right = (self._each(y, at) for at in (below, p, above))
         slope = (right - left) / (above - below)
         return per_row(middle), slope, abs(right - middle - slope * (above - p))
@@ -69,28 +73,28 @@ class UserLoss(KinkedLoss):
     def bend(self, y: Array, p: Array) -> Array:
         return self._each(y, p - self.width) + self._each(y, p + self.width) - 2 * self._each(y, p)
 
-    def slope_rounding(self, y: Array, p: Array) -> Any:
-        above, below = p + self._reach(p), p - self._reach(p)
+    def slope_rounding(self, y: Array, p: Array) -> Array | float:
+        above, below = p + self._step(p), p - self._step(p)
         left, right = self._each(y, below), self._each(y, above)
         size = abs(left) + abs(right) + abs(right - left) / (above - below) * abs(p)
-        return (
-            4
-            * EPSILON
-            * (size / (above - below) + abs(p * (left + right - 2 * self._each(y, p))) / self._reach(p) ** 2)
-        )
+        of_values = size / (above - below)
+        of_argument = abs(p * (left + right - 2 * self._each(y, p))) / self._step(p) ** 2  # |p| times the curvature
+        return 4 * EPSILON * (of_values + of_argument)
 
     def curvature(self, y: Array, p: Array) -> Array:
         """A difference of two slopes. What rounding alone could explain counts as none."""
-        xp, reach = namespace(p), self._reach(p)
+        xp = namespace(p)
+        reach = self._step(p)
         left, right = self._each(y, p - reach), self._each(y, p + reach)
 
-        def measured(nudge: Any) -> tuple[Array, Array]:
+        def measured(nudge: Array | float) -> tuple[Array, Array]:
             """The slopes are taken outward, so that a kink just inside the width counts in full."""
             rises = self._each(y, p - reach - nudge) - left, self._each(y, p + reach + nudge) - right
             noise = EPSILON * (abs(left) + abs(right) + (abs(rises[0]) + abs(rises[1])) / nudge * (abs(p) + reach))
             return (rises[0] + rises[1]) / (nudge * (2 * reach + nudge)), noise / (nudge * 2 * reach)
 
-        (coarse, coarse_noise), (fine, fine_noise) = measured(reach / 20), measured(reach / 2000)
+        coarse, coarse_noise = measured(reach / 20)
+        fine, fine_noise = measured(reach / 2000)
         # A coarse curvature that the fine one would have shown, and doesn't, comes from a kink just outside.
         coarse = xp.where((abs(coarse) > 4 * coarse_noise) & (abs(coarse) <= 800 * fine_noise), coarse, 0.0)
         return xp.where(abs(fine) > 400 * fine_noise, fine, coarse)
@@ -132,7 +136,9 @@ class TwoSidedLoss(CorneredLoss, UserLoss):
 
     def corners(self, y: Array, p: Array) -> Corners:
         at = namespace(y).asarray(y) if self.classes is None else 2 * is_class(y, p) - 1
-        on_target, below, above = self._each(y, at), at - self.span, at + self.span
+        on_target = self._each(y, at)
+        below = at - self.span
+        above = at + self.span
         lowest, highest = ((self._each(y, side) - on_target) / (side - at) for side in (below, above))
         return Corners(at, lowest, highest)
 
@@ -150,10 +156,10 @@ class TwoSidedLoss(CorneredLoss, UserLoss):
 
 @dataclass(frozen=True)
 class _OfFormula:
-    formula: Any
+    formula: Formula
     columns: tuple[str, ...]
 
-    def __call__(self, y: Array, p: Array, *read: Array) -> Any:
+    def __call__(self, y: Array, p: Array, *read: Array) -> Array:
         return self.formula(y=y, p=p, **dict(zip(self.columns, read, strict=True)))
 
 
@@ -171,7 +177,7 @@ class _OfFunction:
     What it raises is the user's own error, and reaches them as it is.
     """
 
-    function: Callable[..., Any]
+    function: Callable[..., ArrayLike]
     columns: tuple[str, ...]
 
     def __call__(self, y: Array, p: Array, *read: Array) -> Array | None:
@@ -197,13 +203,15 @@ class _OfFunction:
 
     def _count_of_losses(self, shape: tuple[int, ...]) -> int | None:
         """How many it returns for arguments of this shape, or None if it raises."""
-        y, p, columns = np.ones(shape)[()], np.full(shape, 0.5)[()], {name: np.ones(shape)[()] for name in self.columns}
+        y = np.ones(shape)[()]
+        p = np.full(shape, 0.5)[()]
+        columns = {name: np.ones(shape)[()] for name in self.columns}
         with suppress(Exception), np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             return int(np.size(self.function(y, p, **columns)))
         return None
 
 
-def _takes_y_and_p(function: Callable[..., Any]) -> bool:
+def _takes_y_and_p(function: Callable[..., ArrayLike]) -> bool:
     try:
         inspect.signature(function).bind_partial("y", "p")
     except TypeError:
@@ -213,7 +221,7 @@ def _takes_y_and_p(function: Callable[..., Any]) -> bool:
     return True
 
 
-def _lengths_held(function: Callable[..., Any]) -> set[int]:
+def _lengths_held(function: Callable[..., ArrayLike]) -> set[int]:
     """Of the arrays and frames that a function reads from outside itself."""
     if not inspect.isfunction(function):
         return set()
@@ -222,7 +230,7 @@ def _lengths_held(function: Callable[..., Any]) -> set[int]:
     return {shape[0] for shape in shapes if isinstance(shape, tuple) and shape and isinstance(shape[0], int)}
 
 
-def _further_arguments(function: Callable[..., Any]) -> tuple[str, ...]:
+def _further_arguments(function: Callable[..., ArrayLike]) -> tuple[str, ...]:
     """Those after y and p. One with a default is a setting, and no column."""
     try:
         arguments = list(inspect.signature(function).parameters.values())[2:]
@@ -232,18 +240,17 @@ def _further_arguments(function: Callable[..., Any]) -> tuple[str, ...]:
     return tuple(each.name for each in arguments if each.kind in named and each.default is each.empty)
 
 
-def user_loss(spec: str | Callable[..., Any], n_classes: int | None, link: Link = IDENTITY) -> UserLoss:
+def user_loss(spec: str | Callable[..., ArrayLike], n_classes: int | None, link: Link = IDENTITY) -> UserLoss:
     if n_classes is not None and link not in (IDENTITY, LOGIT):
         raise InputError("The log link is for amounts. For the probability of a class, use logit.")
-    about: dict[str, Any] = {"classes": n_classes, "link": link}
     if callable(spec):
         function = _OfFunction(spec, _further_arguments(spec))
         function.refuse_misuse()
-        return UserLoss(function=function, text="a Python function", columns=function.columns, **about)
-    from downslope.costs.formula import Formula
-
+        return UserLoss(
+            function=function, text="a Python function", columns=function.columns, classes=n_classes, link=link
+        )
     formula = Formula.of_its_names(spec)
     if "p" not in formula.used:
         raise InputError(f"The loss {spec!r} ignores the prediction p, so there is nothing to fit.")
     columns = tuple(name for name in formula.used if name not in ("y", "p"))
-    return UserLoss(function=_OfFormula(formula, columns), text=spec, columns=columns, **about)
+    return UserLoss(function=_OfFormula(formula, columns), text=spec, columns=columns, classes=n_classes, link=link)

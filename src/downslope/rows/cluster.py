@@ -15,7 +15,7 @@ from distributed import Client, KilledWorker
 from distributed.client import ClosedClientError
 from distributed.comm import CommClosedError, get_address_host_port
 
-from downslope.arrays import Array
+from downslope.arrays import Array, Matrix
 from downslope.errors import InputError
 from downslope.rows.base import Block, Places, Rows, add_up, by_block, stack
 from downslope.rows.coded import Layout
@@ -45,7 +45,10 @@ class ClusterRows(Rows):
         self.layout = layout
         self.partitions = [partition for partition, size in zip(partitions, sizes, strict=True) if size]
         self.sizes = np.array([size for size in sizes if size])
-        self.n_rows, self.n_columns, self.n_values, self.sparse = sum(sizes), n_columns, n_values, sparse
+        self.n_rows = sum(sizes)
+        self.n_columns = n_columns
+        self.n_values = n_values
+        self.sparse = sparse
 
     def map_each(self, works: Sequence[Callable[[Block], T]]) -> Iterator[T]:
         self.passes += 1
@@ -57,7 +60,7 @@ class ClusterRows(Rows):
     def reduce(self, work: Callable[[Block], tuple[Any, ...]]) -> tuple[Any, ...]:
         return combined(add_up, self._pass(work))
 
-    def _pass(self, work: Callable[[Block], Any]) -> list[Later]:
+    def _pass(self, work: Callable[[Block], object]) -> list[Later]:
         self.passes += 1
         task = later(_on_block, work)
         return [task(*partition) for partition in self.partitions]
@@ -89,23 +92,23 @@ def refuse_batches(network: bool, batch_size: int | None) -> None:
         )
 
 
-def _on_block(work: Callable[[Block], T], *parts: Any) -> T:
+def _on_block(work: Callable[[Block], T], *parts: Matrix) -> T:
     # An array that crossed the network can lie at any address, and would then be added up in another order.
     aligned = (np.require(part, requirements="A") if isinstance(part, np.ndarray) else part for part in parts)
     with single_threaded_blas(), np.errstate(all="ignore"):
         return work(Block(*aligned))
 
 
-def _take(rows: Array, *parts: Any) -> Block:
+def _take(rows: Array, *parts: Matrix) -> Block:
     return Block(*parts).take(rows)
 
 
-def later(function: Callable[..., Any], *given: Any) -> Callable[..., Later]:
+def later(function: Callable[..., object], *given: object) -> Callable[..., Later]:
     """`function` as a task for the workers. Its first arguments are `given` here, and Dask doesn't look inside them."""
     return dask.delayed(partial(function, *given), pure=False, traverse=False)
 
 
-def keep(values: Any) -> Any:
+def keep(values: list[T]) -> list[T]:
     """Start working out the `Later` values in a list, and hold them on the workers. This waits for nothing."""
     with _clear_failures():
         return dask.persist(values)[0]

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
-from downslope.arrays import Array
+from downslope.arrays import Array, Matrix
 from downslope.rows.threads import joined
 
 
@@ -53,7 +53,8 @@ class Coded:
     shift: Array | None = None  # subtracted from each line of numbers as it is read
     compiled: bool = False  # whether products with it run in kernels
 
-    dtype, ndim = np.dtype(float), 2
+    dtype = np.dtype(float)
+    ndim = 2
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -70,7 +71,7 @@ class Coded:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, which: Any) -> Any:
+    def __getitem__(self, which: slice | Array | tuple[slice | Array, ...]) -> "Coded | Matrix":
         """Some rows. Some columns come as a SciPy sparse matrix."""
         if isinstance(which, tuple):
             return self.as_sparse()[which]
@@ -106,10 +107,11 @@ class Coded:
             sums[first : first + width] += level_sums(codes, factors if values is None else factors * values, width)
         return sums
 
-    def as_sparse(self) -> Any:
+    def as_sparse(self) -> Matrix:
         from scipy.sparse import csr_array
 
-        n_rows, (firsts, _) = len(self), self.layout.spans.T
+        n_rows = len(self)
+        firsts, _ = self.layout.spans.T
         columns = np.vstack([np.repeat(self.layout.numbers[:, None], n_rows, 1), firsts[:, None] - 1 + self.codes])
         entries = np.vstack([self.shifted_numbers(), self.codes > 0])
         entries[len(self.numbers) :][: len(self.values)] *= self.values
@@ -120,7 +122,8 @@ class Coded:
         return csr_array((entries[stored], columns[stored].astype(np.int32), starts), shape=self.shape)
 
     def toarray(self) -> Array:
-        X, rows = np.zeros((self.layout.n_columns + 1, len(self))), np.arange(len(self))
+        X = np.zeros((self.layout.n_columns + 1, len(self)))
+        rows = np.arange(len(self))
         X[self.layout.numbers] = self.shifted_numbers()
         for first, _, codes, values in self.lines():
             X[np.where(codes > 0, first - 1 + codes.astype(int), -1), rows] += 1.0 if values is None else values
@@ -157,5 +160,5 @@ def level_sums(codes: Array, factors: Array | None, width: int) -> Array:
     return np.bincount(codes, factors, width + 1)[1:]
 
 
-def is_coded(X: Any) -> bool:
+def is_coded(X: object) -> bool:
     return isinstance(X, Coded)

@@ -18,8 +18,14 @@ class MappedRows(Rows):
     def __init__(
         self, rows: Rows, change: Callable[[Block], Block], n_columns: int, layout: Layout | None = None
     ) -> None:
-        self.rows, self.change, self.sizes, self.remote = rows, change, rows.sizes, rows.remote
-        self.n_rows, self.n_columns, self.layout, self.sparse = rows.n_rows, n_columns, layout, layout is not None
+        self.rows = rows
+        self.change = change
+        self.sizes = rows.sizes
+        self.remote = rows.remote
+        self.n_rows = rows.n_rows
+        self.n_columns = n_columns
+        self.layout = layout
+        self.sparse = layout is not None
         self.n_values = rows.n_values if layout else rows.n_rows * n_columns
 
     def map_each(self, works: Sequence[Callable[[Block], T]]) -> Iterator[T]:

@@ -20,7 +20,8 @@ LARGEST_BLOCK = 8_000_000
 
 class MemoryRows(Rows):
     def __init__(self, block: Block, n_jobs: int | None = None, counted_in: Rows | None = None) -> None:
-        self.block, self.counted_in = block, counted_in
+        self.block = block
+        self.counted_in = counted_in
         self.n_jobs = n_jobs
         self.n_rows, self.n_columns = block.X.shape
         self.layout = block.X.layout if is_coded(block.X) else None
@@ -83,5 +84,7 @@ def _sparse_view(X: Matrix, first: int, last: int) -> Matrix:
     """Rows of a CSR matrix that share its storage. Slicing would copy them, and so would the constructor."""
     view = type(X)((last - first, X.shape[1]), dtype=X.dtype)
     stored = slice(X.indptr[first], X.indptr[last])
-    view.data, view.indices, view.indptr = X.data[stored], X.indices[stored], X.indptr[first : last + 1] - stored.start
+    view.data = X.data[stored]
+    view.indices = X.indices[stored]
+    view.indptr = X.indptr[first : last + 1] - stored.start
     return view

@@ -18,7 +18,8 @@ class TensorRows(Rows):
     sparse = False
 
     def __init__(self, block: Block, counted_in: Rows | None = None) -> None:
-        self.block, self.counted_in = block, counted_in
+        self.block = block
+        self.counted_in = counted_in
         self.n_rows, self.n_columns = block.X.shape
         self.n_values = self.n_rows * self.n_columns
         self.sizes = np.array([self.n_rows])

@@ -9,14 +9,19 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
 from downslope.arrays import Array
 
+if TYPE_CHECKING:
+    from threadpoolctl import LibController, ThreadpoolController
+
 T = TypeVar("T")
 U = TypeVar("U")
+
+Limits = dict["LibController", int]  # each BLAS library's number of threads
 
 _ON_OPENMP = ("openblas", "openmp")
 
@@ -60,8 +65,9 @@ def map_in_order(work: Callable[[T], U], items: Iterable[T], n_threads: int) -> 
             if pending[0][1].done():
                 break
             if future.cancel():
-                pending[place] = item, Future()
-                pending[place][1].set_result(work(item))
+                own: Future[U] = Future()
+                own.set_result(work(item))
+                pending[place] = item, own
         return pending.popleft()[1].result()
 
     for item in items:
@@ -76,7 +82,8 @@ def joined(parts: Sequence[Array], axis: int, n_threads: int) -> Array:
     """Like `np.concatenate`. Most of a large copy's time goes on touching fresh memory, which threads can share."""
     if n_threads == 1:
         return np.concatenate(parts, axis)
-    ends, shape = np.cumsum([part.shape[axis] for part in parts]), list(parts[0].shape)
+    ends = np.cumsum([part.shape[axis] for part in parts])
+    shape = list(parts[0].shape)
     shape[axis] = ends[-1]
     whole = np.empty_like(parts[0], np.result_type(*{part.dtype for part in parts}), shape=shape)
     pairs = zip(np.split(whole, ends[:-1], axis), parts, strict=True)
@@ -90,7 +97,7 @@ class _SharedLimit:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.holders = 0
-        self.before: dict[Any, int] = {}
+        self.before: Limits = {}
 
 
 _shared = _SharedLimit()
@@ -99,9 +106,9 @@ if hasattr(os, "register_at_fork"):
 
 
 class _Blas(NamedTuple):
-    shared: list[Any]  # the libraries that have one limit for the whole process
-    per_thread: list[Any]
-    nothing: Any  # a controller of no library
+    shared: list["LibController"]  # the libraries that have one limit for the whole process
+    per_thread: list["LibController"]
+    nothing: "ThreadpoolController"  # a controller of no library
 
 
 @cache
@@ -124,7 +131,7 @@ def _blas() -> _Blas:
     return _find_blas("scipy.linalg" in sys.modules)
 
 
-def _set_limits(limits: dict[Any, int]) -> dict[Any, int]:
+def _set_limits(limits: Limits) -> Limits:
     """Returns the limits as they were."""
     if not limits:
         return {}
@@ -136,11 +143,11 @@ def _set_limits(limits: dict[Any, int]) -> dict[Any, int]:
     return before
 
 
-def _limit_own_thread() -> dict[Any, int]:
+def _limit_own_thread() -> Limits:
     return _set_limits(dict.fromkeys(_blas().per_thread, 1))
 
 
-def _is_held(library: Any) -> bool:
+def _is_held(library: "LibController") -> bool:
     return any(library.filepath == held.filepath for held in _shared.before)
 
 
