@@ -1,17 +1,25 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test bench
+# A process for each core, so BLAS gets one thread. Beyond four, each would only compile the same kernels again.
+PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+.PHONY: demo lint check test bench
 
 demo: .venv/.installed
 	$(BIN)/downslope fit examples/houses.csv --target price
 
-test: .venv/.test
+lint: .venv/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest
+
+check: lint
+	$(PYTEST) --quick
+
+test: lint
+	$(PYTEST)
 
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks $(ONLY)

@@ -189,7 +189,9 @@ def test_an_interrupt_gets_one_message_and_leaves_no_file(tmp_path):
 
 @pytest.mark.skipif(os.name != "posix", reason="sends a signal")
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
-def test_a_signal_leaves_no_partial_output(run, name):
+def test_a_signal_leaves_no_partial_output(run, name, request):
+    inherited = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # under nohup, the command would rightly ignore it
+    request.addfinalizer(lambda: signal.signal(signal.SIGHUP, inherited))
     run("fit line.csv --target y --save model.json")
     before, command = set(Path().iterdir()), [*COMMAND, "predict", "model.json", "-", "--output", "out.csv"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:

@@ -74,8 +74,11 @@ def test_finds_the_best_of_all_partitions(seed):
     "X", [load_iris().data, load_wine().data, blobs(1500, 3, 20)[0]], ids=["iris", "wine", "blobs"]
 )
 def test_as_low_as_ten_restarts(X, n_clusters):
-    peer = sklearn.cluster.KMeans(n_clusters, n_init=10, random_state=0).fit(X)
-    assert ds.KMeans(n_clusters).fit(X).inertia_ <= peer.inertia_ * (1 + 1e-9)
+    """Which of two minima a few rows apart is reached is luck, for either. So several seeds are compared."""
+    peers = [sklearn.cluster.KMeans(n_clusters, n_init=10, random_state=seed).fit(X).inertia_ for seed in range(5)]
+    ours = [ds.KMeans(n_clusters, random_state=seed).fit(X).inertia_ for seed in range(5)]
+    assert np.mean(ours) <= np.mean(peers) * (1 + 1e-9)
+    assert max(ours) <= max(peers) * (1 + 1e-9)
 
 
 def test_large_data_reaches_the_true_centres_in_few_passes_on_any_number_of_threads():

@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
+PATIENCE = 120_000  # milliseconds. Only a failing test waits so long, and a loaded machine may need much of it
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
@@ -32,12 +33,13 @@ def visit(browser):
     """Opens an address. The test fails if the page logs an error, opens a dialog, or asks for anything elsewhere."""
     from playwright.sync_api import expect
 
-    expect.set_options(timeout=30_000)
+    expect.set_options(timeout=PATIENCE)
     contexts, faults = [], []
 
     def visit(url, query="", phone=False, expected="^$"):
         size = {"width": 390, "height": 700} if phone else {"width": 1366, "height": 768}
         context = browser.new_context(viewport=size, has_touch=phone, is_mobile=phone)
+        context.set_default_timeout(PATIENCE)
         contexts.append(context)
 
         def log(message):

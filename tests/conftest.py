@@ -1,0 +1,21 @@
+"""`--quick`, the tier behind `make check`."""
+
+SLOW_TO_START = {"browser", "start_cluster"}
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--quick", action="store_true", help="run only each test's first case, and none with a browser or a cluster"
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("quick"):
+        return
+    first_cases = {}
+    for item in items:
+        if SLOW_TO_START.isdisjoint(item.fixturenames):
+            first_cases.setdefault((item.parent, item.originalname), item)
+    kept = set(first_cases.values())
+    config.hook.pytest_deselected(items=[item for item in items if item not in kept])
+    items[:] = first_cases.values()
