@@ -7,8 +7,7 @@ from scipy import stats
 
 import downslope as ds
 from downslope.models.linear import policy
-from downslope.models.linear.inference import sandwich
-from downslope.tables.estimates import student
+from downslope.models.linear.inference import robust, student
 
 FEATURES, RIGHT = ["area", "age", "town"], " ~ area + age + town"
 PEER_NAMES = ["area", "age", "town[T.Monroe]", "town[T.Windsor]"]
@@ -43,7 +42,7 @@ def test_students_distribution(freedom):
 @pytest.mark.parametrize("weights", [None, "years"])
 @pytest.mark.parametrize("errors", ["classical", "robust", "cluster:shop"])
 def test_least_squares_agrees_with_statsmodels(shops, monkeypatch, errors, weights, large):
-    monkeypatch.setattr(sandwich, "ROW_BY_ROW", 0 if large else 10**6)
+    monkeypatch.setattr(robust, "ROW_BY_ROW", 0 if large else 10**6)
     frame = shops.to_pandas()
     kinds = {"robust": ("HC1", {}), "cluster:shop": ("cluster", {"groups": frame.shop.factorize()[0]})}
     kind, more = kinds.get(errors, ("nonrobust", None))
@@ -137,7 +136,7 @@ def test_intervals_cover(kind):
 @pytest.mark.parametrize("large", [False, True])
 @pytest.mark.parametrize("baseline", ["rare", "usual"])
 def test_a_level_with_two_rows_gets_no_tiny_error(monkeypatch, large, baseline):
-    monkeypatch.setattr(sandwich, "ROW_BY_ROW", 0 if large else 10**6)
+    monkeypatch.setattr(robust, "ROW_BY_ROW", 0 if large else 10**6)
     rng = np.random.default_rng(0)
     x = np.append([0, 0], rng.normal(size=498))
     table = {"x": x, "g": ["rare"] * 2 + ["usual"] * 498, "y": x + rng.normal(size=500) * x}

@@ -101,7 +101,7 @@ def test_a_file_beyond_memory_gives_the_same_judgement(sales, write, shrink):
     shrink()
     large = ds.fit(path, **options)
     assert large.scores == pytest.approx(small.scores, rel=1e-6)
-    assert large.errors == pytest.approx(small.errors, rel=1e-6)
+    assert large.errors is small.errors is None  # since gaps were filled
     assert large.importance == pytest.approx(small.importance, rel=1e-6)
     assert large.predict_interval(sales) == pytest.approx(small.predict_interval(sales), rel=1e-6)
 

@@ -46,7 +46,8 @@ class TableOptions:
     )
     errors: str = option(
         Heading.TESTING,
-        "The standard errors: auto (the default), classical, robust, or cluster:COLUMN for rows in groups.",
+        "The standard errors: auto (the default), classical, robust, serial for rows in time order, or "
+        "cluster:COLUMN for rows in groups (cluster:A,B in two ways).",
         "KIND",
         default="auto",
     )
@@ -95,6 +96,9 @@ class TableOptions:
     )
     weights: ColumnName | None = option(
         Heading.COLUMNS, "How much each row counts in the cost, such as a survey's weights.", "COLUMN"
+    )
+    sigma: ColumnName | None = option(
+        Heading.COLUMNS, "Each row's known measurement error, which weights the fit and sets the errors.", "COLUMN"
     )
     counts: ColumnName | None = option(Heading.COLUMNS, "How many identical rows each row stands for.", "COLUMN")
     exposure: ColumnName | None = option(

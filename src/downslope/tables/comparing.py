@@ -10,9 +10,9 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.costs import Loss
 from downslope.errors import InputError
+from downslope.models.linear.inference import student
 from downslope.rows import Block, single_threaded_blas
 from downslope.tables.design.selection import FITTED, UNUSED
-from downslope.tables.estimates import student
 from downslope.tables.model import Model
 from downslope.tables.predict.applying import Applied
 from downslope.tables.present import description
@@ -91,6 +91,7 @@ def compare(models: list[Model], names: list[str], table: Any, **reading: Any) -
             works = [partial(_losses, model, measure) for model in models]
             losses = np.array([np.concatenate(list(own.map(work))) for own, work in zip(rows, works, strict=True)])
         counts, weights = (_column(first, column) for column in (first.design.counts, first.design.weights))
+        weights = weights / _column(first, first.design.sigma) ** 2
     n, weights = counts.sum(), weights / np.average(weights, weights=counts)
     means = losses @ (counts * weights) / n
     difference = float(means[0] - means[1])
@@ -117,9 +118,12 @@ def _shared_measure(models: list[Model], names: list[str]) -> Loss | str:
     if set(first.classes or []) != set(second.classes or []):
         what = [listing(map(str, model.classes)) if model.classes else "a number" for model in models]
         raise InputError(f"{names[0]} predicts {what[0]}, but {names[1]} predicts {what[1]}.")
-    weighing = [[c and name_key(c.name) for c in (model.design.weights, model.design.counts)] for model in models]
+    designs = [model.design for model in models]
+    weighing = [[c and name_key(c.name) for c in (each.weights, each.sigma, each.counts)] for each in designs]
     if weighing[0] != weighing[1]:
-        raise InputError("The models weigh their rows differently. Fit both with the same --weights and --counts.")
+        raise InputError(
+            "The models weigh their rows differently. Fit both with the same --weights, --sigma and --counts."
+        )
     costs = [dict(zip(m.classes or [], m.mistake_costs, strict=True)) for m in models if m.mistake_costs is not None]
     if len(costs) == 2 and costs[0] == costs[1]:
         return COST

@@ -9,7 +9,6 @@ import numpy as np
 
 from downslope.declaring import takes_fields_of
 from downslope.errors import ConvergenceWarning, DivergenceError, InputError
-from downslope.models.linear import Sampling
 from downslope.options.reading import ColumnName
 from downslope.options.table import FilePath, FitArguments, TableLike
 from downslope.tables.estimates.importance import Importance, Sample
@@ -20,6 +19,7 @@ from downslope.tables.evaluate.folding import USUAL_FOLDS, folds_of
 from downslope.tables.evaluate.least_squares import rival_of
 from downslope.tables.evaluate.prediction_intervals import calibrate
 from downslope.tables.evaluate.separation import name_baselines
+from downslope.tables.evaluate.standard_errors import standard_errors
 from downslope.tables.evaluate.validation import Validation, cross_validate
 from downslope.tables.files.writing import check_output
 from downslope.tables.kinds import FAMILIES, Fitted, Kind, Progress, Task
@@ -129,7 +129,14 @@ def _refuse_pairings(prepared: Prepared, family: Kind) -> None:
         raise InputError("--mistake-costs is for classes. For a number, write the costs into --loss.")
     if options.mistake_costs is not None and not family.loss_for(options, prepared.design).gives_probabilities:
         raise InputError("--mistake-costs needs probabilities, which only the logistic loss gives.")
-    if "cluster" in prepared.labels and not np.ptp(prepared.labels["cluster"]):
+    design = prepared.design
+    if design.sigma and (classes or design.transformed or not family.loss_for(options, design).quadratic):
+        raise InputError(
+            "--sigma is the measurement error of a target that is fitted as it is, by least squares. For another "
+            "loss, or a transformed target, use --weights."
+        )
+    clusterings = [prepared.labels[purpose] for purpose in ("cluster", "second_cluster") if purpose in prepared.labels]
+    if not all(map(np.ptp, clusterings)):
         raise InputError(f"--errors {options.errors} needs at least two groups, and all fitted rows are in one.")
 
 
@@ -140,25 +147,11 @@ def _add_scores(model: Model, rows: str, scores: dict[str, float], confusion: An
 
 
 def _add_errors(model: Model, prepared: Prepared, fitted: Fitted, sample: Sample, baseline_separates: bool) -> None:
-    design, labels, asked = prepared.design, prepared.labels, prepared.options.errors.partition(":")[0]
-    clusters = np.unique(labels["cluster"], return_inverse=True)[1] if "cluster" in labels else None
-    uneven = design.weights is not None and bool(np.ptp(prepared.selection.extent(design.weights.name)))
-    sampling = Sampling(asked, labels.get("counts"), uneven, clusters)
-    seek = fitted.solution is not None and diagnosis.may_hide_influence(prepared, sample)
-    found = model.family.uncertainty(fitted, prepared.rows, design, sampling, seek)
-    model.errors, model.errors_kind, model.errors_reason = found.errors, found.kind, found.reason
-    model.degrees_of_freedom, model.error_root = found.freedom, found.root
-    if found.errors is None:
-        if asked != "auto" and model.descent.succeeded:
-            raise InputError(f"--errors {prepared.options.errors} can't be given for this fit: {found.reason}.")
-        return
-    model.cautions += model.family.cautions(model)
-    if baseline_separates:
-        found.errors[:, -1] = np.nan
-    if clusters is not None:
-        name, n_groups = prepared.labelled["cluster"], int(clusters.max()) + 1
-        model.errors_reason = f"the rows fall into {n_groups:,} groups by {name}"
-        model.cautions += diagnosis.of_clusters(name, n_groups, design, found.errors)
+    seek_influence = fitted.solution is not None and diagnosis.may_hide_influence(prepared, sample)
+    found = standard_errors(prepared, model.family, fitted, seek_influence, baseline_separates)
+    model.errors, model.errors_kind, model.errors_reason = found.table, found.kind, found.reason
+    model.degrees_of_freedom, model.parameter_covariance = found.degrees_of_freedom, found.covariance
+    model.cautions += model.family.cautions(model) + found.cautions
     model.cautions += diagnosis.of_influence(found.influential, model, prepared.selection)
 
 
@@ -188,4 +181,6 @@ def _add_tests(model: Model, prepared: Prepared, options: Options, progress: Pro
         elif "split_time" in names:
             model.split = f"by {names['split_time']}, fitting the past and testing what follows"
     elif ("split_by" in names or "split_time" in names) and not options.settings.chosen:
+        if model.errors_kind == ("cluster" if "split_by" in names else "serial"):  # the column had that use
+            return
         model.notes.append("No rows were tested, so there was nothing to split. Add --cv 5 or --test-fraction 0.2.")

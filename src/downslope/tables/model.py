@@ -17,10 +17,10 @@ from downslope.descent import Descent
 from downslope.descent.result import reported
 from downslope.errors import InputError
 from downslope.models.linear import PenaltyPath
+from downslope.models.linear.inference import Covariance, student
 from downslope.rows import Rows
 from downslope.tables.design.encoding import Design
 from downslope.tables.design.terms.target import WayBack
-from downslope.tables.estimates import student
 from downslope.tables.evaluate.extent import Extent
 from downslope.tables.evaluate.least_squares import rival_sums
 from downslope.tables.evaluate.prediction_intervals import Interval, coverage
@@ -51,7 +51,7 @@ class Model:
     notes: list[str] = field(default_factory=list)
     sizes: list[float] | None = None  # of the clusters
     errors: Array | None = None  # standard errors: a line for each output, the intercept's last
-    errors_kind: str | None = None  # classical, robust or cluster
+    errors_kind: str | None = None  # classical, robust, cluster or serial
     errors_reason: str | None = None  # why they are of that kind, or why there are none
     degrees_of_freedom: Array | float | None = None  # where intervals use Student's t: for all, or like `errors`
     importance: dict[str, float] = field(default_factory=dict)  # how much the loss grows without each column
@@ -74,7 +74,7 @@ class Model:
     # What figures and the report need, and a model file doesn't keep:
     options: Options | None = None
     fit: Any = None  # the engine's own result
-    error_root: Array | None = None  # see `Uncertainty.root`
+    parameter_covariance: Covariance | None = None
 
     @property
     def target(self) -> str | None:

@@ -40,7 +40,7 @@ class Options(TableOptions):
             check_count("--clusters, unless it is auto,", self.clusters)
         if not isinstance(self.scheduler, str | None) or self.scheduler == "":
             raise InputError(f"--scheduler is an address such as tcp://10.0.0.5:8786, not {self.scheduler!r}.")
-        for name in ("target", "weights", "counts", "exposure", "trials", "split_by", "split_time"):
+        for name in ("target", "weights", "sigma", "counts", "exposure", "trials", "split_by", "split_time"):
             if not isinstance(getattr(self, name), str | int | None):
                 raise InputError(f"{name} must be the name of one column, not a {type(getattr(self, name)).__name__}.")
         if self.formula is not None:
@@ -99,8 +99,15 @@ class Options(TableOptions):
             )
 
     def _check_judging(self) -> None:
-        if self.errors not in ("auto", "classical", "robust") and not self.cluster:
-            raise InputError(f"--errors must be auto, classical, robust or cluster:COLUMN, not {quoted(self.errors)}.")
+        if self.errors not in ("auto", "classical", "robust", "serial") and not self.cluster:
+            raise InputError(
+                "--errors must be auto, classical, robust or cluster:COLUMN, or serial for rows in time, not "
+                f"{quoted(self.errors)}."
+            )
+        if self.sigma is not None and self.weights is not None:
+            raise InputError("--sigma weights each row by 1 / sigma². Leave out --weights.")
+        if self.sigma is not None and not self.family.has_errors:
+            raise InputError(f"--sigma is for linear models and curves. With --model {self.model}, use --weights.")
         if self.errors != "auto" and not self.family.has_errors:
             raise InputError(f"--errors is for a linear model's coefficients, and --model {self.model} has none.")
         check_count("--cv", self.cv, least=2)
@@ -116,14 +123,20 @@ class Options(TableOptions):
 
     @property
     def cluster(self) -> str | None:
-        """The column whose groups the errors are clustered by."""
+        """The column whose groups the errors are clustered by, or two with a comma between them."""
         kind, _, name = str(self.errors).partition(":")
-        return name if kind == "cluster" and name else None
+        return name if kind == "cluster" and name.strip(", ") else None
+
+    @property
+    def needs_time(self) -> bool:
+        """Whether the errors depend on the order of the rows in time."""
+        is_penalised = bool(self.settings.l1 or self.settings.l2)
+        return self.errors in ("auto", "serial") and self.family.has_errors and not is_penalised
 
     @property
     def labels(self) -> dict[str, Any]:
-        """The columns that say which rows belong together, by their purpose."""
-        given = {"cluster": self.cluster, "split_by": self.split_by, "split_time": self.split_time}
+        """The columns that say which rows a split keeps together, by their purpose."""
+        given = {"split_by": self.split_by, "split_time": self.split_time}
         return {purpose: name for purpose, name in given.items() if name is not None}
 
     @property
@@ -133,9 +146,10 @@ class Options(TableOptions):
     @property
     def wanted(self) -> list[str]:
         """Names that the header is expected to hold."""
-        given = [self.target, self.weights, self.counts, self.exposure, self.trials, *self.labels.values()]
+        given = [self.target, self.weights, self.sigma, self.counts, self.exposure, self.trials, *self.labels.values()]
         given += [*columns_of(self.loss), *(Formula.of_its_names(self.curve).variables if self.curve else ())]
-        for names in (self.features, self.ignore, self.categorical, self.numeric, self.reading.exact_levels):
+        lists = self.features, self.ignore, self.categorical, self.numeric, self.cluster
+        for names in (*lists, self.reading.exact_levels):
             texts = [names] if isinstance(names, str) else names if isinstance(names, list | tuple) else []
             given += [name for text in texts for name in dict.fromkeys([text, *str(text).split(",")])]
         given += [token.column for token in tokens_of(self.formula)] if self.formula else []
@@ -147,6 +161,8 @@ def _implied_loss(given: TableOptions) -> object:
         return "binomial"
     if given.exposure is not None and given.loss is None:
         return "poisson"
+    if given.sigma is not None and given.loss is None:
+        return "squared"
     return given.loss
 
 

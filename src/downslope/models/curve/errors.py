@@ -22,7 +22,7 @@ def curve_uncertainty(fit: CurveFit, rows: Rows, sampling: Sampling) -> Uncertai
     model, loss, zeros = fit.model, fit.model.loss, np.zeros(len(fit.unit))
     if reason := obstacle(loss, fit.descent):
         return Uncertainty(reason)
-    reach, unit = np.append(np.where(fit.at_bound, 0.0, np.inf), 0.0), np.append(fit.unit, np.nan)
+    reach = np.append(np.where(fit.at_bound, 0.0, np.inf), 0.0)
     with single_threaded_blas(), np.errstate(all="ignore"):
         tangent = CurveObjective(model.curve, loss, Penalty.quadratic(zeros), rows, 1.0).tangent(model.params, fit.unit)
         data = Data(tangent, loss, has_intercept=False, may_compile=False)  # a few passes don't repay loading Numba
@@ -32,6 +32,6 @@ def curve_uncertainty(fit: CurveFit, rows: Rows, sampling: Sampling) -> Uncertai
         minimum = Minimum(problem, Measured(np.append(zeros, 0.0), fit.descent.cost, np.append(zeros, 0.0)))
         minimum.point.mean_loss = fit.descent.cost
         found = uncertainty(LinearFit(line, descent, False, problem.penalty, *columns, []), minimum, sampling)
-    if found.errors is None:
+    if found.covariance is None:
         return found
-    return replace(found, errors=found.errors * unit, root=None if found.root is None else found.root * unit)
+    return replace(found, covariance=found.covariance.scaled(fit.unit[found.covariance.places]))

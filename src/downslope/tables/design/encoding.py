@@ -22,7 +22,7 @@ from downslope.tables.reading.names import name_key
 from downslope.tables.reading.parts import Part
 from downslope.tables.reading.table import Table
 
-ROLES = ("target", "weights", "counts", "exposure", "trials")
+ROLES = ("target", "weights", "counts", "exposure", "trials", "sigma")
 MISSING_LEVEL = "(missing)"
 BLOCK_VALUES = 4_000_000
 RUN = 32_768  # rows that are encoded together, while they are in cache
@@ -42,6 +42,7 @@ class Design:
     exposure: Column | None = None
     counts: Column | None = None
     trials: Column | None = None  # they divide the target, and weigh the row
+    sigma: Column | None = None  # a known measurement error; the row weighs 1 / sigma²
     loss_columns: list[Column] = field(default_factory=list)
     curve: Curve | None = None  # saved with the parameters
     mean_weight: float = 1.0  # which divides the weights, so that their scale changes nothing
@@ -253,6 +254,9 @@ class Encoder:
         with np.errstate(divide="ignore", invalid="ignore"):
             offset = np.log(part.column(design.exposure.name)) if design.exposure else None
         weights = part.column(design.weights.name) / design.mean_weight if design.weights else None
+        if design.sigma:
+            with np.errstate(divide="ignore"):  # a sigma of 0 is refused, or its row is left out
+                weights = part.column(design.sigma.name) ** -2.0
         for factor in filter(None, [design.counts, design.trials]):
             weights = part.column(factor.name) * (1.0 if weights is None else weights)
         read = np.column_stack([part.column(c.name) for c in design.loss_columns]) if design.loss_columns else None

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from functools import cached_property, reduce
+from itertools import chain
 from typing import Any
 
 import polars as pl
@@ -15,12 +16,15 @@ from downslope.tables.reading.table import Table
 
 
 class ClusterTable(Table):
-    """It has no parts of its own. Only the first file's header is read here."""
+    """It has no parts of its own. Only the start of the first file is read here."""
 
     def _parse_all(self) -> None:
         self.parts, source = [], self.source
-        first = next(source.chunks())
+        chunks = source.chunks()
+        first = next(chunks)
         self._begin(first)
+        if self.request.seek_dates:
+            self._seek_dates(next((chunk for chunk in chain([first], chunks) if chunk.frame.height), first))
         many = len(source.files) > 1
         orders = Orders(first.frame.columns, self.request, self.spelled, self.reading, source.wanted, many)
         self.shares = keep([later(Share, orders, path.resolve(), str(path))() for path in source.files])

@@ -17,7 +17,6 @@ from downslope.text import number
 
 MOST_NAMED = 5
 LEAK = 0.99  # the share of the target that one column tells
-FEW_CLUSTERS = 20
 CHEAP_SEARCH = 300_000  # rows times coefficients
 
 
@@ -106,17 +105,6 @@ def of_influence(found: list[Influence], model: Any, selection: Selection) -> li
             f"One row moves the fit: without {selection.place(row)}, the coefficient of {model.design.names[column]} "
             f"would be about {number(value + change, 3)}, not {number(value, 3)}. Check that row."
         )
-    return said
-
-
-def of_clusters(name: str, n_groups: int, design: Design, errors: Array) -> list[str]:
-    """The residuals of a group that has a coefficient of its own sum to zero, so they say nothing of its error."""
-    said = [f"{name} has only {n_groups} groups. Clustered errors from so few tend to be too small."]
-    said *= n_groups < FEW_CLUSTERS
-    for term, span in zip(design.terms, design.spans, strict=True):
-        if term.inputs == (name,) and term.indicates:
-            errors[:, span] = errors[:, -1] = np.nan
-            said.append(f"The levels of {name} and the intercept get no errors: each rests on a single group.")
     return said
 
 

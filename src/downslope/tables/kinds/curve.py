@@ -46,12 +46,12 @@ class Curve(Kind):
 
     def cautions(self, model: Any) -> list[str]:
         """Of parameters that are each lost in their error, because another makes up for them."""
-        if model.error_root is None:
+        if model.parameter_covariance is None:
             return []
         errors, names = model.errors[0, :-1], model.design.curve.parameters
         loose = np.flatnonzero(errors > abs(model.predictor.params))
-        directions = model.error_root[:, loose] / errors[loose]
-        tied = loose[(abs(directions.T @ directions) > TIED).sum(axis=1) > 1]
+        correlations = model.parameter_covariance.matrix(loose) / np.outer(errors[loose], errors[loose])
+        tied = loose[(abs(correlations) > TIED).sum(axis=1) > 1]
         return [
             f"The data can hardly tell {listing(names[j] for j in tied)} apart: a change of one is made up for by "
             "another. Their values mean little alone. Widen the range of the data, fix one with --bounds, or use a "

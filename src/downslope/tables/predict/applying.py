@@ -81,7 +81,7 @@ class Applied:
                 f"{names.origin.name} lacks {listing(absent)}, which the model needs. It has {listing(names.all)}."
             )
         own = {column.name: names.find(column.name) for column in needed}
-        for weights in filter(None, [design.weights, design.counts] if self.scoring else []):
+        for weights in filter(None, [design.weights, design.sigma, design.counts] if self.scoring else []):
             if name := names.get(weights.name):
                 own[weights.name] = name
             else:
@@ -115,6 +115,8 @@ class Applied:
             selection.refuse(exposure.name, lambda values: values < 0, "an exposure can't be negative")
             if self.scoring:
                 selection.refuse(exposure.name, lambda values: values == 0, "an exposure must be above 0")
+        if design.sigma:
+            selection.refuse(design.sigma.name, lambda values: values <= 0, "a measurement error must be above 0")
         if design.trials and design.target:
             check_trials(selection, design.target.name, design.trials.name)
         for weights in filter(None, [design.weights, design.counts, design.trials]):

@@ -27,6 +27,7 @@ from downslope.tables.prepare.classes import choose_model, find_classes, with_le
 from downslope.tables.prepare.curves import read_curve
 from downslope.tables.prepare.roles import check_numbers, check_roles
 from downslope.tables.prepare.splitting import hold_out_whole
+from downslope.tables.prepare.times import times_of
 from downslope.tables.reading.columns import EMPTY, IDENTIFIER, KINDS, Column
 from downslope.tables.reading.names import Names
 from downslope.tables.reading.origin import missing_as
@@ -40,7 +41,7 @@ class Prepared:
     rows: Rows
     held_out: Rows | None
     model: str  # which one suits the target, if the options leave that open
-    labels: dict[str, Array]  # of each fitted row: its counts, and what `Options.labels` names
+    labels: dict[str, Array]  # of each fitted row: its counts, its time, and its value in each `labelled` column
     rows_dropped: int
     notes: list[str]
 
@@ -52,7 +53,7 @@ class Prepared:
         n_rows = self.selection.count()
         if not n_rows:
             raise InputError(f"{self.table.origins[0].name} has no rows of data.")
-        self.table.refuse_strays(list(self.table.columns))
+        self.table.refuse_strays([name for name in self.table.columns if name not in self.table.request.optional])
         self._check_roles()
         if self.formula:
             check_kinds(self.formula, self.table.columns)
@@ -93,6 +94,16 @@ class Prepared:
     def _weighing(self) -> list[str]:
         return [self.roles[role] for role in ("weights", "counts", "trials") if role in self.roles]
 
+    @property
+    def _dates(self) -> list[str]:
+        columns, target = self.table.columns, self.roles.get("target")
+        return [name for name, column in columns.items() if column.kind == "date" and name != target]
+
+    @property
+    def time(self) -> str | None:
+        """The column that puts the rows in time order. With none, they are taken to come in that order."""
+        return self.labelled.get("split_time") or (self._dates[0] if len(self._dates) == 1 else None)
+
     def _open(self, source: Source, shelf: Shelf) -> None:
         self.table = Table(source, shelf, self._choose_columns)
         self.selection = Selection(self.table)
@@ -102,6 +113,9 @@ class Prepared:
         given = {role: getattr(options, role) for role in ROLES}
         self.roles = {role: names.find(name) for role, name in given.items() if name is not None}
         self.labelled = {purpose: names.find(name) for purpose, name in options.labels.items()}
+        if len(clusterings := names.find_all(options.cluster)) > 2:
+            raise InputError(f"Errors can be clustered by one column or two, not by {len(clusterings)}.")
+        self.labelled |= dict(zip(("cluster", "second_cluster"), clusterings, strict=False))
         groups = self.groups = [name for purpose, name in self.labelled.items() if purpose != "split_time"]
         self.asked_for, ignored = names.find_all(options.features), names.find_all(options.ignore)
         self.loss_columns = [_read_by_loss(names, name) for name in columns_of(options.loss)]
@@ -115,7 +129,7 @@ class Prepared:
         self.baselines = {names.find(name): level for name, level in options.baselines.items() if name not in of_terms}
         if (target := self.roles.get("target")) is None and options.family.has_target:
             raise InputError(f"Name the column to predict with --target. The columns are {listing(names.all, 12)}.")
-        if target in (*self.asked_for, *self._weighing, self.roles.get("exposure", "")):
+        if target in (*self.asked_for, *self._weighing, self.roles.get("exposure", ""), self.roles.get("sigma", "")):
             raise InputError(f"{target} is the target, so it can't also help to predict it.")
         if target and not options.family.has_target:
             ignored.append(self.roles.pop("target"))
@@ -130,7 +144,8 @@ class Prepared:
         quantities = [*self.roles.values(), *self.loss_columns, *(formula.computed if formula else [])]
         quantities += self.features if self.curve else []
         clocks = [name for factor in formula.factors for name in factor.of.clocks] if formula else []
-        return Request(used, target, categorical, numeric, quantities=quantities, groups=groups, clocks=clocks)
+        request = Request(used, target, categorical, numeric, quantities=quantities, groups=groups, clocks=clocks)
+        return replace(request, seek_dates=options.needs_time and "split_time" not in self.labelled)
 
     def _read_formula(self, names: Names, ignored: list[str]) -> ModelFormula | None:
         """It settles the target, the columns that are asked for, and the intercept."""
@@ -311,6 +326,10 @@ class Prepared:
             self.notes.append(f"Not scored: {count(n_unseen, 'held-out row')} with a level that no fitted row has.")
         named = self.labelled | {role: name for role, name in self.roles.items() if role == "counts"}
         self.labels = {purpose: selection.all_values(name) for purpose, name in named.items()}
+        if self.options.needs_time and self.time:
+            self.labels["time"] = times_of(selection, self.time)
+        elif self.options.needs_time and self._dates:
+            self.labels["time"] = np.arange(selection.count())
         self.rows = self._gathered(encoder, FITTED, shelf)
         self.held_out = self._gathered(encoder, HELD_OUT, shelf) if self.selection.count(HELD_OUT) else None
 

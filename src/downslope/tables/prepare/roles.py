@@ -26,6 +26,8 @@ def check_roles(
             raise InputError(f"{name} is {kind}, so it can't say which rows belong together.")
     if weights := roles.get("weights"):
         selection.refuse(weights, lambda values: values < 0, "a weight can't be negative")
+    if sigma := roles.get("sigma"):
+        selection.refuse(sigma, lambda values: values <= 0, "a measurement error must be above 0")
     if counts := roles.get("counts"):
         selection.refuse(counts, lambda values: values < 0, "a count can't be negative")
         selection.refuse(counts, lambda values: values % 1 > 0, "--counts takes whole numbers: use --weights")

@@ -13,7 +13,7 @@ from downslope.text import count, interval, listing, number, quoted
 MOST_COLUMNS_SHOWN = 10
 MOST_IN_EQUATION = 8
 MOST_LOG_RATIO = 5.0
-KINDS = {"classical": "classical", "robust": "robust (a sandwich)", "cluster": "clustered"}
+KINDS = {"classical": "classical", "robust": "robust (a sandwich)", "cluster": "clustered", "serial": "serial"}
 
 
 def coefficients(model: Any) -> list[Section]:

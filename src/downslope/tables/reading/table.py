@@ -17,7 +17,7 @@ from downslope.errors import InputError
 from downslope.rows.disk import Shelf
 from downslope.tables.files.csv_output import as_lines
 from downslope.tables.files.limits import MAX_CELL
-from downslope.tables.reading.cells.dates import ORDERS, by_the_clock
+from downslope.tables.reading.cells.dates import ORDERS, by_the_clock, read_dates
 from downslope.tables.reading.cells.dtypes import Category, as_codes, as_numbers, as_text, code_type, kind_of, recoded
 from downslope.tables.reading.cells.labels import labels_in
 from downslope.tables.reading.cells.numbers import missing_codes
@@ -36,6 +36,7 @@ from downslope.tables.reading.summaries.finder import Summaries
 from downslope.text import count, listing, quoted
 
 NESTED = "made of lists or objects"
+UNREADABLE = "unreadable"
 
 
 @dataclass
@@ -55,6 +56,9 @@ class Request:
     exact: list[str] = field(default_factory=list)
     groups: list[str] = field(default_factory=list)  # where texts are levels even if nearly all differ
     clocks: list[str] = field(default_factory=list)  # where a time counts in its own zone, and not in UTC
+
+    seek_dates: bool = False  # whether to read any other column that starts with a date too
+    optional: list[str] = field(default_factory=list)  # those columns, whose faults stop nothing
 
     def kind(self, name: str) -> str | None:
         """None if the cells are to settle it."""
@@ -95,11 +99,19 @@ class Table:
         self.column_notes = ColumnNotes()
         self._parse_all()
         for origin in self.origins:
-            if faults := [fault for name, fault in origin.faults.items() if name in self.profiles]:
+            needed = self.profiles.keys() - self.request.optional
+            if faults := [fault for name, fault in origin.faults.items() if name in needed]:
                 raise InputError(faults[0])
             if origin.marked and not self.request.predicting:
                 raise InputError(origin.ask("A # starts {}, which may be a comment or a row.", origin.marked[:200]))
-        self.columns = {name: self._settle(profile) for name, profile in self.profiles.items()}
+        self.columns: dict[str, Column] = {}
+        for name, profile in self.profiles.items():
+            try:
+                self.columns[name] = self._settle(profile)
+            except InputError:
+                if name not in self.request.optional:
+                    raise
+                self.columns[name] = Column(name, UNREADABLE)
 
     def _misjudged(self, column: Column) -> bool:
         """Whether later chunks showed that what was stored as numbers is something else."""
@@ -121,6 +133,7 @@ class Table:
             if not self.origins or chunk.origin is not self.origins[-1]:
                 self.origins.append(chunk.origin)
             if chunk.frame.height:
+                self._seek_dates(chunk)
                 self.parts.append(self._parse(chunk))
 
     def _begin(self, chunk: Chunk) -> None:
@@ -128,6 +141,13 @@ class Table:
         self.request = replace(self._choose(self.names), exact=self.names.find_all(self.reading.exact_levels))
         self.profiles = {name: Profile(name, self.reading) for name in self.request.names}
         self.spelled |= {name for name, column in self.request.known.items() if column.unit == "%"}
+
+    def _seek_dates(self, chunk: Chunk) -> None:
+        """Once, in the first rows."""
+        if self.request.seek_dates:
+            dates = _starting_with_dates(chunk, set(self.request.names))
+            self.request = replace(self.request, names=self.request.names + dates, optional=dates, seek_dates=False)
+            self.profiles |= {name: Profile(name, self.reading) for name in dates}
 
     def _parse(self, chunk: Chunk) -> Part:
         frame, lines = chunk.frame, chunk.lines
@@ -345,6 +365,17 @@ class Table:
                     + f". Give --na {quoted(cell)} if it means a missing value{ways}, or "
                     + f"{part.origin.option('--skip-lines', [line])} if the row is not data."
                 )
+
+
+def _starting_with_dates(chunk: Chunk, skipped: set[str]) -> list[str]:
+    """The other columns that are declared as dates, or whose first cell is one."""
+    others = [chunk.frame[name] for name in chunk.frame.columns if name not in skipped]
+    dates = [cells.name for cells in others if kind_of(cells.dtype) == "date"]
+    if texts := [cells.head(10).drop_nulls() for cells in others if cells.dtype == pl.String]:
+        first_cells = pl.Series([cells.first() for cells in texts], dtype=pl.String)
+        is_date = read_dates(first_cells, "dmy").is_not_null() | read_dates(first_cells, "mdy").is_not_null()
+        dates += [texts[place].name for place in is_date.arg_true()]
+    return dates
 
 
 def _record_missing(origin: Origin, name: str, spellings: pl.Series) -> None:

@@ -110,7 +110,7 @@ def _migrated(content: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_version_2(content: dict[str, Any]) -> dict[str, Any]:
-    return content | {"version": 3}
+    return content | {"version": 3, "design": content["design"] | {"sigma": None}}
 
 
 def _from_version_1(content: dict[str, Any]) -> dict[str, Any]:

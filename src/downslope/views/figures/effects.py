@@ -174,10 +174,11 @@ def _half_widths(changes: Array, model: Model, bounds: Array, output: int) -> Ar
     alone = np.where(changes != 0, abs(changes) * halves, 0.0).sum(axis=1)
     if (np.count_nonzero(changes, axis=1) <= 1).all():
         return alone
-    if model.error_root is None or model.errors is None:
+    if model.parameter_covariance is None or model.errors is None:
         return np.full(len(changes), np.nan)
-    root = model.error_root[:, output * bounds.shape[1] + used] * np.nan_to_num(halves / model.errors[output, used])
-    return np.linalg.norm(changes @ root.T, axis=1) + 0 * alone
+    covariance = np.nan_to_num(model.parameter_covariance.matrix(output * bounds.shape[1] + used))
+    scaled = changes * np.nan_to_num(halves / model.errors[output, used])
+    return np.sqrt(np.maximum((scaled @ covariance * scaled).sum(axis=1), 0.0)) + 0 * alone
 
 
 def scale_of(predictor: Any, target: str, classes: list[Any] | None) -> str:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.tables.estimates import student
+from downslope.models.linear.inference import student
 from downslope.views.figures.drawing import (
     BACKDROP,
     BLUE,
@@ -107,11 +107,12 @@ def _as_doses(x: Array) -> Array | None:
 def _band(subject: ModelSubject, grid: Array, limits: tuple[float, float]) -> Trace | None:
     """Where a fitted curve's true values lie: its errors, carried through its derivatives."""
     model = getattr(subject, "model", None)
-    if not subject.is_curve or model is None or model.error_root is None or len(subject.tracks) > 1:
+    if not subject.is_curve or model is None or model.parameter_covariance is None or len(subject.tracks) > 1:
         return None
     with np.errstate(all="ignore"):
         values, jacobian = model.design.curve.with_jacobian(grid[:, None], model.predictor.params)
-        errors = np.linalg.norm(np.nan_to_num(model.error_root[:, :-1]) @ jacobian, axis=0)
+        jacobian = jacobian * ~model.fit.at_bound[:, None]  # such a parameter counts as given
+        errors = model.parameter_covariance.delta_method(np.column_stack([jacobian.T, np.zeros(len(grid))]))[0]
     freedom = np.inf if model.degrees_of_freedom is None else float(np.nanmin(model.degrees_of_freedom))
     half = student.half_width(freedom) * errors
     if model.fit.undetermined.any() or not (known := np.isfinite(values + half)).any():

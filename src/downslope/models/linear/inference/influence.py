@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.models.linear.inference.estimate import ALONE, Estimate, each_block
+from downslope.models.linear.inference.linearisation import ALONE, Linearisation, each_block
 from downslope.rows import Block, Rows
 
 MOST_NAMED = 3
@@ -21,33 +21,33 @@ class Influence(NamedTuple):
     change: float  # of that parameter, if the row is left out
 
 
-def influential_rows(estimate: Estimate, rows: Rows, counts: Array | None, dispersion: float) -> list[Influence]:
-    if estimate.loss.outputs > 1 or estimate.slope_variance or estimate.levels:
+def influential_rows(fit: Linearisation, rows: Rows, counts: Array | None, dispersion: float) -> list[Influence]:
+    if fit.loss.outputs > 1 or fit.slope_variance or fit.levels:
         return []
-    if not dispersion > 0 or estimate.n < estimate.rank + 5:
+    if not dispersion > 0 or fit.n < fit.rank + 5:
         return []
-    blocks = each_block(rows, partial(_in_block, estimate, dispersion), counts)
+    blocks = each_block(rows, partial(_in_block, fit, dispersion), counts)
     starts = np.cumsum(rows.sizes) - rows.sizes
     found = [one._replace(row=one.row + int(start)) for start, some in zip(starts, blocks, strict=True) for one in some]
     return sorted(found, key=lambda one: -one.distance)[:MOST_NAMED]
 
 
-def _in_block(estimate: Estimate, dispersion: float, block: Block, counts: Array | None) -> list[Influence]:
-    found, freedom = [], estimate.n - estimate.rank
-    errors = np.sqrt((estimate.reported[:, :-1] ** 2).sum(axis=0))
-    for terms in estimate.terms(block, counts, len(estimate.root)):
-        whitened = estimate.along(terms, estimate.root)
-        left = 1 - estimate.leverages(terms, whitened)
-        pull = np.where(left > ALONE, terms.weights * terms.slopes / left, 0.0)
+def _in_block(fit: Linearisation, dispersion: float, block: Block, counts: Array | None) -> list[Influence]:
+    found, degrees = [], fit.n - fit.rank
+    errors = np.sqrt((fit.reported[:, :-1] ** 2).sum(axis=0))
+    for rows in fit.residuals(block, counts, len(fit.root)):
+        whitened = fit.along(rows, fit.root)
+        left = 1 - fit.leverages(rows, whitened)
+        pull = np.where(left > ALONE, rows.weights * rows.slopes / left, 0.0)
         noise = np.full(len(left), dispersion)
-        if estimate.loss.dispersion == "estimated":  # as the other rows have it
-            others = dispersion * freedom - pull * terms.slopes / terms.usual
-            noise = np.maximum(others / (freedom - 1), 1e-12 * dispersion)
+        if fit.loss.dispersion == "estimated":  # as the other rows have it
+            others = dispersion * degrees - pull * rows.slopes / rows.expected_squares
+            noise = np.maximum(others / (degrees - 1), 1e-12 * dispersion)
         distances = abs(pull) * np.sqrt(np.einsum("ij,ij->i", whitened, whitened) / noise)
-        surprising = pull * terms.slopes > LEAST_SURPRISE**2 * noise * terms.usual
-        far = np.flatnonzero(surprising & (distances > max(LEAST_MOVE, estimate.rank**0.5)))
+        surprising = pull * rows.slopes > LEAST_SURPRISE**2 * noise * rows.expected_squares
+        far = np.flatnonzero(surprising & (distances > max(LEAST_MOVE, fit.rank**0.5)))
         for row in far[np.argsort(-distances[far])][:MOST_NAMED].tolist():
-            changes = pull[row] * whitened[row] @ estimate.reported[:, :-1]
+            changes = pull[row] * whitened[row] @ fit.reported[:, :-1]
             column = int(np.argmax(np.nan_to_num(abs(changes) / errors)))
-            found.append(Influence(terms.which.start + row, float(distances[row]), column, float(changes[column])))
+            found.append(Influence(rows.which.start + row, float(distances[row]), column, float(changes[column])))
     return found

@@ -6,32 +6,39 @@ from functools import lru_cache
 NORMAL = 1.959963984540054
 
 
-def p_value(t: float, freedom: float) -> float:
+def p_value(t: float, degrees: float) -> float:
     """The chance of a value at least this far from 0, on either side."""
-    if math.isnan(t) or not freedom > 0:
+    if math.isnan(t) or not degrees > 0:
         return math.nan
     if abs(t) > 1e100 or abs(t) < 1e-100:
         return float(abs(t) < 1)
-    if freedom > 1e5:
-        z = abs(t) if math.isinf(freedom) else math.sqrt((freedom - 0.5) * math.log1p(t * t / freedom))
+    if degrees > 1e5:
+        z = abs(t) if math.isinf(degrees) else math.sqrt((degrees - 0.5) * math.log1p(t * t / degrees))
         return math.erfc(z / math.sqrt(2))
-    x, rest, a = freedom / (freedom + t * t), t * t / (freedom + t * t), freedom / 2
+    x, rest, a = degrees / (degrees + t * t), t * t / (degrees + t * t), degrees / 2
     return _beta_share(x, rest, a, 0.5) if x < (a + 1) / (a + 2.5) else 1 - _beta_share(rest, x, 0.5, a)
 
 
 @lru_cache(maxsize=4096)
-def half_width(freedom: float) -> float:
+def half_width(degrees: float) -> float:
     """Of a 95% interval, in standard errors."""
-    if freedom > 1e5:
-        return NORMAL + (NORMAL**3 + NORMAL) / (4 * freedom)
-    if not freedom >= 1:
+    if degrees > 1e5:
+        return NORMAL + (NORMAL**3 + NORMAL) / (4 * degrees)
+    if not degrees >= 1:
         return math.nan
-    height = math.exp(math.lgamma((freedom + 1) / 2) - math.lgamma(freedom / 2)) / math.sqrt(freedom * math.pi)
+    height = math.exp(math.lgamma((degrees + 1) / 2) - math.lgamma(degrees / 2)) / math.sqrt(degrees * math.pi)
     t, step = NORMAL, 1.0
     while step > 1e-10 * t:  # Newton's method on the tails' area, which is convex: it can't overshoot
-        step = (p_value(t, freedom) - 0.05) / (2 * height * (1 + t * t / freedom) ** (-(freedom + 1) / 2))
+        step = (p_value(t, degrees) - 0.05) / (2 * height * (1 + t * t / degrees) ** (-(degrees + 1) / 2))
         t += step
     return t
+
+
+def chi_square_tail(statistic: float, degrees: float) -> float:
+    """The chance of a larger one, by Wilson and Hilferty's cube root, which is nearly normal."""
+    variance = 2 / (9 * degrees)
+    z = ((statistic / degrees) ** (1 / 3) - 1 + variance) / math.sqrt(variance)
+    return math.erfc(z / math.sqrt(2)) / 2
 
 
 def _beta_share(x: float, rest: float, a: float, b: float) -> float:

@@ -5,7 +5,7 @@ from statistics import NormalDist
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.models.linear.inference.estimate import Estimate
+from downslope.models.linear.inference.linearisation import Linearisation
 from downslope.rows import Block
 
 FALSE_ALARMS = 0.05  # at most this share of tables that meet the assumptions get robust errors
@@ -14,32 +14,32 @@ TRUSTED_ROWS = 200  # the residuals' own tails count for as much as the normal's
 
 
 def contradiction(
-    estimate: Estimate, sample: Block, counts: Array | None, wanted: Array, dispersion: float
+    fit: Linearisation, sample: Block, counts: Array | None, wanted: Array, dispersion: float
 ) -> str | None:
     """In words, or None. `dispersion` is Pearson's, where the loss leaves it open."""
-    terms = next(estimate.terms(sample, counts))
-    moves = estimate.along(terms, estimate.directions(wanted))
+    rows = next(fit.residuals(sample, counts))
+    moves = fit.along(rows, fit.directions(wanted))
     # Leverage matters in a rare level, or where rows are few, and these are then all of them.
-    few, left = len(moves) * len(estimate.root) <= TESTED_ROWS * TESTED_PARAMETERS, np.ones(len(moves))
-    if estimate.slope_variance is None and estimate.levels is not None:
-        left -= estimate.level_leverages(terms)
-    elif estimate.slope_variance is None and few:
-        left -= estimate.leverages(terms, estimate.along(terms, estimate.root))
-    counts = terms.counts * (left > 1e-6)
-    if estimate.slope_variance is None:
-        squares = terms.slopes**2 / np.maximum(terms.usual * left, 1e-300) * (left > 1e-6)
+    few, left = len(moves) * len(fit.root) <= TESTED_ROWS * TESTED_PARAMETERS, np.ones(len(moves))
+    if fit.slope_variance is None and fit.levels is not None:
+        left -= fit.level_leverages(rows)
+    elif fit.slope_variance is None and few:
+        left -= fit.leverages(rows, fit.along(rows, fit.root))
+    counts = rows.counts * (left > 1e-6)
+    if fit.slope_variance is None:
+        squares = rows.slopes**2 / np.maximum(rows.expected_squares * left, 1e-300) * (left > 1e-6)
     else:
-        residuals = terms.piece.y - terms.p
+        residuals = rows.piece.y - rows.p
         squares = (residuals - counts @ residuals / counts.sum()) ** 2
     if not counts @ squares > 0 or not dispersion > 0:
         return None
     # A parameter's variance is the sum of its shares, each times that row's squared residual.
-    usual = terms.usual * terms.weights**2
+    usual = rows.expected_squares * rows.weights**2
     shares = moves * moves * usual[:, None]
-    if estimate.loss.dispersion == "known":
-        law = "binomial" if estimate.loss.domain == "proportion" else "Poisson"
+    if fit.loss.dispersion == "known":
+        law = "binomial" if fit.loss.domain == "proportion" else "Poisson"
         return _of_counts(squares, np.column_stack([usual, shares]), counts, usual, law)
-    order = np.argsort(np.argsort(terms.p.astype(np.float32), kind="stable"))
+    order = np.argsort(np.argsort(rows.p.astype(np.float32), kind="stable"))
     trends = np.column_stack([moves, order])
     squares = squares / (counts @ squares / counts.sum())
     uneven = max(
