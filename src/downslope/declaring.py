@@ -75,7 +75,7 @@ class Option:
 
     @property
     def is_switch(self) -> bool:
-        return self._accepts(bool)
+        return self._accepts(bool) and not self._accepts(str)  # in some versions NumPy's ArrayLike lists both
 
     @property
     def is_repeatable(self) -> bool:
