@@ -27,14 +27,16 @@ def claims(zeros):
 def test_amounts_agree_with_statsmodels(loss, family, zeros, tmp_path):
     frame = claims(zeros)
     model = ds.fit(frame, "paid", loss=loss, exposure="years", errors="classical")
-    theirs = smf.glm("paid ~ age + town", frame, family=family, exposure=frame.years).fit(tol=1e-13)
+    theirs = smf.glm("I(paid / years) ~ age + town", frame, family=family, var_weights=frame.years).fit(tol=1e-13)
     for ours, their in {"age": "age", "town=b": "town[T.b]"}.items():
         assert model.coefficients[ours] == approx(theirs.params[their], rel=1e-6)
         assert model.standard_errors[ours] == approx(theirs.bse[their], rel=1e-5)
-    assert model.descent.cost == approx(theirs.deviance / 2 / 400)
+    assert model.descent.cost == approx(theirs.deviance / 2 / (frame.years ** (1 if loss == "gamma" else 0.5)).sum())
     assert "exp(" in str(model)
     model.save(tmp_path / "model.json")
-    assert np.asarray(ds.load(tmp_path / "model.json").predict(frame)) == approx(theirs.fittedvalues.values, rel=1e-6)
+    assert np.asarray(ds.load(tmp_path / "model.json").predict(frame)) == approx(
+        theirs.mu * frame.years.values, rel=1e-6
+    )
 
 
 def test_gamma_points_to_tweedie_for_zeros():

@@ -196,6 +196,9 @@ def test_sampled_knots_do_not_depend_on_where_pieces_end(table, tmp_path, shrink
     ],
 )
 def test_a_transformed_target_is_predicted_and_scored_in_its_own_units(table, left, forward, inverse):
+    first = smf.ols("t ~ np.log(x)*a", table.assign(t=forward(table.y))).fit()
+    noise = first.resid.std() * np.random.default_rng(0).uniform(-1, 1, len(table))  # of one spread
+    table = table.assign(y=inverse(first.fittedvalues + noise))
     model = ds.fit(table, formula=f"{left} ~ log(x)*a")
     theirs = smf.ols("t ~ np.log(x)*a", table.assign(t=forward(table.y))).fit()
     means = inverse(theirs.fittedvalues.to_numpy()[:, None] + theirs.resid.to_numpy()).mean(axis=1)

@@ -164,6 +164,19 @@ class Loss(ABC):
         """The share of the targets that its predictions should lie above, where that is its purpose."""
         return None
 
+    def mirrored(self) -> Self:
+        """The loss that asks the same of a target whose order is reversed."""
+        return self
+
+    @property
+    def exposure_power(self) -> float:
+        """The loss of a rate, weighted by its exposure e, is that of the total times e to this power."""
+        return 0.0
+
+    def of_totals(self) -> Self:
+        """For a target that is a total over an exposure. It may read that as one more of its `columns`."""
+        return self
+
     def smoothed(self, width: float) -> Self:
         """Averaged over p ± width, if it has kinks."""
         return self

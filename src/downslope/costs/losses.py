@@ -83,6 +83,9 @@ class Quantile(CorneredLoss, KinkedLoss):
     def quantile_level(self) -> float:
         return self.level
 
+    def mirrored(self) -> Self:
+        return replace(self, level=round(1 - self.level, 15))
+
     @property
     def spec(self) -> str:
         return f"quantile:{self.level!r}"
@@ -215,6 +218,10 @@ class Gamma(Loss):
     def curvature(self, y: Array, p: Array) -> Array:
         return y * namespace(p).exp(-p)
 
+    @property
+    def exposure_power(self) -> float:
+        return 1.0
+
 
 @dataclass(frozen=True)
 class Tweedie(Loss):
@@ -245,6 +252,10 @@ class Tweedie(Loss):
     def _terms(self, y: Array, p: Array) -> tuple[Array, Array]:
         xp = namespace(p)
         return xp.exp((2 - self.power) * p), y * xp.exp((1 - self.power) * xp.where(y > 0, p, 0.0))
+
+    @property
+    def exposure_power(self) -> float:
+        return self.power - 1  # deviance(y / e, mean / e) = e**(power - 2) deviance(y, mean)
 
     @property
     def spec(self) -> str:

@@ -4,8 +4,8 @@ import inspect
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any, cast
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -103,6 +103,9 @@ class UserLoss(KinkedLoss):
     def spec(self) -> str:
         return self.text
 
+    def of_totals(self) -> Self:
+        return replace(self, function=_OfRates(self.function), columns=(*self.columns, "exposure"))
+
 
 @dataclass(frozen=True)
 class TwoSidedLoss(CorneredLoss, UserLoss):
@@ -161,6 +164,18 @@ class _OfFormula:
 
     def __call__(self, y: Array, p: Array, *read: Array) -> Array:
         return self.formula(y=y, p=p, **dict(zip(self.columns, read, strict=True)))
+
+
+@dataclass(frozen=True)
+class _OfRates:
+    """The loss of the rate, weighted by the exposure, which is the last column."""
+
+    function: Callable[..., Any]
+
+    def __call__(self, y: Array, p: Array, *read: Array) -> Any:
+        *own, exposure = read
+        values = self.function(y / exposure, p / exposure, *own)
+        return values * exposure if np.shape(values) == p.shape else values  # the caller names a wrong shape
 
 
 WHOLE_COLUMN = (

@@ -23,6 +23,8 @@ class _Parts(NamedTuple):
     weights: Any = None
     offset: Any = None  # added to the raw prediction, such as the log of an exposure
     columns: Any = None  # (rows, columns): what the loss reads besides y
+    counts: Any = None  # how many identical rows each stands for. `weights` has them as a factor already
+    context: Any = None  # (rows, columns): what no cost reads, and a prediction's interval depends on
 
 
 class Block(_Parts):
@@ -47,6 +49,9 @@ class Block(_Parts):
 
     def row_weights(self) -> Array:
         return np.ones(self.X.shape[0]) if self.weights is None else self.weights
+
+    def row_counts(self) -> Array:
+        return np.ones(self.X.shape[0]) if self.counts is None else self.counts
 
 
 class Rows(ABC):

@@ -81,9 +81,9 @@ class Shelf:
     def put_block(self, block: Block) -> "StoredBlock":
         X = block.X
         arrays = [X.T] if isinstance(X, np.ndarray) else X.parts if is_coded(X) else [X.data, X.indices, X.indptr]
-        y, weights, offset, columns = (None if part is None else self.put(part) for part in block[1:])
+        others = [None if part is None else self.put(part) for part in block[1:]]
         layout = X.layout if is_coded(X) else None
-        return StoredBlock(X.shape, [self.put(array) for array in arrays], y, weights, offset, layout, columns)
+        return StoredBlock(X.shape, [self.put(array) for array in arrays], others, layout)
 
     def __enter__(self) -> "Shelf":
         return self
@@ -97,15 +97,12 @@ class Shelf:
 class StoredBlock:
     shape: tuple[int, int]
     X: list[Stored]  # the transpose of a dense matrix, or the three arrays of a CSR or a coded one
-    y: Stored | None = None
-    weights: Stored | None = None
-    offset: Stored | None = None
+    others: Sequence[Stored | None] = ()  # a Block's parts after X
     layout: Layout | None = None
-    columns: Stored | None = None
 
     def load(self) -> Block:
         arrays = [part.load() for part in self.X]
-        others = (None if part is None else part.load() for part in (self.y, self.weights, self.offset, self.columns))
+        others = (None if part is None else part.load() for part in self.others)
         if len(arrays) == 1:
             return Block(arrays[0].T, *others)
         if self.layout is not None:

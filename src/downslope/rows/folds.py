@@ -32,7 +32,7 @@ class Folds:
     `np.unique` can sort, such as a category's codes or a date's days. Equal values always share a part. With neither,
     rows are dealt at random, and `stratified` gives each part its share of every class. The parts depend on the rows'
     order and the seed, never on where the rows live. There are fewer than `count` folds if there are too few rows,
-    groups or times for so many.
+    groups or times for so many. `counts` says how many rows each is, for making parts of groups or times alike in size.
     """
 
     rows: Rows
@@ -41,6 +41,7 @@ class Folds:
     stratified: bool = False
     groups: Array | None = None
     times: Array | None = None
+    counts: Array | None = None
 
     def __post_init__(self) -> None:
         if not 2 <= self.count <= MOST_FOLDS:
@@ -83,19 +84,23 @@ class Folds:
     @cached_property
     def parts(self) -> Array:
         """Each row's part: 0, 1, 2, ..., or NO_PART."""
-        classes = np.concatenate(list(self.rows.map(partial(_classes, self.stratified))))
+        classes = self._classes()
         counted, rng = classes != NO_PART, np.random.default_rng(self.random_state)
         parts = np.full(len(classes), NO_PART, np.int16)
+        counts = None if self.counts is None else self.counts[counted]
         if self.times is not None:
-            parts[counted], what = _in_time(np.asarray(self.times)[counted], self.count + 1), "different times"
+            parts[counted], what = _in_time(np.asarray(self.times)[counted], counts, self.count + 1), "different times"
         elif self.groups is not None:
-            parts[counted], what = _by_group(np.asarray(self.groups)[counted], self.count, rng), "groups"
+            parts[counted], what = _by_group(np.asarray(self.groups)[counted], counts, self.count, rng), "groups"
         else:
-            parts[counted], what = _dealt(classes[counted], self.count, rng), "rows"
+            parts[counted], what = dealt(classes[counted], self.count, rng), "rows"
         if parts.max() < 1:
             only = "one sample" if what == "rows" else "one"
             raise InputError(f"Cross-validation needs at least 2 {what}, but there is only {only}.")
         return parts
+
+    def _classes(self) -> Array:
+        return np.concatenate(list(self.rows.map(partial(_classes, self.stratified))))
 
     @cached_property
     def tested(self) -> Array:
@@ -107,6 +112,15 @@ class Folds:
         """For each fold and part, whether the fold fits it. The last two columns stand for the parts -2 and -1."""
         parts, tested = np.arange(self.tested[-1] + 1), self.tested[:, None]
         return _with_special_parts(parts != tested if self.times is None else parts < tested)
+
+    def uses(self, fold: int) -> tuple[Array, Array]:
+        """How many times the fold fits each row, and how many times it tests it."""
+        fitted, tested = self.fitted[fold][self.parts], self.parts == self.tested[fold]
+        return (fitted, tested) if self.counts is None else (fitted * self.counts, tested * self.counts)
+
+    def of_whole_rows(self) -> "Folds":
+        """The same folds, of rows that have the same cost and lie each in one part."""
+        return self
 
     def over(self, rows: Rows, parts: Array | None = None) -> "Folds":
         """The same folds, of the same rows in another form. `parts` may move some rows to NEVER_TESTED."""
@@ -133,8 +147,8 @@ class Folds:
         """Folds of the same kind, of `training(fold)` alone: for choosing a penalty without the tested rows."""
         rows = self.training(fold)
         kept = slice(None) if rows.n_rows == self.rows.n_rows else self.fitted[fold][self.parts]
-        groups, times = (None if values is None else np.asarray(values)[kept] for values in (self.groups, self.times))
-        return Folds(rows, self.count, self.random_state, self.stratified, groups, times)
+        labels = (None if each is None else np.asarray(each)[kept] for each in (self.groups, self.times, self.counts))
+        return Folds(rows, self.count, self.random_state, self.stratified, *labels)
 
 
 def _with_special_parts(fitted: Array) -> Array:
@@ -150,20 +164,21 @@ def _classes(stratified: bool, block: Block) -> Array:
     return classes if block.weights is None else np.where(to_numpy(block.weights) > 0, classes, np.int16(NO_PART))
 
 
-def _dealt(classes: Array, n_parts: int, rng: np.random.Generator) -> Array:
+def dealt(classes: Array, n_parts: int, rng: np.random.Generator) -> Array:
     """Like cards, one class after another, so that parts differ by at most a row in each class and in all."""
     parts = np.empty_like(classes)
-    cards, dealt = np.tile(np.arange(n_parts, dtype=np.int16), len(classes) // n_parts + 1), 0
+    cards = np.tile(np.arange(n_parts, dtype=np.int16), len(classes) // n_parts + 1)
     for value in range(classes.max(initial=0) + 1):
         members = classes == value
-        hand = cards[dealt : dealt + np.count_nonzero(members)]
-        parts[members], dealt = rng.permutation(hand), dealt + len(hand)
+        hand, cards = np.split(cards, [np.count_nonzero(members)])
+        parts[members] = rng.permutation(hand)
     return parts
 
 
-def _by_group(groups: Array, n_parts: int, rng: np.random.Generator) -> Array:
+def _by_group(groups: Array, counts: Array | None, n_parts: int, rng: np.random.Generator) -> Array:
     """Each group joins the part with the fewest rows, the largest groups first and equal ones in a random order."""
-    _, places, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    places = np.unique(groups, return_inverse=True)[1]
+    sizes = np.bincount(places, counts)
     order = np.lexsort((rng.random(len(sizes)), -sizes))
     loads, parts = [(0, part) for part in range(n_parts)], np.empty(len(sizes), np.int16)
     for group, size in zip(order.tolist(), sizes[order].tolist(), strict=True):
@@ -172,8 +187,9 @@ def _by_group(groups: Array, n_parts: int, rng: np.random.Generator) -> Array:
     return parts[places]
 
 
-def _in_time(times: Array, n_parts: int) -> Array:
+def _in_time(times: Array, counts: Array | None, n_parts: int) -> Array:
     """Stretches of about as many rows each. A time goes where its middle row falls."""
-    _, places, sizes = np.unique(times, return_inverse=True, return_counts=True)
-    stretches = (np.cumsum(sizes) - sizes / 2) * n_parts // len(times)
+    places = np.unique(times, return_inverse=True)[1]
+    sizes = np.bincount(places, counts)
+    stretches = (np.cumsum(sizes) - sizes / 2) * n_parts // sizes.sum()
     return np.unique(stretches, return_inverse=True)[1][places]

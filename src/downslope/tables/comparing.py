@@ -20,7 +20,7 @@ from downslope.tables.present.sections import Section
 from downslope.tables.present.summary import as_text
 from downslope.tables.reading.names import name_key
 from downslope.tables.scores.decisions import decide
-from downslope.tables.scores.scoring import raw_predictions
+from downslope.tables.scores.scoring import plain_weights, raw_predictions
 from downslope.tables.storage.model_file import FUNCTION
 from downslope.text import apart, count, interval, listing, number
 
@@ -90,8 +90,7 @@ def compare(models: list[Model], names: list[str], table: Any, **reading: Any) -
         with single_threaded_blas(), np.errstate(all="ignore"):
             works = [partial(_losses, model, measure) for model in models]
             losses = np.array([np.concatenate(list(own.map(work))) for own, work in zip(rows, works, strict=True)])
-        counts, weights = (_column(first, column) for column in (first.design.counts, first.design.weights))
-        weights = weights / _column(first, first.design.sigma) ** 2
+            counts, weights = np.concatenate(list(rows[0].map(partial(_weighing, models[0], measure))), axis=1)
     n, weights = counts.sum(), weights / np.average(weights, weights=counts)
     means = losses @ (counts * weights) / n
     difference = float(means[0] - means[1])
@@ -118,17 +117,18 @@ def _shared_measure(models: list[Model], names: list[str]) -> Loss | str:
     if set(first.classes or []) != set(second.classes or []):
         what = [listing(map(str, model.classes)) if model.classes else "a number" for model in models]
         raise InputError(f"{names[0]} predicts {what[0]}, but {names[1]} predicts {what[1]}.")
-    designs = [model.design for model in models]
-    weighing = [[c and name_key(c.name) for c in (each.weights, each.sigma, each.counts)] for each in designs]
+    roles = ("weights", "sigma", "counts", "trials")
+    weighing = [[(c := getattr(model.design, role)) and name_key(c.name) for role in roles] for model in models]
     if weighing[0] != weighing[1]:
         raise InputError(
-            "The models weigh their rows differently. Fit both with the same --weights, --sigma and --counts."
+            "The models weigh their rows differently. Fit both with the same --weights, --sigma, --counts and --trials."
         )
     costs = [dict(zip(m.classes or [], m.mistake_costs, strict=True)) for m in models if m.mistake_costs is not None]
     if len(costs) == 2 and costs[0] == costs[1]:
         return COST
     same_target = name_key(first.design.fitted_target) == name_key(second.design.fitted_target)
-    if first.loss == second.loss and first.loss != FUNCTION and same_target and first.link == second.link:
+    same_inputs = first.link == second.link and first.predictor.loss.columns == second.predictor.loss.columns
+    if first.loss == second.loss and first.loss != FUNCTION and same_target and same_inputs:
         return first.predictor.loss
     if first.classes is None and not all("rmse" in model.scores for model in models):
         raise InputError("The models have different losses, and don't both predict in the target's units.")
@@ -147,15 +147,18 @@ def _keep_shared_rows(both: tuple[Applied, Applied]) -> None:
         applied.n_used = int(shared.sum())
 
 
-def _column(applied: Applied, column: Any) -> Array:
-    return np.ones(applied.n_used) if column is None else applied.selection.all_values(column.name)
+def _weighing(model: Model, measure: Loss | str, block: Block) -> Array:
+    """Each row's count, and the weight of one of its repeats, as in the model's scores."""
+    weights = plain_weights(model.predictor.loss, block) if isinstance(measure, str) else block.row_weights()
+    return np.array([block.row_counts(), weights / block.row_counts()])
 
 
 def _losses(model: Model, measure: Loss | str, block: Block) -> Array:
     raw, loss = raw_predictions(model.predictor, block), model.predictor.loss
     if measure == SQUARED:
-        both = block.y, loss.predict(raw)
-        return np.subtract(*(model.way_back.in_own_units(*both) if model.way_back else both)) ** 2
+        p = loss.predict(raw)
+        actual, predicted = model.way_back.in_own_units(block, p) if model.way_back else (block.y, p)
+        return (actual - predicted) ** 2
     if not isinstance(measure, str):
         return loss.value(block.y, raw)
     wrong = 1.0 * (decide(raw, model.mistake_costs) != block.y)

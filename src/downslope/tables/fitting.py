@@ -26,10 +26,10 @@ from downslope.tables.kinds import FAMILIES, Fitted, Kind, Progress, Task
 from downslope.tables.model import Model
 from downslope.tables.opening import prepare
 from downslope.tables.options import Options, make_options
+from downslope.tables.predict.way_back import way_back_of
 from downslope.tables.prepare.prepared import Prepared
 from downslope.tables.reading.sources import files_of
 from downslope.tables.scores.decisions import costs_by_class
-from downslope.tables.scores.scoring import way_back_of
 
 FEWEST_TO_CHOOSE = 3  # rows
 
@@ -77,8 +77,8 @@ def fit_prepared(prepared: Prepared, progress: Progress | None = None) -> Model:
     if fitted.descent.verdict == "diverged":
         return model
     model.constant = family.constant(rows, fitted.model)
-    model.way_back = way_back_of(design.transformed, rows, fitted.model)
-    model.notes += model.way_back.notes if model.way_back else []
+    model.way_back = way_back_of(design, rows, fitted.model)
+    model.notes += model.way_back.notes(fitted.model.loss.quantile_level) if model.way_back else []
     model.least_squares = rival_of(fitted.model, design, rows, options.settings)
     _add_scores(model, "fitted", *model.judge(rows, unseen=False))
 
@@ -170,7 +170,7 @@ def _add_tests(model: Model, prepared: Prepared, options: Options, progress: Pro
             model.folds = found.n_folds
             _add_scores(model, "cv", found.scores, found.confusion)
         if options.interval:
-            model.interval = calibrate(found.misses, options.interval, prepared.design)
+            model.interval = calibrate(found.misses, options.interval, model.predictor.loss, prepared)
     if prepared.held_out:
         model.rows_held_out = prepared.held_out.n_rows
         _add_scores(model, "test", *model.judge(prepared.held_out))

@@ -3,8 +3,8 @@
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -20,16 +20,16 @@ from downslope.models.linear import PenaltyPath
 from downslope.models.linear.inference import Covariance, student
 from downslope.rows import Rows
 from downslope.tables.design.encoding import Design
-from downslope.tables.design.terms.target import WayBack
 from downslope.tables.evaluate.extent import Extent
 from downslope.tables.evaluate.least_squares import rival_sums
-from downslope.tables.evaluate.prediction_intervals import Interval, coverage
 from downslope.tables.files.writing import check_output
 from downslope.tables.kinds import FAMILIES, Kind
 from downslope.tables.options import Options, make_reading
 from downslope.tables.predict import columns as predicting
 from downslope.tables.predict.applying import Applied, KeepText, apply
+from downslope.tables.predict.intervals import Interval
 from downslope.tables.predict.records import Records
+from downslope.tables.predict.way_back import WayBack
 from downslope.tables.present.summary import summary
 from downslope.tables.reading.sources import Progress
 from downslope.tables.scores.scoring import scores_from
@@ -205,12 +205,16 @@ class Model:
         scoring: bool = False,
         keep_text: KeepText = False,
         progress: Progress | None = None,
+        intervals: bool = True,
         **reading: Any,
     ) -> Iterator[Applied]:
-        with apply(self.design, table, make_reading(**reading), scoring, keep_text, progress) as applied:
+        design = self.design if intervals or not self.design.context else replace(self.design, context={})
+        with apply(design, table, make_reading(**reading), scoring, keep_text, progress) as applied:
             if self.extent:
                 self.extent.check(applied)
             applied.reasons += self.family.leave_out(self.predictor, applied.selection, applied.encoder)
+            if self.interval:
+                self.interval.check(design, applied)
             yield applied
 
     def predict(self, table: Any, **reading: Any) -> Array:
@@ -263,14 +267,16 @@ class Model:
         return answers | {"prediction": self._labels[answers["prediction"]]} if self.classes else answers
 
     def _as_matrix(self, table: Any, reading: dict[str, Any], names: list[str]) -> Array:
-        if answers := self._for_records(table, reading, predicting.predictions):
+        needs_context = self.interval and any(self.interval.needs[role] for role in self.design.context)
+        if not needs_context and (answers := self._for_records(table, reading, predicting.predictions)):
             return np.column_stack([answers[name] for name in names])
         return self._gathered(table, reading, predicting.predictions, depth=1).select(names).to_numpy()
 
     def _gathered(
         self, table: Any, reading: dict[str, Any], *outputs: Any, keep_text: bool = False, depth: int = 0
     ) -> pl.DataFrame:
-        with self.applied_to(table, keep_text=keep_text, **reading) as applied:
+        intervals = predicting.predictions in outputs
+        with self.applied_to(table, keep_text=keep_text, intervals=intervals, **reading) as applied:
             frames = list(predicting.frames(self, applied, outputs))
         _warn(applied, "predict", stacklevel=4 + depth)
         return pl.concat(frames or [predicting.frame_of(self, outputs, np.zeros(0, bool), [])])
@@ -294,7 +300,8 @@ class Model:
         if self.scores and "r2" not in self.scores:  # as the fitted rows showed, p isn't in the target's units
             scores = {name: score for name, score in scores.items() if name not in ("r2", "rmse", "mae")}
         if self.interval and unseen:
-            scores["interval_coverage"] = coverage(self.interval, rows, self.predictor, self.design)
+            n_inside, n_rows = rows.reduce(partial(self.interval.covered, self.predictor, self.design))
+            scores["interval_coverage"] = float(n_inside / n_rows)
         return scores, tally.get("confusion")
 
     def save(self, path: Any) -> None:

@@ -23,6 +23,7 @@ from downslope.tables.reading.parts import Part
 from downslope.tables.reading.table import Table
 
 ROLES = ("target", "weights", "counts", "exposure", "trials", "sigma")
+CONTEXT = ("trials", "weights", "time")  # the columns of a block's context. A sigma stands in the weights' place
 MISSING_LEVEL = "(missing)"
 BLOCK_VALUES = 4_000_000
 RUN = 32_768  # rows that are encoded together, while they are in cache
@@ -31,6 +32,11 @@ LINE_COST = 4  # a line of entries with values takes about as long as this many 
 
 def _is_written_out(term: Term) -> bool:
     return not term.indicates and term.width <= LINE_COST * term.n_lines
+
+
+def context_of(block: Block, role: str) -> Array:
+    """NaN where it is unknown."""
+    return np.full(block.X.shape[0], np.nan) if block.context is None else block.context[:, CONTEXT.index(role)]
 
 
 @dataclass
@@ -44,6 +50,8 @@ class Design:
     trials: Column | None = None  # they divide the target, and weigh the row
     sigma: Column | None = None  # a known measurement error; the row weighs 1 / sigma²
     loss_columns: list[Column] = field(default_factory=list)
+    context: dict[str, Column] = field(default_factory=dict)  # by role: what else an interval's width may depend on
+    exposure_power: float = 0.0  # the loss's: the exposure to this power weighs the row; never saved
     curve: Curve | None = None  # saved with the parameters
     mean_weight: float = 1.0  # which divides the weights, so that their scale changes nothing
     baselines: bool = True  # whether each category's first level goes without a column
@@ -189,6 +197,7 @@ class Design:
 
         others = {role: own(getattr(self, role)) for role in ROLES}
         others["loss_columns"] = list(filter(None, map(own, self.loss_columns)))
+        others["context"] = {role: found for role, column in self.context.items() if (found := own(column))}
         fitted_names = {own: fitted for fitted, own in names.items()}
         features = list(map(own, self.features))
         return replace(self, features=features, chosen_terms=self.terms, fitted_names=fitted_names, **others)
@@ -253,14 +262,25 @@ class Encoder:
         design = self.design
         with np.errstate(divide="ignore", invalid="ignore"):
             offset = np.log(part.column(design.exposure.name)) if design.exposure else None
-        weights = part.column(design.weights.name) / design.mean_weight if design.weights else None
+        weights = part.column(design.weights.name) if design.weights else None
+        if design.target and design.exposure_power and offset is not None:
+            weights = np.exp(design.exposure_power * offset) * (1.0 if weights is None else weights)
+        weights = None if weights is None else weights / design.mean_weight
         if design.sigma:
             with np.errstate(divide="ignore"):  # a sigma of 0 is refused, or its row is left out
                 weights = part.column(design.sigma.name) ** -2.0
         for factor in filter(None, [design.counts, design.trials]):
             weights = part.column(factor.name) * (1.0 if weights is None else weights)
+        counts = part.column(design.counts.name) if design.counts else None
         read = np.column_stack([part.column(c.name) for c in design.loss_columns]) if design.loss_columns else None
-        return Block(None, self.target(part) if design.target else None, weights, offset, read)
+        y = self.target(part) if design.target else None
+        return Block(None, y, weights, offset, read, counts, self._context(part))
+
+    def _context(self, part: Part) -> Array | None:
+        if not (known := self.design.context):
+            return None
+        unknown = np.full(part.n_rows, np.nan)
+        return np.column_stack([part.column(known[role].name) if role in known else unknown for role in CONTEXT])
 
     def blocks(self, part: Part, rows: Array | None, whole: bool = False) -> Iterator[Block]:
         """The chosen rows of a part, or all of them, in blocks of a bounded size unless they are wanted `whole`."""
@@ -279,8 +299,8 @@ class Encoder:
             whole = shelf.room == np.inf and (design.coded or design.layout is None)  # saves joining them again
             return [shelf.put_block(block) for block in self.blocks(part, rows, whole)]
         # Clean numbers are written once.
-        y, weights, offset, columns = (None if own is None else shelf.put(own.copy()) for own in self._beside(part)[1:])
-        stored = replace(as_parsed, y=y, weights=weights, offset=offset, columns=columns)
+        others = [None if own is None else shelf.put(own.copy()) for own in self._beside(part)[1:]]
+        stored = replace(as_parsed, others=others)
         if design.layout is None:
             return [stored]
         cells = self.cells(part, {name for term, _ in design.entries for name in term.inputs})

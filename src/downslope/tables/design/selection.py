@@ -11,7 +11,7 @@ from downslope.errors import InputError
 from downslope.tables.reading.parts import Part, count_codes
 from downslope.tables.reading.table import Table
 
-UNUSED, FITTED, HELD_OUT = 0, 1, 2
+UNUSED, FITTED, HELD_OUT = 0, 1, 2  # bits: a row with a count may be in part fitted and in part held out
 WINDOW = 65_536  # rows of one class that are shuffled together
 
 
@@ -31,12 +31,12 @@ class Selection:
         for part, uses in zip(self.table.parts, self.uses, strict=True):
             if uses is None:
                 yield from [(part, None)] * (use == FITTED)
-            elif len(positions := np.flatnonzero(uses.load() == use)):
+            elif len(positions := np.flatnonzero(uses.load() & use)):
                 yield part, positions
 
     def count(self, use: int = FITTED) -> int:
         return sum(
-            part.n_rows * (use == FITTED) if uses is None else int(np.count_nonzero(uses.load() == use))
+            part.n_rows * (use == FITTED) if uses is None else int(np.count_nonzero(uses.load() & use))
             for part, uses in zip(self.table.parts, self.uses, strict=True)
         )
 
@@ -72,7 +72,8 @@ class Selection:
         """Give each fitted row a new use. All other rows become unused."""
         uses = []
         for part, stored in zip(self.table.parts, self.uses, strict=True):
-            own, fitted = np.zeros(part.n_rows, np.int8), slice(None) if stored is None else stored.load() == FITTED
+            own = np.zeros(part.n_rows, np.int8)
+            fitted = slice(None) if stored is None else (stored.load() & FITTED) > 0
             own[fitted], new = np.split(new, [len(own[fitted])])
             uses.append(self.table.shelf.put(own))
         self.uses = list(uses)
@@ -167,24 +168,40 @@ class Selection:
 
     def hold_out_among(self, fraction: float, by: str | None, seed: int, totals: Counter, earlier: Counter) -> int:
         """`totals` counts each class's rows in the whole table, and `earlier` those that come before these."""
-        quotas, before, seen = {}, 0, earlier.copy()
-        for number, label in enumerate(sorted(totals)):  # rounding carries over, and each class keeps a fitted row
-            share = round(fraction * (before + totals[label])) - round(fraction * before)
-            quotas[label], before = (number, min(share, totals[label] - 1)), before + totals[label]
-
-        def window(label: float, start: int) -> Array:
-            (number, quota), total = quotas[label], totals[label]
-            end = min(start + WINDOW, total)
-            order = np.random.default_rng([seed, number, start]).permutation(end - start)
-            return order < quota * end // total - quota * start // total
+        draw = Draw(fraction, seed, totals, earlier)
 
         def chosen(part: Part, fitted: Array) -> Array:
-            mask, labels = np.zeros(part.n_rows, bool), part.column(by) if by else np.zeros(part.n_rows)
-            for label in np.unique(labels[fitted]):
-                rows, skipped = np.flatnonzero(fitted & (labels == label)), seen[label] % WINDOW
-                starts = range(seen[label] - skipped, seen[label] + len(rows), WINDOW)
-                mask[rows] = np.concatenate([window(label, start) for start in starts])[skipped : skipped + len(rows)]
-                seen[label] += len(rows)
+            mask = np.zeros(part.n_rows, bool)
+            mask[fitted] = draw.next((part.column(by) if by else np.zeros(part.n_rows))[fitted])
             return mask
 
         return self.move(chosen, to=HELD_OUT)
+
+
+class Draw:
+    """Picks a share of each class's rows at random, as they come."""
+
+    def __init__(self, fraction: float, seed: int, totals: Counter, earlier: Counter) -> None:
+        self.seed, self.totals, self.seen = seed, totals, earlier.copy()
+        self.quotas, before = {}, 0
+        for number, label in enumerate(sorted(totals)):  # rounding carries over, and each class keeps a fitted row
+            share = round(fraction * (before + totals[label])) - round(fraction * before)
+            self.quotas[label] = number, min(share, totals[label] - 1)
+            before += totals[label]
+
+    def next(self, labels: Array) -> Array:
+        """A mask of the picked ones among the next rows, which have these classes."""
+        mask = np.zeros(len(labels), bool)
+        for label in np.unique(labels):
+            rows, seen = np.flatnonzero(labels == label), self.seen[label]
+            skipped = seen % WINDOW
+            windows = [self._window(label, start) for start in range(seen - skipped, seen + len(rows), WINDOW)]
+            mask[rows] = np.concatenate(windows)[skipped : skipped + len(rows)]
+            self.seen[label] += len(rows)
+        return mask
+
+    def _window(self, label: float, start: int) -> Array:
+        (number, quota), total = self.quotas[label], self.totals[label]
+        end = min(start + WINDOW, total)
+        order = np.random.default_rng([self.seed, number, start]).permutation(end - start)
+        return order < quota * end // total - quota * start // total

@@ -67,7 +67,7 @@ class Extent:
             n_far += int(np.sum(far))
         if n_far:
             where = "; ".join(list(ranges.values())[:5])
-            _doubt(applied, f"Far outside the fitted data, so not to be trusted: {count(n_far, 'row')} ({where}).")
+            applied.doubt(f"Far outside the fitted data, so not to be trusted: {count(n_far, 'row')} ({where}).")
 
     def _check_ties(self, applied: Applied, ties: Array) -> None:
         among_levels, with_numbers = (
@@ -81,12 +81,7 @@ class Extent:
             )
         if ties[1].any() and (n_rows := sum(with_numbers(part, used).sum() for part, used, _ in applied.blocks())):
             how = f"{_tied(applied.design, ties[1])} followed from each other when the model was fitted, and here don't"
-            _doubt(applied, f"Outside the fitted data, so not to be trusted: {count(int(n_rows), 'row')} ({how}).")
-
-
-def _doubt(applied: Applied, sentence: str) -> None:
-    applied.notes.append(sentence)
-    applied.doubts.append(sentence)
+            applied.doubt(f"Outside the fitted data, so not to be trusted: {count(int(n_rows), 'row')} ({how}).")
 
 
 def _as_date(days: float) -> str:

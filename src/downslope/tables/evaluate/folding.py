@@ -3,12 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
 from downslope.rows import Rows
+from downslope.rows.counted import CountedFolds
 from downslope.rows.folds import Folds
 from downslope.tables.design.encoding import Design
-from downslope.tables.design.selection import FITTED, HELD_OUT, UNUSED
 from downslope.tables.opening import shelf_for
 from downslope.tables.prepare.prepared import Prepared
 
@@ -18,7 +16,9 @@ USUAL_FOLDS = 5
 def folds_of(prepared: Prepared) -> Folds:
     options, labels = prepared.options, prepared.labels
     count, stratified = options.cv or USUAL_FOLDS, prepared.design.classes is not None
-    return Folds(prepared.rows, count, prepared.seed, stratified, labels.get("split_by"), labels.get("split_time"))
+    groups, times, counts = (labels.get(purpose) for purpose in ("split_by", "split_time", "counts"))
+    kind = CountedFolds if counts is not None and groups is None and times is None else Folds
+    return kind(prepared.rows, count, prepared.seed, stratified, groups, times, counts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +27,8 @@ class Split:
     rows: Rows
     folds: Folds  # of those rows, for whatever the fit itself chooses by cross-validation
     tested: Rows | None
-    n_unscored: int  # of the rows to test: those with a level or class that no fitted row has
+    share: float  # of all the rows, that are to be tested
+    n_unscored: int  # of those: with a level or class that no fitted row has
 
 
 def splits(prepared: Prepared, folds: Folds) -> Iterator[Split]:
@@ -35,14 +36,14 @@ def splits(prepared: Prepared, folds: Folds) -> Iterator[Split]:
 
     A fold learns its design from its own rows. Where that changes nothing, as is usual, no row is encoded again.
     """
+    n_rows = folds.rows.n_rows if folds.counts is None else folds.counts.sum()
     for k in range(len(folds)):
-        fitted, tested = folds.fitted[k][folds.parts], folds.parts == folds.tested[k]
-        fold = prepared.for_fold(np.where(fitted, FITTED, np.where(tested, HELD_OUT, UNUSED)).astype(np.int8))
+        fitted, tested = folds.uses(k)
+        fold, share = prepared.for_fold(fitted, tested), float(tested.sum() / n_rows)
         if fold.design == prepared.design:
             within = folds.within(k)
-            yield Split(prepared.design, within.rows, within, folds.test(k), 0)
+            yield Split(prepared.design, within.rows, within, folds.test(k), share, 0)
             continue
         with shelf_for(prepared.table.source) as shelf:
             fold.encode(shelf)
-            n_scored = fold.held_out.n_rows if fold.held_out else 0
-            yield Split(fold.design, fold.rows, folds_of(fold), fold.held_out, int(tested.sum()) - n_scored)
+            yield Split(fold.design, fold.rows, folds_of(fold), fold.held_out, share, fold.n_unscored)

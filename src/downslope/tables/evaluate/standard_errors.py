@@ -87,11 +87,12 @@ def _sampling(prepared: Prepared, groupings: list[_Grouping]) -> Sampling:
         times = np.arange(prepared.rows.n_rows)
     if kind == "serial" and times is not None and not np.ptp(times):
         raise InputError("--errors serial needs rows from at least two times, and all fitted rows are from one.")
+    weighing = filter(None, [design.weights, design.exposure if design.exposure_power else None])
     clusterings = tuple(grouping.groups for grouping in groupings)
     return Sampling(
         kind,
         counts=prepared.labels.get("counts"),
-        uneven_weights=design.weights is not None and bool(np.ptp(prepared.selection.extent(design.weights.name))),
+        uneven_weights=any(np.ptp(prepared.selection.extent(column.name)) for column in weighing),
         clusterings=clusterings,
         nested=nested_levels(prepared.rows, clusterings),
         times=times,

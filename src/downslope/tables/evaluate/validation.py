@@ -6,14 +6,16 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.errors import InputError
+from downslope.tables.estimates.spread import MOST_ROWS
 from downslope.tables.evaluate.folding import folds_of, splits
 from downslope.tables.evaluate.least_squares import rival_of, rival_sums
-from downslope.tables.evaluate.prediction_intervals import CALIBRATION_ROWS, Misses, misses_of
+from downslope.tables.evaluate.prediction_intervals import Misses, last_time_of, misses_of
 from downslope.tables.kinds import FAMILIES, Progress, Task
 from downslope.tables.options import Options
+from downslope.tables.predict.way_back import way_back_of
 from downslope.tables.prepare.prepared import Prepared
 from downslope.tables.scores.decisions import costs_by_class
-from downslope.tables.scores.scoring import Tally, centre_of, scores_from, way_back_of
+from downslope.tables.scores.scoring import Tally, centre_of, scores_from
 from downslope.text import count
 
 
@@ -44,7 +46,7 @@ def cross_validate(prepared: Prepared, options: Options, progress: Progress | No
             if options.cv:
                 constant = family.constant(split.rows, fitted.model)
                 costs = costs_by_class(options.costs_of_classes, classes, own)
-                way_back = way_back_of(split.design.transformed, split.rows, fitted.model)
+                way_back = way_back_of(split.design, split.rows, fitted.model)
                 tally = family.tally(
                     split.tested, fitted.model, constant, len(own) if own else None, costs, way_back, centre
                 )
@@ -52,8 +54,9 @@ def cross_validate(prepared: Prepared, options: Options, progress: Progress | No
                 tally.update(rival_sums(rival, fitted.model, split.tested))
                 tallies.append(tally.among(own, classes))
             if options.interval:
-                size = CALIBRATION_ROWS * split.tested.n_rows // prepared.rows.n_rows + 1
-                misses.append(misses_of(split.tested, size, fitted.model, split.design, prepared.design))
+                size = int(MOST_ROWS * split.share) + 1
+                last_time = last_time_of(prepared) if folds.times is None else folds.times[folds.uses(k)[0] > 0].max()
+                misses.append(misses_of(split.tested, size, fitted.model, split.design, prepared.design, last_time))
     except InputError as error:
         raise InputError(f"One of the {n_folds} folds of cross-validation can't be fitted. {error}") from None
     if not tallies and not misses:

@@ -81,7 +81,10 @@ class Kind(ABC):
     def loss_for(self, options: Any, design: Design) -> Loss:
         n_classes = None if design.classes is None else len(design.classes)
         usual = self.usual_loss or ("logistic" if n_classes else "squared")
-        return make_loss(usual if options.loss is None else options.loss, n_classes, options.link)
+        loss = make_loss(usual if options.loss is None else options.loss, n_classes, options.link)
+        if design.transformed and design.transformed.falls:
+            loss = loss.mirrored()
+        return loss.of_totals() if design.exposure else loss
 
     @abstractmethod
     def fit(self, task: Task) -> Fitted: ...

@@ -31,13 +31,14 @@ class Linear(Kind):
         """It takes any."""
 
     def fit(self, task: Task) -> Fitted:
-        design, settings = task.design, task.options.settings
+        design, rows, settings = task.design, task.rows, task.options.settings
         settings = replace(settings, bounds=design.by_coefficient(settings.bounds))
         if settings.chosen:
             report = partial(task.progress, "Choosing the penalty") if task.progress else settings.progress
-            settings = replace(settings, cv=task.folds, progress=report)
+            folds = task.folds.of_whole_rows()
+            rows, settings = folds.rows, replace(settings, cv=folds, progress=report)
         loss = self.loss_for(task.options, design)
-        fit, solution = fit_and_solution(task.rows, loss, settings, design.names, design.categorical, design.classes)
+        fit, solution = fit_and_solution(rows, loss, settings, design.names, design.categorical, design.classes)
         return Fitted(fit, {"penalty_path": fit.penalty_path}, solution)
 
     def uncertainty(self, fitted: Fitted, rows: Rows, design: Design, sampling: Any, seek_influence: bool) -> Any:

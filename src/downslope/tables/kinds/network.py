@@ -6,12 +6,15 @@ from typing import Any
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.rows.counted import written_out
 from downslope.tables.design.encoding import Design
 from downslope.tables.files.saved_values import array, require
 from downslope.tables.kinds.base import Fitted, Kind, Task
 from downslope.tables.present.parameter_tables import importance
 from downslope.tables.present.sections import Section
 from downslope.text import listing
+
+MOST_WRITTEN_OUT = 50_000  # rows
 
 
 class Neural(Kind):
@@ -27,7 +30,10 @@ class Neural(Kind):
 
         options, design, loss = task.options, task.design, self.loss_for(task.options, task.design)
         settings = replace(options.settings, standardize=options.settings.standardizes())  # even if X is sparse
-        fit = fit_network(task.rows, loss, settings, options.layers, "relu", design.names, design.categorical)
+        rows, counts = task.rows, task.folds.counts
+        if counts is not None:
+            rows = written_out(rows, counts, max(MOST_WRITTEN_OUT, rows.n_rows))
+        fit = fit_network(rows, loss, settings, options.layers, "relu", design.names, design.categorical)
         return Fitted(fit, {})
 
     def subject(self, model: Any) -> str:

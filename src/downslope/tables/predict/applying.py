@@ -86,10 +86,14 @@ class Applied:
                 own[weights.name] = name
             else:
                 self.notes.append(f"There is no column {weights.name}, so all rows weigh the same.")
-        self.design = design = design.renamed(own)
+        found = ((column.name, names.get(column.name)) for column in design.context.values())
+        optional = {fitted: name for fitted, name in found if name and fitted not in own}
+        self.design = design = replace(design.renamed(own), context=design.renamed(own | optional).context)
         known = {
             c.name: c for c in (*design.features, *(getattr(design, role) for role in ROLES), *design.loss_columns) if c
         }
+        self.needed = list(known.values())  # a row that lacks one is left out
+        known = {column.name: column for column in design.context.values()} | known
         return Request(
             list(known),
             known=known,
@@ -102,7 +106,7 @@ class Applied:
 
     def _drop_rows(self) -> None:
         design, selection = self.design, self.selection
-        for column in self.table.request.known.values():
+        for column in self.needed:
             self._drop_unusable(column)
         if filled := selection.count_missing([column.name for column in design.features]):
             columns = listing(f"{name} ({n:,})" for name, n in filled.items())
@@ -151,11 +155,14 @@ class Applied:
         if n_rows := sum(int(mask[rows].sum()) for mask, rows in masks if mask is not None):
             part, rows = next(self.table.unreadable(name))
             example = f"{quoted(part.cell(name, rows[0]))} on {part.origin.place(part.lines()[rows[0]])}"
-            said = (
+            self.doubt(
                 f"In {count(n_rows, 'row')} {name} is an unseen level, such as {example}, and gets the average effect."
             )
-            self.notes.append(said)
-            self.doubts.append(said)
+
+    def doubt(self, sentence: str) -> None:
+        """A note that is worth a warning."""
+        self.notes.append(sentence)
+        self.doubts.append(sentence)
 
     def shortfall(self, verb: str) -> str | None:
         if not self.reasons:

@@ -20,7 +20,7 @@ def best_guess(model: Any, block: Block, raw: Array) -> dict[str, Any]:
     if model.classes is not None:
         return {"prediction": decide(raw, model.mistake_costs)}
     values = model.family.predicted(model.predictor, raw)
-    return {"prediction": model.way_back.predict(values) if model.way_back else values}
+    return {"prediction": model.way_back.predict(values, block.X) if model.way_back else values}
 
 
 def predictions(model: Any, block: Block, raw: Array) -> dict[str, Any]:
@@ -30,9 +30,8 @@ def predictions(model: Any, block: Block, raw: Array) -> dict[str, Any]:
         chances = model.predictor.loss.predict(raw)
         columns |= {f"probability_{label}": chances[:, i] for i, label in enumerate(model.classes)}
     if model.interval:
-        loss = model.predictor.loss
-        ends = model.interval.around(loss.predict(raw), model.design, block, loss)
-        ends = np.sort(model.way_back.undone(ends), axis=1) if model.way_back else ends
+        ends = model.interval.around(model.predictor, model.design, block, raw)
+        ends = model.interval.in_own_units(ends, model.way_back) if model.way_back else ends
         columns |= {"lower": ends[:, 0], "upper": ends[:, 1]}
     return columns
 

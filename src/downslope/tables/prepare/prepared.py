@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.costs import columns_of
+from downslope.costs import columns_of, make_loss
 from downslope.errors import InputError
 from downslope.rows import Rows
 from downslope.rows.disk import Shelf, gather
+from downslope.rows.subset import recounted
 from downslope.rows.threads import thread_count
 from downslope.tables.design.combinations import with_unseen_combinations
 from downslope.tables.design.encoding import MISSING_LEVEL, ROLES, Design, Encoder
@@ -20,13 +21,14 @@ from downslope.tables.design.selection import FITTED, HELD_OUT, Selection, is_ze
 from downslope.tables.design.terms.checks import check_kinds, refuse_undefined
 from downslope.tables.design.terms.formula import ModelFormula, read_formula
 from downslope.tables.design.terms.learning import learn_terms
+from downslope.tables.design.terms.target import Target
 from downslope.tables.design.trials import check_trials
 from downslope.tables.options import Options
 from downslope.tables.prepare.cautions import MAY_BE_A_CODE, add_cautions, numbers_the_rows, sounds_like_identifier
 from downslope.tables.prepare.classes import choose_model, find_classes, with_levels
 from downslope.tables.prepare.curves import read_curve
 from downslope.tables.prepare.roles import check_numbers, check_roles
-from downslope.tables.prepare.splitting import hold_out_whole
+from downslope.tables.prepare.splitting import can_be_scored, hold_out_repeats, hold_out_whole
 from downslope.tables.prepare.times import times_of
 from downslope.tables.reading.columns import EMPTY, IDENTIFIER, KINDS, Column
 from downslope.tables.reading.names import Names
@@ -42,6 +44,9 @@ class Prepared:
     held_out: Rows | None
     model: str  # which one suits the target, if the options leave that open
     labels: dict[str, Array]  # of each fitted row: its counts, its time, and its value in each `labelled` column
+    #: How many repeats of each fitted row, and of each held-out one, have that use. None unless counts were split.
+    split_counts: tuple[Array, Array] | None = None
+    n_unscored: int  # of the held-out rows, with their counts: those with a level or class that no fitted row has
     rows_dropped: int
     notes: list[str]
 
@@ -75,11 +80,11 @@ class Prepared:
             self.notes.append(f"Read by the loss, and no feature unless --features names it: {listing(only_read)}.")
         self.encode(shelf)
 
-    def for_fold(self, uses: Array) -> "Prepared":
-        """With a new use for each fitted row, and the design that those still fitted give. Not yet encoded."""
+    def for_fold(self, fitted: Array, tested: Array) -> "Prepared":
+        """With the design that the rows still fitted give, as `_split` leaves them. Not yet encoded."""
         fold = copy.copy(self)
         fold.selection, fold.notes, fold.left_out = copy.copy(self.selection), [], defaultdict(list)
-        fold.selection.assign(uses)
+        fold._split(fitted, tested)
         fold.baselines = {}
         for column in filter(None, [*self.design.features, self.design.target]):
             if column.name in self.baselines:
@@ -89,6 +94,12 @@ class Prepared:
         fold.design = fold._design([column.name for column in self.design.features], self.design.classes is not None)
         fold.design.mean_weight = self.design.mean_weight
         return fold
+
+    def _split(self, fitted: Array, held: Array) -> None:
+        """How many times each fitted row stays so, and how many times it is held out."""
+        self.selection.assign(((fitted > 0) * FITTED + (held > 0) * HELD_OUT).astype(np.int8))
+        if "counts" in self.roles:
+            self.split_counts = fitted[fitted > 0].astype(float), held[held > 0].astype(float)
 
     @property
     def _weighing(self) -> list[str]:
@@ -224,11 +235,22 @@ class Prepared:
         fraction, seed = float(self.options.test_fraction or 0), self.seed
         if classify:
             self._classes()  # refuses a target of countless classes before each is dealt with
-        if name := self.labelled.get("split_by") or self.labelled.get("split_time"):
-            values, at_random = self.selection.all_values(name), "split_by" in self.labelled
-            self.selection.assign(hold_out_whole(values, fraction, seed if at_random else None, name))
-        elif not self.selection.hold_out(fraction, self.roles["target"] if classify else None, seed):
-            raise InputError(f"--test-fraction {fraction:g} of {count(self.selection.count(), 'row')} holds out none.")
+        selection, by = self.selection, self.roles["target"] if classify else None
+        name, counted = self.labelled.get("split_by") or self.labelled.get("split_time"), self.roles.get("counts")
+        if name or counted:
+            counts = selection.all_values(counted) if counted else np.ones(selection.count())
+            if name:
+                at_random = "split_by" in self.labelled
+                held = hold_out_whole(selection.all_values(name), counts, fraction, seed if at_random else None, name)
+            else:
+                held = hold_out_repeats(selection.all_values(by) if by else 0 * counts, counts, fraction, seed)
+            self._split(counts - held, held)
+            if counted:
+                self.notes.append(f"Held out {held.sum():,.0f} of the {counts.sum():,.0f} rows that {counted} counts.")
+        else:
+            selection.hold_out(fraction, by, seed)
+        if not selection.count(HELD_OUT):
+            raise InputError(f"--test-fraction {fraction:g} of {count(selection.count(), 'row')} holds out none.")
 
     def _classes(self) -> tuple[Column, list[Any]]:
         return find_classes(self.table, self.selection, self.roles["target"], self.baselines.get(self.roles["target"]))
@@ -300,7 +322,7 @@ class Prepared:
         design = Design(columns, classes=classes, baselines=family.has_target, na=self.options.reading.missing_marks)
         design = replace(design, chosen_terms=terms, keeps_gaps=family.keeps_gaps)
         if self.formula:
-            design = replace(design, formula=self.options.formula, transformed=self.formula.transformed)
+            design = replace(design, formula=self.options.formula, transformed=self._transformed())
             # A penalty shrinks an unseen combination toward the rest of the model. With no intercept, that may be 0.
             is_shrunk = self.formula.intercept and (self.options.settings.l1 or self.options.settings.l2)
             if family.has_target and not is_shrunk:
@@ -312,6 +334,17 @@ class Prepared:
         if design.weights:
             n = self.selection.all_values(design.counts.name).sum() if design.counts else self.selection.count()
             design.mean_weight = float(self.selection.totals(design.weights.name, self._weighing)[0][0] / n)
+        if design.exposure:
+            loss = family.loss_for(self.options, design)
+            design.loss_columns += [design.exposure] * (len(loss.columns) - len(design.loss_columns))
+            design.exposure_power = loss.exposure_power
+            weight, total = self.selection.totals(design.exposure.name, self._weighing)[0]
+            design.mean_weight *= float(total / weight) ** loss.exposure_power
+        if self.options.interval:
+            named = {"trials": self.roles.get("trials"), "weights": self.roles.get("weights", self.roles.get("sigma"))}
+            dates = (column.name for column in columns if column.kind == "date")
+            named["time"] = self.labelled.get("split_time") or next(dates, None)
+            design.context = {role: self.table.columns[name] for role, name in named.items() if name}
         first = self.table.origins[0]
         design.separator, design.encoding = first.separator, self.options.reading.encoding or first.encoding
         if len(set(design.names)) < len(design.names):
@@ -319,11 +352,25 @@ class Prepared:
             raise InputError(f"{twice} is both a column and a category's level. Rename one, or leave it out.")
         return design
 
+    def _transformed(self) -> Target | None:
+        if self.formula is None or self.formula.transformed is None or "target" not in self.roles:
+            return None
+        name = self.roles["target"]
+        target = self.formula.transformed.between(*self.selection.extent(name))
+        if not (target.rises and target.falls):
+            return target
+        if self.options.interval or make_loss(self.options.loss or "squared", link=self.options.link).quantile_level:
+            raise InputError(
+                f"{target.label} jumps among the values of {name}, so its quantiles and intervals aren't those of "
+                f"{name}. Fit {name} itself, or under a transform that keeps or reverses its order."
+            )
+        return target
+
     def encode(self, shelf: Shelf) -> None:
         n_threads = 1 if self.options.scheduler else thread_count(self.options.settings.n_jobs)
         encoder, selection = Encoder(self.design, self.table, n_threads), self.selection
-        if selection.count(HELD_OUT) and (n_unseen := selection.move(encoder.has_unseen_level, among=HELD_OUT)):
-            self.notes.append(f"Not scored: {count(n_unseen, 'held-out row')} with a level that no fitted row has.")
+        scored = np.concatenate(selection.ask_each_share(can_be_scored, encoder)) if self.split_counts else None
+        self.n_unscored = selection.move(encoder.has_unseen_level, among=HELD_OUT) if selection.count(HELD_OUT) else 0
         named = self.labelled | {role: name for role, name in self.roles.items() if role == "counts"}
         self.labels = {purpose: selection.all_values(name) for purpose, name in named.items()}
         if self.options.needs_time and self.time:
@@ -332,6 +379,14 @@ class Prepared:
             self.labels["time"] = np.arange(selection.count())
         self.rows = self._gathered(encoder, FITTED, shelf)
         self.held_out = self._gathered(encoder, HELD_OUT, shelf) if self.selection.count(HELD_OUT) else None
+        if self.split_counts and scored is not None:
+            self.labels["counts"], held = self.split_counts
+            self.rows = recounted(self.rows, self.labels["counts"])
+            self.held_out = self.held_out and recounted(self.held_out, held[scored])
+            self.n_unscored = int(held[~scored].sum())
+        if self.n_unscored:
+            unscored = count(self.n_unscored, "held-out row")
+            self.notes.append(f"Not scored: {unscored} with a level that no fitted row has.")
 
     def _gathered(self, encoder: Encoder, use: int, shelf: Shelf) -> Rows:
         blocks = [block for rows in self.selection.rows(use) for block in encoder.stored_blocks(*rows, shelf)]

@@ -10,6 +10,7 @@ from downslope.text import count, listing, number, percent, shortened
 SCORES = {
     "least_squares_loss": ("least squares' loss", "the same for an ordinary least-squares fit"),
     "deviance_explained": ("deviance explained", "0 is a constant rate, 1 is perfect"),
+    "actual_over_expected": ("actual / expected", "the target's total over that of the predictions"),
     "r2": ("R²", "the share of the variation explained"),
     "rmse": ("RMSE", "the typical error; large ones count more"),
     "mae": ("MAE", "the average error"),
@@ -93,8 +94,9 @@ def judgement(model: Any) -> list[Section]:
     if error := model.scores.get("cv_loss_error"):
         remarks += [f"The cross-validated loss has a standard error of {number(error, 3)}."] * math.isfinite(error)
     if model.interval:
-        how = "Their width follows the size of the errors" if model.interval.curves else "All are equally wide"
-        remarks.append(f"predict gives intervals that hold {percent(model.interval.level)} of unseen rows. {how}.")
+        how = "Their width follows the size of the errors" if model.interval.varies else "All are equally wide"
+        hold = "are meant to hold" if model.interval.trusted_horizon == 0 else "hold"
+        remarks.append(f"predict gives intervals that {hold} {percent(model.interval.level)} of unseen rows. {how}.")
     section.remark = " ".join(remarks)
     return [section, *confusion(model, model.confusion.get(rows), ROWS[rows])]
 

@@ -2,20 +2,33 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.costs import IDENTITY, Loss
+from downslope.costs import IDENTITY, LOG, Loss
 from downslope.rows import Block, Rows, single_threaded_blas
 from downslope.rows.threads import thread_count
-from downslope.tables.design.terms.target import Target, WayBack
+from downslope.tables.design.terms.target import Target
 from downslope.tables.scores.decisions import decide
 from downslope.tables.scores.ranking import count_places, exact_pairs, pairs_of
 
 EXACT_AUC = 1_000_000  # rows; with more, scores are ranked in bins
 BINS = 2**17
+
+
+#: Sums in the target's own units. They are divided by `plain_weight`, and the others by `weight`.
+OF_TOTALS = ("squared", "mae", "y", "y_squared", "below", "coverage")
+
+
+class OwnUnits(Protocol):
+    """The way back from a transformed target."""
+
+    @property
+    def target(self) -> Target: ...
+
+    def in_own_units(self, block: Block, p: Array) -> tuple[Array, Array]: ...
 
 
 class Tally(dict[str, Any]):
@@ -45,7 +58,7 @@ def tally_rows(
     constant: Array | None,
     n_classes: int | None,
     costs: Array | None = None,
-    way_back: WayBack | None = None,
+    way_back: OwnUnits | None = None,
     centre: float | None = None,
 ) -> Tally:
     """`constant` is the best raw prediction that ignores the columns, found on the rows that were fitted."""
@@ -67,6 +80,7 @@ def tally_clusters(rows: Rows, clusters: Any, mean: Array) -> Tally:
 def scores_from(tally: Tally) -> dict[str, float]:
     with np.errstate(all="ignore"):
         means = {name: total / np.float64(tally["weight"]) for name, total in tally.items()}
+        means |= {name: tally[name] / np.float64(tally["plain_weight"]) for name in OF_TOTALS if name in tally}
         scores = {name: means[name] for name in ("loss", "constant_loss")}
         if "perfect" in means:
             name = "deviance_explained" if "squared" in means else "explained"
@@ -75,6 +89,8 @@ def scores_from(tally: Tally) -> dict[str, float]:
             variance = means["y_squared"] - means["y"] ** 2
             scores["r2"] = 1 - means["squared"] / variance if variance > 0 else np.nan
             scores["rmse"] = np.sqrt(means["squared"])
+        if "expected" in means:
+            scores["actual_over_expected"] = means["actual"] / means["expected"]
         if "confusion" in means:
             scores |= _class_scores(means["confusion"], tally["ordered_pairs"], tally["pairs"])
         scores |= {
@@ -91,21 +107,18 @@ def raw_predictions(predictor: Any, block: Block) -> Array:
     return raw if block.offset is None else raw + block.offset
 
 
-def way_back_of(transformed: Target | None, rows: Rows, predictor: Any) -> WayBack | None:
-    """From the fitted rows."""
-    if transformed is None:
-        return None
-    return WayBack.measured(
-        transformed, rows, partial(raw_predictions, predictor) if predictor.loss.quadratic else None
-    )
+def plain_weights(loss: Loss, block: Block) -> Array:
+    """Without the part that the exposure has in them. That is for the loss alone: a total counts as it is."""
+    if block.offset is None or not loss.exposure_power:
+        return block.row_weights()
+    return block.row_weights() * np.exp(-loss.exposure_power * block.offset)
 
 
 def _sums(block: Block, **values: Array) -> Tally:
     weights = block.row_weights()
-    weighted = weights * values["loss"]
-    spread = np.array(
-        [weighted @ weighted, weighted @ weights, weights @ weights]
-    )  # for the mean loss's standard error
+    squares = weights**2 if block.counts is None else weights**2 / block.counts  # summed over a row's repeats
+    weighted = squares * values["loss"]
+    spread = np.array([weighted @ values["loss"], weighted.sum(), squares.sum()])  # for the mean loss's standard error
     return Tally({name: weights @ each for name, each in values.items()}, weight=weights.sum(), loss_spread=spread)
 
 
@@ -138,15 +151,22 @@ def _number_sums(
 ) -> tuple[Tally]:
     loss, y, raw = predictor.loss, block.y, raw_predictions(predictor, block)
     each = {"loss": loss.value(y, raw), "constant_loss": _constant_losses(loss, constant, block, raw)}
-    if in_units:
-        own, predictions = way_back.in_own_units(y, loss.predict(raw)) if way_back else (y, loss.predict(raw))
-        errors, centred = own - predictions, own - centre
-        each |= {"squared": errors**2, "mae": abs(errors), "y": centred, "y_squared": centred**2}
-        each |= {"below": errors > 0} if lopsided else {}
-        each |= {"coverage": errors <= 0} if loss.quantile_level else {}
     if loss.link != IDENTITY and not loss.opaque:
         each["perfect"] = np.broadcast_to(loss.perfect(y), y.shape)
-    return (_sums(block, **each),)
+    tally = _sums(block, **each)
+    if not in_units:
+        return (tally,)
+    own, predictions = way_back.in_own_units(block, loss.predict(raw)) if way_back else (y, loss.predict(raw))
+    errors, centred = own - predictions, own - centre
+    each = {"squared": errors**2, "mae": abs(errors), "y": centred, "y_squared": centred**2}
+    if lopsided:
+        each["below"] = errors > 0
+    if loss.quantile_level:
+        each["coverage"] = errors <= 0
+    if loss.link == LOG:
+        each |= {"actual": own, "expected": predictions}
+    weights = plain_weights(loss, block)
+    return (Tally(tally | {name: weights @ values for name, values in each.items()}, plain_weight=weights.sum()),)
 
 
 def _class_tally(rows: Rows, predictor: Any, constant: Array | None, n_classes: int, costs: Array | None) -> Tally:

@@ -8,8 +8,8 @@ import numpy as np
 from downslope.models.linear import PenaltyPath
 from downslope.tables.design.encoding import Design
 from downslope.tables.evaluate.extent import Extent
-from downslope.tables.evaluate.prediction_intervals import PREDICTION, Curve, Interval
 from downslope.tables.files.saved_values import NOTHING, NUMBER, array, require, typed
+from downslope.tables.storage.intervals import read_interval, write_interval
 
 TEXT = (str, NOTHING)
 PLAIN: dict[str, Any] = {
@@ -28,7 +28,7 @@ NOTHING_KNOWN |= {"cautions": [], "l1": 0.0, "l2": 0.0, "by_auto": False, "impor
 def write(model: dict[str, Any]) -> dict[str, Any]:
     saved = {name: model[name] for name in NOTHING_KNOWN}
     if interval := saved["interval"]:
-        saved["interval"] = asdict(interval) | {"curves": [curve._asdict() for curve in interval.curves]}
+        saved["interval"] = write_interval(interval)
     return saved | {name: saved[name] and asdict(saved[name]) for name in ("extent", "penalty_path")}
 
 
@@ -42,9 +42,7 @@ def read(saved: dict[str, Any], design: Design) -> dict[str, Any]:
         found["mistake_costs"] = array(saved["mistake_costs"], "mistake_costs", (n_classes,))
         require(n_classes and (found["mistake_costs"] > 0).all(), "'mistake_costs' must be above 0")
     if (interval := saved["interval"]) is not None:
-        require(design.target and not n_classes, "only a model of a number has an interval")
-        curves = [_curve(curve, len(design.terms)) for curve in interval["curves"]]
-        found["interval"] = Interval(**typed(interval, level=NUMBER, low=NUMBER, high=NUMBER), curves=curves)
+        found["interval"] = read_interval(interval, design)
     if (extent := saved["extent"]) is not None:
         each = [array(extent[name], name, (len(design.features),), finite=False) for name in ("lows", "highs")]
         each.append(array(extent["steps"], "steps", (len(design.terms),)))
@@ -67,9 +65,3 @@ def _path(saved: dict[str, Any], design: Design) -> PenaltyPath:
     plain = typed(saved, chosen=[str], n_folds=int)
     require(size and plain["chosen"] in (["l1"], ["l2"], ["l1", "l2"]), "'penalty_path' makes no sense")
     return PenaltyPath(tuple(plain["chosen"]), n_folds=plain["n_folds"], **arrays)
-
-
-def _curve(saved: dict[str, Any], n_terms: int) -> Curve:
-    term, size = typed(saved, term=int)["term"], len(saved["knots"])
-    require(PREDICTION <= term < n_terms and size, "a curve of its interval makes no sense")
-    return Curve(term, array(saved["knots"], "knots", (size,)), array(saved["factors"], "factors", (size,)))

@@ -15,7 +15,7 @@ from downslope.costs.links import link_name
 from downslope.descent import Descent
 from downslope.descent.result import REPORTED, Verdict
 from downslope.errors import InputError
-from downslope.tables.design.encoding import ROLES, Design
+from downslope.tables.design.encoding import CONTEXT, ROLES, Design
 from downslope.tables.evaluate.least_squares import rival_params, saved_rival
 from downslope.tables.files.limits import MAX_MODEL_FILE
 from downslope.tables.files.saved_values import NOTHING, NUMBER, array, require, typed
@@ -24,12 +24,13 @@ from downslope.tables.kinds import FAMILIES, Kind
 from downslope.tables.reading.cells.dates import FIRST_YEAR, ORDERS
 from downslope.tables.reading.columns import KINDS, Column
 from downslope.tables.storage import judgement as saved_judgement
+from downslope.tables.storage.intervals import interval_from_version_2
 from downslope.tables.storage.terms import saved_terms, with_saved_terms
 from downslope.text import json_ready
 
 FORMAT, VERSION = "downslope model", 3
 ABOUT = "rows rows_dropped rows_held_out scores notes sizes errors degrees_of_freedom constant"
-UNSAVED = ("coded", "keeps_gaps", "formula", "chosen_terms", "transformed", "fitted_names", "curve")
+UNSAVED = ("coded", "keeps_gaps", "formula", "chosen_terms", "transformed", "fitted_names", "curve", "exposure_power")
 FUNCTION = "a Python function"  # all that can be saved of such a loss
 # How version 1 read every column: letter case never split a level, and it didn't record what its numbers looked like.
 COLUMN_1 = {"shortest_word": 1, "exact": False, "first_year": FIRST_YEAR, "fractions": None}
@@ -110,7 +111,13 @@ def _migrated(content: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_version_2(content: dict[str, Any]) -> dict[str, Any]:
-    return content | {"version": 3, "design": content["design"] | {"sigma": None}}
+    content = content | {"version": 3, "design": content["design"] | {"sigma": None, "context": {}}}
+    if (interval := content["judgement"]["interval"]) is not None:
+        content["judgement"] = content["judgement"] | {"interval": interval_from_version_2(interval)}
+    if "residuals" in (target := content.get("transformed_target") or {}):  # one smear for all rows
+        smear = {"spread": 1.0, "residuals": target["residuals"], "shares": target["shares"]}
+        content["transformed_target"] = target | {"smears": [smear], "curves": []}
+    return content
 
 
 def _from_version_1(content: dict[str, Any]) -> dict[str, Any]:
@@ -149,6 +156,7 @@ def _column(saved: dict[str, Any] | None) -> Any:
 def _design(saved: dict[str, Any], family: Kind) -> Design:
     roles = {role: _column(saved[role]) for role in ROLES}
     roles["loss_columns"] = list(map(_column, typed(saved, loss_columns=[dict])["loss_columns"]))
+    roles["context"] = {role: _column(saved["context"][role]) for role in CONTEXT if saved["context"].get(role)}
     plain = typed(saved, baselines=bool, sparse=bool, na=[str], separator=(str, NOTHING), classes=(list, NOTHING))
     plain |= typed(saved, encoding=(str, NOTHING), mean_weight=NUMBER)
     require(0 < plain["mean_weight"] < np.inf, "'mean_weight' must be above 0")
@@ -169,6 +177,9 @@ def _loss(content: dict[str, Any], design: Design) -> Loss:
     spec = typed(content, loss=str)["loss"]
     n_classes = None if design.classes is None else len(design.classes)
     loss = make_loss(_lost_function if spec == FUNCTION else spec, n_classes, content.get("link"))
+    # A user's loss reads the exposure last. In version 2 it didn't, and judged the totals.
+    if design.exposure and len(design.loss_columns) > len(loss.columns):
+        loss = loss.of_totals()
     require(spec == FUNCTION or len(loss.columns) == len(design.loss_columns), "it lacks a column that its loss reads")
     return loss
 
@@ -191,6 +202,7 @@ def _model(content: dict[str, Any]) -> dict[str, Any]:
     design, way_back = with_saved_terms(_design(content["design"], family), content)
     loss = _loss(content, design) if family.has_target else None
     predictor, params = family.restored(content["parameters"], design, loss)
+    design.exposure_power = loss.exposure_power if loss else 0.0
     design.curve = getattr(predictor, "curve", None)
     about = typed(
         saved, rows=int, rows_dropped=int, rows_held_out=int, notes=[str], degrees_of_freedom=(*NUMBER, list, NOTHING)

@@ -8,9 +8,12 @@ import numpy as np
 
 from downslope.tables.design.encoding import Design
 from downslope.tables.design.terms import Category, DatePart, Levels, Number, Position, Product, Spline, Term, Transform
-from downslope.tables.design.terms.target import Target, WayBack
+from downslope.tables.design.terms.target import Target
 from downslope.tables.files.limits import MAX_COEFFICIENTS
+from downslope.tables.files.saved_values import require
+from downslope.tables.predict.way_back import Smear, WayBack
 from downslope.tables.reading.columns import Column
+from downslope.tables.storage.intervals import read_curve
 
 KINDS: dict[str, Any] = {
     "number": Number,
@@ -29,9 +32,19 @@ def saved_terms(design: Design, way_back: WayBack | None) -> dict[str, Any]:
     """The entries of a model file. A model of plain features has none."""
     entries = {"formula": design.formula, "terms": design.chosen_terms and list(map(saved, design.chosen_terms))}
     if design.transformed:
-        measured = {name: getattr(way_back, name) for name in ("residuals", "shares", "limits") if way_back}
+        measured = {} if way_back is None else _saved_way_back(way_back)
         entries["transformed_target"] = {"transform": saved(design.transformed.transform), **measured}  # type: ignore[assignment]
     return {name: entry for name, entry in entries.items() if entry is not None}
+
+
+def _saved_way_back(way_back: WayBack) -> dict[str, Any]:
+    smears, curves = ([each._asdict() for each in records] for records in (way_back.smears, way_back.curves))
+    return {"limits": way_back.limits, "smears": smears, "curves": curves}
+
+
+def _smear(saved: dict[str, Any]) -> Smear:
+    residuals, shares = np.array([restored(saved[name], tuple[float, ...]) for name in ("residuals", "shares")])
+    return Smear(restored(saved["spread"], float), residuals, shares)
 
 
 def with_saved_terms(design: Design, content: dict[str, Any]) -> tuple[Design, WayBack | None]:
@@ -47,11 +60,12 @@ def with_saved_terms(design: Design, content: dict[str, Any]) -> tuple[Design, W
     design.transformed = target = Target(restored(entry["transform"], Transform))
     if not (design.target and suits(target.transform, {design.target.name: design.target})):
         raise ValueError("its transform doesn't suit its target")
-    if "residuals" not in entry:  # the fit diverged
+    if "limits" not in entry:  # the fit diverged
         return design, None
-    residuals, shares = np.array([restored(entry[name], tuple[float, ...]) for name in ("residuals", "shares")])
+    smears, curves = list(map(_smear, entry["smears"])), [read_curve(curve, design) for curve in entry["curves"]]
+    require(smears and (np.diff([smear.spread for smear in smears]) > 0).all(), "its 'smears' make no sense")
     limits = np.array(entry["limits"], float).reshape(2)
-    return design, WayBack(target, residuals, shares, np.where(np.isnan(limits), [-np.inf, np.inf], limits))
+    return design, WayBack(design, np.where(np.isnan(limits), [-np.inf, np.inf], limits), smears, curves)
 
 
 def saved(value: Any) -> Any:

@@ -166,7 +166,7 @@ def _predicted(subject: ModelSubject, model: Model | None, X: Any) -> Array:
         if classes and not predictor.loss.gives_probabilities:
             return choose_classes(raw)[:, None] == np.arange(len(classes))
         values = predictor.loss.predict(raw)
-        return model.way_back.predict(values) if model and model.way_back else values
+        return model.way_back.predict(values, X) if model and model.way_back else values
 
 
 def _outcome(subject: ModelSubject, model: Model | None, output: int) -> str:
