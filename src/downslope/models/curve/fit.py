@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,15 +11,24 @@ from downslope.costs import Absolute, Loss, Penalty
 from downslope.descent import Assessment, Descent, RuleRun, Run, conclude, given_start, make_rng, make_rule
 from downslope.errors import InputError
 from downslope.models.bounds import coefficient_bounds
+from downslope.models.curve.constant import beats_constant
 from downslope.models.curve.model import Curve, CurveModel
 from downslope.models.curve.named_rules import run_named_rule
+from downslope.models.curve.objective import Measured
 from downslope.models.curve.optimality import Finding, involved
+from downslope.models.curve.origins import refuse_far_origins
 from downslope.models.curve.problem import CurveProblem
 from downslope.models.curve.solve import Solver
 from downslope.models.linear.data import Data
 from downslope.models.linear.starts import with_noise
 from downslope.rows import Rows, single_threaded_blas
 from downslope.settings import Settings
+from downslope.text import listing
+
+NO_BETTER = (
+    "The curve does no better than a constant, beyond what its parameters would gain on noise. It may not suit the "
+    "data, or may need another start."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,34 +45,67 @@ def fit_curve(rows: Rows, curve: Curve, loss: Loss, settings: Settings) -> Curve
     """`settings.start` may be a mapping, which needn't name every parameter."""
     _check(loss, settings)
     low, high = coefficient_bounds(settings.bounds, (1, len(curve.parameters)), curve.parameters)
-    rng, passes_before, notes = make_rng(settings.random_state), rows.passes, []
-    given = _given(settings.start, curve, rng)
+    rng = make_rng(settings.random_state)
+    given = _given(settings, curve, rng)
+    passes_before = rows.passes
     with single_threaded_blas(), np.errstate(all="ignore"):
         first_loss = Absolute() if loss.needs_noise else loss
         problem = CurveProblem.of(rows, curve, first_loss, Penalty.box(low[0], high[0]), settings.tol, rng)
-        if loss.needs_noise:
-            loss, median = _with_noise(problem, loss, given, rng)
-            problem, given = problem.with_loss(loss), median if settings.automatic else given
-            notes.append(f"{loss.setting_text}, from a robust scale of the residuals.")
-        outcome: Run | RuleRun
+        try:
+            solved = _solve(problem, loss, given, settings, rng)
+        except InputError:
+            refuse_far_origins(problem, rng)
+            raise
+        if not solved.finding.is_clear:
+            refuse_far_origins(solved.problem, rng)
+        sample_passes = 0 if problem.all.rows is rows else problem.all.rows.passes
+        return _concluded(solved, max(rows.passes - passes_before, sample_passes))
+
+
+class _Solved(NamedTuple):
+    problem: CurveProblem
+    outcome: Run | RuleRun
+    assessment: Assessment
+    finding: Finding  # after a named rule, at its valley's minimum
+    method: str
+    notes: list[str]
+
+
+def _solve(problem: CurveProblem, loss: Loss, given: Array, settings: Settings, rng: np.random.Generator) -> _Solved:
+    notes = []
+    if loss.needs_noise:
+        loss, median = _with_noise(problem, loss, given, rng)
+        problem = problem.with_loss(loss)
+        notes.append(f"{loss.setting_text}, from a robust scale of the residuals.")
         if settings.automatic:
-            solver = Solver(problem, given, rng)
-            outcome, finding = solver.run(settings)
-            found, method = _assess(problem, finding, solver), _method(solver)
-            if solver.rescued:
-                notes.append("The start led to no clear minimum, so this one comes from a search.")
-        else:
-            outcome, found, finding = run_named_rule(problem, given, settings, rng)
-            method = "on scaled parameters" if settings.standardizes() else "on the parameters as they are"
-        found.names, found.local = curve.parameters, not (curve.linear.all() and loss.convex and not loss.link.written)
-        if loss.classes and loss.fades and problem.height(finding.point) <= 1e-9 * problem.constant_height:
-            found.unbounded = "There is no minimum: the curve separates the classes, so a steeper one is always better."
-        passes = max(rows.passes - passes_before, problem.all.rows.passes * (problem.all.rows is not rows))
-        descent = conclude(outcome, found, passes, method)
-        point, undetermined = finding.point, finding.idle | finding.confused
-        notes += _notes(curve, finding) if descent.succeeded else []
-        descent = replace(descent, explanation=" ".join([descent.explanation, *notes]))
-        return CurveFit(CurveModel(curve, descent.params, loss), descent, ~point.free, undetermined, point.unit, notes)
+            given = median
+    if not settings.automatic:
+        method = "on scaled parameters" if settings.standardizes() else "on the parameters as they are"
+        return _Solved(problem, *run_named_rule(problem, given, settings, rng), method, notes)
+    solver = Solver(problem, given, rng)
+    run, finding = solver.run(settings)
+    if solver.rescued:
+        notes.append("The start led to no clear minimum, so this one comes from a search.")
+    return _Solved(problem, run, _assess(problem, finding, solver), finding, _method(solver), notes)
+
+
+def _concluded(solved: _Solved, passes: int) -> CurveFit:
+    problem, finding, notes = solved.problem, solved.finding, solved.notes
+    curve, loss, point = problem.curve, problem.loss, finding.point
+    is_convex = curve.linear.all() and loss.convex and not loss.link.written
+    assessment = replace(solved.assessment, names=curve.parameters, local=not is_convex)
+    if loss.classes and loss.fades and problem.height(point) <= 1e-9 * problem.constant_height:
+        assessment.unbounded = (
+            "There is no minimum: the curve separates the classes, so a steeper one is always better."
+        )
+    descent = conclude(solved.outcome, assessment, passes, solved.method)
+    if descent.succeeded:
+        notes = notes + _notes(curve, finding)
+    if descent.verdict != "diverged" and not beats_constant(problem, point):
+        notes = [*notes, NO_BETTER]
+    descent = replace(descent, explanation=" ".join([descent.explanation, *notes]))
+    undetermined = finding.idle | finding.confused
+    return CurveFit(CurveModel(curve, descent.params, loss), descent, ~point.free, undetermined, point.unit, notes)
 
 
 def _check(loss: Loss, settings: Settings) -> None:
@@ -76,9 +118,9 @@ def _check(loss: Loss, settings: Settings) -> None:
         )
 
 
-def _given(start: Any, curve: Curve, rng: np.random.Generator) -> Array:
+def _given(settings: Settings, curve: Curve, rng: np.random.Generator) -> Array:
     """NaN for a parameter with no start."""
-    names = curve.parameters
+    start, names = settings.start, curve.parameters
     given = np.full(len(names), np.nan)
     if not isinstance(start, Mapping):
         params = given_start(start, len(names), rng)
@@ -99,35 +141,42 @@ def _with_noise(problem: CurveProblem, loss: Loss, given: Array, rng: np.random.
 
 def _method(solver: Solver) -> str:
     steps = "Levenberg-Marquardt" if solver.smooth else "linear fits in a trust region"
-    return f"auto: {steps}" + f", after a search from {solver.searched:,} starts" * bool(solver.searched)
+    search = f", after a search from {solver.n_starts:,} starts" if solver.search else ""
+    return f"auto: {steps}{search}"
 
 
 def _listed(curve: Curve, which: Array) -> str:
-    *others, last = [name for name, chosen in zip(curve.parameters, which, strict=True) if chosen]
-    return f"{', '.join(others)} and {last}" if others else last
+    return listing(name for name, chosen in zip(curve.parameters, which, strict=True) if chosen)
 
 
 def _assess(problem: CurveProblem, finding: Finding, solver: Solver) -> Assessment:
     point, gap = finding.point, finding.gap
     found = Assessment(finding.at_minimum, gap if gap is not None and np.isfinite(gap) else None, rough_gap=True)
-    if solver.searched and not problem.curve.linear.all():
-        found.remark = f"It is the lowest that a search from {solver.searched:,} starts found."
+    if solver.search and not problem.curve.linear.all():
+        found.remark = f"It is the lowest that a search from {solver.n_starts:,} starts found."
     if finding.at_minimum and gap is None:
         found.remark = f"It lies on a kink of the curve, and was tested by moving each parameter. {found.remark or ''}"
     if not finding.at_minimum and solver.finding is finding:  # it ended of its own accord
-        found.gap, root = None, point.inverse.root
-        widths = np.linalg.norm(root * np.sqrt(point.gram.diagonal())[:, None], axis=0)
-        loose = involved(point, root[:, widths > 1e3], 0.01) | (
-            np.linalg.norm(root, axis=1) * problem.scale > 1e6 * abs(point.params)
-        )
-        found.obstacle = (
+        found.gap = None
+        found.obstacle = _obstacle(problem, point)
+    return found
+
+
+def _obstacle(problem: CurveProblem, point: Measured) -> str:
+    root = point.inverse.root
+    widths = np.linalg.norm(root * np.sqrt(point.gram.diagonal())[:, None], axis=0)
+    in_a_long_valley = involved(point, root[:, widths > 1e3], 0.01)
+    hardly_felt = np.linalg.norm(root, axis=1) * problem.scale > 1e6 * abs(point.params)
+    loose = in_a_long_valley | hardly_felt
+    if loose.any():
+        return (
             f"The data doesn't settle {_listed(problem.curve, loose)}: the cost goes on falling, ever more slowly, so "
             "there may be no best value. Use a simpler curve, or set --bounds."
-            if loose.any()
-            else "The curve, or its loss, is undefined or jumps just beyond these parameters. Keep them off that edge "
-            "with --bounds, or try another --start."
         )
-    return found
+    return (
+        "The curve, or its loss, is undefined or jumps just beyond these parameters. Keep them off that edge with "
+        "--bounds, or try another --start."
+    )
 
 
 def _notes(curve: Curve, finding: Finding) -> list[str]:

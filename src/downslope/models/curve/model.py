@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from downslope.costs import Link, Loss
 from downslope.costs.chain_rule import ChainRule
 from downslope.costs.formula import Formula
 from downslope.errors import InputError
+from downslope.models.curve.tree import Node
 
 MOST_PARAMETERS = 100
 NEARLY_ZERO = 1e-100  # its square and its inverse's are finite
@@ -38,16 +38,27 @@ class Curve:
         """From all that is saved of one."""
         return cls(Formula.of_its_names(text, [*columns, *parameters]), columns)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type["Curve"], tuple[Formula, list[str]]]:
         return Curve, (self.formula, self.columns)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Curve) and (self.formula.terms, self.columns) == (other.formula.terms, other.columns)
 
-    def _variables(self, X: Matrix, params: Array) -> list[Any]:
-        values = dict(zip(self.columns, np.asarray(to_numpy(X), float).T, strict=True))
-        values |= zip(self.parameters, params if params.ndim == 1 else params.T[..., None], strict=True)
-        return [values[name] for name in self.formula.variables]
+    @cached_property
+    def tree(self) -> Node:
+        return Node.of(self.formula)
+
+    def columns_of(self, X: Matrix) -> dict[str, Array]:
+        return dict(zip(self.columns, np.asarray(to_numpy(X), float).T, strict=True))
+
+    def variables(self, X: Matrix, params: Array) -> dict[str, Array]:
+        """By name, in shapes that broadcast to (rows,) or (curves, rows)."""
+        values = params if params.ndim == 1 else params.T[..., None]
+        return self.columns_of(X) | dict(zip(self.parameters, values, strict=True))
+
+    def _variables(self, X: Matrix, params: Array) -> list[Array]:
+        by_name = self.variables(X, params)
+        return [by_name[name] for name in self.formula.variables]
 
     def values(self, X: Matrix, params: Array) -> Array:
         return self._rule.on_arrays(self._variables(X, params)) + np.zeros((*params.shape[:-1], X.shape[0]))
@@ -85,7 +96,7 @@ def _degree(operation: str, degrees: list[int]) -> int:
     return 2 * any(degrees)
 
 
-def raw_of(link: Link, values: Array) -> tuple[Array, Any]:
+def raw_of(link: Link, values: Array) -> tuple[Array, Array | None]:
     """The curve is the prediction itself. These are the raw predictions that a loss takes, and their slopes in it."""
     if link.rate is None:
         return values, None

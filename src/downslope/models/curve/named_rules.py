@@ -33,8 +33,8 @@ def _start(problem: CurveProblem, given: Array, rng: np.random.Generator) -> Arr
     params = problem.box.clip(np.nan_to_num(given))
     if not np.isnan(given).any() or (problem.curve.linear.all() and np.isfinite(problem.sample.at(params).cost)):
         return params
-    search = Search(problem, rng)
-    drawn, heights = search.projected(search.drawn(given, GUESSES * len(given)))
+    search = Search(problem, given, rng)
+    drawn, heights = search.batch.projected(search.drawn(GUESSES * len(given)))
     return np.where(np.isnan(given), drawn[heights.argmin()], params)
 
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from downslope.models.curve.objective import CurveObjective, Measured, has_smoot
 from downslope.rows import Block, MemoryRows, Rows, stack
 
 SAMPLE_ROWS = 4_000  # the first steps are taken on so many
+MANY_ROWS = 2_000_000  # and so many are looked through for a narrow feature or a jump
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +72,14 @@ class CurveProblem:
         return replace(self, all=sample if self.all is self.sample else replace(self.all, loss=loss), sample=sample)
 
     @cached_property
+    def many_rows(self) -> Block:
+        """All rows, within reason. A user's loss has been probed only on the sample."""
+        if self.all is self.sample or self.profile is not None:
+            return self.block
+        block = Block(*map(to_numpy, self.all.rows.sample(MANY_ROWS, np.random.default_rng(0))))
+        return block if block.weights is None else block.take(np.flatnonzero(block.weights))
+
+    @cached_property
     def scale(self) -> float:
         """A change of the raw predictions that matters."""
         return self.loss.scale(self.block.y) if self.profile is None else self.profile.scale
@@ -108,12 +116,12 @@ def extreme_places(block: Block) -> Array:
     return np.unique([pick(column) for column in block.X.T for pick in (np.argmin, np.argmax)]).astype(int)
 
 
-def _surveyed(loss: Loss, block: Block) -> tuple[tuple[Any, ...], Block]:
+def _surveyed(loss: Loss, block: Block) -> tuple[tuple[float, ...], Block]:
     block = Block(*map(to_numpy, block))
     return _targets(loss, block), block.take(extreme_places(block))
 
 
-def _targets(loss: Loss, block: Block) -> tuple[Any, ...]:
+def _targets(loss: Loss, block: Block) -> tuple[float, ...]:
     """Total weight and perfect loss, and the lowest and highest target, of the rows that count."""
     y, weights = block.y, block.weights
     if weights is not None:
