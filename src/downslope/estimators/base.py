@@ -117,7 +117,8 @@ class DescentEstimator(BaseEstimator):
             y = checks.checked_labels(y)
             if (class_weight := getattr(self, "class_weight", None)) is not None:
                 weights = with_class_weight(class_weight, y, weights)
-            self.classes_, (X, y, weights, _, read) = classes_and_rows(X, y, weights, read)
+            self.classes_, block = classes_and_rows(X, y, weights, read)
+            return rows_of(block, self.n_jobs)
         return rows_of(Block(X, y, weights, None, read), self.n_jobs)
 
     def _cluster_rows(
