@@ -126,7 +126,7 @@ def test_a_tangent_with_a_changed_slope_lies_below_its_loss(spec, classes):
     y = rng.integers(0, classes, 300) * 1.0 if classes else rng.gamma(1, 2, 300)
     p, wanted, move = rng.normal(size=(3, 300, loss.outputs)[: 2 + (loss.outputs > 1)])
     wanted = wanted - wanted.mean(axis=1, keepdims=True) if loss.coupled else wanted
-    change, fenchel_gap = loss.tilted(y, p, wanted / 10, move)
+    change, fenchel_gap = loss.correct_slope(y, p, wanted / 10, move)
     assert np.count_nonzero(change) > 30
     for size in (1e-3, 0.1, 1, 10):
         away = size * rng.normal(size=p.shape)

@@ -13,6 +13,8 @@ from downslope.arrays import EPSILON, Array, namespace
 from downslope.costs.links import IDENTITY
 from downslope.errors import InputError
 
+PerRow = Array | float  # a value for each row, or one for all
+
 FAR = 600.0  # a prediction past which a fading loss has faded, and at which exp doesn't overflow yet
 
 
@@ -22,8 +24,8 @@ class Corners(NamedTuple):
     It is straight on both sides of one corner, which `softness` rounds off.
     """
 
-    at: Any
-    lowest: Any
+    at: Array
+    lowest: Any  # these are numbers or arrays, as the loss has them; the solvers spread them over the rows
     highest: Any
     softness: Any = 0.0
 
@@ -183,55 +185,60 @@ class Loss(ABC):
 
     def curvature_nearby(self, y: Array, p: Array, farthest: float) -> Array:
         """The most that it has when smoothed to any width up to `farthest`: about a kink's jump over its distance."""
-        xp, width = namespace(p), 4 * getattr(self, "width", farthest)
+        xp = namespace(p)
+        width = 4 * getattr(self, "width", farthest)
         most = xp.zeros_like(p)
         while 0 < width < farthest:
             bend = self.smoothed(width).bend(y, p) / width**2
-            most, width = xp.where(bend > most, bend, most), 6 * width
+            most = xp.where(bend > most, bend, most)
+            width = 6 * width
         return most
 
     def bend(self, y: Array, p: Array) -> Array:
         """About L(p - width) + L(p + width) - 2 L(p), for each output."""
         return self.curvature(y, p) * getattr(self, "width", 0.0) ** 2
 
-    # What the certificate asks. A tangent is a line that lies nowhere above the loss. Its sag is how far below the
-    # loss it is at p: L(p) + L*(slope) - slope p, for the convex conjugate L*.
+    # What the certificate asks. A tangent is a line that lies nowhere above the loss. Its Fenchel gap is how far
+    # below the loss it is at p: L(p) + L*(slope) - slope p, for the convex conjugate L*.
 
-    def tangent(self, y: Array, p: Array) -> tuple[Array, Array, Any]:
-        """The value, the slope, and for each output a bound on the sag of the tangent with that slope."""
+    def tangent(self, y: Array, p: Array) -> tuple[Array, Array, PerRow]:
+        """The value, the slope, and for each output a bound on the Fenchel gap of the tangent with that slope."""
         return *self.value_and_slope(y, p), 0.0
 
-    def tilted(self, y: Array, p: Array, change: Array, move: Array) -> tuple[Array, Array]:
-        """As much of a `change` of the slope as some tangent has, and a bound on that tangent's sag.
+    def correct_slope(self, y: Array, p: Array, change: Array, move: Array) -> tuple[Array, Array]:
+        """As much of a `change` of the slope as some tangent has, and a bound on that tangent's Fenchel gap.
 
         `move` is about how far p must go to change the slope that much. Look a little farther, to t: every slope
-        between those at p and t has a tangent, whose sag is at most |change| |t - p|. So no conjugate is needed.
+        between those at p and t has a tangent, whose gap is at most |change| |t - p|. So no conjugate is needed.
         """
-        xp, (slope, sag) = namespace(p), self._slope_and_sag(y, p)
+        xp = namespace(p)
+        slope, gap = self._slope_and_gap(y, p)
         reach = xp.sign(move) * xp.maximum(1.25 * abs(move), self._least_reach(p))
         for _ in range(4):
             # A row that recedes keeps part of its slope, so that a proof shows that the minimum is reached, too.
-            reach = xp.clip(reach, -1.0, 1.0) if self.fades else reach
-            beyond, sag_beyond = self._slope_and_sag(y, p + reach)
+            if self.fades:
+                reach = xp.clip(reach, -1.0, 1.0)
+            beyond, gap_beyond = self._slope_and_gap(y, p + reach)
             share = change / (beyond - slope)
             found = (change == 0) | ((share >= 0) & (share <= 1))
             if xp.all(found):
                 break
-            looked, reach = reach, xp.where(found, reach, 8 * reach)
+            looked = reach
+            reach = xp.where(found, reach, 8 * reach)
         else:
             reach = looked
         share = xp.where(share > 0, xp.clip(share, 0.0, 1.0), 0.0)
         change = xp.where(share > 0, share * (beyond - slope), 0.0)
-        return change, per_row(abs(change * reach) + sag + xp.where(share > 0, share * sag_beyond, 0.0))
+        return change, per_row(abs(change * reach) + gap + xp.where(share > 0, share * gap_beyond, 0.0))
 
-    def _slope_and_sag(self, y: Array, p: Array) -> tuple[Array, Any]:
+    def _slope_and_gap(self, y: Array, p: Array) -> tuple[Array, PerRow]:
         return self.tangent(y, p)[1:] if self.kinked else (self.slope(y, p), 0.0)
 
     def _least_reach(self, p: Array) -> Array:
         """A move that rounding doesn't hide."""
         return 1e-9 * abs(p)
 
-    def slope_rounding(self, y: Array, p: Array) -> Any:
+    def slope_rounding(self, y: Array, p: Array) -> PerRow:
         """How wrong `slope` may be, beyond its own last digits."""
         return 0.0
 
@@ -250,7 +257,7 @@ class KinkedLoss(Loss):
     def smoothed(self, width: float) -> Self:
         return replace(self, width=width)
 
-    def tangent(self, y: Array, p: Array) -> tuple[Array, Array, Any]:
+    def tangent(self, y: Array, p: Array) -> tuple[Array, Array, PerRow]:
         value, slope = self.value_and_slope(y, p)
         if not self.width:
             return value, slope, 0.0
@@ -260,7 +267,7 @@ class KinkedLoss(Loss):
     def _least_reach(self, p: Array) -> Array:
         return self.width + super()._least_reach(p)
 
-    def slope_rounding(self, y: Array, p: Array) -> Any:
+    def slope_rounding(self, y: Array, p: Array) -> PerRow:
         return 4 * EPSILON * abs(p) * self.curvature(y, p) if self.width else 0.0
 
     def _ramp(self, distance: Array) -> Array:
@@ -275,21 +282,24 @@ class KinkedLoss(Loss):
 
 @dataclass(frozen=True)
 class CorneredLoss(Loss):
-    """A loss with `corners`. Its conjugate is a at + softness a² / 2, which gives every tangent's sag exactly."""
+    """A loss with `corners`. Its conjugate is a at + softness a² / 2, which gives every Fenchel gap exactly."""
 
     cornered = True
 
     @abstractmethod
     def corners(self, y: Array, p: Array) -> Corners: ...
 
-    def tilted(self, y: Array, p: Array, change: Array, move: Array) -> tuple[Array, Array]:
-        xp, (at, lowest, highest, softness) = namespace(p), self.corners(y, p)
-        own, distance = self.slope(y, p), p - at
+    def correct_slope(self, y: Array, p: Array, change: Array, move: Array) -> tuple[Array, Array]:
+        xp = namespace(p)
+        at, lowest, highest, softness = self.corners(y, p)
+        own = self.slope(y, p)
+        distance = p - at
         change = xp.clip(change, lowest - own, highest - own)
         # The loss itself is the line whose slope is best for p.
-        best = (
-            own if softness else lowest * xp.astype(distance <= 0, p.dtype) + highest * xp.astype(distance > 0, p.dtype)
-        )
+        if softness:
+            best = own
+        else:
+            best = lowest * xp.astype(distance <= 0, p.dtype) + highest * xp.astype(distance > 0, p.dtype)
         slope = own + change
         return change, per_row(abs((best - slope) * (distance - softness * (best + slope) / 2)))
 

@@ -22,7 +22,7 @@ def _signs(y: Array, p: Array) -> Array:
 
 
 def _divergence(chance: Array, change: Array) -> Array:
-    """A class's part of a bound on the Kullback-Leibler divergence, which is the sag of cross-entropy's tangents."""
+    """A class's part of a bound on the Kullback-Leibler divergence, cross-entropy's Fenchel gap."""
     xp = namespace(change)
     return change * change / (2 * xp.clip(xp.minimum(chance, chance + change), 1e-300, None))
 
@@ -64,7 +64,8 @@ class Logistic(ClassLoss):
 
     def value(self, y: Array, p: Array) -> Array:
         """log(1 + exp(wrong)), written so that it neither overflows nor loses a tiny value."""
-        xp, wrong = namespace(p), (1 - 2 * y) * p
+        xp = namespace(p)
+        wrong = (1 - 2 * y) * p
         return xp.clip(wrong, 0.0, None) + xp.log1p(xp.exp(-abs(p)))
 
     def slope(self, y: Array, p: Array) -> Array:
@@ -76,8 +77,10 @@ class Logistic(ClassLoss):
         small = namespace(p).exp(-abs(p))
         return small / (1 + small) ** 2
 
-    def tilted(self, y: Array, p: Array, change: Array, move: Array) -> tuple[Array, Array]:
-        xp, yes, no = namespace(p), sigmoid(p), sigmoid(-p)
+    def correct_slope(self, y: Array, p: Array, change: Array, move: Array) -> tuple[Array, Array]:
+        xp = namespace(p)
+        yes = sigmoid(p)
+        no = sigmoid(-p)
         change = xp.clip(change, -yes / 2, no / 2)
         return change, _divergence(yes, change) + _divergence(no, -change)
 
@@ -120,8 +123,9 @@ class Softmax(ClassLoss):
         probabilities = self.predict(p)
         return probabilities * (1 - probabilities)
 
-    def tilted(self, y: Array, p: Array, change: Array, move: Array) -> tuple[Array, Array]:
-        xp, chances = namespace(p), self.predict(p)
+    def correct_slope(self, y: Array, p: Array, change: Array, move: Array) -> tuple[Array, Array]:
+        xp = namespace(p)
+        chances = self.predict(p)
         change = xp.maximum(change, -chances / 2)
         change = change - chances * xp.sum(change, axis=1, keepdims=True)  # they must still add up to 1
         return change, per_row(_divergence(chances, change))
@@ -171,6 +175,7 @@ class SquaredHinge(ClassLoss, CorneredLoss):
         return 2 * namespace(p).astype(self._shortfall(y, p) > 0, p.dtype)
 
     def corners(self, y: Array, p: Array) -> Corners:
-        xp, signs = namespace(p), _signs(y, p)
+        xp = namespace(p)
+        signs = _signs(y, p)
         endless = -signs * xp.inf
         return Corners(signs, xp.clip(endless, None, 0.0), xp.clip(endless, 0.0, None), softness=0.5)

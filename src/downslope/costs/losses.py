@@ -38,7 +38,7 @@ class Squared(Loss):
     def best_constant(self, y: Array, weights: Array) -> float:
         return float(y[0] + (y - y[0]) @ weights / weights.sum())  # exact for a constant
 
-    def tilted(self, y: Array, p: Array, change: Array, move: Array) -> tuple[Array, Array]:
+    def correct_slope(self, y: Array, p: Array, change: Array, move: Array) -> tuple[Array, Array]:
         return change, change * change / 4
 
 
@@ -236,7 +236,9 @@ class Tweedie(Loss):
     power: float = 1.5
 
     def value(self, y: Array, p: Array) -> Array:
-        xp, low, high = namespace(p), 1 - self.power, 2 - self.power
+        xp = namespace(p)
+        low = 1 - self.power
+        high = 2 - self.power
         excess = p - xp.log(xp.where(y > 0, y, 1.0))  # written in this, a close fit keeps its digits
         of_events = y**high * (xp.expm1(high * excess) / high - xp.expm1(low * excess) / low)
         return xp.where(y > 0, of_events, xp.exp(high * p) / high)

@@ -104,7 +104,8 @@ class Penalty:
     def smooth_piece(self, params: Array, way: Array) -> tuple[Array, Array]:
         """The ends of the smooth piece that each parameter is on. At a kink, of the piece on the side of `way`."""
         side = np.where(params != 0, np.sign(params), way) * (self.l1 > 0)
-        low, high = np.where(side > 0, 0.0, -np.inf), np.where(side < 0, 0.0, np.inf)
+        low = np.where(side > 0, 0.0, -np.inf)
+        high = np.where(side < 0, 0.0, np.inf)
         return np.maximum(low, self.low), np.minimum(high, self.high)
 
     def conjugate_domain(self) -> tuple[Array, Array]:

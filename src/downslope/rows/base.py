@@ -122,14 +122,15 @@ class Rows(ABC):
 
 class _Reweighted(Rows):
     def __init__(self, rows: Rows, weights: Array) -> None:
-        self.rows, self.weights, self.sizes, self.remote = rows, weights, rows.sizes, rows.remote
+        self.rows = rows
+        self.weights = weights
+        self.sizes = rows.sizes
+        self.remote = rows.remote
         self.layout = rows.layout
-        self.n_rows, self.n_columns, self.n_values, self.sparse = (
-            rows.n_rows,
-            rows.n_columns,
-            rows.n_values,
-            rows.sparse,
-        )
+        self.n_rows = rows.n_rows
+        self.n_columns = rows.n_columns
+        self.n_values = rows.n_values
+        self.sparse = rows.sparse
 
     def map_each(self, works: Sequence[Callable[[Block], T]]) -> Iterator[T]:
         parts = zip(works, self.per_block(self.weights), strict=True)
@@ -166,7 +167,7 @@ def add_up(results: Iterable[tuple[Any, ...]]) -> tuple[Any, ...]:
 def stack(blocks: list[Block], n_threads: int = 1) -> Block:
     """The rows of several blocks as one."""
 
-    def join(parts: tuple[Any, ...]) -> Any:
+    def join(parts: tuple[Matrix, ...]) -> Matrix:
         if parts[0] is None:
             return None
         if isinstance(parts[0], np.ndarray):

@@ -5,7 +5,7 @@ import mmap
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import IO, Any, TypeVar
+from typing import IO, TypeVar
 
 import numpy as np
 
@@ -26,7 +26,7 @@ MIXED_VALUES = 8_000_000  # numbers held at once to shuffle rows into batches
 class Stored:
     """An array on a shelf. Indexing its first axis reads nothing."""
 
-    home: Any  # the array itself, or the file that holds it
+    home: Array | IO[bytes]  # the array itself, or the file that holds it
     shape: tuple[int, ...]
     dtype: np.dtype
     start: int = 0
@@ -117,8 +117,10 @@ class DiskRows(Rows):
         self.blocks = blocks
         self.n_jobs = n_jobs
         self.sizes = np.array([block.shape[0] for block in blocks])
-        self.n_rows, self.n_columns = int(self.sizes.sum()), blocks[0].shape[1]
-        self.sparse, self.layout = len(blocks[0].X) > 1, blocks[0].layout
+        self.n_rows = int(self.sizes.sum())
+        self.n_columns = blocks[0].shape[1]
+        self.sparse = len(blocks[0].X) > 1
+        self.layout = blocks[0].layout
         self.n_values = sum(math.prod(part.shape) for block in blocks for part in block.X[: 2 if self.layout else 1])
 
     def map_each(self, works: Sequence[Callable[[Block], T]]) -> Iterator[T]:
@@ -138,9 +140,11 @@ class DiskRows(Rows):
         waiting: list[Block] = []
         for round_ in range(n_rounds):
             for block, n_rows, turn in zip(self.blocks, self.sizes, turns, strict=True):
-                first, last = n_rows * turn[round_] // n_rounds, n_rows * (turn[round_] + 1) // n_rounds
+                first = n_rows * turn[round_] // n_rounds
+                last = n_rows * (turn[round_] + 1) // n_rounds
                 waiting.append(block.load().take(np.arange(first, last)))  # a copy, so that the mapping can go
-            mixed, waiting = stack(waiting), []
+            mixed = stack(waiting)
+            waiting = []
             for batch in MemoryRows(mixed).batches(size, rng):
                 if batch.X.shape[0] == size:
                     yield batch

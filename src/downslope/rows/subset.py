@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -33,20 +33,27 @@ def recounted(rows: Rows, counts: Array, copies: Array | None = None) -> Rows:
 
 class _Subset(Rows):
     def __init__(self, rows: Rows, kept: Array) -> None:
-        self.rows, self.kept, self.remote, self.sparse = rows, kept, rows.remote, rows.sparse
-        self.shares, self.layout = rows.per_block(kept), rows.layout
+        self.rows = rows
+        self.kept = kept
+        self.remote = rows.remote
+        self.sparse = rows.sparse
+        self.shares = rows.per_block(kept)
+        self.layout = rows.layout
         counts = np.array([share.sum() for share in self.shares])
-        self.filled, self.sizes = counts > 0, counts[counts > 0]
-        self.n_rows, self.n_columns = int(counts.sum()), rows.n_columns
+        self.filled = counts > 0
+        self.sizes = counts[counts > 0]
+        self.n_rows = int(counts.sum())
+        self.n_columns = rows.n_columns
         self.n_values = rows.n_values * self.n_rows // rows.n_rows
 
     def map_each(self, works: Sequence[Callable[[Block], T]]) -> Iterator[T]:
         self.passes += 1
         waiting = iter(works)
-        tasks: list[Callable[[Block], Any]] = [
+        tasks: list[Callable[[Block], T | None]] = [
             self._on_share(next(waiting), number) if filled else _nothing for number, filled in enumerate(self.filled)
         ]
-        return (result for result, filled in zip(self.rows.map_each(tasks), self.filled, strict=True) if filled)
+        results = zip(self.rows.map_each(tasks), self.filled, strict=True)
+        return (cast(T, result) for result, filled in results if filled)
 
     def _on_share(self, work: Callable[[Block], T], number: int) -> Callable[[Block], T]:
         return partial(_on_kept, work, np.packbits(self.shares[number]))

@@ -39,7 +39,9 @@ class CorrectedSlopes(NamedTuple):
 
     rows: Subset
     width: float  # of the smoothing, for a loss with kinks
-    changes: Callable[[Block, Matrix], tuple[Array, Array]]  # a piece and its shifted rows -> `Loss.tilted`'s arguments
+    changes: Callable[
+        [Block, Matrix], tuple[Array, Array]
+    ]  # a piece and its shifted rows -> what `correct_slope` takes
 
 
 class GivenSlopes(NamedTuple):
@@ -121,8 +123,8 @@ def _tangents(data: Data, loss: Loss, line: Line, dual_point: DualPoint) -> tupl
     elif isinstance(dual_point, CorrectedSlopes) and dual_point.rows in (data.all, data.sample, data.probe):
         loss = loss.smoothed(dual_point.width)
         mean_loss, gradient, fenchel_gap, _ = data.all.sums(line, loss)
-        tilted = dual_point.rows.rows.reduce(partial(_corrected, line, loss, data.compiled, dual_point.changes))
-        of_these, change, size, rounding = (part / data.weight for part in tilted)
+        corrected = dual_point.rows.rows.reduce(partial(_corrected, line, loss, data.compiled, dual_point.changes))
+        of_these, change, size, rounding = (part / data.weight for part in corrected)
         gradient, fenchel_gap = gradient + change, of_these + (0.0 if dual_point.rows is data.all else fenchel_gap)
     else:
         mean_loss, gradient, fenchel_gap, _ = data.all.sums(line, loss.smoothed(0.0))
@@ -144,7 +146,7 @@ def _corrected(
     def of_piece(piece: Block) -> tuple[Any, ...]:
         Z = shifted(piece.X, line.shift, compiled)
         p, xp = predictions(piece, Z, line.table), namespace(piece.y)
-        change, fenchel_gap = loss.tilted(piece.y, p, *changes(piece, Z))
+        change, fenchel_gap = loss.correct_slope(piece.y, p, *changes(piece, Z))
         own = loss.slope(piece.y, p)
         size = abs(own + change) + 0.05 * abs(own)  # G was summed before the change, and rounded then
         rounding = (
@@ -168,7 +170,7 @@ def _with_slopes(line: Line, loss: Loss, compiled: bool, which: Array, slopes: A
             p = predictions(piece, Z, line.table)
             values, own = loss.value_and_slope(piece.y, p)
             change, first = slopes[first : first + len(p)] - own, first + len(p)
-            change, fenchel_gap = loss.tilted(piece.y, p, xp.where(xp.isnan(change), 0.0, change), 0 * p)
+            change, fenchel_gap = loss.correct_slope(piece.y, p, xp.where(xp.isnan(change), 0.0, change), 0 * p)
             sums = _summed(piece, Z, fenchel_gap, own + change, abs(own + change), None)
             parts.append((float(weighted(piece, values).sum()), *sums))
     return add_up(parts)
