@@ -18,14 +18,15 @@ from hypothesis import strategies as st
 from downslope.errors import InputError
 from downslope.options.reading import Reading
 from downslope.rows.disk import Shelf
+from downslope.tables.reading.request import Request
 from downslope.tables.reading.sources import Source
-from downslope.tables.reading.table import Request, Table
+from downslope.tables.reading.table import read_table
 
 
 def read(source, wanted=(), categorical=(), **reading):
     """The rows of data by column: numbers, levels, and None for what is missing."""
     with Source(source, Reading(**reading), list(wanted)) as opened, Shelf() as shelf:
-        table = Table(opened, shelf, lambda names: Request(names.all, categorical=list(categorical)))
+        table = read_table(opened, shelf, lambda names: Request(names.all, categorical=list(categorical)))
         table.refuse_strays(list(table.columns))
         result = {}
         for name, column in table.columns.items():

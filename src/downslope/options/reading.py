@@ -27,6 +27,9 @@ class Reading:
     na: str | float | Sequence[str | float] | None = option(
         Heading.READING, "Another spelling of 'missing', such as -200.", "VALUE", box=Box("Missing marks", "?, -999")
     )
+    flags: str | Sequence[str] | None = option(
+        Heading.READING, "Marks after a number that are no part of it, as in '53 b'.", "b,p", box=Box("Flags", "b, p")
+    )
     exact_levels: ColumnNames | None = option(
         Heading.READING,
         "In these columns each spelling is a level of its own, even NA.",
@@ -85,6 +88,10 @@ class Reading:
         check_count("--first-year", self.first_year, least=1000)
         for lines in (self.skip_lines, self.keep_lines):
             Lines(lines)
+        if any(re.search(r"[\d.-]", mark) for mark in self.flag_marks):
+            raise InputError(
+                f"--flags takes letters and signs that follow a number, such as b,p,*, not {self.flags!r}."
+            )
         try:
             codecs.getincrementaldecoder(self.encoding or "utf-8")
             "".encode(self.encoding or "utf-8")  # which refuses codecs that aren't for text
@@ -94,6 +101,10 @@ class Reading:
     @cached_property
     def missing_marks(self) -> list[str]:
         return [mark.strip() for mark in _as_texts(self.na)]
+
+    @cached_property
+    def flag_marks(self) -> list[str]:
+        return [mark for text in _as_texts(self.flags) for mark in text.replace(",", " ").split()]
 
 
 def _as_texts(given: object) -> list[str]:

@@ -1,7 +1,7 @@
 """Files that are read and encoded on the workers of a Dask cluster.
 
-Each worker applies the ordinary reading rules to its files, and reports counts. Every decision is then taken once,
-here, by the code that takes it for a table on one machine.
+Each file is a shard. A worker applies the ordinary reading rules to its shards, and reports counts. Every decision is
+then taken once, here, by the code that takes it for a table on one machine.
 """
 
 from downslope.tables.distributed.preparing import prepare_on_cluster

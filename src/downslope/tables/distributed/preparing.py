@@ -11,7 +11,7 @@ from downslope.rows.disk import Shelf
 from downslope.tables.design.encoding import Encoder
 from downslope.tables.design.selection import Selection
 from downslope.tables.distributed.selection import ClusterSelection
-from downslope.tables.distributed.table import ClusterTable
+from downslope.tables.distributed.table import read_on_cluster
 from downslope.tables.options import Options
 from downslope.tables.prepare.prepared import Prepared
 from downslope.tables.reading.sources import Source
@@ -34,24 +34,25 @@ class _PreparedOnCluster(Prepared):
     selection: ClusterSelection
 
     def _open(self, source: Source, shelf: Shelf) -> None:
-        table = ClusterTable(source, shelf, self._choose_columns)
-        self.table, self.selection = table, table.selection
+        self.table, self.selection = read_on_cluster(source, shelf, self._choose_columns)
 
     def encode(self, shelf: Shelf) -> None:
         super().encode(shelf)
         may_have_folds = self.options.cv or self.options.interval or self.rows.n_columns >= self.rows.n_rows
         if not may_have_folds:
-            self.selection.shares = []  # lets the workers drop the parsed files
+            self.selection.release()
 
     def _gathered(self, encoder: Encoder, use: int, shelf: Shelf) -> Rows:
         """A partition for each file."""
-        design, sizes = self.design, [digest.counts[use] for digest in self.selection.digests]
+        design = self.design
+        sizes = self.selection.sizes(use)
         blocks = [block for block, size in zip(self.selection.each(_encoded, encoder, use), sizes, strict=True) if size]
-        parts = keep([[later(itemgetter(i))(block) for i in range(len(Block._fields))] for block in blocks])
+        fields = keep([[later(itemgetter(i))(block) for i in range(len(Block._fields))] for block in blocks])
+        partitions = [Block(*of_file) for of_file in fields]
         n_values = sum(sizes) * design.stored_width
-        partitions = [Block(*of_file) for of_file in parts]
-        layout, sizes = design.layout if design.coded else None, list(filter(None, sizes))
-        return ClusterRows(partitions, sizes, len(design.names), n_values, design.sparse or bool(layout), layout)
+        layout = design.layout if design.coded else None
+        is_sparse = design.sparse or bool(layout)
+        return ClusterRows(partitions, list(filter(None, sizes)), len(design.names), n_values, is_sparse, layout)
 
 
 def _encoded(selection: Selection, encoder: Encoder, use: int) -> Block:

@@ -24,8 +24,9 @@ from downslope.tables.reading.columns import KINDS, Column
 from downslope.tables.reading.names import Names
 from downslope.tables.reading.origin import missing_as
 from downslope.tables.reading.parts import Part
+from downslope.tables.reading.request import Request
 from downslope.tables.reading.sources import Progress, Source
-from downslope.tables.reading.table import Request, Table
+from downslope.tables.reading.table import read_table
 from downslope.text import count, listing, quoted
 
 KeepText = bool | Literal["csv"]  # whether the cells are to be given back, or only written as CSV
@@ -51,7 +52,7 @@ def apply(
 class Applied:
     def __init__(self, design: Design, source: Source, shelf: Shelf, scoring: bool, keep_text: KeepText) -> None:
         self.design, self.scoring, self.keep_text, self.notes = design, scoring, keep_text, list[str]()
-        self.table = Table(source, shelf, self._match_columns)
+        self.table = read_table(source, shelf, self._match_columns)
         self.encoder, self.selection = Encoder(self.design, self.table), Selection(self.table)
         self.notes += self.table.notes(list(self.table.columns))
         self.doubts = self.table.doubts(list(self.table.columns))

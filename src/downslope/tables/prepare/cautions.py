@@ -7,6 +7,7 @@ import numpy as np
 from downslope.tables.design.selection import Selection
 from downslope.tables.reading.cells.dates import sounds_like_date
 from downslope.tables.reading.notes import ColumnNotes
+from downslope.tables.reading.table import Table
 from downslope.text import count
 
 MAY_BE_A_CODE = "Fitted as a quantity: {}. If it is a code, use --categorical or --ignore."
@@ -28,6 +29,19 @@ def numbers_the_rows(name: str, selection: Selection) -> bool:
     """Whole numbers, no two alike. The first hundred thousand are enough to tell."""
     values = selection.first_values(name, 100_000)
     return bool((values == values.round()).all()) and len(np.unique(values)) > 0.95 * len(values) > 1
+
+
+def is_saved_index(name: str, table: Table, selection: Selection) -> bool:
+    """As pandas records, or as it writes one in text: first, with no name, counting up and perhaps starting again."""
+    origin = table.origins[0]
+    if name in origin.index_columns:
+        return True
+    has_no_name = name in origin.unnamed or name == "Unnamed: 0"
+    if name != table.names.all[0] or not has_no_name or table.columns[name].kind != "number":
+        return False
+    values = selection.first_values(name, 100_000)
+    counts_up = 2 * np.count_nonzero(np.diff(values) > 0) > len(values)
+    return bool(counts_up and (values == values.round()).all() and 0 <= values.min() < len(np.unique(values)))
 
 
 def add_cautions(name: str, selection: Selection, notes: ColumnNotes) -> None:

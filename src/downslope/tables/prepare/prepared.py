@@ -24,17 +24,24 @@ from downslope.tables.design.terms.learning import learn_terms
 from downslope.tables.design.terms.target import Target
 from downslope.tables.design.trials import check_trials
 from downslope.tables.options import Options
-from downslope.tables.prepare.cautions import MAY_BE_A_CODE, add_cautions, numbers_the_rows, sounds_like_identifier
+from downslope.tables.prepare.cautions import (
+    MAY_BE_A_CODE,
+    add_cautions,
+    is_saved_index,
+    numbers_the_rows,
+    sounds_like_identifier,
+)
 from downslope.tables.prepare.classes import choose_model, find_classes, with_levels
 from downslope.tables.prepare.curves import read_curve
 from downslope.tables.prepare.roles import check_numbers, check_roles
 from downslope.tables.prepare.splitting import can_be_scored, hold_out_repeats, hold_out_whole
 from downslope.tables.prepare.times import times_of
-from downslope.tables.reading.columns import EMPTY, IDENTIFIER, KINDS, Column
+from downslope.tables.reading.columns import EMPTY, IDENTIFIER, KINDS, SAVED_INDEX, Column
 from downslope.tables.reading.names import Names
 from downslope.tables.reading.origin import missing_as
+from downslope.tables.reading.request import Request
 from downslope.tables.reading.sources import Source
-from downslope.tables.reading.table import Request, Table
+from downslope.tables.reading.table import read_table
 from downslope.text import count, listing
 
 
@@ -116,7 +123,7 @@ class Prepared:
         return self.labelled.get("split_time") or (self._dates[0] if len(self._dates) == 1 else None)
 
     def _open(self, source: Source, shelf: Shelf) -> None:
-        self.table = Table(source, shelf, self._choose_columns)
+        self.table = read_table(source, shelf, self._choose_columns)
         self.selection = Selection(self.table)
 
     def _choose_columns(self, names: Names) -> Request:
@@ -202,6 +209,8 @@ class Prepared:
                     reason = IDENTIFIER
                 elif not unnamed:
                     self.table.column_notes.add(MAY_BE_A_CODE, name)
+            if guessing and reason in KINDS and is_saved_index(name, self.table, self.selection):
+                reason = SAVED_INDEX
             if guessing and unnamed and 2 * self.selection.count_missing([name])[name] > self.selection.count():
                 reason = EMPTY if np.isnan(low) else "unnamed and mostly empty"
         if reason not in KINDS and not (unnamed and reason == EMPTY):

@@ -10,11 +10,17 @@ import polars as pl
 
 from downslope.arrays import Array
 from downslope.tables.reading.cells.dates import FIRST_YEAR, read_dates
-from downslope.tables.reading.cells.numbers import missing_codes, read_numbers
+from downslope.tables.reading.cells.numbers import missing_codes, read_numbers, without_flags
 from downslope.tables.reading.cells.words import MISSING, NO_LEVEL, NO_NUMBER, TRUTH, WORD, is_missing, level_key
 
 KINDS = {"number": "a number", "date": "a date", "boolean": "true or false", "category": "a known level"}
-IDENTIFIER, FREE_TEXT, EMPTY = "an identifier", "free text", "empty"
+# What a column is, if it is of no use:
+EMPTY = "empty"
+IDENTIFIER = "an identifier"
+FREE_TEXT = "free text"
+NESTED = "made of lists or objects"
+AMBIGUOUS = "unreadable without more options"
+SAVED_INDEX = "a saved index"
 UNREADABLE = np.inf  # no cell's value
 
 
@@ -31,24 +37,28 @@ class Column:
     exact: bool = False  # whether every spelling is a level of its own, even NA
     first_year: int | None = None  # of the hundred that a year of two digits may mean, where that was in doubt
     fractions: bool | None = None  # whether the fitted numbers lay within ±1, and so may be percentages over 100
+    flags: list[str] = field(default_factory=list)  # marks after a number that are no part of it, as in 53 b
     scales: tuple[float, float] = (1, 1)  # for this table's numbers without their unit, and with it; never saved
 
     def read(self, spellings: pl.Series, na: list[str]) -> Array:
         """The value of each spelling, or its level's position: NaN if it means missing, and else UNREADABLE."""
         if self.kind == "category":
             return self._positions(spellings.to_list(), na)
+        marked_missing = is_missing(spellings.to_list(), frozenset(), na) if na else False
         if self.kind == "number":
+            spellings = without_flags(spellings, self.flags)
             found = read_numbers(spellings, self.decimal or ".", self.unit, self.scales)
         elif self.kind == "date":
             found = read_dates(spellings, self.date_order or "dmy", self.first_year or FIRST_YEAR)
         else:
             found = pl.Series([TRUTH.get(level_key(cell)) for cell in spellings.to_list()], dtype=pl.Float64)
-        values, unread = found.to_numpy().astype(float), found.is_null()
-        words = is_missing(spellings.filter(unread).to_list(), NO_NUMBER, [])
-        values[unread.to_numpy()] = np.where(words, np.nan, UNREADABLE)
-        if na:
-            values[is_missing(spellings.to_list(), frozenset(), na)] = np.nan
-            values[np.isin(values, missing_codes(na) if self.kind == "number" else [])] = np.nan
+        values = found.to_numpy().astype(float)
+        unread = found.is_null()
+        means_missing = is_missing(spellings.filter(unread).to_list(), NO_NUMBER, [])
+        values[unread.to_numpy()] = np.where(means_missing, np.nan, UNREADABLE)
+        values[marked_missing] = np.nan
+        if na and self.kind == "number":
+            values[np.isin(values, missing_codes(na))] = np.nan
         return values
 
     def places_of(self, spellings: list[str]) -> Array:
@@ -58,7 +68,7 @@ class Column:
     def _positions(self, spellings: list[str], na: list[str]) -> Array:
         positions = self.places_of(spellings).astype(float)
         if len(unknown := np.flatnonzero(positions < 0)):  # a level's own spelling comes first, and then any other
-            cells = [spellings[place] for place in unknown.tolist()]
+            cells = [spellings[i] for i in unknown.tolist()]
             others = _look_up(list(map(self._key, cells)), self._by_key)
             others = np.where(others < 0, UNREADABLE, others)
             if self.exact:
@@ -76,18 +86,20 @@ class Column:
 
     @cached_property
     def _by_spelling(self) -> dict[str, int]:
-        return _own_places(self.levels)
+        return _unique_positions(self.levels)
 
     @cached_property
     def _by_key(self) -> dict[str, int]:
-        return _own_places(list(map(self._key, self.levels)))
+        return _unique_positions(list(map(self._key, self.levels)))
 
 
-def _own_places(keys: list[str]) -> dict[str, int]:
+def _unique_positions(keys: list[str]) -> dict[str, int]:
     """A key that several share finds none of them."""
-    places = dict(zip(keys, range(len(keys)), strict=True))
-    return places if len(places) == len(keys) else {key: places[key] for key, n in Counter(keys).items() if n == 1}
+    positions = dict(zip(keys, range(len(keys)), strict=True))
+    if len(positions) == len(keys):
+        return positions
+    return {key: positions[key] for key, n in Counter(keys).items() if n == 1}
 
 
-def _look_up(keys: list[str], places: dict[str, int]) -> Array:
-    return np.fromiter(map(places.get, keys, repeat(-1)), int, len(keys))
+def _look_up(keys: list[str], positions: dict[str, int]) -> Array:
+    return np.fromiter(map(positions.get, keys, repeat(-1)), int, len(keys))

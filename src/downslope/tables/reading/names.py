@@ -5,12 +5,13 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from downslope.errors import InputError
 from downslope.tables.files.limits import MAX_COLUMNS
 from downslope.tables.reading.origin import Origin
 from downslope.text import listing, quoted
+
+MOST_COMMAS = 7  # in a name that is typed among others
 
 
 def name_key(name: str) -> str:
@@ -24,7 +25,9 @@ def check_width(n_columns: int, origin: Origin) -> None:
 
 
 def tidy_names(header: Sequence[str], origin: Origin) -> list[str]:
+    """With single spaces. A blank or repeated name gets its position added, which the origin records."""
     check_width(len(header), origin)
+    origin.has_header = any(name.strip() for name in header)
     given = [" ".join(unicodedata.normalize("NFC", name).split()) for name in header]
     taken = set(given)
     names: dict[str, None] = {}
@@ -36,7 +39,7 @@ def tidy_names(header: Sequence[str], origin: Origin) -> list[str]:
             taken.add(new)
             if name:
                 origin.renamed[new] = name
-            elif any(given):
+            elif origin.has_header:
                 origin.unnamed.append(new)
             name = new
         names[name] = None
@@ -51,7 +54,7 @@ class Names:
         for name in self.all:
             self.by_key[name_key(name)].append(name)
 
-    def get(self, typed: Any) -> str | None:
+    def get(self, typed: object) -> str | None:
         matches = self.by_key.get(name_key(str(typed)), [])
         if len(matches) <= 1:
             return matches[0] if matches else None
@@ -59,18 +62,18 @@ class Names:
             return exact
         raise InputError(f"{quoted(typed)} could mean {listing(map(quoted, matches))}. Give the name exactly.")
 
-    def find(self, typed: Any) -> str:
+    def find(self, typed: object) -> str:
         if (name := self.get(typed)) is not None:
             return name
         message = f"{self.origin.name} has no column {quoted(typed)}."
         if nearest := difflib.get_close_matches(name_key(str(typed))[:200], self.by_key, n=1):
             message += f" Did you mean {quoted(self.by_key[nearest[0]][0])}?"
         message += f" Its columns are {listing(self.all, most=12)}."
-        if self.all[:1] == ["column_1"] and not self.origin.unnamed:
+        if not self.origin.has_header:
             message += " No header was found: if there is one, give its line with --header-row."
         raise InputError(message)
 
-    def find_all(self, typed: Any) -> list[str]:
+    def find_all(self, typed: object) -> list[str]:
         """Names in a list, with commas between them, or both. A name may hold commas itself."""
         if typed is None:
             return []
@@ -78,9 +81,11 @@ class Names:
             return list(dict.fromkeys(name for item in typed for name in self.find_all(item)))
         if whole := self.get(typed):
             return [whole]
-        words, found = [word for word in str(typed).split(",") if word.strip()], []
+        words = [word for word in str(typed).split(",") if word.strip()]
+        found = []
         while words:
-            length = next((n for n in range(min(len(words), 8), 1, -1) if self.get(",".join(words[:n]))), 1)
+            longest_first = range(min(len(words), MOST_COMMAS + 1), 1, -1)
+            length = next((n for n in longest_first if self.get(",".join(words[:n]))), 1)
             found.append(self.find(",".join(words[:length]).strip()))
             words = words[length:]
         return list(dict.fromkeys(found))

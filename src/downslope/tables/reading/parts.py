@@ -1,4 +1,4 @@
-"""A chunk of a table once it is parsed: its numbers, its codes and their spellings, on a shelf."""
+"""A chunk of a table once it is stored: its numbers, its codes and their spellings, on a shelf."""
 
 import io
 from dataclasses import dataclass, field
@@ -10,6 +10,8 @@ import polars as pl
 from downslope.arrays import Array
 from downslope.rows.disk import Shelf, Stored, StoredBlock
 from downslope.tables.reading.origin import Origin
+
+FEW_TEXTS = 1000  # stay in memory
 
 
 class Values(NamedTuple):
@@ -27,13 +29,28 @@ class Texts:
 
     def __init__(self, texts: pl.Series, shelf: Shelf) -> None:
         self.kept: pl.Series | Stored = texts
-        if len(texts) > 1000 and shelf.room < np.inf:
-            texts.to_frame().write_ipc_stream(buffer := io.BytesIO(), compression="lz4")
+        if len(texts) > FEW_TEXTS and shelf.room < np.inf:
+            buffer = io.BytesIO()
+            texts.to_frame().write_ipc_stream(buffer, compression="lz4")
             self.kept = shelf.put(np.frombuffer(buffer.getvalue(), np.uint8))
 
     def load(self) -> pl.Series:
         kept = self.kept
         return kept if isinstance(kept, pl.Series) else pl.read_ipc_stream(kept.load().tobytes()).to_series()
+
+
+class StoredText(NamedTuple):
+    """A column that waits to be converted: its different spellings, and each cell's code among them."""
+
+    spellings: Texts
+    codes: Stored
+
+
+class StoredLabels(NamedTuple):
+    """A column in which some cells are labels such as Total."""
+
+    labels: Stored  # of each cell, as `labels_in` gives them
+    examples: dict[int, str]  # a cell for each label
 
 
 @dataclass
@@ -42,11 +59,11 @@ class Part:
     n_rows: int
     line_numbers: Stored | int  # just the first, if they run on without a gap
     values: dict[str, Values] = field(default_factory=dict)
-    spelled: dict[str, tuple[Texts, Stored]] = field(default_factory=dict)  # what `declared.as_codes` gives
+    spelled: dict[str, StoredText] = field(default_factory=dict)
     texts: dict[str, Texts] = field(default_factory=dict)  # every cell, where `predict` must write them again
     csv: Stored | None = None  # or else the rows as the lines that it will write
     unreadable: dict[str, Stored] = field(default_factory=dict)  # positions of cells that can't be read
-    labels: dict[str, tuple[Stored, dict[int, str]]] = field(default_factory=dict)  # `labels_in`, and a text of each
+    labels: dict[str, StoredLabels] = field(default_factory=dict)
     summaries: Stored | None = None  # a mask of the rows that aren't data, if there are any
 
     def lines(self) -> Array:
@@ -55,7 +72,7 @@ class Part:
 
     def stored(self, name: str) -> Array:
         """Numbers, or a category's codes in the smallest integers that hold them."""
-        matrix, position = self.values[name][:2]
+        matrix, position = self.values[name].matrix, self.values[name].position
         return matrix.home[position] if isinstance(matrix.home, np.ndarray) else matrix[position].load()
 
     def column(self, name: str) -> Array:
@@ -64,13 +81,15 @@ class Part:
         return values if values.dtype.kind == "f" else np.where(values < 0, np.nan, values)
 
     def spellings(self, name: str) -> tuple[pl.Series, Array]:
-        return self.spelled[name][0].load(), self.spelled[name][1].load()
+        stored = self.spelled[name]
+        return stored.spellings.load(), stored.codes.load()
 
     def cell(self, name: str, row: int) -> str:
         spellings, codes = self.spellings(name)
         return spellings[int(codes[row])].strip()
 
     def tally(self, name: str) -> pl.DataFrame:
+        """Each `spelling` in the column, and its `count`."""
         spellings, codes = self.spellings(name)
         counts = count_codes(codes, len(spellings))
         tally = pl.DataFrame([spellings.alias("spelling"), pl.Series("count", counts)])
@@ -91,9 +110,11 @@ class Part:
         stored = shelf.put(matrix)
         lows, highs = matrix.min(axis=1), matrix.max(axis=1)
         for position, (name, row, low, high) in enumerate(zip(names, matrix, lows, highs, strict=True)):
-            gaps = int(np.isnan(row).sum()) if np.isnan(low) else 0
-            extremes = (np.fmin.reduce(row), np.fmax.reduce(row)) if gaps else (low, high)
-            self.values[name] = Values(stored, position, gaps, *map(float, extremes))
+            n_missing = 0
+            if np.isnan(low):
+                n_missing = int(np.isnan(row).sum())
+                low, high = np.fmin.reduce(row), np.fmax.reduce(row)
+            self.values[name] = Values(stored, position, n_missing, float(low), float(high))
 
     def keep_codes(self, name: str, codes: Array, shelf: Shelf) -> None:
         known = codes[codes >= 0] if codes.min() < 0 else codes

@@ -111,7 +111,10 @@ def _migrated(content: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_version_2(content: dict[str, Any]) -> dict[str, Any]:
-    content = content | {"version": 3, "design": content["design"] | {"sigma": None, "context": {}}}
+    design = content["design"] | {"sigma": None, "context": {}}
+    design |= {role: design[role] and design[role] | {"flags": []} for role in ROLES}
+    design |= {key: [column | {"flags": []} for column in design[key]] for key in ("features", "loss_columns")}
+    content = content | {"version": 3, "design": design}
     if (interval := content["judgement"]["interval"]) is not None:
         content["judgement"] = content["judgement"] | {"interval": interval_from_version_2(interval)}
     if "residuals" in (target := content.get("transformed_target") or {}):  # one smear for all rows
@@ -143,7 +146,15 @@ def _column(saved: dict[str, Any] | None) -> Any:
     if saved is None:
         return None
     optional = {"decimal": str, "date_order": str, "fill": NUMBER, "first_year": int, "fractions": bool}
-    kinds = {"name": str, "kind": str, "unit": str, "levels": [str], "shortest_word": int, "exact": bool}
+    kinds = {
+        "name": str,
+        "kind": str,
+        "unit": str,
+        "levels": [str],
+        "flags": [str],
+        "shortest_word": int,
+        "exact": bool,
+    }
     column = Column(**typed(saved, **kinds, **{name: (kind, NOTHING) for name, kind in optional.items()}))
     sound = column.kind in KINDS and column.decimal in (None, ".", ",") and column.date_order in (None, *ORDERS)
     if column.kind == "category":

@@ -5,6 +5,7 @@ These rules see each different spelling once, not each cell. In Python they cost
 
 import re
 import unicodedata
+from collections.abc import Container, Iterable
 
 import numpy as np
 import polars as pl
@@ -31,13 +32,16 @@ SPREADSHEET_ERROR = re.compile(rf"###+|#¡?{LETTER}(?:{LETTER}|[/0])+!|err:5\d\d
 TRUTH = dict.fromkeys(["true", "t", "yes", "y", "1"], 1.0) | dict.fromkeys(["false", "f", "no", "n", "0"], 0.0)
 WORD = 4  # characters; a shorter label is a code, whose letter case counts
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u200b]")
-_WHOLE, _ABBREVIATED = re.compile(r"-?\d+(?=[.,]00?\Z)"), re.compile(rf"{LETTER}\.")
+_WHOLE = re.compile(r"-?\d+(?=[.,]00?\Z)")
+_ABBREVIATED = re.compile(rf"{LETTER}\.")
 FEW_CELLS = 300  # Python has searched so many before Polars has planned its query
 
 
 def tidy(cell: str) -> str:
     """Without control characters, and with single plain spaces between words only."""
-    return unicodedata.normalize("NFC", " ".join((cell if cell.isprintable() else _CONTROL.sub(" ", cell)).split()))
+    if not cell.isprintable():
+        cell = _CONTROL.sub(" ", cell)
+    return unicodedata.normalize("NFC", " ".join(cell.split()))
 
 
 def containing(cells: pl.Series, pattern: str) -> Array:
@@ -48,13 +52,18 @@ def containing(cells: pl.Series, pattern: str) -> Array:
 
 
 def is_missing(spellings: list[str], words: frozenset[str], na: list[str], any_case: bool = True) -> Array:
-    """With any `words`, a spreadsheet's errors count too."""
-    plain = list(map(str.strip, spellings))
-    folded, given = list(map(str.lower, plain)) if any_case or na else [], set(map(str.lower, na))
-    missing = np.fromiter(map(words.__contains__, folded if any_case else plain), bool, len(plain))
+    """Whether each is one of `words`, or of the user's `na`. With any `words`, a spreadsheet's errors count too."""
+    stripped = list(map(str.strip, spellings))
+    missing = _is_among(map(str.lower, stripped) if any_case else stripped, words)
     if words:
-        missing |= np.fromiter(map(bool, map(SPREADSHEET_ERROR.fullmatch, plain)), bool, len(plain))
-    return missing | np.fromiter(map(given.__contains__, folded), bool, len(plain)) if na else missing
+        missing |= np.fromiter(map(bool, map(SPREADSHEET_ERROR.fullmatch, stripped)), bool)
+    if na:
+        missing |= _is_among(map(str.lower, stripped), set(map(str.lower, na)))
+    return missing
+
+
+def _is_among(spellings: Iterable[str], words: Container[str]) -> Array:
+    return np.fromiter(map(words.__contains__, spellings), bool)
 
 
 def as_whole(code: str) -> str:

@@ -1,6 +1,7 @@
-"""From a column's votes to the one way of reading it. Where the cells leave real doubt, the user is asked."""
+"""From a column's votes to the format of its numbers or dates. Where the cells leave real doubt, the user is asked."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import polars as pl
 
@@ -18,41 +19,60 @@ def as_number(
     profile: Profile, known: Column | None, origin: Origin, usual_decimal: Callable[[], str | None], notes: ColumnNotes
 ) -> Column:
     """`known` is how a model's own table was read, and `usual_decimal` gives the mark that the context suggests."""
-    name, given, shown = profile.name, profile.reading.decimal, profile.shown_decimal()
-    decimal = given or shown if "number" in profile.doubts else shown or given  # 27,3 can be read in only one way
-    if decimal is None and (doubt := profile.doubts.get("number")):
-        if (decimal := usual_decimal()) is None:
-            model = f" The model's own table had {quoted(known.decimal)}." if known and known.decimal else ""
-            raise InputError(
-                f"{name} holds {quoted(doubt.cell)} on {doubt.place}, and nothing shows whether that mark separates "
-                f"decimals or thousands.{model} Give the decimal mark: --decimal , or --decimal ."
-            )
-        if decimal == "," or "," in doubt.cell:
-            value = read_digits(split_units(pl.Series([doubt.cell]))[0], decimal)[0]
-            sentence = f"Read {{}}. If that is wrong, give --decimal {',' if decimal == '.' else '.'}"
-            notes.add(sentence, name, f"{quoted(doubt.cell)} in {name} as {value:.12g}")
-    column = Column(name, "number", decimal=decimal, unit=profile.unit())
-    if known and (known.unit or not (is_symbol(column.unit) or column.unit == DAYS)):
-        column.unit = known.unit  # so a value in pounds is refused by a model of kilograms
-    elif column.unit == DAYS and not known:
-        notes.add("Days are counted in {}.", name)
-    elif not is_symbol(column.unit) and not known:
-        notes.add("Read as numbers, without the unit: {}.", name, f"{name} ({column.unit})")
+    decimal = _decimal_mark(profile, known, usual_decimal, notes)
+    column = Column(profile.name, "number", decimal, _unit(profile, known, notes), flags=profile.flags)
     if column.unit == "%":
-        column.scales = _percent_scales(profile, known, origin, notes)
+        return replace(column, scales=_percent_scales(profile, known, origin, notes))
     return column
+
+
+def _decimal_mark(
+    profile: Profile, known: Column | None, usual_decimal: Callable[[], str | None], notes: ColumnNotes
+) -> str | None:
+    name, ambiguity = profile.name, profile.ambiguous_mark
+    if not ambiguity:
+        return profile.shown_decimal() or profile.reading.decimal  # 27,3 can be read in only one way
+    if decimal := profile.reading.decimal or profile.shown_decimal():
+        return decimal
+    decimal = usual_decimal()
+    if decimal is None:
+        model = f" The model's own table had {quoted(known.decimal)}." if known and known.decimal else ""
+        raise InputError(
+            f"{name} holds {quoted(ambiguity.cell)} on {ambiguity.place}, and nothing shows whether that mark "
+            f"separates decimals or thousands.{model} Give the decimal mark: --decimal , or --decimal ."
+        )
+    if decimal == "," or "," in ambiguity.cell:
+        digits, _ = split_units(pl.Series([ambiguity.cell]))
+        value = read_digits(digits, decimal)[0]
+        template = f"Read {{}}. If that is wrong, give --decimal {',' if decimal == '.' else '.'}"
+        notes.add(template, name, f"{quoted(ambiguity.cell)} in {name} as {value:.12g}")
+    return decimal
+
+
+def _unit(profile: Profile, known: Column | None, notes: ColumnNotes) -> str:
+    name, unit = profile.name, profile.unit()
+    if known:  # so a value in pounds is refused by a model of kilograms
+        return unit if not known.unit and (is_symbol(unit) or unit == DAYS) else known.unit
+    if unit == DAYS:
+        notes.add("Days are counted in {}.", name)
+    elif not is_symbol(unit):
+        notes.add("Read as numbers, without the unit: {}.", name, f"{name} ({unit})")
+    return unit
 
 
 def _percent_scales(profile: Profile, known: Column | None, origin: Origin, notes: ColumnNotes) -> tuple[float, float]:
     """41.9% counts as 41.9. Without its sign it may be written as 41.9, or as 0.419."""
-    name, way, bare = profile.name, profile.reading.percent, [x for x in profile.some_numbers[""] if x]
-    if fitted_bare := known is not None and known.unit != "%":
-        assert known
+    name, unsigned_form = profile.name, profile.reading.percent
+    unsigned = [number for number in profile.some_numbers[""] if number]
+    if known and known.unit != "%":
         if known.fractions is None and origin.is_sheet:  # a model of version 1 took a sheet's stored values
-            way = way or "fraction"
-        small, where = known.fractions, f"in {origin.title}, but had none when the model was fitted"
-    elif bare:
-        small = 2 * sum(abs(x) <= 1 for x in bare) > len(bare)
+            unsigned_form = unsigned_form or "fraction"
+        may_be_fractions = bool(known.fractions)
+        scales_of_fractions = (1.0, 0.01)
+        where = f"in {origin.title}, but had none when the model was fitted"
+    elif unsigned:
+        may_be_fractions = 2 * sum(abs(number) <= 1 for number in unsigned) > len(unsigned)
+        scales_of_fractions = (100.0, 1.0)
         where = (
             f"when the model was fitted, but not in {origin.title}"
             if known
@@ -60,38 +80,50 @@ def _percent_scales(profile: Profile, known: Column | None, origin: Origin, note
         )
     else:
         return 1, 1
-    if way is None and small:
+    if unsigned_form is None and may_be_fractions:
         raise InputError(
             f"{name} has a percent sign {where}. Give --percent fraction if 0.5 without the sign means 50%, or "
             "--percent points if it means 0.5%."
         )
-    if way is None:
+    if unsigned_form is None:
         notes.add("With or without its percent sign, 41.9% counts as 41.9 in {}. --percent changes that.", name)
-    return (1, 1) if way != "fraction" else (1, 0.01) if fitted_bare else (100, 1)
+    return scales_of_fractions if unsigned_form == "fraction" else (1, 1)
 
 
 def as_date(profile: Profile, known: Column | None, notes: ColumnNotes) -> Column:
-    name, most = profile.name, max(profile.dates.values(), default=0)
-    orders = [order for order in ("dmy", "mdy") if profile.dates[order] == most]
-    doubt = profile.doubts.get("date") if len(orders) == 2 else None
-    if "year" in profile.doubts and profile.dates["ymd"] == most:
-        # 24-01-31 reads with the year first too. That is worth asking about if it packs the dates closer together.
-        span = {order: max(profile.ends[order]) - min(profile.ends[order]) for order in [*orders, "ymd"]}
-        if (known and known.date_order == "ymd") or all(span["ymd"] < span[order] for order in orders):
-            orders, doubt = [*orders, "ymd"], profile.doubts["year"] if orders else None
-    order = profile.reading.date_order or (orders[0] if len(orders) == 1 else None)
-    if order is None and doubt:
-        if not (known and (order := known.date_order) in orders):
-            raise InputError(
-                f"{name} holds {quoted(doubt.cell)} on {doubt.place}, and no date in the column shows whether "
-                f"the {' or the '.join(ORDERS[each] for each in orders)} comes first. "
-                f"Give {' or '.join(f'--date-order {each}' for each in orders)}."
-            )
-        notes.add(f"Read {{}} with the {ORDERS[str(order)]} first, as when the model was fitted.", name)
+    order = profile.reading.date_order or _date_order(profile, known, notes)
     first_year = profile.reading.first_year or (known.first_year if known else None)
-    if first_year is None and (doubt := profile.doubts.get(f"century {order or 'dmy'}")):
+    if first_year is None and (ambiguity := profile.ambiguous_century.get(order or "dmy")):
         raise InputError(
-            f"{name} holds {quoted(doubt.cell)} on {doubt.place}, whose year may lie in either century. Give the "
-            f"earliest year that two digits can mean: --first-year 1930 for the past, or --first-year {FIRST_YEAR}."
+            f"{profile.name} holds {quoted(ambiguity.cell)} on {ambiguity.place}, whose year may lie in either "
+            "century. Give the earliest year that two digits can mean: --first-year 1930 for the past, or "
+            f"--first-year {FIRST_YEAR}."
         )
-    return Column(name, "date", date_order=order, first_year=first_year)
+    return Column(profile.name, "date", date_order=order, first_year=first_year)
+
+
+def _date_order(profile: Profile, known: Column | None, notes: ColumnNotes) -> str | None:
+    """None if no date in the column depends on it."""
+    votes = profile.date_votes
+    most = max(votes.values(), default=0)
+    fitted_order = known.date_order if known else None
+    orders = [order for order in ("dmy", "mdy") if votes[order] == most]
+    ambiguity = profile.ambiguous_day
+    if profile.ambiguous_year and votes["ymd"] == most:
+        # 24-01-31 reads with the year first too. That is worth asking about if it packs the dates closer together.
+        span = {order: max(profile.date_ends[order]) - min(profile.date_ends[order]) for order in [*orders, "ymd"]}
+        if fitted_order == "ymd" or all(span["ymd"] < span[order] for order in orders):
+            orders.append("ymd")
+            ambiguity = profile.ambiguous_year
+    if len(orders) == 1:
+        return orders[0]
+    if not orders or not ambiguity:
+        return None
+    if fitted_order is None or fitted_order not in orders:
+        raise InputError(
+            f"{profile.name} holds {quoted(ambiguity.cell)} on {ambiguity.place}, and no date in the column shows "
+            f"whether the {' or the '.join(ORDERS[order] for order in orders)} comes first. "
+            f"Give {' or '.join(f'--date-order {order}' for order in orders)}."
+        )
+    notes.add(f"Read {{}} with the {ORDERS[fitted_order]} first, as when the model was fitted.", profile.name)
+    return fitted_order

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import compress
 
 import polars as pl
@@ -16,6 +17,11 @@ from downslope.text import quoted
 
 MERGED = "Took several spellings as one level: {}. --exact-levels keeps them apart."
 APART = "Kept these codes apart, though only letter case or spaces differ: {}."
+MOST_LEVELS_PER_CELL = 0.6  # of a category; an identifier has more
+MOST_PHRASES_PER_CELL = 0.2  # and so has free text
+FEW_LEVELS = 20
+FEW_PHRASES = 50
+PHRASE_WORDS = 5
 
 
 def add_tallies(tallies: Iterable[pl.DataFrame]) -> pl.DataFrame:
@@ -23,7 +29,8 @@ def add_tallies(tallies: Iterable[pl.DataFrame]) -> pl.DataFrame:
     tally = None
     for counts in tallies:
         tally = counts if tally is None else pl.concat([tally, counts]).group_by("spelling").sum()
-        if tally.height > MAX_LEVELS * (1 if tally.height == tally["count"].sum() else 3):  # the end is known
+        all_differ = tally.height == tally["count"].sum()
+        if tally.height > MAX_LEVELS * (1 if all_differ else 3):  # too many, however they merge
             break
     return pl.DataFrame(schema={"spelling": pl.String, "count": pl.Int64}) if tally is None else tally
 
@@ -38,31 +45,42 @@ def as_declared(name: str, levels: list[str], exact: bool = False) -> Column:
     return Column(name, "category" if len(levels) else EMPTY, levels=levels, exact=exact)
 
 
-def as_category(name: str, tally: pl.DataFrame, na: list[str], asked: bool, target: bool, notes: ColumnNotes) -> Column:
+def as_category(
+    name: str, tally: pl.DataFrame, na: list[str], notes: ColumnNotes, *, asked: bool, is_target: bool
+) -> Column:
     """A column that was `asked` for as a category is one, however many levels it has."""
     counts = _counts(tally, na, asked)
     spellings = sorted(sorted(counts), key=counts.__getitem__, reverse=True)
-    folded, n_cells = list(map(level_key, spellings)), counts.total()
-    keys = set(folded)
-    mixed = len(keys) > 2 and not keys <= set("tfyn")  # F, N and T are three codes
-    if not asked and keys <= TRUTH.keys() and (keys & {"true", "false"} or mixed):
+    keys = list(map(level_key, spellings))
+    if not asked and _is_boolean(set(keys)):
         return Column(name, "boolean")
-
-    shortest_word, levels = _shortest_word(spellings, folded), spellings
-    if len(keys) < len(folded):
+    shortest_word = _shortest_word(spellings, keys)
+    levels = spellings
+    if len(set(keys)) < len(keys):
         merged = _groups(spellings, shortest_word)
         levels = [group[0] for group in merged]
         _note_groups(notes, MERGED, name, merged)
         _note_groups(notes, APART, name, _groups(levels, 1))
-    if not asked and not target and len(levels):
-        wordy = sum(level.count(" ") >= 4 for level in levels) > len(levels) / 2
-        if len(levels) > 0.6 * n_cells and (len(levels) > 20 or len(levels) == n_cells > 1):
-            return Column(name, FREE_TEXT if wordy else IDENTIFIER)
-        if wordy and len(levels) > max(50, 0.2 * n_cells):
-            return Column(name, FREE_TEXT)
+    if not asked and not is_target and (reason := _why_no_category(levels, counts.total())):
+        return Column(name, reason)
     column = as_declared(name, in_order(list(map(as_whole, levels))))
-    column.shortest_word = shortest_word
-    return column
+    return replace(column, shortest_word=shortest_word)
+
+
+def _is_boolean(keys: set[str]) -> bool:
+    """Only yes and no are a category, and F, N and T are three codes."""
+    mixes_spellings = len(keys) > 2 and not keys <= set("tfyn")
+    return keys <= TRUTH.keys() and (bool(keys & {"true", "false"}) or mixes_spellings)
+
+
+def _why_no_category(levels: list[str], n_cells: int) -> str | None:
+    n_levels = len(levels)
+    are_phrases = sum(level.count(" ") + 1 >= PHRASE_WORDS for level in levels) > n_levels / 2
+    if n_levels > MOST_LEVELS_PER_CELL * n_cells and (n_levels > FEW_LEVELS or n_levels == n_cells > 1):
+        return FREE_TEXT if are_phrases else IDENTIFIER
+    if are_phrases and n_levels > max(FEW_PHRASES, MOST_PHRASES_PER_CELL * n_cells):
+        return FREE_TEXT
+    return None
 
 
 def _counts(tally: pl.DataFrame, na: list[str], asked: bool) -> Counter[str]:
@@ -81,13 +99,15 @@ def _counts(tally: pl.DataFrame, na: list[str], asked: bool) -> Counter[str]:
     return counts
 
 
-def _shortest_word(spellings: list[str], folded: list[str]) -> int:
+def _shortest_word(spellings: list[str], keys: list[str]) -> int:
     """Low is a word beside Medium and High, but Aaa is a code beside Baa. So is AaBb beside AABb, at any length."""
-    odd = list(compress(folded, _oddly_capitalised(spellings)))
-    long_odd, keys = [key for key in odd if len(key) >= WORD], set(folded)
+    odd = list(compress(keys, _oddly_capitalised(spellings)))
+    long_odd = [key for key in odd if len(key) >= WORD]
     if len(set(long_odd)) < len(long_odd):
         return 0
-    return WORD - 1 if 2 * sum(len(key) >= WORD for key in keys) >= len(keys) and long_odd == odd else WORD
+    distinct = set(keys)
+    are_mostly_words = 2 * sum(len(key) >= WORD for key in distinct) >= len(distinct)
+    return WORD - 1 if are_mostly_words and long_odd == odd else WORD
 
 
 def _oddly_capitalised(spellings: list[str]) -> list[bool]:
@@ -104,7 +124,9 @@ def _groups(spellings: list[str], shortest_word: int) -> list[list[str]]:
     return list(groups.values())
 
 
-def _note_groups(notes: ColumnNotes, sentence: str, name: str, groups: list[list[str]]) -> None:
+def _note_groups(notes: ColumnNotes, template: str, name: str, groups: list[list[str]]) -> None:
     if groups := [group for group in groups if len(group) > 1]:
         shown = "; ".join(", ".join(map(quoted, group[:5])) for group in groups[:3])
-        notes.add(sentence, name, f"{name} ({shown}{f'; and {len(groups) - 3:,} more' * (len(groups) > 3)})")
+        if len(groups) > 3:
+            shown += f"; and {len(groups) - 3:,} more"
+        notes.add(template, name, f"{name} ({shown})")

@@ -1,187 +1,274 @@
-"""What a column holds, settled by all of its cells: each one votes for every reading that it fits."""
+"""What a column holds, judged by all of its cells: each one votes for every reading that it fits."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from downslope.options.reading import Reading
 from downslope.tables.reading.cells.dates import ORDERS, read_dates, sounds_like_date
-from downslope.tables.reading.cells.dtypes import kind_of
+from downslope.tables.reading.cells.dtypes import DeclaredKind, kind_of
 from downslope.tables.reading.cells.labels import ANY_LABEL
 from downslope.tables.reading.cells.numbers import (
     ABBREVIATED,
     DAYS,
     EITHER_WAY,
     MAY_BE_VALUE,
+    PLAINLY_FLAGGED,
     is_multiplier,
     is_symbol,
     read_digits,
     split_units,
+    without_flags,
 )
 from downslope.tables.reading.cells.words import NO_NUMBER, containing, is_missing
+from downslope.tables.reading.chunks import TypeHint
 
 FEW = 20  # distinct values that are remembered
 FAR_YEAR = 2040  # from here on, a year of two digits may as well lie a century earlier
 FAR_DAY = 25567  # its first
-Place = Callable[[int], str]
+MARKS = ".,"
+Place = Callable[[int], str]  # where a chunk's row is, for a message
 
 
-class Doubt(NamedTuple):
+class Ambiguity(NamedTuple):
     """The first cell that two readings disagree on."""
 
     cell: str
     place: str
 
 
-class Profile:
-    def __init__(self, name: str, reading: Reading) -> None:
-        self.name, self.reading = name, reading
-        self.n_cells = 0  # not counting missing ones
-        self.numbers: dict[str, Counter[str]] = {".": Counter(), ",": Counter()}  # by decimal mark, then by unit
-        self.n_abbreviated = 0
-        self.dates: Counter[str] = Counter()  # by order
-        self.ends: dict[str, list[Any]] = {order: [] for order in ORDERS}  # each chunk's first and last date
-        self.doubts: dict[str, Doubt] = {}
-        self.some_numbers: dict[str, set[float]] = {"": set()}  # by unit
-        self.some_words: set[str] = set()
-        self.widths: set[tuple[int, bool]] = set()  # of whole numbers, and whether they start with 0; 0 for any other
-        self.declared: set[str] = set()  # the kinds that chunks have declared, and "text" if one holds text
-        self.orders: set[tuple[str, ...]] = set()  # the levels that chunks have declared
-        self.stored: set[str] = set()  # the kinds that chunks are already stored as; "text" means plain numbers
-        self.ends_in_zero = False  # whether a doubtful chunk has a cell such as 2.500
-        self._shows_point = self._has_words = False
+class Width(NamedTuple):
+    """Of a whole number as written. Any other number has no digits here."""
 
-    def takes_as_stored(self, cells: pl.Series, values: pl.Series, place: Place) -> bool:
-        """The fast path. `values` are the cells as Polars casts them; they stand if every cell is plain or missing."""
-        kind = kind_of(cells.dtype) or "text"
+    n_digits: int = 0
+    starts_with_zero: bool = False
+
+
+@dataclass
+class Profile:
+    name: str
+    reading: Reading
+    flags: list[str] = field(default_factory=list)
+    n_cells: int = 0  # not counting missing ones
+    declared: set[DeclaredKind] = field(default_factory=set)  # by the chunks that have any cell
+    declared_levels: set[tuple[str, ...]] = field(default_factory=set)
+    stored_as_numbers: set[DeclaredKind] = field(default_factory=set)  # the kinds of the chunks that already are
+    some_words: set[str] = field(default_factory=set)
+
+    # As numbers:
+    number_votes: dict[str, Counter[str]] = field(
+        default_factory=lambda: {mark: Counter() for mark in MARKS}
+    )  # by unit
+    n_abbreviated: int = 0
+    n_flagged: int = 0
+    some_numbers: dict[str, set[float]] = field(default_factory=lambda: defaultdict(set))  # by unit
+    widths: set[Width] = field(default_factory=set)
+    ambiguous_mark: Ambiguity | None = None
+    ends_in_zero: bool = False  # whether the chunk with that ambiguity has a cell such as 2.500
+    looks_grouped: bool = False  # and whether it has 900 too: no format writes a number both ways
+    _shows_point: bool = False
+    _has_missing_words: bool = False
+
+    # As dates:
+    date_votes: Counter[str] = field(default_factory=Counter)  # by order
+    date_ends: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))  # each chunk's, by order
+    ambiguous_day: Ambiguity | None = None  # it may have the day or the month first
+    ambiguous_year: Ambiguity | None = None  # it may have the year first
+    ambiguous_century: dict[str, Ambiguity] = field(default_factory=dict)  # by order
+
+    def starts_plain(self, cells: pl.Series) -> bool:
+        """Whether the first cells are plain numbers, or missing. A column of words fails at once."""
+        first = cells.head(FEW)
+        pairs = zip(first.to_list(), first.cast(pl.Float64, strict=False).to_list(), strict=True)
+        return self._all_missing([cell for cell, value in pairs if value is None and cell is not None])
+
+    def add_numbers(self, cells: pl.Series, values: pl.Series, place: Place) -> bool:
+        """The fast path. `values` are the cells as Polars casts them. Returns False if they need a closer look."""
+        kind = kind_of(cells)
         if kind == "text" and not self._is_plain(cells, values):
             return False
         if not cells.dtype.is_integer() and any(np.isinf(chunk.to_numpy()).any() for chunk in values.get_chunks()):
             return False
-        low = values.min() if sounds_like_date(self.name) and (kind == "text" or cells.dtype.is_integer()) else None
-        if isinstance(low, float) and 19e6 < low < 21e6:
-            return False  # perhaps 20240131
+        if (kind == "text" or cells.dtype.is_integer()) and self._may_be_dates(values):
+            return False
         n_cells = int(values.is_not_nan().sum()) if kind == "text" else len(cells) - cells.null_count()
         if kind == "text" and n_cells and not self._shows_point:
             numbers = cells if n_cells == len(cells) else cells.filter(values.is_not_nan())
-            if pointed := numbers.str.contains("[.eE]").any():
-                self._shows_point = not numbers.str.contains(EITHER_WAY).all()
-            if pointed and not self._shows_point and "number" not in self.doubts:
-                self._doubt("number", numbers.filter(numbers.str.contains(".", literal=True)), cells, place)
-            width = 0 if pointed or (least := np.nanmin(values.to_numpy())) < 0 else len(f"{least:.0f}")
-            if 0 < width < np.min(numbers.str.len_bytes().to_numpy()):  # the least has zeros or spaces in front
-                self._add_widths(numbers)
-            else:
-                self.widths.add((width, False))
+            self._add_plain_text(numbers, np.nanmin(values.to_numpy()), cells, place)
             if self.has_leading_zeros():
                 return False
         self.n_cells += n_cells
         if kind == "date":
-            self.dates.update(dict.fromkeys(ORDERS, n_cells))
-        for mark in "" if kind == "date" else "." if self._shows_point else ".,":
-            self.numbers[mark][DAYS * (kind == "duration")] += n_cells
+            self.date_votes.update(dict.fromkeys(ORDERS, n_cells))
+        else:
+            for mark in "." if self._shows_point else MARKS:
+                self.number_votes[mark][DAYS if kind == "duration" else ""] += n_cells
         if kind == "text" and len(self.some_numbers[""]) < FEW:
             self.some_numbers[""].update(values.head(1000).drop_nulls().drop_nans().unique(maintain_order=True)[:FEW])
-        self.stored |= {kind} if n_cells else set()
+        if n_cells:
+            self.stored_as_numbers.add(kind)
         return True
 
-    def starts_plain(self, cells: pl.Series) -> bool:
-        """A column of words fails at once."""
-        first = cells.slice(0, 20)
-        pairs = zip(first.to_list(), first.cast(pl.Float64, strict=False).to_list(), strict=True)
-        return self._all_missing([cell for cell, value in pairs if value is None and cell is not None])
-
     def _is_plain(self, cells: pl.Series, values: pl.Series) -> bool:
-        self._has_words = values.null_count() > cells.null_count()
-        if self._has_words and not self._all_missing(cells.filter(values.is_null()).unique().drop_nulls().to_list()):
-            return False
+        self._has_missing_words = values.null_count() > cells.null_count()
+        if self._has_missing_words:
+            words = cells.filter(values.is_null()).unique().drop_nulls()
+            if not self._all_missing(words.to_list()):
+                return False
         return self.reading.decimal != ","
 
     def _all_missing(self, words: list[str]) -> bool:
         return bool(is_missing(words, NO_NUMBER, self.reading.missing_marks).all())
 
+    def _may_be_dates(self, values: pl.Series) -> bool:
+        """Such as 20240131."""
+        least = values.min() if sounds_like_date(self.name) else None
+        return isinstance(least, float) and 19e6 < least < 21e6
+
+    def _add_plain_text(self, numbers: pl.Series, least: float, cells: pl.Series, place: Place) -> None:
+        """What the spelling of plain numbers shows: a decimal point, or zeros in front."""
+        if numbers.str.contains("[.eE]").any():
+            self._shows_point = not numbers.str.contains(EITHER_WAY).all()
+            if not self._shows_point:
+                self._add_ambiguous_marks(numbers.filter(numbers.str.contains(".", literal=True)), cells, place)
+            self.widths.add(Width())
+        elif least < 0:
+            self.widths.add(Width())
+        elif (n_digits := len(f"{least:.0f}")) < np.min(numbers.str.len_bytes().to_numpy()):  # padded
+            self._add_widths(numbers)
+        else:
+            self.widths.add(Width(n_digits))
+
     def _add_widths(self, numbers: pl.Series) -> None:
         if self._shows_point or not numbers.str.contains(r"^\s*[0-9]+\s*$").all():
-            self.widths.add((0, False))
-        elif len(numbers) and min(self.widths, default=(2,))[0] > 1:
-            lengths = (numbers := numbers.str.strip_chars()).str.len_bytes()
-            self.widths |= {(n, False) for n in lengths.unique()}
-            self.widths |= {(n, True) for n in lengths.filter(numbers.str.starts_with("0")).unique()}
+            self.widths.add(Width())
+        elif len(numbers) and (not self.widths or self._fewest_digits() > 1):
+            numbers = numbers.str.strip_chars()
+            lengths = numbers.str.len_bytes()
+            self.widths |= {Width(n) for n in lengths.unique()}
+            self.widths |= {
+                Width(n, starts_with_zero=True) for n in lengths.filter(numbers.str.starts_with("0")).unique()
+            }
+
+    def _fewest_digits(self) -> int:
+        return min(self.widths, default=Width()).n_digits
 
     def has_leading_zeros(self) -> bool:
         """As codes such as 02134 do: all are whole numbers, and zeros pad the shortest."""
-        shortest = min(self.widths, default=(0,))[0]
-        return shortest > 1 and (shortest, True) in self.widths
+        n_digits = self._fewest_digits()
+        return n_digits > 1 and Width(n_digits, starts_with_zero=True) in self.widths
 
-    def plain_type(self) -> tuple[Any, int | None]:
-        """After a plain chunk: a type, and the least value, that any cell which could change the vote would fail."""
-        if self._has_words or not self.n_cells or (not self._shows_point and "number" in self.doubts):
-            return pl.String, None
-        shortest = min(self.widths, default=(0,))[0]  # a smaller number may have been padded with zeros
-        return pl.Float64 if self._shows_point else pl.Int64, 10 ** (shortest - 1) if shortest > 1 else None
+    def type_hint(self) -> TypeHint:
+        """After a plain chunk: a type, and a least value, that any cell which could change the vote would fail."""
+        if self._has_missing_words or not self.n_cells or (not self._shows_point and self.ambiguous_mark):
+            return TypeHint()
+        n_digits = self._fewest_digits()
+        return TypeHint(pl.Float64 if self._shows_point else pl.Int64, 10 ** (n_digits - 1) if n_digits > 1 else None)
 
-    def add(self, tally: pl.DataFrame, cells: pl.Series, place: Place) -> None:
+    def add_text(self, tally: pl.DataFrame, cells: pl.Series, place: Place) -> None:
         """`tally` counts the cells by their spelling."""
         spellings, counts = tally
-        once = counts.to_numpy() == 1
-        label = once & containing(spellings, ANY_LABEL) if once.any() else once  # Mean says nothing of its column
-        voting = ~is_missing(spellings.to_list(), NO_NUMBER, self.reading.missing_marks) & ~label
-        self.n_cells += int(counts.to_numpy()[voting].sum())
-        digital = voting & containing(spellings, r"\d")
-        digital &= spellings.str.contains(MAY_BE_VALUE).to_numpy() if digital.any() else False
-        words = spellings.filter(pl.Series(voting & ~digital))
-        if digital.any():
-            spellings, counts = (each.filter(pl.Series(digital)) for each in tally)
-            self.n_abbreviated += int(counts.filter(spellings.str.contains(ABBREVIATED)).sum())
-            digits, units = split_units(spellings)
-            point, comma = (read_digits(digits, mark) for mark in ".,")
-            for mark, values in ((".", point), (",", comma)):
-                votes = pl.DataFrame({"unit": units, "n": counts, "value": values}).drop_nulls()
-                votes = votes.group_by("unit").agg(pl.sum("n"), pl.col("value").head(FEW)).top_k(FEW, by="n")
-                for unit, n, some in votes.iter_rows():
-                    self.numbers[mark][unit] += n
-                    if len(known := self.some_numbers.setdefault(unit, set())) < FEW and (mark == "." or not known):
-                        known.update(some)
-            self._doubt("number", spellings.filter(point != comma), cells, place)
-            numbers = point.fill_null(comma)
-            self._add_widths(spellings.filter(numbers.is_not_null()))
-            words = pl.concat([words, spellings.filter(numbers.is_null())])
-            if numbers.has_nulls() or units.ne("").any() or sounds_like_date(self.name):
-                self._add_dates(spellings, counts, cells, place)
+        votes = ~is_missing(spellings.to_list(), NO_NUMBER, self.reading.missing_marks)
+        if self.flags:
+            spellings, cells = without_flags(spellings, self.flags), without_flags(cells, self.flags)
+            votes &= ~is_missing(spellings.to_list(), NO_NUMBER, self.reading.missing_marks)
+        occurs_once = counts.to_numpy() == 1
+        if occurs_once.any():
+            votes &= ~(occurs_once & containing(spellings, ANY_LABEL))  # Mean says nothing of its column
+        self.n_cells += int(counts.to_numpy()[votes].sum())
+        may_be_value = votes & containing(spellings, r"\d")
+        if may_be_value.any():
+            may_be_value &= spellings.str.contains(MAY_BE_VALUE).to_numpy()
+        words = spellings.filter(pl.Series(votes & ~may_be_value))
+        if may_be_value.any():
+            mask = pl.Series(may_be_value)
+            words = pl.concat([words, self._add_values(spellings.filter(mask), counts.filter(mask), cells, place)])
         if len(self.some_words) < FEW:
             self.some_words.update(words[:FEW].to_list())
 
-    def _add_dates(self, spellings: pl.Series, counts: pl.Series, cells: pl.Series, place: Place) -> None:
-        days = {"dmy": read_dates(spellings, "dmy")}
-        ordered = spellings.str.contains(r"(?:^|\s)[0-9]{1,2}[-/.] ?[0-9]{1,2}[-/.]").any()
-        days |= {order: read_dates(spellings, order) if ordered else days["dmy"] for order in ("mdy", "ymd")}
-        for order, values in days.items():
-            self.dates[order] += int(counts.filter(values.is_not_null()).sum())
-            self.ends[order] += [values.min(), values.max()] if values.count() else []
-            if len(far := spellings.filter(values >= FAR_DAY)):
-                differ = read_dates(far, order) != read_dates(far, order, FAR_YEAR - 100)
-                self._doubt(f"century {order}", far.filter(differ), cells, place)
-        self._doubt("date", spellings.filter(days["dmy"] != days["mdy"]), cells, place)
-        self._doubt(
-            "year", spellings.filter(days["ymd"].is_not_null() & days["ymd"].ne_missing(days["dmy"])), cells, place
-        )
+    def _add_values(self, spellings: pl.Series, counts: pl.Series, cells: pl.Series, place: Place) -> pl.Series:
+        """Returns the spellings that are no number."""
+        self.n_abbreviated += int(counts.filter(spellings.str.contains(ABBREVIATED)).sum())
+        self.n_flagged += int(counts.filter(spellings.str.contains(PLAINLY_FLAGGED)).sum())
+        digits, units = split_units(spellings)
+        by_mark = {mark: read_digits(digits, mark) for mark in MARKS}
+        for mark, values in by_mark.items():
+            votes = pl.DataFrame({"unit": units, "n": counts, "value": values}).drop_nulls()
+            votes = votes.group_by("unit").agg(pl.sum("n"), pl.col("value").head(FEW)).top_k(FEW, by="n")
+            for unit, n, some in votes.iter_rows():
+                self.number_votes[mark][unit] += n
+                known = self.some_numbers[unit]
+                if len(known) < FEW and (mark == "." or not known):
+                    known.update(some)
+        self._add_ambiguous_marks(spellings.filter(by_mark["."] != by_mark[","]), cells, place)
+        numbers = by_mark["."].fill_null(by_mark[","])
+        self._add_widths(spellings.filter(numbers.is_not_null()))
+        if numbers.has_nulls() or units.ne("").any() or sounds_like_date(self.name):
+            self._add_dates(spellings, counts, cells, place)
+        return spellings.filter(numbers.is_null())
 
-    def _doubt(self, kind: str, spellings: pl.Series, cells: pl.Series, place: Place) -> None:
-        if kind not in self.doubts and len(spellings):
-            first = cells.cast(pl.String).is_in(spellings.implode()).arg_true()[0]
-            self.doubts[kind] = Doubt(str(cells[first]).strip(), place(first))
-            self.ends_in_zero |= spellings.str.contains(r"\.[0-9]{2}0\b").any()
+    def _add_ambiguous_marks(self, spellings: pl.Series, cells: pl.Series, place: Place) -> None:
+        if self.ambiguous_mark or not len(spellings):
+            return
+        self.ambiguous_mark = _first_of(spellings, cells, place)
+        self.ends_in_zero = spellings.str.contains(r"\.[0-9]{2}0\b").any()
+        if self.ends_in_zero:
+            has_hundreds = cells.str.contains(r"^[^0-9.,]*[1-9][0-9]{0,2}[^0-9.,]*$").any()
+            self.looks_grouped = has_hundreds and not cells.str.contains("[0-9]{4}").any()
+
+    def _add_dates(self, spellings: pl.Series, counts: pl.Series, cells: pl.Series, place: Place) -> None:
+        days = dict.fromkeys(ORDERS, read_dates(spellings, "dmy"))
+        if spellings.str.contains(r"(?:^|\s)[0-9]{1,2}[-/.] ?[0-9]{1,2}[-/.]").any():  # the order may matter
+            days |= {order: read_dates(spellings, order) for order in ("mdy", "ymd")}
+        for order, values in days.items():
+            self.date_votes[order] += int(counts.filter(values.is_not_null()).sum())
+            if values.count():
+                self.date_ends[order] += [np.nanmin(values.to_numpy()), np.nanmax(values.to_numpy())]
+            if order not in self.ambiguous_century and len(far := spellings.filter(values >= FAR_DAY)):
+                differ = read_dates(far, order) != read_dates(far, order, FAR_YEAR - 100)
+                if ambiguity := _first_of(far.filter(differ), cells, place):
+                    self.ambiguous_century[order] = ambiguity
+        day_matters = days["dmy"] != days["mdy"]
+        year_matters = days["ymd"].is_not_null() & days["ymd"].ne_missing(days["dmy"])
+        self.ambiguous_day = self.ambiguous_day or _first_of(spellings.filter(day_matters), cells, place)
+        self.ambiguous_year = self.ambiguous_year or _first_of(spellings.filter(year_matters), cells, place)
+
+    def add_profile(self, later: "Profile") -> None:
+        """The votes of rows that come after these, and were counted elsewhere."""
+        self.n_cells += later.n_cells
+        self.declared |= later.declared
+        self.declared_levels |= later.declared_levels
+        self.stored_as_numbers |= later.stored_as_numbers
+        self.some_words |= later.some_words
+        for mark in MARKS:
+            self.number_votes[mark].update(later.number_votes[mark])
+        self.n_abbreviated += later.n_abbreviated
+        self.n_flagged += later.n_flagged
+        for unit, numbers in later.some_numbers.items():
+            self.some_numbers[unit] |= numbers
+        self.widths |= later.widths
+        if not self.ambiguous_mark:
+            self.ambiguous_mark = later.ambiguous_mark
+            self.ends_in_zero = later.ends_in_zero
+            self.looks_grouped = later.looks_grouped
+        self.date_votes.update(later.date_votes)
+        for order, ends in later.date_ends.items():
+            self.date_ends[order] += ends
+        self.ambiguous_day = self.ambiguous_day or later.ambiguous_day
+        self.ambiguous_year = self.ambiguous_year or later.ambiguous_year
+        self.ambiguous_century = later.ambiguous_century | self.ambiguous_century
 
     def unit(self) -> str:
         """The commonest. A word beside a few of the numbers is a stray word; words that keep to one are labels."""
-        if not any(self.numbers["."]) and not any(self.numbers[","]):
+        if not any(unit for votes in self.number_votes.values() for unit in votes):
             return ""
-        votes = self.numbers["."] | self.numbers[","]
+        votes = self.number_votes["."] | self.number_votes[","]
         words = [unit for unit in votes if not is_symbol(unit)]
-        if len(words) > 1 and all(len(self.some_numbers.get(word, [])) == 1 for word in words):  # 1 Low, 2 High
+        if len(words) > 1 and all(len(self.some_numbers[word]) == 1 for word in words):  # 1 Low, 2 High
             return ""
         unit = max(sorted(votes.keys() - {""}), key=votes.__getitem__, default="")
         if is_multiplier(unit) and votes[""]:
@@ -189,20 +276,32 @@ class Profile:
         return unit if is_symbol(unit) or votes[unit] > votes[""] else ""
 
     def n_numbers(self, decimal: str) -> int:
-        votes, unit = self.numbers[decimal], self.unit()
+        votes, unit = self.number_votes[decimal], self.unit()
         return votes[""] + (votes[unit] if unit else 0)
 
     def shown_decimal(self) -> str | None:
         """The decimal mark, if the cells themselves show it."""
         point, comma = self.n_numbers("."), self.n_numbers(",")
-        return None if point == comma else "." if point > comma else ","
+        if point == comma:
+            return None
+        return "." if point > comma else ","
 
     def kind(self) -> str:
         """Stray words never make a category of numbers or dates: they are refused later, each with its line."""
-        numbers, dates = max(map(self.n_numbers, ".,")), max(self.dates.values(), default=0)
-        if 2 * dates >= max(self.n_cells, 1) and dates >= numbers + (not sounds_like_date(self.name)):
+        n_numbers = max(map(self.n_numbers, MARKS))
+        n_dates = max(self.date_votes.values(), default=0)
+        dates_win = n_dates > n_numbers or (n_dates == n_numbers and sounds_like_date(self.name))
+        if 2 * n_dates >= max(self.n_cells, 1) and dates_win:
             return "date"
-        numbers += self.n_abbreviated + sum(n for unit, n in self.numbers["."].items() if is_multiplier(unit))
-        if 2 * numbers >= max(self.n_cells, 1) or len(self.some_numbers[""]) >= max(5, 3 * len(self.some_words)):
-            return "number"
-        return "category"
+        n_numbers += self.n_abbreviated + sum(n for unit, n in self.number_votes["."].items() if is_multiplier(unit))
+        if len(self.some_numbers[""]) > 1:  # among which flags make no labels
+            n_numbers = max(n_numbers, max(votes[""] for votes in self.number_votes.values()) + self.n_flagged)
+        numbers_vary = len(self.some_numbers[""]) >= max(5, 3 * len(self.some_words))
+        return "number" if 2 * n_numbers >= max(self.n_cells, 1) or numbers_vary else "category"
+
+
+def _first_of(spellings: pl.Series, cells: pl.Series, place: Place) -> Ambiguity | None:
+    if not len(spellings):
+        return None
+    row = cells.is_in(spellings.implode()).arg_true()[0]
+    return Ambiguity(cells[row].strip(), place(row))

@@ -1,1 +1,1 @@
-"""Where the table is on its page: the separator, the header, and the lines that aren't data."""
+"""Where the table is on its page of text or its sheet: the header, and the rows that aren't data."""

@@ -1,10 +1,7 @@
-"""Sources whose columns already have names and types: data frames, Parquet and JSON Lines."""
+"""Tables in memory, whose columns already have names and types."""
 
-import json
 from collections.abc import Iterable, Iterator
-from importlib.util import find_spec
-from pathlib import Path
-from typing import IO, Any
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import polars as pl
@@ -12,134 +9,126 @@ import polars as pl
 from downslope.arrays import is_dask
 from downslope.errors import InputError
 from downslope.tables.reading import chunks
-from downslope.tables.reading.cells.dtypes import Category, from_arrow, from_pandas, from_polars
+from downslope.tables.reading.cells.dtypes import Cells, DictionaryArray
 from downslope.tables.reading.chunks import Chunk
-from downslope.tables.reading.names import check_width, tidy_names
+from downslope.tables.reading.names import tidy_names
 from downslope.tables.reading.origin import Origin
+from downslope.tables.reading.sources.declared import from_arrow, from_pandas, from_polars
+from downslope.tables.reading.sources.pandas_metadata import read_pandas_metadata, without_unnamed_index
 
-Cells = pl.Series | Category
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
 
-
-def _chunk(names: list[str], columns: Iterable[Cells], origin: Origin, done: int = 0) -> Chunk:
-    """`done` rows come before it."""
-    named = dict(zip(names, columns, strict=True))
-    levels = {name: cells.levels for name, cells in named.items() if isinstance(cells, Category)}
-    frame = pl.DataFrame([_as_series(cells).alias(name) for name, cells in named.items()])
-    return Chunk(frame, np.arange(done + 1, done + 1 + frame.height), origin, levels)
+NamedColumns = list[tuple[str, Cells]]  # two columns may share a name
 
 
-def _as_series(cells: Any) -> Any:
-    return pl.Series(cells.codes) if isinstance(cells, Category) else cells
+def read_object(table: object, origin: Origin, wanted: list[str]) -> Iterator[Chunk]:
+    """Any table that isn't a file. All but a lazy one are a single chunk."""
+    if isinstance(table, pl.LazyFrame):
+        table = table.select(pl.selectors.by_name(without_unnamed_index(table.collect_schema().names(), wanted)))
+        batches = ([(cells.name, from_polars(cells)) for cells in frame] for frame in batches_of(table))
+        return chunks_of(batches, origin)
+    columns = _columns_of(table)
+    kept = set(without_unnamed_index([name for name, _ in columns], wanted))
+    columns = [(name, cells) for name, cells in columns if name in kept]
+    return chunks_of([columns], origin, _index_of(table))
 
 
-def read_frame(frame: pl.DataFrame | pl.LazyFrame, origin: Origin, levels: dict | None = None) -> Iterator[Chunk]:
-    """A frame in memory is one chunk. `levels` has the categories that a file declares, as `from_polars` takes them."""
+def batches_of(frame: pl.LazyFrame) -> Iterator[pl.DataFrame]:
+    """The first has no rows, so that even an empty table shows its columns."""
     schema = frame.collect_schema()
-    if not schema:
-        raise InputError(f"{origin.name} is empty.")
-    names, done = tidy_names(schema.names(), origin), 0
-
-    def chunk(part: pl.DataFrame) -> Chunk:
-        return _chunk(
-            names, (from_polars(cells, (levels or {}).get(cells.name, False)) for cells in part), origin, done
-        )
-
-    yield chunk(frame if isinstance(frame, pl.DataFrame) else pl.DataFrame(schema=schema))
-    if isinstance(frame, pl.LazyFrame):
-        for part in frame.collect_batches(chunk_size=max(chunks.CHUNK_CELLS // len(names), 1)):
-            yield chunk(part)
-            done += part.height
+    yield pl.DataFrame(schema=schema)
+    yield from frame.collect_batches(chunk_size=rows_per_chunk(len(schema)))
 
 
-def read_parquet(file: Path | IO[bytes], origin: Origin) -> Iterator[tuple[Chunk, float]]:
-    """Each chunk, and the share of the rows that has been read."""
-    columns = json.loads(pl.read_parquet_metadata(file).get("pandas", "{}")).get("columns", [])
-    categories = [column for column in columns if column["pandas_type"] == "categorical"]
-    levels: dict[str, Any] = {column["field_name"]: True for column in categories}
-    scan = pl.scan_parquet(file, glob=False, hive_partitioning=False)
-    ordered = [column["field_name"] for column in categories if column["metadata"]["ordered"]]
-    n_rows = scan.select(pl.len()).collect().item()
-    if ordered and n_rows and find_spec("pyarrow"):  # Polars loses the order
-        from pyarrow.parquet import ParquetFile
-
-        first = ParquetFile(file).read_row_group(0, columns=ordered)
-        declared = {name: from_arrow(first[name]) for name in first.column_names}
-        levels |= {name: cells.levels for name, cells in declared.items() if isinstance(cells, Category)}
-    for chunk in read_frame(scan.drop(pl.selectors.matches(r"^__index_level_\d+__$")), origin, levels):
-        yield chunk, chunk.lines[-1] / n_rows if len(chunk.lines) else 0
+def rows_per_chunk(n_columns: int) -> int:
+    return max(chunks.CHUNK_CELLS // n_columns, 1)
 
 
-def read_object(table: Any, origin: Origin) -> Iterator[Chunk]:
-    """Any table that isn't a file."""
-    if isinstance(table, pl.DataFrame | pl.LazyFrame):
-        return read_frame(table, origin)
-    if not (given := _columns_of(table)):
-        raise InputError(f"{origin.name} is empty.")
-    columns = (cells if isinstance(cells, Category) else from_polars(cells) for _, cells in given)
-    return iter([_chunk(tidy_names([str(name) for name, _ in given], origin), columns, origin)])
+def chunks_of(batches: Iterable[NamedColumns], origin: Origin, index: Iterable[str] = ()) -> Iterator[Chunk]:
+    """`index` names the columns that hold pandas' index."""
+    names: list[str] = []
+    n_rows = 0
+    for batch in batches:
+        if not batch:
+            raise InputError(f"{origin.name} is empty.")
+        if not names:
+            given = [name for name, _ in batch]
+            names = tidy_names(given, origin)
+            origin.index_columns = [names[given.index(name)] for name in index if name in given]
+        columns = {name: cells for name, (_, cells) in zip(names, batch, strict=True)}
+        levels = {name: cells.levels for name, cells in columns.items() if isinstance(cells, DictionaryArray)}
+        frame = pl.DataFrame([_as_series(cells).alias(name) for name, cells in columns.items()])
+        yield Chunk(frame, np.arange(n_rows + 1, n_rows + 1 + frame.height), origin, levels)
+        n_rows += frame.height
 
 
-def _columns_of(table: Any) -> list[tuple[Any, Cells]]:
+def _as_series(cells: Cells) -> pl.Series:
+    return pl.Series(cells.codes) if isinstance(cells, DictionaryArray) else cells
+
+
+def _is_arrow(table: object) -> bool:
+    return hasattr(table, "__arrow_c_stream__") and hasattr(table, "column_names")
+
+
+def _index_of(table: object) -> list[str]:
+    if hasattr(table, "iloc") or not _is_arrow(table):
+        return []
+    metadata = cast("pa.Table", table).schema.metadata or {}
+    return read_pandas_metadata(metadata.get(b"pandas")).index_columns
+
+
+def _columns_of(table: object) -> NamedColumns:
     if is_dask(table):
         raise InputError("For a Dask data frame, use an estimator. Or give fit its files, with scheduler=ADDRESS.")
-    records = isinstance(table, list) and all(isinstance(row, dict) for row in table)
-    arrow = hasattr(table, "__arrow_c_stream__") and not hasattr(table, "dtype")  # a single column has a dtype
     try:
         if hasattr(table, "iloc") and hasattr(table, "columns"):
-            return [(name, from_pandas(column)) for name, column in table.items()]
-        if arrow and hasattr(table, "column_names"):
-            return list(zip(table.column_names, map(from_arrow, table.columns), strict=True))
+            return [(str(name), from_pandas(column)) for name, column in cast("pd.DataFrame", table).items()]
+        if _is_arrow(table):
+            return arrow_columns(table)
         if isinstance(table, dict):
-            given = {str(name): _from_any(cells) for name, cells in table.items()}
-            frame = pl.DataFrame({name: _as_series(cells) for name, cells in given.items()}, strict=False)
-            return [(name, cells if isinstance(cells, Category) else frame[name]) for name, cells in given.items()]
-        if records or arrow:
-            return [(cells.name, cells) for cells in pl.DataFrame(table, strict=False, infer_schema_length=None)]
-        raise InputError(
-            f"Expected a file's path, or a pandas, Polars or Arrow table, not {type(table).__name__}. "
-            "For arrays, use an estimator such as downslope.LinearRegression."
-        )
+            return _dict_columns({str(name): cells for name, cells in table.items()})
+        return [(cells.name, from_polars(cells)) for cells in _as_polars(table)]
     except InputError:
         raise
     except (pl.exceptions.PolarsError, TypeError, ValueError) as error:
         raise InputError(f"The table can't be read: {str(error).splitlines()[0]}") from None
 
 
-def _from_any(cells: Any) -> Any:
-    """A column in a dict."""
+def arrow_columns(table: "pa.Table | pa.RecordBatch") -> NamedColumns:
+    return list(zip(table.column_names, map(from_arrow, table.columns), strict=True))
+
+
+def _as_polars(table: object) -> pl.DataFrame:
+    if isinstance(table, pl.DataFrame):
+        return table
+    is_records = isinstance(table, list) and all(isinstance(row, dict) for row in table)
+    is_arrow_stream = hasattr(table, "__arrow_c_stream__") and not hasattr(table, "dtype")  # one column has a dtype
+    if not is_records and not is_arrow_stream:
+        raise InputError(
+            f"Expected a file's path, or a pandas, Polars or Arrow table, not {type(table).__name__}. "
+            "For arrays, use an estimator such as downslope.LinearRegression."
+        )
+    return pl.DataFrame(table, strict=False, infer_schema_length=None)  # type: ignore[arg-type]
+
+
+def _dict_columns(table: dict[str, object]) -> NamedColumns:
+    given = {name: _from_any_library(cells) for name, cells in table.items()}
+    categories = {name: cells for name, cells in given.items() if isinstance(cells, DictionaryArray)}
+    frame = pl.DataFrame(given | {name: _as_series(cells) for name, cells in categories.items()}, strict=False)
+    return [(name, categories.get(name) or from_polars(frame[name])) for name in given]
+
+
+def _from_any_library(cells: object) -> object:
+    """A column in a dict, as something that Polars takes."""
+    library = type(cells).__module__.partition(".")[0]
     if isinstance(cells, np.ma.MaskedArray):
         return pl.Series(cells.data).set(pl.Series(np.ma.getmaskarray(cells)), None)
-    if type(cells).__module__.startswith("pandas"):
+    if library == "pandas":
         from pandas import Series
 
         return from_pandas(Series(cells))
+    if library == "pyarrow" and hasattr(cells, "null_count"):
+        return from_arrow(cells)
     return cells
-
-
-def read_json_lines(blocks: Iterator[bytes], origin: Origin) -> Iterator[Chunk]:
-    """Any line may bring a new key, so the whole file is read before its columns are known."""
-    frames, lines, number = [], [], 0
-    for block in blocks:
-        rows = []
-        for line in block.split(b"\n")[:-1]:
-            number += 1
-            if line.strip() and number not in origin.skip:
-                rows.append(_json_row(line, origin, number))
-                lines.append(number)
-        keys = dict.fromkeys(key for row in rows for key in row)
-        check_width(len(keys), origin)
-        frames.append(pl.DataFrame([pl.Series(key, [row.get(key) for row in rows], pl.String) for key in keys]))
-    yield Chunk(next(read_frame(pl.concat(frames, how="diagonal"), origin)).frame, np.array(lines, int), origin)
-
-
-def _json_row(line: bytes, origin: Origin, number: int) -> dict[str, str | None]:
-    try:
-        row = json.loads(line, parse_float=str, parse_int=str, parse_constant=str)
-        if isinstance(row, dict):
-            return {key: cell if isinstance(cell, str | None) else json.dumps(cell) for key, cell in row.items()}
-    except (ValueError, RecursionError):
-        pass
-    hint = " This is a JSON array: save the table as JSON Lines or as CSV." * line.lstrip().startswith(b"[")
-    raise InputError(
-        f"JSON Lines has an object on each line, but in {origin.title}, line {number} is not a whole JSON object.{hint}"
-    )
