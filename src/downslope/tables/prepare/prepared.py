@@ -255,7 +255,8 @@ class Prepared:
                 held = hold_out_repeats(selection.all_values(by) if by else 0 * counts, counts, fraction, seed)
             self._split(counts - held, held)
             if counted:
-                self.notes.append(f"Held out {held.sum():,.0f} of the {counts.sum():,.0f} rows that {counted} counts.")
+                note = f"Held out {held.sum():,.0f} of the {counts.sum():,.0f} rows that {counted} counts."
+                self.notes.append(note if name else f"{note} A row of the table may be both fitted and held out.")
         else:
             selection.hold_out(fraction, by, seed)
         if not selection.count(HELD_OUT):
