@@ -13,7 +13,7 @@ from downslope.models.curve.model import Curve
 from downslope.rows import Block
 from downslope.rows.coded import Coded, Layout
 from downslope.rows.disk import Shelf, StoredBlock
-from downslope.rows.threads import map_in_order, single_threaded_blas
+from downslope.rows.threads import map_in_order, single_threaded_blas, thread_count
 from downslope.tables.design.terms import Cells, Number, Term, plain_term
 from downslope.tables.design.terms.target import Target
 from downslope.tables.reading.cells.dtypes import recoded
@@ -153,7 +153,7 @@ class Design:
         names = (self.fitted_names.get(column.name, column.name) for column in self.features)
         return dict(zip(names, values, strict=True))
 
-    def encoded(self, cells: Cells, n_rows: int, numbers: list[Term], n_threads: int = 1) -> list[Array]:
+    def encoded(self, cells: Cells, n_rows: int, numbers: list[Term], n_jobs: int | None = 1) -> list[Array]:
         """The parts of a coded X: these terms written out, then the entries' codes and values."""
         valued = sum(term.n_lines for term, _ in self.entries if not term.indicates)
         written, values = np.empty((sum(term.width for term in numbers), n_rows)), np.empty((valued, n_rows))
@@ -172,12 +172,13 @@ class Design:
             fill(slice(None))
         else:
             with single_threaded_blas():
-                list(map_in_order(fill, (slice(first, first + RUN) for first in range(0, n_rows, RUN)), n_threads))
+                runs = (slice(first, first + RUN) for first in range(0, n_rows, RUN))
+                list(map_in_order(fill, runs, thread_count(n_jobs)))
         return [written, codes.view(np.uint32), values]
 
-    def matrix(self, values: list[Array], n_threads: int = 1) -> Matrix:
+    def matrix(self, values: list[Array], n_jobs: int | None = 1) -> Matrix:
         """X from each feature's values."""
-        numbers, codes, entries = self.encoded(self.cells(values), len(values[0]), self.numbers, n_threads)
+        numbers, codes, entries = self.encoded(self.cells(values), len(values[0]), self.numbers, n_jobs)
         if self.layout is None:
             return numbers.T
         X = Coded(self.layout, numbers, codes, entries)
@@ -206,8 +207,8 @@ class Design:
 class Encoder:
     """The rows of one table under a design."""
 
-    def __init__(self, design: Design, table: Table, n_threads: int = 1) -> None:
-        self.design, self.n_threads = design, n_threads
+    def __init__(self, design: Design, table: Table, n_jobs: int | None = 1) -> None:
+        self.design, self.n_jobs = design, n_jobs
         self.positions = {}  # for each category, the design's position of each of the table's levels
         for column in filter(None, [*design.features, design.target]):
             if column.kind == "category":
@@ -289,7 +290,7 @@ class Encoder:
         size = part.n_rows if whole else max(BLOCK_VALUES // design.stored_width, 1)
         for first in range(0, part.n_rows if rows is None else len(rows), size):
             which = slice(first, first + size) if rows is None else rows[first : first + size]
-            yield beside.take(which)._replace(X=design.matrix([cells[which] for cells in values], self.n_threads))
+            yield beside.take(which)._replace(X=design.matrix([cells[which] for cells in values], self.n_jobs))
 
     def stored_blocks(self, part: Part, rows: Array | None, shelf: Shelf) -> list[StoredBlock]:
         design, own = self.design, {fitted: name for name, fitted in self.design.fitted_names.items()}
@@ -304,5 +305,5 @@ class Encoder:
         if design.layout is None:
             return [stored]
         cells = self.cells(part, {name for term, _ in design.entries for name in term.inputs})
-        X = [*stored.X, *map(shelf.put, design.encoded(cells, part.n_rows, [], self.n_threads)[1:])]
+        X = [*stored.X, *map(shelf.put, design.encoded(cells, part.n_rows, [], self.n_jobs)[1:])]
         return [replace(stored, shape=(part.n_rows, design.layout.n_columns), X=X, layout=design.layout)]

@@ -14,7 +14,6 @@ from downslope.errors import InputError
 from downslope.rows import Rows
 from downslope.rows.disk import Shelf, gather
 from downslope.rows.subset import recounted
-from downslope.rows.threads import thread_count
 from downslope.tables.design.combinations import with_unseen_combinations
 from downslope.tables.design.encoding import MISSING_LEVEL, ROLES, Design, Encoder
 from downslope.tables.design.selection import FITTED, HELD_OUT, Selection, is_zero
@@ -377,8 +376,8 @@ class Prepared:
         return target
 
     def encode(self, shelf: Shelf) -> None:
-        n_threads = 1 if self.options.scheduler else thread_count(self.options.settings.n_jobs)
-        encoder, selection = Encoder(self.design, self.table, n_threads), self.selection
+        n_jobs = 1 if self.options.scheduler else self.options.settings.n_jobs
+        encoder, selection = Encoder(self.design, self.table, n_jobs), self.selection
         scored = np.concatenate(selection.ask_each_share(can_be_scored, encoder)) if self.split_counts else None
         self.n_unscored = selection.move(encoder.has_unseen_level, among=HELD_OUT) if selection.count(HELD_OUT) else 0
         named = self.labelled | {role: name for role, name in self.roles.items() if role == "counts"}
