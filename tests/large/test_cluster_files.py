@@ -54,7 +54,7 @@ def assert_same_as_on_one_machine(cluster, files, **options):
     assert fitted.scores == pytest.approx(expected.scores, rel=1e-5)
     if "clusters" not in options:
         assert fitted.coefficients == pytest.approx(expected.coefficients, rel=1e-5)
-        assert fitted.standard_errors == pytest.approx(expected.standard_errors, rel=1e-5)
+        assert fitted.standard_errors == pytest.approx(expected.standard_errors, rel=1e-5, nan_ok=True)
     return fitted
 
 
@@ -199,3 +199,15 @@ def test_an_additive_model_is_the_same_on_a_cluster(cluster, tmp_path, sales):
     fitted, expected = (ds.fit(files, "price", scheduler=at, **options) for at in (cluster.scheduler_address, None))
     assert fitted.descent.verdict == "converged"
     np.testing.assert_allclose(fitted.predict(files), expected.predict(files), rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("formula", "errors", "kind"), [("y ~ x", "auto", "serial"), ("y ~ x + C(shop)", "cluster:shop,day", "cluster")]
+)
+def test_errors_of_dependent_rows(cluster, tmp_path, formula, errors, kind):
+    rng, row = np.random.default_rng(0), np.arange(1_500)
+    x, noise = rng.normal(size=(2, len(row)))
+    days = np.datetime64("2022-01-01") + row // 20
+    table = pl.DataFrame({"day": days, "shop": row % 20, "x": x, "y": np.sin(row / 50) + noise})
+    files = write_parquet(tmp_path, table)
+    assert assert_same_as_on_one_machine(cluster, files, formula=formula, errors=errors).errors_kind == kind

@@ -123,7 +123,7 @@ def _unsupported(found: Uncertainty, prepared: Prepared, family: Kind, groupings
             names[span] = [f"the levels of {term.label}"] * term.width
     which = listing(dict.fromkeys(names[j] for j in np.flatnonzero(lacking)))
     unit = "stretch of time" if found.kind == "serial" else " or ".join(column for column, _ in groupings)
-    return [f"No standard error for {which}: each rests on a single {unit}, whose own noise the fit absorbs."]
+    return [f"No standard error for {which}: it would rest on a single {unit}, whose own noise the fit absorbs."]
 
 
 def _misfits(found: Uncertainty, prepared: Prepared) -> list[str]:

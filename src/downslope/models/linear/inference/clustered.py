@@ -19,7 +19,7 @@ class NestedLevels(NamedTuple):
     Such a level has no error, and takes nothing from the clusters' sums, so it doesn't count in n - k.
     """
 
-    columns: tuple[int, ...] = ()
+    columns: tuple[int, ...] = ()  # with the intercept, which is the baseline level's
     rank: int = 0
 
 
@@ -81,7 +81,7 @@ def nested_levels(rows: Rows, clusterings: tuple[Array, ...]) -> NestedLevels:
             ends = reduce(np.maximum, each_block(rows, partial(_extreme_groups, line, width), groups))
             occurs = np.isfinite(ends[0])
             if occurs.any() and (ends[0] == -ends[1])[occurs].all():
-                columns += range(first, first + width)
+                columns += [*range(first, first + width), rows.n_columns]
                 most_levels = max(most_levels, int(occurs.sum()))
         rank += most_levels - 1
     return NestedLevels(tuple(columns), rank)

@@ -14,7 +14,8 @@ from downslope.rows import Block
 RowValues = Callable[[Linearisation, Residuals], list[Array]]  # each of shape (rows, width)
 
 HEAVY = 0.01  # of a parameter's information: what the fit absorbs of a group with more is worked out exactly
-MOST_LIGHT = 0.25  # the same, where there are thousands of parameters
+MOST_LIGHT = 0.25  # the limit rises to this in a table of very many rows or parameters
+MOST_PRODUCTS = 1e11
 BEYOND_CHANCE = 3.0  # deviations of a skewed statistic: about one false alarm in a hundred
 
 
@@ -149,7 +150,8 @@ def _leverages(task: Task, groups: Array, among: range, information: Array) -> A
     fit = task.fit
     lines = fit.reported[:, task.wanted]
     leverages = information / np.einsum("ij,ij->j", lines, lines)
-    heavy = leverages > min(max(HEAVY, lines.size / MOST_HELD), MOST_LIGHT)
+    affordable = max(lines.size / MOST_HELD, lines.size * task.rows.n_rows / MOST_PRODUCTS)
+    heavy = leverages > np.clip(affordable, HEAVY, MOST_LIGHT)
     parameters = {among[g]: np.flatnonzero(heavy[g]) for g in np.flatnonzero(heavy.any(axis=1)).tolist()}
     if not parameters:
         return leverages

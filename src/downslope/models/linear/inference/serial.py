@@ -91,4 +91,4 @@ def serial(task: Task, periods: Array) -> tuple[Covariance, bool]:
     variances = sandwich.diagonal() / visible / (1 - of_scores.leak(round(n_periods / n_stretches)))
     seen = ~support.is_blind
     covariance = task.covariance(sandwich, support.degrees.round(1)).among(seen).with_variances(variances[seen])
-    return covariance, round(n_periods / best_length) < FEWEST_STRETCHES
+    return covariance, n_periods >= FEWEST_TESTED and round(n_periods / best_length) < FEWEST_STRETCHES
