@@ -7,6 +7,7 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.models.curve.model import raw_of
+from downslope.models.curve.objective import PIECE_ROWS
 from downslope.models.curve.problem import CurveProblem
 from downslope.rows import Block
 
@@ -47,7 +48,7 @@ class Batch:
 
     def residuals(self, params: Array) -> Array:
         """Of one candidate, as the loss weighs them, with a mean square of 1. Where it is undefined they are 0."""
-        values = self.curve.values(self.block.X, params)[None]
+        values = np.concatenate([self.curve.values(piece.X, params) for piece in self.block.split(PIECE_ROWS)])[None]
         residuals = ((self.ideal - values) * np.sqrt(self._weights(values)))[0]
         residuals[~np.isfinite(residuals)] = 0.0
         return residuals / (np.sqrt(residuals @ residuals / len(self)) or 1.0)

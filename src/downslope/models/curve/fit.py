@@ -15,7 +15,7 @@ from downslope.models.curve.constant import beats_constant
 from downslope.models.curve.model import Curve, CurveModel
 from downslope.models.curve.named_rules import run_named_rule
 from downslope.models.curve.objective import Measured
-from downslope.models.curve.optimality import Finding, involved
+from downslope.models.curve.optimality import Optimality, involved
 from downslope.models.curve.origins import refuse_far_origins
 from downslope.models.curve.problem import CurveProblem
 from downslope.models.curve.solve import Solver
@@ -56,7 +56,7 @@ def fit_curve(rows: Rows, curve: Curve, loss: Loss, settings: Settings) -> Curve
         except InputError:
             refuse_far_origins(problem, rng)
             raise
-        if not solved.finding.is_clear:
+        if not solved.optimality.is_clear:
             refuse_far_origins(solved.problem, rng)
         sample_passes = 0 if problem.all.rows is rows else problem.all.rows.passes
         return _concluded(solved, max(rows.passes - passes_before, sample_passes))
@@ -66,7 +66,7 @@ class _Solved(NamedTuple):
     problem: CurveProblem
     outcome: Run | RuleRun
     assessment: Assessment
-    finding: Finding  # after a named rule, at its valley's minimum
+    optimality: Optimality  # after a named rule, at its valley's minimum
     method: str
     notes: list[str]
 
@@ -83,15 +83,15 @@ def _solve(problem: CurveProblem, loss: Loss, given: Array, settings: Settings, 
         method = "on scaled parameters" if settings.standardizes() else "on the parameters as they are"
         return _Solved(problem, *run_named_rule(problem, given, settings, rng), method, notes)
     solver = Solver(problem, given, rng)
-    run, finding = solver.run(settings)
+    run, optimality = solver.run(settings)
     if solver.rescued:
         notes.append("The start led to no clear minimum, so this one comes from a search.")
-    return _Solved(problem, run, _assess(problem, finding, solver), finding, _method(solver), notes)
+    return _Solved(problem, run, _assess(problem, optimality, solver), optimality, _method(solver), notes)
 
 
 def _concluded(solved: _Solved, passes: int) -> CurveFit:
-    problem, finding, notes = solved.problem, solved.finding, solved.notes
-    curve, loss, point = problem.curve, problem.loss, finding.point
+    problem, optimality, notes = solved.problem, solved.optimality, solved.notes
+    curve, loss, point = problem.curve, problem.loss, optimality.point
     is_convex = curve.linear.all() and loss.convex and not loss.link.written
     assessment = replace(solved.assessment, names=curve.parameters, local=not is_convex)
     if loss.classes and loss.fades and problem.height(point) <= 1e-9 * problem.constant_height:
@@ -100,11 +100,11 @@ def _concluded(solved: _Solved, passes: int) -> CurveFit:
         )
     descent = conclude(solved.outcome, assessment, passes, solved.method)
     if descent.succeeded:
-        notes = notes + _notes(curve, finding)
+        notes = notes + _notes(curve, optimality)
     if descent.verdict != "diverged" and not beats_constant(problem, point):
         notes = [*notes, NO_BETTER]
     descent = replace(descent, explanation=" ".join([descent.explanation, *notes]))
-    undetermined = finding.idle | finding.confused
+    undetermined = optimality.idle | optimality.confused
     return CurveFit(CurveModel(curve, descent.params, loss), descent, ~point.free, undetermined, point.unit, notes)
 
 
@@ -149,14 +149,14 @@ def _listed(curve: Curve, which: Array) -> str:
     return listing(name for name, chosen in zip(curve.parameters, which, strict=True) if chosen)
 
 
-def _assess(problem: CurveProblem, finding: Finding, solver: Solver) -> Assessment:
-    point, gap = finding.point, finding.gap
-    found = Assessment(finding.at_minimum, gap if gap is not None and np.isfinite(gap) else None, rough_gap=True)
+def _assess(problem: CurveProblem, optimality: Optimality, solver: Solver) -> Assessment:
+    point, gap = optimality.point, optimality.gap
+    found = Assessment(optimality.at_minimum, gap if gap is not None and np.isfinite(gap) else None, rough_gap=True)
     if solver.search and not problem.curve.linear.all():
         found.remark = f"It is the lowest that a search from {solver.n_starts:,} starts found."
-    if finding.at_minimum and gap is None:
+    if optimality.at_minimum and gap is None:
         found.remark = f"It lies on a kink of the curve, and was tested by moving each parameter. {found.remark or ''}"
-    if not finding.at_minimum and solver.finding is finding:  # it ended of its own accord
+    if not optimality.at_minimum and solver.optimality is optimality:  # it ended of its own accord
         found.gap = None
         found.obstacle = _obstacle(problem, point)
     return found
@@ -179,13 +179,13 @@ def _obstacle(problem: CurveProblem, point: Measured) -> str:
     )
 
 
-def _notes(curve: Curve, finding: Finding) -> list[str]:
+def _notes(curve: Curve, optimality: Optimality) -> list[str]:
     said = [
         (
-            finding.confused,
+            optimality.confused,
             "The data can't tell {} apart: other values fit just as well. Fix one, or simplify the curve.",
         ),
-        (finding.idle, "A small change of {} moves no prediction, so other values fit just as well."),
-        (~finding.point.free, "At a bound, which sets their value, and so with no standard error: {}."),
+        (optimality.idle, "A small change of {} moves no prediction, so other values fit just as well."),
+        (~optimality.point.free, "At a bound, which sets their value, and so with no standard error: {}."),
     ]
     return [text.format(_listed(curve, which)) for which, text in said if which.any()]

@@ -19,7 +19,7 @@ from downslope.descent import (
     within_own_noise,
 )
 from downslope.models.curve.objective import RuleObjective, has_smooth_steps
-from downslope.models.curve.optimality import Finding
+from downslope.models.curve.optimality import Optimality
 from downslope.models.curve.problem import CurveProblem
 from downslope.models.curve.search import Search
 from downslope.models.curve.solve import Solver
@@ -40,7 +40,7 @@ def _start(problem: CurveProblem, given: Array, rng: np.random.Generator) -> Arr
 
 def run_named_rule(
     problem: CurveProblem, given: Array, settings: Settings, rng: np.random.Generator
-) -> tuple[RuleRun, Assessment, Finding]:
+) -> tuple[RuleRun, Assessment, Optimality]:
     """Also what was found at the valley's minimum."""
     start = _start(problem, given, rng)
     reference = Solver(problem, start, rng).run(Settings())[1]

@@ -16,7 +16,7 @@ NEAR = 0.01  # of a usual residual: how far a tangent with kinks is trusted
 
 
 @dataclass(frozen=True, eq=False)
-class Finding:
+class Optimality:
     point: Measured
     at_minimum: bool
     gap: float | None  # None at a kink of the curve, where the tangent says nothing
@@ -42,7 +42,7 @@ def involved(point: Measured, directions: Array, least: float = 1e-4) -> Array:
     return np.asarray((moves > least * moves.max(axis=0, initial=0.0)).any(axis=1) & (point.unit > 0))
 
 
-def examine(problem: CurveProblem, point: Measured) -> Finding:
+def examine(problem: CurveProblem, point: Measured) -> Optimality:
     allowed = problem.allowed(point)
     if problem.height(point) <= problem.rounding(point) and (problem.profile is None or problem.profile.has_bottom):
         # A factor that is 0 but for rounding would make what it multiplies look determined.
@@ -50,11 +50,11 @@ def examine(problem: CurveProblem, point: Measured) -> Finding:
         plain = problem.box.clip(np.where(lost, 0.0, point.params))
         lower = problem.all.at(plain) if (plain != point.params).any() else None
         is_perfect = lower is not None and problem.height(lower) <= problem.rounding(lower)
-        return Finding(point, True, problem.height(point), lower if is_perfect else None)
+        return Optimality(point, True, problem.height(point), lower if is_perfect else None)
     if (gap := _gap(problem, point, problem.box)) <= allowed:
         lower = _off_a_saddle(problem, point) if has_smooth_steps(problem.loss) else None
-        return Finding(point, lower is None, gap, lower)
-    return Finding(point, False, gap) if problem.curve.formula.smooth else _at_a_kink(problem, point, gap)
+        return Optimality(point, lower is None, gap, lower)
+    return Optimality(point, False, gap) if problem.curve.formula.smooth else _at_a_kink(problem, point, gap)
 
 
 def _gap(problem: CurveProblem, point: Measured, box: Penalty) -> float:
@@ -81,7 +81,7 @@ def _off_a_saddle(problem: CurveProblem, point: Measured) -> Measured | None:
     return None
 
 
-def _at_a_kink(problem: CurveProblem, point: Measured, gap: float) -> Finding:
+def _at_a_kink(problem: CurveProblem, point: Measured, gap: float) -> Optimality:
     """A break point's best place is often on a row. Hold each parameter there and to each side, and refit."""
     steps = marquardt_steps if has_smooth_steps(problem.loss) else trust_region_steps
     reach = 1e-3 * point.unit * np.sqrt(problem.height(point) / (problem.constant_height or 1.0)) * problem.scale
@@ -93,5 +93,5 @@ def _at_a_kink(problem: CurveProblem, point: Measured, gap: float) -> Finding:
             if np.isfinite(moved.cost):
                 *_, moved = moved, *islice(steps(problem, moved, holding(problem.box, moved.params, held)), 20)
             if moved.cost < point.cost - problem.allowed(point) / 2 - problem.noise(point):
-                return Finding(point, False, gap, moved)
-    return Finding(point, at_minimum, None if at_minimum else gap)
+                return Optimality(point, False, gap, moved)
+    return Optimality(point, at_minimum, None if at_minimum else gap)

@@ -12,7 +12,7 @@ from downslope.models.curve.batch import Batch
 from downslope.models.curve.jumps import with_jumps_moved
 from downslope.models.curve.marquardt import marquardt_steps
 from downslope.models.curve.objective import Measured, has_smooth_steps
-from downslope.models.curve.optimality import Finding, examine
+from downslope.models.curve.optimality import Optimality, examine
 from downslope.models.curve.problem import CurveProblem
 from downslope.models.curve.search import Search, few_rows
 from downslope.models.curve.trust_region import trust_region_steps
@@ -30,14 +30,14 @@ class Solver:
         self.smooth = has_smooth_steps(problem.loss)
         self.search: Search | None = None
         self.rescued = False  # whether the search did better than the user's start
-        self.finding: Finding | None = None  # at the lowest point where a descent has ended
+        self.optimality: Optimality | None = None  # at the lowest point where a descent has ended
         self.steps: Iterator[Measured] = iter(())
 
     @property
     def n_starts(self) -> int:
         return self.search.tried if self.search else 0
 
-    def run(self, settings: Settings) -> tuple[Run, Finding]:
+    def run(self, settings: Settings) -> tuple[Run, Optimality]:
         problem = self.problem
         if np.isnan(self.given).any():
             self.search = Search(problem, self.given, self.rng)
@@ -58,8 +58,8 @@ class Solver:
                 start = guess
         run = descend(problem.all, self, Run(problem.all, start, settings, 100_000), lambda _: False)
         assert isinstance(run.point, Measured)
-        if self.finding is not None and self.finding.point is run.point:
-            return run, self.finding
+        if self.optimality is not None and self.optimality.point is run.point:
+            return run, self.optimality
         return run, examine(problem, run.point)
 
     def advance(self, objective: Objective, point: Point, iteration: int) -> Point | None:
@@ -73,21 +73,21 @@ class Solver:
                 point = opened
                 yield point
         yield from self._down_from(point)
-        assert self.finding
-        own = self.finding
+        assert self.optimality
+        own = self.optimality
         if self.search is None:
             if own.is_clear or self.problem.curve.linear.all():
                 return
             self.search = Search(self.problem, np.full(len(self.given), np.nan), self.rng, near=self.given)
             yield from self._rival_path(self._from_search(self.search))
         yield from self._to_missed_features(self.search)
-        self.rescued = self.search.near is not None and self.finding is not own
+        self.rescued = self.search.near is not None and self.optimality is not own
 
     def _to_missed_features(self, search: Search) -> Iterator[Measured]:
         """Each search may find one more, and each needs a parameter of its own."""
         for _ in range(search.unknown.sum()):
-            assert self.finding
-            params = search.again(self.finding.point.params)
+            assert self.optimality
+            params = search.again(self.optimality.point.params)
             path = [] if params is None else self._rival_path(self.problem.all.at(params))
             if not path:
                 return
@@ -95,20 +95,20 @@ class Solver:
 
     def _rival_path(self, start: Measured) -> list[Measured]:
         """The descent from another start, if it ends lower than any before."""
-        problem, own = self.problem, self.finding
+        problem, own = self.problem, self.optimality
         assert own
         path = [start, *self._down_from(start)] if np.isfinite(start.cost) else []
         if path and path[-1].cost < own.point.cost - problem.allowed(own.point) - problem.noise(own.point):
             return path
-        self.finding = own
+        self.optimality = own
         return []
 
     def _down_from(self, point: Measured) -> Iterator[Measured]:
         for _ in range(MOST_RESTARTS):
             for point in self._steps(self.problem, point):  # noqa: B020
                 yield point
-            self.finding = examine(self.problem, point)
-            lower = self._across_a_jump(point) or self.finding.lower
+            self.optimality = examine(self.problem, point)
+            lower = self._across_a_jump(point) or self.optimality.lower
             if lower is None:
                 return
             point = lower

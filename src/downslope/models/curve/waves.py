@@ -113,9 +113,12 @@ def _places(curve: Curve, axis: Node, ends: Array, X: Array) -> Array:
 
 def _periodogram(places: Array, values: Array, most_turns: float) -> tuple[Array, Array]:
     """Turns, and |mean(values * exp(2 pi i turns places))| at each. The rows are put in fine bins for an FFT."""
-    n_bins = 2 ** int(np.ceil(np.log2(FINENESS * most_turns)))
-    sums = np.bincount(np.rint(places * n_bins).astype(np.intp), values)
-    amplitudes = abs(np.fft.rfft(sums, FINENESS * n_bins)[: int(FINENESS * most_turns) + 1]) / len(values)
+    unit = 2 ** max(int(np.log2(most_turns)) - 1, 0)  # an FFT is quick on a small multiple of a power of 2
+    n_bins = unit * int(np.ceil(FINENESS * most_turns / unit))
+    scale = abs(values).max() or 1.0  # so that single precision holds them
+    sums = np.bincount(np.rint(places * n_bins).astype(np.intp), values / scale).astype(np.float32)
+    means = np.fft.rfft(sums, FINENESS * n_bins, norm="forward")[: int(FINENESS * most_turns) + 1]
+    amplitudes = abs(means).astype(float) * (scale * FINENESS * n_bins / len(values))
     return np.arange(len(amplitudes)) / FINENESS, amplitudes
 
 
