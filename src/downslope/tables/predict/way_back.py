@@ -85,7 +85,7 @@ class WayBack:
 
     def _shortened(self, smear: Smear, ends: Array) -> Smear:
         """For a log, the average is the same as one shift of every prediction."""
-        p = np.linspace(*ends, 5)
+        p = np.linspace(ends[0], ends[1], 5)
         shifts = self.target.forward(self._smeared(smear, p)) - p
         return Smear(smear.spread, shifts[2:3], np.ones(1)) if np.ptp(shifts) <= 1e-12 * abs(ends).max() else smear
 
@@ -129,7 +129,8 @@ def _learn_spread(design: Design, rows: Rows, predictor: Any) -> tuple[list[Curv
     spreads = spread_at(curves, values)
     if len(anchors := np.unique(spreads.round(9))) > MOST_BINS:
         count = int(np.clip(len(p) ** (1 / 3) / 2, 2, MOST_ANCHORS))
-        anchors = np.unique(np.geomspace(*np.quantile(spreads, [0.02, 0.98]), count))
+        low, high = np.quantile(spreads, [0.02, 0.98])
+        anchors = np.unique(np.geomspace(low, high, count))
     return curves, anchors.tolist()
 
 

@@ -1,6 +1,6 @@
 """A transformed target, such as log(price), and its inverse."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -34,8 +34,8 @@ _UNDONE_BY = {
 class Target:
     transform: Transform
     #: What it does as the column rises through the fitted values: both where it has a pole among them. Never saved.
-    rises: bool = True
-    falls: bool = False
+    rises: bool = field(default=True, compare=False)
+    falls: bool = field(default=False, compare=False)
     can_fail = True
 
     def __post_init__(self) -> None:
