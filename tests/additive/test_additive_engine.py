@@ -21,7 +21,8 @@ def block():
 
 @pytest.fixture(scope="module")
 def estimate(block):
-    return learning.Learner(Guide(Squared(), block, False), CATEGORICAL, 1.0).learn(np.zeros(1), None)
+    extremes = np.array([np.nanmin(block.X, axis=0), np.nanmax(block.X, axis=0)])
+    return learning.Learner(Guide(Squared(), block), CATEGORICAL, 1.0, extremes).learn(np.zeros(1), None)
 
 
 @pytest.mark.parametrize("compiled_from", [0, np.inf])

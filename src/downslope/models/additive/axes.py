@@ -7,7 +7,9 @@ import numpy as np
 from downslope.arrays import Array
 
 FAR_OUT = 0.005  # the largest share of the rows, at either end, that may be taken for far out
-REACH = 0.1  # of the range: how far a curve goes on straight beyond the data, before it stays level
+REACH = 0.1  # of the range: how far a curve's bend goes on beyond the bulk of the data
+#: Positions are in single precision, so a long tail needs several cells: each this many times as wide as the last.
+TAIL_GROWTH, MOST_TAIL_KNOTS = 8, 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +70,17 @@ def quantile_knots(values: Array, totals: Array, most: int) -> Array:
     return values[np.unique(np.searchsorted(rising[:-1], np.linspace(rising[0], rising[-1], most)))]
 
 
-def reaching(knots: Array) -> Array:
-    """With one more beyond each end."""
-    ends = knots[[0, -1]] + REACH * np.ptp(knots) * np.array([-1, 1])
-    return np.concatenate([ends[:1], knots, ends[1:]])
+def with_tails(knots: Array, lowest: float, highest: float) -> Array:
+    """With one more a little beyond each end, and from there others, ever wider apart, to the column's extremes."""
+    if len(knots) == 1 or (len(knots) == 2 and np.ptp(knots) == highest - lowest):  # they are like levels
+        return knots
+    reach = REACH * np.ptp(knots)
+    below, above = (_distances(reach, far) for far in (knots[0] - lowest, highest - knots[-1]))
+    return np.unique(np.concatenate([knots[0] - below, knots, knots[-1] + above]))
+
+
+def _distances(reach: float, farthest: float) -> Array:
+    if farthest <= reach:
+        return np.array([reach])
+    steps = min(int(np.ceil(np.log(farthest / reach) / np.log(TAIL_GROWTH))), MOST_TAIL_KNOTS)
+    return np.geomspace(reach, farthest, steps + 1)

@@ -43,6 +43,16 @@ class Basis(Layout):
         """In every cell, for these coefficients."""
         return np.concatenate([vector[own] @ term.heights for term, own in zip(self.terms, self.columns, strict=True)])
 
+    def slopes(self, vector: Array) -> Array:
+        """Of each term's straight line, for each unit of its column; 0 where it has none."""
+        slopes = np.zeros(len(self.terms))
+        for k, (term, own) in enumerate(zip(self.terms, self.columns, strict=True)):
+            side = term.sides[0]
+            if side.line is not None:
+                rise = side.shapes[side.line, -2] - side.shapes[side.line, 0]
+                slopes[k] = vector[own][term.kept == side.line][0] * rise / np.ptp(side.axis.knots)
+        return slopes
+
     @cached_property
     def products(self) -> tuple[list[Array], Array]:
         """The shapes of each side that are in use; and for each column, which two of all those, or of a last 1."""

@@ -1,6 +1,6 @@
 """Fitting an additive model: learn its terms and penalties on a sample, and then minimise that cost on all rows."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -11,6 +11,7 @@ from downslope.costs import Absolute, Loss, Penalty, make_loss, robust_deviation
 from downslope.descent import Descent, conclude, make_rng
 from downslope.errors import InputError
 from downslope.models.additive.basis import Basis
+from downslope.models.additive.grids import Grids
 from downslope.models.additive.learning import MOST_LEVELS, Learner
 from downslope.models.additive.model import AdditiveModel
 from downslope.models.additive.strengths import Estimate, inverse_root, solved
@@ -18,7 +19,7 @@ from downslope.models.additive.working import Guide
 from downslope.models.linear import best_constant
 from downslope.models.linear.data import Data
 from downslope.models.linear.data.regularisation import unused
-from downslope.models.linear.fit import assessment_of, baseline_near
+from downslope.models.linear.fit import assessment_of, baseline_near, fit_linear
 from downslope.models.linear.problem import LinearProblem
 from downslope.models.linear.solve import solve
 from downslope.rows import Block, MemoryRows, Rows, single_threaded_blas
@@ -45,15 +46,16 @@ def fit_additive(
     names: Sequence[str],
     categorical: Sequence[bool],
     most_pairs: int | None = None,
-    repeats: bool = False,
+    ignored: Collection[int] = (),
 ) -> AdditiveFit:
-    """`repeats` says that a weight stands for so many rows."""
+    """The `ignored` columns get no term."""
     with single_threaded_blas(), np.errstate(all="ignore"):
         size = min(LEARNED_ROWS, max(LEARNED_VALUES // rows.n_columns, 5_000))
         sample = rows.sample(size, make_rng(settings.random_state))
-        guide, share = Guide(_stand_in(loss), sample, repeats), len(sample.y) / rows.n_rows
-        learner = Learner(guide, categorical, share)
-        estimate = learner.learn(_constant(rows if share < 1 else MemoryRows(sample), guide), most_pairs)
+        guide, share = Guide(_stand_in(loss), sample), len(sample.y) / rows.n_rows
+        everything = rows if share < 1 else MemoryRows(sample)
+        learner = Learner(guide, categorical, share, _extremes(everything), ignored)
+        estimate = learner.learn(_constant(everything, guide), most_pairs)
         notes = [
             f"Only the {MOST_LEVELS:,} commonest levels of {names[side.axis.column]} can have effects of their own."
             for side in learner.alone
@@ -61,34 +63,60 @@ def fit_additive(
         ]
         if loss.needs_noise:
             loss, estimate = _with_noise(loss, guide, estimate)
-            guide, notes = (
-                replace(guide, loss=loss),
-                [*notes, f"{loss.setting_text}, from a robust scale of the residuals."],
-            )
+            notes.append(f"{loss.setting_text}, from a robust scale of the residuals.")
+            guide = replace(guide, loss=loss)
         if share < 1:
             notes.append(f"Terms and their smoothness were chosen on {size:,} of the rows, and then fitted to all.")
+        if not estimate.terms:
+            return AdditiveFit(*_fit_constant(rows, loss, settings), notes)
+        return AdditiveFit(*_fit_terms(rows, loss, settings, estimate, learner, guide), notes)
 
-        basis, outputs = estimate.basis, loss.outputs
-        data = Data(_expanded(rows, basis), loss, random_state=settings.random_state, exact=True)
-        loss.check_targets(*data.target_range)
-        l2 = np.append(estimate.dispersion / estimate.variances, 0.0) / data.weight
-        penalty, start = Penalty.quadratic(np.tile(l2, outputs)) + unused(data, outputs), estimate.table.ravel()
-        curvatures = guide.near(estimate.raw).at(estimate.raw).curvatures
-        positions, gram = np.array([learner.positions[side] for side in basis.sides]), estimate.gram
-        if share < REMEASURED_BELOW:
-            gram = basis.matrix(positions).gram(curvatures / curvatures.sum(), np.float32)
-        root = inverse_root(gram * (curvatures.sum() / learner.weights.sum()), l2)
-        baseline = baseline_near(data, loss, settings.tol, penalty, start)
-        problem = LinearProblem(baseline, penalty, may_polish=False, precondition=partial(solved, root))
-        solution = solve(problem, own=start, loop=settings)
-        passes = data.rows.passes - data.passes_before
-        descent = conclude(solution.run, assessment_of(solution, settings), passes, f"auto: {solution.method}")
 
-        table = solution.point.params.reshape(outputs, -1)
-        heights = np.array([basis.heights(line[:-1]) for line in table])
-        shares = basis.grids.spread(positions, learner.weights / learner.weights.sum())
-        errors = _errors(basis, root * np.sqrt(estimate.dispersion / data.weight))
-    return AdditiveFit(AdditiveModel(basis.grids, heights, table[:, -1].copy(), loss, shares, errors), descent, notes)
+def _fit_constant(rows: Rows, loss: Loss, settings: Settings) -> tuple[AdditiveModel, Descent]:
+    fit = fit_linear(MappedRows(rows, _blank, 1), loss, settings)
+    none = np.zeros((loss.outputs, 0))
+    return AdditiveModel(Grids([], []), none, fit.model.intercept, loss, none[0], none[0], none), fit.descent
+
+
+def _blank(block: Block) -> Block:
+    return block._replace(X=np.zeros((len(block.y), 1)))
+
+
+def _fit_terms(
+    rows: Rows, loss: Loss, settings: Settings, estimate: Estimate, learner: Learner, guide: Guide
+) -> tuple[AdditiveModel, Descent]:
+    basis, outputs = estimate.basis, loss.outputs
+    data = Data(_expanded(rows, basis), loss, random_state=settings.random_state, exact=True)
+    loss.check_targets(*data.target_range)
+    l2 = np.append(estimate.dispersion / estimate.variances, 0.0) / data.weight
+    penalty, start = Penalty.quadratic(np.tile(l2, outputs)) + unused(data, outputs), estimate.table.ravel()
+    curvatures = guide.near(estimate.raw).at(estimate.raw).curvatures
+    positions, gram = learner.placed(estimate), estimate.gram
+    if learner.share < REMEASURED_BELOW:
+        gram = basis.matrix(positions).gram(curvatures / curvatures.sum(), np.float32)
+    root = inverse_root(gram * (curvatures.sum() / learner.weights.sum()), l2)
+    baseline = baseline_near(data, loss, settings.tol, penalty, start)
+    problem = LinearProblem(baseline, penalty, may_polish=False, precondition=partial(solved, root))
+    solution = solve(problem, own=start, loop=settings)
+    passes = data.rows.passes - data.passes_before
+    descent = conclude(solution.run, assessment_of(solution, settings), passes, f"auto: {solution.method}")
+
+    table = solution.point.params.reshape(outputs, -1)
+    heights = np.array([basis.heights(line[:-1]) for line in table])
+    slopes = np.array([basis.slopes(line[:-1]) for line in table])
+    shares = basis.grids.spread(positions, learner.weights / learner.weights.sum())
+    errors = _errors(basis, root * np.sqrt(estimate.dispersion / data.weight))
+    return AdditiveModel(basis.grids, heights, table[:, -1].copy(), loss, shares, errors, slopes), descent
+
+
+def _extremes(rows: Rows) -> Array:
+    """Each column's lowest and highest value, or NaN where it has none."""
+    lows, highs = zip(*rows.map(_block_extremes), strict=True)
+    return np.array([np.fmin.reduce(lows), np.fmax.reduce(highs)])
+
+
+def _block_extremes(block: Block) -> tuple[Array, Array]:
+    return np.fmin.reduce(block.X), np.fmax.reduce(block.X)
 
 
 def _stand_in(loss: Loss) -> Loss:
@@ -136,6 +164,6 @@ def _errors(basis: Basis, root: Array) -> Array:
     """Of the curves' heights. Rootᵀ root is the coefficients' covariance, with the penalty taken as a prior."""
     errors = np.zeros(basis.grids.n_cells)
     for term, columns, cells in zip(basis.terms, basis.columns, basis.grids.spans, strict=True):
-        if len(term.sides) == 1:
+        if not term.is_pair:
             errors[cells] = np.linalg.norm(root[:, columns] @ term.heights, axis=0)
     return errors

@@ -31,7 +31,7 @@ class Grids:
 
     @property
     def n_cells(self) -> int:
-        return self.spans[-1].stop
+        return self.spans[-1].stop if self.terms else 0
 
     @cached_property
     def _plan(self) -> Array:
@@ -41,12 +41,12 @@ class Grids:
             (span.start, term[0], term[-1], step)
             for span, term, step in zip(self.spans, self.terms, steps, strict=True)
         ]
-        return frozen(lines, np.int64)
+        return frozen(np.reshape(lines, (-1, 4)), np.int64)
 
     @property
     def _padded_size(self) -> int:
         """A row in a last cell touches the next one too, with no weight."""
-        return self.n_cells + int(self._plan[:, 3].max()) + 1
+        return self.n_cells + int(self._plan[:, 3].max(initial=0)) + 1
 
     def _is_large(self, n_rows: int) -> bool:
         return n_rows * len(self.terms) >= COMPILED_FROM and can_compile()

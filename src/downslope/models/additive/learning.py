@@ -1,23 +1,23 @@
 """From a sample of the rows to the terms, each with its shapes and their penalties."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from itertools import compress
 
 import numpy as np
 
 from downslope.arrays import Array
 from downslope.errors import InputError
-from downslope.models.additive.axes import Axis, commonest, distinct, quantile_knots, reaching
+from downslope.models.additive.axes import Axis, commonest, distinct, quantile_knots, with_tails
 from downslope.models.additive.pairs import best_pairs
-from downslope.models.additive.shapes import Side, Term, category_side, number_side
+from downslope.models.additive.shapes import Side, Term, category_side, curve_side, paired_side
 from downslope.models.additive.simplifying import simplified
 from downslope.models.additive.strengths import LEAST_DISPERSION, Estimate, settled
 from downslope.models.additive.working import Guide
 
 MOST_PARAMETERS = 2_000  # for each output
 MOST_LEVELS, MOST_PAIRED_LEVELS = 1_500, 40  # of one category
-MOST_KNOTS, MOST_PAIRED_KNOTS = 64, 16
+ROWS_FOR_A_KNOT = 8
+KNOTS, PAIRED_KNOTS = (16, 64), (4, 16)  # the fewest that are tried, and the most
 ROUNDS, PAIRS_IN_A_ROUND = 3, 20
 FIRST_UPDATES, UPDATES = 4, 3
 #: A shape is fitted where its signal is expected to be at least this share of its noise.
@@ -29,9 +29,12 @@ MOST_SMOOTH = 700  # shapes of curves and pairs, beyond one for each term
 
 
 class Learner:
-    """`share` is that of all the rows which the guide holds."""
+    """`share` is that of all the rows which the guide holds, and `extremes` has each column's among all the rows."""
 
-    def __init__(self, guide: Guide, categorical: Sequence[bool], share: float) -> None:
+    def __init__(
+        self, guide: Guide, categorical: Sequence[bool], share: float, extremes: Array, ignored: Collection[int] = ()
+    ) -> None:
+        self.extremes = extremes
         self.guide, self.share, self.positions = guide, share, dict[Side, Array]()
         self.alone, self.paired = list[Side](), dict[int, Side]()
         X, self.weights = guide.block.X, guide.block.row_weights()
@@ -41,6 +44,8 @@ class Learner:
                 "columns. Choose some with --features, or fit a linear model with --l1 auto."
             )
         for column, is_category in enumerate(categorical):
+            if column in ignored:
+                continue
             values, totals = distinct(X[:, column], self.weights)
             has_gaps = not is_category and np.isnan(X[:, column]).any()
             if np.count_nonzero(values >= 0 if is_category else np.isfinite(values)) > (not has_gaps):
@@ -51,15 +56,18 @@ class Learner:
 
     def _side(self, column: int, values: Array, totals: Array, is_category: bool, paired: bool) -> Side:
         if is_category:
-            knots, reaches = commonest(values, totals, MOST_PAIRED_LEVELS if paired else MOST_LEVELS), False
+            knots = bulk = commonest(values, totals, MOST_PAIRED_LEVELS if paired else MOST_LEVELS)
         else:
-            most = int(np.clip(self.guide.n_rows // 8, 4, MOST_PAIRED_KNOTS if paired else MOST_KNOTS))
-            knots = quantile_knots(values, totals, most)
-            reaches = not paired and len(knots) > 2 and bool((np.diff(reaching(knots)) > 0).all())
-        axis = Axis(column, reaching(knots) if reaches else knots, is_category)
+            most = np.clip(self.guide.n_rows // ROWS_FOR_A_KNOT, *(PAIRED_KNOTS if paired else KNOTS))
+            bulk = quantile_knots(values, totals, int(most))
+            knots = bulk if paired else with_tails(bulk, *self.extremes[:, column])
+        axis = Axis(column, knots, is_category)
         positions = axis.locate(self.guide.block.X[:, column])
         shares = axis.shares(positions, self.weights)
-        side = category_side(axis, shares, paired) if is_category else number_side(axis, shares, paired, reaches)
+        if is_category:
+            side = category_side(axis, shares, paired)
+        else:
+            side = paired_side(axis, shares) if paired else curve_side(axis, shares, bulk)
         self.positions[side] = positions
         return side
 
@@ -76,16 +84,24 @@ class Learner:
             estimate = _pruned(self._settled(replace(estimate, terms=[*estimate.terms, *pairs]), UPDATES))
             if not pairs:
                 break
-        curvature = self.guide.near(estimate.raw).at(estimate.raw).curvatures.sum()
-        return simplified(estimate, float(curvature), self.guide.freedom)
+        estimate = simplified(estimate, self.guide.near(estimate.raw), self.placed(estimate), len(self.alone))
+        if not estimate.terms:
+            return replace(estimate, intercept=constant, raw=raw, dispersion=dispersion)
+        X = estimate.basis.matrix(self.placed(estimate))  # what stays now takes up the slack
+        return settled(estimate, self.guide.near(estimate.raw), X, UPDATES)
+
+    def placed(self, estimate: Estimate) -> Array:
+        """The rows' positions on the estimate's axes."""
+        return np.array([self.positions[side] for side in estimate.basis.sides])
 
     def _settled(self, estimate: Estimate, n_updates: int) -> Estimate:
         """With the shapes that the rows can tell the most about."""
         working = self.guide.near(estimate.raw).at(estimate.raw)
         evidence = working.curvatures.sum() / estimate.dispersion / self.share
         ratios = [term.variances * term.squares * evidence for term in estimate.terms]
-        for own in ratios:
-            own[own.argmax()] = np.inf
+        for term, own in zip(estimate.terms, ratios, strict=True):
+            line = term.sides[0].line  # always kept, since the model contains the linear one
+            own[own.argmax() if line is None else line] = np.inf
         # Levels can't stand in for each other as a curve's shapes can, so only the overall limit holds for them.
         smooth = [own for term, own in zip(estimate.terms, ratios, strict=True) if not term.has_levels]
         least = _cut_off(smooth, MOST_SMOOTH + len(estimate.terms))
@@ -96,17 +112,17 @@ class Learner:
             replace(term, kept=np.flatnonzero(own > least)) for term, own in zip(estimate.terms, ratios, strict=True)
         ]
         estimate = replace(estimate, terms=[term for term in terms if len(term.kept)])
-        X = estimate.basis.matrix(np.array([self.positions[side] for side in estimate.basis.sides]))
+        X = estimate.basis.matrix(self.placed(estimate))
         return settled(estimate, self.guide.near(estimate.raw), X, n_updates)
 
     def _new_pairs(self, estimate: Estimate, most: int | None) -> list[Term]:
-        taken = {frozenset(term.sides) for term in estimate.terms if term.sides[1:]}
+        taken = {frozenset(term.sides) for term in estimate.terms if term.is_pair}
         room = min(
             PAIRS_IN_A_ROUND, MOST_PARAMETERS - len(estimate.terms), np.inf if most is None else most - len(taken)
         )
         if room <= 0 or len(self.alone) < 2:
             return []
-        curves = [term for term in estimate.terms if not term.sides[1:]]
+        curves = [term for term in estimate.terms if not term.is_pair]
         curves.sort(key=lambda term: -(term.coefficients**2 @ term.squares).sum())
         sides = [self.paired[term.sides[0].axis.column] for term in curves]
         working = self.guide.near(estimate.raw).at(estimate.raw)
@@ -123,12 +139,10 @@ def _cut_off(ratios: list[Array], most: int) -> float:
 
 def _pruned(estimate: Estimate) -> Estimate:
     """Without the pairs that came to nothing."""
-    assert estimate.gram is not None and estimate.freedoms is not None
+    assert estimate.freedoms is not None
     least = NEGLIGIBLE * estimate.noise
     stays = [
-        not term.sides[1:] or (worth.sum() > LEAST_FREEDOM and (term.coefficients**2 @ term.squares).sum() > least)
+        not term.is_pair or (worth.sum() > LEAST_FREEDOM and (term.coefficients**2 @ term.squares).sum() > least)
         for term, worth in zip(estimate.terms, estimate.freedoms, strict=True)
     ]
-    columns = np.append(np.repeat(stays, [len(term.kept) for term in estimate.terms]), True)
-    terms, gram = list(compress(estimate.terms, stays)), estimate.gram[np.ix_(columns, columns)]
-    return replace(estimate, terms=terms, gram=gram, freedoms=None)
+    return estimate.keeping(np.append(np.repeat(stays, [len(term.kept) for term in estimate.terms]), True))

@@ -21,13 +21,16 @@ class AdditiveModel:
     loss: Loss
     shares: Array  # of the fitted rows, in each cell
     errors: Array  # of each cell's height, given the penalties; 0 for a pair's
+    slopes: Array  # (outputs, terms): how each curve goes on beyond its knots; 0 for levels and pairs
 
     def raw(self, X: Array, n_jobs: int | None = 1) -> Array:
         """The prediction before any link: shape (rows,), or (rows, outputs) for three or more classes."""
         raw = np.empty((len(self.heights), len(X)))
         for first in range(0, len(X), ROWS_AT_ONCE):
-            positions = self.grids.locate(X[first : first + ROWS_AT_ONCE])
-            raw[:, first : first + ROWS_AT_ONCE] = [self.grids.total(positions, line) for line in self.heights]
+            rows = slice(first, first + ROWS_AT_ONCE)
+            positions = self.grids.locate(X[rows])
+            raw[:, rows] = [self.grids.total(positions, line) for line in self.heights]
+            raw[:, rows] += self.slopes @ self._beyond(X[rows]).T
         raw += self.intercept[:, None]
         return raw[0] if len(raw) == 1 else raw.T
 
@@ -38,7 +41,18 @@ class AdditiveModel:
     def contributions(self, X: Array) -> Array:
         """What each term adds to the raw prediction, of shape (outputs, rows, terms)."""
         positions = self.grids.locate(X)
-        return np.array([self.grids.each(positions, line).T for line in self.heights])
+        within = np.array([self.grids.each(positions, line).T for line in self.heights])
+        return within + self.slopes[:, None, :] * self._beyond(X)
+
+    def _beyond(self, X: Array) -> Array:
+        """For each row and term with a slope, how far its value lies beyond the knots."""
+        beyond = np.zeros((len(X), len(self.grids.terms)), order="F")
+        for k in np.flatnonzero(self.slopes.any(axis=0)):
+            axis = self.grids.axes[self.grids.terms[k][0]]
+            values = X[:, axis.column]
+            outside = (values < axis.knots[0]) | (values > axis.knots[-1])
+            beyond[outside, k] = values[outside] - values[outside].clip(axis.knots[0], axis.knots[-1])
+        return beyond
 
     @property
     def sizes(self) -> Array:

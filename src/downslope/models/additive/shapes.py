@@ -1,16 +1,17 @@
 """What a term may look like: a sum of fixed shapes, each with a coefficient whose penalty is 1 / its variance.
 
-A number's shapes are a straight line and cosines over its knots. Cosines are the eigenvectors of the penalties on first
-and on second differences, so these become diagonal, which is what the solver takes.
+A number's shapes are a straight line, a parabola, and cosines over its knots. Cosines are the eigenvectors of the
+penalties on first and on second differences, so these become diagonal, which is what the solver takes.
 """
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from downslope.arrays import Array
-from downslope.models.additive.axes import Axis
+from downslope.models.additive.axes import REACH, Axis
 
 #: Cosine k has a variance of k to these powers: a penalty on second differences, on first, and on the heights.
 DECAYS = np.array([-4.0, -2.0, 0.0])
@@ -24,6 +25,7 @@ class Side:
     shapes: Array  # (shapes, cells)
     spectra: Array  # for each kind of effect, the variance that it gives each shape
     shares: Array  # of the rows, in each cell
+    line: int | None = None  # in a curve, which shape is straight. Those after it bend
 
     @cached_property
     def squares(self) -> Array:
@@ -48,22 +50,53 @@ def category_side(axis: Axis, shares: Array, paired: bool) -> Side:
     return Side(axis, shapes, np.ones((2 if paired else 1, len(order))), shares)
 
 
-def number_side(axis: Axis, shares: Array, paired: bool, reaches: bool) -> Side:
-    """If it `reaches` beyond the data, only the straight line goes on to its outer knots."""
-    size = len(axis.knots) - 2 * reaches
-    waves = np.arange(1.0, size)
-    cells = np.clip(np.arange(len(axis.knots)) - reaches, 0, size - 1)
-    shapes = np.cos(np.pi * waves[:, None] * (cells + 0.5) / size)
-    spectra = waves ** DECAYS[: 2 if paired else 3 if size > 2 else 1, None]
-    if size > 2:
-        straight = _centred(((axis.knots - axis.knots[0]) / np.ptp(axis.knots))[None], shares)
-        shapes = np.vstack([straight[:, :-1] / np.sqrt(2 * straight**2 @ shares), shapes])
-        spectra = _with_shape(spectra, paired)
-    shapes = _centred(shapes, shares)
-    if shares[-1]:  # a missing value has an effect of its own
-        shapes = np.vstack([np.append(np.zeros(len(axis.knots)), 1.0) - shares[-1], shapes])
-        spectra = _with_shape(spectra, paired)
-    return Side(axis, shapes, spectra[spectra.any(axis=1)], shares)
+def curve_side(axis: Axis, shares: Array, bulk: Array) -> Side:
+    """The line goes through all the knots. The other shapes are over the `bulk`, and level beyond its reach."""
+    if len(bulk) == 1:  # one value, and gaps
+        return Side(axis, _with_missing(np.zeros((0, 2)), shares), np.ones((1, 1)), shares)
+    line = _standardised(axis.knots, shares)
+    singles = [line]
+    reach = REACH * np.ptp(bulk)
+    near = _standardised(axis.knots.clip(bulk[0] - reach, bulk[-1] + reach), shares)
+    if not np.array_equal(near, line):  # far-out values may be errors, which the line of the others shouldn't heed
+        singles.append(near)
+    waves, spectra = _cosines(np.searchsorted(bulk[:-1], axis.knots), len(bulk), DECAYS)
+    if len(bulk) > 2:
+        square = near**2 - 2 * (near**3 @ shares[:-1]) * near  # uncorrelated with the line
+        singles.append(_standardised(square, shares))
+    else:
+        waves, spectra = waves[:0], spectra[:0, :0]
+    shapes = _with_missing(_centred(np.vstack([*singles, waves]), shares), shares)
+    own_kinds = np.eye(len(shapes) - len(waves))
+    return Side(axis, shapes, block_diag(own_kinds, spectra), shares, line=int(shares[-1] > 0))
+
+
+def paired_side(axis: Axis, shares: Array) -> Side:
+    """A number in a pair. Its line has no scale of its own."""
+    size = len(axis.knots)
+    waves, spectra = _cosines(np.arange(size), size, DECAYS[:2])
+    lines = [_standardised(axis.knots, shares)] if size > 2 else []
+    shapes = _with_missing(_centred(np.vstack([*lines, waves]), shares), shares)
+    return Side(axis, shapes, np.column_stack([np.ones((2, len(shapes) - len(waves))), spectra]), shares)
+
+
+def _cosines(cells: Array, size: int, decays: Array) -> tuple[Array, Array]:
+    """Their heights in these cells, of `size` in all, and their spectra."""
+    frequencies = np.arange(1.0, size)
+    return np.cos(np.pi * frequencies[:, None] * (cells + 0.5) / size), frequencies ** decays[:, None]
+
+
+def _standardised(heights: Array, shares: Array) -> Array:
+    """With a cosine's mean of 0 and mean square of a half."""
+    shape = _centred(((heights - heights.min()) / (np.ptp(heights) or 1.0))[None], shares)[0]
+    return shape[:-1] / (np.sqrt(2 * shape**2 @ shares) or 1.0)
+
+
+def _with_missing(shapes: Array, shares: Array) -> Array:
+    """A missing value has an effect of its own, which comes first."""
+    if not shares[-1]:
+        return shapes
+    return np.vstack([np.append(np.zeros(len(shares) - 1), 1.0) - shares[-1], shapes])
 
 
 def _centred(shapes: Array, shares: Array) -> Array:
@@ -72,18 +105,13 @@ def _centred(shapes: Array, shares: Array) -> Array:
     return np.column_stack([shapes - means[:, None], np.zeros(len(shapes))])
 
 
-def _with_shape(spectra: Array, paired: bool) -> Array:
-    """One more, in front. In a curve it is a kind of effect by itself."""
-    if paired:
-        return np.column_stack([np.ones(len(spectra)), spectra])
-    wider = np.zeros((len(spectra) + 1, spectra.shape[1] + 1))
-    wider[0, 0], wider[1:, 1:] = 1.0, spectra
-    return wider
-
-
 @dataclass(frozen=True, eq=False)
 class Term:
-    """Its shapes are one side's, or every product of two sides'. Only those that are `kept` are fitted."""
+    """Its shapes are one side's, or every product of two sides'. Only those that are `kept` are fitted.
+
+    A single column's last kind of effect is `shared`: all lines and levels have one scale for it, as in ridge
+    regression, so that many weak columns add up.
+    """
 
     sides: tuple[Side, ...]
     spectra: Array  # (kinds of effect, shapes)
@@ -98,20 +126,49 @@ class Term:
         for side in sides[1:]:
             spectra = (spectra[:, :, None] * side.spectra[:, None, :]).reshape(len(spectra), -1)
             squares = np.outer(squares, side.squares).ravel()
+        if len(sides) == 1:
+            plain = np.ones(len(squares)) if sides[0].line is None else np.eye(len(squares))[sides[0].line]
+            spectra = np.vstack([spectra, plain / (plain @ squares)])
         return cls(sides, spectra, squares, np.ones(len(spectra)), np.arange(0), np.zeros((outputs, len(squares))))
 
     def expecting(self, variance: float) -> "Term":
-        """With this variance over the rows, shared among its kinds of effect."""
-        return replace(self, scales=variance / len(self.scales) / (self.spectra @ self.squares))
+        """With this variance over the rows, split among its own kinds of effect, and as much in the shared one."""
+        shares = np.where(self.shared, 1.0, 1 / max(len(self.scales) - 1, 1))
+        return replace(self, scales=variance * shares / (self.spectra @ self.squares))
+
+    def keeping(self, which: Array) -> "Term":
+        """Only these of its kept shapes."""
+        return self if which.all() else replace(self, kept=self.kept[which])
+
+    def with_room(self, least: float) -> "Term":
+        """With a variance for its line or levels that is at least this, and no less than the whole term's."""
+        if self.is_pair:
+            return self
+        scales, size = self.scales.copy(), (self.coefficients**2 @ self.squares).mean()
+        plain = self.sides[0].line or 0  # the kind of effect
+        scales[plain] = max(scales[plain], max(size, least) / (self.spectra[plain] @ self.squares))
+        return replace(self, scales=scales)
+
+    @property
+    def is_pair(self) -> bool:
+        return len(self.sides) > 1
+
+    @property
+    def shared(self) -> Array:
+        """Marks the shared kind of effect."""
+        return (np.arange(len(self.scales)) == len(self.scales) - 1) & (not self.is_pair)
 
     @property
     def has_levels(self) -> bool:
-        return len(self.sides) == 1 and self.sides[0].axis.is_category
+        return not self.is_pair and self.sides[0].axis.is_category
 
     @property
     def bends(self) -> Array:
         """Which kinds of effect a linear model lacks."""
-        return (np.count_nonzero(self.spectra, axis=1) > 1) & (not self.has_levels) | (len(self.sides) > 1)
+        line = self.sides[0].line
+        if line is None:
+            return np.full(len(self.spectra), self.is_pair)
+        return (np.arange(len(self.spectra)) > line) & ~self.shared
 
     @property
     def variances(self) -> Array:

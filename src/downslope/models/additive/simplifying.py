@@ -1,58 +1,115 @@
-"""Leaving out what the rows give too little evidence for, so that a curve can come out straight, or flat."""
+"""Leaving out what could be chance, so that a curve can come out straight, and noise gives no term at all.
 
+Pairs are judged first, then curves' bends, and then whole columns. In each family a candidate must gain more than the
+best of so many would by chance.
+"""
+
+import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.models.additive.credit import cells_of, steepening
+from downslope.models.additive.evidence import Part, Posterior
 from downslope.models.additive.shapes import Term
-from downslope.models.additive.strengths import Estimate, inverse_root
-
-#: What each must add to the log of the marginal likelihood: a line or levels, a curve's bends, and a pair.
-LEAST_GAINS = 0.05, 0.7, 1.4
-LARGEST_TESTED = 200  # shapes in a group. So many levels are only ever shrunk
+from downslope.models.additive.strengths import Estimate
+from downslope.models.additive.working import Guide, Working
 
 
-def simplified(estimate: Estimate, curvature: float, freedom: int) -> Estimate:
-    """The weakest go first, and the others make up for each. `curvature` is that of all the rows learned from."""
-    assert estimate.gram is not None
-    table, variances = estimate.table, estimate.variances
-    root = inverse_root(estimate.gram * (curvature / estimate.dispersion), np.append(1 / variances, 0.0))
-    covariance, stays = root.T @ root, np.ones(len(root), bool)
+class Price(NamedTuple):
+    """What the k-th strongest of n candidates must gain. By chance it gains about log(n / k), less a constant."""
 
-    def margin(group: tuple[Array, float]) -> float:
-        """From the log of the Bayes factor, which is the prior's density at 0 over the posterior's."""
-        places, least = group
-        unit = 1 / np.sqrt(variances[places])
-        own, values = covariance[np.ix_(places, places)] * unit * unit[:, None], table[:, places] * unit
-        return (np.vdot(values.T, np.linalg.solve(own, values.T)) + freedom * np.linalg.slogdet(own)[1]) / 2 - least
+    extra: float
+    fading: float  # 0 is Bonferroni's correction. More says that where there are a few, there are usually others
+    least: float
 
-    each = zip(estimate.terms, estimate.basis.columns, strict=True)
-    for group in sorted((group for term, columns in each for group in _groups(term, columns.start)), key=margin):
-        if len(places := group[0]) < stays[:-1].sum() and margin(group) < 0:
-            following = np.linalg.solve(covariance[np.ix_(places, places)], covariance[places])
-            table = table - table[:, places] @ following
-            covariance -= covariance[:, places] @ following
-            stays[places] = False
-
-    terms = []
-    for term, columns in zip(estimate.terms, estimate.basis.columns, strict=True):
-        coefficients = np.zeros_like(term.coefficients)
-        coefficients[:, term.kept] = table[:, columns]
-        if stays[columns].any():
-            terms.append(replace(term, kept=term.kept[stays[columns]], coefficients=coefficients))
-    return replace(estimate, terms=terms, intercept=table[:, -1], gram=estimate.gram[np.ix_(stays, stays)])
+    def of(self, ranks: Array, n_candidates: int) -> Array:
+        price = np.log(n_candidates + 1) + self.extra - self.fading * np.log(ranks)
+        above_chance = np.log((n_candidates + 1) / ranks) - 0.5  # or the many that gain a little would pass together
+        return np.maximum(np.maximum(price, above_chance), self.least)
 
 
-def _groups(term: Term, first: int) -> list[tuple[Array, float]]:
-    """The columns that stay or go together, with what they must gain."""
-    plain, bends, pair = LEAST_GAINS
-    places = first + np.arange(len(term.kept))
-    if term.sides[1:]:
-        groups = [(places, pair)]
-    elif term.has_levels:
-        groups = [(places, plain)]
-    else:
-        is_bend = term.spectra[term.bends][:, term.kept].any(axis=0)
-        groups = [(places[is_bend], bends), *((place[None], plain) for place in places[~is_bend])]
-    return [group for group in groups if 0 < len(group[0]) <= LARGEST_TESTED]
+# Together these let a term into about one table of noise in twenty.
+PAIR, BENDS, COLUMN = Price(3.0, 3.0, 1.4), Price(0.0, 2.0, 0.7), Price(0.35, 0.0, 0.0)
+LEAST_JOINT_GAIN = 1.7  # of the lines and levels that are too weak alone
+#: How much more than a line these gain by chance, since they have more ways to fit noise.
+LEVELS_LUCK, BENDS_LUCK = 0.5, 2.5
+
+
+def simplified(estimate: Estimate, guide: Guide, positions: Array, n_columns: int) -> Estimate:
+    """The weakest go first, and the others make up for each."""
+    working = guide.at(estimate.raw)
+    noise = estimate.dispersion / working.curvatures.sum()  # the variance of a mean over all the rows
+    estimate = replace(estimate, terms=[term.with_room(noise) for term in estimate.terms])
+    posterior = Posterior.of(estimate, guide, working, positions)
+    each = list(zip(estimate.terms, _parts(estimate, guide, working, positions), strict=True))
+
+    pairs = [parts for term, parts in each if term.is_pair]
+    posterior = posterior.without(_weak(posterior, pairs, PAIR, n_columns * (n_columns - 1) // 2))
+
+    columns = [parts for term, parts in each if not term.is_pair]
+    bends = [[replace(part, luck=0.0)] for parts in columns for part in parts[:-1]]
+    n_curves = sum(term.sides[0].line is not None for term in estimate.terms)
+    posterior = posterior.without(_weak(posterior, bends, BENDS, max(n_curves, len(bends))))
+
+    columns = [[part for part in parts if posterior.stays[part.places[0]]] for parts in columns]
+    weak, plain = _weak(posterior, columns, COLUMN, n_columns), [parts[-1] for parts in columns]
+    posterior = posterior.without([part for part in weak if part not in plain])
+    weak = [part for part in weak if part in plain]
+    if weak and _joint_gain(posterior, weak, plain, estimate) < LEAST_JOINT_GAIN:
+        posterior = posterior.without(weak)
+    return estimate.with_table(posterior.means * estimate.deviations).keeping(posterior.stays)
+
+
+def _weak(posterior: Posterior, candidates: list[list[Part]], price: Price, n_candidates: int) -> list[Part]:
+    """The parts of those candidates that aren't worth their price."""
+    candidates = sorted(candidates, key=posterior.gain_beyond_luck)
+    prices, saved = price.of(np.arange(len(candidates), 0, -1), n_candidates), [0.0]  # by leaving out so many
+    for parts, own in zip(candidates, prices, strict=True):
+        saved.append(saved[-1] + own - posterior.gain_beyond_luck(parts))
+        if max(saved) > saved[-1] + prices[len(saved) - 1 :].sum():  # the rest can't make it up
+            break
+        posterior = posterior.without(parts)
+    return [part for parts in candidates[: np.argmax(saved)] for part in parts]
+
+
+def _joint_gain(posterior: Posterior, weak: list[Part], plain: list[Part], estimate: Estimate) -> float:
+    """Of the `weak` among the `plain` parts, which are all the lines and levels, under one variance.
+
+    They may have a variance of their own. Or they share the strong ones', which then needn't pay for being picked.
+    """
+    spectrum = np.concatenate([term.spectra[-1, term.kept] for term in estimate.terms]) / estimate.variances
+    gain = posterior.gain(posterior.joined(weak), spectrum)
+    if not (strong := [part for part in plain if part not in weak]):
+        return gain
+    everything = posterior.joined(plain)
+    picked = posterior.without(weak).gain(replace(posterior.joined(strong), credit=everything.credit), spectrum)
+    paid = math.log((len(plain) + 1) * math.comb(len(plain), len(strong)))
+    return max(gain, posterior.gain(everything, spectrum) - picked + paid)
+
+
+def _parts(estimate: Estimate, guide: Guide, working: Working, positions: Array) -> list[list[Part]]:
+    """Of each term. A column's line or levels come last."""
+    basis, found = estimate.basis, []
+    each = zip(estimate.terms, cells_of(estimate, guide, working, positions), basis.columns, strict=True)
+    for (term, cells, columns), axes in zip(each, basis.grids.terms, strict=True):
+        factor = 1.0 if term.is_pair else steepening(term, positions[axes[0]], estimate.raw, guide, working)
+        parts = []
+        for which, luck in _groups(term):
+            if which.any():
+                credit = cells.credit(term.coefficients[:, term.kept[which]] @ term.heights[which])
+                parts.append(Part(columns.start + np.flatnonzero(which), factor * credit, luck))
+        found.append(parts)
+    return found
+
+
+def _groups(term: Term) -> list[tuple[Array, float]]:
+    """Which of the kept shapes form each part, with its luck."""
+    line = term.sides[0].line
+    if line is None:
+        has_luck = term.has_levels and len(term.squares) > 1
+        return [(np.ones(len(term.kept), bool), LEVELS_LUCK if has_luck else 0.0)]
+    bends, missing = term.kept > line, term.kept < line
+    return [(bends, BENDS_LUCK), (missing, LEVELS_LUCK), (term.kept == line, 0.0)]

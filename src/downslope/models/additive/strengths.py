@@ -17,7 +17,7 @@ GRAM_WORK, GRAM_ROWS = 2e9, 8  # multiplications; and the fewest rows for each p
 REFINEMENTS = 2  # steps of conjugate gradients
 #: How much more a curve, and a pair, must show than its noise. A pair was picked for looking good on these same rows.
 CAUTION = 1.0, 1.2
-FEW_ROWS = 130  # with so few, a bend or a pair must show twice as much
+FEW_ROWS = 130  # with so few or fewer, a bend or a pair must show twice as much
 CROWDED = 3  # rows for each column; with so few, so must every effect
 MOST_CROWDED = 4.0  # the most that this adds: any more, and true bends are lost with the false
 FASTEST = 30.0  # the most that one update multiplies or divides a scale by
@@ -44,9 +44,29 @@ class Estimate:
     def table(self) -> Array:
         return np.column_stack([*(term.coefficients[:, term.kept] for term in self.terms), self.intercept])
 
+    def with_table(self, table: Array) -> "Estimate":
+        terms = []
+        for term, columns in zip(self.terms, self.basis.columns, strict=True):
+            coefficients = np.zeros_like(term.coefficients)
+            coefficients[:, term.kept] = table[:, columns]
+            terms.append(replace(term, coefficients=coefficients))
+        return replace(self, terms=terms, intercept=table[:, -1])
+
+    def keeping(self, stays: Array) -> "Estimate":
+        """Only these of the table's columns. A term that has none left goes."""
+        assert self.gram is not None
+        each = zip(self.terms, self.basis.columns, strict=True)
+        terms = [term.keeping(stays[columns]) for term, columns in each if stays[columns].any()]
+        return replace(self, terms=terms, gram=self.gram[np.ix_(stays, stays)], freedoms=None)
+
     @property
     def variances(self) -> Array:
         return np.concatenate([term.variances[term.kept] for term in self.terms])
+
+    @property
+    def deviations(self) -> Array:
+        """The prior standard deviation of each of the table's columns, with 1 for the intercept."""
+        return np.append(np.sqrt(self.variances), 1.0)
 
 
 def inverse_root(gram: Array, ridge: Array) -> Array:
@@ -65,6 +85,7 @@ def settled(estimate: Estimate, guide: Guide, X: Expanded, n_updates: int) -> Es
     terms, table, dispersion = estimate.terms, estimate.table, estimate.dispersion
     spectra = block_diag(*(term.spectra[:, term.kept] for term in terms))
     scales = np.concatenate([term.scales for term in terms])
+    shared = np.concatenate([term.shared for term in terms])
     cautions = np.concatenate([_cautions(term, guide.n_rows, guide.block.X.shape[1]) for term in terms])
     gram, is_whole = _gram(X, guide.at(estimate.raw).curvatures)
     raw = _predicted(X, table)
@@ -86,15 +107,15 @@ def settled(estimate: Estimate, guide: Guide, X: Expanded, n_updates: int) -> Es
         freedom = np.maximum(1 - ridge * np.einsum("ij,ij->j", root, root), 1e-12)[:-1]
         seen = (table[:, :-1] ** 2).sum(axis=0) / guide.freedom / variances
         worth, left = scales * (spectra @ (freedom / variances)), max(1 - (freedom.sum() + 1) / guide.n_rows, 0.1)
-        ratios = (scales * (spectra @ (seen / variances)) / cautions + 1e-12) / (worth + 1e-12)
+        shown = scales * (spectra @ (seen / variances))
+        ratios = (shown / cautions + 1e-12) / (worth + 1e-12)
+        ratios[shared] = (shown[shared].sum() + 1e-12) / (worth[shared].sum() + 1e-12)
         scales = scales * np.clip(ratios, 1 / FASTEST, FASTEST)
         dispersion = max(working.dispersion / (1.0 if guide.loss.classes else left), estimate.least_dispersion)
 
-    cuts, found = np.cumsum([len(term.scales) for term in terms])[:-1], []
-    for term, own, columns in zip(terms, np.split(scales, cuts), X.layout.columns, strict=True):
-        coefficients = np.zeros_like(term.coefficients)
-        coefficients[:, term.kept] = table[:, columns]
-        found.append(replace(term, scales=own, coefficients=coefficients))
+    cuts = np.cumsum([len(term.scales) for term in terms])[:-1]
+    each = zip(estimate.with_table(table).terms, np.split(scales, cuts), strict=True)
+    found = [replace(term, scales=own) for term, own in each]
     noise = dispersion * guide.n_rows / working.curvatures.sum()
     return Estimate(found, table[:, -1], raw, dispersion, estimate.least_dispersion, gram, np.split(worth, cuts), noise)
 
@@ -102,7 +123,8 @@ def settled(estimate: Estimate, guide: Guide, X: Expanded, n_updates: int) -> Es
 def _cautions(term: Term, n_rows: float, n_columns: int) -> Array:
     """How much more than its noise each kind of effect must show. With few rows, a bend is more often chance."""
     among_many = 1 + min((CROWDED * n_columns / n_rows) ** 2, MOST_CROWDED)
-    return among_many * CAUTION[len(term.sides) - 1] * np.where(term.bends, 1 + (FEW_ROWS / n_rows) ** 2, 1.0)
+    among_few = 1 + min((FEW_ROWS / n_rows) ** 2, 1.0)
+    return among_many * CAUTION[len(term.sides) - 1] * np.where(term.bends, among_few, 1.0)
 
 
 def _gram(X: Expanded, curvatures: Array) -> tuple[Array, bool]:

@@ -29,7 +29,6 @@ class Guide:
 
     loss: Loss
     block: Block
-    repeats: bool  # whether a weight stands for so many rows
     width: float = 0.0
 
     @property
@@ -43,7 +42,7 @@ class Guide:
 
     @property
     def n_rows(self) -> float:
-        return float(self.block.row_weights().sum()) if self.repeats else len(self.block.y)
+        return float(self.block.row_counts().sum())
 
     def near(self, raw: Array) -> "Guide":
         """With a width that suits these predictions' errors."""
@@ -74,7 +73,7 @@ class Guide:
         slopes = np.atleast_2d(slopes.T)
         bends = bends if bends.ndim == 1 else bends.sum(axis=1) / self.freedom
         squares = (slopes**2).sum(axis=0) / self.freedom if self.loss.classes is None else bends
-        return Working(slopes * weights, bends * weights, squares * weights ** (1 if self.repeats else 2))
+        return Working(slopes * weights, bends * weights, squares * weights**2 / self.block.row_counts())
 
     def _predictions(self, raw: Array) -> Array:
         raw = raw if self.block.offset is None else raw + self.block.offset

@@ -106,7 +106,8 @@ class Importance:
     def without_terms(self, groups: list[list[int]]) -> Array:
         grids, block = self.predictor.grids, self.sample.block
         reads = [[any(grids.axes[axis].column in group for axis in term) for group in groups] for term in grids.terms]
-        lost, weights = self.predictor.contributions(block.X) @ np.array(reads, float), block.row_weights()
+        lost = self.predictor.contributions(block.X) @ np.reshape(reads, (-1, len(groups))).astype(float)
+        weights = block.row_weights()
         return self._growth(lost - (weights @ lost / weights.sum())[:, None])
 
     def shuffled(self, groups: list[list[int]]) -> Array:

@@ -21,6 +21,7 @@ from downslope.tables.files.limits import MAX_MODEL_FILE
 from downslope.tables.files.saved_values import NOTHING, NUMBER, array, require, typed
 from downslope.tables.files.writing import writing
 from downslope.tables.kinds import FAMILIES, Kind
+from downslope.tables.kinds.additive.saving import additive_from_version_2
 from downslope.tables.reading.cells.dates import FIRST_YEAR, ORDERS
 from downslope.tables.reading.columns import KINDS, Column
 from downslope.tables.storage import judgement as saved_judgement
@@ -120,6 +121,8 @@ def _from_version_2(content: dict[str, Any]) -> dict[str, Any]:
     if "residuals" in (target := content.get("transformed_target") or {}):  # one smear for all rows
         smear = {"spread": 1.0, "residuals": target["residuals"], "shares": target["shares"]}
         content["transformed_target"] = target | {"smears": [smear], "curves": []}
+    if content["model"] == "additive":
+        content["parameters"] = additive_from_version_2(content["parameters"])
     return content
 
 

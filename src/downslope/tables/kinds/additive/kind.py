@@ -12,7 +12,7 @@ from downslope.tables.design.terms import Term
 from downslope.tables.design.terms.formula import ModelFormula
 from downslope.tables.estimates.importance import Importance
 from downslope.tables.kinds.additive import words
-from downslope.tables.kinds.additive.columns import is_category, terms_of
+from downslope.tables.kinds.additive.columns import is_category, terms_of, unseen_cycles
 from downslope.tables.kinds.additive.saving import restored_additive, saved_additive
 from downslope.tables.kinds.base import Fitted, Kind, Task
 from downslope.tables.present.sections import Section
@@ -52,8 +52,8 @@ class Additive(Kind):
         from downslope.models.additive.fit import fit_additive
 
         options, design, loss = task.options, task.design, self.loss_for(task.options, task.design)
-        categorical, repeats = list(map(is_category, design.terms)), design.counts is not None
-        fit = fit_additive(task.rows, loss, options.settings, design.names, categorical, options.pairs, repeats)
+        categorical, ignored = list(map(is_category, design.terms)), unseen_cycles(design.terms, task.rows)
+        fit = fit_additive(task.rows, loss, options.settings, design.names, categorical, options.pairs, ignored)
         return Fitted(fit, {})
 
     def growth_without(self, importance: Importance, groups: list[list[int]]) -> Array:

@@ -15,7 +15,7 @@ from downslope.tables.kinds.additive.columns import is_category
 
 def saved_additive(model: AdditiveModel) -> dict[str, Any]:
     axes = [{"column": axis.column, "knots": axis.knots} for axis in model.grids.axes]
-    cells = {name: getattr(model, name) for name in ("heights", "shares", "errors", "intercept")}
+    cells = {name: getattr(model, name) for name in ("heights", "shares", "errors", "intercept", "slopes")}
     return {"axes": axes, "terms": list(map(list, model.grids.terms)), **cells}
 
 
@@ -23,11 +23,18 @@ def restored_additive(saved: dict[str, Any], design: Design, loss: Loss) -> Addi
     axes = [_axis(axis, design) for axis in typed(saved, axes=[dict])["axes"]]
     terms = [tuple(typed({"terms": term}, terms=[int])["terms"]) for term in saved["terms"]]
     sound = all(len(term) in (1, 2) and 0 <= min(term) <= max(term) < len(axes) for term in terms)
-    require(terms and sound, "its terms don't match its axes")
+    require(sound, "its terms don't match its axes")
     grids = Grids(axes, terms)
     shares, errors = (array(saved[name], name, (grids.n_cells,)) for name in ("shares", "errors"))
     heights = array(saved["heights"], "heights", (loss.outputs, grids.n_cells))
-    return AdditiveModel(grids, heights, array(saved["intercept"], "intercept", (loss.outputs,)), loss, shares, errors)
+    intercept = array(saved["intercept"], "intercept", (loss.outputs,))
+    slopes = array(saved["slopes"], "slopes", (loss.outputs, len(terms)))
+    return AdditiveModel(grids, heights, intercept, loss, shares, errors, slopes)
+
+
+def additive_from_version_2(saved: dict[str, Any]) -> dict[str, Any]:
+    """Its curves stay level beyond their knots."""
+    return saved | {"slopes": [[0.0] * len(saved["terms"]) for _ in saved["intercept"]]}
 
 
 def _axis(saved: dict[str, Any], design: Design) -> Axis:

@@ -49,6 +49,8 @@ def ranked(model: Any) -> list[dict[str, Any]]:
 
 def section(model: Any) -> Section:
     terms, design, axes = ranked(model), model.design, model.predictor.grids.axes
+    if not terms:
+        return Section("Terms", lead="None. No column has an effect beyond chance, so the prediction is a constant.")
     table = [["", "size", ""], *([own["term"], number(own["size"], 3), own["shape"]] for own in terms[:MOST_SHOWN])]
     used = {column_of(design, axis).name for axis in axes}
     scale = "the log-odds" if model.has_probabilities else "the score" if model.classes else design.fitted_target
@@ -84,16 +86,17 @@ def _levels(design: Design, axis: Axis, heights: Array, shares: Array) -> str:
 
 
 def _curve(design: Design, axis: Axis, heights: Array, shares: Array) -> str:
+    fitted = shares > 0
+    slope, missed = _line_through(axis.knots[fitted], heights[fitted], shares[fitted])
+    if missed <= STRAIGHT**2:
+        unit = "day" if column_of(design, axis).kind == "date" else "unit"
+        return f"straight: {'rises' if slope > 0 else 'falls'} by {number(abs(slope), 3)} for each {unit}"
     below = np.cumsum(shares) / shares.sum()
     first, last = np.searchsorted(below, [TAIL, 1 - TAIL])
-    inner = slice(first, last + 1) if last > first else shares > 0
+    inner = slice(first, last + 1) if last > first else fitted
     knots, heights, shares = axis.knots[inner], heights[inner], shares[inner]
-    (variance, both), (_, own) = np.cov((knots - knots[0]) / np.ptp(knots), heights, aweights=shares, ddof=0)
-    way = "rises" if both > 0 else "falls"
-    if both**2 >= (1 - STRAIGHT**2) * variance * own:
-        unit = "day" if column_of(design, axis).kind == "date" else "unit"
-        return f"straight: {way} by {number(abs(both / variance / np.ptp(knots)), 3)} for each {unit}"
-    noticed = NOTICED * np.ptp(heights)
+    if not (noticed := NOTICED * np.ptp(heights)):
+        return "flat, but for its far-out values"
     for sign, one_way, turn in ((1, "rises", "peaks"), (-1, "falls", "dips")):
         signed = sign * heights
         if _setback(signed) <= noticed:
@@ -105,9 +108,16 @@ def _curve(design: Design, axis: Axis, heights: Array, shares: Array) -> str:
         stands_out = signed[top] - max(signed[0], signed[-1]) > noticed
         if stands_out and max(_setback(signed[: top + 1]), _setback(-signed[top:])) <= noticed:
             return f"{turn} near {spell(design, axis, knots[top])}"
-    if both**2 > variance * own / 2:
-        return f"{way}, unevenly"
+    slope, missed = _line_through(knots, heights, shares)
+    if missed < 0.5:
+        return f"{'rises' if slope > 0 else 'falls'}, unevenly"
     return f"goes up and down, highest near {spell(design, axis, knots[heights.argmax()])}"
+
+
+def _line_through(knots: Array, heights: Array, shares: Array) -> tuple[float, float]:
+    """Its slope, and the share of the heights' variance that it misses."""
+    (variance, both), (_, own) = np.cov((knots - knots[0]) / np.ptp(knots), heights, aweights=shares, ddof=0)
+    return both / variance / np.ptp(knots), 1 - both**2 / (variance * own)
 
 
 def _setback(heights: Array) -> float:

@@ -1,0 +1,101 @@
+"""The evidence for some shapes: their gain, which is what they add to the log of the marginal likelihood."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.models.additive.strengths import Estimate, inverse_root
+from downslope.models.additive.working import Guide, Working
+from downslope.models.linear.passes import apply_transposed
+
+#: The ratios of signal to noise that are tried, in the direction that the rows tell most about.
+SIGNALS = 2.0 ** np.arange(-2, 40)
+#: Of the residuals' sum of squares. Another scale for one part can't truly explain the rest of it.
+LEAST_LEFT = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Shapes that stay or go together."""
+
+    places: Array  # among the coefficients
+    credit: float  # multiplies their chi-squared: see `credit.py`
+    luck: float  # how much more than a line they gain by chance
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """Of the coefficients, each in units of its prior standard deviation."""
+
+    means: Array  # (outputs, coefficients)
+    covariance: Array
+    stays: Array  # false for those that are held at 0
+    free_outputs: int
+    residual_freedom: float  # infinite where the loss fixes the noise
+    residual_sum: float  # of squares, the penalty included, in units of the noise's variance
+
+    @classmethod
+    def of(cls, estimate: Estimate, guide: Guide, working: Working, positions: Array) -> "Posterior":
+        """The means are a Newton step from the estimate, whose scales have changed since it was solved."""
+        assert estimate.gram is not None
+        ridge, units = np.append(1 / estimate.variances, 0.0), estimate.deviations
+        root = inverse_root(estimate.gram * (working.curvatures.sum() / estimate.dispersion), ridge)
+        covariance = root.T @ root
+        gradient = apply_transposed(estimate.basis.matrix(positions), working.slopes.T) / estimate.dispersion
+        means = estimate.table - (gradient + ridge * estimate.table) @ covariance
+        freedom = np.inf if guide.loss.classes else guide.n_rows - 1
+        stays = np.ones(len(units), bool)
+        return cls(means / units, covariance / units / units[:, None], stays, guide.freedom, freedom, freedom)
+
+    def gain(self, part: Part, spectrum: Array | None = None) -> float:
+        """At the part's best scale, with the other coefficients free to make up for it.
+
+        `spectrum` multiplies each coefficient's prior variance.
+        """
+        precision = np.linalg.inv(self.covariance[np.ix_(part.places, part.places)])
+        means = self.means[:, part.places]
+        scores, information = means @ precision, precision - np.eye(len(precision))
+        stretch = np.ones(len(precision)) if spectrum is None else np.sqrt(spectrum[part.places])
+        sizes, directions = np.linalg.eigh(information * stretch * stretch[:, None])
+        if not sizes[-1] > 0:
+            return 0.0
+        scales = SIGNALS[:, None] / sizes[-1]
+        signals = scales * np.maximum(sizes, 0.0)
+        squares = (((scores * stretch) @ directions) ** 2).sum(axis=0)
+        explained = part.credit * (scales / (1 + signals)) @ squares
+        if self.residual_freedom < np.inf:  # the noise is fitted too, as in an F test
+            without = self.residual_sum + part.credit * np.vdot(means, scores)
+            left = np.maximum(without - explained, LEAST_LEFT * self.residual_sum)
+            explained = self.residual_freedom * np.log(without / left)
+        gains = (explained - self.free_outputs * np.log1p(signals).sum(axis=1)) / 2
+        return max(float(gains.max()), 0.0)
+
+    def gain_beyond_luck(self, parts: list[Part]) -> float:
+        """Of all of them, each without those before it."""
+        first, *others = parts
+        gain = max(self.gain(first) - first.luck, 0.0)
+        if others:
+            gain += self.without([first]).gain_beyond_luck(others)
+        return gain
+
+    def joined(self, parts: list[Part]) -> Part:
+        sizes = [(self.means[:, part.places] ** 2).sum() + np.finfo(float).tiny for part in parts]
+        credit = float(np.average([part.credit for part in parts], weights=sizes))
+        return Part(np.concatenate([part.places for part in parts]), credit, luck=0.0)
+
+    def without(self, parts: list[Part]) -> "Posterior":
+        """Given that their coefficients are 0."""
+        if not parts:
+            return self
+        places, stays = np.concatenate([part.places for part in parts]), self.stays.copy()
+        stays[places] = False
+        precision, means = np.linalg.inv(self.covariance[np.ix_(places, places)]), self.means[:, places]
+        following = precision @ self.covariance[places]
+        return replace(
+            self,
+            means=self.means - means @ following,
+            covariance=self.covariance - self.covariance[:, places] @ following,
+            stays=stays,
+            residual_sum=self.residual_sum + float(np.vdot(means, means @ precision)),
+        )
