@@ -6,7 +6,6 @@ mentions, as "North total" does; or 0.
 
 import re
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +25,7 @@ class SummaryWord(NamedTuple):
 
 
 _SUMS: list[Statistic] = [np.sum, np.mean]  # a row of totals has a mean where a sum makes no sense
-_DEVIATIONS: list[Statistic] = [np.std, partial(np.std, ddof=1)]
+_DEVIATIONS: list[Statistic] = [np.std, lambda values: float(np.std(values, ddof=1))]
 TOTAL = SummaryWord(r"totals?|sum|summe|(?:ins)?gesamt|total[ei]|totaal|итого|合计|合計", _SUMS, counts_in_phrases=True)
 _WORDS = [
     TOTAL,

@@ -97,22 +97,24 @@ class PolarsParser:
 
     def _offsets(self, frame: pl.DataFrame, block: bytes, n_lines: int) -> Array | None:
         """Each row's line within the block, where some cells have several. None if such a cell may hold rows."""
-
-        def count_in_rows(pattern: str) -> Array:
-            counts = pl.sum_horizontal(0, pl.col(pl.String).str.count_matches(pattern))
-            return frame.select(counts).to_series().to_numpy().astype(int)
-
-        n_breaks = count_in_rows("\n")
+        breaks = pl.sum_horizontal(0, pl.col(pl.String).str.count_matches("\n"))
+        n_breaks = frame.select(breaks).to_series().to_numpy().astype(int)
         if frame.height + n_breaks.sum() != n_lines:
             return None
         offsets = np.arange(frame.height) + n_breaks.cumsum() - n_breaks
-        n_needed = (len(self.head.names) - 1) * count_in_rows(r"\n\s*")
-        suspects = np.flatnonzero((n_breaks > 0) & (count_in_rows(self.head.dialect.escaped) >= n_needed))
-        if len(suspects):
-            texts = block.decode().split("\n")
-            if any(swallowed_rows(texts[offsets[i] : offsets[i] + n_breaks[i] + 1], self.head) for i in suspects):
+        texts = pl.Series([block[:-1].decode()]).str.split("\n").item()
+        may_be_rows = np.logical_and.reduceat(self._may_be_rows(texts), offsets)
+        for i in np.flatnonzero(may_be_rows & (n_breaks > 0)):
+            if swallowed_rows(texts.slice(offsets[i], n_breaks[i] + 1).to_list(), self.head):
                 return None
         return offsets
+
+    def _may_be_rows(self, texts: pl.Series) -> Array:
+        """Rules out nearly every line within a cell, at little cost. A pair of quotes may hide some delimiters."""
+        n_cells = texts.str.count_matches(self.head.dialect.delimiter, literal=True) + 1
+        has_pair = texts.str.count_matches('"', literal=True) > 1
+        fits = (n_cells >= len(self.head.names)) & (has_pair | (n_cells <= self.head.n_fields))
+        return (fits | (texts.str.strip_chars() == "")).to_numpy()
 
     def _has_no_short_row(self, block: bytes, frame: pl.DataFrame) -> bool:
         """Polars has refused any that is long."""
