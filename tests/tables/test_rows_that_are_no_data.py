@@ -129,7 +129,7 @@ def test_series_keep_every_row(seed):
 def test_the_sum_of_a_large_table_is_found_in_pieces(write, shrink, monkeypatch):
     table = pl.DataFrame(np.random.default_rng(0).integers(1, 900, (3000, 2)), ["x", "y"])
     shrink()
-    monkeypatch.setattr("downslope.tables.reading.summaries.finder.MANY", 100)
+    monkeypatch.setattr("downslope.tables.reading.summaries.finder.MANY_ROWS", 100)
     assert ds.fit(write(pl.concat([table.sum(), table]).write_csv()), target="y").rows == 3000
 
 

@@ -22,9 +22,9 @@ def with_unseen_combinations(design: Design, selection: Selection) -> Design:
                 products[place] = replace(term, crossed=crossed)
     if not products:
         return design
-    shares = selection.ask_each_share(_seen, design, list(products.values()))
+    shards = selection.ask_each_shard(_seen, design, list(products.values()))
     terms = list(design.terms)
-    for (place, product), *seen in zip(products.items(), *shares, strict=True):
+    for (place, product), *seen in zip(products.items(), *shards, strict=True):
         unseen = np.flatnonzero(~np.any(seen, axis=0))
         if len(unseen):
             terms[place] = replace(product, unseen=tuple(unseen.tolist()))

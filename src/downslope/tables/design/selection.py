@@ -40,7 +40,7 @@ class Selection:
             for part, uses in zip(self.table.parts, self.uses, strict=True)
         )
 
-    def ask_each_share(self, question: Callable[..., Any], *arguments: Any) -> list[Any]:
+    def ask_each_shard(self, question: Callable[..., Any], *arguments: Any) -> list[Any]:
         """`question(selection, how many fitted rows come before it, *arguments)`, wherever some of the rows live."""
         return [question(self, 0, *arguments)]
 

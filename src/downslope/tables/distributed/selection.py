@@ -91,7 +91,7 @@ class ClusterSelection(Selection):
         """`question(selection, *arguments)` for every shard."""
         return list(map(later(_answer, question, arguments), self.shards))
 
-    def ask_each_share(self, question: Callable[..., T], *arguments: object) -> list[T]:
+    def ask_each_shard(self, question: Callable[..., T], *arguments: object) -> list[T]:
         pairs = zip(self.shards, accumulate(self.sizes(), initial=0), strict=False)
         return fetch([later(_answer, question, (start, *arguments))(shard) for shard, start in pairs])
 

@@ -378,7 +378,7 @@ class Prepared:
     def encode(self, shelf: Shelf) -> None:
         n_jobs = 1 if self.options.scheduler else self.options.settings.n_jobs
         encoder, selection = Encoder(self.design, self.table, n_jobs), self.selection
-        scored = np.concatenate(selection.ask_each_share(can_be_scored, encoder)) if self.split_counts else None
+        scored = np.concatenate(selection.ask_each_shard(can_be_scored, encoder)) if self.split_counts else None
         self.n_unscored = selection.move(encoder.has_unseen_level, among=HELD_OUT) if selection.count(HELD_OUT) else 0
         named = self.labelled | {role: name for role, name in self.roles.items() if role == "counts"}
         self.labels = {purpose: selection.all_values(name) for purpose, name in named.items()}

@@ -8,7 +8,7 @@ from downslope.tables.design.selection import Selection
 
 def times_of(selection: Selection, name: str) -> Array:
     """A row with no date takes that of the row before it: the column may be no input, so its gaps drop no rows."""
-    times = np.concatenate(selection.ask_each_share(_with_gaps, name))
+    times = np.concatenate(selection.ask_each_shard(_with_gaps, name))
     known = np.flatnonzero(~np.isnan(times))
     if len(known) in (0, len(times)):
         return np.nan_to_num(times)

@@ -45,7 +45,7 @@ class Cases:
     def of_table(cls, design: Design, encoder: Encoder, selection: Selection) -> "Cases | None":
         """None if the table was on a cluster, which has let go of it."""
         share = _room(design) / selection.count()
-        found = [piece for pieces in selection.ask_each_share(_some_rows, encoder, share) for piece in pieces]
+        found = [piece for pieces in selection.ask_each_shard(_some_rows, encoder, share) for piece in pieces]
         return cls.drawn(design, *map(np.concatenate, zip(*found, strict=True))) if found else None
 
     def fewer(self, most: int) -> "Cases":

@@ -54,9 +54,9 @@ def refuse_undefined(formula: ModelFormula, selection: Selection) -> None:
     """If a transform can't take the values of some fitted row."""
     transforms: list[Any] = [formula.transformed] * bool(formula.transformed)
     transforms += dict.fromkeys(factor.of for factor in formula.factors if isinstance(factor.of, Transform))
-    shares = selection.ask_each_share(_undefined, transforms) if transforms else []
-    for transform, *found in zip(transforms, *shares, strict=True):
-        if faults := [fault for share in found for fault in share]:
+    shards = selection.ask_each_shard(_undefined, transforms) if transforms else []
+    for transform, *found in zip(transforms, *shards, strict=True):
+        if faults := [fault for shard in found for fault in shard]:
             others = sum(n_rows for n_rows, _ in faults) - 1
             more = f" (and in {count(others, 'more row')})" * bool(others)
             undone = ", or can't be undone," * (isinstance(transform, Target) and transform.folds)

@@ -75,8 +75,8 @@ def learn_factors(
     edges = np.linspace(0, n_rows, min(n_rows, KNOT_ROWS) + 1).astype(int)
     sample = np.random.default_rng(0).integers(edges[:-1], edges[1:])
     fills = {name: columns[name].fill for factor in others for name in factor.of.inputs}
-    shares = selection.ask_each_share(_findings, others, fills, counts, sample)
-    *found, repeats = (np.concatenate(each) for each in zip(*(part for share in shares for part in share), strict=True))
+    shards = selection.ask_each_shard(_findings, others, fills, counts, sample)
+    *found, repeats = (np.concatenate(each) for each in zip(*(part for shard in shards for part in shard), strict=True))
     for factor, values, ends in zip(others, found[::2], found[1::2], strict=True):
         if not ends.min() < ends.max():
             continue

@@ -13,7 +13,7 @@ from downslope.tables.reading.summaries.labelled import skip_labelled
 from downslope.tables.reading.summaries.sums import is_close, sums_in
 from downslope.text import listing
 
-MANY = 100_000  # rows; among more, only the first and the last are tried as sums without a label
+MANY_ROWS = 100_000  # rows; among more, only the first and the last are tried as sums without a label
 
 
 def with_summaries_marked(parts: list[Part], columns: dict[str, Column], predicting: bool, shelf: Shelf) -> list[Part]:
@@ -37,7 +37,7 @@ def _search(file: FileRows, columns: dict[str, Column]) -> None:
 
 def _skip_unlabelled(file: FileRows) -> None:
     names = file.numeric
-    if file.n_rows > MANY:
+    if file.n_rows > MANY_ROWS:
         names = [name for name in names if _has_end_that_adds_up(file, name)][:2]
     if not names:
         return
