@@ -154,3 +154,15 @@ def test_names_with_one_reading():
     assert list(ds.fit(doses(), "y", curve="c + a*e^(-k*x*pi)").coefficients) == ["c", "a", "k"]
     table = {"Dose": doses()["x"], "y": doses()["y"]}
     assert ds.fit(table, "y", curve="c + d/(1 + dose/h)").coefficients["h"] == approx(7)
+
+
+def test_a_narrow_peak_under_a_loss_of_ones_own():
+    x = np.arange(400.0)
+    model = fit(f"{PEAK} + c", x, 9 * peak(x, 120, 4), 0.5, loss="(y - p)^2", start="a=5,m=121,s=4,c=0")
+    assert model.coefficients["m"] == approx(120, abs=0.5)
+
+
+def test_a_huge_parameter_excuses_no_cost_as_rounding():
+    x = np.linspace(0, 5, 50)
+    model = fit("a*exp(-k*x) + (b - c)", x, 3 * np.exp(-x), 0.01, start="a=1,k=3,b=1e30,c=1e30")
+    assert model.scores["r2"] > 0.99

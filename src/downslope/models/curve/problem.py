@@ -97,13 +97,19 @@ class CurveProblem:
 
     def rounding(self, point: Measured) -> float:
         """How much of the cost's height the last digits of the predictions could explain."""
-        if has_smooth_steps(self.loss):
-            return point.blur
-        return (np.sqrt(point.blur) / self.scale + 1e-12) * self.constant_height  # at a kink an error counts in full
+        rounding = point.blur
+        if not has_smooth_steps(self.loss):  # at a kink an error counts in full
+            rounding = (np.sqrt(point.blur) / self.scale + 1e-12) * self.constant_height
+        return float(np.fmin(rounding, self._most_rounding))
+
+    @cached_property
+    def _most_rounding(self) -> float:
+        """Huge parameters that cancel would excuse any cost."""
+        return 1e-4 * self.constant_height if np.ptp(self.block.y) else np.inf
 
     def noise(self, point: Measured) -> float:
         """By how much two costs may differ through rounding alone."""
-        spread = np.sqrt(point.blur * self.height(point)) if has_smooth_steps(self.loss) else 0.0
+        spread = np.sqrt(self.rounding(point) * self.height(point)) if has_smooth_steps(self.loss) else 0.0
         return self.rounding(point) + float(spread) + 8 * EPSILON * abs(point.cost)
 
     def allowed(self, point: Measured) -> float:

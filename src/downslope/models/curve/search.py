@@ -49,7 +49,11 @@ class Search:
                 f"The curve, or its loss, is undefined in some row at all {self.tried:,} starts that were tried. "
                 "Check it for a logarithm, a root or a division that a column's values break, or give --start."
             )
-        return self._plainest(found, heights)
+        params = self._plainest(found, heights)
+        if len(self.batch) == len(self.problem.block.X):
+            return params
+        # A peak whose far tail fits one of the few rows is huge between them.
+        return Batch(self.problem, self.problem.block).projected(params[None])[0][0]
 
     def again(self, params: Array) -> Array | None:
         """If the residuals of all rows show something that a fit has missed: a better start, from rows that show it."""
@@ -65,9 +69,11 @@ class Search:
         rows = np.unique(np.concatenate([*others, *features]))
         self.batch = Batch(self.problem, block, rows)
         self.features = [np.searchsorted(rows, feature) for feature in features]
-        known, known_heights = self.batch.improved(params[None])
-        found, heights = self._rounds(known, known_heights)
-        return self._plainest(found, heights) if self.batch.same_as(heights[0]) < known_heights[0] else None
+        before = self.batch.projected(params[None])[1][0]
+        found, heights = self._rounds(*self.batch.improved(params[None]))
+        # Any curve gains a little on other rows than its own. To fit a feature gains its z score squared.
+        is_gain = len(rows) * np.log(before / heights[0]) > beyond_chance(len(rows)) ** 2
+        return self._plainest(found, heights) if is_gain else None
 
     def _rows_for_waves(self, X: Array, residuals: Array) -> int:
         """How many it takes to show a faint wave that is left in the residuals, whose turns are noted."""

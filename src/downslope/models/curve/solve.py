@@ -1,6 +1,7 @@
 """From a start, or none, to a local minimum."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain, islice
 
 import numpy as np
@@ -82,6 +83,21 @@ class Solver:
             yield from self._rival_path(self._from_search(self.search))
         yield from self._to_missed_features(self.search)
         self.rescued = self.search.near is not None and self.optimality is not own
+        if self.search.near is None:
+            yield from self._to_plus_signs(self.search.unknown)
+
+    def _to_plus_signs(self, unknown: Array) -> Iterator[Measured]:
+        """The last descent may have carried a width past 0, where either sign gives the same curve."""
+        assert self.optimality
+        problem, point = self.problem, self.optimality.point
+        for place in np.flatnonzero(unknown & (point.params < 0) & (-point.params <= problem.box.high)):
+            params = point.params.copy()
+            params[place] *= -1
+            flipped = problem.all.at(params)
+            if self.optimality.at_minimum and flipped.cost == point.cost:
+                point = flipped
+                self.optimality = replace(self.optimality, point=point)
+                yield point
 
     def _to_missed_features(self, search: Search) -> Iterator[Measured]:
         """Each search may find one more, and each needs a parameter of its own."""

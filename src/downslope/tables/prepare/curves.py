@@ -16,7 +16,7 @@ from downslope.text import listing
 SHORT = 2  # letters. In a name so short, letter case tells K from k
 
 
-def read_curve(text: str, names: Names, target: str | None, settings: Settings) -> tuple[Curve, list[str], list[str]]:
+def read_curve(text: str, names: Names, target: str | None, settings: Settings) -> tuple[Curve, list[str]]:
     """The curve, and the table's name for each of its columns. A name with a start or a bound is a parameter."""
     given = {name for each in (settings.start, settings.bounds) if isinstance(each, Mapping) for name in each}
     formula = Formula.of_its_names(text, {*given, *names.all})
@@ -34,7 +34,7 @@ def read_curve(text: str, names: Names, target: str | None, settings: Settings) 
             f"are {listing(names.all, 12)}. Put backticks round a name with spaces or signs."
         )
     _refuse_doubtful_constants(formula, set(columns))
-    return Curve(formula, list(columns)), list(columns.values()), []
+    return Curve(formula, list(columns)), list(columns.values())
 
 
 def _columns_in(formula: Formula, names: Names, given: set[str]) -> dict[str, str]:

@@ -81,7 +81,6 @@ class Prepared:
         self.design = self._design(features, classify)
         used = [column.name for column in self.design.features] + list(self.roles.values())
         self.notes = self.table.notes([*used, *self.labelled.values(), *self.loss_columns]) + self.notes
-        self.notes += self.curve_notes
         if only_read := [name for name in self.loss_columns if name not in used and not self.asked_for]:
             self.notes.append(f"Read by the loss, and no feature unless --features names it: {listing(only_read)}.")
         self.encode(shelf)
@@ -137,10 +136,9 @@ class Prepared:
         self.asked_for, ignored = names.find_all(options.features), names.find_all(options.ignore)
         self.loss_columns = [_read_by_loss(names, name) for name in columns_of(options.loss)]
         formula = self.formula = self._read_formula(names, ignored)
-        self.curve, self.curve_notes = None, list[str]()
+        self.curve = None
         if options.curve is not None:
-            found = read_curve(options.curve, names, self.roles.get("target"), options.settings)
-            self.curve, self.asked_for, self.curve_notes = found
+            self.curve, self.asked_for = read_curve(options.curve, names, self.roles.get("target"), options.settings)
             ignored = []
         of_terms = self.term_baselines = formula.baselines_in(options.baselines) if formula else {}
         self.baselines = {names.find(name): level for name, level in options.baselines.items() if name not in of_terms}

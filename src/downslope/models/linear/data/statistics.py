@@ -209,6 +209,7 @@ class Data:
         median = np.sort(X, axis=0)[len(X) // 2] * self.has_intercept
         deviation = np.sort(abs(X - median), axis=0)[3 * len(X) // 4]
         typical = np.where(deviation > 0, deviation, np.maximum(columns.highest - columns.lowest, abs(median)))
+        typical = np.maximum(typical, 1e-30 * (columns.highest - columns.lowest))  # a narrow peak is mostly 1e-200
         typical[typical == 0] = 1.0
         # Past a few values the NumPy passes then read X as it is, unless an offset dwarfs a spread.
         worthwhile = self.rows.n_values <= policy.FEW_VALUES or (varies & (abs(median) > 30 * typical)).any()
