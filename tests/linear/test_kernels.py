@@ -83,7 +83,9 @@ def test_the_hessians(spec, classes, form):
         fading = None if loss or case % 2 or form == "sparse" else rng.random(shape[1])
         bending = Bending(Line(table, np.append(1e9, np.zeros(shape[1] - 1))), loss, fading=fading)
         (grams, tally), (expected, counts) = (hessians(block, bending._replace(compiled=c)) for c in (True, False))
-        assert grams == approx(expected, rel=1e-10, abs=1e-13 * abs(expected).max())
+        # A formula's curvature is a difference of slopes, which magnifies the last digit of p ten thousand times.
+        rounding = 1e-11 if spec == "cos(y - p)" else 1e-13
+        np.testing.assert_allclose(grams, expected, 1e-10, rounding * abs(expected).max(), equal_nan=False, strict=True)
         assert tally == approx(counts, abs=1e-9)
 
 
