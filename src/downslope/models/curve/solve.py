@@ -93,6 +93,8 @@ class Solver:
         for place in np.flatnonzero(unknown & (point.params < 0) & (-point.params <= problem.box.high)):
             params = point.params.copy()
             params[place] *= -1
+            if problem.sample.at(params).cost != problem.sample.at(point.params).cost:  # which spares a pass
+                continue
             flipped = problem.all.at(params)
             if self.optimality.at_minimum and flipped.cost == point.cost:
                 point = flipped
