@@ -5,7 +5,7 @@ SLOW_TO_START = {"browser", "start_cluster"}
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--quick", action="store_true", help="run only each test's first case, and none with a browser or a cluster"
+        "--quick", action="store_true", help="each test's first case, unless it is slow or needs a browser or cluster"
     )
 
 
@@ -14,7 +14,7 @@ def pytest_collection_modifyitems(config, items):
         return
     first_cases = {}
     for item in items:
-        if SLOW_TO_START.isdisjoint(item.fixturenames):
+        if SLOW_TO_START.isdisjoint(item.fixturenames) and not item.get_closest_marker("slow"):
             first_cases.setdefault((item.parent, item.originalname), item)
     kept = set(first_cases.values())
     config.hook.pytest_deselected(items=[item for item in items if item not in kept])

@@ -63,6 +63,7 @@ def output_of(folder, *command):
     return subprocess.run([sys.executable, "-m", *command], cwd=folder, capture_output=True, text=True).stdout
 
 
+@pytest.mark.slow
 def test_mypy_finds_the_mistakes_and_no_others(folder):
     settings = f"[mypy]\nstrict = True\nmypy_path = {SOURCE}\nfollow_imports = silent\n"
     others = "[mypy-torch.*,dask.*,distributed.*,sympy.*,numba.*,scipy.*,dash.*]\nfollow_imports = skip\n"
@@ -71,6 +72,7 @@ def test_mypy_finds_the_mistakes_and_no_others(folder):
     assert set(map(int, re.findall(r"^script.py:(\d+): error", said, re.MULTILINE))) == WRONG, said
 
 
+@pytest.mark.slow
 def test_pyright_finds_the_mistakes_and_no_others(folder):
     (folder / "pyrightconfig.json").write_text(json.dumps({"extraPaths": [str(SOURCE)]}))
     said = output_of(folder, "pyright", "--outputjson", "--pythonpath", sys.executable, "script.py")

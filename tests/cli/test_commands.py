@@ -203,7 +203,7 @@ def test_a_signal_leaves_no_partial_output(run, name, request):
 
 
 def test_the_option_that_a_question_names_settles_it(run):
-    Path("odd.csv").write_text("g,x,y\na,1,12\n#b,2,90\nc,3,16\nd,4,18\n")
+    Path("odd.csv").write_text("x,y\n1,12\n#2,90\n3,16\n4,18\n")
     status, _, message = run("fit odd.csv --target y --features x")
     assert status == 2 and "line 3 of odd.csv" in message
     for option, n_rows in (("--skip-lines 3", 3), ("--keep-lines 3", 4)):

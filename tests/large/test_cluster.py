@@ -70,7 +70,11 @@ SMOOTH = [
 KINKED = [(ds.LinearRegression("absolute"), "number"), (ds.LinearRegression("quantile:0.9"), "number")]
 
 
-@pytest.mark.parametrize(("estimator", "target"), [*SMOOTH, *KINKED, (ds.LinearSVM(), "two")], ids=str)
+@pytest.mark.parametrize(
+    ("estimator", "target"),
+    [*SMOOTH, *KINKED, (ds.LinearSVM(), "two")],
+    ids=lambda case: str(case).partition(" at 0x")[0],
+)
 def test_every_loss_gives_the_answer_in_memory(client, estimator, target):
     X, targets, weights = table()
     y = targets[target]

@@ -103,7 +103,7 @@ LINEAR = [
 ]
 
 
-@pytest.mark.parametrize(("estimator", "target"), LINEAR, ids=str)
+@pytest.mark.parametrize(("estimator", "target"), LINEAR, ids=lambda case: str(case).partition(" at 0x")[0])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_linear_models_give_the_numpy_answer(device, estimator, target, weighted):
     X, targets, weights = table()

@@ -86,7 +86,7 @@ def choose_clusters(
         columns = np.flatnonzero(has_dip)
         without_noise = _choose(sample._replace(X=sample.X[:, columns]), np.where(has_dip, scale, MUTED * scale), rng)
     if without_noise.k > choice.k:
-        return replace(without_noise, telling=[column_name(names, j) for j in columns])
+        return replace(without_noise, telling=[column_name(names, j) for j in columns.tolist()])
     return choice
 
 
