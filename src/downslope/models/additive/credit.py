@@ -34,19 +34,19 @@ class Cells:
 
 def cells_of(estimate: Estimate, guide: Guide, working: Working, positions: Array) -> list[Cells]:
     """For each term."""
-    assert estimate.gram is not None
-    grids, total = estimate.basis.grids, working.curvatures.sum() / estimate.dispersion
+    assert estimate.gram is not None and estimate.ridge is not None
+    grids, total = estimate.basis.grids, working.curvatures.sum()
     counts, curvatures, squares = (
         grids.spread(positions, values) for values in (guide.block.row_counts(), working.curvatures, working.squares)
     )
     slopes = np.array([grids.spread(positions, line) for line in working.slopes])
-    row_curvatures = curvatures / np.maximum(counts, TINY) / estimate.dispersion
+    row_curvatures = curvatures / np.maximum(counts, TINY)
     noises = squares / np.maximum(curvatures * estimate.dispersion, TINY)
     noises /= 1 + CHANCE / np.sqrt(np.maximum(counts, 1))
     found = []
     for term, columns, span in zip(estimate.terms, estimate.basis.columns, grids.spans, strict=True):
         own = np.r_[columns, -1]  # with the intercept
-        root = inverse_root(estimate.gram[np.ix_(own, own)] * total, np.append(1 / term.variances[term.kept], 0.0))
+        root = inverse_root(estimate.gram[np.ix_(own, own)] * total, estimate.ridge[own])
         leverages = ((root[:, :-1] @ term.heights + root[:, -1:]) ** 2).sum(axis=0) * row_curvatures[span]
         left_out = noises[span] / np.maximum(1 - leverages, 1e-6) ** 2
         found.append(Cells(slopes[:, span], curvatures[span], np.maximum(left_out, 1.0)))

@@ -28,9 +28,9 @@ class Part:
 class Posterior:
     """Of the coefficients, each in units of its prior standard deviation."""
 
-    means: Array  # (outputs, coefficients)
+    places: Array  # of those that it is about, rising
+    means: Array  # (outputs, places)
     covariance: Array
-    stays: Array  # false for those that are held at 0
     free_outputs: int
     residual_freedom: float  # infinite where the loss fixes the noise
     residual_sum: float  # of squares, the penalty included, in units of the noise's variance
@@ -45,16 +45,21 @@ class Posterior:
         gradient = apply_transposed(estimate.basis.matrix(positions), working.slopes.T) / estimate.dispersion
         means = estimate.table - (gradient + ridge * estimate.table) @ covariance
         freedom = np.inf if guide.loss.classes else guide.n_rows - 1
-        stays = np.ones(len(units), bool)
-        return cls(means / units, covariance / units / units[:, None], stays, guide.freedom, freedom, freedom)
+        covariance /= units * units[:, None]
+        return cls(np.arange(len(units)), means / units, covariance, guide.freedom, freedom, freedom)
+
+    def about(self, parts: list[Part]) -> "Posterior":
+        """The marginal one."""
+        own = np.sort(self._lines_of(parts))
+        return replace(self, places=self.places[own], means=self.means[:, own], covariance=self.covariance[own][:, own])
 
     def gain(self, part: Part, spectrum: Array | None = None) -> float:
         """At the part's best scale, with the other coefficients free to make up for it.
 
         `spectrum` multiplies each coefficient's prior variance.
         """
-        precision = np.linalg.inv(self.covariance[np.ix_(part.places, part.places)])
-        means = self.means[:, part.places]
+        own = self._lines_of([part])
+        precision, means = np.linalg.inv(self.covariance[own][:, own]), self.means[:, own]
         scores, information = means @ precision, precision - np.eye(len(precision))
         stretch = np.ones(len(precision)) if spectrum is None else np.sqrt(spectrum[part.places])
         sizes, directions = np.linalg.eigh(information * stretch * stretch[:, None])
@@ -76,11 +81,11 @@ class Posterior:
         first, *others = parts
         gain = max(self.gain(first) - first.luck, 0.0)
         if others:
-            gain += self.without([first]).gain_beyond_luck(others)
+            gain += self.about(parts).without([first]).gain_beyond_luck(others)
         return gain
 
     def joined(self, parts: list[Part]) -> Part:
-        sizes = [(self.means[:, part.places] ** 2).sum() + np.finfo(float).tiny for part in parts]
+        sizes = [(self.means[:, self._lines_of([part])] ** 2).sum() + np.finfo(float).tiny for part in parts]
         credit = float(np.average([part.credit for part in parts], weights=sizes))
         return Part(np.concatenate([part.places for part in parts]), credit, luck=0.0)
 
@@ -88,14 +93,17 @@ class Posterior:
         """Given that their coefficients are 0."""
         if not parts:
             return self
-        places, stays = np.concatenate([part.places for part in parts]), self.stays.copy()
-        stays[places] = False
-        precision, means = np.linalg.inv(self.covariance[np.ix_(places, places)]), self.means[:, places]
-        following = precision @ self.covariance[places]
+        own = self._lines_of(parts)
+        others, lines = np.delete(np.arange(len(self.places)), own), self.covariance[own]
+        precision, means = np.linalg.inv(lines[:, own]), self.means[:, own]
+        following = precision @ lines[:, others]
         return replace(
             self,
-            means=self.means - means @ following,
-            covariance=self.covariance - self.covariance[:, places] @ following,
-            stays=stays,
+            places=self.places[others],
+            means=self.means[:, others] - means @ following,
+            covariance=self.covariance[others][:, others] - lines[:, others].T @ following,
             residual_sum=self.residual_sum + float(np.vdot(means, means @ precision)),
         )
+
+    def _lines_of(self, parts: list[Part]) -> Array:
+        return np.searchsorted(self.places, np.concatenate([part.places for part in parts]))

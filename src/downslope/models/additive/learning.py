@@ -11,7 +11,7 @@ from downslope.models.additive.axes import Axis, commonest, distinct, quantile_k
 from downslope.models.additive.pairs import best_pairs
 from downslope.models.additive.shapes import Side, Term, category_side, curve_side, paired_side
 from downslope.models.additive.simplifying import simplified
-from downslope.models.additive.strengths import LEAST_DISPERSION, Estimate, settled
+from downslope.models.additive.strengths import Estimate, settled
 from downslope.models.additive.working import Guide
 
 MOST_PARAMETERS = 2_000  # for each output
@@ -19,10 +19,12 @@ MOST_LEVELS, MOST_PAIRED_LEVELS = 1_500, 40  # of one category
 ROWS_FOR_A_KNOT = 8
 KNOTS, PAIRED_KNOTS = (16, 64), (4, 16)  # the fewest that are tried, and the most
 ROUNDS, PAIRS_IN_A_ROUND = 3, 20
-FIRST_UPDATES, UPDATES = 4, 3
+FIRST_UPDATES, UPDATES, LAST_UPDATES = 4, 3, 2
 #: A shape is fitted where its signal is expected to be at least this share of its noise.
 FAINTEST = 0.1
 LEAST_FREEDOM = 0.5  # how many parameters a pair must be worth, to stay for the next round
+#: The first guess at the share of noise in the target. From a higher one, a clean curve on few rows passes for noise.
+FIRST_NOISE = 0.1
 FIRST_SIGNAL = 3  # over the noise, at least, so that even among many columns each gets to show a bend
 NEGLIGIBLE = 2e-4  # of the noise's variance: a pair that adds less isn't worth reading
 MOST_SMOOTH = 700  # shapes of curves and pairs, beyond one for each term
@@ -77,18 +79,17 @@ class Learner:
         dispersion = working.dispersion or 1.0
         variance = dispersion / working.curvatures.sum() * max(self.guide.n_rows / len(self.alone), FIRST_SIGNAL)
         terms = [Term.of((side,), len(constant)).expecting(variance) for side in self.alone]
-        estimate = Estimate(terms, constant, raw, dispersion, LEAST_DISPERSION * dispersion)
+        estimate = Estimate(terms, constant, raw, FIRST_NOISE * dispersion, dispersion)
         estimate = self._settled(estimate, FIRST_UPDATES)
         for _ in range(ROUNDS):
-            pairs = self._new_pairs(estimate, most_pairs)
-            estimate = _pruned(self._settled(replace(estimate, terms=[*estimate.terms, *pairs]), UPDATES))
-            if not pairs:
+            if not (pairs := self._new_pairs(estimate, most_pairs)):
                 break
+            estimate = _pruned(self._settled(replace(estimate, terms=[*estimate.terms, *pairs]), UPDATES))
         estimate = simplified(estimate, self.guide.near(estimate.raw), self.placed(estimate), len(self.alone))
         if not estimate.terms:
             return replace(estimate, intercept=constant, raw=raw, dispersion=dispersion)
         X = estimate.basis.matrix(self.placed(estimate))  # what stays now takes up the slack
-        return settled(estimate, self.guide.near(estimate.raw), X, UPDATES)
+        return settled(estimate, self.guide.near(estimate.raw), X, LAST_UPDATES)
 
     def placed(self, estimate: Estimate) -> Array:
         """The rows' positions on the estimate's axes."""

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from downslope.arrays import Array
 from downslope.models.additive.axes import REACH, Axis
@@ -67,8 +66,10 @@ def curve_side(axis: Axis, shares: Array, bulk: Array) -> Side:
     else:
         waves, spectra = waves[:0], spectra[:0, :0]
     shapes = _with_missing(_centred(np.vstack([*singles, waves]), shares), shares)
-    own_kinds = np.eye(len(shapes) - len(waves))
-    return Side(axis, shapes, block_diag(own_kinds, spectra), shares, line=int(shares[-1] > 0))
+    alone = len(shapes) - len(waves)  # each of these is a kind of effect by itself
+    kinds = np.eye(alone + len(spectra), len(shapes))
+    kinds[alone:, alone:] = spectra
+    return Side(axis, shapes, kinds, shares, line=int(shares[-1] > 0))
 
 
 def paired_side(axis: Axis, shares: Array) -> Side:

@@ -32,7 +32,7 @@ class Price(NamedTuple):
 
 
 # Together these let a term into about one table of noise in twenty.
-PAIR, BENDS, COLUMN = Price(3.0, 3.0, 1.4), Price(0.0, 2.0, 0.7), Price(0.35, 0.0, 0.0)
+PAIR, BENDS, COLUMN = Price(3.0, 3.0, 1.4), Price(1.2, 2.0, 0.7), Price(0.35, 0.0, 0.0)
 LEAST_JOINT_GAIN = 1.7  # of the lines and levels that are too weak alone
 #: How much more than a line these gain by chance, since they have more ways to fit noise.
 LEVELS_LUCK, BENDS_LUCK = 0.5, 2.5
@@ -54,17 +54,23 @@ def simplified(estimate: Estimate, guide: Guide, positions: Array, n_columns: in
     n_curves = sum(term.sides[0].line is not None for term in estimate.terms)
     posterior = posterior.without(_weak(posterior, bends, BENDS, max(n_curves, len(bends))))
 
-    columns = [[part for part in parts if posterior.stays[part.places[0]]] for parts in columns]
+    columns = [[part for part in parts if part.places[0] in posterior.places] for parts in columns]
     weak, plain = _weak(posterior, columns, COLUMN, n_columns), [parts[-1] for parts in columns]
     posterior = posterior.without([part for part in weak if part not in plain])
     weak = [part for part in weak if part in plain]
     if weak and _joint_gain(posterior, weak, plain, estimate) < LEAST_JOINT_GAIN:
         posterior = posterior.without(weak)
-    return estimate.with_table(posterior.means * estimate.deviations).keeping(posterior.stays)
+
+    table, stays = np.zeros_like(estimate.table), np.zeros(len(estimate.deviations), bool)
+    table[:, posterior.places], stays[posterior.places] = posterior.means, True
+    return estimate.with_table(table * estimate.deviations).keeping(stays)
 
 
 def _weak(posterior: Posterior, candidates: list[list[Part]], price: Price, n_candidates: int) -> list[Part]:
     """The parts of those candidates that aren't worth their price."""
+    if not candidates:
+        return []
+    posterior = posterior.about([part for parts in candidates for part in parts])
     candidates = sorted(candidates, key=posterior.gain_beyond_luck)
     prices, saved = price.of(np.arange(len(candidates), 0, -1), n_candidates), [0.0]  # by leaving out so many
     for parts, own in zip(candidates, prices, strict=True):

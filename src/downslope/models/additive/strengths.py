@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
-from scipy.linalg import block_diag, lapack
+from scipy.linalg import lapack
 
 from downslope.arrays import Array
 from downslope.descent.conjugate_gradients import conjugate_gradients
@@ -17,9 +17,11 @@ GRAM_WORK, GRAM_ROWS = 2e9, 8  # multiplications; and the fewest rows for each p
 REFINEMENTS = 2  # steps of conjugate gradients
 #: How much more a curve, and a pair, must show than its noise. A pair was picked for looking good on these same rows.
 CAUTION = 1.0, 1.2
-FEW_ROWS = 130  # with so few or fewer, a bend or a pair must show twice as much
+#: With no more rows than this, and no less a share of noise in the target, a bend or a pair must show twice as much.
+FEW_ROWS, NOISY = 130, 0.15
 CROWDED = 3  # rows for each column; with so few, so must every effect
 MOST_CROWDED = 4.0  # the most that this adds: any more, and true bends are lost with the false
+MOST_UPDATES, STILL_FALLING = 12, 0.9  # updates go on while each multiplies the noise by less, as on clean data
 FASTEST = 30.0  # the most that one update multiplies or divides a scale by
 ROUNDING = 2e-6  # of the Gram matrix, which is summed in single precision
 LEAST_DISPERSION = 1e-9  # of the constant's: a target without noise still gets a penalty
@@ -31,10 +33,11 @@ class Estimate:
     intercept: Array
     raw: Array  # (outputs, rows)
     dispersion: float
-    least_dispersion: float
+    null_dispersion: float  # the constant's
     gram: Array | None = None  # of the kept shapes and the intercept, for a total curvature of 1
     freedoms: list[Array] | None = None  # how many parameters each kind of effect in each term is worth
     noise: float = 0.0  # its variance in a usual row, in the units of the raw prediction
+    ridge: Array | None = None  # the penalties that gave the coefficients; the scales have been updated since
 
     @cached_property
     def basis(self) -> Basis:
@@ -54,10 +57,10 @@ class Estimate:
 
     def keeping(self, stays: Array) -> "Estimate":
         """Only these of the table's columns. A term that has none left goes."""
-        assert self.gram is not None
+        assert self.gram is not None and self.ridge is not None
         each = zip(self.terms, self.basis.columns, strict=True)
         terms = [term.keeping(stays[columns]) for term, columns in each if stays[columns].any()]
-        return replace(self, terms=terms, gram=self.gram[np.ix_(stays, stays)], freedoms=None)
+        return replace(self, terms=terms, gram=self.gram[np.ix_(stays, stays)], ridge=self.ridge[stays], freedoms=None)
 
     @property
     def variances(self) -> Array:
@@ -83,17 +86,20 @@ def inverse_root(gram: Array, ridge: Array) -> Array:
 def settled(estimate: Estimate, guide: Guide, X: Expanded, n_updates: int) -> Estimate:
     """Each update is a step of penalised least squares, and then new scales. All share one Gram matrix."""
     terms, table, dispersion = estimate.terms, estimate.table, estimate.dispersion
-    spectra = block_diag(*(term.spectra[:, term.kept] for term in terms))
+    least = LEAST_DISPERSION * estimate.null_dispersion
+    spectra = _spectra(terms, X.layout.columns)
     scales = np.concatenate([term.scales for term in terms])
     shared = np.concatenate([term.shared for term in terms])
-    cautions = np.concatenate([_cautions(term, guide.n_rows, guide.block.X.shape[1]) for term in terms])
+    bends = np.concatenate([term.bends for term in terms])
+    cautions = np.concatenate([np.full(len(term.scales), CAUTION[term.is_pair]) for term in terms])
+    cautions *= 1 + min((CROWDED * guide.block.X.shape[1] / guide.n_rows) ** 2, MOST_CROWDED)
     gram, is_whole = _gram(X, guide.at(estimate.raw).curvatures)
     raw = _predicted(X, table)
     if not guide.cost(raw) < np.inf:  # the shapes that were just dropped kept it in a user's loss's domain
         table, raw = np.column_stack([0 * table[:, :-1], table[:, -1]]), 0 * raw + table[:, -1:]
     guide = guide.near(raw)
     working = guide.at(raw)
-    for _ in range(n_updates):
+    for update in range(1, MOST_UPDATES + 1):
         variances = scales @ spectra
         ridge = np.append(dispersion / variances, 0.0)
         root = inverse_root(gram * working.curvatures.sum(), ridge)
@@ -108,23 +114,35 @@ def settled(estimate: Estimate, guide: Guide, X: Expanded, n_updates: int) -> Es
         seen = (table[:, :-1] ** 2).sum(axis=0) / guide.freedom / variances
         worth, left = scales * (spectra @ (freedom / variances)), max(1 - (freedom.sum() + 1) / guide.n_rows, 0.1)
         shown = scales * (spectra @ (seen / variances))
-        ratios = (shown / cautions + 1e-12) / (worth + 1e-12)
+        doubt = _doubt_of_bends(guide.n_rows, dispersion / estimate.null_dispersion)
+        ratios = (shown / cautions / (1 + doubt * bends) + 1e-12) / (worth + 1e-12)
         ratios[shared] = (shown[shared].sum() + 1e-12) / (worth[shared].sum() + 1e-12)
         scales = scales * np.clip(ratios, 1 / FASTEST, FASTEST)
-        dispersion = max(working.dispersion / (1.0 if guide.loss.classes else left), estimate.least_dispersion)
+        before = dispersion
+        dispersion = max(working.dispersion / (1.0 if guide.loss.classes else left), least)
+        if update >= n_updates and dispersion > STILL_FALLING * before:
+            break
 
     cuts = np.cumsum([len(term.scales) for term in terms])[:-1]
     each = zip(estimate.with_table(table).terms, np.split(scales, cuts), strict=True)
     found = [replace(term, scales=own) for term, own in each]
     noise = dispersion * guide.n_rows / working.curvatures.sum()
-    return Estimate(found, table[:, -1], raw, dispersion, estimate.least_dispersion, gram, np.split(worth, cuts), noise)
+    freedoms = np.split(worth, cuts)
+    return Estimate(found, table[:, -1], raw, dispersion, estimate.null_dispersion, gram, freedoms, noise, ridge)
 
 
-def _cautions(term: Term, n_rows: float, n_columns: int) -> Array:
-    """How much more than its noise each kind of effect must show. With few rows, a bend is more often chance."""
-    among_many = 1 + min((CROWDED * n_columns / n_rows) ** 2, MOST_CROWDED)
-    among_few = 1 + min((FEW_ROWS / n_rows) ** 2, 1.0)
-    return among_many * CAUTION[len(term.sides) - 1] * np.where(term.bends, among_few, 1.0)
+def _spectra(terms: list[Term], columns: list[slice]) -> Array:
+    """For each kind of effect in each term, the variance that it gives each column."""
+    spectra, first = np.zeros((sum(len(term.scales) for term in terms), columns[-1].stop)), 0
+    for term, own in zip(terms, columns, strict=True):
+        spectra[first : first + len(term.scales), own] = term.spectra[:, term.kept]
+        first += len(term.scales)
+    return spectra
+
+
+def _doubt_of_bends(n_rows: float, noise_share: float) -> float:
+    """From 0 to 1. Among few noisy rows, a bend is more often chance."""
+    return min((FEW_ROWS / n_rows) ** 2, 1.0) * min(noise_share / NOISY, 1.0)
 
 
 def _gram(X: Expanded, curvatures: Array) -> tuple[Array, bool]:
