@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from downslope.arrays import Array
-from downslope.models.additive.strengths import Estimate, inverse_root
+from downslope.arrays import EPSILON, Array
+from downslope.models.additive.strengths import Estimate, inverse_root, solved
 from downslope.models.additive.working import Guide, Working
 from downslope.models.linear.passes import apply_transposed
 
@@ -13,6 +13,7 @@ from downslope.models.linear.passes import apply_transposed
 SIGNALS = 2.0 ** np.arange(-2, 40)
 #: Of the residuals' sum of squares. Another scale for one part can't truly explain the rest of it.
 LEAST_LEFT = 0.25
+DECISIVE = 20.0  # a gain that pays any price, so that no better scale need be sought
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,22 +60,32 @@ class Posterior:
         `spectrum` multiplies each coefficient's prior variance.
         """
         own = self._lines_of([part])
-        precision, means = np.linalg.inv(self.covariance[own][:, own]), self.means[:, own]
-        scores, information = means @ precision, precision - np.eye(len(precision))
-        stretch = np.ones(len(precision)) if spectrum is None else np.sqrt(spectrum[part.places])
-        sizes, directions = np.linalg.eigh(information * stretch * stretch[:, None])
+        root, means = (
+            inverse_root(self.covariance[own][:, own], np.zeros(len(own)), rounding=EPSILON),
+            self.means[:, own],
+        )
+        scores = solved(root, means)
+        present = np.vdot(means, scores)  # the chi-squared at the part's present scale
+        gain = self._gain(part, present, present, 2 * np.log(root.diagonal()).sum())
+        if spectrum is None and gain > DECISIVE:
+            return float(gain)
+        stretch = np.ones(len(own)) if spectrum is None else np.sqrt(spectrum[part.places])
+        sizes, directions = np.linalg.eigh((root.T @ root - np.eye(len(own))) * stretch * stretch[:, None])
         if not sizes[-1] > 0:
             return 0.0
         scales = SIGNALS[:, None] / sizes[-1]
         signals = scales * np.maximum(sizes, 0.0)
-        squares = (((scores * stretch) @ directions) ** 2).sum(axis=0)
-        explained = part.credit * (scales / (1 + signals)) @ squares
+        explained = (scales / (1 + signals)) @ (((scores * stretch) @ directions) ** 2).sum(axis=0)
+        return max(float(self._gain(part, explained, present, np.log1p(signals).sum(axis=1)).max()), 0.0)
+
+    def _gain(self, part: Part, explained: Array, present: Array, log_determinant: Array) -> Array:
+        """Half of the chi-squared that is explained, less Occam's factor."""
+        explained = part.credit * explained
         if self.residual_freedom < np.inf:  # the noise is fitted too, as in an F test
-            without = self.residual_sum + part.credit * np.vdot(means, scores)
+            without = self.residual_sum + part.credit * present
             left = np.maximum(without - explained, LEAST_LEFT * self.residual_sum)
             explained = self.residual_freedom * np.log(without / left)
-        gains = (explained - self.free_outputs * np.log1p(signals).sum(axis=1)) / 2
-        return max(float(gains.max()), 0.0)
+        return (explained - self.free_outputs * log_determinant) / 2
 
     def gain_beyond_luck(self, parts: list[Part]) -> float:
         """Of all of them, each without those before it."""

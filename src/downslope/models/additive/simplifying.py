@@ -84,15 +84,15 @@ def _weak(posterior: Posterior, candidates: list[list[Part]], price: Price, n_ca
 def _joint_gain(posterior: Posterior, weak: list[Part], plain: list[Part], estimate: Estimate) -> float:
     """Of the `weak` among the `plain` parts, which are all the lines and levels, under one variance.
 
-    They may have a variance of their own. Or they share the strong ones', which then needn't pay for being picked.
+    They may have a variance of their own. Or they share the strong lines', which then needn't pay for being picked.
     """
     spectrum = np.concatenate([term.spectra[-1, term.kept] for term in estimate.terms]) / estimate.variances
     gain = posterior.gain(posterior.joined(weak), spectrum)
-    if not (strong := [part for part in plain if part not in weak]):
+    if not (strong := [part for part in plain if part not in weak and len(part.places) == 1]):
         return gain
-    everything = posterior.joined(plain)
+    everything = posterior.joined(weak + strong)
     picked = posterior.without(weak).gain(replace(posterior.joined(strong), credit=everything.credit), spectrum)
-    paid = math.log((len(plain) + 1) * math.comb(len(plain), len(strong)))
+    paid = math.log((len(weak) + len(strong) + 1) * math.comb(len(weak) + len(strong), len(strong)))
     return max(gain, posterior.gain(everything, spectrum) - picked + paid)
 
 

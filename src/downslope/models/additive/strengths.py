@@ -72,11 +72,11 @@ class Estimate:
         return np.append(np.sqrt(self.variances), 1.0)
 
 
-def inverse_root(gram: Array, ridge: Array) -> Array:
+def inverse_root(gram: Array, ridge: Array, rounding: float = ROUNDING) -> Array:
     """A lower triangle R, such that Rᵀ R is the inverse of the Gram matrix plus the ridge."""
-    for rounding in ROUNDING * 10.0 ** np.arange(8):
+    for nudge in rounding * 10.0 ** np.arange(16):
         matrix = gram.copy()
-        matrix.flat[:: len(gram) + 1] += ridge + rounding * gram.diagonal()
+        matrix.flat[:: len(gram) + 1] += ridge + nudge * gram.diagonal()
         lower, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
         if not failed:
             break
