@@ -144,6 +144,7 @@ def test_l1_with_too_many_columns_for_a_matrix(loss, classes, monkeypatch):
     monkeypatch.setattr(POLICY + "MOST_IN_MATRIX", 5)
     monkeypatch.setattr(POLICY + "MOST_COUPLED_IN_MATRIX", 5)
     monkeypatch.setattr(POLICY + "MOST_IN_STURDY_MATRIX", 5)
+    monkeypatch.setattr(POLICY + "SWEPT_FROM", np.inf)
     method = check(*data(100, 330, classes, 0.1), loss, classes, 0.01, 0.01, sparse.csr_array).method
     assert "conjugate gradients" in method
 

@@ -53,7 +53,6 @@ def test_the_product_is_the_gradients_change(form, compiled):
     bending = Bending(Line(table, None), make_loss("logistic", 7), coupled=True, compiled=compiled)
     hessian = KroneckerHessian(rows, bending, np.arange(13))
     assert hessian.multiply(step.ravel()) == approx(expected.ravel(), abs=1e-14)
-    assert hessian.multiply(step.ravel(), np.float32) == approx(expected.ravel(), abs=1e-5)
 
     damped = [
         KroneckerHessian(rows, bending._replace(radius=3.0, compiled=c), np.arange(13)) for c in (compiled, False)

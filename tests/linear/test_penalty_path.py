@@ -13,12 +13,11 @@ from sklearn.model_selection import KFold, PredefinedSplit, ShuffleSplit, TimeSe
 import downslope as ds
 from downslope.costs import Penalty, make_loss
 from downslope.models.linear import fit_linear
-from downslope.models.linear.centred_model import by_solving
-from downslope.models.linear.column_model import ByColumns, ColumnModel
 from downslope.models.linear.passes import Line
 from downslope.models.linear.path import walk
 from downslope.models.linear.path.model import MatrixModel, by_coordinates
 from downslope.models.linear.path.sums import summed
+from downslope.models.linear.subproblem.centred import by_solving
 from downslope.rows import Block, MemoryRows
 from downslope.rows.coded import Coded, Layout
 from downslope.rows.disk import DiskRows, Shelf
@@ -228,7 +227,4 @@ def test_compiled_coordinate_descent_matches_its_reference():
     with np.errstate(all="ignore"):
         expected = by_solving(model, params, slopes, penalty)
     assert np.allclose(by_coordinates(1e-18, model, params, slopes, penalty), expected, atol=1e-7)
-    for form in (sparse.csc_array, np.asfortranarray):
-        of_columns = ColumnModel(form(Z[:, :-1]), np.full(60, 1 / 60), True)
-        assert np.allclose(ByColumns(1e-18, 0.0)(of_columns, params, slopes, penalty), expected, atol=1e-7)
     assert (expected == 0).any() and (expected == -0.3).any()

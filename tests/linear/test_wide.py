@@ -201,10 +201,9 @@ def test_cholesky_solves_and_finds_the_flattest_direction(dtype, accuracy):
     Z, ridge, vector = rng.normal(size=(2000, 700)) * rng.uniform(0.1, 10, 700), rng.random(700), rng.normal(size=700)
     Z[:, 600] = Z[:, 3] + 0.05 * Z[:, 3].std() * rng.normal(size=2000)
     matrix = Z.T @ Z + np.diag(ridge)
-    one, two = (Cholesky(np.tril(Z.T @ Z).astype(dtype), ridge, n_threads) for n_threads in (1, 2))
+    one = Cholesky(np.tril(Z.T @ Z).astype(dtype), ridge)
     expected = np.linalg.solve(matrix, vector)
     assert np.linalg.norm(one.solve(vector) - expected) < accuracy * np.linalg.norm(expected)
-    assert np.array_equal(one.solve(vector), two.solve(vector))
     unit = matrix.diagonal() ** -0.5
     assert one.flattest() == pytest.approx(np.linalg.eigvalsh(matrix * unit * unit[:, None])[0], rel=0.01)
     with pytest.raises(np.linalg.LinAlgError):

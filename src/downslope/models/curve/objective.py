@@ -16,7 +16,8 @@ from downslope.models.linear.hessian import Curvature, MatrixHessian
 from downslope.models.linear.hessian.factoring import Inverse
 from downslope.models.linear.hessian.passes import Bending
 from downslope.models.linear.passes import Line
-from downslope.models.linear.subproblem.quadratic_model import QuadraticModel, Step
+from downslope.models.linear.subproblem.model import Step
+from downslope.models.linear.subproblem.quadratic_model import QuadraticModel
 from downslope.rows import Block, MemoryRows, Rows, add_up
 from downslope.rows.mapped import MappedRows
 

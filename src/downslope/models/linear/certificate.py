@@ -39,9 +39,8 @@ class CorrectedSlopes(NamedTuple):
 
     rows: Subset
     width: float  # of the smoothing, for a loss with kinks
-    changes: Callable[
-        [Block, Matrix], tuple[Array, Array]
-    ]  # a piece and its shifted rows -> what `correct_slope` takes
+    #: From a piece and its shifted rows, to what `correct_slope` takes.
+    changes: Callable[[Block, Matrix], tuple[Array, Array]]
 
 
 class GivenSlopes(NamedTuple):

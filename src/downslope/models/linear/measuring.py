@@ -9,7 +9,6 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.models.linear import policy
-from downslope.models.linear.certificate import CorrectedSlopes
 from downslope.models.linear.data import Subset
 from downslope.models.linear.hessian import Curvature, as_matrices, as_products, fits_matrix
 from downslope.models.linear.hessian.matrix import for_columns
@@ -17,7 +16,9 @@ from downslope.models.linear.hessian.passes import Bending, hessians
 from downslope.models.linear.objective import LinearObjective, Measured
 from downslope.models.linear.passes import Line
 from downslope.models.linear.problem import LinearProblem
-from downslope.models.linear.subproblem.quadratic_model import QuadraticModel
+
+#: Radii of the damping, in scales of the predictions: heavy, light, and the largest.
+HEAVY, LIGHT, FARTHEST = 10.0, 1e3, 1e8
 
 
 def measure(
@@ -37,8 +38,11 @@ def measure(
         return Curvature(rows, bending._replace(radius=math.inf), columns, [rough.times(even)], rows.rows.n_rows, even)
     if not fits_matrix(rows, bending, len(columns), sturdy, under_l1=bool(objective.penalty.l1.any())):
         return as_products(rows, bending, columns, null_space)
-    sums = point.along if rows is objective.rows else ()
-    if not sums and (sums := from_gram(problem, rows, bending, columns)):
+    scale = problem.baseline.scale
+    never_cut = radius >= (HEAVY if objective.loss.cornered else LIGHT) * scale
+    if point.along and never_cut and rows is objective.rows and len(columns) == problem.movable.sum():
+        sums, bending = point.along, bending._replace(radius=FARTHEST * scale)
+    elif sums := from_gram(problem, rows, bending, columns):
         bending = bending._replace(radius=math.inf)
     return as_matrices(rows, bending, columns, null_space, problem.free, sums)
 
@@ -72,33 +76,26 @@ def _bending(problem: LinearProblem, objective: LinearObjective, rows: Subset, l
 
 
 def is_worth_measuring_often(objective: LinearObjective, size: int) -> bool:
+    """Whether to measure the Hessian of so many parameters at every step."""
     rows = objective.rows.rows
     if objective.loss.cornered or objective.loss.kinked:  # which rows are curved changes at every step
         return True
     if rows.remote:
         return size <= policy.MOST_MEASURED_ALONG
-    return (
-        policy.curvature_work(rows, (rows.n_columns + 1) * objective.loss.outputs) + size**3 / 10
-        <= policy.CHEAP_CURVATURE
-    )
+    work = policy.curvature_work(rows, (rows.n_columns + 1) * objective.loss.outputs) + size**3 / 10
+    return work <= policy.CHEAP_CURVATURE
 
 
-def measuring_along(problem: LinearProblem, objective: LinearObjective, radius: float) -> LinearObjective:
-    """The same objective, whose passes also give the curvature, where that adds little to a pass."""
-    columns = np.flatnonzero(problem.movable)
-    if len(columns) * objective.loss.outputs > policy.MOST_MEASURED_ALONG or objective.loss.kinked:
+def measuring_along(problem: LinearProblem, objective: LinearObjective) -> LinearObjective:
+    """The same objective. Where it adds little to a pass, each pass also gives the Hessian, all but undamped."""
+    loss, columns = objective.loss, np.flatnonzero(problem.movable)
+    size = len(columns) * loss.outputs
+    if loss.quadratic or loss.kinked or size > policy.MOST_MEASURED_ALONG:
         return objective
-
-    def along(line: Line) -> Any:
-        bending = _bending(problem, objective, objective.rows, line, radius)
-        return partial(hessians, bending=for_columns(objective.rows, bending, columns)[0])
-
-    return replace(objective, along=along)
-
-
-def by_intercepts(problem: LinearProblem, point: Measured) -> CorrectedSlopes:
-    """A dual point: the rows' own slopes, with a few of them changed to leave the intercepts none."""
-    objective, probe, intercept = problem.objective(), problem.data.probe, np.array([problem.data.rows.n_columns])
-    curvature = measure(problem, objective, probe, point, intercept, math.inf)
-    direction = -QuadraticModel(curvature, problem.penalty).solve(point.gradient) * problem.data.weight / probe.weight
-    return CorrectedSlopes(probe, 0.0, partial(curvature.bending.changes, direction.reshape(problem.loss.outputs, -1)))
+    if loss.cornered and problem.data.in_memory:  # its damping is worth more than the pass
+        return objective
+    if not is_worth_measuring_often(objective, size):
+        return objective
+    bending = _bending(problem, objective, objective.rows, problem.data.line(problem.baseline.constant), math.inf)
+    bending = for_columns(objective.rows, bending._replace(radius=FARTHEST * problem.baseline.scale), columns)[0]
+    return replace(objective, along=lambda line: partial(hessians, bending=bending._replace(line=line)))

@@ -1,5 +1,6 @@
 """A linear model's cost over some rows, as the loop sees it."""
 
+from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -19,14 +20,34 @@ class Measured(Point):
     """A point, with what else its pass gave."""
 
     mean_loss: float
-    fenchel_gap: float
+    fenchel_gap: float = 0.0  # how far a smoothed loss's tangents lie below the true one; infinite if unknown
     along: tuple[Any, ...] = ()
 
 
-@dataclass(eq=False)
-class LinearObjective(Objective):
-    """The cost includes all of the penalty, and the gradient its quadratic part."""
+class PenalisedObjective(Objective):
+    """A data fit plus a penalty. The cost includes all of the penalty, and the gradient its quadratic part."""
 
+    penalty: Penalty
+
+    @abstractmethod
+    def at(self, params: Array) -> Measured: ...
+
+    def penalised(self, params: Array, cost: float, gradient: Array) -> Measured:
+        """The point at which the data fit has this cost and gradient."""
+        if not self.penalty.shrinks:
+            return Measured(params, cost, gradient)
+        return Measured(params, cost + self.penalty.value(params), gradient + self.penalty.l2 * params)
+
+    def slope(self, point: Point, direction: Array) -> float:
+        slope = float(point.gradient @ direction)
+        if self.penalty.is_smooth:
+            return slope
+        away = np.where(point.params == 0, abs(direction), np.sign(point.params) * direction)
+        return slope + float(self.penalty.l1 @ away)
+
+
+@dataclass(eq=False)
+class LinearObjective(PenalisedObjective):
     rows: Subset
     loss: Loss
     penalty: Penalty  # on the parameters that the descent moves
@@ -47,18 +68,11 @@ class LinearObjective(Objective):
         params = params if self.penalty.is_smooth else self.penalty.clip(params)  # a step may miss a bound by a digit
         line = self.line(params)
         sums = self.rows.sums(line, self.loss, None if self.along is None else self.along(line))
-        point = Measured(*self.penalised(params, sums.loss, self.coordinates.pull_back(sums.gradient)))
+        point = self.penalised(params, sums.loss, self.coordinates.pull_back(sums.gradient))
         point.mean_loss, point.fenchel_gap, point.along = sums.loss, sums.fenchel_gap, sums.along
         return point
 
-    def penalised(self, params: Array, cost: float, gradient: Array) -> Point:
-        if not self.penalty.shrinks:
-            return Point(params, cost, gradient)
-        return Point(params, cost + self.penalty.value(params), gradient + self.penalty.l2 * params)
-
-    def slope(self, point: Point, direction: Array) -> float:
-        slope = float(point.gradient @ direction)
-        if self.penalty.is_smooth:
-            return slope
-        away = np.where(point.params == 0, abs(direction), np.sign(point.params) * direction)
-        return slope + float(self.penalty.l1 @ away)
+    @property
+    def width(self) -> float:
+        """Of the loss's smoothing."""
+        return getattr(self.loss, "width", 0.0)

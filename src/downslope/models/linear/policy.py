@@ -31,7 +31,7 @@ MOST_IN_COUPLING = 1_000_000  # levels times other columns; past this their curv
 MOST_WRITTEN_OUT = 100_000  # values; so small a coded X is quicker as a plain matrix (tables: a small frame)
 FEWEST_OF_A_LEVEL = 300  # in a sample, whose curvature for fewer would be a poor guide (tables: Poisson)
 MOST_WOODBURY_ROWS = 2_000
-PANELS_FROM = 400  # columns, whose matrix repays loading a kernel to factor it
+CHOLESKY_FROM = 400  # columns, whose matrix repays loading SciPy to factor it
 ROUGH_FROM = 300  # dense columns, whose Gram matrix is measured in single precision (wide: least squares)
 MOST_KERNEL_COLUMNS = 150  # past these, BLAS multiplies faster
 MOST_COPIED_VALUES = 8_000_000  # of a working set's columns
@@ -46,17 +46,17 @@ PARAMETERS_PER_SLOW_STEP = 40  # a measurement costs a step for every so many; t
 MOST_STEPS_ON_A_SAMPLE = 40
 MOST_STEPS_PAST_CORNERS = 25  # of Newton's, before the interior point method
 QUASI_NEWTON_PATIENCE = 8, 40  # steps to gain a digit in, where a matrix could take over and where none could
-STEPS_WORTH_A_PRECONDITIONER = 10
 MOST_ACTIVE_SET_ROUNDS = 40
 
 # Working sets (wide: lasso, text)
 SWEPT_FROM = 50_000  # rows times columns; fewer don't repay loading a kernel
 FEWEST_ENTERING = 200  # columns that a working set adds to those in use
-MOST_IN_WORKING_SET = 25_000_000  # values, of which it holds two copies
+MOST_IN_WORKING_SET = 25_000_000  # values, of which it may hold two copies
 MOST_IN_CORNERED_SET = 100_000_000  # values; with corners, the only other route is far slower
 MOST_IN_CORNERED_MATRIX = 10_000  # columns of a set, for the interior point method (wide: text SVM)
 FEWEST_CONJUGATE_STEPS = 15  # where a matrix costs less than so many, it is used from the start
 COLUMNS_SOLVED_PER_SWEEP = 10  # solving for dense columns costs a sweep of coordinate descent for every so many
+VALUES_PER_ROUND = 20_000  # that a sweep could have read in the time that Python takes over it
 
 # Corners (linear: median, SVM, sparse SVM)
 BAND_REACH = 0.2  # of the smoothing's width

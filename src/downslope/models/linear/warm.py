@@ -15,7 +15,7 @@ from downslope.models.linear.data.scaling import Coordinates
 from downslope.models.linear.hessian import MatrixHessian
 from downslope.models.linear.passes import Line
 from downslope.models.linear.solve import Solution
-from downslope.models.linear.subproblem.quadratic_model import active_set
+from downslope.models.linear.subproblem.active_set import STIFFENING, active_set
 from downslope.settings import Settings
 
 LONGEST_TRAIL = 8
@@ -67,7 +67,7 @@ class Warm:
             at = part.places
             for (before, slope_before), (then, slope_then) in pairwise([*self.trail, (self.params, self.gradient)]):
                 part = part.corrected((then - before)[at], (slope_then - slope_before)[at])
-            params[at] = active_set(part, penalty[at], params[at], gradient[at], 1e-13, 1e-13).target
+            params[at] = active_set(part, penalty[at], params[at], gradient[at], STIFFENING).target
         return replace(self, params=params) if np.isfinite(params).all() else self
 
     @property

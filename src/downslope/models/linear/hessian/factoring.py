@@ -1,13 +1,12 @@
 """Inverting a curvature matrix, whatever the columns' scales and however nearly they repeat each other."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.rows.threads import map_in_order
+from downslope.rows.threads import single_threaded_blas
 
 #: Once the diagonal is scaled to 1, a direction flatter than this is measured again from the rows.
 NEARLY_FLAT = 1e-9
@@ -15,7 +14,6 @@ NEARLY_FLAT = 1e-9
 FLAT = 1e-25
 #: Stands in for a curvature of zero, so that it can be divided by.
 SMALLEST = 1e-290
-PANEL = 128  # columns that `Cholesky` factors at a time
 
 Remeasure = Callable[[Array], tuple[Array, Array]]  # directions V, as columns -> H V and Vᵀ H V
 
@@ -80,43 +78,27 @@ def invert_triangle(lower: Array) -> Array:
 class Cholesky:
     """L Lᵀ = matrix + diag(ridge), in the matrix's own precision. Only the lower triangle is read.
 
-    It goes by panels, so that matrix products do the work, on threads. Raises `LinAlgError` unless positive definite.
+    Raises `LinAlgError` unless that is positive definite.
     """
 
-    def __init__(self, matrix: Array, ridge: Array | float = 0.0, n_threads: int = 1) -> None:
-        from downslope.models.linear.kernels.cholesky import inverse_factor
+    def __init__(self, matrix: Array, ridge: Array | float = 0.0) -> None:
+        from scipy.linalg import cho_factor, get_blas_funcs
 
-        size = len(matrix)
-        ridge = np.broadcast_to(ridge, size)
+        diagonal = matrix.diagonal() + ridge
         #: What would scale the diagonal to 1.
-        self.unit = 1 / np.sqrt(np.maximum(matrix.diagonal() + ridge, SMALLEST, dtype=float))
-        #: L below the diagonal blocks. Those hold their own inverses.
-        self.factor = np.empty((size, size), matrix.dtype)
-        self.panels = [slice(first, min(first + PANEL, size)) for first in range(0, size, PANEL)]
-        for panel in self.panels:
-            done = self.factor[panel, : panel.start]
-            inverse = inverse_factor(matrix[panel, panel] - done @ done.T + np.diag(ridge[panel]))
-            if not len(inverse):
-                raise np.linalg.LinAlgError("The matrix is not positive definite.")
-            self.factor[panel, panel] = inverse
-            below = [slice(first, first + 3 * PANEL) for first in range(panel.stop, size, 3 * PANEL)]
-            list(map_in_order(partial(self._eliminate, matrix, panel), below, n_threads if len(below) > 1 else 1))
-
-    def _eliminate(self, matrix: Array, panel: slice, rows: slice) -> None:
-        factor = self.factor
-        left = matrix[rows, panel] - factor[rows, : panel.start] @ factor[panel, : panel.start].T
-        np.matmul(left, factor[panel, panel].T, out=factor[rows, panel])
+        self.unit = 1 / np.sqrt(np.maximum(diagonal, SMALLEST, dtype=float))
+        transposed = np.array(matrix.T, order="F")
+        np.fill_diagonal(transposed, diagonal)
+        with single_threaded_blas():  # SciPy's own BLAS may have been loaded only now
+            self.upper = cho_factor(transposed, overwrite_a=True, check_finite=False)[0]
+        if not np.isfinite(self.upper.diagonal()).all():
+            raise np.linalg.LinAlgError("The matrix is not finite.")
+        self._solve_triangle = get_blas_funcs("trsv", [self.upper])
 
     def solve(self, vector: Array) -> Array:
-        factor, size = self.factor, abs(vector).max(initial=0.0) or 1.0  # single precision has a narrow range
-        solution = (vector / size).astype(factor.dtype)
-        for panel in self.panels:
-            known = slice(panel.start)
-            solution[panel] = factor[panel, panel] @ (solution[panel] - factor[panel, known] @ solution[known])
-        for panel in reversed(self.panels):
-            solution[panel] = solution[panel] @ factor[panel, panel]
-            solution[: panel.start] -= solution[panel] @ factor[panel, : panel.start]
-        return solution.astype(float) * size
+        size = abs(vector).max(initial=0.0) or 1.0  # single precision has a narrow range
+        half = self._solve_triangle(self.upper, (vector / size).astype(self.upper.dtype), trans=1)
+        return self._solve_triangle(self.upper, half).astype(float) * size
 
     def flattest(self) -> float:
         """About the least curvature once the diagonal is 1, by inverse iteration. One far below the rest stands out."""

@@ -4,14 +4,12 @@ Class k's own block of the Hessian is the sum of h_k z zᵀ. Its rows lie about 
 much as any other class's do. So once centred, the blocks are near diag(the classes' weights) ⊗ one covariance.
 """
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from downslope.arrays import Array, beside, is_sparse, to_numpy
-from downslope.descent import conjugate_gradients
 from downslope.models.linear import policy
 from downslope.models.linear.data import Subset
 from downslope.models.linear.hessian.covariances import Covariance, InMatrix, InRows
@@ -21,11 +19,10 @@ from downslope.models.linear.hessian.passes import Bending, weighted_gram
 from downslope.models.linear.hessian.products import ProductHessian
 from downslope.models.linear.passes import apply_transposed, in_kernels, predictions, rows_at_once, weighted
 from downslope.models.linear.pieces import shifted
-from downslope.rows import Block, MemoryRows, add_up
+from downslope.rows import Block, add_up
 from downslope.rows.coded import is_coded
 
 FINEST = 1e-9  # of a gradient that is near the minimum, this leaves no more than rounding
-FINEST_IN_SINGLE = 3e-5
 UNLIKE = 1e-3  # of the curvature that the classes share
 MOST_IN_COVARIANCE = 1_000  # rows, where it is known by them
 
@@ -57,11 +54,11 @@ class KroneckerHessian(ProductHessian):
         diagonal = np.column_stack([self.covariance.diagonal + self.centres**2, np.ones(outputs)])
         self.diagonal = (self.weights[:, None] * diagonal[:, : len(columns)]).ravel()
 
-    def multiply(self, vector: Array, precision: Any = np.float64) -> Array:
-        step, size = np.zeros(self.bending.line.table.shape, precision), abs(vector).max() or 1.0
-        step[:, self.kept] = vector.reshape(len(step), -1) / size  # single precision has a narrow range
+    def multiply(self, vector: Array) -> Array:
+        step = np.zeros(self.bending.line.table.shape)
+        step[:, self.kept] = vector.reshape(len(step), -1)
         (product,) = self.rows.rows.reduce(partial(_product, bending=self.bending, step=step))
-        return product[:, self.kept].ravel() * (size / self.rows.weight)
+        return product[:, self.kept].ravel() / self.rows.weight
 
     def preconditioner(self, ridge: Array, among: Array) -> Solve:
         count, shape = self.centres.shape[1], (len(self.outputs), -1)
@@ -98,32 +95,7 @@ class KroneckerHessian(ProductHessian):
         return np.divide(1.0, own, out=np.zeros(own.shape), where=own < UNLIKE * shared)
 
     def solver(self, ridge: Array, among: Array, tolerance: float) -> Solve:
-        """Iterative refinement: solve in single precision, and again for what that leaves in double."""
-        precondition, tolerance = self.preconditioner(ridge, among), max(tolerance, FINEST)
-        ridge = ridge + 1e-14 * self.diagonal * (ridge == 0)  # or rounding could push it far along a flat direction
-
-        def times(precision: Any) -> Callable[[Array], Array]:
-            return lambda vector: among * (self.multiply(vector, precision) + ridge * vector)
-
-        def solve(vector: Array) -> Array:
-            target = left = among * vector
-            solution, share, whole = np.zeros_like(vector), 1.0, float(target @ precondition(target))
-            while whole > 0 and self._gains_by_single() and share > tolerance:
-                wanted = max(tolerance / share / 2, FINEST_IN_SINGLE)
-                trial = solution + conjugate_gradients(times(np.float32), left, precondition, wanted, 300)[0]
-                still_left = target - times(np.float64)(trial)
-                reached = float(np.sqrt(abs(still_left @ precondition(still_left)) / whole))
-                if not reached < max(share / 10, tolerance):
-                    break
-                solution, left, share = trial, still_left, reached
-            if share <= tolerance:
-                return solution
-            return solution + conjugate_gradients(times(np.float64), left, precondition, tolerance / share)[0]
-
-        return solve
-
-    def _gains_by_single(self) -> bool:
-        return isinstance(self.rows.rows, MemoryRows) and in_kernels(self.rows.block, self.bending.compiled)
+        return super().solver(ridge, among, max(tolerance, FINEST))
 
 
 def _in_rows(rows: Subset, bending: Bending, columns: Array, centre: Array) -> InRows:

@@ -54,7 +54,7 @@ class MatrixHessian:
 
     def solver(self, ridge: Array, among: Array, tolerance: float) -> Solve:
         """Solves with the ridge added to the diagonal, `among` some parameters. `tolerance` 0 keeps all digits."""
-        if among.sum() >= policy.PANELS_FROM:  # `inverse` takes several times as long, and is for flat directions
+        if among.sum() >= policy.CHOLESKY_FROM:  # `inverse` takes several times as long, and is for flat directions
             with suppress(np.linalg.LinAlgError):
                 stiffening = 1e-13 * self.diagonal[among] * bool(tolerance)
                 factored = Cholesky(self._among(0 * ridge, among), ridge[among] + stiffening)

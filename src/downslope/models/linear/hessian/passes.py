@@ -12,6 +12,7 @@ from downslope.costs.class_losses import is_class
 from downslope.models.columns import Columns, describe_block, piece_rows
 from downslope.models.linear import policy
 from downslope.models.linear.hessian.coded import Arrow, coded_gram
+from downslope.models.linear.hessian.factoring import SMALLEST
 from downslope.models.linear.passes import Line, apply, apply_transposed, predicted, predictions, rows_at_once, weighted
 from downslope.models.linear.pieces import shifted
 from downslope.rows import Block, add_up
@@ -44,13 +45,12 @@ class Bending(NamedTuple):
     def pieces(self, block: Block, least_rows: int = 0) -> Iterator[Curved]:
         most = min(2 * piece_rows(block), rows_at_once(block, self.line, compiled=False))
         for piece in block.split(max(most, least_rows)):
-            Z, xp, coupling = shifted(piece.X, self.line.shift, self.compiled), namespace(piece.y), None
+            Z = shifted(piece.X, self.line.shift, self.compiled)
             p: Any = None if self.loss is None else predictions(piece, Z, self.line.table)
             h, tally = self.curvatures(piece, p)
             if self.fading is not None:
                 h = h / (1 + (Z * Z) @ beside(Z, self.fading))[:, None]
-            if self.coupled and self.loss is not None:
-                coupling = self._coupling(piece, p)[1] * xp.sqrt(weighted(piece, xp.ones_like(piece.y)))[:, None]
+            coupling = self.coupling(piece, p)
             yield Curved(Z if self.columns is None else Z[:, beside(Z, self.columns)], h, coupling, tally)
 
     def in_place(self, block: Block) -> Iterator[tuple[Block, Array, Array]]:
@@ -75,6 +75,13 @@ class Bending(NamedTuple):
             h = h + weighted(piece, damping / self.radius)
         return h[:, None] if h.ndim == 1 else h, tally
 
+    def coupling(self, piece: Block, p: Array) -> Array | None:
+        """Of rows with these predictions, each times the root of its weight. None unless the outputs are coupled."""
+        if not self.coupled or self.loss is None:
+            return None
+        xp = namespace(piece.y)
+        return self._coupling(piece, p)[1] * xp.sqrt(weighted(piece, xp.ones_like(piece.y)))[:, None]
+
     def changes(self, step: Array, piece: Block, Z: Matrix) -> tuple[Array, Array]:
         """How each row's slope changes under this curvature, and its prediction, for a step given as a table."""
         assert self.loss is not None
@@ -93,6 +100,18 @@ class Bending(NamedTuple):
         chances = chances + abs(chances - is_class(piece.y, p)) / self.radius
         total = xp.sum(chances, axis=1, keepdims=True)
         return chances * (1 - chances / total), chances / xp.sqrt(total)
+
+
+def intercept_inverse(h: Array, coupling: Array | None) -> Array:
+    """The inverse of the Hessian among the intercepts, from the rows' `h` and `coupling`."""
+    totals = h.sum(axis=0)
+    if coupling is None:
+        return np.diag(np.divide(1.0, totals, out=np.zeros(len(totals)), where=totals > SMALLEST))
+    totals = totals + SMALLEST
+    hessian = -coupling.T @ coupling
+    np.fill_diagonal(hessian, totals * (1 + 1e-14))
+    pin = np.outer(totals, totals / totals.sum())  # adding the same to every class changes nothing
+    return np.linalg.inv(hessian + pin)
 
 
 def _only_curved(Z: Matrix, h: Array) -> tuple[Matrix, Array]:

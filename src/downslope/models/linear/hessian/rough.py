@@ -24,7 +24,6 @@ class RoughHessian:
     gram: Array  # among `places`
     factored: Cholesky
     error: float  # a generous share of each solution
-    n_threads: int
     curvature: float = 1.0
     is_matrix = True
 
@@ -39,14 +38,14 @@ class RoughHessian:
         gram = gram if movable.all() else gram[np.ix_(places, places)]
         gram /= len(block.X)
         try:
-            factored = Cholesky(gram, 0.0, n_threads)
+            factored = Cholesky(gram)
         except np.linalg.LinAlgError:
             return None
         rounding = float(np.finfo(np.float32).eps) * math.sqrt(len(places)) + (EPSILON * (mean * scale)).max() ** 2
         if not (error := rounding / factored.flattest()) < LARGEST_ERROR:
             return None
         centre = np.append(mean if data.shift is None else mean - data.shift, 0.0)
-        return cls(places, centre[places], np.append(scale, 1.0)[places], gram, factored, error, n_threads)
+        return cls(places, centre[places], np.append(scale, 1.0)[places], gram, factored, error)
 
     def times(self, curvature: float) -> "RoughHessian":
         return replace(self, curvature=curvature)
@@ -58,7 +57,7 @@ class RoughHessian:
     def solver(self, ridge: Array, among: Array, tolerance: float) -> Solve:
         """Among all of its places. With a centre, the last of them is an intercept that has no ridge."""
         own = ridge * self.scale**2 / self.curvature
-        factored = Cholesky(self.gram, own, self.n_threads) if own.any() else self.factored
+        factored = Cholesky(self.gram, own) if own.any() else self.factored
 
         def solve(vector: Array) -> Array:
             solution = self.scale * factored.solve(self.scale * (vector - self.centre * vector[-1])) / self.curvature

@@ -1,5 +1,7 @@
 """Coordinate descent on a quadratic model (Friedman, Hastie and Tibshirani 2010). `active_set` is its reference."""
 
+import numpy as np
+
 from downslope.arrays import Array
 from downslope.jit.compiled import inner, kernel
 
@@ -8,8 +10,8 @@ from downslope.jit.compiled import inner, kernel
 def _best(penalty: tuple[Array, ...], j: int, curvature: float, param: float, slope: float) -> float:
     """The minimum along one coordinate."""
     l2, l1, low, high = penalty
-    pull = curvature * param - slope
-    return min(max((pull - min(max(pull, -l1[j]), l1[j])) / (curvature + l2[j]), low[j]), high[j])
+    shrunk = curvature * param - slope
+    return min(max((shrunk - min(max(shrunk, -l1[j]), l1[j])) / (curvature + l2[j]), low[j]), high[j])
 
 
 @inner
@@ -42,45 +44,68 @@ def on_matrix(
 
 @kernel
 def on_columns(
-    columns: tuple[Array, Array, Array],
-    curvatures: tuple[Array, Array, Array],
+    columns: tuple[Array, ...],
+    weights: tuple[Array, Array],
+    centring: tuple[Array, Array, Array],
     penalty: tuple[Array, ...],
     gradient: Array,
     order: Array,
-    params: Array,
-    moves: Array,
+    trail: Array,
 ) -> float:
-    """One sweep for the Hessian Aᵀ A - coupling leanᵀ. Returns a lower bound on its gain.
+    """Sweeps on a `ColumnHessian`, from the first line of `trail`, each into its next line. Returns the gain.
 
-    A is in CSC form, or dense with no `rows`. `gradient` is where the model began. `moves` has A times the way that
-    `params` have come from there, and then lean times it.
+    The columns are in CSC form, or dense with no `rows`. `gradient` is the loss's, at the start.
     """
-    (data, rows, starts), (diagonal, coupling, lean), gain = columns, curvatures, 0.0
-    for j in order:
-        values, where = data[starts[j] : starts[j + 1]], rows[starts[j] : starts[j + 1]]
-        slope = gradient[j] - coupling[j] * moves[-1] + _product(values, where, moves)
-        best = _best(penalty, j, diagonal[j], params[j], slope)
-        move = best - params[j]
-        if move != 0:
+    data, rows, starts, column_of, output_of = columns
+    uncoupled, coupling = weights
+    diagonal, with_intercepts, centres = centring
+    # With m the move of a row's predictions, its slopes change by uncoupled m - coupling (coupling · m).
+    forces, shared, fallen = np.zeros(uncoupled.shape), np.zeros(coupling.shape[1]), np.zeros(len(uncoupled))
+    params, gain = trail[0].copy(), 0.0
+    for sweep in range(1, len(trail)):
+        for j in order:
+            if sweep > 1 and params[j] == 0:  # the next round will tell whether it should come back
+                continue
+            first, last, k = starts[column_of[j]], starts[column_of[j] + 1], output_of[j]
+            values, where = data[first:last], rows[first:last]
+            slope = gradient[j] + _product(values, where, forces[k])
+            if len(shared):
+                slope -= _weighted_product(values, where, coupling[k], shared)
+            for other in range(len(fallen)):
+                slope -= with_intercepts[j, other] * fallen[other]
+            before, best = params[j], _best(penalty, j, diagonal[j], params[j], slope)
+            move = best - before
+            if move == 0:
+                continue
             params[j] = best
-            gain += (diagonal[j] + penalty[0][j]) * move * move / 2
-            moves[-1] += lean[j] * move
-            _add(values, where, move, moves)
+            gain -= move * (slope + diagonal[j] * move / 2 + penalty[0][j] * (best + before) / 2)
+            gain -= penalty[1][j] * (abs(best) - abs(before))
+            _add(values, where, move, uncoupled[k], forces[k])
+            if len(shared):
+                _add(values, where, move, coupling[k], shared)
+            for other in range(len(fallen)):
+                fallen[other] += centres[j, other] * move
+        for j in order:
+            trail[sweep, j] = params[j]
     return gain
 
 
 @kernel
-def weigh(columns: tuple[Array, Array, Array], roots: Array, weighed: Array, coupling: Array, squares: Array) -> None:
-    """Multiply each row by its root. Sum each column's products with the roots, and its squares."""
-    data, rows, starts = columns
-    for j in range(len(squares)):
-        values, where = data[starts[j] : starts[j + 1]], rows[starts[j] : starts[j + 1]]
-        own, product, square = weighed[starts[j] : starts[j + 1]], 0.0, 0.0
+def moments(columns: tuple[Array, ...], h: Array, coupling: Array) -> tuple[Array, Array]:
+    """For each coefficient: its line of the Hessian among the intercepts, and its own diagonal entry."""
+    data, rows, starts, column_of, output_of = columns
+    with_intercepts, squares = np.zeros((len(column_of), len(h))), np.zeros(len(column_of))
+    for j in range(len(column_of)):
+        first, last, k = starts[column_of[j]], starts[column_of[j] + 1], output_of[j]
+        values, where, own = data[first:last], rows[first:last], h[k]
+        for other in range(len(h) if coupling.shape[1] else 0):
+            with_intercepts[j, other] = -_weighted_product(values, where, coupling[k], coupling[other])
+        total, square = 0.0, 0.0
         for i in range(len(values)):
-            root = roots[where[i]] if len(where) else roots[i]
-            own[i] = values[i] * root
-            product, square = product + own[i] * root, square + own[i] * own[i]
-        coupling[j], squares[j] = product, square
+            term = values[i] * (own[where[i]] if len(where) else own[i])
+            total, square = total + term, square + term * values[i]
+        with_intercepts[j, k], squares[j] = total, square
+    return with_intercepts, squares
 
 
 @inner
@@ -96,10 +121,22 @@ def _product(values: Array, where: Array, vector: Array) -> float:
 
 
 @inner
-def _add(values: Array, where: Array, factor: float, vector: Array) -> None:
+def _weighted_product(values: Array, where: Array, weights: Array, vector: Array) -> float:
+    product = 0.0
     if len(where):
         for i in range(len(values)):
-            vector[where[i]] += factor * values[i]
+            product += values[i] * weights[where[i]] * vector[where[i]]
     else:
         for i in range(len(values)):
-            vector[i] += factor * values[i]
+            product += values[i] * weights[i] * vector[i]
+    return product
+
+
+@inner
+def _add(values: Array, where: Array, factor: float, weights: Array, vector: Array) -> None:
+    if len(where):
+        for i in range(len(values)):
+            vector[where[i]] += factor * values[i] * weights[where[i]]
+    else:
+        for i in range(len(values)):
+            vector[i] += factor * values[i] * weights[i]

@@ -17,13 +17,12 @@ CACHED_VALUES = 65_536
 
 
 def loss_and_gradient(block: Block, table: Array, shift: Array | None, loss: Loss) -> tuple[float, Array]:
-    """The products are in the table's own precision."""
     return _sweep(block, table, shift, len(table), recipe_of(loss), 0.0)
 
 
 def softmax_product(block: Block, table: Array, shift: Array | None, radius: float, step: Array) -> Array:
-    """Softmax's Hessian at `table`, damped as in `Bending`, times `step`, in the step's precision."""
-    both = np.vstack([step, table], dtype=step.dtype)
+    """Softmax's Hessian at `table`, damped as in `Bending`, times `step`."""
+    both = np.vstack([step, table])
     return _sweep(block, both, shift, len(table), (SOFTMAX, 0.0, 0.0, 0.0), 1 / radius)[1]
 
 
@@ -36,7 +35,7 @@ def _sweep(
     run = max(CACHED_VALUES // (n_columns + outputs), 32, min(2 * outputs, 256)) // 16 * 16
     if is_sparse(block.X):
         for piece in block.split(max(run, rows_for_a_table(block.X))):
-            Z = shifted(piece.X, shift).astype(table.dtype, copy=False)
+            Z = shifted(piece.X, shift).astype(float, copy=False)
             p = np.ascontiguousarray(coefficients @ Z.T)
             summed += _between((recipe, damping, frozen(table), *targets(piece), of_intercept), 0, p)
             of_columns += p[:outputs] @ Z
@@ -63,7 +62,7 @@ def _dense_sweep(
 ) -> float:
     """All in one kernel: threads that came back to Python between such short products would mostly wait for the GIL."""
     size, summed = len(shift), 0.0
-    copy, added = np.empty(run * size, sums.dtype), np.empty_like(sums)
+    copy, added = np.empty(run * size), np.empty_like(sums)
     for first in range(0, n_rows, run):
         n = min(run, n_rows - first)
         if by_rows:

@@ -8,21 +8,22 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.costs import Penalty
 from downslope.jit.compiled import frozen
-from downslope.models.linear.centred_model import STIFFENING, Model, by_solving, penalty_parts
 from downslope.models.linear.hessian.factoring import SMALLEST
+from downslope.models.linear.subproblem.active_set import STIFFENING
+from downslope.models.linear.subproblem.centred import CentredHessian, by_solving
+from downslope.models.linear.subproblem.columns import penalty_parts
 
 MOST_SWEEPS = 100  # past these the columns are so alike that solving is quicker
 
 
-class MatrixModel(Model):
-    is_matrix = True
-
+class MatrixModel(CentredHessian):
     def __init__(self, hessian: Array, outputs: int, has_intercept: bool) -> None:
         self.hessian, self.outputs, self.has_intercept = hessian, outputs, has_intercept
         own, coupling = hessian[-outputs:, -outputs:], hessian[-outputs:, :-outputs]
-        self.give = has_intercept * (1 / own if outputs == 1 else np.linalg.pinv(own, 1e-10, hermitian=True))
-        self.lean = self.give @ coupling
-        self.matrix = np.dot(-coupling.T, self.lean)
+        inverse = 1 / own if outputs == 1 else np.linalg.pinv(own, 1e-10, hermitian=True)
+        self.intercept_inverse = has_intercept * inverse
+        self.centres = self.intercept_inverse @ coupling
+        self.matrix = np.dot(-coupling.T, self.centres)
         self.matrix += hessian[:-outputs, :-outputs]
         self.diagonal = abs(self.matrix.diagonal()) + STIFFENING * hessian.diagonal()[:-outputs] + SMALLEST
         np.fill_diagonal(self.matrix, self.diagonal)

@@ -12,12 +12,13 @@ import numpy as np
 from downslope.arrays import Array, Matrix
 from downslope.jit.compiled import can_compile
 from downslope.models.linear import policy
-from downslope.models.linear.centred_model import Method, Model, by_solving
-from downslope.models.linear.column_model import ByColumns, ColumnModel, copied_columns
 from downslope.models.linear.path.model import BySpectrum, MatrixModel, by_coordinates
 from downslope.models.linear.path.sums import Moments, Outcome, Passes, Trial, passes_for
 from downslope.models.linear.path.task import Stop, Strength, Task, at_strength
-from downslope.models.linear.subproblem.quadratic_model import most_urgent
+from downslope.models.linear.subproblem.centred import CentredHessian, Subsolver, by_solving
+from downslope.models.linear.subproblem.columns import ColumnHessian, copied_columns
+from downslope.models.linear.subproblem.coordinate_descent import CoordinateDescent
+from downslope.models.linear.subproblem.selection import largest
 
 TOLERANCE, SMALL_JOBS_TOLERANCE = 1e-6, 1e-8  # what a fit may have left to gain, as a share of the constant's height
 MOST_HELD = 40_000_000  # values, in a matrix for each fit
@@ -76,7 +77,7 @@ class Walker:
         self.tested_weight = float(self.task.tested[fit] @ sums.part_weights)
         self.tested: list[float] = []  # at each strength that is done
         self.tables: list[Array] = []  # kept for the fit to all rows
-        self.model: Model | None = None
+        self.model: CentredHessian | None = None
         self.Z: Matrix = None  # the working set's columns, if its model is `by_columns`
         self.step: tuple[Array, float] | None = None  # from `now`: where it ends, and the model's decrement
         self.steps, self.length, self.fresh = 0, 1.0, False
@@ -116,7 +117,7 @@ class Walker:
         task = self.task
         self.model = model = MatrixModel.of(matrices, task.loss.outputs, task.data.has_intercept)
         self.step, self.fresh = None, True
-        self.method: Method = by_solving
+        self.method: Subsolver = by_solving
         if at_strength(self.unit, self.strengths[0]).is_smooth:
             if task.loss.quadratic and task.is_evenly_scaled:
                 self.method = BySpectrum(model, self.unit)
@@ -127,8 +128,10 @@ class Walker:
         assert self.columns is not None
         if self.Z is None:
             self.Z = copied_columns(self.task.data.all.block.X, self.task.data.shift, self.columns)
-        self.model = ColumnModel(self.Z, self.sums.row_curvatures(self.trial(), self.Z), self.task.data.has_intercept)
-        self.step, self.fresh, self.method = None, True, ByColumns(self.tolerance / 10, 0.01)
+        h, chosen = self.sums.row_curvatures(self.trial(), self.Z)[:, None], np.ones((1, len(self.columns)), bool)
+        self.model = ColumnHessian(self.Z, chosen, h, None, self.task.data.has_intercept)
+        tolerance = np.sqrt(self.tolerance / 10 * self.model.diagonal / len(self.columns))
+        self.step, self.fresh, self.method = None, True, CoordinateDescent(tolerance, 0.01)
 
     def propose(self) -> list[Array]:
         """Tables for the next pass to measure."""
@@ -212,7 +215,7 @@ class Walker:
     def _choose_columns(self) -> None:
         in_use = self.now.table[:, :-1].any(axis=0)
         urges = self.task.urges(self.now.gradient) * ~in_use
-        columns = np.flatnonzero(in_use | most_urgent(urges, max(100 // self.task.loss.outputs, 20, in_use.sum())))
+        columns = np.flatnonzero(in_use | largest(urges, max(100 // self.task.loss.outputs, 20, in_use.sum())))
         self._work_on(columns if len(columns) else np.arange(1))
 
     def _has_outsiders(self, outcome: Outcome, strength: Strength) -> bool:

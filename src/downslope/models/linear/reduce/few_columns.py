@@ -19,7 +19,6 @@ from downslope.jit.compiled import can_compile
 from downslope.models.columns import describe_block
 from downslope.models.linear import policy
 from downslope.models.linear.certificate import GivenSlopes
-from downslope.models.linear.column_model import copied_columns
 from downslope.models.linear.data import Subset
 from downslope.models.linear.hessian.factoring import Cholesky
 from downslope.models.linear.hessian.matrix import Solve, embedded
@@ -28,13 +27,19 @@ from downslope.models.linear.hessian.products import CentredDiagonal
 from downslope.models.linear.hessian.syrk import principal_components, row_products
 from downslope.models.linear.objective import Measured
 from downslope.models.linear.problem import LinearProblem, Proposal
-from downslope.models.linear.reduce.kernel_form import combined, gives
+from downslope.models.linear.reduce.kernel_form import combined, inverse_l2
 from downslope.models.linear.reduce.row_band import POLISHED
-from downslope.models.linear.reduce.working_set import MOST_SETS, likely_places
 from downslope.models.linear.solvers.interior_point import Inside, RowMap, interior_point, weighted_corners
+from downslope.models.linear.subproblem.columns import copied_columns
+from downslope.models.linear.subproblem.selection import priorities, working_set
 from downslope.rows import Block
 
 TELLING = 0.3  # of the height: the gap below which the slopes say which columns want to enter
+MOST_SETS = 60
+
+
+def suits_growing_sets(problem: LinearProblem) -> bool:
+    return problem.wide and problem.is_under_l1
 
 
 def on_growing_sets(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
@@ -71,7 +76,7 @@ def _grown(
     """
     data, penalty = problem.data, problem.penalty[problem.line_of(output)]
     rows, stalls, most_used = _counted(problem, data.all, data.shift), 0, 0
-    places = likely_places(penalty, data.sizes, params, gradient, policy.FEWEST_ENTERING)
+    places = _likely_places(problem, penalty, params, gradient)
     for _ in range(MOST_SETS):
         if not data.rows.sparse and len(places) * data.rows.n_rows > policy.MOST_IN_CORNERED_SET:
             return
@@ -88,19 +93,25 @@ def _grown(
                 break
         if not entering:
             return
-        more = max(policy.FEWEST_ENTERING, min(3 * used, 2 * entering + used // 4))
         gradient[places] = np.clip(gradient, -penalty.l1, penalty.l1)[places]  # as they will be, once balanced
-        likely = likely_places(penalty, data.sizes, params, gradient, more)
+        likely = _likely_places(problem, penalty, params, gradient)
         stalls, most_used = stalls + (used < 1.1 * most_used), max(used, most_used)
         places = likely if stalls < 3 else np.union1d(likely, places)  # so that none can go and come for ever
 
 
+def _likely_places(problem: LinearProblem, penalty: Penalty, params: Array, gradient: Array) -> Array:
+    """One output's working set, with whatever rests at a bound other than 0, and the intercept."""
+    chosen = working_set(priorities(penalty, problem.data.sizes, params, gradient)[0]) | (params != 0)
+    chosen[-1] = True
+    return np.flatnonzero(chosen)
+
+
 def on_components(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
-    data, give = problem.data, gives(problem)
+    data = problem.data
     method = "an interior point method on the rows' components"
     centre, lowest = data.columns.mean * data.has_intercept, problem.objective().at(params)
     yield Proposal(lowest, method)
-    kernel = row_products(data.all.block.X, centre, np.sqrt(give), float, problem.n_threads)
+    kernel = row_products(data.all.block.X, centre, np.sqrt(inverse_l2(problem)), float, problem.n_threads)
     vectors, lengths = principal_components(kernel, data.all.block.row_weights() > 0)
     reach = np.append(np.full(len(lengths), np.inf), np.inf if data.has_intercept else 0.0)
     penalty = Penalty.quadratic(np.append(np.ones(len(lengths)), 0.0)) + Penalty.box(-reach, reach)
@@ -139,15 +150,15 @@ def _on_columns(
     targets = data.all.block._replace(X=None, weights=data.all.block.row_weights())
     corners = weighted_corners(problem.loss, targets.take(targets.weights > 0), data.weight)[output]
     rows = _counted(problem, Subset.of(Block(Z.tocsr() if is_sparse(Z) else Z), problem.n_threads), None)
-    solver = _Solver(rows, penalty.movable, problem.n_threads)
+    solver = _Solver(rows, penalty.movable)
     return interior_point(rows, corners, 0 * params, penalty, params, problem.baseline.scale, sizes, solver)
 
 
 class _Solver:
     """Conjugate gradients need more steps as the gap closes. Once they cost more than a matrix, it takes over."""
 
-    def __init__(self, rows: RowMap, movable: Array, n_threads: int) -> None:
-        self.rows, self.Z, self.movable, self.n_threads = rows, rows.rows.block.X, movable, n_threads
+    def __init__(self, rows: RowMap, movable: Array) -> None:
+        self.rows, self.Z, self.movable = rows, rows.rows.block.X, movable
         self.most_steps = policy.products_per_factoring(rows.rows.rows) // 2  # two solves share a factoring
         self.by_products = self.most_steps >= policy.FEWEST_CONJUGATE_STEPS
 
@@ -179,5 +190,5 @@ class _Solver:
         gram, ridge = gram if movable.all() else gram[np.ix_(movable, movable)], ridge[movable]
         for stiffening in (1e-14, 1e-11, 1e-8):
             with suppress(np.linalg.LinAlgError):
-                return embedded(Cholesky(gram, ridge + stiffening * gram.diagonal(), self.n_threads).solve, movable)
+                return embedded(Cholesky(gram, ridge + stiffening * gram.diagonal()).solve, movable)
         return partial(np.full_like, fill_value=math.nan)

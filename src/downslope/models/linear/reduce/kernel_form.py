@@ -2,26 +2,33 @@
 
 Give each row an amount a. The coefficients are Zᵀ a / l2, and the predictions K a + b, with K = Z Zᵀ / l2. At the
 minimum each amount is minus its row's weighted slope, and with an intercept they add up to 0. K is measured once, in
-single precision if that will do, and a pass then shows what its rounding has left.
+single precision if that will do. A pass then shows what its rounding has left, and the search goes on from there.
 """
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import islice
 
 import numpy as np
 
-from downslope.arrays import EPSILON, Array
+from downslope.arrays import Array
+from downslope.costs import Penalty
+from downslope.descent import Point
 from downslope.models.linear import policy
 from downslope.models.linear.hessian.factoring import Cholesky
 from downslope.models.linear.hessian.passes import Bending
 from downslope.models.linear.hessian.syrk import row_products
-from downslope.models.linear.measuring import by_intercepts
-from downslope.models.linear.objective import Measured
+from downslope.models.linear.objective import Measured, PenalisedObjective
 from downslope.models.linear.passes import Line, predicted, summed_rows, weighted
 from downslope.models.linear.problem import LinearProblem, Proposal
+from downslope.models.linear.solvers.dual_points import expected_gap
+from downslope.models.linear.solvers.newton import ProximalNewton
+from downslope.models.linear.solvers.proposals import proved_by_gradient
+from downslope.models.linear.solvers.second_order import first_damping, line_search
+from downslope.models.linear.subproblem.model import Model, Step
+from downslope.models.linear.subproblem.quadratic_model import smooth_step
 from downslope.rows import Block, add_up
 
 METHOD = "Newton's method on a rows-by-rows matrix"
@@ -42,7 +49,7 @@ def suits_row_space(problem: LinearProblem) -> bool:
     return not problem.loss.kinked and problem.baseline.convex and has_few_rows(problem)
 
 
-def gives(problem: LinearProblem) -> Array:
+def inverse_l2(problem: LinearProblem) -> Array:
     """1 / l2 for each column that can move, and else 0."""
     return problem.movable[:-1] / np.where(problem.movable[:-1], problem.penalty.l2[:-1], 1.0)
 
@@ -51,38 +58,40 @@ def combined(problem: LinearProblem, amounts: Array, intercept: float, centre: A
     """The parameters that these amounts of the centred rows make."""
     data = problem.data
     works = [partial(_summed, centre, data.compiled, part) for part in data.rows.per_block(amounts)]
-    coefficients = gives(problem) * add_up(data.rows.map_each(works))[0][:-1]
+    coefficients = inverse_l2(problem) * add_up(data.rows.map_each(works))[0][:-1]
     return np.append(coefficients, intercept - coefficients @ (centre if data.shift is None else centre - data.shift))
-
-
-class Combination(NamedTuple):
-    amounts: Array
-    intercept: float  # for the centred columns
-    p: Array
 
 
 def in_row_space(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
     """It starts from the constant, since other parameters needn't be a combination of the rows."""
-    data, give = problem.data, gives(problem)
+    return proved_by_gradient(problem, _refined(problem))
+
+
+def _refined(problem: LinearProblem) -> Iterator[tuple[Measured, float, str]]:
+    """Iterative refinement, in each precision for as long as a round gains two digits."""
+    data = problem.data
     objective = replace(problem.objective(), along=lambda line: partial(_predictions, line, data.compiled))
     centre = data.columns.mean * data.has_intercept
     point = objective.at(problem.penalty.clip(problem.baseline.constant))
-    now = Combination(np.zeros(data.rows.n_rows), point.params[-1], np.concatenate(point.along[0]))
-    yield Proposal(point, METHOD)
+    amounts, intercept = np.zeros(data.rows.n_rows), point.params[-1]
+    yield point, math.inf, METHOD
     for dtype in (np.float32, np.float64):
-        kernel, previous = _Kernel(problem, centre, give, dtype), math.inf
-        while (found := kernel.minimum(now)) is not None:
-            following = objective.at(combined(problem, found.amounts, found.intercept, centre))
+        kernel, model, last_gap = _Kernel(problem, centre, dtype), None, math.inf
+        while True:
+            reduced = _KernelObjective(problem, amounts, np.concatenate(point.along[0]))
+            change, model = _minimum(reduced, kernel, model)
+            found = amounts + change[: len(amounts)], intercept + change[-1]
+            following = objective.at(combined(problem, *found, centre))
             if not following.cost <= point.cost + problem.aim(problem.height(point)):
                 break
-            point, now = following, found._replace(p=np.concatenate(following.along[0]))
-            gap, height = _gap(problem, point, give), problem.height(point)
-            near, quick = gap <= problem.aim(height) / 2, gap < 0.01 * previous
-            polishing = quick and problem.polishes() and gap > 1e-22 * height
-            yield Proposal(point, METHOD, by_intercepts(problem, point) if near else None, polishing)
-            if not quick:
+            point, (amounts, intercept) = following, found
+            gap = expected_gap(problem, point, problem.height(point))
+            is_quick = gap < 0.01 * last_gap
+            # Once rounds are slow there is nothing left to polish.
+            yield point, gap if is_quick or gap > problem.aim(problem.height(point)) else 0.0, METHOD
+            if not is_quick:
                 break
-            previous = gap
+            last_gap = gap
 
 
 def _predictions(line: Line, compiled: bool, block: Block) -> tuple[list[Array]]:
@@ -93,70 +102,98 @@ def _summed(centre: Array, compiled: bool, amounts: Array, block: Block) -> tupl
     return (summed_rows(block, centre, amounts, compiled)[0],)
 
 
-def _gap(problem: LinearProblem, point: Measured, give: Array) -> float:
-    """About what the certificate will find."""
-    return float((abs(point.gradient[:-1]) + abs(point.gradient[-1]) * problem.data.sizes[:-1]) ** 2 @ give / 2)
-
-
 class _Kernel:
     """K over its mean diagonal, `size`, which keeps it within single precision's range."""
 
-    def __init__(self, problem: LinearProblem, centre: Array, give: Array, dtype: Any) -> None:
-        data, self.problem, self.block = problem.data, problem, problem.data.all.block
-        self.size = float((data.columns.variance + (data.columns.mean - centre) ** 2) @ give)
-        self.matrix = row_products(self.block.X, centre, np.sqrt(give / self.size), dtype, problem.n_threads)
+    def __init__(self, problem: LinearProblem, centre: Array, dtype: type) -> None:
+        data, weights = problem.data, inverse_l2(problem)
+        self.size = float((data.columns.variance + (data.columns.mean - centre) ** 2) @ weights)
+        self.matrix = row_products(data.all.block.X, centre, np.sqrt(weights / self.size), dtype, problem.n_threads)
         # Centring leaves one direction flat. Amounts that add up to 0 don't feel what stiffens it.
         self.matrix += data.has_intercept / len(self.matrix)
-        self.factored: tuple[Cholesky, Array, Array] | None = None
-        self.radius = math.inf if problem.loss.quadratic else 10 * problem.baseline.scale
-        self.precision = float(np.finfo(dtype).eps)
 
-    def minimum(self, start: Combination) -> Combination | None:
-        """By Newton's method, as far as K's precision can tell. None if no step helps."""
-        now, first, previous = start, 0.0, math.inf
-        for _ in range(MOST_STEPS):
-            misfit = now.amounts + self._shared(self.problem.loss.slope(self.block.y, now.p))
-            try:
-                step = self._step(now, misfit)
-            except np.linalg.LinAlgError:
-                break
-            decrement = -float(misfit @ step.p) / 2
-            if (following := self._search(now, step, decrement)) is None:
-                break
-            now, first = following, first or decrement
-            if self.problem.loss.quadratic or decrement <= self.precision * min(first, 1e3 * previous) * 1e-3:
-                break
-            self.factored, previous = self.factored if decrement < 1e-3 * min(previous, first) else None, decrement
-        return None if now is start else now
+    def times(self, amounts: Array) -> Array:
+        largest = abs(amounts).max() or 1.0
+        return (self.matrix @ (amounts / largest).astype(self.matrix.dtype)).astype(float) * largest * self.size
 
-    def _step(self, now: Combination, misfit: Array) -> Combination:
-        """Solves (K + 1 / h) change + the intercept's change = -misfit / h, where h is each row's curvature."""
-        if self.factored is None:
-            bending = Bending(self.problem.data.line(self.problem.baseline.constant), self.problem.loss, self.radius)
-            h = bending.curvatures(self.block, now.p)[0][:, 0] / self.problem.data.weight
-            ridge = 1 / np.maximum(h * self.size, 1e-14 * min(h.mean() * self.size or 1.0, 1.0))
-            cholesky = Cholesky(self.matrix, ridge, self.problem.n_threads)
-            self.factored = cholesky, ridge, cholesky.solve(np.ones(len(h)))
-        (cholesky, ridge, of_ones), level = self.factored, 0.0
-        change = -cholesky.solve(ridge * misfit)
-        if self.problem.data.has_intercept:
-            level = (change.sum() + now.amounts.sum()) / of_ones.sum()
-            change -= level * of_ones
-        largest = abs(change).max() or 1.0
-        moves = (self.matrix @ (change / largest).astype(self.matrix.dtype)).astype(float) * largest
-        return Combination(change, level * self.size, (moves + level) * self.size)
 
-    def _search(self, now: Combination, step: Combination, decrement: float) -> Combination | None:
-        """The penalty is a K a / 2."""
-        loss, y, moves = self.problem.loss, self.block.y, step.p - step.intercept
-        before = float(self._shared(loss.value(y, now.p)).sum())
-        noise = 64 * EPSILON * (abs(before) + self.problem.baseline.constant_height)
-        for length in 0.5 ** np.arange(30) if decrement > -noise else ():
-            rise = self._shared(loss.value(y, now.p + length * step.p)).sum() - before
-            if rise + length * (now.amounts + length / 2 * step.amounts) @ moves <= noise - 0.01 * length * decrement:
-                self.radius *= 10 if length == 1 else length
-                return Combination(*(part + length * change for part, change in zip(now, step, strict=True)))
+@dataclass(eq=False)
+class _KernelObjective(PenalisedObjective):
+    """The cost about these amounts and their exact predictions `p`, less the penalty there.
+
+    Its parameters are a change d of the amounts, then K d, then the intercept's change. Every step keeps K d true to
+    d, so no point needs a product with K. The penalty a·K a / 2 changes by (a + d / 2)·K d.
+    """
+
+    problem: LinearProblem
+    amounts: Array
+    p: Array
+
+    def __post_init__(self) -> None:
+        self.penalty = Penalty.quadratic(np.zeros(2 * len(self.p) + 1))
+
+    def predictions(self, params: Array) -> Array:
+        return self.p + params[len(self.p) : -1] + params[-1]
+
+    def at(self, params: Array) -> Measured:
+        data, (change, moves) = self.problem.data, params[:-1].reshape(2, -1)
+        block = data.all.block
+        values, slopes = self.problem.loss.value_and_slope(block.y, self.predictions(params))
+        slopes, halfway = weighted(block, slopes) / data.weight, self.amounts + change / 2
+        cost = float(weighted(block, values).sum()) / data.weight + float(halfway @ moves)
+        return Measured(params, cost, np.concatenate([moves / 2, slopes + halfway, [slopes.sum()]]))
+
+
+@dataclass(eq=False)
+class _KernelModel(Model):
+    """Solves (K + 1 / h) d + the intercept's change = -(a + slopes) / h, where h is each row's Hessian weight."""
+
+    objective: _KernelObjective
+    kernel: _Kernel
+    ridge: Array  # 1 / h, in the kernel's units
+    cholesky: Cholesky
+    patience: float
+
+    @cached_property
+    def _of_ones(self) -> Array:
+        return self.cholesky.solve(np.ones(len(self.ridge)))
+
+    def step(self, point: Point) -> Step:
+        count = len(self.ridge)
+        so_far = point.params[:count]
+        change, level = -self.cholesky.solve(self.ridge * (point.gradient[count:-1] + so_far / 2)), 0.0
+        if self.objective.problem.data.has_intercept:
+            level = (change + so_far + self.objective.amounts).sum() / self._of_ones.sum()
+            change -= level * self._of_ones
+        return smooth_step(point, np.concatenate([change, self.kernel.times(change), [level * self.kernel.size]]))
+
+
+def _model(
+    kernel: _Kernel, objective: _KernelObjective, point: Measured, radius: float, last: _KernelModel | None
+) -> _KernelModel | None:
+    """None where K's precision is too coarse to factor it."""
+    problem, data = objective.problem, objective.problem.data
+    bending = Bending(data.line(problem.baseline.constant), problem.loss, radius)
+    h = bending.curvatures(data.all.block, objective.predictions(point.params))[0][:, 0] * kernel.size / data.weight
+    ridge = 1 / np.maximum(h, 1e-14 * min(h.mean() or 1.0, 1.0))
+    try:
+        cholesky = Cholesky(kernel.matrix, ridge)
+    except np.linalg.LinAlgError:
         return None
+    return _KernelModel(objective, kernel, ridge, cholesky, patience=math.inf if problem.loss.quadratic else 1)
 
-    def _shared(self, values: Array) -> Array:
-        return weighted(self.block, values) / self.problem.data.weight
+
+def _minimum(
+    objective: _KernelObjective, kernel: _Kernel, model: _KernelModel | None
+) -> tuple[Array, _KernelModel | None]:
+    """As far as K's precision can tell, with the last model."""
+    problem, precision = objective.problem, float(np.finfo(kernel.matrix.dtype).eps)
+    method = ProximalNewton(
+        objective, partial(_model, kernel), first_damping(problem, heavy=True), line_search(problem)
+    )
+    change, first = np.zeros(len(objective.penalty.l2)), None
+    for iterate in islice(method.iterates(change, model and replace(model, objective=objective)), MOST_STEPS):
+        change, model, first = iterate.point.params, iterate.model, first or iterate.step.decrement
+        if problem.loss.quadratic or iterate.step.decrement <= precision * first:
+            return iterate.step.target, model
+    return change, model

@@ -18,7 +18,7 @@ from downslope.models.linear.certificate import GivenSlopes
 from downslope.models.linear.data import Subset
 from downslope.models.linear.passes import Line, predicted, rows_at_once, summed_rows, sums_without, weighted
 from downslope.models.linear.problem import LinearProblem, Proposal
-from downslope.models.linear.solvers.initial_points import open_on_samples
+from downslope.models.linear.solvers.initial_points import solve_on_samples
 from downslope.models.linear.solvers.interior_point import (
     Inside,
     RowMap,
@@ -26,7 +26,7 @@ from downslope.models.linear.solvers.interior_point import (
     interior_point,
     weighted_corners,
 )
-from downslope.models.linear.solvers.newton import newton
+from downslope.models.linear.solvers.second_order import newton, sample_ratio
 from downslope.rows import Block, stack
 
 POLISHED = 1e-7  # of the aim
@@ -73,13 +73,13 @@ def suits_band(problem: LinearProblem) -> bool:
 
 def on_a_band(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
     """Newton's steps on the smoothed loss show where the minimum is, well enough to tell the rows near a corner."""
-    opening = open_on_samples(problem, params)
-    if opening is None:
+    start = solve_on_samples(problem, params)
+    if start is None:
         return
-    sample, width = opening.objective.rows, opening.width
+    sample, width = start.objective.rows, start.objective.width
     method = "Newton's steps on the smoothed loss"
     objective, size = problem.objective(width=width), problem.movable.sum()
-    for steps, iterate in enumerate(newton(problem, objective, opening.point.params, sample, opening.model.curvature)):
+    for steps, iterate in enumerate(newton(problem, objective, start.point.params, sample, start.model.curvature)):
         yield Proposal(iterate.point, method)
         move = math.sqrt(2 * abs(iterate.step.decrement) / (iterate.model.curvature.mean or 1e-300))
         if move * math.sqrt(size) <= policy.BAND_FROM_MOVE * width or steps >= policy.BAND_TRIES:
@@ -88,7 +88,7 @@ def on_a_band(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
         return
     expected, aim = iterate.step.target, problem.aim(problem.height(iterate.point))
     # The step's own error is a small part of its length, so the farther it moves a row, the more that is in doubt.
-    within_width = max(iterate.model.curvature.curved_rows * iterate.caution, 1.0)
+    within_width = max(iterate.model.curvature.curved_rows * sample_ratio(iterate), 1.0)
     reach = max(policy.BAND_REACH * width, 0.7 * move, min(policy.FEWEST_IN_BAND * size / within_width, 1.0) * width)
     anchors = [expected - iterate.step.direction / 3, expected + iterate.step.direction / 3]
     for _ in range(policy.BAND_TRIES):

@@ -1,129 +1,152 @@
-"""Under l1 most of many columns stay at 0. So solve on a copy of the likely ones, and let a pass check the others."""
+"""Under l1 most of many coefficients stay at 0. So Newton's model needs only a copy of the likely columns.
+
+Coordinate descent minimises it, for any number of outputs. The gradient still comes from all columns, so each pass
+checks the KKT conditions of the others.
+"""
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from downslope.arrays import EPSILON, Array, Matrix
-from downslope.costs import Loss, Penalty
+from downslope.descent import Point
 from downslope.jit.compiled import can_compile
 from downslope.models.linear import policy
-from downslope.models.linear.column_model import MOST_ROUNDS, SWEEPS, ByColumns, ColumnModel, copied_columns
 from downslope.models.linear.hessian.passes import Bending
-from downslope.models.linear.measuring import by_intercepts
-from downslope.models.linear.objective import Measured
-from downslope.models.linear.passes import apply_transposed, predictions, weighted
+from downslope.models.linear.objective import LinearObjective, Measured
+from downslope.models.linear.passes import predictions
 from downslope.models.linear.problem import LinearProblem, Proposal, Route
+from downslope.models.linear.solvers.newton import ProximalNewton
+from downslope.models.linear.solvers.proposals import proved_by_gradient
+from downslope.models.linear.solvers.schedules import SLOW_PACE
+from downslope.models.linear.solvers.second_order import first_damping, line_search
+from downslope.models.linear.subproblem.columns import ColumnHessian, by_columns, copied_columns
+from downslope.models.linear.subproblem.coordinate_descent import MOST_ROUNDS, CoordinateDescent
+from downslope.models.linear.subproblem.model import Model, Step
+from downslope.models.linear.subproblem.selection import priorities, satisfies_kkt, working_set
 
 METHOD = "coordinate descent on working sets of columns"
-MOST_SETS = 60
-MOST_STEPS = 30  # of Newton's, on one set
-ROUGH, FINE = 1e-2, 1e-4  # the share of its gain that a step may leave: while many columns enter, and after
+ROUGH, FINE = 1e-2, 1e-4  # the share of its gain that a step may leave: while many coefficients enter, and after
 
 
 def suits_working_sets(problem: LinearProblem) -> bool:
-    smooth = problem.loss.outputs == 1 and not problem.loss.kinked
-    return smooth and problem.baseline.convex and problem.wide and problem.is_under_l1 and can_compile()
+    data, loss = problem.data, problem.loss
+    if problem.penalty.is_smooth or loss.kinked or not problem.baseline.convex:
+        return False
+    if not data.in_memory or data.rows.n_rows * data.rows.n_columns * loss.outputs < policy.SWEPT_FROM:
+        return False
+    if not loss.coupled:
+        return problem.wide and problem.is_under_l1 and can_compile()
+    size = problem.movable.sum() * loss.outputs
+    many = size > policy.MOST_SPARSE_COLUMNS and (size > policy.MOST_COUPLED_IN_MATRIX or not problem.samples)
+    return many and can_compile()
 
 
 def on_working_sets(instead: Route, problem: LinearProblem, params: Array) -> Iterator[Proposal]:
-    """Sweeps crawl where columns are much alike, or as many are in use as rows. Then `instead` takes over."""
-    data, objective, penalty = problem.data, problem.objective(), problem.penalty
-    X = data.all.block.X
-    X = X.tocsc() if data.rows.sparse and data.rows.n_values <= policy.MOST_IN_WORKING_SET else X
-    point, finely, rounds = objective.at(params), False, 0
-    for _ in range(MOST_SETS):
-        allowed, used = _allowed_slopes(problem, point), point.params != 0
-        unsettled = abs(penalty.least_subgradient(point.params, point.gradient)) > allowed
-        entering = int((unsettled & ~used).sum())
-        if not unsettled.any() or (finely and not entering):
-            break
-        yield Proposal(point, METHOD)
-        count = int(used.sum())
-        more = max(policy.FEWEST_ENTERING, min(3 * count, 2 * entering + count // 2))
-        places = likely_places(penalty, data.sizes, point.params, point.gradient, more)
-        if not data.rows.sparse and len(places) * data.rows.n_rows > policy.MOST_IN_WORKING_SET:
-            return
-        Z = copied_columns(X, data.shift, places[:-1], problem.n_threads)
-        finely, params = entering <= count / 4, np.zeros(len(params))
-        start = point.params[places], (point.gradient - penalty.l2 * point.params)[places]
-        working_set = _WorkingSet(problem, Z, penalty[places], allowed[places])
-        params[places], rounds = working_set.solved(*start, finely, rounds)
-        if working_set.crawls(params[places], rounds):
-            yield from instead(problem, params)
-            return
-        point = objective.at(params)
-    yield Proposal(point, METHOD, by_intercepts(problem, point))
+    """Sweeps crawl where columns are much alike. Then `instead` starts afresh from the constant."""
+    source = by_columns(problem.data.all.block.X, problem.data.shift)
+    approximate = partial(_model, problem, *source)
+    method = ProximalNewton(problem.objective(), approximate, first_damping(problem, heavy=True), line_search(problem))
+    crawled = False
+
+    def steps() -> Iterator[tuple[Measured, float, str]]:
+        nonlocal crawled
+        last_decrement = math.inf
+        for _, point, model, step, _ in method.iterates(params):
+            is_slow = model.is_unfinished and step.decrement > SLOW_PACE * last_decrement
+            if crawled := is_slow and _fits_matrix(problem, step.target):
+                return
+            last_decrement = step.decrement
+            yield point, step.decrement, METHOD
+
+    yield from proved_by_gradient(problem, steps())
+    if crawled:
+        yield from instead(replace(problem, warm=False), problem.penalty.clip(problem.baseline.constant))
 
 
-def likely_places(penalty: Penalty, sizes: Array, params: Array, gradient: Array, more: int) -> Array:
-    """For one output: the columns in use, so many more that are the nearest to entering, and the intercept."""
-    nearness = np.maximum(gradient * (penalty.low < 0), -gradient * (penalty.high > 0)) - penalty.l1
-    nearness = np.where(params != 0, np.inf, np.where(penalty.movable, nearness / sizes, -np.inf))[:-1]
-    count = min(int(np.count_nonzero(params[:-1])) + more, int((nearness > -np.inf).sum()))
-    return np.append(np.sort(np.argpartition(nearness, -count)[-count:]), len(nearness))
+def _fits_matrix(problem: LinearProblem, params: Array) -> bool:
+    """Whether the columns in use do. Under l1 alone they will end no more than the rows."""
+    loss, count = problem.loss, np.count_nonzero(params.reshape(problem.loss.outputs, -1).any(axis=0))
+    if not problem.penalty.l2.any():
+        count = min(count, problem.data.counted_rows)
+    return count * (loss.outputs if loss.coupled else 1) <= policy.MOST_IN_MATRIX
 
 
-def _allowed_slopes(problem: LinearProblem, point: Measured) -> Array:
-    """What the certificate can forgive: under l1 a share of the penalty's own slope, and under l2 far more."""
-    penalty, tolerance = problem.penalty, problem.baseline.tolerance
-    aim = problem.aim(problem.height(point)) * (not problem.polishes()) / (1 + np.count_nonzero(point.params))
-    allowed = np.maximum(0.3 * tolerance * penalty.l1, np.sqrt(aim * penalty.l2))
-    allowed[-1] = 0.3 * np.min((allowed / problem.data.sizes)[:-1][problem.movable[:-1]])
-    return np.where(problem.movable, allowed, np.inf)
-
-
-class _WorkingSet(NamedTuple):
-    """The cost among the columns `Z` and the intercept."""
-
+@dataclass(eq=False)
+class WorkingSetModel(Model):
     problem: LinearProblem
-    Z: Matrix
-    penalty: Penalty
-    allowed: Array  # slopes
+    chosen: Array  # marks coefficients, in a table
+    hessian: ColumnHessian
+    patience: float
+    is_unfinished: bool = False  # whether the last step's sweeps were cut short
 
-    @property
-    def loss(self) -> Loss:
-        return self.problem.loss
+    def step(self, point: Point) -> Step:
+        penalty, size = self.problem.penalty, self.chosen.shape[1]
+        coefficients = np.flatnonzero(self.chosen)
+        places = np.append(coefficients, np.arange(size - 1, self.chosen.size, size))
+        own, params = penalty[coefficients], point.params[coefficients]
 
-    def crawls(self, params: Array, rounds: int) -> bool:
-        """Whether so many rounds of sweeps have cost more than some solves for the columns in use would."""
-        count = int(np.count_nonzero(params))
-        count = count if self.penalty.l2.any() else min(count, self.Z.shape[0])  # l1 alone ends with no more
-        return rounds >= MOST_ROUNDS and count <= policy.MOST_IN_MATRIX and rounds * SWEEPS * self.Z.size > count**3
+        entering = (own.least_subgradient(params, point.gradient[coefficients]) != 0) & ~own.differentiable(params)
+        if np.count_nonzero(entering) > np.count_nonzero(params) / 4:
+            share = ROUGH
+        else:
+            share = 0.0 if self.problem.loss.quadratic else FINE
+        subsolver = CoordinateDescent(self._forgiven(point)[coefficients], share)
+        of_loss = (point.gradient - penalty.l2 * point.params)[places]
+        target = point.params.copy()
+        target[places], decrement = self.hessian.minimum(point.params[places], of_loss, own, subsolver)
 
-    def solved(self, params: Array, gradient: Array, finely: bool, rounds: int) -> tuple[Array, int]:
-        """By Newton's method, or else by one rough step of it. `gradient` is the loss's. It adds to `rounds`."""
-        data, penalty, block = self.problem.data, self.penalty, self.problem.data.all.block
-        radius = math.inf if self.loss.quadratic else 10 * self.problem.baseline.scale
-        (p, cost), model = self._at(params), None
-        for _ in range(MOST_STEPS):
-            if model is None or not self.loss.quadratic:
-                h = Bending(data.line(self.problem.baseline.constant), self.loss, radius).curvatures(block, p)[0]
-                model = ColumnModel(self.Z, h[:, 0] / data.weight, data.has_intercept)
-            finest = float(np.min(self.allowed[:-1] ** 2 / (model.diagonal + penalty.l2[:-1])))
-            method = ByColumns(finest, FINE * (not self.loss.quadratic) if finely else ROUGH)
-            target, fall = model.minimum(params, gradient, penalty[:-1], method)
-            rounds += method.rounds
-            noise = 64 * EPSILON * (abs(cost) + self.problem.baseline.constant_height)
-            for length in 0.5 ** np.arange(30):
-                trial = target if length == 1 else params + length * (target - params)
-                if (found := self._at(trial))[1] <= cost - 0.01 * length * fall + noise:
-                    break
-            else:
-                break
-            params, (p, cost), radius = trial, found, radius * (10 if length == 1 else length)
-            if not finely or fall <= finest + EPSILON * noise or self.crawls(params, rounds):
-                break
-            gradient = apply_transposed(self.Z, weighted(block, self.loss.slope(block.y, p)))[0] / data.weight
-            if (abs(penalty.least_subgradient(params, gradient + penalty.l2 * params)) <= self.allowed).all():
-                break
-        return params, rounds
+        self.is_unfinished = subsolver.rounds >= MOST_ROUNDS
+        return Step(target - point.params, target, decrement)
 
-    def _at(self, params: Array) -> tuple[Array, float]:
-        """The predictions and the cost."""
-        block = self.problem.data.all.block
-        p = predictions(block, self.Z, params[None])
-        summed = float(weighted(block, self.loss.value(block.y, p)).sum())
-        return p, summed / self.problem.data.weight + self.penalty.value(params)
+    def covers(self, point: Point) -> bool:
+        left_out = ~self.chosen
+        left_out[:, -1] = False
+        return satisfies_kkt(self.problem.penalty, point, left_out.ravel())
+
+    def rounding(self, params: Array) -> float:
+        return 16 * EPSILON**2 * float(self.hessian.diagonal @ params[self.chosen.ravel()] ** 2)
+
+    def _forgiven(self, point: Point) -> Array:
+        """KKT violations that a proof can bear: under l1 a share of the penalty's own slope, and under l2 far more."""
+        problem, penalty = self.problem, self.problem.penalty
+        by_l1 = 0.3 * problem.baseline.tolerance * penalty.l1
+        if problem.polishes():
+            return by_l1
+        aim = problem.aim(abs(point.cost - problem.baseline.perfect)) / (1 + np.count_nonzero(point.params))
+        return np.maximum(by_l1, np.sqrt(aim * penalty.l2))
+
+
+def _model(
+    problem: LinearProblem,
+    X: Matrix,
+    shift: Array | None,
+    objective: LinearObjective,
+    point: Measured,
+    radius: float,
+    last: WorkingSetModel | None,
+) -> WorkingSetModel | None:
+    """On the last working set while it will do, and else on a new one. None if that would take too much memory."""
+    data, loss, line = problem.data, problem.loss, problem.data.line(point.params)
+    is_kept = last is not None and last.covers(point)
+    if last is not None and is_kept:
+        chosen = last.chosen
+    else:
+        chosen = working_set(priorities(problem.penalty, data.sizes, point.params, point.gradient))
+        chosen |= line.table != 0  # those at a bound are part of the predictions
+        chosen[:, -1] = False
+    columns = np.flatnonzero(chosen.any(axis=0))
+    if not data.rows.sparse and len(columns) * data.rows.n_rows > policy.MOST_IN_WORKING_SET:
+        return None
+    Z = last.hessian.Z if last is not None and is_kept else copied_columns(X, shift, columns, problem.n_threads)
+
+    block, bending = data.all.block, Bending(line, loss, radius, coupled=loss.coupled)
+    p = predictions(block, Z, line.table[:, np.append(columns, -1)])
+    h, coupling = bending.curvatures(block, p)[0] / data.weight, bending.coupling(block, p)
+    if coupling is not None:
+        coupling = coupling / math.sqrt(data.weight)
+    hessian = ColumnHessian(Z, chosen[:, columns], h, coupling, data.has_intercept)
+    return WorkingSetModel(problem, chosen, hessian, patience=math.inf if loss.quadratic else 0)

@@ -11,11 +11,11 @@ from downslope.costs import Penalty
 from downslope.models.linear import policy
 from downslope.models.linear.data import Subset
 from downslope.models.linear.problem import LinearProblem
-from downslope.models.linear.solvers.newton import Iterate, newton
-from downslope.models.linear.solvers.smoothing import aim, continuation, fenchel_gap, is_smooth
+from downslope.models.linear.solvers.second_order import NewtonIterate, newton
+from downslope.models.linear.solvers.smoothing import aim, continuation, is_smooth, smoothing_gap
 
 
-def open_on_samples(problem: LinearProblem, params: Array) -> Iterate | None:
+def solve_on_samples(problem: LinearProblem, params: Array) -> NewtonIterate | None:
     """Descend on each sample to within its own error, past which it has nothing to tell about all rows.
 
     A loss with corners takes only the largest, or all rows if there is none.
@@ -36,7 +36,7 @@ def open_on_samples(problem: LinearProblem, params: Array) -> Iterate | None:
                 break
         if found is None:
             return None
-        params, width = found.point.params, found.width
+        params, width = found.point.params, found.objective.width
     return found
 
 
@@ -45,13 +45,13 @@ def _few(problem: LinearProblem, sample: Subset) -> float:
     return 2 * math.sqrt(problem.movable.sum() * sample.rows.n_rows)
 
 
-def _is_close_enough(problem: LinearProblem, iterate: Iterate) -> bool:
+def _is_close_enough(problem: LinearProblem, iterate: NewtonIterate) -> bool:
     n_rows, size = iterate.objective.rows.rows.n_rows, len(iterate.point.params)
-    if is_smooth(problem, iterate.point.params) or fenchel_gap(iterate) <= aim(problem, iterate) / 2:
+    if is_smooth(problem, iterate.point.params) or smoothing_gap(iterate) <= aim(problem, iterate) / 2:
         usual_height = problem.aim(problem.height(iterate.point)) / problem.baseline.tolerance
         return iterate.step.decrement <= 0.1 * size / n_rows * usual_height
     few_are_curved = iterate.model.curvature.curved_rows <= _few(problem, iterate.objective.rows)
-    return few_are_curved and iterate.step.decrement <= 0.1 * fenchel_gap(iterate)
+    return few_are_curved and iterate.step.decrement <= 0.1 * smoothing_gap(iterate)
 
 
 def send_off_pure_levels(problem: LinearProblem, params: Array) -> Array:

@@ -13,11 +13,11 @@ from downslope.models.linear.data import Data
 from downslope.models.linear.passes import Line, apply, magnitudes, rows_at_once, weighted
 from downslope.models.linear.pieces import shifted
 from downslope.models.linear.problem import LinearProblem
-from downslope.models.linear.solvers.newton import Iterate
+from downslope.models.linear.solvers.second_order import NewtonIterate
 from downslope.rows import Block
 
 
-def find_ray(problem: LinearProblem, iterate: Iterate, near: bool, height: float) -> Array | None:
+def find_ray(problem: LinearProblem, iterate: NewtonIterate, near: bool, height: float) -> Array | None:
     """The places in a line of the table along which the cost falls for ever, if this step or this point shows any.
 
     The sign is a step that stays long while it gains next to nothing, or a cost that is vanishing.
@@ -83,7 +83,7 @@ def _margins(block: Block, table: Array, shift: Array | None, loss: Loss) -> Arr
     return found
 
 
-def _falls_along(problem: LinearProblem, iterate: Iterate, table: Array) -> Array | None:
+def _falls_along(problem: LinearProblem, iterate: NewtonIterate, table: Array) -> Array | None:
     """The same for a user's loss, which gives no account of itself, by trying ever longer steps."""
     effect = abs(table) * problem.data.sizes
     used = effect > 1e-4 * effect.max()

@@ -1,42 +1,86 @@
-"""The cost near a point, as its gradient and curvature describe it, plus the penalty. Its minimum is Newton's step."""
+"""The model whose Hessian was measured on some rows: as a matrix, or by its products."""
 
 from functools import cached_property
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from downslope.arrays import Array
+from downslope.arrays import EPSILON, Array
 from downslope.costs import Penalty
-from downslope.models.linear import policy
-from downslope.models.linear.hessian import Curvature, Hessian, MatrixHessian
-from downslope.models.linear.hessian.factoring import SMALLEST
+from downslope.descent import Point, StepMemory
+from downslope.models.linear.hessian import Curvature, MatrixHessian, NullSpace
 from downslope.models.linear.hessian.matrix import Solve
+from downslope.models.linear.subproblem.active_set import STIFFENING, active_set
+from downslope.models.linear.subproblem.model import Model, Step
+from downslope.models.linear.subproblem.selection import satisfies_kkt
+from downslope.models.linear.subproblem.symmetry import NO_GROUPS
+
+FORCING = 0.03  # the share of the gradient that conjugate gradients may leave in a step
 
 
-class Step(NamedTuple):
-    direction: Array
-    target: Array  # where it ends: exactly at 0 or a bound, where adding the direction might miss by a digit
-    decrement: float  # how far the model falls
+class QuadraticModel(Model):
+    """Its subsolver is Cholesky's or conjugate gradients, and under l1 or bounds an active set around those.
 
+    With a `null_space`, steps have no part along it. `left_out` marks what lies outside its working set.
+    """
 
-class QuadraticModel:
-    def __init__(self, curvature: Curvature, penalty: Penalty, convex: bool = True) -> None:
+    def __init__(
+        self,
+        curvature: Curvature,
+        penalty: Penalty,
+        convex: bool = True,
+        patience: float = 0,
+        null_space: NullSpace | None = None,
+        left_out: Array | None = None,
+    ) -> None:
         self.curvature, self.penalty, self.convex = curvature, penalty, convex
-        self.parts = [(part, penalty[part.places]) for part in curvature.parts]
+        self.patience, self.null_space, self.left_out = patience, null_space, left_out
+        self.memory: StepMemory | None = None
+        self.is_whole = len(curvature.parts[0].places) == len(penalty.l2)  # one part has every parameter
+        self.parts = [(part, penalty if self.is_whole else penalty[part.places]) for part in curvature.parts]
+
+    def step(self, point: Point) -> Step:
+        if self.memory is None:
+            step = self.minimise(point.params, point.gradient, 0.0 if self.curvature.is_matrix else FORCING)
+        else:
+            step = smooth_step(point, self.memory.direction(point.gradient, self.solve, rescale=False))
+        if self.null_space is None or not len(self.null_space.basis):
+            return step
+        direction = self.null_space.smallest(step.direction)
+        return Step(direction, step.target + (direction - step.direction), step.decrement)
+
+    def covers(self, point: Point) -> bool:
+        return self.left_out is None or satisfies_kkt(self.penalty, point, self.left_out)
+
+    def learn(self, before: Point, after: Point) -> None:
+        """A Hessian from a sample or from an earlier point is corrected by L-BFGS."""
+        if self.penalty.is_smooth and self.patience < np.inf:
+            self.memory = self.memory or StepMemory()
+            self.memory.remember(before, after)
+
+    def rounding(self, params: Array) -> float:
+        """A loss that fades takes the exponential of p, whose rounding counts even where p is 0."""
+        loss = self.curvature.bending.loss
+        of_link = self.curvature.mean if loss is not None and loss.fades else 0.0
+        return 16 * EPSILON**2 * (float(self.diagonal @ params**2) + of_link)
 
     def minimise(self, params: Array, gradient: Array, tolerance: float = 0.0) -> Step:
         """`tolerance` is for conjugate gradients. Above 0 it also lets a matrix neglect its flattest directions."""
         if self.penalty.is_smooth:
-            direction = -self.solve(gradient, tolerance)
-            return Step(direction, params + direction, -float(gradient @ direction) / 2)
+            return smooth_step(Point(params, 0.0, gradient), -self.solve(gradient, tolerance))
         direction, target, decrement = np.zeros_like(params), params.copy(), 0.0
         for hessian, penalty in self.parts:
             at = hessian.places
-            rough = tolerance if not hessian.is_matrix else 1e-13 * self.convex
-            finest = rough if tolerance else 0.0
-            direction[at], target[at], fall = active_set(hessian, penalty, params[at], gradient[at], rough, finest)
-            decrement += fall
+            own = STIFFENING * self.convex if hessian.is_matrix else tolerance
+            step = active_set(hessian, penalty, params[at], gradient[at], own, not tolerance, self._groups(penalty))
+            direction[at], target[at], decrement = step.direction, step.target, decrement + step.decrement
         return Step(direction, target, decrement)
+
+    def _groups(self, penalty: Penalty) -> Array:
+        """Of softmax's symmetry, in the columns under l1 or bounds. The Hessian itself pins the others."""
+        if not self.curvature.bending.coupled:
+            return NO_GROUPS
+        places = np.arange(len(penalty.l2)).reshape(-1, len(self.curvature.columns))
+        return places[:, penalty.sharp[places].all(axis=0)]
 
     def solve(self, vector: Array, tolerance: float = 0.0) -> Array:
         """With the curvature of the loss and the quadratic penalty."""
@@ -88,60 +132,14 @@ class QuadraticModel:
         ]
 
     def _part_by_part(self, solves: list[Solve], vector: Array) -> Array:
+        if self.is_whole:
+            return solves[0](vector)
         solution = np.zeros_like(vector)
         for solve, hessian in zip(solves, self.curvature.parts, strict=True):
             solution[hessian.places] = solve(vector[hessian.places])
         return solution
 
 
-def active_set(hessian: Hessian, penalty: Penalty, params: Array, gradient: Array, rough: float, finest: float) -> Step:
-    """The model's minimum under L1 or bounds.
-
-    Once it is guessed which parameters rest at a kink or a wall, the penalty on the others is smooth, and one solve
-    gives their minimum. Each round walks toward it, leaves behind whatever meets a kink or a wall, and mends the guess.
-    """
-    direction, decrement, tolerance = np.zeros_like(params), 0.0, rough
-    for _ in range(policy.MOST_ACTIVE_SET_ROUNDS if hessian.is_matrix else 4):
-        slopes = penalty.least_subgradient(params, gradient)
-        loose = penalty.differentiable(params)
-        urge = ~loose * abs(slopes) / np.sqrt(hessian.diagonal + penalty.l2 + SMALLEST)
-        entering = most_urgent(urge, max(10, int(loose.sum())))
-        while True:
-            step = -hessian.solver(penalty.l2, loose | entering, tolerance)(slopes)
-            backwards = entering & (step * slopes >= 0)
-            if not backwards.any():
-                break
-            entering = entering & ~backwards
-        walked = walk(hessian, penalty, params, slopes, step)
-        gain, whole = 0.0, True
-        if walked is not None:
-            params, move, pushed, gain, whole = walked
-            direction, gradient, decrement = direction + move, gradient + pushed, decrement + gain
-        resting = ~penalty.differentiable(params)
-        if whole and (gain <= 1e-12 * decrement or not penalty.least_subgradient(params, gradient)[resting].any()):
-            if tolerance == finest:
-                break
-            tolerance = finest  # one last round, for every digit
-    return Step(direction, params, decrement)
-
-
-def most_urgent(urge: Array, count: int) -> Array:
-    return urge > (np.partition(urge, -count - 1)[-count - 1] * (1 - 1e-9) if count < len(urge) else 0.0)
-
-
-def walk(
-    hessian: Any, penalty: Penalty, params: Array, slopes: Array, step: Array
-) -> tuple[Array, Array, Array, float, bool] | None:
-    """The new parameters, the move, the change of the gradient, the gain, and whether the step was taken whole."""
-    low, high = penalty.smooth_piece(params, np.sign(step))
-    end = np.where(step > 0, high, low)
-    reaches_end = np.divide(end - params, step, out=np.full(len(step), np.inf), where=step != 0)
-    first_end = reaches_end.min(initial=np.inf)  # up to here the model is smooth, so it must fall
-    for length in [*(length for length in (1.0, 0.5, 0.25, 0.1, 0.01) if length > first_end), min(first_end, 1.0)]:
-        stopped = reaches_end <= length
-        move = np.where(stopped, end - params, length * step)
-        pushed = hessian.multiply(move) + penalty.l2 * move
-        gain = -float(move @ (slopes + pushed / 2))
-        if gain > 0:
-            return np.where(stopped, end, np.clip(params + move, low, high)), move, pushed, gain, first_end > 1
-    return None
+def smooth_step(point: Point, direction: Array) -> Step:
+    """Where the penalty is smooth, and the direction is an inverse Hessian times minus the gradient."""
+    return Step(direction, point.params + direction, -float(point.gradient @ direction) / 2)

@@ -1,0 +1,97 @@
+"""The minimum of a quadratic model under l1 or bounds, by coordinate descent (Friedman, Hastie and Tibshirani 2010).
+
+Each round takes a few sweeps and extrapolates them (Bertrand and Massias 2021). Sweeps soon find which coefficients
+are in use, but are slow to settle columns that are alike. Where it is the quicker, one solve does that.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from downslope.arrays import Array
+from downslope.costs import Penalty
+from downslope.models.linear.hessian.factoring import SMALLEST
+from downslope.models.linear.subproblem.active_set import projected_search
+from downslope.models.linear.subproblem.columns import ColumnHessian
+from downslope.models.linear.subproblem.model import penalty_rise
+from downslope.models.linear.subproblem.symmetry import lowest_equivalent, with_one_held
+
+SWEEPS = 5  # in a round
+MOST_ROUNDS = 200
+
+
+@dataclass
+class CoordinateDescent:
+    """A `Subsolver`. It may leave KKT violations of `tolerance`, or this `share` of what it has gained."""
+
+    tolerance: Array | float
+    share: float
+    rounds: int = 0  # so far
+
+    def __call__(self, hessian: ColumnHessian, params: Array, gradient: Array, penalty: Penalty) -> Array:
+        gained, last_gain, swept = 0.0, math.inf, 0
+        for _ in range(MOST_ROUNDS):
+            violation = abs(penalty.least_subgradient(params, gradient + penalty.l2 * params))
+            if (violation <= self.tolerance).all():
+                break
+            used_before = penalty.differentiable(params)
+            moved, gain = _round(hessian, penalty, params, gradient, np.flatnonzero(used_before | (violation > 0)))
+            self.rounds += 1
+            gained += gain
+            swept += SWEEPS
+
+            # Gains that fall by the factor `pace` in a round have gain · pace / (1 - pace) to come.
+            pace = min(gain / last_gain, 0.99) or 0.5
+            left = gain * pace / (1 - pace)
+            if left <= self.share * gained:
+                return moved
+            gradient = gradient + hessian.multiply(moved - params)
+            params = lowest_equivalent(penalty, moved, hessian.groups)
+
+            in_use = penalty.differentiable(params)
+            worth = swept / 2  # in sweeps. So solves never take more than a third of the time, unless they will pay
+            if last_gain < math.inf and np.array_equal(in_use, used_before):
+                enough = max(self.share * gained, float(np.min(self.tolerance**2 / hessian.diagonal)), SMALLEST)
+                worth = max(worth, SWEEPS * math.log(enough / left) / math.log(pace))
+            last_gain = gain
+            if hessian.sweeps_per_solve(in_use, penalty.l2) < worth:
+                params, gradient, gain = _solved(hessian, penalty, params, gradient)
+                gained, last_gain, swept = gained + gain, math.inf, 0
+        return params
+
+
+def _round(
+    hessian: ColumnHessian, penalty: Penalty, params: Array, gradient: Array, order: Array
+) -> tuple[Array, float]:
+    """The new coefficients, and the gain."""
+    trail, gain = hessian.sweep(penalty, params, gradient, order, SWEEPS)
+    leap = penalty.clip(_extrapolated(trail, hessian.diagonal))
+    move = leap - params
+    leap_gain = -penalty_rise(penalty, params, leap) - float(move @ gradient) - hessian.energy(move) / 2
+    return (leap, leap_gain) if leap_gain > gain else (trail[-1], gain)
+
+
+def _extrapolated(trail: Array, diagonal: Array) -> Array:
+    """Anderson's: the mean of the points, under the weights that make the same mean of their steps the shortest."""
+    steps = np.diff(trail, axis=0)
+    products = steps * diagonal @ steps.T
+    if not 0 < products.trace() < math.inf:
+        return trail[-1]
+    weights = np.linalg.solve(products / products.trace() + 1e-12 * np.eye(len(steps)), np.ones(len(steps)))
+    leap = trail[-1] - np.cumsum(weights / weights.sum())[:-1] @ steps[1:]
+    return np.where(trail[-1] == 0, 0.0, leap)
+
+
+def _solved(hessian: ColumnHessian, penalty: Penalty, params: Array, gradient: Array) -> tuple[Array, Array, float]:
+    """Toward the minimum among the coefficients in use: the new ones, the loss's gradient there, and the gain."""
+    slopes = penalty.least_subgradient(params, gradient + penalty.l2 * params)
+    moving = with_one_held(penalty.differentiable(params), penalty, abs(params), hessian.groups)
+    try:
+        step = -hessian.solver(penalty.l2, moving)(slopes)
+    except np.linalg.LinAlgError:
+        return params, gradient, 0.0
+    moved = projected_search(hessian, penalty, params, slopes, step)
+    if moved is None:
+        return params, gradient, 0.0
+    return moved.params, gradient + moved.gradient_change - penalty.l2 * moved.move, moved.gain
