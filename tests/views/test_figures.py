@@ -89,7 +89,7 @@ def test_a_map_from_a_sample_has_its_bottom_at_the_true_minimum():
     row, column = np.unravel_index(np.argmin(ground.customdata), ground.customdata.shape)
     assert abs(ground.x[column] - slope) <= np.diff(ground.x)[0]
     assert abs(ground.y[row] - intercept) <= np.diff(ground.y)[0]
-    assert "2,000 of 50,000" in note(figure)
+    assert "2,000 of the 50,000" in note(figure)
 
 
 def test_two_of_many_parameters_can_be_picked():

@@ -4,6 +4,7 @@ import ast
 import keyword
 import math
 import re
+from collections.abc import Collection
 from difflib import get_close_matches
 from typing import Any, Literal, NoReturn
 from unicodedata import normalize
@@ -24,7 +25,9 @@ _SIGNS: dict[type, str] = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "
 _COMPARISONS: dict[type, str] = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
 
 _NUMBER = r"(?<![\w.])(?>(?:\d[\d_]*\.?[\d_]*|\.\d[\d_]*)(?:[eE][-+]?\d+)?)"
-_MISTAKES = [  # what people often type, and what to tell them
+_NAME = r"(?<![\w.])[^\W\d]\w*+"
+_FUNCTION = rf"\b({'|'.join([*FUNCTIONS, *OTHER_SPELLINGS])})"
+_MISTAKES = [  # what people often type, and what to tell them: {0} is what was typed, and {1} on are its groups
     (r"\b(?:np|numpy|math|torch|sympy)\.", "write a function's name alone, as in exp(x), with no {} before it"),
     (r"\b(?:if|else)\b", "write a choice as where(condition, a, b)"),
     (r"\b(?:and|or|not)\b|&", "{} isn't allowed. A comparison is 0 or 1, so (a > 0)*(b > 0) means both"),
@@ -34,7 +37,12 @@ _MISTAKES = [  # what people often type, and what to tell them
     ("[²³]", "write a power as x^2 or x**2"),
     (r"[^\w\s.,()+\-*/^<>=!]|//|<<|>>", "{} isn't allowed. The operators are + - * / ** ^ < <= > >= == !="),
     (r"(?<![<>=!])=(?!=)", "give only what stands to the right of =, or use == to compare"),
-    (rf"{_NUMBER}\s*(?=[^\W\d]|\()|\)\s*(?=[\w(])", "a * is missing after {}. Write a product as 2*x"),
+    (
+        rf"{_FUNCTION}\s*(\^|\*\*)\s*({_NUMBER})\s*(?=\(|[^\W\d])",
+        "the power goes after the brackets. Write {1}(x){2}{3}",
+    ),
+    (rf"{_FUNCTION}\s+([\w.]{{1,40}})", "a function needs brackets. Write {1}({2})"),
+    (rf"{_NUMBER}\s*(?=[^\W\d]|\()|\)\s*(?=[\w(])|{_NAME}\s+(?=\w)", "a * is missing after {}. Write a product as 2*x"),
 ]
 
 
@@ -58,7 +66,7 @@ class _Parser:
             self.refuse(LONGEST, f"it has {len(self.text):,} characters, and the limit is {LONGEST:,}")
         for pattern, cause in _MISTAKES:
             if found := re.search(pattern, self.text):
-                self.refuse(found.start(), cause.format(repr(found[0].strip())))
+                self.refuse(found.start(), cause.format(repr(found[0].strip()), *found.groups()))
         # Python's ^ binds more loosely than +, so it is respelled before parsing.
         pieces = ["**" if letter == "^" else " " if letter.isspace() else letter for letter in self.text]
         indent = len(self.text) - len(self.text.lstrip())
@@ -136,7 +144,8 @@ class _Parser:
         else:
             known = list(self.variables.values())
             listed = ", ".join(known[:12]) + (", ..." if len(known) > 12 else "")
-            nearest = _nearest(node.id, [*known, *CONSTANTS])
+            apart = spelled_apart(node.id, known)
+            nearest = f". Did you mean {apart}?" if apart else _nearest(node.id, [*known, *CONSTANTS])
             self.refuse(node, f"{node.id[:40]} isn't one of the variables ({listed}){nearest}")
 
     def add_call(self, node: ast.Call, spelling: str, depth: int) -> None:
@@ -183,6 +192,16 @@ def _nearest(name: str, known: list[str]) -> str:
     by_lower_case = {other.lower(): other for other in known}
     matches = get_close_matches(name[:40].lower(), by_lower_case, n=1, cutoff=0.65)
     return f". Did you mean {by_lower_case[matches[0]]}?" if matches else ""
+
+
+def spelled_apart(name: str, variables: Collection[str]) -> str | None:
+    """What a name may stand for on paper: x*y for xy, and sin(x) for sinx."""
+    function = name[:-1]
+    if name[-1] in variables and (function in FUNCTIONS or function in OTHER_SPELLINGS):
+        return f"{function}({name[-1]})"
+    if len(name) > 1 and all(letter in variables for letter in name):
+        return "*".join(name)
+    return None
 
 
 def names_in(text: str) -> list[str]:

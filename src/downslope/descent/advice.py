@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from downslope.descent.objective import Point
 from downslope.descent.rules import make_rule
 from downslope.descent.run import Ending, Run
 from downslope.descent.stepping import RuleRun
-from downslope.settings import Settings
+from downslope.settings import Optimizer, Settings
 
 ROUND_BOWL_ITERATIONS = 500  # in which even the rules with momentum come to rest there
 
@@ -48,7 +47,7 @@ def after_divergence(run: Run, rule: RuleRun | None, found: Assessment) -> Advic
 
 def after_falling_short(run: Run, rule: RuleRun | None, found: Assessment) -> Advice:
     ended_by_user = run.ending in (Ending.STOP_RULE, Ending.CALLBACK)
-    if rule is not None and _is_bouncing(run, found):
+    if rule is not None and found.cause != "saddle" and _is_bouncing(run, found):  # calmer steps would end there too
         return _bouncing(run, rule, found)
     if found.obstacle:
         return Advice(found.cause, found.obstacle, found.cures)
@@ -76,7 +75,7 @@ def more_iterations(run: Run) -> Cure:
     return {"max_iter": 10 * run.max_iter}
 
 
-def rate_is_a_length(optimizer: Any) -> bool:
+def rate_is_a_length(optimizer: Optimizer) -> bool:
     """As Adam's is. Plain descent's multiplies the gradient, and so goes by the curvature."""
     rule = make_rule(optimizer)
     return rule.suggest_rate(1.0, 1.0) != rule.suggest_rate(1.0, 2.0)
@@ -169,7 +168,9 @@ def _small_rate(run: Run, rule: RuleRun, found: Assessment) -> Advice | None:
     if closed and (found.stable_rate is None or rate_is_a_length(run.settings.optimizer)):
         # Steps that don't shrink near the bottom should be no longer than it takes to get there.
         faster = min(faster, _rounded(3 * rule.rate / closed))
-    if faster < 5 * rule.rate:
+    # A run that never once overshot is held back by its rate alone. Any other may only swing more at a larger one.
+    never_rose = _is_falling([cost for _, _, cost in run.history.entries])
+    if faster < (2 if never_rose and not rate_is_a_length(run.settings.optimizer) else 5) * rule.rate:
         return None
     reason = f"The rate is {'far ' * (faster > 100 * rule.rate)}too small."
     return Advice("small rate", reason, [{"learning_rate": faster}, DEFAULT_OPTIMIZER])
@@ -180,7 +181,11 @@ def _has_fixed_rate(run: Run) -> bool:
 
 
 def _only_falls(run: Run) -> bool:
-    return bool(np.all(np.diff([point.cost for point in run.recent]) <= 0))
+    return _is_falling([point.cost for point in run.recent])
+
+
+def _is_falling(costs: list[float]) -> bool:
+    return bool(np.all(np.diff(costs) <= 0))
 
 
 def _rounded(rate: float) -> float:

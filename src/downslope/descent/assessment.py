@@ -35,3 +35,4 @@ class Assessment:
     cause: Cause = "cost"  # that obstacle's kind
     cures: Sequence[Cure] = ()  # for the obstacle, or to do better than settle
     remark: str | None = None  # what else to know about a minimum
+    correction: str | None = None  # what moved the parameters after the last step

@@ -33,6 +33,7 @@ class Descent:
     first_rate: float | None = None  # the rate at the first step, unless it followed a schedule
     cause: Cause | None = None  # why it didn't reach a minimum
     cures: tuple[Cure, ...] = ()  # changes of the settings, each of which helps
+    correction: str | None = None  # what moved the parameters after the last step, so that the path ends with a jump
 
     @property
     def succeeded(self) -> bool:

@@ -76,8 +76,10 @@ def fit_clusters(
         lost_a_centre = run.ending is not Ending.DIVERGED and cost.has_empty(run.point)
         if lost_a_centre:
             run.point = fill_empty(cost, run.point)
-            notes.append("The steps left a cluster without rows, so its centre was moved onto the farthest row.")
         tally, found = cost.tally(run.point.params), _assess(cost, run, goal, names)
+        if lost_a_centre:
+            found.correction = "The steps left a cluster without rows, so its centre was moved onto the farthest row."
+            notes.append(found.correction)
         if lost_a_centre and isinstance(outcome, RuleRun):
             found.obstacle, found.cures = "A centre lost all its rows, and with them its slope.", [DEFAULT_OPTIMIZER]
     coordinates = "on standardised columns" if settings.standardizes() else "on the columns as they are"

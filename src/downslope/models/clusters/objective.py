@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -46,10 +47,21 @@ class ClusterCost(Objective):
         return tally
 
     def batch_gradients(self, size: int, rng: np.random.Generator) -> Iterator[Callable[[Array], Array]]:
-        # Dividing by a batch's own weight would make heavy rows count for too little, so its expected weight is used.
-        mean_weight = self._tallies[-1][1].sizes.sum() / self.rows.n_rows
+        weight = self._batch_weight(size)
         for batch in self.rows.batches(size, rng):
-            yield partial(self._batch_gradient, batch, mean_weight * min(size, self.rows.n_rows))
+            yield partial(self._batch_gradient, batch, weight)
+
+    def batch_curvature(self, params: Array, size: int, rng: np.random.Generator, curvature: float) -> float:
+        """Twice the largest share of a batch that one centre has. Differences would see a jump where a row is tied."""
+        for batch in islice(self.rows.batches(size, rng), 100):
+            sizes = find_nearest(batch, self.stretch, self.centres(params), self.compiled).sizes
+            curvature = max(curvature, 2 * float(sizes.max()) / self._batch_weight(size))
+        return curvature
+
+    def _batch_weight(self, size: int) -> float:
+        """Dividing by a batch's own weight would make heavy rows count for too little, so its expected one is used."""
+        mean_weight = float(self._tallies[-1][1].sizes.sum()) / self.rows.n_rows
+        return mean_weight * min(size, self.rows.n_rows)
 
     def _batch_gradient(self, batch: Block, weight: float, params: Array) -> Array:
         return find_nearest(batch, self.stretch, self.centres(params), self.compiled).pulls.ravel() * (-2 / weight)

@@ -12,7 +12,7 @@ def describe(found: Assessment, run: Run, start: Point, bottom: Point, finding: 
     """`bottom` is where `auto` ends when it goes on from the end of the run."""
     assert found.names is not None
     stuck = ""
-    if not found.at_minimum and _is_stuck(run, start, bottom):
+    if not found.at_minimum and run.ending is not Ending.DIVERGED and is_stuck(run.point, start, bottom):
         stuck = "The slope is zero here, but this is a saddle, a maximum or a plateau, and the cost is lower nearby. "
         found.obstacle = stuck + "A start a little to one side leads on down."
         found.cause, found.cures = "saddle", [DEFAULT_OPTIMIZER]
@@ -67,6 +67,15 @@ def describe(found: Assessment, run: Run, start: Point, bottom: Point, finding: 
             found.obstacle = "Start again from these parameters."
 
 
+def mention_saddle_ahead(found: Assessment) -> None:
+    found.obstacle = (
+        "It is on a ridge, with no slope to either side, that leads to a saddle or a plateau and to no minimum. "
+        "A start a little to one side leads on down."
+    )
+    found.cause = "saddle"
+    found.cures = [DEFAULT_OPTIMIZER]
+
+
 def mention_bounds(found: Assessment, reached: Array, finding: Finding) -> None:
     names = [name for name, on_bound in zip(found.names or [], reached, strict=True) if on_bound]
     if not names:
@@ -77,11 +86,10 @@ def mention_bounds(found: Assessment, reached: Array, finding: Finding) -> None:
     found.remark = f"{listed} {'is on its bound' if len(names) == 1 else 'are on their bounds'}. {rest}"
 
 
-def _is_stuck(run: Run, start: Point, bottom: Point) -> bool:
+def is_stuck(point: Point, start: Point, bottom: Point) -> bool:
     """Whether the gradient has vanished although the cost can still fall."""
-    if run.ending is Ending.DIVERGED or not bottom.cost < run.point.cost:
+    if not bottom.cost < point.cost:
         return False
-    point = run.point
     moves = np.minimum(abs(bottom.params - point.params), np.maximum(abs(start.params), abs(point.params)))
     fall = min(point.cost - bottom.cost, abs(start.cost - point.cost))
     return bool(abs(point.gradient) @ moves <= 1e-9 * fall)

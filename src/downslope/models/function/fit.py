@@ -22,7 +22,8 @@ from downslope.descent import (
 )
 from downslope.errors import InputError
 from downslope.models.function.auto import Auto
-from downslope.models.function.explanations import describe, mention_bounds
+from downslope.models.function.bfgs import slide
+from downslope.models.function.explanations import describe, is_stuck, mention_bounds, mention_saddle_ahead
 from downslope.models.function.finding import Finding, Ground
 from downslope.models.function.frame import MOST_DENSE
 from downslope.models.function.gradient_check import gradient_fault
@@ -113,7 +114,17 @@ class Minimisation:
         found = self.assess(run, bottom, curvature)
         if blew_up:
             found.unbounded = None
+        is_unexplained = not (found.at_minimum or found.obstacle or run.ending is Ending.DIVERGED)
+        if is_unexplained and self.heads_for_saddle(run.point, bottom):
+            mention_saddle_ahead(found)
         return conclude(outcome, found, self.cost.calls, self.slopes)
+
+    def heads_for_saddle(self, point: Point, bottom: Bottom) -> bool:
+        """Whether following the gradient alone, however long, comes to rest above the minimum that `auto` finds."""
+        if not bottom.is_minimum:
+            return False
+        rest = slide(self.objective_from(self.start.params), point.params)
+        return not self.is_at(rest, bottom, 1e-4) and is_stuck(rest, self.start, bottom.point)
 
     def is_at(self, point: Point, bottom: Bottom, tol: float | None) -> bool:
         """Near enough in cost and in every parameter: a steep start alone would make any gap look small."""

@@ -123,6 +123,8 @@ def _assess(task: NetworkTask, training: Training) -> tuple[Assessment, list[str
             notes.append("There are too few distinct rows to hold any out, so the network may fit their noise too.")
     elif run.ending is Ending.ARRIVED or (task.automatic and run.ending is Ending.LIMIT):
         run.point = monitor.best
+        if monitor.best_iteration < run.iterations:
+            found.correction = f"The weights went back to iteration {monitor.best_iteration:,}, the best when held out."
         monitor.costs[-1] = monitor.costs[monitor.best_iteration]
         if run.ending is Ending.ARRIVED:
             found.settled = _explain_settling(training)

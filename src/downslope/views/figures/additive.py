@@ -12,7 +12,17 @@ from downslope.tables import Model
 from downslope.tables.kinds.additive import words
 from downslope.tables.reading.columns import Column
 from downslope.text import quoted
-from downslope.views.figures.drawing import BLUE, ORANGE, Drawing, axis, labels, on_panel, panel_axes, sentences, shares
+from downslope.views.figures.drawing import (
+    BLUE,
+    ORANGE,
+    Drawing,
+    axis,
+    on_panel,
+    panel_axes,
+    sentences,
+    shares,
+    tick_labels,
+)
 from downslope.views.figures.effects import MOST_LEVELS, MOST_PANELS, Effect, panels, scale_of, span_of
 
 MOST_MAPS, RUG = 6, 300
@@ -106,5 +116,5 @@ def _side(model: Model, along: Axis, spread: Array) -> tuple[Array, Array, dict[
     column, cells = _shown(model, along, spread)
     names = column.levels or [words.spell(model.design, along, knot) for knot in along.knots[cells]]
     ticks = np.unique(np.linspace(0, len(cells) - 1, len(cells) if column.levels else 4).round().astype(int)).tolist()
-    marks = {"tickvals": ticks, "ticktext": labels([names[tick] for tick in ticks], 18), "showgrid": False}
+    marks = {"tickvals": ticks, "ticktext": tick_labels([names[tick] for tick in ticks]), "showgrid": False}
     return np.arange(len(cells)), cells, axis(column.name, **marks)

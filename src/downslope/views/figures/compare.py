@@ -15,7 +15,6 @@ from downslope.views.figures.drawing import (
     FEW_TICKS,
     GREY,
     ORANGE,
-    RUN_COLOURS,
     SYMBOLS,
     Drawing,
     axis,
@@ -27,6 +26,7 @@ from downslope.views.figures.drawing import (
     on_panel,
     padded,
     panel_axes,
+    run_colour,
     sentences,
     shares,
     text,
@@ -66,7 +66,7 @@ def race(subject: Subject, rates: Any, optimizers: Any, **settings: Any) -> Subj
                 runs.append((f"{_name(optimizer, rate, done.descent, bool(optimizers))}: {_outcome(done)}", done))
     # The run that got lowest knows the minimum best, and the map is made for it.
     raced = min((done for _, done in runs), key=lambda done: (done.best is None, done.descent.cost))
-    raced.tracks = [Track(label, done.descent) for label, done in runs]
+    raced.tracks = [Track(label, done.descent, look) for look, (label, done) in enumerate(runs)]
     return raced
 
 
@@ -160,7 +160,7 @@ def draw_compare(subject: Subject, params: Any = None, note: str = "") -> Drawin
     ground = terrain.ground(key=False)
     for index, track in enumerate(tracks):
         panel, (row, column) = index + 2, divmod(index, n_columns)
-        path = path_trace(subject, terrain, index, terrain.entries(track))
+        path = path_trace(subject, terrain, track, terrain.entries(track))
         path["line"]["width"], path["marker"]["size"] = 1.2, 4
         start, *bottom = landmarks(subject, terrain, 10)
         still += [trace | on_panel(panel) | {"showlegend": False} for trace in (ground, path, start, *bottom)]
@@ -171,7 +171,7 @@ def draw_compare(subject: Subject, params: Any = None, note: str = "") -> Drawin
         y |= {"showticklabels": False, "ticks": ""} if column else {}
         layout |= panel_axes(panel, x, y, across[column], down[row])
         rate, _, outcome = text(track.label, 60).rpartition(": ")
-        swatch = f'<span style="color:{cycle(RUN_COLOURS, index)}">●</span>'
+        swatch = f'<span style="color:{run_colour(track.look)}">●</span>'
         layout["annotations"].append(heading(f"{swatch} {rate}<br><b>{outcome}</b>", panel))
 
     limit = _limit(subject)
@@ -180,10 +180,10 @@ def draw_compare(subject: Subject, params: Any = None, note: str = "") -> Drawin
     low, high = low - 0.2, high + 0.3
     y = gaps.axis(subject) | {"title": None, "showticklabels": False, "ticks": ""}
     bottom_gap, top_gap = 10 ** np.array(y["range"])
-    for index, track in enumerate(tracks):
+    for track in tracks:
         if track.descent.rate:
             end = min(float(gaps.of(track.descent.costs[-1:])[0]), top_gap / (top_gap / bottom_gap) ** 0.04)
-            style = cycle(RUN_COLOURS, index), 13, cycle(SYMBOLS, index)
+            style = run_colour(track.look), 13, cycle(SYMBOLS, track.look)
             mark = dots([track.descent.rate], [end], track.label, *style, hoverinfo="name", showlegend=False)
             still.append(mark | on_panel(1))
     words = "Where each rate ends"

@@ -10,7 +10,6 @@ from downslope.text import count
 from downslope.views.figures.drawing import (
     BLUE,
     GREY,
-    RUN_COLOURS,
     SELF_EVIDENT,
     SYMBOLS,
     Drawing,
@@ -24,6 +23,7 @@ from downslope.views.figures.drawing import (
     number,
     on_panel,
     padded,
+    run_colour,
     shares,
 )
 from downslope.views.subjects import Subject
@@ -77,14 +77,14 @@ def curves(subject: Subject, convert: Any, panel: int, legend: bool) -> list[Tra
     where = {**on_panel(panel), "hovertemplate": HOVER, "showlegend": legend}
     traces = []
     for index, track in enumerate(subject.tracks):
-        descent, colour = track.descent, cycle(RUN_COLOURS, index)
+        descent, colour = track.descent, run_colour(track.look)
         name = track.label if len(subject.tracks) > 1 else "cost" if descent.held_out_costs is None else "training"
         style: dict[str, Any] = {
             "mode": "lines+markers" if len(descent.steps) <= 30 else "lines",
             "legendgroup": str(index),
             **where,
         }
-        style["marker"] = {"symbol": cycle(SYMBOLS, index)}
+        style["marker"] = {"symbol": cycle(SYMBOLS, track.look)}
         traces.append(line(descent.steps, convert(descent.costs), name, colour, 2.2, **style))
         if descent.held_out_costs is not None and len(subject.tracks) == 1:
             style["legendgroup"] = "held out"
@@ -140,7 +140,7 @@ def draw_cost(subject: Subject, stacked: bool = False) -> Drawing:
     def moving(iteration: int) -> list[Trace]:
         entries = [(track.descent, track.entry(iteration)) for track in subject.tracks]
         steps, now = np.array([(descent.steps[entry], descent.costs[entry]) for descent, entry in entries]).T
-        colours = [cycle(RUN_COLOURS, index) for index in range(len(entries))]
+        colours = [run_colour(track.look) for track in subject.tracks]
         return [dots(steps, shown(now), None, colours, 12), dots(steps, gaps.of(now), None, colours, 12, **on_panel(1))]
 
     return Drawing("The cost", note, still, layout, moving)

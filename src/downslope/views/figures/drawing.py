@@ -1,6 +1,7 @@
 """A figure as plain dictionaries in Plotly's schema, and the look that all of them share."""
 
 import html
+import re
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ Trace = dict[str, Any]
 # Okabe and Ito's colours, which stay apart under every common kind of colour blindness.
 ORANGE, BLUE, GREEN, PINK, AMBER, SKY = "#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"
 INK, GREY, FAINT = "#1c2430", "#667085", "#e6e9ee"
-RUN_COLOURS = (ORANGE, INK, GREEN, PINK, AMBER, BLUE, SKY, "#7B3294")
+RUN_COLOURS = (ORANGE, INK, GREEN, PINK, AMBER, BLUE, "#8C510A", "#7B3294")
 GROUP_COLOURS = (BLUE, AMBER, GREEN, PINK, SKY, ORANGE, "#555555", "#B8AD00")
 DASHES = ("solid", "dash", "dot", "dashdot", "longdash")
 SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "pentagon", "cross", "hexagram")
@@ -29,6 +30,8 @@ CONFIG = {
     "modeBarButtons": [["toImage", "zoom2d", "pan2d", "resetViews"]],
 }
 MOST_FRAMES = 40
+TICK_WIDTH = 22  # characters
+MOST_WITH_TWO_LINES = 8
 #: As a trace's `meta`: a crowded page may leave it out of the legend.
 SELF_EVIDENT = "self-evident"
 BACKDROP: dict[str, Any] = {"hoverinfo": "skip", "meta": SELF_EVIDENT}
@@ -160,6 +163,19 @@ def labels(names: Iterable[Any], most: int = 40) -> list[str]:
     return [text(name, len(name)) for name in shortened(map(_plain, names), most)]
 
 
+def wrapped(shown: str, width: int) -> str:
+    """A result of `text` on several lines. It breaks after a space or a mark, and inside a word only if it must."""
+    letter = r"(?:&#?\w+;|.)"
+    lines = re.findall(rf"{letter}{{1,{width}}}+$|(?>{letter}){{1,{width}}}(?<=[ _/-])|{letter}{{1,{width}}}", shown)
+    return "<br>".join(map(str.strip, lines))
+
+
+def tick_labels(names: Sequence[object]) -> list[str]:
+    """Levels or classes along an axis. A few have room for two lines each."""
+    most = 2 * TICK_WIDTH if len(names) <= MOST_WITH_TWO_LINES else TICK_WIDTH
+    return [wrapped(label, TICK_WIDTH) for label in labels(names, most)]
+
+
 def number(value: float, digits: int = 4) -> str:
     return f"{value:,.0f}" if 10**digits <= abs(value) < 1e10 else f"{value + 0.0:.{digits}g}"
 
@@ -193,6 +209,10 @@ def tint(colour: str, opacity: float) -> str:
 
 def cycle(choices: tuple[str, ...], index: int) -> str:
     return choices[index % len(choices)]
+
+
+def run_colour(look: int) -> str:
+    return cycle(RUN_COLOURS, look)
 
 
 def _scatter(x: Any, y: Any, name: str | None, more: dict[str, Any]) -> Trace:

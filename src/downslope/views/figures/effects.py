@@ -28,7 +28,6 @@ from downslope.views.figures.drawing import (
     axis,
     cycle,
     dots,
-    labels,
     line,
     on_panel,
     padded,
@@ -36,6 +35,7 @@ from downslope.views.figures.drawing import (
     sentences,
     shares,
     strokes,
+    tick_labels,
     tint,
 )
 from downslope.views.figures.fit import DAY
@@ -204,7 +204,7 @@ def panels(effects: list[Effect], scale: str, classes: list[Any] | None, note: s
     for panel, (effect, title) in enumerate(zip(effects, titles, strict=True)):
         column, (row, place) = effect.column, divmod(panel, n_across)
         if column.levels:
-            names = labels([column.levels[int(level)] for level in effect.at], 18)
+            names = tick_labels([column.levels[int(level)] for level in effect.at])
             x = axis(title, (-0.6, len(names) - 0.4), tickvals=list(range(len(names))), ticktext=names)
         else:
             unit, kind = (DAY, {"type": "date", "nticks": 3}) if column.kind == "date" else (1, {})

@@ -43,7 +43,7 @@ def draw_fit(subject: Subject) -> Drawing:
     if getattr(getattr(subject, "model", None), "mistake_costs", None) is not None:
         drawing.note = sentences(drawing.note, "That is for the likeliest class: the mistake costs move the choice.")
     if (n_drawn := (data.block if draw is draw_confusion else data.drawn).X.shape[0]) < data.n_rows:
-        drawing.note = sentences(drawing.note, f"A random {n_drawn:,} of the {data.n_rows:,} rows are drawn.")
+        drawing.note = sentences(drawing.note, f"A random {n_drawn:,} of {data.rows_in_words} are drawn.")
     return drawing
 
 

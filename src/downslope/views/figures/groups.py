@@ -13,7 +13,6 @@ from downslope.views.figures.drawing import (
     GROUP_COLOURS,
     HEIGHTS,
     INK,
-    RUN_COLOURS,
     SYMBOLS,
     Drawing,
     Trace,
@@ -22,11 +21,12 @@ from downslope.views.figures.drawing import (
     dot_size,
     dots,
     in_reach,
-    labels,
     line,
     padded,
+    run_colour,
     sentences,
     text,
+    tick_labels,
     tint,
 )
 from downslope.views.figures.landscape import thinned
@@ -53,7 +53,7 @@ def _jitter(count: int) -> Array:
 
 
 def _class_axis(title: str, classes: list[Any], **more: Any) -> dict[str, Any]:
-    ticks = {"tickvals": list(range(len(classes))), "ticktext": labels(classes, 20)}
+    ticks = {"tickvals": list(range(len(classes))), "ticktext": tick_labels(classes)}
     return axis(title, (-0.5, len(classes) - 0.5), showgrid=False, **ticks, **more)
 
 
@@ -78,7 +78,7 @@ def draw_boundary(subject: ModelSubject) -> Drawing:
     grid = np.stack(np.meshgrid(*axes), axis=-1)[..., : len(data.columns)]
     common = {"x": axes[0], "y": axes[1], "showscale": False, "hoverinfo": "skip"}
     has_margins = len(classes) == 2 and subject.predictor.loss.cornered
-    colour = RUN_COLOURS[0] if len(subject.tracks) > 1 else INK
+    colour = run_colour(track.look) if len(subject.tracks) > 1 else INK
 
     def moving(iteration: int) -> list[Trace]:
         raw = _raw(subject, track.at(iteration), grid.reshape(-1, len(data.columns)))
@@ -97,10 +97,10 @@ def draw_boundary(subject: ModelSubject) -> Drawing:
         boundary = {"colorscale": sides, "contours": {"start": 0, "end": 0, "size": 1}, "name": "boundary"}
         margins = {"contours": {"start": -1, "end": 1, "size": 2, "coloring": "none"}, "name": "margin"}
         traces = [scores | boundary | {"line": {"color": colour, "width": 2}, "autocontour": False}]
-        for index, rival in enumerate(subject.tracks[1:], 1):
+        for rival in subject.tracks[1:]:
             heights = np.clip(_raw(subject, rival.at(iteration), grid.reshape(-1, len(data.columns))), -1e30, 1e30)
             own = {"z": heights.reshape(grid.shape[:2]).astype(np.float32), "name": text(rival.label)}
-            look = {"color": cycle(RUN_COLOURS, index), "width": 2, "dash": "dash"}
+            look = {"color": run_colour(rival.look), "width": 2, "dash": "dash"}
             only_line = {"contours": {"start": 0, "end": 0, "size": 1, "coloring": "none"}, "autocontour": False}
             traces.append(scores | own | only_line | {"line": look, "showlegend": False})
         return traces + [scores | margins | {"line": {"color": GREY, "width": 1.2, "dash": "dash"}}] * has_margins

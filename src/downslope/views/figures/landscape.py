@@ -10,7 +10,6 @@ from downslope.views.figures.drawing import (
     GREY,
     HEIGHTS,
     INK,
-    RUN_COLOURS,
     SYMBOLS,
     Drawing,
     Trace,
@@ -21,6 +20,7 @@ from downslope.views.figures.drawing import (
     line,
     number,
     padded,
+    run_colour,
     sentences,
     text,
     tint,
@@ -138,15 +138,15 @@ def thinned(count: int, most: int = MOST_MARKERS) -> Array:
     return np.unique(np.concatenate([np.arange(most // 2), later - 1, later]))
 
 
-def path_trace(subject: Subject, terrain: Terrain, index: int, entries: Array) -> Trace:
-    track, colour = subject.tracks[index], cycle(RUN_COLOURS, index)
+def path_trace(subject: Subject, terrain: Terrain, track: Track, entries: Array) -> Trace:
+    colour = run_colour(track.look)
     return line(
         *terrain.spots(subject, track.descent.path[entries]),
         track.label,
         colour,
         2 if len(entries) < 12 else 1.3,
         mode="lines+markers",
-        marker={"size": 5, "color": colour, "symbol": cycle(SYMBOLS, index)},
+        marker={"size": 5, "color": colour, "symbol": cycle(SYMBOLS, track.look)},
         customdata=np.column_stack([track.descent.steps[entries], track.descent.costs[entries]]),
         hovertemplate="iteration %{customdata[0]:,}<br>cost %{customdata[1]:.8~g}<extra></extra>",
     )
@@ -183,17 +183,16 @@ def draw_contour(subject: Subject, terrain: Terrain) -> Drawing:
     def moving(iteration: int) -> list[Trace]:
         tracks = subject.tracks
         paths = [
-            path_trace(subject, terrain, index, terrain.entries(track, track.entry(iteration)))
-            for index, track in enumerate(tracks)
+            path_trace(subject, terrain, track, terrain.entries(track, track.entry(iteration))) for track in tracks
         ]
         now = terrain.spots(subject, np.array([track.at(iteration) for track in tracks]))
-        colours = [cycle(RUN_COLOURS, index) for index in range(len(tracks))]
+        colours = [run_colour(track.look) for track in tracks]
         return [*paths, *landmarks(subject, terrain), dots(*now, None, colours, 10)]
 
     still = [terrain.ground()]
-    for index, track in enumerate(subject.tracks):
+    for track in subject.tracks:
         whole = terrain.spots(subject, track.descent.path[terrain.entries(track)])
-        still.append(line(*whole, None, tint(cycle(RUN_COLOURS, index), 0.25), 1.2))
+        still.append(line(*whole, None, tint(run_colour(track.look), 0.35), 1.2))
     if terrain.flat:
         title, reading = f"The cost against {terrain.plane.labels[0]}", "Each dot is one iteration."
     else:
@@ -240,8 +239,8 @@ def draw_surface(subject: Subject, terrain: Terrain, playing: bool = False) -> D
 
     def moving(iteration: int) -> list[Trace]:
         traces = []
-        for index, (track, (entries, places, heights)) in enumerate(zip(subject.tracks, walks, strict=True)):
-            done, colour = entries <= track.entry(iteration), cycle(RUN_COLOURS, index)
+        for track, (entries, places, heights) in zip(subject.tracks, walks, strict=True):
+            done, colour = entries <= track.entry(iteration), run_colour(track.look)
             style = {"line": {"color": colour, "width": 5}, "marker": {"size": 2.5, "color": colour}}
             hover = {"text": track.descent.steps[entries[done]], "hovertemplate": "iteration %{text}<extra></extra>"}
             traces.append(mark(places[done], heights[done], track.label, mode="lines+markers", **style, **hover))

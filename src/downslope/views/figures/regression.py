@@ -11,7 +11,6 @@ from downslope.views.figures.drawing import (
     GREY,
     INK,
     ORANGE,
-    RUN_COLOURS,
     SELF_EVIDENT,
     Drawing,
     Trace,
@@ -22,6 +21,7 @@ from downslope.views.figures.drawing import (
     in_reach,
     line,
     padded,
+    run_colour,
     spread,
     strokes,
     tint,
@@ -69,12 +69,12 @@ def draw_curve(subject: ModelSubject) -> Drawing:
         fan_x, fan_y = np.tile(np.append(grid, np.nan), len(earlier)), np.concatenate([[], *earlier])
         misses = strokes(y, in_reach(predicted(track.at(iteration), x), up))
         traces = [
-            line(fan_x, fan_y, f"earlier {shape}s", tint(ORANGE, 0.28), 1, **BACKDROP),
+            line(fan_x, fan_y, f"earlier {shape}s", tint(run_colour(track.look), 0.28), 1, **BACKDROP),
             line(strokes(shown, shown), misses, "errors", tint(GREY, 0.8 if few else 0.25), 1.2, zorder=-1, **BACKDROP),
         ]
         for index, run in enumerate(subject.tracks):
             name = run.label if len(subject.tracks) > 1 else f"fitted {shape}"
-            style = cycle(RUN_COLOURS, index), 3, cycle(DASHES, index)
+            style = run_colour(run.look), 3, cycle(DASHES, index)
             traces.append(line(grid, curve(run.at(iteration)), name, *style, hoverinfo="skip"))
         return traces
 

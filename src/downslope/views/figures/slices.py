@@ -11,7 +11,6 @@ from downslope.views.figures.drawing import (
     BLUE,
     FEW_TICKS,
     INK,
-    ORANGE,
     SELF_EVIDENT,
     Drawing,
     Trace,
@@ -23,6 +22,7 @@ from downslope.views.figures.drawing import (
     on_panel,
     padded,
     panel_axes,
+    run_colour,
     sentences,
     shares,
     text,
@@ -44,6 +44,7 @@ def draw_slices(
     iteration = int(descent.steps[track.entry(iteration % (last + 1))])
     indices = _chosen(subject, params, 2 if stacked else USUAL_PANELS)
     spans = [window(subject, along(subject, [i]))[0] if limits is None else limits[i] for i in indices]
+    colour = run_colour(track.look)
     points = 120 if subject.grid > 40 else 30
 
     def costs_along(held: Any, index: int, values: Any) -> Any:
@@ -70,7 +71,7 @@ def draw_slices(
             ends = in_reach(np.array([now[index], then[index]]), span)
             (here, there), slope = costs_along(now, index, ends), subject.slope(now, index, width)
             near = np.array([-0.2, 0.2]) * width
-            step = line(ends, in_reach(np.array([here, there]), height), "next step", ORANGE, 2.5, **where)
+            step = line(ends, in_reach(np.array([here, there]), height), "next step", colour, 2.5, **where)
             arrow = {"symbol": "arrow", "angleref": "previous", "size": [0, 14 * (ends[0] != ends[1])], "opacity": 1}
             label = {
                 "mode": "text",

@@ -100,11 +100,18 @@ def _laid_out(part: Part) -> dict[str, Any]:
             "caption": "".join(panel.captions),
             "json": _as_json(panel, len(panels)),
             "height": usual,
-            "least": line * len(panel.layout.get("yaxis", {}).get("ticktext", ())),
+            "least": _room_for_names(panel, line),
         }
         for panel in panels
     ]
     return {"section": None, "figure": figure}
+
+
+def _room_for_names(panel: Drawing, least_each: int) -> int:
+    """In pixels, for those that are listed down its side."""
+    names = panel.layout.get("yaxis", {}).get("ticktext", ())
+    n_lines = max((1 + name.count("<br>") for name in names), default=1)
+    return len(names) * max(least_each, n_lines * LINE_HEIGHT)
 
 
 def _shortened(section: Section) -> Section:

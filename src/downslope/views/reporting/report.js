@@ -5,7 +5,8 @@ const onTouch = matchMedia("(pointer: coarse)").matches;
 
 function wrapped(words, room) {
   const lines = [""];
-  for (const piece of words.split(/(?<=[ _])/)) {
+  const longest = new RegExp(`(?:<br>|&#?\\w+;|.){1,${Math.max(Math.floor(room / LETTER), 8)}}`, "gu"); // a word may need breaking too
+  for (const piece of words.split(/(?<=[ _])/).flatMap(word => word.match(longest) ?? [])) {
     if (lines.at(-1) && (lines.at(-1) + piece).trimEnd().length * LETTER > room) lines.push("");
     lines[lines.length - 1] += piece;
   }

@@ -24,6 +24,7 @@ class Track:
 
     label: str
     descent: Descent
+    look: int = 0  # which of the runs' colours and symbols it has
 
     def entry(self, iteration: int) -> int:
         """The place in the history of this iteration, or of the last one before it."""

@@ -59,6 +59,7 @@ class Data:
     classes: list[Any] | None = None
     categorical: Array | None = None
     dates: list[str] = field(default_factory=list)  # the columns that count days
+    n_in_source: int | None = None  # where the runs themselves are on a sample, the rows that it was drawn from
 
     @classmethod
     def of(cls, rows: Rows, columns: list[str], **about: Any) -> "Data":
@@ -78,6 +79,18 @@ class Data:
     @property
     def is_whole(self) -> bool:
         return self.block.X.shape[0] == self.n_rows
+
+    def on_its_own(self) -> "Data":
+        """For runs on `block` alone."""
+        if self.is_whole:
+            return self
+        return replace(self, n_rows=self.block.X.shape[0], n_in_source=self.n_rows)
+
+    @property
+    def rows_in_words(self) -> str:
+        if self.n_in_source is None:
+            return f"the {self.n_rows:,} rows"
+        return f"a sample of {self.n_rows:,} of the {self.n_in_source:,} rows"
 
     def column(self, index: int) -> Array:
         values = self.drawn.X[:, [index]]
@@ -130,7 +143,7 @@ class ModelSubject(Subject):
     @staticmethod
     def fitted(recipe: Recipe, data: Data, rows: Rows | None = None) -> "ModelSubject":
         if rows is None:
-            rows, data = MemoryRows(data.block), replace(data, n_rows=data.block.X.shape[0])
+            rows, data = MemoryRows(data.block), data.on_its_own()
         fit = recipe.fit(rows, data)
         return ModelSubject(fit.descent, fit.model, data, recipe, fit)
 
@@ -223,7 +236,9 @@ class ModelSubject(Subject):
 
     @property
     def caveat(self) -> str:  # type: ignore[override]
-        said = [f"The cost is estimated from {self.rows.X.shape[0]:,} of {self.data.n_rows:,} rows."] * self.is_sampled
+        said = []
+        if self.is_sampled:
+            said.append(f"The cost is estimated from {self.rows.X.shape[0]:,} of {self.data.rows_in_words}.")
         said += ["Any penalty is left out."] * (
             self.fit is None and self.l2 is None and not isinstance(self.predictor, Clusters | CurveModel)
         )
