@@ -56,4 +56,4 @@ def test_a_centre_that_was_moved_after_the_last_step_is_on_record():
     assert run(0.1).correction is None
     moved = run(0.3)
     assert moved.correction
-    assert any((X == centre).all(axis=1).any() for centre in moved.params.reshape(2, 2))
+    assert any((centre == X).all(axis=1).any() for centre in moved.params.reshape(2, 2))
