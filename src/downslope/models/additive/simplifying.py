@@ -32,8 +32,8 @@ class Price(NamedTuple):
 
 
 # Together these let a term into about one table of noise in twenty.
-PAIR, BENDS, COLUMN = Price(3.0, 3.0, 1.4), Price(1.2, 2.0, 0.7), Price(0.35, 0.0, 0.0)
-LEAST_JOINT_GAIN = 1.7  # of the lines and levels that are too weak alone
+PAIR, BENDS, COLUMN = Price(3.0, 3.0, 1.4), Price(1.2, 2.0, 0.7), Price(0.45, 0.0, 0.0)
+LEAST_JOINT_GAIN = 2.2  # of the lines and levels that are too weak alone
 #: How much more than a line these gain by chance, since they have more ways to fit noise.
 LEVELS_LUCK, BENDS_LUCK = 0.5, 2.5
 
