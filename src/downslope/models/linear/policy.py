@@ -46,6 +46,7 @@ PARAMETERS_PER_SLOW_STEP = 40  # a measurement costs a step for every so many; t
 MOST_STEPS_ON_A_SAMPLE = 40
 MOST_STEPS_PAST_CORNERS = 25  # of Newton's, before the interior point method
 QUASI_NEWTON_PATIENCE = 8, 40  # steps to gain a digit in, where a matrix could take over and where none could
+STEPS_WORTH_A_PRECONDITIONER = 10
 MOST_ACTIVE_SET_ROUNDS = 40
 
 # Working sets (wide: lasso, text)

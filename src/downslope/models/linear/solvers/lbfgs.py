@@ -39,10 +39,14 @@ class QuasiNewtonModel(Model):
     rescales: bool = False  # whether the preconditioner has the right shape but not the right size
     covariance: Covariance | None = None  # that the classes share
     covariance_age: int = 0  # in steps
+    decrement: float = math.inf  # of the last step
+    pace: float = 1.0  # that over the one before
 
     def step(self, point: Point) -> Step:
         direction = self.memory.direction(point.gradient, self.precondition, self.rescales)
-        return smooth_step(point, self.null_space.smallest(direction))
+        step = smooth_step(point, self.null_space.smallest(direction))
+        self.pace, self.decrement = min(step.decrement / (self.decrement or 1e-300), 1.0), step.decrement
+        return step
 
     def learn(self, before: Point, after: Point) -> None:
         self.memory.remember(before, after)
@@ -69,7 +73,11 @@ def _while_gaining(problem: LinearProblem, params: Array) -> Iterator[tuple[Meas
 def _model(
     problem: LinearProblem, objective: LinearObjective, point: Measured, radius: float, last: QuasiNewtonModel | None
 ) -> QuasiNewtonModel:
-    """A new preconditioner, with the last model's memory."""
+    """A new preconditioner, with the last model's memory; or the last model, if at its pace the end is near."""
+    if last is not None and last.pace > 0:
+        ahead = last.decrement * last.pace**policy.STEPS_WORTH_A_PRECONDITIONER
+        if ahead <= problem.aim(problem.height(point)):
+            return last
     data, loss, null_space = problem.data, problem.loss, problem.null_space
     memory = StepMemory(10 if len(point.params) < 500_000 else 5) if last is None else last.memory
     if problem.precondition is not None:

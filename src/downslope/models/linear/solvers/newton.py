@@ -106,6 +106,5 @@ class ProximalNewton(Generic[ObjectiveT, ModelT]):
             damping = damping.after(length, step.decrement, point.cost)
             refresh = refresh.after(length, step.decrement)
             stall = stall.after(following.cost < point.cost - noise, step.decrement)
-            if not refresh.is_due:
-                model.learn(point, following)
+            model.learn(point, following)
             point = following

@@ -53,7 +53,7 @@ class QuadraticModel(Model):
 
     def learn(self, before: Point, after: Point) -> None:
         """A Hessian from a sample or from an earlier point is corrected by L-BFGS."""
-        if self.penalty.is_smooth and self.patience < np.inf:
+        if self.penalty.is_smooth and 0 < self.patience < np.inf:
             self.memory = self.memory or StepMemory()
             self.memory.remember(before, after)
 
