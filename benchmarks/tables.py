@@ -17,6 +17,7 @@ from scipy.special import expit
 
 import downslope as ds
 from benchmarks.common import best_of, print_row
+from downslope.tables.model import behind
 
 HOUSES = Path(__file__).parent.parent / "examples" / "houses.csv"
 
@@ -107,7 +108,7 @@ def formulas(seed):
                 peer = Glum(family=family, alpha=0, drop_first=True, gradient_tol=tolerance, formula=theirs)
                 took, _ = best_of(partial(peer.fit, frame, context={"log": np.log}), repeats=2)
             raw = peer.linear_predictor(frame, context={"log": np.log})
-            apart = (model.predictor.loss.value(y.to_numpy(), raw).mean() - model.descent.cost) / abs(
+            apart = (behind(model).predictor.loss.value(y.to_numpy(), raw).mean() - model.descent.cost) / abs(
                 model.descent.cost
             )
             if apart <= 1e-8:

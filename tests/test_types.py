@@ -26,6 +26,9 @@ assert_type(model, ds.Model)
 assert_type(ds.fit(table={"x": [1.0]}, target="x", optimizer=ds.Adam(), callback=lambda step: step.cost < 1), ds.Model)
 assert_type(ds.load("model.json").scores, dict[str, float])
 assert_type(model.descent.cost, float)
+assert_type(model.predict("new.csv", date_order="dmy", na=["?", -9]), NDArray[Any])
+assert_type(model.predict_table(table="new.csv", explain=True, header_row=2), pl.DataFrame)
+assert_type(model.score({"x": [1.0]}), dict[str, float])
 assert_type(ds.minimize("x^2", {"x": 1}, bounds={"x": (0, None)}), ds.Descent)
 assert_type(ds.LinearRegression(l2=0.1).fit([[1.0]], [1.0]).descent_, ds.Descent)
 line = ds.LinearRegression("huber", l1="auto", cv=KFold(3), bounds=(0, None)).fit(np.eye(3), pl.Series([1, 2, 3]))
@@ -46,6 +49,11 @@ ds.fit("sales.csv", "price", los="poisson")  # wrong
 ds.fit("sales.csv", "price", cv="five")  # wrong
 ds.fit("sales.csv", "price", missing="skip")  # wrong
 ds.minimize("x^2", {"x": 1}, rate=0.1)  # wrong
+model.predict("new.csv", dateorder="dmy")  # wrong
+model.explain("new.csv", date_order="first")  # wrong
+model.predict_proba("new.csv", cv=5)  # wrong
+model.notes = []  # wrong
+print(model.way_back)  # wrong
 print(model.coefs)  # wrong
 print(ds.LinearRegresion)  # wrong
 """

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from functools import cache, cached_property
 from types import NoneType, UnionType
-from typing import Any, Literal, NamedTuple, ParamSpec, TypeVar, Union, get_args, get_origin
+from typing import Any, Concatenate, Literal, NamedTuple, ParamSpec, TypeVar, Union, get_args, get_origin
 
 from downslope.errors import InputError
 from downslope.text import quoted
@@ -150,6 +150,20 @@ def takes_fields_of(record: Callable[P, object]) -> Callable[[Callable[..., R]],
         vars(function)["__signature__"] = inspect.signature(record).replace(return_annotation=returned)
         function.__doc__ = "\n\n".join([inspect.cleandoc(function.__doc__ or ""), *_help_sections(record)])
         return function
+
+    return decorate
+
+
+def method_takes_fields_of(
+    record: Callable[P, object],
+) -> Callable[[Callable[..., R]], Callable[Concatenate[Any, P], R]]:
+    """The same for a method, whose signature starts with `self`."""
+
+    def decorate(method: Callable[..., R]) -> Callable[Concatenate[Any, P], R]:
+        signature = inspect.signature(takes_fields_of(record)(method))
+        own = inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+        vars(method)["__signature__"] = signature.replace(parameters=[own, *signature.parameters.values()])
+        return method
 
     return decorate
 

@@ -1,7 +1,7 @@
 """`fit` as a scikit-learn estimator. These classes only put X and y into one table, and hand everything on."""
 
 import inspect
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Concatenate, ParamSpec, Self
 
@@ -25,7 +25,9 @@ from downslope.options.descent import DescentOptions
 from downslope.options.reading import Reading
 from downslope.options.table import TableLike, TableOptions
 from downslope.rows import Block
-from downslope.tables import Model, fit
+from downslope.tables import Model, fit, predicting
+from downslope.tables.fitted import FittedModel
+from downslope.tables.model import behind
 
 P = ParamSpec("P")
 
@@ -217,7 +219,8 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
     def decision_function(self, X: TableLike) -> Array:
         """Each class's score, of which `predict` takes the highest. For two classes, the second's less the first's."""
         table = self._new_table(X)
-        scores = self._by_class(self.model_._gathered(table, {}, _class_scores).to_numpy(), absent=-np.inf)
+        found = predicting.answers(behind(self.model_), table, Reading(), [_class_scores])
+        scores = self._by_class(found.to_numpy(), absent=-np.inf)
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def _by_class(self, found: Array, absent: float) -> Array:
@@ -227,14 +230,14 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
         return table
 
 
-def _class_scores(model: Model, block: Block, raw: Array) -> dict[str, Array]:
+def _class_scores(model: FittedModel, block: Block, raw: Array) -> dict[str, Array]:
     scores = np.column_stack([np.zeros(len(raw)), raw]) if raw.ndim == 1 else raw
     if model.mistake_costs is not None:
         scores = scores + np.log(model.mistake_costs)
     return {str(place): column for place, column in enumerate(scores.T)}
 
 
-def _spelled(labels: list[object]) -> list[str]:
+def _spelled(labels: Sequence[object]) -> list[str]:
     """As a table spells them."""
     plain = (int(label) if isinstance(label, float) else label for label in labels)
     return [str(label).lower() if isinstance(label, bool) else str(label) for label in plain]

@@ -11,6 +11,7 @@ from scipy.optimize import curve_fit
 from sklearn.model_selection import cross_val_score
 
 import downslope as ds
+from downslope.tables.model import behind
 
 SATURATION = "top*dose/(half + dose)"
 SHORTAGE = "where(p > y, p - y, margin*(y - p))"
@@ -56,7 +57,7 @@ def test_a_linear_model_written_as_a_curve_gives_the_same(assay, curve, options)
     assay["effect"] = (assay.effect + 10).round()
     own, linear = ds.fit(assay, "effect", curve=curve, **options), ds.fit(assay, "effect", features="dose", **options)
     assert values(own.coefficients) == approx([linear.coefficients["dose"], linear.intercept], rel=1e-5)
-    assert values(own.standard_errors) == approx(linear.errors[0], rel=1e-4)
+    assert values(own.standard_errors) == approx(behind(linear).errors[0], rel=1e-4)
     for score in {"loss", "constant_loss", "rmse", "cv_loss"} & linear.scores.keys():
         assert own.scores[score] == approx(linear.scores[score], rel=1e-4)
 
@@ -88,7 +89,7 @@ def test_a_curve_for_classes(assay):
     model = ds.fit(assay, "ill", curve="sigmoid(a*sqrt(dose) + b)")
     linear = ds.fit(assay, formula="ill ~ sqrt(dose)")
     assert model.predict_proba(assay) == approx(linear.predict_proba(assay), abs=1e-6)
-    assert values(model.standard_errors) == approx(linear.errors[0], rel=1e-4)
+    assert values(model.standard_errors) == approx(behind(linear).errors[0], rel=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -100,7 +101,7 @@ def test_a_curve_for_classes(assay):
         ({"curve": "effect = a*dose"}, "right of ="),
         ({"curve": "a*w*dose", "start": "w=1"}, "w is a column"),
         ({"curve": SATURATION, "features": "dose"}, "Leave out --features"),
-        ({"curve": SATURATION, "model": "neural"}, "a model of its own"),
+        ({"curve": SATURATION, "model": "neural"}, "is for --model curve"),
         ({"start": "top=1"}, "is for --curve"),
         ({"loss": "margni*abs(y - p)"}, "The loss reads margni"),
         ({"loss": "plate*abs(y - p)"}, "must hold numbers"),
@@ -136,7 +137,7 @@ def test_trials_are_a_binomial_model(errors, kind, curve, tmp_path):
     model, X = ds.load(tmp_path / "m"), sm.add_constant(table[["x"]], prepend=False)
     peer = sm.GLM(np.c_[table.dead, table.n - table.dead], X, sm.families.Binomial()).fit(cov_type=kind)
     assert model.descent.params == approx(peer.params.to_numpy(), rel=1e-6)
-    assert model.errors[0, :2] == approx(peer.bse.to_numpy(), rel=1e-5)
+    assert behind(model).errors[0, :2] == approx(peer.bse.to_numpy(), rel=1e-5)
     assert model.predict(table[["x"]]) == approx(peer.predict(X).to_numpy(), rel=1e-6)
     assert model.score(table)["deviance_explained"] == approx(1 - peer.deviance / peer.null_deviance)
 
@@ -144,7 +145,9 @@ def test_trials_are_a_binomial_model(errors, kind, curve, tmp_path):
 def test_overdispersed_trials_get_robust_errors():
     model = ds.fit(batches(spread=0.8), "dead", trials="n")
     assert model.errors_kind == "robust"
-    assert model.errors == approx(ds.fit(batches(spread=0.8), "dead", trials="n", errors="robust").errors, rel=0.15)
+    assert behind(model).errors == approx(
+        behind(ds.fit(batches(spread=0.8), "dead", trials="n", errors="robust")).errors, rel=0.15
+    )
 
 
 @pytest.mark.parametrize(("dead", "message"), [(99, "more than n in 1 row"), (0.5, "whole counts"), (-1, "negative")])

@@ -8,6 +8,7 @@ from scipy.signal import lfilter
 
 import downslope as ds
 from downslope.models.linear.inference import groups, robust
+from downslope.tables.model import behind
 
 
 def drifting(rng, n, decay):
@@ -74,7 +75,7 @@ def test_dated_rows_that_are_independent_keep_classical_errors():
 
 def test_the_order_is_that_of_split_time_or_the_date_column_or_the_table(write):
     table = series(0)
-    expected = ds.fit(table.drop(columns="when"), "y", errors="serial").errors
+    expected = behind(ds.fit(table.drop(columns="when"), "y", errors="serial")).errors
     shuffled = table.sample(frac=1, random_state=0)
     steps = shuffled.assign(when=shuffled.index)
     for model in (
@@ -82,7 +83,7 @@ def test_the_order_is_that_of_split_time_or_the_date_column_or_the_table(write):
         ds.fit(write(shuffled.to_csv(index=False)), "y", ignore="when", errors="serial"),
         ds.fit(steps, "y", features="x", split_time="when", errors="serial"),
     ):
-        assert model.errors == pytest.approx(expected)
+        assert behind(model).errors == pytest.approx(expected)
     assert ds.fit(steps, "y", features="x", split_time="when").errors_kind == "serial"
     assert ds.fit(table.drop(columns="when"), "y").errors_kind != "serial"
 
@@ -121,7 +122,7 @@ def test_few_treated_groups_give_a_coefficient_its_own_degrees_of_freedom(n_trea
     assert share_significant(models, "policy") <= 0.1
     a, b = 1 / n_treated, 1 / (50 - n_treated)  # Welch's test of the states' means
     welch = (a + b) ** 2 / (a**2 / (n_treated - 1) + b**2 / (49 - n_treated))
-    assert models[0].degrees_of_freedom[0] == pytest.approx([welch, 49], abs=0.2)
+    assert behind(models[0]).degrees_of_freedom[0] == pytest.approx([welch, 49], abs=0.2)
 
 
 @pytest.mark.parametrize("n_classes", [None, 2, 3])
@@ -132,8 +133,8 @@ def test_one_treated_group_gives_no_error(formula, n_classes):
     if n_classes:
         table["y"] = np.array(list("abc"))[(table.year + table.unit) % n_classes]
     model = ds.fit(table, formula=formula, errors="cluster:unit")
-    assert np.isfinite(model.errors[:, 0]).all()
-    assert np.isnan(model.errors[:, 1]).all()
+    assert np.isfinite(behind(model).errors[:, 0]).all()
+    assert np.isnan(behind(model).errors[:, 1]).all()
     assert any("policy" in caution for caution in model.cautions)
 
 
@@ -160,7 +161,7 @@ def test_levels_nested_in_the_clusters_do_not_count():
     changes = table.groupby("unit").diff().dropna()
     peer = smf.ols("y ~ 0 + x", changes).fit(cov_type="HC1")
     assert model.standard_errors["x"] == pytest.approx(peer.bse["x"] * np.sqrt(399 / 398))
-    assert np.isnan(model.errors[0, 1:]).all()
+    assert np.isnan(behind(model).errors[0, 1:]).all()
 
 
 @pytest.mark.parametrize("errors", ["cluster:unit", "cluster:unit,year", "serial"])
@@ -171,7 +172,9 @@ def test_errors_are_the_same_on_disk_and_a_few_groups_at_a_time(errors, write, s
     shrink()
     monkeypatch.setattr(groups, "MOST_HELD", 20)
     monkeypatch.setattr(groups, "MOST_LIGHT", groups.HEAVY)
-    assert ds.fit(path, errors=errors, **options).bounds == pytest.approx(whole.bounds, rel=1e-6, nan_ok=True)
+    assert behind(ds.fit(path, errors=errors, **options)).confidence_intervals == pytest.approx(
+        behind(whole).confidence_intervals, rel=1e-6, nan_ok=True
+    )
 
 
 def test_groups_that_a_split_keeps_whole_are_clusters_where_that_matters():
@@ -190,13 +193,13 @@ def test_a_level_with_one_row_gets_about_the_noise(monkeypatch, term, baseline, 
     table = {"x": x, "g": np.where(first, "lone", "common"), "flag": first * 1.0, "y": rng.normal(size=n) * x}
     model = ds.fit(table, formula=f"y ~ x + {term}", errors=errors, baseline=baseline)
     assert model.errors_kind == "robust"
-    assert model.errors[0, 1] == pytest.approx(1, rel=0.15)
+    assert behind(model).errors[0, 1] == pytest.approx(1, rel=0.15)
 
 
 def test_the_covariance_gives_the_error_of_any_contrast():
     table = panel(0)
     peer = smf.ols("y ~ x + z", table).fit(cov_type="cluster", cov_kwds={"groups": table.unit})
-    covariance = ds.fit(table, formula="y ~ x + z", errors="cluster:unit").parameter_covariance
+    covariance = behind(ds.fit(table, formula="y ~ x + z", errors="cluster:unit")).parameter_covariance
     order = ["x", "z", "Intercept"]
     assert covariance.matrix() == pytest.approx(peer.cov_params().loc[order, order].to_numpy())
     errors, degrees = covariance.delta_method(np.array([[1.0, -1.0, 0.0]]))
@@ -204,7 +207,7 @@ def test_the_covariance_gives_the_error_of_any_contrast():
 
 
 def test_what_depends_on_a_parameter_with_no_error_has_none():
-    covariance = ds.fit(treated(0, 1), "y", errors="cluster:state").parameter_covariance
+    covariance = behind(ds.fit(treated(0, 1), "y", errors="cluster:state")).parameter_covariance
     assert np.isnan(covariance.delta_method(np.array([[1.0, 1.0], [0.0, 1.0]]))[0]).tolist() == [True, False]
     assert np.isnan(covariance.matrix()).tolist() == [[True, True], [True, False]]
 

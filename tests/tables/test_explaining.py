@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 
 import downslope as ds
+from downslope.tables.model import behind
 
 FEATURES = ["area", "age", "town"]
 
@@ -91,7 +92,7 @@ def test_explanations_add_up_to_the_raw_prediction(sales, options):
     assert parts.columns[:4] == ["from_intercept", "from_area", "from_age", "from_town"]
     if model.classes:
         X = np.column_stack([sales["area"], sales["age"], sales["town"] == "Monroe", sales["town"] == "Windsor"])
-        raw = model.predictor.raw(X).max(axis=1)
+        raw = behind(model).predictor.raw(X).max(axis=1)
     else:
         raw = np.log(model.predict(sales)) if "exposure" in options else model.predict(sales)
     assert parts.sum_horizontal().to_numpy() == pytest.approx(raw)

@@ -7,6 +7,7 @@ from scipy import stats
 from scipy.optimize import curve_fit
 
 import downslope as ds
+from downslope.tables.model import behind
 
 
 @pytest.fixture
@@ -36,9 +37,9 @@ def test_a_line_agrees_with_scipy_in_any_unit(readings, unit, n_rows):
     readings = readings[:n_rows]
     model = ds.fit(readings.assign(y=readings.y * unit, s=readings.s * unit), "y", sigma="s")
     best, errors = scipys(readings, lambda t, m, b: m * t + b)
-    assert model.table[0] / unit == pytest.approx(best, rel=1e-5)
-    assert model.errors[0] / unit == pytest.approx(errors, rel=1e-4)
-    assert model.chances[0] == pytest.approx(2 * stats.norm.sf(abs(best / errors)), rel=1e-2, abs=1e-12)
+    assert behind(model).estimates[0] / unit == pytest.approx(best, rel=1e-5)
+    assert behind(model).errors[0] / unit == pytest.approx(errors, rel=1e-4)
+    assert behind(model).p_values[0] == pytest.approx(2 * stats.norm.sf(abs(best / errors)), rel=1e-2, abs=1e-12)
 
 
 def test_residuals_beyond_the_stated_errors_are_named(readings):

@@ -10,6 +10,7 @@ from scipy import sparse
 import downslope as ds
 from downslope.rows import Block, MemoryRows, disk, stack
 from downslope.rows.disk import DiskRows, Shelf
+from downslope.tables.model import behind
 from downslope.tables.opening import prepare
 from downslope.tables.options import make_options
 
@@ -40,8 +41,8 @@ def test_a_large_file_gives_the_small_files_answer(ordered, write, shrink, job):
     large = ds.fit(path, **JOBS[job])
     assert (large.rows, large.rows_dropped, large.notes) == (small.rows, small.rows_dropped, small.notes)
     assert large.descent.verdict == "converged"
-    assert large.table == pytest.approx(small.table, rel=1e-7)
-    assert large.errors == pytest.approx(small.errors, rel=1e-6)
+    assert behind(large).estimates == pytest.approx(behind(small).estimates, rel=1e-7)
+    assert behind(large).errors == pytest.approx(behind(small).errors, rel=1e-6)
     assert large.scores == pytest.approx(small.scores)
     assert large.score(path if "gaps" not in job else ordered[:350])["loss"] == pytest.approx(
         small.score(ordered[: 350 if "gaps" in job else 400])["loss"]

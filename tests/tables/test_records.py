@@ -9,7 +9,8 @@ import polars as pl
 import pytest
 
 import downslope as ds
-from downslope.tables.predict.records import Records
+from downslope.tables.model import behind
+from downslope.tables.predict.plain_rows import PlainRowReader
 
 MODELS = {
     "linear": {"target": "price"},
@@ -83,12 +84,12 @@ def outcome(method, rows):
 def test_the_short_way_gives_the_general_readers_answers_and_warnings(table, name, monkeypatch):
     model, rng = fitted(table, name), np.random.default_rng(list(name.encode()))
     requests = [request(table, rng) for _ in range(150)]
-    requests = [rows for rows in requests if Records(model.design).block(rows) is not None]
+    requests = [rows for rows in requests if PlainRowReader(model.design).block(rows) is not None]
     assert len(requests) > 15
-    methods = [model.predict, *[model.predict_proba] * model.has_probabilities]
+    methods = [model.predict, *[model.predict_proba] * behind(model).has_probabilities]
     methods += [model.predict_interval] * (name == "interval")
     short = [outcome(methods[number % len(methods)], rows) for number, rows in enumerate(requests)]
-    monkeypatch.setattr(Records, "block", lambda self, table: None)
+    monkeypatch.setattr(PlainRowReader, "block", lambda self, table: None)
     for number, rows in enumerate(requests):
         assert short[number] == outcome(methods[number % len(methods)], rows), rows
 

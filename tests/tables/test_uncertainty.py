@@ -8,6 +8,7 @@ from scipy import stats
 import downslope as ds
 from downslope.models.linear import policy
 from downslope.models.linear.inference import robust, student
+from downslope.tables.model import behind
 
 FEATURES, RIGHT = ["area", "age", "town"], " ~ area + age + town"
 PEER_NAMES = ["area", "age", "town[T.Monroe]", "town[T.Windsor]"]
@@ -74,12 +75,12 @@ def test_a_quantile_has_errors_near_statsmodels(sales):
 
 
 def test_robust_errors_of_three_classes_are_near_the_classical_ones(sales):
-    classical = ds.fit(sales, target="grade", features=FEATURES).errors
-    assert ds.fit(sales, target="grade", features=FEATURES, errors="robust").errors == pytest.approx(
+    classical = behind(ds.fit(sales, target="grade", features=FEATURES)).errors
+    assert behind(ds.fit(sales, target="grade", features=FEATURES, errors="robust")).errors == pytest.approx(
         classical, rel=0.15
     )
     nearly_even = sales.with_columns(w=100 + pl.col("years"))
-    assert ds.fit(nearly_even, target="grade", features=FEATURES, weights="w").errors == pytest.approx(
+    assert behind(ds.fit(nearly_even, target="grade", features=FEATURES, weights="w")).errors == pytest.approx(
         classical, rel=0.15
     )
 
@@ -106,8 +107,8 @@ def test_weights_have_no_scale_and_counts_repeat_rows(shops, options, errors):
     model = ds.fit(shops, counts="copies", **options)
     repeated = shops[np.repeat(np.arange(400), shops["copies"])].with_columns(pl.col("years") * 1e-7)
     other = ds.fit(repeated, **options)
-    assert other.table == pytest.approx(model.table, rel=1e-6)
-    assert other.bounds == pytest.approx(model.bounds, rel=1e-5)
+    assert behind(other).estimates == pytest.approx(behind(model).estimates, rel=1e-6)
+    assert behind(other).confidence_intervals == pytest.approx(behind(model).confidence_intervals, rel=1e-5)
     assert other.scores == pytest.approx(model.scores, rel=1e-6)
 
 
@@ -175,7 +176,7 @@ def test_the_one_cause_of_no_errors_is_named(sales, options, cause):
 def test_a_baseline_that_separates_is_named(table, options, said):
     model = ds.fit(table, target="y", **options)
     assert any(note.startswith(said) for note in model.notes)
-    assert model.errors is None or np.isnan(model.errors[:, -1]).all()
+    assert behind(model).errors is None or np.isnan(behind(model).errors[:, -1]).all()
 
 
 def test_another_level_that_separates_leaves_the_intercept_its_error():

@@ -8,6 +8,7 @@ from sklearn import metrics
 
 import downslope as ds
 from downslope.cli import main
+from downslope.tables.model import behind
 
 FEATURES = ["area", "age", "town"]
 
@@ -101,7 +102,7 @@ def test_a_file_beyond_memory_gives_the_same_judgement(sales, write, shrink):
     shrink()
     large = ds.fit(path, **options)
     assert large.scores == pytest.approx(small.scores, rel=1e-6)
-    assert large.errors is small.errors is None  # since gaps were filled
+    assert behind(large).errors is behind(small).errors is None  # since gaps were filled
     assert large.importance == pytest.approx(small.importance, rel=1e-6)
     assert large.predict_interval(sales) == pytest.approx(small.predict_interval(sales), rel=1e-6)
 

@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 import downslope as ds
+from downslope.tables.model import behind
 from downslope.tables.present import description
 
 
@@ -55,7 +56,7 @@ def test_the_path_of_a_model_or_an_estimator(table):
 def test_the_report_says_all_that_the_summary_does(table, tmp_path):
     model = ds.fit(table, target="high", ignore="y", cv=3, l2="auto", mistake_costs={True: 2})
     page = html.unescape(ds.report(model, table, tmp_path / "r.html").read_text("utf-8").split("</main>")[0])
-    for section in description.sections(model):
+    for section in description.sections(behind(model)):
         for said in (section.lead, section.remark, *section.items, *(cell for line in section.table for cell in line)):
             assert said in page
             assert " ".join(said.split()) in " ".join(str(model).split())

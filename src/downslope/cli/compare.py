@@ -17,11 +17,12 @@ Second = Annotated[str, typer.Argument(metavar="B", help="Another, of the same t
 def compare(first: First, second: Second, files: Files, reading: Given, output: Given) -> None:
     """Score two saved models on the same rows, and say whether the difference is beyond chance."""
     from downslope.tables import comparing
-    from downslope.tables.model import load
+    from downslope.tables.options import make_reading
+    from downslope.tables.storage import model_file
 
     if "-" in files:
         raise InputError("Each model reads the table by its own rules, so compare needs a file, not standard input.")
     with Progress() as progress:
-        models, table = [load(first), load(second)], table_of(files)
-        found = comparing.compare(models, [first, second], table, progress=progress.reading, **reading)
+        models, table = [model_file.read(first), model_file.read(second)], table_of(files)
+        found = comparing.compare(models, [first, second], table, make_reading(**reading), progress.reading)
     show_json(found.as_dict()) if output.get("json") else show(str(found))

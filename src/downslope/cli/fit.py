@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 
 import typer
@@ -27,6 +28,7 @@ def fit(files: Files, given: Given, output: Given) -> None:
       downslope fit customers.csv --clusters auto
     """
     from downslope.tables.fitting import fit_prepared
+    from downslope.tables.model import Model
     from downslope.tables.opening import prepare
     from downslope.tables.options import make_options
 
@@ -41,16 +43,20 @@ def fit(files: Files, given: Given, output: Given) -> None:
         with prepare(table_of(files), options, progress.reading) as prepared:
             progress.begin("Fitting", options.settings.max_iter)
             fitted = fit_prepared(prepared, progress.advance)
-            fitted.descent = with_flags(fitted.descent)
+            fitted = replace(fitted, descent=with_flags(fitted.descent))
             if report is not None:
                 from downslope.views.reporting import write_report
                 from downslope.views.subjects.given import TableSubject
 
                 subject = TableSubject.of(fitted, prepared)
+    model = Model(fitted)
     if save is not None and fitted.descent.verdict != "diverged":
-        fitted.save(save)
+        model.save(save)
         tell(f"Saved the model as {save}.")
-    show_json(fitted.as_dict()) if output.get("json") else show(fitted.summary(output.get("verbose", False)))
+    if output.get("json"):
+        show_json(model.as_dict())
+    else:
+        show(model.summary(output.get("verbose", False)))
     if report is not None:
         write_report(subject, report, files=files)
         tell(f"Wrote the report to {report}.")

@@ -22,12 +22,13 @@ class Destination:
 @with_options(reading=READING, destination=flags_of(Destination))
 def predict(model_file: ModelFile, files: Files, reading: Given, destination: Given) -> None:
     """Write every row of a table as CSV, with a saved model's prediction added."""
+    from downslope.tables import predicting
     from downslope.tables.files.csv_output import write_csv
-    from downslope.tables.model import load
-    from downslope.tables.predict import columns as predicting
+    from downslope.tables.options import make_reading
     from downslope.tables.reading.sources import prefetch
+    from downslope.tables.storage.model_file import read
 
-    model, path = load(model_file), destination.get("output", "-")
+    model, path = read(model_file), destination.get("output", "-")
     outputs = predicting.outputs(model, destination.get("explain", False))
     if path != "-":
         check_output(path, [Path(model_file).expanduser(), *inputs_of(files)])
@@ -35,7 +36,9 @@ def predict(model_file: ModelFile, files: Files, reading: Given, destination: Gi
     with (
         Progress(wanted=not on_screen) as progress,
         nullcontext(sys.stdout.buffer) if path == "-" else writing(path) as stream,
-        model.applied_to(table_of(files), keep_text="csv", progress=progress.reading, **reading) as applied,
+        model.applied_to(
+            table_of(files), make_reading(**reading), keep_text="csv", progress=progress.reading
+        ) as applied,
         closing(prefetch(predicting.frames(model, applied, outputs))) as frames,
     ):
         progress.begin("Predicting", len(applied.table.parts))

@@ -34,6 +34,7 @@ class Descent:
     cause: Cause | None = None  # why it didn't reach a minimum
     cures: tuple[Cure, ...] = ()  # changes of the settings, each of which helps
     correction: str | None = None  # what moved the parameters after the last step, so that the path ends with a jump
+    is_global: bool = False  # whether it converged where no lower minimum can exist
 
     @property
     def succeeded(self) -> bool:

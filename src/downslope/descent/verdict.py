@@ -43,6 +43,7 @@ def conclude(outcome: Run | RuleRun, found: Assessment, passes: int, method: str
         first_rate=rule.first_rate if rule else None,
         cause=advice.cause if advice else None,
         cures=cures,
+        is_global=verdict == "converged" and not found.local,
         correction=found.correction,
     )
 

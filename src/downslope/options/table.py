@@ -142,3 +142,13 @@ class FitArguments(TableOptions, Reading, DescentOptions, _Table):
     """All that `fit` takes. It serves as a signature: `make_options` deals the values out to the parts."""
 
     save: FilePath | None = option(Heading.OUTPUT, "Save the model, for predict and score.", "model.json")
+
+
+@dataclass(frozen=True)
+class TableArguments(Reading, _Table):
+    """The signature of a `Model`'s methods that read a table."""
+
+
+@dataclass(frozen=True)
+class PredictTableArguments(TableArguments):
+    explain: bool = False

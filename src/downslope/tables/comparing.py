@@ -11,17 +11,21 @@ from downslope.arrays import Array
 from downslope.costs import Loss
 from downslope.errors import InputError
 from downslope.models.linear.inference import student
+from downslope.options.reading import Reading
+from downslope.options.table import TableLike
 from downslope.rows import Block, single_threaded_blas
+from downslope.tables.design.encoding import Label
 from downslope.tables.design.selection import FITTED, UNUSED
-from downslope.tables.model import Model
+from downslope.tables.fitted import FittedModel
 from downslope.tables.predict.applying import Applied
 from downslope.tables.present import description
 from downslope.tables.present.sections import Section
 from downslope.tables.present.summary import as_text
 from downslope.tables.reading.names import name_key
+from downslope.tables.reading.sources import Progress
 from downslope.tables.scores.decisions import decide
 from downslope.tables.scores.scoring import plain_weights, raw_predictions
-from downslope.tables.storage.model_file import FUNCTION
+from downslope.tables.storage.schema import FUNCTION
 from downslope.text import apart, count, interval, listing, number
 
 SQUARED, MISTAKES, COST = "the mean squared error", "the share of rows classed wrongly", "the mean cost of mistakes"
@@ -31,7 +35,7 @@ SQUARED, MISTAKES, COST = "the mean squared error", "the share of rows classed w
 class Comparison:
     names: list[str]
     target: str
-    classes: list[Any] | None
+    classes: list[Label] | None
     rows: int
     scores: list[dict[str, float]]
     measure: str
@@ -69,19 +73,21 @@ class Comparison:
         return as_text(heading, sections, [f"{found}{chance} ({p}).", details])
 
 
-def compare(models: list[Model], names: list[str], table: Any, **reading: Any) -> Comparison:
+def compare(
+    models: list[FittedModel], names: list[str], table: TableLike, reading: Reading, progress: Progress | None = None
+) -> Comparison:
     measure = _shared_measure(models, names)
     names = names if names[0] != names[1] else [f"{names[0]} ({n})" for n in (1, 2)]
     with (
-        models[0].applied_to(table, scoring=True, **reading) as first,
-        models[1].applied_to(table, scoring=True, **reading) as second,
+        models[0].applied_to(table, reading, scoring=True, progress=progress) as first,
+        models[1].applied_to(table, reading, scoring=True, progress=progress) as second,
     ):
         both = first, second
         notes = list(dict.fromkeys(note for applied in both for note in applied.notes))
         notes += [f"{name}: {said}" for name, one in zip(names, both, strict=True) if (said := one.shortfall("score"))]
         _keep_shared_rows(both)
         rows = [applied.rows() for applied in both]
-        scores = [model.scores_of(own) for model, own in zip(models, rows, strict=True)]
+        scores = [model.score(own).scores for model, own in zip(models, rows, strict=True)]
         if seen := [names[k] for k in (0, 1) if _was_fitted_to(models[k], scores[k])]:
             notes.append(
                 f"These are the rows that {listing(seen)} {'was' if len(seen) == 1 else 'were'} fitted to, which "
@@ -103,14 +109,14 @@ def compare(models: list[Model], names: list[str], table: Any, **reading: Any) -
     return Comparison(names, target, classes, len(counts), scores, words, means.tolist(), interval, p_value, notes)
 
 
-def _was_fitted_to(model: Model, scores: dict[str, float]) -> bool:
+def _was_fitted_to(model: FittedModel, scores: dict[str, float]) -> bool:
     return all(math.isclose(scores[name], model.scores[name], rel_tol=1e-9) for name in ("loss", "constant_loss"))
 
 
-def _shared_measure(models: list[Model], names: list[str]) -> Loss | str:
+def _shared_measure(models: list[FittedModel], names: list[str]) -> Loss | str:
     """Their loss if they share one, and else a measure that suits both."""
     first, second = models
-    if not (first.family.has_target and second.family.has_target):
+    if not (first.kind.has_target and second.kind.has_target):
         raise InputError("K-means predicts no target, so there is nothing to compare its predictions with.")
     if name_key(str(first.target)) != name_key(str(second.target)):
         raise InputError(f"{names[0]} predicts {first.target}, but {names[1]} predicts {second.target}.")
@@ -147,13 +153,13 @@ def _keep_shared_rows(both: tuple[Applied, Applied]) -> None:
         applied.n_used = int(shared.sum())
 
 
-def _weighing(model: Model, measure: Loss | str, block: Block) -> Array:
+def _weighing(model: FittedModel, measure: Loss | str, block: Block) -> Array:
     """Each row's count, and the weight of one of its repeats, as in the model's scores."""
     weights = plain_weights(model.predictor.loss, block) if isinstance(measure, str) else block.row_weights()
     return np.array([block.row_counts(), weights / block.row_counts()])
 
 
-def _losses(model: Model, measure: Loss | str, block: Block) -> Array:
+def _losses(model: FittedModel, measure: Loss | str, block: Block) -> Array:
     raw, loss = raw_predictions(model.predictor, block), model.predictor.loss
     if measure == SQUARED:
         p = loss.predict(raw)

@@ -1,9 +1,11 @@
-"""`fit`: prepare the table, hand its rows to a model, and score the result."""
+"""`fit`: prepare the table, hand its rows to a kind of model, and judge the result.
+
+Each step of the judging takes a `FittedModel`, and returns one that knows more.
+"""
 
 import warnings
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -14,18 +16,18 @@ from downslope.options.table import FilePath, FitArguments, TableLike
 from downslope.tables.estimates.importance import Importance, Sample
 from downslope.tables.evaluate import diagnosis, twins
 from downslope.tables.evaluate.bend_hint import missed_curvature
-from downslope.tables.evaluate.extent import Extent
 from downslope.tables.evaluate.folding import USUAL_FOLDS, folds_of
-from downslope.tables.evaluate.least_squares import rival_of
 from downslope.tables.evaluate.prediction_intervals import calibrate
-from downslope.tables.evaluate.separation import name_baselines
+from downslope.tables.evaluate.separation import with_baselines_named
 from downslope.tables.evaluate.standard_errors import standard_errors
-from downslope.tables.evaluate.validation import Validation, cross_validate
+from downslope.tables.evaluate.validation import cross_validate
 from downslope.tables.files.writing import check_output
-from downslope.tables.kinds import FAMILIES, Fitted, Kind, Progress, Task
+from downslope.tables.fitted import FittedModel, Scored
+from downslope.tables.kinds import Fit, StageProgress, Task
 from downslope.tables.model import Model
 from downslope.tables.opening import prepare
 from downslope.tables.options import Options, make_options
+from downslope.tables.predict.extent import Extent
 from downslope.tables.predict.way_back import way_back_of
 from downslope.tables.prepare.prepared import Prepared
 from downslope.tables.reading.sources import files_of
@@ -47,7 +49,7 @@ def fit(
     if save is not None:
         check_output(save, files_of(table))
     with prepare(table, checked) as prepared:
-        model = fit_prepared(prepared)
+        model = Model(fit_prepared(prepared))
     if model.descent.verdict == "diverged":
         error = DivergenceError(model.descent)
         error.model = model  # so that the error alone is enough for a figure or a report
@@ -59,78 +61,39 @@ def fit(
     return model
 
 
-def fit_prepared(prepared: Prepared, progress: Progress | None = None) -> Model:
+def fit_prepared(prepared: Prepared, progress: StageProgress | None = None) -> FittedModel:
     """Returns a model whatever the verdict."""
-    options, design, rows, family = prepared.options, prepared.design, prepared.rows, FAMILIES[prepared.model]
-    _refuse_pairings(prepared, family)
-    costs = costs_by_class(options.costs_of_classes, design.classes)
-    (fitted, results, solution), in_effect = _fit(prepared, family, progress)
-    baseline_separates = False
-    if solution is not None and fitted.separating.any():
-        fitted, baseline_separates = name_baselines(fitted, rows, design)
-
-    model = Model(family.name, design, fitted.model, fitted.descent, rows.n_rows, prepared.rows_dropped, **results)
-    model.notes, model.inputs = prepared.notes + fitted.notes, [path.resolve() for path in prepared.table.source.files]
-    model.options, model.fit = replace(options, settings=replace(options.settings, callback=None)), fitted
-    model.l1, model.l2 = (float(getattr(fitted, name, 0.0)) for name in ("l1", "l2"))
-    model.mistake_costs, model.by_auto = costs, options.settings.automatic
-    if fitted.descent.verdict == "diverged":
+    _refuse_pairings(prepared)
+    mistake_costs = costs_by_class(prepared.options.costs_of_classes, prepared.design.classes)
+    fit, in_effect = _fit(prepared, progress)
+    fit = with_baselines_named(fit, prepared.rows, prepared.design)
+    model = replace(_as_fitted(fit, prepared), mistake_costs=mistake_costs)
+    if model.descent.verdict == "diverged":
         return model
-    model.constant = family.constant(rows, fitted.model)
-    model.way_back = way_back_of(design, rows, fitted.model)
-    model.notes += model.way_back.notes(fitted.model.loss.quantile_level) if model.way_back else []
-    model.least_squares = rival_of(fitted.model, design, rows, options.settings)
-    _add_scores(model, "fitted", *model.judge(rows, unseen=False))
 
-    sample = Sample.of(rows, design)
-    model.extent = Extent.of(design, prepared.selection, sample, solution)
-    alike = [] if solution is None else twins.find_twins(design, sample, rows)
-    if family.has_target:
-        importance = Importance(model.predictor, design, sample, model.scores)
-        model.importance = importance.by_column([twin.terms for twin in alike], family.growth_without)
-    if family.doubts_columns:
-        model.cautions = diagnosis.leaks(design, sample) + twins.cautions(alike, design, fitted)
-    if solution is not None:
-        model.notes += missed_curvature(model, sample)
-    if family.has_errors:
-        _add_errors(model, prepared, Fitted(fitted, results, solution), sample, baseline_separates)
-    _add_tests(model, prepared, in_effect, progress)
-    model.cautions += diagnosis.of_validation(model, prepared)
-    model.notes += model.cautions
-    return model
+    sample = Sample.of(prepared.rows, prepared.design)
+    model = _with_references(model, prepared)
+    model = _with_scores(model, "fitted", model.score(prepared.rows))
+    model = replace(model, extent=Extent.of(prepared.design, prepared.selection, sample, fit.solution))
+    model = _with_diagnosis(model, fit, prepared, sample)
+    model = _with_errors(model, fit, prepared, sample)
+    model = _with_cross_validation(model, prepared, in_effect, progress)
+    model = _with_held_out_scores(model, prepared)
+    model = _with_split(model, prepared, in_effect)
+    cautions = model.cautions + diagnosis.of_validation(model, prepared)
+    return replace(model, cautions=cautions, notes=model.notes + cautions)
 
 
-def _fit(prepared: Prepared, family: Kind, progress: Progress | None) -> tuple[Fitted, Options]:
-    """With the options that took effect.
-
-    With no fewer columns than rows any target can be fitted exactly, so choose a penalty, and test the model.
-    """
-    options, design, rows, settings = prepared.options, prepared.design, prepared.rows, prepared.options.settings
-    n_rows = prepared.labels["counts"].sum() if design.counts else rows.n_rows
-    is_open = family.is_linear and settings.automatic and settings.l2 is None and not settings.l1
-    if is_open and FEWEST_TO_CHOOSE <= rows.n_rows <= n_rows <= rows.n_columns:
-        penalised = replace(options, cv=options.cv or USUAL_FOLDS, settings=replace(settings, l2="auto"))
-        with suppress(InputError):  # there may be too few rows of a class to choose by. Any other cause comes again
-            fitted = family.fit(Task(penalised, design, rows, folds_of(prepared), progress))
-            prepared.notes.append(
-                f"There are {rows.n_columns:,} inputs for {n_rows:,.0f} rows, so any target could be fitted exactly. "
-                "That is why a penalty was chosen. --l1 auto selects columns, and --l2 0 gives none."
-            )
-            return fitted, penalised
-    return family.fit(Task(options, design, rows, folds_of(prepared), progress)), options
-
-
-def _refuse_pairings(prepared: Prepared, family: Kind) -> None:
+def _refuse_pairings(prepared: Prepared) -> None:
     """Those that show only once the target is known."""
-    options, classes = prepared.options, prepared.design.classes
-    if options.interval and classes:
+    options, design, kind = prepared.options, prepared.design, prepared.kind
+    if options.interval and design.classes:
         raise InputError("--interval is for a model of a number. A classifier gives probabilities instead.")
-    if options.mistake_costs is not None and not classes:
+    if options.mistake_costs is not None and not design.classes:
         raise InputError("--mistake-costs is for classes. For a number, write the costs into --loss.")
-    if options.mistake_costs is not None and not family.loss_for(options, prepared.design).gives_probabilities:
+    if options.mistake_costs is not None and not kind.loss_for(options, design).gives_probabilities:
         raise InputError("--mistake-costs needs probabilities, which only the logistic loss gives.")
-    design = prepared.design
-    if design.sigma and (classes or design.transformed or not family.loss_for(options, design).quadratic):
+    if design.sigma and (design.classes or design.transformed or not kind.loss_for(options, design).quadratic):
         raise InputError(
             "--sigma is the measurement error of a target that is fitted as it is, by least squares. For another "
             "loss, or a transformed target, use --weights."
@@ -140,47 +103,141 @@ def _refuse_pairings(prepared: Prepared, family: Kind) -> None:
         raise InputError(f"--errors {options.errors} needs at least two groups, and all fitted rows are in one.")
 
 
-def _add_scores(model: Model, rows: str, scores: dict[str, float], confusion: Any) -> None:
-    model.scores |= {name if rows == "fitted" else f"{rows}_{name}": score for name, score in scores.items()}
-    if confusion is not None:
-        model.confusion[rows] = confusion
+def _fit(prepared: Prepared, progress: StageProgress | None) -> tuple[Fit, Options]:
+    """With the options that took effect: where a penalty had to be chosen, the model is tested too."""
+    options = prepared.options
+    task = Task(options, prepared.design, prepared.rows, folds_of(prepared), progress)
+    if reason := _why_penalise(prepared):
+        penalised = replace(options, cv=options.cv or USUAL_FOLDS, settings=replace(options.settings, l2="auto"))
+        with suppress(InputError):  # there may be too few rows of a class to choose by. Any other cause comes again
+            fit = prepared.kind.fit(task._replace(options=penalised))
+            return replace(fit, notes=[reason, *fit.notes]), penalised
+    return prepared.kind.fit(task), options
 
 
-def _add_errors(model: Model, prepared: Prepared, fitted: Fitted, sample: Sample, baseline_separates: bool) -> None:
-    seek_influence = fitted.solution is not None and diagnosis.may_hide_influence(prepared, sample)
-    found = standard_errors(prepared, model.family, fitted, seek_influence, baseline_separates)
-    model.errors, model.errors_kind, model.errors_reason = found.table, found.kind, found.reason
-    model.degrees_of_freedom, model.parameter_covariance = found.degrees_of_freedom, found.covariance
-    model.cautions += model.family.cautions(model) + found.cautions
-    model.cautions += diagnosis.of_influence(found.influential, model, prepared.selection)
+def _why_penalise(prepared: Prepared) -> str | None:
+    """The note for a fit that has no fewer inputs than rows, and whose penalty was left open."""
+    rows, settings = prepared.rows, prepared.options.settings
+    n_rows = prepared.labels["counts"].sum() if prepared.design.counts else rows.n_rows
+    is_open = prepared.kind.is_linear and settings.automatic and settings.l2 is None and not settings.l1
+    if not (is_open and FEWEST_TO_CHOOSE <= rows.n_rows <= n_rows <= rows.n_columns):
+        return None
+    return (
+        f"There are {rows.n_columns:,} inputs for {n_rows:,.0f} rows, so any target could be fitted exactly. "
+        "That is why a penalty was chosen. --l1 auto selects columns, and --l2 0 gives none."
+    )
 
 
-def _add_tests(model: Model, prepared: Prepared, options: Options, progress: Progress | None) -> None:
-    """Scores on rows that the model hasn't seen, and the interval that they calibrate."""
-    names = prepared.labelled
-    if options.cv or options.interval:
-        try:
-            found = cross_validate(prepared, options, progress)
-        except InputError as error:
-            if prepared.options.cv or options.interval:
-                raise
-            found = Validation(0, {}, None, [], [f"The model couldn't be tested. {error}"])
-        model.notes += found.notes
-        if found.scores:
-            model.folds = found.n_folds
-            _add_scores(model, "cv", found.scores, found.confusion)
-        if options.interval:
-            model.interval = calibrate(found.misses, options.interval, model.predictor.loss, prepared)
-    if prepared.held_out:
-        model.rows_held_out = prepared.held_out.n_rows
-        _add_scores(model, "test", *model.judge(prepared.held_out))
+def _as_fitted(fit: Fit, prepared: Prepared) -> FittedModel:
+    options = prepared.options
+    return FittedModel(
+        kind=prepared.kind,
+        design=prepared.design,
+        predictor=fit.predictor,
+        descent=fit.descent,
+        rows=prepared.rows.n_rows,
+        rows_dropped=prepared.rows_dropped,
+        notes=prepared.notes + fit.notes,
+        l1=float(fit.l1),
+        l2=float(fit.l2),
+        penalty_path=fit.penalty_path,
+        sizes=fit.sizes,
+        cluster_evidence=fit.cluster_evidence,
+        by_auto=options.settings.automatic,
+        inputs=[path.resolve() for path in prepared.table.source.files],
+        options=replace(options, settings=replace(options.settings, callback=None)),
+        engine_fit=fit.engine_fit,
+    )
+
+
+def _with_references(model: FittedModel, prepared: Prepared) -> FittedModel:
+    """What scoring needs: the simpler models to compare with, and the way back to the target's units."""
+    rows, settings = prepared.rows, prepared.options.settings
+    constant = model.kind.constant(rows, model.predictor)
+    way_back = way_back_of(model.design, rows, model.predictor)
+    least_squares = model.kind.least_squares(model.predictor, model.design, rows, settings)
+    notes = way_back.notes(model.predictor.loss.quantile_level) if way_back else []
+    return replace(model, constant=constant, way_back=way_back, least_squares=least_squares, notes=model.notes + notes)
+
+
+def _with_scores(model: FittedModel, rows: str, scored: Scored) -> FittedModel:
+    """`rows` is fitted, cv or test."""
+    prefix = "" if rows == "fitted" else f"{rows}_"
+    scores = {prefix + name: score for name, score in scored.scores.items()}
+    confusion = {} if scored.confusion is None else {rows: scored.confusion}
+    return replace(model, scores=model.scores | scores, confusion=model.confusion | confusion)
+
+
+def _with_diagnosis(model: FittedModel, fit: Fit, prepared: Prepared, sample: Sample) -> FittedModel:
+    """Which columns matter, and which are suspect."""
+    kind, design = model.kind, model.design
+    if not kind.has_target:
+        return model
+    alike = twins.find_twins(design, sample, prepared.rows) if kind.is_linear else []
+    importance = Importance(model.predictor, design, sample, model.scores)
+    by_column = importance.by_column([twin.terms for twin in alike], kind.growth_without)
+    cautions = diagnosis.leaks(design, sample) if kind.doubts_columns else []
+    cautions += twins.cautions(alike, design, fit.engine_fit)
+    hints = missed_curvature(model, sample) if kind.is_linear else []
+    return replace(model, importance=by_column, cautions=model.cautions + cautions, notes=model.notes + hints)
+
+
+def _with_errors(model: FittedModel, fit: Fit, prepared: Prepared, sample: Sample) -> FittedModel:
+    if not model.kind.has_errors:
+        return model
+    seek_influence = model.kind.is_linear and diagnosis.may_hide_influence(prepared, sample)
+    found = standard_errors(prepared, fit, seek_influence)
+    model = replace(
+        model,
+        errors=found.values,
+        errors_kind=found.kind,
+        errors_reason=found.reason,
+        degrees_of_freedom=found.degrees_of_freedom,
+        parameter_covariance=found.covariance,
+    )
+    cautions = model.kind.cautions(model) + found.cautions
+    cautions += diagnosis.of_influence(found.influential, model, prepared.selection)
+    return replace(model, cautions=model.cautions + cautions)
+
+
+def _with_cross_validation(
+    model: FittedModel, prepared: Prepared, options: Options, progress: StageProgress | None
+) -> FittedModel:
+    """Scores on rows that each fold's model hasn't seen, and the prediction interval that they calibrate."""
+    if not (options.cv or options.interval):
+        return model
+    try:
+        found = cross_validate(prepared, options, progress)
+    except InputError as error:
+        if prepared.options.cv or options.interval:  # it was asked for
+            raise
+        return replace(model, notes=[*model.notes, f"The model couldn't be tested. {error}"])
+    model = replace(model, notes=model.notes + found.notes)
+    if found.scored:
+        model = _with_scores(replace(model, folds=found.n_folds), "cv", found.scored)
+    if options.interval:
+        model = replace(model, interval=calibrate(found.misses, options.interval, model.predictor.loss, prepared))
+    return model
+
+
+def _with_held_out_scores(model: FittedModel, prepared: Prepared) -> FittedModel:
+    if not prepared.held_out:
+        return model
+    model = replace(model, rows_held_out=prepared.held_out.n_rows)
+    return _with_scores(model, "test", model.score(prepared.held_out))
+
+
+def _with_split(model: FittedModel, prepared: Prepared, options: Options) -> FittedModel:
+    """How the tested rows were chosen. If none were, a note on a column that was named to split by in vain."""
+    group, time = prepared.labelled.get("split_by"), prepared.labelled.get("split_time")
     if model.folds or options.interval or options.test_fraction:
-        model.split = "at random"
-        if "split_by" in names:
-            model.split = f"at random, with each {names['split_by']} kept whole"
-        elif "split_time" in names:
-            model.split = f"by {names['split_time']}, fitting the past and testing what follows"
-    elif ("split_by" in names or "split_time" in names) and not options.settings.chosen:
-        if model.errors_kind == ("cluster" if "split_by" in names else "serial"):  # the column had that use
-            return
-        model.notes.append("No rows were tested, so there was nothing to split. Add --cv 5 or --test-fraction 0.2.")
+        if group:
+            return replace(model, split=f"at random, with each {group} kept whole")
+        if time:
+            return replace(model, split=f"by {time}, fitting the past and testing what follows")
+        return replace(model, split="at random")
+    served_the_errors = model.errors_kind == ("cluster" if group else "serial")
+    if not (group or time) or options.settings.chosen or served_the_errors:
+        return model
+    note = "No rows were tested, so there was nothing to split. Add --cv 5 or --test-fraction 0.2."
+    return replace(model, notes=[*model.notes, note])

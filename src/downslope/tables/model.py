@@ -1,356 +1,308 @@
-"""A model of a table: what was fitted, how its columns are read, and how well it does."""
+"""`Model`: the face that users see of a `FittedModel`. Each public name here is in the manual."""
 
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from pathlib import Path
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from downslope.arrays import Array
-from downslope.costs.links import link_name
+from downslope.declaring import method_takes_fields_of
 from downslope.descent import Descent
 from downslope.descent.result import reported
 from downslope.errors import InputError
 from downslope.models.linear import PenaltyPath
-from downslope.models.linear.inference import Covariance, student
-from downslope.rows import Rows
-from downslope.tables.design.encoding import Design
-from downslope.tables.evaluate.extent import Extent
-from downslope.tables.evaluate.least_squares import rival_sums
+from downslope.options.table import FilePath, PredictTableArguments, TableArguments, TableLike
+from downslope.tables import predicting
+from downslope.tables.design.encoding import Design, Label
 from downslope.tables.files.writing import check_output
-from downslope.tables.kinds import FAMILIES, Kind
-from downslope.tables.options import Options, make_reading
-from downslope.tables.predict import columns as predicting
-from downslope.tables.predict.applying import Applied, KeepText, apply
-from downslope.tables.predict.intervals import Interval
-from downslope.tables.predict.records import Records
-from downslope.tables.predict.way_back import WayBack
+from downslope.tables.fitted import ByName, ClusterEvidence, FittedModel
+from downslope.tables.options import make_reading
 from downslope.tables.present.summary import summary
-from downslope.tables.reading.sources import Progress
-from downslope.tables.scores.scoring import scores_from
 from downslope.tables.storage import model_file
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """What `downslope.fit` and `downslope.load` return. It holds no rows."""
+    """What `downslope.fit` and `downslope.load` return. It holds no rows, and can't be changed."""
 
-    kind: str  # a name in `FAMILIES`
-    design: Design
-    predictor: Any  # the plain model, which sees X
-    descent: Descent
-    rows: int
-    rows_dropped: int
-    rows_held_out: int = 0
-    scores: dict[str, float] = field(default_factory=dict)  # those of held-out rows start with test_
-    notes: list[str] = field(default_factory=list)
-    sizes: list[float] | None = None  # of the clusters
-    errors: Array | None = None  # standard errors: a line for each output, the intercept's last
-    errors_kind: str | None = None  # classical, robust, cluster or serial
-    errors_reason: str | None = None  # why they are of that kind, or why there are none
-    degrees_of_freedom: Array | float | None = None  # where intervals use Student's t: for all, or like `errors`
-    importance: dict[str, float] = field(default_factory=dict)  # how much the loss grows without each column
-    cautions: list[str] = field(default_factory=list)  # those of the notes that bear on trusting the results
-    split: str | None = None  # how rows were chosen for testing, in words
-    folds: int | None = None  # behind the scores that start with cv_
-    confusion: dict[str, Array] = field(default_factory=dict)  # actual by predicted class, for fitted, test and cv rows
-    mistake_costs: Array | None = None  # for each class
-    interval: Interval | None = None
-    extent: Extent | None = None  # of the fitted rows
-    by_auto: bool = False  # whether the descent was left to choose its own steps
-    l1: float = 0.0
-    l2: float = 0.0
-    penalty_path: PenaltyPath | None = None  # if one of them chose itself
-    cluster_evidence: dict[str, list] | None = None  # if their number did: see `ClusterChoice`
-    constant: Array | None = None  # the raw prediction that scores are compared with
-    least_squares: Any = None  # a plain model, which they are compared with too under a user's loss
-    way_back: WayBack | None = None  # from a transformed target to the column's own units
-    inputs: list[Path] = field(default_factory=list)  # which `save` won't overwrite
-    # What figures and the report need, and a model file doesn't keep:
-    options: Options | None = None
-    fit: Any = None  # the engine's own result
-    parameter_covariance: Covariance | None = None
+    _fitted: FittedModel
+
+    # What was fitted
+
+    @property
+    def kind(self) -> str:
+        """As the option `model` names it."""
+        return self._fitted.kind.name
 
     @property
     def target(self) -> str | None:
-        return self.design.target.name if self.design.target else None
-
-    @property
-    def classes(self) -> list[Any] | None:
-        return self.design.classes
-
-    @property
-    def family(self) -> Kind:
-        """What answers for its `kind`."""
-        return FAMILIES[self.kind]
+        return self._fitted.target
 
     @property
     def loss(self) -> str | None:
-        return self.predictor.loss.spec if self.family.has_target else None
+        """As the option `loss` spells it."""
+        return self._fitted.loss
 
     @property
-    def table(self) -> Array | None:
-        """A linear model's parameters, laid out like `errors`."""
-        return self.estimates if self.family.is_linear else None
+    def classes(self) -> list[Label] | None:
+        """A classifier's, with the positive one last."""
+        return None if self._fitted.classes is None else list(self._fitted.classes)
 
     @property
-    def estimates(self) -> Array | None:
-        """`table`, or a curve's parameters with NaN in the place of an intercept."""
-        return self.family.estimates(self.predictor)
+    def design(self) -> Design:
+        """How a table's columns become the model's inputs, whose names are `design.names`."""
+        return self._fitted.design
+
+    @property
+    def rows(self) -> int:
+        """How many were fitted."""
+        return self._fitted.rows
+
+    @property
+    def rows_dropped(self) -> int:
+        return self._fitted.rows_dropped
+
+    @property
+    def rows_held_out(self) -> int:
+        return self._fitted.rows_held_out
+
+    @property
+    def descent(self) -> Descent:
+        """How the fit went."""
+        return self._fitted.descent
+
+    @property
+    def notes(self) -> list[str]:
+        """Each decision that was taken about the table, and the `cautions`."""
+        return list(self._fitted.notes)
+
+    # The parameters
+
+    @property
+    def coefficients(self) -> ByName:
+        """By name. With three or more classes, by class and then by name."""
+        return self._fitted.by_name(self._fitted.estimates)
+
+    @property
+    def standard_errors(self) -> ByName:
+        """Like `coefficients`; NaN for a coefficient that has none, and empty where the fit has none."""
+        return self._fitted.by_name(self._fitted.errors)
+
+    @property
+    def intervals(self) -> ByName:
+        """Like `standard_errors`: the two ends of each 95% confidence interval."""
+        return self._fitted.by_name(self._fitted.confidence_intervals)
+
+    @property
+    def p_values(self) -> ByName:
+        """Like `standard_errors`, and two-sided."""
+        return self._fitted.by_name(self._fitted.p_values)
+
+    @property
+    def ratios(self) -> dict[str, float]:
+        """exp(coefficient), where that is an odds ratio or a rate ratio."""
+        estimates = self._fitted.estimates
+        if estimates is None or self._fitted.ratio_name is None:
+            return {}
+        with np.errstate(over="ignore"):
+            return self._fitted.by_name(np.exp(estimates))
+
+    @property
+    def intercept(self) -> Any:
+        """A number, or with three or more classes a dict of each one's. None if the model has none."""
+        intercept = self._fitted.kind.intercept(self._fitted.predictor)
+        return None if intercept is None else self._fitted.by_class(intercept.tolist())
+
+    @property
+    def intercept_standard_error(self) -> Any:
+        return self._of_intercept(self._fitted.errors)
+
+    @property
+    def intercept_p_value(self) -> Any:
+        return self._of_intercept(self._fitted.p_values)
+
+    def _of_intercept(self, values: Array | None) -> Any:
+        if values is None or self.intercept is None:
+            return None
+        return self._fitted.by_class(values[:, -1].tolist())
+
+    @property
+    def errors_kind(self) -> str | None:
+        """Of the standard errors: classical, robust, cluster or serial."""
+        return self._fitted.errors_kind
+
+    @property
+    def errors_reason(self) -> str | None:
+        """Why the standard errors are of that kind, or why there are none."""
+        return self._fitted.errors_reason
+
+    @property
+    def l1(self) -> float:
+        """The strength that was used, whether given or chosen."""
+        return self._fitted.l1
+
+    @property
+    def l2(self) -> float:
+        """The strength that was used, whether given or chosen."""
+        return self._fitted.l2
+
+    @property
+    def penalty_path(self) -> PenaltyPath | None:
+        """The strengths that were tried, where `l1` or `l2` chose itself."""
+        return self._fitted.penalty_path
 
     @property
     def terms(self) -> list[dict[str, Any]] | None:
         """An additive model's, the largest first: each with its `term`, its `size`, and its `shape` in words."""
-        return self.family.details(self).get("terms")
-
-    @property
-    def link(self) -> str | None:
-        return link_name(self.predictor.loss.link) if self.family.has_target else None
-
-    def _of_intercept(self, table: Array | None) -> Any:
-        return None if self.family.intercept(self.predictor) is None else self._by_class(table, lambda line: line[-1])
-
-    def _by_class(self, table: Array | None, each: Callable[[list], Any]) -> Any:
-        if table is None:
-            return None
-        lines = [each(line) for line in table.tolist()]
-        return lines[0] if len(lines) == 1 else dict(zip(self.classes or [], lines, strict=True))
-
-    def _by_name(self, table: Array | None) -> dict[Any, Any]:
-        names = self.family.parameter_names(self.design)
-        return self._by_class(table, lambda line: dict(zip(names, line[:-1], strict=True))) or {}
-
-    @property
-    def coefficients(self) -> dict[Any, Any]:
-        """By name. With three or more classes, by class and then by name."""
-        return self._by_name(self.estimates)
-
-    @property
-    def intercept(self) -> Any:
-        intercept = self.family.intercept(self.predictor)
-        return None if intercept is None else self._of_intercept(intercept[:, None])
-
-    @property
-    def standard_errors(self) -> dict[Any, Any]:
-        """Like `coefficients`; NaN for a coefficient that has none, and empty where the fit has none."""
-        return self._by_name(self.errors)
-
-    @property
-    def intercept_standard_error(self) -> Any:
-        return self._of_intercept(self.errors)
-
-    @property
-    def bounds(self) -> Array | None:
-        """The 95% intervals, laid out like `errors` with a last axis for the two ends."""
-        if self.errors is None or self.estimates is None:
-            return None
-        half = self._by_student(lambda _, freedom: student.half_width(freedom)) * self.errors
-        return self.estimates[..., None] + half[..., None] * [-1, 1]
-
-    def _by_student(self, each: Callable[[float, float], float]) -> Array:
-        """`each(t, degrees of freedom)` for every parameter that has an error."""
-        assert self.errors is not None and self.estimates is not None
-        known, found = ~np.isnan(self.errors), np.full(self.errors.shape, np.nan)
-        freedom = np.broadcast_to(np.inf if self.degrees_of_freedom is None else self.degrees_of_freedom, known.shape)
-        with np.errstate(all="ignore"):
-            found[known] = list(map(each, (self.estimates / self.errors)[known].tolist(), freedom[known].tolist()))
-        return found
-
-    @property
-    def chances(self) -> Array | None:
-        """The two-sided p-values, laid out like `errors`."""
-        return None if self.errors is None else self._by_student(student.p_value)
-
-    @property
-    def p_values(self) -> dict[Any, Any]:
-        return self._by_name(self.chances)
-
-    @property
-    def intercept_p_value(self) -> Any:
-        return self._of_intercept(self.chances)
-
-    @property
-    def intervals(self) -> dict[Any, Any]:
-        return self._by_name(self.bounds)
-
-    @property
-    def ratio_name(self) -> str | None:
-        """What exp(coefficient) is, where it means something."""
-        if self.table is None or len(self.table) > 1:
-            return None
-        return self.predictor.loss.ratio_name
-
-    @property
-    def ratios(self) -> dict[str, float]:
-        with np.errstate(over="ignore"):
-            return self._by_name(np.exp(self.table)) if self.ratio_name and self.table is not None else {}
+        return self._fitted.details.get("terms")
 
     @property
     def centers(self) -> list[dict[str, float]] | None:
-        return self.family.details(self).get("centers")
+        """Of the clusters, each by the inputs' names."""
+        return self._fitted.details.get("centers")
 
     @property
-    def has_probabilities(self) -> bool:
-        return self.classes is not None and self.predictor.loss.gives_probabilities
+    def sizes(self) -> list[float] | None:
+        """Of the clusters."""
+        return None if self._fitted.sizes is None else list(self._fitted.sizes)
 
-    @contextmanager
-    def applied_to(
-        self,
-        table: Any,
-        scoring: bool = False,
-        keep_text: KeepText = False,
-        progress: Progress | None = None,
-        intervals: bool = True,
-        **reading: Any,
-    ) -> Iterator[Applied]:
-        design = self.design if intervals or not self.design.context else replace(self.design, context={})
-        with apply(design, table, make_reading(**reading), scoring, keep_text, progress) as applied:
-            if self.extent:
-                self.extent.check(applied)
-            applied.reasons += self.family.leave_out(self.predictor, applied.selection, applied.encoder)
-            if self.interval:
-                self.interval.check(design, applied)
-            yield applied
+    @property
+    def cluster_evidence(self) -> ClusterEvidence | None:
+        """For each number of clusters that was tried, where that chose itself."""
+        return self._fitted.cluster_evidence
 
-    def predict(self, table: Any, **reading: Any) -> Array:
+    # How well it does
+
+    @property
+    def scores(self) -> dict[str, float]:
+        """Those of cross-validation start with cv_, and those of held-out rows with test_."""
+        return dict(self._fitted.scores)
+
+    @property
+    def confusion(self) -> dict[str, Array]:
+        """For the fitted, cv and test rows: a row for each actual class, and a column for each predicted one."""
+        return dict(self._fitted.confusion)
+
+    @property
+    def importance(self) -> dict[str, float]:
+        """How much the loss grows without each column, the largest first."""
+        return dict(self._fitted.importance)
+
+    @property
+    def cautions(self) -> list[str]:
+        """Those of the `notes` that bear on trusting the results."""
+        return list(self._fitted.cautions)
+
+    # Another table
+
+    @method_takes_fields_of(TableArguments)
+    def predict(self, table: TableLike, **reading: object) -> Array:
         """One prediction for each row, in order. Where there can be none it is NaN or None, and a warning says why."""
-        if answers := self._for_records(table, reading, predicting.best_guess):
-            return answers["prediction"]
-        predictions = self._gathered(table, reading, predicting.best_guess)["prediction"]
-        if predictions.dtype == pl.Boolean and predictions.has_nulls():
-            return np.array(predictions.to_list(), dtype=object)
-        return predictions.to_numpy(writable=True)
+        if not reading and (quick := self._quick.answers(table, predicting.best_guess)):
+            return quick["prediction"]
+        found = predicting.answers(self._fitted, table, make_reading(**reading), [predicting.best_guess])["prediction"]
+        if found.dtype == pl.Boolean and found.has_nulls():
+            return np.array(found.to_list(), dtype=object)
+        return found.to_numpy(writable=True)
 
-    def predict_proba(self, table: Any, **reading: Any) -> Array:
+    @method_takes_fields_of(TableArguments)
+    def predict_proba(self, table: TableLike, **reading: object) -> Array:
         """A column for each of `classes`."""
-        if not self.has_probabilities:
+        if not self._fitted.has_probabilities:
             raise InputError("Only a classifier with the logistic loss gives probabilities.")
-        return self._as_matrix(table, reading, [f"probability_{label}" for label in self.classes or []])
+        names = predicting.probability_names(self._fitted)
+        if not reading and (quick := self._quick.answers(table, predicting.predictions)):
+            return np.column_stack([quick[name] for name in names])
+        found = predicting.answers(self._fitted, table, make_reading(**reading), [predicting.predictions])
+        return found.select(names).to_numpy()
 
-    def predict_interval(self, table: Any, **reading: Any) -> Array:
+    @method_takes_fields_of(TableArguments)
+    def predict_interval(self, table: TableLike, **reading: object) -> Array:
         """The lower and the upper end for each row, of shape (rows, 2)."""
-        if self.interval is None:
+        if self._fitted.interval is None:
             raise InputError("This model has no prediction interval. Fit it with one, such as interval=0.9.")
-        return self._as_matrix(table, reading, ["lower", "upper"])
+        if not reading and (quick := self._quick.answers(table, predicting.predictions)):
+            return np.column_stack([quick["lower"], quick["upper"]])
+        found = predicting.answers(self._fitted, table, make_reading(**reading), [predicting.predictions])
+        return found.select("lower", "upper").to_numpy()
 
-    def explain(self, table: Any, **reading: Any) -> pl.DataFrame:
+    @method_takes_fields_of(TableArguments)
+    def explain(self, table: TableLike, **reading: object) -> pl.DataFrame:
         """What each term adds to each row's raw prediction. With three or more classes, to the predicted one's."""
-        predicting.check_explainable(self)
-        return self._gathered(table, reading, predicting.explanations)
+        predicting.check_explainable(self._fitted)
+        return predicting.answers(self._fitted, table, make_reading(**reading), [predicting.explanations])
 
-    def predict_table(self, table: Any, explain: bool = False, **reading: Any) -> pl.DataFrame:
+    @method_takes_fields_of(PredictTableArguments)
+    def predict_table(self, table: TableLike, explain: bool = False, **reading: object) -> pl.DataFrame:
         """What `downslope predict` writes: the table's cells as text, then the prediction and what goes with it."""
-        return self._gathered(table, reading, *predicting.outputs(self, explain), keep_text=True)
+        outputs = predicting.outputs(self._fitted, explain)
+        return predicting.answers(self._fitted, table, make_reading(**reading), outputs, keep_text=True)
 
-    @cached_property
-    def _records(self) -> Records:
-        return Records(self.design, self.extent.limits if self.extent else None)
-
-    @cached_property
-    def _labels(self) -> Array:
-        return pl.Series(self.classes, strict=False).to_numpy()
-
-    def _for_records(self, table: Any, reading: dict[str, Any], output: predicting.Output) -> dict[str, Array] | None:
-        """The answers for a few plain rows. None if the general reader must take them, as for any with a warning."""
-        if reading or type(table) not in (dict, list) or (block := self._records.block(table)) is None:
-            return None
-        raw = self.family.raw(self.predictor, block)
-        if not np.isfinite(raw).all() or (self.extent and not self.extent.keeps_ties(block.X)):
-            return None
-        with np.errstate(over="ignore"):
-            answers = output(self, block, raw)
-        return answers | {"prediction": self._labels[answers["prediction"]]} if self.classes else answers
-
-    def _as_matrix(self, table: Any, reading: dict[str, Any], names: list[str]) -> Array:
-        needs_context = self.interval and any(self.interval.needs[role] for role in self.design.context)
-        if not needs_context and (answers := self._for_records(table, reading, predicting.predictions)):
-            return np.column_stack([answers[name] for name in names])
-        return self._gathered(table, reading, predicting.predictions, depth=1).select(names).to_numpy()
-
-    def _gathered(
-        self, table: Any, reading: dict[str, Any], *outputs: Any, keep_text: bool = False, depth: int = 0
-    ) -> pl.DataFrame:
-        intervals = predicting.predictions in outputs
-        with self.applied_to(table, keep_text=keep_text, intervals=intervals, **reading) as applied:
-            frames = list(predicting.frames(self, applied, outputs))
-        _warn(applied, "predict", stacklevel=4 + depth)
-        return pl.concat(frames or [predicting.frame_of(self, outputs, np.zeros(0, bool), [])])
-
-    def score(self, table: Any, **reading: Any) -> dict[str, float]:
+    @method_takes_fields_of(TableArguments)
+    def score(self, table: TableLike, **reading: object) -> dict[str, float]:
         """Like `scores`, on another table."""
-        with self.applied_to(table, scoring=True, **reading) as applied:
-            scores = self.scores_of(applied.rows())
-        _warn(applied, "score", stacklevel=3)
-        return scores
+        return predicting.scores(self._fitted, table, make_reading(**reading))
 
-    def scores_of(self, rows: Rows) -> dict[str, float]:
-        return self.judge(rows)[0]
+    @cached_property
+    def _quick(self) -> predicting.QuickAnswers:
+        return predicting.QuickAnswers(self._fitted)
 
-    def judge(self, rows: Rows, unseen: bool = True) -> tuple[dict[str, float], Array | None]:
-        """The scores, and for classes the confusion table."""
-        n_classes = None if self.classes is None else len(self.classes)
-        tally = self.family.tally(rows, self.predictor, self.constant, n_classes, self.mistake_costs, self.way_back)
-        tally.update(rival_sums(self.least_squares, self.predictor, rows))
-        scores = scores_from(tally)
-        if self.scores and "r2" not in self.scores:  # as the fitted rows showed, p isn't in the target's units
-            scores = {name: score for name, score in scores.items() if name not in ("r2", "rmse", "mae")}
-        if self.interval and unseen:
-            n_inside, n_rows = rows.reduce(partial(self.interval.covered, self.predictor, self.design))
-            scores["interval_coverage"] = float(n_inside / n_rows)
-        return scores, tally.get("confusion")
+    # Keeping and showing it
 
-    def save(self, path: Any) -> None:
-        check_output(path, self.inputs)
-        model_file.write(vars(self), path)
+    def save(self, path: FilePath) -> None:
+        """Write a model file, which `downslope.load` reads."""
+        check_output(path, self._fitted.inputs)
+        model_file.write(self._fitted, path)
 
     def as_dict(self) -> dict[str, Any]:
         """What `downslope fit --json` prints."""
+        fitted = self._fitted
         result: dict[str, Any] = {"model": self.kind, "target": self.target, "loss": self.loss}
-        result |= {"formula": self.design.formula} if self.design.formula else {}
-        result |= {"link": self.link} if self.link else {}
-        names = [
-            "rows",
-            "rows_dropped",
-            *["rows_held_out"] * bool(self.rows_held_out),
-            *["classes"] * bool(self.classes),
-        ]
-        names += ["intercept", "coefficients", "standard_errors", "intercept_standard_error", "intervals"]
-        names += ["p_values", "intercept_p_value", "errors_kind", "errors_reason", "importance", "l1", "l2"]
-        names += [name for name in ("split", "folds", "cluster_evidence") if getattr(self, name)]
-        result |= {name: getattr(self, name) for name in names} | self.family.details(self)
-        ratios = {self.ratio_name.replace(" ", "_") + "s": self.ratios} if self.ratio_name else {}
-        if self.mistake_costs is not None:
-            result["mistake_costs"] = dict(zip(self.classes or [], self.mistake_costs.tolist(), strict=True))
-        if self.interval:
-            result["interval"] = self.interval.level
+        result |= _where_given(formula=fitted.design.formula, link=fitted.link)
+        result |= {"rows": self.rows, "rows_dropped": self.rows_dropped}
+        result |= _where_given(rows_held_out=self.rows_held_out, classes=self.classes)
+        result |= {name: getattr(self, name) for name in _ALWAYS_LISTED}
+        result |= _where_given(split=fitted.split, folds=fitted.folds, cluster_evidence=self.cluster_evidence)
+        result |= fitted.details
+        if fitted.mistake_costs is not None:
+            result["mistake_costs"] = dict(zip(self.classes or [], fitted.mistake_costs.tolist(), strict=True))
+        if fitted.interval:
+            result["interval"] = fitted.interval.level
         if path := self.penalty_path:
-            parts = ("strengths", "cv_losses", "cv_errors", "coefficients")
-            result["penalty_path"] = {name: getattr(path, name).tolist() for name in parts}
+            result["penalty_path"] = {name: getattr(path, name).tolist() for name in _OF_PENALTY_PATH}
         if self.confusion:
-            result["confusion"] = {rows: table.tolist() for rows, table in self.confusion.items()}
-        said = {"notes": self.notes, "cautions": self.cautions}
-        return {**result, **ratios, "scores": self.scores, **said, "descent": reported(self.descent)}
+            result["confusion"] = {rows: counts.tolist() for rows, counts in self.confusion.items()}
+        if fitted.ratio_name:
+            result[fitted.ratio_name.replace(" ", "_") + "s"] = self.ratios
+        result |= {"scores": self.scores, "notes": self.notes, "cautions": self.cautions}
+        return result | {"descent": reported(self.descent)}
 
     def summary(self, verbose: bool = False) -> str:
         """What `print` shows. `verbose` adds how the descent went."""
-        return summary(self, verbose)
+        return summary(self._fitted, verbose)
 
-    def __str__(self) -> str:
-        return summary(self)
-
-    __repr__ = __str__
+    def __repr__(self) -> str:
+        return self.summary()
 
 
-def _warn(applied: Applied, verb: str, stacklevel: int) -> None:
-    if messages := [*filter(None, [applied.shortfall(verb)]), *applied.doubts]:
-        warnings.warn(" ".join(messages), stacklevel=stacklevel)
+_ALWAYS_LISTED = (
+    *("intercept", "coefficients", "standard_errors", "intercept_standard_error", "intervals"),
+    *("p_values", "intercept_p_value", "errors_kind", "errors_reason", "importance", "l1", "l2"),
+)
+_OF_PENALTY_PATH = ("strengths", "cv_losses", "cv_errors", "coefficients")
 
 
-def load(path: Any) -> Model:
+def _where_given(**values: object) -> dict[str, object]:
+    return {name: value for name, value in values.items() if value}
+
+
+def behind(model: Model) -> FittedModel:
+    """For the package's own floors above `tables`."""
+    return model._fitted
+
+
+def load(path: FilePath) -> Model:
     """Read a model that `Model.save` or `downslope fit --save` wrote."""
-    return Model(**model_file.read(path))
+    return Model(model_file.read(path))

@@ -3,20 +3,18 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
-from typing import Any
-
-import numpy as np
 
 from downslope.errors import InputError
+from downslope.options.table import TableLike
 from downslope.rows import single_threaded_blas
-from downslope.rows.disk import Shelf
 from downslope.tables.options import Options
 from downslope.tables.prepare.prepared import Prepared
 from downslope.tables.reading.sources import Progress, Source
+from downslope.tables.reading.table import shelf_for
 
 
 @contextmanager
-def prepare(table: Any, options: Options, progress: Progress | None = None) -> Iterator[Prepared]:
+def prepare(table: TableLike, options: Options, progress: Progress | None = None) -> Iterator[Prepared]:
     """The rows may live in a temporary file or on workers, so they last only as long as this block."""
     progress = None if options.scheduler else progress  # the workers' reading isn't followed
     with single_threaded_blas(), Source(table, options.reading, options.wanted, progress) as source:
@@ -31,7 +29,3 @@ def prepare(table: Any, options: Options, progress: Progress | None = None) -> I
             with prepare_on_cluster(source, options) as prepared:
                 yield prepared
         source.check_unchanged()
-
-
-def shelf_for(source: Source) -> Shelf:
-    return Shelf(np.inf if source.in_memory else None)

@@ -10,12 +10,12 @@ from downslope.costs.formula import Formula
 from downslope.declaring import check_choices, options_of, take
 from downslope.errors import InputError
 from downslope.options.descent import make_settings
-from downslope.options.reading import Reading
+from downslope.options.reading import ColumnName, Reading
 from downslope.options.table import FitArguments, TableOptions
 from downslope.rows.folds import MOST_FOLDS
 from downslope.settings import Settings, check_count, check_number
 from downslope.tables.design.terms.tokens import tokens_of
-from downslope.tables.kinds import FAMILIES, Kind
+from downslope.tables.kinds import MODEL_KINDS, Kind, usual_kind
 from downslope.tables.scores.decisions import read_costs
 from downslope.text import listing, quoted
 
@@ -30,9 +30,9 @@ class Options(TableOptions):
 
     def __post_init__(self) -> None:
         check_choices(self)
-        if self.model not in (None, *FAMILIES):
+        if self.model not in (None, *MODEL_KINDS):
             hint = f" For that, give {KNOWN_AS[str(self.model)]}." if str(self.model) in KNOWN_AS else ""
-            raise InputError(f"--model must be one of {', '.join(FAMILIES)}, not {self.model!r}.{hint}")
+            raise InputError(f"--model must be one of {', '.join(MODEL_KINDS)}, not {self.model!r}.{hint}")
         check_number("--test-fraction", self.test_fraction)
         if (self.test_fraction or 0) >= 1:
             raise InputError(f"--test-fraction is a share of the rows, such as 0.2, not {self.test_fraction!r}.")
@@ -48,11 +48,8 @@ class Options(TableOptions):
                 raise InputError("The formula names its target, before the ~. Leave out --target.")
             if self.features is not None:
                 raise InputError("The formula names its columns. Leave out --features.")
-        for name, model in (("clusters", "kmeans"), ("hidden", "neural"), ("pairs", "additive")):
-            if getattr(self, name) is not None and self.model != model:
-                raise InputError(f"--{name} is for --model {model}.")
-        self._check_curve()
-        self.family.check_options(self)
+        self._check_own_options()
+        self.kind.check_options(self)
         self._check_loss()
         _layers(self.hidden)
         _baselines(self.baseline)
@@ -60,9 +57,9 @@ class Options(TableOptions):
         self._check_judging()
 
     @property
-    def family(self) -> Kind:
+    def kind(self) -> Kind[Any]:
         """Where the target is left to decide, it chooses among linear models, which take the same options."""
-        return FAMILIES[self.model or "linear"]
+        return MODEL_KINDS[self.model] if self.model else usual_kind(for_classes=False)
 
     @property
     def layers(self) -> Sequence[int] | None:
@@ -80,11 +77,13 @@ class Options(TableOptions):
     @property
     def fills(self) -> bool:
         """Whether rows with a missing value are kept."""
-        return self.missing == "fill" or (self.missing is None and self.family.keeps_gaps)
+        return self.missing == "fill" or (self.missing is None and self.kind.keeps_gaps)
 
-    def _check_curve(self) -> None:
-        if (self.curve is None) == (self.model == "curve"):
-            raise InputError("--curve 'top*dose/(half + dose)' is a model of its own. Give it, and leave out --model.")
+    def _check_own_options(self) -> None:
+        for kind in MODEL_KINDS.values():
+            for name in kind.own_options:
+                if getattr(self, name) is not None and name not in self.kind.own_options:
+                    raise InputError(f"--{name} is for --model {kind.name}.")
         if self.curve is None and isinstance(self.settings.start, Mapping):
             raise InputError("A start by name is for --curve. For this model, give a number for each parameter.")
 
@@ -106,9 +105,9 @@ class Options(TableOptions):
             )
         if self.sigma is not None and self.weights is not None:
             raise InputError("--sigma weights each row by 1 / sigma². Leave out --weights.")
-        if self.sigma is not None and not self.family.has_errors:
+        if self.sigma is not None and not self.kind.has_errors:
             raise InputError(f"--sigma is for linear models and curves. With --model {self.model}, use --weights.")
-        if self.errors != "auto" and not self.family.has_errors:
+        if self.errors != "auto" and not self.kind.has_errors:
             raise InputError(f"--errors is for a linear model's coefficients, and --model {self.model} has none.")
         check_count("--cv", self.cv, least=2)
         if (self.cv or 0) > MOST_FOLDS:
@@ -131,10 +130,10 @@ class Options(TableOptions):
     def needs_time(self) -> bool:
         """Whether the errors depend on the order of the rows in time."""
         is_penalised = bool(self.settings.l1 or self.settings.l2)
-        return self.errors in ("auto", "serial") and self.family.has_errors and not is_penalised
+        return self.errors in ("auto", "serial") and self.kind.has_errors and not is_penalised
 
     @property
-    def labels(self) -> dict[str, Any]:
+    def labels(self) -> dict[str, ColumnName]:
         """The columns that say which rows a split keeps together, by their purpose."""
         given = {"split_by": self.split_by, "split_time": self.split_time}
         return {purpose: name for purpose, name in given.items() if name is not None}
@@ -169,17 +168,12 @@ def _implied_loss(given: TableOptions) -> object:
 def _implied_model(given: TableOptions) -> str | None:
     if given.model:
         return given.model
-    if given.curve is not None:
-        return "curve"
-    if given.pairs is not None:
-        return "additive"
-    if given.clusters is not None:
-        return "kmeans"
-    if given.hidden is not None:
-        return "neural"
+    for kind in MODEL_KINDS.values():
+        if any(getattr(given, name) is not None for name in kind.own_options):
+            return kind.name
     loss = declared(given.loss)
     if loss.for_classes_only:
-        return "logistic" if loss.gives_probabilities else "svm"
+        return usual_kind(for_classes=True, probabilities=loss.gives_probabilities).name
     return None
 
 
@@ -214,7 +208,7 @@ def _refuse_unknown(given: dict[str, Any], known: Iterable[str]) -> None:
         raise InputError(f"There is no option {name}. {hint}")
 
 
-def make_reading(**given: Any) -> Reading:
+def make_reading(**given: object) -> Reading:
     reading = Reading(**take(Reading, given))
     _refuse_unknown(given, options_of(Reading))
     return reading
@@ -224,7 +218,7 @@ def option_names() -> list[str]:
     return list(options_of(FitArguments))
 
 
-def make_options(**given: Any) -> Options:
+def make_options(**given: object) -> Options:
     own = take(TableOptions, given)
     reading = Reading(**take(Reading, given))
     settings = make_settings(given)

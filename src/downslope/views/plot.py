@@ -13,7 +13,7 @@ from typing import Any
 
 from downslope.descent import Descent
 from downslope.errors import InputError
-from downslope.tables import Model
+from downslope.tables.fitted import FittedModel
 from downslope.views.figures.additive import draw_curves, draw_pairs
 from downslope.views.figures.compare import draw_compare, race
 from downslope.views.figures.cost import draw_cost
@@ -31,7 +31,7 @@ __all__ = ["compare", "contour", "cost", "effects", "fit", "path", "residuals", 
 
 def cost(fitted: Any, *data: Any, **options: Any) -> Any:
     """The cost at each iteration, and the gap above the minimum on a log axis. It needs no data."""
-    if isinstance(fitted := fitted_of(fitted), Model | Descent):  # so no file is read again
+    if isinstance(fitted := fitted_of(fitted), FittedModel | Descent):  # so no file is read again
         fitted, data, options = getattr(fitted, "descent", fitted), (), {}
     return draw_cost(subject_of(fitted, data, options)).figure()
 
@@ -47,14 +47,14 @@ def fit(fitted: Any, *data: Any, **options: Any) -> Any:
 def effects(fitted: Any, *data: Any, **options: Any) -> Any:
     """How the prediction changes with each column, the others held. A table's linear model needs no data."""
     subject = subject_of(fitted, data, options)
-    model = fitted_of(fitted) if isinstance(fitted_of(fitted), Model) else getattr(subject, "model", None)
-    return (draw_curves(model) if model and model.terms else draw_effects(subject, model)).figure()
+    model = fitted_of(fitted) if isinstance(fitted_of(fitted), FittedModel) else getattr(subject, "model", None)
+    return (draw_curves(model) if model and model.details.get("terms") else draw_effects(subject, model)).figure()
 
 
 def pairs(fitted: Any) -> Any:
     """A map of each of an additive model's largest pairs. It needs no data."""
-    model = getattr(fitted, "model_", fitted)
-    if not isinstance(model, Model) or not model.terms or (drawing := draw_pairs(model)) is None:
+    model = fitted_of(getattr(fitted, "model_", fitted))
+    if not isinstance(model, FittedModel) or not model.details.get("terms") or (drawing := draw_pairs(model)) is None:
         raise InputError("Only an additive model that has found pairs of columns has maps of them.")
     return drawing.figure()
 
@@ -66,8 +66,8 @@ def residuals(fitted: Any, *data: Any, **options: Any) -> Any:
 
 def path(fitted: Any, *data: Any, **options: Any) -> Any:
     """The cross-validated loss and the coefficients at each strength of an "auto" penalty. It needs no data."""
-    if isinstance(fitted, Model):
-        return draw_path(fitted.penalty_path, fitted.design.names, fitted.fit).figure()
+    if isinstance(model := fitted_of(fitted), FittedModel):
+        return draw_path(model.penalty_path, model.design.names, model.engine_fit).figure()
     if hasattr(fitted, "descent_") and not options:
         return draw_path(
             getattr(fitted, "penalty_path_", None), fitted._names(), getattr(fitted, "fit_", None)
@@ -116,7 +116,7 @@ def compare(
         raise InputError("rates and learning_rates are the same thing. Give one of them.")
     settings = {"max_iter": max_iter}
     if isinstance(
-        fitted_of(problem), Model | Descent
+        fitted_of(problem), FittedModel | Descent
     ):  # these are for the new runs, and not for what is already fitted
         settings |= {name: options.pop(name) for name in ("start", "standardize", "batch_size") if name in options}
     subject = subject_of(problem, data, options)

@@ -23,6 +23,10 @@ class AdditiveModel:
     errors: Array  # of each cell's height, given the penalties; 0 for a pair's
     slopes: Array  # (outputs, terms): how each curve goes on beyond its knots; 0 for levels and pairs
 
+    @property
+    def params(self) -> Array:
+        return np.append(self.heights, self.intercept)
+
     def raw(self, X: Array, n_jobs: int | None = 1) -> Array:
         """The prediction before any link: shape (rows,), or (rows, outputs) for three or more classes."""
         raw = np.empty((len(self.heights), len(X)))

@@ -24,6 +24,10 @@ class Clusters:
     centers: Array  # (clusters, columns), in the data's own units
     scale: Array  # what each column is divided by before distances are measured: 1 unless standardising
 
+    @property
+    def params(self) -> Array:
+        return self.centers.ravel()
+
     def predict(self, X: Matrix, n_jobs: int | None = None) -> Array:
         """Each row's cluster: 0, 1, 2, ..."""
         return np.concatenate(self._on_blocks(find_labels, X, n_jobs))

@@ -37,6 +37,10 @@ class LinearModel:
             coefficients.reshape(loss.outputs, -1), intercept if len(intercept) else np.zeros(loss.outputs), loss
         )
 
+    @property
+    def params(self) -> Array:
+        return np.append(self.coefficients, self.intercept)
+
     def raw(self, X: Matrix, n_jobs: int | None = 1) -> Array:
         """Before any link: of shape (rows,), or (rows, outputs) for three or more classes. It starts no threads."""
         return raw_predictions(X, Line(np.column_stack([self.coefficients, self.intercept]), None))

@@ -16,12 +16,14 @@ from downslope.rows.disk import Shelf, StoredBlock
 from downslope.rows.threads import map_in_order, single_threaded_blas, thread_count
 from downslope.tables.design.terms import Cells, Number, Term, plain_term
 from downslope.tables.design.terms.target import Target
+from downslope.tables.files.records import UNSAVED
 from downslope.tables.reading.cells.dtypes import recoded
 from downslope.tables.reading.columns import Column
 from downslope.tables.reading.names import name_key
 from downslope.tables.reading.parts import Part
 from downslope.tables.reading.table import Table
 
+Label = str | int | float | bool  # of a class
 ROLES = ("target", "weights", "counts", "exposure", "trials", "sigma")
 CONTEXT = ("trials", "weights", "time")  # the columns of a block's context. A sigma stands in the weights' place
 MISSING_LEVEL = "(missing)"
@@ -43,7 +45,7 @@ def context_of(block: Block, role: str) -> Array:
 class Design:
     features: list[Column]
     target: Column | None = None
-    classes: list[Any] | None = None  # numbers, booleans or the target's levels; the positive one last
+    classes: list[Label] | None = None  # numbers, booleans or the target's levels; the positive one last
     weights: Column | None = None
     exposure: Column | None = None
     counts: Column | None = None
@@ -51,20 +53,25 @@ class Design:
     sigma: Column | None = None  # a known measurement error; the row weighs 1 / sigma²
     loss_columns: list[Column] = field(default_factory=list)
     context: dict[str, Column] = field(default_factory=dict)  # by role: what else an interval's width may depend on
-    exposure_power: float = 0.0  # the loss's: the exposure to this power weighs the row; never saved
-    curve: Curve | None = None  # saved with the parameters
     mean_weight: float = 1.0  # which divides the weights, so that their scale changes nothing
     baselines: bool = True  # whether each category's first level goes without a column
     sparse: bool = False  # how categories are written out, for a model that can't read their codes
     na: list[str] = field(default_factory=list)
     separator: str | None = None  # of the file that the model was fitted to
     encoding: str | None = None  # likewise; None for UTF-8
-    coded: bool = False  # whether it can; never saved
-    keeps_gaps: bool = False  # whether the model itself takes missing numbers and unseen levels; never saved
-    formula: str | None = None  # as it was typed
-    chosen_terms: list[Term] | None = None  # None for one plain term of each feature
-    transformed: Target | None = None  # what is fitted in the target's place
-    fitted_names: dict[str, str] = field(default_factory=dict)  # of the columns that `renamed` renamed; never saved
+
+    # A model file keeps these beside the design.
+    formula: str | None = field(default=None, metadata=UNSAVED)  # as it was typed
+    chosen_terms: list[Term] | None = field(default=None, metadata=UNSAVED)  # None for a plain term of each feature
+    transformed: Target | None = field(default=None, metadata=UNSAVED)  # what is fitted in the target's place
+
+    # These follow from the kind of model and its predictor.
+    coded: bool = field(default=False, metadata=UNSAVED)  # whether it can read the codes of categories
+    keeps_gaps: bool = field(default=False, metadata=UNSAVED)  # whether it takes missing numbers and unseen levels
+    exposure_power: float = field(default=0.0, metadata=UNSAVED)  # the exposure to this power weighs the row
+    curve: Curve | None = field(default=None, metadata=UNSAVED)
+
+    fitted_names: dict[str, str] = field(default_factory=dict, metadata=UNSAVED)  # of the columns that were `renamed`
 
     @cached_property
     def terms(self) -> list[Term]:

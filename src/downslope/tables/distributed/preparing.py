@@ -19,7 +19,7 @@ from downslope.tables.reading.sources import Source
 
 @contextmanager
 def prepare_on_cluster(source: Source, options: Options) -> Iterator[Prepared]:
-    refuse_batches(options.family.needs_batches, options.settings.batch_size)
+    refuse_batches(options.kind.needs_batches, options.settings.batch_size)
     if not source.files or not all(path.is_file() for path in source.files):
         raise InputError(
             "--scheduler is for files that the workers can read, such as 'data/*.parquet'. For a Dask array or "

@@ -21,10 +21,10 @@ def sums(design: Design, X: Matrix, factors: Array) -> Array:
             entries = np.append(0.0, factors[first : first + width]).take(codes)
             found[term] += entries if own is None else entries * own
         return found.T
-    table = np.zeros((len(starts), X.shape[1] + 1))
-    for line, span in zip(table, design.spans, strict=True):
+    coefficients = np.zeros((len(starts), X.shape[1] + 1))
+    for line, span in zip(coefficients, design.spans, strict=True):
         line[span] = factors[span]
-    return raw_predictions(X, Line(table, None)).reshape(X.shape[0], -1)
+    return raw_predictions(X, Line(coefficients, None)).reshape(X.shape[0], -1)
 
 
 def _terms_of(starts: list[int], columns: Array) -> Array:

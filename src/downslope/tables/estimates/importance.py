@@ -3,16 +3,22 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
 
 from downslope.arrays import Array, is_sparse
+from downslope.models.linear import LinearModel
 from downslope.rows import Block, Rows, single_threaded_blas
 from downslope.tables.design.encoding import Design
 from downslope.tables.estimates import by_term
+from downslope.tables.predictor import Predictor
 from downslope.tables.scores.scoring import raw_predictions
 
+if TYPE_CHECKING:
+    from downslope.models.additive.model import AdditiveModel
+
+P = TypeVar("P", bound=Predictor)
 SAMPLED_CELLS, FEWEST_ROWS, MOST_ROWS = 60_000, 200, 5_000
 MOST_ADJUSTED = 500  # columns that may make up for each other
 
@@ -33,16 +39,16 @@ class Sample:
 
 
 @dataclass(frozen=True, eq=False)
-class Importance:
+class Importance(Generic[P]):
     """Each kind of model picks its way to lose a column: `made_up_for`, `without_terms` or `shuffled`."""
 
-    predictor: Any
+    predictor: P
     design: Design
     sample: Sample
     scores: dict[str, float]
 
     def by_column(
-        self, twins: list[list[int]], measure: Callable[["Importance", list[list[int]]], Array]
+        self, twins: list[list[int]], measure: Callable[["Importance[P]", list[list[int]]], Array]
     ) -> dict[str, float]:
         """Largest first. Terms that are `twins` say the same, so they are lost together."""
         readers, partners = by_term.readers(self.design), {term: group for group in twins for term in group}
@@ -53,14 +59,14 @@ class Importance:
         names, growth = list(readers), np.maximum(growth, 0.0)
         return {names[j]: float(growth[j]) for j in np.argsort(-growth, kind="stable")}
 
-    def made_up_for(self, groups: list[list[int]]) -> Array:
+    def made_up_for(self: "Importance[LinearModel]", groups: list[list[int]]) -> Array:
         """The other terms are rescaled as best they can be. For least squares on numbers, that is the fit without."""
         terms, inverse = self._terms
         if groups == [[term] for term in range(terms.shape[-1])]:
             return self._growth(terms if inverse is None else terms @ (inverse / inverse.diagonal()))
         return np.array(list(map(self._together, groups)))
 
-    def _together(self, lost: list[int]) -> float:
+    def _together(self: "Importance[LinearModel]", lost: list[int]) -> float:
         terms, inverse = self._terms
         if inverse is None:
             return float(self._growth(terms[..., lost].sum(axis=-1, keepdims=True))[0])
@@ -72,7 +78,7 @@ class Importance:
         return raw_predictions(self.predictor, self.sample.block)
 
     @cached_property
-    def _terms(self) -> tuple[Array, Array | None]:
+    def _terms(self: "Importance[LinearModel]") -> tuple[Array, Array | None]:
         """Centred, of shape (outputs, rows, terms); and the inverse of their curvature, where rows are enough."""
         block, loss = self.sample.block, self.predictor.loss
         terms = by_term.contributions(self.design, block.X, self.predictor.coefficients)
@@ -103,7 +109,7 @@ class Importance:
         weights, most = block.row_weights(), self.scores["constant_loss"] - self.scores["loss"]
         return np.fmin(growth @ weights / weights.sum(), most if most > 0 else np.inf)
 
-    def without_terms(self, groups: list[list[int]]) -> Array:
+    def without_terms(self: "Importance[AdditiveModel]", groups: list[list[int]]) -> Array:
         grids, block = self.predictor.grids, self.sample.block
         reads = [[any(grids.axes[axis].column in group for axis in term) for group in groups] for term in grids.terms]
         lost = self.predictor.contributions(block.X) @ np.reshape(reads, (-1, len(groups))).astype(float)

@@ -1,6 +1,6 @@
 """How the residuals' size differs among rows: a product of a few curves, each of one term or of the prediction."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,7 +14,8 @@ MOST_ROWS, MOST_VALUES = 40_000, 800_000  # to learn from
 LOG_WEIGHT, PREDICTION = -2, -1
 
 
-class Curve(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class SpreadCurve:
     """Straight between its knots, and level beyond them. A category has a knot for each level."""
 
     term: int
@@ -26,17 +27,17 @@ def sample_size(design: Design) -> int:
     return int(np.clip(MOST_VALUES // len(design.terms), 500, MOST_ROWS))
 
 
-def values_for(curves: list[Curve], design: Design, X: Matrix, log_weights: Array, predictions: Array) -> Array:
+def values_for(curves: list[SpreadCurve], design: Design, X: Matrix, log_weights: Array, predictions: Array) -> Array:
     """Without the terms if no curve reads them."""
     if all(curve.term < 0 for curve in curves):
         return np.column_stack([log_weights, predictions])
     return np.column_stack([by_term.values(design, X), log_weights, predictions])
 
 
-def spread_at(curves: list[Curve], values: Array) -> Array:
+def spread_at(curves: list[SpreadCurve], values: Array) -> Array:
     spread = np.ones(len(values))
-    for term, knots, factors in curves:
-        spread *= np.interp(values[:, term], knots, factors)
+    for curve in curves:
+        spread *= np.interp(values[:, curve.term], curve.knots, curve.factors)
     return spread
 
 
@@ -46,7 +47,7 @@ def without_wild(residuals: Array) -> Array:
     return np.minimum(sizes, 10 * np.quantile(sizes, 0.99, method="lower") or np.inf)
 
 
-def learn_curves(design: Design, values: Array, residuals: Array, dependence: float = 1.0) -> list[Curve]:
+def learn_curves(design: Design, values: Array, residuals: Array, dependence: float = 1.0) -> list[SpreadCurve]:
     """One at a time, for as long as the bins of some column differ in their residuals' size by more than chance.
 
     It takes `dependence` rows to tell as much as an independent one.
@@ -58,7 +59,7 @@ def learn_curves(design: Design, values: Array, residuals: Array, dependence: fl
     counts = np.bincount(places, minlength=widths.sum())
     freedom = np.maximum(np.add.reduceat(counts > 0, starts, dtype=int) - 1, 1)
     sizes = without_wild(residuals)
-    curves: list[Curve] = []
+    curves: list[SpreadCurve] = []
     while len(curves) < MOST_CURVES and sizes.any():
         ratios = sizes / spread_at(curves, values)
         ratios /= ratios.mean()
@@ -75,13 +76,13 @@ def learn_curves(design: Design, values: Array, residuals: Array, dependence: fl
         own_bins, own_counts = bins[:, best], counts[starts[best] : starts[best] + widths[best]]
         factors = (np.bincount(own_bins, ratios, widths[best]) + prior_rows) / (own_counts + prior_rows)
         if n_levels[best]:
-            curves.append(Curve(best, np.arange(widths[best], dtype=float), factors))
+            curves.append(SpreadCurve(best, np.arange(widths[best], dtype=float), factors))
             continue
         filled, noise = own_counts > 0, np.var(ratios / factors[own_bins]) * dependence
         knots = np.bincount(own_bins, values[:, best], widths[best])[filled] / own_counts[filled]
         factors = _smoothed(factors[filled], own_counts[filled], noise)
         term = best if best < len(design.terms) else best - len(widths)
-        curves.append(Curve(term, *_to_the_ends(values[:, best], knots, factors)))
+        curves.append(SpreadCurve(term, *_to_the_ends(values[:, best], knots, factors)))
     return curves
 
 

@@ -1,10 +1,9 @@
 """Whether a plain linear fit's residuals bend with one of its numbers."""
 
-from typing import Any
-
 import numpy as np
 
 from downslope.tables.estimates.importance import Sample
+from downslope.tables.fitted import FittedModel
 from downslope.tables.scores.scoring import raw_predictions
 from downslope.text import listing
 
@@ -13,7 +12,7 @@ PLAINLY = 4.5  # standard errors
 WORTH_SAYING = 0.02  # of the residuals' variance
 
 
-def missed_curvature(model: Any, sample: Sample) -> list[str]:
+def missed_curvature(model: FittedModel, sample: Sample) -> list[str]:
     """A score test for a V and for an S in each number. Its errors are robust, so that no outlier can pass it."""
     design, loss = model.design, model.predictor.loss
     if len(sample.values) < FEWEST_ROWS or design.formula or loss.outputs > 1 or not model.descent.succeeded:

@@ -1,7 +1,5 @@
 """What to beware of in a fit, in sentences."""
 
-from typing import Any
-
 import numpy as np
 
 from downslope.arrays import Array
@@ -11,6 +9,7 @@ from downslope.tables.design.selection import Selection
 from downslope.tables.design.terms import Number
 from downslope.tables.estimates.importance import Sample
 from downslope.tables.evaluate.twins import FEWEST_ROWS
+from downslope.tables.fitted import FittedModel
 from downslope.tables.prepare.prepared import Prepared
 from downslope.tables.reading.cells.dates import sounds_like_date
 from downslope.text import number
@@ -97,10 +96,11 @@ def may_hide_influence(prepared: Prepared, sample: Sample) -> bool:
     return False
 
 
-def of_influence(found: list[Influence], model: Any, selection: Selection) -> list[str]:
+def of_influence(found: list[Influence], model: FittedModel, selection: Selection) -> list[str]:
     said = []
     for row, _, column, change in found:
-        value = float(model.table[0, column])
+        assert model.estimates is not None
+        value = float(model.estimates[0, column])
         said.append(
             f"One row moves the fit: without {selection.place(row)}, the coefficient of {model.design.names[column]} "
             f"would be about {number(value + change, 3)}, not {number(value, 3)}. Check that row."
@@ -108,7 +108,7 @@ def of_influence(found: list[Influence], model: Any, selection: Selection) -> li
     return said
 
 
-def of_validation(model: Any, prepared: Prepared) -> list[str]:
+def of_validation(model: FittedModel, prepared: Prepared) -> list[str]:
     said, design = [], prepared.design
     if model.split == "at random":
         dates = [name for name, column in prepared.table.columns.items() if column.kind == "date"]

@@ -7,8 +7,8 @@ from downslope.rows import Rows
 from downslope.rows.counted import CountedFolds
 from downslope.rows.folds import Folds
 from downslope.tables.design.encoding import Design
-from downslope.tables.opening import shelf_for
 from downslope.tables.prepare.prepared import Prepared
+from downslope.tables.reading.table import shelf_for
 
 USUAL_FOLDS = 5
 

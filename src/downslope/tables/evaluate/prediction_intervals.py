@@ -4,7 +4,7 @@ Each row counts once, whatever its weight or size, since the promise is for a sh
 """
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from downslope.tables.design.encoding import Design, context_of
 from downslope.tables.estimates import by_term
 from downslope.tables.estimates.spread import LOG_WEIGHT, PREDICTION, learn_curves, sample_size, without_wild
 from downslope.tables.predict.intervals import Conditions, Interval
+from downslope.tables.predictor import Predictor
 from downslope.tables.prepare.prepared import Prepared
 
 PARTS = 5
@@ -42,7 +43,7 @@ class Misses(NamedTuple):
         return Misses(*(each[which] for each in self))
 
 
-def misses_of(rows: Rows, size: int, predictor: Any, own: Design, design: Design, last_time: float) -> Misses:
+def misses_of(rows: Rows, size: int, predictor: Predictor, own: Design, design: Design, last_time: float) -> Misses:
     """In the order of time. `own` is the design of these rows, which may lack levels and terms of the final one."""
     block = sample_repeated(rows, min(size, sample_size(own)), np.random.default_rng(0))
     values = np.zeros((len(block.y), len(design.terms) + 2))

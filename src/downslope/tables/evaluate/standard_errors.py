@@ -8,11 +8,10 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.errors import InputError
 from downslope.models.linear.inference import Covariance, Influence, Sampling, Uncertainty, nested_levels, student
-from downslope.tables.kinds import Fitted, Kind
+from downslope.tables.kinds import Fit
 from downslope.tables.prepare.prepared import Prepared
 from downslope.text import listing
 
-AS_IF_NORMAL = 1e12  # degrees of freedom, since a model file can't hold infinity
 SURPRISING = 0.001  # the chance of a chi-square so large
 
 
@@ -25,17 +24,17 @@ class StandardErrors:
     influential: list[Influence] = field(default_factory=list)
 
     @property
-    def table(self) -> Array | None:
+    def values(self) -> Array | None:
         return None if self.covariance is None else self.covariance.errors
 
     @property
-    def degrees_of_freedom(self) -> Array | float | None:
-        """None for the normal distribution, one number if all parameters share it, and else a table."""
+    def degrees_of_freedom(self) -> Array | None:
+        """None for the normal distribution, one number if all parameters share it, and else one for each."""
         if self.covariance is None or np.isinf(self.covariance.degrees).all():
             return None
         if not np.ptp(self.covariance.degrees):
-            return float(self.covariance.degrees[0])
-        return np.minimum(self.covariance.degrees_of_freedom, AS_IF_NORMAL)
+            return np.array(self.covariance.degrees[0])
+        return self.covariance.degrees_of_freedom
 
 
 class _Grouping(NamedTuple):
@@ -43,16 +42,14 @@ class _Grouping(NamedTuple):
     groups: Array  # each row's, numbered from 0
 
 
-def standard_errors(
-    prepared: Prepared, family: Kind, fitted: Fitted, seek_influence: bool, baseline_separates: bool
-) -> StandardErrors:
+def standard_errors(prepared: Prepared, fit: Fit, seek_influence: bool) -> StandardErrors:
     design, options = prepared.design, prepared.options
     filled = list(prepared.selection.count_missing([column.name for column in design.features]))
     groupings = _groupings(prepared)
     sampling = _sampling(prepared, groupings)
     if filled:  # only the influential rows will be kept
         sampling = replace(sampling, kind="classical")
-    found = family.uncertainty(fitted, prepared.rows, design, sampling, seek_influence)
+    found = prepared.kind.uncertainty(fit, prepared.rows, design, sampling, seek_influence)
     if filled and found.covariance:
         reason = (
             f"filling the gaps of {listing(filled)} biases the coefficients of related columns, so intervals round "
@@ -60,12 +57,12 @@ def standard_errors(
         )
         return StandardErrors(reason, influential=found.influential)
     if (covariance := found.covariance) is None:
-        if options.errors != "auto" and fitted.fit.descent.succeeded:
+        if options.errors != "auto" and fit.descent.succeeded:
             raise InputError(f"--errors {options.errors} can't be given for this fit: {found.reason}.")
         return StandardErrors(found.reason)
-    if baseline_separates:  # the intercept ran away with that level
+    if fit.baseline_separates:  # the intercept ran away with that level
         covariance = covariance.among(covariance.places % covariance.shape[1] < covariance.shape[1] - 1)
-    cautions = _unsupported(found, prepared, family, groupings) + _misfits(found, prepared)
+    cautions = _unsupported(found, prepared, groupings) + _misfits(found, prepared)
     return StandardErrors(_reason(found, prepared, groupings), found.kind, covariance, cautions, found.influential)
 
 
@@ -111,11 +108,11 @@ def _reason(found: Uncertainty, prepared: Prepared, groupings: list[_Grouping]) 
     return f"{known}, and {found.reason}" if prepared.options.errors == "auto" else known
 
 
-def _unsupported(found: Uncertainty, prepared: Prepared, family: Kind, groupings: list[_Grouping]) -> list[str]:
+def _unsupported(found: Uncertainty, prepared: Prepared, groupings: list[_Grouping]) -> list[str]:
     if not len(found.unsupported):
         return []
     design = prepared.design
-    names = [*family.parameter_names(design), "the intercept"]
+    names = [*prepared.kind.parameter_names(design), "the intercept"]
     lacking = np.zeros(len(names), bool)
     lacking[found.unsupported % len(names)] = True
     for term, span in zip(design.terms, design.spans, strict=True):

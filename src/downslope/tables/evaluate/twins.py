@@ -38,9 +38,9 @@ def find_twins(design: Design, sample: Sample, rows: Rows) -> list[Twins]:
             return []
         compared, products = compared[suspects], products[np.ix_(suspects, suspects)]
         if not sample.is_whole:
-            table = np.zeros((len(compared), len(design.names) + 1))
-            table[np.arange(len(table)), [design.spans[j].start for j in compared]], table[:, -1] = 1, -means[suspects]
-            products, sums = rows.reduce(partial(_products, table))
+            lines = np.zeros((len(compared), len(design.names) + 1))
+            lines[np.arange(len(lines)), [design.spans[j].start for j in compared]], lines[:, -1] = 1, -means[suspects]
+            products, sums = rows.reduce(partial(_products, lines))
             products = products - np.outer(sums, sums) / rows.n_rows
     correlations, left, found = abs(_correlations(products)), np.ones(len(compared), bool), []
     for first in range(len(compared)):
@@ -53,8 +53,8 @@ def find_twins(design: Design, sample: Sample, rows: Rows) -> list[Twins]:
     return found
 
 
-def _products(table: Array, block: Block) -> tuple[Array, Array]:
-    values = raw_predictions(block.X, Line(table, None))
+def _products(lines: Array, block: Block) -> tuple[Array, Array]:
+    values = raw_predictions(block.X, Line(lines, None))
     return values.T @ values, values.sum(axis=0)
 
 

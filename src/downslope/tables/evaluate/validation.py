@@ -4,35 +4,38 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from downslope.arrays import Array
 from downslope.errors import InputError
+from downslope.rows import Rows
+from downslope.rows.folds import Folds
 from downslope.tables.estimates.spread import MOST_ROWS
-from downslope.tables.evaluate.folding import folds_of, splits
-from downslope.tables.evaluate.least_squares import rival_of, rival_sums
+from downslope.tables.evaluate.folding import Split, folds_of, splits
 from downslope.tables.evaluate.prediction_intervals import Misses, last_time_of, misses_of
-from downslope.tables.kinds import FAMILIES, Progress, Task
+from downslope.tables.fitted import Scored
+from downslope.tables.kinds import StageProgress, Task
 from downslope.tables.options import Options
 from downslope.tables.predict.way_back import way_back_of
+from downslope.tables.predictor import Predictor
 from downslope.tables.prepare.prepared import Prepared
 from downslope.tables.scores.decisions import costs_by_class
-from downslope.tables.scores.scoring import Tally, centre_of, scores_from
+from downslope.tables.scores.least_squares import least_squares_sums
+from downslope.tables.scores.scoring import Tally, Yardstick, centre_of, scores_from
 from downslope.text import count
 
 
 @dataclass(frozen=True, eq=False)
 class Validation:
     n_folds: int
-    scores: dict[str, float]
-    confusion: Array | None
+    scored: Scored | None  # if scores are wanted
     misses: list[Misses]  # of each fold, if a prediction interval is wanted
     notes: list[str]
 
 
-def cross_validate(prepared: Prepared, options: Options, progress: Progress | None = None) -> Validation:
-    family, classes, folds = FAMILIES[prepared.model], prepared.design.classes, folds_of(prepared)
+def cross_validate(prepared: Prepared, options: Options, progress: StageProgress | None = None) -> Validation:
     options = replace(options, settings=replace(options.settings, callback=None, log_every=None, progress=None))
-    centre, tallies, misses, n_unscored, n_short = centre_of(prepared.rows), [], [], 0, 0
+    folds, centre = folds_of(prepared), centre_of(prepared.rows)
     n_folds = len(folds)
+    tallies, misses = [], []
+    n_unscored = n_short = 0
     try:
         for k, split in enumerate(splits(prepared, folds)):
             if progress:
@@ -40,23 +43,13 @@ def cross_validate(prepared: Prepared, options: Options, progress: Progress | No
             n_unscored += split.n_unscored
             if split.tested is None:
                 continue
-            fitted = family.fit(Task(options, split.design, split.rows, split.folds)).fit
-            own = split.design.classes
-            n_short += not fitted.descent.succeeded
+            fit = prepared.kind.fit(Task(options, split.design, split.rows, split.folds))
+            n_short += not fit.descent.succeeded
             if options.cv:
-                constant = family.constant(split.rows, fitted.model)
-                costs = costs_by_class(options.costs_of_classes, classes, own)
-                way_back = way_back_of(split.design, split.rows, fitted.model)
-                tally = family.tally(
-                    split.tested, fitted.model, constant, len(own) if own else None, costs, way_back, centre
-                )
-                rival = rival_of(fitted.model, split.design, split.rows, options.settings)
-                tally.update(rival_sums(rival, fitted.model, split.tested))
-                tallies.append(tally.among(own, classes))
+                tallies.append(_tally(prepared, options, split, split.tested, fit.predictor, centre))
             if options.interval:
-                size = int(MOST_ROWS * split.share) + 1
-                last_time = last_time_of(prepared) if folds.times is None else folds.times[folds.uses(k)[0] > 0].max()
-                misses.append(misses_of(split.tested, size, fitted.model, split.design, prepared.design, last_time))
+                size, last_time = int(MOST_ROWS * split.share) + 1, _last_fitted_time(prepared, folds, k)
+                misses.append(misses_of(split.tested, size, fit.predictor, split.design, prepared.design, last_time))
     except InputError as error:
         raise InputError(f"One of the {n_folds} folds of cross-validation can't be fitted. {error}") from None
     if not tallies and not misses:
@@ -64,16 +57,44 @@ def cross_validate(prepared: Prepared, options: Options, progress: Progress | No
             "Cross-validation can score no row: each has a level or a class that its fold didn't fit. If the rows are "
             "split by a category, leave it out of --features."
         )
-    notes = [f"Not cross-validated: {count(n_unscored, 'row')} with a level or class that its fold didn't fit."]
-    notes = notes * bool(n_unscored)
-    notes += [f"The fit fell short of a minimum in {n_short} of the {n_folds} folds."] * bool(n_short)
+    notes = []
+    if n_unscored:
+        notes.append(f"Not cross-validated: {count(n_unscored, 'row')} with a level or class that its fold didn't fit.")
+    if n_short:
+        notes.append(f"The fit fell short of a minimum in {n_short} of the {n_folds} folds.")
     if options.cv and n_folds < options.cv:
         notes.append(f"There are too few rows, groups or times for {options.cv} folds, so there are {n_folds}.")
-    if not tallies:
-        return Validation(n_folds, {}, None, misses, notes)
+    return Validation(n_folds, _pooled(tallies) if tallies else None, misses, notes)
+
+
+def _tally(
+    prepared: Prepared, options: Options, split: Split, tested: Rows, predictor: Predictor, centre: float
+) -> Tally:
+    """All that the tested rows are scored by is learned from the fold's fitted ones."""
+    kind, design = prepared.kind, split.design
+    yardstick = Yardstick(
+        constant=kind.constant(split.rows, predictor),
+        classes=design.classes,
+        mistake_costs=costs_by_class(options.costs_of_classes, prepared.design.classes, design.classes),
+        way_back=way_back_of(design, split.rows, predictor),
+        centre=centre,
+    )
+    tally = kind.tally(tested, predictor, yardstick)
+    least_squares = kind.least_squares(predictor, design, split.rows, options.settings)
+    tally.update(least_squares_sums(least_squares, predictor, tested))
+    return tally.among(design.classes, prepared.design.classes)
+
+
+def _last_fitted_time(prepared: Prepared, folds: Folds, k: int) -> float:
+    if folds.times is None:
+        return last_time_of(prepared)
+    fitted, _ = folds.uses(k)
+    return folds.times[fitted > 0].max()
+
+
+def _pooled(tallies: list[Tally]) -> Scored:
     total = sum(tallies[1:], tallies[0])
-    scores = scores_from(total) | {"loss_error": _error(tallies)}
-    return Validation(n_folds, scores, total.get("confusion"), misses, notes)
+    return Scored(scores_from(total) | {"loss_error": _error(tallies)}, total.get("confusion"))
 
 
 def _error(tallies: list[Tally]) -> float:

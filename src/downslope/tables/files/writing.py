@@ -6,12 +6,12 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from downslope.errors import InputError
 
 
-def check_output(path: Any, inputs: Iterable[Path | int] = ()) -> None:
+def check_output(path: str | os.PathLike[str], inputs: Iterable[Path | int] = ()) -> None:
     """Called before the work, so that none is wasted. An input is a path, or an open file's number."""
     path = Path(path).expanduser()
     if path.is_dir() or not path.parent.is_dir():
@@ -23,7 +23,7 @@ def check_output(path: Any, inputs: Iterable[Path | int] = ()) -> None:
 
 
 @contextmanager
-def writing(path: Any) -> Iterator[IO[bytes]]:
+def writing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     given = Path(path).expanduser()
     final = given.resolve()
     partial = final.with_name(f".{final.name[:100]}.{secrets.token_hex(4)}.partial")

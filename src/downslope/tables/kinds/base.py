@@ -1,71 +1,115 @@
 """What a kind of model answers: how it is fitted, predicts, is explained, is described and is saved.
 
-The defaults suit a model that predicts a target under a loss, and has no parameters worth reading. A `model` is a
-`tables.Model`, and a `predictor` is the engine's plain model, which sees X.
+The defaults suit a model that predicts a target under a loss, and has no parameters worth reading. A kind holds no
+state. `P` is the type of its predictor.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self
+
+from typing_extensions import TypeVar
 
 from downslope.arrays import Array, Matrix
-from downslope.costs import Loss, make_loss
+from downslope.costs import Loss, Squared, make_loss
+from downslope.descent import Descent
 from downslope.errors import InputError
-from downslope.models.linear import best_constant
+from downslope.models.linear import LinearModel, PenaltyPath, best_constant, fit_linear
+from downslope.models.linear.inference import Sampling, Uncertainty
 from downslope.models.linear.solve import Solution
 from downslope.rows import Block, Rows
 from downslope.rows.folds import Folds
+from downslope.settings import Settings
 from downslope.tables.design.encoding import Design, Encoder
 from downslope.tables.design.selection import Selection
 from downslope.tables.design.terms import Term
 from downslope.tables.design.terms.formula import ModelFormula
 from downslope.tables.estimates.importance import Importance
-from downslope.tables.files.saved_values import array
+from downslope.tables.files.records import check_array, part_of
+from downslope.tables.fitted import ClusterEvidence, FittedModel, P_co
+from downslope.tables.predictor import Predictor
 from downslope.tables.present.sections import Section
 from downslope.tables.reading.columns import Column
-from downslope.tables.scores.scoring import Tally, raw_predictions, tally_rows
+from downslope.tables.scores.least_squares import is_comparable
+from downslope.tables.scores.scoring import Tally, Yardstick, raw_predictions, tally_rows
 
-Progress = Callable[[str, int, int], None]  # what is being done, how much of it is done, and of how much
+if TYPE_CHECKING:
+    from downslope.tables.options import Options
+
+P = TypeVar("P", bound=Predictor, default=Predictor)
+StageProgress = Callable[[str, int, int], None]  # what is being done, how much of it is done, and of how much
 USUAL_LOSSES = ("squared", "logistic", "hinge", "binomial")  # which a title doesn't name
 
 
 class Task(NamedTuple):
-    options: Any  # `Options`
+    options: "Options"
     design: Design
     rows: Rows
     folds: Folds  # by which a penalty may choose itself
-    progress: Progress | None = None
+    progress: StageProgress | None = None
 
 
-class Fitted(NamedTuple):
-    fit: Any  # the engine's own result
-    results: dict[str, Any]  # the fields of a Model that only this kind has
-    solution: Solution | None = None  # of a linear model
+@dataclass(frozen=True, eq=False)
+class Fit(Generic[P_co]):
+    """What a kind makes of a task."""
+
+    predictor: P_co
+    descent: Descent
+    notes: list[str]
+    engine_fit: Any = None  # the engine's own result, for errors and figures
+    l1: float = 0.0
+    l2: float = 0.0
+    # Of a linear model:
+    penalty_path: PenaltyPath | None = None
+    solution: Solution | None = None
+    baseline_separates: bool = False  # whether the intercept ran away with a category's baseline level
+    # Of clusters:
+    sizes: list[int | float] | None = None
+    cluster_evidence: ClusterEvidence | None = None
 
 
-class Kind(ABC):
+class SavedParameters(ABC, Generic[P]):
+    """A model file's `parameters`. A subclass is a dataclass, and so a record: see `files/records.py`."""
+
+    @classmethod
+    def of(cls, predictor: P) -> Self:
+        return part_of(predictor, cls)
+
+    @abstractmethod
+    def predictor(self, design: Design, loss: Loss) -> P:
+        """It checks their sizes and sense first."""
+
+
+class Kind(ABC, Generic[P]):
     name: ClassVar[str]
     noun: ClassVar[str]  # for a title
+    Saved: ClassVar[type[SavedParameters[Any]]]
+    #: The options that only this kind takes. Giving one of them asks for it.
+    own_options: ClassVar[tuple[str, ...]] = ()
     usual_loss: ClassVar[str | None] = None  # None leaves it to the target
     has_target: ClassVar[bool] = True
+    takes_classes: ClassVar[bool] = True
     needs_classes: ClassVar[bool] = False
+    #: Whether a target of just two numbers is taken for classes.
+    two_numbers_are_classes: ClassVar[bool] = True
     needs_batches: ClassVar[bool] = False
-    #: Whether X holds categories as codes, and a penalty can choose itself.
+    #: Whether the linear solver fits it to X as it is: categories come as codes, and a penalty can choose itself.
     is_linear: ClassVar[bool] = False
     #: Whether it takes missing numbers and unseen levels as they are.
     keeps_gaps: ClassVar[bool] = False
-    #: Whether a column that gives the target away, or repeats another, is worth a caution.
+    #: Whether a column that gives the target away is worth a caution.
     doubts_columns: ClassVar[bool] = True
     #: Whether it has parameters to give standard errors for.
     has_errors: ClassVar[bool] = False
-    #: Why its prediction has no `parts`, if it hasn't.
-    indivisible: ClassVar[str | None] = None
+    #: Why its prediction has no `contributions`, if it hasn't.
+    indivisible: ClassVar[str | None] = "This model is no sum of one term for each column, so it can't be explained."
     #: What it is scored against.
     simplest: ClassVar[str] = "a constant prediction"
 
     # Fitting
 
-    def check_options(self, options: Any) -> None:
+    def check_options(self, options: "Options") -> None:
         """Refuses those that have no meaning for it, before any file is read."""
         if options.settings.bounds is not None:
             raise InputError(f"--bounds limits a linear model's coefficients, and --model {self.name} has none.")
@@ -78,7 +122,7 @@ class Kind(ABC):
         """None leaves them to the formula, or makes one of each column."""
         return None
 
-    def loss_for(self, options: Any, design: Design) -> Loss:
+    def loss_for(self, options: "Options", design: Design) -> Loss:
         n_classes = None if design.classes is None else len(design.classes)
         usual = self.usual_loss or ("logistic" if n_classes else "squared")
         loss = make_loss(usual if options.loss is None else options.loss, n_classes, options.link)
@@ -87,91 +131,117 @@ class Kind(ABC):
         return loss.of_totals() if design.exposure else loss
 
     @abstractmethod
-    def fit(self, task: Task) -> Fitted: ...
+    def fit(self, task: Task) -> Fit[P]: ...
 
-    def constant(self, rows: Rows, predictor: Any) -> Any:
-        """The `simplest` model's raw prediction."""
-        return best_constant(rows, predictor.loss)
-
-    def tally(self, rows: Rows, predictor: Any, constant: Any, *judged_by: Any) -> Tally:
-        """The sums behind its scores. The arguments are those of `tally_rows`."""
-        return tally_rows(rows, predictor, constant, *judged_by)
-
-    def uncertainty(self, fitted: Fitted, rows: Rows, design: Design, sampling: Any, seek_influence: bool) -> Any:
-        """An `Uncertainty`, if it `has_errors`."""
+    def uncertainty(
+        self, fit: Fit[P], rows: Rows, design: Design, sampling: Sampling, seek_influence: bool
+    ) -> Uncertainty:
+        """If it `has_errors`."""
         raise NotImplementedError
 
-    def cautions(self, model: Any) -> list[str]:
+    def cautions(self, model: FittedModel[P]) -> list[str]:
         """Its own, once the errors are known."""
         return []
 
+    # Scoring
+
+    def loss_of(self, predictor: P) -> Loss | None:
+        return predictor.loss if self.has_target else None
+
+    def constant(self, rows: Rows, predictor: P) -> Array | None:
+        """The `simplest` model's raw prediction."""
+        return best_constant(rows, predictor.loss)
+
+    def least_squares(self, predictor: P, design: Design, rows: Rows, settings: Settings) -> Predictor | None:
+        """What a user's own loss is compared with, if anything."""
+        if not self.has_target or self.keeps_gaps or rows.n_rows <= rows.n_columns + 1:
+            return None
+        if not is_comparable(predictor.loss, design, rows):
+            return None
+        plain = Settings(fit_intercept=settings.fit_intercept, n_jobs=settings.n_jobs)
+        return fit_linear(rows, Squared(), plain, design.names, design.categorical).model
+
+    def tally(self, rows: Rows, predictor: P, yardstick: Yardstick) -> Tally:
+        """The sums behind its scores."""
+        return tally_rows(rows, predictor, yardstick)
+
     # Predicting and explaining
 
-    def leave_out(self, predictor: Any, selection: Selection, encoder: Encoder) -> list[str]:
+    def leave_out(self, predictor: P, selection: Selection, encoder: Encoder) -> list[str]:
         """Takes the rows that it can't predict out of the selection, and gives the reasons."""
         return []
 
-    def raw(self, predictor: Any, block: Block) -> Array:
+    def raw(self, predictor: P, block: Block) -> Array:
         return raw_predictions(predictor, block)
 
-    def predicted(self, predictor: Any, raw: Array) -> Array:
+    def predicted(self, predictor: P, raw: Array) -> Array:
         return predictor.loss.predict(raw)
 
-    def growth_without(self, importance: Importance, groups: list[list[int]]) -> Array:
+    def growth_without(self, importance: Importance[P], groups: list[list[int]]) -> Array:
         """How much the loss grows without each group of terms."""
         return importance.shuffled(groups)
 
-    def parts(self, design: Design, predictor: Any, X: Matrix) -> tuple[list[str], Array]:
+    def contributions(self, design: Design, predictor: P, X: Matrix) -> tuple[list[str], Array]:
         """The terms' labels, and what each adds to the raw prediction, of shape (outputs, rows, terms)."""
         raise InputError(self.indivisible)
 
     # Describing
 
-    def estimates(self, predictor: Any) -> Array | None:
-        """The parameters worth reading: a line for each output, with the intercept or NaN last."""
+    def estimates(self, predictor: P) -> Array | None:
+        """The parameters worth reading: a row for each output, with the intercept or NaN last."""
         return None
 
     def parameter_names(self, design: Design) -> list[str]:
         return design.names
 
-    def intercept(self, predictor: Any) -> Array | None:
+    def intercept(self, predictor: P) -> Array | None:
         return None
 
-    def details(self, model: Any) -> dict[str, Any]:
+    def ratio_name(self, predictor: P) -> str | None:
+        """What the exp of an estimate is, where it means something."""
+        return None
+
+    def details(self, model: FittedModel[P]) -> dict[str, Any]:
         """What only this kind adds to `--json`."""
         return {}
 
-    def subject(self, model: Any) -> str:
+    def subject(self, model: FittedModel[P]) -> str:
         return f"{self.noun} of {model.design.fitted_target}"
 
-    def title(self, model: Any) -> str:
-        link = f" and a {model.link} link" * bool(model.link and model.predictor.loss.opaque)
-        return self.subject(model) + f", with the loss {model.loss}{link}" * (model.loss not in USUAL_LOSSES)
+    def title(self, model: FittedModel[P]) -> str:
+        if model.loss in USUAL_LOSSES:
+            return self.subject(model)
+        title = f"{self.subject(model)}, with the loss {model.loss}"
+        if model.link and model.predictor.loss.opaque:
+            title += f" and a {model.link} link"
+        return title
 
-    def loss_in_words(self, predictor: Any) -> str:
+    def loss_in_words(self, predictor: P) -> str:
         return predictor.loss.description
 
     @abstractmethod
-    def sections(self, model: Any) -> list[Section]:
+    def sections(self, model: FittedModel[P]) -> list[Section]:
         """What its summary says after the scores."""
 
-    def arrival(self, model: Any) -> str:
+    def arrival(self, model: FittedModel[P]) -> str:
         """What `converged` means, in a sentence."""
-        if model.descent.explanation.startswith("Reached the minimum"):
+        if model.descent.is_global:
             return "The fit reached the minimum of its cost."
         return "The fit reached a local minimum, and another start may find a lower one."
 
-    # Saving
+    # Loading, beyond what `Saved` holds
 
-    @abstractmethod
-    def saved(self, predictor: Any) -> dict[str, Any]:
-        """A model file's `parameters`."""
+    def completed(self, design: Design, predictor: P) -> Design:
+        """With the fields that a model file leaves out."""
+        loss = self.loss_of(predictor)
+        exposure_power = loss.exposure_power if loss else 0.0
+        return replace(design, coded=self.is_linear, keeps_gaps=self.keeps_gaps, exposure_power=exposure_power)
 
-    @abstractmethod
-    def restored(self, saved: dict[str, Any], design: Design, loss: Any) -> tuple[Any, Array]:
-        """From those, the predictor, and its parameters as a Descent lists them."""
+    def least_squares_at(self, params: Array, design: Design) -> Predictor:
+        check_array(params, "least_squares", (len(design.names) + 1,))
+        return LinearModel.from_params(params, len(design.names), Squared())
 
-    def restored_results(self, saved: dict[str, Any], predictor: Any) -> dict[str, Any]:
-        """Those of a model file's `fit` whose shape depends on the kind."""
-        known = saved["constant"] is not None
-        return {"constant": array(saved["constant"], "constant", (predictor.loss.outputs,)) if known else None}
+    def check_results(self, model: FittedModel[P]) -> None:
+        """Those whose sizes depend on the kind."""
+        if model.constant is not None:
+            check_array(model.constant, "constant", (model.predictor.loss.outputs,))

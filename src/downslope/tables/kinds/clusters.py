@@ -1,30 +1,54 @@
 """K-means, which has no target and no loss: its prediction is a row's cluster."""
 
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.costs import Loss
 from downslope.errors import InputError
 from downslope.models.columns import describe_columns
 from downslope.rows import Block, Rows
 from downslope.tables.design.encoding import Design
-from downslope.tables.files.saved_values import NUMBER, array, require, typed
-from downslope.tables.kinds.base import Fitted, Kind, Task
+from downslope.tables.files.records import check_array, require
+from downslope.tables.fitted import ClusterEvidence, FittedModel
+from downslope.tables.kinds.base import Fit, Kind, SavedParameters, Task
 from downslope.tables.present.sections import MANY_LINES, MOST_CLASSES_SHOWN, MOST_LINES, Section
-from downslope.tables.scores.scoring import Tally, tally_clusters
+from downslope.tables.scores.scoring import Tally, Yardstick, tally_clusters
 from downslope.text import count, number, percent
 
+if TYPE_CHECKING:
+    from downslope.models.clusters import Clusters
+    from downslope.tables.options import Options
+
 ROUNDING = 1e-7  # of a column's scale: a centre that is nearer to 0 is shown as 0
+SHOWN_PAST_CHOICE, FEWEST_SHOWN = 3, 8  # of the numbers of clusters that were tried
 
 
-class KMeans(Kind):
-    name, noun, simplest = "kmeans", "K-means", "one cluster"
-    has_target = doubts_columns = False
+class KMeans(Kind[Any]):  # `Clusters` have no loss, so they are no whole `Predictor`
+    name = "kmeans"
+    noun = "K-means"
+    own_options = ("clusters",)
+    has_target = False
     indivisible = "A cluster is no sum of one term for each column, so it can't be explained as one."
+    simplest = "one cluster"
 
-    def check_options(self, options: Any) -> None:
+    @dataclass(frozen=True)
+    class Saved(SavedParameters[Any]):
+        centers: Array
+        scale: Array
+
+        def predictor(self, design: Design, loss: Loss) -> "Clusters":
+            from downslope.models.clusters import Clusters
+
+            check_array(self.centers, "centers", (len(self.centers), len(design.names)))
+            check_array(self.scale, "scale", (len(design.names),))
+            require((self.scale > 0).all(), "`scale` must be above 0")
+            return Clusters(self.centers, self.scale)
+
+    def check_options(self, options: "Options") -> None:
         if options.clusters is None:
             raise InputError("K-means needs the number of clusters, such as --clusters 3, or --clusters auto.")
         for name in ("loss", "link", "exposure", "trials"):
@@ -34,102 +58,117 @@ class KMeans(Kind):
             raise InputError("--interval is for a model of a number. K-means predicts none.")
         super().check_options(options)
 
-    def fit(self, task: Task) -> Fitted:
+    def fit(self, task: Task) -> Fit["Clusters"]:
         from downslope.models.clusters import choose_clusters, fit_clusters
 
-        rest = task.options.settings, task.design.names, task.design.categorical
-        if task.options.clusters != "auto":
-            fit = fit_clusters(task.rows, task.options.clusters, *rest)
-            return Fitted(fit, {"sizes": _whole_where_possible(fit.sizes)})
-        choice = choose_clusters(task.rows, *rest)
-        fit = fit_clusters(task.rows, choice.k, *rest, scale=choice.scale)
-        results: dict[str, Any] = {"sizes": _whole_where_possible(fit.sizes)}
-        found = {"clusters": choice.tried, "explained": choice.explained, "depth": choice.depths, "clear": choice.clear}
-        results["cluster_evidence"] = {name: values.tolist() for name, values in found.items()}
-        return Fitted(replace(fit, notes=[*fit.notes, choice.note]), results)
+        rows, design, settings, n_clusters = task.rows, task.design, task.options.settings, task.options.clusters
+        assert n_clusters is not None
+        fit_rows = partial(fit_clusters, rows, settings=settings, names=design.names, categorical=design.categorical)
+        if n_clusters != "auto":
+            fit = fit_rows(n_clusters)
+            return Fit(fit.model, fit.descent, fit.notes, fit, sizes=_whole_where_possible(fit.sizes))
+        choice = choose_clusters(rows, settings, design.names, design.categorical)
+        fit = fit_rows(choice.k, scale=choice.scale)
+        evidence = ClusterEvidence(
+            clusters=choice.tried.tolist(),
+            explained=choice.explained.tolist(),
+            depth=choice.depths.tolist(),
+            clear=choice.clear.tolist(),
+        )
+        notes, sizes = [*fit.notes, choice.note], _whole_where_possible(fit.sizes)
+        return Fit(fit.model, fit.descent, notes, fit, sizes=sizes, cluster_evidence=evidence)
 
-    def constant(self, rows: Rows, predictor: Any) -> Array:
+    def constant(self, rows: Rows, predictor: "Clusters") -> Array:
         return describe_columns(rows).mean
 
-    def tally(self, rows: Rows, predictor: Any, constant: Any, *judged_by: Any) -> Tally:
-        return tally_clusters(rows, predictor, constant)
+    def tally(self, rows: Rows, predictor: "Clusters", yardstick: Yardstick) -> Tally:
+        assert yardstick.constant is not None
+        return tally_clusters(rows, predictor, yardstick.constant)
 
-    def raw(self, predictor: Any, block: Block) -> Array:
+    def raw(self, predictor: "Clusters", block: Block) -> Array:
         return predictor.predict(block.X)
 
-    def predicted(self, predictor: Any, raw: Array) -> Array:
+    def predicted(self, predictor: "Clusters", raw: Array) -> Array:
         return raw
 
-    def details(self, model: Any) -> dict[str, Any]:
+    def details(self, model: FittedModel["Clusters"]) -> dict[str, Any]:
         centres = [dict(zip(model.design.names, centre, strict=True)) for centre in model.predictor.centers.tolist()]
         return {"centers": centres, "sizes": model.sizes}
 
-    def title(self, model: Any) -> str:
-        return f"{self.noun} with {count(len(model.sizes), 'cluster')}"
+    def title(self, model: FittedModel["Clusters"]) -> str:
+        return f"{self.noun} with {count(len(model.predictor.centers), 'cluster')}"
 
-    def loss_in_words(self, predictor: Any) -> str:
+    def loss_in_words(self, predictor: "Clusters") -> str:
         return "the mean squared distance to the nearest centre"
 
-    def sections(self, model: Any) -> list[Section]:
-        return [*_evidence(model), _centres(model)]
+    def sections(self, model: FittedModel["Clusters"]) -> list[Section]:
+        evidence = model.cluster_evidence
+        if evidence is None or not evidence["clusters"]:
+            return [_centres(model)]
+        return [_how_many(evidence, len(model.predictor.centers)), _centres(model)]
 
-    def arrival(self, model: Any) -> str:
-        return "One cluster's centre is the mean of the rows." if len(model.sizes) == 1 else super().arrival(model)
+    def arrival(self, model: FittedModel["Clusters"]) -> str:
+        if len(model.predictor.centers) == 1:
+            return "One cluster's centre is the mean of the rows."
+        return super().arrival(model)
 
-    def saved(self, predictor: Any) -> dict[str, Any]:
-        return {"centers": predictor.centers, "scale": predictor.scale}
-
-    def restored(self, saved: dict[str, Any], design: Design, loss: Any) -> tuple[Any, Array]:
-        from downslope.models.clusters import Clusters
-
-        width = len(design.names)
-        centers = array(saved["centers"], "centers", (len(saved["centers"]), width))
-        require(((scale := array(saved["scale"], "scale", (width,))) > 0).all(), "'scale' must be above 0")
-        return Clusters(centers, scale), centers.ravel()
-
-    def restored_results(self, saved: dict[str, Any], predictor: Any) -> dict[str, Any]:
-        array(sizes := typed(saved, sizes=[NUMBER])["sizes"], "sizes", (len(predictor.centers),))
-        return {"sizes": sizes, "constant": array(saved["constant"], "constant", predictor.scale.shape)}
+    def check_results(self, model: FittedModel["Clusters"]) -> None:
+        check_array(np.array(model.sizes, float), "sizes", (len(model.predictor.centers),))
+        if model.descent.verdict != "diverged":
+            check_array(np.array(model.constant, float), "constant", model.predictor.scale.shape)
+        if evidence := model.cluster_evidence:
+            columns = evidence["clusters"], evidence["explained"], evidence["depth"], evidence["clear"]
+            require(len(set(map(len, columns))) == 1, "`cluster_evidence` is ragged")
 
 
-def _whole_where_possible(sizes: Array) -> list[float]:
+def _whole_where_possible(sizes: Array) -> list[int | float]:
     return [int(size) if size == round(size) else size for size in sizes.tolist()]
 
 
-def _evidence(model: Any) -> list[Section]:
-    """For the number of clusters, as far as a few past the one that was chosen."""
-    if not (evidence := model.cluster_evidence) or not evidence["clusters"]:
-        return []
-    table, chosen = [["clusters", "explained", "gap", ""]], len(model.sizes)
-    for k, explained, depth, clear in zip(
-        *(evidence[key] for key in ("clusters", "explained", "depth", "clear")), strict=True
-    ):
-        if k <= max(chosen + 3, 8):
-            table.append([str(k), percent(explained), percent(depth), "chosen" if k == chosen else "clear" * clear])
+def _how_many(evidence: ClusterEvidence, chosen: int) -> Section:
+    cells = [["clusters", "explained", "gap", ""]]
+    for place, n_clusters in enumerate(evidence["clusters"]):
+        if n_clusters > max(chosen + SHOWN_PAST_CHOICE, FEWEST_SHOWN):
+            continue
+        mark = "clear" if evidence["clear"][place] else ""
+        if n_clusters == chosen:
+            mark = "chosen"
+        cells.append([str(n_clusters), percent(evidence["explained"][place]), percent(evidence["depth"][place]), mark])
     remark = (
         "The gap is how much scarcer rows are midway between two clusters than at their centres, for the worst pair."
     )
-    return [Section("How many clusters", table=table, ends_in_text=True, remark=remark)]
+    return Section("How many clusters", table=cells, ends_in_text=True, remark=remark)
 
 
-def _centres(model: Any) -> Section:
-    names, is_level, n_clusters = model.design.names, model.design.categorical, len(model.sizes)
-    is_long = len(names) > n_clusters and sum(max(len(name), 9) + 3 for name in names) > 80  # then a line is a column
-    most_clusters, most_columns = (MOST_CLASSES_SHOWN, MOST_LINES) if is_long else (MOST_LINES, MANY_LINES)
-    found = model.predictor.centers[:most_clusters]
-    found = np.where(abs(found) < ROUNDING * model.predictor.scale, 0.0, found)
-    table = [["cluster", *map(str, range(len(found)))], ["size", *map(number, model.sizes[:most_clusters])]]
-    for j, name in enumerate(names[:most_columns]):
-        values = found[:, j].tolist()
-        digits = 4 if np.ptp(values) > 0.01 * max(map(abs, values)) else 6  # as years and dates need
-        table.append(
-            [name, *(map(percent, np.round(values, 6)) if is_level[j] else (number(value, digits) for value in values))]
-        )
-    more, what = (n_clusters - most_clusters, "clusters") if is_long else (len(names) - most_columns, "columns")
-    return Section(
-        "Centres",
-        "In the columns' own units." + " A level has its share of the rows." * bool(is_level.any()),
-        table=table if is_long else list(map(list, zip(*table, strict=True))),
-        n_lines=len(names) + 1 if is_long else n_clusters,
-        remark=f"--json lists {more:,} more {what}." * (more > 0),
-    )
+def _centres(model: FittedModel["Clusters"]) -> Section:
+    """With a line for each cluster, or for each input if those would make the lines too long."""
+    names, is_level, n_clusters = model.design.names, model.design.categorical, len(model.predictor.centers)
+    is_long = len(names) > n_clusters and sum(max(len(name), 9) + 3 for name in names) > 80
+    most_clusters, most_inputs = (MOST_CLASSES_SHOWN, MOST_LINES) if is_long else (MOST_LINES, MANY_LINES)
+    centres = model.predictor.centers[:most_clusters]
+    centres = np.where(abs(centres) < ROUNDING * model.predictor.scale, 0.0, centres)
+    sizes = (model.sizes or [])[:most_clusters]
+    cells = [["cluster", *map(str, range(len(centres)))], ["size", *map(number, sizes)]]
+    for j, name in enumerate(names[:most_inputs]):
+        cells.append([name, *_spelled(centres[:, j], is_level[j])])
+
+    lead = "In the columns' own units."
+    if is_level.any():
+        lead += " A level has its share of the rows."
+    if is_long:
+        remark = _left_out(n_clusters - most_clusters, "clusters")
+        return Section("Centres", lead, table=cells, n_lines=len(names) + 1, remark=remark)
+    transposed = [list(line) for line in zip(*cells, strict=True)]
+    remark = _left_out(len(names) - most_inputs, "columns")
+    return Section("Centres", lead, table=transposed, n_lines=n_clusters, remark=remark)
+
+
+def _spelled(values: Array, is_level: bool) -> list[str]:
+    if is_level:
+        return [percent(share) for share in values.round(6)]
+    digits = 4 if np.ptp(values) > 0.01 * abs(values).max() else 6  # as years and dates need
+    return [number(value, digits) for value in values.tolist()]
+
+
+def _left_out(n_more: int, what: str) -> str:
+    return f"--json lists {n_more:,} more {what}." if n_more > 0 else ""

@@ -1,125 +1,180 @@
 """A curve that the user wrote, in columns and parameters."""
 
 import math
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.costs import Loss, Squared
 from downslope.errors import InputError
-from downslope.models.curve import model as curves
+from downslope.models.curve.model import Curve, CurveModel
+from downslope.models.linear.inference import Sampling, Uncertainty
 from downslope.rows import Rows
+from downslope.settings import Settings
 from downslope.tables.design.encoding import Design, Encoder
 from downslope.tables.design.selection import Selection
-from downslope.tables.files.saved_values import array, require, typed
-from downslope.tables.kinds.base import Fitted, Kind, Task
+from downslope.tables.files.records import check_array, require
+from downslope.tables.fitted import FittedModel
+from downslope.tables.kinds.base import Fit, Kind, SavedParameters, Task
 from downslope.tables.present.parameter_tables import importance, of_errors
 from downslope.tables.present.sections import Section
 from downslope.tables.reading.parts import Part
+from downslope.tables.scores.least_squares import is_comparable
 from downslope.text import interval, listing, number
+
+if TYPE_CHECKING:
+    from downslope.tables.options import Options
 
 TIED = 0.99  # a correlation between two estimates
 
 
-class Curve(Kind):
-    name, noun = "curve", "Curve"
-    doubts_columns, has_errors = False, True
+class UserCurve(Kind[CurveModel]):
+    name = "curve"
+    noun = "Curve"
+    own_options = ("curve",)
+    two_numbers_are_classes = False
+    doubts_columns = False
+    has_errors = True
     indivisible = "A curve is no sum of one term for each column, so it can't be explained as one."
 
-    def check_options(self, options: Any) -> None:
+    @dataclass(frozen=True)
+    class Saved(SavedParameters[CurveModel]):
+        curve: str
+        columns: list[str]  # its name for each feature
+        names: list[str]  # of its parameters
+        values: Array
+
+        @classmethod
+        def of(cls, predictor: CurveModel) -> Self:
+            curve = predictor.curve
+            return cls(curve.formula.text, curve.columns, curve.parameters, predictor.params)
+
+        def predictor(self, design: Design, loss: Loss) -> CurveModel:
+            curve = Curve.of(self.curve, self.columns, self.names)
+            widths = {len(design.names), len(design.features), len(self.columns), len(set(self.columns))}
+            is_sound = curve.parameters == self.names and len(widths) == 1 and loss.outputs == 1
+            require(is_sound, "its curve doesn't match its columns and parameters")
+            check_array(self.values, "values", (len(self.names),))
+            return CurveModel(curve, self.values, loss)
+
+    def check_options(self, options: "Options") -> None:
+        if options.curve is None:
+            raise InputError("--curve 'top*dose/(half + dose)' is a model of its own. Give it, and leave out --model.")
         for name in ("formula", "features"):
             if getattr(options, name) is not None:
                 raise InputError(f"The curve names its columns. Leave out --{name}.")
 
-    def fit(self, task: Task) -> Fitted:
+    def fit(self, task: Task) -> Fit[CurveModel]:
         from downslope.models.curve.fit import fit_curve
 
-        assert task.design.curve is not None
         loss = self.loss_for(task.options, task.design)
-        return Fitted(fit_curve(task.rows, task.design.curve, loss, task.options.settings), {})
+        fit = fit_curve(task.rows, _curve_of(task.design), loss, task.options.settings)
+        return Fit(fit.model, fit.descent, fit.notes, fit)
 
-    def uncertainty(self, fitted: Fitted, rows: Rows, design: Design, sampling: Any, seek_influence: bool) -> Any:
+    def uncertainty(
+        self, fit: Fit[CurveModel], rows: Rows, design: Design, sampling: Sampling, seek_influence: bool
+    ) -> Uncertainty:
         from downslope.models.curve.errors import curve_uncertainty
 
-        return curve_uncertainty(fitted.fit, rows, sampling)
+        return curve_uncertainty(fit.engine_fit, rows, sampling)
 
-    def cautions(self, model: Any) -> list[str]:
+    def cautions(self, model: FittedModel[CurveModel]) -> list[str]:
         """Of parameters that are each lost in their error, because another makes up for them."""
         if model.parameter_covariance is None:
             return []
-        errors, names = model.errors[0, :-1], model.design.curve.parameters
+        errors = model.parameter_covariance.errors[0, :-1]
         loose = np.flatnonzero(errors > abs(model.predictor.params))
         correlations = model.parameter_covariance.matrix(loose) / np.outer(errors[loose], errors[loose])
-        tied = loose[(abs(correlations) > TIED).sum(axis=1) > 1]
+        tied = [model.predictor.curve.parameters[j] for j in loose[(abs(correlations) > TIED).sum(axis=1) > 1]]
+        if not tied:
+            return []
         return [
-            f"The data can hardly tell {listing(names[j] for j in tied)} apart: a change of one is made up for by "
-            "another. Their values mean little alone. Widen the range of the data, fix one with --bounds, or use a "
-            "simpler curve."
-        ] * bool(len(tied))
+            f"The data can hardly tell {listing(tied)} apart: a change of one is made up for by another. Their values "
+            "mean little alone. Widen the range of the data, fix one with --bounds, or use a simpler curve."
+        ]
 
-    def leave_out(self, predictor: Any, selection: Selection, encoder: Encoder) -> list[str]:
-        n_rows, (low, high) = selection.move(partial(_is_undefined, encoder, predictor)), predictor.loss.link.ends
-        outside = " or negative" if high == math.inf else " or no probability"
-        return [f"{n_rows:,} where the curve is undefined{outside * (low == 0)}"] * bool(n_rows)
+    def least_squares(self, predictor: CurveModel, design: Design, rows: Rows, settings: Settings) -> CurveModel | None:
+        """The same curve."""
+        from downslope.models.curve.fit import fit_curve
 
-    def estimates(self, predictor: Any) -> Array:
+        if not is_comparable(predictor.loss, design, rows):
+            return None
+        from_here = Settings(start=predictor.params, bounds=settings.bounds)
+        try:
+            return fit_curve(rows, predictor.curve, Squared(), from_here).model
+        except InputError:
+            return None
+
+    def leave_out(self, predictor: CurveModel, selection: Selection, encoder: Encoder) -> list[str]:
+        n_rows = selection.move(partial(_is_undefined, encoder, predictor))
+        if not n_rows:
+            return []
+        reason = f"{n_rows:,} where the curve is undefined"
+        low, high = predictor.loss.link.ends
+        if low == 0:
+            reason += " or negative" if high == math.inf else " or no probability"
+        return [reason]
+
+    def estimates(self, predictor: CurveModel) -> Array:
         return np.append(predictor.params, np.nan)[None]
 
     def parameter_names(self, design: Design) -> list[str]:
-        assert design.curve is not None
-        return design.curve.parameters
+        return _curve_of(design).parameters
 
-    def details(self, model: Any) -> dict[str, Any]:
+    def details(self, model: FittedModel[CurveModel]) -> dict[str, Any]:
         return {"curve": model.predictor.curve.formula.text}
 
-    def sections(self, model: Any) -> list[Section]:
+    def sections(self, model: FittedModel[CurveModel]) -> list[Section]:
         return [*importance(model, "is shuffled"), _parameters(model)]
 
-    def arrival(self, model: Any) -> str:
-        if "search" in model.descent.method and not model.descent.explanation.startswith("Reached the minimum"):
+    def arrival(self, model: FittedModel[CurveModel]) -> str:
+        if "search" in model.descent.method and not model.descent.is_global:
             return "The fit reached a local minimum: the lowest that a search from many starts found."
         return super().arrival(model)
 
-    def saved(self, predictor: Any) -> dict[str, Any]:
-        curve = predictor.curve
-        return {
-            "curve": curve.formula.text,
-            "columns": curve.columns,
-            "names": curve.parameters,
-            "values": predictor.params,
-        }
+    def completed(self, design: Design, predictor: CurveModel) -> Design:
+        return replace(super().completed(design, predictor), curve=predictor.curve)
 
-    def restored(self, saved: dict[str, Any], design: Design, loss: Any) -> tuple[Any, Array]:
-        text, columns, names = typed(saved, curve=str, columns=[str], names=[str]).values()
-        curve, widths = curves.Curve.of(text, columns, names), {len(design.names), len(design.features)}
-        sound = curve.parameters == names and widths == {len(columns)} == {len(set(columns))}
-        require(sound and loss.outputs == 1, "its curve doesn't match its columns and parameters")
-        params = array(saved["values"], "values", (len(names),))
-        return curves.CurveModel(curve, params, loss), params
+    def least_squares_at(self, params: Array, design: Design) -> CurveModel:
+        curve = _curve_of(design)
+        check_array(params, "least_squares", (len(curve.parameters),))
+        return CurveModel(curve, params, Squared())
 
 
-def _is_undefined(encoder: Encoder, model: curves.CurveModel, part: Part, used: Array) -> Array:
-    undefined, rows = np.zeros(part.n_rows, bool), np.flatnonzero(used)
-    undefined[rows] = ~np.isfinite(np.concatenate([[], *(model.raw(block.X) for block in encoder.blocks(part, rows))]))
+def _curve_of(design: Design) -> Curve:
+    assert design.curve is not None
+    return design.curve
+
+
+def _is_undefined(encoder: Encoder, predictor: CurveModel, part: Part, used: Array) -> Array:
+    rows = np.flatnonzero(used)
+    raw = [predictor.raw(block.X) for block in encoder.blocks(part, rows)]
+    undefined = np.zeros(part.n_rows, bool)
+    undefined[rows] = ~np.isfinite(np.concatenate([[], *raw]))
     return undefined
 
 
-def _equation(model: Any) -> list[str]:
-    right, design = " ".join(model.predictor.curve.formula.text.split()), model.design
-    left = design.fitted_target
+def _equation(model: FittedModel[CurveModel]) -> list[str]:
+    left = model.design.fitted_target
     if model.classes:
-        left = f"{'probability of' if model.has_probabilities else 'score for'} {left} being {model.classes[1]}"
-    return [f"{left} =", *(f"{design.exposure.name} * ({right})" if design.exposure else right).split()]
+        scale = "probability of" if model.has_probabilities else "score for"
+        left = f"{scale} {left} being {model.classes[1]}"
+    right = model.predictor.curve.formula.text.strip()
+    if model.design.exposure:
+        right = f"{model.design.exposure.name} * ({right})"
+    return [f"{left} =", *right.split()]
 
 
-def _parameters(model: Any) -> Section:
+def _parameters(model: FittedModel[CurveModel]) -> Section:
     """With no p-values: that a parameter might be 0 is seldom the question."""
-    columns = {"": model.design.curve.parameters, "value": list(map(number, model.predictor.params))}
+    columns = {"": model.predictor.curve.parameters, "value": list(map(number, model.predictor.params))}
     if model.descent.verdict == "unfinished" and model.descent.best is not None:
         columns["at the minimum"] = list(map(number, model.descent.best))
-    if model.errors is not None:
+    if model.errors is not None and model.confidence_intervals is not None:
         columns["std. error"] = [number(error, 4) for error in model.errors[0, :-1]]
-        columns["95% interval"] = [interval(*ends) for ends in model.bounds[0, :-1]]
-    table = [list(columns), *map(list, zip(*columns.values(), strict=True))]
-    return Section("Parameters", equation=_equation(model), table=table, remark=" ".join(of_errors(model)))
+        columns["95% interval"] = [interval(*ends) for ends in model.confidence_intervals[0, :-1]]
+    cells = [list(columns), *map(list, zip(*columns.values(), strict=True))]
+    return Section("Parameters", equation=_equation(model), table=cells, remark=" ".join(of_errors(model)))

@@ -1,1 +1,1 @@
-"""Applying a fitted model to another table."""
+"""What a model keeps in order to predict: its reading rules, its fitted range, intervals, and the way back."""

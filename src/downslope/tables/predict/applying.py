@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -12,21 +12,23 @@ import polars as pl
 from downslope.arrays import Array
 from downslope.errors import InputError
 from downslope.options.reading import Reading
+from downslope.options.table import TableLike
 from downslope.rows import Block, Rows
 from downslope.rows.disk import Shelf, gather
 from downslope.tables.design.encoding import ROLES, Design, Encoder
 from downslope.tables.design.selection import Selection, is_zero
+from downslope.tables.design.terms import Term
 from downslope.tables.design.terms.checks import drop_unusable
+from downslope.tables.design.terms.target import Target
 from downslope.tables.design.trials import check_trials
 from downslope.tables.files.csv_output import column_of
-from downslope.tables.opening import shelf_for
 from downslope.tables.reading.columns import KINDS, Column
 from downslope.tables.reading.names import Names
 from downslope.tables.reading.origin import missing_as
 from downslope.tables.reading.parts import Part
 from downslope.tables.reading.request import Request
 from downslope.tables.reading.sources import Progress, Source
-from downslope.tables.reading.table import read_table
+from downslope.tables.reading.table import read_table, shelf_for
 from downslope.text import count, listing, quoted
 
 KeepText = bool | Literal["csv"]  # whether the cells are to be given back, or only written as CSV
@@ -35,7 +37,7 @@ KeepText = bool | Literal["csv"]  # whether the cells are to be given back, or o
 @contextmanager
 def apply(
     design: Design,
-    table: Any,
+    table: TableLike,
     reading: Reading,
     scoring: bool,
     keep_text: KeepText = False,
@@ -114,8 +116,10 @@ class Applied:
             own = f"Missing values of {columns} get their own effect, or the average one if none was fitted."
             usual = f"Filled the missing values of {columns}, as when the model was fitted."
             self.notes.append(own if design.keeps_gaps else usual)
-        checked: list[Any] = [*design.fallible, *filter(None, [design.target and design.transformed])]
-        self.reasons += drop_unusable([each for each in checked if each.can_fail], selection, self.encoder.cells)
+        fallible: list[Term | Target] = [*design.fallible]
+        if design.target and design.transformed:
+            fallible.append(design.transformed)
+        self.reasons += drop_unusable(fallible, selection, self.encoder.cells)
         if exposure := design.exposure:
             selection.refuse(exposure.name, lambda values: values < 0, "an exposure can't be negative")
             if self.scoring:
@@ -137,7 +141,7 @@ class Applied:
         def gaps(part: Part, _: Array) -> Array | None:
             return part.is_missing(name) if part.values[name].n_missing else None
 
-        def strays(part: Part, _: Array) -> Array | None:
+        def strays(part: Part, _: Array | None) -> Array | None:
             return np.isnan(part.column(name)) & ~part.is_missing(name) if name in part.unreadable else None
 
         if self.design.keeps_gaps and known.kind == "category" and known in self.design.features:
@@ -151,7 +155,7 @@ class Applied:
         if known.fill is None and (n_gaps := self.selection.move(gaps)):
             self.reasons.append(f"{n_gaps:,} with a missing value in {name}{missing_as(table.origins, name)}")
 
-    def _count_unseen(self, name: str, strays: Callable[[Part, Any], Array | None]) -> None:
+    def _count_unseen(self, name: str, strays: Callable[[Part, Array | None], Array | None]) -> None:
         masks = [(strays(part, None), slice(None) if rows is None else rows) for part, rows in self.selection.rows()]
         if n_rows := sum(int(mask[rows].sum()) for mask, rows in masks if mask is not None):
             part, rows = next(self.table.unreadable(name))

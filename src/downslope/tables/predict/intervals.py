@@ -1,7 +1,7 @@
 """A model's prediction intervals: each end lies so many of its row's `scale` from the prediction."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,9 +9,10 @@ from downslope.arrays import Array
 from downslope.costs import IDENTITY, Loss
 from downslope.rows import Block
 from downslope.tables.design.encoding import Design, context_of
-from downslope.tables.estimates.spread import LOG_WEIGHT, PREDICTION, Curve, spread_at, values_for
+from downslope.tables.estimates.spread import LOG_WEIGHT, PREDICTION, SpreadCurve, spread_at, values_for
 from downslope.tables.predict.applying import Applied
 from downslope.tables.predict.way_back import WayBack
+from downslope.tables.predictor import Predictor
 from downslope.tables.scores.scoring import raw_predictions
 from downslope.text import count
 
@@ -34,7 +35,7 @@ class Interval:
     highs: Array
     edges: Array = field(default_factory=lambda: np.empty(0))
     bounds: Array = field(default_factory=lambda: np.array([-np.inf, np.inf]))  # of the fitted target
-    curves: list[Curve] = field(default_factory=list)
+    curves: list[SpreadCurve] = field(default_factory=list)
     #: Under a link, a rate or share has the variance V(mean) (1 / size + this). None leaves it all to the curves.
     overdispersion: float | None = None
     drift: float = 0.0  # the variance grows by the factor 1 + drift * horizon
@@ -79,7 +80,7 @@ class Interval:
         ends = self.centres(rows)[:, None] + scale[:, None] * np.column_stack([self.lows, self.highs])[zones]
         return np.clip(np.clip(ends, *self.bounds), *loss.link.ends)
 
-    def around(self, predictor: Any, design: Design, block: Block, raw: Array) -> Array:
+    def around(self, predictor: Predictor, design: Design, block: Block, raw: Array) -> Array:
         """The ends for the fitted target, given the raw predictions."""
         is_rate = design.exposure is not None and self.overdispersion is not None
         predictions = predictor.loss.predict(predictor.raw(block.X, n_jobs=1) if is_rate else raw)
@@ -94,7 +95,7 @@ class Interval:
         own = way_back.undone(ends)
         return np.sort(np.where(np.isin(ends, self.bounds), own.round(9) + 0.0, own), axis=1)  # a bound is exact
 
-    def covered(self, predictor: Any, design: Design, block: Block) -> tuple[float, float]:
+    def covered(self, predictor: Predictor, design: Design, block: Block) -> tuple[float, float]:
         """How many rows lie within their intervals, and of how many. Each counts once, whatever its size or weight."""
         with np.errstate(all="ignore"):
             lower, upper = self.around(predictor, design, block, raw_predictions(predictor, block)).T

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,14 +11,16 @@ from downslope.rows.counted import sample_repeated
 from downslope.tables.design.encoding import Design
 from downslope.tables.design.terms.target import Target
 from downslope.tables.estimates import by_term
-from downslope.tables.estimates.spread import MOST_BINS, Curve, learn_curves, sample_size, spread_at, values_for
+from downslope.tables.estimates.spread import MOST_BINS, SpreadCurve, learn_curves, sample_size, spread_at, values_for
+from downslope.tables.predictor import Predictor
 from downslope.tables.scores.scoring import raw_predictions
 
 NODES = 8  # that stand for the residuals; they share their first 15 moments
 MOST_ANCHORS = 8
 
 
-class Smear(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Smear:
     """A few weighted residuals, which stand for all those of the rows with about this `spread`."""
 
     spread: float
@@ -28,7 +29,16 @@ class Smear(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class WayBack:
+class Smearing:
+    """What a model file keeps of a `WayBack`."""
+
+    limits: Array  # that a prediction is held within, where the inverse has a pole beyond them, as that of 1/y does
+    smears: list[Smear]  # by rising spread. A row between two gets a mixture
+    curves: list[SpreadCurve]
+
+
+@dataclass(frozen=True, eq=False)
+class WayBack(Smearing):
     """The exp of a mean log falls short of the mean, and by more where the residuals are larger.
 
     So under the squared loss, the inverse is averaged over the prediction plus each residual (Duan's smearing
@@ -36,9 +46,6 @@ class WayBack:
     """
 
     design: Design
-    limits: Array  # that a prediction is held within, where the inverse has a pole beyond them, as that of 1/y does
-    smears: list[Smear]  # by rising spread. A row between two gets a mixture
-    curves: list[Curve]
 
     @property
     def target(self) -> Target:
@@ -90,14 +97,14 @@ class WayBack:
         return Smear(smear.spread, shifts[2:3], np.ones(1)) if np.ptp(shifts) <= 1e-12 * abs(ends).max() else smear
 
 
-def way_back_of(design: Design, rows: Rows, predictor: Any) -> WayBack | None:
+def way_back_of(design: Design, rows: Rows, predictor: Predictor) -> WayBack | None:
     """From the fitted rows."""
     if design.transformed is None:
         return None
     with single_threaded_blas(), np.errstate(all="ignore"):
         found = np.concatenate(list(rows.map(_ends)))
         ends = np.array([found.min(), found.max()])
-        plain = WayBack(design, _limits(design.transformed, ends), [Smear(1.0, np.zeros(1), np.ones(1))], [])
+        plain = WayBack(_limits(design.transformed, ends), [Smear(1.0, np.zeros(1), np.ones(1))], [], design)
         if not predictor.loss.quadratic:  # its predictions are no means
             return plain
         curves, anchors = _learn_spread(design, rows, predictor)
@@ -117,7 +124,7 @@ def _ends(block: Block) -> Array:
     return np.array([block.y.min(), block.y.max()])
 
 
-def _learn_spread(design: Design, rows: Rows, predictor: Any) -> tuple[list[Curve], list[float]]:
+def _learn_spread(design: Design, rows: Rows, predictor: Predictor) -> tuple[list[SpreadCurve], list[float]]:
     """The curves, and the spreads to gather residuals at: each that occurs if they are few, as among some groups."""
     sample = sample_repeated(rows, sample_size(design), np.random.default_rng(0))
     p = raw_predictions(predictor, sample)
@@ -134,7 +141,7 @@ def _learn_spread(design: Design, rows: Rows, predictor: Any) -> tuple[list[Curv
     return curves, anchors.tolist()
 
 
-def _spreads(curves: list[Curve], design: Design, X: Matrix, p: Array) -> Array:
+def _spreads(curves: list[SpreadCurve], design: Design, X: Matrix, p: Array) -> Array:
     return spread_at(curves, values_for(curves, design, X, np.zeros(len(p)), p))
 
 
@@ -144,7 +151,7 @@ def _nearness(spreads: Array, anchors: list[float]) -> list[Array]:
 
 
 def _block_nodes(
-    design: Design, predictor: Any, curves: list[Curve], anchors: list[float], block: Block
+    design: Design, predictor: Predictor, curves: list[SpreadCurve], anchors: list[float], block: Block
 ) -> list[tuple[Array, Array]]:
     p, nodes = raw_predictions(predictor, block), []
     for nearness in _nearness(_spreads(curves, design, block.X, p), anchors):

@@ -7,8 +7,10 @@ from typing import Any
 
 from downslope.errors import InputError
 from downslope.models.labels import MOST_CLASSES, check_classes
+from downslope.tables.design.encoding import Label
 from downslope.tables.design.selection import Selection
 from downslope.tables.design.terms.formula import ModelFormula
+from downslope.tables.kinds import Kind, usual_kind
 from downslope.tables.options import Options
 from downslope.tables.reading.cells.words import level_key
 from downslope.tables.reading.columns import Column
@@ -16,30 +18,14 @@ from downslope.tables.reading.table import Table
 from downslope.text import listing, quoted
 
 
-def choose_model(
+def choose_kind(
     options: Options, formula: ModelFormula | None, table: Table, selection: Selection, name: str | None
-) -> tuple[str, bool]:
-    """The model for the target of this name, and whether that holds classes."""
-    model = options.model
+) -> tuple[Kind[Any], bool]:
+    """The kind of model for the target of this name, and whether that holds classes."""
     if name is None:
-        return options.family.name, False
-    target, for_classes = table.columns[name], options.has_class_loss or options.family.needs_classes
-    if options.trials is not None:
-        model, classify = model or ("logistic" if options.loss == "binomial" else None), False
-    elif model == "curve":
-        classify = (
-            options.has_class_loss or (target.kind, options.loss) == ("boolean", None) or target.kind == "category"
-        )
-    elif formula and formula.transformed:
-        if for_classes:
-            raise InputError(f"The target {formula.transformed.label} is a number, and this model is for classes.")
-        classify = False
-    elif for_classes:
-        classify = model != "linear"
-    elif model == "linear" or options.loss is not None:
-        classify = model != "linear" and target.kind == "category"
-    else:
-        classify = target.kind in ("category", "boolean") or len(selection.distinct(name, 2)) == 2
+        return options.kind, False
+    target = table.columns[name]
+    classify = _holds_classes(target, options, formula, selection)
     if target.kind == "category" and not classify and "category" in table.profiles[target.name].declared:
         raise InputError(
             f"The target {target.name} is declared a category, and a linear model predicts a number. For classes, "
@@ -50,10 +36,33 @@ def choose_model(
             f"The target {target.name} holds text, such as {quoted(target.levels[0])}, and a linear model predicts "
             "a number. For classes, use --model logistic."
         )
-    return model or ("logistic" if classify else "linear"), classify
+    if options.model:
+        return options.kind, classify
+    is_binomial = options.trials is not None and options.loss == "binomial"
+    return usual_kind(for_classes=classify or is_binomial), classify
 
 
-def find_classes(table: Table, selection: Selection, name: str, baseline: str | None) -> tuple[Column, list[Any]]:
+def _holds_classes(target: Column, options: Options, formula: ModelFormula | None, selection: Selection) -> bool:
+    kind = options.kind
+    asks_for_classes = options.has_class_loss or kind.needs_classes
+    if options.trials is not None:
+        return False
+    if formula and formula.transformed:
+        if asks_for_classes:
+            raise InputError(f"The target {formula.transformed.label} is a number, and this model is for classes.")
+        return False
+    if options.model and not kind.takes_classes:
+        return False
+    if asks_for_classes or target.kind == "category":
+        return True
+    if options.loss is not None:
+        return False
+    if target.kind == "boolean":
+        return True
+    return kind.two_numbers_are_classes and len(selection.distinct(target.name, 2)) == 2
+
+
+def find_classes(table: Table, selection: Selection, name: str, baseline: str | None) -> tuple[Column, list[Label]]:
     target, found = table.columns[name], selection.distinct(name, MOST_CLASSES)
     classes: list[Any] = [
         int(value) if value == round(value) and abs(value) < 2**53 else value for value in found.tolist()
@@ -90,8 +99,10 @@ def with_levels(column: Column, present: list[int], typed: str | None) -> Column
     return replace(column, levels=levels)
 
 
-def _as_declared(levels: list[str]) -> list[Any]:
+def _as_declared(levels: list[str]) -> list[Label]:
     """A declared category of whole numbers or booleans has them as its classes."""
     if all(re.fullmatch("0|-?[1-9][0-9]{0,17}", level) for level in levels):
         return list(map(int, levels))
-    return [level == "true" for level in levels] if set(levels) == {"true", "false"} else levels
+    if set(levels) == {"true", "false"}:
+        return [level == "true" for level in levels]
+    return list(levels)

@@ -15,13 +15,14 @@ from downslope.rows import Rows
 from downslope.rows.disk import Shelf, gather
 from downslope.rows.subset import recounted
 from downslope.tables.design.combinations import with_unseen_combinations
-from downslope.tables.design.encoding import MISSING_LEVEL, ROLES, Design, Encoder
+from downslope.tables.design.encoding import MISSING_LEVEL, ROLES, Design, Encoder, Label
 from downslope.tables.design.selection import FITTED, HELD_OUT, Selection, is_zero
 from downslope.tables.design.terms.checks import check_kinds, refuse_undefined
 from downslope.tables.design.terms.formula import ModelFormula, read_formula
 from downslope.tables.design.terms.learning import learn_terms
 from downslope.tables.design.terms.target import Target
 from downslope.tables.design.trials import check_trials
+from downslope.tables.kinds import Kind
 from downslope.tables.options import Options
 from downslope.tables.prepare.cautions import (
     MAY_BE_A_CODE,
@@ -30,7 +31,7 @@ from downslope.tables.prepare.cautions import (
     numbers_the_rows,
     sounds_like_identifier,
 )
-from downslope.tables.prepare.classes import choose_model, find_classes, with_levels
+from downslope.tables.prepare.classes import choose_kind, find_classes, with_levels
 from downslope.tables.prepare.curves import read_curve
 from downslope.tables.prepare.roles import check_numbers, check_roles
 from downslope.tables.prepare.splitting import can_be_scored, hold_out_repeats, hold_out_whole
@@ -48,7 +49,7 @@ class Prepared:
     design: Design
     rows: Rows
     held_out: Rows | None
-    model: str  # which one suits the target, if the options leave that open
+    kind: Kind[Any]  # of model: the one that suits the target, if the options leave that open
     labels: dict[str, Array]  # of each fitted row: its counts, its time, and its value in each `labelled` column
     #: How many repeats of each fitted row, and of each held-out one, have that use. None unless counts were split.
     split_counts: tuple[Array, Array] | None = None
@@ -73,7 +74,7 @@ class Prepared:
         self.rows_dropped = n_rows - self.selection.count()
         if self.formula:
             refuse_undefined(self.formula, self.selection)
-        self.model, classify = choose_model(
+        self.kind, classify = choose_kind(
             self.options, self.formula, self.table, self.selection, self.roles.get("target")
         )
         if options.test_fraction:
@@ -142,11 +143,11 @@ class Prepared:
             ignored = []
         of_terms = self.term_baselines = formula.baselines_in(options.baselines) if formula else {}
         self.baselines = {names.find(name): level for name, level in options.baselines.items() if name not in of_terms}
-        if (target := self.roles.get("target")) is None and options.family.has_target:
+        if (target := self.roles.get("target")) is None and options.kind.has_target:
             raise InputError(f"Name the column to predict with --target. The columns are {listing(names.all, 12)}.")
         if target in (*self.asked_for, *self._weighing, self.roles.get("exposure", ""), self.roles.get("sigma", "")):
             raise InputError(f"{target} is the target, so it can't also help to predict it.")
-        if target and not options.family.has_target:
+        if target and not options.kind.has_target:
             ignored.append(self.roles.pop("target"))
         skipped = {*ignored, *([] if self.asked_for else [*self.roles.values(), *groups, *self.loss_columns])}
         self.features = [name for name in self.asked_for or names.all if name not in skipped]
@@ -175,7 +176,7 @@ class Prepared:
         )
         if both := [name for name in formula.named if name in ignored]:
             raise InputError(f"--formula and --ignore both name {both[0]}.")
-        options.family.check_formula(formula)
+        options.kind.check_formula(formula)
         if formula.target:
             self.roles = {"target": formula.target.of.inputs[0], **self.roles}
         if not formula.intercept:
@@ -198,7 +199,7 @@ class Prepared:
         if reason in KINDS and not (self.formula and name in self.formula.multiplied):
             low, high = self.selection.extent(name)
             guessing = name not in self.asked_for
-            fills_a_level = (reason == "category" or self.options.family.keeps_gaps) and self.options.fills
+            fills_a_level = (reason == "category" or self.options.kind.keeps_gaps) and self.options.fills
             if not low < high and not (low == high and fills_a_level and self.selection.count_missing([name])):
                 reason = "constant" if low == high else EMPTY
             elif guessing and reason == "number" and (unnamed or sounds_like_identifier(name)):
@@ -259,7 +260,7 @@ class Prepared:
         if not selection.count(HELD_OUT):
             raise InputError(f"--test-fraction {fraction:g} of {count(selection.count(), 'row')} holds out none.")
 
-    def _classes(self) -> tuple[Column, list[Any]]:
+    def _classes(self) -> tuple[Column, list[Label]]:
         return find_classes(self.table, self.selection, self.roles["target"], self.baselines.get(self.roles["target"]))
 
     def _feature(self, name: str) -> Column:
@@ -283,7 +284,7 @@ class Prepared:
                 notes.add("Missing is a level of its own in {}.", name, f"{name} ({count(n_missing, 'row')})")
             return replace(column, fill=column.levels.index(commonest) if fill else None)
         column = replace(column, fill=float(totals[1] / (totals[0] or 1)))
-        if n_missing and self.options.family.keeps_gaps:
+        if n_missing and self.options.kind.keeps_gaps:
             notes.add("Missing is a value of its own in {}.", name, f"{name} ({count(n_missing, 'row')})")
         elif n_missing:
             notes.add(
@@ -302,14 +303,14 @@ class Prepared:
         self.left_out["constant"] += [column.name for column in columns if len(column.levels) == 1]
         columns = [column for column in columns if len(column.levels) != 1]
         reasons = [f"Left out as {reason}: {listing(names, 30)}." for reason, names in self.left_out.items() if names]
-        family = self.options.family
-        if (terms := family.own_terms(columns)) is None and self.formula:
+        kind = self.options.kind
+        if (terms := kind.own_terms(columns)) is None and self.formula:
             terms, notes = learn_terms(
                 self.formula,
                 columns,
                 self.selection,
                 self.term_baselines,
-                not family.has_target,
+                not kind.has_target,
                 self.roles.get("counts"),
             )
             read, reasons = {name for term in terms for name in term.inputs}, reasons + notes
@@ -326,23 +327,23 @@ class Prepared:
         for column in [*columns, *roles.values()]:
             if column.kind == "number":
                 add_cautions(column.name, self.selection, self.table.column_notes)
-        design = Design(columns, classes=classes, baselines=family.has_target, na=self.options.reading.missing_marks)
-        design = replace(design, chosen_terms=terms, keeps_gaps=family.keeps_gaps)
+        design = Design(columns, classes=classes, baselines=kind.has_target, na=self.options.reading.missing_marks)
+        design = replace(design, chosen_terms=terms, keeps_gaps=kind.keeps_gaps)
         if self.formula:
             design = replace(design, formula=self.options.formula, transformed=self._transformed())
             # A penalty shrinks an unseen combination toward the rest of the model. With no intercept, that may be 0.
             is_shrunk = self.formula.intercept and (self.options.settings.l1 or self.options.settings.l2)
-            if family.has_target and not is_shrunk:
+            if kind.has_target and not is_shrunk:
                 design = with_unseen_combinations(design, self.selection)
         n_levels = sum(term.width + design.baselines for term, _ in design.entries)
         small = n_levels <= 500 and n_levels * self.selection.count() <= 5_000_000
-        design = replace(design, sparse=n_levels > 64 and not small, coded=family.is_linear, **roles)
+        design = replace(design, sparse=n_levels > 64 and not small, coded=kind.is_linear, **roles)
         design.curve, design.loss_columns = self.curve, [self.table.columns[name] for name in self.loss_columns]
         if design.weights:
             n = self.selection.all_values(design.counts.name).sum() if design.counts else self.selection.count()
             design.mean_weight = float(self.selection.totals(design.weights.name, self._weighing)[0][0] / n)
         if design.exposure:
-            loss = family.loss_for(self.options, design)
+            loss = kind.loss_for(self.options, design)
             design.loss_columns += [design.exposure] * (len(loss.columns) - len(design.loss_columns))
             design.exposure_power = loss.exposure_power
             weight, total = self.selection.totals(design.exposure.name, self._weighing)[0]

@@ -1,9 +1,11 @@
 """What is said of a fitted model, as sections of sentences and tables. The terminal and the report both show these."""
 
 import math
-from typing import Any
 
 from downslope.arrays import Array
+from downslope.descent import Descent
+from downslope.tables.design.encoding import Label
+from downslope.tables.fitted import FittedModel
 from downslope.tables.present.sections import MOST_CLASSES_SHOWN, Section
 from downslope.text import count, listing, number, percent, shortened
 
@@ -32,22 +34,22 @@ AMONG_CLASSES = {
 ROWS = {"fitted": "fitted rows", "cv": "cross-validated", "test": "held-out rows"}  # the most honest last
 
 
-def rows_of(model: Any) -> str:
+def rows_of(model: FittedModel) -> str:
     others = [f"{n:,} {what}" for n, what in ((model.rows_held_out, "held out"), (model.rows_dropped, "dropped")) if n]
     return count(model.rows, "row") + f" ({', '.join(others)})" * bool(others)
 
 
-def sections(model: Any) -> list[Section]:
-    found = [] if model.descent.verdict == "diverged" else [*judgement(model), *model.family.sections(model)]
+def sections(model: FittedModel) -> list[Section]:
+    found = [] if model.descent.verdict == "diverged" else [*judgement(model), *model.kind.sections(model)]
     return found + [Section("Beware", items=model.cautions)] * bool(model.cautions) + notes_of(model)
 
 
-def notes_of(model: Any) -> list[Section]:
+def notes_of(model: FittedModel) -> list[Section]:
     notes = [note for note in model.notes if note not in model.cautions]
     return [Section("Notes", items=notes)] * bool(notes)
 
 
-def explanation(descent: Any, notes: list[str]) -> str:
+def explanation(descent: Descent, notes: list[str]) -> str:
     """Without the notes, which are said elsewhere."""
     text = descent.explanation
     for note in notes:
@@ -55,11 +57,11 @@ def explanation(descent: Any, notes: list[str]) -> str:
     return text
 
 
-def success(model: Any) -> str:
-    return "More training no longer helps." if model.descent.verdict == "settled" else model.family.arrival(model)
+def success(model: FittedModel) -> str:
+    return "More training no longer helps." if model.descent.verdict == "settled" else model.kind.arrival(model)
 
 
-def verdict(model: Any, verbose: bool) -> list[str]:
+def verdict(model: FittedModel, verbose: bool) -> list[str]:
     """Where `auto` has succeeded there is nothing to act on, so one line says so."""
     descent = model.descent
     text = explanation(descent, model.notes)
@@ -70,12 +72,12 @@ def verdict(model: Any, verbose: bool) -> list[str]:
     return [f"Verdict: {descent.verdict}. {text}", work]
 
 
-def _scores_of(model: Any, rows: str) -> dict[str, float]:
+def _scores_of(model: FittedModel, rows: str) -> dict[str, float]:
     start = "" if rows == "fitted" else f"{rows}_"
     return {name.removeprefix(start): score for name, score in model.scores.items() if name.startswith(start)}
 
 
-def fairest_scores(model: Any) -> tuple[str, dict[str, float]]:
+def fairest_scores(model: FittedModel) -> tuple[str, dict[str, float]]:
     """Those of the rows that say most about new ones, after the words that open a sentence about them."""
     rows = [rows for rows in ROWS if _scores_of(model, rows)][-1]
     where = {
@@ -86,7 +88,7 @@ def fairest_scores(model: Any) -> tuple[str, dict[str, float]]:
     return where[rows], _scores_of(model, rows)
 
 
-def judgement(model: Any) -> list[Section]:
+def judgement(model: FittedModel) -> list[Section]:
     columns = {rows: scores for rows in ROWS if (scores := _scores_of(model, rows))}
     rows = list(columns)[-1]
     section = performance(model, {ROWS[rows]: scores for rows, scores in columns.items()}, *fairest_scores(model))
@@ -101,16 +103,20 @@ def judgement(model: Any) -> list[Section]:
     return [section, *confusion(model, model.confusion.get(rows), ROWS[rows])]
 
 
-def performance(model: Any, columns: dict[str, dict[str, float]], where: str, scores: dict[str, float]) -> Section:
+def performance(
+    model: FittedModel, columns: dict[str, dict[str, float]], where: str, scores: dict[str, float]
+) -> Section:
     """The lead is about `scores`."""
-    rival = "a constant rate" if model.design.exposure else model.family.simplest
-    table = score_table(columns, model.classes, model.family.loss_in_words(model.predictor), rival)
+    rival = "a constant rate" if model.design.exposure else model.kind.simplest
+    table = score_table(columns, model.classes, model.kind.loss_in_words(model.predictor), rival)
     if model.design.exposure:  # it would credit the model with what the exposure explains
         table = [line for line in table if line[0] != SCORES["r2"][0]]
     return Section("How well it does", _lead(scores, where, rival) + _saving(scores), table=table, ends_in_text=True)
 
 
-def score_table(columns: dict[str, dict[str, float]], classes: Any, own: str, rival: str) -> list[list[str]]:
+def score_table(
+    columns: dict[str, dict[str, float]], classes: list[Label] | None, own: str, rival: str
+) -> list[list[str]]:
     labels = {"loss": ("loss", own), "constant_loss": ("constant loss", f"the same for {rival}")} | SCORES
     labels |= AMONG_CLASSES if classes and len(classes) > 2 else {}
     which = str(classes[1]) if classes else ""
@@ -146,14 +152,14 @@ def _saving(scores: dict[str, float]) -> str:
     return f" Against ordinary least squares, it {verb} {number(abs(rival - loss), 4)}{share}{more} for each row."
 
 
-def confusion(model: Any, table: Array | None, rows: str) -> list[Section]:
-    if table is None or len(table) > MOST_CLASSES_SHOWN:
+def confusion(model: FittedModel, counts: Array | None, rows: str) -> list[Section]:
+    if counts is None or model.classes is None or len(counts) > MOST_CLASSES_SHOWN:
         return []
-    lines = [[rows, *("predicted " * (len(table) < 5) + label for label in shortened(model.classes, 16))]]
+    lines = [[rows, *("predicted " * (len(counts) < 5) + label for label in shortened(model.classes, 16))]]
     lines += [
-        [f"actual {label}", *map(number, line)] for label, line in zip(model.classes, table.round(1), strict=True)
+        [f"actual {label}", *map(number, line)] for label, line in zip(model.classes, counts.round(1), strict=True)
     ]
-    remark = "Each column is a predicted class. " * (len(table) >= 5)
+    remark = "Each column is a predicted class. " * (len(counts) >= 5)
     if model.mistake_costs is not None:
         costs = listing(f"{number(c)} for {label}" for label, c in zip(model.classes, model.mistake_costs, strict=True))
         remark += f"Each row gets the class with the lowest expected cost. Getting a row wrong costs {costs}."

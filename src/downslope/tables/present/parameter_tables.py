@@ -1,42 +1,50 @@
 """A model's coefficients and the importance of its columns, as sections of its description."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.tables.design.encoding import Design
 from downslope.tables.design.terms import Spline
+from downslope.tables.fitted import FittedModel
 from downslope.tables.present.sections import MANY_LINES, MOST_CLASSES_SHOWN, MOST_LINES, Section
 from downslope.text import count, interval, listing, number, quoted
 
 MOST_COLUMNS_SHOWN = 10
 MOST_IN_EQUATION = 8
 MOST_LOG_RATIO = 5.0
-KINDS = {"classical": "classical", "robust": "robust (a sandwich)", "cluster": "clustered", "serial": "serial"}
+ERRORS_IN_WORDS = {
+    "classical": "classical",
+    "robust": "robust (a sandwich)",
+    "cluster": "clustered",
+    "serial": "serial",
+}
 
 
-def coefficients(model: Any) -> list[Section]:
-    table, names = model.table, [*model.design.names, "(intercept)"]
-    bounds, chances, order, steps = model.bounds, model.chances, _order(model), _steps(model)
+def coefficients(model: FittedModel, estimates: Array) -> list[Section]:
+    errors, classes, names = model.errors, model.classes or [], [*model.design.names, "(intercept)"]
+    bounds, p_values, order, steps = model.confidence_intervals, model.p_values, _order(model), _steps(model, estimates)
     best = model.descent.best if model.descent.verdict == "unfinished" else None
     found, of_splines = [], _of_splines(model.design)
-    for output in range(min(len(table), MOST_CLASSES_SHOWN)):
-        kept = order[table[output, order] != 0] if model.l1 else order
-        shown = [-1, *kept[: MOST_LINES // min(len(table), MOST_CLASSES_SHOWN)]]
-        columns = {f"class {model.classes[output]}" if len(table) > 1 else "": [names[j] for j in shown]}
-        columns["coefficient"] = list(map(number, table[output, shown]))
-        if best is not None and best.size == table.size:
-            lowest = np.append(best[: -len(table)].reshape(len(table), -1)[output], best[output - len(table)])
+    for output in range(min(len(estimates), MOST_CLASSES_SHOWN)):
+        kept = order[estimates[output, order] != 0] if model.l1 else order
+        shown = [-1, *kept[: MOST_LINES // min(len(estimates), MOST_CLASSES_SHOWN)]]
+        columns = {f"class {classes[output]}" if len(estimates) > 1 else "": [names[j] for j in shown]}
+        columns["coefficient"] = list(map(number, estimates[output, shown]))
+        if best is not None and best.size == estimates.size:
+            lowest = np.append(
+                best[: -len(estimates)].reshape(len(estimates), -1)[output], best[output - len(estimates)]
+            )
             columns["at the minimum"] = list(map(number, lowest[shown]))
-        if bounds is not None:
-            columns["std. error"] = [number(error, 4) for error in model.errors[output, shown]]
+        if errors is not None and bounds is not None and p_values is not None:
+            columns["std. error"] = [number(error, 4) for error in errors[output, shown]]
             columns |= {} if model.ratio_name else {"95% interval": [interval(*ends) for ends in bounds[output, shown]]}
-            columns["p-value"] = ["<0.0001" if p < 1e-4 else number(p, 2) for p in chances[output, shown]]
+            columns["p-value"] = ["<0.0001" if p < 1e-4 else number(p, 2) for p in p_values[output, shown]]
         if model.ratio_name:
             own = shown[1:]
             with np.errstate(over="ignore"):
-                columns[model.ratio_name] = ["", *(_ratio(x) for x in np.exp(table[0, own] * steps[own]))]
+                columns[model.ratio_name] = ["", *(_ratio(x) for x in np.exp(estimates[0, own] * steps[own]))]
                 if (steps[own] != 1).any():
                     columns["per"] = ["", *("" if "=" in names[j] else f"{steps[j]:,.10g}" for j in own)]
                 if bounds is not None:
@@ -46,18 +54,22 @@ def coefficients(model: Any) -> list[Section]:
         found.append(
             Section(table=[list(columns), *map(list, zip(*columns.values(), strict=True))], n_lines=len(kept) + 1)
         )
-    found[0].title, found[0].equation, found[0].lead = "Coefficients", _equation(model), _penalty(model)
-    found[-1].remark = " ".join(_remarks(model))
+    found[0].title, found[0].equation, found[0].lead = (
+        "Coefficients",
+        _equation(model, estimates),
+        _penalty(model, estimates),
+    )
+    found[-1].remark = " ".join(_remarks(model, estimates))
     return found
 
 
-def _of_splines(design: Any) -> set[int]:
+def _of_splines(design: Design) -> set[int]:
     """These columns of X never change alone, so a ratio for one would mean nothing."""
     bent = [any(isinstance(factor, Spline) for factor in term.factors) for term in design.terms]
     return set(np.flatnonzero(np.repeat(bent, [term.width for term in design.terms])).tolist())
 
 
-def _order(model: Any) -> Array:
+def _order(model: FittedModel) -> Array:
     """Where not all can be shown, numbers come before levels, and the columns that matter before the others."""
     design = model.design
     if len(design.names) < MANY_LINES:
@@ -66,12 +78,12 @@ def _order(model: Any) -> Array:
     return np.lexsort((-np.repeat(sizes, [term.width for term in design.terms]), design.categorical))
 
 
-def _steps(model: Any) -> Array:
+def _steps(model: FittedModel, estimates: Array) -> Array:
     """For each column of X, the change that its ratio is given for."""
     if model.extent is None:
         return np.ones(len(model.design.names))
     steps = np.repeat(model.extent.steps, [term.width for term in model.design.terms])
-    readable = 10 ** np.floor(np.log10(MOST_LOG_RATIO / np.maximum(abs(model.table[0, :-1]), 1e-300)))
+    readable = 10 ** np.floor(np.log10(MOST_LOG_RATIO / np.maximum(abs(estimates[0, :-1]), 1e-300)))
     return np.where(steps == 1, steps, np.minimum(steps, readable))
 
 
@@ -84,13 +96,13 @@ def _ratio_range(low: float, high: float) -> str:
     return f"{_ratio(low)} to {_ratio(high)}" if is_extreme and _ratio(low) != _ratio(high) else interval(low, high)
 
 
-def _equation(model: Any) -> list[str]:
+def _equation(model: FittedModel, estimates: Array) -> list[str]:
     """Only where it fits whole."""
-    if len(model.table) > 1 or np.count_nonzero(model.table[0, :-1]) > MOST_IN_EQUATION:
+    if len(estimates) > 1 or np.count_nonzero(estimates[0, :-1]) > MOST_IN_EQUATION:
         return []
-    pieces = [number(model.intercept)]
-    for j in np.flatnonzero(model.table[0, :-1]):
-        name, value = model.design.names[j], model.table[0, j]
+    pieces = [number(estimates[0, -1])]
+    for j in np.flatnonzero(estimates[0, :-1]):
+        name, value = model.design.names[j], estimates[0, j]
         pieces.append(f"{'-' if value < 0 else '+'} {number(abs(value))} * {f'[{name}]' if '=' in name else name}")
     if model.classes:
         scale = "log-odds of" if model.has_probabilities else "score for"
@@ -102,25 +114,29 @@ def _equation(model: Any) -> list[str]:
     return [f"{model.design.fitted_target if 'rmse' in model.scores else 'p'} =", *pieces]
 
 
-def _penalty(model: Any) -> str:
+def _penalty(model: FittedModel, estimates: Array) -> str:
     if not model.l1:
         return ""
-    kept, size = int((model.table[:, :-1] != 0).any(axis=0).sum()), len(model.design.names)
+    kept, size = int((estimates[:, :-1] != 0).any(axis=0).sum()), len(model.design.names)
     return f"The penalty l1={model.l1:.4g} kept {kept:,} of {count(size, 'column')}." + " The others are 0." * (
         kept < size
     )
 
 
-def _remarks(model: Any) -> list[str]:
+def _remarks(model: FittedModel, estimates: Array) -> list[str]:
     features, said, thing = model.design.features, [], "term" if model.design.formula else "column"
-    if (more := len(model.table) - MOST_CLASSES_SHOWN) > 0:
+    if (more := len(estimates) - MOST_CLASSES_SHOWN) > 0:
         said.append(f"--json lists {more:,} more classes.")
     if model.classes and len(model.classes) == 2:
         said.append(f"A positive coefficient favours {quoted(model.classes[1])} over {quoted(model.classes[0])}.")
     if model.ratio_name:
         what = "odds of a success" if model.link == "logit" else "prediction"
         what = f"odds of {model.classes[1]}" if model.classes else what
-        change = f"One more unit of a {thing}" if (_steps(model) == 1).all() else f"Raising a {thing} by its 'per'"
+        change = (
+            f"One more unit of a {thing}"
+            if (_steps(model, estimates) == 1).all()
+            else f"Raising a {thing} by its 'per'"
+        )
         said.append(f"{change}, with the others held, multiplies the {what} by its {model.ratio_name}.")
     else:
         what = "class's score" if model.classes else f"{model.link} of the prediction" if model.link else "prediction"
@@ -137,14 +153,18 @@ def _remarks(model: Any) -> list[str]:
     return said + of_errors(model)
 
 
-def of_errors(model: Any) -> list[str]:
+def of_errors(model: FittedModel) -> list[str]:
     if not model.errors_reason:
         return []
-    kind = "There are no standard errors" if model.errors is None else f"Errors are {KINDS[model.errors_kind]}"
+    kind = (
+        "There are no standard errors"
+        if model.errors is None
+        else f"Errors are {ERRORS_IN_WORDS[str(model.errors_kind)]}"
+    )
     return [f"{kind}{',' if model.errors_reason == 'as asked' else ':'} {model.errors_reason}."]
 
 
-def importance(model: Any, how: str) -> list[Section]:
+def importance(model: FittedModel, how: str) -> list[Section]:
     """`how` says what is done to a column to measure it."""
     sizes = {name: size for name, size in model.importance.items() if size > 0}
     if len(model.importance) < 2 or not sizes:
@@ -154,6 +174,6 @@ def importance(model: Any, how: str) -> list[Section]:
     bars = [float(np.nan_to_num(size / max(sizes.values()), nan=1.0)) for size in shown.values()]
     remark = f"How much the loss on the fitted rows grows when one column {how}."
     remark += " Near-twins are left out together." * any("near-twins" in caution for caution in model.cautions)
-    if (more := len(model.importance) - len(table) + 1) > 0:
+    if (more := len(model.importance) - len(shown)) > 0:
         remark += f" {count(more, 'other column')} matter{'s' * (more == 1)} less."
     return [Section("Which columns matter", table=table, bars=bars, remark=remark)]

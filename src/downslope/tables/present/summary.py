@@ -1,9 +1,9 @@
 """A description, laid out for a terminal."""
 
 import textwrap
-from typing import Any
 
 from downslope.arrays import Array
+from downslope.tables.fitted import FittedModel
 from downslope.tables.present import description
 from downslope.tables.present.sections import MANY_LINES, Section
 from downslope.text import count, printable
@@ -11,16 +11,18 @@ from downslope.text import count, printable
 WIDTH = 100
 
 
-def summary(model: Any, verbose: bool = False) -> str:
-    heading = f"{model.family.title(model)}, fitted to {description.rows_of(model)}"
+def summary(model: FittedModel, verbose: bool = False) -> str:
+    heading = f"{model.kind.title(model)}, fitted to {description.rows_of(model)}"
     return as_text(heading, description.sections(model), description.verdict(model, verbose))
 
 
-def score_summary(model: Any, scores: dict[str, float], confusion: Array | None, n_rows: int, notes: list[str]) -> str:
+def score_summary(
+    model: FittedModel, scores: dict[str, float], confusion: Array | None, n_rows: int, notes: list[str]
+) -> str:
     columns = {"these rows": scores, "fitted rows": model.scores}
     sections = [description.performance(model, columns, "On these rows", scores)]
     sections += [*description.confusion(model, confusion, "these rows"), *[Section("Notes", items=notes)] * bool(notes)]
-    return as_text(f"{model.family.title(model)}, scored on {count(n_rows, 'row')}", sections, [])
+    return as_text(f"{model.kind.title(model)}, scored on {count(n_rows, 'row')}", sections, [])
 
 
 def as_text(heading: str, sections: list[Section], closing: list[str]) -> str:

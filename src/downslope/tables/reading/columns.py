@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from downslope.arrays import Array
+from downslope.tables.files.records import UNSAVED
 from downslope.tables.reading.cells.dates import FIRST_YEAR, read_dates
 from downslope.tables.reading.cells.numbers import missing_codes, read_numbers, without_flags
 from downslope.tables.reading.cells.words import MISSING, NO_LEVEL, NO_NUMBER, TRUTH, WORD, is_missing, level_key
@@ -38,7 +39,8 @@ class Column:
     first_year: int | None = None  # of the hundred that a year of two digits may mean, where that was in doubt
     fractions: bool | None = None  # whether the fitted numbers lay within ±1, and so may be percentages over 100
     flags: list[str] = field(default_factory=list)  # marks after a number that are no part of it, as in 53 b
-    scales: tuple[float, float] = (1, 1)  # for this table's numbers without their unit, and with it; never saved
+    #: For this table's numbers without their unit, and with it.
+    scales: tuple[float, float] = field(default=(1, 1), metadata=UNSAVED)
 
     def read(self, spellings: pl.Series, na: list[str]) -> Array:
         """The value of each spelling, or its level's position: NaN if it means missing, and else UNREADABLE."""

@@ -127,3 +127,8 @@ def finish_table(scan: Scan, columns: dict[str, Column], notes: ColumnNotes, she
     parts = [converted(part, columns, scan.source.reading.missing_marks, shelf) for part in scan.parts]
     parts = with_summaries_marked(parts, columns, scan.request.predicting, shelf)
     return Table(scan.source, scan.names, scan.request, scan.profiles, scan.origins, columns, notes, parts, shelf)
+
+
+def shelf_for(source: Source) -> Shelf:
+    """Where its rows are kept: a table that came in memory stays there."""
+    return Shelf(np.inf if source.in_memory else None)

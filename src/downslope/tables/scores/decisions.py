@@ -3,43 +3,50 @@
 import math
 from collections.abc import Mapping
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
 from downslope.arrays import Array
 from downslope.errors import InputError
 from downslope.models.labels import choose_classes
+from downslope.tables.design.encoding import Label
 from downslope.text import listing, quoted
 
 SPELLINGS = {True: ("true", "yes", "1", "y", "t"), False: ("false", "no", "0", "n", "f")}
 
 
-def read_costs(given: Any) -> dict[str, float] | None:
-    """From a mapping, or from `yes=10,no=1`. A class's name may hold commas and equals signs itself."""
+def read_costs(given: object) -> dict[str, float] | None:
+    """From a mapping, or from `yes=10,no=1`."""
     if given is None:
         return None
-    wrong = InputError(f"--mistake-costs gives each class a cost above 0, as in yes=10,no=1, not {quoted(given)}.")
-    if isinstance(given, str):
-        text, given, name = given, {}, ""
-        for word in text.split(","):
-            before, sign, cost = word.rpartition("=")
-            try:
-                given[(name + before).strip()], name = float(cost if sign else ""), ""
-            except ValueError:
-                name += word + ","
-        if name:
-            raise wrong
-    if not isinstance(given, Mapping) or not all(
-        isinstance(c, Real) and 0 < float(c) < math.inf for c in given.values()
-    ):
-        raise wrong
-    return {str(name): float(cost) for name, cost in given.items()}
+    costs = _typed_costs(given) if isinstance(given, str) else given
+    if not isinstance(costs, Mapping) or not all(map(_is_cost, costs.values())):
+        raise InputError(f"--mistake-costs gives each class a cost above 0, as in yes=10,no=1, not {quoted(given)}.")
+    return {str(name): float(cost) for name, cost in costs.items()}
 
 
-def costs_by_class(given: dict[str, float] | None, classes: Any, among: Any = None) -> Array | None:
+def _typed_costs(text: str) -> dict[str, float] | None:
+    """None if the last class has no cost. A class's name may hold commas and equals signs itself."""
+    costs, start_of_name = {}, ""
+    for word in text.split(","):
+        end_of_name, sign, cost = word.rpartition("=")
+        try:
+            costs[(start_of_name + end_of_name).strip()] = float(cost if sign else "")
+            start_of_name = ""
+        except ValueError:
+            start_of_name += word + ","
+    return None if start_of_name else costs
+
+
+def _is_cost(value: object) -> bool:
+    return isinstance(value, Real) and 0 < float(value) < math.inf
+
+
+def costs_by_class(
+    given: dict[str, float] | None, classes: list[Label] | None, among: list[Label] | None = None
+) -> Array | None:
     """A class that isn't named costs 1. `among` picks some of the classes."""
-    if given is None:
+    if given is None or classes is None:
         return None
     costs = np.ones(len(classes))
     for typed, cost in given.items():
@@ -52,7 +59,7 @@ def costs_by_class(given: dict[str, float] | None, classes: Any, among: Any = No
     return costs if among is None else costs[[classes.index(label) for label in among]]
 
 
-def _means(typed: str, label: Any) -> bool:
+def _means(typed: str, label: Label) -> bool:
     if isinstance(label, bool):
         return typed.casefold() in SPELLINGS[label]
     try:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -10,9 +10,14 @@ from downslope.arrays import Array
 from downslope.costs import IDENTITY, LOG, Loss
 from downslope.rows import Block, Rows, single_threaded_blas
 from downslope.rows.threads import thread_count
+from downslope.tables.design.encoding import Label
 from downslope.tables.design.terms.target import Target
+from downslope.tables.predictor import Predictor
 from downslope.tables.scores.decisions import decide
 from downslope.tables.scores.ranking import count_places, exact_pairs, pairs_of
+
+if TYPE_CHECKING:
+    from downslope.models.clusters import Clusters
 
 EXACT_AUC = 1_000_000  # rows; with more, scores are ranked in bins
 BINS = 2**17
@@ -31,13 +36,28 @@ class OwnUnits(Protocol):
     def in_own_units(self, block: Block, p: Array) -> tuple[Array, Array]: ...
 
 
+class Yardstick(NamedTuple):
+    """What a model's predictions are scored by, besides its loss."""
+
+    constant: Array | None  # the best raw prediction that ignores the columns, found on the rows that were fitted
+    classes: list[Label] | None
+    mistake_costs: Array | None = None
+    way_back: OwnUnits | None = None
+    centre: float | None = None  # see `centre_of`. Tallies that will be added must share it
+
+
+class LossShape(NamedTuple):
+    in_units: bool  # whether predictions are in the target's units, so that a row's loss is lowest at p = y
+    lopsided: bool
+
+
 class Tally(dict[str, Any]):
     """Weighted sums over rows, by name. Those of different rows add up, whichever model predicted each."""
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally({name: total + other[name] for name, total in self.items() if name in other})
 
-    def among(self, own: list[Any] | None, classes: list[Any] | None) -> "Tally":
+    def among(self, own: list[Label] | None, classes: list[Label] | None) -> "Tally":
         """From a model that knows only its `own` of the classes."""
         if own is None or classes is None or own == classes:
             return self
@@ -52,27 +72,18 @@ def centre_of(rows: Rows) -> float:
     return 0.0 if y is None else float(y[0])
 
 
-def tally_rows(
-    rows: Rows,
-    predictor: Any,
-    constant: Array | None,
-    n_classes: int | None,
-    costs: Array | None = None,
-    way_back: OwnUnits | None = None,
-    centre: float | None = None,
-) -> Tally:
-    """`constant` is the best raw prediction that ignores the columns, found on the rows that were fitted."""
+def tally_rows(rows: Rows, predictor: Predictor, yardstick: Yardstick) -> Tally:
     with single_threaded_blas(), np.errstate(all="ignore"):
-        if n_classes is not None:
-            return _class_tally(rows, predictor, constant, n_classes, costs)
-        centre = centre_of(rows) if centre is None else centre
-        centre = float(way_back.target.inverse(np.array(centre))) if way_back else centre
-        return rows.reduce(
-            partial(_number_sums, predictor, constant, centre, way_back, *shape_of(predictor.loss, rows))
-        )[0]
+        if yardstick.classes is not None:
+            return _class_tally(rows, predictor, yardstick.constant, len(yardstick.classes), yardstick.mistake_costs)
+        centre = centre_of(rows) if yardstick.centre is None else yardstick.centre
+        if yardstick.way_back:
+            centre = float(yardstick.way_back.target.inverse(np.array(centre)))
+        shape = shape_of(predictor.loss, rows)
+        return rows.reduce(partial(_number_sums, predictor, yardstick.constant, centre, yardstick.way_back, shape))[0]
 
 
-def tally_clusters(rows: Rows, clusters: Any, mean: Array) -> Tally:
+def tally_clusters(rows: Rows, clusters: "Clusters", mean: Array) -> Tally:
     with single_threaded_blas(), np.errstate(all="ignore"):
         return rows.reduce(partial(_cluster_sums, clusters, mean))[0]
 
@@ -101,7 +112,7 @@ def scores_from(tally: Tally) -> dict[str, float]:
     return {name: float(score) for name, score in scores.items()}
 
 
-def raw_predictions(predictor: Any, block: Block) -> Array:
+def raw_predictions(predictor: Predictor, block: Block) -> Array:
     """On one thread: a pass already shares its blocks among all of them."""
     raw = predictor.raw(block.X, n_jobs=1)
     return raw if block.offset is None else raw + block.offset
@@ -122,8 +133,8 @@ def _sums(block: Block, **values: Array) -> Tally:
     return Tally({name: weights @ each for name, each in values.items()}, weight=weights.sum(), loss_spread=spread)
 
 
-def _cluster_sums(clusters: Any, mean: Any, block: Block) -> tuple[Tally]:
-    one_cluster = type(clusters)(mean[None], clusters.scale)
+def _cluster_sums(clusters: "Clusters", mean: Array, block: Block) -> tuple[Tally]:
+    one_cluster = replace(clusters, centers=mean[None])
     own, constant = (model.nearest(block.X, n_jobs=1)[1] for model in (clusters, one_cluster))
     return (Tally(_sums(block, loss=own, constant_loss=constant), perfect=0.0),)
 
@@ -134,32 +145,39 @@ def _constant_losses(loss: Loss, constant: Array | None, block: Block, like: Arr
     return loss.value(block.y, np.zeros_like(like) + constant + (0 if block.offset is None else block.offset))
 
 
-def shape_of(loss: Loss, rows: Rows) -> tuple[bool, bool]:
-    """Whether predictions are in the target's units, so that a row's loss is lowest at p = y; and if it is lopsided."""
+def shape_of(loss: Loss, rows: Rows) -> LossShape:
+    """A user's loss is probed on both sides of some targets."""
     if not loss.opaque:
-        return True, loss.quantile_level is not None
+        return LossShape(in_units=True, lopsided=loss.quantile_level is not None)
     if loss.link != IDENTITY:
-        return True, shape_of(replace(loss, link=IDENTITY), rows)[1]  # type: ignore[call-arg]
+        unlinked = replace(loss, link=IDENTITY)  # type: ignore[call-arg]
+        return LossShape(in_units=True, lopsided=shape_of(unlinked, rows).lopsided)
     y = rows.sample(200, np.random.default_rng(0)).y
     under, at, over = (loss.value(y, y + side * 0.05 * loss.scale(y)) for side in (-1, 0, 1))
     in_units = bool(np.mean(np.fmin(under, over) < at) <= 0.1)
-    return in_units, bool(in_units and np.mean(abs(under - over) > 1e-6 * (under + over - 2 * at)) > 0.5)
+    lopsided = in_units and bool(np.mean(abs(under - over) > 1e-6 * (under + over - 2 * at)) > 0.5)
+    return LossShape(in_units, lopsided)
 
 
 def _number_sums(
-    predictor: Any, constant: Array | None, centre: float, way_back: Any, in_units: bool, lopsided: bool, block: Block
+    predictor: Predictor,
+    constant: Array | None,
+    centre: float,
+    way_back: OwnUnits | None,
+    shape: LossShape,
+    block: Block,
 ) -> tuple[Tally]:
     loss, y, raw = predictor.loss, block.y, raw_predictions(predictor, block)
     each = {"loss": loss.value(y, raw), "constant_loss": _constant_losses(loss, constant, block, raw)}
     if loss.link != IDENTITY and not loss.opaque:
         each["perfect"] = np.broadcast_to(loss.perfect(y), y.shape)
     tally = _sums(block, **each)
-    if not in_units:
+    if not shape.in_units:
         return (tally,)
     own, predictions = way_back.in_own_units(block, loss.predict(raw)) if way_back else (y, loss.predict(raw))
     errors, centred = own - predictions, own - centre
     each = {"squared": errors**2, "mae": abs(errors), "y": centred, "y_squared": centred**2}
-    if lopsided:
+    if shape.lopsided:
         each["below"] = errors > 0
     if loss.quantile_level:
         each["coverage"] = errors <= 0
@@ -169,7 +187,9 @@ def _number_sums(
     return (Tally(tally | {name: weights @ values for name, values in each.items()}, plain_weight=weights.sum()),)
 
 
-def _class_tally(rows: Rows, predictor: Any, constant: Array | None, n_classes: int, costs: Array | None) -> Tally:
+def _class_tally(
+    rows: Rows, predictor: Predictor, constant: Array | None, n_classes: int, costs: Array | None
+) -> Tally:
     edges = None
     if rows.n_rows * n_classes > 2 * EXACT_AUC:
         ranks = _ranks(predictor, predictor.raw(rows.sample(2000, np.random.default_rng(0)).X))
@@ -203,7 +223,7 @@ def _class_scores(confusion: Array, ordered_pairs: Array, pairs: Array) -> dict[
     return scores | {"auc": (ordered_pairs / pairs)[pairs > 0].mean() if pairs.any() else np.nan}
 
 
-def _ranks(predictor: Any, raw: Array) -> Array:
+def _ranks(predictor: Predictor, raw: Array) -> Array:
     """What orders the rows for each class against the rest. One column stands for the second of two classes."""
     if raw.ndim == 1:
         return raw[:, None]
@@ -211,7 +231,12 @@ def _ranks(predictor: Any, raw: Array) -> Array:
 
 
 def _class_sums(
-    predictor: Any, constant: Array | None, n_classes: int, costs: Array | None, edges: Any, block: Block
+    predictor: Predictor,
+    constant: Array | None,
+    n_classes: int,
+    costs: Array | None,
+    edges: tuple[Array, Array] | None,
+    block: Block,
 ) -> tuple[Tally, Any]:
     loss, y, raw = predictor.loss, block.y, raw_predictions(predictor, block)
     cells = y.astype(int) * n_classes + decide(raw, costs)

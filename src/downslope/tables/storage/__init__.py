@@ -1,1 +1,3 @@
-"""The model file: writing it, reading it, and migrating older versions."""
+"""The model file. `schema` declares it, `content` turns records into JSON and back, `checks` asks whether they make
+sense, `migration` brings older versions up to date, and `model_file` reads and writes.
+"""

@@ -8,7 +8,7 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.models.additive.axes import Axis
-from downslope.tables import Model
+from downslope.tables.fitted import FittedModel
 from downslope.tables.kinds.additive import words
 from downslope.tables.reading.columns import Column
 from downslope.text import quoted
@@ -29,12 +29,12 @@ MOST_MAPS, RUG = 6, 300
 HALF_BAND = 1.96  # standard errors
 
 
-def _largest(model: Model, n_axes: int) -> list[int]:
+def _largest(model: FittedModel[Any], n_axes: int) -> list[int]:
     order = np.argsort(-model.predictor.sizes, kind="stable").tolist()
     return [k for k in order if len(model.predictor.grids.terms[k]) == n_axes]
 
 
-def _shown(model: Model, along: Axis, spread: Array) -> tuple[Column, Array]:
+def _shown(model: FittedModel[Any], along: Axis, spread: Array) -> tuple[Column, Array]:
     """A column that names the axis, with levels if it has any; and the cells to draw."""
     design, cells = model.design, np.flatnonzero(spread[:-1] > 0)
     column = replace(words.column_of(design, along), name=design.names[along.column], levels=[])
@@ -44,7 +44,7 @@ def _shown(model: Model, along: Axis, spread: Array) -> tuple[Column, Array]:
     return replace(column, levels=[words.spell(design, along, knot) for knot in along.knots[cells]]), cells
 
 
-def draw_curves(model: Model) -> Drawing:
+def draw_curves(model: FittedModel[Any]) -> Drawing:
     predictor, order, effects = model.predictor, _largest(model, 1), []
     for k in order[:MOST_PANELS]:
         along, span = predictor.grids.axes[predictor.grids.terms[k][0]], predictor.grids.spans[k]
@@ -75,7 +75,7 @@ def _at(places: Array, knots: Array, heights: Array) -> Array:
     return np.apply_along_axis(lambda line: np.interp(places, knots, line), 1, heights)
 
 
-def draw_pairs(model: Model) -> Drawing | None:
+def draw_pairs(model: FittedModel[Any]) -> Drawing | None:
     predictor, order = model.predictor, _largest(model, 2)
     if not (drawn := order[:MOST_MAPS]):
         return None
@@ -111,7 +111,7 @@ def draw_pairs(model: Model) -> Drawing | None:
     return Drawing(f"What each pair adds to {scale}", note, traces, layout, height=max(380, 320 * n_down))
 
 
-def _side(model: Model, along: Axis, spread: Array) -> tuple[Array, Array, dict[str, Any]]:
+def _side(model: FittedModel[Any], along: Axis, spread: Array) -> tuple[Array, Array, dict[str, Any]]:
     """Of a map: where its cells lie, which they are, and its axis. Knots are evenly spaced, as the rows are."""
     column, cells = _shown(model, along, spread)
     names = column.levels or [words.spell(model.design, along, knot) for knot in along.knots[cells]]

@@ -13,7 +13,7 @@ from downslope.errors import InputError
 from downslope.models.clusters import Clusters
 from downslope.models.linear import LinearModel
 from downslope.rows.coded import is_coded
-from downslope.tables import Model
+from downslope.tables.fitted import FittedModel
 from downslope.tables.reading.columns import Column
 from downslope.text import shortened
 from downslope.views.figures.drawing import (
@@ -58,11 +58,11 @@ class Effect(NamedTuple):
     seen: Array  # some of the column's own values
 
 
-def draw_effects(subject: Subject, model: Model | None) -> Drawing:
+def draw_effects(subject: Subject, model: FittedModel | None) -> Drawing:
     cases = subject.cases if isinstance(subject, ModelSubject) else None
     if isinstance(subject, ModelSubject) and cases is not None:
         predictor, target, classes = subject.predictor, subject.data.target, subject.data.classes
-    elif model is not None and model.extent is not None and (model.table is not None or model.design.formula):
+    elif model is not None and model.extent is not None and (model.kind.is_linear or model.design.formula):
         predictor, target, classes = model.predictor, model.design.fitted_target, model.classes
     else:
         raise InputError(NEEDS_DATA)
@@ -99,7 +99,7 @@ def _middle(cases: Cases) -> Cases:
     return middle if is_usable else Cases(design, values[:1])
 
 
-def ranked(cases: Cases, model: Model | None, predictor: Any) -> list[int]:
+def ranked(cases: Cases, model: FittedModel | None, predictor: Any) -> list[int]:
     """The columns, those that matter most first."""
     design = cases.design
     if model is not None and model.importance:
@@ -134,7 +134,7 @@ def with_levels(column: Column) -> Column:
     return replace(column, levels=["false", "true"]) if column.kind == "boolean" else column
 
 
-def _effect(seen: Cases, held: Cases, change: Change, predictor: Any, model: Model | None) -> Effect:
+def _effect(seen: Cases, held: Cases, change: Change, predictor: Any, model: FittedModel | None) -> Effect:
     column = replace(with_levels(seen.design.features[change.column]), name=seen.name_of(change))
     values = seen.known(change.column)
     at: Array
@@ -158,16 +158,16 @@ def group_means(X: Any, n_groups: int) -> Array:
     return np.array([np.ravel(X[k * size : (k + 1) * size].mean(axis=0)) for k in range(n_groups)])
 
 
-def half_widths(X: Any, n_groups: int, model: Model | None) -> Array | None:
+def half_widths(X: Any, n_groups: int, model: FittedModel | None) -> Array | None:
     """Of the 95% intervals round a linear model's mean change from X's first group of rows to each of the others."""
-    if model is None or model.table is None or (bounds := model.bounds) is None:
+    if model is None or not model.kind.is_linear or (bounds := model.confidence_intervals) is None:
         return None
     means = group_means(X, n_groups)
     half = np.array([_half_widths(means[1:] - means[0], model, bounds, k) for k in range(len(bounds))])
     return half if np.nansum(half) else None
 
 
-def _half_widths(changes: Array, model: Model, bounds: Array, output: int) -> Array:
+def _half_widths(changes: Array, model: FittedModel, bounds: Array, output: int) -> Array:
     """Of the interval round each line of changes times the coefficients. A model file keeps no correlations."""
     used = np.flatnonzero(changes.any(axis=0))
     changes, halves = changes[:, used], (bounds[output, used, 1] - bounds[output, used, 0]) / 2

@@ -11,10 +11,10 @@ import numpy as np
 from downslope.models.clusters import Clusters
 from downslope.models.columns import describe_block
 from downslope.rows import MemoryRows
-from downslope.tables import Model
+from downslope.tables.fitted import FittedModel
 from downslope.tables.present import description
 from downslope.tables.present.sections import MOST_CLASSES_SHOWN, MOST_LINES, Section
-from downslope.tables.scores.scoring import scores_from, tally_clusters, tally_rows
+from downslope.tables.scores.scoring import Yardstick, scores_from, tally_clusters, tally_rows
 from downslope.text import count, cut, number, quoted
 from downslope.views.figures.additive import draw_curves, draw_pairs
 from downslope.views.figures.cost import draw_cost
@@ -41,7 +41,7 @@ class Contents:
     """A table's fit has a `model`, which describes itself. Any other has only its numbers."""
 
     subject: Subject
-    model: Model | None
+    model: FittedModel | None
 
     @property
     def fitted(self) -> ModelSubject | None:
@@ -52,7 +52,7 @@ class Contents:
     def title(self) -> str:
         subject = self.subject
         if self.model is not None:
-            return self.model.family.title(self.model)
+            return self.model.kind.title(self.model)
         if isinstance(subject, FunctionSubject):
             formula = " ".join(subject.cost.split()) if isinstance(subject.cost, str) else "a function"
             return f"Minimising {cut(formula, MOST_IN_TITLE)}"
@@ -98,7 +98,7 @@ class Contents:
         if isinstance(predictor, Clusters):
             tally = tally_clusters(MemoryRows(data.block), predictor, describe_block(data.block).mean)
         else:
-            tally = tally_rows(MemoryRows(data.block), predictor, None, len(data.classes) if data.classes else None)
+            tally = tally_rows(MemoryRows(data.block), predictor, Yardstick(None, data.classes or None))
         scores = scores_from(tally)
         return {name: score for name, score in scores.items() if name != "constant_loss" and np.isfinite(score)}
 
@@ -154,18 +154,18 @@ class Contents:
         if descent.verdict == "diverged":
             yield from _where_the_minimum_is(self.subject)
         elif model is not None:
-            yield from [*description.judgement(model), *model.family.sections(model)]
+            yield from [*description.judgement(model), *model.kind.sections(model)]
         elif self.fitted:
             yield from [self._score_table(self.fitted), _parameters(self.subject)]
         if model is not None and model.penalty_path:
-            yield draw_path(model.penalty_path, model.design.names, model.fit)
+            yield draw_path(model.penalty_path, model.design.names, model.engine_fit)
         elif self.fitted and self.fitted.fit and self.fitted.fit.penalty_path:
             yield draw_path(self.fitted.fit.penalty_path, self.fitted.data.columns, self.fitted.fit)
         yield from description.notes_of(model) if model else [Section("Notes", items=self.notes)] * bool(self.notes)
 
     def _effects(self) -> Iterator[Drawing]:
         model, fitted = self.model, self.fitted
-        if model is not None and model.terms is not None:
+        if model is not None and "terms" in model.details:
             yield from filter(None, [draw_curves(model), draw_pairs(model)])
         elif fitted and self._has_effects(fitted):
             yield draw_effects(fitted, model)

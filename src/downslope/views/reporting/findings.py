@@ -14,9 +14,9 @@ import numpy as np
 from downslope.arrays import Array, is_sparse
 from downslope.models.clusters import Clusters
 from downslope.models.labels import choose_classes
-from downslope.tables import Model
 from downslope.tables.design.terms import Number
-from downslope.tables.evaluate.extent import TOLERANCES
+from downslope.tables.fitted import FittedModel
+from downslope.tables.predict.extent import TOLERANCES
 from downslope.tables.reading.columns import Column
 from downslope.text import apart, interval, listing, number, percent, quoted
 from downslope.views.figures.drawing import sentences
@@ -61,7 +61,7 @@ def of_scores(scores: dict[str, float], where: str, target: str, classes: list[A
     return f"{where}, it explains {percent(scores['r2'])} of the variation in {target}. {off}"
 
 
-def of_columns(subject: ModelSubject, model: Model | None) -> list[tuple[str, str]]:
+def of_columns(subject: ModelSubject, model: FittedModel | None) -> list[tuple[str, str]]:
     """For each column or cluster that is worth telling of, its name and a sentence or two."""
     if isinstance(subject.predictor, Clusters):
         return _of_clusters(subject, model)
@@ -78,15 +78,17 @@ def of_columns(subject: ModelSubject, model: Model | None) -> list[tuple[str, st
     return _of_parameters(model) + (clear or [(name, said) for name, said in told if said])[:MOST_COLUMNS]
 
 
-def _of_parameters(model: Model | None) -> list[tuple[str, str]]:
+def _of_parameters(model: FittedModel | None) -> list[tuple[str, str]]:
     """A curve's are what it was fitted for."""
     if model is None or model.design.curve is None:
         return []
-    return [(name, f"{number(value, 4)}{_within(model, name)}.") for name, value in model.coefficients.items()]
+    return [
+        (name, f"{number(value, 4)}{_within(model, name)}.") for name, value in model.by_name(model.estimates).items()
+    ]
 
 
-def _within(model: Model, name: str) -> str:
-    low, high = model.intervals.get(name, [math.nan] * 2)
+def _within(model: FittedModel, name: str) -> str:
+    low, high = model.by_name(model.confidence_intervals).get(name, [math.nan] * 2)
     return f" (95% interval {interval(low, high, 3)})" * math.isfinite(low + high)
 
 
@@ -97,7 +99,7 @@ class Response(NamedTuple):
     size: float  # their standard deviation over the rows; 0 if there is nothing to tell
 
 
-def _response(subject: ModelSubject, model: Model | None, cases: Cases, over: Cases, change: Change) -> Response:
+def _response(subject: ModelSubject, model: FittedModel | None, cases: Cases, over: Cases, change: Change) -> Response:
     column, values = with_levels(cases.design.features[change.column]), cases.known(change.column)
     usual, shares = _usual_values(column, values) if len(values) else (values, values)
     at, X = over.varied(change, usual) if len(usual) > 1 else (usual, None)
@@ -113,7 +115,7 @@ def _response(subject: ModelSubject, model: Model | None, cases: Cases, over: Ca
     return Response(at, means[:, output], output, float(sizes[output]))
 
 
-def _comparable(model: Model | None, X: Any, n_groups: int, usual: int) -> Array:
+def _comparable(model: FittedModel | None, X: Any, n_groups: int, usual: int) -> Array:
     """Which groups of rows the fit can compare with the usual one. Redundant columns leave some differences open."""
     if model is None or model.extent is None or (ties := model.extent.ties) is None:
         return np.ones(n_groups, bool)
@@ -121,7 +123,7 @@ def _comparable(model: Model | None, X: Any, n_groups: int, usual: int) -> Array
     return (abs((means - means[usual]) @ ties[:, :-1].T) <= TOLERANCES).all(axis=1)
 
 
-def _of_change(subject: ModelSubject, model: Model | None, cases: Cases, change: Change) -> str:
+def _of_change(subject: ModelSubject, model: FittedModel | None, cases: Cases, change: Change) -> str:
     column = with_levels(cases.design.features[change.column])
     at, heights, output, size = _response(subject, model, cases, cases, change)
     if not size:
@@ -159,7 +161,7 @@ def _usual_values(column: Column, values: Array) -> tuple[Array, Array]:
     )
 
 
-def _predicted(subject: ModelSubject, model: Model | None, X: Any) -> Array:
+def _predicted(subject: ModelSubject, model: FittedModel | None, X: Any) -> Array:
     predictor, classes = subject.predictor, subject.data.classes
     with np.errstate(all="ignore"):
         raw = predictor.raw(X)
@@ -169,7 +171,7 @@ def _predicted(subject: ModelSubject, model: Model | None, X: Any) -> Array:
         return model.way_back.predict(values, X) if model and model.way_back else values
 
 
-def _outcome(subject: ModelSubject, model: Model | None, output: int) -> str:
+def _outcome(subject: ModelSubject, model: FittedModel | None, output: int) -> str:
     data = subject.data
     if data.classes and subject.predictor.loss.gives_probabilities:
         which = "of" if len(data.target) > LONG_NAME else f"that {data.target} is"
@@ -196,18 +198,20 @@ def _are_years(values: Array) -> bool:
     return bool(((values % 1 == 0) & (values > 1000) & (values < 2200)).all())
 
 
-def _slope(model: Model | None, column: Column) -> str:
+def _slope(model: FittedModel | None, column: Column) -> str:
     """Where one coefficient says it all, in the target's units."""
-    if model is None or model.table is None or model.classes or model.link or model.way_back or column.levels:
+    if model is None or not model.kind.is_linear or model.classes or model.link or model.way_back or column.levels:
         return ""
     terms = [term for term in model.design.terms if column.name in term.inputs]
     if len(terms) > 1 or type(terms[0]) is not Number:
         return ""
     name, unit = terms[0].label, "day" if column.kind == "date" else "unit"
-    return f"That is {number(model.coefficients[name], 3)} for each {unit}{_within(model, name)}."
+    return f"That is {number(model.by_name(model.estimates)[name], 3)} for each {unit}{_within(model, name)}."
 
 
-def _by_chance(predictor: Any, model: Model | None, cases: Cases, change: Change, pair: Array, n_pairs: int) -> str:
+def _by_chance(
+    predictor: Any, model: FittedModel | None, cases: Cases, change: Change, pair: Array, n_pairs: int
+) -> str:
     """The pair was picked as the furthest apart of so many, and Bonferroni's correction allows for that."""
     some = cases.fewer(100)
     X = some.varied(change, pair)[1]
@@ -218,7 +222,7 @@ def _by_chance(predictor: Any, model: Model | None, cases: Cases, change: Change
     return BY_CHANCE * bool((abs(second - first) < widening * half[:, 0]).all())
 
 
-def _of_clusters(subject: ModelSubject, model: Model | None) -> list[tuple[str, str]]:
+def _of_clusters(subject: ModelSubject, model: FittedModel | None) -> list[tuple[str, str]]:
     """The largest first, each by the columns in which its centre is furthest from the mean of all rows."""
     data, centres = subject.data, subject.predictor.centers
     X, weights = data.block.X, data.block.row_weights()

@@ -9,8 +9,8 @@ from typing import Any
 
 from downslope import __version__
 from downslope.errors import InputError
-from downslope.tables import Model
 from downslope.tables.files.writing import check_output, writing
+from downslope.tables.fitted import FittedModel
 from downslope.tables.present.sections import MOST_LINES, Section
 from downslope.tables.reading.sources import files_of
 from downslope.text import cut, printable, shortened
@@ -39,7 +39,7 @@ def report(fitted: Any, *data_and_path: Any, path: Any = None, **options: Any) -
             raise InputError("Name the file to write, such as 'report.html'. For any other ending, use path=.")
         path = data.pop(pages[-1])
     subject = subject_of(fitted, tuple(data), options)
-    model = fitted if isinstance(fitted, Model) else getattr(subject, "model", None)
+    model = fitted if isinstance(fitted, FittedModel) else getattr(subject, "model", None)
     tables = [*data, options.get("table"), options.get("data")] if model else []
     check_output(path, [*(model.inputs if model else []), *(file for table in tables for file in files_of(table))])
     estimator = fitted if hasattr(fitted, "get_params") else None
@@ -51,7 +51,11 @@ def _is_page(path: Any) -> bool:
 
 
 def write_report(
-    subject: Subject, path: Any, model: Model | None = None, python: str | None = None, files: list[str] | None = None
+    subject: Subject,
+    path: Any,
+    model: FittedModel | None = None,
+    python: str | None = None,
+    files: list[str] | None = None,
 ) -> Path:
     """`files` are the table's, as they were typed."""
     import jinja2
@@ -132,7 +136,7 @@ def _as_json(drawing: Drawing, n_sharing: int = 1) -> str:
     return content
 
 
-def _repeat(subject: Subject, model: Model | None, files: list[str] | None) -> tuple[str | None, str | None]:
+def _repeat(subject: Subject, model: FittedModel | None, files: list[str] | None) -> tuple[str | None, str | None]:
     """The command and the Python."""
     descent = subject.descent
     if model is not None and model.options is not None:

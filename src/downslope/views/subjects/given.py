@@ -17,12 +17,13 @@ from downslope.models.columns import column_name, refuse_non_finite
 from downslope.models.network import Network
 from downslope.rows import Rows
 from downslope.settings import Settings
-from downslope.tables import Model
 from downslope.tables.design.encoding import Encoder
 from downslope.tables.estimates import by_term
+from downslope.tables.fitted import FittedModel
 from downslope.tables.fitting import fit_prepared
+from downslope.tables.model import Model, behind
 from downslope.tables.opening import prepare
-from downslope.tables.options import make_options
+from downslope.tables.options import make_options, make_reading
 from downslope.tables.prepare.prepared import Prepared
 from downslope.text import listing
 from downslope.views.subjects.base import Subject, Track
@@ -34,7 +35,7 @@ _DATA_NAMES = ("X", "table", "data", "formula", "function", "cost")
 
 
 class TableSubject(ModelSubject):
-    def __init__(self, model: Model, rows: Rows, cases: Cases | None = None) -> None:
+    def __init__(self, model: FittedModel, rows: Rows, cases: Cases | None = None) -> None:
         design, predictor = model.design, model.predictor
         data = Data.of(
             rows,
@@ -47,11 +48,11 @@ class TableSubject(ModelSubject):
         recipe = _recipe_of(predictor, model.options.settings if model.options else Settings())
         if model.penalty_path:  # runs that are repeated keep the strengths that were chosen
             recipe = replace(recipe, settings=replace(recipe.settings, l1=model.l1, l2=model.l2))
-        super().__init__(model.descent, predictor, data, recipe, model.fit)
+        super().__init__(model.descent, predictor, data, recipe, model.engine_fit)
         self.model, self._cases = model, cases
 
     @classmethod
-    def of(cls, model: Model, prepared: Prepared) -> "TableSubject":
+    def of(cls, model: FittedModel, prepared: Prepared) -> "TableSubject":
         """It samples the rows, and so outlives them."""
         cases = Cases.of_table(model.design, Encoder(model.design, prepared.table), prepared.selection)
         return cls(model, prepared.rows, cases)
@@ -74,7 +75,9 @@ def _recipe_of(predictor: Any, settings: Settings) -> Recipe:
 
 def fitted_of(thing: Any) -> Any:
     """A DivergenceError stands for the run that it holds: from a table, with its whole model."""
-    return (thing.model or thing.descent) if isinstance(thing, DivergenceError) else thing
+    if isinstance(thing, DivergenceError):
+        thing = thing.model or thing.descent
+    return behind(thing) if isinstance(thing, Model) else thing
 
 
 def subject_of(thing: Any, data: tuple[Any, ...], options: dict[str, Any]) -> Subject:
@@ -87,7 +90,7 @@ def subject_of(thing: Any, data: tuple[Any, ...], options: dict[str, Any]) -> Su
     thing = fitted_of(thing)
     if isinstance(thing, Descent):
         return _of_descent(thing, data, options)
-    if isinstance(thing, Model):
+    if isinstance(thing, FittedModel):
         return _of_model(thing, data, options)
     if hasattr(thing, "_training_rows"):
         return _of_estimator(thing, data, options)
@@ -108,7 +111,7 @@ def of_table(table: Any, options: dict[str, Any]) -> TableSubject:
         return TableSubject.of(fit_prepared(prepared), prepared)
 
 
-def _of_model(model: Model, data: tuple[Any, ...], options: dict[str, Any]) -> Subject:
+def _of_model(model: FittedModel, data: tuple[Any, ...], options: dict[str, Any]) -> Subject:
     if len(data) > 1:
         raise InputError("A Model takes one table, which holds the target too.")
     if not data and not (model.inputs and all(path.is_file() for path in model.inputs)):
@@ -119,7 +122,7 @@ def _of_model(model: Model, data: tuple[Any, ...], options: dict[str, Any]) -> S
         with suppress(InputError), prepare(table, model.options) as prepared:
             if prepared.design == model.design and prepared.rows.n_rows == model.rows:
                 return TableSubject.of(model, prepared)
-    with model.applied_to(table, scoring=True, **options) as applied:
+    with model.applied_to(table, make_reading(**options), scoring=True) as applied:
         return TableSubject(model, applied.rows(), Cases.of_table(model.design, applied.encoder, applied.selection))
 
 

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from downslope.arrays import Array
@@ -11,7 +10,7 @@ from downslope.arrays import Array
 Cells = Mapping[str, Array]
 
 
-class Line(NamedTuple):
+class Entries(NamedTuple):
     """At most one entry in each row, as in rows/coded.py. Code c stands for the term's column c - 1, and 0 for none."""
 
     codes: Any  # None if the term has a single column, which every row fills
@@ -19,7 +18,10 @@ class Line(NamedTuple):
 
 
 class Term(ABC):
-    """A subclass is a frozen dataclass of texts, numbers and other terms. Those fields are its saved form."""
+    """A term that can be made is a frozen dataclass of texts, numbers and other terms. Those fields are its saved form.
+
+    The abstract ones are no dataclasses, so that the reader of a model file asks which `kind` stands in their place.
+    """
 
     label: str  # as a formula writes it
 
@@ -38,7 +40,7 @@ class Term(ABC):
     def width(self) -> int: ...
 
     @abstractmethod
-    def lines(self, cells: Cells) -> list[Line]: ...
+    def lines(self, cells: Cells) -> list[Entries]: ...
 
     @property
     def n_lines(self) -> int:
@@ -77,11 +79,8 @@ class Term(ABC):
         """The same as `lines`, written out in full: `out` has a line for each of its columns."""
 
 
-@dataclass(frozen=True)
 class Quantity(Term):
     """One number for each row."""
-
-    label: str
 
     @abstractmethod
     def values(self, cells: Cells) -> Array: ...
@@ -94,8 +93,8 @@ class Quantity(Term):
     def width(self) -> int:
         return 1
 
-    def lines(self, cells: Cells) -> list[Line]:
-        return [Line(None, self.values(cells))]
+    def lines(self, cells: Cells) -> list[Entries]:
+        return [Entries(None, self.values(cells))]
 
     def write(self, cells: Cells, out: Array) -> None:
         out[0] = self.values(cells)

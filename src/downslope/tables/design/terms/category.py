@@ -6,14 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.tables.design.terms.base import Cells, Line, Quantity, Term
+from downslope.tables.design.terms.base import Cells, Entries, Quantity, Term
 from downslope.tables.design.terms.number import Number
 from downslope.tables.reading.columns import Column
 
 
-@dataclass(frozen=True)
 class Indicators(Term):
-    label: str
     levels: tuple[str, ...]
     baseline: bool  # whether the first level goes without a column
 
@@ -37,9 +35,9 @@ class Indicators(Term):
     def indicates(self) -> bool:
         return True
 
-    def lines(self, cells: Cells) -> list[Line]:
+    def lines(self, cells: Cells) -> list[Entries]:
         positions = self.positions(cells).astype(np.int32, copy=False)
-        return [Line(positions if self.baseline else positions + 1, None)]
+        return [Entries(positions if self.baseline else positions + 1, None)]
 
     def write(self, cells: Cells, out: Array) -> None:
         out[:] = self.positions(cells) == np.arange(self.baseline, len(self.levels), dtype=np.int32)[:, None]
@@ -47,6 +45,9 @@ class Indicators(Term):
 
 @dataclass(frozen=True)
 class Category(Indicators):
+    label: str
+    levels: tuple[str, ...]
+    baseline: bool
     column: str
 
     @property
@@ -61,11 +62,14 @@ class Category(Indicators):
 class Levels(Indicators):
     """C(x) or month(date)."""
 
+    label: str
+    levels: tuple[str, ...]
+    baseline: bool
     of: Quantity
     values: tuple[float, ...]  # that each level stands for
 
     def __post_init__(self) -> None:
-        if len(self.values) != len(self.levels):
+        if len(self.values) != len(self.levels) or not np.isfinite(self.values).all():
             raise ValueError(f"{self.label} lacks a level")
 
     @property

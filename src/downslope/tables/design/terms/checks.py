@@ -1,7 +1,6 @@
 """Columns and values that a formula can't use."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
 
 import numpy as np
 
@@ -52,7 +51,7 @@ def _refuse_ratio(factors: tuple[Factor, ...], columns: dict[str, Column]) -> No
 
 def refuse_undefined(formula: ModelFormula, selection: Selection) -> None:
     """If a transform can't take the values of some fitted row."""
-    transforms: list[Any] = [formula.transformed] * bool(formula.transformed)
+    transforms: list[Transform | Target] = [formula.transformed] if formula.transformed else []
     transforms += dict.fromkeys(factor.of for factor in formula.factors if isinstance(factor.of, Transform))
     shards = selection.ask_each_shard(_undefined, transforms) if transforms else []
     for transform, *found in zip(transforms, *shards, strict=True):
@@ -66,11 +65,11 @@ def refuse_undefined(formula: ModelFormula, selection: Selection) -> None:
             )
 
 
-def _undefined(selection: Selection, _: int, transforms: list[Any]) -> list[list[tuple[int, str]]]:
+def _undefined(selection: Selection, _: int, transforms: list[Transform | Target]) -> list[list[tuple[int, str]]]:
     return [list(_faults(selection, transform)) for transform in transforms]
 
 
-def _faults(selection: Selection, transform: Any) -> Iterator[tuple[int, str]]:
+def _faults(selection: Selection, transform: Transform | Target) -> Iterator[tuple[int, str]]:
     """For each part that has any: how many, and where the first is. A gap that will be filled is none."""
     for part, rows in selection.rows():
         cells = {name: part.column(name) for name in transform.inputs}
@@ -85,13 +84,15 @@ def _place(part: Part, cells: Cells, row: int) -> str:
     return f"on {part.origin.place(part.lines()[row])}, where {values}"
 
 
-def drop_unusable(terms: list[Any], selection: Selection, cells_of: Callable[[Part, Any], Cells]) -> list[str]:
+def drop_unusable(
+    terms: list[Term | Target], selection: Selection, cells_of: Callable[[Part, Iterable[str]], Cells]
+) -> list[str]:
     """Leave out the rows of a new table that a term can't encode. Returns the reasons."""
     reasons = []
     for term in terms:
         places: list[str] = []
 
-        def chosen(part: Part, used: Array, term: Any = term, places: list[str] = places) -> Array:
+        def chosen(part: Part, used: Array, term: Term | Target = term, places: list[str] = places) -> Array:
             wrong = term.unusable(cells := cells_of(part, term.inputs))
             if not places and (wrong & used).any():
                 places.append(_example(term, part, cells, int(np.argmax(wrong & used))))
@@ -102,7 +103,7 @@ def drop_unusable(terms: list[Any], selection: Selection, cells_of: Callable[[Pa
     return reasons
 
 
-def _example(term: Term, part: Part, cells: Cells, row: int) -> str:
+def _example(term: Term | Target, part: Part, cells: Cells, row: int) -> str:
     if isinstance(term, Product):
         levels = listing(f"{factor.label}={factor.levels[factor.positions(cells)[row]]}" for factor in term.crossed)
         place = part.origin.place(part.lines()[row])

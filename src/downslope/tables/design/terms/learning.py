@@ -158,7 +158,7 @@ def _coded(
 
 def with_every_level(term: Term, columns: dict[str, Column]) -> Indicators | None:
     """None if it has no levels. What is true or false has two, though one number is usually enough for them."""
-    if isinstance(term, Indicators):
+    if isinstance(term, Category | Levels):
         return replace(term, baseline=False)
     booleans = [name for name in term.inputs if columns[name].kind == "boolean" and columns[name].fill is None]
     if (isinstance(term, Number) and booleans) or (isinstance(term, Transform) and term.is_logical(booleans)):

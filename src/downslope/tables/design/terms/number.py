@@ -16,6 +16,7 @@ _SPELLED = {
 
 @dataclass(frozen=True)
 class _OfOneColumn(Quantity):
+    label: str
     column: str
 
     @property

@@ -8,7 +8,7 @@ from functools import reduce
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.tables.design.terms.base import Cells, Line, Quantity, Term
+from downslope.tables.design.terms.base import Cells, Entries, Quantity, Term
 from downslope.tables.design.terms.category import Indicators
 
 
@@ -73,13 +73,13 @@ class Product(Term):
                 counts &= factor.values(cells) != 0
         return np.where(counts, strides @ positions, -1)
 
-    def lines(self, cells: Cells) -> list[Line]:
+    def lines(self, cells: Cells) -> list[Entries]:
         lines, width = self.of[0].lines(cells), self.of[0].width
         for factor in self.of[1:]:
             lines = [_times(left, width, right) for right in factor.lines(cells) for left in lines]
             width *= factor.width
         if self.baseline:
-            return [Line(np.where(codes == width, 0, codes), values) for codes, values in lines]
+            return [Entries(np.where(codes == width, 0, codes), values) for codes, values in lines]
         return lines
 
     def write(self, cells: Cells, out: Array) -> None:
@@ -91,12 +91,12 @@ class Product(Term):
                 np.multiply(reduce(np.multiply, others), last, out=line)
 
 
-def _times(left: Line, left_width: int, right: Line) -> Line:
+def _times(left: Entries, left_width: int, right: Entries) -> Entries:
     if left.codes is None or right.codes is None:
         codes = right.codes if left.codes is None else left.codes
     else:
         codes = (left.codes + left_width * (right.codes - 1)) * ((left.codes > 0) & (right.codes > 0))
     if left.values is None or right.values is None:
-        return Line(codes, right.values if left.values is None else left.values)
+        return Entries(codes, right.values if left.values is None else left.values)
     with np.errstate(over="ignore"):  # the fit refuses a column that is infinite
-        return Line(codes, left.values * right.values)
+        return Entries(codes, left.values * right.values)

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.tables.design.terms.base import Cells, Line, Quantity, Term
+from downslope.tables.design.terms.base import Cells, Entries, Quantity, Term
 
 USUAL_SIZE = 5  # columns
 RUN = 2_048  # rows that stay in cache
@@ -23,7 +23,7 @@ class Spline(Term):
     knots: tuple[float, ...]
 
     def __post_init__(self) -> None:
-        if len(self.knots) < 2 or not (np.diff(self.knots) > 0).all():
+        if len(self.knots) < 2 or not np.isfinite(self.knots).all() or not (np.diff(self.knots) > 0).all():
             raise ValueError(f"the knots of {self.label} must rise")
 
     @property
@@ -53,7 +53,7 @@ class Spline(Term):
     def unusable(self, cells: Cells) -> Array:
         return self.of.unusable(cells)
 
-    def lines(self, cells: Cells) -> list[Line]:
+    def lines(self, cells: Cells) -> list[Entries]:
         x, (starts, lengths, firsts, cubics) = self.of.values(cells), self._pieces
         codes, values = np.empty(len(x), np.int32), np.empty((self.n_lines, len(x)))
         for run in (slice(first, first + RUN) for first in range(0, len(x), RUN)):
@@ -61,7 +61,7 @@ class Spline(Term):
             u, codes[run] = (x[run] - starts[pieces]) / lengths[pieces], firsts[pieces]
             a, b, c, d = cubics.take(pieces, axis=2)
             values[:, run] = a + u * (b + u * (c + u * d))
-        return [Line(codes + j, line) for j, line in enumerate(values)]
+        return [Entries(codes + j, line) for j, line in enumerate(values)]
 
     def write(self, cells: Cells, out: Array) -> None:
         """A bump's height is the sum of its rises across each piece, as far as x reaches. So nothing is looked up."""

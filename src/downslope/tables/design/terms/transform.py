@@ -15,6 +15,7 @@ COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 
 @dataclass(frozen=True)
 class Transform(Quantity):
+    label: str
     text: str  # in the formula language, where a variable stands for each argument
     variables: tuple[str, ...]
     arguments: tuple[Quantity, ...]

@@ -1,1 +1,1 @@
-"""An additive model of a table: its columns, what is said of its terms, and their saved form."""
+"""An additive model of a table: its columns, and what is said of its terms."""

@@ -1,29 +1,87 @@
 """An additive model: a curve for each number, an effect for each level, and some pairs."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from downslope.arrays import Array, Matrix
+from downslope.costs import Loss
 from downslope.errors import InputError
+from downslope.models.additive.axes import Axis
+from downslope.models.additive.grids import Grids
+from downslope.models.additive.model import AdditiveModel
 from downslope.settings import check_count
 from downslope.tables.design.encoding import Design
 from downslope.tables.design.terms import Term
 from downslope.tables.design.terms.formula import ModelFormula
 from downslope.tables.estimates.importance import Importance
+from downslope.tables.files.records import check_array, require
+from downslope.tables.fitted import FittedModel
 from downslope.tables.kinds.additive import words
 from downslope.tables.kinds.additive.columns import is_category, terms_of, unseen_cycles
-from downslope.tables.kinds.additive.saving import restored_additive, saved_additive
-from downslope.tables.kinds.base import Fitted, Kind, Task
+from downslope.tables.kinds.base import Fit, Kind, SavedParameters, Task
 from downslope.tables.present.sections import Section
 from downslope.tables.reading.columns import Column
 
+if TYPE_CHECKING:
+    from downslope.tables.options import Options
 
-class Additive(Kind):
-    name, noun = "additive", "Additive model"
+
+@dataclass(frozen=True)
+class SavedAxis:
+    column: int
+    knots: Array
+
+    def axis(self, design: Design) -> Axis:
+        check_array(self.knots, "knots", (self.knots.size,))
+        rises = self.knots.size and (np.diff(self.knots) > 0).all()
+        require(rises and 0 <= self.column < len(design.terms), "an axis makes no sense")
+        return Axis(self.column, self.knots, is_category(design.terms[self.column]))
+
+
+class Additive(Kind[AdditiveModel]):
+    name = "additive"
+    noun = "Additive model"
+    own_options = ("pairs",)
     keeps_gaps = True
+    indivisible = None
 
-    def check_options(self, options: Any) -> None:
+    @dataclass(frozen=True)
+    class Saved(SavedParameters[AdditiveModel]):
+        axes: list[SavedAxis]
+        terms: list[tuple[int, ...]]
+        heights: Array
+        shares: Array
+        errors: Array
+        intercept: Array
+        slopes: Array
+
+        @classmethod
+        def of(cls, predictor: AdditiveModel) -> Self:
+            return cls(
+                axes=[SavedAxis(axis.column, axis.knots) for axis in predictor.grids.axes],
+                terms=predictor.grids.terms,
+                heights=predictor.heights,
+                shares=predictor.shares,
+                errors=predictor.errors,
+                intercept=predictor.intercept,
+                slopes=predictor.slopes,
+            )
+
+        def predictor(self, design: Design, loss: Loss) -> AdditiveModel:
+            for term in self.terms:
+                is_sound = len(term) in (1, 2) and 0 <= min(term) <= max(term) < len(self.axes)
+                require(is_sound, "its terms don't match its axes")
+            grids = Grids([axis.axis(design) for axis in self.axes], self.terms)
+            check_array(self.heights, "heights", (loss.outputs, grids.n_cells))
+            check_array(self.shares, "shares", (grids.n_cells,))
+            check_array(self.errors, "errors", (grids.n_cells,))
+            check_array(self.intercept, "intercept", (loss.outputs,))
+            check_array(self.slopes, "slopes", (loss.outputs, len(self.terms)))
+            return AdditiveModel(grids, self.heights, self.intercept, loss, self.shares, self.errors, self.slopes)
+
+    def check_options(self, options: "Options") -> None:
         check_count("--pairs", options.pairs, least=0)
         settings = options.settings
         if settings.l1 or settings.l2 is not None or settings.bounds is not None or options.baseline:
@@ -48,37 +106,30 @@ class Additive(Kind):
     def own_terms(self, columns: list[Column]) -> list[Term]:
         return terms_of(columns)
 
-    def fit(self, task: Task) -> Fitted:
+    def fit(self, task: Task) -> Fit[AdditiveModel]:
         from downslope.models.additive.fit import fit_additive
 
         options, design, loss = task.options, task.design, self.loss_for(task.options, task.design)
         categorical, ignored = list(map(is_category, design.terms)), unseen_cycles(design.terms, task.rows)
         fit = fit_additive(task.rows, loss, options.settings, design.names, categorical, options.pairs, ignored)
-        return Fitted(fit, {})
+        return Fit(fit.model, fit.descent, fit.notes, fit)
 
-    def growth_without(self, importance: Importance, groups: list[list[int]]) -> Array:
+    def growth_without(self, importance: Importance[AdditiveModel], groups: list[list[int]]) -> Array:
         return importance.without_terms(groups)
 
-    def parts(self, design: Design, predictor: Any, X: Matrix) -> tuple[list[str], Array]:
+    def contributions(self, design: Design, predictor: AdditiveModel, X: Matrix) -> tuple[list[str], Array]:
         return words.labels(design, predictor), predictor.contributions(X)
 
-    def intercept(self, predictor: Any) -> Array:
+    def intercept(self, predictor: AdditiveModel) -> Array:
         return predictor.intercept
 
-    def details(self, model: Any) -> dict[str, Any]:
+    def details(self, model: FittedModel[AdditiveModel]) -> dict[str, Any]:
         return {"terms": words.ranked(model)}
 
-    def sections(self, model: Any) -> list[Section]:
+    def sections(self, model: FittedModel[AdditiveModel]) -> list[Section]:
         return [words.section(model)]
 
-    def arrival(self, model: Any) -> str:
-        if model.descent.explanation.startswith("Reached the minimum"):
+    def arrival(self, model: FittedModel[AdditiveModel]) -> str:
+        if model.descent.is_global:
             return "The fit reached the minimum of its penalised cost, for the terms and smoothness that it chose."
         return super().arrival(model)
-
-    def saved(self, predictor: Any) -> dict[str, Any]:
-        return saved_additive(predictor)
-
-    def restored(self, saved: dict[str, Any], design: Design, loss: Any) -> tuple[Any, Array]:
-        predictor = restored_additive(saved, design, loss)
-        return predictor, np.append(predictor.heights, predictor.intercept)

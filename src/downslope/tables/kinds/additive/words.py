@@ -9,6 +9,7 @@ from downslope.models.additive.axes import Axis
 from downslope.models.additive.model import AdditiveModel
 from downslope.tables.design.encoding import Design
 from downslope.tables.design.terms import DatePart
+from downslope.tables.fitted import FittedModel
 from downslope.tables.present.sections import Section
 from downslope.tables.reading.columns import Column
 from downslope.text import count, listing, number, shortened
@@ -38,7 +39,7 @@ def spell(design: Design, axis: Axis, value: float) -> str:
     return levels[int(value)] if levels else number(value, 4)
 
 
-def ranked(model: Any) -> list[dict[str, Any]]:
+def ranked(model: FittedModel[AdditiveModel]) -> list[dict[str, Any]]:
     """The largest first."""
     predictor, names = model.predictor, labels(model.design, model.predictor)
     return [
@@ -47,7 +48,7 @@ def ranked(model: Any) -> list[dict[str, Any]]:
     ]
 
 
-def section(model: Any) -> Section:
+def section(model: FittedModel[AdditiveModel]) -> Section:
     terms, design, axes = ranked(model), model.design, model.predictor.grids.axes
     if not terms:
         return Section("Terms", lead="None. No column has an effect beyond chance, so the prediction is a constant.")
@@ -63,7 +64,7 @@ def section(model: Any) -> Section:
     return Section("Terms", table=table, ends_in_text=True, remark=" ".join(remarks))
 
 
-def _shape(model: Any, k: int) -> str:
+def _shape(model: FittedModel[AdditiveModel], k: int) -> str:
     predictor, design = model.predictor, model.design
     axes, span = [predictor.grids.axes[axis] for axis in predictor.grids.terms[k]], predictor.grids.spans[k]
     if len(axes) == 2:
@@ -74,7 +75,7 @@ def _shape(model: Any, k: int) -> str:
     said = [words(design, axes[0], heights[:-1], shares[:-1])] if np.ptp(heights[:-1]) else []
     if heights[-1]:
         said.append(f"missing adds {number(heights[-1] - np.average(heights[:-1], weights=shares[:-1]), 3)}")
-    whose = f"for {model.classes[output]}: " if len(predictor.heights) > 1 else ""
+    whose = f"for {model.classes[output]}: " if model.classes and len(predictor.heights) > 1 else ""
     return whose + "; ".join(said) if said else "flat"
 
 

@@ -27,10 +27,10 @@ LARGEST = 2**53  # of the whole numbers that a float holds exactly
 CELLS = {str, int, float, bool, datetime.date, type(None), np.float64}
 ISO_DATE = re.compile(r"(?:19|20)[0-9]{2}-[0-9]{2}-[0-9]{2}")
 EPOCH = datetime.date(1970, 1, 1)
-Reader = Callable[[Any], float]
+CellReader = Callable[[Any], float]
 
 
-class Records:
+class PlainRowReader:
     """Knows a design's columns, so that reading a cell is one look-up."""
 
     def __init__(self, design: Design, limits: tuple[Array, Array] | None = None) -> None:
@@ -43,7 +43,7 @@ class Records:
         self.names = {column.name for column in self.columns}
         self.keys = set(map(name_key, self.names))
 
-    def block(self, table: Any) -> Block | None:
+    def block(self, table: object) -> Block | None:
         given = _by_column(table)
         if given is None or len(given) * len(next(iter(given.values()))) > MOST_CELLS:
             return None
@@ -64,7 +64,7 @@ class Records:
             return None
         return Block(self.design.matrix(values), offset=None if exposure is None else np.log(exposure))
 
-    def _can_ignore_others(self, given: dict[str, Any]) -> bool:
+    def _can_ignore_others(self, given: dict[str, list[Any]]) -> bool:
         """A column that the model doesn't use may be a twin of one that it does, or mark a row as a total of two."""
         others = given.keys() - self.names
         if any(type(name) is not str or not name.strip() or name_key(name) in self.keys for name in others):
@@ -73,7 +73,7 @@ class Records:
         return not texts or labels_in(pl.Series(texts)) is None
 
 
-def _by_column(table: Any) -> dict[str, Any] | None:
+def _by_column(table: object) -> dict[str, list[Any]] | None:
     if type(table) is list and table and all(type(row) is dict and row.keys() == table[0].keys() for row in table):
         return {name: [row[name] for row in table] for name in table[0]} or None
     if type(table) is not dict or not table:
@@ -91,7 +91,7 @@ def _is_of_one_type(cells: list[Any]) -> bool:
     return types <= CELLS and (len(types) < 2 or types == {int, float})
 
 
-def _values(column: Column, read: Reader, cells: list[Any]) -> Array:
+def _values(column: Column, read: CellReader, cells: list[Any]) -> Array:
     if column.fill is None and None in cells:
         raise ValueError
     return np.array(
@@ -99,7 +99,7 @@ def _values(column: Column, read: Reader, cells: list[Any]) -> Array:
     )
 
 
-def _reader(column: Column, na: list[str]) -> Reader:
+def _reader(column: Column, na: list[str]) -> CellReader:
     """It raises KeyError or ValueError for a cell that it can't vouch for."""
     if column.kind == "date":
         return _refuse if na else _days

@@ -1,0 +1,225 @@
+"""All that is known of a fitted model. The steps of a fit, the model file and the views work on this record.
+
+Users get it behind a `Model`. A field that is added to `Measurements` or `Judgement` is saved, and then needs a line in
+`storage/migration.py`.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypedDict
+
+import numpy as np
+from typing_extensions import TypeVar
+
+from downslope.arrays import Array
+from downslope.costs.links import link_name
+from downslope.descent import Descent
+from downslope.models.linear import PenaltyPath
+from downslope.models.linear.inference import Covariance, student
+from downslope.options.reading import Reading
+from downslope.options.table import TableLike
+from downslope.rows import Rows
+from downslope.tables.design.encoding import Design, Label
+from downslope.tables.predict.applying import Applied, KeepText, apply
+from downslope.tables.predict.extent import Extent
+from downslope.tables.predict.intervals import Interval
+from downslope.tables.predict.way_back import WayBack
+from downslope.tables.predictor import Predictor
+from downslope.tables.reading.sources import Progress
+from downslope.tables.scores.least_squares import least_squares_sums
+from downslope.tables.scores.scoring import Yardstick, scores_from
+
+if TYPE_CHECKING:
+    from downslope.tables.kinds.base import Kind
+    from downslope.tables.options import Options
+
+P_co = TypeVar("P_co", covariant=True, default=Predictor)
+#: A value for each parameter's name. With three or more classes, such a dict for each class.
+ByName = dict[Any, Any]
+IN_TARGETS_UNITS = ("r2", "rmse", "mae")
+
+
+class ClusterEvidence(TypedDict):
+    """For each number of clusters that was tried: see `ClusterChoice`."""
+
+    clusters: list[int]
+    explained: list[float]
+    depth: list[float]
+    clear: list[bool]
+
+
+class Scored(NamedTuple):
+    scores: dict[str, float]
+    confusion: Array | None  # for classes: actual by predicted
+
+
+@dataclass(eq=False, kw_only=True)
+class Measurements:
+    """A model file's `fit`."""
+
+    rows: int
+    rows_dropped: int
+    rows_held_out: int = 0
+    scores: dict[str, float] = field(default_factory=dict)  # those of unseen rows start with cv_ or test_
+    notes: list[str] = field(default_factory=list)
+    sizes: list[int | float] | None = None  # of the clusters
+    errors: Array | None = None  # standard errors, laid out like `estimates`
+    degrees_of_freedom: Array | None = None  # where intervals use Student's t: one number for all, or like `errors`
+    constant: Array | None = None  # the raw prediction that scores are compared with
+
+
+@dataclass(eq=False, kw_only=True)
+class Judgement:
+    """A model file's `judgement`: how far to trust the model, and how it decides."""
+
+    errors_kind: str | None = None  # classical, robust, cluster or serial
+    errors_reason: str | None = None  # why they are of that kind, or why there are none
+    split: str | None = None  # how rows were chosen for testing, in words
+    folds: int | None = None  # behind the scores that start with cv_
+    cautions: list[str] = field(default_factory=list)  # those of the notes that bear on trusting the results
+    l1: float = 0.0
+    l2: float = 0.0
+    by_auto: bool = False  # whether the descent was left to choose its own steps
+    mistake_costs: Array | None = None  # for each class
+    interval: Interval | None = None
+    extent: Extent | None = None  # of the fitted rows
+    penalty_path: PenaltyPath | None = None  # if l1 or l2 chose itself
+    cluster_evidence: ClusterEvidence | None = None  # if their number did
+    importance: dict[str, float] = field(default_factory=dict)  # how much the loss grows without each column
+    confusion: dict[str, Array] = field(default_factory=dict)  # for the fitted, cv and test rows
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class FittedModel(Measurements, Judgement, Generic[P_co]):
+    """It holds no rows."""
+
+    kind: "Kind[Any]"
+    design: Design
+    predictor: P_co
+    descent: Descent
+    way_back: WayBack | None = None  # from a transformed target to the column's own units
+    least_squares: Predictor | None = None  # which the scores are compared with too, under a user's loss
+
+    # A model file keeps none of these.
+    inputs: list[Path] = field(default_factory=list)  # which saving won't overwrite
+    options: "Options | None" = None
+    engine_fit: Any = None  # the engine's own result, for figures
+    parameter_covariance: Covariance | None = None
+
+    @property
+    def target(self) -> str | None:
+        return self.design.target.name if self.design.target else None
+
+    @property
+    def classes(self) -> list[Label] | None:
+        return self.design.classes
+
+    @property
+    def loss(self) -> str | None:
+        """As `--loss` spells it."""
+        loss = self.kind.loss_of(self.predictor)
+        return None if loss is None else loss.spec
+
+    @property
+    def link(self) -> str | None:
+        loss = self.kind.loss_of(self.predictor)
+        return None if loss is None else link_name(loss.link)
+
+    @property
+    def has_probabilities(self) -> bool:
+        loss = self.kind.loss_of(self.predictor)
+        return self.classes is not None and loss is not None and loss.gives_probabilities
+
+    @property
+    def ratio_name(self) -> str | None:
+        """What exp(coefficient) is, where it means something."""
+        return self.kind.ratio_name(self.predictor)
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """What only its kind has to say, as JSON holds it."""
+        return self.kind.details(self)
+
+    # The parameters
+
+    @property
+    def estimates(self) -> Array | None:
+        """The parameters worth reading: a row for each output, with the intercept or NaN last."""
+        return self.kind.estimates(self.predictor)
+
+    @cached_property
+    def confidence_intervals(self) -> Array | None:
+        """At 95%, laid out like `estimates` with a last axis for the two ends."""
+        if self.errors is None or self.estimates is None:
+            return None
+        half_widths = self.errors * self._by_student(lambda _, degrees: student.half_width(degrees))
+        return self.estimates[..., None] + half_widths[..., None] * [-1, 1]
+
+    @cached_property
+    def p_values(self) -> Array | None:
+        """Two-sided, laid out like `estimates`."""
+        return None if self.errors is None else self._by_student(student.p_value)
+
+    def _by_student(self, function: Callable[[float, float], float]) -> Array:
+        """`function(t, degrees of freedom)` for every parameter that has an error."""
+        assert self.errors is not None and self.estimates is not None
+        known = ~np.isnan(self.errors)
+        degrees = np.broadcast_to(np.inf if self.degrees_of_freedom is None else self.degrees_of_freedom, known.shape)
+        with np.errstate(all="ignore"):
+            t = self.estimates / self.errors
+        found = np.full(known.shape, np.nan)
+        found[known] = list(map(function, t[known].tolist(), degrees[known].tolist()))
+        return found
+
+    def by_name(self, values: Array | None) -> ByName:
+        """From values that are laid out like `estimates`, without the intercept's."""
+        if values is None:
+            return {}
+        names = self.kind.parameter_names(self.design)
+        return self.by_class([dict(zip(names, row[:-1], strict=True)) for row in values.tolist()])
+
+    def by_class(self, outputs: list[Any]) -> Any:
+        """The only output's value, or with three or more classes a dict of each one's."""
+        if len(outputs) == 1:
+            return outputs[0]
+        return dict(zip(self.classes or [], outputs, strict=True))
+
+    # Other rows
+
+    @contextmanager
+    def applied_to(
+        self,
+        table: TableLike,
+        reading: Reading,
+        *,
+        scoring: bool = False,
+        intervals: bool = True,
+        keep_text: KeepText = False,
+        progress: Progress | None = None,
+    ) -> Iterator[Applied]:
+        """The table as this model reads it, without the rows that it can say nothing of."""
+        design = self.design
+        if design.context and not intervals:
+            design = replace(design, context={})
+        with apply(design, table, reading, scoring, keep_text, progress) as applied:
+            if self.extent:
+                self.extent.check(applied)
+            applied.reasons += self.kind.leave_out(self.predictor, applied.selection, applied.encoder)
+            if self.interval:
+                self.interval.check(design, applied)
+            yield applied
+
+    def score(self: "FittedModel", rows: Rows) -> Scored:
+        yardstick = Yardstick(self.constant, self.classes, self.mistake_costs, self.way_back)
+        tally = self.kind.tally(rows, self.predictor, yardstick)
+        tally.update(least_squares_sums(self.least_squares, self.predictor, rows))
+        scores = scores_from(tally)
+        if self.scores and "r2" not in self.scores:  # as the fitted rows showed, p isn't in the target's units
+            scores = {name: score for name, score in scores.items() if name not in IN_TARGETS_UNITS}
+        if self.interval:
+            n_inside, n_rows = rows.reduce(partial(self.interval.covered, self.predictor, self.design))
+            scores["interval_coverage"] = float(n_inside / n_rows)
+        return Scored(scores, tally.get("confusion"))
