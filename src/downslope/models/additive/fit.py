@@ -37,6 +37,8 @@ class AdditiveFit:
     model: AdditiveModel
     descent: Descent
     notes: list[str]
+    basis: Basis | None = None  # None if there is no term
+    root: Array | None = None  # rootᵀ root is the posterior covariance of its coefficients and the intercept
 
 
 def fit_additive(
@@ -69,7 +71,8 @@ def fit_additive(
             notes.append(f"Terms and their smoothness were chosen on {size:,} of the rows, and then fitted to all.")
         if not estimate.terms:
             return AdditiveFit(*_fit_constant(rows, loss, settings), notes)
-        return AdditiveFit(*_fit_terms(rows, loss, settings, estimate, learner, guide), notes)
+        model, descent, root = _fit_terms(rows, loss, settings, estimate, learner, guide)
+        return AdditiveFit(model, descent, notes, estimate.basis, root)
 
 
 def _fit_constant(rows: Rows, loss: Loss, settings: Settings) -> tuple[AdditiveModel, Descent]:
@@ -84,7 +87,7 @@ def _blank(block: Block) -> Block:
 
 def _fit_terms(
     rows: Rows, loss: Loss, settings: Settings, estimate: Estimate, learner: Learner, guide: Guide
-) -> tuple[AdditiveModel, Descent]:
+) -> tuple[AdditiveModel, Descent, Array]:
     basis, outputs = estimate.basis, loss.outputs
     data = Data(_expanded(rows, basis), loss, random_state=settings.random_state, exact=True)
     loss.check_targets(*data.target_range)
@@ -105,8 +108,9 @@ def _fit_terms(
     heights = np.array([basis.heights(line[:-1]) for line in table])
     slopes = np.array([basis.slopes(line[:-1]) for line in table])
     shares = basis.grids.spread(positions, learner.weights / learner.weights.sum())
-    errors = _errors(basis, root * np.sqrt(estimate.dispersion / data.weight))
-    return AdditiveModel(basis.grids, heights, table[:, -1].copy(), loss, shares, errors, slopes), descent
+    posterior = root * np.sqrt(estimate.dispersion / data.weight)
+    errors = _errors(basis, posterior)
+    return AdditiveModel(basis.grids, heights, table[:, -1].copy(), loss, shares, errors, slopes), descent, posterior
 
 
 def _extremes(rows: Rows) -> Array:

@@ -1,4 +1,4 @@
-"""Student's t distribution, for intervals and p-values. Infinite degrees of freedom give the normal."""
+"""Student's t distribution and its kin, for intervals and p-values. Infinite degrees of freedom give the normal."""
 
 import math
 from functools import lru_cache
@@ -39,6 +39,21 @@ def chi_square_tail(statistic: float, degrees: float) -> float:
     variance = 2 / (9 * degrees)
     z = ((statistic / degrees) ** (1 / 3) - 1 + variance) / math.sqrt(variance)
     return math.erfc(z / math.sqrt(2)) / 2
+
+
+def f_tail(statistic: float, size: int, degrees: float) -> float:
+    """The chance of a larger F. With infinite `degrees`, size times F is a chi-square."""
+    if size == 1:
+        return p_value(math.sqrt(statistic), degrees)
+    if not 1e-100 < statistic < 1e100:
+        return float(statistic < 1) if statistic >= 0 else math.nan
+    if degrees > 1e8:
+        half, powers = size * statistic / 2, [size / 2 - step for step in range(1, size // 2 + 1)]
+        terms = (math.exp(power * math.log(half) - half - math.lgamma(power + 1)) for power in powers)
+        return min(sum(terms) + (math.erfc(math.sqrt(half)) if size % 2 else 0.0), 1.0)
+    total, a, b = degrees + size * statistic, degrees / 2, size / 2
+    x, rest = degrees / total, size * statistic / total
+    return _beta_share(x, rest, a, b) if x < (a + 1) / (a + b + 2) else 1 - _beta_share(rest, x, b, a)
 
 
 def _beta_share(x: float, rest: float, a: float, b: float) -> float:
