@@ -53,7 +53,10 @@ def apply(
 
 class Applied:
     def __init__(self, design: Design, source: Source, shelf: Shelf, scoring: bool, keep_text: KeepText) -> None:
-        self.design, self.scoring, self.keep_text, self.notes = design, scoring, keep_text, list[str]()
+        self.design = design
+        self.scoring = scoring
+        self.keep_text = keep_text
+        self.notes: list[str] = []
         self.table = read_table(source, shelf, self._match_columns)
         self.encoder, self.selection = Encoder(self.design, self.table), Selection(self.table)
         self.notes += self.table.notes(list(self.table.columns))
@@ -131,7 +134,8 @@ class Applied:
         for weights in filter(None, [design.weights, design.counts, design.trials]):
             selection.refuse(weights.name, lambda values: values < 0, "a weight can't be negative")
             n_weightless = selection.move(partial(is_zero, weights.name))
-            self.reasons += [f"{n_weightless:,} of weight 0"] if n_weightless else []
+            if n_weightless:
+                self.reasons.append(f"{n_weightless:,} of weight 0")
         if design.target and (n_new := selection.move(lambda part, _: np.isnan(self.encoder.target(part)))):
             self.reasons.append(f"{n_new:,} where {design.target.name} is an unseen class")
 

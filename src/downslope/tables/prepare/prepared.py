@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.costs import columns_of, make_loss
+from downslope.costs import make_loss
 from downslope.errors import InputError
 from downslope.rows import Rows
 from downslope.rows.disk import Shelf, gather
 from downslope.rows.subset import recounted
 from downslope.tables.design.combinations import with_unseen_combinations
-from downslope.tables.design.encoding import MISSING_LEVEL, ROLES, Design, Encoder, Label
+from downslope.tables.design.encoding import MISSING_LEVEL, Design, Encoder, Label
 from downslope.tables.design.selection import FITTED, HELD_OUT, Selection, is_zero
+from downslope.tables.design.terms import Term
 from downslope.tables.design.terms.checks import check_kinds, refuse_undefined
-from downslope.tables.design.terms.formula import ModelFormula, read_formula
 from downslope.tables.design.terms.learning import learn_terms
 from downslope.tables.design.terms.target import Target
 from downslope.tables.design.trials import check_trials
@@ -32,10 +32,10 @@ from downslope.tables.prepare.cautions import (
     sounds_like_identifier,
 )
 from downslope.tables.prepare.classes import choose_kind, find_classes, with_levels
-from downslope.tables.prepare.curves import read_curve
 from downslope.tables.prepare.roles import check_numbers, check_roles
 from downslope.tables.prepare.splitting import can_be_scored, hold_out_repeats, hold_out_whole
 from downslope.tables.prepare.times import times_of
+from downslope.tables.prepare.uses import Uses, find_uses
 from downslope.tables.reading.columns import EMPTY, IDENTIFIER, KINDS, SAVED_INDEX, Column
 from downslope.tables.reading.names import Names
 from downslope.tables.reading.origin import missing_as
@@ -44,8 +44,12 @@ from downslope.tables.reading.sources import Source
 from downslope.tables.reading.table import read_table
 from downslope.text import count, listing
 
+FEW_LEVELS = 64  # so many are always written out in full
+MOST_DENSE_LEVELS, MOST_DENSE_VALUES = 500, 5_000_000  # and so are more, in a small table
+
 
 class Prepared:
+    uses: Uses
     design: Design
     rows: Rows
     held_out: Rows | None
@@ -67,22 +71,22 @@ class Prepared:
             raise InputError(f"{self.table.origins[0].name} has no rows of data.")
         self.table.refuse_strays([name for name in self.table.columns if name not in self.table.request.optional])
         self._check_roles()
-        if self.formula:
-            check_kinds(self.formula, self.table.columns)
-        features = [name for name in self.features if self.curve or self._is_useful(name)]
+        if self.uses.formula:
+            check_kinds(self.uses.formula, self.table.columns)
+        features = self._useful_features()
         self._drop_rows(features)
         self.rows_dropped = n_rows - self.selection.count()
-        if self.formula:
-            refuse_undefined(self.formula, self.selection)
+        if self.uses.formula:
+            refuse_undefined(self.uses.formula, self.selection)
         self.kind, classify = choose_kind(
-            self.options, self.formula, self.table, self.selection, self.roles.get("target")
+            self.options, self.uses.formula, self.table, self.selection, self.uses.roles.get("target")
         )
         if options.test_fraction:
             self._hold_out(classify)
         self.design = self._design(features, classify)
-        used = [column.name for column in self.design.features] + list(self.roles.values())
-        self.notes = self.table.notes([*used, *self.labelled.values(), *self.loss_columns]) + self.notes
-        if only_read := [name for name in self.loss_columns if name not in used and not self.asked_for]:
+        used = [column.name for column in self.design.features] + list(self.uses.roles.values())
+        self.notes = self.table.notes([*used, *self.labelled.values(), *self.uses.loss_columns]) + self.notes
+        if only_read := [name for name in self.uses.loss_columns if name not in used and not self.uses.asked_for]:
             self.notes.append(f"Read by the loss, and no feature unless --features names it: {listing(only_read)}.")
         self.encode(shelf)
 
@@ -94,7 +98,7 @@ class Prepared:
         fold.baselines = {}
         for column in filter(None, [*self.design.features, self.design.target]):
             if column.name in self.baselines:
-                totals = fold.selection.totals(column.name, self._weighing)[0]
+                totals = fold.selection.totals(column.name, self.uses.weighing)[0]
                 if totals[self.table.columns[column.name].levels.index(column.levels[0])]:
                     fold.baselines[column.name] = column.levels[0]
         fold.design = fold._design([column.name for column in self.design.features], self.design.classes is not None)
@@ -104,16 +108,16 @@ class Prepared:
     def _split(self, fitted: Array, held: Array) -> None:
         """How many times each fitted row stays so, and how many times it is held out."""
         self.selection.assign(((fitted > 0) * FITTED + (held > 0) * HELD_OUT).astype(np.int8))
-        if "counts" in self.roles:
+        if "counts" in self.uses.roles:
             self.split_counts = fitted[fitted > 0].astype(float), held[held > 0].astype(float)
 
     @property
-    def _weighing(self) -> list[str]:
-        return [self.roles[role] for role in ("weights", "counts", "trials") if role in self.roles]
+    def labelled(self) -> dict[str, str]:
+        return self.uses.labelled
 
     @property
     def _dates(self) -> list[str]:
-        columns, target = self.table.columns, self.roles.get("target")
+        columns, target = self.table.columns, self.uses.roles.get("target")
         return [name for name, column in columns.items() if column.kind == "date" and name != target]
 
     @property
@@ -126,124 +130,102 @@ class Prepared:
         self.selection = Selection(self.table)
 
     def _choose_columns(self, names: Names) -> Request:
-        options = self.options
-        given = {role: getattr(options, role) for role in ROLES}
-        self.roles = {role: names.find(name) for role, name in given.items() if name is not None}
-        self.labelled = {purpose: names.find(name) for purpose, name in options.labels.items()}
-        if len(clusterings := names.find_all(options.cluster)) > 2:
-            raise InputError(f"Errors can be clustered by one column or two, not by {len(clusterings)}.")
-        self.labelled |= dict(zip(("cluster", "second_cluster"), clusterings, strict=False))
-        groups = self.groups = [name for purpose, name in self.labelled.items() if purpose != "split_time"]
-        self.asked_for, ignored = names.find_all(options.features), names.find_all(options.ignore)
-        self.loss_columns = [_read_by_loss(names, name) for name in columns_of(options.loss)]
-        formula = self.formula = self._read_formula(names, ignored)
-        self.curve = None
-        if options.curve is not None:
-            self.curve, self.asked_for = read_curve(options.curve, names, self.roles.get("target"), options.settings)
-            ignored = []
-        of_terms = self.term_baselines = formula.baselines_in(options.baselines) if formula else {}
-        self.baselines = {names.find(name): level for name, level in options.baselines.items() if name not in of_terms}
-        if (target := self.roles.get("target")) is None and options.kind.has_target:
-            raise InputError(f"Name the column to predict with --target. The columns are {listing(names.all, 12)}.")
-        if target in (*self.asked_for, *self._weighing, self.roles.get("exposure", ""), self.roles.get("sigma", "")):
-            raise InputError(f"{target} is the target, so it can't also help to predict it.")
-        if target and not options.kind.has_target:
-            ignored.append(self.roles.pop("target"))
-        skipped = {*ignored, *([] if self.asked_for else [*self.roles.values(), *groups, *self.loss_columns])}
-        self.features = [name for name in self.asked_for or names.all if name not in skipped]
-        self.features = formula.inputs if formula else self.features
-        used = list(dict.fromkeys([*self.features, *self.roles.values(), *self.labelled.values(), *self.loss_columns]))
-        categorical, numeric = [*names.find_all(options.categorical), *self.baselines], names.find_all(options.numeric)
-        if both := [name for name in numeric if name in categorical]:
-            raise InputError(f"--numeric and --categorical both name {both[0]}.")
-        categorical += [name for name in formula.categorical if name not in numeric] if formula else []
-        quantities = [*self.roles.values(), *self.loss_columns, *(formula.computed if formula else [])]
-        quantities += self.features if self.curve else []
-        clocks = [name for factor in formula.factors for name in factor.of.clocks] if formula else []
-        request = Request(used, target, categorical, numeric, quantities=quantities, groups=groups, clocks=clocks)
-        return replace(request, seek_dates=options.needs_time and "split_time" not in self.labelled)
-
-    def _read_formula(self, names: Names, ignored: list[str]) -> ModelFormula | None:
-        """It settles the target, the columns that are asked for, and the intercept."""
-        options = self.options
-        if options.formula is None:
-            return None
-        formula = read_formula(
-            options.formula,
-            names,
-            self.roles.get("target"),
-            {*ignored, *self.roles.values(), *self.groups, *self.loss_columns},
-        )
-        if both := [name for name in formula.named if name in ignored]:
-            raise InputError(f"--formula and --ignore both name {both[0]}.")
-        options.kind.check_formula(formula)
-        if formula.target:
-            self.roles = {"target": formula.target.of.inputs[0], **self.roles}
-        if not formula.intercept:
-            self.options = replace(options, settings=replace(options.settings, fit_intercept=False))
-        self.asked_for = formula.named
-        return replace(formula, intercept=bool(self.options.settings.fit_intercept))
+        self.uses = find_uses(names, self.options)
+        self.baselines = self.uses.baselines
+        if self.uses.formula and not self.uses.formula.intercept:
+            self.options = replace(self.options, settings=replace(self.options.settings, fit_intercept=False))
+        return self.uses.request(names, self.options)
 
     def _check_roles(self) -> None:
         columns = self.table.columns
-        check_roles(self.selection, columns, self.roles, self.labelled)
-        check_numbers(columns, self.loss_columns, "loss")
-        check_numbers(columns, self.features if self.curve else [], "curve")
-        if trials := self.roles.get("trials"):
-            if columns[self.roles["target"]].kind == "category" or (self.formula and self.formula.transformed):
+        check_roles(self.selection, columns, self.uses.roles, self.labelled)
+        check_numbers(columns, self.uses.loss_columns, "loss")
+        check_numbers(columns, self.uses.features if self.uses.curve else [], "curve")
+        if trials := self.uses.roles.get("trials"):
+            if columns[self.uses.roles["target"]].kind == "category" or (
+                self.uses.formula and self.uses.formula.transformed
+            ):
                 raise InputError("With --trials the target is a plain count of successes.")
-            check_trials(self.selection, self.roles["target"], trials)
+            check_trials(self.selection, self.uses.roles["target"], trials)
 
-    def _is_useful(self, name: str) -> bool:
-        reason, unnamed = self.table.columns[name].kind, name in self.table.origins[0].unnamed
-        if reason in KINDS and not (self.formula and name in self.formula.multiplied):
-            low, high = self.selection.extent(name)
-            guessing = name not in self.asked_for
-            fills_a_level = (reason == "category" or self.options.kind.keeps_gaps) and self.options.fills
-            if not low < high and not (low == high and fills_a_level and self.selection.count_missing([name])):
-                reason = "constant" if low == high else EMPTY
-            elif guessing and reason == "number" and (unnamed or sounds_like_identifier(name)):
-                if numbers_the_rows(name, self.selection):
-                    reason = IDENTIFIER
-                elif not unnamed:
-                    self.table.column_notes.add(MAY_BE_A_CODE, name)
-            if guessing and reason in KINDS and is_saved_index(name, self.table, self.selection):
-                reason = SAVED_INDEX
-            if guessing and unnamed and 2 * self.selection.count_missing([name])[name] > self.selection.count():
-                reason = EMPTY if np.isnan(low) else "unnamed and mostly empty"
-        if reason not in KINDS and not (unnamed and reason == EMPTY):
-            self.left_out[reason].append(name)
-        return reason in KINDS
+    def _useful_features(self) -> list[str]:
+        """The others are recorded as `left_out`. A curve needs every column that it names."""
+        if self.uses.curve:
+            return self.uses.features
+        useful = []
+        for name in self.uses.features:
+            reason = self._why_useless(name)
+            if reason is None:
+                useful.append(name)
+            elif reason != EMPTY or name not in self.table.origins[0].unnamed:  # as a trailing separator makes
+                self.left_out[reason].append(name)
+        return useful
+
+    def _why_useless(self, name: str) -> str | None:
+        kind, formula, selection = self.table.columns[name].kind, self.uses.formula, self.selection
+        if kind not in KINDS:
+            return kind
+        if formula and name in formula.multiplied:
+            return None
+        low, high = selection.extent(name)
+        gap_is_a_value = (kind == "category" or self.options.kind.keeps_gaps) and self.options.fills
+        varies = low < high or (low == high and gap_is_a_value and selection.count_missing([name]))
+        reason = None
+        if not varies:
+            reason = "constant" if low == high else EMPTY
+        if name in self.uses.asked_for:
+            return reason
+
+        unnamed = name in self.table.origins[0].unnamed
+        if varies and kind == "number" and (unnamed or sounds_like_identifier(name)):
+            if numbers_the_rows(name, selection):
+                reason = IDENTIFIER
+            elif not unnamed:
+                self.table.column_notes.add(MAY_BE_A_CODE, name)
+        if reason is None and is_saved_index(name, self.table, selection):
+            reason = SAVED_INDEX
+        if unnamed and 2 * selection.count_missing([name])[name] > selection.count():
+            reason = EMPTY if np.isnan(low) else "unnamed and mostly empty"
+        return reason
 
     def _drop_rows(self, features: list[str]) -> None:
-        selection = self.selection
-        needed = [*self.roles.values(), *self.labelled.values(), *self.loss_columns]
-        features = [] if self.options.fills else features
-        gaps = selection.count_missing(list(dict.fromkeys(needed + features)))
+        selection, needed = self.selection, self.uses.needed
+        unfilled = [] if self.options.fills else features
+        gaps = selection.count_missing(list(dict.fromkeys(needed + unfilled)))
         columns = listing((f"{name} ({n:,})" for name, n in gaps.most_common()), most=30)
-        spelled = [name + spellings for name in gaps if (spellings := missing_as(self.table.origins, name))]
-        taken = f" Taken as missing: {listing(spelled, 30)}." * bool(spelled)
-        if any(missing_as(self.table.origins, name) for name in gaps if self.table.columns[name].kind == "category"):
-            taken += " In a category, --exact-levels makes that a level."
-        n_dropped, n_usable = selection.drop_missing(needed), selection.count()
-        if 2 * (n_incomplete := selection.drop_missing(features)) > n_usable:
+        taken = self._taken_as_missing(list(gaps))
+        n_dropped = selection.drop_missing(needed)
+        n_usable = selection.count()
+        n_incomplete = selection.drop_missing(unfilled)
+        if 2 * n_incomplete > n_usable:
             raise InputError(
                 f"Dropping the rows with a missing value would lose {n_incomplete:,} of {n_usable:,}. Values are "
                 f"missing in {columns}. Fill them with --missing fill, or leave columns out with --ignore.{taken}"
             )
-        if n_dropped := n_dropped + n_incomplete:
+        n_dropped += n_incomplete
+        if n_dropped:
             self.notes.append(f"Dropped {count(n_dropped, 'row')} with a missing value, in {columns}.{taken}")
-        if n_weightless := sum(selection.move(partial(is_zero, name)) for name in self._weighing):
+        if n_weightless := sum(selection.move(partial(is_zero, name)) for name in self.uses.weighing):
             self.notes.append(f"Dropped {count(n_weightless, 'row')} of weight 0.")
         if not selection.count():
             raise InputError(f"No rows are left to fit. {self.notes[-1]}")
+
+    def _taken_as_missing(self, names: list[str]) -> str:
+        """Sentences to append, if any of these columns' gaps were spelled out."""
+        spelled = {name: spellings for name in names if (spellings := missing_as(self.table.origins, name))}
+        if not spelled:
+            return ""
+        said = f" Taken as missing: {listing((name + spellings for name, spellings in spelled.items()), 30)}."
+        if any(self.table.columns[name].kind == "category" for name in spelled):
+            said += " In a category, --exact-levels makes that a level."
+        return said
 
     def _hold_out(self, classify: bool) -> None:
         fraction, seed = float(self.options.test_fraction or 0), self.seed
         if classify:
             self._classes()  # refuses a target of countless classes before each is dealt with
-        selection, by = self.selection, self.roles["target"] if classify else None
-        name, counted = self.labelled.get("split_by") or self.labelled.get("split_time"), self.roles.get("counts")
+        selection, by = self.selection, self.uses.roles["target"] if classify else None
+        name, counted = self.labelled.get("split_by") or self.labelled.get("split_time"), self.uses.roles.get("counts")
         if name or counted:
             counts = selection.all_values(counted) if counted else np.ones(selection.count())
             if name:
@@ -261,7 +243,9 @@ class Prepared:
             raise InputError(f"--test-fraction {fraction:g} of {count(selection.count(), 'row')} holds out none.")
 
     def _classes(self) -> tuple[Column, list[Label]]:
-        return find_classes(self.table, self.selection, self.roles["target"], self.baselines.get(self.roles["target"]))
+        return find_classes(
+            self.table, self.selection, self.uses.roles["target"], self.baselines.get(self.uses.roles["target"])
+        )
 
     def _feature(self, name: str) -> Column:
         """With the levels and the fill that the fitted rows give it."""
@@ -270,7 +254,7 @@ class Prepared:
             column = self._with_range(column)
         if column.kind != "category" and not fill:
             return column
-        totals, n_missing = self.selection.totals(name, self._weighing)
+        totals, n_missing = self.selection.totals(name, self.uses.weighing)
         if column.kind == "category":
             commonest = column.levels[int(totals.argmax())]
             column = with_levels(
@@ -299,72 +283,105 @@ class Prepared:
         return replace(column, fractions=low >= -1 and high <= 1)
 
     def _design(self, features: list[str], classify: bool) -> Design:
-        columns = list(map(self._feature, features))
-        self.left_out["constant"] += [column.name for column in columns if len(column.levels) == 1]
-        columns = [column for column in columns if len(column.levels) != 1]
-        reasons = [f"Left out as {reason}: {listing(names, 30)}." for reason, names in self.left_out.items() if names]
-        kind = self.options.kind
-        if (terms := kind.own_terms(columns)) is None and self.formula:
-            terms, notes = learn_terms(
-                self.formula,
-                columns,
-                self.selection,
-                self.term_baselines,
-                not kind.has_target,
-                self.roles.get("counts"),
-            )
-            read, reasons = {name for term in terms for name in term.inputs}, reasons + notes
-            columns = [column for column in columns if column.name in read]
-        if not columns:
-            raise InputError(" ".join(["No column is left to fit with.", *reasons]))
-        self.notes += reasons
-        if set(self.left_out[IDENTIFIER]) & set(self.asked_for):
-            self.notes.append("To fit a column of nearly all different texts anyway, name it in --categorical.")
-        roles: dict[str, Any] = {role: self._with_range(self.table.columns[name]) for role, name in self.roles.items()}
+        kind, options, first_file = self.options.kind, self.options, self.table.origins[0]
+        columns, terms = self._columns_and_terms(features)
+        roles: dict[str, Any] = {
+            role: self._with_range(self.table.columns[name]) for role, name in self.uses.roles.items()
+        }
         classes = None
         if classify:
             roles["target"], classes = self._classes()
         for column in [*columns, *roles.values()]:
             if column.kind == "number":
                 add_cautions(column.name, self.selection, self.table.column_notes)
-        design = Design(columns, classes=classes, baselines=kind.has_target, na=self.options.reading.missing_marks)
-        design = replace(design, chosen_terms=terms, keeps_gaps=kind.keeps_gaps)
-        if self.formula:
-            design = replace(design, formula=self.options.formula, transformed=self._transformed())
+        design = Design(
+            columns,
+            classes=classes,
+            loss_columns=[self.table.columns[name] for name in self.uses.loss_columns],
+            context=self._context(columns),
+            baselines=kind.has_target,
+            na=options.reading.missing_marks,
+            separator=first_file.separator,
+            encoding=options.reading.encoding or first_file.encoding,
+            formula=options.formula,
+            chosen_terms=terms,
+            transformed=self._transformed(),
+            coded=kind.is_linear,
+            keeps_gaps=kind.keeps_gaps,
+            curve=self.uses.curve,
+        )
+        if self.uses.formula and kind.has_target:
             # A penalty shrinks an unseen combination toward the rest of the model. With no intercept, that may be 0.
-            is_shrunk = self.formula.intercept and (self.options.settings.l1 or self.options.settings.l2)
-            if kind.has_target and not is_shrunk:
+            is_shrunk = self.uses.formula.intercept and (options.settings.l1 or options.settings.l2)
+            if not is_shrunk:
                 design = with_unseen_combinations(design, self.selection)
-        n_levels = sum(term.width + design.baselines for term, _ in design.entries)
-        small = n_levels <= 500 and n_levels * self.selection.count() <= 5_000_000
-        design = replace(design, sparse=n_levels > 64 and not small, coded=kind.is_linear, **roles)
-        design.curve, design.loss_columns = self.curve, [self.table.columns[name] for name in self.loss_columns]
-        if design.weights:
-            n = self.selection.all_values(design.counts.name).sum() if design.counts else self.selection.count()
-            design.mean_weight = float(self.selection.totals(design.weights.name, self._weighing)[0][0] / n)
-        if design.exposure:
-            loss = kind.loss_for(self.options, design)
-            design.loss_columns += [design.exposure] * (len(loss.columns) - len(design.loss_columns))
-            design.exposure_power = loss.exposure_power
-            weight, total = self.selection.totals(design.exposure.name, self._weighing)[0]
-            design.mean_weight *= float(total / weight) ** loss.exposure_power
-        if self.options.interval:
-            named = {"trials": self.roles.get("trials"), "weights": self.roles.get("weights", self.roles.get("sigma"))}
-            dates = (column.name for column in columns if column.kind == "date")
-            named["time"] = self.labelled.get("split_time") or next(dates, None)
-            design.context = {role: self.table.columns[name] for role, name in named.items() if name}
-        first = self.table.origins[0]
-        design.separator, design.encoding = first.separator, self.options.reading.encoding or first.encoding
+        design = self._with_weighing(replace(design, sparse=self._suits_sparse(design), **roles))
         if len(set(design.names)) < len(design.names):
             twice = next(name for name in design.names if design.names.count(name) > 1)
             raise InputError(f"{twice} is both a column and a category's level. Rename one, or leave it out.")
         return design
 
+    def _columns_and_terms(self, features: list[str]) -> tuple[list[Column], list[Term] | None]:
+        """The terms are None where each column is a plain one."""
+        kind = self.options.kind
+        columns = list(map(self._feature, features))
+        self.left_out["constant"] += [column.name for column in columns if len(column.levels) == 1]
+        columns = [column for column in columns if len(column.levels) != 1]
+        notes = [f"Left out as {reason}: {listing(names, 30)}." for reason, names in self.left_out.items() if names]
+        terms = kind.own_terms(columns)
+        if terms is None and self.uses.formula:
+            every_level, counts = not kind.has_target, self.uses.roles.get("counts")
+            terms, said = learn_terms(
+                self.uses.formula, columns, self.selection, self.uses.term_baselines, every_level, counts
+            )
+            notes += said
+            read = {name for term in terms for name in term.inputs}
+            columns = [column for column in columns if column.name in read]
+        if not columns:
+            raise InputError(" ".join(["No column is left to fit with.", *notes]))
+        self.notes += notes
+        if set(self.left_out[IDENTIFIER]) & set(self.uses.asked_for):
+            self.notes.append("To fit a column of nearly all different texts anyway, name it in --categorical.")
+        return columns, terms
+
+    def _suits_sparse(self, design: Design) -> bool:
+        n_levels = sum(term.width + design.baselines for term, _ in design.entries)
+        is_small = n_levels <= MOST_DENSE_LEVELS and n_levels * self.selection.count() <= MOST_DENSE_VALUES
+        return n_levels > FEW_LEVELS and not is_small
+
+    def _with_weighing(self, design: Design) -> Design:
+        """With the mean of the rows' weights, and the part that the loss gives an exposure in them."""
+        selection, mean_weight = self.selection, 1.0
+        if design.weights:
+            n_rows = selection.all_values(design.counts.name).sum() if design.counts else selection.count()
+            mean_weight = float(selection.totals(design.weights.name, self.uses.weighing)[0][0] / n_rows)
+        if not design.exposure:
+            return replace(design, mean_weight=mean_weight)
+        loss = self.options.kind.loss_for(self.options, design)
+        loss_columns = list(design.loss_columns)
+        if len(loss.columns) > len(loss_columns):  # a user's loss reads the exposure last
+            loss_columns.append(design.exposure)
+        weight, total = selection.totals(design.exposure.name, self.uses.weighing)[0]
+        mean_weight *= float(total / weight) ** loss.exposure_power
+        return replace(design, mean_weight=mean_weight, loss_columns=loss_columns, exposure_power=loss.exposure_power)
+
+    def _context(self, features: list[Column]) -> dict[str, Column]:
+        """The columns that a prediction interval's width may depend on."""
+        if not self.options.interval:
+            return {}
+        dates = (column.name for column in features if column.kind == "date")
+        named = {
+            "trials": self.uses.roles.get("trials"),
+            "weights": self.uses.roles.get("weights", self.uses.roles.get("sigma")),
+            "time": self.labelled.get("split_time") or next(dates, None),
+        }
+        return {role: self.table.columns[name] for role, name in named.items() if name}
+
     def _transformed(self) -> Target | None:
-        if self.formula is None or self.formula.transformed is None or "target" not in self.roles:
+        if self.uses.formula is None or self.uses.formula.transformed is None or "target" not in self.uses.roles:
             return None
-        name = self.roles["target"]
-        target = self.formula.transformed.between(*self.selection.extent(name))
+        name = self.uses.roles["target"]
+        target = self.uses.formula.transformed.between(*self.selection.extent(name))
         if not (target.rises and target.falls):
             return target
         if self.options.interval or make_loss(self.options.loss or "squared", link=self.options.link).quantile_level:
@@ -379,7 +396,7 @@ class Prepared:
         encoder, selection = Encoder(self.design, self.table, n_jobs), self.selection
         scored = np.concatenate(selection.ask_each_shard(can_be_scored, encoder)) if self.split_counts else None
         self.n_unscored = selection.move(encoder.has_unseen_level, among=HELD_OUT) if selection.count(HELD_OUT) else 0
-        named = self.labelled | {role: name for role, name in self.roles.items() if role == "counts"}
+        named = self.labelled | {role: name for role, name in self.uses.roles.items() if role == "counts"}
         self.labels = {purpose: selection.all_values(name) for purpose, name in named.items()}
         if self.options.needs_time and self.time:
             self.labels["time"] = times_of(selection, self.time)
@@ -399,10 +416,3 @@ class Prepared:
     def _gathered(self, encoder: Encoder, use: int, shelf: Shelf) -> Rows:
         blocks = [block for rows in self.selection.rows(use) for block in encoder.stored_blocks(*rows, shelf)]
         return gather(blocks, self.options.settings.n_jobs)
-
-
-def _read_by_loss(names: Names, name: str) -> str:
-    try:
-        return names.find(name)
-    except InputError as error:
-        raise InputError(f"The loss reads {name}, besides the target y and the prediction p. {error}") from None
