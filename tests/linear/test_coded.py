@@ -11,6 +11,7 @@ import downslope as ds
 from downslope.costs import make_loss
 from downslope.models.columns import describe_block
 from downslope.models.linear import fit_linear
+from downslope.models.linear.data.partition import Partition
 from downslope.models.linear.hessian.passes import Bending, hessians
 from downslope.models.linear.passes import Line, loss_and_gradient, predicted, summed_rows
 from downslope.rows import Block, MemoryRows
@@ -31,7 +32,8 @@ def coded(rng, n_rows, n_numbers=2, valued=True, levels=(12, 3)):
     if valued:
         codes[1] = np.where(codes[0] < 5, codes[0] + 1, 0)
     numbers = rng.normal(size=(n_numbers, n_rows)) + 50 * (np.arange(n_numbers) == 0)[:, None]
-    layout = Layout(n_columns, places, np.column_stack([firsts, widths]))
+    by_level = firsts[2 * valued] + np.arange(levels[0])[:, None]
+    layout = Layout(n_columns, places, np.column_stack([firsts, widths]), by_level=by_level)
     return Coded(layout, numbers, codes, rng.random((2 * valued, n_rows)))
 
 
@@ -67,8 +69,8 @@ def test_an_arrow_is_the_same_matrix(most_dense, compiled, monkeypatch):
     X = coded(np.random.default_rng(1), 500)
     block, size = Block(X, np.zeros(500), np.random.default_rng(2).random(500)), X.shape[1] + 1
     bending = Bending(Line(np.zeros((1, size)), None), None)
-    arrow = hessians(block, bending._replace(eliminated=X.layout.largest(), compiled=compiled))[0][0]
-    assert len(arrow.levels) == 12
+    arrow = hessians(block, bending._replace(eliminated=Partition(X.layout.by_level, size), compiled=compiled))[0][0]
+    assert arrow.blocks.shape == (12, 1, 1)
     assert (arrow + arrow) / 2 @ np.eye(size) == approx(hessians(block._replace(X=X.toarray()), bending)[0][0])
 
 

@@ -166,9 +166,8 @@ def test_the_choice_is_the_same_on_partitions(model):
 def test_the_choice_is_the_same_on_codes(name, chosen, n_rows):
     rng = np.random.default_rng(0)
     codes = rng.integers(331, size=(1, n_rows)).astype(np.uint32)
-    X = Coded(
-        Layout(331, np.array([0]), np.array([[1, 330]])), rng.normal(50, size=(1, n_rows)), codes, np.empty((0, n_rows))
-    )
+    layout = Layout(331, np.array([0]), np.array([[1, 330]]), by_level=np.arange(1, 331)[:, None])
+    X = Coded(layout, rng.normal(50, size=(1, n_rows)), codes, np.empty((0, n_rows)))
     y = 1.0 * rng.poisson(np.exp(X.numbers[0] / 2 - 25 + (codes[0] < 30)))
     ours, expected = (
         fit_linear(

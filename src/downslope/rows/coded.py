@@ -1,7 +1,7 @@
 """A table's X with its categories kept as codes: dense numbers, beside a fixed number of entries in each row."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar
 
@@ -18,6 +18,8 @@ class Layout:
     n_columns: int
     numbers: Array  # the column of X that each line of numbers fills
     spans: Array  # for each line of entries, the first column that it can fill, and how many
+    #: A line of columns for each level of a large category, filled up with -1. No row has entries in two lines.
+    by_level: Array | None = field(default=None, kw_only=True)
 
     @cached_property
     def starts(self) -> Array:
@@ -29,13 +31,6 @@ class Layout:
         """The column behind each place of that: the numbers', then each line's after a spare one for its code 0."""
         lines = [np.append(self.n_columns + 1, first + np.arange(width)) for first, width in self.spans.tolist()]
         return np.concatenate([self.numbers, *lines, [self.n_columns]]).astype(np.intp)
-
-    def largest(self) -> range:
-        """The widest span that a single line fills. No row has two of its columns, so their curvature is diagonal."""
-        firsts, widths = self.spans.T
-        alone = np.bincount(firsts)[firsts] == 1
-        line = int(np.argmax(widths * alone))
-        return range(firsts[line], firsts[line] + widths[line] * alone[line])
 
 
 @dataclass(frozen=True, eq=False)

@@ -76,8 +76,16 @@ class LinearProblem:
     @cached_property
     def factored_size(self) -> int:
         """How many of those a matrix of one output's curvature has to hold."""
-        levels = self.data.all.eliminated
-        return int(self.movable.sum() - self.movable[levels.start : levels.stop].sum())
+        return self._left_to_factor(1)
+
+    @cached_property
+    def coupled_size(self) -> int:
+        """The same for a matrix that all outputs share."""
+        return self.loss.outputs * self._left_to_factor(self.loss.outputs)
+
+    def _left_to_factor(self, outputs: int) -> int:
+        partition = self.data.all.eliminated(outputs)
+        return int(np.count_nonzero(self.movable if partition is None else self.movable[partition.border]))
 
     @cached_property
     def wide(self) -> bool:

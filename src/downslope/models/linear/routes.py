@@ -51,7 +51,7 @@ def routes(problem: LinearProblem) -> Iterator[Route]:
 
 def _is_too_large_for_newton(problem: LinearProblem) -> bool:
     loss = problem.loss
-    costly_matrix = loss.coupled and problem.movable.sum() * loss.outputs > policy.MOST_COUPLED_IN_MATRIX
+    costly_matrix = loss.coupled and problem.coupled_size > policy.MOST_COUPLED_IN_MATRIX
     return (problem.wide or costly_matrix) and problem.penalty.is_smooth and not loss.kinked
 
 

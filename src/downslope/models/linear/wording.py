@@ -24,8 +24,10 @@ def parameter_names(data: Data, outputs: int, classes: Sequence[Any] | None) -> 
 
 def _listed(data: Data, columns: Array) -> str:
     """A large category's levels come last, where they can't crowd the other columns out."""
-    places = sorted(np.flatnonzero(columns).tolist(), key=lambda place: place in data.all.eliminated)
-    return _joined([data.name(place) for place in places])
+    places = np.flatnonzero(columns)
+    if partition := data.all.eliminated():
+        places = places[np.argsort(partition.in_blocks[places], kind="stable")]
+    return _joined([data.name(place) for place in places.tolist()])
 
 
 def _joined(names: Sequence[str]) -> str:

@@ -14,6 +14,7 @@ from downslope.rows import Block
 from downslope.rows.coded import Coded, Layout
 from downslope.rows.disk import Shelf, StoredBlock
 from downslope.rows.threads import map_in_order, single_threaded_blas, thread_count
+from downslope.tables.design.levels import columns_by_level
 from downslope.tables.design.terms import Cells, Number, Term, plain_term
 from downslope.tables.design.terms.target import Target
 from downslope.tables.files.records import UNSAVED
@@ -146,7 +147,8 @@ class Design:
             return None
         written = np.repeat(list(map(_is_written_out, self.terms)), [term.width for term in self.terms])
         spans = [(span.start, term.width) for term, span in self.entries for _ in range(term.n_lines)]
-        return Layout(len(written), np.flatnonzero(written), np.array(spans))
+        by_level = columns_by_level(self.entries, len(written))
+        return Layout(len(written), np.flatnonzero(written), np.array(spans), by_level=by_level)
 
     @property
     def stored_width(self) -> int:

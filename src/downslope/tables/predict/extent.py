@@ -6,6 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from downslope.arrays import Array, Matrix
+from downslope.models.linear.hessian.null_space import WithinBlocks
 from downslope.models.linear.passes import Line, raw_predictions
 from downslope.models.linear.solve import Solution
 from downslope.tables.design.encoding import Design, Encoder
@@ -109,7 +110,7 @@ def _ties(design: Design, solution: Solution) -> Array | None:
     numbers = np.append(~design.categorical, False)
     products = np.append(np.repeat([len(term.factors) > 1 for term in design.terms], widths), False)
     empty = products & np.append(data.constant, False) & problem.free[:-1].any()  # the solver holds these at 0
-    if not len(problem.null_space.basis) and not empty.any():
+    if problem.null_space.is_trivial and not empty.any():
         return None
     ranges = data.columns.highest - data.columns.lowest
     sizes = np.append(np.where(ranges > 0, ranges, 1.0), 1.0)
@@ -120,6 +121,8 @@ def _ties(design: Design, solution: Solution) -> Array | None:
     among_levels = np.where(numbers, 0.0, mixed @ basis - with_numbers)
     with_products = _scaled_to_one(_involving(products & numbers, basis, mixed))
     exact = _scaled_to_one(among_levels) + with_products * TOLERANCES[0] / TOLERANCES[1]
+    if problem.null_space.within_blocks is not None:
+        exact += _within_levels(problem.null_space.within_blocks, sizes, numbers, rng)
     ties = np.array([exact, _scaled_to_one(with_numbers)]) / sizes
     if data.shift is not None:
         ties[:, -1] -= ties[:, :-1] @ data.shift
@@ -127,6 +130,16 @@ def _ties(design: Design, solution: Solution) -> Array | None:
     of_empty[-1] = -of_empty[:-1] @ data.columns.lowest
     ties[0] += of_empty
     return ties
+
+
+def _within_levels(null_space: WithinBlocks, sizes: Array, numbers: Array, rng: np.random.Generator) -> Array:
+    """A mixture for each level that has too few rows for its own coefficients."""
+    partition, bases, spread = null_space
+    ties = np.einsum("nk,nks->ns", rng.normal(size=bases.shape[:2]), bases) / spread * partition.split(sizes)[0]
+    ties /= np.maximum(abs(ties).max(axis=1, keepdims=True), 1e-300)
+    ties[abs(ties) < 1e-8] = 0.0
+    has_numbers = (ties * partition.split(numbers)[0]).any(axis=1, keepdims=True)
+    return partition.joined(ties * np.where(has_numbers, TOLERANCES[0] / TOLERANCES[1], 1.0))
 
 
 def _involving(columns: Array, basis: Array, mixed: Array) -> Array:

@@ -21,6 +21,7 @@ from downslope.models.columns import (
     piece_rows,
 )
 from downslope.models.linear import policy
+from downslope.models.linear.data.partition import Partition
 from downslope.models.linear.passes import Line, loss_and_gradient
 from downslope.models.linear.pieces import shifted
 from downslope.rows import Block, MemoryRows, Rows, stack
@@ -41,9 +42,6 @@ class Subset:
 
     def __init__(self, rows: Rows, weight: float, compiled: bool) -> None:
         self.rows, self.weight, self.compiled = rows, weight, compiled
-        levels = range(0) if rows.layout is None else rows.layout.largest()
-        #: The columns of a category that is large enough to keep out of any matrix of the curvature.
-        self.eliminated = levels if len(levels) >= policy.ELIMINATED_FROM else range(0)
         self._last: tuple[Any, Sums] | None = None
 
     @classmethod
@@ -55,6 +53,19 @@ class Subset:
     def block(self) -> Block:
         assert isinstance(self.rows, MemoryRows)
         return self.rows.block
+
+    def eliminated(self, outputs: int = 1) -> Partition | None:
+        """The columns to keep out of any dense matrix of the curvature, if so many outputs share that."""
+        partition = self._partition
+        if partition is None or partition.n_places - len(partition.border) < policy.ELIMINATED_FROM:
+            return None
+        width = partition.places.shape[1] + (len(partition.border) if outputs > 1 else 0)
+        return partition if outputs**2 * partition.places.size * width <= policy.MOST_IN_BLOCKS else None
+
+    @cached_property
+    def _partition(self) -> Partition | None:
+        by_level = None if self.rows.layout is None else self.rows.layout.by_level
+        return None if by_level is None else Partition(by_level, self.rows.n_columns + 1)
 
     def sums(self, line: Line, loss: Loss, along: Callable[[Block], tuple[Any, ...]] | None = None) -> Sums:
         question = line.table.tobytes(), None if line.shift is None else line.shift.tobytes(), loss

@@ -10,10 +10,11 @@ from downslope.arrays import Array
 from downslope.models.columns import Columns
 from downslope.models.linear import policy
 from downslope.models.linear.data import Subset
-from downslope.models.linear.hessian.arrow import ArrowHessian
 from downslope.models.linear.hessian.covariances import Covariance
+from downslope.models.linear.hessian.elimination import ArrowHessian
+from downslope.models.linear.hessian.factoring import SMALLEST
 from downslope.models.linear.hessian.kronecker import KroneckerHessian, suits_kronecker
-from downslope.models.linear.hessian.matrix import MatrixHessian, diagonal_of, for_columns, groups_of
+from downslope.models.linear.hessian.matrix import MatrixHessian, for_columns, groups_of
 from downslope.models.linear.hessian.null_space import NullSpace
 from downslope.models.linear.hessian.passes import Bending, curved_columns, hessians, row_curvatures
 from downslope.models.linear.hessian.products import CentredDiagonal, ProductHessian, held_rows
@@ -45,9 +46,9 @@ class Curvature:
 
 def fits_matrix(rows: Subset, bending: Bending, n_columns: int, sturdy: bool, under_l1: bool = False) -> bool:
     """With few rows, products are quicker; but not under l1, whose many solves on a few columns need a matrix."""
-    if not bending.coupled and rows.eliminated:
-        n_columns = max(n_columns - len(rows.eliminated), 0)
-    size = n_columns * (len(bending.line.table) if bending.coupled else 1)
+    if partition := rows.eliminated(bending.outputs_together):
+        n_columns = min(n_columns, len(partition.border))
+    size = n_columns * bending.outputs_together
     if sturdy or (under_l1 and bending.coupled and 3 * rows.rows.n_rows <= size):  # measuring costs less than factoring
         return size <= policy.MOST_IN_STURDY_MATRIX
     few_rows = rows.rows.n_rows < n_columns / 2 and n_columns > policy.WORKING_SET_FROM and not bending.coupled
@@ -63,22 +64,37 @@ def as_matrices(
     bending, kept = for_columns(rows, bending, columns)
     grams, tally = sums or rows.rows.reduce(partial(hessians, bending=bending))
     parts: list[Hessian] = []
-    kind = ArrowHessian if bending.eliminated else MatrixHessian
     for gram, group in zip(grams / rows.weight, groups_of(outputs, bending.coupled), strict=True):
-        measured, among = len(gram) // len(group), np.arange(len(group))[:, None]
-        in_gram = (among * measured + kept).ravel()
-        diagonal = abs(diagonal_of(gram)[in_gram]).reshape(len(group), -1)
-        pins = null_space.pins[:, columns]
-        if len(pins):  # as stiff as the columns that they hold, so that neither drowns the other
-            give = (pins**2 / np.maximum(diagonal.mean(axis=0), 1e-300)).sum(axis=1, keepdims=True)
-            pins = pins / np.sqrt(np.maximum(give, 1e-300))
-        pins = np.kron(np.eye(len(group)), pins) if len(group) > 1 else pins
-        if bending.coupled:  # adding the same to every class changes nothing
-            same = np.diag(np.sqrt(diagonal.min(axis=0)))[free[columns]]
-            pins = np.vstack([pins, np.tile(same, outputs)])
+        in_gram = (np.arange(len(group))[:, None] * (len(gram) // len(group)) + kept).ravel()
         places = (np.array(group)[:, None] * size + columns).ravel()
-        parts.append(kind(rows, bending, group, places, gram, in_gram, pins))
+        diagonals = abs(gram.diagonal()).reshape(len(group), -1).T  # a column for each output
+        if bending.eliminated is None:
+            pins = _pins(null_space.pins[:, columns], diagonals[kept], free[columns] & bending.coupled)
+            parts.append(MatrixHessian(rows, bending, group, places, gram, in_gram, pins))
+            continue
+        partition = bending.eliminated
+        of_blocks, of_border = partition.split(diagonals)
+        symmetric_in_blocks, symmetric_in_border = partition.split(free & bending.coupled)
+        block_pins = _pins(null_space.block_pins(partition), of_blocks, symmetric_in_blocks)
+        pins = _pins(null_space.pins[:, partition.border], of_border, symmetric_in_border)
+        parts.append(ArrowHessian(rows, bending, group, places, gram, in_gram, (block_pins, pins)))
     return Curvature(rows, bending._replace(columns=None), columns, parts, tally[0], tally[1] / rows.weight)
+
+
+def _pins(of_null_space: Array, diagonals: Array, symmetric: Array) -> Array:
+    """Made-up rows over all outputs, as one matrix or a stack. Each is as stiff as the columns that it holds.
+
+    Every output gets the null space's. And in a `symmetric` column, adding the same to every class changes nothing.
+    """
+    outputs, pins = diagonals.shape[-1], of_null_space
+    if pins.size:
+        stiffness = np.maximum(diagonals.mean(axis=-1), SMALLEST)[..., None, :]
+        pins = pins / np.sqrt(np.maximum((pins**2 / stiffness).sum(axis=-1, keepdims=True), SMALLEST))
+    if outputs == 1:
+        return pins
+    same = np.sqrt(diagonals.min(axis=-1) * symmetric)[..., None] * np.eye(symmetric.shape[-1])
+    same = same[..., np.atleast_2d(symmetric).any(axis=0), :]
+    return np.concatenate([np.kron(np.eye(outputs), pins), np.tile(same, outputs)], axis=-2)
 
 
 def as_products(
@@ -97,9 +113,10 @@ def as_products(
         return _with_curvatures_held(rows, bending, columns)
     if suits_kronecker(rows, bending, columns):
         return as_kronecker(rows, bending, columns)
-    in_each = len(columns) - len(rows.eliminated)
+    partition = rows.eliminated()
+    in_each = len(columns) if partition is None else min(len(columns), len(partition.border))
     if bending.coupled and in_each <= policy.MOST_COUPLED_IN_MATRIX and in_each < rows.rows.n_rows:
-        each = as_matrices(rows, bending._replace(coupled=False), columns, null_space, columns[:0])
+        each = as_matrices(rows, bending._replace(coupled=False), columns, null_space, np.zeros(size, bool))
         guides, tally = each.parts, np.array([each.curved_rows, each.mean * rows.weight])
     else:
         described, tally = ([known], np.array([rows.rows.n_rows, known.weight])) if known else _described(rows, bending)

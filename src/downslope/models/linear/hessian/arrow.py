@@ -1,125 +1,94 @@
-"""The curvature with its largest category eliminated (a Schur complement), so that only the rest is ever factored."""
+"""A symmetric block arrowhead matrix, [[A, B], [Bᵀ, C]] with A block diagonal. A large category gives this shape."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 
 import numpy as np
 
-from downslope.arrays import Array
-from downslope.models.linear.data import Subset
-from downslope.models.linear.hessian.coded import Arrow
-from downslope.models.linear.hessian.factoring import SMALLEST, Inverse, invert
-from downslope.models.linear.hessian.matrix import MatrixHessian, Solve, embedded
-from downslope.models.linear.hessian.passes import Bending, times_rows, weighted_gram
+from downslope.arrays import Array, Matrix, is_sparse
+from downslope.models.linear.data.partition import SPARE, Partition
 
 
 @dataclass(frozen=True, eq=False)
-class ArrowInverse:
-    """Whatever the other parameters do, each level follows to its own minimum."""
+class Arrow:
+    partition: Partition
+    blocks: Array  # A, as a stack
+    coupling: Matrix  # B, with a row for each place in the stack; sparse where that is large
+    border: Array  # C
+    explained: Array | None = None  # Bᵀ A⁻¹ B, where that is known
 
-    arrow: Arrow
-    give: Array  # 1 / each level's own curvature; 0 for one that is held
-    others: Array  # which of the rest take part
-    reduced: Inverse  # of their curvature once the levels follow
-    kept: Array  # the places in the whole arrow that all those are
+    @classmethod
+    def of_outputs(cls, pairs: list[list["Arrow"]]) -> "Arrow":
+        """From an arrow for each pair of outputs."""
+        first, outputs = pairs[0][0], len(pairs)
+        couplings = [[arrow.coupling for arrow in line] for line in pairs]
+        if is_sparse(first.coupling):
+            from scipy.sparse import block_array
 
-    @property
-    def flat(self) -> Array:
-        return np.concatenate([self.reduced.flat, np.zeros(np.count_nonzero(self.give), bool)])
+            coupling = block_array(couplings, format="csr")
+        else:
+            coupling = np.block(couplings)
+        by_block = np.arange(coupling.shape[0]).reshape(outputs, *first.blocks.shape[:2]).swapaxes(0, 1).ravel()
+        blocks = np.block([[arrow.blocks for arrow in line] for line in pairs])
+        border = np.block([[arrow.border for arrow in line] for line in pairs])
+        return cls(first.partition.for_outputs(outputs), blocks, coupling[by_block], border)
 
-    @property
-    def flat_directions(self) -> Array:
-        return self.followed(self.reduced.flat_directions)[self.kept]
+    def __len__(self) -> int:
+        return self.partition.n_places
 
-    @property
-    def downhill(self) -> Array | None:
-        return None if self.reduced.downhill is None else self.followed(self.reduced.downhill)[self.kept]
+    def __add__(self, other: "Arrow") -> "Arrow":
+        blocks, coupling = self.blocks + other.blocks, self.coupling + other.coupling
+        return Arrow(self.partition, blocks, coupling, self.border + other.border)
 
-    @cached_property
-    def root(self) -> Array:
-        """As large as the whole matrix would be."""
-        own = np.diag(np.sqrt(abs(self.give)))[:, self.give != 0]
-        of_levels = self.arrow.joined(own, np.zeros((len(self.others), own.shape[1])))
-        return np.hstack([self.followed(self.reduced.root), of_levels])[self.kept]
+    def __mul__(self, factor: float) -> "Arrow":
+        explained = None if self.explained is None else self.explained * factor
+        return Arrow(self.partition, self.blocks * factor, self.coupling * factor, self.border * factor, explained)
 
-    def followed(self, moves: Array) -> Array:
-        """Moves of the other parameters, one or a column each, with those of the levels."""
-        of_rest = np.zeros((len(self.others), *moves.shape[1:]))
-        of_rest[self.others] = moves
-        return self.arrow.joined(-(self.give * (self.arrow.coupling @ of_rest).T).T, of_rest)
+    def __truediv__(self, divisor: float) -> "Arrow":
+        return self * (1 / divisor)
 
-    def reduce(self, forces: Array) -> Array:
-        """The reverse: what forces on all parameters come to on the others."""
-        of_levels, of_rest = self.arrow.split(forces)
-        return (of_rest - self.arrow.coupling.T @ (self.give * of_levels.T).T)[self.others]
+    def __matmul__(self, vectors: Array) -> Array:
+        of_blocks, of_border = self.partition.split(vectors)
+        return self.partition.joined(
+            times_blocks(self.blocks, of_blocks) + self.to_blocks(of_border),
+            self.to_border(of_blocks) + self.border @ of_border,
+        )
 
-    def seen_by_others(self, other: Arrow, compiled: bool) -> Array:
-        """Fᵀ other F, where F is `followed`. Completing the square in each level leaves two sparse Gram matrices."""
-        inverse = _inverted(other.diagonal)
-        left = other.coupling - times_rows(self.arrow.coupling, other.diagonal * self.give)
-        grams = weighted_gram(left, inverse, compiled) - weighted_gram(other.coupling, inverse, compiled)
-        return other.rest + grams[:-1, :-1]
+    def to_blocks(self, of_border: Array) -> Array:
+        """B times it, as a stack."""
+        return (self.coupling @ of_border).reshape(*self.blocks.shape[:2], *of_border.shape[1:])
 
-    def solve(self, vector: Array) -> Array:
-        whole = np.zeros(len(self.arrow))
-        whole[self.kept] = vector
-        solution, levels = self.followed(self.reduced.solve(self.reduce(whole))), self.arrow.levels
-        solution[levels.start : levels.stop] += self.give * whole[levels.start : levels.stop]
-        return solution[self.kept]
+    def to_border(self, of_blocks: Array) -> Array:
+        """Bᵀ times a stack."""
+        return self.coupling.T @ of_blocks.reshape(self.coupling.shape[0], *of_blocks.shape[2:])
 
+    def diagonal(self) -> Array:
+        return self.partition.joined(np.linalg.diagonal(self.blocks), self.border.diagonal())
 
-class ArrowHessian(MatrixHessian):
-    def __init__(
-        self, rows: Subset, bending: Bending, outputs: range, places: Array, gram: Arrow, kept: Array, pins: Array
-    ) -> None:
-        """The `pins` must leave the levels alone."""
-        self.rows, self.bending, self.outputs, self.places = rows, bending, outputs, places
-        self.measured, self.kept, self.pins = len(gram), kept, pins
-        on_rest = gram.split(self._whole(pins.T))[1]
-        self.arrow = replace(gram, rest=gram.rest + on_rest @ on_rest.T)
-        self.diagonal = abs(gram.joined(gram.diagonal, self.arrow.rest.diagonal()))[kept]
+    def as_sparse(self) -> Matrix:
+        """The whole matrix, in the places' own order."""
+        from scipy.sparse import block_array, csr_array
 
-    def multiply(self, vector: Array) -> Array:
-        return (self.arrow @ self._whole(vector))[self.kept]
-
-    def solver(self, ridge: Array, among: Array, tolerance: float) -> Solve:
-        of_rest = (self.kept < self.arrow.levels.start) | (self.kept >= self.arrow.levels.stop)
-        ridge = ridge + 1e-12 * self.diagonal * of_rest * bool(tolerance)
-        return embedded(self.inverse(ridge, among, remeasure=not tolerance).solve, among)
-
-    def inverse(  # type: ignore[override]
-        self, ridge: Array, among: Array, noise: Array | float = 0.0, remeasure: bool = True
-    ) -> ArrowInverse:
-        arrow, kept = self.arrow, self.kept[among]
-        (level_ridge, rest_ridge), (levels, others) = (arrow.split(self._whole(part)) for part in (ridge, among))
-        give, rest = levels * _inverted(arrow.diagonal + level_ridge), arrow.rest + np.diag(rest_ridge)
-        known = arrow.taken is not None and np.array_equal(give, _inverted(arrow.diagonal))
-        taken = arrow.taken if known else weighted_gram(arrow.coupling, give, self.rows.compiled)[:-1, :-1]
-        reduced = (rest - taken)[np.ix_(others, others)]
-        following = ArrowInverse(arrow, give, others, Inverse(reduced, others), kept)
-
-        def measured_again(moves: Array) -> tuple[Array, Array]:
-            if not remeasure:
-                return reduced @ moves, moves.T @ reduced @ moves
-            forces, energy = self._remeasure(ridge, among, following.followed(moves)[kept])
-            whole = np.zeros((len(arrow), moves.shape[1]))
-            whole[kept] = forces
-            return following.reduce(whole), energy
-
-        spread = np.zeros(len(arrow))
-        spread[kept] = noise
-        inverse = invert(reduced, measured_again, arrow.split(spread)[1][others], abs(rest.diagonal()[others]))
-        return ArrowInverse(arrow, give, others, inverse, kept)
-
-    def _whole(self, vectors: Array) -> Array:
-        whole = np.zeros((self.measured, *vectors.shape[1:]), vectors.dtype)
-        whole[self.kept] = vectors
-        return whole
+        coupling = csr_array(self.coupling)
+        whole = block_array([[_block_diagonal(self.blocks), coupling], [coupling.T, self.border]], format="csr")
+        places = np.concatenate([self.partition.places.ravel(), self.partition.border])
+        order = np.argsort(places)[np.count_nonzero(places == SPARE) :]
+        return whole[order][:, order]
 
 
-def for_many_inverses(arrow: Arrow, compiled: bool) -> Arrow:
-    return replace(arrow, taken=weighted_gram(arrow.coupling, _inverted(arrow.diagonal), compiled)[:-1, :-1])
+def times_blocks(matrices: Array, stack: Array) -> Array:
+    """Each matrix times its own vector or matrix."""
+    return np.einsum("nij,nj->ni", matrices, stack) if stack.ndim == 2 else matrices @ stack
 
 
-def _inverted(diagonal: Array) -> Array:
-    return (abs(diagonal) > SMALLEST) / np.where(abs(diagonal) > SMALLEST, diagonal, 1.0)
+def times_coupling(matrices: Array, coupling: Matrix) -> Matrix:
+    """Each matrix times its own block's rows."""
+    if is_sparse(coupling):
+        return _block_diagonal(matrices) @ coupling
+    return (matrices @ coupling.reshape(*matrices.shape[:2], coupling.shape[1])).reshape(coupling.shape)
+
+
+def _block_diagonal(matrices: Array) -> Matrix:
+    from scipy.sparse import bsr_array
+
+    starts = np.arange(len(matrices) + 1, dtype=np.int32)
+    return bsr_array((matrices, starts[:-1], starts)).tocsr()

@@ -6,12 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.models.linear.hessian.arrow import times_blocks
 from downslope.rows.threads import single_threaded_blas
 
 #: Once the diagonal is scaled to 1, a direction flatter than this is measured again from the rows.
 NEARLY_FLAT = 1e-9
 #: What is then left of a direction that is exactly flat.
 FLAT = 1e-25
+#: A curvature below this is no rounding of a positive one.
+NEGATIVE = -1e-4
 #: Stands in for a curvature of zero, so that it can be divided by.
 SMALLEST = 1e-290
 
@@ -26,41 +29,125 @@ class Inverse(NamedTuple):
     downhill: Array | None = None  # a direction of negative curvature, if there is one
 
     @property
+    def rank(self) -> int:
+        return int(np.count_nonzero(~self.flat))
+
+    @property
     def flat_directions(self) -> Array:
         return self.root[:, self.flat]
+
+    @property
+    def curved_root(self) -> Array:
+        return self.root[:, ~self.flat]
 
     def solve(self, vector: Array) -> Array:
         """With no step along a flat direction."""
         return self.root @ (vector @ self.root * ~self.flat)
 
 
-def invert(hessian: Array, remeasure: Remeasure, noise: Array | float = 0.0, diagonal: Array | None = None) -> Inverse:
+class BlockInverse(NamedTuple):
+    """The same for a stack of matrices. Columns of zeros fill up `roots` and `flat_directions`."""
+
+    roots: Array  # of the curved directions alone
+    flat_directions: Array  # orthonormal, once the diagonal is scaled to 1
+    rank: int
+    nearly_singular: bool = False  # whether some direction is nearly flat, but not quite
+    downhill: Array | None = None
+
+    def solve(self, stack: Array) -> Array:
+        return times_blocks(self.roots, times_blocks(self.roots.mT, stack))
+
+
+def invert(
+    hessian: Array, remeasure: Remeasure | None, noise: Array | float = 0.0, diagonal: Array | None = None
+) -> Inverse:
     """`noise` is the share of each column's curvature that the rounding of its own values could explain.
 
     `diagonal` is what the matrix's was before anything was subtracted from it.
     """
-    diagonal = abs(hessian.diagonal()) if diagonal is None else diagonal
-    unit = 1 / np.sqrt(np.where(diagonal > SMALLEST, diagonal, 1.0))
-    balanced = hessian * unit * unit[:, None]
+    scale = _equilibration(hessian.diagonal() if diagonal is None else diagonal)
     try:
-        root = invert_triangle(np.linalg.cholesky(balanced)).T
+        root = invert_triangle(np.linalg.cholesky(hessian * scale * scale[:, None])).T
         if (root * root).sum() * max(NEARLY_FLAT, np.max(noise, initial=0.0)) < 1:  # the sum is at least 1 / flattest
-            return Inverse(unit[:, None] * root, np.zeros(len(unit), bool))
+            return Inverse(scale[:, None] * root, np.zeros(len(scale), bool))
     except np.linalg.LinAlgError:
         pass
-
-    curvatures, directions = np.linalg.eigh(balanced)
-    downhill = unit * directions[:, 0] / np.sqrt(-curvatures[0]) if curvatures[0] < -1e-4 else None
-    weak = abs(curvatures) < NEARLY_FLAT
-    if weak.any():
-        forces, energy = remeasure(unit[:, None] * directions[:, weak])
-        overlap = directions[:, ~weak].T @ (unit[:, None] * forces)
-        correction = overlap / curvatures[~weak, None]
-        curvatures[weak], turn = np.linalg.eigh(energy - overlap.T @ correction)
-        directions[:, weak] = (directions[:, weak] - directions[:, ~weak] @ correction) @ turn
+    curvatures, directions = _eigenpairs(hessian * scale * scale[:, None], scale, remeasure)
     floor = FLAT + (noise * directions.T**2).sum(axis=1)
-    root = unit[:, None] * directions / np.sqrt(np.maximum(abs(curvatures), floor))
+    root = scale[:, None] * directions / np.sqrt(np.maximum(abs(curvatures), floor))
+    downhill = root[:, curvatures.argmin()] if curvatures.min() < NEGATIVE else None
     return Inverse(root, abs(curvatures) <= floor, downhill)
+
+
+def invert_blocks(blocks: Array, moving: Array, remeasure: Remeasure | None) -> BlockInverse:
+    """Each among its `moving` places. `remeasure` takes and gives stacks."""
+    scale = _equilibration(np.linalg.diagonal(blocks)) * moving
+    equilibrated = blocks * scale[:, None] * scale[..., None] + ~moving[:, None] * np.eye(moving.shape[1])
+    roots = _inverse_choleskys(equilibrated)
+    doubtful = ~(np.einsum("nij,nij->n", roots, roots) * NEARLY_FLAT < 1)
+    if not doubtful.any():
+        return BlockInverse(scale[..., None] * roots, roots[..., :0], int(moving.sum()))
+
+    def of_doubtful(directions: Array) -> tuple[Array, Array]:
+        assert remeasure is not None
+        of_all = np.zeros((len(blocks), *directions.shape[1:]))
+        of_all[doubtful] = directions
+        images, forms = remeasure(of_all)
+        return images[doubtful], forms[doubtful]
+
+    curvatures, directions = _eigenpairs(equilibrated[doubtful], scale[doubtful], of_doubtful if remeasure else None)
+    flat = abs(curvatures) <= FLAT
+    roots[doubtful] = directions * (~flat / np.sqrt(np.maximum(abs(curvatures), FLAT)))[:, None]
+    roots *= scale[..., None]
+    flat_directions, downhill = np.zeros_like(roots), None
+    flat_directions[doubtful] = directions * flat[:, None] * moving[doubtful, :, None]
+    if curvatures.min() < NEGATIVE:
+        steepest, column = np.unravel_index(curvatures.argmin(), curvatures.shape)
+        block, downhill = np.flatnonzero(doubtful)[steepest], np.zeros(moving.shape)
+        downhill[block] = roots[block, :, column]
+    nearly_singular = bool((abs(curvatures[~flat]) < NEARLY_FLAT).any())
+    return BlockInverse(roots, flat_directions, int(moving.sum() - flat.sum()), nearly_singular, downhill)
+
+
+def _equilibration(diagonal: Array) -> Array:
+    """What scales the diagonal to 1."""
+    return 1 / np.sqrt(np.where(abs(diagonal) > SMALLEST, abs(diagonal), 1.0))
+
+
+def _eigenpairs(equilibrated: Array, scale: Array, remeasure: Remeasure | None) -> tuple[Array, Array]:
+    """Of a matrix or a stack. Rounding swamps the smallest, so Rayleigh and Ritz's method finds those from the rows."""
+    values, vectors = np.linalg.eigh(equilibrated)
+    order = np.argsort(abs(values), axis=-1)
+    values, vectors = np.take_along_axis(values, order, -1), np.take_along_axis(vectors, order[..., None, :], -1)
+    small = abs(values) < NEARLY_FLAT
+    count = int(small.sum(axis=-1).max())
+    if remeasure is None or not count:
+        return values, vectors
+    picked = small[..., :count]
+    trial = vectors[..., :count] * picked[..., None, :]
+    images, form = remeasure(scale[..., None] * trial)
+    overlap = vectors.mT @ (scale[..., None] * images)
+    correction = overlap / np.where(small, np.inf, values)[..., None]  # the part of the others in each trial vector
+    # A matrix with fewer than `count` gets 1s for the rest, which then come last.
+    ritz_values, turn = np.linalg.eigh(form - overlap.mT @ correction + ~picked[..., None] * np.eye(count))
+    ritz_vectors = (trial - vectors @ correction) @ turn
+    values[..., :count] = np.where(picked, ritz_values, values[..., :count])
+    vectors[..., :count] = np.where(picked[..., None, :], ritz_vectors, vectors[..., :count])
+    return values, vectors
+
+
+def _inverse_choleskys(stack: Array) -> Array:
+    """Upper triangles R with Rᵀ A R = I, by bordering; NaN where A isn't positive definite.
+
+    LAPACK would take a call for each matrix, and refuse all for one that fails.
+    """
+    roots = np.zeros_like(stack)
+    with np.errstate(all="ignore"):
+        for j in range(stack.shape[1]):
+            overlap = times_blocks(roots[:, :j, :j].mT, stack[:, :j, j])
+            roots[:, j, j] = 1 / np.sqrt(stack[:, j, j] - np.einsum("ni,ni->n", overlap, overlap))
+            roots[:, :j, j] = -times_blocks(roots[:, :j, :j], overlap) * roots[:, j, j, None]
+    return roots
 
 
 def invert_triangle(lower: Array) -> Array:

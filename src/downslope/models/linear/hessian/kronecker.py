@@ -28,7 +28,7 @@ MOST_IN_COVARIANCE = 1_000  # rows, where it is known by them
 
 
 def suits_kronecker(rows: Subset, bending: Bending, columns: Array) -> bool:
-    return bending.coupled and not rows.eliminated and (len(columns) <= policy.MOST_IN_MATRIX or not rows.rows.sparse)
+    return bending.coupled and not rows.eliminated() and (len(columns) <= policy.MOST_IN_MATRIX or not rows.rows.sparse)
 
 
 class KroneckerHessian(ProductHessian):

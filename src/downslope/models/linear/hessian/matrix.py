@@ -1,10 +1,9 @@
 """The curvature among some parameters, written out as a matrix."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from copy import copy
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -15,6 +14,8 @@ from downslope.models.linear.hessian.factoring import NEARLY_FLAT, SMALLEST, Cho
 from downslope.models.linear.hessian.passes import Bending, hessian_products
 
 Solve = Callable[[Array], Array]
+
+JITTER = 1e-13  # of the diagonal, added where flat directions may be neglected
 
 
 class MatrixHessian:
@@ -56,14 +57,14 @@ class MatrixHessian:
         """Solves with the ridge added to the diagonal, `among` some parameters. `tolerance` 0 keeps all digits."""
         if among.sum() >= policy.CHOLESKY_FROM:  # `inverse` takes several times as long, and is for flat directions
             with suppress(np.linalg.LinAlgError):
-                stiffening = 1e-13 * self.diagonal[among] * bool(tolerance)
-                factored = Cholesky(self._among(0 * ridge, among), ridge[among] + stiffening)
+                jitter = JITTER * self.diagonal[among] * bool(tolerance)
+                factored = Cholesky(self._among(0 * ridge, among), ridge[among] + jitter)
                 if tolerance or factored.flattest() > 100 * NEARLY_FLAT:
                     return embedded(factored.solve, among)
         if not tolerance:
             return embedded(self.inverse(ridge, among).solve, among)
         unit = 1 / np.sqrt(np.maximum((self.diagonal + ridge)[among], SMALLEST))
-        balanced = self._among(ridge, among) * unit * unit[:, None] + 1e-13 * np.eye(len(unit))
+        balanced = self._among(ridge, among) * unit * unit[:, None] + JITTER * np.eye(len(unit))
         return embedded(lambda vector: unit * np.linalg.solve(balanced, unit * vector), among)
 
     def inverse(self, ridge: Array, among: Array, noise: Array | float = 0.0) -> Inverse:
@@ -74,15 +75,20 @@ class MatrixHessian:
         return matrix + np.diag(ridge[among]) if ridge.any() else matrix
 
     def _remeasure(self, ridge: Array, among: Array, directions: Array) -> tuple[Array, Array]:
-        count, kept = directions.shape[1], self.kept[among]
-        flat = np.zeros((count, self.measured))
-        flat[:, kept] = directions.T
-        tables = flat.reshape(count, len(self.outputs), -1).transpose(1, 0, 2)
-        work = partial(hessian_products, bending=self.bending, outputs=self.outputs, tables=tables)
-        forces, energy = (part / self.rows.weight for part in self.rows.rows.reduce(work))
-        forces = forces.transpose(1, 0, 2).reshape(count, -1)[:, kept].T
-        moves, pull = self.pins[:, among] @ directions, ridge[among, None] * directions
-        return forces + self.pins[:, among].T @ moves + pull, energy + moves.T @ moves + directions.T @ pull
+        whole = np.zeros((self.measured, directions.shape[1]))
+        whole[self.kept[among]] = directions
+        images, form = self._from_rows(whole)
+        pinned, ridged = self.pins[:, among] @ directions, ridge[among, None] * directions
+        images = images[self.kept[among]] + self.pins[:, among].T @ pinned + ridged
+        return images, form + pinned.T @ pinned + directions.T @ ridged
+
+    def _from_rows(self, directions: Array, by_block: bool = False) -> tuple[Array, Array]:
+        """H V and Vᵀ H V in one pass, for all that was measured."""
+        count = directions.shape[1]
+        tables = directions.T.reshape(count, len(self.outputs), -1).transpose(1, 0, 2)
+        work = partial(hessian_products, bending=self.bending, outputs=self.outputs, tables=tables, by_block=by_block)
+        images, form = self.rows.rows.reduce(work)
+        return images.transpose(1, 0, 2).reshape(count, -1).T / self.rows.weight, form / self.rows.weight
 
 
 def embedded(solve: Solve, among: Array) -> Solve:
@@ -97,16 +103,12 @@ def embedded(solve: Solve, among: Array) -> Solve:
 def for_columns(rows: Subset, bending: Bending, columns: Array) -> tuple[Bending, Array]:
     """`columns` are places in a line of the table. What to ask a pass for, and where they lie in its answer."""
     n_columns = rows.rows.n_columns
-    if rows.eliminated and not bending.coupled:
-        return bending._replace(eliminated=rows.eliminated), columns
+    if partition := rows.eliminated(bending.outputs_together):
+        return bending._replace(eliminated=partition), columns
     if len(columns) > 0.8 * n_columns:  # picking columns out costs more than measuring a few too many
         return bending, columns
     return bending._replace(columns=columns[columns < n_columns]), np.arange(len(columns))
 
 
-def diagonal_of(gram: Any) -> Array:
-    return gram.diagonal() if isinstance(gram, np.ndarray) else gram.joined(gram.diagonal, gram.rest.diagonal())
-
-
-def groups_of(outputs: int, coupled: bool) -> Iterable[Any]:
+def groups_of(outputs: int, coupled: bool) -> list[range]:
     return [range(outputs)] if coupled else [range(k, k + 1) for k in range(outputs)]

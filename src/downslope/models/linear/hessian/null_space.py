@@ -1,17 +1,33 @@
 """The directions that change no prediction, which show the columns that repeat others."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from downslope.arrays import EPSILON, Array
 from downslope.models.linear.data import Data, Subset
-from downslope.models.linear.hessian.arrow import ArrowHessian, for_many_inverses
-from downslope.models.linear.hessian.factoring import SMALLEST
-from downslope.models.linear.hessian.matrix import MatrixHessian, diagonal_of, for_columns
+from downslope.models.linear.data.partition import Partition
+from downslope.models.linear.hessian.arrow import Arrow
+from downslope.models.linear.hessian.elimination import ArrowHessian, ArrowInverse
+from downslope.models.linear.hessian.factoring import SMALLEST, Inverse
+from downslope.models.linear.hessian.matrix import MatrixHessian, for_columns
 from downslope.models.linear.hessian.passes import Bending, hessians
+
+TRACE = 1e-5  # a smaller part in a direction of length 1 is rounding
+
+
+class WithinBlocks(NamedTuple):
+    """Directions that lie in one eliminated block each, as where a shop has fewer rows than coefficients."""
+
+    partition: Partition
+    bases: Array  # (blocks, directions, places): orthonormal in standardised units; lines of zeros fill them up
+    spread: Array  # (blocks, places), and 1 where it is of no account
+
+    def removed_from(self, table: Array) -> Array:
+        standardised = self.partition.split(table.T)[0] * self.spread[..., None]
+        return table - self.partition.joined(self.bases.mT @ (self.bases @ standardised) / self.spread[..., None]).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,13 +36,14 @@ class NullSpace:
 
     involved: Array  # whether each takes part in a direction that changes no prediction
     rank: int
-    basis: Array  # a line for each such direction that no penalty settles
+    basis: Array  # a line for each such direction that no penalty settles, but for those `within_blocks`
     spread: Array
     #: As many made-up rows, to give those directions curvature. What they leave of a gradient is rounding, so they
     #: leave it in the columns whose cells are the most rounded.
     pins: Array
+    within_blocks: WithinBlocks | None = None
     #: The rows that showed it and their Gram matrix, where that was measured as it is and for all columns.
-    gram: tuple[Subset, Any] | None = None
+    gram: tuple[Subset, Array | Arrow] | None = None
     #: That matrix even where far-out rows counted for less, which does for a preconditioner.
     rough_gram: Array | None = None
 
@@ -53,41 +70,107 @@ class NullSpace:
         bending = Bending(data.line(np.zeros(size)), None, fading=fading, compiled=rows.compiled)
         bending, kept = for_columns(rows, bending, places)
         gram = rows.rows.reduce(partial(hessians, bending=bending))[0][0] / rows.weight
-        gram = for_many_inverses(gram, rows.compiled) if bending.eliminated else gram
-        kind: Any = ArrowHessian if bending.eliminated else MatrixHessian
-        hessian = kind(rows, bending, range(1), places, gram, kept, np.zeros((0, len(places))))
-        squares = np.maximum(hessian.diagonal, SMALLEST)
-        stored_size = np.append(np.zeros(size - 1) if data.shift is None else data.shift, 0.0)[places]
-        noise = (EPSILON * stored_size) ** 2 * diagonal_of(gram)[-1] / squares
-        inverse = hessian.inverse(np.zeros(len(places)), np.ones(len(places), bool), noise)
+        diagonal = gram.diagonal()
+        stored_size = np.append(np.zeros(size - 1) if data.shift is None else data.shift, 0.0)
+        noise = (EPSILON * stored_size[places]) ** 2 * diagonal[-1] / np.maximum(diagonal[kept], SMALLEST)
+        inverse = _inverse(rows, bending, places, gram, kept, noise)
+        if isinstance(inverse, ArrowInverse) and not diagonal[~movable].any():
+            gram = replace(gram, explained=inverse.explained)
 
-        involved, basis = np.zeros(size, bool), np.zeros((0, size))
-        pins, spread = basis, np.append(data.columns.spread, 0.0) if data.has_intercept else data.sizes
-        if inverse.flat.any():
-            sizes = np.sqrt(np.where(squares > SMALLEST, squares, 1.0))[:, None]
-            flat = np.linalg.qr(inverse.flat_directions * sizes)[0]
-            involved[places] = np.linalg.norm(flat, axis=1) > 1e-5
-            if (settling := (involved & ~free)[places]).any():
-                _, strengths, turn = np.linalg.svd(flat[settling])
-                flat = flat @ turn[np.count_nonzero(strengths > 1e-5) :].T
-            basis = np.zeros((flat.shape[1], size))
-            basis[:, places] = (flat / sizes).T
-            basis *= free
-            rounding = spread * involved
-            rounding[places] += 1e-3 * abs(stored_size) * involved[places]
-            rounding[rows.eliminated.start : rows.eliminated.stop] = 0.0  # they follow the others
-            pins = np.linalg.qr((basis * rounding).T)[0].T * rounding
+        sizes = np.ones(size)
+        sizes[places] = np.sqrt(np.where(diagonal[kept] > SMALLEST, diagonal[kept], 1.0))
+        flat = np.zeros((size, inverse.flat_directions.shape[1]))
+        flat[places] = inverse.flat_directions
+        flat = _orthonormal(flat * sizes[:, None])
+        involved = np.linalg.norm(flat, axis=1) > TRACE
+        spread = np.append(data.columns.spread, 0.0) if data.has_intercept else data.sizes
+        within_blocks = None
+        if isinstance(inverse, ArrowInverse) and (in_blocks := inverse.elimination.blocks.flat_directions).any():
+            partition = inverse.elimination.arrow.partition
+            involved |= partition.joined(np.linalg.norm(in_blocks, axis=2) > TRACE)
+            in_blocks, flat = _unsettled_in_blocks(partition, in_blocks, flat, involved & ~free)
+            within_blocks = _standardised(partition, in_blocks, sizes, spread * involved)
+
+        basis = pins = np.zeros((0, size))
+        if flat.size:
+            turn, settled, _ = _by_penalty(flat, involved & ~free)
+            basis = (flat @ turn[:, ~settled] / sizes[:, None]).T * free
+            basis = basis if within_blocks is None else within_blocks.removed_from(basis)
+            rounding = (spread + 1e-3 * abs(stored_size)) * involved
+            if bending.eliminated:  # the blocks follow the border
+                rounding[bending.eliminated.in_blocks] = 0.0
+            pins = _orthonormal((basis * rounding).T).T * rounding
         known = (rows, gram) if bending.columns is None and fading is None else None
         rough = gram if bending.columns is None and isinstance(gram, np.ndarray) else None
-        return cls(involved, int((~inverse.flat).sum()), basis, spread * involved, pins, known, rough)
+        return cls(involved, inverse.rank, basis, spread * involved, pins, within_blocks, known, rough)
+
+    @property
+    def is_trivial(self) -> bool:
+        """Whether the minimum is a single point."""
+        return not len(self.basis) and self.within_blocks is None
+
+    def block_pins(self, partition: Partition) -> Array:
+        """As `pins`, in a stack with rows for each block."""
+        if self.within_blocks is None:
+            return np.zeros((len(partition.places), 0, partition.places.shape[1]))
+        return self.within_blocks.bases * self.within_blocks.spread[:, None]
 
     def smallest(self, params: Array) -> Array:
         """Among the equally good parameters, those with the smallest standardised coefficients."""
-        if not len(self.basis):
+        if self.is_trivial:
             return params
         table = params.reshape(-1, len(self.involved))
+        if self.within_blocks is not None:  # `basis` is orthogonal to those directions
+            table = self.within_blocks.removed_from(table)
         return (table - (table * self.spread) @ self._projection @ self.basis).ravel()
 
     @cached_property
     def _projection(self) -> Array:
         return np.linalg.pinv(self.basis * self.spread)
+
+
+def _inverse(
+    rows: Subset, bending: Bending, places: Array, gram: Array | Arrow, kept: Array, noise: Array
+) -> Inverse | ArrowInverse:
+    """Of the Gram matrix as it is, with no pins."""
+    if isinstance(gram, Arrow):
+        pins = gram.blocks[:, :0], gram.border[:0]
+        hessian: MatrixHessian = ArrowHessian(rows, bending, range(1), places, gram, kept, pins)
+    else:
+        hessian = MatrixHessian(rows, bending, range(1), places, gram, kept, np.zeros((0, len(places))))
+    return hessian.inverse(np.zeros(len(places)), np.ones(len(places), bool), noise)
+
+
+def _orthonormal(columns: Array) -> Array:
+    return np.linalg.qr(columns)[0] if columns.size else columns
+
+
+def _by_penalty(flat: Array, penalised: Array) -> tuple[Array, Array, Array]:
+    """For orthonormal columns, or a stack: a rotation of them, and which of the results move a penalised parameter.
+
+    Those come last, as do columns of zeros. Also returns the square of how far each does.
+    """
+    moved, unused = flat * penalised[..., None], ~flat.any(axis=-2)
+    squares, turn = np.linalg.eigh(moved.mT @ moved + unused[..., None] * np.eye(unused.shape[-1]))
+    return turn, squares > TRACE**2, squares
+
+
+def _unsettled_in_blocks(partition: Partition, in_blocks: Array, flat: Array, penalised: Array) -> tuple[Array, Array]:
+    """The blocks' flat directions that no penalty settles; and `flat`, moved along the rest to escape the penalty."""
+    penalised = partition.split(penalised)[0]
+    turn, settled, squares = _by_penalty(in_blocks, penalised)
+    in_blocks = in_blocks @ turn
+    overlap = in_blocks.mT @ (partition.split(flat)[0] * penalised[..., None])
+    escaped = flat - partition.joined(in_blocks @ (overlap / np.where(settled, squares, np.inf)[..., None]))
+    return in_blocks * ~settled[:, None] * ~penalised[..., None], _orthonormal(escaped)
+
+
+def _standardised(partition: Partition, directions: Array, sizes: Array, spread: Array) -> WithinBlocks | None:
+    """`directions` are for columns that were divided by their `sizes`. Columns of zeros come last."""
+    used = directions.any(axis=1)
+    if not used.any():
+        return None
+    count = int(used.sum(axis=1).max())
+    factors, spread = partition.split(spread / sizes)[0], partition.split(spread)[0]
+    bases = _orthonormal(directions[..., :count] * factors[..., None]) * used[:, None, :count]
+    return WithinBlocks(partition, bases.mT * (spread > 0)[:, None], np.where(spread > 0, spread, 1.0))

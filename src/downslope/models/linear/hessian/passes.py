@@ -1,6 +1,7 @@
 """What the curvature needs from a block of rows. With z a shifted row and then 1, the Hessian is the sum of h z zᵀ."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -11,12 +12,14 @@ from downslope.costs import Loss
 from downslope.costs.class_losses import is_class
 from downslope.models.columns import Columns, describe_block, piece_rows
 from downslope.models.linear import policy
-from downslope.models.linear.hessian.coded import Arrow, coded_gram
+from downslope.models.linear.data.partition import Partition
+from downslope.models.linear.hessian.arrow import Arrow
+from downslope.models.linear.hessian.coded import block_of_each_row, coded_gram
 from downslope.models.linear.hessian.factoring import SMALLEST
 from downslope.models.linear.passes import Line, apply, apply_transposed, predicted, predictions, rows_at_once, weighted
 from downslope.models.linear.pieces import shifted
 from downslope.rows import Block, add_up
-from downslope.rows.coded import Coded, Implicit, is_coded
+from downslope.rows.coded import Coded, Implicit, is_coded, level_sums
 
 
 class Curved(NamedTuple):
@@ -40,7 +43,12 @@ class Bending(NamedTuple):
     fading: Array | None = None  # a row's curvature is divided by 1 + sum(fading z²), to count far-out rows for less
     expected: bool = False  # whether to take Fisher's information in place of the curvature
     compiled: bool = False
-    eliminated: range = range(0)  # a coded X's levels, to keep apart in an `Arrow`
+    eliminated: Partition | None = None  # of a coded X's columns, for the Hessian as an `Arrow`
+
+    @property
+    def outputs_together(self) -> int:
+        """How many share one Hessian."""
+        return len(self.line.table) if self.coupled else 1
 
     def pieces(self, block: Block, least_rows: int = 0) -> Iterator[Curved]:
         most = min(2 * piece_rows(block), rows_at_once(block, self.line, compiled=False))
@@ -133,8 +141,10 @@ def products(left: Matrix, right: Matrix) -> Array:
 
 def weighted_gram(Z: Matrix, h: Array, compiled: bool = False) -> Array:
     """The sum of h z zᵀ."""
+    if isinstance(Z, Implicit):
+        return Z.gram(h)
     if is_coded(Z):
-        return _arrow(Z, h, range(0)).rest
+        return coded_gram(Z, h, Partition.all_border(Z.shape[1] + 1)).border
     if compiled and is_sparse(Z):
         from downslope.models.linear.kernels.gram import gram as by_kernel
 
@@ -150,10 +160,27 @@ def weighted_gram(Z: Matrix, h: Array, compiled: bool = False) -> Array:
     return gram
 
 
-def _arrow(Z: Coded, h: Array, levels: range) -> Arrow:
-    if isinstance(Z, Implicit):
-        return Arrow(levels, np.zeros(0), np.zeros((0, Z.shape[1] + 1)), Z.gram(h))
-    return coded_gram(Z, h, levels)
+def _coupled_arrow(Z: Coded, h: Array, coupling: Array, partition: Partition) -> Arrow:
+    outputs = range(h.shape[1])
+    pairs = {(k, k): coded_gram(Z, np.ascontiguousarray(h[:, k]), partition) for k in outputs}
+    for k, other in combinations(outputs, 2):
+        pairs[k, other] = pairs[other, k] = coded_gram(Z, -coupling[:, k] * coupling[:, other], partition)
+    return Arrow.of_outputs([[pairs[k, other] for other in outputs] for k in outputs])
+
+
+def _coded_hessians(block: Block, bending: Bending) -> tuple[Array, Array]:
+    """Of the whole block at once, since each piece's sums would be as large as its own."""
+    Z, partition = shifted(block.X, bending.line.shift, bending.compiled), bending.eliminated
+    if partition and bending.coupled:
+        p = predictions(block, Z, bending.line.table)
+        (h, tally), coupling = bending.curvatures(block, p), bending.coupling(block, p)
+        assert coupling is not None
+        return np.fromiter([_coupled_arrow(Z, h, coupling, partition)], object), tally
+    h, tally = row_curvatures(block, bending)
+    lines = np.ascontiguousarray(h.T)
+    if partition:
+        return np.fromiter((coded_gram(Z, line, partition) for line in lines), object), tally
+    return np.array([weighted_gram(Z, line) for line in lines]), tally
 
 
 def _coupled_gram(Z: Matrix, h: Array, coupling: Array, compiled: bool) -> Array:
@@ -185,24 +212,23 @@ def hessians(block: Block, bending: Bending) -> tuple[Any, ...]:
 
         return np.array([gram(piece.X, bending.line.shift, line, bending.fading) for line in h.T]), tally
 
-    if is_coded(block.X) and bending.columns is None and not bending.coupled:
-        Z, (h, tally) = shifted(block.X, bending.line.shift, bending.compiled), row_curvatures(block, bending)
-        arrows = np.empty(h.shape[1], object)
-        for k, line in enumerate(h.T):
-            arrows[k] = _arrow(Z, np.ascontiguousarray(line), bending.eliminated)
-        return arrows if bending.eliminated else np.array([arrow.rest for arrow in arrows]), tally
     size = block.X.shape[1] if bending.columns is None else len(bending.columns)
     in_place = bending.compiled and bending.columns is None and not bending.coupled and not is_tensor(block.X)
     with np.errstate(all="ignore"):
+        if bending.eliminated or (is_coded(block.X) and bending.columns is None and not bending.coupled):
+            return _coded_hessians(block, bending)
         if in_place and (size <= policy.MOST_KERNEL_COLUMNS or is_sparse(block.X)):
             return add_up(by_kernel(*piece) for piece in bending.in_place(block))
         return add_up(map(of_piece, bending.pieces(block, least_rows=2 * size)))
 
 
-def hessian_products(block: Block, bending: Bending, outputs: range, tables: Array) -> tuple[Any, ...]:
+def hessian_products(
+    block: Block, bending: Bending, outputs: range, tables: Array, by_block: bool = False
+) -> tuple[Array, ...]:
     """H V and Vᵀ H V for directions V, given as tables of shape (outputs, directions, columns + 1).
 
-    Predicting along V first keeps the digits that forming H loses in a nearly flat direction.
+    Predicting along V first keeps the digits that forming H loses in a nearly flat direction. `by_block` gives a stack
+    of Vᵀ H V, each from the rows of one eliminated block.
     """
 
     def of_piece(piece: Curved) -> tuple[Array, Array]:
@@ -213,12 +239,19 @@ def hessian_products(block: Block, bending: Bending, outputs: range, tables: Arr
             shares = [coupling[:, k, None] * move for k, move in zip(outputs, moves, strict=True)]
             everyone = sum(shares)
             forces = [forces[k] - coupling[:, k, None] * (everyone - shares[k]) for k in outputs]
-        energy = sum(move.T @ force for move, force in zip(moves, forces, strict=True))
-        return np.array([apply_transposed(Z, force) for force in forces]), to_numpy(energy)
+        inner = partial(_inner_by_block, Z, bending.eliminated) if by_block else products
+        form = sum(inner(move, force) for move, force in zip(moves, forces, strict=True))
+        return np.array([apply_transposed(Z, force) for force in forces]), np.asarray(form)
 
     few_enough = block.split(max(1_000, 2_000_000 // (tables.shape[0] * tables.shape[1])))  # moves to hold at once
     with np.errstate(all="ignore"):
         return add_up(of_piece(piece) for part in few_enough for piece in bending.pieces(part))
+
+
+def _inner_by_block(Z: Coded, partition: Partition | None, left: Array, right: Array) -> Array:
+    assert partition is not None
+    codes, n_blocks = block_of_each_row(Z, partition).astype(np.intp), len(partition.places)
+    return np.transpose([[level_sums(codes, one * other, n_blocks) for one in left.T] for other in right.T])
 
 
 def row_curvatures(block: Block, bending: Bending) -> tuple[Array, Array]:

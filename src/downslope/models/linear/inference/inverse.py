@@ -1,15 +1,18 @@
 """The only place where standard errors meet the curvature as a matrix."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from downslope.arrays import Array
 from downslope.costs import Loss
 from downslope.models.linear import policy
+from downslope.models.linear.data.partition import Partition
 from downslope.models.linear.hessian import MatrixHessian, as_matrices
-from downslope.models.linear.hessian.arrow import ArrowInverse
-from downslope.models.linear.hessian.factoring import SMALLEST
+from downslope.models.linear.hessian.arrow import Arrow
+from downslope.models.linear.hessian.elimination import ArrowInverse, Elimination
+from downslope.models.linear.hessian.factoring import SMALLEST, Inverse
+from downslope.models.linear.hessian.null_space import TRACE
 from downslope.models.linear.hessian.passes import Bending, hessians
 from downslope.models.linear.measuring import from_gram
 from downslope.models.linear.model import LinearFit
@@ -23,7 +26,7 @@ class Root(NamedTuple):
 
     lines: Array
     columns: Array  # places in one line of the table: all, or all but a huge category's levels
-    levels: ArrowInverse | None  # which says how those levels follow the others
+    levels: Elimination | None  # which says how those levels follow the others
     known: Array  # for each of `columns`, whether the rows with curvature settle it
     mean: float  # of the loss's own curvature
     curved_rows: float
@@ -33,8 +36,8 @@ def inverse_root(problem: LinearProblem, fit: LinearFit, line: Line, loss: Loss,
     """None if there are too many columns. A coefficient at its bound counts as given."""
     data, movable, size = problem.data, np.flatnonzero(problem.movable), len(problem.movable)
     whole = len(movable) * loss.outputs <= policy.MOST_IN_MATRIX
-    too_many = problem.wide or problem.factored_size - data.has_intercept > policy.MOST_IN_MATRIX
-    if too_many or not len(movable) or (loss.coupled and not whole):
+    factored = problem.coupled_size if loss.coupled else problem.factored_size - data.has_intercept
+    if problem.wide or factored > policy.MOST_IN_MATRIX or not len(movable):
         return None
     bending = Bending(line, loss, coupled=loss.coupled, expected=expected, compiled=data.compiled)
     free = problem.free | (problem.penalty.l2 > 0)[:size]
@@ -43,20 +46,24 @@ def inverse_root(problem: LinearProblem, fit: LinearFit, line: Line, loss: Loss,
     hessian = curvature.parts[0]
     assert isinstance(hessian, MatrixHessian)
     estimated = ~np.column_stack([fit.at_bound, np.zeros(loss.outputs, bool)]).ravel()[hessian.places]
-    inverse: Any = hessian.inverse(np.zeros(len(estimated)), estimated)
+    inverse: Inverse | ArrowInverse = hessian.inverse(np.zeros(len(estimated)), estimated)
     known, places = problem.movable.copy(), hessian.places[estimated]
-    if inverse.flat.any():
-        share = abs(inverse.flat_directions) * np.sqrt(np.maximum(hessian.diagonal[estimated], SMALLEST))[:, None]
-        known[places[(share > 1e-5 * share.max(axis=0)).any(axis=1)] % size] = False
+    share = abs(inverse.flat_directions) * np.sqrt(np.maximum(hessian.diagonal[estimated], SMALLEST))[:, None]
+    known[places[(share > TRACE * share.max(axis=0, initial=0.0)).any(axis=1)] % size] = False
     columns, levels = np.arange(size), None
-    if isinstance(inverse, ArrowInverse) and not whole:
-        columns, levels = inverse.arrow.split(columns)[1], inverse
-        inverse, places = inverse.reduced, np.flatnonzero(inverse.others)
-    lines = np.zeros((int((~inverse.flat).sum()), len(columns) * loss.outputs))
-    lines[:, places] = inverse.root[:, ~inverse.flat].T
+    if isinstance(inverse, ArrowInverse):
+        elimination = inverse.elimination
+        partition = elimination.arrow.partition
+        known[partition.places[(abs(elimination.blocks.flat_directions) > TRACE).any(axis=2)] % size] = False
+        if not whole:
+            columns, levels = partition.border[partition.border < size], elimination
+            inverse, places = inverse.schur, np.flatnonzero(elimination.moving)
+    root = inverse.curved_root
+    lines = np.zeros((root.shape[1], len(columns) * loss.outputs))
+    lines[:, places] = root.T
     return Root(lines, columns, levels, known[columns], curvature.mean, curvature.curved_rows)
 
 
-def summed_squares(block: Block, line: Line, compiled: bool, eliminated: range) -> Any:
+def summed_squares(block: Block, line: Line, compiled: bool, eliminated: Partition | None) -> Array | Arrow:
     """The sum of weight z zᵀ, in a form that adds up over blocks and that `@` multiplies."""
     return hessians(block, Bending(line, None, compiled=compiled, eliminated=eliminated))[0][0]

@@ -9,7 +9,8 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.costs import Loss
-from downslope.models.linear.hessian.arrow import ArrowInverse
+from downslope.models.linear.data.partition import Partition
+from downslope.models.linear.hessian.elimination import Elimination
 from downslope.models.linear.passes import Line, apply, per_row, predicted
 from downslope.models.linear.pieces import shifted
 from downslope.rows import Block, Rows
@@ -42,8 +43,8 @@ class Linearisation:
     loss: Loss
     root: Array  # rootᵀ root is the inverse of the summed curvature, among the parameters that it covers
     reported: Array  # the same in the data's units
-    levels: ArrowInverse | None  # if it doesn't cover a huge category's levels: see `Root`
-    eliminated: range
+    levels: Elimination | None  # if it doesn't cover a huge category's levels: see `Root`
+    eliminated: Partition | None
     n: float  # rows, with their counts
     rank: int
     total: float  # of the weights in `Residuals`, times the counts
@@ -88,7 +89,7 @@ class Linearisation:
         """From the places that the root covers to all: the eliminated levels follow the rest."""
         if self.levels is None:
             return tables
-        return np.ascontiguousarray(self.levels.followed(tables.T[self.levels.others]).T)
+        return np.ascontiguousarray(self.levels.extend(tables.T[self.levels.moving]).T)
 
     def along(self, rows: Residuals, tables: Array, factors: Array | None = None) -> Array:
         """z · table, of shape (rows, tables). With `factors` for each output, the outputs' are added up."""
@@ -122,12 +123,10 @@ class Linearisation:
         return np.minimum(self.curvatures(rows) * np.einsum("ij,ij->i", whitened, whitened), 1.0)
 
     def level_leverages(self, rows: Residuals) -> Array:
-        """The part of those that an eliminated level gives a row: about 1 / the level's rows."""
+        """The part of those that an eliminated level gives a row: about its coefficients / its rows."""
         assert self.levels is not None
-        X = rows.piece.X
-        give = self.levels.arrow.joined(self.levels.give, np.zeros(len(self.levels.others)))
-        own = replace(X, values=X.values**2).times(give)
-        return np.minimum(self.curvatures(rows) * own / self.total, 1.0)
+        whitened = self.along(rows, self.levels.arrow.partition.joined(self.levels.blocks.roots).T)
+        return self.leverages(rows, whitened / np.sqrt(self.total))
 
 
 def each_block(rows: Rows, work: Callable[..., T], *per_row_values: Array | None) -> Iterator[T]:

@@ -103,12 +103,12 @@ def _is_large(task: Task) -> bool:
 def _white(task: Task) -> Array:
     """HC0."""
     fit = task.fit
-    if not _is_large(task) or fit.loss.outputs > 1:
+    if task.rows.n_rows * len(task.wanted) <= ROW_BY_ROW or fit.loss.outputs > 1:
         work = partial(_score_products, fit.without_bread(), fit.directions(task.wanted))
         return add_up(each_block(task.rows, work, task.counts))[0]
     (meat,) = add_up(each_block(task.rows, partial(_meat, fit.without_bread()), task.counts))
     if fit.levels is not None:
-        meat = fit.levels.seen_by_others(meat, fit.compiled)
+        meat = fit.levels.reduce_matrix(meat)
     bread = fit.bread(task.wanted)
     return np.asarray(bread @ (meat @ bread.T))
 

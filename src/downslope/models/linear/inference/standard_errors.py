@@ -205,10 +205,11 @@ def _linearisation(
     lines = root.lines / np.sqrt(total)
     tables = lines.reshape(len(lines), loss.outputs, len(root.columns)).copy()
     if loss.coupled:  # the coefficients sum to zero, where no bound prefers otherwise
-        tables -= tables.mean(axis=1, keepdims=True) * ~problem.penalty.sharp.reshape(line.table.shape).any(axis=0)
+        bounded = problem.penalty.sharp.reshape(line.table.shape).any(axis=0)
+        tables -= tables.mean(axis=1, keepdims=True) * ~bounded[root.columns]
     if line.shift is not None:
         tables[..., -1] -= tables[..., :-1] @ line.shift[root.columns[:-1]]
-    inverse = lines, tables.reshape(lines.shape), root.levels, data.all.eliminated
+    inverse = lines, tables.reshape(lines.shape), root.levels, data.all.eliminated()
     return Linearisation(line, loss, *inverse, n, rank, total, data.weight / total, data.compiled, fisher)
 
 

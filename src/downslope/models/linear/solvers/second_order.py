@@ -86,7 +86,7 @@ def _measured_model(
 def _columns(problem: LinearProblem, objective: LinearObjective, point: Measured) -> Array:
     """The places in a line of the table to measure the Hessian among: all that can move, or a working set's."""
     penalty, loss = objective.penalty, objective.loss
-    levels_are_cheap = objective.rows.eliminated and not problem.wide and not loss.coupled
+    levels_are_cheap = objective.rows.eliminated(loss.outputs if loss.coupled else 1) and not problem.wide
     if penalty.is_smooth or problem.factored_size <= policy.WORKING_SET_FROM or levels_are_cheap:
         return np.flatnonzero(problem.movable)
     priority = priorities(penalty, problem.data.sizes, point.params, point.gradient).max(axis=0)

@@ -43,7 +43,7 @@ class QuadraticModel(Model):
             step = self.minimise(point.params, point.gradient, 0.0 if self.curvature.is_matrix else FORCING)
         else:
             step = smooth_step(point, self.memory.direction(point.gradient, self.solve, rescale=False))
-        if self.null_space is None or not len(self.null_space.basis):
+        if self.null_space is None or self.null_space.is_trivial:
             return step
         direction = self.null_space.smallest(step.direction)
         return Step(direction, step.target + (direction - step.direction), step.decrement)
