@@ -230,7 +230,9 @@ def test_notes_are_few(write):
 
 
 def test_a_model_of_version_1_reads_as_it_did(tmp_path):
-    saved = json.loads((Path(__file__).parent / "saved" / "linear.json").read_text()) | {"checksum": None}
+    saved = json.loads((Path(__file__).parents[1] / "storage" / "saved" / "linear.json").read_text()) | {
+        "checksum": None
+    }
     saved["design"]["features"][2]["levels"] = ["AA", "BB", "CC"]
     (tmp_path / "model.json").write_text(json.dumps(saved))
     old = ds.load(tmp_path / "model.json")
