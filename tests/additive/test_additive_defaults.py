@@ -70,6 +70,14 @@ def test_a_trend_goes_on_in_predictions_their_reasons_and_a_saved_model(tmp_path
     assert model.score(frame[600:900])["interval_coverage"] > 0.8
 
 
+def test_seasons_do_not_take_over_the_trend():
+    steps = np.arange(1100)
+    y = 0.08 * steps + 6 * np.sin(steps / 58) + np.random.default_rng(10).normal(size=1100)
+    frame = pl.DataFrame({"step": steps + 0.5, "y": y})
+    rise = np.diff(additive(frame[:730]).predict(frame[[850, 1050]]))[0]
+    assert rise == pytest.approx(200 * np.polyfit(steps[:730], y[:730], 1)[0], rel=0.05)
+
+
 @pytest.mark.parametrize("n_rows", [10, 16, 25])
 @pytest.mark.parametrize("shape", [np.square, np.exp], ids=["parabola", "exponential"])
 def test_a_clean_curve_is_found_on_few_rows(shape, n_rows):

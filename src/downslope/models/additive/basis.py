@@ -44,13 +44,11 @@ class Basis(Layout):
         return np.concatenate([vector[own] @ term.heights for term, own in zip(self.terms, self.columns, strict=True)])
 
     def slopes(self, vector: Array) -> Array:
-        """Of each term's straight line, for each unit of its column; 0 where it has none."""
+        """Of each term beyond its knots, for each unit of its column; 0 for levels and pairs."""
         slopes = np.zeros(len(self.terms))
         for k, (term, own) in enumerate(zip(self.terms, self.columns, strict=True)):
-            side = term.sides[0]
-            if side.line is not None:
-                rise = side.shapes[side.line, -2] - side.shapes[side.line, 0]
-                slopes[k] = vector[own][term.kept == side.line][0] * rise / np.ptp(side.axis.knots)
+            if (each := term.sides[0].slopes) is not None:
+                slopes[k] = vector[own] @ each[term.kept]
         return slopes
 
     @cached_property

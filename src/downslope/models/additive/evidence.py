@@ -65,8 +65,8 @@ class Posterior:
             self.means[:, own],
         )
         scores = solved(root, means)
-        present = np.vdot(means, scores)  # the chi-squared at the part's present scale
-        gain = self._gain(part, present, present, 2 * np.log(root.diagonal()).sum())
+        present = float(np.vdot(means, scores))  # the chi-squared at the part's present scale
+        gain = self._gain(part, np.array(present), present, 2 * np.log(root.diagonal()).sum())
         if spectrum is None and gain > DECISIVE:
             return float(gain)
         stretch = np.ones(len(own)) if spectrum is None else np.sqrt(spectrum[part.places])
@@ -78,7 +78,7 @@ class Posterior:
         explained = (scales / (1 + signals)) @ (((scores * stretch) @ directions) ** 2).sum(axis=0)
         return max(float(self._gain(part, explained, present, np.log1p(signals).sum(axis=1)).max()), 0.0)
 
-    def _gain(self, part: Part, explained: Array, present: Array, log_determinant: Array) -> Array:
+    def _gain(self, part: Part, explained: Array, present: float, log_determinant: Array) -> Array:
         """Half of the chi-squared that is explained, less Occam's factor."""
         explained = part.credit * explained
         if self.residual_freedom < np.inf:  # the noise is fitted too, as in an F test

@@ -25,6 +25,7 @@ class Side:
     spectra: Array  # for each kind of effect, the variance that it gives each shape
     shares: Array  # of the rows, in each cell
     line: int | None = None  # in a curve, which shape is straight. Those after it bend
+    slopes: Array | None = None  # in a curve, how each shape goes on beyond the knots
 
     @cached_property
     def squares(self) -> Array:
@@ -50,26 +51,31 @@ def category_side(axis: Axis, shares: Array, paired: bool) -> Side:
 
 
 def curve_side(axis: Axis, shares: Array, bulk: Array) -> Side:
-    """The line goes through all the knots. The other shapes are over the `bulk`, and level beyond its reach."""
+    """The line goes through all the knots. The other shapes are over the `bulk`, and end with its reach."""
     if len(bulk) == 1:  # one value, and gaps
         return Side(axis, _with_missing(np.zeros((0, 2)), shares), np.ones((1, 1)), shares)
-    line = _standardised(axis.knots, shares)
-    singles = [line]
     reach = REACH * np.ptp(bulk)
-    near = _standardised(axis.knots.clip(bulk[0] - reach, bulk[-1] + reach), shares)
-    if not np.array_equal(near, line):  # far-out values may be errors, which the line of the others shouldn't heed
+    within, reached = (axis.knots.clip(bulk[0] - margin, bulk[-1] + margin) for margin in (0.0, reach))
+    line, near = _standardised(axis.knots, shares), _standardised(reached, shares)
+    singles, has_tails = [line], not np.array_equal(reached, axis.knots)
+    if has_tails:  # far-out values may be errors, which the line of the others shouldn't heed
         singles.append(near)
     waves, spectra = _cosines(np.searchsorted(bulk[:-1], axis.knots), len(bulk), DECAYS)
     if len(bulk) > 2:
-        square = near**2 - 2 * (near**3 @ shares[:-1]) * near  # uncorrelated with the line
-        singles.append(_standardised(square, shares))
+        singles.append(_standardised(near**2 - _slopes(near**2, near, shares) * near, shares))
     else:
         waves, spectra = waves[:0], spectra[:0, :0]
+    trends = _slopes(waves, within, shares)  # cosines can take over a trend, so theirs goes on too
+    waves = waves + np.outer(trends, reached - within)
     shapes = _with_missing(_centred(np.vstack([*singles, waves]), shares), shares)
-    alone = len(shapes) - len(waves)  # each of these is a kind of effect by itself
-    kinds = np.eye(alone + len(spectra), len(shapes))
+
+    alone, place = len(shapes) - len(waves), int(shares[-1] > 0)  # each is a kind of effect by itself; the line's
+    kinds, slopes = np.eye(alone + len(spectra), len(shapes)), np.zeros(len(shapes))
     kinds[alone:, alone:] = spectra
-    return Side(axis, shapes, kinds, shares, line=int(shares[-1] > 0))
+    slopes[place] = np.ptp(line) / np.ptp(axis.knots)
+    if not has_tails:  # or else the far-out rows say how it goes on
+        slopes[alone:] = trends
+    return Side(axis, shapes, kinds, shares, place, slopes)
 
 
 def paired_side(axis: Axis, shares: Array) -> Side:
@@ -91,6 +97,13 @@ def _standardised(heights: Array, shares: Array) -> Array:
     """With a cosine's mean of 0 and mean square of a half."""
     shape = _centred(((heights - heights.min()) / (np.ptp(heights) or 1.0))[None], shares)[0]
     return shape[:-1] / (np.sqrt(2 * shape**2 @ shares) or 1.0)
+
+
+def _slopes(shapes: Array, along: Array, shares: Array) -> Array:
+    """Of the least-squares line through each shape."""
+    centred = _centred(along[None] - along[0], shares)[0, :-1]
+    weighted = centred / np.ptp(along) * shares[:-1]
+    return shapes @ weighted / (centred @ weighted)
 
 
 def _with_missing(shapes: Array, shares: Array) -> Array:
