@@ -4,20 +4,25 @@ import itertools
 import json
 import re
 import shlex
+import threading
+import time
 
 import numpy as np
 import polars as pl
 import pytest
+from dash import html
 
 import downslope as ds
 from downslope.cli import main
-from downslope.views.explorer.choices import RACERS, read
+from downslope.views.explorer import session
+from downslope.views.explorer.choices import RULE_NAMES, read
 from downslope.views.explorer.controls import ON_PAGE, opening
 from downslope.views.explorer.lessons import LESSONS, own_table
 from downslope.views.explorer.question import run
 from downslope.views.explorer.rates import rate_scale
-from downslope.views.explorer.session import Session
-from downslope.views.explorer.words import cure_on_page, for_the_page
+from downslope.views.explorer.session import Event, PageState, Session
+from downslope.views.explorer.verdicts import cure_on_page
+from downslope.views.explorer.words import for_the_page
 
 pytestmark = pytest.mark.filterwarnings("ignore::downslope.errors.ConvergenceWarning")
 
@@ -28,21 +33,36 @@ def text_of(part):
     return text_of(part.children) if hasattr(part, "children") else part or ""
 
 
+def buttons_in(part):
+    if isinstance(part, list):
+        return [button for each in part for button in buttons_in(each)]
+    return [part] if isinstance(part, html.Button) else buttons_in(getattr(part, "children", []))
+
+
 class Page:
-    def __init__(self, source, own=None):
-        self.session, self.state, self.shown, self.events = Session(own), None, {}, itertools.count()
+    def __init__(self, source, own=None, session=None):
+        self.session, self.state, self.shown, self.events = session or Session(own), {}, {}, itertools.count()
         self.on_page = dict(ON_PAGE)
         self.change(event={"address": f"?source={source}"})
 
     def change(self, step=0, event=None, **controls):
         self.on_page |= controls
-        changes = self.session.respond(self.on_page, step, event and {"id": next(self.events), **event}, self.state)
+        sent = Event(id=f"event {next(self.events)}", **event) if event else Event()
+        changes = self.session.respond(self.on_page, step, sent, PageState(**self.state))
         self.on_page |= {name: changes[f"{name}.value"] for name in ON_PAGE if f"{name}.value" in changes}
         self.shown, self.state = self.shown | changes, changes["state.data"]
         return self
 
     def click(self, *place, panel="middle"):
-        return self.change(event={"panel": panel, "click": place})
+        return self.change(event={"panel": panel, "place": place})
+
+    def press(self, label, within="verdict", line=None):
+        part = self.shown[f"{within}.children"]
+        (button,) = [each for each in buttons_in(part if line is None else part[line]) if label in each.children]
+        return self.change(event=json.loads(getattr(button, "data-event")))
+
+    def preview(self, **event):
+        return self.session.preview(Event(**event), PageState(**self.state))
 
     def text(self, name):
         return text_of(self.shown[f"{name}.children"])
@@ -70,6 +90,12 @@ def test_each_lesson_shows_what_its_text_says():
     saddle = Page("saddle")
     assert saddle.runs[0].cause == "saddle"
     assert saddle.click(1.6, 0.01).runs[0].cost == pytest.approx(-1)
+    batches = Page("batches")
+    whole, mini, stochastic = (descent.costs - batches.scene.subject.lowest for descent in batches.runs)
+    assert stochastic[1] < mini[1] < whole[1] and stochastic[20:].mean() > 3 * mini[20:].mean()
+    assert (np.diff(whole) < 0).all() and (np.diff(stochastic) > 0).mean() > 0.3
+    slow_whole, _, calm = (descent.costs - batches.scene.subject.lowest for descent in batches.change(rate="0.01").runs)
+    assert calm[20:].mean() < stochastic[20:].mean() / 3 and slow_whole[-1] > 20 * calm[20:].mean()
     plain, auto = Page("boundary").change(rules=["gd", "auto"]).runs
     assert plain.verdict == auto.verdict == "converged" and auto.iterations < 15 < 100 < plain.iterations
     for place in (3, 7.5), (2.3, 8), (3.7, 7):
@@ -82,6 +108,124 @@ def test_each_lesson_shows_what_its_text_says():
     assert Page("function").change(formula="sin(x) + x**2/10").runs[0].verdict == "converged"
 
 
+@pytest.mark.parametrize("source", LESSONS)
+def test_a_lesson_opens_at_its_start_and_can_be_reset(source):
+    page = Page(source)
+    opened = dict(page.on_page)
+    assert page.state["step"] == 0 and page.text("update").count("The start") == len(page.runs)
+    assert page.change(iterations="7").state["step"] == 7
+    assert page.change(step=3).change(step=3, iterations="9").state["step"] == 3
+    assert page.press("Reset", "onward").on_page == opened and page.state["step"] == 0
+
+
+@pytest.mark.parametrize(
+    ("source", "move"),
+    [
+        ("line", {"set": {"slider": 150}}),
+        ("valleys", {"set": {"momentum_slider": 0.5}}),
+        ("saddle", {"panel": "middle", "place": [1, 0.2]}),
+        ("centres", {"panel": "left", "place": [3, 7.5], "handle": 0}),
+    ],
+)
+def test_a_preview_shows_what_the_release_will(source, move):
+    page = Page(source)
+    before = page.text("verdict")
+    preview = page.preview(**move)
+    page.change(event=move)
+    assert text_of(preview["verdict.children"]) == page.text("verdict") != before
+    for early, final in zip(preview["cost.figure"]["data"], page.shown["cost.figure"]["data"], strict=True):
+        np.testing.assert_array_equal(early["y"], final["y"])
+
+
+def test_work_that_never_ends_is_stopped_and_holds_up_no_other_page(monkeypatch):
+    page = Page("line")
+    other = Page("saddle", session=page.session)
+    has_begun = threading.Event()
+    real = session.scene_of
+
+    def endless_for_the_line(choices):
+        while choices.question.lesson is LESSONS["line"]:
+            has_begun.set()
+            time.sleep(0.01)
+        return real(choices)
+
+    monkeypatch.setattr(session, "scene_of", endless_for_the_line)
+    monkeypatch.setattr(session, "MOST_SECONDS", 1)
+    slow = threading.Thread(target=page.change, kwargs={"rate": "0.05"}, daemon=True)
+    slow.start()
+    has_begun.wait()
+    monkeypatch.setattr(session, "MOST_SECONDS", 600)
+    assert other.click(1.6, 0.1).runs[0].verdict == "converged"
+    slow.join()
+    assert session.TOO_SLOW in page.text("message") and page.shown["results.className"] == "stale"
+
+
+def test_a_cure_in_a_race_changes_the_rate_of_its_own_run_alone():
+    page = Page("houses").change(rules=["gd", "momentum", "adam"])
+    before = [descent.cost for descent in page.runs]
+    after = [descent.cost for descent in page.press("Set its rate", line=2).runs]
+    assert after[:2] == before[:2] and after[2] < before[2] / 2
+    assert [descent.cost for descent in page.press("adam", "own_rates").runs] == before
+    page.press("Set its rate", line=2).press("Tick Standardise", line=2)
+    assert [descent.verdict for descent in page.runs] == ["converged"] * 3
+
+
+def test_fixed_steps_still_miss_after_their_cures():
+    page = Page("fixed")
+    for _ in range(2):
+        assert page.press("Set the rate").runs[0].cause == "bouncing"
+
+
+def test_the_shallower_of_two_minima_is_marked():
+    page = Page("valleys")
+    assert [line.className for line in page.shown["verdict.children"]] == ["shallow"]
+    page.change(rules=["gd", "momentum"])
+    assert [line.className for line in page.shown["verdict.children"]] == ["shallow", "converged"]
+    assert [line.className for line in Page("line").shown["verdict.children"]] == ["converged"]
+
+
+def test_a_moved_centre_is_not_shown_as_a_step():
+    page = Page("centres").change(rules=["momentum"])
+    assert page.runs[0].correction in page.text("update")
+    assert page.runs[0].correction not in page.change(step=page.state["step"] - 1).text("update")
+
+
+def test_the_networks_cost_is_split_into_the_commands_loss_and_a_penalty(capsys):
+    page = Page("network").change(iterations="30")
+    cost, loss, penalty = (
+        float(line.children[1].children) for line in page.shown["endings.children"].children[1].children[1:4]
+    )
+    with pytest.raises(SystemExit):
+        main([*shlex.split(page.text("command"))[1:], "--json"])
+    assert json.loads(capsys.readouterr().out)["scores"]["loss"] == pytest.approx(loss, rel=1e-5)
+    assert penalty > 0 and loss + penalty == pytest.approx(cost, rel=1e-5)
+
+
+def test_a_product_written_as_on_paper_gets_a_hint_that_mends_it():
+    page = Page("function").change(formula="x^2 + xy + y^2 + sinx")
+    assert page.press("Write", "remark").on_page["formula"] == "x^2 + x*y + y^2 + sin(x)"
+    assert page.runs[0].names == ["x", "y"] and not buttons_in(page.shown["remark.children"])
+
+
+def test_each_rule_keeps_its_colour():
+    def colours(*rules):
+        traces = Page("valleys").change(rules=list(rules)).shown["middle.figure"]["data"]
+        return {trace["name"]: trace["line"]["color"] for trace in traces if trace.get("name") in (*rules, "path")}
+
+    every = colours(*RULE_NAMES)
+    assert len(set(every.values())) == len(RULE_NAMES)
+    assert colours("nesterov", "auto").items() <= every.items() and colours("adam") == {"path": every["adam"]}
+
+
+def test_a_sample_is_called_one(monkeypatch):
+    monkeypatch.setattr("downslope.views.subjects.model.MOST_ROWS", 300)
+    monkeypatch.setattr("downslope.views.subjects.model.MOST_DRAWN", 100)
+    x = np.random.default_rng(0).normal(size=500)
+    page = Page("own", own_table("Your table", pl.DataFrame({"x": x, "y": 2 * x + np.sin(9 * x)}), {}))
+    for part in ("sample", "left_note", "middle_note", "python", "command"):
+        assert "a sample of 300 of the 500 rows" in page.text(part)
+
+
 def height(descent):
     return descent.costs[-10:].mean() if descent.cause in ("bouncing", "batches") else descent.cost
 
@@ -90,20 +234,22 @@ def height(descent):
 def test_every_cure_on_the_page_helps(source):
     lesson, useless = LESSONS[source], []
 
-    def descend(controls, rule):
+    def descend(controls):
         choices = read(controls, lesson)
-        return choices, run(choices.question, choices.start, **choices.settings(rule)).descent
+        return choices, run(choices.question, choices.start, choices.settings(choices.racers[-1])).descent
 
-    usual = opening(source, lesson) | {"iterations": "80"}
-    rates = [f"{float(usual['rate']) * factor:.2g}" for factor in (1e-3, 1, 30)]
+    usual = opening(source, lesson).changed({"iterations": "80"})
+    rates = [f"{float(usual.rate) * factor:.2g}" for factor in (1e-3, 1, 30)]
     for rule, rate, batch in itertools.product(["gd", "momentum", "adam"], rates, ["", "30"][: 1 + bool(lesson.table)]):
-        controls = usual | {"rules": [rule], "rate": rate, "batch_size": batch}
-        choices, before = descend(controls, rule)
-        offered = [on_page for cure in before.cures if (on_page := cure_on_page(cure, choices))]
+        controls = usual.changed({"rules": [rule], "rate": rate, "batch_size": batch})
+        choices, before = descend(controls)
+        offered = list(
+            filter(None, (cure_on_page(cure, choices.racers[0], choices, controls) for cure in before.cures))
+        )
         assert before.succeeded or offered
         assert not re.search(r"max_iter|learning_rate|standardize|batch_size|optimizer|--", before.explained(None))
         for words, changes in offered:
-            after = descend(controls | changes, (controls | changes)["rules"][-1])[1]
+            after = descend(controls.changed(changes))[1]
             if not (after.succeeded or height(after) < height(before)):
                 useless.append((rule, rate, batch, before.cause, words, height(before), height(after)))
     assert not useless
@@ -111,9 +257,9 @@ def test_every_cure_on_the_page_helps(source):
 
 @pytest.mark.parametrize("source", [source for source in LESSONS if source != "network"])
 def test_the_mark_on_the_slider_is_true(source):
-    page = Page(source).change(rules=["gd"])
+    page = Page(source).change(rules=["gd"], batch_size="")
     scale = rate_scale(page.scene)
-    assert scale.sharp == (source in ("line", "houses", "fixed")) == ("stable limit" in page.text("limit"))
+    assert scale.sharp == (source in ("line", "houses", "fixed", "batches")) == ("stable limit" in page.text("limit"))
     assert all(after > before for before, after in itertools.pairwise(scale.rates))
     below = page.change(rate=str(0.9 * scale.limit)).runs[0]
     assert below.verdict != "diverged"
@@ -145,13 +291,15 @@ FLATS = own_table("flats.csv", "examples/flats.csv", {"target": "price"})
     ("source", "controls"),
     [
         ("line", {"rules": ["adam"], "batch_size": "2", "iterations": "30", "start": "-1, 4"}),
-        ("line", {"rules": list(RACERS), "rate": "0.1", "iterations": "40"}),
+        ("line", {"rules": list(RULE_NAMES), "rate": "0.1", "iterations": "40"}),
         ("line", {"typed_loss": "abs(y - p)**3", "rate": "0.001", "iterations": "20"}),
         ("houses", {"standardize": ["on"], "loss": "huber", "iterations": "20"}),
         ("houses", {"rate": "", "iterations": "20"}),
         ("valleys", {"rules": ["gd", "nesterov", "auto"], "start": "-0.5, 1", "momentum": "0.5", "rate": "0.4"}),
         ("boundary", {"rules": ["gd", "auto"], "iterations": "3"}),
         ("centres", {"rules": ["gd", "auto"]}),
+        ("centres", {"standardize": ["on"], "rate": "0.30", "batch_size": "10"}),  # two homes tie between centres
+        ("batches", {"rules": ["gd", "adam"], "iterations": "5"}),
         ("network", {"rules": ["adam", "auto"], "iterations": "20"}),
         ("own", {"rules": ["gd", "adam", "auto"], "iterations": "20", "missing": "fill"}),
     ],
@@ -162,8 +310,8 @@ def test_the_python_and_the_commands_repeat_the_screen(capsys, source, controls)
     exec(page.text("python"), {})
     printed = capsys.readouterr().out.splitlines()
     commands = page.text("command").splitlines()
-    for index, (rule, descent) in enumerate(page.scene.runs.items()):
-        assert printed[2 * index] == f"{rule} {descent.verdict} {descent.iterations} {descent.cost:.6g}"
+    for index, (racer, descent) in enumerate(page.scene.runs.items()):
+        assert printed[2 * index] == f"{racer.name} {descent.verdict} {descent.iterations} {descent.cost:.6g}"
         assert printed[2 * index + 1].split() == [f"{value:.6g}" for value in descent.params]
         if not commands[index].startswith("# Only Python"):
             with pytest.raises(SystemExit):
@@ -182,6 +330,8 @@ def test_the_python_and_the_commands_repeat_the_screen(capsys, source, controls)
         ("line", {"rules": []}, "at least one"),
         ("line", {"rules": ["momentum"], "momentum": "1"}, "below 1"),
         ("network", {"size": "0"}, "Hidden units must be"),
+        ("batches", {"batch_size": "all, half"}, "Each batch size"),
+        ("batches", {"rules": ["gd", "momentum", "adam"]}, "Up to 8 runs"),
         ("houses", {"batch_size": "1", "iterations": "5000"}, "limit is 100,000"),
     ],
 )
@@ -198,7 +348,7 @@ def test_bad_input_gets_a_message_and_keeps_the_settings(source, controls, messa
 )
 def test_any_address_opens_a_page(query):
     page = Page("line").change(event={"address": query})
-    assert page.text("message") or page.state["step"] == page.runs[0].iterations
+    assert page.text("message") or page.state["step"] in (0, page.runs[0].iterations)
 
 
 def test_files_open_with_no_target_and_any_can_be_chosen(tmp_path):

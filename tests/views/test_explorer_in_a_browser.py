@@ -1,12 +1,17 @@
 """The explorer as a user meets it: with a pointer, at real places on the screen."""
 
+import json
 import re
+import shlex
+import threading
 
 import numpy as np
 import polars as pl
 import pytest
 
 import downslope as ds
+from downslope.cli import main
+from downslope.views.explorer import session
 from downslope.views.explorer.lessons import LESSONS
 
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -15,7 +20,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::downslope.errors.ConvergenceWar
 
 @pytest.fixture(scope="module")
 def explorer():
-    with ds.explore(port=0, browser=False, block=False) as running:
+    with pytest.MonkeyPatch.context() as patch, ds.explore(port=0, browser=False, block=False) as running:
+        for limit in ("MOST_SECONDS", "PREVIEW_SECONDS"):  # a loaded machine may need longer
+            patch.setattr(session, limit, 600)
         yield running
 
 
@@ -68,6 +75,10 @@ class User:
     def slide_to(self, pixels_from_the_mark):
         track = self["slider"].locator(".dash-slider-track").bounding_box()
         self.page.mouse.click(self["unstable"].bounding_box()["x"] + pixels_from_the_mark, track["y"] + 2)
+
+    def hold(self, slider):
+        self[slider].get_by_role("slider").hover()
+        self.page.mouse.down()
 
     @property
     def start(self):
@@ -160,6 +171,122 @@ def test_a_click_starts_where_the_pointer_is_and_a_double_click_does_not(opened)
     user.type("iterations", "150")
     expect(user["python"]).to_contain_text("max_iter=150")
     assert user.start == first
+
+
+def test_the_path_and_the_verdict_follow_the_sliders_before_they_are_let_go(opened):
+    user = opened()
+    page, path = user.page, "document.querySelector('#middle .js-plotly-plot').data.find(trace => trace.name == 'path')"
+    user.hold("slider")
+    mark = user["unstable"].bounding_box()
+    page.mouse.move(mark["x"] + 25, mark["y"] + 10)
+    expect(user.badges).to_have_text("diverged")
+    page.wait_for_function(f"() => Math.max(...{path}.x) > 5")
+    expect(user["rate"]).to_have_value("0.07")
+    rate = user["slider"].locator(".dash-slider-tooltip").inner_text()
+    expect(user.verdict).to_contain_text(f"at rate {rate} ")
+    page.mouse.up()
+    expect(user["rate"]).to_have_value(rate)
+
+    user["reset"].click()
+    expect(user["counter"]).to_contain_text("iteration 0 of")
+    user.hold("momentum_slider")
+    track = user["momentum_slider"].bounding_box()
+    page.mouse.move(track["x"] + track["width"] / 2, track["y"] + 10)
+    expect(user.badges).to_have_count(2)
+    page.mouse.up()
+    expect(user["python"]).to_contain_text(re.compile(r"Momentum\(beta=0\.[45]"))
+
+
+@pytest.mark.parametrize("phone", [False, True])
+def test_the_verdict_follows_a_dragged_start(opened, phone):
+    user = opened("?source=saddle", phone=phone)
+    screen = user.page.context.new_cdp_session(user.page)
+
+    def point(touch, mouse, *place):
+        spot = dict(zip("xy", place, strict=True))
+        if phone:
+            screen.send(
+                "Input.dispatchTouchEvent", {"type": touch, "touchPoints": [] if touch == "touchEnd" else [spot]}
+            )
+        else:
+            screen.send("Input.dispatchMouseEvent", {"type": mouse, "button": "left", "clickCount": 1, **spot})
+
+    start, off_ridge, beyond = user.pixel(1.6, 0), user.pixel(1.6, 1), user.pixel(-1, -1.5)
+    point("touchStart", "mousePressed", *start)
+    point("touchMove", "mouseMoved", *off_ridge)
+    expect(user.badges).to_have_text("converged")
+    expect(user["start"]).to_have_value("1.6, 0")
+    point("touchMove", "mouseMoved", *beyond)
+    point("touchEnd", "mouseReleased", *beyond)
+    expect(user["start"]).to_have_value(re.compile("^-"))
+    assert user.start == pytest.approx([-1, -1.5], abs=0.05)
+    assert user.ranges() == LESSONS["saddle"].window and user.page.evaluate("scrollY") == 0
+
+
+def test_slow_work_hides_the_old_verdict(opened, monkeypatch):
+    user = opened()
+    may_go_on, scene_of = threading.Event(), session.scene_of
+    monkeypatch.setattr(session, "scene_of", lambda choices: may_go_on.wait(600) and scene_of(choices))
+    try:
+        user.type("rate", "0.1")
+        expect(user["busy"]).to_be_visible()
+        expect(user["badges"]).to_be_hidden()
+    finally:
+        may_go_on.set()
+    expect(user.badges).to_have_text("diverged")
+    expect(user["busy"]).to_be_hidden()
+
+
+def test_on_a_phone_each_control_has_the_picture_and_the_verdict_in_view(opened):
+    user = opened("?source=network", phone=True)
+    for control in ("size", "slider", "momentum_slider", "rules", "standardize", "start", "play"):
+        user[control].evaluate("control => control.scrollIntoView()")
+        picture, box = user["left"].bounding_box(), user[control].bounding_box()
+        assert picture["y"] + picture["height"] <= box["y"]
+        for part in (control, "left", "badges"):
+            expect(user[part]).to_be_in_viewport(ratio=0.99)
+    expect(user["middle"]).to_be_hidden()
+    user.tick("picture", "path")
+    expect(user["middle"]).to_be_visible()
+
+
+def assert_snippets_repeat_the_page(user, capsys):
+    rows = (
+        user["endings"]
+        .locator("tbody tr")
+        .evaluate_all("rows => rows.map(row => [...row.cells].map(cell => cell.textContent))")
+    )
+    numbers = [cells for name, *cells in rows if not name.startswith(("of which", "and the penalty"))]
+    capsys.readouterr()
+    exec(user["python"].text_content(), {})
+    printed = capsys.readouterr().out.splitlines()
+    commands = user["command"].text_content().splitlines()
+    for index, (verdict, command) in enumerate(zip(user.badges.all_text_contents(), commands, strict=True)):
+        iterations, cost, *params = (cells[index] for cells in numbers)
+        assert printed[2 * index].split()[-3:] == [verdict, iterations, cost]
+        assert printed[2 * index + 1].split() == params
+        with pytest.raises(SystemExit):
+            main([*shlex.split(command)[1:], "--json"])
+        result = json.loads(capsys.readouterr().out)
+        descent = result.get("descent", result)
+        assert [descent["verdict"], str(descent["iterations"]), f"{descent['cost']:.6g}"] == [verdict, iterations, cost]
+
+
+def test_both_snippets_give_the_pages_numbers_in_every_lesson(opened, capsys):
+    user = opened()
+    for source, lesson in LESSONS.items():
+        scenes = [""]
+        if lesson.table is not None:
+            scenes += [f"&standardize={on}&batch_size={size}" for on in ("", "on") for size in ("", "4")]
+        for scene in scenes:
+            # Opened in place, as by Back: loading the page again would take far longer.
+            query = f"?source={source}{scene}" + "&iterations=60" * bool(scene)
+            event = user.page.evaluate("query => { send({id: query, address: query}); return query; }", query)
+            user.page.wait_for_function("event => pageState.event === event", arg=event)
+            expect(user["results"]).not_to_have_attribute("data-dash-is-loading", "true")
+            expect(user["message"]).to_be_empty()
+            assert ("batch_size=4" in user["python"].text_content()) == scene.endswith("4")
+            assert_snippets_repeat_the_page(user, capsys)
 
 
 def test_a_start_is_taken_after_a_formula_that_failed(opened):

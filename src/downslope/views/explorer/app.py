@@ -1,25 +1,28 @@
-"""The Dash app: one callback turns the controls into a scene, and small ones in the browser play it and note it."""
+"""The Dash app. One callback turns the controls into a scene, and one address previews it while a control moves."""
 
 import base64
 import secrets
-import threading
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from dash import ClientsideFunction, Dash, Input, Output, State, no_update
+from flask import Response, request
+from plotly.io.json import to_json_plotly
 
 from downslope.errors import InputError
-from downslope.views.explorer.choices import Controls
-from downslope.views.explorer.controls import ON_PAGE
+from downslope.views.explorer.controls import ON_PAGE, SLIDERS
+from downslope.views.explorer.lessons import Values
 from downslope.views.explorer.page import layout
-from downslope.views.explorer.session import Session
+from downslope.views.explorer.session import Event, PageState, Session
 from downslope.views.explorer.showing import OUTPUTS, Changes
 from downslope.views.explorer.words import for_the_page
 
+Json = dict[str, Any]  # as the browser sent it
+
 
 def make_app(session: Session) -> Dash:
-    assets, lock = str(Path(__file__).parent / "assets"), threading.Lock()
+    assets = str(Path(__file__).parent / "assets")
     app = Dash(__name__, assets_folder=assets, title="downslope explorer", update_title=None, enable_mcp=False)
     app.layout = layout()
     app.server.add_url_rule("/alive", "alive", lambda: "yes")
@@ -33,9 +36,19 @@ def make_app(session: Session) -> Dash:
             "state": State("state", "data"),
         },
     )
-    def respond(on_page: Controls, step: int, event: Any, state: Any) -> Changes:
-        with lock, np.errstate(all="ignore"):
-            return dict.fromkeys(OUTPUTS, no_update) | session.respond(dict(on_page), step, event, state)
+    def respond(on_page: Values, step: int | None, event: Json | None, state: Json | None) -> Changes:
+        with np.errstate(all="ignore"):
+            changes = session.respond(dict(on_page), int(step or 0), Event(**event or {}), PageState(**state or {}))
+        return dict.fromkeys(OUTPUTS, no_update) | changes
+
+    # Dash drops an answer once a newer request is on its way, so a callback would show nothing until the move ended.
+    def preview() -> Response:
+        asked = request.get_json()
+        with np.errstate(all="ignore"):
+            changes = session.preview(Event(**asked["event"]), PageState(**asked["state"]))
+        return Response(to_json_plotly(changes), mimetype="application/json")
+
+    app.server.add_url_rule("/preview", "preview", preview, methods=["POST"])
 
     @app.callback(
         Output("event", "data", allow_duplicate=True),
@@ -45,18 +58,28 @@ def make_app(session: Session) -> Dash:
         State("upload", "filename"),
         prevent_initial_call=True,
     )
-    def upload(contents: str | None, name: str) -> tuple[Any, ...]:
+    def upload(contents: str | None, name: str) -> tuple[object, object, object]:
         if contents is None:
-            return (no_update,) * 3
+            return no_update, no_update, no_update
         try:
-            with lock:
-                key = session.upload(name, base64.b64decode(contents.partition(",")[2]))
+            key = session.upload(name, base64.b64decode(contents.partition(",")[2]))
         except InputError as error:
             return no_update, for_the_page(f"{name} wasn't opened. {error}"), None
         return {"id": secrets.token_hex(8), "set": {"source": key}}, no_update, None
 
+    _add_browser_callbacks(app)
+    return app
+
+
+def _add_browser_callbacks(app: Dash) -> None:
+    """Their code is in assets/."""
     app.clientside_callback(ClientsideFunction("address", "read"), Output("event", "data"), Input("event", "id"))
     app.clientside_callback(ClientsideFunction("address", "write"), Input("state", "data"), prevent_initial_call=True)
+    app.clientside_callback(
+        ClientsideFunction("follow", "slide"),
+        [Input(name, "drag_value") for name in SLIDERS],
+        prevent_initial_call=True,
+    )
     app.clientside_callback(
         ClientsideFunction("player", "play"),
         [Output("step", "value", allow_duplicate=True), Output("clock", "disabled"), Output("play", "children")],
@@ -64,4 +87,3 @@ def make_app(session: Session) -> Dash:
         [State("step", "value"), State("step", "max"), State("clock", "disabled"), State("state", "data")],
         prevent_initial_call=True,
     )
-    return app

@@ -1,17 +1,19 @@
 """The numbers of a scene: the arithmetic of one step, and where each run ends."""
 
-from typing import Any
-
+import numpy as np
 from dash import html
 
 from downslope.descent import Descent
+from downslope.tables.scores.scoring import raw_predictions
 from downslope.text import printable, shortened
+from downslope.views.explorer.choices import Choices, Racer
+from downslope.views.explorer.question import Outcome
 from downslope.views.explorer.scene import Scene
-from downslope.views.explorer.words import swatch
-from downslope.views.figures.drawing import number
-from downslope.views.subjects import Track
+from downslope.views.explorer.words import signed, swatch
+from downslope.views.subjects import ModelSubject, Track
 
-TIMES, MINUS = "\N{MULTIPLICATION SIGN}", "\N{MINUS SIGN}"
+TIMES = "\N{MULTIPLICATION SIGN}"
+MINUS = "\N{MINUS SIGN}"
 _DIRECTIONS = {
     "gd": "the gradient",
     "momentum": "the gradient plus {momentum:g} of the last direction",
@@ -23,75 +25,98 @@ _DIRECTIONS = {
 }
 
 
-def _signed(value: float) -> str:
-    return MINUS * bool(value < 0) + number(abs(value), 6)
-
-
-def _operand(value: float) -> str:
-    return f"({_signed(value)})" if value < 0 else _signed(value)
-
-
-def updates(scene: Scene, iteration: int) -> list[Any]:
-    """One paragraph for each rule."""
+def updates(scene: Scene, iteration: int) -> list[html.Div]:
+    """One paragraph for each run."""
     subject = scene.subject
     names = subject.names if len(subject.names) > 2 else map(subject.label, range(len(subject.names)))
     labels = shortened(map(printable, names), 26)
     labels = [label.ljust(max(map(len, labels))) for label in labels]
-    return [
-        html.Div([html.P([*swatch(scene, rule), heading]), html.Pre("\n".join(lines))])
-        for rule, track in zip(scene.choices.rules, subject.tracks, strict=True)
-        for heading, lines in [_update(scene, rule, track, iteration, labels)]
-    ]
+    paragraphs = []
+    for racer, track in zip(scene.runs, subject.tracks, strict=True):
+        heading, lines = _update(scene, racer, track, iteration, labels)
+        paragraphs.append(html.Div([html.P([*swatch(scene, racer), heading]), html.Pre("\n".join(lines))]))
+    return paragraphs
 
 
-def _update(scene: Scene, rule: str, track: Track, iteration: int, labels: list[str]) -> tuple[str, list[str]]:
-    descent, entry = track.descent, track.entry(iteration)
+def _update(scene: Scene, racer: Racer, track: Track, iteration: int, labels: list[str]) -> tuple[str, list[str]]:
+    """The numbers are read off the engine's own path, so they are right for every rule."""
+    descent = track.descent
+    entry = track.entry(iteration)
     now = descent.path[entry]
     if not entry:
-        lines = [f"{label} = {_signed(value)}" for label, value in zip(labels, now, strict=True)]
-        return f"The start, where the cost is {_signed(descent.costs[0])}.", lines
+        lines = [f"{label} = {signed(value)}" for label, value in zip(labels, now, strict=True)]
+        return f"The start, where the cost is {signed(descent.costs[0])}.", lines
 
-    # The numbers are read off the engine's own path, so they are right for every rule.
-    before, (law, rate) = descent.path[entry - 1], _law(scene, rule, descent)
+    before = descent.path[entry - 1]
+    name = f"Iteration {descent.steps[entry]:,}"
+    if iteration > descent.steps[-1]:
+        name += ", its last"
+    lines = [f"cost: {signed(descent.costs[entry - 1])} → {signed(descent.costs[entry])}"]
+    if descent.correction and entry == len(descent.path) - 1:
+        for label, old, new in zip(labels, before, now, strict=True):
+            lines.append(f"{label}: {signed(old)} → {signed(new)}")
+        return f"{name}: more than a step. {descent.correction}", lines
+
+    rate = descent.rate if descent.rate == descent.first_rate else None  # if one held for the whole run
     direction = (before - now) / (rate or 1.0)
-    if law.endswith(f"{TIMES} gradient.") and abs(now - before).min() < 1e-9 * abs(before).max():
-        gradient = scene.subject.gradient(before)  # too small a move to read it from
+    is_lost_in_rounding = abs(now - before).min() < 1e-9 * abs(before).max()
+    if rate is not None and is_lost_in_rounding and _follows_gradient(scene.choices, racer):
+        gradient = scene.subject.gradient(before)
         direction = direction if gradient is None else gradient
     times = "" if rate is None else f"{rate:g} {TIMES} "
-    lines = [
-        f"{label} = {_signed(old)} {MINUS} {times}{_operand(part)} = {_signed(new)}"
-        for label, old, part, new in zip(labels, before, direction, now, strict=True)
-    ]
-    costs = f"cost: {_signed(descent.costs[entry - 1])} → {_signed(descent.costs[entry])}"
-    last = ", its last" if iteration > descent.steps[-1] else ""
-    return f"Iteration {descent.steps[entry]:,}{last}: {law}", [costs, *lines]
+    for label, old, part, new in zip(labels, before, direction, now, strict=True):
+        operand = f"({signed(part)})" if part < 0 else signed(part)
+        lines.append(f"{label} = {signed(old)} {MINUS} {times}{operand} = {signed(new)}")
+    return f"{name}: {_law(scene.choices, racer, descent)}", lines
 
 
-def _law(scene: Scene, rule: str, descent: Descent) -> tuple[str, float | None]:
-    """With the rate, if one held for the whole run."""
-    choices = scene.choices
+def _follows_gradient(choices: Choices, racer: Racer) -> bool:
+    return racer.rule == "gd" and racer.batch_size is None and not choices.standardize
+
+
+def _law(choices: Choices, racer: Racer, descent: Descent) -> str:
     if descent.rate is None:
-        return f"new = old {MINUS} step, by {descent.method.removeprefix('auto: ')}.", None
-    meaning = _DIRECTIONS.get(rule, "the rule's own").format(momentum=choices.momentum)
-    meaning += ", summed over one pass of batches" * (choices.batch_size is not None)
-    meaning += ", taken on standardised columns and turned back into the data's units" * choices.standardize
+        return f"new = old {MINUS} step, by the method {descent.method}."
+    meaning = _DIRECTIONS[racer.rule].format(momentum=choices.momentum)
+    if racer.batch_size is not None:
+        meaning += ", summed over one pass of batches"
+    if choices.standardize:
+        meaning += ", taken on standardised columns and turned back into the data's units"
     if descent.rate != descent.first_rate:
         eased = f"a rate that eases from {descent.first_rate:.3g} to {descent.rate:.3g}"
-        return f"new = old {MINUS} step, where the step is {eased}, times {meaning}.", None
-    if meaning == _DIRECTIONS["gd"]:
-        return f"new = old {MINUS} rate {TIMES} gradient.", descent.rate
-    return f"new = old {MINUS} rate {TIMES} direction, where the direction is {meaning}.", descent.rate
+        return f"new = old {MINUS} step, where the step is {eased}, times {meaning}."
+    if _follows_gradient(choices, racer):
+        return f"new = old {MINUS} rate {TIMES} gradient."
+    return f"new = old {MINUS} rate {TIMES} direction, where the direction is {meaning}."
 
 
-def endings(scene: Scene) -> Any:
+def endings(scene: Scene) -> html.Table:
     """Every parameter by its whole name, in the digits that the copied Python prints."""
-    subject, runs = scene.subject, scene.runs
-    columns = {rule: [descent.iterations, descent.cost, *descent.params] for rule, descent in runs.items()}
-    if subject.best is not None:
-        columns[subject.bottom] = [None, None, *subject.best]
-    head = html.Tr([html.Th(name) for name in ("", *columns)])
-    lines = [
-        html.Tr([html.Th(printable(name)), *(html.Td("" if value is None else f"{value:.6g}") for value in values)])
-        for name, *values in zip(["iterations", "cost", *subject.names], *columns.values(), strict=True)
+    subject = scene.subject
+    outcomes = list(scene.outcomes.values())
+    heads = [racer.name for racer in scene.runs]
+    lines: list[tuple[str, list[float]]] = [
+        ("iterations", [outcome.descent.iterations for outcome in outcomes]),
+        ("cost", [outcome.descent.cost for outcome in outcomes]),
     ]
-    return html.Table([html.Thead(head), html.Tbody(lines)])
+    if l2 := outcomes[0].l2:  # the command prints the loss alone
+        losses = list(map(_mean_loss, outcomes))
+        penalties = [outcome.descent.cost - loss for outcome, loss in zip(outcomes, losses, strict=True)]
+        lines += [("of which the loss", losses), (f"and the penalty, l2={l2:g}", penalties)]
+    points = [outcome.descent.params for outcome in outcomes]
+    if subject.best is not None:
+        heads.append(subject.bottom)
+        points.append(subject.best)
+    lines += zip(subject.names, np.transpose(points).tolist(), strict=True)
+    body = []
+    for name, values in lines:
+        cells = [f"{value:.6g}" for value in values] + [""] * (len(heads) - len(values))
+        body.append(html.Tr([html.Th(printable(name)), *map(html.Td, cells)]))
+    return html.Table([html.Thead(html.Tr([html.Th(name) for name in ("", *heads)])), html.Tbody(body)])
+
+
+def _mean_loss(outcome: Outcome) -> float:
+    assert isinstance(outcome.subject, ModelSubject)
+    model = outcome.subject.predictor
+    rows = outcome.subject.data.block
+    return float(np.average(model.loss.value(rows.y, raw_predictions(model, rows)), weights=rows.weights))

@@ -1,9 +1,17 @@
 """What can be explored: the built-in lessons, a typed function, and the user's own tables."""
 
 import io
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Literal, cast
+
+from downslope.options.table import TableLike
+
+Value = str | float | list[str] | None  # what a control holds
+Values = dict[str, Value]  # by the controls' ids
+Panel = Literal["left", "middle", "cost"]
 
 _TABLES = Path(__file__).parent / "tables"
 
@@ -13,22 +21,29 @@ class Lesson:
     title: str
     text: str
     trial: str  # the one thing to try
-    controls: dict[str, Any]  # those that it opens with, where they aren't the usual
-    table: Any = None  # a path, a data frame, or an upload's bytes; None for a function
-    options: dict[str, Any] = field(default_factory=dict)  # for `fit`, besides the target, the features and the loss
-    window: Any = None  # of the map, where the lesson needs more in view than one valley
-    size: str | None = None  # the option of `fit` that sizes a model that isn't linear: clusters, or hidden
+    controls: Values  # those that it opens with, where they aren't the usual
+    table: TableLike | None = None  # a path, a data frame, or an upload's bytes; None for a function
+    options: dict[str, object] = field(default_factory=dict)  # for `fit`, besides the target, features and loss
+    window: list[list[float]] | None = None  # of the map, where the lesson needs more in view than one valley
+    size: Literal["clusters", "hidden"] | None = None  # the option of `fit` that sizes a model that isn't linear
+    picture: Panel = "middle"  # the one that a phone shows first
 
-    def opened(self) -> Any:
+    @property
+    def has_target(self) -> bool:
+        return self.table is not None and self.size != "clusters"
+
+    def opened(self) -> TableLike:
         return io.BytesIO(self.table) if isinstance(self.table, bytes) else self.table
 
 
-def own_table(title: str, table: Any, options: dict[str, Any]) -> Lesson:
-    options = {name: value for name, value in options.items() if value is not None}
-    controls: dict[str, Any] = {name: options.pop(name) for name in ("target", "features", "loss") if name in options}
+def own_table(title: str, table: TableLike, options: Mapping[str, object]) -> Lesson:
+    given = {name: value for name, value in options.items() if value is not None}
+    controls: Values = {"standardize": ["on"], "iterations": "1000"}
+    for name in ("target", "features", "loss"):
+        if name in given:
+            controls[name] = cast(Value, given.pop(name))
     text = "Choose what to predict, and from which columns. With one column you see the line itself."
-    trial = "Tick both gd and auto, and race them."
-    return Lesson(title, text, trial, {"standardize": ["on"], "iterations": "1000", **controls}, table, options)
+    return Lesson(title, text, "Tick both gd and auto, and race them.", controls, table, given)
 
 
 LESSONS = {
@@ -48,24 +63,32 @@ LESSONS = {
     ),
     "fixed": Lesson(
         "Steps that miss the bottom",
-        "Steps of a fixed length jump over the bottom for ever.",
+        "Steps of a fixed length jump over the bottom for ever. Shorter ones only miss it by less.",
         "Tick gd to race plain descent, whose steps shrink as the slope does.",
-        {"formula": "(x - 3)**2", "rules": ["fixed-step"], "rate": "0.8", "start": "0", "iterations": "40"},
+        {"formula": "(x - pi)**2", "rules": ["fixed-step"], "rate": "0.8", "start": "0", "iterations": "40"},
         window=[[-0.4, 5]],
     ),
     "valleys": Lesson(
         "Two valleys",
         "Descent finds the valley that it starts in, and here that isn't the deeper one.",
-        "Tick momentum, which carries the run over the ridge. With Momentum at 0.5 it no longer does.",
+        "Tick momentum, which carries the run over the ridge. Slide Momentum down, and it no longer does.",
         {"formula": "(x**2 - 1)**2 + 0.3*x + y**2", "rate": "0.03", "start": "1.7, 1.2", "iterations": "400"},
         window=[[-1.9, 1.9], [-1.6, 1.6]],
     ),
     "saddle": Lesson(
         "A saddle",
         "On the ridge there is no slope to either side, so the run stops at a saddle, which is no minimum.",
-        "Click the map just off the ridge, to start there.",
+        "Drag the start just off the ridge.",
         {"formula": "x**2 - y**2 + y**4/4", "rate": "0.1", "start": "1.6, 0", "iterations": "200"},
         window=[[-2, 2], [-2.3, 2.3]],
+    ),
+    "batches": Lesson(
+        "Batch, mini-batch and stochastic",
+        "Each dot is one pass over the 40 rows: one step of batch descent, five of mini-batches, or 40 stochastic "
+        "ones. Small batches get near the bottom first, and then jitter.",
+        "Slide the rate down. The jitter shrinks, and batch descent is left far behind.",
+        {"target": "crop", "rate": "0.08", "batch_size": "all, 8, 1", "start": "0, 2", "iterations": "40"},
+        str(_TABLES / "crops.csv"),
     ),
     "boundary": Lesson(
         "A logistic boundary",
@@ -73,6 +96,7 @@ LESSONS = {
         "Tick auto, the library's default. It measures the bowl's shape, and needs only a few steps.",
         {"target": "result", "standardize": ["on"], "rate": "3", "start": "-0.2, 0.4, -1.6", "iterations": "1000"},
         str(_TABLES / "exam.csv"),
+        picture="left",
     ),
     "centres": Lesson(
         "Centres that move",
@@ -81,6 +105,7 @@ LESSONS = {
         {"size": "3", "rate": "0.3", "start": "9, 1, 9, 9, 8, 9", "iterations": "200"},
         str(_TABLES / "homes.csv"),
         size="clusters",
+        picture="left",
     ),
     "network": Lesson(
         "A network that bends",
@@ -89,6 +114,7 @@ LESSONS = {
         {"target": "side", "size": "6", "rules": ["adam"], "rate": "0.05", "standardize": ["on"], "iterations": "1000"},
         str(_TABLES / "ring.csv"),
         size="hidden",
+        picture="left",
     ),
     "function": Lesson(
         "Your own function",
@@ -101,4 +127,4 @@ LESSONS = {
 
 def after(source: str) -> str | None:
     """The next lesson."""
-    return dict(zip(LESSONS, [*LESSONS][1:], strict=False)).get(source)
+    return dict(pairwise(LESSONS)).get(source)

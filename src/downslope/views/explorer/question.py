@@ -1,23 +1,25 @@
 """The cost that the controls describe, and runs of the engine on it."""
 
-import time
+from copy import deepcopy
+from dataclasses import replace
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from downslope.costs.parsing import names_in
+from downslope.descent import Descent
 from downslope.errors import InputError
 from downslope.functions import minimize
+from downslope.rows import Block, MemoryRows
+from downslope.settings import Settings
 from downslope.tables.fitting import fit_prepared
 from downslope.tables.opening import prepare
 from downslope.tables.options import make_options
 from downslope.tables.reading.sources import Source
 from downslope.views.explorer.lessons import Lesson
+from downslope.views.explorer.limits import MOST_PARAMETERS, MOST_VARIABLES, RUN_SECONDS, Timer
 from downslope.views.explorer.table_boxes import BOXES, as_option, as_text
-from downslope.views.subjects import FunctionSubject, Subject, TableSubject
+from downslope.views.subjects import FunctionSubject, ModelSubject, Subject, TableSubject
 
-MOST_PARAMETERS = 200
-MOST_VARIABLES = 20
-MOST_SECONDS = 10
 Numbers = tuple[float, ...]
 Boxes = tuple[tuple[str, str], ...]  # the name and text of each table box that isn't empty
 
@@ -33,36 +35,50 @@ class Question(NamedTuple):
     size: int | None = None
     boxes: Boxes = ()
 
-    def options(self) -> dict[str, Any]:
-        chosen = {"target": self.target, "features": list(self.features), "loss": self.loss}
-        sized = {self.lesson.size: self.size} if self.lesson.size else {}
-        return {name: value for name, value in chosen.items() if value} | sized | _options(self.lesson, self.boxes)
+    def options(self) -> dict[str, object]:
+        chosen: dict[str, object] = {"target": self.target, "features": list(self.features), "loss": self.loss}
+        if self.lesson.size is not None:
+            chosen[self.lesson.size] = self.size
+        return {name: value for name, value in chosen.items() if value} | _options(self.lesson, self.boxes)
 
 
-def _options(lesson: Lesson, boxes: Boxes) -> dict[str, Any]:
+class ReadTable(NamedTuple):
+    """The rows and the kind of model, to run again and again."""
+
+    subject: TableSubject
+    block: Block  # the rows that runs step on
+    notes: list[str]  # from reading it
+
+
+class Outcome(NamedTuple):
+    """One run."""
+
+    subject: Subject
+    was_cut_short: bool
+    notes: list[str]  # from the fit
+    l2: float  # the penalty that the fit chose for itself
+
+    @property
+    def descent(self) -> Descent:
+        return self.subject.descent
+
+
+def _options(lesson: Lesson, boxes: Boxes) -> dict[str, object]:
     """An option that the table came with keeps its value, and not only its text, until its box is changed."""
     given = lesson.options
-    return {name: value for name, value in given.items() if name not in BOXES} | {
-        name: given[name] if name in given and text == as_text(given[name]) else as_option(name, text)
-        for name, text in boxes
-    }
-
-
-class Timer:
-    """A callback that stops a run when its time is up."""
-
-    def __init__(self, seconds: float) -> None:
-        self.end, self.ran_out = time.monotonic() + seconds, False
-
-    def __call__(self, step: Any) -> bool:
-        self.ran_out = time.monotonic() > self.end
-        return self.ran_out
+    options = {name: value for name, value in given.items() if name not in BOXES}
+    for name, text in boxes:
+        is_unchanged = name in given and text == as_text(given[name])
+        options[name] = given[name] if is_unchanged else as_option(name, text)
+    return options
 
 
 @lru_cache(maxsize=16)
 def column_names(lesson: Lesson, boxes: Boxes) -> list[str]:
     options = make_options(**_options(lesson, boxes))
-    wanted = [*options.wanted, *filter(None, [lesson.controls.get("target")])]
+    wanted = list(options.wanted)
+    if target := lesson.controls.get("target"):
+        wanted.append(str(target))
     with Source(lesson.opened(), options.reading, wanted) as source:
         chunks = source.chunks()
         chunk = next(chunks)
@@ -71,8 +87,7 @@ def column_names(lesson: Lesson, boxes: Boxes) -> list[str]:
 
 
 @lru_cache(maxsize=8)
-def table_subject(question: Question) -> TableSubject:
-    """The rows and the kind of model, to run again and again."""
+def read_table(question: Question) -> ReadTable:
     with prepare(question.lesson.opened(), make_options(**question.options(), max_iter=1)) as prepared:
         n_classes = len(prepared.design.classes or [])
         size = (len(prepared.design.names) + 1) * (n_classes if n_classes > 2 else 1)
@@ -82,22 +97,21 @@ def table_subject(question: Question) -> TableSubject:
                 "Choose fewer columns, or another target."
             )
         subject = TableSubject(fit_prepared(prepared), prepared.rows)
-    subject.model.notes = prepared.notes  # those about the fit come with each verdict
-    if subject.is_linear:  # each run begins with a search for the minimum, which it can't cut short
-        timer = Timer(MOST_SECONDS / 4)
-        subject.rerun(max_iter=None, callback=timer)
-        if timer.ran_out:
-            raise InputError("Finding this minimum takes too long to explore. Try another loss, or fewer columns.")
-    return subject
+        block = subject.data.block
+        if subject.data.is_whole and isinstance(prepared.rows, MemoryRows):
+            # Laid out as `fit` has them. Other rounding would give a tied row to another centre than the snippets do.
+            block = deepcopy(prepared.rows.block)
+    return ReadTable(subject, block, prepared.notes)
 
 
 def parameter_names(question: Question) -> list[str]:
     if question.lesson.table is not None:
-        subject = table_subject(question)
+        subject = read_table(question).subject
         return [subject.label(index) for index in range(len(subject.names))]
-    if len(names := names_in(question.formula)) > MOST_VARIABLES:
+    names = names_in(question.formula)
+    if len(names) > MOST_VARIABLES:
         raise InputError(f"This formula has {len(names):,} variables, and the explorer's limit is {MOST_VARIABLES}.")
-    return list(names)
+    return names
 
 
 @lru_cache(maxsize=16)
@@ -105,7 +119,7 @@ def usual_start(question: Question) -> Numbers:
     """Zeros would leave a network's units all alike, and put every centre in one place."""
     if question.lesson.size is None:
         return (1.0 if question.lesson.table is None else 0.0,) * len(parameter_names(question))
-    subject = table_subject(question)
+    subject = read_table(question).subject
     if question.lesson.size == "clusters":
         params = subject.data.block.X[: question.size].ravel()
     else:
@@ -113,15 +127,27 @@ def usual_start(question: Question) -> Numbers:
     return tuple(float(f"{value:.3g}") for value in params)
 
 
-def run(question: Question, start: Numbers, **settings: Any) -> Subject:
-    if question.lesson.table is not None:
-        return table_subject(question).rerun(start=start, **settings)
-    settings.pop("standardize", None)
-    named = dict(zip(parameter_names(question), start, strict=True))
-    return FunctionSubject(minimize(question.formula, named, **settings), question.formula)
+def run(question: Question, start: Numbers, settings: Settings, seconds: float = RUN_SECONDS) -> Outcome:
+    timer = Timer(seconds)
+    if question.lesson.table is None:
+        descent = minimize(
+            question.formula,
+            dict(zip(parameter_names(question), start, strict=True)),
+            optimizer=settings.optimizer,
+            learning_rate=settings.learning_rate,
+            max_iter=settings.max_iter,
+            callback=timer,
+        )
+        return Outcome(FunctionSubject(descent, question.formula), timer.ran_out, [], 0.0)
+    table = read_table(question)
+    data = table.subject.data.on_its_own()
+    recipe = replace(table.subject.recipe, settings=replace(settings, start=start, callback=timer))
+    fit = recipe.fit(MemoryRows(table.block), data)
+    subject = ModelSubject(fit.descent, fit.model, data, recipe, fit)
+    return Outcome(subject, timer.ran_out, fit.notes, getattr(fit, "l2", 0.0))
 
 
 @lru_cache(maxsize=16)
 def ground(question: Question, standardize: bool, home: Numbers) -> Subject:
     """One step of plain descent, which tells where the minimum is, the stable limit and a rate that works."""
-    return run(question, home, optimizer="gd", max_iter=1, standardize=standardize)
+    return run(question, home, Settings(optimizer="gd", max_iter=1, standardize=standardize)).subject

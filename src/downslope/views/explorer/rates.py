@@ -32,15 +32,15 @@ def rate_scale(scene: Scene) -> Scale:
     choices = scene.choices
     usual = ground(choices.question, choices.standardize, choices.home)
     middle = usual.descent.stable_rate or 2 * (usual.descent.rate or 1.0)
-    sharp = usual.descent.stable_rate is not None and choices.batch_size is None and is_quadratic(usual)
+    sharp = usual.descent.stable_rate is not None and not choices.has_batches and is_quadratic(usual)
     ends = [middle / 1000, middle * (10 if sharp else 30)]
     distance = float(abs((usual.anchor - choices.home) * (usual.sizes if choices.standardize else 1)).max())
     if distance and any(map(rate_is_a_length, choices.rules)):
         ends += [distance / 1000, distance]
-    near = [(place, share * middle) for place, share in _NEAR_THE_LIMIT] * sharp
+    near = [(place, share * middle) for place, share in _NEAR_THE_LIMIT] if sharp else []
     places, knots = zip((0, min(ends)), *near, (1, max(ends)), strict=True)
     rates = _shortened(np.exp(np.interp(np.linspace(0, 1, N_STOPS), places, np.log(knots))).tolist())
-    limits = [descent.stable_rate for rule, descent in scene.runs.items() if rule != "auto"]
+    limits = [descent.stable_rate for racer, descent in scene.runs.items() if racer.rule != "auto"]
     limit = limits[0] if limits else usual.descent.stable_rate
     if choices.question.lesson.size == "clusters":  # on the way, one centre may have all the rows: a curvature of 2
         limit = 1.0
@@ -70,5 +70,9 @@ def limit_label(scale: Scale, scene: Scene) -> str:
     """Where the curvature varies, larger rates may work too, so that is no limit."""
     if scale.limit is None:
         return "no stable limit is known"
-    whose = " for gd" * (scene.choices.rules != ("gd",)) + " on all rows" * (scene.choices.batch_size is not None)
-    return f"{'stable limit' if scale.sharp else 'safe below'} {scale.limit:.3g}{whose}"
+    label = f"{'stable limit' if scale.sharp else 'safe below'} {scale.limit:.3g}"
+    if scene.choices.rules != ["gd"]:
+        label += " for gd"
+    if scene.choices.has_batches:
+        label += " on all rows"
+    return label

@@ -7,21 +7,26 @@ import threading
 import webbrowser
 from contextlib import suppress
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING
 
 from downslope.declaring import options_of
 from downslope.errors import InputError
-from downslope.options.reading import Reading
-from downslope.options.table import PROBLEM
+from downslope.options.reading import ColumnName, Reading
+from downslope.options.table import PROBLEM, TableLike
 from downslope.tables.options import make_options
 from downslope.tables.reading.sources import files_of
-from downslope.views.explorer.choices import boxes_of, question_of
+from downslope.views.explorer.choices import question_of
 from downslope.views.explorer.controls import opening
 from downslope.views.explorer.lessons import Lesson, own_table
-from downslope.views.explorer.question import column_names, table_subject
+from downslope.views.explorer.limits import MOST_UPLOAD
+from downslope.views.explorer.question import column_names, read_table
 from downslope.views.repeating import changed
 
-HOST, USUAL_PORT = "127.0.0.1", 8050
+if TYPE_CHECKING:
+    from flask import Flask, Response
+
+HOST = "127.0.0.1"
+USUAL_PORT = 8050
 # The page may load from, and send to, its own server and nothing else. Plotly's 3D code needs eval.
 _POLICY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:"
 
@@ -36,7 +41,7 @@ class Explorer:
         from downslope.views.explorer.session import Session
 
         class Quiet(WSGIRequestHandler):
-            def log_request(self, *_: Any) -> None:
+            def log_request(self, *_: object) -> None:
                 pass
 
         with _listen(port) as listener:
@@ -84,22 +89,20 @@ def _listen(port: int | None) -> socket.socket:
         raise InputError(f"Port {port} can't be used: {reason}. Choose another, or leave the port out.") from None
 
 
-def _guard(flask_app: Any, port: int) -> None:
+def _guard(flask_app: "Flask", port: int) -> None:
     """A page on another site can point its own name at 127.0.0.1, but the browser then sends that name as the Host."""
     from flask import request
 
-    from downslope.views.explorer.session import MOST_UPLOAD
-
     flask_app.config["MAX_CONTENT_LENGTH"] = MOST_UPLOAD * 3 // 2  # an upload arrives in base 64
 
-    def refuse_others() -> Any:
+    def refuse_others() -> tuple[str, int, dict[str, str]] | None:
         host = request.headers.get("Host", "").lower()
         ours = host.rsplit(":", 1)[0] in (HOST, "localhost")  # on any port, for a tunnel
         if not ours or request.headers.get("Origin", f"http://{host}") != f"http://{host}":
             return f"The explorer answers only at http://{HOST}:{port}/", 403, {"Content-Type": "text/plain"}
         return None
 
-    def restrict(response: Any) -> Any:
+    def restrict(response: "Response") -> "Response":
         response.headers["Content-Security-Policy"] = _POLICY
         return response
 
@@ -108,13 +111,13 @@ def _guard(flask_app: Any, port: int) -> None:
 
 
 def explore(
-    table: Any = None,
-    target: Any = None,
+    table: TableLike | None = None,
+    target: ColumnName | None = None,
     *,
     port: int | None = None,
     browser: bool = True,
     block: bool | None = None,
-    **options: Any,
+    **options: object,
 ) -> Explorer:
     """Serve the explorer on 127.0.0.1, for a table or with none for the lessons.
 
@@ -125,7 +128,8 @@ def explore(
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     in_notebook = hasattr(shell, "kernel")
     block = not in_notebook if block is None else block
-    print(f"The explorer is at {explorer.url}" + " (Ctrl-C stops it)" * block, flush=True)
+    how_to_stop = " (Ctrl-C stops it)" if block else ""
+    print(f"The explorer is at {explorer.url}{how_to_stop}", flush=True)
     if browser and not in_notebook:
         threading.Thread(target=webbrowser.open, args=(explorer.url,), daemon=True).start()
     if block:
@@ -134,7 +138,7 @@ def explore(
     return explorer
 
 
-def _own_lesson(table: Any, target: Any, options: dict[str, Any]) -> Lesson | None:
+def _own_lesson(table: TableLike | None, target: ColumnName | None, options: dict[str, object]) -> Lesson | None:
     if table is None:
         if target is not None or options:
             raise InputError("A target and its options need a table: downslope explore FILE --target COLUMN.")
@@ -146,13 +150,14 @@ def _own_lesson(table: Any, target: Any, options: dict[str, Any]) -> Lesson | No
         raise InputError("The explorer shows a linear model, with a loss given by name or as a formula.")
     files = files_of(table)
     if isinstance(table, str) and table == "-":
-        table, title = sys.stdin.buffer.read(), "-"
+        table = sys.stdin.buffer.read()
+        title = "-"
     else:
         table = os.fspath(table) if isinstance(table, os.PathLike) else table
         title = files[0].name if files else "Your table"
     lesson = own_table(title, table, {"target": target, **options})
     controls = opening("own", lesson)
-    column_names(lesson, boxes_of(controls))  # a table that can't be used is refused now, in the terminal
+    column_names(lesson, controls.filled_boxes)  # a table that can't be used is refused now, in the terminal
     if target is not None:
-        table_subject(question_of(controls, lesson))
+        read_table(question_of(controls, lesson))
     return lesson

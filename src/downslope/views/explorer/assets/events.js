@@ -7,12 +7,13 @@ const send = (content) => window.dash_clientside.set_props("event", {data: newEv
 window.dccFunctions = {rate: (stop) => JSON.parse(document.getElementById("limit")?.dataset.rates ?? "[]")[stop] ?? ""};
 
 document.addEventListener("click", (event) => {
-  const button = event.target.closest?.("[data-set]");
-  if (button) send({set: JSON.parse(button.dataset.set)});
+  const button = event.target.closest?.("[data-event]");
+  if (button) send(JSON.parse(button.dataset.event));
 });
 
 // The address. Each scene is an entry of the history, and its iteration is noted once the player rests.
 let noting;
+let pageState = null;
 
 window.addEventListener("popstate", () => {
   clearTimeout(noting);
@@ -23,11 +24,12 @@ window.dash_clientside = Object.assign({}, window.dash_clientside, {
   address: {
     read: () => newEvent({address: location.search}),
     write(state) {
+      pageState = state;
       const [old, query] = [location.search, state.address].map((text) => new URLSearchParams(text));
       const url = () => location.pathname + (query.size ? `?${query}` : "");
       old.delete("step");
       if (`${old}` !== `${query}`) history[state.was_opened ? "replaceState" : "pushState"](null, "", url());
-      if (state.step !== state.opening_step) query.set("step", state.step);
+      if (state.step !== state.usual_step) query.set("step", state.step);
       clearTimeout(noting);
       noting = setTimeout(() => history.replaceState(null, "", url()), 250);
     },
