@@ -117,8 +117,8 @@ class KMeans(Kind[Any]):  # `Clusters` have no loss, so they are no whole `Predi
         if model.descent.verdict != "diverged":
             check_array(np.array(model.constant, float), "constant", model.predictor.scale.shape)
         if evidence := model.cluster_evidence:
-            columns = evidence["clusters"], evidence["explained"], evidence["depth"], evidence["clear"]
-            require(len(set(map(len, columns))) == 1, "`cluster_evidence` is ragged")
+            lengths = {len(evidence[name]) for name in ("clusters", "explained", "depth", "clear")}
+            require(len(lengths) == 1, "`cluster_evidence` is ragged")
 
 
 def _whole_where_possible(sizes: Array) -> list[int | float]:
