@@ -63,12 +63,13 @@ class Stall(NamedTuple):
     """Near a minimum rounding hides the fall of the cost, so a step counts too if it halves the decrement."""
 
     idle_steps: int = 0
-    decrement: float = math.inf  # of the last step
+    decrement: float = math.inf  # of the last step that counted, so that a cycle in the last digits can't
 
     @property
     def is_final(self) -> bool:
         return self.idle_steps > MOST_IDLE_STEPS
 
     def after(self, cost_fell: bool, decrement: float) -> "Stall":
-        counts = cost_fell or decrement < self.decrement / 2
-        return Stall(0 if counts else self.idle_steps + 1, decrement)
+        if cost_fell or abs(decrement) < self.decrement / 2:
+            return Stall(0, abs(decrement))
+        return Stall(self.idle_steps + 1, self.decrement)
