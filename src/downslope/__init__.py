@@ -2,6 +2,7 @@
 
 import time
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 __version__ = "0.3.0"
@@ -21,9 +22,12 @@ _HOMES = {
     "tables": ["fit", "load", "Model"],
     "table_estimators": ["TableRegressor", "TableClassifier"],
     "functions": ["minimize"],
+    "training": ["train"],
     "views.reporting": ["report"],
     "views.explorer": ["explore"],
 }
+if find_spec("torch"):  # it is an extra, and this class can't be made without it
+    _HOMES["models.module.soap"] = ["SOAP"]
 
 if TYPE_CHECKING:
     from downslope.descent import Adagrad as Adagrad
@@ -48,11 +52,13 @@ if TYPE_CHECKING:
     from downslope.estimators import NeuralClassifier as NeuralClassifier
     from downslope.estimators import NeuralRegressor as NeuralRegressor
     from downslope.functions import minimize as minimize
+    from downslope.models.module.soap import SOAP as SOAP
     from downslope.table_estimators import TableClassifier as TableClassifier
     from downslope.table_estimators import TableRegressor as TableRegressor
     from downslope.tables import Model as Model
     from downslope.tables import fit as fit
     from downslope.tables import load as load
+    from downslope.training import train as train
     from downslope.views import plot as plot
     from downslope.views.explorer import explore as explore
     from downslope.views.reporting import report as report

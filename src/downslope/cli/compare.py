@@ -6,8 +6,8 @@ import typer
 
 from downslope.cli.options import JSON, READING, Files, Given, with_options
 from downslope.cli.output import show, show_json, table_of
-from downslope.cli.progress import Progress
 from downslope.errors import InputError
+from downslope.progress import Progress
 
 First = Annotated[str, typer.Argument(metavar="A", help="A file that `downslope fit --save` wrote.")]
 Second = Annotated[str, typer.Argument(metavar="B", help="Another, of the same target.")]

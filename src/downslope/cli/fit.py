@@ -9,9 +9,9 @@ import typer
 
 from downslope.cli.options import Files, Given, Output, flags_of, with_options
 from downslope.cli.output import NOT_CONVERGED, check_report, inputs_of, show, show_json, table_of, tell, with_flags
-from downslope.cli.progress import Progress
 from downslope.errors import InputError
 from downslope.options.table import FitArguments
+from downslope.progress import Progress
 from downslope.tables.files.writing import check_output
 
 OPTIONS = flags_of(FitArguments)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from downslope.cli.options import READING, Files, Given, ModelFile, flags_of, with_options
 from downslope.cli.output import inputs_of, table_of, tell
-from downslope.cli.progress import Progress
 from downslope.declaring import Heading, option
+from downslope.progress import Progress
 from downslope.tables.files.writing import check_output, writing
 from downslope.text import count
 

@@ -2,7 +2,7 @@
 
 from downslope.cli.options import JSON, READING, Files, Given, ModelFile, with_options
 from downslope.cli.output import show, show_json, table_of
-from downslope.cli.progress import Progress
+from downslope.progress import Progress
 
 
 @with_options(reading=READING, output=JSON)

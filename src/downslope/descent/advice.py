@@ -21,7 +21,7 @@ def changes_only(cures: Sequence[Cure], settings: Settings) -> tuple[Cure, ...]:
     """Without what is so already, and without repeats."""
     kept: list[Cure] = []
     for cure in cures:
-        change = {name: value for name, value in cure.items() if getattr(settings, name) != value}
+        change = {name: value for name, value in cure.items() if getattr(settings, name, None) != value}
         if change and change not in kept:
             kept.append(change)
     return tuple(kept)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from downslope.arrays import Array
 from downslope.descent.cures import Cause, Cure
+from downslope.descent.result import Ruling
 
 
 class Valley(NamedTuple):
@@ -36,3 +37,4 @@ class Assessment:
     cures: Sequence[Cure] = ()  # for the obstacle, or to do better than settle
     remark: str | None = None  # what else to know about a minimum
     correction: str | None = None  # what moved the parameters after the last step
+    ruling: Ruling | None = None  # the whole verdict, from a model that is judged by its run and not by a point

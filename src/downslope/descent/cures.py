@@ -16,6 +16,11 @@ Cause = Literal[
     "iterations",
     "stop rule",
     "callback",
+    "interrupt",  # by Ctrl-C
+    "overfitting",
+    "bad batch",  # its loss or gradient isn't finite
+    "no gradient",
+    "no progress",  # the cost never beat its start
     "rounding",
     "cost",  # its own shape, which no setting changes
 ]

@@ -1,13 +1,19 @@
 """What every fit returns."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from downslope.arrays import Array
-from downslope.descent.cures import Cause, Cure, Voice, in_python, offer
+from downslope.descent.cures import Advice, Cause, Cure, Voice, in_python, offer
 
 Verdict = Literal["converged", "settled", "unfinished", "unbounded", "diverged"]
 REPORTED = ("verdict", "explanation", "method", "cost", "gap", "iterations", "passes")  # in JSON
+
+
+class Ruling(NamedTuple):
+    verdict: Verdict
+    outcome: str  # what happened, in words
+    advice: Advice | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -40,6 +40,8 @@ class Step:
         return np.array(self._in_data_units(self._params))
 
     def __repr__(self) -> str:
+        if not self._params.size:
+            return f"iteration {self.iteration}: cost {self.cost:.6g}"
         params = np.array2string(self.params, precision=8, separator=", ", threshold=12, max_line_width=1000)
         return f"iteration {self.iteration}: cost {self.cost:.12g}, params {params}"
 

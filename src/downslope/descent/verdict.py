@@ -21,7 +21,7 @@ def conclude(outcome: Run | RuleRun, found: Assessment, passes: int, method: str
     steps, path, costs = run.history.ending_at(run.iterations, run.point.params, run.point.cost)
     with np.errstate(all="ignore"):
         path = run.in_data_units(path)
-        verdict, outcome_words, advice = _judge(run, rule, found, path[-1])
+        verdict, outcome_words, advice = found.ruling or _judge(run, rule, found, path[-1])
     cures = changes_only(advice.cures, run.settings) if advice else ()
     sentences = [outcome_words, advice.reason if advice else "", offer(cures, in_python)]
     return Descent(
