@@ -8,12 +8,12 @@ from downslope.costs import Penalty
 from downslope.models.curve.fit import CurveFit
 from downslope.models.curve.objective import CurveObjective
 from downslope.models.linear import LinearFit, LinearModel
-from downslope.models.linear.baseline import Baseline
 from downslope.models.linear.data import Data
+from downslope.models.linear.data.null_model import Baseline
+from downslope.models.linear.data.regularisation import unused
 from downslope.models.linear.inference import Minimum, Sampling, Uncertainty, obstacle, uncertainty
 from downslope.models.linear.objective import Measured
 from downslope.models.linear.problem import LinearProblem
-from downslope.models.linear.regularisation import unused
 from downslope.rows import Rows, single_threaded_blas
 
 

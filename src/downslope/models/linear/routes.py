@@ -13,7 +13,7 @@ from downslope.models.linear.reduce.kernel_form import has_few_rows, in_row_spac
 from downslope.models.linear.reduce.row_band import on_a_band, on_all_rows, suits_band
 from downslope.models.linear.reduce.working_set import on_working_sets, suits_working_sets
 from downslope.models.linear.solvers.dual_ascent import dual_ascent, suits_dual
-from downslope.models.linear.solvers.initial_points import ease_in_l1, send_off_pure_levels, solve_on_samples
+from downslope.models.linear.solvers.initial_points import ease_in_l1, solve_on_samples
 from downslope.models.linear.solvers.lbfgs import lbfgs
 from downslope.models.linear.solvers.proposals import proved_by_model
 from downslope.models.linear.solvers.second_order import newton
@@ -80,7 +80,7 @@ def guided_newton(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
 
 def plain_newton(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
     if not problem.warm:
-        params = ease_in_l1(problem, send_off_pure_levels(problem, params))
+        params = ease_in_l1(problem, params)
     iterates = continuation(problem, problem.objective(), params, problem.baseline.scale)
     return proved_by_model(problem, islice(iterates, policy.MOST_STEPS_PAST_CORNERS if problem.loss.cornered else None))
 

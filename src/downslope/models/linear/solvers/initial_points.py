@@ -54,27 +54,6 @@ def _is_close_enough(problem: LinearProblem, iterate: NewtonIterate) -> bool:
     return few_are_curved and iterate.step.decrement <= 0.1 * smoothing_gap(iterate)
 
 
-def send_off_pure_levels(problem: LinearProblem, params: Array) -> Array:
-    """Start a level that has one class only, or no events, near where its weak penalty will hold it.
-
-    Its rows' loss fades like exp(-b), along which Newton's method gains only 1 a step. That slope meets l2 b there.
-    """
-    columns, l2 = problem.data.columns, problem.penalty.l2[:-1]
-    if not problem.loss.fades or problem.loss.outputs > 1 or not problem.free[:-1].any():
-        return params
-    levels = np.flatnonzero((l2 > 0) & (columns.lowest == 0) & (columns.highest == 1) & (params[:-1] == 0))
-    if not len(levels):
-        return params
-    point = problem.objective().at(params)
-    logs = np.log(np.maximum(abs(point.gradient[levels]) / l2[levels], math.e))
-    sent = params.copy()
-    sent[levels] = -np.sign(point.gradient[levels]) * (logs - np.log(logs))
-    if problem.data.shift is not None:  # the other rows' predictions stay as they are
-        sent[-1] += sent[levels] @ problem.data.shift[levels]
-    trial = problem.objective().at(sent)
-    return trial.params if trial.cost < point.cost else params
-
-
 def ease_in_l1(problem: LinearProblem, params: Array) -> Array:
     """With few rows for the columns, start from a strong L1 penalty and weaken it, so that few enter at a time."""
     penalty, objective = problem.penalty, problem.objective(width=problem.baseline.scale)

@@ -44,7 +44,7 @@ class CoordinateDescent:
             # Gains that fall by the factor `pace` in a round have gain · pace / (1 - pace) to come.
             pace = min(gain / last_gain, 0.99) or 0.5
             left = gain * pace / (1 - pace)
-            if left <= self.share * gained:
+            if not self.share * gained < left < math.inf:
                 return moved
             gradient = gradient + hessian.multiply(moved - params)
             params = lowest_equivalent(penalty, moved, hessian.groups)
@@ -53,7 +53,7 @@ class CoordinateDescent:
             worth = swept / 2  # in sweeps. So solves never take more than a third of the time, unless they will pay
             if last_gain < math.inf and np.array_equal(in_use, used_before):
                 enough = max(self.share * gained, float(np.min(self.tolerance**2 / hessian.diagonal)), SMALLEST)
-                worth = max(worth, SWEEPS * math.log(enough / left) / math.log(pace))
+                worth = max(worth, SWEEPS * (math.log(enough) - math.log(left)) / math.log(pace))
             last_gain = gain
             if hessian.sweeps_per_solve(in_use, penalty.l2) < worth:
                 params, gradient, gain = _solved(hessian, penalty, params, gradient)
