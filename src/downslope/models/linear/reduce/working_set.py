@@ -69,7 +69,8 @@ def on_working_sets(instead: Route, problem: LinearProblem, params: Array) -> It
 
 def _fits_matrix(problem: LinearProblem, params: Array) -> bool:
     """Whether the columns in use do. Under l1 alone they will end no more than the rows."""
-    loss, count = problem.loss, np.count_nonzero(params.reshape(problem.loss.outputs, -1).any(axis=0))
+    loss = problem.loss
+    count = int(np.count_nonzero(params.reshape(loss.outputs, -1).any(axis=0)))
     if not problem.penalty.l2.any():
         count = min(count, problem.data.counted_rows)
     return count * (loss.outputs if loss.coupled else 1) <= policy.MOST_IN_MATRIX

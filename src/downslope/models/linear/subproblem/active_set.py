@@ -58,7 +58,7 @@ def active_set(
     slopes, in_use = penalty.least_subgradient(params, gradient), penalty.differentiable(params)
     for _ in range(policy.MOST_ACTIVE_SET_ROUNDS if hessian.is_matrix else MOST_ROUNDS_BY_PRODUCTS):
         violation = np.where(in_use, np.inf, abs(slopes) * unit)
-        entering = largest(np.where(in_use, 0.0, violation), max(10, np.count_nonzero(in_use)))
+        entering = largest(np.where(in_use, 0.0, violation), max(10, int(in_use.sum())))
         while True:
             moving = with_one_held(in_use | entering, penalty, violation, groups)
             step = -hessian.solver(penalty.l2, moving, tolerance)(slopes)

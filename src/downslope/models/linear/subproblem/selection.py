@@ -22,9 +22,9 @@ def working_set(priority: Array, looks_ahead: bool = True) -> Array:
 
     A set that costs little to grow `looks_ahead`: it grows faster, and takes in those that are near to entering.
     """
-    used = np.count_nonzero(priority == np.inf)
+    used = int(np.count_nonzero(priority == np.inf))
     if looks_ahead:
-        entering = np.count_nonzero(priority > 0) - used
+        entering = int(np.count_nonzero(priority > 0)) - used
         added, floor = max(policy.FEWEST_ENTERING, min(3 * used, 2 * entering + used // 2)), -np.inf
     else:
         added, floor = max(policy.FEWEST_ENTERING // 2, used), 0.0
