@@ -36,6 +36,7 @@ def test_least_squares_agrees_with_statsmodels(sales):
     )
     assert_same_as(model, peer)
     expected = {"loss": peer.ssr / 400, "constant_loss": sales["price"].var(ddof=0), "r2": peer.rsquared}
+    expected |= {"log_likelihood": peer.llf, "aic": peer.aic}
     assert model.scores == pytest.approx(expected | {"rmse": (peer.ssr / 400) ** 0.5, "mae": abs(peer.resid).mean()})
     assert model.predict(sales) == pytest.approx(peer.fittedvalues.to_numpy())
 
@@ -48,7 +49,7 @@ def test_logistic_agrees_with_statsmodels(sales):
     assert model.ratios["area"] == pytest.approx(np.exp(peer.params["area"]))
     expected = {"loss": -peer.llf / 400, "log_loss": -peer.llf / 400, "constant_loss": -peer.llnull / 400}
     expected |= {"accuracy": np.mean((peer.predict() > 0.5) == y), "auc": metrics.roc_auc_score(y, peer.predict())}
-    expected |= {"majority_accuracy": max(y.mean(), 1 - y.mean())}
+    expected |= {"majority_accuracy": max(y.mean(), 1 - y.mean()), "log_likelihood": peer.llf, "aic": peer.aic}
     expected |= {name: getattr(metrics, f"{name}_score")(y, peer.predict() > 0.5) for name in ("precision", "recall")}
     assert model.scores == pytest.approx(expected)
     assert model.predict_proba(sales)[:, 1] == pytest.approx(peer.predict())

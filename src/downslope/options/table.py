@@ -51,6 +51,11 @@ class TableOptions:
         "KIND",
         default="auto",
     )
+    estimate: str | Sequence[str] | None = option(
+        Heading.TESTING,
+        "Estimate an expression of the coefficients, with its interval, such as '`cut=Good` - `cut=Ideal`'.",
+        "EXPRESSION",
+    )
 
     model: str | None = option(
         Heading.MODEL,
@@ -92,7 +97,12 @@ class TableOptions:
         box=Box("Numbers", "columns"),
     )
     baseline: str | Sequence[str] | Mapping[str, object] | None = option(
-        Heading.COLUMNS, "The level that a category's others are measured against.", "COLUMN=LEVEL"
+        Heading.COLUMNS,
+        "The level that a category's others are measured against, or each one's commonest.",
+        "COLUMN=LEVEL|commonest",
+    )
+    positive: str | float | None = option(
+        Heading.COLUMNS, "Of two classes, the one that odds, precision and recall are about.", "CLASS"
     )
     weights: ColumnName | None = option(
         Heading.COLUMNS, "How much each row counts in the cost, such as a survey's weights.", "COLUMN"
@@ -147,6 +157,11 @@ class FitArguments(TableOptions, Reading, DescentOptions, _Table):
 @dataclass(frozen=True)
 class TableArguments(Reading, _Table):
     """The signature of a `Model`'s methods that read a table."""
+
+
+@dataclass(frozen=True)
+class EffectsArguments(TableArguments):
+    by: ColumnName | None = None
 
 
 @dataclass(frozen=True)

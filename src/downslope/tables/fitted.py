@@ -4,7 +4,7 @@ Users get it behind a `Model`. A field that is added to `Measurements` or `Judge
 `storage/migration.py`.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -18,11 +18,15 @@ from downslope.arrays import Array
 from downslope.costs.links import link_name
 from downslope.descent import Descent
 from downslope.models.linear import PenaltyPath
-from downslope.models.linear.inference import Covariance, student
-from downslope.options.reading import Reading
+from downslope.models.linear.inference import Covariance
+from downslope.options.reading import ColumnName, Reading
 from downslope.options.table import TableLike
 from downslope.rows import Rows
 from downslope.tables.design.encoding import Design, Label
+from downslope.tables.estimates.means import MeanPredictions
+from downslope.tables.estimates.parameters import Parameters
+from downslope.tables.estimates.posterior import Posterior
+from downslope.tables.estimates.quantities import HasErrors
 from downslope.tables.predict.applying import Applied, KeepText, apply
 from downslope.tables.predict.extent import Extent
 from downslope.tables.predict.intervals import Interval
@@ -30,6 +34,7 @@ from downslope.tables.predict.way_back import WayBack
 from downslope.tables.predictor import Predictor
 from downslope.tables.reading.sources import Progress
 from downslope.tables.scores.least_squares import least_squares_sums
+from downslope.tables.scores.likelihood import likelihood_scores
 from downslope.tables.scores.scoring import Yardstick, scores_from
 
 if TYPE_CHECKING:
@@ -90,6 +95,10 @@ class Judgement:
     cluster_evidence: ClusterEvidence | None = None  # if their number did
     importance: dict[str, float] = field(default_factory=dict)  # how much the loss grows without each column
     confusion: dict[str, Array] = field(default_factory=dict)  # for the fitted, cv and test rows
+    n_parameters: int | None = None  # that the rows determined, where no penalty had a part
+    expressions: list[str] = field(default_factory=list)  # of parameters, whose estimates were asked for
+    #: What each term, and last any exposure, adds to each output in the average fitted row. `explain` starts there.
+    average_row: Array | None = None
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -102,12 +111,13 @@ class FittedModel(Measurements, Judgement, Generic[P_co]):
     descent: Descent
     way_back: WayBack | None = None  # from a transformed target to the column's own units
     least_squares: Predictor | None = None  # which the scores are compared with too, under a user's loss
+    parameter_covariance: Covariance | None = None  # a model file keeps it unless it is large
 
     # A model file keeps none of these.
     inputs: list[Path] = field(default_factory=list)  # which saving won't overwrite
     options: "Options | None" = None
     engine_fit: Any = None  # the engine's own result, for figures
-    parameter_covariance: Covariance | None = None
+    posterior: Posterior | None = None
 
     @property
     def target(self) -> str | None:
@@ -151,28 +161,46 @@ class FittedModel(Measurements, Judgement, Generic[P_co]):
         return self.kind.estimates(self.predictor)
 
     @cached_property
+    def parameters(self) -> Parameters:
+        """With none, if there are none worth reading."""
+        table, is_read = self.estimates, self.estimates is not None
+        if table is None:
+            table = np.full((1, 1), np.nan)
+        return Parameters(
+            names=self.kind.parameter_names(self.design) if is_read else [],
+            terms=self.kind.parameter_terms(self.design) if is_read else [],
+            classes=self.classes,
+            table=table,
+            errors=np.full(table.shape, np.nan) if self.errors is None else self.errors,
+            degrees=np.broadcast_to(
+                np.inf if self.degrees_of_freedom is None else self.degrees_of_freedom, table.shape
+            ),
+            covariance=self.parameter_covariance,
+            few_units=self.errors_kind in ("cluster", "serial"),
+        )
+
+    @cached_property
+    def mean_predictions(self) -> MeanPredictions:
+        """With the best errors that there are. The posterior takes rows as independent, so it serves only then."""
+        sources: list[HasErrors] = [self.parameters] if self.parameter_covariance else []
+        if self.posterior is None:
+            return MeanPredictions(self.predictor, self.way_back, self.kind.features(self.predictor), tuple(sources))
+        if not self.parameters.few_units:
+            sources.append(self.posterior)
+        return MeanPredictions(self.predictor, self.way_back, self.posterior.features, tuple(sources))
+
+    @cached_property
     def confidence_intervals(self) -> Array | None:
         """At 95%, laid out like `estimates` with a last axis for the two ends."""
         if self.errors is None or self.estimates is None:
             return None
-        half_widths = self.errors * self._by_student(lambda _, degrees: student.half_width(degrees))
-        return self.estimates[..., None] + half_widths[..., None] * [-1, 1]
+        margins = self.parameters.estimates.margins.reshape(self.errors.shape)
+        return self.estimates[..., None] + margins[..., None] * [-1, 1]
 
     @cached_property
     def p_values(self) -> Array | None:
         """Two-sided, laid out like `estimates`."""
-        return None if self.errors is None else self._by_student(student.p_value)
-
-    def _by_student(self, function: Callable[[float, float], float]) -> Array:
-        """`function(t, degrees of freedom)` for every parameter that has an error."""
-        assert self.errors is not None and self.estimates is not None
-        known = ~np.isnan(self.errors)
-        degrees = np.broadcast_to(np.inf if self.degrees_of_freedom is None else self.degrees_of_freedom, known.shape)
-        with np.errstate(all="ignore"):
-            t = self.estimates / self.errors
-        found = np.full(known.shape, np.nan)
-        found[known] = list(map(function, t[known].tolist(), degrees[known].tolist()))
-        return found
+        return None if self.errors is None else self.parameters.estimates.p_values.reshape(self.errors.shape)
 
     def by_name(self, values: Array | None) -> ByName:
         """From values that are laid out like `estimates`, without the intercept's."""
@@ -199,12 +227,13 @@ class FittedModel(Measurements, Judgement, Generic[P_co]):
         intervals: bool = True,
         keep_text: KeepText = False,
         progress: Progress | None = None,
+        grouping: ColumnName | None = None,
     ) -> Iterator[Applied]:
         """The table as this model reads it, without the rows that it can say nothing of."""
         design = self.design
         if design.context and not intervals:
             design = replace(design, context={})
-        with apply(design, table, reading, scoring, keep_text, progress) as applied:
+        with apply(design, table, reading, scoring, keep_text, progress, grouping) as applied:
             if self.extent:
                 self.extent.check(applied)
             applied.reasons += self.kind.leave_out(self.predictor, applied.selection, applied.encoder)
@@ -219,6 +248,8 @@ class FittedModel(Measurements, Judgement, Generic[P_co]):
         scores = scores_from(tally)
         if self.scores and "r2" not in self.scores:  # as the fitted rows showed, p isn't in the target's units
             scores = {name: score for name, score in scores.items() if name not in IN_TARGETS_UNITS}
+        if self.kind.has_target and (not self.scores or "log_likelihood" in self.scores):
+            scores |= likelihood_scores(rows, self.design, self.predictor, scores["loss"], self.n_parameters)
         if self.interval:
             n_inside, n_rows = rows.reduce(partial(self.interval.covered, self.predictor, self.design))
             scores["interval_coverage"] = float(n_inside / n_rows)

@@ -13,7 +13,12 @@ from downslope.declaring import takes_fields_of
 from downslope.errors import ConvergenceWarning, DivergenceError, InputError
 from downslope.options.reading import ColumnName
 from downslope.options.table import FilePath, FitArguments, TableLike
-from downslope.tables.estimates.importance import Importance, Sample
+from downslope.rows import Block, single_threaded_blas
+from downslope.tables.estimates.expressions import Expression
+from downslope.tables.estimates.importance import largest_first, terms_by_column
+from downslope.tables.estimates.parameters import labels_of
+from downslope.tables.estimates.sample import Sample
+from downslope.tables.estimates.tangent import FittedRows
 from downslope.tables.evaluate import diagnosis, twins
 from downslope.tables.evaluate.bend_hint import missed_curvature
 from downslope.tables.evaluate.folding import USUAL_FOLDS, folds_of
@@ -24,6 +29,7 @@ from downslope.tables.evaluate.validation import cross_validate
 from downslope.tables.files.writing import check_output
 from downslope.tables.fitted import FittedModel, Scored
 from downslope.tables.kinds import Fit, StageProgress, Task
+from downslope.tables.kinds.base import Examination
 from downslope.tables.model import Model
 from downslope.tables.opening import prepare
 from downslope.tables.options import Options, make_options
@@ -64,6 +70,7 @@ def fit(
 def fit_prepared(prepared: Prepared, progress: StageProgress | None = None) -> FittedModel:
     """Returns a model whatever the verdict."""
     _refuse_pairings(prepared)
+    _check_expressions(prepared)
     mistake_costs = costs_by_class(prepared.options.costs_of_classes, prepared.design.classes)
     fit, in_effect = _fit(prepared, progress)
     fit = with_baselines_named(fit, prepared.rows, prepared.design)
@@ -74,6 +81,7 @@ def fit_prepared(prepared: Prepared, progress: StageProgress | None = None) -> F
     sample = Sample.of(prepared.rows, prepared.design)
     model = _with_references(model, prepared)
     model = _with_scores(model, "fitted", model.score(prepared.rows))
+    model = _with_average_row(model, prepared)
     model = replace(model, extent=Extent.of(prepared.design, prepared.selection, sample, fit.solution))
     model = _with_diagnosis(model, fit, prepared, sample)
     model = _with_errors(model, fit, prepared, sample)
@@ -89,6 +97,8 @@ def _refuse_pairings(prepared: Prepared) -> None:
     options, design, kind = prepared.options, prepared.design, prepared.kind
     if options.interval and design.classes:
         raise InputError("--interval is for a model of a number. A classifier gives probabilities instead.")
+    if options.positive is not None and not design.classes:
+        raise InputError("--positive names one of two classes, and this model has no classes.")
     if options.mistake_costs is not None and not design.classes:
         raise InputError("--mistake-costs is for classes. For a number, write the costs into --loss.")
     if options.mistake_costs is not None and not kind.loss_for(options, design).gives_probabilities:
@@ -101,6 +111,14 @@ def _refuse_pairings(prepared: Prepared) -> None:
     clusterings = [prepared.labels[purpose] for purpose in ("cluster", "second_cluster") if purpose in prepared.labels]
     if not all(map(np.ptp, clusterings)):
         raise InputError(f"--errors {options.errors} needs at least two groups, and all fitted rows are in one.")
+
+
+def _check_expressions(prepared: Prepared) -> None:
+    """Before the fit, which may be long."""
+    options, design = prepared.options, prepared.design
+    has_intercept = prepared.kind.is_linear and options.settings.fit_intercept
+    for text in options.expressions:
+        Expression(text, labels_of(prepared.kind.parameter_names(design), design.classes, has_intercept))
 
 
 def _fit(prepared: Prepared, progress: StageProgress | None) -> tuple[Fit, Options]:
@@ -143,6 +161,8 @@ def _as_fitted(fit: Fit, prepared: Prepared) -> FittedModel:
         penalty_path=fit.penalty_path,
         sizes=fit.sizes,
         cluster_evidence=fit.cluster_evidence,
+        expressions=options.expressions,
+        n_parameters=prepared.kind.n_parameters(fit),
         by_auto=options.settings.automatic,
         inputs=[path.resolve() for path in prepared.table.source.files],
         options=replace(options, settings=replace(options.settings, callback=None)),
@@ -168,18 +188,45 @@ def _with_scores(model: FittedModel, rows: str, scored: Scored) -> FittedModel:
     return replace(model, scores=model.scores | scores, confusion=model.confusion | confusion)
 
 
+def _with_average_row(model: FittedModel, prepared: Prepared) -> FittedModel:
+    if model.kind.indivisible:
+        return model
+    average = model.kind.mean_contributions(model.design, model.predictor, prepared.rows)
+    if model.design.exposure:
+        total, weight = prepared.rows.reduce(_offset_sums)
+        average = np.column_stack([average, np.full(len(average), total / weight)])
+    return replace(model, average_row=average)
+
+
+def _offset_sums(block: Block) -> tuple[float, float]:
+    weights = block.row_weights()
+    return weights @ block.offset, weights.sum()
+
+
 def _with_diagnosis(model: FittedModel, fit: Fit, prepared: Prepared, sample: Sample) -> FittedModel:
     """Which columns matter, and which are suspect."""
     kind, design = model.kind, model.design
     if not kind.has_target:
         return model
     alike = twins.find_twins(design, sample, prepared.rows) if kind.is_linear else []
-    importance = Importance(model.predictor, design, sample, model.scores)
-    by_column = importance.by_column([twin.terms for twin in alike], kind.growth_without)
+    model = _with_importance(model, fit, prepared, terms_by_column(design, [twin.terms for twin in alike]))
     cautions = diagnosis.leaks(design, sample) if kind.doubts_columns else []
     cautions += twins.cautions(alike, design, fit.engine_fit)
     hints = missed_curvature(model, sample) if kind.is_linear else []
-    return replace(model, importance=by_column, cautions=model.cautions + cautions, notes=model.notes + hints)
+    return replace(model, cautions=model.cautions + cautions, notes=model.notes + hints)
+
+
+def _with_importance(model: FittedModel, fit: Fit, prepared: Prepared, lost: dict[str, list[int]]) -> FittedModel:
+    """And the posterior, which rests on the same curvature."""
+    rows = FittedRows.of(prepared.rows, model.design, model.predictor)
+    gain = model.scores["constant_loss"] - model.scores["loss"]
+    given = Examination(prepared.options, model.design, rows, list(lost.values()), gain)
+    try:
+        with single_threaded_blas(), np.errstate(all="ignore"):
+            rises, posterior = model.kind.examine(fit, given)
+    except np.linalg.LinAlgError:  # the curvature overflowed
+        return model
+    return replace(model, importance=largest_first(list(lost), rises), posterior=posterior)
 
 
 def _with_errors(model: FittedModel, fit: Fit, prepared: Prepared, sample: Sample) -> FittedModel:

@@ -1,5 +1,6 @@
 """`Model`: the face that users see of a `FittedModel`. Each public name here is in the manual."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,9 +14,11 @@ from downslope.descent import Descent
 from downslope.descent.result import reported
 from downslope.errors import InputError
 from downslope.models.linear import PenaltyPath
-from downslope.options.table import FilePath, PredictTableArguments, TableArguments, TableLike
-from downslope.tables import predicting
+from downslope.options.reading import ColumnName
+from downslope.options.table import EffectsArguments, FilePath, PredictTableArguments, TableArguments, TableLike
+from downslope.tables import estimating, predicting
 from downslope.tables.design.encoding import Design, Label
+from downslope.tables.estimates.expressions import listed
 from downslope.tables.files.writing import check_output
 from downslope.tables.fitted import ByName, ClusterEvidence, FittedModel
 from downslope.tables.options import make_reading
@@ -128,6 +131,29 @@ class Model:
             return None
         return self._fitted.by_class(values[:, -1].tolist())
 
+    def to_frame(self) -> pl.DataFrame:
+        """The coefficients by `term`, and with three or more classes by `class`, with their errors and intervals."""
+        return self._fitted.parameters.to_frame()
+
+    @property
+    def covariance(self) -> Array | None:
+        """Of the rows of `to_frame`, with NaN for one that has no error. None if none has."""
+        estimating.warn_if_lacking(self._fitted)
+        return self._fitted.parameters.covariance_matrix()
+
+    def estimate(self, *expressions: str | Sequence[str]) -> pl.DataFrame:
+        """A row for each expression of coefficients, such as "`cut=Good` - `cut=Ideal`", by the delta method."""
+        if self._fitted.estimates is None:
+            raise InputError(f"A model of the kind {self.kind} has no coefficients. Ask for its effects(table).")
+        estimating.warn_if_lacking(self._fitted)
+        return self._fitted.parameters.estimate(listed(expressions))
+
+    @property
+    def tests(self) -> pl.DataFrame:
+        """For each term, a Wald test that all its coefficients are 0: an F, or a chi-square if intervals are normal."""
+        estimating.warn_if_lacking(self._fitted)
+        return self._fitted.parameters.tests()
+
     @property
     def errors_kind(self) -> str | None:
         """Of the standard errors: classical, robust, cluster or serial."""
@@ -230,9 +256,21 @@ class Model:
 
     @method_takes_fields_of(TableArguments)
     def explain(self, table: TableLike, **reading: object) -> pl.DataFrame:
-        """What each term adds to each row's raw prediction. With three or more classes, to the predicted one's."""
+        """What each term adds to each row's raw prediction, measured from the average fitted row's, `from_intercept`.
+
+        With three or more classes, it is the predicted one's.
+        """
         predicting.check_explainable(self._fitted)
         return predicting.answers(self._fitted, table, make_reading(**reading), [predicting.explanations])
+
+    @method_takes_fields_of(EffectsArguments)
+    def effects(self, table: TableLike, by: ColumnName | None = None, **reading: object) -> pl.DataFrame:
+        """Average marginal effects in the table: a number's mean slope, a level's difference from the baseline.
+
+        They are on the prediction's own scale. `by` gives them within each level of that column.
+        """
+        estimating.warn_if_lacking(self._fitted)
+        return estimating.effects(self._fitted, table, make_reading(**reading), by)
 
     @method_takes_fields_of(PredictTableArguments)
     def predict_table(self, table: TableLike, explain: bool = False, **reading: object) -> pl.DataFrame:
@@ -266,6 +304,7 @@ class Model:
         result |= {name: getattr(self, name) for name in _ALWAYS_LISTED}
         result |= _where_given(split=fitted.split, folds=fitted.folds, cluster_evidence=self.cluster_evidence)
         result |= fitted.details
+        result |= estimating.as_json(fitted)
         if fitted.mistake_costs is not None:
             result["mistake_costs"] = dict(zip(self.classes or [], fitted.mistake_costs.tolist(), strict=True))
         if fitted.interval:

@@ -15,12 +15,14 @@ from downslope.options.table import FitArguments, TableOptions
 from downslope.rows.folds import MOST_FOLDS
 from downslope.settings import Settings, check_count, check_number
 from downslope.tables.design.terms.tokens import tokens_of
+from downslope.tables.estimates.expressions import listed
 from downslope.tables.kinds import MODEL_KINDS, Kind, usual_kind
 from downslope.tables.scores.decisions import read_costs
 from downslope.text import listing, quoted
 
 #: Models that other packages name, and that are an option here.
 KNOWN_AS = {"ridge": "--l2 auto", "lasso": "--l1 auto", "poisson": "--loss poisson", "gam": "--model additive"}
+COMMONEST = "commonest"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +73,16 @@ class Options(TableOptions):
         return _baselines(self.baseline)
 
     @property
+    def commonest_baselines(self) -> bool:
+        """Whether a category that `baselines` doesn't name has its commonest level first."""
+        return COMMONEST in _baseline_words(self.baseline)
+
+    @property
+    def expressions(self) -> list[str]:
+        """Of the parameters, to estimate."""
+        return [] if self.estimate is None else listed(self.estimate)
+
+    @property
     def costs_of_classes(self) -> dict[str, float] | None:
         return read_costs(self.mistake_costs)
 
@@ -109,6 +121,8 @@ class Options(TableOptions):
             raise InputError(f"--sigma is for linear models and curves. With --model {self.model}, use --weights.")
         if self.errors != "auto" and not self.kind.has_errors:
             raise InputError(f"--errors is for a linear model's coefficients, and --model {self.model} has none.")
+        if self.estimate is not None and not self.kind.has_errors:
+            raise InputError(f"--estimate is an expression of coefficients, and --model {self.model} has none.")
         check_count("--cv", self.cv, least=2)
         if (self.cv or 0) > MOST_FOLDS:
             raise InputError(f"--cv is limited to {MOST_FOLDS:,} folds, not {self.cv:,}.")
@@ -188,16 +202,29 @@ def _layers(hidden: int | str | Sequence[int] | None) -> Sequence[int] | None:
 def _baselines(given: str | Sequence[str] | Mapping[str, object] | None) -> dict[str, str]:
     if given is None or isinstance(given, Mapping):
         return {str(name): str(level) for name, level in (given or {}).items()}
-    pairs: list[str] = []
+    return dict(word.split("=", 1) for word in _baseline_words(given) if word != COMMONEST)
+
+
+def _baseline_words(given: str | Sequence[str] | Mapping[str, object] | None) -> list[str]:
+    """Each is COLUMN=LEVEL, or commonest."""
+    if given is None or isinstance(given, Mapping):
+        return []
+    words: list[str] = []
     for text in [given] if isinstance(given, str) else given:
+        first, _, rest = text.partition(",")
+        if first.strip() == COMMONEST:
+            words += [COMMONEST, *_baseline_words(rest or None)]
+            continue
         if "=" not in text:
-            raise InputError(f"--baseline names a column and its level, such as town=Monroe, not {quoted(text)}.")
+            raise InputError(
+                f"--baseline names a column and its level, such as town=Monroe, or is commonest, not {quoted(text)}."
+            )
         for position, word in enumerate(text.split(",")):  # a comma starts a new pair only if an equals sign follows
-            if position and ("=" not in word or "=" not in pairs[-1]):
-                pairs[-1] += "," + word
+            if position and ("=" not in word or "=" not in words[-1]):
+                words[-1] += "," + word
             else:
-                pairs.append(word)
-    return dict(pair.split("=", 1) for pair in pairs)
+                words.append(word)
+    return words
 
 
 def _refuse_unknown(given: dict[str, Any], known: Iterable[str]) -> None:

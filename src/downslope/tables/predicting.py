@@ -53,10 +53,12 @@ def explanations(model: FittedModel, block: Block, raw: Array) -> Columns:
     intercept = model.kind.intercept(model.predictor)
     assert intercept is not None
     output = decide(raw, model.mistake_costs) if raw.ndim > 1 else np.zeros(len(raw), int)
-    terms = [("intercept", intercept[output])]
-    terms += zip(labels, contributions[output, np.arange(len(raw))].T + 0.0, strict=True)  # the sum turns -0 into 0
+    parts = contributions[output, np.arange(len(raw))]
     if model.design.exposure:
-        terms.append((model.design.exposure.name, block.offset))
+        labels, parts = [*labels, model.design.exposure.name], np.column_stack([parts, block.offset])
+    if model.average_row is not None:
+        intercept, parts = intercept + model.average_row.sum(axis=1), parts - model.average_row[output]
+    terms = [("intercept", intercept[output]), *zip(labels, parts.T + 0.0, strict=True)]  # the sum turns -0 into 0
     columns: Columns = {}
     for name, values in terms:
         while f"from_{name}" in columns:  # a column called intercept, or an exposure that is a feature too
@@ -84,7 +86,7 @@ def answers(
     """A row for each of the table's. Its warning points at the caller's caller."""
     with model.applied_to(table, reading, intervals=predictions in wanted, keep_text=keep_text) as applied:
         found = list(frames(model, applied, wanted))
-    _warn(applied, "predict")
+    warn_of(applied, "predict")
     if not found:
         return _frame(model, wanted, np.zeros(0, bool), [])
     return pl.concat(found)
@@ -93,11 +95,11 @@ def answers(
 def scores(model: FittedModel, table: TableLike, reading: Reading) -> dict[str, float]:
     with model.applied_to(table, reading, scoring=True) as applied:
         scored = model.score(applied.rows())
-    _warn(applied, "score")
+    warn_of(applied, "score")
     return scored.scores
 
 
-def _warn(applied: Applied, verb: str) -> None:
+def warn_of(applied: Applied, verb: str) -> None:
     if messages := [*filter(None, [applied.shortfall(verb)]), *applied.doubts]:
         warnings.warn(" ".join(messages), stacklevel=4)
 

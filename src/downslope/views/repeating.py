@@ -89,4 +89,4 @@ def _texts(declared: Option, value: Any) -> list[str] | None:
         }
         return [f"{key}={text}" for key, text in ends.items()] or None
     items = [f"{key}={item}" for key, item in value.items()] if isinstance(value, dict) else map(str, np.ravel(value))
-    return list(items) if declared.name in ("na", "baseline") else [",".join(items)]
+    return list(items) if declared.name in ("na", "baseline", "estimate") else [",".join(items)]

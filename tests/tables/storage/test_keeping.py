@@ -35,7 +35,8 @@ def test_a_loaded_model_is_the_fitted_one(sales, tmp_path, kind):
     assert loaded.predict_table(sales).equals(fitted.predict_table(sales))
     assert loaded.score(sales) == pytest.approx(fitted.scores)
     assert str(loaded) == str(fitted)
-    assert (tmp_path / "model.json").stat().st_size < 6000  # no room for the rows
+    content = json.loads((tmp_path / "model.json").read_text()) | {"covariance": None}  # its size is the parameters'
+    assert len(json.dumps(content, indent=1)) < 6000  # no room for the rows
 
 
 def by_hand(saved, x):

@@ -3,7 +3,8 @@
 import numpy as np
 
 from downslope.arrays import Array, Matrix
-from downslope.models.linear.passes import Line, raw_predictions
+from downslope.models.linear.passes import Line, apply_transposed, raw_predictions
+from downslope.rows import Block, Rows, single_threaded_blas
 from downslope.rows.coded import is_coded
 from downslope.tables.design.encoding import Design
 
@@ -46,10 +47,13 @@ def contributions(design: Design, X: Matrix, coefficients: Array) -> Array:
     return np.array([sums(design, X, line) for line in coefficients])
 
 
-def readers(design: Design) -> dict[str, list[int]]:
-    """For each of the table's columns, the terms that read it."""
-    found: dict[str, list[int]] = {column.name: [] for column in design.features}
-    for place, term in enumerate(design.terms):
-        for name in term.inputs:
-            found[name].append(place)
-    return found
+def mean_contributions(design: Design, rows: Rows, coefficients: Array) -> Array:
+    """Their weighted means over all rows, of shape (outputs, terms)."""
+    with single_threaded_blas():
+        totals = rows.reduce(_column_sums)[0]
+    return np.add.reduceat(coefficients * totals[:-1] / totals[-1], [span.start for span in design.spans], axis=1)
+
+
+def _column_sums(block: Block) -> tuple[Array]:
+    """Weighted, and last the weights' own."""
+    return (apply_transposed(block.X, block.row_weights())[0],)

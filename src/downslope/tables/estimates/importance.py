@@ -1,133 +1,158 @@
-"""How much the loss grows without what a column says, measured on a bounded sample of the fitted rows."""
+"""A column's importance: how much the mean loss rises without it, once all else is refitted."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
 
 from downslope.arrays import Array, is_sparse
-from downslope.models.linear import LinearModel
-from downslope.rows import Block, Rows, single_threaded_blas
+from downslope.errors import InputError
+from downslope.models.linear.passes import apply
+from downslope.models.linear.pieces import shifted
 from downslope.tables.design.encoding import Design
-from downslope.tables.estimates import by_term
-from downslope.tables.predictor import Predictor
-from downslope.tables.scores.scoring import raw_predictions
+from downslope.tables.estimates.tangent import FEWEST_ROWS, FittedRows, Tangent, mean_loss
+from downslope.tables.estimates.wald import step_to_zero
 
-if TYPE_CHECKING:
-    from downslope.models.additive.model import AdditiveModel
+TRIED_CELLS = 60_000  # rows times columns, where the loss itself is worked out for each column
+AGREEMENT = 1.5  # the factor by which the loss may differ from its parabola
+NEGLIGIBLE, MUCH = 0.02, 0.1  # of what the whole model gains
+MOST_REFITS = 4
 
-P = TypeVar("P", bound=Predictor)
-SAMPLED_CELLS, FEWEST_ROWS, MOST_ROWS = 60_000, 200, 5_000
-MOST_ADJUSTED = 500  # columns that may make up for each other
+Groups = Sequence[Sequence[int]]  # of the design's terms, which are lost together
+Refit = Callable[[Sequence[int]], float]  # from such a group, to the rise in the mean loss
+
+
+def terms_by_column(design: Design, twins: Groups) -> dict[str, list[int]]:
+    """Those that are lost with each. Terms that are `twins` say the same, so they are lost together."""
+    partners = {term: group for group in twins for term in group}
+    readers: dict[str, set[int]] = {column.name: set() for column in design.features}
+    for place, term in enumerate(design.terms):
+        for name in term.inputs:
+            readers[name].update(partners.get(place, [place]))
+    return {name: sorted(terms) for name, terms in readers.items()}
+
+
+def largest_first(names: Sequence[str], rises: Array) -> dict[str, float]:
+    rises = np.maximum(rises, 0.0)
+    return {names[j]: float(rises[j]) for j in np.argsort(-rises, kind="stable")}
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
-    block: Block
-    values: Array  # of each term
-    spreads: Array
-    is_whole: bool
+class Removal:
+    """Takes features out of a tangent model. That has a closed form, which is exact for least squares.
 
-    @classmethod
-    def of(cls, rows: Rows, design: Design) -> "Sample":
-        size = min(max(SAMPLED_CELLS // len(design.terms), FEWEST_ROWS), MOST_ROWS)
-        block = rows.sample(size, np.random.default_rng(0))
-        values = by_term.values(design, block.X)
-        return cls(block, values, values.std(axis=0), size >= rows.n_rows)
+    Where it is in doubt, the largest few rises are measured by a real `refit`.
+    """
+
+    tangent: Tangent
+    made_of: Array  # for each feature, the two of the design's terms that it reads, or the same one twice
+    refit: Refit
+    has_stand_ins: bool = False  # whether some features only guess at what that would take up
+
+    def rises(self, groups: Groups, gain: float) -> Array:
+        """`gain` is the model's over a constant, which no rise passes."""
+        lost = [features_of(self.made_of, group) for group in groups]
+        moves, rises = self._on_parabola(lost)
+        rises -= self._penalty_changes(moves)
+        if not gain > 0:
+            return rises
+        ratios = np.ones(len(lost)) if self.tangent.rows.predictor.loss.quadratic else self._over_parabola(moves)
+        highest = np.fmin(rises * np.maximum(ratios, 1.0), gain)
+        in_doubt = ~((ratios >= 1 / AGREEMENT) & (ratios <= AGREEMENT))  # as when a column all but tells the class
+        if self.has_stand_ins:
+            in_doubt |= self._alone(lost) - rises > np.minimum((AGREEMENT - 1) * rises, MUCH * gain)
+        rises = rises * np.fmin(ratios, 1.0)
+        if self.tangent.has_intercept:
+            is_everything = np.array([0 < len(own) == len(self.made_of) for own in lost])
+            rises, in_doubt = np.where(is_everything, gain, rises), in_doubt & ~is_everything
+        doubted = np.flatnonzero(in_doubt & (highest > NEGLIGIBLE * gain))
+        for k in doubted[np.argsort(-highest[doubted], kind="stable")][:MOST_REFITS]:
+            with suppress(InputError):  # a sample may lack a class, or any event
+                rises[k] = self.refit(groups[k])
+        return np.minimum(rises, gain)
+
+    def _on_parabola(self, lost: list[Array]) -> tuple[Array, Array]:
+        """For each set of features: how the table moves as they go to 0, and how much the cost rises."""
+        table, inverse = self.tangent.table, self.tangent.curvature.inverse
+        levels, steps = inverse.levels, np.zeros((len(lost), len(table), len(inverse.root)))
+        with_levels = [k for k, own in enumerate(lost) if levels and levels.start in own]
+        for k, own in enumerate(lost):
+            if len(own) and k not in with_levels:
+                steps[k] = step_to_zero(inverse.root[:, _among_rest(own, levels)], table[:, own])
+        moves = inverse.moves(steps.reshape(-1, steps.shape[-1])).reshape(len(lost), *table.shape)
+        rises = (steps**2).sum(axis=(1, 2)) / 2
+        for k in with_levels:
+            moves[k], rises[k] = self._without_levels(lost[k])
+        return moves, rises
+
+    def _without_levels(self, lost: Array) -> tuple[Array, float]:
+        """The eliminated levels go first, and the rest make up for them. Then any other lost features go."""
+        curvature = self.tangent.curvature
+        root = curvature.inverse_of_rest.root
+        of_levels, of_rest = curvature.inverse.split(self.tangent.table)
+        step = of_levels @ curvature.coupling @ root.T
+        rise = (np.sum(of_levels**2 @ curvature.of_levels) - np.sum(step**2)) / 2
+        if len(others := _among_rest(lost, curvature.levels)):
+            further = step_to_zero(root[:, others], (of_rest + step @ root)[:, others])
+            step, rise = step + further, rise + np.sum(further**2) / 2
+        return curvature.inverse.joined(-of_levels, step @ root), rise
+
+    def _penalty_changes(self, moves: Array) -> Array:
+        """The penalty's part in those rises."""
+        tangent, coefficients = self.tangent, self.tangent.table[:, :-1]
+        slopes = tangent.l2 * coefficients + tangent.l1 * np.sign(coefficients)
+        return (moves[..., :-1] * slopes).sum(axis=(1, 2)) + (moves**2 @ tangent.curvature.ridge).sum(axis=1) / 2
+
+    def _alone(self, lost: list[Array]) -> Array:
+        """The rises if only the intercept made up for them."""
+        table = self.tangent.table
+        tables = np.array([table * np.isin(np.arange(table.shape[1]), own) for own in lost])
+        parts = apply(self.tangent.X, tables.reshape(-1, table.shape[1])).reshape(-1, len(lost), len(table))
+        return with_others_held(self.tangent.rows, parts.transpose(2, 0, 1), [[k] for k in range(len(lost))])
+
+    def _over_parabola(self, moves: Array) -> Array:
+        """For each move, how far the loss ends above its tangent, over how far the parabola does."""
+        rows, (n_moves, outputs, _) = self.tangent.rows, moves.shape
+        which = rows.some(max(TRIED_CELLS // (n_moves * outputs), FEWEST_ROWS))
+        block, raw, loss = rows.block._replace(X=None).take(which), rows.raw[which], rows.predictor.loss
+        changes = apply(shifted(self.tangent.X[which], self.tangent.shift), moves.reshape(n_moves * outputs, -1))
+        changes = changes.reshape(len(raw), n_moves, outputs).transpose(1, 0, 2)
+        repeated = block.take(np.tile(np.arange(len(raw)), n_moves))
+        moved = loss.value(repeated.y, (raw.reshape(len(raw), -1) + changes).reshape(-1, *raw.shape[1:]))
+        slopes = loss.slope(block.y, raw).reshape(len(raw), -1)
+        excess = moved.reshape(n_moves, -1) - loss.value(block.y, raw) - (changes * slopes).sum(axis=2)
+        parabola = (changes**2).sum(axis=2) @ rows.curvatures[which] / 2
+        return excess @ rows.block.row_weights()[which] / rows.weight / parabola
 
 
-@dataclass(frozen=True, eq=False)
-class Importance(Generic[P]):
-    """Each kind of model picks its way to lose a column: `made_up_for`, `without_terms` or `shuffled`."""
+def features_of(made_of: Array, group: Sequence[int]) -> Array:
+    return np.flatnonzero((made_of[..., None] == group).any(axis=(1, 2)))
 
-    predictor: P
-    design: Design
-    sample: Sample
-    scores: dict[str, float]
 
-    def by_column(
-        self, twins: list[list[int]], measure: Callable[["Importance[P]", list[list[int]]], Array]
-    ) -> dict[str, float]:
-        """Largest first. Terms that are `twins` say the same, so they are lost together."""
-        readers, partners = by_term.readers(self.design), {term: group for group in twins for term in group}
-        if twins:
-            readers = {name: sorted({k for j in own for k in partners.get(j, [j])}) for name, own in readers.items()}
-        with single_threaded_blas(), np.errstate(all="ignore"):
-            growth = measure(self, list(readers.values()))
-        names, growth = list(readers), np.maximum(growth, 0.0)
-        return {names[j]: float(growth[j]) for j in np.argsort(-growth, kind="stable")}
+def _among_rest(places: Array, levels: range) -> Array:
+    """Those that are no eliminated levels, numbered as if there were none."""
+    return np.concatenate([places[places < levels.start], places[places >= levels.stop] - len(levels)])
 
-    def made_up_for(self: "Importance[LinearModel]", groups: list[list[int]]) -> Array:
-        """The other terms are rescaled as best they can be. For least squares on numbers, that is the fit without."""
-        terms, inverse = self._terms
-        if groups == [[term] for term in range(terms.shape[-1])]:
-            return self._growth(terms if inverse is None else terms @ (inverse / inverse.diagonal()))
-        return np.array(list(map(self._together, groups)))
 
-    def _together(self: "Importance[LinearModel]", lost: list[int]) -> float:
-        terms, inverse = self._terms
-        if inverse is None:
-            return float(self._growth(terms[..., lost].sum(axis=-1, keepdims=True))[0])
-        own = np.linalg.solve(inverse[np.ix_(lost, lost)], np.ones((len(lost), 1)))
-        return float(self._growth(terms @ (inverse[:, lost] @ own))[0])
+def with_others_held(rows: FittedRows, parts: Array, groups: Groups) -> Array:
+    """Where terms are too many to refit. `parts` is what each adds, of shape (outputs, rows, terms)."""
+    parts = parts - (rows.curvatures @ parts)[:, None] / rows.curvatures.sum()
+    if groups != [[term] for term in range(parts.shape[-1])]:
+        parts = np.stack([parts[..., group].sum(axis=-1) for group in groups], axis=-1)
+    return (rows.curvatures @ parts**2).sum(axis=0) / 2
 
-    @cached_property
-    def _raw(self) -> Array:
-        return raw_predictions(self.predictor, self.sample.block)
 
-    @cached_property
-    def _terms(self: "Importance[LinearModel]") -> tuple[Array, Array | None]:
-        """Centred, of shape (outputs, rows, terms); and the inverse of their curvature, where rows are enough."""
-        block, loss = self.sample.block, self.predictor.loss
-        terms = by_term.contributions(self.design, block.X, self.predictor.coefficients)
-        weights = np.broadcast_to(block.row_weights(), terms.shape[:2])
-        if loss.dispersion is not None:
-            curvatures = loss.information(block.y, self._raw).T
-            weights = weights * (curvatures + 1e-6 * curvatures.mean() + 1e-300)
-        terms -= weights[:, None] @ terms / weights.sum(axis=1)[:, None, None]
-        flat = (terms * np.sqrt(weights)[..., None]).reshape(-1, terms.shape[-1])
-        if terms.shape[-1] > MOST_ADJUSTED or not np.isfinite(flat).all():
-            return terms, None
-        sizes = np.sqrt(np.einsum("ij,ij->j", flat, flat))
-        if 2 * np.count_nonzero(sizes) > len(block.y) + 1:
-            return terms, None
-        sizes[sizes == 0] = 1.0
-        flat /= sizes
-        return terms, np.linalg.inv(flat.T @ flat + 1e-12 * np.eye(len(sizes))) / sizes / sizes[:, None]
+def when_shuffled(rows: FittedRows, design: Design, groups: Groups) -> Array:
+    """For a model that is no sum of terms, and can't be refitted cheaply."""
+    block, predictor = rows.block.take(rows.some(max(TRIED_CELLS // len(groups), 32))), rows.predictor
+    change = block.X[np.random.default_rng(0).permutation(len(block.y))] - block.X
 
-    def _growth(self, lost: Array) -> Array:
-        """Of the mean loss, where the raw predictions lose each of these. It stops at the constant's."""
-        block, loss, raw = self.sample.block, self.predictor.loss, self._raw
-        lost = lost[0].T if raw.ndim == 1 else lost.T
-        repeated = block._replace(X=None).take(np.tile(np.arange(len(raw)), len(lost)))
-        values = loss.value(repeated.y, (raw - lost).reshape(-1, *raw.shape[1:]))
-        growth = values.reshape(len(lost), -1) - loss.value(block.y, raw)
-        if not self.sample.is_whole and loss.convex:  # on all rows the slopes cancel, so here they are only noise
-            growth += (loss.slope(block.y, raw) * lost).reshape(*growth.shape, -1).sum(axis=-1)
-        weights, most = block.row_weights(), self.scores["constant_loss"] - self.scores["loss"]
-        return np.fmin(growth @ weights / weights.sum(), most if most > 0 else np.inf)
+    def loss_with(shuffled: Sequence[int]) -> float:
+        mask = np.zeros(block.X.shape[1])
+        for term in shuffled:
+            mask[design.spans[term]] = 1.0
+        X = block.X + (change.multiply(mask).tocsr() if is_sparse(change) else change * mask)
+        return mean_loss(predictor, block._replace(X=X))
 
-    def without_terms(self: "Importance[AdditiveModel]", groups: list[list[int]]) -> Array:
-        grids, block = self.predictor.grids, self.sample.block
-        reads = [[any(grids.axes[axis].column in group for axis in term) for group in groups] for term in grids.terms]
-        lost = self.predictor.contributions(block.X) @ np.reshape(reads, (-1, len(groups))).astype(float)
-        weights = block.row_weights()
-        return self._growth(lost - (weights @ lost / weights.sum())[:, None])
-
-    def shuffled(self, groups: list[list[int]]) -> Array:
-        rng = np.random.default_rng(0)
-        rows = np.sort(rng.permutation(len(self.sample.values))[: max(SAMPLED_CELLS // len(groups), 32)])
-        block = self.sample.block.take(rows)
-        change = block.X[rng.permutation(len(rows))] - block.X
-
-        def mean_loss(shuffled: list[int]) -> float:
-            mask = np.zeros(block.X.shape[1])
-            for term in shuffled:
-                mask[self.design.spans[term]] = 1.0
-            X = block.X + (change.multiply(mask).tocsr() if is_sparse(change) else change * mask)
-            losses = self.predictor.loss.value(block.y, raw_predictions(self.predictor, block._replace(X=X)))
-            return float(np.average(losses, weights=block.weights))
-
-        return np.array(list(map(mean_loss, groups))) - mean_loss([])
+    return np.array(list(map(loss_with, groups))) - loss_with([])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from downslope.tables.estimates.importance import Sample
+from downslope.tables.estimates.sample import Sample
 from downslope.tables.fitted import FittedModel
 from downslope.tables.scores.scoring import raw_predictions
 from downslope.text import listing

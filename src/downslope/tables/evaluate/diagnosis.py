@@ -7,7 +7,7 @@ from downslope.models.linear.inference import Influence
 from downslope.tables.design.encoding import Design
 from downslope.tables.design.selection import Selection
 from downslope.tables.design.terms import Number
-from downslope.tables.estimates.importance import Sample
+from downslope.tables.estimates.sample import Sample
 from downslope.tables.evaluate.twins import FEWEST_ROWS
 from downslope.tables.fitted import FittedModel
 from downslope.tables.prepare.prepared import Prepared

@@ -10,7 +10,7 @@ from downslope.models.linear import LinearFit
 from downslope.models.linear.passes import Line, raw_predictions
 from downslope.rows import Block, Rows, single_threaded_blas
 from downslope.tables.design.encoding import Design
-from downslope.tables.estimates.importance import Sample
+from downslope.tables.estimates.sample import Sample
 from downslope.text import listing, number
 
 FEWEST_ROWS = 20  # with fewer, columns resemble each other by chance

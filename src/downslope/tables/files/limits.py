@@ -11,3 +11,6 @@ MAX_PRODUCTS = 2_000  # among a formula's terms
 MAX_FACTORS = 8  # of one product
 MAX_SPLINE = 100  # coefficients
 MAX_COEFFICIENTS = 1_000_000  # that a formula makes
+
+#: Parameters with a standard error. With more, nothing is refused, but a model file goes without their covariance.
+MOST_IN_SAVED_COVARIANCE = 300

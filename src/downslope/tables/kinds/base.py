@@ -25,7 +25,10 @@ from downslope.tables.design.encoding import Design, Encoder
 from downslope.tables.design.selection import Selection
 from downslope.tables.design.terms import Term
 from downslope.tables.design.terms.formula import ModelFormula
-from downslope.tables.estimates.importance import Importance
+from downslope.tables.estimates.importance import Groups, when_shuffled
+from downslope.tables.estimates.means import Features
+from downslope.tables.estimates.posterior import Posterior
+from downslope.tables.estimates.tangent import FittedRows
 from downslope.tables.files.records import check_array, part_of
 from downslope.tables.fitted import ClusterEvidence, FittedModel, P_co
 from downslope.tables.predictor import Predictor
@@ -67,6 +70,16 @@ class Fit(Generic[P_co]):
     # Of clusters:
     sizes: list[int | float] | None = None
     cluster_evidence: ClusterEvidence | None = None
+
+
+class Examination(NamedTuple):
+    """What a kind is given, to measure what its columns do."""
+
+    options: "Options"
+    design: Design
+    rows: FittedRows
+    groups: Groups  # the terms that are lost with each column
+    gain: float  # in the mean loss, over a constant's
 
 
 class SavedParameters(ABC, Generic[P]):
@@ -139,6 +152,19 @@ class Kind(ABC, Generic[P]):
         """If it `has_errors`."""
         raise NotImplementedError
 
+    def examine(self, fit: Fit[P], given: Examination) -> tuple[Array, Posterior | None]:
+        """How much the loss rises without each group of terms, and a covariance that serves where there is no other."""
+        features = self.features(fit.predictor)
+        return when_shuffled(given.rows, given.design, given.groups), features and Posterior.flat(given.rows, features)
+
+    def features(self, predictor: P) -> Features | None:
+        """Those in which its raw prediction is linear, near the fit."""
+        return None
+
+    def n_parameters(self, fit: Fit[P]) -> int | None:
+        """How many the rows determined, where no penalty had a part."""
+        return None
+
     def cautions(self, model: FittedModel[P]) -> list[str]:
         """Its own, once the errors are known."""
         return []
@@ -177,12 +203,12 @@ class Kind(ABC, Generic[P]):
     def predicted(self, predictor: P, raw: Array) -> Array:
         return predictor.loss.predict(raw)
 
-    def growth_without(self, importance: Importance[P], groups: list[list[int]]) -> Array:
-        """How much the loss grows without each group of terms."""
-        return importance.shuffled(groups)
-
     def contributions(self, design: Design, predictor: P, X: Matrix) -> tuple[list[str], Array]:
         """The terms' labels, and what each adds to the raw prediction, of shape (outputs, rows, terms)."""
+        raise InputError(self.indivisible)
+
+    def mean_contributions(self, design: Design, predictor: P, rows: Rows) -> Array:
+        """Over the fitted rows, of shape (outputs, terms)."""
         raise InputError(self.indivisible)
 
     # Describing
@@ -193,6 +219,10 @@ class Kind(ABC, Generic[P]):
 
     def parameter_names(self, design: Design) -> list[str]:
         return design.names
+
+    def parameter_terms(self, design: Design) -> list[tuple[str, slice]]:
+        """The parameters that are tested together, by their places in a row of `estimates`."""
+        return [(term.label, span) for term, span in zip(design.terms, design.spans, strict=True)]
 
     def intercept(self, predictor: P) -> Array | None:
         return None

@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from downslope.arrays import Array
+from downslope.arrays import Array, Matrix
 from downslope.costs import Loss, Squared
 from downslope.errors import InputError
-from downslope.models.curve.model import Curve, CurveModel
+from downslope.models.curve.model import Curve, CurveModel, raw_of
 from downslope.models.linear.inference import Sampling, Uncertainty
 from downslope.rows import Rows
 from downslope.settings import Settings
 from downslope.tables.design.encoding import Design, Encoder
 from downslope.tables.design.selection import Selection
+from downslope.tables.estimates.means import Features
 from downslope.tables.files.records import check_array, require
 from downslope.tables.fitted import FittedModel
 from downslope.tables.kinds.base import Fit, Kind, SavedParameters, Task
@@ -81,6 +82,12 @@ class UserCurve(Kind[CurveModel]):
 
         return curve_uncertainty(fit.engine_fit, rows, sampling)
 
+    def features(self, predictor: CurveModel) -> Features:
+        return partial(_jacobian, predictor)
+
+    def n_parameters(self, fit: Fit[CurveModel]) -> int:
+        return int(np.count_nonzero(~fit.engine_fit.at_bound))
+
     def cautions(self, model: FittedModel[CurveModel]) -> list[str]:
         """Of parameters that are each lost in their error, because another makes up for them."""
         if model.parameter_covariance is None:
@@ -124,6 +131,9 @@ class UserCurve(Kind[CurveModel]):
     def parameter_names(self, design: Design) -> list[str]:
         return _curve_of(design).parameters
 
+    def parameter_terms(self, design: Design) -> list[tuple[str, slice]]:
+        return [(name, slice(j, j + 1)) for j, name in enumerate(self.parameter_names(design))]
+
     def details(self, model: FittedModel[CurveModel]) -> dict[str, Any]:
         return {"curve": model.predictor.curve.formula.text}
 
@@ -147,6 +157,13 @@ class UserCurve(Kind[CurveModel]):
 def _curve_of(design: Design) -> Curve:
     assert design.curve is not None
     return design.curve
+
+
+def _jacobian(model: CurveModel, X: Matrix) -> Array:
+    """Of the raw predictions, with a column for each parameter."""
+    values, jacobian = model.curve.with_jacobian(X, model.params)
+    slopes = raw_of(model.loss.link, values)[1]
+    return (jacobian if slopes is None else jacobian * slopes).T
 
 
 def _is_undefined(encoder: Encoder, predictor: CurveModel, part: Part, used: Array) -> Array:

@@ -15,10 +15,14 @@ from downslope.rows import Rows
 from downslope.tables.design.encoding import Design
 from downslope.tables.design.terms.formula import ModelFormula
 from downslope.tables.estimates import by_term
-from downslope.tables.estimates.importance import Importance
+from downslope.tables.estimates.importance import with_others_held
+from downslope.tables.estimates.means import Features
+from downslope.tables.estimates.posterior import Posterior
+from downslope.tables.estimates.removals import of_own_columns, of_parts
+from downslope.tables.estimates.tangent import MOST_FEATURES
 from downslope.tables.files.records import check_array
 from downslope.tables.fitted import FittedModel
-from downslope.tables.kinds.base import Fit, Kind, SavedParameters, Task
+from downslope.tables.kinds.base import Examination, Fit, Kind, SavedParameters, Task
 from downslope.tables.present.parameter_tables import coefficients, importance
 from downslope.tables.present.sections import Section
 
@@ -69,11 +73,31 @@ class Linear(Kind[LinearModel]):
         assert fit.solution is not None
         return uncertainty(fit.engine_fit, fit.solution, sampling, design.categorical, seek_influence)
 
-    def growth_without(self, importance: Importance[LinearModel], groups: list[list[int]]) -> Array:
-        return importance.made_up_for(groups)
+    def examine(self, fit: Fit[LinearModel], given: Examination) -> tuple[Array, Posterior | None]:
+        options, design, rows, groups, gain = given
+        removal, places = of_own_columns(rows, design, fit.engine_fit, options.settings)
+        if removal.tangent.is_invertible:
+            return removal.rises(groups, gain), Posterior.of(removal.tangent, _as_it_is, places)
+        parts = by_term.contributions(design, rows.block.X, fit.predictor.coefficients)
+        if len(parts) * len(design.terms) <= min(MOST_FEATURES, len(rows.raw) // 2):
+            return of_parts(rows, parts).rises(groups, gain), None
+        return with_others_held(rows, parts, groups), None
+
+    def features(self, predictor: LinearModel) -> Features:
+        return _as_it_is
+
+    def n_parameters(self, fit: Fit[LinearModel]) -> int | None:
+        assert fit.solution is not None
+        problem, loss = fit.solution.problem, fit.predictor.loss
+        if fit.l1 or fit.l2 or problem.wide or fit.descent.verdict == "diverged":
+            return None
+        return int(problem.null_space.rank * (loss.outputs - loss.coupled) - fit.engine_fit.at_bound.sum())
 
     def contributions(self, design: Design, predictor: LinearModel, X: Matrix) -> tuple[list[str], Array]:
         return [term.label for term in design.terms], by_term.contributions(design, X, predictor.coefficients)
+
+    def mean_contributions(self, design: Design, predictor: LinearModel, rows: Rows) -> Array:
+        return by_term.mean_contributions(design, rows, predictor.coefficients)
 
     def estimates(self, predictor: LinearModel) -> Array:
         return np.column_stack([predictor.coefficients, predictor.intercept])
@@ -85,8 +109,12 @@ class Linear(Kind[LinearModel]):
         return predictor.loss.ratio_name if len(predictor.intercept) == 1 else None
 
     def sections(self, model: FittedModel[LinearModel]) -> list[Section]:
-        how = "is left out, and the others make up for it as far as they can"
+        how = "is left out, and all else is refitted"
         return [*importance(model, how), *coefficients(model, self.estimates(model.predictor))]
+
+
+def _as_it_is(X: Matrix) -> Matrix:
+    return X
 
 
 class Logistic(Linear):

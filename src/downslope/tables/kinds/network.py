@@ -1,12 +1,14 @@
 """A neural network."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
-from downslope.arrays import Array
+from downslope.arrays import Array, Matrix
 from downslope.costs import Loss
 from downslope.rows.counted import written_out
 from downslope.tables.design.encoding import Design
+from downslope.tables.estimates.means import Features
 from downslope.tables.files.records import check_array, require
 from downslope.tables.fitted import FittedModel
 from downslope.tables.kinds.base import Fit, Kind, SavedParameters, Task
@@ -58,6 +60,9 @@ class Neural(Kind["Network"]):
         fit = fit_network(rows, loss, settings, options.layers, "relu", design.names, design.categorical)
         return Fit(fit.model, fit.descent, fit.notes, fit, l2=fit.l2)
 
+    def features(self, predictor: "Network") -> Features:
+        return partial(_last_hidden_layer, predictor)
+
     def subject(self, model: FittedModel["Network"]) -> str:
         sizes = [str(len(units)) for units in model.predictor.biases[:-1]]
         layers = "a hidden layer" if len(sizes) == 1 else "hidden layers"
@@ -65,3 +70,10 @@ class Neural(Kind["Network"]):
 
     def sections(self, model: FittedModel["Network"]) -> list[Section]:
         return importance(model, "is shuffled")
+
+
+def _last_hidden_layer(network: "Network", X: Matrix) -> Matrix:
+    """The output is linear in it, and the layers before it are taken as given."""
+    from downslope.models.network.layers import ACTIVATIONS, forward
+
+    return forward(list(zip(network.weights, network.biases, strict=True)), ACTIVATIONS[network.activation], X)[-2]

@@ -11,7 +11,7 @@ import polars as pl
 
 from downslope.arrays import Array
 from downslope.errors import InputError
-from downslope.options.reading import Reading
+from downslope.options.reading import ColumnName, Reading
 from downslope.options.table import TableLike
 from downslope.rows import Block, Rows
 from downslope.rows.disk import Shelf, gather
@@ -42,17 +42,28 @@ def apply(
     scoring: bool,
     keep_text: KeepText = False,
     progress: Progress | None = None,
+    grouping: ColumnName | None = None,
 ) -> Iterator["Applied"]:
     columns = filter(None, [*design.features, design.exposure, design.target])
     reading = replace(reading, na=[*design.na, *reading.missing_marks])
     with Source(table, reading, [column.name for column in columns], progress) as source, shelf_for(source) as shelf:
         source.usual_encoding, source.keeps_text = design.encoding, keep_text == "csv"
-        yield Applied(design, source, shelf, scoring, keep_text)
+        yield Applied(design, source, shelf, scoring, keep_text, grouping)
         source.check_unchanged()
 
 
 class Applied:
-    def __init__(self, design: Design, source: Source, shelf: Shelf, scoring: bool, keep_text: KeepText) -> None:
+    def __init__(
+        self,
+        design: Design,
+        source: Source,
+        shelf: Shelf,
+        scoring: bool,
+        keep_text: KeepText,
+        grouping: ColumnName | None,
+    ) -> None:
+        """`grouping` is one more column to read, as a category unless the model reads it otherwise."""
+        self._asked_grouping = grouping
         self.design = design
         self.scoring = scoring
         self.keep_text = keep_text
@@ -100,8 +111,12 @@ class Applied:
         }
         self.needed = list(known.values())  # a row that lacks one is left out
         known = {column.name: column for column in design.context.values()} | known
+        self.grouping = None if self._asked_grouping is None else names.find(self._asked_grouping)
+        unknown = [] if self.grouping is None or self.grouping in known else [self.grouping]
         return Request(
-            list(known),
+            [*known, *unknown],
+            categorical=unknown,
+            groups=unknown,
             known=known,
             known_separator=design.separator,
             keep_all_text=bool(self.keep_text),

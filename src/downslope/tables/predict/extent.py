@@ -11,7 +11,7 @@ from downslope.models.linear.passes import Line, raw_predictions
 from downslope.models.linear.solve import Solution
 from downslope.tables.design.encoding import Design, Encoder
 from downslope.tables.design.selection import Selection
-from downslope.tables.estimates.importance import Sample
+from downslope.tables.estimates.sample import Sample
 from downslope.tables.predict.applying import Applied
 from downslope.tables.reading.parts import Part
 from downslope.text import count, listing

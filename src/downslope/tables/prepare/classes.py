@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -83,6 +84,32 @@ def find_classes(table: Table, selection: Selection, name: str, baseline: str | 
             * (target.kind == "number")
         )
     return target, classes
+
+
+def with_positive_last(target: Column, classes: list[Label], positive: object) -> tuple[Column, list[Label]]:
+    if len(classes) > 2:
+        raise InputError(
+            f"--positive names one of two classes, and {target.name} has {len(classes):,}. Each gets coefficients of "
+            "its own, and the confusion table shows how well each is found."
+        )
+    matches = [label for label in classes if label == positive or str(label) == str(positive)]
+    matches = matches or [label for label in classes if _is_spelled(label, str(positive), target)]
+    if len(matches) != 1:
+        spelled = listing(map(str, classes))
+        raise InputError(f"--positive must be one of the classes of {target.name}, {spelled}, not {quoted(positive)}.")
+    if matches[0] == classes[-1]:
+        return target, classes
+    return replace(target, levels=target.levels[::-1]), classes[::-1]
+
+
+def _is_spelled(label: Label, text: str, target: Column) -> bool:
+    """As a user might type it: in any letter case, 1.0 for 1, or yes for true."""
+    if isinstance(label, bool):
+        return text.strip().lower() in (("true", "yes", "1") if label else ("false", "no", "0"))
+    if target.kind == "number":
+        with suppress(ValueError):
+            return float(text) == label
+    return text.strip().casefold() == str(label).casefold()
 
 
 def with_levels(column: Column, present: list[int], typed: str | None) -> Column:

@@ -31,7 +31,7 @@ from downslope.tables.prepare.cautions import (
     numbers_the_rows,
     sounds_like_identifier,
 )
-from downslope.tables.prepare.classes import choose_kind, find_classes, with_levels
+from downslope.tables.prepare.classes import choose_kind, find_classes, with_levels, with_positive_last
 from downslope.tables.prepare.roles import check_numbers, check_roles
 from downslope.tables.prepare.splitting import can_be_scored, hold_out_repeats, hold_out_whole
 from downslope.tables.prepare.times import times_of
@@ -243,9 +243,11 @@ class Prepared:
             raise InputError(f"--test-fraction {fraction:g} of {count(selection.count(), 'row')} holds out none.")
 
     def _classes(self) -> tuple[Column, list[Label]]:
-        return find_classes(
-            self.table, self.selection, self.uses.roles["target"], self.baselines.get(self.uses.roles["target"])
-        )
+        name = self.uses.roles["target"]
+        target, classes = find_classes(self.table, self.selection, name, self.baselines.get(name))
+        if self.options.positive is None:
+            return target, classes
+        return with_positive_last(target, classes, self.options.positive)
 
     def _feature(self, name: str) -> Column:
         """With the levels and the fill that the fitted rows give it."""
@@ -257,9 +259,8 @@ class Prepared:
         totals, n_missing = self.selection.totals(name, self.uses.weighing)
         if column.kind == "category":
             commonest = column.levels[int(totals.argmax())]
-            column = with_levels(
-                column, np.flatnonzero(totals).tolist() or [int(totals.argmax())], self.baselines.get(name)
-            )
+            baseline = self.baselines.get(name, commonest if self.options.commonest_baselines else None)
+            column = with_levels(column, np.flatnonzero(totals).tolist() or [int(totals.argmax())], baseline)
             if n_missing:
                 own = next(
                     label for n in range(len(totals) + 1) if (label := MISSING_LEVEL + "_" * n) not in column.levels
@@ -331,8 +332,9 @@ class Prepared:
         terms = kind.own_terms(columns)
         if terms is None and self.uses.formula:
             every_level, counts = not kind.has_target, self.uses.roles.get("counts")
+            by = self.uses.weighing if self.options.commonest_baselines else None
             terms, said = learn_terms(
-                self.uses.formula, columns, self.selection, self.uses.term_baselines, every_level, counts
+                self.uses.formula, columns, self.selection, self.uses.term_baselines, every_level, counts, by
             )
             notes += said
             read = {name for term in terms for name in term.inputs}

@@ -6,6 +6,7 @@ from downslope.arrays import Array
 from downslope.descent import Descent
 from downslope.tables.design.encoding import Label
 from downslope.tables.fitted import FittedModel
+from downslope.tables.present.parameter_tables import asked_estimates
 from downslope.tables.present.sections import MOST_CLASSES_SHOWN, Section
 from downslope.text import count, listing, number, percent, shortened
 
@@ -40,7 +41,11 @@ def rows_of(model: FittedModel) -> str:
 
 
 def sections(model: FittedModel) -> list[Section]:
-    found = [] if model.descent.verdict == "diverged" else [*judgement(model), *model.kind.sections(model)]
+    found = (
+        []
+        if model.descent.verdict == "diverged"
+        else [*judgement(model), *model.kind.sections(model), *asked_estimates(model)]
+    )
     return found + [Section("Beware", items=model.cautions)] * bool(model.cautions) + notes_of(model)
 
 

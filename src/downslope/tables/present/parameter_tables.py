@@ -40,7 +40,7 @@ def coefficients(model: FittedModel, estimates: Array) -> list[Section]:
         if errors is not None and bounds is not None and p_values is not None:
             columns["std. error"] = [number(error, 4) for error in errors[output, shown]]
             columns |= {} if model.ratio_name else {"95% interval": [interval(*ends) for ends in bounds[output, shown]]}
-            columns["p-value"] = ["<0.0001" if p < 1e-4 else number(p, 2) for p in p_values[output, shown]]
+            columns["p-value"] = [_p_value(p) for p in p_values[output, shown]]
         if model.ratio_name:
             own = shown[1:]
             with np.errstate(over="ignore"):
@@ -162,6 +162,19 @@ def of_errors(model: FittedModel) -> list[str]:
         else f"Errors are {ERRORS_IN_WORDS[str(model.errors_kind)]}"
     )
     return [f"{kind}{',' if model.errors_reason == 'as asked' else ':'} {model.errors_reason}."]
+
+
+def asked_estimates(model: FittedModel) -> list[Section]:
+    if not model.expressions:
+        return []
+    table = [["", "estimate", "std. error", "95% interval", "p-value"]]
+    for text, value, error, p, low, high in model.parameters.estimate(model.expressions).fill_null(math.nan).rows():
+        table.append([text, number(value), number(error, 4), interval(low, high), _p_value(p)])
+    return [Section("Estimates", table=table, remark="Errors are by the delta method. A p-value tests a value of 0.")]
+
+
+def _p_value(p: float) -> str:
+    return "<0.0001" if p < 1e-4 else number(p, 2)
 
 
 def importance(model: FittedModel, how: str) -> list[Section]:

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from downslope.arrays import Array
 from downslope.models.linear import PenaltyPath
 from downslope.tables.design.encoding import CONTEXT, ROLES, Design
 from downslope.tables.design.terms import Category, Position, Product, Term
@@ -73,6 +74,10 @@ def check_results(model: FittedModel) -> None:
     if model.mistake_costs is not None:
         check_array(model.mistake_costs, "mistake_costs", (len(design.classes or []),))
         require(design.classes and (model.mistake_costs > 0).all(), "`mistake_costs` must be above 0")
+    if model.average_row is not None:
+        _check_average_row(model.average_row, model)
+    if model.expressions:
+        model.parameters.estimate(model.expressions)  # an InputError is a ValueError
     if model.way_back:
         _check_way_back(model.way_back, design)
     if model.interval:
@@ -108,6 +113,12 @@ def _check_errors(model: FittedModel) -> None:
     check_array(model.errors, "errors", model.estimates.shape, finite=False)
     if model.degrees_of_freedom is not None and model.degrees_of_freedom.ndim:
         check_array(model.degrees_of_freedom, "degrees_of_freedom", model.estimates.shape, finite=False)
+
+
+def _check_average_row(average: Array, model: FittedModel) -> None:
+    any_row = np.zeros((1, len(model.design.names)))
+    outputs, _, n_terms = model.kind.contributions(model.design, model.predictor, any_row)[1].shape
+    check_array(average, "average_row", (outputs, n_terms + bool(model.design.exposure)), finite=False)
 
 
 def _check_way_back(way_back: WayBack, design: Design) -> None:

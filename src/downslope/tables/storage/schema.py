@@ -9,10 +9,12 @@ from downslope.arrays import Array
 from downslope.costs import Loss, Squared, make_loss
 from downslope.descent import Descent
 from downslope.descent.result import Verdict
+from downslope.models.linear.inference import Covariance
 from downslope.tables.design.encoding import Design
 from downslope.tables.design.terms import Term, Transform
 from downslope.tables.design.terms.target import Target
-from downslope.tables.files.records import part_of, require
+from downslope.tables.files.limits import MOST_IN_SAVED_COVARIANCE
+from downslope.tables.files.records import check_array, part_of, require
 from downslope.tables.fitted import FittedModel, Judgement, Measurements
 from downslope.tables.kinds import MODEL_KINDS, SavedParameters
 from downslope.tables.predict.way_back import Smearing, WayBack
@@ -47,6 +49,35 @@ class SavedDescent:
 
 
 @dataclass(frozen=True)
+class SavedCovariance:
+    """Among parameters with an error it is `sandwich + rootᵀ root`. A root keeps digits that its square loses."""
+
+    root: Array
+    sandwich: Array | None
+    degrees_of_freedom: Array
+
+    @classmethod
+    def of(cls, covariance: Covariance | None) -> Self | None:
+        if covariance is None or not 0 < len(covariance.places) <= MOST_IN_SAVED_COVARIANCE:
+            return None
+        root = covariance.root
+        if len(root) > len(covariance.places):
+            root = np.linalg.qr(root, mode="r")
+        return cls(root, covariance.sandwich, covariance.degrees)
+
+    def covariance(self, errors: Array | None) -> Covariance:
+        if errors is None or errors.ndim != 2:
+            raise ValueError("it has a `covariance`, but no `errors`")
+        places = np.flatnonzero(~np.isnan(errors))
+        root = self.root if self.root.size else np.zeros((0, len(places)))
+        check_array(root, "root", (*root.shape[:1], len(places)), finite=False)
+        check_array(self.degrees_of_freedom, "degrees_of_freedom", places.shape, finite=False)
+        if self.sandwich is not None:
+            check_array(self.sandwich, "sandwich", places.shape * 2, finite=False)
+        return Covariance((len(errors), errors.shape[1]), places, root, self.sandwich, self.degrees_of_freedom)
+
+
+@dataclass(frozen=True)
 class SavedModel(Generic[Parameters]):
     model: str  # the name of its kind
     loss: str | None
@@ -57,6 +88,7 @@ class SavedModel(Generic[Parameters]):
     transformed_target: SavedTarget | None
     parameters: Parameters
     least_squares: Array | None  # that model's parameters
+    covariance: SavedCovariance | None
     fit: Measurements
     judgement: Judgement
     descent: SavedDescent
@@ -76,6 +108,7 @@ class SavedModel(Generic[Parameters]):
             transformed_target=SavedTarget(design.transformed.transform, way_back) if design.transformed else None,
             parameters=parameters,
             least_squares=model.least_squares.params if model.least_squares else None,
+            covariance=SavedCovariance.of(model.parameter_covariance),
             fit=part_of(model, Measurements),
             judgement=part_of(model, Judgement),
             descent=part_of(model.descent, SavedDescent),
@@ -106,6 +139,7 @@ class SavedModel(Generic[Parameters]):
             descent=self.descent.at(predictor.params),
             way_back=way_back,
             least_squares=least_squares,
+            parameter_covariance=self.covariance and self.covariance.covariance(self.fit.errors),
             **vars(self.fit),
             **vars(replace(self.judgement, importance=largest_first)),
         )

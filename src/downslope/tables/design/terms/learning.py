@@ -29,8 +29,12 @@ def learn_terms(
     baselines: dict[str, str],
     full: bool = False,
     counts: str | None = None,
+    commonest_by: list[str] | None = None,
 ) -> tuple[list[Term], list[str]]:
-    """The terms, and notes on them. `full` gives every level a column. A factor that never changes is left out."""
+    """The terms, and notes on them. `full` gives every level a column. A factor that never changes is left out.
+
+    With `commonest_by`, the columns that weigh a row, a factor that `baselines` doesn't name has its commonest first.
+    """
     known = {column.name: column for column in columns}
     factors = [factor for factor in formula.factors if all(name in known for name in factor.of.inputs)]
     learned = learn_factors(factors, known, selection, counts)
@@ -41,6 +45,10 @@ def learn_terms(
             notes.append(
                 f"{term.label} has only {count(term.width, 'coefficient')}: there are too few different values."
             )
+        if commonest_by is not None and isinstance(term, Levels):
+            fills = {name: known[name].fill for name in term.inputs}
+            totals = np.sum(selection.ask_each_shard(_level_totals, term, fills, commonest_by), axis=0)
+            learned[factor] = _starting_with(term, term.levels[int(totals.argmax())])
         for name, level in baselines.items():
             if name_key(name) == name_key(term.label):
                 learned[factor] = _starting_with(term, level)
@@ -107,6 +115,16 @@ def _findings(
             found += [own, np.array([values.min(), values.max()])]
         findings.append([*found, part.column(counts)[which][sampled] if counts else np.empty(0)])
     return findings
+
+
+def _level_totals(selection: Selection, _: int, term: Levels, fills: dict, weighing: list[str]) -> Array:
+    totals = np.zeros(len(term.levels))
+    for part, rows in selection.rows():
+        which = slice(None) if rows is None else rows
+        cells = {name: _filled(part.column(name)[which], fill) for name, fill in fills.items()}
+        weights = np.prod([part.column(name)[which] for name in weighing], axis=0) if weighing else None
+        totals += np.bincount(term.positions(cells), weights, len(totals))
+    return totals
 
 
 def _filled(values: Array, fill: float | None) -> Array:

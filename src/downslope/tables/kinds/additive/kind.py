@@ -1,6 +1,8 @@
 """An additive model: a curve for each number, an effect for each level, and some pairs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -11,20 +13,24 @@ from downslope.errors import InputError
 from downslope.models.additive.axes import Axis
 from downslope.models.additive.grids import Grids
 from downslope.models.additive.model import AdditiveModel
-from downslope.settings import check_count
+from downslope.rows import MemoryRows, Rows
+from downslope.settings import Settings, check_count
 from downslope.tables.design.encoding import Design
 from downslope.tables.design.terms import Term
 from downslope.tables.design.terms.formula import ModelFormula
-from downslope.tables.estimates.importance import Importance
+from downslope.tables.estimates.posterior import Posterior
+from downslope.tables.estimates.removals import of_additive
+from downslope.tables.estimates.tangent import mean_loss
 from downslope.tables.files.records import check_array, require
 from downslope.tables.fitted import FittedModel
 from downslope.tables.kinds.additive import words
 from downslope.tables.kinds.additive.columns import is_category, terms_of, unseen_cycles
-from downslope.tables.kinds.base import Fit, Kind, SavedParameters, Task
+from downslope.tables.kinds.base import Examination, Fit, Kind, SavedParameters, Task
 from downslope.tables.present.sections import Section
 from downslope.tables.reading.columns import Column
 
 if TYPE_CHECKING:
+    from downslope.models.additive.basis import Basis
     from downslope.tables.options import Options
 
 
@@ -114,11 +120,25 @@ class Additive(Kind[AdditiveModel]):
         fit = fit_additive(task.rows, loss, options.settings, design.names, categorical, options.pairs, ignored)
         return Fit(fit.model, fit.descent, fit.notes, fit)
 
-    def growth_without(self, importance: Importance[AdditiveModel], groups: list[list[int]]) -> Array:
-        return importance.without_terms(groups)
+    def examine(self, fit: Fit[AdditiveModel], given: Examination) -> tuple[Array, Posterior | None]:
+        rows, basis = given.rows, fit.engine_fit.basis
+        if basis is None:
+            return np.zeros(len(given.groups)), None
+        categorical = list(map(is_category, given.design.terms))
+        removal = of_additive(rows, fit.predictor, categorical, partial(_rise_without, given))
+        posterior = Posterior.of_root(rows, partial(_shapes, basis), fit.engine_fit.root)
+        return removal.rises(given.groups, given.gain), posterior
 
     def contributions(self, design: Design, predictor: AdditiveModel, X: Matrix) -> tuple[list[str], Array]:
         return words.labels(design, predictor), predictor.contributions(X)
+
+    def mean_contributions(self, design: Design, predictor: AdditiveModel, rows: Rows) -> Array:
+        """A single column's term has a mean of 0 as it is."""
+        grids, means = predictor.grids, np.zeros(predictor.slopes.shape)
+        for k, (axes, span) in enumerate(zip(grids.terms, grids.spans, strict=True)):
+            if len(axes) > 1:
+                means[:, k] = predictor.heights[:, span] @ predictor.shares[span]
+        return means
 
     def intercept(self, predictor: AdditiveModel) -> Array:
         return predictor.intercept
@@ -133,3 +153,18 @@ class Additive(Kind[AdditiveModel]):
         if model.descent.is_global:
             return "The fit reached the minimum of its penalised cost, for the terms and smoothness that it chose."
         return super().arrival(model)
+
+
+def _shapes(basis: "Basis", X: Matrix) -> Matrix:
+    return basis.matrix(basis.grids.locate(X))
+
+
+def _rise_without(given: Examination, lost: Sequence[int]) -> float:
+    """A whole new fit, which chooses its terms again."""
+    from downslope.models.additive.fit import fit_additive
+
+    options, design, block, model = given.options, given.design, given.rows.block, given.rows.predictor
+    rows, settings = MemoryRows(block, 1), Settings(random_state=options.settings.random_state)
+    categorical, ignored = list(map(is_category, design.terms)), [*unseen_cycles(design.terms, rows), *lost]
+    refit = fit_additive(rows, model.loss, settings, design.names, categorical, options.pairs, ignored)
+    return mean_loss(refit.model, block) - mean_loss(model, block)

@@ -1,0 +1,84 @@
+"""A quantity is a function of the parameters. Its gradient and their covariance give its error: the delta method."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import polars as pl
+
+from downslope.arrays import Array
+from downslope.models.linear.inference import student
+
+COLUMNS = ("estimate", "std_error", "p_value", "low", "high")
+
+
+class HasErrors(Protocol):
+    """What knows a covariance of the parameters."""
+
+    def delta_method(self, gradients: Array) -> tuple[Array, Array]:
+        """Each quantity's standard error and degrees of freedom. NaN where there is none."""
+
+
+@dataclass(frozen=True, eq=False)
+class Quantities:
+    values: Array
+    gradients: Array  # a line for each, in the flat table of parameters. Empty for a model that shows none
+
+    def __add__(self, other: "Quantities") -> "Quantities":
+        return Quantities(self.values + other.values, self.gradients + other.gradients)
+
+    def __sub__(self, other: "Quantities") -> "Quantities":
+        return Quantities(self.values - other.values, self.gradients - other.gradients)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Quantities"]) -> "Quantities":
+        return cls(np.concatenate([part.values for part in parts]), np.vstack([part.gradients for part in parts]))
+
+    def estimated(self, *sources: HasErrors) -> "Estimates":
+        """Each takes its error from the first source that gives it one."""
+        errors, degrees = np.full((2, len(self.values)), np.nan)
+        for source in sources:
+            lacking = np.isnan(errors) & np.isfinite(self.values) & np.isfinite(self.gradients).all(axis=1)
+            if lacking.any():
+                errors[lacking], degrees[lacking] = source.delta_method(self.gradients[lacking])
+        return Estimates(self.values, errors, degrees)
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """NaN stands for what can't be given."""
+
+    values: Array
+    errors: Array
+    degrees: Array  # of freedom; infinite for the normal distribution
+
+    @classmethod
+    def joined(cls, parts: Sequence["Estimates"]) -> "Estimates":
+        return cls(*np.hstack([np.zeros((3, 0)), *([part.values, part.errors, part.degrees] for part in parts)]))
+
+    @property
+    def p_values(self) -> Array:
+        """Two-sided, against a true value of 0."""
+        with np.errstate(all="ignore"):
+            ratios = self.values / self.errors
+        return np.array(list(map(student.p_value, ratios.tolist(), self.degrees.tolist())))
+
+    @property
+    def margins(self) -> Array:
+        """Half the width of each 95% interval."""
+        degrees = np.where(np.isnan(self.errors), np.inf, self.degrees)
+        return self.errors * np.array(list(map(student.half_width, degrees.tolist())))
+
+    def to_frame(self, labels: Mapping[str, pl.Series]) -> pl.DataFrame:
+        margins = self.margins
+        numbers = (self.values, self.errors, self.p_values, self.values - margins, self.values + margins)
+        return pl.DataFrame({**labels, **dict(zip(COLUMNS, map(with_nulls, numbers), strict=True))})
+
+
+def with_nulls(numbers: Array | Sequence[float]) -> pl.Series:
+    return pl.Series(np.asarray(numbers, dtype=float), nan_to_null=True)
+
+
+def texts(labels: Sequence[str | None]) -> pl.Series:
+    return pl.Series(labels, dtype=pl.String)
