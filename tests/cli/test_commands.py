@@ -203,10 +203,10 @@ def test_a_signal_leaves_no_partial_output(run, name, request):
 
 
 def test_the_option_that_a_question_names_settles_it(run):
-    Path("odd.csv").write_text("x,y\n1,12\n#2,90\n3,16\n4,18\n")
+    Path("odd.csv").write_text("x,y\n1,2\n2,1\n1,1\n2,3\n6,7\n")
     status, _, message = run("fit odd.csv --target y --features x")
-    assert status == 2 and "line 3 of odd.csv" in message
-    for option, n_rows in (("--skip-lines 3", 3), ("--keep-lines 3", 4)):
+    assert status == 2 and "line 6 of odd.csv" in message
+    for option, n_rows in (("--skip-lines 6", 4), ("--keep-lines 6", 5)):
         assert option in message
         assert json.loads(run(f"fit odd.csv --target y --features x --json {option}")[1])["rows"] == n_rows
 
