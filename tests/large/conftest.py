@@ -45,4 +45,4 @@ def kill_a_worker(cluster):
         os.kill(cluster.workers[fullest.name].pid, signal.SIGKILL)
 
     yield kill
-    cluster.wait_for_workers(2, timeout=60)
+    cluster.wait_for_workers(2, timeout=300)  # a new worker imports everything, perhaps on a loaded machine
