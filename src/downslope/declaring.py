@@ -12,6 +12,7 @@ from functools import cache, cached_property
 from types import NoneType, UnionType
 from typing import Any, Concatenate, Literal, NamedTuple, ParamSpec, TypeVar, Union, get_args, get_origin
 
+from downslope.dialect import as_flag, named
 from downslope.errors import InputError
 from downslope.text import quoted
 
@@ -53,7 +54,7 @@ class Option:
 
     @property
     def flag(self) -> str:
-        return "--" + self.name.replace("_", "-")
+        return as_flag(self.name)
 
     @cached_property
     def _alternatives(self) -> list[object]:
@@ -95,7 +96,7 @@ class Option:
             return int(text) if is_whole else float(text)
         except ValueError:
             allowed = " or ".join([*self.words, "a whole number" if is_whole else "a number"])
-            raise InputError(f"{self.flag} takes {allowed}, not {quoted(text)}.") from None
+            raise InputError(f"{named(self.name)} takes {allowed}, not {quoted(text)}.") from None
 
 
 def _includes_text(annotation: object) -> bool:
@@ -138,7 +139,7 @@ def check_choices(record: object) -> None:
         value = getattr(record, name)
         if declared.is_choice and value is not None and value not in declared.words:
             allowed = " or ".join(word if word.isalpha() else repr(word) for word in declared.words)
-            raise InputError(f"{declared.flag} must be {allowed}, not {value!r}.")
+            raise InputError(f"{named(name)} must be {allowed}, not {value!r}.")
 
 
 def takes_fields_of(record: Callable[P, object]) -> Callable[[Callable[..., R]], Callable[P, R]]:

@@ -177,13 +177,13 @@ def test_tiny_and_noiseless_tables(y):
 
 @pytest.mark.parametrize("options", [{"l2": 1}, {"optimizer": "adam"}, {"errors": "robust"}, {"formula": "~ a*b"}])
 def test_what_has_no_meaning_is_refused(options):
-    with pytest.raises(InputError, match="--model additive"):
+    with pytest.raises(InputError, match='model="additive"'):
         ds.fit(table(50)[0], "y", model="additive", **options)
 
 
 def test_a_linear_fit_names_the_option_only_where_it_misses_a_bend():
     frame = table()[0]
-    assert "misses a bend in wave. --model additive" in " ".join(ds.fit(frame, "y").notes)
+    assert 'misses a bend in wave. model="additive"' in " ".join(ds.fit(frame, "y").notes)
     assert "additive" not in " ".join(ds.fit(frame.drop("wave"), "y").notes)
 
 

@@ -13,7 +13,8 @@ import numpy as np
 import pytest
 import typer
 
-from downslope.cli import app, main, progress
+from downslope import progress
+from downslope.cli import app, main
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 COMMAND = [sys.executable, "-m", "downslope"]

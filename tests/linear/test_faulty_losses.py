@@ -21,7 +21,7 @@ def test_a_loss_for_probabilities_is_refused_without_its_link(loss):
         lambda: ds.LinearSVM(loss).fit(X, IS_YES),
         lambda: ds.NeuralClassifier(loss=loss).fit(X, IS_YES),
     ):
-        with pytest.raises(ds.InputError, match="--link logit"):
+        with pytest.raises(ds.InputError, match='link="logit"'):
             fit()
 
 

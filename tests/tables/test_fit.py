@@ -200,7 +200,7 @@ def test_a_fill_is_remembered(sales):
 def test_notes_name_codes_redundancy_and_separation(sales):
     coded = sales.with_columns(age=pl.when(pl.int_range(400) < 7).then(-200).otherwise("age"), feet=pl.col("area") * 10)
     model = ds.fit(coded, target="price", features=[*FEATURES, "feet"])
-    assert noted(model, "age is -200 in 7 rows", "--na=-200")
+    assert noted(model, "age is -200 in 7 rows", "na=-200")
     assert noted(model, "feet", "area")
     assert not ds.fit(sales, target="price", features=FEATURES).notes
     separated = sales.with_columns(sold=pl.when(town="Windsor").then(pl.lit("yes")).otherwise("sold"))
@@ -254,7 +254,7 @@ def test_verdicts_warn_or_raise():
 
 def test_proportions_are_not_classes():
     table = pl.DataFrame({"dose": np.arange(500.0), "share": np.arange(500) % 50 / 50})
-    with pytest.raises(ValueError, match="proportion, use --model linear"):
+    with pytest.raises(ValueError, match='proportion, use model="linear"'):
         ds.fit(table, target="share", model="logistic")
 
 
@@ -262,21 +262,21 @@ def test_proportions_are_not_classes():
     ("change", "options", "message"),
     [
         ({}, {"target": "prise"}, "Did you mean 'price'"),
-        ({}, {"target": None}, "--target"),
+        ({}, {"target": None}, "`target`"),
         ({}, {"features": "area,price"}, "price is the target"),
         ({}, {"target": "town", "model": "linear"}, "town holds text"),
         ({}, {"model": "logistic"}, "too many to be classes"),
         ({}, {"baseline": {"town": "Winsor"}}, "Did you mean 'Windsor'"),
         ({}, {"test_fraction": 20}, "share of the rows"),
         ({}, {"learningrate": 1}, "Did you mean learning_rate"),
-        ({}, {"exposure": "years", "loss": "squared"}, "--loss poisson"),
-        ({}, {"model": "kmeans"}, "--clusters"),
+        ({}, {"exposure": "years", "loss": "squared"}, 'loss="poisson"'),
+        ({}, {"model": "kmeans"}, "`clusters`"),
         ({}, {"weights": "town"}, "town must hold numbers"),
         ({"copies": pl.col("copies") - 2}, {"weights": "copies"}, r"copies is -1 on row \d+"),
         ({"years": 0}, {"exposure": "years"}, "years is 0 on row 1"),
         ({"price": None}, {}, "price is empty in every row"),
         ({"age": 1}, {"features": "age"}, "No column is left.*constant: age"),
-        ({"age": pl.when(pl.col("age") < 9).then("age")}, {}, r"missing in age \(\d+\).*--missing fill.*--ignore"),
+        ({"age": pl.when(pl.col("age") < 9).then("age")}, {}, r'missing in age \(\d+\).*missing="fill".*`ignore`'),
     ],
 )
 def test_refusals(sales, change, options, message):
@@ -290,7 +290,7 @@ def test_a_header_written_as_a_comment_hides_no_name(write):
 
 def test_a_word_that_outnumbers_a_few_numbers_gets_a_note(write):
     rows = [f"{cell},{i}" for i, cell in enumerate(["1", "2", "tbd", "tbd", "tbd"] * 3)]
-    assert "add --na 'tbd'" in " ".join(ds.fit(write("\n".join(["x,y", *rows])), target="y").notes)
+    assert 'add na="tbd"' in " ".join(ds.fit(write("\n".join(["x,y", *rows])), target="y").notes)
 
 
 def test_the_summary_says_what_a_coefficient_means(sales):

@@ -15,6 +15,7 @@ from downslope import __version__
 from downslope.cli import compare, explore, fit, minimize, predict, score
 from downslope.cli.options import StrictCommand, listed_by_heading
 from downslope.cli.output import BAD_INPUT, INTERRUPTED, tell
+from downslope.dialect import as_flag, speaking
 from downslope.errors import InputError
 
 app = typer.Typer(
@@ -71,7 +72,8 @@ def main(arguments: list[str] | None = None) -> None:
         stops.append(signal.SIGHUP)
     handlers = {number: signal.signal(number, _stop) for number in stops}
     try:
-        app(arguments, prog_name="downslope")
+        with speaking(as_flag):
+            app(arguments, prog_name="downslope")
     except InputError as error:
         tell(f"Error: {error}")
         sys.exit(BAD_INPUT)

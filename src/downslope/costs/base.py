@@ -11,6 +11,7 @@ import numpy as np
 
 from downslope.arrays import EPSILON, Array, namespace
 from downslope.costs.links import IDENTITY
+from downslope.dialect import named
 from downslope.errors import InputError
 
 PerRow = Array | float  # a value for each row, or one for all
@@ -126,7 +127,7 @@ class Loss(ABC):
         if self.domain == "proportion" and (lowest < 0 or highest > 1):
             raise InputError(
                 f"The {self.name} loss is for proportions, but the target runs from {lowest:g} to {highest:g}. For "
-                "counts of successes, name the column of tries with --trials."
+                f"counts of successes, name the column of tries with {named('trials')}."
             )
         if self.domain == "proportion" and (highest == 0 or lowest == 1):
             raise InputError(f"The {self.name} loss needs both successes and failures, and the target has only one.")

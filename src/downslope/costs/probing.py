@@ -10,6 +10,7 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.costs.base import Loss
 from downslope.costs.links import IDENTITY
+from downslope.dialect import named
 from downslope.errors import InputError
 
 
@@ -57,8 +58,8 @@ class LossProfile:
             if self.loss.link != IDENTITY:
                 raise InputError(f"{undefined} With this link, y is 0 or 1, and p is any probability between them.")
             raise InputError(
-                f"{undefined} For classes, y is -1 or +1, and p is a score that can be any number. For a loss in which "
-                'y is 0 or 1 and p is a probability, add --link logit, or link="logit" in downslope.fit.'
+                f"{undefined} For classes, y is -1 or +1, and p is a score that can be any number. For a loss in "
+                f"which y is 0 or 1 and p is a probability, add {named('link', 'logit')}."
             )
 
     def _rise(self, p: Array, step: float) -> float:

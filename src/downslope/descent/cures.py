@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
+from downslope.dialect import as_flag
+
 Cause = Literal[
     "large rate",  # each step overshoots by more than the last
     "bouncing",
@@ -43,7 +45,7 @@ def in_python(cure: Cure) -> str:
 
 def on_command_line(cure: Cure) -> str:
     def flag(name: str) -> str:
-        return "--stop-change or --stop-below" if name == "stop" else "--" + name.replace("_", "-")
+        return f"{as_flag('stop_change')} or {as_flag('stop_below')}" if name == "stop" else as_flag(name)
 
     return _spoken(cure, flag, lambda name, value: f"give {flag(name)}" + f" {value}" * (value is not True))
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from downslope.declaring import Heading, option, take
 from downslope.descent import CostBelow, CostChange
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.settings import Settings, check_count
 
@@ -27,13 +28,13 @@ def make_settings(given: dict[str, Any]) -> Settings:
     """Takes the descent's options out of `given`."""
     values = take(DescentOptions, given)
     if len(values.keys() & {"stop", "stop_change", "stop_below"}) > 1:
-        raise InputError("Give one stop rule: --stop-change or --stop-below.")
+        raise InputError(f"Give one stop rule: {named('stop_change')} or {named('stop_below')}.")
     if "stop_change" in values:
         values["stop"] = CostChange(relative=values.pop("stop_change"))
     if "stop_below" in values:
         values["stop"] = CostBelow(values.pop("stop_below"))
     if "seed" in values:
-        check_count("--seed", values["seed"], least=0)
+        check_count(named("seed"), values["seed"], least=0)
         values["random_state"] = values.pop("seed")
     if isinstance(values.get("bounds"), str):
         values["bounds"] = read_bounds(values["bounds"])
@@ -46,13 +47,14 @@ def read_start(text: str) -> list[float] | dict[str, float]:
     """From `2,3` or `top=1,half=2`."""
     pairs = [word.rpartition("=") for word in text.split(",")]
     with suppress(ValueError):
-        named = {name.strip(): float(value) for name, _, value in pairs}
+        by_name = {name.strip(): float(value) for name, _, value in pairs}
         if "=" not in text:
             return [float(value) for _, _, value in pairs]
-        if len(named) == len(pairs) and "" not in named:
-            return named
+        if len(by_name) == len(pairs) and "" not in by_name:
+            return by_name
     raise InputError(
-        f"--start takes random, or a number for each parameter such as 2,3, or for a curve top=1,half=2, not {text!r}."
+        f"{named('start')} takes random, or a number for each parameter such as 2,3, or for a curve top=1,half=2, not "
+        f"{text!r}."
     )
 
 
@@ -68,5 +70,7 @@ def read_bounds(text: str) -> dict[str, tuple[float | None, float | None]]:
             continue
         bounds[(name + before).strip()], name = (low, high), ""
     if name or "" in bounds:
-        raise InputError(f"--bounds takes NAME=LOW:HIGH, with either end left out, as in tv=0:,price=:0, not {text!r}.")
+        raise InputError(
+            f"{named('bounds')} takes NAME=LOW:HIGH, with either end left out, as in tv=0:,price=:0, not {text!r}."
+        )
     return bounds

@@ -11,6 +11,7 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.declaring import Box, Heading, check_choices, option
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.settings import check_count
 from downslope.text import quoted
@@ -84,19 +85,21 @@ class Reading:
 
     def __post_init__(self) -> None:
         check_choices(self)
-        check_count("--header-row", self.header_row, least=0)
-        check_count("--first-year", self.first_year, least=1000)
+        check_count(named("header_row"), self.header_row, least=0)
+        check_count(named("first_year"), self.first_year, least=1000)
         for lines in (self.skip_lines, self.keep_lines):
             Lines(lines)
         if any(re.search(r"[\d.-]", mark) for mark in self.flag_marks):
             raise InputError(
-                f"--flags takes letters and signs that follow a number, such as b,p,*, not {self.flags!r}."
+                f"{named('flags')} takes letters and signs that follow a number, such as b,p,*, not {self.flags!r}."
             )
         try:
             codecs.getincrementaldecoder(self.encoding or "utf-8")
             "".encode(self.encoding or "utf-8")  # which refuses codecs that aren't for text
         except (LookupError, TypeError, ValueError):
-            raise InputError(f"--encoding is a name such as cp1251 or shift_jis, not {self.encoding!r}.") from None
+            raise InputError(
+                f"{named('encoding')} is a name such as cp1251 or shift_jis, not {self.encoding!r}."
+            ) from None
 
     @cached_property
     def missing_marks(self) -> list[str]:

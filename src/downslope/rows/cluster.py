@@ -16,6 +16,7 @@ from distributed.client import ClosedClientError
 from distributed.comm import CommClosedError, get_address_host_port
 
 from downslope.arrays import Array, Matrix
+from downslope.dialect import Dialect, present_dialect, speaking
 from downslope.errors import InputError
 from downslope.rows.base import Block, Places, Rows, add_up, by_block, stack
 from downslope.rows.coded import Layout
@@ -105,7 +106,13 @@ def _take(rows: Array, *parts: Matrix) -> Block:
 
 def later(function: Callable[..., object], *given: object) -> Callable[..., Later]:
     """`function` as a task for the workers. Its first arguments are `given` here, and Dask doesn't look inside them."""
-    return dask.delayed(partial(function, *given), pure=False, traverse=False)
+    return dask.delayed(partial(_in_dialect, present_dialect(), function, *given), pure=False, traverse=False)
+
+
+def _in_dialect(dialect: Dialect, function: Callable[..., T], *arguments: object) -> T:
+    """A worker's messages go to the same reader as the client's."""
+    with speaking(dialect):
+        return function(*arguments)
 
 
 def keep(values: list[T]) -> list[T]:

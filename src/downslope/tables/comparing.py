@@ -9,6 +9,7 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.costs import Loss
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.models.linear.inference import student
 from downslope.options.reading import Reading
@@ -91,7 +92,8 @@ def compare(
         if seen := [names[k] for k in (0, 1) if _was_fitted_to(models[k], scores[k])]:
             notes.append(
                 f"These are the rows that {listing(seen)} {'was' if len(seen) == 1 else 'were'} fitted to, which "
-                "favours a model that bends to their noise. Compare on other rows, or by the scores of fit --cv 5."
+                "favours a model that bends to their noise. Compare on other rows, or by the scores of fit "
+                f"{named('cv', 5)}."
             )
         with single_threaded_blas(), np.errstate(all="ignore"):
             works = [partial(_losses, model, measure) for model in models]
@@ -127,7 +129,8 @@ def _shared_measure(models: list[FittedModel], names: list[str]) -> Loss | str:
     weighing = [[(c := getattr(model.design, role)) and name_key(c.name) for role in roles] for model in models]
     if weighing[0] != weighing[1]:
         raise InputError(
-            "The models weigh their rows differently. Fit both with the same --weights, --sigma, --counts and --trials."
+            f"The models weigh their rows differently. Fit both with the same {named('weights')}, {named('sigma')}, "
+            f"{named('counts')} and {named('trials')}."
         )
     costs = [dict(zip(m.classes or [], m.mistake_costs, strict=True)) for m in models if m.mistake_costs is not None]
     if len(costs) == 2 and costs[0] == costs[1]:
@@ -144,7 +147,10 @@ def _shared_measure(models: list[FittedModel], names: list[str]) -> Loss | str:
 def _keep_shared_rows(both: tuple[Applied, Applied]) -> None:
     used = [np.concatenate([mask for _, mask, _ in applied.blocks()]) for applied in both]
     if len(used[0]) != len(used[1]):
-        raise InputError("The two models find different rows in this table. Say which with --header-row, --skip-lines.")
+        raise InputError(
+            f"The two models find different rows in this table. Say which with {named('header_row')}, "
+            f"{named('skip_lines')}."
+        )
     if (shared := used[0] & used[1]).sum() < 2:
         reasons = filter(None, (applied.shortfall("score") for applied in both))
         raise InputError(" ".join(["A comparison needs at least two rows that both models can score.", *reasons]))

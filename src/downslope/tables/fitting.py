@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from downslope.declaring import takes_fields_of
+from downslope.dialect import named
 from downslope.errors import ConvergenceWarning, DivergenceError, InputError
 from downslope.options.reading import ColumnName
 from downslope.options.table import FilePath, FitArguments, TableLike
@@ -96,21 +97,25 @@ def _refuse_pairings(prepared: Prepared) -> None:
     """Those that show only once the target is known."""
     options, design, kind = prepared.options, prepared.design, prepared.kind
     if options.interval and design.classes:
-        raise InputError("--interval is for a model of a number. A classifier gives probabilities instead.")
+        raise InputError(f"{named('interval')} is for a model of a number. A classifier gives probabilities instead.")
     if options.positive is not None and not design.classes:
-        raise InputError("--positive names one of two classes, and this model has no classes.")
+        raise InputError(f"{named('positive')} names one of two classes, and this model has no classes.")
     if options.mistake_costs is not None and not design.classes:
-        raise InputError("--mistake-costs is for classes. For a number, write the costs into --loss.")
+        raise InputError(
+            f"{named('mistake_costs')} is for classes. For a number, write the costs into {named('loss')}."
+        )
     if options.mistake_costs is not None and not kind.loss_for(options, design).gives_probabilities:
-        raise InputError("--mistake-costs needs probabilities, which only the logistic loss gives.")
+        raise InputError(f"{named('mistake_costs')} needs probabilities, which only the logistic loss gives.")
     if design.sigma and (design.classes or design.transformed or not kind.loss_for(options, design).quadratic):
         raise InputError(
-            "--sigma is the measurement error of a target that is fitted as it is, by least squares. For another "
-            "loss, or a transformed target, use --weights."
+            f"{named('sigma')} is the measurement error of a target that is fitted as it is, by least squares. For "
+            f"another loss, or a transformed target, use {named('weights')}."
         )
     clusterings = [prepared.labels[purpose] for purpose in ("cluster", "second_cluster") if purpose in prepared.labels]
     if not all(map(np.ptp, clusterings)):
-        raise InputError(f"--errors {options.errors} needs at least two groups, and all fitted rows are in one.")
+        raise InputError(
+            f"{named('errors', options.errors)} needs at least two groups, and all fitted rows are in one."
+        )
 
 
 def _check_expressions(prepared: Prepared) -> None:
@@ -141,8 +146,8 @@ def _why_penalise(prepared: Prepared) -> str | None:
     if not (is_open and FEWEST_TO_CHOOSE <= rows.n_rows <= n_rows <= rows.n_columns):
         return None
     return (
-        f"There are {rows.n_columns:,} inputs for {n_rows:,.0f} rows, so any target could be fitted exactly. "
-        "That is why a penalty was chosen. --l1 auto selects columns, and --l2 0 gives none."
+        f"There are {rows.n_columns:,} inputs for {n_rows:,.0f} rows, so any target could be fitted exactly. That is "
+        f"why a penalty was chosen. {named('l1', 'auto')} selects columns, and {named('l2', 0)} gives none."
     )
 
 
@@ -286,5 +291,5 @@ def _with_split(model: FittedModel, prepared: Prepared, options: Options) -> Fit
     served_the_errors = model.errors_kind == ("cluster" if group else "serial")
     if not (group or time) or options.settings.chosen or served_the_errors:
         return model
-    note = "No rows were tested, so there was nothing to split. Add --cv 5 or --test-fraction 0.2."
+    note = f"No rows were tested, so there was nothing to split. Add {named('cv', 5)} or {named('test_fraction', 0.2)}."
     return replace(model, notes=[*model.notes, note])

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.options.table import TableLike
 from downslope.rows import single_threaded_blas
@@ -22,7 +23,7 @@ def prepare(table: TableLike, options: Options, progress: Progress | None = None
             with shelf_for(source) as shelf:
                 yield Prepared(source, shelf, options)
         elif find_spec("distributed") is None:
-            raise InputError("--scheduler needs Dask. Install downslope with its dask extra.")
+            raise InputError(f"{named('scheduler')} needs Dask. Install downslope with its dask extra.")
         else:
             from downslope.tables.distributed import prepare_on_cluster
 

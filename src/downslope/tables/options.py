@@ -8,6 +8,7 @@ from typing import Any
 from downslope.costs import LOG, LOGIT, columns_of, declared, link_of
 from downslope.costs.formula import Formula
 from downslope.declaring import check_choices, options_of, take
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.options.descent import make_settings
 from downslope.options.reading import ColumnName, Reading
@@ -21,7 +22,12 @@ from downslope.tables.scores.decisions import read_costs
 from downslope.text import listing, quoted
 
 #: Models that other packages name, and that are an option here.
-KNOWN_AS = {"ridge": "--l2 auto", "lasso": "--l1 auto", "poisson": "--loss poisson", "gam": "--model additive"}
+KNOWN_AS = {
+    "ridge": ("l2", "auto"),
+    "lasso": ("l1", "auto"),
+    "poisson": ("loss", "poisson"),
+    "gam": ("model", "additive"),
+}
 COMMONEST = "commonest"
 
 
@@ -33,23 +39,25 @@ class Options(TableOptions):
     def __post_init__(self) -> None:
         check_choices(self)
         if self.model not in (None, *MODEL_KINDS):
-            hint = f" For that, give {KNOWN_AS[str(self.model)]}." if str(self.model) in KNOWN_AS else ""
-            raise InputError(f"--model must be one of {', '.join(MODEL_KINDS)}, not {self.model!r}.{hint}")
-        check_number("--test-fraction", self.test_fraction)
+            hint = f" For that, give {named(*KNOWN_AS[str(self.model)])}." if str(self.model) in KNOWN_AS else ""
+            raise InputError(f"{named('model')} must be one of {', '.join(MODEL_KINDS)}, not {self.model!r}.{hint}")
+        check_number(named("test_fraction"), self.test_fraction)
         if (self.test_fraction or 0) >= 1:
-            raise InputError(f"--test-fraction is a share of the rows, such as 0.2, not {self.test_fraction!r}.")
+            raise InputError(
+                f"{named('test_fraction')} is a share of the rows, such as 0.2, not {self.test_fraction!r}."
+            )
         if not (isinstance(self.clusters, str) and self.clusters == "auto"):
-            check_count("--clusters, unless it is auto,", self.clusters)
+            check_count(f"{named('clusters')}, unless it is auto,", self.clusters)
         if not isinstance(self.scheduler, str | None) or self.scheduler == "":
-            raise InputError(f"--scheduler is an address such as tcp://10.0.0.5:8786, not {self.scheduler!r}.")
+            raise InputError(f"{named('scheduler')} is an address such as tcp://10.0.0.5:8786, not {self.scheduler!r}.")
         for name in ("target", "weights", "sigma", "counts", "exposure", "trials", "split_by", "split_time"):
             if not isinstance(getattr(self, name), str | int | None):
                 raise InputError(f"{name} must be the name of one column, not a {type(getattr(self, name)).__name__}.")
         if self.formula is not None:
             if tokens_of(self.formula)[0].text != "~" and self.target is not None:
-                raise InputError("The formula names its target, before the ~. Leave out --target.")
+                raise InputError(f"The formula names its target, before the ~. Leave out {named('target')}.")
             if self.features is not None:
-                raise InputError("The formula names its columns. Leave out --features.")
+                raise InputError(f"The formula names its columns. Leave out {named('features')}.")
         self._check_own_options()
         self.kind.check_options(self)
         self._check_loss()
@@ -95,43 +103,56 @@ class Options(TableOptions):
         for kind in MODEL_KINDS.values():
             for name in kind.own_options:
                 if getattr(self, name) is not None and name not in self.kind.own_options:
-                    raise InputError(f"--{name} is for --model {kind.name}.")
+                    raise InputError(f"{named(name)} is for {named('model', kind.name)}.")
         if self.curve is None and isinstance(self.settings.start, Mapping):
-            raise InputError("A start by name is for --curve. For this model, give a number for each parameter.")
+            raise InputError(
+                f"A start by name is for {named('curve')}. For this model, give a number for each parameter."
+            )
 
     def _check_loss(self) -> None:
         link = link_of(self.loss, self.link)
         if self.trials is not None and link != LOGIT:
-            raise InputError("--trials fits a probability: leave out --loss, or give your own with --link logit.")
+            raise InputError(
+                f"{named('trials')} fits a probability: leave out {named('loss')}, or give your own with "
+                f"{named('link', 'logit')}."
+            )
         if self.exposure is not None and link != LOG:
             raise InputError(
-                "--exposure is for counts and amounts: it goes with --loss poisson, gamma or tweedie, or your own "
-                "with --link log."
+                f"{named('exposure')} is for counts and amounts: it goes with {named('loss', 'poisson')}, gamma or "
+                f"tweedie, or your own with {named('link', 'log')}."
             )
 
     def _check_judging(self) -> None:
         if self.errors not in ("auto", "classical", "robust", "serial") and not self.cluster:
             raise InputError(
-                "--errors must be auto, classical, robust or cluster:COLUMN, or serial for rows in time, not "
-                f"{quoted(self.errors)}."
+                f"{named('errors')} must be auto, classical, robust or cluster:COLUMN, or serial for rows in time, "
+                f"not {quoted(self.errors)}."
             )
         if self.sigma is not None and self.weights is not None:
-            raise InputError("--sigma weights each row by 1 / sigma². Leave out --weights.")
+            raise InputError(f"{named('sigma')} weights each row by 1 / sigma². Leave out {named('weights')}.")
         if self.sigma is not None and not self.kind.has_errors:
-            raise InputError(f"--sigma is for linear models and curves. With --model {self.model}, use --weights.")
+            raise InputError(
+                f"{named('sigma')} is for linear models and curves. With {named('model', self.model)}, use "
+                f"{named('weights')}."
+            )
         if self.errors != "auto" and not self.kind.has_errors:
-            raise InputError(f"--errors is for a linear model's coefficients, and --model {self.model} has none.")
+            raise InputError(
+                f"{named('errors')} is for a linear model's coefficients, and {named('model', self.model)} has none."
+            )
         if self.estimate is not None and not self.kind.has_errors:
-            raise InputError(f"--estimate is an expression of coefficients, and --model {self.model} has none.")
-        check_count("--cv", self.cv, least=2)
+            raise InputError(
+                f"{named('estimate')} is an expression of coefficients, and {named('model', self.model)} has none."
+            )
+        check_count(named("cv"), self.cv, least=2)
         if (self.cv or 0) > MOST_FOLDS:
-            raise InputError(f"--cv is limited to {MOST_FOLDS:,} folds, not {self.cv:,}.")
-        check_number("--interval", self.interval, positive=True)
+            raise InputError(f"{named('cv')} is limited to {MOST_FOLDS:,} folds, not {self.cv:,}.")
+        check_number(named("interval"), self.interval, positive=True)
         if (self.interval or 0) >= 1:
-            raise InputError(f"--interval is the share of rows to cover, such as 0.9, not {self.interval!r}.")
+            raise InputError(f"{named('interval')} is the share of rows to cover, such as 0.9, not {self.interval!r}.")
         if self.split_by is not None and self.split_time is not None:
             raise InputError(
-                "Give --split-by or --split-time, not both: a group with rows on both sides of a date can't stay whole."
+                f"Give {named('split_by')} or {named('split_time')}, not both: a group with rows on both sides of a "
+                "date can't stay whole."
             )
 
     @property
@@ -194,7 +215,7 @@ def _implied_model(given: TableOptions) -> str | None:
 def _layers(hidden: int | str | Sequence[int] | None) -> Sequence[int] | None:
     if isinstance(hidden, str):
         if not all(size.strip().isdecimal() and len(size) < 20 for size in hidden.split(",")):
-            raise InputError(f"--hidden gives the size of each layer, such as 64,64, not {quoted(hidden)}.")
+            raise InputError(f"{named('hidden')} gives the size of each layer, such as 64,64, not {quoted(hidden)}.")
         return tuple(map(int, hidden.split(",")))
     return (hidden,) if isinstance(hidden, int) else hidden
 
@@ -217,7 +238,8 @@ def _baseline_words(given: str | Sequence[str] | Mapping[str, object] | None) ->
             continue
         if "=" not in text:
             raise InputError(
-                f"--baseline names a column and its level, such as town=Monroe, or is commonest, not {quoted(text)}."
+                f"{named('baseline')} names a column and its level, such as town=Monroe, or is commonest, not "
+                f"{quoted(text)}."
             )
         for position, word in enumerate(text.split(",")):  # a comma starts a new pair only if an equals sign follows
             if position and ("=" not in word or "=" not in words[-1]):

@@ -57,7 +57,7 @@ def test_a_saved_model_scores_with_the_same_weights_and_predicts_without_them(re
     ("options", "message"),
     [
         ({"sigma": "t"}, "must be above 0"),
-        ({"weights": "s"}, "Leave out --weights"),
+        ({"weights": "s"}, "Leave out `weights`"),
         ({"loss": "absolute"}, "least squares"),
         ({"model": "neural"}, "linear models and curves"),
     ],

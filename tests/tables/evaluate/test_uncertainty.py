@@ -196,7 +196,7 @@ def test_the_cluster_column_is_no_feature_and_may_be_nearly_unique(sales):
         ({"errors": "HC3"}, "auto, classical, robust or cluster:COLUMN"),
         ({"errors": "robust", "l1": 1}, "the penalty shrinks"),
         ({"errors": "robust", "model": "neural"}, "neural has none"),
-        ({"counts": "years"}, "whole numbers: use --weights"),
+        ({"counts": "years"}, "whole numbers: use `weights`"),
     ],
 )
 def test_refusals(sales, options, message):

@@ -49,7 +49,7 @@ def test_time_splits_fit_the_past(sales):
     model = ds.fit(table, target="price", features=FEATURES, test_fraction=0.2, split_time="day")
     assert model.scores["test_loss"] == pytest.approx(errors[-1].mean())
     assert not model.cautions
-    assert "--split-time day" in ds.fit(table, target="price", features=["area", "day"], cv=3).cautions[0]
+    assert 'split_time="day"' in ds.fit(table, target="price", features=["area", "day"], cv=3).cautions[0]
 
 
 def test_groups_stay_whole_and_are_no_feature():
@@ -238,10 +238,10 @@ def test_clusters_choose_their_number(write, capsys):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"cv": 1}, "--cv must be a whole number of 2 or more"),
+        ({"cv": 1}, "`cv` must be a whole number of 2 or more"),
         ({"split_by": "town", "split_time": "age"}, "not both"),
         ({"split_time": "town", "cv": 3}, "needs dates or numbers"),
-        ({"split_by": "town", "cv": 3}, "leave it out of --features"),
+        ({"split_by": "town", "cv": 3}, "leave it out of `features`"),
         ({"interval": 90}, "such as 0.9"),
         ({"interval": 0.999}, "at least 1,999 rows"),
         ({"target": "sold", "interval": 0.9}, "for a model of a number"),

@@ -75,7 +75,7 @@ def test_a_second_header_is_skipped(write, tmp_path, second):
 
 def test_a_second_header_among_words_alone_is_asked_about(write):
     path = write("\n".join(["likes,pet", "Response,Response", *(row[4:] for row in ANSWERS)]))
-    with pytest.raises(ds.InputError, match=r"--skip-lines 2 .*--keep-lines 2"):
+    with pytest.raises(ds.InputError, match=r'skip_lines="2" .*keep_lines="2"'):
         ds.fit(path, "likes")
     assert ds.fit(path, "likes", skip_lines=2).classes == ["No", "Yes"]
     model = ds.fit(path, "likes", keep_lines=2, l2=1)
@@ -121,7 +121,7 @@ def test_what_pandas_writes_unquoted_is_data(write, text, order):
 
 
 def test_a_row_of_numbers_behind_a_hash_is_asked_about(write):
-    with pytest.raises(ds.InputError, match="--skip-lines 3 "):
+    with pytest.raises(ds.InputError, match='skip_lines="3" '):
         ds.fit(write("n,x,y\n1,1,12\n#2,2,99\n3,4,18\n4,7,24\n"), "y", features="x")
 
 
@@ -175,9 +175,9 @@ def test_spellings_of_a_zone(zone):
 
 def test_flagged_numbers_are_kept_by_the_option_that_the_message_gives(write, tmp_path):
     path = write("x,y\n1,12\n2 b,14\n4,18 p\n7*,24\n9 (b),28\n: c,5\n3 bp,16\n5,20\n6,22\n")
-    with pytest.raises(ds.InputError, match=r"--flags '\*,b,bp,c,p' ") as caught:
+    with pytest.raises(ds.InputError, match=r'flags="\*,b,bp,c,p" ') as caught:
         ds.fit(path, "y")
-    assert "--na" not in str(caught.value)
+    assert "na=" not in str(caught.value)
     model = ds.fit(path, "y", flags="b,c,p,*", save=tmp_path / "model.json")
     assert (model.rows, model.coefficients) == (8, SLOPE)
     assert ds.load(tmp_path / "model.json").predict({"x": ["8 p", "0"]}) == pytest.approx([26, 10])
@@ -186,14 +186,14 @@ def test_flagged_numbers_are_kept_by_the_option_that_the_message_gives(write, tm
 def test_a_unit_is_not_offered_as_a_flag(write):
     with pytest.raises(ds.InputError) as caught:
         ds.fit(write("x,y\n1,12\n2 kg,14\n4,18\n"), "y")
-    assert "--flags" not in str(caught.value)
-    with pytest.raises(ds.InputError, match="--flags"):
+    assert "flags=" not in str(caught.value)
+    with pytest.raises(ds.InputError, match="`flags`"):
         ds.fit(FRAME, "y", flags="0")
 
 
 def test_points_that_must_group_thousands_are_asked_about(write):
     path = write("x\ty\n900\t9\n1.200\t12\n2.500\t25\n")
-    with pytest.raises(ds.InputError, match="--decimal"):
+    with pytest.raises(ds.InputError, match="decimal="):
         ds.fit(path, "y")
     assert ds.fit(path, "y", decimal=",").coefficients == pytest.approx({"x": 0.01})
     assert ds.fit(write("x\ty\n9.000\t90\n1.200\t12\n2.500\t25\n"), "y").coefficients == pytest.approx({"x": 10})

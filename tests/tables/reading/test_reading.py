@@ -169,7 +169,7 @@ def test_workbook(tmp_path):
 
 def test_text_in_a_sheet_may_have_points_between_thousands(tmp_path):
     pl.DataFrame({"n": [1.234, 2.345], "x": ["1.234", "2.500"]}).write_excel(tmp_path / "book.xlsx")
-    with pytest.raises(InputError, match=r"x holds '1.234'.*--decimal"):
+    with pytest.raises(InputError, match=r"x holds '1.234'.*decimal="):
         read(tmp_path / "book.xlsx")
     assert read(tmp_path / "book.xlsx", decimal=",") == {"n": [1.234, 2.345], "x": [1234, 2500]}
 
@@ -214,7 +214,7 @@ def test_a_header_that_leaves_out_the_rows_names(write, wanted):
         assert read(write(text), wanted) == {"column_1": [1, 2, 3, 4, 5, 6], **CLEAN}
     for separator in "\t;,":
         path = write(frame.to_csv(sep=separator, index_label=False))
-        with pytest.raises(InputError, match=r"4 cells on line 2 of .*table\.csv.*--row-names"):
+        with pytest.raises(InputError, match=r"4 cells on line 2 of .*table\.csv.*row_names=True"):
             read(path, wanted)
         assert read(path, wanted, row_names=True)["price"] == read(path, row_names=False)["column_4"] == CLEAN["price"]
 
@@ -270,7 +270,7 @@ def test_data_that_only_looks_like_a_total_is_kept(write, text):
 
 def test_a_last_row_that_may_add_up_by_chance_is_asked_about(write):
     rows = "1,2\n2,1\n1,1\n2,3\n"
-    with pytest.raises(InputError, match=r"In x and y, line 6 of .* holds the sum.*--skip-lines 6.*--keep-lines 6"):
+    with pytest.raises(InputError, match=r'In x and y, line 6 of .* holds the sum.*skip_lines="6".*keep_lines="6"'):
         read(write(f"x,y\n{rows}6,7\n"))
     assert read(write(f"x,y\n{rows}Total,7\n"))["y"] == [2, 1, 1, 3]
     assert read(write(f"x,y\n{rows}6,7\n"), skip_lines=6)["y"] == [2, 1, 1, 3]
@@ -331,7 +331,7 @@ def test_a_mark_that_reads_both_ways(write):
     assert read(write("a;b\n1.5;1.234\n2.25;2.500\n"))["b"] == [1.234, 2.5]
     assert column(write, ["1.234", "2.500"], ";", decimal=",") == [1234, 2500]
     assert read(write("a;b\n1,5;1.234\n"), decimal=".") == {"a": [1.5], "b": [1.234]}
-    with pytest.raises(InputError, match=r"x holds '1.234' on line 2.*--decimal"):
+    with pytest.raises(InputError, match=r"x holds '1.234' on line 2.*decimal="):
         column(write, ["1.234", "2.500"], ";")
 
 
@@ -360,7 +360,7 @@ def test_day_and_month_are_settled_by_the_whole_column(write):
     assert column(write, ["01/02/2024", "13/02/2024 18:00"]) == [days(2024, 2, 1), days(2024, 2, 13, 18)]
     assert column(write, ["01/02/2024", "02/13/2024"])[0] == days(2024, 1, 2)
     assert column(write, ["01/02/2024", "03/02/2024"], date_order="mdy")[1] == days(2024, 3, 2)
-    with pytest.raises(InputError, match=r"'01/02/2024' on line 2.*--date-order"):
+    with pytest.raises(InputError, match=r"'01/02/2024' on line 2.*date_order="):
         column(write, ["01/02/2024", "03/02/2024"])
 
 
@@ -394,7 +394,7 @@ def test_a_stray_word_in_the_first_row_is_no_unit(write):
 
 
 def test_a_two_digit_year_that_may_come_first_is_asked_about(write):
-    with pytest.raises(InputError, match="--date-order ymd"):
+    with pytest.raises(InputError, match='date_order="ymd"'):
         column(write, ["24-01-21", "24-01-29"])
     assert column(write, ["24-01-21", "24-01-29"], date_order="ymd") == [days(2024, 1, 21), days(2024, 1, 29)]
     assert column(write, ["21-01-24", "29-01-24"]) == [days(2024, 1, 21), days(2024, 1, 29)]
@@ -427,7 +427,7 @@ def test_lines_are_counted_past_titles_blanks_and_breaks_in_cells(write):
         (b"a," * 30_000 + b"\n" + b"1," * 30_000, "limit is 20,000"),
         (gzip.compress(TEXT.encode())[:-9], "can't be read"),
         (b"PK\x03\x04 not a workbook", "Excel workbook"),
-        (b'"Sales\na,b\n1,2\n', "quote opens on line 1.*--header-row"),
+        (b'"Sales\na,b\n1,2\n', "quote opens on line 1.*`header_row`"),
         (b"a  b  c\n1  2  3\n4     6\n7  8  9\n", "line 3 has 2 for 3 columns"),
         (b"a,b,c\nx,1,2,500\ny,2,3,100\nz,3,1,700\n", "4 cells on line 2"),
         (b"PAR1 not parquet", "can't be read"),

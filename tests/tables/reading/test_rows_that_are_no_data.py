@@ -68,24 +68,24 @@ def test_sums_beyond_doubt_need_no_label(fit, lines):
 
 def test_a_sum_of_some_of_the_rows_is_asked_about(fit):
     lines = ["Union,1735,379", "Core,1059,244", *REGIONS, "f,300,61", "g,150,22"]
-    with pytest.raises(ds.InputError, match=r"line 2 of .*table\.csv.*--skip-lines 2-3.*--keep-lines 2-3"):
+    with pytest.raises(ds.InputError, match=r'line 2 of .*table\.csv.*skip_lines="2-3".*keep_lines="2-3"'):
         fit(*lines)
-    with pytest.raises(ds.InputError, match="--skip-lines 3-4"):
+    with pytest.raises(ds.InputError, match='skip_lines="3-4"'):
         fit("Places,,", *lines)
     assert (fit(*lines, skip_lines="2-3").rows, fit(*lines, keep_lines=[2, 3]).rows) == (7, 9)
 
 
 def test_an_average_that_is_not_borne_out_is_asked_about(fit):
-    with pytest.raises(ds.InputError, match=r"'average'.*--skip-lines 7"):
+    with pytest.raises(ds.InputError, match=r"'average'.*skip_lines=\"7\""):
         fit(*ROWS, "average,3,16")
-    with pytest.raises(ds.InputError, match=r"'Total'.*--keep-lines 7"):
+    with pytest.raises(ds.InputError, match=r"'Total'.*keep_lines=\"7\""):
         fit(*ROWS, "Total,3,16")
     assert fit(*ROWS, "Total,3,16", keep_lines="7-").rows == 6
 
 
 def test_rows_below_the_summary_of_the_table_are_asked_about(fit):
     lines = [*ROWS, "Mean,4.6,19.2", "CV,0.73,0.35", "N,5,5"]
-    with pytest.raises(ds.InputError, match="--skip-lines 8-9"):
+    with pytest.raises(ds.InputError, match='skip_lines="8-9"'):
         fit(*lines)
     assert fit(*lines, skip_lines="8-9").rows == 5
 
@@ -150,7 +150,7 @@ def test_a_cell_of_several_lines_holds_no_comment_or_ditto(fit):
 
 def test_a_comment_never_shifts_the_names(fit):
     rows = [f"{x} {10 + 2 * x} {x % 2} 0.5 {x % 3}" for x in range(1, 8)]
-    with pytest.raises(ds.InputError, match=r"comment on line 1 .*--header-row 0"):
+    with pytest.raises(ds.InputError, match=r"comment on line 1 .*header_row=0"):
         fit(*rows, header="#  x  y  of days")
     by_position = fit(*rows, header="#  x  y  of days", header_row=0, target="column_2", features="column_1")
     assert by_position.coefficients == pytest.approx({"column_1": 2})
@@ -166,7 +166,7 @@ def test_remarks_after_the_last_column(fit):
 def test_stacked_tables_are_named_with_their_lines(fit):
     lines = ["name,x,y", *ROWS, "", "Annual", "name,x,y", "f,20,9", "g,30,7"]
     (note,) = (note for note in fit(*lines, header="Monthly").notes if "Pooled" in note)
-    assert "'Monthly' on lines 1-8 and 'Annual' on lines 9-12" in note and "--skip-lines 9-" in note
+    assert "'Monthly' on lines 1-8 and 'Annual' on lines 9-12" in note and 'skip_lines="9-"' in note
     assert fit(*lines, header="Monthly", skip_lines="9-").coefficients == pytest.approx({"x": 2})
     assert fit(*lines, header="Monthly", skip_lines="1-8").rows == 2
 
@@ -175,7 +175,7 @@ def test_stacked_tables_are_named_with_their_lines(fit):
 def test_any_line_can_be_skipped(write, shrink, bad):
     path = write("\n".join(["name,x,y", *ROWS * 60, bad, *ROWS * 60]))
     shrink(500)
-    with pytest.raises(ds.InputError, match=r"line 302 of .*--skip-lines 302"):
+    with pytest.raises(ds.InputError, match=r'line 302 of .*skip_lines="302"'):
         ds.fit(path, target="y")
     assert ds.fit(path, target="y", skip_lines="302").rows == 600
     assert ds.fit(path, target="y", skip_lines="2-500").rows == 102

@@ -179,11 +179,11 @@ def test_a_percentage_is_the_same_in_text_and_in_a_sheet(tmp_path, write):
     for fitted in (text, sheet):
         model = ds.fit(fitted, "y")
         assert model.predict(text) == pytest.approx(y) == model.predict(sheet)
-        with pytest.raises(ds.InputError, match="--percent fraction"):
+        with pytest.raises(ds.InputError, match='percent="fraction"'):
             model.predict({"share": shares})
         assert model.predict({"share": shares}, percent="fraction") == pytest.approx(y)
     model = ds.fit({"share": shares[:3], "y": y[:3]}, "y")
-    with pytest.raises(ds.InputError, match="--percent fraction"):
+    with pytest.raises(ds.InputError, match='percent="fraction"'):
         model.predict(text)
     assert model.predict(sheet, percent="fraction") == pytest.approx(y)
 
@@ -193,14 +193,14 @@ def test_another_file_never_changes_a_numbers_scale(write):
     with pytest.warns(UserWarning, match="as 3000"):
         assert model.predict(write("x;z\n3.000;1\n")) == pytest.approx([3])
     for text in ("x\tz\n3.000\t1\n", "x;z\n3.000;1.5\n", "x\n3.000\n"):
-        with pytest.raises(ds.InputError, match="--decimal"):
+        with pytest.raises(ds.InputError, match="decimal="):
             model.predict(write(text))
         assert model.predict(write(text), decimal=",") == pytest.approx([3])
 
 
 def test_two_digit_years_that_may_lie_in_either_century():
     table = {"born": ["1/15/40", "1/15/60", "1/15/99"], "y": [1940, 1960, 1999]}
-    with pytest.raises(ds.InputError, match=r"'1/15/40' on row 1.*--first-year"):
+    with pytest.raises(ds.InputError, match=r"'1/15/40' on row 1.*first_year="):
         ds.fit(table, "y")
     assert ds.fit(table, "y", first_year=1930).predict({"born": ["1/15/35"]}) == pytest.approx([1935], abs=0.01)
 
@@ -213,7 +213,7 @@ def test_another_encoding(write, encoding, labels):
     assert (model.design.features[0].levels, model.notes) == (labels, [])
     assert model.predict(path) == pytest.approx([1.5, 3.5] * 2)
     for wrong in ("utf-8", "klingon", "zip"):
-        with pytest.raises(ds.InputError, match="--encoding"):
+        with pytest.raises(ds.InputError, match="`encoding`"):
             ds.fit(path, "y", encoding=wrong)
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.models.additive.axes import Axis, commonest, distinct, quantile_knots, with_tails
 from downslope.models.additive.pairs import best_pairs
@@ -43,7 +44,7 @@ class Learner:
         if X.shape[1] > MOST_PARAMETERS:
             raise InputError(
                 f"An additive model is limited to {MOST_PARAMETERS:,} parameters, and there are {X.shape[1]:,} "
-                "columns. Choose some with --features, or fit a linear model with --l1 auto."
+                f"columns. Choose some with {named('features')}, or fit a linear model with {named('l1', 'auto')}."
             )
         for column, is_category in enumerate(categorical):
             if column in ignored:

@@ -9,6 +9,7 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.costs import Absolute, Loss, Penalty
 from downslope.descent import Assessment, Descent, RuleRun, Run, conclude, given_start, make_rng, make_rule
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.models.bounds import coefficient_bounds
 from downslope.models.curve.constant import beats_constant
@@ -171,11 +172,11 @@ def _obstacle(problem: CurveProblem, point: Measured) -> str:
     if loose.any():
         return (
             f"The data doesn't settle {_listed(problem.curve, loose)}: the cost goes on falling, ever more slowly, so "
-            "there may be no best value. Use a simpler curve, or set --bounds."
+            f"there may be no best value. Use a simpler curve, or set {named('bounds')}."
         )
     return (
         "The curve, or its loss, is undefined or jumps just beyond these parameters. Keep them off that edge with "
-        "--bounds, or try another --start."
+        f"{named('bounds')}, or try another {named('start')}."
     )
 
 

@@ -5,6 +5,7 @@ from itertools import combinations
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.models.curve.batch import AGREEING, SAME, Batch
 from downslope.models.curve.features import beyond_chance, influential_rows, may_have_features, narrow_features
@@ -47,7 +48,8 @@ class Search:
         if not len(found):
             raise InputError(
                 f"The curve, or its loss, is undefined in some row at all {self.tried:,} starts that were tried. "
-                "Check it for a logarithm, a root or a division that a column's values break, or give --start."
+                "Check it for a logarithm, a root or a division that a column's values break, or give "
+                f"{named('start')}."
             )
         params = self._plainest(found, heights)
         if len(self.batch) == len(self.problem.block.X):

@@ -8,6 +8,7 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.descent import Objective, Point, Run, descend
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.models.curve.batch import Batch
 from downslope.models.curve.jumps import with_jumps_moved
@@ -48,7 +49,8 @@ class Solver:
         if not np.isfinite(start.cost):
             raise InputError(
                 f"The curve, or its loss, is undefined in some row at the {'best start' if self.search else 'start'}. "
-                "Check it for a logarithm, a root or a division that a column's values break, or change --start."
+                "Check it for a logarithm, a root or a division that a column's values break, or change "
+                f"{named('start')}."
             )
         self.steps = self._all_steps(start)
         # Where a pass is cheap the record begins at a raw guess, so that figures have a descent to show.

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from operator import itemgetter
 
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.rows import Block, Rows, stack
 from downslope.rows.cluster import ClusterRows, connected, keep, later, refuse_batches
@@ -22,8 +23,8 @@ def prepare_on_cluster(source: Source, options: Options) -> Iterator[Prepared]:
     refuse_batches(options.kind.needs_batches, options.settings.batch_size)
     if not source.files or not all(path.is_file() for path in source.files):
         raise InputError(
-            "--scheduler is for files that the workers can read, such as 'data/*.parquet'. For a Dask array or "
-            "data frame, use an estimator such as downslope.LinearRegression."
+            f"{named('scheduler')} is for files that the workers can read, such as 'data/*.parquet'. For a Dask array "
+            "or data frame, use an estimator such as downslope.LinearRegression."
         )
     assert options.scheduler is not None
     with connected(options.scheduler):

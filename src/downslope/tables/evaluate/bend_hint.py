@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from downslope.dialect import named
 from downslope.tables.estimates.sample import Sample
 from downslope.tables.fitted import FittedModel
 from downslope.tables.scores.scoring import raw_predictions
@@ -36,4 +37,4 @@ def missed_curvature(model: FittedModel, sample: Sample) -> list[str]:
     names = [design.features[places[j]].name for j in np.argsort(-shares)[:3] if shares[j] > WORTH_SAYING]
     if not names or model.scores.get("r2", 0.0) > 1 - 1e-12:  # rounding errors have patterns too
         return []
-    return [f"A straight line misses a bend in {listing(names)}. --model additive finds such curves."]
+    return [f"A straight line misses a bend in {listing(names)}. {named('model', 'additive')} finds such curves."]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.dialect import named
 from downslope.models.linear.inference import Influence
 from downslope.tables.design.encoding import Design
 from downslope.tables.design.selection import Selection
@@ -40,7 +41,7 @@ def leaks(design: Design, sample: Sample) -> list[str]:
     ]
     return [
         f"{name} alone nearly gives {design.target.name}. If it is made from the target, or isn't known when you "
-        "predict, this is a leak and the scores are too good: leave it out with --ignore."
+        f"predict, this is a leak and the scores are too good: leave it out with {named('ignore')}."
         for name in names[:MOST_NAMED]
     ]
 
@@ -113,19 +114,15 @@ def of_validation(model: FittedModel, prepared: Prepared) -> list[str]:
     if model.split == "at random":
         dates = [name for name, column in prepared.table.columns.items() if column.kind == "date"]
         unread = [name for name in prepared.table.names.all if name not in prepared.table.columns]
-        if named := dates or list(filter(sounds_like_date, unread)):
-            dated = "The rows have dates" if dates else f"{named[0]} may hold dates"
+        if candidates := dates or list(filter(sounds_like_date, unread)):
+            dated = "The rows have dates" if dates else f"{candidates[0]} may hold dates"
             said.append(
-                f"{dated}, but the split was random, so the model was tested on days between those that it "
-                f"fitted. The future may be harder. To test on it, give --split-time {_typed(named[0])}."
+                f"{dated}, but the split was random, so the model was tested on days between those that it fitted. "
+                f"The future may be harder. To test on it, give {named('split_time', candidates[0])}."
             )
     if not model.split and design.target and model.rows >= FEWEST_ROWS and 5 * len(design.names) > model.rows:
         said.append(
             f"With {len(design.names):,} inputs for {model.rows:,} rows, scores on the fitted rows flatter the model. "
-            "--cv 5 tests it on rows that it hasn't seen."
+            f"{named('cv', 5)} tests it on rows that it hasn't seen."
         )
     return said
-
-
-def _typed(name: str) -> str:
-    return f'"{name}"' if " " in name else name

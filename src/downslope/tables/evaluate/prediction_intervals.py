@@ -10,6 +10,7 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.costs import IDENTITY, Loss
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.rows import Rows
 from downslope.rows.counted import sample_repeated
@@ -71,9 +72,11 @@ def calibrate(folds: list[Misses], level: float, loss: Loss, prepared: Prepared)
     rows, design = Misses(*map(np.concatenate, zip(*folds, strict=True))), prepared.design
     n, least = len(rows.actual), _fewest_rows(level)
     if n < least:
-        raise InputError(f"--interval {level:g} needs at least {least:,} rows to calibrate on, and there are {n:,}.")
+        raise InputError(
+            f"{named('interval', level)} needs at least {least:,} rows to calibrate on, and there are {n:,}."
+        )
     if not np.isfinite(rows.values[:, PREDICTION]).all():
-        raise InputError("--interval can't be calibrated: a fold's model predicts values that aren't finite.")
+        raise InputError(f"{named('interval')} can't be calibrated: a fold's model predicts values that aren't finite.")
     interval, dependence = Interval(level, np.zeros(1), np.zeros(1), bounds=_bounds(loss, prepared)), 1.0
     if loss.link != IDENTITY:
         interval = _with_overdispersion(interval, loss, rows)

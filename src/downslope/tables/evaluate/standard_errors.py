@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.models.linear.inference import Covariance, Influence, Sampling, Uncertainty, nested_levels, student
 from downslope.tables.kinds import Fit
@@ -53,12 +54,12 @@ def standard_errors(prepared: Prepared, fit: Fit, seek_influence: bool) -> Stand
     if filled and found.covariance:
         reason = (
             f"filling the gaps of {listing(filled)} biases the coefficients of related columns, so intervals round "
-            "them wouldn't cover. --missing drop gives errors"
+            f"them wouldn't cover. {named('missing', 'drop')} gives errors"
         )
         return StandardErrors(reason, influential=found.influential)
     if (covariance := found.covariance) is None:
         if options.errors != "auto" and fit.descent.succeeded:
-            raise InputError(f"--errors {options.errors} can't be given for this fit: {found.reason}.")
+            raise InputError(f"{named('errors', options.errors)} can't be given for this fit: {found.reason}.")
         return StandardErrors(found.reason)
     if fit.baseline_separates:  # the intercept ran away with that level
         covariance = covariance.among(covariance.places % covariance.shape[1] < covariance.shape[1] - 1)
@@ -83,7 +84,9 @@ def _sampling(prepared: Prepared, groupings: list[_Grouping]) -> Sampling:
     if kind == "serial" and times is None:
         times = np.arange(prepared.rows.n_rows)
     if kind == "serial" and times is not None and not np.ptp(times):
-        raise InputError("--errors serial needs rows from at least two times, and all fitted rows are from one.")
+        raise InputError(
+            f"{named('errors', 'serial')} needs rows from at least two times, and all fitted rows are from one."
+        )
     weighing = filter(None, [design.weights, design.exposure if design.exposure_power else None])
     clusterings = tuple(grouping.groups for grouping in groupings)
     return Sampling(
@@ -136,6 +139,7 @@ def _misfits(found: Uncertainty, prepared: Prepared) -> list[str]:
             said.append(
                 f"The residuals are {np.sqrt(statistic / degrees):.3g} times as large as {prepared.design.sigma.name} "
                 f"says (chi-square {statistic:.4g} on {degrees:,.0f} degrees of freedom). Either the model is wrong, "
-                "or that column and the standard errors are too small. --errors robust goes by the residuals."
+                f"or that column and the standard errors are too small. {named('errors', 'robust')} goes by the "
+                "residuals."
             )
     return said

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.rows import Rows
 from downslope.rows.folds import Folds
@@ -55,7 +56,7 @@ def cross_validate(prepared: Prepared, options: Options, progress: StageProgress
     if not tallies and not misses:
         raise InputError(
             "Cross-validation can score no row: each has a level or a class that its fold didn't fit. If the rows are "
-            "split by a category, leave it out of --features."
+            f"split by a category, leave it out of {named('features')}."
         )
     notes = []
     if n_unscored:

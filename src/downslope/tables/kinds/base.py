@@ -14,6 +14,7 @@ from typing_extensions import TypeVar
 from downslope.arrays import Array, Matrix
 from downslope.costs import Loss, Squared, make_loss
 from downslope.descent import Descent
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.models.linear import LinearModel, PenaltyPath, best_constant, fit_linear
 from downslope.models.linear.inference import Sampling, Uncertainty
@@ -125,11 +126,13 @@ class Kind(ABC, Generic[P]):
     def check_options(self, options: "Options") -> None:
         """Refuses those that have no meaning for it, before any file is read."""
         if options.settings.bounds is not None:
-            raise InputError(f"--bounds limits a linear model's coefficients, and --model {self.name} has none.")
+            raise InputError(
+                f"{named('bounds')} limits a linear model's coefficients, and {named('model', self.name)} has none."
+            )
 
     def check_formula(self, formula: ModelFormula) -> None:
         if not formula.intercept:
-            raise InputError(f"The formula leaves out the intercept, which --model {self.name} can't do.")
+            raise InputError(f"The formula leaves out the intercept, which {named('model', self.name)} can't do.")
 
     def own_terms(self, columns: list[Column]) -> list[Term] | None:
         """None leaves them to the formula, or makes one of each column."""

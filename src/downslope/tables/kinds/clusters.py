@@ -8,6 +8,7 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.costs import Loss
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.models.columns import describe_columns
 from downslope.rows import Block, Rows
@@ -50,12 +51,14 @@ class KMeans(Kind[Any]):  # `Clusters` have no loss, so they are no whole `Predi
 
     def check_options(self, options: "Options") -> None:
         if options.clusters is None:
-            raise InputError("K-means needs the number of clusters, such as --clusters 3, or --clusters auto.")
+            raise InputError(
+                f"K-means needs the number of clusters, such as {named('clusters', 3)}, or {named('clusters', 'auto')}."
+            )
         for name in ("loss", "link", "exposure", "trials"):
             if getattr(options, name) is not None:
-                raise InputError(f"K-means takes no --{name}.")
+                raise InputError(f"K-means takes no {named(name)}.")
         if options.interval:
-            raise InputError("--interval is for a model of a number. K-means predicts none.")
+            raise InputError(f"{named('interval')} is for a model of a number. K-means predicts none.")
         super().check_options(options)
 
     def fit(self, task: Task) -> Fit["Clusters"]:
@@ -171,4 +174,4 @@ def _spelled(values: Array, is_level: bool) -> list[str]:
 
 
 def _left_out(n_more: int, what: str) -> str:
-    return f"--json lists {n_more:,} more {what}." if n_more > 0 else ""
+    return f"{named('json')} lists {n_more:,} more {what}." if n_more > 0 else ""

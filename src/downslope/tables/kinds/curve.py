@@ -9,6 +9,7 @@ import numpy as np
 
 from downslope.arrays import Array, Matrix
 from downslope.costs import Loss, Squared
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.models.curve.model import Curve, CurveModel, raw_of
 from downslope.models.linear.inference import Sampling, Uncertainty
@@ -63,10 +64,13 @@ class UserCurve(Kind[CurveModel]):
 
     def check_options(self, options: "Options") -> None:
         if options.curve is None:
-            raise InputError("--curve 'top*dose/(half + dose)' is a model of its own. Give it, and leave out --model.")
+            raise InputError(
+                f"{named('curve')} 'top*dose/(half + dose)' is a model of its own. Give it, and leave out "
+                f"{named('model')}."
+            )
         for name in ("formula", "features"):
             if getattr(options, name) is not None:
-                raise InputError(f"The curve names its columns. Leave out --{name}.")
+                raise InputError(f"The curve names its columns. Leave out {named(name)}.")
 
     def fit(self, task: Task) -> Fit[CurveModel]:
         from downslope.models.curve.fit import fit_curve
@@ -100,7 +104,7 @@ class UserCurve(Kind[CurveModel]):
             return []
         return [
             f"The data can hardly tell {listing(tied)} apart: a change of one is made up for by another. Their values "
-            "mean little alone. Widen the range of the data, fix one with --bounds, or use a simpler curve."
+            f"mean little alone. Widen the range of the data, fix one with {named('bounds')}, or use a simpler curve."
         ]
 
     def least_squares(self, predictor: CurveModel, design: Design, rows: Rows, settings: Settings) -> CurveModel | None:

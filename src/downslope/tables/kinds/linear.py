@@ -8,6 +8,7 @@ import numpy as np
 
 from downslope.arrays import Array, Matrix
 from downslope.costs import Loss
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.models.linear import LinearModel, fit_and_solution, uncertainty
 from downslope.models.linear.inference import Sampling, Uncertainty
@@ -136,4 +137,6 @@ class SupportVectors(Logistic):
 
     def check_options(self, options: "Options") -> None:
         if options.trials is not None:
-            raise InputError("--trials fits a probability, which an SVM doesn't give. Leave out --model.")
+            raise InputError(
+                f"{named('trials')} fits a probability, which an SVM doesn't give. Leave out {named('model')}."
+            )

@@ -4,13 +4,13 @@ import re
 
 import numpy as np
 
+from downslope.dialect import named
 from downslope.tables.design.selection import Selection
 from downslope.tables.reading.cells.dates import sounds_like_date
 from downslope.tables.reading.notes import ColumnNotes
 from downslope.tables.reading.table import Table
 from downslope.text import count
 
-MAY_BE_A_CODE = "Fitted as a quantity: {}. If it is a code, use --categorical or --ignore."
 NINES = [10.0**digits - 1 for digits in range(2, 10)]
 MISSING_CODES = {-1.0, -9.0, -200.0, -1000.0, -32768.0, 32767.0, 65535.0, 99.9, 999.9, 9999.9, 99.99, -99.9, -999.9}
 MISSING_CODES |= {*NINES, *(-nines for nines in NINES), -99.99, -999.99, -999.25, -888.0, -8888.0, 8888.0}
@@ -52,9 +52,13 @@ def add_cautions(name: str, selection: Selection, notes: ColumnNotes) -> None:
         gap = least - code if code < least else code - most
         apart = most > least and gap > (most - least) * (0.5 if n_coded > 1 or abs(code) > 100 else 3) and gap > 1
         if apart or (code <= -99 and 0 <= least < np.inf):
-            sentence = f"{{}}, far from the other values. If that is a code for missing, add --na={code:.10g}."
+            sentence = f"{{}}, far from the other values. If that is a code for missing, add {named('na', code)}."
             notes.add(sentence, name, f"{name} is {code:.10g} in {count(n_coded, 'row')}")
     if sounds_like_date(name) and "day" not in name.lower() and 20_000 < low < high < 60_000:
         notes.add("Read as numbers: {}. If they are a spreadsheet's dates, they count days since 1899-12-30.", name)
     if re.search(r"(?i)(?<![a-z])(zip|plz|fips|postal|postcode|zipcode|code)(?![a-z])", name):
-        notes.add(MAY_BE_A_CODE, name)
+        note_possible_code(notes, name)
+
+
+def note_possible_code(notes: ColumnNotes, name: str) -> None:
+    notes.add(f"Fitted as a quantity: {{}}. If it is a code, use {named('categorical')} or {named('ignore')}.", name)

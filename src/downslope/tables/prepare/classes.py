@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.models.labels import MOST_CLASSES, check_classes
 from downslope.tables.design.encoding import Label
@@ -29,13 +30,13 @@ def choose_kind(
     classify = _holds_classes(target, options, formula, selection)
     if target.kind == "category" and not classify and "category" in table.profiles[target.name].declared:
         raise InputError(
-            f"The target {target.name} is declared a category, and a linear model predicts a number. For classes, "
-            "use --model logistic. If its labels are quantities, name it in --numeric."
+            f"The target {target.name} is declared a category, and a linear model predicts a number. For classes, use "
+            f"{named('model', 'logistic')}. If its labels are quantities, name it in {named('numeric')}."
         )
     if target.kind == "category" and not classify:
         raise InputError(
-            f"The target {target.name} holds text, such as {quoted(target.levels[0])}, and a linear model predicts "
-            "a number. For classes, use --model logistic."
+            f"The target {target.name} holds text, such as {quoted(target.levels[0])}, and a linear model predicts a "
+            f"number. For classes, use {named('model', 'logistic')}."
         )
     if options.model:
         return options.kind, classify
@@ -80,7 +81,7 @@ def find_classes(table: Table, selection: Selection, name: str, baseline: str | 
         raise InputError(
             f"The target {target.name} has {len(classes):,} different values in {selection.count():,} rows, "
             f"such as {quoted(classes[0])}: too many to be classes."
-            + " For a quantity or a proportion, use --model linear."
+            + f" For a quantity or a proportion, use {named('model', 'linear')}."
             * (target.kind == "number")
         )
     return target, classes
@@ -89,14 +90,16 @@ def find_classes(table: Table, selection: Selection, name: str, baseline: str | 
 def with_positive_last(target: Column, classes: list[Label], positive: object) -> tuple[Column, list[Label]]:
     if len(classes) > 2:
         raise InputError(
-            f"--positive names one of two classes, and {target.name} has {len(classes):,}. Each gets coefficients of "
-            "its own, and the confusion table shows how well each is found."
+            f"{named('positive')} names one of two classes, and {target.name} has {len(classes):,}. Each gets "
+            "coefficients of its own, and the confusion table shows how well each is found."
         )
     matches = [label for label in classes if label == positive or str(label) == str(positive)]
     matches = matches or [label for label in classes if _is_spelled(label, str(positive), target)]
     if len(matches) != 1:
         spelled = listing(map(str, classes))
-        raise InputError(f"--positive must be one of the classes of {target.name}, {spelled}, not {quoted(positive)}.")
+        raise InputError(
+            f"{named('positive')} must be one of the classes of {target.name}, {spelled}, not {quoted(positive)}."
+        )
     if matches[0] == classes[-1]:
         return target, classes
     return replace(target, levels=target.levels[::-1]), classes[::-1]

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import NoReturn
 
 from downslope.costs.formula import Formula
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.models.curve.model import Curve
 from downslope.models.curve.tree import Node
@@ -45,8 +46,8 @@ def _columns_in(formula: Formula, names: Names, given: set[str]) -> dict[str, st
     if loose and len(exact) + len(loose) > 1:
         name, column = next(iter(loose.items()))
         raise InputError(
-            f"In the curve, {name} could be a parameter or the column {column}. For the column write `{column}`. For a "
-            "parameter, choose another name or give it a --start."
+            f"In the curve, {name} could be a parameter or the column {column}. For the column write `{column}`. For "
+            f"a parameter, choose another name or give it a {named('start')}."
         )
     return exact | loose
 
@@ -75,5 +76,5 @@ def _refuse_doubtful_constants(formula: Formula, columns: set[str]) -> None:
 def _refuse_constant(name: str, value: str, spelling: str) -> NoReturn:
     raise InputError(
         f"In the curve, {name} could be a parameter or the number {value}. For a parameter, choose another name or "
-        f"give it a --start. For the number write {spelling}."
+        f"give it a {named('start')}. For the number write {spelling}."
     )

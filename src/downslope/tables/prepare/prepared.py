@@ -10,6 +10,7 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.costs import make_loss
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.rows import Rows
 from downslope.rows.disk import Shelf, gather
@@ -25,9 +26,9 @@ from downslope.tables.design.trials import check_trials
 from downslope.tables.kinds import Kind
 from downslope.tables.options import Options
 from downslope.tables.prepare.cautions import (
-    MAY_BE_A_CODE,
     add_cautions,
     is_saved_index,
+    note_possible_code,
     numbers_the_rows,
     sounds_like_identifier,
 )
@@ -87,7 +88,9 @@ class Prepared:
         used = [column.name for column in self.design.features] + list(self.uses.roles.values())
         self.notes = self.table.notes([*used, *self.labelled.values(), *self.uses.loss_columns]) + self.notes
         if only_read := [name for name in self.uses.loss_columns if name not in used and not self.uses.asked_for]:
-            self.notes.append(f"Read by the loss, and no feature unless --features names it: {listing(only_read)}.")
+            self.notes.append(
+                f"Read by the loss, and no feature unless {named('features')} names it: {listing(only_read)}."
+            )
         self.encode(shelf)
 
     def for_fold(self, fitted: Array, tested: Array) -> "Prepared":
@@ -145,7 +148,7 @@ class Prepared:
             if columns[self.uses.roles["target"]].kind == "category" or (
                 self.uses.formula and self.uses.formula.transformed
             ):
-                raise InputError("With --trials the target is a plain count of successes.")
+                raise InputError(f"With {named('trials')} the target is a plain count of successes.")
             check_trials(self.selection, self.uses.roles["target"], trials)
 
     def _useful_features(self) -> list[str]:
@@ -181,7 +184,7 @@ class Prepared:
             if numbers_the_rows(name, selection):
                 reason = IDENTIFIER
             elif not unnamed:
-                self.table.column_notes.add(MAY_BE_A_CODE, name)
+                note_possible_code(self.table.column_notes, name)
         if reason is None and is_saved_index(name, self.table, selection):
             reason = SAVED_INDEX
         if unnamed and 2 * selection.count_missing([name])[name] > selection.count():
@@ -200,7 +203,8 @@ class Prepared:
         if 2 * n_incomplete > n_usable:
             raise InputError(
                 f"Dropping the rows with a missing value would lose {n_incomplete:,} of {n_usable:,}. Values are "
-                f"missing in {columns}. Fill them with --missing fill, or leave columns out with --ignore.{taken}"
+                f"missing in {columns}. Fill them with {named('missing', 'fill')}, or leave columns out with "
+                f"{named('ignore')}.{taken}"
             )
         n_dropped += n_incomplete
         if n_dropped:
@@ -217,7 +221,7 @@ class Prepared:
             return ""
         said = f" Taken as missing: {listing((name + spellings for name, spellings in spelled.items()), 30)}."
         if any(self.table.columns[name].kind == "category" for name in spelled):
-            said += " In a category, --exact-levels makes that a level."
+            said += f" In a category, {named('exact_levels')} makes that a level."
         return said
 
     def _hold_out(self, classify: bool) -> None:
@@ -240,7 +244,7 @@ class Prepared:
         else:
             selection.hold_out(fraction, by, seed)
         if not selection.count(HELD_OUT):
-            raise InputError(f"--test-fraction {fraction:g} of {count(selection.count(), 'row')} holds out none.")
+            raise InputError(f"{named('test_fraction', fraction)} of {count(selection.count(), 'row')} holds out none.")
 
     def _classes(self) -> tuple[Column, list[Label]]:
         name = self.uses.roles["target"]
@@ -343,7 +347,9 @@ class Prepared:
             raise InputError(" ".join(["No column is left to fit with.", *notes]))
         self.notes += notes
         if set(self.left_out[IDENTIFIER]) & set(self.uses.asked_for):
-            self.notes.append("To fit a column of nearly all different texts anyway, name it in --categorical.")
+            self.notes.append(
+                f"To fit a column of nearly all different texts anyway, name it in {named('categorical')}."
+            )
         return columns, terms
 
     def _suits_sparse(self, design: Design) -> bool:
@@ -372,12 +378,12 @@ class Prepared:
         if not self.options.interval:
             return {}
         dates = (column.name for column in features if column.kind == "date")
-        named = {
+        given = {
             "trials": self.uses.roles.get("trials"),
             "weights": self.uses.roles.get("weights", self.uses.roles.get("sigma")),
             "time": self.labelled.get("split_time") or next(dates, None),
         }
-        return {role: self.table.columns[name] for role, name in named.items() if name}
+        return {role: self.table.columns[name] for role, name in given.items() if name}
 
     def _transformed(self) -> Target | None:
         if self.uses.formula is None or self.uses.formula.transformed is None or "target" not in self.uses.roles:
@@ -398,8 +404,8 @@ class Prepared:
         encoder, selection = Encoder(self.design, self.table, n_jobs), self.selection
         scored = np.concatenate(selection.ask_each_shard(can_be_scored, encoder)) if self.split_counts else None
         self.n_unscored = selection.move(encoder.has_unseen_level, among=HELD_OUT) if selection.count(HELD_OUT) else 0
-        named = self.labelled | {role: name for role, name in self.uses.roles.items() if role == "counts"}
-        self.labels = {purpose: selection.all_values(name) for purpose, name in named.items()}
+        given = self.labelled | {role: name for role, name in self.uses.roles.items() if role == "counts"}
+        self.labels = {purpose: selection.all_values(name) for purpose, name in given.items()}
         if self.options.needs_time and self.time:
             self.labels["time"] = times_of(selection, self.time)
         elif self.options.needs_time and self._dates:

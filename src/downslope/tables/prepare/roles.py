@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.tables.design.selection import Selection
 from downslope.tables.reading.columns import EMPTY, KINDS, Column
@@ -21,7 +22,9 @@ def check_roles(
     for purpose, name in labelled.items():
         kind = columns[name].kind
         if purpose == "split_time" and kind not in ("number", "date"):
-            raise InputError(f"--split-time needs dates or numbers, whose order is known, and {name} has neither.")
+            raise InputError(
+                f"{named('split_time')} needs dates or numbers, whose order is known, and {name} has neither."
+            )
         if kind not in KINDS:
             raise InputError(f"{name} is {kind}, so it can't say which rows belong together.")
     if weights := roles.get("weights"):
@@ -30,7 +33,9 @@ def check_roles(
         selection.refuse(sigma, lambda values: values <= 0, "a measurement error must be above 0")
     if counts := roles.get("counts"):
         selection.refuse(counts, lambda values: values < 0, "a count can't be negative")
-        selection.refuse(counts, lambda values: values % 1 > 0, "--counts takes whole numbers: use --weights")
+        selection.refuse(
+            counts, lambda values: values % 1 > 0, f"{named('counts')} takes whole numbers: use {named('weights')}"
+        )
     if exposure := roles.get("exposure"):
         selection.refuse(exposure, lambda values: values <= 0, "an exposure must be above 0")
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from downslope.costs import columns_of
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.models.curve.model import Curve
 from downslope.tables.design.encoding import ROLES
@@ -42,7 +43,7 @@ class Uses:
         categorical = [*names.find_all(options.categorical), *self.baselines]
         numeric = names.find_all(options.numeric)
         if both := [name for name in numeric if name in categorical]:
-            raise InputError(f"--numeric and --categorical both name {both[0]}.")
+            raise InputError(f"{named('numeric')} and {named('categorical')} both name {both[0]}.")
         quantities = [*self.roles.values(), *self.loss_columns]
         clocks = []
         if self.formula:
@@ -85,7 +86,9 @@ def find_uses(names: Names, options: Options) -> Uses:
 
     target = roles.get("target")
     if target is None and options.kind.has_target:
-        raise InputError(f"Name the column to predict with --target. The columns are {listing(names.all, 12)}.")
+        raise InputError(
+            f"Name the column to predict with {named('target')}. The columns are {listing(names.all, 12)}."
+        )
     if target in [*asked_for, *(name for role, name in roles.items() if role != "target")]:
         raise InputError(f"{target} is the target, so it can't also help to predict it.")
     if target and not options.kind.has_target:
@@ -118,7 +121,7 @@ def _formula(
 ) -> ModelFormula:
     formula = read_formula(text, names, target, taken.union(ignored))
     if both := [name for name in formula.named if name in ignored]:
-        raise InputError(f"--formula and --ignore both name {both[0]}.")
+        raise InputError(f"{named('formula')} and {named('ignore')} both name {both[0]}.")
     options.kind.check_formula(formula)
     return replace(formula, intercept=formula.intercept and bool(options.settings.fit_intercept))
 

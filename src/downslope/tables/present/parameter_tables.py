@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.dialect import named
 from downslope.tables.design.encoding import Design
 from downslope.tables.design.terms import Spline
 from downslope.tables.fitted import FittedModel
@@ -126,7 +127,7 @@ def _penalty(model: FittedModel, estimates: Array) -> str:
 def _remarks(model: FittedModel, estimates: Array) -> list[str]:
     features, said, thing = model.design.features, [], "term" if model.design.formula else "column"
     if (more := len(estimates) - MOST_CLASSES_SHOWN) > 0:
-        said.append(f"--json lists {more:,} more classes.")
+        said.append(f"{named('json')} lists {more:,} more classes.")
     if model.classes and len(model.classes) == 2:
         said.append(f"A positive coefficient favours {quoted(model.classes[1])} over {quoted(model.classes[0])}.")
     if model.ratio_name:
@@ -145,7 +146,7 @@ def _remarks(model: FittedModel, estimates: Array) -> list[str]:
     if any(len(term.factors) > 1 for term in model.design.terms):
         said.append("Beside a product a:b, a's own coefficient is its effect where b is 0, or at b's baseline.")
     if any(isinstance(factor, Spline) for factor in model.design.factors):
-        said.append("A spline's coefficients make one curve, which --report draws.")
+        said.append(f"A spline's coefficients make one curve, which {named('report')} draws.")
     if baselines := model.design.baseline_names:
         said.append(f"Levels are measured against {listing(baselines, 20)}.")
     if dates := [column.name for column in features if column.kind == "date" and column.name in model.design.names]:

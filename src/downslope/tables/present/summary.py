@@ -3,6 +3,7 @@
 import textwrap
 
 from downslope.arrays import Array
+from downslope.dialect import named
 from downslope.tables.fitted import FittedModel
 from downslope.tables.present import description
 from downslope.tables.present.sections import MANY_LINES, Section
@@ -56,4 +57,6 @@ def _aligned(section: Section) -> list[str]:
     for place, share in enumerate(section.bars, 1):
         lines[place] += "   " + "#" * round(20 * share)
     more = max(section.n_lines + 1, len(section.table)) - len(shown) if shown else 0
-    return ["  " + line.rstrip() for line in lines + [f"and {more:,} more; --json lists them all"] * bool(more)]
+    return [
+        "  " + line.rstrip() for line in lines + [f"and {more:,} more; {named('json')} lists them all"] * bool(more)
+    ]

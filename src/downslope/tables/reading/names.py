@@ -6,6 +6,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.tables.files.limits import MAX_COLUMNS
 from downslope.tables.reading.origin import Origin
@@ -70,7 +71,7 @@ class Names:
             message += f" Did you mean {quoted(self.by_key[nearest[0]][0])}?"
         message += f" Its columns are {listing(self.all, most=12)}."
         if not self.origin.has_header:
-            message += " No header was found: if there is one, give its line with --header-row."
+            message += f" No header was found: if there is one, give its line with {named('header_row')}."
         raise InputError(message)
 
     def find_all(self, typed: object) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Container
 
+from downslope.dialect import named
 from downslope.tables.reading.origin import MOST_SHOWN, Origin
 from downslope.text import count, listing, quoted, spans
 
@@ -28,7 +29,9 @@ def notes_of(origins: list[Origin]) -> list[str]:
     notes = list(dict.fromkeys(note for origin in origins for note in origin.notes))
     for encoding in dict.fromkeys(origin.encoding for origin in origins if origin.encoding):
         files = listing((origin.title for origin in origins if origin.encoding == encoding), MOST_SHOWN)
-        notes.append(f"Read {files} as {encoding}, since it is not UTF-8. If letters look wrong, give --encoding.")
+        notes.append(
+            f"Read {files} as {encoding}, since it is not UTF-8. If letters look wrong, give {named('encoding')}."
+        )
     for template in dict.fromkeys(template for origin in origins for template in origin.noted_rows):
         notes.append(_rows_note(template, [origin for origin in origins if template in origin.noted_rows]))
     if pooled := [origin for origin in origins if len(origin.table_starts) > 1]:
@@ -61,5 +64,5 @@ def _pooled_note(origin: Origin) -> str:
         tables.append(f"{quoted(start.title)} on {lines}" if start.title else lines)
     return (
         f"Pooled {len(tables):,} tables with the same header: {listing(tables, longest=200)}. If they are not alike, "
-        f"{origin.option('--skip-lines', [f'{starts[1].line}-'])} keeps the first alone."
+        f"{origin.option('skip_lines', [f'{starts[1].line}-'])} keeps the first alone."
     )

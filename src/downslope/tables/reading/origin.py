@@ -1,11 +1,11 @@
 """Where rows come from: a file, a sheet or a data frame, and what reading it brought to light."""
 
-import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from downslope.arrays import Array
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.options.reading import Lines
 from downslope.text import quoted, spans
@@ -69,16 +69,16 @@ class Origin:
     def place(self, line: int) -> str:
         return f"{self.counts_in} {line} of {self.title}"
 
-    def option(self, flag: str, ranges: Iterable[object]) -> str:
+    def option(self, name: str, ranges: Iterable[object]) -> str:
         """The option that means these lines of this file."""
         prefix = f"{self.name}:" if self.one_of_many else ""
-        return f"{flag} " + shlex.quote(",".join(f"{prefix}{each}" for each in ranges))
+        return named(name, ",".join(f"{prefix}{each}" for each in ranges))
 
     def skip_or_keep_error(self, template: str, lines: Sequence[int]) -> InputError:
         """Asks whether these lines are data. `template` has {} where the first line goes."""
         finding = template.replace("{}", self.place(lines[0]), 1)
-        skip = self.option("--skip-lines", spans(lines))
-        keep = self.option("--keep-lines", spans(lines))
+        skip = self.option("skip_lines", spans(lines))
+        keep = self.option("keep_lines", spans(lines))
         if len(lines) == 1:
             return InputError(f"{finding} Give {skip} to leave that out, or {keep} to fit it.")
         return InputError(f"{finding} Give {skip} to leave those {len(lines):,} rows out, or {keep} to fit them.")
@@ -86,7 +86,8 @@ class Origin:
     def unclosed_quote_error(self, line: int) -> InputError:
         return InputError(
             f"A quote opens on {self.place(line)} and is never closed. Close it, or leave the line out with "
-            f"{self.option('--skip-lines', [line])}. If the header is further down, give its line with --header-row."
+            f"{self.option('skip_lines', [line])}. If the header is further down, give its line with "
+            f"{named('header_row')}."
         )
 
     def note_rows(self, template: str, lines: Array | Sequence[int], texts: Iterable[str] = ()) -> None:

@@ -1,8 +1,8 @@
 """Stray cells: those that can't be read as what their column holds."""
 
-import shlex
 from typing import NamedTuple
 
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.tables.reading.cells.dates import ORDERS
 from downslope.tables.reading.cells.numbers import flags_in
@@ -35,13 +35,13 @@ def stray_error(strays: Strays, column: Column, flags: set[str], is_fitted: bool
     if strays.n_cells > 1:
         finding += f" (and {count(strays.n_cells - 1, 'more such cell')})"
     if column.kind == "number" and flags_in([cell]):
-        typed = shlex.quote(",".join(sorted({*column.flags, *flags})[:MOST_FLAGS]))
-        ways = [f"--flags {typed} to keep such numbers without their flags"]
+        typed = ",".join(sorted({*column.flags, *flags})[:MOST_FLAGS])
+        ways = [f"{named('flags', typed)} to keep such numbers without their flags"]
     else:
-        ways = [f"--na {quoted(cell)} if it means a missing value"]
+        ways = [f"{named('na', cell)} if it means a missing value"]
     if not is_fitted:
-        ways += ["--categorical if the column is a category", "--ignore to drop it"]
-    skip = strays.origin.option("--skip-lines", [strays.line])
+        ways += [f"{named('categorical')} if the column is a category", f"{named('ignore')} to drop it"]
+    skip = strays.origin.option("skip_lines", [strays.line])
     return InputError(f"{finding}. Give {', '.join(ways)}, or {skip} if the row is not data.")
 
 

@@ -7,6 +7,7 @@ from numbers import Real
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.models.labels import choose_classes
 from downslope.tables.design.encoding import Label
@@ -21,7 +22,9 @@ def read_costs(given: object) -> dict[str, float] | None:
         return None
     costs = _typed_costs(given) if isinstance(given, str) else given
     if not isinstance(costs, Mapping) or not all(map(_is_cost, costs.values())):
-        raise InputError(f"--mistake-costs gives each class a cost above 0, as in yes=10,no=1, not {quoted(given)}.")
+        raise InputError(
+            f"{named('mistake_costs')} gives each class a cost above 0, as in yes=10,no=1, not {quoted(given)}."
+        )
     return {str(name): float(cost) for name, cost in costs.items()}
 
 
@@ -54,7 +57,7 @@ def costs_by_class(
         found = found or [i for i, label in enumerate(classes) if _means(typed, label)]
         if len(found) != 1:
             known = listing(map(quoted, classes))
-            raise InputError(f"--mistake-costs names {quoted(typed)}, but the classes are {known}.")
+            raise InputError(f"{named('mistake_costs')} names {quoted(typed)}, but the classes are {known}.")
         costs[found[0]] = cost
     return costs if among is None else costs[[classes.index(label) for label in among]]
 

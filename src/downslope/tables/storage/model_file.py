@@ -6,6 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.options.table import FilePath
 from downslope.tables.files.limits import MAX_MODEL_FILE
@@ -79,7 +80,8 @@ def _parsed(path: FilePath) -> Content:
 def _check_format(content: Content, path: FilePath) -> None:
     if content.get("format") != FORMAT:
         raise InputError(
-            f"{path} is not a downslope model file: it lacks their `format`. `downslope fit --save` writes one."
+            f"{path} is not a downslope model file: it lacks their `format`. `downslope fit {named('save')}` writes "
+            "one."
         )
     version = content.get("version")
     if isinstance(version, int | float) and version > VERSION:

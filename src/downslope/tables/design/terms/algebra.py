@@ -6,21 +6,13 @@ from operator import or_
 from typing import NoReturn
 
 from downslope.costs.parsing import DEEPEST
+from downslope.dialect import named
 from downslope.tables.design.terms.tokens import Token, refuse
 from downslope.tables.files.limits import MAX_FACTORS, MAX_PRODUCTS
 
 MOST_WORK = 1_000_000  # terms handled on the way
 Terms = dict[int, None]  # an ordered set
 
-_HINTS = {
-    "|": "random effects aren't supported. Add the group as a category, or use --errors cluster:COLUMN",
-    "`": "this backtick is never closed",
-    ",": "join terms with +",
-    ")": "this bracket closes none",
-    "": "it ends too soon",
-    **dict.fromkeys("'\"", "put backticks round an awkward name, as in `floor area`"),
-    **dict.fromkeys(["<", ">", "<=", ">=", "==", "!="], "put a comparison inside I(), as in I(age > 40)"),
-}
 _REMOVES_NOTHING = (
     "a minus removes a term, and this one isn't in the model. For a difference write I(a - b), and put backticks round "
     "a name with a hyphen"
@@ -69,7 +61,7 @@ class Algebra:
 
     def _refuse_sign(self) -> NoReturn:
         usual = "a column or a term belongs here. Put backticks round an awkward name, as in `size (m2)`"
-        refuse(self.text, self._next, _HINTS.get(self._next.text, usual))
+        refuse(self.text, self._next, _hints().get(self._next.text, usual))
 
     def _refuse_size(self) -> NoReturn:
         refuse(self.text, self.tokens[0], f"it makes too many terms. The limit is {MAX_PRODUCTS:,} products")
@@ -221,3 +213,17 @@ def baselines_of(terms: list[int], categories: int, intercept: bool) -> Iterator
         )
         yield dropping, bool(own and spanned and not dropping)
         spanned.add(own)
+
+
+def _hints() -> dict[str, str]:
+    """What a sign in the wrong place most likely means."""
+    return {
+        "|": f"random effects aren't supported. Add the group as a category, or use "
+        f"{named('errors', 'cluster:COLUMN')}",
+        "`": "this backtick is never closed",
+        ",": "join terms with +",
+        ")": "this bracket closes none",
+        "": "it ends too soon",
+        **dict.fromkeys("'\"", "put backticks round an awkward name, as in `floor area`"),
+        **dict.fromkeys(["<", ">", "<=", ">=", "==", "!="], "put a comparison inside I(), as in I(age > 40)"),
+    }

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.tables.design.selection import Selection
 from downslope.tables.design.terms import Cells, DatePart, Levels, Product, Quantity, Term, Transform
@@ -23,7 +24,9 @@ def check_kinds(formula: ModelFormula, columns: dict[str, Column]) -> None:
             if column.kind not in (["date"] if dated else ["number", "date", "boolean"]):
                 held = {"category": f"is a category, with levels such as {quoted([*column.levels, ''][0])}"}
                 what = held.get(column.kind, f"holds {KINDS[column.kind]}" if column.kind in KINDS else None)
-                advice = " If its cells are numbers, name it in --numeric." * (column.kind == "category" and not dated)
+                advice = f" If its cells are numbers, name it in {named('numeric')}." * (
+                    column.kind == "category" and not dated
+                )
                 raise InputError(
                     f"{factor.label} needs {'dates' if dated else 'numbers'}, and {column.name} "
                     f"{what or 'is ' + column.kind}.{advice}"
@@ -61,7 +64,9 @@ def refuse_undefined(formula: ModelFormula, selection: Selection) -> None:
             undone = ", or can't be undone," * (isinstance(transform, Target) and transform.folds)
             raise InputError(
                 f"{transform.label} is undefined{undone} {faults[0][1]}{more}. Change the formula, or leave out such "
-                "rows with --skip-lines or --na." + " log1p(x) allows 0." * ("log(" in transform.label)
+                f"rows with {named('skip_lines')} or {named('na')}."
+                + " log1p(x) allows 0."
+                * ("log(" in transform.label)
             )
 
 

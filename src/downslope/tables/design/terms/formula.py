@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.tables.design.terms import DatePart, Number, Quantity, Transform
 from downslope.tables.design.terms.algebra import Algebra, end_of_factor, factors_of
@@ -16,17 +17,6 @@ from downslope.tables.files.limits import MAX_SPLINE
 from downslope.tables.reading.names import Names, name_key
 
 AS_CATEGORY = ("C", "factor", "as.factor")
-_INSTEAD = {
-    "offset": "for offset(log(x)), use --exposure x",
-    "cbind": "for successes out of trials, use --trials",
-    "poly": "write x + I(x**2), or spline(x)",
-    "ifelse": "write where(condition, a, b)",
-    "relevel": "choose the first level with --baseline",
-    "Q": "put backticks round an awkward name",
-    **dict.fromkeys(["scale", "center", "standardize"], "columns need no scaling. For other units, write I(x/1000)"),
-    **dict.fromkeys(["ns", "bs", "s", "cr", "rcs"], "write spline(x), or spline(x, 8) for 8 coefficients"),
-    **dict.fromkeys([*AS_CATEGORY, "spline"], "it makes several columns, so it can't stand inside a function"),
-}
 
 
 @dataclass(frozen=True)
@@ -138,7 +128,10 @@ class _Reader:
         factor = self._factor(tokens) if quantity is None else Factor(quantity.label, key, quantity)
         is_number = isinstance(factor.of, Transform) and not (factor.as_levels or factor.spline_size)
         if not factor.column and not (is_number and len(factor.of.inputs) == 1):
-            cause = "the target is one column, or a function of one such as log(price). For a rate, use --exposure"
+            cause = (
+                "the target is one column, or a function of one such as log(price). For a rate, use "
+                f"{named('exposure')}"
+            )
             refuse(self.text, tokens[0], cause)
         return factor
 
@@ -167,7 +160,11 @@ class _Reader:
         if not inner:
             refuse(self.text, tokens[0], f"{function}() needs a column")
         if commas := _commas(inner):
-            refuse(self.text, inner[commas[0]], f"{function}() takes one column. Choose a first level with --baseline")
+            refuse(
+                self.text,
+                inner[commas[0]],
+                f"{function}() takes one column. Choose a first level with {named('baseline')}",
+            )
         return Factor(label, *self._quantity(inner, self._label(inner)), as_levels=not size, spline_size=size)
 
     def _spline_arguments(self, tokens: list[Token]) -> tuple[list[Token], int]:
@@ -193,8 +190,8 @@ class _Reader:
                 word = f"`{argument.label}`"
                 arguments[word] = argument
                 typed = variables.setdefault(word, _variable(argument.label, variables))
-            elif token.kind == "function" and token.text in _INSTEAD:
-                refuse(self.text, token, f"{token.text}() isn't allowed here: {_INSTEAD[token.text]}")
+            elif token.kind == "function" and token.text in _replacements():
+                refuse(self.text, token, f"{token.text}() isn't allowed here: {_replacements()[token.text]}")
             elif token.text in ("'", '"'):
                 refuse(self.text, token, "arithmetic is on numbers only. A category is a term by itself")
             words.append(word.replace("^", "**"))
@@ -235,3 +232,20 @@ def _variable(label: str, taken: dict[str, str]) -> str:
     while keyword.iskeyword(variable) or variable in ("pi", "e") or variable in taken.values():
         variable += "_"
     return variable
+
+
+def _replacements() -> dict[str, str]:
+    """What to write in place of a function that other formula languages have."""
+    return {
+        "offset": f"for offset(log(x)), use {named('exposure', 'x')}",
+        "cbind": f"for successes out of trials, use {named('trials')}",
+        "poly": "write x + I(x**2), or spline(x)",
+        "ifelse": "write where(condition, a, b)",
+        "relevel": f"choose the first level with {named('baseline')}",
+        "Q": "put backticks round an awkward name",
+        **dict.fromkeys(
+            ["scale", "center", "standardize"], "columns need no scaling. For other units, write I(x/1000)"
+        ),
+        **dict.fromkeys(["ns", "bs", "s", "cr", "rcs"], "write spline(x), or spline(x, 8) for 8 coefficients"),
+        **dict.fromkeys([*AS_CATEGORY, "spline"], "it makes several columns, so it can't stand inside a function"),
+    }

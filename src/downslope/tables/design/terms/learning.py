@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from downslope.arrays import Array
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.tables.design.selection import Selection
 from downslope.tables.design.terms import Category, Cells, Levels, Number, Product, Spline, Term, Transform
@@ -133,7 +134,9 @@ def _filled(values: Array, fill: float | None) -> Array:
 
 def _defined(factor: Factor, cells: Cells) -> Array:
     if not np.isfinite(values := factor.of.values(cells)).all():  # all other rows have been checked
-        raise InputError(f"{factor.of.label} is undefined where a missing value is filled. Use --missing drop.")
+        raise InputError(
+            f"{factor.of.label} is undefined where a missing value is filled. Use {named('missing', 'drop')}."
+        )
     return values
 
 
@@ -145,7 +148,7 @@ def _within_limit(factor: Factor, levels: Array) -> Array:
 
 def _starting_with(term: Term, typed: str) -> Term:
     if not isinstance(term, Levels):
-        raise InputError(f"--baseline can't name {term.label}. For a category, name its column.")
+        raise InputError(f"{named('baseline')} can't name {term.label}. For a category, name its column.")
     keys = list(map(name_key, term.levels))
     if name_key(typed) not in keys:
         raise InputError(f"{term.label} has no level {quoted(typed)}. It has {listing(term.levels, 12)}.")

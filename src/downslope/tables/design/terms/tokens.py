@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple, NoReturn
 
 from downslope.costs.parsing import LONGEST
+from downslope.dialect import named
 from downslope.errors import InputError
 
 _TOKEN = re.compile(
@@ -33,7 +34,7 @@ class Token(NamedTuple):
 
 def tokens_of(text: str) -> list[Token]:
     if not isinstance(text, str):
-        raise InputError(f"--formula is text such as 'price ~ area + town', not a {type(text).__name__}.")
+        raise InputError(f"{named('formula')} is text such as 'price ~ area + town', not a {type(text).__name__}.")
     if len(text) > LONGEST:
         raise InputError(f"The formula has {len(text):,} characters, and the limit is {LONGEST:,}.")
     tokens = [Token(found.lastgroup or "", found[0], found.start()) for found in _TOKEN.finditer(text)]

@@ -9,6 +9,7 @@ import numpy as np
 
 from downslope.arrays import Array, Matrix
 from downslope.costs import Loss
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.models.additive.axes import Axis
 from downslope.models.additive.grids import Grids
@@ -88,25 +89,26 @@ class Additive(Kind[AdditiveModel]):
             return AdditiveModel(grids, self.heights, self.intercept, loss, self.shares, self.errors, self.slopes)
 
     def check_options(self, options: "Options") -> None:
-        check_count("--pairs", options.pairs, least=0)
+        check_count(named("pairs"), options.pairs, least=0)
         settings = options.settings
         if settings.l1 or settings.l2 is not None or settings.bounds is not None or options.baseline:
             raise InputError(
-                "--model additive chooses its own penalties, and measures each effect from the average. Leave out "
-                "--l1, --l2, --bounds and --baseline."
+                f"{named('model', 'additive')} chooses its own penalties, and measures each effect from the average. "
+                f"Leave out {named('l1')}, {named('l2')}, {named('bounds')} and {named('baseline')}."
             )
         if not settings.automatic or settings.start is not None or not settings.fit_intercept:
             raise InputError(
-                "--model additive has an intercept, and chooses its own start and steps. Leave out --optimizer, "
-                "--learning-rate, --batch-size, --start and --no-intercept."
+                f"{named('model', 'additive')} has an intercept, and chooses its own start and steps. Leave out "
+                f"{named('optimizer')}, {named('learning_rate')}, {named('batch_size')}, {named('start')} and "
+                f"{named('fit_intercept')}."
             )
 
     def check_formula(self, formula: ModelFormula) -> None:
         """It may transform the target, and list columns."""
         if not formula.intercept or not all(len(term) == 1 and term[0].column for term in formula.terms):
             raise InputError(
-                "--model additive finds its own curves and pairs, so its formula only lists columns, as in "
-                "'log(price) ~ area + town'."
+                f"{named('model', 'additive')} finds its own curves and pairs, so its formula only lists columns, as "
+                "in 'log(price) ~ area + town'."
             )
 
     def own_terms(self, columns: list[Column]) -> list[Term]:

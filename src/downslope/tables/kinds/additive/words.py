@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.dialect import named
 from downslope.models.additive.axes import Axis
 from downslope.models.additive.model import AdditiveModel
 from downslope.tables.design.encoding import Design
@@ -58,7 +59,7 @@ def section(model: FittedModel[AdditiveModel]) -> Section:
     scale = f"the {model.link} of {scale}" if model.link and not model.classes else scale
     remarks = [f"A term's size is the standard deviation of what it adds to {scale}."]
     if len(terms) > MOST_SHOWN:
-        remarks.append(f"--json lists {count(len(terms) - MOST_SHOWN, 'smaller term')}.")
+        remarks.append(f"{named('json')} lists {count(len(terms) - MOST_SHOWN, 'smaller term')}.")
     if flat := [column.name for column in design.features if column.name not in used]:
         remarks.append(f"Flat, with no effect that the rows can show: {listing(flat, 12)}.")
     return Section("Terms", table=table, ends_in_text=True, remark=" ".join(remarks))

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.tables.reading.cells.dates import FIRST_YEAR, ORDERS
 from downslope.tables.reading.cells.numbers import DAYS, is_symbol, read_digits, split_units
@@ -39,12 +40,13 @@ def _decimal_mark(
         model = f" The model's own table had {quoted(known.decimal)}." if known and known.decimal else ""
         raise InputError(
             f"{name} holds {quoted(ambiguity.cell)} on {ambiguity.place}, and nothing shows whether that mark "
-            f"separates decimals or thousands.{model} Give the decimal mark: --decimal , or --decimal ."
+            f"separates decimals or thousands.{model} Give the decimal mark: {named('decimal', ',')} or "
+            f"{named('decimal', '.')}"
         )
     if decimal == "," or "," in ambiguity.cell:
         digits, _ = split_units(pl.Series([ambiguity.cell]))
         value = read_digits(digits, decimal)[0]
-        template = f"Read {{}}. If that is wrong, give --decimal {',' if decimal == '.' else '.'}"
+        template = f"Read {{}}. If that is wrong, give {named('decimal', ',' if decimal == '.' else '.')}"
         notes.add(template, name, f"{quoted(ambiguity.cell)} in {name} as {value:.12g}")
     return decimal
 
@@ -82,11 +84,13 @@ def _percent_scales(profile: Profile, known: Column | None, origin: Origin, note
         return 1, 1
     if unsigned_form is None and may_be_fractions:
         raise InputError(
-            f"{name} has a percent sign {where}. Give --percent fraction if 0.5 without the sign means 50%, or "
-            "--percent points if it means 0.5%."
+            f"{name} has a percent sign {where}. Give {named('percent', 'fraction')} if 0.5 without the sign means "
+            f"50%, or {named('percent', 'points')} if it means 0.5%."
         )
     if unsigned_form is None:
-        notes.add("With or without its percent sign, 41.9% counts as 41.9 in {}. --percent changes that.", name)
+        notes.add(
+            f"With or without its percent sign, 41.9% counts as 41.9 in {{}}. {named('percent')} changes that.", name
+        )
     return scales_of_fractions if unsigned_form == "fraction" else (1, 1)
 
 
@@ -96,8 +100,8 @@ def as_date(profile: Profile, known: Column | None, notes: ColumnNotes) -> Colum
     if first_year is None and (ambiguity := profile.ambiguous_century.get(order or "dmy")):
         raise InputError(
             f"{profile.name} holds {quoted(ambiguity.cell)} on {ambiguity.place}, whose year may lie in either "
-            "century. Give the earliest year that two digits can mean: --first-year 1930 for the past, or "
-            f"--first-year {FIRST_YEAR}."
+            f"century. Give the earliest year that two digits can mean: {named('first_year', 1930)} for the past, or "
+            f"{named('first_year', FIRST_YEAR)}."
         )
     return Column(profile.name, "date", date_order=order, first_year=first_year)
 
@@ -123,7 +127,7 @@ def _date_order(profile: Profile, known: Column | None, notes: ColumnNotes) -> s
         raise InputError(
             f"{profile.name} holds {quoted(ambiguity.cell)} on {ambiguity.place}, and no date in the column shows "
             f"whether the {' or the '.join(ORDERS[order] for order in orders)} comes first. "
-            f"Give {' or '.join(f'--date-order {order}' for order in orders)}."
+            f"Give {' or '.join(named('date_order', order) for order in orders)}."
         )
     notes.add(f"Read {{}} with the {ORDERS[fitted_order]} first, as when the model was fitted.", profile.name)
     return fitted_order

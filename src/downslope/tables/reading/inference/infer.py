@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import cached_property
 
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.tables.reading.cells.dtypes import as_text
 from downslope.tables.reading.cells.words import in_order
@@ -82,7 +83,7 @@ class _Inference:
         if known:
             return replace(known, exact=known.exact or exact)
         if not _given_kind(profile, request) and _is_code(profile, request):
-            notes.add("Read as codes, for their leading zeros: {}. --numeric makes them numbers.", name)
+            notes.add(f"Read as codes, for their leading zeros: {{}}. {named('numeric')} makes them numbers.", name)
         if profile.declared == {"category"} and len(profile.declared_levels) == 1:
             (levels,) = profile.declared_levels
             return as_declared(name, list(levels), exact)
@@ -93,8 +94,11 @@ class _Inference:
         na = self.scan.source.reading.missing_marks
         column = as_category(name, tally, na, notes, asked=asked, is_target=name == request.target)
         if len(profile.some_numbers[""]) > 1 and len(profile.some_words) == 1 and profile.kind() == "category":
-            word = quoted(min(profile.some_words).strip())
-            notes.add(f"Read as a category, most of it {word}: {{}}. If that means missing, add --na {word}.", name)
+            word = min(profile.some_words).strip()
+            notes.add(
+                f"Read as a category, most of it {quoted(word)}: {{}}. If that means missing, add {named('na', word)}.",
+                name,
+            )
         return column
 
     def _usual_decimal(self, profile: Profile, known: Column | None) -> str | None:

@@ -8,6 +8,7 @@ from itertools import compress
 
 import polars as pl
 
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.tables.files.limits import MAX_LEVELS
 from downslope.tables.reading.cells.words import NO_LEVEL, TRUTH, WORD, as_whole, in_order, is_missing, level_key, tidy
@@ -15,7 +16,6 @@ from downslope.tables.reading.columns import EMPTY, FREE_TEXT, IDENTIFIER, Colum
 from downslope.tables.reading.notes import ColumnNotes
 from downslope.text import quoted
 
-MERGED = "Took several spellings as one level: {}. --exact-levels keeps them apart."
 APART = "Kept these codes apart, though only letter case or spaces differ: {}."
 MOST_LEVELS_PER_CELL = 0.6  # of a category; an identifier has more
 MOST_PHRASES_PER_CELL = 0.2  # and so has free text
@@ -39,8 +39,8 @@ def as_declared(name: str, levels: list[str], exact: bool = False) -> Column:
     """These levels, in this order, none of them merged."""
     if len(levels) > MAX_LEVELS:
         raise InputError(
-            f"{name} has more than {MAX_LEVELS:,} different values, which is the limit for a category. "
-            "Leave it out with --ignore."
+            f"{name} has more than {MAX_LEVELS:,} different values, which is the limit for a category. Leave it out "
+            f"with {named('ignore')}."
         )
     return Column(name, "category" if len(levels) else EMPTY, levels=levels, exact=exact)
 
@@ -59,7 +59,8 @@ def as_category(
     if len(set(keys)) < len(keys):
         merged = _groups(spellings, shortest_word)
         levels = [group[0] for group in merged]
-        _note_groups(notes, MERGED, name, merged)
+        note = f"Took several spellings as one level: {{}}. {named('exact_levels')} keeps them apart."
+        _note_groups(notes, note, name, merged)
         _note_groups(notes, APART, name, _groups(levels, 1))
     if not asked and not is_target and (reason := _why_no_category(levels, counts.total())):
         return Column(name, reason)

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.tables.reading.layout.page import Page
 from downslope.tables.reading.layout.rows import Row, text_of, usual_length
@@ -37,7 +38,7 @@ def find_layout(
 ) -> Layout:
     """`header_row` is the header's line if the user gives it, or 0 for none. `wanted` are names that it should hold."""
     if header_row and not (header_row in lines and any(rows[lines.index(header_row)])):
-        raise InputError(f"--header-row is {header_row}, but in {origin.title} that line is empty or skipped.")
+        raise InputError(f"{named('header_row')} is {header_row}, but in {origin.title} that line is empty or skipped.")
     if not any(map(any, rows)):
         raise InputError(f"{origin.name} is empty.")
     page = Page(rows, na)
@@ -79,8 +80,8 @@ def _with_header(page: Page, header: int, lines: list[int], origin: Origin) -> L
 
 
 def _find_header(page: Page, wanted: list[str]) -> int | None:
-    if (named := _row_naming(page, wanted)) is not None:
-        return named
+    if (naming := _row_naming(page, wanted)) is not None:
+        return naming
     if not page.value_columns:
         return page.wide[0]
     candidates: list[int] = []
@@ -107,21 +108,21 @@ def _row_naming(page: Page, wanted: list[str]) -> int | None:
     keys = set(map(name_key, wanted))
     length = usual_length(page.rows)
     n_names = {i: len(keys.intersection(map(name_key, page.rows[i]))) for i in page.used}
-    named = [i for i in page.used if n_names[i] and (i in page.wide or len(page.rows[i]) == length)]
-    if not named or len(named) > len(page.used) / 4 + 2:  # so common a word is a value
+    naming = [i for i in page.used if n_names[i] and (i in page.wide or len(page.rows[i]) == length)]
+    if not naming or len(naming) > len(page.used) / 4 + 2:  # so common a word is a value
         return None
-    named = [i for i in named if not page.is_repeat(i)]
+    naming = [i for i in naming if not page.is_repeat(i)]
 
     def likeness(i: int) -> tuple[int, ...]:
         n_data_below = sum(bool(page.values(j)) for j in range(i + 1, i + 4) if j in page.used)
         return n_names[i], i in page.wide, len(page.words(i)), n_data_below
 
-    if worded := [i for i in named if len(page.words(i)) >= len(page.values(i)) or _is_years(page, i)]:
+    if worded := [i for i in naming if len(page.words(i)) >= len(page.values(i)) or _is_years(page, i)]:
         return max(worded, key=likeness)
     # A first row of numbers is a header if they run in order, as doses do; --target 1 may just mean column 1.
     first = page.wide[0]
     is_rising = all((len(a), a) < (len(b), b) for a, b in pairwise(page.values(first)))
-    return first if first in named and (page.words(first) or is_rising) else None
+    return first if first in naming and (page.words(first) or is_rising) else None
 
 
 def _is_units(page: Page, i: int) -> bool:

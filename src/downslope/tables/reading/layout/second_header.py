@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from downslope.dialect import named
 from downslope.tables.reading.cells.dtypes import Cells, DictionaryArray, as_text, kind_of
 from downslope.tables.reading.cells.words import NO_NUMBER
 from downslope.tables.reading.chunks import Chunk
@@ -60,7 +61,9 @@ def drop_second_header(chunk: Chunk, target: str | None, known_levels: Mapping[s
                     f"Only {{}} has words such as {example}: it may be a second header.", [line]
                 )
             break
-        origin.note_rows("Skipped {}: a second header, not data. --keep-lines keeps a row.", [line], words.values())
+        origin.note_rows(
+            f"Skipped {{}}: a second header, not data. {named('keep_lines')} keeps a row.", [line], words.values()
+        )
         chunk = chunk.filter(np.arange(chunk.frame.height) > 0)
     return chunk
 

@@ -8,6 +8,7 @@ from collections.abc import Generator, Iterator
 from itertools import islice
 from typing import IO
 
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.tables.files.limits import MAX_ROW
 from downslope.tables.reading import chunks
@@ -20,8 +21,8 @@ _QUOTED = re.compile(rb'"[^"]*"')
 
 def not_text_error(name: str) -> InputError:
     return InputError(
-        f"{name} is binary data, or text that is not UTF-8, Windows-1252 or UTF-16 with a byte order mark. "
-        "If it is text, name its encoding with --encoding. Of compressed files, only gzip is read."
+        f"{name} is binary data, or text that is not UTF-8, Windows-1252 or UTF-16 with a byte order mark. If it is "
+        f"text, name its encoding with {named('encoding')}. Of compressed files, only gzip is read."
     )
 
 
@@ -96,7 +97,9 @@ def _decode(decoder: codecs.IncrementalDecoder, data: bytes, name: str, given: s
         return decoder.decode(data, final=not data).replace("\ufeff", "").encode()
     except UnicodeError:
         problem = f"is not in the encoding {given}" if given else "changes its encoding part way through"
-        raise InputError(f"{name} {problem}. Name the right one with --encoding, or save it as UTF-8.") from None
+        raise InputError(
+            f"{name} {problem}. Name the right one with {named('encoding')}, or save it as UTF-8."
+        ) from None
 
 
 def _with_newlines(block: bytes) -> bytes:

@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from contextvars import copy_context
 from itertools import chain
 from pathlib import Path
 from typing import IO, NamedTuple, TypeVar, cast
@@ -16,6 +17,7 @@ from typing import IO, NamedTuple, TypeVar, cast
 import polars as pl
 from polars.exceptions import PanicException, PolarsError
 
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.options.reading import Lines, Reading
 from downslope.tables.reading.chunks import CHUNK_BYTES, FIRST_CHUNK_BYTES, Chunk, TypeHint
@@ -83,7 +85,7 @@ class Source(ExitStack):
         skip = Lines(self.reading.skip_lines, name)
         keep = Lines(self.reading.keep_lines, name)
         if both := [max(a, c) for a, b in skip.ranges for c, d in keep.ranges if max(a, c) <= min(b, d)]:
-            raise InputError(f"--skip-lines and --keep-lines both name line {both[0]}.")
+            raise InputError(f"{named('skip_lines')} and {named('keep_lines')} both name line {both[0]}.")
         return Origin(name, one_of_many, skip, keep, is_anonymous, self.keeps_text)
 
     def _origin_of(self, path: Path | None) -> Origin:
@@ -197,9 +199,9 @@ def _add_partition_keys(chunk: Chunk, path: Path) -> None:
 def prefetch(items: Generator[T, None, None]) -> Generator[T, None, None]:
     """Makes the next item while this one is in use. So reading, parsing and storing overlap, and no core waits."""
     with closing(items), ThreadPoolExecutor(1) as maker:
-        coming = maker.submit(next, items, None)
+        coming = maker.submit(copy_context().run, next, items, None)
         while (item := coming.result()) is not None:
-            coming = maker.submit(next, items, None)
+            coming = maker.submit(copy_context().run, next, items, None)
             yield item
 
 

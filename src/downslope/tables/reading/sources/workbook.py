@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 import polars as pl
 
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.options.reading import Reading
 from downslope.tables.reading.chunks import Chunk
@@ -106,7 +107,7 @@ def _choose_sheet(book: "ExcelReader", origin: Origin, wanted: list[str]) -> str
 
     name = max(candidates, key=likeness).name
     if others := [quoted(sheet.name) for sheet in candidates if sheet.name != name and sheet.width]:
-        origin.notes.append(f"Read the sheet {quoted(name)}. --sheet picks another: {listing(others)}.")
+        origin.notes.append(f"Read the sheet {quoted(name)}. {named('sheet')} picks another: {listing(others)}.")
     return name
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.dialect import named
 from downslope.tables.reading.columns import Column
 from downslope.tables.reading.parts import Part
 
@@ -51,7 +52,9 @@ class FileRows:
     def skip(self, rows: Array, what: str, texts: Iterable[str] = ()) -> None:
         rows = self.undecided(rows)
         self.is_summary[rows] = True
-        self.origin.note_rows(f"Skipped {{}}: {what}, not data. --keep-lines keeps a row.", self.lines(rows), texts)
+        self.origin.note_rows(
+            f"Skipped {{}}: {what}, not data. {named('keep_lines')} keeps a row.", self.lines(rows), texts
+        )
 
     def ask(self, rows: Array, template: str) -> None:
         rows = self.undecided(rows)

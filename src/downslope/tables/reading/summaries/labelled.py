@@ -5,6 +5,7 @@ from collections import ChainMap
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.dialect import named
 from downslope.tables.reading.cells.labels import TOTAL, word_of
 from downslope.tables.reading.parts import Part
 from downslope.tables.reading.summaries.file_rows import FileRows
@@ -12,7 +13,6 @@ from downslope.tables.reading.summaries.sums import shows
 from downslope.text import quoted
 
 MOST_ROWS = 20  # of one label, whose numbers are checked
-KEPT = "Kept {} as data: the numbers don't sum up other rows. --skip-lines leaves a row out."
 
 
 def skip_labelled(file: FileRows, name: str, among_values: bool) -> None:
@@ -68,7 +68,8 @@ class _LabelledRows:
         if self._is_alone_at_an_end(label) and word.counts_in_phrases:
             file.ask(rows, f"Only {{}} has {self.name} {quoted(example)}: it may sum up the other rows.")
         elif not word.has_other_meanings and not file.predicting:
-            file.origin.note_rows(KEPT, file.lines(file.undecided(rows)), [example])
+            note = f"Kept {{}} as data: the numbers don't sum up other rows. {named('skip_lines')} leaves a row out."
+            file.origin.note_rows(note, file.lines(file.undecided(rows)), [example])
 
     def _ask_about_rows_below(self, proven: list[int]) -> None:
         """A few rows below the summary of a whole table, such as 25% and CV below Mean."""

@@ -2,12 +2,12 @@
 
 import re
 
+from downslope.dialect import named
 from downslope.tables.reading.cells.words import NO_LEVEL
 from downslope.tables.reading.layout.rows import Row, is_value
 from downslope.tables.reading.origin import Origin
 from downslope.tables.reading.sources.delimited.head import Head
 
-KEPT = "Kept {} as data: a row with all its cells is no comment. --skip-lines leaves a row out."
 _RECORD = re.compile(rb'(?:[^"\n]|"[^"]*")*+(?=\n)')  # up to a line break outside quotes
 
 
@@ -36,7 +36,8 @@ def without_comments(block: bytes, line: int, head: Head, origin: Origin) -> byt
         elif _may_be_commented_out(cells, head):
             origin.commented_out.append(line)
         else:
-            origin.note_rows(KEPT, [line], cells[:1])
+            note = f"Kept {{}} as data: a row with all its cells is no comment. {named('skip_lines')} leaves a row out."
+            origin.note_rows(note, [line], cells[:1])
     return b"".join([*kept, block[copied:]])
 
 

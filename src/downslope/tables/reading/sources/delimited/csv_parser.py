@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.tables.reading import chunks
 from downslope.tables.reading.chunks import Chunk
@@ -82,7 +83,7 @@ def _lengthened(record: Record, head: Head, origin: Origin) -> Row:
         raise InputError(
             f"Only spaces separate the cells of {origin.title}, and line {record.first_line} has "
             f"{len(cells):,} for {width:,} columns: nothing shows which is missing. Write NA in the gap, or "
-            f"leave the line out with {origin.option('--skip-lines', [record.first_line])}."
+            f"leave the line out with {origin.option('skip_lines', [record.first_line])}."
         )
     return cells + [""] * (width - len(cells))
 
@@ -99,9 +100,10 @@ def _shortened(record: Record, head: Head, origin: Origin) -> Row:
     if head.dialect.delimiter == "\t" and len(filled) == width:
         return filled  # tabs doubled to line the columns up
     raise InputError(
-        f"There are {len(cells):,} cells on {origin.place(record.first_line)}, but the table has {width:,} columns. "
-        f"A value that holds the separator needs quotes round it. {origin.option('--skip-lines', [record.first_line])} "
-        "leaves the line out; if the wrong line was taken as the header, give the right one with --header-row."
+        f"There are {len(cells):,} cells on {origin.place(record.first_line)}, but the table has {width:,} columns. A "
+        f"value that holds the separator needs quotes round it. {origin.option('skip_lines', [record.first_line])} "
+        "leaves the line out; if the wrong line was taken as the header, give the right one with "
+        f"{named('header_row')}."
     )
 
 

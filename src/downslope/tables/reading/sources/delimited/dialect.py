@@ -73,7 +73,7 @@ class Dialect:
         except csv.Error:
             raise InputError(
                 f"A cell on {origin.place(first_line)} is longer than the limit of {MAX_CELL:,} characters, "
-                f"or opens a quote that is never closed. {origin.option('--skip-lines', [first_line])} leaves it out."
+                f"or opens a quote that is never closed. {origin.option('skip_lines', [first_line])} leaves it out."
             ) from None
 
     def first_row(self, text: bytes, line: int, origin: Origin) -> Row:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import median
 
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.options.reading import Reading
 from downslope.tables.reading.layout.header import ABOVE_THE_TABLE, Layout, find_layout
@@ -140,7 +141,8 @@ def _refuse_comment_as_header(
         line = reading.header_row or naming[-1]
         raise InputError(
             f"The comment on {origin.place(line)} has {len(comments[line]):,} words for {len(layout.names):,} "
-            "columns, so it can't name them. Give --header-row 0, and call the columns column_1, column_2, ..."
+            f"columns, so it can't name them. Give {named('header_row', 0)}, and call the columns column_1, column_2, "
+            "..."
         )
 
 
@@ -182,6 +184,7 @@ def _check_row_names(
         n_names = len(rows[header])
         raise InputError(
             f"There are {n_names + 1:,} cells on {origin.place(lines[body[0]])}, but the header names {n_names:,}. "
-            "Give --row-names if the first column has no name, or --no-row-names if the last has none. A value that "
-            "holds the separator needs quotes round it."
+            f"Give {named('row_names', True)} if the first column has no name, or "
+            f"{named('row_names', False)} if the last "
+            "has none. A value that holds the separator needs quotes round it."
         )
