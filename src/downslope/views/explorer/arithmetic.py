@@ -77,7 +77,7 @@ def _follows_gradient(choices: Choices, racer: Racer) -> bool:
 def _law(choices: Choices, racer: Racer, descent: Descent) -> str:
     if descent.rate is None:
         return f"new = old {MINUS} step, by the method {descent.method}."
-    meaning = _DIRECTIONS[racer.rule].format(momentum=choices.momentum)
+    meaning = _DIRECTIONS.get(racer.rule, "the rule's own").format(momentum=choices.momentum)
     if racer.batch_size is not None:
         meaning += ", summed over one pass of batches"
     if choices.standardize:

@@ -17,8 +17,9 @@ from downslope.views.explorer.question import Numbers, Question, parameter_names
 RULE_NAMES = (*RULES, "auto")
 WITH_MOMENTUM = {name: kind for name, kind in RULES.items() if issubclass(kind, Momentum)}
 SIZES = {"clusters": "Clusters", "hidden": "Hidden units"}
-#: Which of the runs' colours each rule has. The clearest go to those that the lessons race.
-LOOKS = {"gd": 0, "momentum": 1, "adam": 2, "rmsprop": 3, "nesterov": 4, "adagrad": 5, "fixed-step": 6, "auto": 7}
+# Which of the runs' colours each rule has. The clearest go to those that the lessons race.
+_BY_COLOUR = dict.fromkeys(["gd", "momentum", "adam", "rmsprop", *RULE_NAMES])
+LOOKS = {name: place % MOST_RACERS for place, name in enumerate(_BY_COLOUR)}
 
 
 class Racer(NamedTuple):
