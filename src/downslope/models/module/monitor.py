@@ -81,11 +81,13 @@ class Monitor:
         return min(check.watched for check in self.checks if check.step <= until)
 
     @property
+    def fall(self) -> float:
+        return self.checks[0].watched - self.lowest()
+
+    @property
     def noticeable(self) -> float:
         """The least change that counts. The addition ends the pursuit of ever more digits of a loss that tends to 0."""
-        lowest = self.lowest()
-        fall = self.checks[0].watched - lowest
-        return NOTICEABLE * (min(abs(lowest), fall) + 1e-6 * fall)
+        return NOTICEABLE * (min(abs(self.lowest()), self.fall) + 1e-6 * self.fall)
 
     def gain_since(self, step: float) -> float:
         return self.lowest(until=step) - self.lowest()

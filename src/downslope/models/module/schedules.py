@@ -7,6 +7,7 @@ from downslope.settings import LearningRate
 
 MOST_STEPS = 100_000  # where none are given
 LEAST_PATIENCE = 100  # steps
+LEAST_GAIN = 1e-8  # of the whole fall, for each step. A loss that tends to 0 would else be followed for ever
 CUT = 4
 
 
@@ -50,10 +51,11 @@ class UntilFlat(Schedule):
 
     def review(self, monitor: Monitor) -> None:
         step = monitor.checks[-1].step
-        since = step - max(LEAST_PATIENCE, step // 3)
-        if since < max(self.cuts, default=0) or monitor.gain_since(since) > monitor.noticeable / 2:
+        patience = max(LEAST_PATIENCE, step // 4)
+        worthwhile = max(monitor.noticeable / 2, LEAST_GAIN * patience * monitor.fall)
+        if step - patience < max(self.cuts, default=0) or monitor.gain_since(step - patience) > worthwhile:
             return
-        if self.cuts and monitor.gain_since(self.cuts[-1]) <= monitor.noticeable / 2:
+        if self.cuts and monitor.gain_since(self.cuts[-1]) <= worthwhile:
             self.is_flat = True
         else:
             self.cuts.append(step)

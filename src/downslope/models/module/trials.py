@@ -45,7 +45,8 @@ def _next_rung(scores: dict[int, float], standing_still: float) -> int:
     best = min(scores, key=scores.__getitem__)
     if scores[best] > standing_still:
         return max(min(scores) - 2, 0)
-    untried = [rung for rung in (best + 1, best - 1) if rung not in scores and 0 <= rung < len(RATES)]
+    neighbours = (best + 1, best - 1) if best == max(scores) else (best - 1, best + 1)
+    untried = [rung for rung in neighbours if rung not in scores and 0 <= rung < len(RATES)]
     return untried[0] if untried else best
 
 

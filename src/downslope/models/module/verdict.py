@@ -85,10 +85,11 @@ def _course_of(evidence: Evidence) -> Ruling:
     if last.watched > (start.watched + best.watched) / 2 and last.training > best.training:
         words = f"{evidence.fell}, and then training fell apart: it ended at {last.watched:.4g}. {evidence.kept}"
         return Ruling("unfinished", words, evidence.large_rate)
-    is_flat = isinstance(schedule, UntilFlat) and schedule.is_flat
-    if not is_flat and monitor.gain_since(last.step / 2) > monitor.noticeable:
+    fell_lately = monitor.gain_since(last.step / 2) > monitor.noticeable
+    if fell_lately and not (isinstance(schedule, UntilFlat) and schedule.is_flat):
         return _still_falling(evidence)
-    words = f"{evidence.fell} in {evidence.steps}, and has stopped falling. That is no proof of a minimum."
+    stopped = "all but stopped" if fell_lately else "stopped"
+    words = f"{evidence.fell} in {evidence.steps}, and has {stopped} falling. That is no proof of a minimum."
     if not evidence.has_held_out and evidence.trainer.has_batches:
         words += " With no held_out, overfitting would go unseen."
     return Ruling("settled", words, None)

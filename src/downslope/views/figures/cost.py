@@ -1,15 +1,18 @@
 """The cost at each iteration, and beside it the gap, which shows whether a flat curve has really arrived."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from downslope.arrays import EPSILON, Array
+from downslope.models.module.result import Training
 from downslope.text import count
 from downslope.views.figures.drawing import (
     BLUE,
     GREY,
+    INK,
     SELF_EVIDENT,
     SYMBOLS,
     Drawing,
@@ -92,6 +95,14 @@ def curves(subject: Subject, convert: Any, panel: int, legend: bool) -> list[Tra
     return traces
 
 
+def _kept(training: Training, convert: Callable[[Array], Array], panel: int) -> Trace:
+    """A mark at the check whose weights the model has."""
+    costs = training.costs if training.held_out_costs is None else training.held_out_costs
+    at = training.steps == training.best_step
+    where = {**on_panel(panel), "hovertemplate": HOVER, "showlegend": panel == 0, "legendgroup": "kept"}
+    return dots(training.steps[at], convert(costs[at]), "weights kept", INK, 14, "star", **where)
+
+
 def iteration_axis(subject: Subject, **more: Any) -> dict[str, Any]:
     last = subject.last_iteration
     return axis("iteration", padded([0, max(last, 1)], 0.03), **({"dtick": 1} if last < 8 else {}), **more)
@@ -112,6 +123,8 @@ def draw_cost(subject: Subject, stacked: bool = False) -> Drawing:
     shown = partial(in_reach, limits=limits)
 
     still = [*curves(subject, shown, 0, bool(held_out)), *curves(subject, gaps.of, 1, False)]
+    if isinstance(descent, Training):
+        still += [_kept(descent, shown, 0), _kept(descent, gaps.of, 1)]
     if subject.lowest is not None and not held_out:
         ends = [0, max(subject.last_iteration, 1)]
         floor = line(ends, [subject.lowest] * 2, "minimum", GREY, 1.5, "dot", hovertemplate="%{y:.10~g}")
@@ -168,6 +181,9 @@ def _note(subject: Subject, gaps: Gaps) -> str:
     if descent.verdict == "diverged":
         return descent.explained(None)
     iterations = count(descent.iterations, "iteration")
+    if isinstance(descent, Training):
+        ended = f"{descent.verdict.capitalize()} after {iterations}"
+        return f"{ended}. A point of the training curve is the mean loss since the one before."
     ended = f"{descent.verdict.capitalize()}: the cost is {number(descent.cost, 6)} after {iterations}"
     if descent.held_out_costs is not None:
         return (

@@ -10,6 +10,7 @@ import numpy as np
 
 from downslope.models.clusters import Clusters
 from downslope.models.columns import describe_block
+from downslope.models.module.result import Training
 from downslope.rows import MemoryRows
 from downslope.tables.fitted import FittedModel
 from downslope.tables.present import description
@@ -26,7 +27,7 @@ from downslope.views.figures.path import draw_path
 from downslope.views.figures.plane import choose_plane
 from downslope.views.figures.residuals import draw_residuals
 from downslope.views.figures.slices import draw_slices
-from downslope.views.reporting import findings
+from downslope.views.reporting import findings, training
 from downslope.views.subjects import FunctionSubject, ModelSubject, Subject
 
 Part = Section | Drawing
@@ -56,6 +57,8 @@ class Contents:
         if isinstance(subject, FunctionSubject):
             formula = " ".join(subject.cost.split()) if isinstance(subject.cost, str) else "a function"
             return f"Minimising {cut(formula, MOST_IN_TITLE)}"
+        if isinstance(subject.descent, Training):
+            return training.title_of(subject.descent)
         if not isinstance(subject, ModelSubject):
             return "A descent"
         if isinstance(subject.predictor, Clusters):
@@ -189,6 +192,9 @@ class Contents:
 
     def descent(self) -> Iterator[Part]:
         subject, fitted, descent = self.subject, self.fitted, self.subject.descent
+        if isinstance(descent, Training):
+            yield from training.parts_of(descent)
+            return
         if not (self.model or fitted or descent.verdict == "diverged"):  # a function's result is where it ended
             yield _parameters(subject)
         yield self._costs()

@@ -73,6 +73,7 @@ def write_report(
         contents=contents,
         descent=subject.descent,
         without_data=not subject.has_cost,
+        has_more_figures=subject.descent.params.size > 0,
         command=shell,
         python=python or own_python,
         style=style,
