@@ -1,0 +1,56 @@
+"""Work that waits until its result is asked for."""
+
+import threading
+from collections.abc import Callable
+from contextvars import copy_context
+from functools import partial
+from typing import Generic, TypeVar
+from weakref import WeakKeyDictionary
+
+from downslope.rows import single_threaded_blas
+
+T = TypeVar("T")
+MOST_BYTES = 64_000_000  # that all waiting work in a process may keep alive
+
+_waiting: "WeakKeyDictionary[Deferred, int]" = WeakKeyDictionary()
+_counting = threading.Lock()
+
+
+class Deferred(Generic[T]):
+    """The result of `work`, which must read nothing that a user can change, and neither refuse nor warn.
+
+    `n_bytes` is what the work keeps alive until it is done. With no room for that, it is done at once.
+    """
+
+    def __init__(self, work: Callable[[], T], n_bytes: int = 0) -> None:
+        self._work: Callable[[], T] | None = partial(copy_context().run, work)  # with today's dialect and errstate
+        self._lock = threading.Lock()
+        if n_bytes and not _reserve(self, n_bytes):
+            self.result()
+
+    def result(self) -> T:
+        with self._lock:
+            if self._work is not None:
+                with single_threaded_blas():
+                    self._result = self._work()
+                self._work = None
+                with _counting:
+                    _waiting.pop(self, None)
+        return self._result
+
+    def __getstate__(self) -> tuple[T]:
+        """A pickle or a copy holds the result, and never the rows."""
+        return (self.result(),)
+
+    def __setstate__(self, state: tuple[T]) -> None:
+        (self._result,) = state
+        self._work = None
+        self._lock = threading.Lock()
+
+
+def _reserve(deferred: Deferred, n_bytes: int) -> bool:
+    with _counting:
+        has_room = sum(_waiting.values()) + n_bytes <= MOST_BYTES
+        if has_room:
+            _waiting[deferred] = n_bytes
+    return has_room
