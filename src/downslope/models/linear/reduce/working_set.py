@@ -24,7 +24,7 @@ from downslope.models.linear.solvers.proposals import proved_by_gradient
 from downslope.models.linear.solvers.schedules import SLOW_PACE
 from downslope.models.linear.solvers.second_order import first_damping, line_search
 from downslope.models.linear.subproblem.columns import ColumnHessian, by_columns, copied_columns
-from downslope.models.linear.subproblem.coordinate_descent import MOST_ROUNDS, CoordinateDescent
+from downslope.models.linear.subproblem.coordinate_descent import CoordinateDescent
 from downslope.models.linear.subproblem.model import Model, Step
 from downslope.models.linear.subproblem.selection import priorities, satisfies_kkt, working_set
 
@@ -100,7 +100,7 @@ class WorkingSetModel(Model):
         target = point.params.copy()
         target[places], decrement = self.hessian.minimum(point.params[places], of_loss, own, subsolver)
 
-        self.is_unfinished = subsolver.rounds >= MOST_ROUNDS
+        self.is_unfinished = subsolver.was_cut_short
         return Step(target - point.params, target, decrement)
 
     def covers(self, point: Point) -> bool:

@@ -73,6 +73,7 @@ class ColumnHessian(CentredHessian):
         centred = squares - (self.with_intercepts * self.centres.T).sum(axis=1)
         self.diagonal = abs(centred) + STIFFENING * squares + SMALLEST
         self._covered, self._matrix = np.zeros(len(squares), bool), np.zeros((0, 0))
+        self.factorings = 0  # so far
 
     @property
     def _columns(self) -> tuple[Array, ...]:
@@ -118,6 +119,7 @@ class ColumnHessian(CentredHessian):
         if (among & ~self._covered).any():
             self._covered = among | self._covered
             self._matrix = self._written_out(self._covered)
+        self.factorings += 1
         kept = among[self._covered]
         matrix = self._matrix if kept.all() else self._matrix[kept][:, kept]
         return embedded(Cholesky(matrix, ridge[among]).solve, among)

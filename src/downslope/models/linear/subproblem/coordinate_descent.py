@@ -1,7 +1,7 @@
 """The minimum of a quadratic model under l1 or bounds, by coordinate descent (Friedman, Hastie and Tibshirani 2010).
 
 Each round takes a few sweeps and extrapolates them (Bertrand and Massias 2021). Sweeps soon find which coefficients
-are in use, but are slow to settle columns that are alike. Where it is the quicker, one solve does that.
+are in use, but are slow to settle columns that are alike. Where it is the quicker, the active set does that.
 """
 
 import math
@@ -12,13 +12,13 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.costs import Penalty
 from downslope.models.linear.hessian.factoring import SMALLEST
-from downslope.models.linear.subproblem.active_set import projected_search
+from downslope.models.linear.subproblem.active_set import STIFFENING, active_set
 from downslope.models.linear.subproblem.columns import ColumnHessian
 from downslope.models.linear.subproblem.model import penalty_rise
-from downslope.models.linear.subproblem.symmetry import lowest_equivalent, with_one_held
+from downslope.models.linear.subproblem.symmetry import lowest_equivalent
 
 SWEEPS = 5  # in a round
-MOST_ROUNDS = 200
+MOST_ROUNDS, MOST_FACTORINGS = 200, 40  # for one minimum
 
 
 @dataclass
@@ -27,17 +27,19 @@ class CoordinateDescent:
 
     tolerance: Array | float
     share: float
-    rounds: int = 0  # so far
+    was_cut_short: bool = False
 
     def __call__(self, hessian: ColumnHessian, params: Array, gradient: Array, penalty: Penalty) -> Array:
         gained, last_gain, swept = 0.0, math.inf, 0
+        most_factorings = hessian.factorings + MOST_FACTORINGS
         for _ in range(MOST_ROUNDS):
             violation = abs(penalty.least_subgradient(params, gradient + penalty.l2 * params))
             if (violation <= self.tolerance).all():
+                return params
+            if hessian.factorings >= most_factorings:
                 break
             used_before = penalty.differentiable(params)
             moved, gain = _round(hessian, penalty, params, gradient, np.flatnonzero(used_before | (violation > 0)))
-            self.rounds += 1
             gained += gain
             swept += SWEEPS
 
@@ -50,7 +52,7 @@ class CoordinateDescent:
             params = lowest_equivalent(penalty, moved, hessian.groups)
 
             in_use = penalty.differentiable(params)
-            worth = swept / 2  # in sweeps. So solves never take more than a third of the time, unless they will pay
+            worth = swept / 2  # in sweeps
             if last_gain < math.inf and np.array_equal(in_use, used_before):
                 enough = max(self.share * gained, float(np.min(self.tolerance**2 / hessian.diagonal)), SMALLEST)
                 worth = max(worth, SWEEPS * (math.log(enough) - math.log(left)) / math.log(pace))
@@ -58,6 +60,7 @@ class CoordinateDescent:
             if hessian.sweeps_per_solve(in_use, penalty.l2) < worth:
                 params, gradient, gain = _solved(hessian, penalty, params, gradient)
                 gained, last_gain, swept = gained + gain, math.inf, 0
+        self.was_cut_short = True
         return params
 
 
@@ -84,14 +87,9 @@ def _extrapolated(trail: Array, diagonal: Array) -> Array:
 
 
 def _solved(hessian: ColumnHessian, penalty: Penalty, params: Array, gradient: Array) -> tuple[Array, Array, float]:
-    """Toward the minimum among the coefficients in use: the new ones, the loss's gradient there, and the gain."""
-    slopes = penalty.least_subgradient(params, gradient + penalty.l2 * params)
-    moving = with_one_held(penalty.differentiable(params), penalty, abs(params), hessian.groups)
+    """By the active set: the new coefficients, the loss's gradient there, and the gain."""
     try:
-        step = -hessian.solver(penalty.l2, moving)(slopes)
+        step = active_set(hessian, penalty, params, gradient + penalty.l2 * params, STIFFENING, groups=hessian.groups)
     except np.linalg.LinAlgError:
         return params, gradient, 0.0
-    moved = projected_search(hessian, penalty, params, slopes, step)
-    if moved is None:
-        return params, gradient, 0.0
-    return moved.params, gradient + moved.gradient_change - penalty.l2 * moved.move, moved.gain
+    return step.target, gradient + hessian.multiply(step.direction), step.decrement
