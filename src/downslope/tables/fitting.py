@@ -1,6 +1,7 @@
 """`fit`: prepare the table, hand its rows to a kind of model, and judge the result.
 
-Each step of the judging takes a `FittedModel`, and returns one that knows more.
+Each step of the judging takes a `FittedModel`, and returns one that knows more. For a small table the steps wait
+until a user asks for what they find.
 """
 
 import warnings
@@ -9,12 +10,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from downslope.arrays import Array
 from downslope.declaring import takes_fields_of
 from downslope.dialect import named
 from downslope.errors import ConvergenceWarning, DivergenceError, InputError
 from downslope.options.reading import ColumnName
 from downslope.options.table import FilePath, FitArguments, TableLike
-from downslope.rows import Block, single_threaded_blas
+from downslope.rows import Block, MemoryRows, single_threaded_blas
+from downslope.tables.deferred import Deferred
 from downslope.tables.estimates.expressions import Expression
 from downslope.tables.estimates.importance import largest_first, terms_by_column
 from downslope.tables.estimates.parameters import labels_of
@@ -31,7 +34,7 @@ from downslope.tables.files.writing import check_output
 from downslope.tables.fitted import FittedModel, Scored
 from downslope.tables.kinds import Fit, StageProgress, Task
 from downslope.tables.kinds.base import Examination
-from downslope.tables.model import Model
+from downslope.tables.model import Later, Model
 from downslope.tables.opening import prepare
 from downslope.tables.options import Options, make_options
 from downslope.tables.predict.extent import Extent
@@ -56,7 +59,7 @@ def fit(
     if save is not None:
         check_output(save, files_of(table))
     with prepare(table, checked) as prepared:
-        model = Model(fit_prepared(prepared))
+        model = Model(*_fit_in_stages(prepared))
     if model.descent.verdict == "diverged":
         error = DivergenceError(model.descent)
         error.model = model  # so that the error alone is enough for a figure or a report
@@ -69,26 +72,65 @@ def fit(
 
 
 def fit_prepared(prepared: Prepared, progress: StageProgress | None = None) -> FittedModel:
-    """Returns a model whatever the verdict."""
+    """Returns a model whatever the verdict, with nothing left to work out."""
+    model, later = _fit_in_stages(prepared, progress)
+    return model if later is None else later.whole.result()
+
+
+def _fit_in_stages(prepared: Prepared, progress: StageProgress | None = None) -> tuple[FittedModel, Later | None]:
     _refuse_pairings(prepared)
     _check_expressions(prepared)
     mistake_costs = costs_by_class(prepared.options.costs_of_classes, prepared.design.classes)
     fit, in_effect = _fit(prepared, progress)
     fit = with_baselines_named(fit, prepared.rows, prepared.design)
-    model = replace(_as_fitted(fit, prepared), mistake_costs=mistake_costs)
+    model = _as_fitted(fit, prepared, mistake_costs)
     if model.descent.verdict == "diverged":
-        return model
+        return model, None
 
-    sample = Sample.of(prepared.rows, prepared.design)
+    sample = Deferred(lambda: Sample.of(prepared.rows, prepared.design))
+    predicting = Deferred(lambda: _ready_to_predict(model, fit, prepared, sample.result()))
+    with_errors = Deferred(lambda: _with_errors(predicting.result(), fit, prepared, sample.result()))
+
+    def judge() -> FittedModel:
+        return _judged(with_errors.result(), fit, prepared, sample.result(), in_effect, progress)
+
+    if not _may_wait(fit, prepared, in_effect):
+        return judge(), None
+    return model, Later(predicting, with_errors, Deferred(judge, _bytes_held(fit, prepared)))
+
+
+def _may_wait(fit: Fit, prepared: Prepared, options: Options) -> bool:
+    """Whether the rows outlast the fit, and judging it can neither be refused nor run a user's code."""
+    are_in_memory = isinstance(prepared.rows, MemoryRows) and prepared.table.shelf.file is None
+    was_asked_for = options.cv or options.interval or options.test_fraction or options.errors != "auto"
+    return are_in_memory and not was_asked_for and prepared.kind.is_linear and not fit.predictor.loss.opaque
+
+
+def _bytes_held(fit: Fit, prepared: Prepared) -> int:
+    """About: the table's cells, the encoded rows, the solver's copy of those, and the curvature."""
+    assert fit.solution is not None
+    table, copy = prepared.table, fit.solution.problem.data.rows
+    n_cells = sum(part.n_rows for part in table.parts) * (len(table.columns) + 1)
+    return 8 * (n_cells + prepared.rows.n_values + copy.n_values + fit.descent.params.size**2)
+
+
+def _ready_to_predict(model: FittedModel, fit: Fit, prepared: Prepared, sample: Sample) -> FittedModel:
+    way_back = way_back_of(model.design, prepared.rows, model.predictor)
+    notes = way_back.notes(model.predictor.loss.quantile_level) if way_back else []
+    extent = Extent.of(prepared.design, prepared.selection, sample, fit.solution)
+    return replace(model, way_back=way_back, extent=extent, notes=model.notes + notes)
+
+
+def _judged(
+    model: FittedModel, fit: Fit, prepared: Prepared, sample: Sample, options: Options, progress: StageProgress | None
+) -> FittedModel:
     model = _with_references(model, prepared)
     model = _with_scores(model, "fitted", model.score(prepared.rows))
     model = _with_average_row(model, prepared)
-    model = replace(model, extent=Extent.of(prepared.design, prepared.selection, sample, fit.solution))
     model = _with_diagnosis(model, fit, prepared, sample)
-    model = _with_errors(model, fit, prepared, sample)
-    model = _with_cross_validation(model, prepared, in_effect, progress)
+    model = _with_cross_validation(model, prepared, options, progress)
     model = _with_held_out_scores(model, prepared)
-    model = _with_split(model, prepared, in_effect)
+    model = _with_split(model, prepared, options)
     cautions = model.cautions + diagnosis.of_validation(model, prepared)
     return replace(model, cautions=cautions, notes=model.notes + cautions)
 
@@ -151,8 +193,10 @@ def _why_penalise(prepared: Prepared) -> str | None:
     )
 
 
-def _as_fitted(fit: Fit, prepared: Prepared) -> FittedModel:
+def _as_fitted(fit: Fit, prepared: Prepared, mistake_costs: Array | None) -> FittedModel:
     options = prepared.options
+    if options.settings.callback is not None:  # it may not pickle
+        options = replace(options, settings=replace(options.settings, callback=None))
     return FittedModel(
         kind=prepared.kind,
         design=prepared.design,
@@ -163,6 +207,7 @@ def _as_fitted(fit: Fit, prepared: Prepared) -> FittedModel:
         notes=prepared.notes + fit.notes,
         l1=float(fit.l1),
         l2=float(fit.l2),
+        mistake_costs=mistake_costs,
         penalty_path=fit.penalty_path,
         sizes=fit.sizes,
         cluster_evidence=fit.cluster_evidence,
@@ -170,19 +215,17 @@ def _as_fitted(fit: Fit, prepared: Prepared) -> FittedModel:
         n_parameters=prepared.kind.n_parameters(fit),
         by_auto=options.settings.automatic,
         inputs=[path.resolve() for path in prepared.table.source.files],
-        options=replace(options, settings=replace(options.settings, callback=None)),
+        options=options,
         engine_fit=fit.engine_fit,
     )
 
 
 def _with_references(model: FittedModel, prepared: Prepared) -> FittedModel:
-    """What scoring needs: the simpler models to compare with, and the way back to the target's units."""
+    """What scoring needs: the simpler models to compare with."""
     rows, settings = prepared.rows, prepared.options.settings
     constant = model.kind.constant(rows, model.predictor)
-    way_back = way_back_of(model.design, rows, model.predictor)
     least_squares = model.kind.least_squares(model.predictor, model.design, rows, settings)
-    notes = way_back.notes(model.predictor.loss.quantile_level) if way_back else []
-    return replace(model, constant=constant, way_back=way_back, least_squares=least_squares, notes=model.notes + notes)
+    return replace(model, constant=constant, least_squares=least_squares)
 
 
 def _with_scores(model: FittedModel, rows: str, scored: Scored) -> FittedModel:
@@ -218,7 +261,7 @@ def _with_diagnosis(model: FittedModel, fit: Fit, prepared: Prepared, sample: Sa
     cautions = diagnosis.leaks(design, sample) if kind.doubts_columns else []
     cautions += twins.cautions(alike, design, fit.engine_fit)
     hints = missed_curvature(model, sample) if kind.is_linear else []
-    return replace(model, cautions=model.cautions + cautions, notes=model.notes + hints)
+    return replace(model, cautions=cautions + model.cautions, notes=model.notes + hints)
 
 
 def _with_importance(model: FittedModel, fit: Fit, prepared: Prepared, lost: dict[str, list[int]]) -> FittedModel:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -17,6 +17,7 @@ from downslope.models.linear import PenaltyPath
 from downslope.options.reading import ColumnName
 from downslope.options.table import EffectsArguments, FilePath, PredictTableArguments, TableArguments, TableLike
 from downslope.tables import estimating, predicting
+from downslope.tables.deferred import Deferred
 from downslope.tables.design.encoding import Design, Label
 from downslope.tables.estimates.expressions import listed
 from downslope.tables.files.writing import check_output
@@ -26,46 +27,70 @@ from downslope.tables.present.summary import summary
 from downslope.tables.storage import model_file
 
 
+class Later(NamedTuple):
+    """The stages of judging a fit. Each knows all that those before it do."""
+
+    predicting: Deferred[FittedModel]
+    with_errors: Deferred[FittedModel]
+    whole: Deferred[FittedModel]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """What `downslope.fit` and `downslope.load` return. It holds no rows, and can't be changed."""
+    """What `downslope.fit` and `downslope.load` return. It can't be changed, and a pickle of it holds no rows."""
 
-    _fitted: FittedModel
+    _first: FittedModel  # all that the descent itself gives
+    _later: Later | None = None
+
+    @property
+    def _predicting(self) -> FittedModel:
+        return self._first if self._later is None else self._later.predicting.result()
+
+    @property
+    def _with_errors(self) -> FittedModel:
+        return self._first if self._later is None else self._later.with_errors.result()
+
+    @property
+    def _fitted(self) -> FittedModel:
+        return self._first if self._later is None else self._later.whole.result()
+
+    def __reduce__(self) -> tuple[type["Model"], tuple[FittedModel]]:
+        return Model, (self._fitted,)
 
     # What was fitted
 
     @property
     def kind(self) -> str:
         """As the option `model` names it."""
-        return self._fitted.kind.name
+        return self._first.kind.name
 
     @property
     def target(self) -> str | None:
-        return self._fitted.target
+        return self._first.target
 
     @property
     def loss(self) -> str | None:
         """As the option `loss` spells it."""
-        return self._fitted.loss
+        return self._first.loss
 
     @property
     def classes(self) -> list[Label] | None:
         """A classifier's, with the positive one last."""
-        return None if self._fitted.classes is None else list(self._fitted.classes)
+        return None if self._first.classes is None else list(self._first.classes)
 
     @property
     def design(self) -> Design:
         """How a table's columns become the model's inputs, whose names are `design.names`."""
-        return self._fitted.design
+        return self._first.design
 
     @property
     def rows(self) -> int:
         """How many were fitted."""
-        return self._fitted.rows
+        return self._first.rows
 
     @property
     def rows_dropped(self) -> int:
-        return self._fitted.rows_dropped
+        return self._first.rows_dropped
 
     @property
     def rows_held_out(self) -> int:
@@ -74,7 +99,7 @@ class Model:
     @property
     def descent(self) -> Descent:
         """How the fit went."""
-        return self._fitted.descent
+        return self._first.descent
 
     @property
     def notes(self) -> list[str]:
@@ -86,98 +111,98 @@ class Model:
     @property
     def coefficients(self) -> ByName:
         """By name. With three or more classes, by class and then by name."""
-        return self._fitted.by_name(self._fitted.estimates)
+        return self._first.by_name(self._first.estimates)
 
     @property
     def standard_errors(self) -> ByName:
         """Like `coefficients`; NaN for a coefficient that has none, and empty where the fit has none."""
-        return self._fitted.by_name(self._fitted.errors)
+        return self._with_errors.by_name(self._with_errors.errors)
 
     @property
     def intervals(self) -> ByName:
         """Like `standard_errors`: the two ends of each 95% confidence interval."""
-        return self._fitted.by_name(self._fitted.confidence_intervals)
+        return self._with_errors.by_name(self._with_errors.confidence_intervals)
 
     @property
     def p_values(self) -> ByName:
         """Like `standard_errors`, and two-sided."""
-        return self._fitted.by_name(self._fitted.p_values)
+        return self._with_errors.by_name(self._with_errors.p_values)
 
     @property
     def ratios(self) -> dict[str, float]:
         """exp(coefficient), where that is an odds ratio or a rate ratio."""
-        estimates = self._fitted.estimates
-        if estimates is None or self._fitted.ratio_name is None:
+        estimates = self._first.estimates
+        if estimates is None or self._first.ratio_name is None:
             return {}
         with np.errstate(over="ignore"):
-            return self._fitted.by_name(np.exp(estimates))
+            return self._first.by_name(np.exp(estimates))
 
     @property
     def intercept(self) -> Any:
         """A number, or with three or more classes a dict of each one's. None if the model has none."""
-        intercept = self._fitted.kind.intercept(self._fitted.predictor)
-        return None if intercept is None else self._fitted.by_class(intercept.tolist())
+        intercept = self._first.kind.intercept(self._first.predictor)
+        return None if intercept is None else self._first.by_class(intercept.tolist())
 
     @property
     def intercept_standard_error(self) -> Any:
-        return self._of_intercept(self._fitted.errors)
+        return self._of_intercept(self._with_errors.errors)
 
     @property
     def intercept_p_value(self) -> Any:
-        return self._of_intercept(self._fitted.p_values)
+        return self._of_intercept(self._with_errors.p_values)
 
     def _of_intercept(self, values: Array | None) -> Any:
         if values is None or self.intercept is None:
             return None
-        return self._fitted.by_class(values[:, -1].tolist())
+        return self._first.by_class(values[:, -1].tolist())
 
     def to_frame(self) -> pl.DataFrame:
         """The coefficients by `term`, and with three or more classes by `class`, with their errors and intervals."""
-        return self._fitted.parameters.to_frame()
+        return self._with_errors.parameters.to_frame()
 
     @property
     def covariance(self) -> Array | None:
         """Of the rows of `to_frame`, with NaN for one that has no error. None if none has."""
-        estimating.warn_if_lacking(self._fitted)
-        return self._fitted.parameters.covariance_matrix()
+        estimating.warn_if_lacking(self._with_errors)
+        return self._with_errors.parameters.covariance_matrix()
 
     def estimate(self, *expressions: str | Sequence[str]) -> pl.DataFrame:
         """A row for each expression of coefficients, such as "`cut=Good` - `cut=Ideal`", by the delta method."""
-        if self._fitted.estimates is None:
+        if self._with_errors.estimates is None:
             raise InputError(f"A model of the kind {self.kind} has no coefficients. Ask for its effects(table).")
-        estimating.warn_if_lacking(self._fitted)
-        return self._fitted.parameters.estimate(listed(expressions))
+        estimating.warn_if_lacking(self._with_errors)
+        return self._with_errors.parameters.estimate(listed(expressions))
 
     @property
     def tests(self) -> pl.DataFrame:
         """For each term, a Wald test that all its coefficients are 0: an F, or a chi-square if intervals are normal."""
-        estimating.warn_if_lacking(self._fitted)
-        return self._fitted.parameters.tests()
+        estimating.warn_if_lacking(self._with_errors)
+        return self._with_errors.parameters.tests()
 
     @property
     def errors_kind(self) -> str | None:
         """Of the standard errors: classical, robust, cluster or serial."""
-        return self._fitted.errors_kind
+        return self._with_errors.errors_kind
 
     @property
     def errors_reason(self) -> str | None:
         """Why the standard errors are of that kind, or why there are none."""
-        return self._fitted.errors_reason
+        return self._with_errors.errors_reason
 
     @property
     def l1(self) -> float:
         """The strength that was used, whether given or chosen."""
-        return self._fitted.l1
+        return self._first.l1
 
     @property
     def l2(self) -> float:
         """The strength that was used, whether given or chosen."""
-        return self._fitted.l2
+        return self._first.l2
 
     @property
     def penalty_path(self) -> PenaltyPath | None:
         """The strengths that were tried, where `l1` or `l2` chose itself."""
-        return self._fitted.penalty_path
+        return self._first.penalty_path
 
     @property
     def terms(self) -> list[dict[str, Any]] | None:
@@ -228,7 +253,9 @@ class Model:
         """One prediction for each row, in order. Where there can be none it is NaN or None, and a warning says why."""
         if not reading and (quick := self._quick.answers(table, predicting.best_guess)):
             return quick["prediction"]
-        found = predicting.answers(self._fitted, table, make_reading(**reading), [predicting.best_guess])["prediction"]
+        found = predicting.answers(self._predicting, table, make_reading(**reading), [predicting.best_guess])[
+            "prediction"
+        ]
         if found.dtype == pl.Boolean and found.has_nulls():
             return np.array(found.to_list(), dtype=object)
         return found.to_numpy(writable=True)
@@ -236,12 +263,12 @@ class Model:
     @method_takes_fields_of(TableArguments)
     def predict_proba(self, table: TableLike, **reading: object) -> Array:
         """A column for each of `classes`."""
-        if not self._fitted.has_probabilities:
+        if not self._predicting.has_probabilities:
             raise InputError("Only a classifier with the logistic loss gives probabilities.")
-        names = predicting.probability_names(self._fitted)
+        names = predicting.probability_names(self._predicting)
         if not reading and (quick := self._quick.answers(table, predicting.predictions)):
             return np.column_stack([quick[name] for name in names])
-        found = predicting.answers(self._fitted, table, make_reading(**reading), [predicting.predictions])
+        found = predicting.answers(self._predicting, table, make_reading(**reading), [predicting.predictions])
         return found.select(names).to_numpy()
 
     @method_takes_fields_of(TableArguments)
@@ -285,7 +312,7 @@ class Model:
 
     @cached_property
     def _quick(self) -> predicting.QuickAnswers:
-        return predicting.QuickAnswers(self._fitted)
+        return predicting.QuickAnswers(self._predicting)
 
     # Keeping and showing it
 

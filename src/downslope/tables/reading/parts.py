@@ -119,7 +119,8 @@ class Part:
     def keep_codes(self, name: str, codes: Array, shelf: Shelf) -> None:
         known = codes[codes >= 0] if codes.min() < 0 else codes
         extremes = (float(known.min()), float(known.max())) if len(known) else (np.nan, np.nan)
-        self.values[name] = Values(shelf.put(codes[None]), 0, len(codes) - len(known), *extremes)
+        stored = shelf.put(np.array([codes]))  # a copy: a data frame's own codes may yet be changed
+        self.values[name] = Values(stored, 0, len(codes) - len(known), *extremes)
 
     def as_block(self, names: list[str]) -> StoredBlock | None:
         """These columns as a matrix X with no copy, if they lie side by side and have no gaps."""

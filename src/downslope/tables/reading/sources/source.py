@@ -50,6 +50,7 @@ class Source(ExitStack):
     def __init__(self, table: object, reading: Reading, wanted: list[str], progress: Progress | None = None) -> None:
         super().__init__()
         self.table = table.read_all() if hasattr(table, "read_all") else table  # an Arrow stream comes only once
+        self.callback(setattr, self, "table", None)  # whatever outlives the reading mustn't keep it alive
         self.reading = reading
         self.wanted = wanted
         self.progress = progress
