@@ -20,9 +20,10 @@ from downslope.views.explorer.controls import ON_PAGE, opening
 from downslope.views.explorer.lessons import LESSONS, own_table
 from downslope.views.explorer.question import run
 from downslope.views.explorer.rates import rate_scale
+from downslope.views.explorer.serving import _own_lesson
 from downslope.views.explorer.session import Event, PageState, Session
+from downslope.views.explorer.table_boxes import BOXES
 from downslope.views.explorer.verdicts import cure_on_page
-from downslope.views.explorer.words import for_the_page
 
 pytestmark = pytest.mark.filterwarnings("ignore::downslope.errors.ConvergenceWarning")
 
@@ -370,9 +371,20 @@ def test_a_table_that_plain_descent_cannot_finish_opens_on_auto():
     assert page.change(rate="0.1").on_page["rules"] == ["gd", "auto"] and "gd is ticked" in page.text("remark")
 
 
-def test_a_message_names_only_what_the_page_has():
-    said = "Line 3 is odd. Give --na=-9, or --model logistic. Name the tries with --trials. Set l2 to change it."
-    assert text_of(for_the_page(said)) == "Line 3 is odd. Give Missing marks -9, or Loss: logistic."
+def test_messages_and_notes_name_the_pages_controls(tmp_path):
+    def controls_in(part):
+        return [each.children for each in part if getattr(each, "className", None) == "control"]
+
+    rows = "".join(f"{x},{2 * x + x % 3},{x % 2:02}\n" for x in range(30))
+    (tmp_path / "t.csv").write_text(f"x,y,code\n{rows}lost,4,00\n")
+    page = Page("own", own_table("t.csv", str(tmp_path / "t.csv"), {"target": "y"}))
+    assert controls_in(page.shown["message.children"])[0] == BOXES["na"].label
+    assert "Missing marks lost" in page.text("message") and page.shown["for_tables.open"]
+
+    with pytest.raises(ds.InputError, match='na="lost"'):
+        ds.explore(tmp_path / "t.csv", "y", port=0, browser=False, block=False)
+    page = Page("own", _own_lesson(tmp_path / "t.csv", "y", {"na": "lost"}))
+    assert [BOXES["numeric"].label] in [controls_in(note.children) for note in page.shown["notes.children"]]
 
 
 def test_a_race_with_a_blow_up_stays_where_a_browser_can_draw_it():

@@ -12,6 +12,7 @@ from downslope.descent.objective import Point
 from downslope.descent.rules import make_rule
 from downslope.descent.run import Ending, Run
 from downslope.descent.stepping import RuleRun
+from downslope.dialect import named
 from downslope.settings import Optimizer, Settings
 
 ROUND_BOWL_ITERATIONS = 500  # in which even the rules with momentum come to rest there
@@ -68,7 +69,8 @@ def after_falling_short(run: Run, rule: RuleRun | None, found: Assessment) -> Ad
         return Advice("iterations", "It needs more time.", [more_iterations(run) | calmer, default])
     if run.ending is Ending.LIMIT:
         return Advice("iterations", "It needs more time.", [more_iterations(run)])
-    return Advice("rounding", "Rounding hides any further way down. Raise tol to accept this, or add a penalty.")
+    reason = f"Rounding hides any further way down. Raise {named('tol')} to accept this, or add a penalty."
+    return Advice("rounding", reason)
 
 
 def more_iterations(run: Run) -> Cure:

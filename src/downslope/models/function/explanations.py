@@ -4,6 +4,7 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.descent import DEFAULT_OPTIMIZER, Assessment, Ending, Point, Run
+from downslope.dialect import named
 from downslope.models.function.finding import Finding, Ground
 from downslope.models.function.objective import zero_if_tiny
 
@@ -49,8 +50,8 @@ def describe(found: Assessment, run: Run, start: Point, bottom: Point, finding: 
         case Ground.EDGE:
             found.obstacle = (
                 f"The way down ends near {name} = {value:.6g}, at an edge where the cost jumps or stops being defined, "
-                "and the descent can't follow it. Give bounds for a parameter's range. For any other edge, use a "
-                "penalty that rises from the edge, such as 100*max(0, x + y - 1)."
+                f"and the descent can't follow it. Give {named('bounds')} for a parameter's range. For any other "
+                "edge, use a penalty that rises from the edge, such as 100*max(0, x + y - 1)."
             )
         case Ground.UNCONFIRMED:
             found.obstacle = (

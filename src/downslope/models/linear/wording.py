@@ -7,6 +7,7 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.costs import Loss
+from downslope.dialect import named
 from downslope.models.linear.data import Data
 from downslope.models.linear.data.regularisation import Regularisation
 
@@ -52,20 +53,25 @@ def why_unbounded(chosen: Regularisation, loss: Loss, ray: Array | None) -> str 
     if chosen.separating.any() and chosen.settings.l2 is not None:
         return (
             f"There is no minimum: {_separation(chosen, loss)}, so the cost falls for ever as the coefficients "
-            "grow. Leave l2 out for a weak penalty on those columns alone, or set it above 0."
+            f"grow. Leave {named('l2')} out for a weak penalty on those columns alone, or set it above 0."
         )
     if ray is None:
         return None
     if not ray[:-1].any():
         return "There is no minimum: the cost falls for ever along the intercept. Check the loss."
     along = _listed(chosen.data, ray[:-1])
-    return f"There is no minimum: the cost falls for ever along {along}. Check the loss, or add a penalty with l2."
+    return (
+        f"There is no minimum: the cost falls for ever along {along}. Check the loss, or add a penalty with "
+        f"{named('l2')}."
+    )
 
 
 def column_notes(chosen: Regularisation, loss: Loss, redundant: Array, given_sparse: bool) -> list[str]:
     data, notes = chosen.data, []
     if chosen.reason:
-        notes.append(f"A weak penalty, l2={chosen.weak:g}, is applied because {chosen.reason}. Set l2 to change it.")
+        notes.append(
+            f"A weak penalty, l2={chosen.weak:g}, is applied because {chosen.reason}. Set {named('l2')} to change it."
+        )
     if chosen.separating.any() and chosen.settings.l2 is None:
         notes.append(
             f"{_separation(chosen, loss)}, so the cost alone has no minimum. A weak penalty (l2={chosen.weak:g}, "

@@ -10,6 +10,7 @@ from numbers import Integral
 from typing import TYPE_CHECKING
 
 from downslope.declaring import options_of
+from downslope.dialect import speaking
 from downslope.errors import InputError
 from downslope.options.reading import ColumnName, Reading
 from downslope.options.table import PROBLEM, TableLike
@@ -20,6 +21,7 @@ from downslope.views.explorer.controls import opening
 from downslope.views.explorer.lessons import Lesson, own_table
 from downslope.views.explorer.limits import MOST_UPLOAD
 from downslope.views.explorer.question import column_names, read_table
+from downslope.views.explorer.words import as_control
 from downslope.views.repeating import changed
 
 if TYPE_CHECKING:
@@ -156,8 +158,15 @@ def _own_lesson(table: TableLike | None, target: ColumnName | None, options: dic
         table = os.fspath(table) if isinstance(table, os.PathLike) else table
         title = files[0].name if files else "Your table"
     lesson = own_table(title, table, {"target": target, **options})
-    controls = opening("own", lesson)
-    column_names(lesson, controls.filled_boxes)  # a table that can't be used is refused now, in the terminal
-    if target is not None:
-        read_table(question_of(controls, lesson))
+    with suppress(InputError), speaking(as_control):  # the table is kept for the page, with its notes
+        _read(lesson)
+        return lesson
+    _read(lesson)  # one that can't be used is refused now, in the caller's own words
     return lesson
+
+
+def _read(lesson: Lesson) -> None:
+    controls = opening("own", lesson)
+    column_names(lesson, controls.filled_boxes)
+    if "target" in lesson.controls:
+        read_table(question_of(controls, lesson))

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field, replace
 
 import numpy as np
 
+from downslope.dialect import speaking
 from downslope.errors import InputError
 from downslope.text import printable
 from downslope.views.explorer import showing
@@ -28,7 +29,7 @@ from downslope.views.explorer.question import column_names, run
 from downslope.views.explorer.rates import rate_scale
 from downslope.views.explorer.scene import Scene, scene_of
 from downslope.views.explorer.showing import Changes
-from downslope.views.explorer.words import Words, for_the_page, formula_hint, names_a_box
+from downslope.views.explorer.words import Words, as_control, for_the_page, formula_hint, names_a_box
 
 MOST_UPLOADS_KEPT = 5
 MOST_SCENES_KEPT = 50  # one for each open tab is enough
@@ -83,6 +84,7 @@ class Session:
         self.scenes: dict[str | None, Scene] = {}
         self.lock = threading.Lock()
 
+    @speaking(as_control)
     def upload(self, name: str, content: bytes) -> str:
         """The key goes by the content, so a bookmark works again once the same file is uploaded."""
         if len(content) > MOST_UPLOAD:
@@ -117,6 +119,7 @@ class Session:
                         self.openings[source] = replace(controls, rules=["auto"])
         return self.openings[source]
 
+    @speaking(as_control)
     def respond(self, on_page: Values, step: int, event: Event, state: PageState) -> Changes:
         """Moves are told by comparing with the controls as they were last answered, so that none is lost."""
         if event.id == state.event:
@@ -140,6 +143,7 @@ class Session:
             self.last_choices[reply.controls.source] = reply.controls
         return reply.finished(on_page)
 
+    @speaking(as_control)
     def preview(self, event: Event, state: PageState) -> Changes:
         """The runs for a control that is still moving, on the map that is shown. Nothing, if they aren't quick."""
         reply = Reply(self, state.controls, state.step, event, state)

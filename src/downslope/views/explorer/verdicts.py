@@ -36,7 +36,7 @@ def verdicts(scene: Scene, controls: Controls) -> list[html.P]:
         elif descent.verdict == "converged" and any(_lower_ground(scene, other) for other in scene.runs.values()):
             words += [html.B("No run here finds a deeper one."), " "]
         if outcome.was_cut_short:
-            words.append("The explorer stopped it, as its time was up. ")
+            words.append("That callback is the explorer's time limit. ")
         for cure in descent.cures:
             if on_page := cure_on_page(cure, racer, scene.choices, controls):
                 words.append(cure_button(*on_page))

@@ -8,47 +8,41 @@ from dash import html
 from dash.development.base_component import Component
 
 from downslope.costs.parsing import names_in, spelled_apart
+from downslope.dialect import Value, as_flag
 from downslope.text import printable
 from downslope.views.explorer.choices import Racer
 from downslope.views.explorer.lessons import Values
 from downslope.views.explorer.scene import Scene
-from downslope.views.explorer.table_boxes import BOXES
+from downslope.views.explorer.table_boxes import BOXES, as_text
 from downslope.views.figures.drawing import number, run_colour
 
 Words = list[str | Component]
 
-_BOX_FLAGS = {"--" + name.replace("_", "-"): box.label for name, box in BOXES.items()}
-_CONTROLS = _BOX_FLAGS | {
-    "--no-row-names": "Row names: no",
-    "--target": "Predict",
-    "--features": "From",
-    "--loss": "Loss",
-    "--start": "Start",
-    "--model logistic": "Loss: logistic",
-    "--model linear": "Loss: squared",
-}
-_FLAG = re.compile(r"(?<![\w'-])(--model \w+|--[a-z][a-z0-9]*(?:-[a-z]+)*)(=?)")
-_ONLY_IN_PYTHON = re.compile(r"Set l2 |Leave l2 |Give bounds |Raise tol |Let it run on")
+_LABELS = {"target": "Predict", "features": "From", "loss": "Loss", "start": "Start"}
+_LABELS |= {name: box.label for name, box in BOXES.items()}
+_LOSS_OF_MODEL: dict[Value, str] = {"logistic": "logistic", "linear": "squared"}
+_OPEN = "\N{MATHEMATICAL LEFT WHITE SQUARE BRACKET}"  # these two mark a control's label in a message
+_CLOSE = "\N{MATHEMATICAL RIGHT WHITE SQUARE BRACKET}"
 
 
-def names_a_box(text: str) -> bool:
-    return any(flag.replace("--no-", "--") in _BOX_FLAGS for flag, _ in _FLAG.findall(text))
+def as_control(name: str, value: Value = None) -> str:
+    """The page's `Dialect`."""
+    if name == "model" and value in _LOSS_OF_MODEL:
+        return as_control("loss", _LOSS_OF_MODEL[value])
+    if name not in _LABELS:
+        return f"the command line's {as_flag(name, value)}"
+    label = f"{_OPEN}{_LABELS[name]}{_CLOSE}"
+    return label if value is None else f"{label} {as_text(value)}"
 
 
-def for_the_page(text: str) -> Words:
-    """Each option becomes the control that stands for it. Advice that only has others to offer is left out."""
-    first, *others = re.split(r"(?<=[.?]) (?=[A-Z-])", printable(text).replace(", or add a penalty with l2", ""))
-    pieces = _FLAG.split(" ".join([first, *filter(_can_be_followed, others)]))
-    words: Words = pieces[:1]
-    for flag, equals, after in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
-        control = html.B(_CONTROLS[flag], className="control") if flag in _CONTROLS else f"the command line's {flag}"
-        words += [control, " " * bool(equals) + after]
-    return words
+def names_a_box(message: str) -> bool:
+    return any(as_control(name) in message for name in BOXES)
 
 
-def _can_be_followed(sentence: str) -> bool:
-    flags = [flag for flag, _ in _FLAG.findall(sentence)]
-    return not _ONLY_IN_PYTHON.match(sentence) and (not flags or any(flag in _CONTROLS for flag in flags))
+def for_the_page(message: str) -> Words:
+    """With each marked label drawn as a control."""
+    pieces = re.split(f"{_OPEN}(.*?){_CLOSE}", printable(message))
+    return [html.B(piece, className="control") if place % 2 else piece for place, piece in enumerate(pieces)]
 
 
 def button(label: str, event: Mapping[str, object], **props: str) -> html.Button:
