@@ -17,12 +17,12 @@ FAMILIES = {
 }
 
 
-def policies(n=600, zeros=0.0):
+def policies(n=600, zeros=0.0, effect=-0.2):
     """Short policies claim more for their time, and the young have more of them."""
     rng = np.random.default_rng(0)
     young = rng.integers(0, 2, n)
     years = np.exp(rng.uniform(np.log(0.003), 0, n) * np.where(young, 1, 0.5))
-    rate = 100 * np.exp(-0.2 * young) * years**-0.3
+    rate = 100 * np.exp(effect * young) * years**-0.3
     return pd.DataFrame(
         {"young": young, "years": years, "paid": years * rng.gamma(2, rate / 2) * (rng.random(n) >= zeros)}
     )
@@ -64,7 +64,7 @@ def test_it_is_the_weighted_fit_of_the_rate(loss):
     ],
 )
 def test_every_model_and_loss_gives_each_group_its_rate(options, within, tmp_path):
-    frame = policies()
+    frame = policies(effect=-0.6)  # well beyond chance, or an additive model leaves it out
     fitted = ds.fit(frame, "paid", exposure="years", save=tmp_path / "m.json", **options)
     model = ds.load(tmp_path / "m.json")
     assert model.predict(ONE_YEAR) == approx(rates(frame), rel=within)

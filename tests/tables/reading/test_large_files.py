@@ -42,7 +42,9 @@ def test_a_large_file_gives_the_small_files_answer(ordered, write, shrink, job):
     assert (large.rows, large.rows_dropped, large.notes) == (small.rows, small.rows_dropped, small.notes)
     assert large.descent.verdict == "converged"
     assert behind(large).estimates == pytest.approx(behind(small).estimates, rel=1e-7)
-    assert behind(large).errors == pytest.approx(behind(small).errors, rel=1e-6)
+    assert large.errors_kind == small.errors_kind
+    if large.errors_kind is not None:  # filled gaps leave none
+        assert behind(large).errors == pytest.approx(behind(small).errors, rel=1e-6)
     assert large.scores == pytest.approx(small.scores)
     assert large.score(path if "gaps" not in job else ordered[:350])["loss"] == pytest.approx(
         small.score(ordered[: 350 if "gaps" in job else 400])["loss"]

@@ -421,7 +421,7 @@ def test_lines_are_counted_past_titles_blanks_and_breaks_in_cells(write):
         (b"a,b\n1,2\n3,4,5\n6,7\n", "3 cells on line 3"),
         (b"a,b,\n1,2,\n3,4,5,\n6,7,\n", "4 cells on line 3"),
         (b'a,b\n1,2\n"3,4\n5,6\n', "quote opens on line 3"),
-        (b'a,b\nx,1\n"x,2\nx,3\n"y,4\nx,5\n', "quote opens on line 3"),
+        (b'a,b\nx,1\n"x,2\nx\n"y,4\nx,5\n', "quote opens on line 3"),
         (b"a,b\n1,2\n3," + b"x" * 110_000 + b"\n", "limit of 100,000 characters"),
         (b"a,b\n1,2\n3," + b"x" * 200_000 + b"\n", "limit of 100,000 characters"),
         (b"a," * 30_000 + b"\n" + b"1," * 30_000, "limit is 20,000"),
