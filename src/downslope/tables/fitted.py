@@ -61,7 +61,7 @@ class Scored(NamedTuple):
     confusion: Array | None  # for classes: actual by predicted
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Measurements:
     """A model file's `fit`."""
 
@@ -76,7 +76,7 @@ class Measurements:
     constant: Array | None = None  # the raw prediction that scores are compared with
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Judgement:
     """A model file's `judgement`: how far to trust the model, and how it decides."""
 
@@ -101,7 +101,7 @@ class Judgement:
     average_row: Array | None = None
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class FittedModel(Measurements, Judgement, Generic[P_co]):
     """It holds no rows."""
 
@@ -180,7 +180,7 @@ class FittedModel(Measurements, Judgement, Generic[P_co]):
         )
 
     @cached_property
-    def mean_predictions(self) -> MeanPredictions:
+    def mean_predictions(self: "FittedModel") -> MeanPredictions:
         """With the best errors that there are. The posterior takes rows as independent, so it serves only then."""
         sources: list[HasErrors] = [self.parameters] if self.parameter_covariance else []
         if self.posterior is None:

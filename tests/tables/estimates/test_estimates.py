@@ -115,7 +115,7 @@ def test_a_ratio_of_a_curves_parameters_is_the_parameter_of_the_rewritten_curve(
 
 @pytest.mark.parametrize(
     ("text", "advice"),
-    [("log(age)", "`log(age)`"), ("arm=b", "`arm=b`"), ("agee", "age?"), ("`arm=a`", "baseline"), ("1 + 1", "age")],
+    [("log(Age)", "`log(age)`"), ("arm=b", "`arm=b`"), ("agee", "age?"), ("`arm=a`", "baseline"), ("1 + 1", "age")],
 )
 def test_an_expression_that_names_no_coefficient_is_refused(trial, text, advice):
     with pytest.raises(ds.InputError) as raised:
@@ -164,7 +164,7 @@ def test_an_effect_is_the_change_in_the_mean_prediction(trial, options):
 def test_effects_within_levels_are_the_slopes_of_a_product(trial):
     model = ds.fit(trial, formula="y ~ dose*arm")
     slopes = model.effects(trial, by="arm").filter(column="dose")
-    expected = model.estimate("dose", "dose + `dose:arm=b`", "dose + `dose:arm=c`")
+    expected = model.estimate("Dose", "dose + `dose:arm=b`", "dose + `dose:arm=c`")
     assert slopes["arm"].to_list() == ["a", "b", "c"]
     assert slopes.select(COLUMNS).to_numpy() == pytest.approx(expected.select(COLUMNS).to_numpy(), rel=1e-6)
     assert model.effects(trial, by="site")["site"].n_unique() == 40

@@ -101,3 +101,15 @@ def test_a_rare_class_has_its_own_error_under_a_penalty():
     plain, shrunk = (behind(ds.fit(table, "y", l2=l2)).mean_predictions for l2 in (None, 1e-6))
     rows = Block(np.ones((1, 1))), Block(np.zeros((1, 1)))
     assert shrunk.contrast(*rows).errors == pytest.approx(plain.contrast(*rows).errors, rel=0.1)
+
+
+def test_with_too_many_coefficients_to_refit_the_telling_columns_still_lead():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(80, 600))
+    wide = pd.DataFrame(X).add_prefix("x").assign(y=3 * X[:, 7] + rng.normal(size=80))
+    assert next(iter(ds.fit(wide, "y", l2=1).importance)) == "x7"
+    worker, firm, x = rng.integers(1100, size=9000), rng.integers(1100, size=9000), rng.normal(size=9000)
+    levels = {"worker": pd.Categorical(worker), "firm": pd.Categorical(firm), "x": x, "y": 3 * x + worker % 3}
+    found = ds.fit(pd.DataFrame(levels), "y", l2=1e-6).importance
+    assert list(found) == ["x", "worker", "firm"]
+    assert found["worker"] == pytest.approx(2 / 3, rel=0.2)

@@ -5,13 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
-from downslope.arrays import Array, Matrix
+from downslope.arrays import Array, Matrix, is_sparse
+from downslope.models.linear.data.partition import Partition
+from downslope.models.linear.hessian.coded import coded_gram
 from downslope.models.linear.hessian.factoring import SMALLEST, invert_triangle
 from downslope.models.linear.hessian.passes import weighted_gram
 from downslope.models.linear.pieces import shifted
-from downslope.rows.coded import Coded, is_coded
+from downslope.rows.coded import is_coded
 
-ELIMINATED_FROM = 300  # levels
+ELIMINATED_FROM = 100  # levels
 STIFFENING = 1e-10  # of the diagonal, so that redundant columns have an inverse, and make up for each other for free
 
 
@@ -62,7 +64,8 @@ class Curvature:
     def of(cls, X: Matrix, curvatures: Array, shift: Array | None, ridge: Array) -> "Curvature":
         Z, levels = shifted(X, shift), eliminated(X)
         if levels:
-            of_levels, coupling, rest = _with_levels_apart(Z, curvatures, levels)
+            sums = coded_gram(Z, curvatures, Partition(np.array(levels)[:, None], len(ridge)))
+            of_levels, coupling, rest = sums.blocks.ravel(), sums.coupling, sums.border
         else:
             of_levels, coupling, rest = np.zeros(0), np.zeros((0, len(ridge))), weighted_gram(Z, curvatures)
         diagonal = np.insert(rest.diagonal(), levels.start, of_levels)
@@ -71,9 +74,8 @@ class Curvature:
 
     @cached_property
     def inverse(self) -> InverseCurvature:
-        reduced = self.rest
-        if self.levels:
-            reduced = reduced - (self.coupling.T @ (self.coupling * (1 / self.of_levels[:, None]))).toarray()
+        taken = self.coupling.T @ (self.coupling * (1 / self.of_levels[:, None]))
+        reduced = self.rest - (taken.toarray() if is_sparse(taken) else taken)
         return InverseCurvature(_inverse_root(reduced), self.levels, self.of_levels, self.coupling)
 
     @cached_property
@@ -88,15 +90,6 @@ def eliminated(X: Matrix) -> range:
     alone = [range(first, first + width) for first, width in spans if spans.count([first, width]) == 1]
     levels = max(alone, key=len, default=range(0))
     return levels if len(levels) >= ELIMINATED_FROM else range(0)
-
-
-def _with_levels_apart(Z: Coded, curvatures: Array, levels: range) -> tuple[Array, Matrix, Array]:
-    from scipy import sparse
-
-    with_ones = sparse.hstack([Z.as_sparse(), sparse.csr_array(np.ones((len(Z), 1)))], format="csr")
-    rooted = sparse.csc_array(sparse.diags_array(np.sqrt(curvatures)) @ with_ones)
-    own, others = rooted[:, levels.start : levels.stop], rooted[:, np.delete(np.arange(rooted.shape[1]), levels)]
-    return (own * own).sum(axis=0), own.T @ others, (others.T @ others).toarray()
 
 
 def _inverse_root(matrix: Array) -> Array:

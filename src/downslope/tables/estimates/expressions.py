@@ -10,6 +10,7 @@ from downslope.arrays import Array
 from downslope.costs.chain_rule import ChainRule
 from downslope.costs.formula import Formula
 from downslope.errors import InputError
+from downslope.tables.reading.names import name_key
 from downslope.text import listing, quoted
 
 
@@ -17,13 +18,9 @@ class Expression:
     def __init__(self, text: str, names: Sequence[str]) -> None:
         _require_backticks(text, names)
         self.formula = Formula.of_its_names(text, names)
-        positions = {name: position for position, name in enumerate(names)}
-        for name in self.formula.variables:
-            if name not in positions:
-                raise InputError(f"{quoted(text)} names {name}, which is no coefficient. {_advice(name, names)}")
         if not self.formula.variables:
             raise InputError(f"{quoted(text)} names no coefficient. There are {listing(map(_typed, names))}.")
-        self.positions = np.array([positions[name] for name in self.formula.variables])
+        self.positions = np.array([_position(name, names, text) for name in self.formula.variables])
 
     def at(self, values: Array) -> tuple[float, Array]:
         """Its value, and its gradient among `positions`. The value is NaN where it is undefined."""
@@ -42,12 +39,22 @@ def listed(given: object) -> list[str]:
     return [text for own in given for text in listed(own)]
 
 
+def _position(name: str, names: Sequence[str], text: str) -> int:
+    """It may be typed as loosely as a column's name."""
+    if name in names:
+        return names.index(name)
+    alike = [position for position, own in enumerate(names) if name_key(own) == name_key(name)]
+    if len(alike) != 1:
+        raise InputError(f"{quoted(text)} names {name}, which is no coefficient. {_advice(name, names)}")
+    return alike[0]
+
+
 def _require_backticks(text: str, names: Sequence[str]) -> None:
     """Without them log(x) would be the log of x's coefficient, and not the coefficient of log(x)."""
-    bare = re.sub("`[^`]+`", "`", text)
-    found = [name for name in names if name in bare and not name.isidentifier() and not _is_number(name)]
+    bare = re.sub("`[^`]+`", "`", text).lower()
+    found = [name for name in names if name.lower() in bare and not name.isidentifier() and not _is_number(name)]
     for name in sorted(found, key=len, reverse=True):
-        if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", bare):
+        if re.search(rf"(?<!\w){re.escape(name.lower())}(?!\w)", bare):
             raise InputError(f"In {quoted(text)}, the coefficient {name} needs backticks: `{name}`.")
 
 

@@ -15,7 +15,9 @@ from downslope.tables.estimates.tangent import FEWEST_ROWS, FittedRows, Tangent,
 from downslope.tables.estimates.wald import step_to_zero
 
 TRIED_CELLS = 60_000  # rows times columns, where the loss itself is worked out for each column
-AGREEMENT = 1.5  # the factor by which the loss may differ from its parabola
+#: How many times its parabola's rise the loss's may be. A refit gives no more than the loss, and seldom much less than
+#: the parabola, so up to 4 their geometric mean is within a factor of 2.
+AGREEMENT = 2 / 3, 4.0
 NEGLIGIBLE, MUCH = 0.02, 0.1  # of what the whole model gains
 MOST_REFITS = 4
 
@@ -59,10 +61,11 @@ class Removal:
             return rises
         ratios = np.ones(len(lost)) if self.tangent.rows.predictor.loss.quadratic else self._over_parabola(moves)
         highest = np.fmin(rises * np.maximum(ratios, 1.0), gain)
-        in_doubt = ~((ratios >= 1 / AGREEMENT) & (ratios <= AGREEMENT))  # as when a column all but tells the class
+        agrees = (ratios >= AGREEMENT[0]) & (ratios <= AGREEMENT[1]) & (rises <= 2 * gain)
+        in_doubt = ~agrees  # as when a column all but tells the class
         if self.has_stand_ins:
-            in_doubt |= self._alone(lost) - rises > np.minimum((AGREEMENT - 1) * rises, MUCH * gain)
-        rises = rises * np.fmin(ratios, 1.0)
+            in_doubt |= self._alone(lost) - rises > np.minimum(rises / 2, MUCH * gain)
+        rises = rises * np.fmin(ratios, np.sqrt(np.fmin(ratios, AGREEMENT[1])))
         if self.tangent.has_intercept:
             is_everything = np.array([0 < len(own) == len(self.made_of) for own in lost])
             rises, in_doubt = np.where(is_everything, gain, rises), in_doubt & ~is_everything

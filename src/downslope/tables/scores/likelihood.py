@@ -64,7 +64,7 @@ def _sums(loss: Loss, block: Block) -> tuple[float, float, float]:
         constants = _log_factorial(own) - _log_factorial(own * y) - _log_factorial(own * (1 - y))
     else:
         constants = np.log(own) / 2
-    return counts.sum(), weights.sum(), counts @ constants
+    return counts.sum(), weights.sum(), float(counts @ constants)
 
 
 def _of_gamma(rows: Rows, predictor: Predictor, n_parameters: int) -> float | None:

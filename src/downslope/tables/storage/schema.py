@@ -62,7 +62,7 @@ class SavedCovariance:
             return None
         root = covariance.root
         if len(root) > len(covariance.places):
-            root = np.linalg.qr(root, mode="r")
+            root = np.linalg.qr(root).R
         return cls(root, covariance.sandwich, covariance.degrees)
 
     def covariance(self, errors: Array | None) -> Covariance:
@@ -139,7 +139,7 @@ class SavedModel(Generic[Parameters]):
             descent=self.descent.at(predictor.params),
             way_back=way_back,
             least_squares=least_squares,
-            parameter_covariance=self.covariance and self.covariance.covariance(self.fit.errors),
+            parameter_covariance=self.covariance.covariance(self.fit.errors) if self.covariance else None,
             **vars(self.fit),
             **vars(replace(self.judgement, importance=largest_first)),
         )
