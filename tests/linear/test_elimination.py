@@ -12,7 +12,8 @@ import downslope as ds
 from downslope.costs import make_loss
 from downslope.models.linear import policy
 from downslope.models.linear.data.partition import Partition
-from downslope.models.linear.hessian.factoring import invert_blocks
+from downslope.models.linear.hessian import MatrixHessian, elimination
+from downslope.models.linear.hessian.factoring import invert, invert_blocks
 from downslope.models.linear.hessian.passes import Bending, hessians
 from downslope.models.linear.passes import Line
 from downslope.rows import Block
@@ -51,14 +52,10 @@ def both_ways(monkeypatch, frame, formula, **options):
 
 @pytest.fixture
 def factored(monkeypatch):
-    """The sizes of the matrices that NumPy is asked to factor."""
+    """The sizes of the Schur complements. A Hessian that is written out in full fails."""
     sizes = []
-
-    def counted(function):
-        return lambda matrix: sizes.append(matrix.shape[-1]) or function(matrix)
-
-    for name in ("cholesky", "eigh"):
-        monkeypatch.setattr(np.linalg, name, counted(getattr(np.linalg, name)))
+    monkeypatch.setattr(elimination, "invert", lambda matrix, *more: sizes.append(len(matrix)) or invert(matrix, *more))
+    monkeypatch.setattr(MatrixHessian, "__init__", lambda *_: pytest.fail("nothing was eliminated"))
     return sizes
 
 
@@ -174,6 +171,14 @@ def test_nothing_larger_than_one_shop_is_factored(formula, options, largest, fac
     model = ds.fit(shops(450, 18_000), formula=formula, **options)
     assert model.descent.verdict == "converged" and model.descent.passes <= 100
     assert max(factored) <= largest and "curvature of all rows" in model.descent.method
+
+
+def test_shops_that_separate_their_own_classes_are_found():
+    frame = shops(120, 4800)
+    frame["sold"] = np.where(frame.shop.isin([7, 8]), abs(frame.x) > 1, frame.y > 0)
+    model = ds.fit(frame, formula="sold ~ spline(x)*shop")
+    assert model.descent.verdict == "converged"
+    assert np.isnan(model.standard_errors["spline(x)[3]:shop=7"])
 
 
 def test_memory_is_linear_in_the_shops():

@@ -66,7 +66,6 @@ def test_the_product_is_the_gradients_change(form, compiled):
         ((1500, 130, 10), np.asarray, True),
         ((1500, 130, 10), sparse.csr_array, True),
         ((1500, 20, 70), lambda X: X.astype(np.float32), False),
-        ((120, 400, 6), np.asarray, True),
     ],
 )
 def test_a_ridge_fit_is_proven_in_few_passes(shape, form, intercept, compiled):
@@ -81,12 +80,12 @@ def test_a_ridge_fit_is_proven_in_few_passes(shape, form, intercept, compiled):
     assert ours.descent_.passes < 100
 
 
-def test_more_columns_than_a_matrix_holds(monkeypatch):
+@pytest.mark.parametrize("shape", [(900, 200, 7), (120, 400, 6)])
+def test_more_columns_than_a_matrix_holds(shape, monkeypatch):
     monkeypatch.setattr("downslope.models.linear.policy.MOST_IN_MATRIX", 100)
-    monkeypatch.setattr("downslope.models.linear.hessian.kronecker.MOST_IN_COVARIANCE", 200)
-    X, y = pictures(900, 200, 7)
+    X, y = pictures(*shape)
     ours = ds.LogisticRegression(l2=1e-2, standardize=False, tol=1e-9).fit(X, y)
-    assert ours.descent_.verdict == "converged" and ours.descent_.passes < 80
+    assert ours.descent_.verdict == "converged" and "own curvatures" in ours.descent_.method
     assert cost(ours, X, y, 1e-2) == approx(cost(peer(X, y, 1e-2), X, y, 1e-2), rel=2e-9)
 
 

@@ -22,6 +22,7 @@ from downslope.estimators.predictors import Classifier, Predictor, Regressor
 from downslope.estimators.streams import chunk_of, stream_classes
 from downslope.models.linear import LinearFit, LinearModel, PenaltyPath, fit_linear
 from downslope.models.linear.online import Stream, learn_chunk
+from downslope.models.linear.problem import require_room
 from downslope.rows import Block, Rows
 from downslope.settings import Bounds, Callback, LearningRate, Optimizer, Seed, Start, StopRule, Strength
 
@@ -63,6 +64,7 @@ class _Linear(Predictor):
 
     def _partial_fit(self, block: Block, loss: Loss) -> LinearModel:
         """A stream is never finished, so it doesn't warn of that."""
+        require_room(block.X.shape[1], loss)
         stream = getattr(self, "stream_", None)
         earlier = getattr(self, "fit_", None)
         seen = getattr(self, "n_samples_seen_", 0)

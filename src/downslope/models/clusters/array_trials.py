@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from downslope.arrays import Array, is_sparse
-from downslope.models.clusters.nearest import TILE, Ruler, dense
+from downslope.models.clusters.nearest import TILE, Distances, dense
 from downslope.models.clusters.trials import Trials, draws_for
 from downslope.rows import Block, add_up
 
@@ -18,17 +18,17 @@ MOST_STEPS = 100
 
 
 class ArrayTrials(Trials):
-    def __init__(self, sample: Block, dtype: type = np.float64) -> None:
+    coarseness = 0.0
+
+    def __init__(self, sample: Block) -> None:
         super().__init__(sample)
-        X, single = self.X, dtype is np.float32
-        # Double precision is for data with far-out rows, and those would drag the mean away from all the others.
-        origin = self.shares @ X if single or is_sparse(X) else np.median(X, axis=0)
-        self.shares, self.coarseness = self.shares.astype(dtype), 1e-4 if single else 0.0
-        self.ruler = Ruler(X, origin, dtype, doubtful=0.0 if single else 1e-9)
+        X = self.X
+        origin = None if is_sparse(X) else np.median(X, axis=0)  # far-out rows would drag a mean away from the others
+        self.distances = Distances(X, origin, doubtful=1e-9)
         self.weighted = (
-            X.multiply(self.shares[:, None]).tocsr() if is_sparse(X) else self.ruler.moved * self.shares[:, None]
+            X.multiply(self.shares[:, None]).tocsr() if is_sparse(X) else self.distances.moved * self.shares[:, None]
         )
-        self.spread = self.shares @ self.ruler.lengths
+        self.spread = self.shares @ self.distances.lengths
 
     def settle(self, sets: Array, tol: float) -> tuple[Array, Array]:
         settled, costs, going, last = sets.copy(), np.empty(len(sets)), np.arange(len(sets)), sets
@@ -53,13 +53,13 @@ class ArrayTrials(Trials):
         shares, sets = self.shares, sets.copy()
         each_set, each_row = np.arange(len(sets))[:, None], np.arange(len(shares))
         names = np.arange(sets.shape[1], dtype=np.int16)[:, None]
-        tried = _lowest(self.ruler.to(sets), names)[0]
+        tried = _lowest(self.distances.to(sets), names)[0]
         labels, targets, movers = tried.copy(), tried.copy(), np.zeros(tried.shape, dtype=bool)
         costs = np.full(len(sets), np.inf)
         for _ in range(50):
             sizes, sums = self.sums((tried[:, None] == names).astype(shares.dtype))
             means = self.means(sets, sizes, sums)
-            table = self.ruler.to(means)
+            table = self.distances.to(means)
             distances, own_size = table[each_set, tried, each_row], sizes[each_set, tried]
             leaving = distances * own_size / np.where(own_size > 1.001 * shares, own_size - shares, np.inf)
             table *= sizes[..., None] / (sizes[..., None] + shares)
@@ -81,7 +81,7 @@ class ArrayTrials(Trials):
         distances, grown = np.hstack([table.min(axis=1) for _, table in self._tables(sets)]), [sets]
         for _ in range(count):
             drawn = self._draw(abs(distances) * self.shares, n_draws, rng)
-            table = self.ruler.to(drawn)
+            table = self.distances.to(drawn)
             best = (np.minimum(table, distances[:, None], out=table) @ self.shares).argmin(axis=1)
             grown.append(drawn[every, best, None])
             distances = table[every, best]
@@ -98,7 +98,7 @@ class ArrayTrials(Trials):
     def means(self, sets: Array, sizes: Array, sums: Array) -> Array:
         """A centre without rows stays where it is."""
         sizes = sizes[..., None]
-        return np.where(sizes > 0, self.ruler.origin + sums.reshape(sets.shape) / sizes, sets)
+        return np.where(sizes > 0, self.distances.origin + sums.reshape(sets.shape) / sizes, sets)
 
     def _draw(self, chances: Array, count: int, rng: np.random.Generator) -> Array:
         """A set of `count` rows for each line of `chances`. Drawing a run of rows first saves most of the adding."""
@@ -115,7 +115,7 @@ class ArrayTrials(Trials):
         n_sets, n_centres, n_columns = sets.shape
         size = max(TILE // (n_sets * n_centres), 256, n_columns)
         for first in range(0, len(self.shares), size):
-            yield (rows := slice(first, first + size)), self.ruler.to(sets, rows)
+            yield (rows := slice(first, first + size)), self.distances.to(sets, rows)
 
     def _tallies(self, sets: Array) -> Iterator[tuple[Array, Array, Array]]:
         """A row that is equally near to two centres counts for both, which is far quicker than choosing."""

@@ -1,6 +1,7 @@
 """Fitting k-means: search where rows are few, then descend on all of them."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -23,12 +24,13 @@ from downslope.descent import (
     make_rule,
 )
 from downslope.errors import InputError
-from downslope.models.clusters.lloyd import BatchLloyd, JumpOnArrival, LeapingLloyd, Lloyd, QuickLloyd, fill_empty
+from downslope.models.clusters.lloyd import BatchLloyd, JumpOnArrival, LeapingLloyd, Lloyd, QuasiNewtonLloyd, fill_empty
 from downslope.models.clusters.model import Clusters
 from downslope.models.clusters.nearest import worth_compiling
 from downslope.models.clusters.objective import ClusterCost
 from downslope.models.clusters.starting import Starter, refuse_values
 from downslope.models.columns import column_name, describe_columns
+from downslope.models.footprint import Footprint
 from downslope.rows import Rows, single_threaded_blas
 from downslope.rows.threads import thread_count
 from downslope.settings import Settings, check_count
@@ -108,6 +110,7 @@ def _check(rows: Rows, n_clusters: int, settings: Settings) -> None:
     check_count("The number of clusters", 0 if n_clusters is None else n_clusters)
     if n_clusters > MOST_CLUSTERS:
         raise InputError(f"The limit is {MOST_CLUSTERS:,} clusters, and {n_clusters:,} were asked for.")
+    Footprint("clusters", int(n_clusters) * rows.n_columns).require("Ask for fewer clusters, or use fewer columns.")
     make_rule(settings.optimizer)
     if settings.l1 or settings.l2:
         raise InputError(
@@ -176,12 +179,13 @@ def _descend(
 def _quickest_method(cost: ClusterCost, starter: Starter, goal: Goal) -> Method:
     if cost.rows.n_rows <= EXACT_ROWS:
         return Lloyd()
-    if not cost.compiled:
-        return QuickLloyd()
-    from downslope.models.clusters.borderline import leap_for
+    if not cost.compiled or is_sparse(starter.search.trials.X):
+        return QuasiNewtonLloyd()
+    from downslope.models.clusters.leap import can_leap, leap
 
-    sparse, n_threads = is_sparse(starter.search.trials.X), thread_count(goal.settings.n_jobs)
-    return LeapingLloyd(leap_for(cost, sparse, goal.tol, n_threads), goal.tol)
+    if not can_leap(cost.rows):
+        return QuasiNewtonLloyd()
+    return LeapingLloyd(partial(leap, cost, goal.tol, thread_count(goal.settings.n_jobs)), goal.tol)
 
 
 def _assess(cost: ClusterCost, run: Run, goal: Goal, names: list[str] | None) -> Assessment:
@@ -198,6 +202,8 @@ def _assess(cost: ClusterCost, run: Run, goal: Goal, names: list[str] | None) ->
         found.settled = f"Settled after {run.iterations:,} epochs, within the batches' own noise of a local minimum."
     elif not found.at_minimum:  # one step's gain is only the beginning, because rows then change sides
         unrecorded = Run(cost, point, Settings(), 100)
-        bottom = descend(cost, QuickLloyd(), unrecorded, lambda point: cost.is_minimum(point, KINK_TOLERANCE)).point
+        bottom = descend(
+            cost, QuasiNewtonLloyd(), unrecorded, lambda point: cost.is_minimum(point, KINK_TOLERANCE)
+        ).point
         found.gap, found.best = point.cost - bottom.cost, cost.in_data_units(bottom.params)
     return found

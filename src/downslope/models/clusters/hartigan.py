@@ -18,25 +18,15 @@ EAGER_SHORTLISTS = 3
 PART = 5_000_000  # work that is worth handing to a thread
 
 
-class Totals(NamedTuple):
-    """All that the cost needs to know of some rows, as long as they stay in their clusters."""
-
-    sizes: Array
-    sums: Array
-    spread: float  # the weighted sum of their squared lengths
-
-    def without(self, part: "Totals") -> "Totals":
-        return Totals(self.sizes - part.sizes, self.sums - part.sums, self.spread - part.spread)
-
-
 class Shortlist(NamedTuple):
     listed: Array  # each row's four nearest centres
     distances: Array  # to the first two
-    totals: Totals
+    sizes: Array  # each cluster's weight
+    sums: Array  # and the weighted sum of its rows
 
 
 class Hartigan:
-    """`X` is float32 and lies about 0. `shares` are above 0, and add up to 1 with those of any rows left out."""
+    """`X` is float32 and lies about 0. `shares` are above 0, and add up to 1."""
 
     def __init__(self, X: Array, shares: Array) -> None:
         self.X, self.shares, self.spread = X, shares, spread_of(X, shares)
@@ -51,12 +41,12 @@ class Hartigan:
             return shortlist(self.X[rows], self.shares[rows], centres, listed[rows], distances[rows])
 
         sizes, sums = add_up(map_in_order(fill, parts, n_threads if n_parts > 1 else 1))
-        return Shortlist(listed, distances, Totals(sizes, sums, self.spread))
+        return Shortlist(listed, distances, sizes, sums)
 
     def two_nearest(self, centres: Array, n_threads: int = 1) -> tuple[Array, Array]:
         """Each row's nearest centre, and its distances to the nearest two."""
-        listed, distances, _ = self.shortlist(centres, n_threads)
-        return listed[:, 0], distances
+        found = self.shortlist(centres, n_threads)
+        return found.listed[:, 0], found.distances
 
     def grow(self, centres: Array, random: Array, n_threads: int = 1) -> tuple[Array, float]:
         """The rows that greedy k-means++ adds to these centres, and the cost with them."""
@@ -67,21 +57,11 @@ class Hartigan:
     def _panels(self) -> Array:
         return as_panels(self.X)
 
-    def settle(
-        self, centres: Array, tol: float, n_threads: int = 1, of_all: Totals | None = None
-    ) -> tuple[Array, float]:
-        """Descend until the means move by `tol` of the cost or less. Returns them and the cost.
-
-        If rows were left out, `of_all` has the totals with them, at these centres.
-        """
-        left_out = None
+    def settle(self, centres: Array, tol: float, n_threads: int = 1) -> tuple[Array, float]:
+        """Descend until the means move by `tol` of the cost or less. Returns them and the cost."""
         for attempt, most in enumerate(SWEEPS):
-            listed, distances, totals = self.shortlist(centres, n_threads)
-            if of_all is not None:
-                left_out = left_out or of_all.without(totals)
-                totals = Totals(*add_up([totals, left_out]))
-            eager = attempt < EAGER_SHORTLISTS
-            centres, cost, n_sweeps = sweep(self.X, self.shares, centres, listed, distances, *totals, tol, most, eager)
+            found, eager = self.shortlist(centres, n_threads), attempt < EAGER_SHORTLISTS
+            centres, cost, n_sweeps = sweep(self.X, self.shares, centres, *found, self.spread, tol, most, eager)
             if n_sweeps < SWEEPS[0]:
                 break
         return centres, cost

@@ -22,7 +22,7 @@ class Lloyd:
         return fill_empty(objective, objective.at(point.params - objective.rates(point) * point.gradient))
 
 
-class QuickLloyd(Lloyd):
+class QuasiNewtonLloyd(Lloyd):
     """Where clusters touch, Lloyd's steps creep on in one direction. Quasi-Newton's memory lengthens them."""
 
     def __init__(self) -> None:
@@ -43,7 +43,7 @@ class QuickLloyd(Lloyd):
         return following
 
 
-class LeapingLloyd(QuickLloyd):
+class LeapingLloyd(QuasiNewtonLloyd):
     """Where the gap shrinks too slowly to end in a few passes, `leap`. One that fails is the last."""
 
     def __init__(self, leap: Callable[[Point], Point] | None, tol: float) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from downslope.arrays import Array, Matrix, is_sparse, to_numpy
-from downslope.jit.compiled import COMPILED_FROM, can_compile, frozen, sparse_parts
+from downslope.jit.compiled import COMPILED_FROM, can_compile, frozen
 from downslope.rows import Block, Rows, add_up
 
 TILE = 200_000  # values worked on at once, to stay in the cache
@@ -24,13 +24,14 @@ def worth_compiling(rows: Rows, n_centres: int) -> bool:
 
 
 def find_labels(block: Block, stretch: Array, centres: Array, compiled: bool) -> Array:
-    if not compiled:
+    if not compiled or stays_sparse(block.X):
         return find_nearest(block, stretch, centres, compiled).labels
     pieces = tiles(block, len(centres), compiled)
     return np.concatenate([_nearest_by_kernel(tile.X, None, stretch, centres).labels for tile in pieces])
 
 
 def find_nearest(block: Block, stretch: Array, centres: Array, compiled: bool) -> Nearest:
+    compiled = compiled and not stays_sparse(block.X)  # SciPy's product is nearly as quick as a kernel
     found = [
         _nearest_by_kernel(tile.X, tile.weights, stretch, centres)
         if compiled
@@ -46,7 +47,7 @@ def find_nearest(block: Block, stretch: Array, centres: Array, compiled: bool) -
 def tiles(block: Block, n_centres: int, compiled: bool = False) -> Iterator[Block]:
     """A few rows at a time, with weights. They are float64, but a kernel gets float32 rows as they are."""
     if sparse := stays_sparse(block.X):
-        size = block.X.shape[0] if compiled else max(TILE // n_centres, block.X.shape[1])
+        size = max(TILE // n_centres, block.X.shape[1])
     elif compiled:  # a kernel makes no table, but it copies the centres
         size = max(TILE // block.X.shape[1], 256, 8 * n_centres)
     else:
@@ -72,19 +73,11 @@ def stretched(X: Matrix, stretch: Array) -> Matrix:
     return X * stretch
 
 
-def _nearest_by_kernel(X: Matrix, weights: Array | None, stretch: Array, centres: Array) -> Nearest:
+def _nearest_by_kernel(X: Array, weights: Array | None, stretch: Array, centres: Array) -> Nearest:
     """With no `weights`, only the labels are of use."""
-    stretch, centres = frozen(stretch), frozen(centres)
-    if not is_sparse(X):
-        from downslope.models.clusters.kernels.nearest import nearest_in_tile
+    from downslope.models.clusters.kernels.nearest import nearest_in_tile
 
-        return Nearest(*nearest_in_tile(frozen(X, X.dtype), frozen(weights), stretch, centres))
-    from downslope.models.clusters.kernels.sparse import pulls_on, two_nearest
-
-    labels, distances = two_nearest(parts := sparse_parts(X), stretch, centres)
-    if weights is None:
-        return Nearest(labels, *np.empty((3, 0)))
-    return Nearest(labels, distances[:, 0], *pulls_on(parts, frozen(weights), stretch, centres, labels))
+    return Nearest(*nearest_in_tile(frozen(X, X.dtype), frozen(weights), frozen(stretch), frozen(centres)))
 
 
 def _nearest_in_tile(X: Matrix, weights: Array, centres: Array) -> Nearest:
@@ -98,21 +91,21 @@ def _nearest_in_tile(X: Matrix, weights: Array, centres: Array) -> Nearest:
 
 
 def squared_distances(X: Matrix, centres: Array) -> Array:
-    return Ruler(X, None if is_sparse(X) else X[0]).to(centres)
+    return Distances(X, None if is_sparse(X) else X[0]).to(centres)
 
 
-class Ruler:
+class Distances:
     """Distances from some rows by one matrix product: |x - c|² = |x|² - 2 x·c + |c|², about an origin among the rows.
 
     Where the three terms nearly cancel, few digits are left. So a distance below `doubtful` |x|² is measured directly.
     """
 
-    def __init__(self, X: Matrix, origin: Matrix, dtype: type = np.float64, doubtful: float = 1e-4) -> None:
+    def __init__(self, X: Matrix, origin: Matrix, doubtful: float = 1e-4) -> None:
         self.X, self.doubtful = X, doubtful
         if is_sparse(X):  # zeros have to stay zeros
             self.origin, self.lengths = 0.0, np.asarray(X.multiply(X).sum(axis=1)).ravel()
             return
-        self.origin, self.terms = origin, np.ones((len(X), X.shape[1] + 2), dtype)
+        self.origin, self.terms = origin, np.ones((len(X), X.shape[1] + 2))
         self.moved, self.lengths = self.terms[:, :-2], self.terms[:, -2]
         np.subtract(X, origin, out=self.moved)
         np.einsum("ij,ij->i", self.moved, self.moved, out=self.lengths)
@@ -124,7 +117,7 @@ class Ruler:
         if is_sparse(X):
             table = np.ascontiguousarray((X @ (-2 * centres.T)).T) + lengths + np.vecdot(centres, centres)[:, None]
             return np.where(table < 1e-14 * lengths, 0.0, table).reshape(shape)
-        moved, factors = centres - self.origin, np.empty((len(centres), X.shape[1] + 2), self.terms.dtype)
+        moved, factors = centres - self.origin, np.empty((len(centres), X.shape[1] + 2))
         factors[:, :-2], factors[:, -2], factors[:, -1] = -2 * moved, 1.0, np.vecdot(moved, moved)
         table = factors @ self.terms[rows].T
         if self.doubtful:

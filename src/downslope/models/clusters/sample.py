@@ -28,7 +28,9 @@ def merge_repeats(sample: Block) -> Block:
     return Block(sample.X[firsts], weights=np.bincount(places, sample.weights))
 
 
-def telling_rows(cost: ClusterCost, even: Block, n_rough: int, size: int, rng: np.random.Generator) -> Block | None:
+def importance_sample(
+    cost: ClusterCost, even: Block, n_rough: int, size: int, rng: np.random.Generator
+) -> Block | None:
     """One pass that draws about `size` rows, and weights each by one over its chance.
 
     An even sample misses the few far-out or heavy rows that deserve a centre. Here a row's chance grows with its

@@ -5,18 +5,23 @@ from functools import partial
 
 import numpy as np
 
-from downslope.arrays import Array, is_sparse
+from downslope.arrays import Array, Matrix, is_sparse
 from downslope.models.clusters.array_trials import ArrayTrials
 from downslope.models.clusters.trials import Trials
 from downslope.rows import Block
 
 ROUGH = 1e-4  # a gap at which two minima can be told apart
 CLOSE = 1.01  # a sample can't tell which of two costs within this ratio is the lower on all rows
-RESTARTS = 16
+MOST_RESTARTS = 16
+MOST_SEEDS = 240  # centres in all restarts together. With many, some are always misplaced, and relocation does better
+MOST_SEED_VALUES = 4_000_000
 MOST_MOVED = 5
-# A trial's work is rows * (centres + 20) * (columns + 10). The search may spend this much, and a share of a pass more.
-BUDGET, PASSES = 50_000_000, 0.4
+# A trial's work is rows * (centres + ROW_OVERHEAD) * (columns + DISTANCE_OVERHEAD).
+ROW_OVERHEAD, DISTANCE_OVERHEAD = 20, 10
+NON_ZERO_COST = 4  # in dense values
+BUDGET, PASSES = 50_000_000, 0.4  # the search may spend this much work, and this share of a pass more
 MENDED = 0.25  # of one cluster's cost. A round that gains as much has found a misplaced centre, and is free
+MOST_POLISHED = 2_000_000  # rows times centres
 
 
 class Search:
@@ -29,19 +34,12 @@ class Search:
         self, sample: Block, n_clusters: int, n_rows: int | None, rng: np.random.Generator, n_threads: int | None = None
     ) -> None:
         self.n_clusters, self.whole, self.rng = n_clusters, n_rows is None, rng
-        size, n_columns = sample.X.shape
-        sparse = is_sparse(sample.X)
-        width = (4 * sample.X.nnz / size if sparse else n_columns) + 10  # a non-zero costs about four dense values
-        self.affordable = int((BUDGET / (n_clusters + 20) / width + PASSES * (n_rows or size)) / size)  # trials
-        # Restarts suit a few centres. With many, some are always misplaced, and relocation does better.
-        most = min(RESTARTS, 240 // n_clusters, 4_000_000 // (n_clusters * n_columns), self.affordable // 2)
-        n_sets = max(most - most % 2, 2 if sparse or self.affordable >= 4 else 1)  # threads share one dense set's rows
-        for self.make_trials in _kinds_of_trials(sample, n_threads):
-            self.trials = trials = self.make_trials(sample)
-            self.seeds, costs = trials.seeds(n_sets, n_clusters, rng)
-            if trials.spread < 1e30 * trials.shares.min() and costs.min() > max(
-                trials.coarseness * trials.spread, 1e-20
-            ):
+        self.affordable = _affordable_trials(sample.X, n_clusters, n_rows or sample.X.shape[0])
+        n_sets = _restarts(sample.X, n_clusters, self.affordable)
+        for self.make_trials in _kinds_of_trials(n_threads):
+            self.trials = self.make_trials(sample)
+            self.seeds, costs = self.trials.seeds(n_sets, n_clusters, rng)
+            if self.trials.resolves(costs.min()):
                 break
         self.perfect = costs[0] == 0
 
@@ -57,7 +55,7 @@ class Search:
             sets[best], costs[best] = self._relocate(sets[best], costs[best])
         sets, costs = _distinct(sets, costs)
         n_rows = len(self.trials.shares)
-        if self.whole and n_rows * self.n_clusters <= 2_000_000:
+        if self.whole and n_rows * self.n_clusters <= MOST_POLISHED:
             near = costs <= costs[0] * (1 + self.n_clusters / n_rows / 2)  # single rows count for less in big clusters
             sets, costs = _distinct(*self.trials.polish(sets[near][:4], self.rng))
         return sets[costs <= CLOSE * costs[0]][:8]
@@ -82,14 +80,26 @@ class Search:
         return sets, costs
 
 
-def _kinds_of_trials(sample: Block, n_threads: int | None) -> Iterator[Callable[[Block], Trials]]:
-    """Single precision is far quicker, and too coarse for very tight clusters."""
+def _affordable_trials(X: Matrix, n_clusters: int, n_rows: int) -> int:
+    size, n_columns = X.shape
+    width = NON_ZERO_COST * X.nnz / size if is_sparse(X) else n_columns
+    work_per_row = (n_clusters + ROW_OVERHEAD) * (width + DISTANCE_OVERHEAD)
+    return int((BUDGET / work_per_row + PASSES * n_rows) / size)
+
+
+def _restarts(X: Matrix, n_clusters: int, affordable: int) -> int:
+    """An even number, for threads to share. They can share the rows of one dense set too."""
+    most = min(MOST_RESTARTS, MOST_SEEDS // n_clusters, MOST_SEED_VALUES // (n_clusters * X.shape[1]), affordable // 2)
+    fewest = 2 if is_sparse(X) or affordable >= 4 else 1
+    return max(most - most % 2, fewest)
+
+
+def _kinds_of_trials(n_threads: int | None) -> Iterator[Callable[[Block], Trials]]:
+    """The kernels' single precision is too coarse for very tight clusters."""
     if n_threads:
         from downslope.models.clusters.compiled_trials import CompiledTrials
 
         yield partial(CompiledTrials, n_threads=n_threads)
-    else:
-        yield partial(ArrayTrials, dtype=np.float32)
     yield ArrayTrials
 
 

@@ -9,12 +9,12 @@ from downslope.models.clusters.kernels.sparse import grow, sweep, two_nearest
 
 class SparseHartigan:
     def __init__(self, X: Matrix, shares: Array) -> None:
-        self.X, self.shares, self.unstretched = sparse_parts(X), shares, frozen(np.ones(X.shape[1]))
+        self.X, self.shares = sparse_parts(X), shares
         self.lengths = np.asarray(X.multiply(X).sum(axis=1)).ravel()
         self.spread = shares @ self.lengths
 
     def two_nearest(self, centres: Array, n_threads: int = 1) -> tuple[Array, Array]:
-        return two_nearest(self.X, self.unstretched, frozen(centres))
+        return two_nearest(self.X, self.lengths, frozen(centres))
 
     def grow(self, centres: Array, random: Array, n_threads: int = 1) -> tuple[Array, float]:
         nearest = self.two_nearest(centres)[1][:, 0].copy()

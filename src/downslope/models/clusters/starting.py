@@ -8,12 +8,16 @@ from downslope.arrays import Array
 from downslope.descent import Point
 from downslope.errors import InputError
 from downslope.models.clusters.lloyd import Lloyd, fill_empty
-from downslope.models.clusters.nearest import Ruler, dense, squared_distances
+from downslope.models.clusters.nearest import Distances, dense, squared_distances
 from downslope.models.clusters.objective import ClusterCost
-from downslope.models.clusters.sample import EVEN, merge_repeats, prepare, telling_rows
+from downslope.models.clusters.sample import EVEN, importance_sample, merge_repeats, prepare
 from downslope.models.clusters.search import ROUGH, Search
 from downslope.models.columns import describe_columns
 from downslope.rows import Block, Rows
+
+FEWEST_SAMPLED = 5_000
+FEWEST_PER_CLUSTER, USUAL_PER_CLUSTER, AMPLE_PER_CLUSTER = 20, 100, 200  # sampled rows
+MOST_SAMPLED_VALUES = 1_500_000
 
 
 class Starter:
@@ -43,8 +47,8 @@ class Starter:
     def rows_near_the_best(self) -> Array:
         """They lie in the best centres' valley, and leave a named rule some way to go."""
         X = self.search.trials.X
-        ruler = Ruler(X, X[[0]])
-        return dense(X[[ruler.to(centre).argmin() for centre in self.best_centres()]])
+        distances = Distances(X, X[[0]])
+        return dense(X[[distances.to(centre).argmin() for centre in self.best_centres()]])
 
     def jump_from(self, point: Point) -> Point:
         """The search's best centres, each in the place of a nearby old one, so that the path shows few jumps."""
@@ -59,9 +63,10 @@ class Starter:
     def _sample_size(self, times: int) -> int:
         """Enough rows to tell good minima from poor ones, and few enough to copy."""
         rows = self.cost.rows
-        affordable = 1_500_000 * rows.n_rows // max(rows.n_values, 1)
-        usual = max(5_000, 100 * self.n_clusters, min(200 * self.n_clusters, rows.n_rows // 16))
-        return max(min(times * usual, affordable), 20 * self.n_clusters)
+        affordable = MOST_SAMPLED_VALUES * rows.n_rows // max(rows.n_values, 1)
+        ample = min(AMPLE_PER_CLUSTER * self.n_clusters, rows.n_rows // 16)
+        usual = max(FEWEST_SAMPLED, USUAL_PER_CLUSTER * self.n_clusters, ample)
+        return max(min(times * usual, affordable), FEWEST_PER_CLUSTER * self.n_clusters)
 
     def _sample(self, size: int) -> Block:
         """All rows, if there are at most twice `size`."""
@@ -72,7 +77,7 @@ class Starter:
         if whole:
             sample = even
         else:
-            drawn = telling_rows(cost, even, min(self.n_clusters, 8), size, self.rng)
+            drawn = importance_sample(cost, even, min(self.n_clusters, 8), size, self.rng)
             sample = prepare(drawn or refuse_values(cost.rows, self.names), cost.stretch)
         if not len(sample.weights):
             raise InputError("Every row has a weight of 0, so there is nothing to fit.")

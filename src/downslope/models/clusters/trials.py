@@ -20,6 +20,10 @@ class Trials(ABC):
     def __init__(self, sample: Block) -> None:
         self.X, self.shares = sample.X, sample.weights / sample.weights.sum()
 
+    def resolves(self, cost: float) -> bool:
+        """Whether so low a cost is within the range of single precision, and these trials' digits."""
+        return bool(self.spread < 1e30 * self.shares.min() and cost > max(self.coarseness * self.spread, 1e-20))
+
     def seeds(self, n_sets: int, n_centres: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Sets of rows, and their costs. Centres repeat where the rows run out of distinct points."""
         firsts = np.searchsorted(self.shares.cumsum()[:-1], rng.random(n_sets))

@@ -21,7 +21,7 @@ from downslope.models.linear.empty_columns import columns_in_use, narrowed, wide
 from downslope.models.linear.model import LinearFit, LinearModel
 from downslope.models.linear.passes import predicted
 from downslope.models.linear.path.choose import choose_penalty
-from downslope.models.linear.problem import LinearProblem
+from downslope.models.linear.problem import LinearProblem, require_room
 from downslope.models.linear.sgd.named_rules import rule_coordinates, run_named_rule, stable_rate_of
 from downslope.models.linear.solve import Solution, solve
 from downslope.models.linear.starts import probed, with_noise
@@ -58,15 +58,15 @@ def fit_and_solution(
 ) -> tuple[LinearFit, Solution]:
     """The fit holds plain numbers. The solution holds the rows too, for whatever else is to be measured on them."""
     make_rule(settings.optimizer)  # refuses an unknown one before any work is done
-    low, high = coefficient_bounds(settings.bounds, (loss.outputs, rows.n_columns), names)
-    endless = np.full((loss.outputs, 1), np.inf)  # for the intercept
-    box = Penalty.box(np.hstack([low, -endless]).ravel(), np.hstack([high, endless]).ravel())
     given_sparse = rows.sparse and categorical is None  # a table's categories are sparse only inside
     with single_threaded_blas(), np.errstate(all="ignore"):
         used = None if categorical is not None else columns_in_use(rows, settings)
         if used is not None:
             rows, names = narrowed(rows, used), [column_name(names, j) for j in np.flatnonzero(used).tolist()]
-            box = box[np.tile(np.append(used, True), loss.outputs)]
+        require_room(rows.n_columns, loss)
+        low, high = coefficient_bounds(settings.bounds, (loss.outputs, rows.n_columns), names)
+        endless = np.full((loss.outputs, 1), np.inf)  # for the intercept
+        box = Penalty.box(np.hstack([low, -endless]).ravel(), np.hstack([high, endless]).ravel())
         exact = bool(settings.l2 or settings.l1)  # a penalty needs each column's true spread
         ahead = _ahead(warm, loss, rows.n_columns, settings)
         first_pass = None if ahead is None else ahead.first_pass

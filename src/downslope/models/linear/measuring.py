@@ -33,9 +33,13 @@ def measure(
     null_space = problem.null_space
     bending = _bending(problem, objective, rows, objective.line(point.params), radius)
     plain = objective.penalty.is_smooth and problem.baseline.convex and rows is problem.data.all and not sturdy
-    rough = problem.rough_gram if plain and len(columns) >= policy.ROUGH_FROM and not problem.wide else None
-    if rough and len(columns) == len(rough.places) and (even := even_curvature(problem, bending)):
-        return Curvature(rows, bending._replace(radius=math.inf), columns, [rough.times(even)], rows.rows.n_rows, even)
+    single = (
+        problem.single_precision_gram
+        if plain and len(columns) >= policy.SINGLE_PRECISION_FROM and not problem.wide
+        else None
+    )
+    if single and len(columns) == len(single.places) and (even := even_curvature(problem, bending)):
+        return Curvature(rows, bending._replace(radius=math.inf), columns, [single.times(even)], rows.rows.n_rows, even)
     if not fits_matrix(rows, bending, len(columns), sturdy, under_l1=bool(objective.penalty.l1.any())):
         return as_products(rows, bending, columns, null_space)
     scale = problem.baseline.scale

@@ -22,20 +22,20 @@ FINISHED_UNSEEN_UP_TO = 200_000  # values; a run that is cut short is then measu
 # The form of the curvature (linear: softmax, sparse logistic, lasso)
 MOST_IN_MATRIX = 2_500  # columns
 MOST_COUPLED_IN_MATRIX = 1_200  # softmax's parameters, whose matrix costs more to measure than the passes it saves
-MOST_IN_ROUGH_MATRIX = 5_000  # in single precision, for least squares or where columns have no penalty
+MOST_IN_SINGLE_PRECISION = 5_000  # in single precision, for least squares or where columns have no penalty
 MOST_IN_STURDY_MATRIX = 5_000  # where nothing quicker has been proven
 MOST_SPARSE_COLUMNS = 600  # past these, cheap steps are tried first: on sparse rows under l2, and on any under l1
 WORKING_SET_FROM = 300  # columns, under l1
 ELIMINATED_FROM = 150  # columns of one category's levels (tables: logistic, many levels)
+MOST_CLASSES_IN_A_BLOCK = 20  # each pair of them takes its own sums, so with more L-BFGS is the quicker
 MOST_IN_BLOCKS = 25_000_000  # values in the eliminated blocks, with their coupling where outputs share them
 MOST_IN_COUPLING = 1_000_000  # eliminated columns times the others; past this their curvature is kept sparse
 MOST_WRITTEN_OUT = 100_000  # values; so small a coded X is quicker as a plain matrix (tables: a small frame)
 FEWEST_OF_A_LEVEL = 300  # in a sample, whose curvature for fewer would be a poor guide (tables: Poisson)
 MOST_WOODBURY_ROWS = 2_000
 CHOLESKY_FROM = 400  # columns, whose matrix repays loading SciPy to factor it
-ROUGH_FROM = 300  # dense columns, whose Gram matrix is measured in single precision (wide: least squares)
+SINGLE_PRECISION_FROM = 300  # dense columns, whose Gram matrix is measured in single precision (wide: least squares)
 MOST_KERNEL_COLUMNS = 150  # past these, BLAS multiplies faster
-MOST_COPIED_VALUES = 8_000_000  # of a working set's columns
 SPARSE_FROM_COLUMNS, SPARSE_BELOW_DENSITY = 100, 0.1  # a dense X of mostly zeros is read through a sparse copy
 
 # When to measure the curvature again (middle; cluster)
@@ -68,7 +68,6 @@ FEWEST_IN_BAND = 7.5  # rows for each parameter; with fewer, some row outside ne
 BAND_TRIES = 3
 MOST_IN_BAND = 0.2  # of the rows; a wider band saves too little
 MOST_IN_UNSAMPLED_BAND = 0.5  # where the rows are too few for a sample
-MOST_INTERIOR_ROWS = 50_000_000  # the interior point method holds about twenty numbers for each
 DUAL_FROM_ROWS = 400  # with fewer, a rows-by-rows matrix is the quicker
 DUAL_FROM_COLUMNS = 500  # from here, trying sweeps costs no more than a step or two of Newton's
 MOST_DUAL_COPIED = 50_000_000  # values of a dense X that sweeps can't read where it lies

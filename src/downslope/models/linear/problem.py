@@ -10,12 +10,13 @@ import numpy as np
 
 from downslope.arrays import EPSILON, Array
 from downslope.costs import Loss, Penalty
+from downslope.models.footprint import Footprint
 from downslope.models.linear import policy
 from downslope.models.linear.certificate import DualPoint
 from downslope.models.linear.data import Data, Subset
 from downslope.models.linear.data.null_model import Baseline
 from downslope.models.linear.data.scaling import Coordinates
-from downslope.models.linear.hessian import Curvature, NullSpace, RoughHessian
+from downslope.models.linear.hessian import Curvature, NullSpace, SinglePrecisionHessian
 from downslope.models.linear.objective import LinearObjective, Measured
 from downslope.rows.tensors import TensorRows
 from downslope.rows.threads import thread_count
@@ -93,10 +94,12 @@ class LinearProblem:
         count = self.factored_size - self.data.has_intercept
         if count > max(policy.WORKING_SET_FROM, self.data.counted_rows):
             return True
+        if not Footprint(matrix_values=count**2).fits:
+            return True
         if count > policy.MOST_IN_MATRIX:  # with no penalty, cheap steps would have to find every digit
             wanted = self.loss.quadratic or (self.free[:-1].any() and self.baseline.convex and not self.loss.cornered)
             smooth = self.penalty.is_smooth and not self.loss.kinked
-            return not (wanted and smooth and count <= policy.MOST_IN_ROUGH_MATRIX and self.rough_gram)
+            return not (wanted and smooth and count <= policy.MOST_IN_SINGLE_PRECISION and self.single_precision_gram)
         if count <= policy.MOST_SPARSE_COLUMNS or self.data.rows.layout or self.free[:-1].any():
             return False
         smooth_and_convex = not self.loss.kinked and self.baseline.convex and self.loss.outputs == 1
@@ -126,15 +129,15 @@ class LinearProblem:
         return self._samples_and_null_space[1]
 
     @cached_property
-    def rough_gram(self) -> RoughHessian | None:
+    def single_precision_gram(self) -> SinglePrecisionHessian | None:
         """Where all rows' Gram matrix would be most of the work, and single precision will do for it."""
         data = self.data
         if data.sample or not (data.in_memory and data.compiled) or data.rows.sparse:
             return None
-        if self.loss.outputs > 1 or self.factored_size < policy.ROUGH_FROM:
+        if self.loss.outputs > 1 or self.factored_size < policy.SINGLE_PRECISION_FROM:
             return None
         data.rows.passes += 1
-        return RoughHessian.of(data, self.movable, self.n_threads)
+        return SinglePrecisionHessian.of(data, self.movable, self.n_threads)
 
     @cached_property
     def _samples_and_null_space(self) -> tuple[list[Subset], NullSpace]:
@@ -145,7 +148,7 @@ class LinearProblem:
             return samples, NullSpace.unknown(len(self.movable))
         if self.wide or not self.movable.any():
             return [], NullSpace.unknown(len(self.movable))
-        if self.rough_gram is not None:
+        if self.single_precision_gram is not None:
             return [], replace(NullSpace.unknown(len(self.movable)), rank=int(self.movable.sum()))
         samples = [] if sample is None else [sample]
         if sample is not None and sample.rows.n_rows > 200 * data.rows.n_columns and not self.loss.quadratic:
@@ -189,6 +192,11 @@ class LinearProblem:
     def blur(self, params: Array) -> float:
         """How much rounding changes a usual row's prediction."""
         return EPSILON * float(np.sqrt((params.reshape(self.loss.outputs, -1) ** 2 @ self.data.sizes**2).max()))
+
+
+def require_room(n_columns: int, loss: Loss) -> None:
+    cure = "Use fewer columns or levels." if loss.outputs == 1 else "Use fewer columns, levels or classes."
+    Footprint("linear", (n_columns + 1) * loss.outputs).require(cure)
 
 
 def _is_varied(y: Array, loss: Loss) -> bool:

@@ -20,6 +20,7 @@ from downslope.descent import (
     more_iterations,
 )
 from downslope.errors import InputError
+from downslope.models.footprint import Footprint
 from downslope.models.network.domain_guard import DomainGuard
 from downslope.models.network.held_out import mean_loss_on
 from downslope.models.network.layers import ACTIVATIONS
@@ -92,6 +93,7 @@ def checked_widths(
             f"This network has {size:,} parameters and {len(widths):,} hidden layers; the limits are "
             f"{MOST_PARAMETERS:,} and {MOST_LAYERS}. Make hidden smaller."
         )
+    Footprint("network", size).require("Make hidden smaller, or use fewer columns.")
     if not isinstance(activation, str) or activation not in ACTIVATIONS:
         raise InputError(f"activation must be {' or '.join(ACTIVATIONS)}, not {activation!r}.")
     if settings.l1:

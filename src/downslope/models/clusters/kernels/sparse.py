@@ -1,4 +1,4 @@
-"""The kernels for sparse rows, which cost their non-zeros: |x - c|² = |x|² - 2 x·c + |c|².
+"""The search's kernels for sparse rows, which cost their non-zeros: |x - c|² = |x|² - 2 x·c + |c|².
 
 `X` is CSR's three arrays. A `table` holds the centres by column, so that a non-zero meets all of them in one line.
 """
@@ -16,19 +16,18 @@ MOST_SWEEPS = 50
 
 
 @kernel
-def two_nearest(X: Parts, stretch: Array, centres: Array) -> tuple[Array, Array]:
+def two_nearest(X: Parts, lengths: Array, centres: Array) -> tuple[Array, Array]:
     """Each row's nearest centre, and its distances to the nearest two."""
     (n_centres, n_columns), n_rows = centres.shape, len(X[2]) - 1
     table, norms = _table(n_columns, n_centres), np.zeros(n_centres)
     for j in range(n_columns):
         for k in range(n_centres):
-            table[j, k] = centres[k, j] * stretch[j]
+            table[j, k] = centres[k, j]
             norms[k] += centres[k, j] ** 2
     labels, distances, dots = np.empty(n_rows, np.int64), np.empty((n_rows, 2)), np.empty(table.shape[1])
-    zeros = np.zeros((n_columns, 1))
     for row in range(n_rows):
         _dots(X, row, table, dots)
-        length = _squared_length(X, row, stretch, zeros)
+        length = lengths[row]
         label, first, second = 0, np.inf, np.inf
         for k in range(n_centres):
             distance = length - 2 * dots[k] + norms[k]
@@ -39,19 +38,6 @@ def two_nearest(X: Parts, stretch: Array, centres: Array) -> tuple[Array, Array]
                 second = distance
         labels[row], distances[row, 0], distances[row, 1] = label, first, second
     return labels, distances
-
-
-@kernel
-def pulls_on(X: Parts, weights: Array, stretch: Array, centres: Array, labels: Array) -> tuple[Array, Array]:
-    """The clusters' sizes, and the pulls on their centres."""
-    sizes, pulls = np.zeros(len(centres)), np.zeros(centres.shape)
-    for row in range(len(labels)):
-        sizes[labels[row]] += weights[row]
-        _add_row(X, row, weights[row], pulls.T, labels[row])
-    for k in range(len(centres)):
-        for j in range(len(stretch)):
-            pulls[k, j] = pulls[k, j] * stretch[j] - sizes[k] * centres[k, j]
-    return sizes, pulls
 
 
 @kernel
@@ -156,17 +142,6 @@ def _add_row(X: Parts, row: int, share: float, table: Array, k: int) -> None:
     values, columns, starts = X
     for place in range(starts[row], starts[row + 1]):
         table[columns[place], k] += share * values[place]
-
-
-@inner
-def _squared_length(X: Parts, row: int, stretch: Array, zeros: Array) -> float:
-    """A cell may be stored in several pieces, so they are added up first."""
-    _add_row(X, row, 1.0, zeros, 0)
-    (_, columns, starts), length = X, 0.0
-    for place in range(starts[row], starts[row + 1]):
-        length += (zeros[columns[place], 0] * stretch[columns[place]]) ** 2
-        zeros[columns[place], 0] = 0.0
-    return length
 
 
 @inner

@@ -20,6 +20,7 @@ from downslope.models.columns import (
     describe_columns,
     piece_rows,
 )
+from downslope.models.footprint import Footprint
 from downslope.models.linear import policy
 from downslope.models.linear.data.partition import Partition
 from downslope.models.linear.passes import Line, loss_and_gradient
@@ -59,8 +60,11 @@ class Subset:
         partition = self._partition
         if partition is None or partition.n_places - len(partition.border) < policy.ELIMINATED_FROM:
             return None
+        if outputs > policy.MOST_CLASSES_IN_A_BLOCK:
+            return None
         width = partition.places.shape[1] + (len(partition.border) if outputs > 1 else 0)
-        return partition if outputs**2 * partition.places.size * width <= policy.MOST_IN_BLOCKS else None
+        n_values = outputs**2 * partition.places.size * width
+        return partition if n_values <= policy.MOST_IN_BLOCKS and Footprint(matrix_values=n_values).fits else None
 
     @cached_property
     def _partition(self) -> Partition | None:

@@ -1,5 +1,6 @@
 """The curvature of the mean loss at one point, in the form that suits the problem's size."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -8,19 +9,18 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.models.columns import Columns
+from downslope.models.footprint import Footprint
 from downslope.models.linear import policy
 from downslope.models.linear.data import Subset
-from downslope.models.linear.hessian.covariances import Covariance
+from downslope.models.linear.hessian.covariances import SharedCovariance
 from downslope.models.linear.hessian.elimination import ArrowHessian
 from downslope.models.linear.hessian.factoring import SMALLEST
 from downslope.models.linear.hessian.kronecker import KroneckerHessian, suits_kronecker
 from downslope.models.linear.hessian.matrix import MatrixHessian, for_columns, groups_of
 from downslope.models.linear.hessian.null_space import NullSpace
 from downslope.models.linear.hessian.passes import Bending, curved_columns, hessians, row_curvatures
-from downslope.models.linear.hessian.products import CentredDiagonal, ProductHessian, held_rows
-from downslope.models.linear.hessian.rough import RoughHessian
-from downslope.models.linear.pieces import shifted
-from downslope.rows import MemoryRows
+from downslope.models.linear.hessian.products import CentredDiagonal, ProductHessian, shifted_rows, suits_woodbury
+from downslope.models.linear.hessian.single_precision import SinglePrecisionHessian
 
 Hessian = MatrixHessian | ProductHessian
 
@@ -41,19 +41,36 @@ class Curvature:
     @property
     def error(self) -> float:
         """The share of a step that single precision may have cost."""
-        return self.parts[0].error if isinstance(self.parts[0], RoughHessian) else 0.0
+        return self.parts[0].error if isinstance(self.parts[0], SinglePrecisionHessian) else 0.0
 
 
 def fits_matrix(rows: Subset, bending: Bending, n_columns: int, sturdy: bool, under_l1: bool = False) -> bool:
     """With few rows, products are quicker; but not under l1, whose many solves on a few columns need a matrix."""
-    if partition := rows.eliminated(bending.outputs_together):
-        n_columns = min(n_columns, len(partition.border))
-    size = n_columns * bending.outputs_together
+    size = _factored_size(rows, bending, n_columns)
+    if not _has_room(rows, bending, n_columns):
+        return False
     if sturdy or (under_l1 and bending.coupled and 3 * rows.rows.n_rows <= size):  # measuring costs less than factoring
         return size <= policy.MOST_IN_STURDY_MATRIX
-    few_rows = rows.rows.n_rows < n_columns / 2 and n_columns > policy.WORKING_SET_FROM and not bending.coupled
+    few_rows = rows.rows.n_rows < size / 2 and size > policy.WORKING_SET_FROM and not bending.coupled
     most = policy.MOST_COUPLED_IN_MATRIX if bending.coupled and not under_l1 else policy.MOST_IN_MATRIX
     return size <= most and (under_l1 or not few_rows)
+
+
+def _factored_size(rows: Subset, bending: Bending, n_columns: int) -> int:
+    partition = rows.eliminated(bending.outputs_together)
+    return bending.outputs_together * (n_columns if partition is None else min(n_columns, len(partition.border)))
+
+
+def _has_room(rows: Subset, bending: Bending, n_columns: int) -> bool:
+    """For the matrices of all outputs at once."""
+    table, together = bending.line.table, bending.outputs_together
+    in_each = _factored_size(rows, bending, n_columns) ** 2
+    if partition := rows.eliminated(together):  # then all columns are measured
+        coupling = min(partition.places.size * len(partition.border), policy.MOST_IN_COUPLING + rows.rows.n_values)
+        blocks = partition.places.size * partition.places.shape[1]
+        blocks = partition.places.size * partition.places.shape[1]
+        in_each = together**2 * (blocks + coupling + len(partition.border) ** 2)
+    return Footprint("linear", table.size, len(table) // together * in_each).fits
 
 
 def as_matrices(
@@ -98,59 +115,52 @@ def _pins(of_null_space: Array, diagonals: Array, symmetric: Array) -> Array:
 
 
 def as_products(
-    rows: Subset,
-    bending: Bending,
-    columns: Array,
-    null_space: NullSpace,
-    hold: bool = True,
-    known: Columns | None = None,
+    rows: Subset, bending: Bending, columns: Array, null_space: NullSpace, known: Columns | None = None
 ) -> Curvature:
-    """`hold` is for many products to come. `known` is what `curved_columns` would give for a single output."""
+    """`known` is what `curved_columns` would give for a single output."""
     outputs, size = bending.line.table.shape
     has_intercept, of_X = bool(columns[-1] == size - 1), columns[columns < size - 1]
-    guides: list[Any]
-    if hold and isinstance(rows.rows, MemoryRows) and not bending.coupled and isinstance(rows.block.y, np.ndarray):
-        return _with_curvatures_held(rows, bending, columns)
+    preconditioners: Sequence[CentredDiagonal | MatrixHessian]
+    if not bending.coupled and suits_woodbury(rows, of_X):
+        return _for_few_rows(rows, bending, columns)
     if suits_kronecker(rows, bending, columns):
         return as_kronecker(rows, bending, columns)
-    partition = rows.eliminated()
-    in_each = len(columns) if partition is None else min(len(columns), len(partition.border))
-    if bending.coupled and in_each <= policy.MOST_COUPLED_IN_MATRIX and in_each < rows.rows.n_rows:
-        each = as_matrices(rows, bending._replace(coupled=False), columns, null_space, np.zeros(size, bool))
-        guides, tally = each.parts, np.array([each.curved_rows, each.mean * rows.weight])
+    apart = bending._replace(coupled=False)
+    is_small = _factored_size(rows, apart, len(columns)) <= min(policy.MOST_COUPLED_IN_MATRIX, rows.rows.n_rows - 1)
+    if bending.coupled and is_small and _has_room(rows, apart, len(columns)):
+        each = as_matrices(rows, apart, columns, null_space, np.zeros(size, bool))
+        preconditioners, tally = each.parts, np.array([each.curved_rows, each.mean * rows.weight])
     else:
         described, tally = ([known], np.array([rows.rows.n_rows, known.weight])) if known else _described(rows, bending)
-        guides = [CentredDiagonal(_narrowed(one, rows, bending, of_X), has_intercept, None) for one in described]
+        preconditioners = [
+            CentredDiagonal(_narrowed(one, rows, bending, of_X), has_intercept, None) for one in described
+        ]
     parts: list[Hessian] = []
     for group in groups_of(outputs, bending.coupled):
         places = (np.array(group)[:, None] * size + columns).ravel()
-        parts.append(ProductHessian(rows, bending, group, places, columns, [guides[k] for k in group]))
+        parts.append(ProductHessian(rows, bending, group, places, columns, [preconditioners[k] for k in group]))
     return Curvature(rows, bending, columns, parts, tally[0], tally[1] / rows.weight)
 
 
-def as_kronecker(rows: Subset, bending: Bending, columns: Array, covariance: Covariance | None = None) -> Curvature:
+def as_kronecker(
+    rows: Subset, bending: Bending, columns: Array, covariance: SharedCovariance | None = None
+) -> Curvature:
     hessian = KroneckerHessian(rows, bending, columns, covariance)
     return Curvature(rows, bending, columns, [hessian], hessian.tally[0], hessian.tally[1] / rows.weight)
 
 
-def _with_curvatures_held(rows: Subset, bending: Bending, columns: Array) -> Curvature:
-    """In memory each row's curvature is worked out once for all products, and a working set's columns are copied."""
-    assert isinstance(rows.rows, MemoryRows)
-    size, block, shift = bending.line.table.shape[1], rows.block, bending.line.shift
-    has_intercept, of_X, kept = bool(columns[-1] == size - 1), columns[columns < size - 1], columns
+def _for_few_rows(rows: Subset, bending: Bending, columns: Array) -> Curvature:
+    """Each row's curvature becomes its weight, and Woodbury's identity preconditions."""
+    size, shift = bending.line.table.shape[1], bending.line.shift
+    has_intercept, of_X = bool(columns[-1] == size - 1), columns[columns < size - 1]
     h, tallies = zip(*rows.rows.map(partial(row_curvatures, bending=bending)), strict=True)
-    if len(of_X) < 0.5 * size and (rows.rows.sparse or len(block.y) * len(of_X) <= policy.MOST_COPIED_VALUES):
-        if rows.rows.layout:  # its numbers are shifted even where they are 0, which a sparse matrix's can't be
-            block, shift = block._replace(X=shifted(block.X, shift)), None
-        block, shift = block._replace(X=block.X[:, of_X]), None if shift is None else shift[of_X]
-        of_X, kept = np.arange(len(of_X)), np.arange(len(columns))
-    plain = Bending(bending.line._replace(shift=shift), None, compiled=rows.compiled)
+    plain = Bending(bending.line, None, compiled=rows.compiled)
     parts: list[Hessian] = []
     for k, weights in enumerate(np.concatenate(h).T):
-        held = Subset(rows.rows.like(block._replace(weights=weights.copy())), rows.weight, rows.compiled)
-        described = _described(held, plain)[0][0]
-        guide = CentredDiagonal(_narrowed(described, rows, plain, of_X), has_intercept, held_rows(held, shift, of_X))
-        parts.append(ProductHessian(held, plain, range(1), k * size + columns, kept, [guide]))
+        held = Subset(rows.rows.reweighted(weights.copy()), rows.weight, rows.compiled)
+        described = _narrowed(_described(held, plain)[0][0], rows, plain, of_X)
+        preconditioner = CentredDiagonal(described, has_intercept, partial(shifted_rows, held, shift, of_X))
+        parts.append(ProductHessian(held, plain, range(1), k * size + columns, columns, [preconditioner]))
     tally = np.sum(tallies, axis=0)
     return Curvature(rows, bending, columns, parts, tally[0], tally[1] / rows.weight)
 

@@ -1,7 +1,6 @@
 """One covariance C that several classes share. Each class solves, roughly, with its own weight times C plus a ridge."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -14,16 +13,16 @@ MOST_FACTORINGS = 8
 
 
 @dataclass(frozen=True, eq=False)
-class InMatrix:
+class SharedCovariance:
     matrix: Array
 
     @classmethod
-    def about(cls, centres: Array, shares: Array, squares: Array) -> "InMatrix":
+    def about(cls, centres: Array, shares: Array, squares: Array) -> "SharedCovariance":
         """Mean squares less those of the centres, and a little more than the rounding of that difference."""
         return cls(squares - (centres.T * shares) @ centres + np.diag(1e-11 * squares.diagonal()))
 
     @classmethod
-    def of_gram(cls, gram: Array, columns: Array) -> "InMatrix":
+    def of_gram(cls, gram: Array, columns: Array) -> "SharedCovariance":
         """That of the rows as one class. `columns` are places in the Gram matrix, whose last is the intercept's."""
         of_X, moments = columns[columns < len(gram) - 1], gram / gram[-1, -1]
         return cls.about(moments[-1:, of_X] * (len(of_X) < len(columns)), np.ones(1), moments[np.ix_(of_X, of_X)])
@@ -53,48 +52,15 @@ class InMatrix:
         return solve
 
 
-@dataclass(frozen=True, eq=False)
-class InRows:
-    """C = Rᵀ R for a few rows R. Unless they are all there are, they show only its steepest directions."""
-
-    rows: Array
-    whole: bool
-
-    @cached_property
-    def diagonal(self) -> Array:
-        return (self.rows**2).sum(axis=0)
-
-    def solver(self, weights: Array, ridge: Array, used: Array) -> Solve:
-        """In units where the ridge is the same in every column, C's eigenvectors serve every class."""
-        sizes = ridge if self.whole and ridge.all() else weights.mean() * self.diagonal[used] + ridge
-        unit = (sizes > SMALLEST) / np.sqrt(np.maximum(sizes, SMALLEST))
-        R, least = self.rows[:, used] * unit, max(float(np.mean(ridge * unit**2)) if len(used) else 0.0, 1e-9)
-        curvatures, turn = np.linalg.eigh(R @ R.T)
-        kept = curvatures > max(1e-9 * curvatures[-1], 0.0 if self.whole else curvatures[3 * len(R) // 4])
-        directions = turn[:, kept].T @ R / np.sqrt(curvatures[kept, None])
-        rest = 0.0 if self.whole else curvatures[~kept].sum() / max(len(used) - kept.sum(), 1)
-        elsewhere = 1 / (weights[:, None] * rest + least)
-        along = 1 / (weights[:, None] * curvatures[kept] + least) - elsewhere
-
-        def solve(table: Array) -> Array:
-            table = table * unit
-            return (table * elsewhere + (table @ directions.T * along) @ directions) * unit
-
-        return solve
-
-
-Covariance = InMatrix | InRows
-
-
 def _inverse(matrix: Array) -> Array:
     """Or near it. A column with no curvature gets no step."""
     diagonal = matrix.diagonal()
-    unit = (diagonal > SMALLEST) / np.sqrt(np.maximum(diagonal, SMALLEST))
-    balanced = matrix * unit * unit[:, None]
+    scale = (diagonal > SMALLEST) / np.sqrt(np.maximum(diagonal, SMALLEST))
+    equilibrated = matrix * scale * scale[:, None]
     for floor in (1e-12, 1e-6, 1.0):
         try:
-            root = invert_triangle(np.linalg.cholesky(balanced + floor * np.eye(len(unit)))) * unit
+            root = invert_triangle(np.linalg.cholesky(equilibrated + floor * np.eye(len(scale)))) * scale
             return root.T @ root
         except np.linalg.LinAlgError:
             pass
-    return np.diag(unit**2)
+    return np.diag(scale**2)

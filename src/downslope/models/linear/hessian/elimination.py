@@ -61,10 +61,14 @@ class ArrowInverse:
         return self.elimination.blocks.rank + self.schur.rank
 
     @property
-    def downhill(self) -> Array | None:
-        if (in_blocks := self.elimination.blocks.downhill) is not None:
+    def negative_curvature(self) -> Array | None:
+        if (in_blocks := self.elimination.blocks.negative_curvature) is not None:
             return self.elimination.arrow.partition.joined(in_blocks)[self.kept]
-        return None if self.schur.downhill is None else self.elimination.extend(self.schur.downhill)[self.kept]
+        return (
+            None
+            if self.schur.negative_curvature is None
+            else self.elimination.extend(self.schur.negative_curvature)[self.kept]
+        )
 
     @property
     def curved_root(self) -> Array:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.models.linear import policy
 from downslope.models.linear.hessian.arrow import times_blocks
 from downslope.rows.threads import single_threaded_blas
 
@@ -26,7 +27,7 @@ class Inverse(NamedTuple):
 
     root: Array
     flat: Array  # which of those columns have no curvature that rounding doesn't explain
-    downhill: Array | None = None  # a direction of negative curvature, if there is one
+    negative_curvature: Array | None = None  # a direction of negative curvature, if there is one
 
     @property
     def rank(self) -> int:
@@ -52,7 +53,7 @@ class BlockInverse(NamedTuple):
     flat_directions: Array  # orthonormal, once the diagonal is scaled to 1
     rank: int
     nearly_singular: bool = False  # whether some direction is nearly flat, but not quite
-    downhill: Array | None = None
+    negative_curvature: Array | None = None
 
     def solve(self, stack: Array) -> Array:
         return times_blocks(self.roots, times_blocks(self.roots.mT, stack))
@@ -75,8 +76,8 @@ def invert(
     curvatures, directions = _eigenpairs(hessian * scale * scale[:, None], scale, remeasure)
     floor = FLAT + (noise * directions.T**2).sum(axis=1)
     root = scale[:, None] * directions / np.sqrt(np.maximum(abs(curvatures), floor))
-    downhill = root[:, curvatures.argmin()] if curvatures.min() < NEGATIVE else None
-    return Inverse(root, abs(curvatures) <= floor, downhill)
+    negative_curvature = root[:, curvatures.argmin()] if curvatures.min() < NEGATIVE else None
+    return Inverse(root, abs(curvatures) <= floor, negative_curvature)
 
 
 def invert_blocks(blocks: Array, moving: Array, remeasure: Remeasure | None) -> BlockInverse:
@@ -99,14 +100,14 @@ def invert_blocks(blocks: Array, moving: Array, remeasure: Remeasure | None) -> 
     flat = abs(curvatures) <= FLAT
     roots[doubtful] = directions * (~flat / np.sqrt(np.maximum(abs(curvatures), FLAT)))[:, None]
     roots *= scale[..., None]
-    flat_directions, downhill = np.zeros_like(roots), None
+    flat_directions, negative_curvature = np.zeros_like(roots), None
     flat_directions[doubtful] = directions * flat[:, None] * moving[doubtful, :, None]
     if curvatures.min() < NEGATIVE:
         steepest, column = np.unravel_index(curvatures.argmin(), curvatures.shape)
-        block, downhill = np.flatnonzero(doubtful)[steepest], np.zeros(moving.shape)
-        downhill[block] = roots[block, :, column]
+        block, negative_curvature = np.flatnonzero(doubtful)[steepest], np.zeros(moving.shape)
+        negative_curvature[block] = roots[block, :, column]
     nearly_singular = bool((abs(curvatures[~flat]) < NEARLY_FLAT).any())
-    return BlockInverse(roots, flat_directions, int(moving.sum() - flat.sum()), nearly_singular, downhill)
+    return BlockInverse(roots, flat_directions, int(moving.sum() - flat.sum()), nearly_singular, negative_curvature)
 
 
 def _equilibration(diagonal: Array) -> Array:
@@ -151,15 +152,12 @@ def _inverse_choleskys(stack: Array) -> Array:
 
 
 def invert_triangle(lower: Array) -> Array:
-    """By halves, so that matrix products do the work."""
-    half = len(lower) // 2
-    if half < 24:
+    if len(lower) < policy.CHOLESKY_FROM:
         return np.linalg.inv(lower)
-    inverse = np.zeros_like(lower)
-    inverse[:half, :half] = invert_triangle(lower[:half, :half])
-    inverse[half:, half:] = invert_triangle(lower[half:, half:])
-    inverse[half:, :half] = -inverse[half:, half:] @ lower[half:, :half] @ inverse[:half, :half]
-    return inverse
+    from scipy.linalg.lapack import dtrtri
+
+    with single_threaded_blas():
+        return dtrtri(lower.T)[0].T
 
 
 class Cholesky:
@@ -173,7 +171,7 @@ class Cholesky:
 
         diagonal = matrix.diagonal() + ridge
         #: What would scale the diagonal to 1.
-        self.unit = 1 / np.sqrt(np.maximum(diagonal, SMALLEST, dtype=float))
+        self.scale = 1 / np.sqrt(np.maximum(diagonal, SMALLEST, dtype=float))
         transposed = np.array(matrix.T, order="F")
         np.fill_diagonal(transposed, diagonal)
         with single_threaded_blas():  # SciPy's own BLAS may have been loaded only now
@@ -189,7 +187,7 @@ class Cholesky:
 
     def flattest(self) -> float:
         """About the least curvature once the diagonal is 1, by inverse iteration. One far below the rest stands out."""
-        direction = np.random.default_rng(0).normal(size=len(self.unit))
+        direction = np.random.default_rng(0).normal(size=len(self.scale))
         for _ in range(3):
-            direction = self.solve(direction / np.linalg.norm(direction) / self.unit) / self.unit
+            direction = self.solve(direction / np.linalg.norm(direction) / self.scale) / self.scale
         return float(1 / np.linalg.norm(direction))

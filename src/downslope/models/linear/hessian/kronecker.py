@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from downslope.arrays import Array, beside, is_sparse, to_numpy
+from downslope.arrays import Array, beside, is_sparse
 from downslope.models.linear import policy
 from downslope.models.linear.data import Subset
-from downslope.models.linear.hessian.covariances import Covariance, InMatrix, InRows
+from downslope.models.linear.hessian.covariances import SharedCovariance
 from downslope.models.linear.hessian.factoring import SMALLEST
 from downslope.models.linear.hessian.matrix import Solve
 from downslope.models.linear.hessian.passes import Bending, weighted_gram
@@ -24,32 +24,32 @@ from downslope.rows.coded import is_coded
 
 FINEST = 1e-9  # of a gradient that is near the minimum, this leaves no more than rounding
 UNLIKE = 1e-3  # of the curvature that the classes share
-MOST_IN_COVARIANCE = 1_000  # rows, where it is known by them
 
 
 def suits_kronecker(rows: Subset, bending: Bending, columns: Array) -> bool:
-    return bending.coupled and not rows.eliminated() and (len(columns) <= policy.MOST_IN_MATRIX or not rows.rows.sparse)
+    """The covariance must be small enough to factor, and have rows enough to measure it."""
+    most = policy.MOST_IN_MATRIX if rows.rows.sparse else min(policy.MOST_IN_MATRIX, 2 * rows.rows.n_rows)
+    return bending.coupled and not rows.eliminated() and len(columns) <= most
 
 
 class KroneckerHessian(ProductHessian):
     """`covariance` is one that was measured nearby, which saves most of the work."""
 
-    def __init__(self, rows: Subset, bending: Bending, columns: Array, covariance: Covariance | None = None) -> None:
+    def __init__(
+        self, rows: Subset, bending: Bending, columns: Array, covariance: SharedCovariance | None = None
+    ) -> None:
         outputs, size = bending.line.table.shape
         self.rows, self.bending, self.outputs, self.kept = rows, bending, range(outputs), columns
         self.places = (np.arange(outputs)[:, None] * size + columns).ravel()
         self.has_intercept, of_X = bool(columns[-1] == size - 1), columns[columns < size - 1]
 
         each = bending._replace(coupled=False)
-        by_rows = not rows.rows.sparse and len(of_X) > min(policy.MOST_IN_MATRIX, 2 * rows.rows.n_rows)
-        work = partial(_moments, bending=each, columns=of_X, squares=covariance is None and not by_rows)
+        work = partial(_moments, bending=each, columns=of_X, squares=covariance is None)
         sums, gram, squares, self.tally = rows.rows.reduce(work)
         totals = np.maximum(sums[:, -1], 1e-16 * sums[:, -1].max() + SMALLEST)
         self.weights, shares = totals / rows.weight, totals / totals.sum()
         self.centres = sums[:, :-1] / totals[:, None] * self.has_intercept
-        if covariance is None and by_rows:
-            covariance = _in_rows(rows, each, of_X, shares @ self.centres)
-        self.covariance = covariance or InMatrix.about(self.centres, shares, gram[:-1, :-1] / totals.sum())
+        self.covariance = covariance or SharedCovariance.about(self.centres, shares, gram[:-1, :-1] / totals.sum())
         self.variances = abs(squares / totals[:, None] - self.centres**2) if np.ndim(squares) else None  # by class
         diagonal = np.column_stack([self.covariance.diagonal + self.centres**2, np.ones(outputs)])
         self.diagonal = (self.weights[:, None] * diagonal[:, : len(columns)]).ravel()
@@ -68,7 +68,7 @@ class KroneckerHessian(ProductHessian):
         centres = self.centres * (moving[:, :count] & moving[:, -1:])
         # Adding the same to every class changes no chance, so there only the ridge curves.
         shared = moving.all(axis=0)
-        give = shared * (ridge > 0) / np.where(ridge > 0, ridge, 1.0)
+        inverse_ridge = shared * (ridge > 0) / np.where(ridge > 0, ridge, 1.0)
 
         slack = self._slack(ridge[:count])[:, used]
 
@@ -81,13 +81,13 @@ class KroneckerHessian(ProductHessian):
             solution[:, used] = of_columns(centred) + slack * centred
             if self.has_intercept:
                 solution[:, -1] = table[:, -1] / self.weights - (solution[:, :-1] * centres).sum(axis=1)
-            solution += give * common - solution.mean(axis=0) * shared
+            solution += inverse_ridge * common - solution.mean(axis=0) * shared
             return (solution * moving).ravel()
 
         return solve
 
     def _slack(self, ridge: Array) -> Array:
-        """More give where a class spreads far less along a column than all do, as when others have far-out rows."""
+        """Longer steps where a class spreads far less along a column than all do, as when others have far-out rows."""
         if self.variances is None:
             return np.zeros(self.centres.shape)
         shared = self.weights[:, None] * self.covariance.diagonal + ridge
@@ -96,14 +96,6 @@ class KroneckerHessian(ProductHessian):
 
     def solver(self, ridge: Array, among: Array, tolerance: float) -> Solve:
         return super().solver(ridge, among, max(tolerance, FINEST))
-
-
-def _in_rows(rows: Subset, bending: Bending, columns: Array, centre: Array) -> InRows:
-    block = Block(*map(to_numpy, rows.rows.sample(MOST_IN_COVARIANCE, np.random.default_rng(0))))
-    Z = shifted(block.X, bending.line.shift)
-    h = bending.curvatures(block, predictions(block, Z, bending.line.table))[0].sum(axis=1)
-    roots = np.sqrt(h / (h.sum() or 1.0))[:, None]
-    return InRows(np.where(roots > 0, (Z[:, columns] - centre) * roots, 0.0), len(Z) == rows.rows.n_rows)
 
 
 def _moments(block: Block, bending: Bending, columns: Array, squares: bool) -> tuple[Any, ...]:

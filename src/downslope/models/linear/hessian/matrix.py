@@ -63,9 +63,9 @@ class MatrixHessian:
                     return embedded(factored.solve, among)
         if not tolerance:
             return embedded(self.inverse(ridge, among).solve, among)
-        unit = 1 / np.sqrt(np.maximum((self.diagonal + ridge)[among], SMALLEST))
-        balanced = self._among(ridge, among) * unit * unit[:, None] + JITTER * np.eye(len(unit))
-        return embedded(lambda vector: unit * np.linalg.solve(balanced, unit * vector), among)
+        scale = 1 / np.sqrt(np.maximum((self.diagonal + ridge)[among], SMALLEST))
+        equilibrated = self._among(ridge, among) * scale * scale[:, None] + JITTER * np.eye(len(scale))
+        return embedded(lambda vector: scale * np.linalg.solve(equilibrated, scale * vector), among)
 
     def inverse(self, ridge: Array, among: Array, noise: Array | float = 0.0) -> Inverse:
         return invert(self._among(ridge, among), partial(self._remeasure, ridge, among), noise)

@@ -59,15 +59,17 @@ class NullSpace:
         """
         if plain or data.typical is None:
             return cls._weighted(data, rows, movable, free, None)
-        faded = cls._weighted(data, rows, movable, free, 0.01 / data.typical**2 / len(data.typical))
-        if not faded.involved.any():
-            return faded
-        return max(faded, cls._weighted(data, rows, movable, free, None), key=lambda found: found.rank)
+        downweighted = cls._weighted(data, rows, movable, free, 0.01 / data.typical**2 / len(data.typical))
+        if not downweighted.involved.any():
+            return downweighted
+        return max(downweighted, cls._weighted(data, rows, movable, free, None), key=lambda found: found.rank)
 
     @classmethod
-    def _weighted(cls, data: Data, rows: Subset, movable: Array, free: Array, fading: Array | None) -> "NullSpace":
+    def _weighted(
+        cls, data: Data, rows: Subset, movable: Array, free: Array, downweighting: Array | None
+    ) -> "NullSpace":
         size, places = len(movable), np.flatnonzero(movable)
-        bending = Bending(data.line(np.zeros(size)), None, fading=fading, compiled=rows.compiled)
+        bending = Bending(data.line(np.zeros(size)), None, downweighting=downweighting, compiled=rows.compiled)
         bending, kept = for_columns(rows, bending, places)
         gram = rows.rows.reduce(partial(hessians, bending=bending))[0][0] / rows.weight
         diagonal = gram.diagonal()
@@ -100,7 +102,7 @@ class NullSpace:
             if bending.eliminated:  # the blocks follow the border
                 rounding[bending.eliminated.in_blocks] = 0.0
             pins = _orthonormal((basis * rounding).T).T * rounding
-        known = (rows, gram) if bending.columns is None and fading is None else None
+        known = (rows, gram) if bending.columns is None and downweighting is None else None
         rough = gram if bending.columns is None and isinstance(gram, np.ndarray) else None
         return cls(involved, inverse.rank, basis, spread * involved, pins, within_blocks, known, rough)
 

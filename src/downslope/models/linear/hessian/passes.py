@@ -40,7 +40,9 @@ class Bending(NamedTuple):
     foresight: float = 0.0
     columns: Array | None = None  # those wanted; None is all
     coupled: bool = False  # whether to take softmax's outputs together
-    fading: Array | None = None  # a row's curvature is divided by 1 + sum(fading z²), to count far-out rows for less
+    downweighting: Array | None = (
+        None  # a row's curvature is divided by 1 + sum(downweighting z²), to count far-out rows for less
+    )
     expected: bool = False  # whether to take Fisher's information in place of the curvature
     compiled: bool = False
     eliminated: Partition | None = None  # of a coded X's columns, for the Hessian as an `Arrow`
@@ -56,8 +58,8 @@ class Bending(NamedTuple):
             Z = shifted(piece.X, self.line.shift, self.compiled)
             p: Any = None if self.loss is None else predictions(piece, Z, self.line.table)
             h, tally = self.curvatures(piece, p)
-            if self.fading is not None:
-                h = h / (1 + (Z * Z) @ beside(Z, self.fading))[:, None]
+            if self.downweighting is not None:
+                h = h / (1 + (Z * Z) @ beside(Z, self.downweighting))[:, None]
             coupling = self.coupling(piece, p)
             yield Curved(Z if self.columns is None else Z[:, beside(Z, self.columns)], h, coupling, tally)
 
@@ -210,7 +212,7 @@ def hessians(block: Block, bending: Bending) -> tuple[Any, ...]:
     def by_kernel(piece: Block, h: Array, tally: Array) -> tuple[Array, Array]:
         from downslope.models.linear.kernels.gram import gram
 
-        return np.array([gram(piece.X, bending.line.shift, line, bending.fading) for line in h.T]), tally
+        return np.array([gram(piece.X, bending.line.shift, line, bending.downweighting) for line in h.T]), tally
 
     size = block.X.shape[1] if bending.columns is None else len(bending.columns)
     in_place = bending.compiled and bending.columns is None and not bending.coupled and not is_tensor(block.X)
@@ -234,14 +236,14 @@ def hessian_products(
     def of_piece(piece: Curved) -> tuple[Array, Array]:
         Z, h, coupling, _ = piece
         moves = [namespace(h).reshape(apply(Z, table), (len(h), -1)) for table in tables]
-        forces = [h[:, k, None] * move for k, move in zip(outputs, moves, strict=True)]
+        slope_changes = [h[:, k, None] * move for k, move in zip(outputs, moves, strict=True)]
         if coupling is not None:
             shares = [coupling[:, k, None] * move for k, move in zip(outputs, moves, strict=True)]
             everyone = sum(shares)
-            forces = [forces[k] - coupling[:, k, None] * (everyone - shares[k]) for k in outputs]
+            slope_changes = [slope_changes[k] - coupling[:, k, None] * (everyone - shares[k]) for k in outputs]
         inner = partial(_inner_by_block, Z, bending.eliminated) if by_block else products
-        form = sum(inner(move, force) for move, force in zip(moves, forces, strict=True))
-        return np.array([apply_transposed(Z, force) for force in forces]), np.asarray(form)
+        form = sum(inner(move, change) for move, change in zip(moves, slope_changes, strict=True))
+        return np.array([apply_transposed(Z, change) for change in slope_changes]), np.asarray(form)
 
     few_enough = block.split(max(1_000, 2_000_000 // (tables.shape[0] * tables.shape[1])))  # moves to hold at once
     with np.errstate(all="ignore"):

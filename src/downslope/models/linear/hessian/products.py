@@ -14,7 +14,7 @@ from downslope.models.linear.hessian.factoring import SMALLEST, invert_triangle
 from downslope.models.linear.hessian.matrix import MatrixHessian, Solve
 from downslope.models.linear.hessian.passes import Bending, hessian_products, products
 from downslope.models.linear.pieces import shifted
-from downslope.rows import Block
+from downslope.rows import Block, MemoryRows
 
 FINEST = 1e-11  # of conjugate gradients' tolerance
 
@@ -47,25 +47,25 @@ class CentredDiagonal:
         return solve
 
 
-def _through_rows(rows: Block, mean: Array, give: Array) -> Solve:
-    """Woodbury's identity, which needs only a rows-by-rows matrix. `give` is 1 / ridge."""
+def _through_rows(rows: Block, mean: Array, inverse_ridge: Array) -> Solve:
+    """Woodbury's identity, which needs only a rows-by-rows matrix. `inverse_ridge` is 1 / ridge."""
     Z, root = rows.X, np.sqrt(abs(rows.weights))
-    scaled = Z.multiply(give).tocsr() if is_sparse(Z) else Z * give
+    scaled = Z.multiply(inverse_ridge).tocsr() if is_sparse(Z) else Z * inverse_ridge
     shared = scaled @ mean
-    kernel = (products(scaled.T, Z.T) - shared - shared[:, None] + mean @ (mean * give)) * root * root[:, None]
-    sizes = root**2 * (abs(shared) + mean @ (mean * give)) + abs(kernel.diagonal())  # of what was subtracted
+    kernel = (products(scaled.T, Z.T) - shared - shared[:, None] + mean @ (mean * inverse_ridge)) * root * root[:, None]
+    sizes = root**2 * (abs(shared) + mean @ (mean * inverse_ridge)) + abs(kernel.diagonal())  # of what was subtracted
     inverse = invert_triangle(np.linalg.cholesky(kernel + np.diag(1 + 1e-12 * sizes)))
 
     def solve(centred: Array) -> Array:
-        plain = centred * give
+        plain = centred * inverse_ridge
         pull = root * (inverse @ (root * (Z @ plain - mean @ plain)) @ inverse)
-        return plain - (pull @ Z - mean * pull.sum()) * give
+        return plain - (pull @ Z - mean * pull.sum()) * inverse_ridge
 
     return solve
 
 
 class ProductHessian:
-    """`kept` picks each output's part of `places` out of a line of the table. `guides` precondition those parts."""
+    """`kept` picks each output's part of `places` out of a line of the table. Each part has a preconditioner."""
 
     is_matrix = False
 
@@ -76,11 +76,11 @@ class ProductHessian:
         outputs: range,
         places: Array,
         kept: Array,
-        guides: list[CentredDiagonal | MatrixHessian],
+        preconditioners: list[CentredDiagonal | MatrixHessian],
     ) -> None:
         self.rows, self.bending, self.outputs, self.places = rows, bending, outputs, places
-        self.kept, self.guides = kept, guides
-        self.diagonal = np.concatenate([guide.diagonal for guide in guides])
+        self.kept, self.preconditioners = kept, preconditioners
+        self.diagonal = np.concatenate([preconditioner.diagonal for preconditioner in preconditioners])
 
     def multiply(self, vector: Array) -> Array:
         tables = np.zeros((len(self.outputs), 1, self.rows.rows.n_columns + 1))
@@ -89,9 +89,9 @@ class ProductHessian:
         return self.rows.rows.reduce(work)[0][:, 0, self.kept].ravel() / self.rows.weight
 
     def preconditioner(self, ridge: Array, among: Array) -> Solve:
-        count = len(self.guides)
-        parts = zip(self.guides, np.split(ridge, count), np.split(among, count), strict=True)
-        solves = [guide.solver(own_ridge, own, 0.0) for guide, own_ridge, own in parts]
+        count = len(self.preconditioners)
+        parts = zip(self.preconditioners, np.split(ridge, count), np.split(among, count), strict=True)
+        solves = [preconditioner.solver(own_ridge, own, 0.0) for preconditioner, own_ridge, own in parts]
 
         def of_all(vector: Array) -> Array:
             return np.concatenate([solve(part) for solve, part in zip(solves, np.split(vector, count), strict=True)])
@@ -111,14 +111,13 @@ class ProductHessian:
         return lambda vector: conjugate_gradients(multiply, among * vector, precondition, max(tolerance, FINEST))[0]
 
 
-def held_rows(rows: Subset, shift: Array | None, columns: Array) -> Callable[[], Block] | None:
-    """For Woodbury's identity, where rows in memory are few and fewer than these columns."""
-    if rows.rows.n_rows >= min(len(columns), policy.MOST_WOODBURY_ROWS):
-        return None
+def suits_woodbury(rows: Subset, columns: Array) -> bool:
+    """Whether the rows are in memory, few, and fewer than these columns."""
+    in_memory = isinstance(rows.rows, MemoryRows) and isinstance(rows.block.y, np.ndarray)
+    return in_memory and rows.rows.n_rows < min(len(columns), policy.MOST_WOODBURY_ROWS)
 
-    def held() -> Block:
-        X = shifted(rows.block.X, shift)
-        X = X.as_sparse() if rows.rows.layout else X
-        return Block(X if len(columns) == X.shape[1] else X[:, columns], weights=rows.block.weights / rows.weight)
 
-    return held
+def shifted_rows(rows: Subset, shift: Array | None, columns: Array) -> Block:
+    X = shifted(rows.block.X, shift)
+    X = X.as_sparse() if rows.rows.layout else X
+    return Block(X if len(columns) == X.shape[1] else X[:, columns], weights=rows.block.weights / rows.weight)

@@ -1,10 +1,11 @@
 """A dense X times itself, in slabs on threads. Single precision takes half the time, and serves as a preconditioner."""
 
 import math
+from collections.abc import Callable
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from downslope.arrays import Array
 from downslope.rows.threads import map_in_order
@@ -14,7 +15,9 @@ LARGEST_SLAB = 8_000_000  # values
 PIECE = 60_000  # values that are standardised at once, within the cache
 
 
-def column_products(X: Array, centre: Array, scale: Array, roots: Array | None, dtype: Any, n_threads: int) -> Array:
+def column_products(
+    X: Array, centre: Array, scale: Array, roots: Array | None, dtype: DTypeLike, n_threads: int
+) -> Array:
     """Zᵀ Z. Z is (X - centre) scale and then a column of ones, with each row times its root."""
 
     def of_slab(rows: slice) -> Array:
@@ -26,7 +29,7 @@ def column_products(X: Array, centre: Array, scale: Array, roots: Array | None, 
     return _summed(of_slab, X.shape, n_threads)
 
 
-def row_products(X: Array, centre: Array, scale: Array, dtype: Any, n_threads: int) -> Array:
+def row_products(X: Array, centre: Array, scale: Array, dtype: DTypeLike, n_threads: int) -> Array:
     """Z Zᵀ, where Z is (X - centre) scale."""
 
     def of_slab(columns: slice) -> Array:
@@ -43,7 +46,7 @@ def principal_components(kernel: Array, counted: Array) -> tuple[Array, Array]:
     return vectors[:, kept] * counted[:, None], np.sqrt(values[kept])
 
 
-def _summed(of_slab: Any, shape: tuple[int, ...], n_threads: int) -> Array:
+def _summed(of_slab: Callable[[slice], Array], shape: tuple[int, ...], n_threads: int) -> Array:
     """Where the slabs are cut depends on the shape alone."""
     length, size = shape
     pairs = max(min(length // THINNEST_SLAB // 2, 4), math.ceil(length * size / LARGEST_SLAB / 2))
@@ -55,7 +58,7 @@ def _summed(of_slab: Any, shape: tuple[int, ...], n_threads: int) -> Array:
     return total
 
 
-def _standardised(X: Array, centre: Array, scale: Array, dtype: Any, ones: int) -> Array:
+def _standardised(X: Array, centre: Array, scale: Array, dtype: DTypeLike, ones: int) -> Array:
     """In X's own order. Values are rounded only once they are centred and scaled."""
     by_rows, (n_rows, n_columns) = abs(X.strides[0]) >= abs(X.strides[1]), X.shape
     Z = np.empty((n_rows, n_columns + ones), dtype, "C" if by_rows else "F")

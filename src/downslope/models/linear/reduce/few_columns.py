@@ -17,6 +17,7 @@ from downslope.costs import Penalty
 from downslope.descent import conjugate_gradients
 from downslope.jit.compiled import can_compile
 from downslope.models.columns import describe_block
+from downslope.models.footprint import Footprint
 from downslope.models.linear import policy
 from downslope.models.linear.certificate import GivenSlopes
 from downslope.models.linear.data import Subset
@@ -177,7 +178,8 @@ class _Solver:
         def solve(vector: Array) -> Array:
             if self.by_products:
                 found, done = conjugate_gradients(multiply, self.movable * vector, precondition, 1e-4, self.most_steps)
-                if done or len(ridge) > policy.MOST_IN_CORNERED_MATRIX:
+                size = len(ridge)
+                if done or size > policy.MOST_IN_CORNERED_MATRIX or not Footprint(matrix_values=size**2).fits:
                     return found
                 self.by_products = False
             return factored()(vector)

@@ -13,6 +13,7 @@ import numpy as np
 
 from downslope.arrays import Array, namespace, to_numpy
 from downslope.costs import Corners, Loss
+from downslope.models.footprint import Footprint
 from downslope.models.linear import policy
 from downslope.models.linear.certificate import GivenSlopes
 from downslope.models.linear.data import Subset
@@ -43,7 +44,7 @@ class Band(NamedTuple):
 
 def on_all_rows(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
     data, objective = problem.data, problem.objective()
-    if data.rows.n_rows > policy.MOST_INTERIOR_ROWS:
+    if not Footprint(interior_rows=data.rows.n_rows * problem.loss.outputs).fits:
         return
     targets = stack(list(data.rows.map(_targets)))
     near = np.repeat((targets.weights > 0)[:, None], problem.loss.outputs, axis=1)

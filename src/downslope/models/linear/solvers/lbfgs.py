@@ -12,7 +12,7 @@ from downslope.arrays import Array
 from downslope.descent import Point, StepMemory
 from downslope.models.linear import policy
 from downslope.models.linear.hessian import NullSpace, as_kronecker, as_products
-from downslope.models.linear.hessian.covariances import Covariance, InMatrix
+from downslope.models.linear.hessian.covariances import SharedCovariance
 from downslope.models.linear.hessian.kronecker import suits_kronecker
 from downslope.models.linear.hessian.passes import Bending
 from downslope.models.linear.measuring import even_curvature
@@ -37,7 +37,7 @@ class QuasiNewtonModel(Model):
     method: str
     patience: float = math.inf
     rescales: bool = False  # whether the preconditioner has the right shape but not the right size
-    covariance: Covariance | None = None  # that the classes share
+    covariance: SharedCovariance | None = None  # that the classes share
     covariance_age: int = 0  # in steps
     decrement: float = math.inf  # of the last step
     pace: float = 1.0  # that over the one before
@@ -94,21 +94,22 @@ def _model(
             age = last.covariance_age
         method = "descent preconditioned by a curvature that the classes share"
     else:
-        few_rows = data.rows.n_rows < min(len(columns), policy.MOST_WOODBURY_ROWS)
         even = even_curvature(problem, bending)
         known = replace(data.exact_columns, weight=even * data.weight) if even else None
-        curvature = as_products(data.all, bending, columns, null_space, few_rows, known)
+        curvature = as_products(data.all, bending, columns, null_space, known)
         method = "descent preconditioned by the columns' own curvatures"
     patience = math.inf if loss.quadratic else FIRST_PATIENCE if last is None else 3 * last.patience
     precondition = QuadraticModel(curvature, problem.penalty).precondition
     return QuasiNewtonModel(precondition, memory, null_space, method, patience, True, covariance, age)
 
 
-def _covariance_at_hand(problem: LinearProblem, columns: Array, last: QuasiNewtonModel | None) -> Covariance | None:
+def _covariance_at_hand(
+    problem: LinearProblem, columns: Array, last: QuasiNewtonModel | None
+) -> SharedCovariance | None:
     """At first the columns' own. One is kept until the passes since have cost as many multiplications as it."""
     if last is None:
         gram = problem.null_space.rough_gram
-        return None if gram is None or problem.warm else InMatrix.of_gram(gram, columns)
+        return None if gram is None or problem.warm else SharedCovariance.of_gram(gram, columns)
     rows = problem.data.rows
     in_passes = 4 * last.covariance_age * problem.loss.outputs
     return last.covariance if in_passes < min(rows.n_values / rows.n_rows, rows.n_rows) else None

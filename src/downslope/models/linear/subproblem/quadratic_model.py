@@ -105,7 +105,7 @@ class QuadraticModel(Model):
         """A direction in which the cost bends down, as it does at a saddle."""
         for hessian, penalty in self.parts:
             if isinstance(hessian, MatrixHessian) and penalty.is_smooth:
-                found = hessian.inverse(penalty.l2, penalty.movable).downhill
+                found = hessian.inverse(penalty.l2, penalty.movable).negative_curvature
                 if found is not None:
                     direction = np.zeros(len(self.penalty.l2))
                     direction[hessian.places[penalty.movable]] = found

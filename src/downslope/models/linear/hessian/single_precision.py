@@ -15,7 +15,7 @@ LARGEST_ERROR = 0.01
 
 
 @dataclass(frozen=True, eq=False)
-class RoughHessian:
+class SinglePrecisionHessian:
     """`curvature` times the Gram matrix. It is held for (z - centre) scale, where rounding hurts least."""
 
     places: Array
@@ -28,7 +28,7 @@ class RoughHessian:
     is_matrix = True
 
     @classmethod
-    def of(cls, data: Data, movable: Array, n_threads: int) -> "RoughHessian | None":
+    def of(cls, data: Data, movable: Array, n_threads: int) -> "SinglePrecisionHessian | None":
         """None unless every direction is far steeper than rounding could explain. Then no column repeats others."""
         block, columns, places = data.all.block, data.columns, np.flatnonzero(movable)
         mean = columns.mean * movable[-1]
@@ -47,7 +47,7 @@ class RoughHessian:
         centre = np.append(mean if data.shift is None else mean - data.shift, 0.0)
         return cls(places, centre[places], np.append(scale, 1.0)[places], gram, factored, error)
 
-    def times(self, curvature: float) -> "RoughHessian":
+    def times(self, curvature: float) -> "SinglePrecisionHessian":
         return replace(self, curvature=curvature)
 
     @property
