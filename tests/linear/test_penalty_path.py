@@ -13,11 +13,9 @@ from sklearn.model_selection import KFold, PredefinedSplit, ShuffleSplit, TimeSe
 import downslope as ds
 from downslope.costs import Penalty, make_loss
 from downslope.models.linear import fit_linear
-from downslope.models.linear.passes import Line
-from downslope.models.linear.path import walk
-from downslope.models.linear.path.model import MatrixModel, by_coordinates
-from downslope.models.linear.path.sums import summed
+from downslope.models.linear.path import model as path_model
 from downslope.models.linear.subproblem.centred import by_solving
+from downslope.models.linear.subproblem.dense import DenseHessian, by_coordinates
 from downslope.rows import Block, MemoryRows
 from downslope.rows.coded import Coded, Layout
 from downslope.rows.disk import DiskRows, Shelf
@@ -109,20 +107,8 @@ def test_many_sparse_columns_in_use(name, classes):
     assert_as_separate_fits(block, make_loss(name, classes), Settings(l1="auto"), rtol=1e-2)
 
 
-@pytest.mark.parametrize("order", ["C", "F"])
-def test_the_compiled_pass_matches_its_reference(order):
-    (X, y, loss), rng = problem("poisson", 1501, 11), np.random.default_rng(0)
-    block = Block(np.asarray(X, order=order), y, rng.integers(3, size=1501) / 2, rng.normal(size=1501))
-    fitted, line = rng.random((3, 5)) < 0.6, Line(rng.normal(size=(3, 12)) / 4, X[0])
-    parts = rng.integers(-2, 3, 1501)
-    for own, other in zip(
-        *(summed(loss, line, fitted, ~fitted, way, parts, block) for way in (True, False)), strict=True
-    ):
-        assert np.allclose(own, other)
-
-
 def test_the_ordinary_solver_takes_over_midway(monkeypatch):
-    monkeypatch.setattr(walk, "most_parameters", lambda task: 105)
+    monkeypatch.setattr(path_model, "most_parameters", lambda task: 105)
     X, y, loss = problem("squared", 90, 320)
     assert_as_separate_fits(Block(X, y), loss, Settings(l1="auto"), rtol=2e-3)
 
@@ -221,7 +207,7 @@ def test_refusals(model, message):
 def test_compiled_coordinate_descent_matches_its_reference():
     rng = np.random.default_rng(0)
     Z = np.column_stack([rng.normal(size=(60, 30)) + 1, np.ones(60)])
-    model, params, slopes = MatrixModel(Z.T @ Z / 60, 1, True), np.zeros(30), rng.normal(size=30)
+    model, params, slopes = DenseHessian(Z.T @ Z / 60, 1, True), np.zeros(30), rng.normal(size=30)
     penalty = Penalty(rng.random(30), rng.random(30), np.full(30, -0.3), np.full(30, np.inf))
     with np.errstate(all="ignore"):
         expected = by_solving(model, params, slopes, penalty)

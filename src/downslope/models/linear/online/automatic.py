@@ -15,13 +15,20 @@ from downslope.errors import InputError
 from downslope.models.linear.data import Subset
 from downslope.models.linear.data.scaling import Coordinates
 from downslope.models.linear.online.chunk import Chunk
-from downslope.models.linear.online.search import Total, inverse, lowest
-from downslope.models.linear.online.summary import Summary, curvature_of, diagonal_of, has_matrices, plus_diagonal
+from downslope.models.linear.online.objective import StreamObjective, minimum
+from downslope.models.linear.online.summary import (
+    Summary,
+    curvature_of,
+    diagonal_of,
+    has_matrices,
+    inverse,
+    plus_diagonal,
+)
 from downslope.models.linear.passes import Line
 
 DAMPING = 0.01  # of a row. More holds back the first chunks, and less lets a rare class or level run away
-MOST_SEARCHES = 20
-TOLERANCE, EXACT_TOLERANCE = 1e-6, 1e-20  # shares of what there was to gain from a chunk
+TOLERANCE = 1e-6  # of what there was to gain from a chunk
+EXACT_TOLERANCE = 1e-20
 TIE_BREAKER = 1e-12  # of each column's own curvature
 NEGLIGIBLE = 1e-9  # of the cost
 
@@ -54,34 +61,40 @@ class Automatic:
 
     def _after(self, chunk: Chunk, start: Array, noise: float | None) -> "Automatic":
         coordinates = _coordinates(chunk)
-        shape, shift = (chunk.loss.outputs, len(chunk.free)), coordinates.shift
-        table, origin = coordinates.from_data_units(start).reshape(shape), 0.0 if shift is None else shift
+        shift = coordinates.shift
+        origin = 0.0 if shift is None else shift
+        table = coordinates.from_data_units(start).reshape(chunk.loss.outputs, -1)
         noise = chunk.noise_after(noise, Line(table, shift))
         # Rounded off, a kink has a curvature to remember. The more rows there are, the less rounding that needs.
-        loss = chunk.loss_with(noise).smoothed(noise * min(shape[1] / chunk.n_rows, 1.0) ** 0.25)
+        loss = chunk.loss_with(noise).smoothed(noise * min(table.shape[1] / chunk.n_rows, 1.0) ** 0.25)
         table = _defined(chunk, Line(table, shift), loss)
-        as_matrices = has_matrices(chunk.rows.rows, shape[0]) if self.summary is None else not self.summary.is_diagonal
-        curvature = curvature_of(chunk.rows, Line(table, shift), loss, as_matrices)
-        if self.summary is None:
-            summary = Summary(table, np.zeros(shape), np.zeros_like(curvature))
-        else:
-            summary = self.summary.shifted_by(np.zeros(shape[1] - 1) + origin - self.shift).at(table)
 
-        exact = loss.quadratic and as_matrices and self.inherited is None
+        if self.summary is None:
+            curvature = curvature_of(chunk.rows, Line(table, shift), loss, has_matrices(chunk.rows.rows, len(table)))
+            summary = Summary(table, np.zeros_like(table), np.zeros_like(curvature))
+        else:
+            curvature = curvature_of(chunk.rows, Line(table, shift), loss, not self.summary.is_diagonal)
+            summary = self.summary.shifted_by(np.zeros(table.shape[1] - 1) + origin - self.shift).at(table)
+
+        exact = loss.quadratic and not summary.is_diagonal and self.inherited is None
         if exact:
-            earlier = summary + _tie_breaker(summary.curvature + curvature)
+            prior = summary + _tie_breaker(summary.curvature + curvature)
         else:
             usual = diagonal_of(curvature if self.summary is None else summary.curvature)[:, -1].mean()
             bend = max(usual / chunk.columns.weight, loss.largest_curvature or 0.0, loss.cornered / noise)
-            earlier = summary.held(_damping(chunk, origin, bend or 1 / noise**2))
+            prior = summary.held(_damping(chunk, origin, bend or 1 / noise**2))
         if self.inherited is not None:
-            earlier += _stand_in(self.inherited, chunk, coordinates, summary.curvature + curvature)
-        total = Total(chunk.rows, shift, loss, earlier, _summed_penalty(chunk, table))
-        table, curvature, arrived = _minimum(total, curvature, EXACT_TOLERANCE if exact else TOLERANCE)
-        line = Line(table, shift)
-        sums = chunk.rows.sums(line, loss)
+            prior += _stand_in(self.inherited, chunk, coordinates, summary.curvature + curvature)
+
+        objective = StreamObjective(chunk.rows, shift, loss, prior, _summed_penalty(chunk, table))
+        search = _minimum_of_many_columns if chunk.rows.rows.sparse and prior.is_diagonal else minimum
+        table, arrived = search(objective, curvature, EXACT_TOLERANCE if exact else TOLERANCE)
+
+        if not loss.quadratic:
+            curvature = objective.chunk_hessian(table)
+        sums = chunk.rows.sums(Line(table, shift), loss)
         summary = Summary(table, chunk.rows.weight * sums.gradient, curvature) + summary
-        blurred = exact and _is_held_back(summary, total.penalty, chunk.columns.weight * sums.loss)
+        blurred = exact and _is_held_back(summary, objective.penalty, chunk.columns.weight * sums.loss)
         params = coordinates.in_data_units(table.ravel())
         return Automatic(params, self.inherited, summary, origin, noise, exact and arrived and not blurred, blurred)
 
@@ -132,21 +145,6 @@ def _damping(chunk: Chunk, origin: Array | float, bend: float) -> Array:
     return DAMPING * columns.weight / chunk.n_rows * bend * reach**2
 
 
-def _minimum(total: Total, curvature: Array, tolerance: float) -> tuple[Array, Array, bool]:
-    """With the chunk's curvature there, and whether the search arrived. It begins again where its guide was far off."""
-    table, as_matrices = total.earlier.point, not total.earlier.is_diagonal
-    search = _lowest_of_many_columns if total.rows.rows.sparse and not as_matrices else lowest
-    for _ in range(MOST_SEARCHES):
-        table, arrived = search(total, table, curvature, tolerance)
-        guide = curvature
-        if not total.loss.quadratic:
-            curvature = curvature_of(total.rows, Line(table, total.shift), total.loss, as_matrices)
-        before, now = (diagonal_of(total.earlier.curvature) + diagonal_of(own) for own in (guide, curvature))
-        if arrived and (before[:, -1] <= 4 * now[:, -1]).all():
-            break
-    return table, curvature, arrived
-
-
 def _stand_in(inherited: Inherited, chunk: Chunk, coordinates: Coordinates, curvature: Array) -> Summary:
     point = coordinates.from_data_units(inherited.params).reshape(chunk.loss.outputs, -1)
     rows = Summary(point, 0 * point, curvature * (inherited.n_rows / chunk.n_rows))
@@ -160,20 +158,26 @@ def _summed_penalty(chunk: Chunk, table: Array) -> Penalty:
     return Penalty(weight * penalty.l2, weight * penalty.l1, low, high)
 
 
-def _lowest_of_many_columns(total: Total, start: Array, curvature: Array, tolerance: float) -> tuple[Array, bool]:
+def _minimum_of_many_columns(objective: StreamObjective, curvature: Array, tolerance: float) -> tuple[Array, bool]:
     """Only the columns that the chunk has are searched. Each of the others has one parabola to go down."""
-    earlier, penalty, block = total.earlier, total.penalty, total.rows.block
-    stiffness, params = earlier.curvature.ravel() + penalty.l2, earlier.point.ravel()
+    prior, penalty, rows = objective.prior, objective.penalty, objective.rows
+    params = prior.point.ravel()
+    stiffness = prior.curvature.ravel() + penalty.l2
     step_size = np.where(stiffness > 0, 1 / stiffness, 0.0)
-    table = penalty.proximal(params - step_size * (earlier.gradient.ravel() + penalty.l2 * params), step_size)
-    table = table.reshape(earlier.point.shape)
+    table = penalty.proximal(params - step_size * (prior.gradient.ravel() + penalty.l2 * params), step_size)
+    table = table.reshape(prior.point.shape)
 
-    used, indices = np.unique(block.X.indices, return_inverse=True)
-    X = type(block.X)((block.X.data, indices, block.X.indptr), (block.X.shape[0], len(used)))
-    shift, used = None if total.shift is None else total.shift[used], np.append(used, block.X.shape[1])
-    places = (used + (block.X.shape[1] + 1) * np.arange(len(table))[:, None]).ravel()
-    rows = Subset.of(block._replace(X=X), getattr(total.rows.rows, "n_jobs", 1), total.rows.compiled)
-    few = replace(total, rows=rows, shift=shift, earlier=earlier.of_columns(used), penalty=penalty[places])
-    table[:, used], arrived = lowest(few, start[:, used], curvature[:, used], tolerance)
-    total.rows.rows.passes += rows.rows.passes
+    X = rows.block.X
+    columns, indices = np.unique(X.indices, return_inverse=True)
+    narrow = type(X)((X.data, indices, X.indptr), (X.shape[0], len(columns)))
+    used = np.append(columns, X.shape[1])
+    reduced = StreamObjective(
+        Subset.of(rows.block._replace(X=narrow), getattr(rows.rows, "n_jobs", 1), rows.compiled),
+        None if objective.shift is None else objective.shift[columns],
+        objective.loss,
+        prior.of_columns(used),
+        penalty[(used + table.shape[1] * np.arange(len(table))[:, None]).ravel()],
+    )
+    table[:, used], arrived = minimum(reduced, curvature[:, used], tolerance)
+    rows.rows.passes += reduced.rows.rows.passes
     return table, arrived

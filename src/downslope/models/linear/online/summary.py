@@ -1,5 +1,6 @@
 """What is kept of rows that are gone: a quadratic model of their summed loss."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -75,6 +76,25 @@ def plus_diagonal(curvature: Array, diagonal: Array) -> Array:
     curvature = curvature.copy()
     diagonal_of(curvature)[...] += diagonal
     return curvature
+
+
+def inverse(curvature: Array, moving: Array) -> Callable[[Array], Array]:
+    """Among the moving parameters. One with no curvature at all stays."""
+    diagonal = diagonal_of(curvature)
+    moving = moving & (diagonal > 0)
+    unit = moving / np.sqrt(np.where(moving, diagonal, 1.0))
+    if curvature.ndim == 2:
+        return lambda slope: slope * unit.ravel() ** 2
+    from scipy.linalg.lapack import dpotrs
+
+    # The small addition lets columns that repeat each other be factored. Further steps make up for it.
+    factors = np.linalg.cholesky(plus_diagonal(curvature * unit[:, :, None] * unit[:, None, :], 1e-11 + ~moving))
+
+    def solve(slope: Array) -> Array:
+        lines = zip(factors, unit * slope.reshape(unit.shape), strict=True)
+        return (unit * [dpotrs(factor.T, line)[0] for factor, line in lines]).ravel()
+
+    return solve
 
 
 def curvature_of(rows: Subset, line: Line, loss: Loss, as_matrices: bool) -> Array:

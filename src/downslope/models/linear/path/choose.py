@@ -44,7 +44,7 @@ def choose_penalty(regularisation: Regularisation, loss: Loss, baseline_of: Base
 
     working, back = in_row_space(task) if not l1 and suits_row_space(task) else (task, np.asarray)
     sums, report = sums_for(working, bool(l1)), settings.progress or (lambda done, total: None)
-    weights = task.tested[:-1] @ sums.part_weights
+    weights = sums.tested_weights[:-1]
     cheap = isinstance(sums, Moments) and (not l1 or task.data.rows.n_columns <= policy.WORKING_SET_FROM)
     best: tuple[float, list[Strength], Array, list[Array]] | None = None
     for number, strengths in enumerate(paths):
@@ -65,7 +65,7 @@ def choose_penalty(regularisation: Regularisation, loss: Loss, baseline_of: Base
     lowest, strengths, tested, tables = best
     if not np.isfinite(lowest):
         raise InputError("The loss isn't finite on the tested rows at any strength, so no penalty can be chosen.")
-    params = np.array([in_data_units(back(table).ravel()) for table in tables])
+    params = in_data_units(back(np.array(tables)).reshape(len(tables), -1))
     coefficients = params[:, : loss.outputs * task.data.rows.n_columns].reshape(len(params), loss.outputs, -1)
     means = tested.sum(axis=1) / weights.sum()
     errors = np.sqrt((tested / weights - means[:, None]) ** 2 @ weights / weights.sum() / max(len(weights) - 1, 1))
@@ -78,7 +78,7 @@ def choose_penalty(regularisation: Regularisation, loss: Loss, baseline_of: Base
 def _follow(task: Task, sums: Passes, strengths: Sequence[Strength]) -> Iterator[Stop]:
     """The quick way, as far as it gets, and then the way that always works."""
     done, table = 0, task.constant
-    for stop in walk(task, sums, strengths):
+    for stop in walk(sums, strengths):
         done, table = done + 1, stop.table
         yield stop
     if done < len(strengths):

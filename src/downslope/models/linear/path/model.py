@@ -1,96 +1,188 @@
-"""One fit's quadratic model as a matrix among some columns, which serves for many strengths."""
+"""One fit as Newton's method sees it: the cost and its quadratic model, among a working set of columns."""
 
-from collections.abc import Callable
-from functools import cached_property
+import math
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 
-from downslope.arrays import Array
+from downslope.arrays import Array, Matrix
 from downslope.costs import Penalty
-from downslope.jit.compiled import frozen
-from downslope.models.linear.hessian.factoring import SMALLEST
-from downslope.models.linear.subproblem.active_set import STIFFENING
-from downslope.models.linear.subproblem.centred import CentredHessian, by_solving
-from downslope.models.linear.subproblem.columns import penalty_parts
+from downslope.descent import Point
+from downslope.jit.compiled import can_compile
+from downslope.models.linear import policy
+from downslope.models.linear.objective import Measured, PenalisedObjective
+from downslope.models.linear.path.sums import Outcome, Passes, Trial
+from downslope.models.linear.path.task import Strength, Task, at_strength
+from downslope.models.linear.subproblem.centred import CentredHessian, Subsolver, by_solving
+from downslope.models.linear.subproblem.columns import ColumnHessian, copied_columns
+from downslope.models.linear.subproblem.coordinate_descent import CoordinateDescent
+from downslope.models.linear.subproblem.dense import BySpectrum, DenseHessian, by_coordinates
+from downslope.models.linear.subproblem.model import Model, Step
+from downslope.models.linear.subproblem.selection import working_set
 
-MOST_SWEEPS = 100  # past these the columns are so alike that solving is quicker
+#: What a fit may have left to gain, as a share of the constant's height.
+TOLERANCE = 1e-6
+SMALL_JOBS_TOLERANCE = 1e-8
+
+MOST_HELD = 40_000_000  # values, in a matrix for each fit
+HEAVY_FROM = 200  # parameters, from which solving a model takes longer than calling NumPy
+COMPILED_FROM = 60  # parameters, from which the whole path repays loading a kernel
 
 
-class MatrixModel(CentredHessian):
-    def __init__(self, hessian: Array, outputs: int, has_intercept: bool) -> None:
-        self.hessian, self.outputs, self.has_intercept = hessian, outputs, has_intercept
-        own, coupling = hessian[-outputs:, -outputs:], hessian[-outputs:, :-outputs]
-        inverse = 1 / own if outputs == 1 else np.linalg.pinv(own, 1e-10, hermitian=True)
-        self.intercept_inverse = has_intercept * inverse
-        self.centres = self.intercept_inverse @ coupling
-        self.matrix = np.dot(-coupling.T, self.centres)
-        self.matrix += hessian[:-outputs, :-outputs]
-        self.diagonal = abs(self.matrix.diagonal()) + STIFFENING * hessian.diagonal()[:-outputs] + SMALLEST
-        np.fill_diagonal(self.matrix, self.diagonal)
+def most_parameters(task: Task) -> int:
+    most = policy.MOST_IN_MATRIX if task.loss.outputs == 1 else policy.MOST_COUPLED_IN_MATRIX
+    return min(most, int(np.sqrt(MOST_HELD / len(task.fitted))))
+
+
+class Subspace:
+    """The parameters that a fit moves: the coefficients of some `columns`, or of all, and then the intercepts."""
+
+    def __init__(self, task: Task, columns: Array | None = None) -> None:
+        self.task = task
+        self.columns = columns
+        outputs, size = task.constant.shape
+        firsts = size * np.arange(outputs)
+        coefficients = firsts[:, None] + (np.arange(size - 1) if columns is None else columns)
+        self.places = np.append(coefficients, firsts + size - 1)  # in a table
+        self.unit = task.unit[self.places]
 
     @classmethod
-    def of(cls, matrices: Array, outputs: int, has_intercept: bool) -> "MatrixModel":
-        """From `Passes.curvatures`."""
-        if outputs == 1:
-            return cls(matrices[0], 1, has_intercept)
-        size = matrices.shape[1]
-        hessian = np.zeros((len(matrices) * size,) * 2)
-        for k, matrix in enumerate(matrices):
-            hessian[k * size : (k + 1) * size, k * size : (k + 1) * size] = matrix
-        places = np.arange(len(hessian)).reshape(outputs, -1)
-        order = np.append(places[:, :-1], places[:, -1])
-        return cls(hessian[np.ix_(order, order)], outputs, has_intercept)
+    def around(cls, task: Task, outcome: Outcome) -> "Subspace":
+        """A working set: the columns in use, and those nearest to entering."""
+        in_use = outcome.table[:, :-1].any(axis=0)
+        priority = np.where(in_use, np.inf, task.entry_strengths(outcome.gradient))
+        chosen = working_set(np.tile(priority, (task.loss.outputs, 1)), looks_ahead=False)
+        columns = np.flatnonzero(chosen.any(axis=0))
+        return cls(task, columns if len(columns) else np.arange(1))
 
-    def corrected(self, move: Array, change: Array) -> "MatrixModel":
-        """So that this move gives this change of the gradient (BFGS). A path's next move is much like its last."""
-        pushed = self.hessian @ move
-        expected, found = move @ pushed, move @ change
-        if not 0 < 0.1 * expected < found < 10 * expected:
-            return self
-        update = np.array([change / found, -pushed / expected]).T @ np.array([change, pushed])
-        return MatrixModel(self.hessian + update, self.outputs, self.has_intercept)
+    def __len__(self) -> int:
+        return len(self.places)
 
-    def multiply(self, vector: Array) -> Array:
-        return self.matrix @ vector
+    def table(self, params: Array) -> Array:
+        table = np.zeros(self.task.constant.shape)
+        table.put(self.places, params)
+        return table
 
-    def solver(self, ridge: Array, among: Array, tolerance: float = 0.0) -> Callable[[Array], Array]:
-        matrix = self.matrix.copy() if among.all() else self.matrix[among][:, among]
-        diagonal = (self.diagonal + ridge)[among]
-        np.fill_diagonal(matrix, diagonal)
-        unit = 1 / np.sqrt(diagonal)
-        matrix *= unit * unit[:, None]
-
-        def solve(vector: Array) -> Array:
-            solution = np.zeros(len(vector))
-            solution[among] = unit * np.linalg.solve(matrix, unit * vector[among])
-            return solution
-
-        return solve
-
-
-def by_coordinates(tolerance: float, model: MatrixModel, params: Array, slopes: Array, penalty: Penalty) -> Array:
-    from downslope.models.linear.kernels.coordinates import on_matrix
-
-    params, slopes = params.copy(), slopes.copy()
-    if on_matrix(frozen(model.matrix), penalty_parts(penalty), params, slopes, tolerance, MOST_SWEEPS):
-        return params
-    return by_solving(model, params, slopes, penalty)
-
-
-class BySpectrum:
-    """For many ridges on one model that never changes: each only shifts its eigenvalues."""
-
-    def __init__(self, model: MatrixModel, unit: Penalty) -> None:
-        self.matrix, self.among = model.matrix, unit.movable
-        self.scale = np.sqrt(unit.l2[self.among])
+    def satisfies_kkt(self, outcome: Outcome, strength: Strength) -> bool:
+        """Whether all of the columns that it leaves out would stay at 0."""
+        if self.columns is None:
+            return True
+        entries = self.task.entry_strengths(outcome.gradient)
+        entries[self.columns] = 0.0
+        return not entries.max() > strength.l1
 
     @cached_property
-    def spectrum(self) -> tuple[Array, Array]:
-        values, vectors = np.linalg.eigh(self.matrix[self.among][:, self.among] / self.scale / self.scale[:, None])
-        return values.clip(0.0), vectors / self.scale[:, None]
+    def tolerance(self) -> float:
+        is_small = not self.task.data.compiled and len(self) < HEAVY_FROM
+        is_fine = is_small and not self.task.loss.kinked  # smoothing a kink has already cost those digits
+        return self.task.height * (SMALL_JOBS_TOLERANCE if is_fine else TOLERANCE)
 
-    def __call__(self, model: MatrixModel, params: Array, slopes: Array, penalty: Penalty) -> Array:
-        (values, vectors), params = self.spectrum, params.copy()
-        strength = penalty.l2[self.among][0] / self.scale[0] ** 2
-        params[self.among] -= vectors @ ((slopes + penalty.l2 * params)[self.among] @ vectors / (values + strength))
-        return params
+    @cached_property
+    def copy(self) -> Matrix | None:
+        """Of a working set's columns, where they hold fewer values than its Hessian would."""
+        data = self.task.data
+        if self.columns is None or self.task.loss.outputs > 1 or not data.in_memory:
+            return None
+        if len(self.columns) > max(HEAVY_FROM, 2 * data.rows.n_values / data.rows.n_columns) and can_compile():
+            return copied_columns(data.all.block.X, data.shift, self.columns)
+        return None
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether its model is the cost itself, and is solved to the end."""
+        return self.task.loss.quadratic and self.copy is None
+
+
+class FoldObjective(PenalisedObjective):
+    """One fit's cost at one strength. Each point has its `Outcome` along, and only an unexpected one takes a pass."""
+
+    def __init__(self, sums: Passes, fit: int, subspace: Subspace, strength: Strength, known: Outcome) -> None:
+        self.sums = sums
+        self.fit = fit
+        self.subspace = subspace
+        self.penalty = at_strength(subspace.unit, strength)
+        self.known = known
+
+    def trial(self, params: Array) -> Trial:
+        return Trial(self.fit, self.subspace.table(self.penalty.clip(params)), self.subspace.columns)
+
+    def expect(self, outcome: Outcome) -> None:
+        """Take note of a point that a shared pass has measured."""
+        self.known = outcome
+
+    def at(self, params: Array) -> Measured:
+        places = self.subspace.places
+        params = self.penalty.clip(params)  # a step may miss a bound by a digit
+        outcome = self.known
+        if (params != outcome.table.take(places)).any():
+            (outcome,) = self.sums.outcomes([self.trial(params)])
+        point = self.penalised(params, outcome.loss, outcome.gradient.take(places))
+        point.fenchel_gap = math.inf if self.sums.task.loss.kinked else 0.0
+        point.along = (outcome,)
+        return point
+
+
+@dataclass(eq=False)
+class FoldModel(Model):
+    """Its Hessian is the loss's alone, so it serves for any strength."""
+
+    hessian: CentredHessian
+    subsolver: Subsolver
+    penalty: Penalty
+    measured_at: Outcome
+    patience: float
+
+    @cached_property
+    def _of_coefficients(self) -> Penalty:
+        return self.penalty[: -self.hessian.outputs]
+
+    def step(self, point: Point) -> Step:
+        params = point.params
+        of_loss = point.gradient - self.penalty.l2 * params
+        target, decrement = self.hessian.minimum(params, of_loss, self._of_coefficients, self.subsolver)
+        return Step(target - params, target, decrement)
+
+    def learn(self, before: Point, after: Point) -> None:
+        if isinstance(self.hessian, DenseHessian) and 0 < self.patience < math.inf:
+            move = after.params - before.params
+            self.hessian = self.hessian.corrected(move, after.gradient - before.gradient - self.penalty.l2 * move)
+
+
+def measured_model(
+    objective: FoldObjective, point: Measured, radius: float, last: FoldModel | None
+) -> FoldModel | None:
+    """None where its matrix would be too large."""
+    (outcome,) = point.along
+    if last is not None and last.measured_at is outcome:
+        return last
+    sums, subspace, task = objective.sums, objective.subspace, objective.sums.task
+    trial = Trial(objective.fit, outcome.table, subspace.columns)
+    hessian: CentredHessian
+    subsolver: Subsolver
+    if (Z := subspace.copy) is not None:
+        weights = sums.hessian_weights(trial, radius, Z)
+        hessian = ColumnHessian(Z, np.ones((1, Z.shape[1]), bool), weights, None, task.data.has_intercept)
+        subsolver = CoordinateDescent(np.sqrt(subspace.tolerance / 10 * hessian.diagonal / Z.shape[1]), 0.01)
+    elif len(subspace) <= most_parameters(task):
+        hessian = DenseHessian.of(sums.hessians(trial, radius), task.loss.outputs, task.data.has_intercept)
+        subsolver = _dense_subsolver(hessian, subspace, objective.penalty)
+    else:
+        return None
+    if task.loss.quadratic:
+        patience = math.inf
+    elif Z is not None or task.loss.kinked:  # weights take no pass; and which rows are near a kink keeps changing
+        patience = 0
+    else:
+        patience = 1
+    return FoldModel(hessian, subsolver, objective.penalty, outcome, patience)
+
+
+def _dense_subsolver(hessian: DenseHessian, subspace: Subspace, penalty: Penalty) -> Subsolver:
+    task = subspace.task
+    if penalty.is_smooth:
+        if task.loss.quadratic and task.is_evenly_scaled:
+            return BySpectrum(hessian, subspace.unit[: -hessian.outputs])
+    elif task.data.compiled or (len(subspace) >= COMPILED_FROM and can_compile()):
+        return partial(by_coordinates, subspace.tolerance / 100)
+    return by_solving

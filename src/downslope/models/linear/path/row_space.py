@@ -12,8 +12,8 @@ from downslope.models.linear.data.regularisation import unused
 from downslope.models.linear.hessian.passes import products
 from downslope.models.linear.hessian.syrk import principal_components, row_products
 from downslope.models.linear.passes import summed_rows
+from downslope.models.linear.path.model import most_parameters
 from downslope.models.linear.path.task import Task, reshifted
-from downslope.models.linear.path.walk import most_parameters
 from downslope.models.linear.pieces import shifted
 from downslope.rows import MemoryRows
 from downslope.rows.threads import thread_count
@@ -27,7 +27,7 @@ def suits_row_space(task: Task) -> bool:
 
 
 def in_row_space(task: Task) -> tuple[Task, Callable[[Array], Array]]:
-    """The same task on the rows' principal components, and the way back from its tables."""
+    """The same task on the rows' principal components, and the way back from a stack of its tables."""
     data, outputs, block = task.data, task.loss.outputs, task.data.all.block
     stretch, counted = np.where(task.scale > 0, 1 / task.scale, 0.0), block.row_weights() > 0
     if data.rows.sparse:
@@ -49,9 +49,9 @@ def in_row_space(task: Task) -> tuple[Task, Callable[[Array], Array]]:
         constant=np.column_stack([np.zeros((outputs, len(lengths))), task.constant[:, -1]]),
     )
 
-    def back(table: Array) -> Array:
-        table = reshifted(table, few.shift, None)
-        sums = summed_rows(block, data.shift, vectors @ (table[:, :-1] / lengths).T, data.compiled)
-        return np.column_stack([sums[:, :-1] * stretch**2, table[:, -1]])
+    def back(tables: Array) -> Array:
+        lines = reshifted(np.concatenate(tables), few.shift, None)
+        sums = summed_rows(block, data.shift, vectors @ (lines[:, :-1] / lengths).T, data.compiled)
+        return np.column_stack([sums[:, :-1] * stretch**2, lines[:, -1]]).reshape(len(tables), outputs, -1)
 
     return reduced, back

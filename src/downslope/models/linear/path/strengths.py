@@ -20,7 +20,7 @@ def paths(task: Task, l1: float | str, l2: float | str, gradient: Array, slope: 
     data, varies = task.data, task.scale > 0
     spread = data.columns.spread if data.has_intercept else data.columns.root_mean_square
     sizes = spread[varies] / task.scale[varies] if varies.any() else np.ones(1)  # all 1 when standardising
-    urges = task.urges(gradient)[varies] if varies.any() else np.zeros(1)
+    entries = task.entry_strengths(gradient)[varies] if varies.any() else np.zeros(1)
     curvature = slope**2 / (2 * task.height)  # a parabola's, with this slope at this height. A kink has no other
     crowding = varies.sum() / max(data.counted_rows, data.weight) or 1.0
 
@@ -29,11 +29,11 @@ def paths(task: Task, l1: float | str, l2: float | str, gradient: Array, slope: 
         return [_rounded(top * (bottom / top) ** (step / (count - 1))) for step in range(2 * count)]
 
     if l1 != "auto":  # from where the columns gain a hundredth of the height, or shrink to a hundredth
-        top = 100 * max(float(curvature * sizes.max() ** 2), float(urges @ urges) / task.height)
+        top = 100 * max(float(curvature * sizes.max() ** 2), float(entries @ entries) / task.height)
         return [[Strength(float(l1), value) for value in falling(top, 1e-3 * curvature * crowding * sizes.min() ** 2)]]
-    urges = np.maximum(urges, 1e-3 * slope * sizes)  # where no column helps at all, any range will do
-    top = urges.max() * (2 if task.loss.kinked else 1.01)  # at a kink, the slope found is one of many
-    values = falling(top, (urges / sizes).max() * sizes.min() * (1e-2 if crowding > 1 else 1e-3))
+    entries = np.maximum(entries, 1e-3 * slope * sizes)  # where no column helps at all, any range will do
+    top = entries.max() * (2 if task.loss.kinked else 1.01)  # at a kink, the slope found is one of many
+    values = falling(top, (entries / sizes).max() * sizes.min() * (1e-2 if crowding > 1 else 1e-3))
     if l2 != "auto":
         return [[Strength(value, float(l2)) for value in values]]
     even = curvature / slope * np.median(sizes)

@@ -11,7 +11,7 @@ from downslope.arrays import Array, Matrix, beside, is_tensor, namespace, to_num
 from downslope.costs import Loss
 from downslope.models.columns import piece_rows
 from downslope.models.linear.hessian.passes import Bending, hessians
-from downslope.models.linear.passes import Line, apply_transposed, in_kernels, loss_and_gradient, predictions
+from downslope.models.linear.passes import Line, apply_transposed, loss_and_gradient, predictions
 from downslope.models.linear.path.task import Task
 from downslope.models.linear.pieces import shifted
 from downslope.rows import Block, MemoryRows, add_up
@@ -49,6 +49,10 @@ class Passes:
         """Of each fit's rows."""
         return self.task.fitted @ self.part_weights
 
+    @cached_property
+    def tested_weights(self) -> Array:
+        return self.task.tested @ self.part_weights
+
     def outcomes(self, trials: Sequence[Trial]) -> list[Outcome]:
         fits = [trial.fit for trial in trials]
         sums = self._sums(fits, np.concatenate([trial.table for trial in trials]))
@@ -57,39 +61,43 @@ class Passes:
         parts = zip(trials, losses / self.weights[fits], gradients, tested, strict=True)
         return [Outcome(trial.table, *found) for trial, *found in parts]
 
-    def curvatures(self, trials: Sequence[Trial]) -> list[Array]:
-        """For each trial a matrix for each output, or one for all if they are coupled."""
-        summed = self._reduce(partial(_each, [self._measuring(trial) for trial in trials]))
-        return [matrices / self.weights[trial.fit] for trial, matrices in zip(trials, summed, strict=True)]
+    def hessians(self, trial: Trial, radius: float) -> Array:
+        """A matrix for each output, or one for all if they are coupled. `radius` is the damping's."""
+        return self._reduce(self._measuring(trial, radius))[0] / self.weights[trial.fit]
 
-    def row_curvatures(self, trial: Trial, Z: Matrix) -> Array:
-        """Each row's share in the curvature, given the trial's `copied_columns`."""
-        bending, weights = self._bending(trial), self.task.fitted[trial.fit][self.task.folds.parts]
-        block = self.data.all.block._replace(weights=self.data.all.block.row_weights() * weights)
-        return bending.curvatures(block, predictions(block, Z, bending.line.table))[0][:, 0] / self.weights[trial.fit]
+    def hessian_weights(self, trial: Trial, radius: float, Z: Matrix) -> Array:
+        """Each row's share in the Hessian, given the trial's `copied_columns`."""
+        bending = self._bending(trial, radius)
+        block = self.data.all.block
+        block = block._replace(weights=block.row_weights() * self.task.fitted[trial.fit][self.task.folds.parts])
+        return bending.curvatures(block, predictions(block, Z, bending.line.table))[0] / self.weights[trial.fit]
 
     def side_by_side(self, work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         return list(map_in_order(work, items, thread_count(getattr(self.data.rows, "n_jobs", None))))
 
     def _sums(self, fits: list[int], lines: Array) -> tuple[Any, ...]:
         task, line = self.task, Line(lines, self.data.shift)
-        return self._reduce(partial(summed, task.loss, line, task.fitted[fits], task.tested[fits], self.data.compiled))
+        return self._reduce(
+            partial(_summed, task.smoothed_loss, line, task.fitted[fits], task.tested[fits], self.data.compiled)
+        )
 
-    def _measuring(self, trial: Trial) -> Callable[[Array, Block], Array]:
-        return partial(_curvature, self._bending(trial), trial.columns, self.task.fitted[trial.fit])
+    def _measuring(self, trial: Trial, radius: float) -> Callable[[Array, Block], tuple[Array]]:
+        return partial(_hessians, self._bending(trial, radius), trial.columns, self.task.fitted[trial.fit])
 
-    def _bending(self, trial: Trial) -> Bending:
-        loss, table, shift = self.task.loss, trial.table, self.data.shift
+    def _bending(self, trial: Trial, radius: float) -> Bending:
+        loss, table, shift = self.task.smoothed_loss, trial.table, self.data.shift
         if trial.columns is not None:
-            table, shift = table[:, np.append(trial.columns, -1)], None if shift is None else shift[trial.columns]
-        # Damping, since a loss with straight parts has no curvature there to keep a step short.
-        radius = np.inf if loss.quadratic else self.task.baseline.scale * (30 if loss.cornered else 1e3)
+            table = table[:, np.append(trial.columns, -1)]
+            shift = None if shift is None else shift[trial.columns]
         return Bending(Line(table, shift), loss, radius, coupled=loss.coupled, compiled=self.data.compiled)
 
     def _reduce(self, work: Callable[[Array, Block], tuple[Any, ...]]) -> tuple[Any, ...]:
         """`work` is given the part of each of the block's rows, and the block."""
-        rows = self.data.rows
-        return add_up(rows.map_each([partial(work, parts) for parts in rows.per_block(self.task.folds.parts)]))
+        return add_up(self.data.rows.map_each([partial(work, parts) for parts in self._parts_of_blocks]))
+
+    @cached_property
+    def _parts_of_blocks(self) -> list[Array]:
+        return self.data.rows.per_block(self.task.folds.parts)
 
 
 class WidePasses(Passes):
@@ -101,9 +109,10 @@ class WidePasses(Passes):
         dense = isinstance(rows, MemoryRows) and isinstance(rows.block.X, np.ndarray)
         return dense and rows.n_rows < rows.n_columns
 
-    def curvatures(self, trials: Sequence[Trial]) -> list[Array]:
-        block, parts, weights = self.data.all.block, self.task.folds.parts, self.weights
-        return self.side_by_side(lambda trial: self._measuring(trial)(parts, block) / weights[trial.fit], trials)
+    def hessians(self, trial: Trial, radius: float) -> Array:
+        """It reads only a working set's columns, which is no pass."""
+        (summed,) = self._measuring(trial, radius)(self.task.folds.parts, self.data.all.block)
+        return summed / self.weights[trial.fit]
 
     def _sums(self, fits: list[int], lines: Array) -> tuple[Any, ...]:
         task, block, shift = self.task, self.data.all.block, self.data.shift
@@ -114,7 +123,9 @@ class WidePasses(Passes):
 
         used = np.flatnonzero(lines[:, :-1].any(axis=0))
         p = predictions(block, narrow(used), lines[:, np.append(used, -1)])
-        losses, slopes, tested = _of_rows(task.loss, block, p, task.fitted[fits], task.tested[fits], task.folds.parts)
+        losses, slopes, tested = _of_rows(
+            task.smoothed_loss, block, p, task.fitted[fits], task.tested[fits], task.folds.parts
+        )
         gradients, width = np.empty_like(lines), 1 + 1_000_000 // len(slopes)
         chunks = [slice(first, first + width) for first in range(0, block.X.shape[1], width)]
         self.side_by_side(lambda at: np.matmul(slopes.T, narrow(at), out=gradients[:, :-1][:, at]), chunks)
@@ -133,21 +144,21 @@ class Moments(Passes):
         )
         self.part_weights = self.grams[:, -1, -1].copy()
         self.grams *= task.loss.largest_curvature
-        self.hessians = np.tensordot(task.fitted.astype(float), self.grams, 1)
+        self.fit_hessians = np.tensordot(task.fitted.astype(float), self.grams, 1)
 
-    def curvatures(self, trials: Sequence[Trial]) -> list[Array]:
-        def of(trial: Trial) -> Array:
-            among: Any = ... if trial.columns is None else np.ix_(*[np.append(trial.columns, -1)] * 2)
-            return self.hessians[trial.fit][among][None] / self.weights[trial.fit]
-
-        return [of(trial) for trial in trials]
+    def hessians(self, trial: Trial, radius: float) -> Array:
+        hessian = self.fit_hessians[trial.fit]
+        if trial.columns is not None:
+            places = np.append(trial.columns, -1)
+            hessian = hessian[np.ix_(places, places)]
+        return hessian[None] / self.weights[trial.fit]
 
     def _sums(self, fits: list[int], lines: Array) -> tuple[Any, ...]:
         task, moves = self.task, lines - self.task.constant
         gradients, (losses, tested) = np.empty_like(lines), np.zeros((2, len(fits)))
         for fit in set(fits):
             own, fitted = np.equal(fits, fit), task.fitted[fit]
-            at_constant, pushed = fitted @ self.gradients, moves[own] @ self.hessians[fit]
+            at_constant, pushed = fitted @ self.gradients, moves[own] @ self.fit_hessians[fit]
             gradients[own] = at_constant + pushed
             losses[own] = fitted @ self.losses + (moves[own] * (at_constant + pushed / 2)).sum(axis=1)
             for part in np.flatnonzero(task.tested[fit]):
@@ -164,24 +175,15 @@ def _part_weights(n_parts: int, parts: Array, block: Block) -> tuple[Array]:
     return (np.bincount(parts % n_parts, to_numpy(block.weights), n_parts).astype(float),)
 
 
-def _each(works: list[Callable[[Array, Block], Any]], parts: Array, block: Block) -> tuple[Any, ...]:
-    return tuple(work(parts, block) for work in works)
-
-
 def _pieces(parts: Array, block: Block, size: int) -> Iterator[tuple[Array, Block]]:
-    return zip(np.split(parts, range(size, len(parts), size)), block.split(size), strict=True)
+    for number, piece in enumerate(block.split(size)):
+        yield parts[number * size : (number + 1) * size], piece
 
 
-def summed(
+def _summed(
     loss: Loss, line: Line, fitted: Array, tested: Array, compiled: bool, parts: Array, block: Block
 ) -> tuple[Any, ...]:
     """Each trial's loss and gradient, summed over its fitted rows, and its loss summed over the tested."""
-    if in_kernels(block, compiled) and loss.outputs == 1:
-        from downslope.models.linear.kernels.passes import has_kernel
-        from downslope.models.linear.path import pass_kernel
-
-        if has_kernel(loss):
-            return pass_kernel.summed(loss, line, fitted, tested, parts, block)
 
     def of_piece(parts: Array, piece: Block) -> tuple[Array, Array, Array]:
         Z = shifted(piece.X, line.shift, compiled)
@@ -222,7 +224,7 @@ def _of_rows(loss: Loss, block: Block, p: Array, fitted: Array, tested: Array, p
     return fitted_loss, slopes.reshape(-1, n_rows).T, tested_loss
 
 
-def _curvature(bending: Bending, columns: Array | None, fitted: Array, parts: Array, block: Block) -> Array:
+def _hessians(bending: Bending, columns: Array | None, fitted: Array, parts: Array, block: Block) -> tuple[Array]:
     def of_piece(parts: Array, piece: Block) -> tuple[Any, ...]:
         X, weights = piece.X, beside(piece.X, fitted[parts].astype(float))
         if piece.weights is not None:
@@ -230,7 +232,7 @@ def _curvature(bending: Bending, columns: Array | None, fitted: Array, parts: Ar
         return hessians(piece._replace(X=X if columns is None else X[:, beside(X, columns)], weights=weights), bending)
 
     size = len(parts) if columns is None else max(piece_rows(block), 4_000_000 // len(columns))
-    return add_up(of_piece(*piece) for piece in _pieces(parts, block, size))[0]
+    return add_up(of_piece(*piece) for piece in _pieces(parts, block, size))[:1]
 
 
 def _moments(loss: Loss, bending: Bending, n_parts: int, parts: Array, block: Block) -> tuple[Array, ...]:

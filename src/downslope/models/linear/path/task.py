@@ -13,6 +13,8 @@ from downslope.models.linear.data import Data
 from downslope.models.linear.data.null_model import Baseline
 from downslope.rows.folds import NO_PART, Folds
 
+WIDTH = 0.02  # of a kink's smoothing, in scales of the predictions
+
 
 class Strength(NamedTuple):
     l1: float
@@ -46,6 +48,11 @@ class Task:
         return self.baseline.loss
 
     @cached_property
+    def smoothed_loss(self) -> Loss:
+        """With any kinks rounded off in its slope. Its values, and so the tested losses, are the true ones."""
+        return self.loss.smoothed(WIDTH * self.baseline.scale)
+
+    @cached_property
     def fitted(self) -> Array:
         """For each fit and part of the rows, whether it is fitted."""
         all_rows = np.ones(self.folds.fitted.shape[1], bool)
@@ -64,14 +71,14 @@ class Task:
         """What each column is divided by before it is penalised; 0 for one that is constant."""
         return self.unit.l1[: self.data.rows.n_columns]
 
-    def urges(self, gradient: Array) -> Array:
-        """For each column at 0, the l1 below which it would leave, in a direction that its bounds allow."""
-        upward, downward, means = self._for_urges
+    def entry_strengths(self, gradient: Array) -> Array:
+        """For each column at 0, the l1 below which it would enter, in a direction that its bounds allow."""
+        upward, downward, means = self._entry_factors
         slopes = gradient[:, :-1] - gradient[:, -1:] * means  # as they would be once the intercepts had settled
         return np.maximum(slopes * upward, slopes * downward).max(axis=0)
 
     @cached_property
-    def _for_urges(self) -> tuple[Array, Array, Array]:
+    def _entry_factors(self) -> tuple[Array, Array, Array]:
         data, unit = self.data, self.unit
         reach = np.where(unit.movable & (unit.l1 > 0), 1 / unit.l1, 0.0)
         ways = (

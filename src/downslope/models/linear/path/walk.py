@@ -1,36 +1,38 @@
-"""Following a path by Newton's method, with all folds in the same passes. It is for losses without kinks.
+"""Following a path by Newton's method, each strength from the last one's minimum and Hessian.
 
-Each fit keeps its quadratic model from one strength to the next. Under l1 the model covers only a working set: the
-columns in use, and those nearest to entering. Every pass checks all of the others.
+Each fit's search is a generator that stops where it needs the rows, so that one pass answers all of them. Under l1 it
+moves only a working set of columns, and every pass checks the KKT conditions of the others.
 """
 
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
-from downslope.arrays import Array, Matrix
-from downslope.jit.compiled import can_compile
+from downslope.arrays import Array
 from downslope.models.linear import policy
-from downslope.models.linear.path.model import BySpectrum, MatrixModel, by_coordinates
+from downslope.models.linear.path.model import (
+    HEAVY_FROM,
+    FoldModel,
+    FoldObjective,
+    Subspace,
+    measured_model,
+    most_parameters,
+)
 from downslope.models.linear.path.sums import Moments, Outcome, Passes, Trial, passes_for
 from downslope.models.linear.path.task import Stop, Strength, Task, at_strength
-from downslope.models.linear.subproblem.centred import CentredHessian, Subsolver, by_solving
-from downslope.models.linear.subproblem.columns import ColumnHessian, copied_columns
-from downslope.models.linear.subproblem.coordinate_descent import CoordinateDescent
-from downslope.models.linear.subproblem.selection import largest
+from downslope.models.linear.problem import LinearProblem
+from downslope.models.linear.solvers.newton import ProximalNewton
+from downslope.models.linear.solvers.second_order import first_damping, line_search
+from downslope.models.linear.subproblem.dense import DenseHessian
 
-TOLERANCE, SMALL_JOBS_TOLERANCE = 1e-6, 1e-8  # what a fit may have left to gain, as a share of the constant's height
-MOST_HELD = 40_000_000  # values, in a matrix for each fit
-MOST_STEPS = 60  # at one strength
-AHEAD = 6  # strengths that a working set is chosen for, and that least squares solves between two passes
-HEAVY_FROM = 200  # parameters, from which solving a model takes longer than calling NumPy
-COMPILED_FROM = 60  # parameters, from which the whole path repays loading a kernel
+MOST_STEPS = 60  # of one search
+MOST_SEARCHES = 20  # at one strength
+AHEAD = 6  # strengths that one fit may be ahead of another, and that least squares solves between two passes
 
-
-def most_parameters(task: Task) -> int:
-    most = policy.MOST_IN_MATRIX if task.loss.outputs == 1 else policy.MOST_COUPLED_IN_MATRIX
-    return min(most, int(np.sqrt(MOST_HELD / len(task.fitted))))
+#: Yields the trials that it wants measured, and is sent their outcomes. Returns whether the fit can go on.
+Search = Generator[list[Trial], list[Outcome], bool]
 
 
 def sums_for(task: Task, sparse_solutions: bool) -> Passes:
@@ -40,187 +42,129 @@ def sums_for(task: Task, sparse_solutions: bool) -> Passes:
     return Moments(task) if task.loss.quadratic and fits_matrix and not mostly_unused else passes_for(task)
 
 
-def walk(task: Task, sums: Passes, strengths: Sequence[Strength]) -> Iterator[Stop]:
+def walk(sums: Passes, strengths: Sequence[Strength]) -> Iterator[Stop]:
     """It ends early where a model would be too large, or where Newton's method gets no further."""
-    if task.loss.kinked:
+    task = sums.task
+    if task.loss.kinked and not task.baseline.convex:
         return
     starts = sums.outcomes([Trial(fit, task.constant) for fit in range(len(task.fitted))])
-    walkers = [Walker(sums, fit, strengths, start) for fit, start in enumerate(starts)]
+    fits = [PathFit(sums, fit, strengths, start) for fit, start in enumerate(starts)]
     for place in range(len(strengths)):
-        while any(walker.place <= place for walker in walkers):
-            if not _advance(sums, [walker for walker in walkers if walker.place < min(place + AHEAD, len(strengths))]):
+        while behind := [fit for fit in fits if fit.n_done <= place]:
+            if any(fit.has_failed for fit in behind):
                 return
-        yield Stop(np.array([walker.tested[place] for walker in walkers[:-1]]), walkers[-1].tables[place])
+            end = min(place + AHEAD, len(strengths))
+            _share_a_pass(sums, [fit for fit in fits if fit.n_done < end and not fit.has_failed])
+        yield Stop(np.array([fit.tested[place] for fit in fits[:-1]]), fits[-1].tables[place])
 
 
-def _advance(sums: Passes, walkers: list["Walker"]) -> bool:
-    """One pass for any curvatures, and one for all steps. False if some fit can't go on."""
-    if stale := [walker for walker in walkers if walker.needs_matrix()]:
-        if any(walker.size > most_parameters(sums.task) for walker in stale):
-            return False
-        for walker, matrices in zip(stale, sums.curvatures([walker.trial() for walker in stale]), strict=True):
-            walker.learn_matrix(matrices)
-    heavy = max(walker.size for walker in walkers) >= HEAVY_FROM  # or threads would only queue for the interpreter
-    each = sums.side_by_side if heavy else lambda work, items: list(map(work, items))
-    proposed = list(zip(walkers, each(Walker.propose, walkers), strict=True))
-    outcomes = iter(sums.outcomes([Trial(walker.fit, table) for walker, tables in proposed for table in tables]))
-    found = [(walker, [next(outcomes) for _ in tables]) for walker, tables in proposed]
-    each(lambda pair: pair[0].learn(pair[1]), found)
-    return all(walker.steps <= MOST_STEPS for walker in walkers)
+def _share_a_pass(sums: Passes, fits: list["PathFit"]) -> None:
+    _for_each(sums, PathFit.begin, [fit for fit in fits if not fit.wanted])
+    if asking := [fit for fit in fits if fit.wanted]:
+        outcomes = iter(sums.outcomes([trial for fit in asking for trial in fit.wanted]))
+        answers = {fit: list(islice(outcomes, len(fit.wanted))) for fit in asking}
+        _for_each(sums, lambda fit: fit.resume(answers[fit]), asking)
 
 
-class Walker:
-    """One fit, on its way down the path. `now` is the last point that a pass has measured and found no worse."""
+def _for_each(sums: Passes, work: Callable[["PathFit"], None], fits: list["PathFit"]) -> None:
+    """On threads, unless they would only queue for the interpreter or for the rows."""
+    if sums.data.in_memory and any(len(fit.subspace) >= HEAVY_FROM for fit in fits):
+        sums.side_by_side(work, fits)
+    else:
+        for fit in fits:
+            work(fit)
+
+
+class PathFit:
+    """One fit, on its way down the path."""
 
     def __init__(self, sums: Passes, fit: int, strengths: Sequence[Strength], start: Outcome) -> None:
-        self.sums, self.task, self.fit, self.strengths, self.now = sums, sums.task, fit, strengths, start
-        self.tested_weight = float(self.task.tested[fit] @ sums.part_weights)
-        self.tested: list[float] = []  # at each strength that is done
-        self.tables: list[Array] = []  # kept for the fit to all rows
-        self.model: CentredHessian | None = None
-        self.Z: Matrix = None  # the working set's columns, if its model is `by_columns`
-        self.step: tuple[Array, float] | None = None  # from `now`: where it ends, and the model's decrement
-        self.steps, self.length, self.fresh = 0, 1.0, False
-        self._work_on(None)
-        if strengths[0].l1 and self.size > policy.WORKING_SET_FROM:
-            self._choose_columns()
+        self.sums = sums
+        self.task = sums.task
+        self.fit = fit
+        self.strengths = strengths
+        self.now = start  # the last point that a pass has measured and a search has kept
+        self.subspace = Subspace(self.task)
+        if strengths[0].l1 and len(self.subspace) > policy.WORKING_SET_FROM:
+            self.subspace = Subspace.around(self.task, start)
+        self.model: FoldModel | None = None
+        self.tested: list[float] = []  # the summed loss of its tested rows, at each strength that is done
+        self.tables: list[Array] = []  # kept only for the fit to all rows
+        self.wanted: list[Trial] = []  # by its search. Empty between two searches
+        self.n_searches = 0  # at this strength
+        self.has_failed = False
 
     @property
-    def place(self) -> int:
+    def n_done(self) -> int:
         return len(self.tested)
 
-    @property
-    def size(self) -> int:
-        return len(self.places)
+    def begin(self) -> None:
+        """A new search, on a new working set if another column is about to enter."""
+        coming = self.strengths[self.n_done :][: AHEAD if self.subspace.is_exact else 1]
+        if not self.subspace.satisfies_kkt(self.now, coming[-1]):
+            self.subspace = Subspace.around(self.task, self.now)
+            self.model = None
+        self.n_searches += 1
+        self._search = self._by_exact_steps(coming) if self.subspace.is_exact else self._by_newton(coming[0])
+        self.resume([])
 
-    @property
-    def tolerance(self) -> float:
-        small = not self.task.data.compiled and self.size < HEAVY_FROM
-        return self.task.height * (SMALL_JOBS_TOLERANCE if small else TOLERANCE)
+    def resume(self, outcomes: list[Outcome]) -> None:
+        try:
+            self.wanted = self._search.send(outcomes) if outcomes else next(self._search)
+        except StopIteration as end:
+            self.wanted = []
+            self.has_failed = not end.value or self.n_searches >= MOST_SEARCHES
 
-    @property
-    def is_exact(self) -> bool:
-        """Whether the model is the cost itself, and is solved to the end. Then no step needs a pass to judge it."""
-        return self.task.loss.quadratic and not self.by_columns
+    def _by_newton(self, strength: Strength) -> Search:
+        """To the minimum, or until another column should enter."""
+        subspace = self.subspace
+        objective = FoldObjective(self.sums, self.fit, subspace, strength, self.now)
+        problem = LinearProblem(self.task.baseline, objective.penalty)
+        method = ProximalNewton(objective, measured_model, first_damping(problem), line_search(problem))
+        model = None if self.model is None else replace(self.model, penalty=objective.penalty)
+        iterates = method.iterates(self.now.table.take(subspace.places), model)
+        for count, (_, point, self.model, step, _) in enumerate(islice(iterates, MOST_STEPS)):
+            (self.now,) = point.along
+            is_done = step.decrement <= subspace.tolerance
+            if (count or is_done) and not subspace.satisfies_kkt(self.now, strength):
+                return True
+            if is_done:
+                # The last short step needs no pass. The tested rows' loss changes along it about as the others' does.
+                change = float(self.now.gradient.take(subspace.places) @ step.direction)
+                self._record(subspace.table(step.target), self.now.tested + change * self.sums.tested_weights[self.fit])
+                return True
+            outcomes = yield [objective.trial(point.params + step.direction)]  # the line search's first trial
+            objective.expect(outcomes[0])
+        return False
 
-    def trial(self) -> Trial:
-        return Trial(self.fit, self.now.table, self.columns)
-
-    def needs_matrix(self) -> bool:
-        """Where a column outside the working set is about to enter, another set is chosen first."""
-        soon = self.strengths[min(self.place + (AHEAD - 1) * self.is_exact, len(self.strengths) - 1)]
-        if self._has_outsiders(self.now, soon):
-            self._choose_columns()
-        return self.model is None and not self.by_columns
-
-    def learn_matrix(self, matrices: Array) -> None:
-        task = self.task
-        self.model = model = MatrixModel.of(matrices, task.loss.outputs, task.data.has_intercept)
-        self.step, self.fresh = None, True
-        self.method: Subsolver = by_solving
-        if at_strength(self.unit, self.strengths[0]).is_smooth:
-            if task.loss.quadratic and task.is_evenly_scaled:
-                self.method = BySpectrum(model, self.unit)
-        elif task.data.compiled or (self.size >= COMPILED_FROM and can_compile()):
-            self.method = partial(by_coordinates, self.tolerance / 100)
-
-    def _measure_columns(self) -> None:
-        assert self.columns is not None
-        if self.Z is None:
-            self.Z = copied_columns(self.task.data.all.block.X, self.task.data.shift, self.columns)
-        h, chosen = self.sums.row_curvatures(self.trial(), self.Z)[:, None], np.ones((1, len(self.columns)), bool)
-        self.model = ColumnHessian(self.Z, chosen, h, None, self.task.data.has_intercept)
-        tolerance = np.sqrt(self.tolerance / 10 * self.model.diagonal / len(self.columns))
-        self.step, self.fresh, self.method = None, True, CoordinateDescent(tolerance, 0.01)
-
-    def propose(self) -> list[Array]:
-        """Tables for the next pass to measure."""
+    def _by_exact_steps(self, strengths: Sequence[Strength]) -> Search:
+        """Least squares takes one step for each strength and no line search, so one pass checks several."""
+        subspace = self.subspace
+        params = self.now.table.take(subspace.places)
+        gradient = self.now.gradient.take(subspace.places)
         if self.model is None:
-            self._measure_columns()
-        params, gradient = self._here()
-        if not self.is_exact:
-            self.step = self.step or self._minimum(params, gradient, self.strengths[self.place])
-            target = self.step[0]
-            return [self._table(target if self.length == 1 else params + self.length * (target - params))]
-        assert isinstance(self.model, MatrixModel)
-        tables = []
-        for strength in self.strengths[self.place :][: AHEAD if self.columns is not None else 2 * AHEAD]:
-            target = self._minimum(params, gradient, strength)[0]
-            params, gradient = target, gradient + self.model.hessian @ (target - params)
-            tables.append(self._table(target))
-        return tables
-
-    def learn(self, outcomes: list[Outcome]) -> None:
-        self.steps += 1
-        if not self.is_exact:
-            self._after_step(outcomes[0])
-            return
-        for self.now in outcomes:
-            if self._has_outsiders(self.now, self.strengths[self.place]):
-                break
-            self._arrive(self.now.table, self.now.tested)
-
-    def _after_step(self, outcome: Outcome) -> None:
-        assert self.model is not None and self.step is not None
-        (before, old_gradient), promised = self._here(), self.step[1]
-        if not self._cost(outcome) <= self._cost(self.now) + self.tolerance / 10:
-            self.model, self.length = (self.model, self.length / 4) if self.fresh else (None, 1.0)
-            return
-        self.now, self.length, self.fresh = outcome, 1.0, False
-        params, gradient = self._here()
-        if isinstance(self.model, MatrixModel):
-            self.model = self.model.corrected(params - before, gradient - old_gradient)
-        elif not self.task.loss.quadratic:
-            self._measure_columns()
-        self.step = self._minimum(params, gradient, self.strengths[self.place])
-        if not self.step[1] <= self.tolerance:
-            self.model = self.model if self.by_columns or self.step[1] <= 0.05 * promised else None
-        elif not self._has_outsiders(outcome, self.strengths[self.place]):
-            # The last short step needs no pass. The tested rows' loss falls along it about as the fitted rows' does.
-            fall = self.tested_weight * float(gradient @ (params - self.step[0]))
-            self._arrive(self._table(self.step[0]), outcome.tested - fall)
-
-    def _arrive(self, table: Array, tested: float) -> None:
-        self.tested.append(tested)
-        self.tables += [table] * (self.fit == len(self.task.folds))
-        self.steps, self.step = 0, None
-
-    def _minimum(self, params: Array, gradient: Array, strength: Strength) -> tuple[Array, float]:
-        assert self.model is not None
-        return self.model.minimum(params, gradient, at_strength(self.unit, strength), self.method)
-
-    def _cost(self, outcome: Outcome) -> float:
-        coefficients = outcome.table.take(self.places[: -self.task.loss.outputs])
-        return outcome.loss + at_strength(self.unit, self.strengths[self.place]).value(coefficients)
-
-    def _here(self) -> tuple[Array, Array]:
-        return self.now.table.take(self.places), self.now.gradient.take(self.places)
-
-    def _table(self, params: Array) -> Array:
-        table = np.zeros(self.now.table.shape)
-        table.put(self.places, params)
-        return table
-
-    def _work_on(self, columns: Array | None) -> None:
-        outputs, size = self.now.table.shape
-        firsts = size * np.arange(outputs)
-        of_columns = (firsts[:, None] + (np.arange(size - 1) if columns is None else columns)).ravel()
-        self.columns, self.places = columns, np.append(of_columns, firsts + size - 1)
-        self.unit, self.model = self.task.unit[of_columns], None
-        self.Z, self.by_columns = None, False
-        if columns is not None and outputs == 1 and self.task.data.in_memory:
-            rows = self.task.data.rows
-            self.by_columns = len(columns) > max(HEAVY_FROM, 2 * rows.n_values / rows.n_columns) and can_compile()
-
-    def _choose_columns(self) -> None:
-        in_use = self.now.table[:, :-1].any(axis=0)
-        urges = self.task.urges(self.now.gradient) * ~in_use
-        columns = np.flatnonzero(in_use | largest(urges, max(100 // self.task.loss.outputs, 20, in_use.sum())))
-        self._work_on(columns if len(columns) else np.arange(1))
-
-    def _has_outsiders(self, outcome: Outcome, strength: Strength) -> bool:
-        if self.columns is None:
+            objective = FoldObjective(self.sums, self.fit, subspace, strengths[0], self.now)
+            self.model = measured_model(objective, objective.at(params), np.inf, None)
+        if self.model is None:
             return False
-        urges = self.task.urges(outcome.gradient)
-        urges[self.columns] = 0.0
-        return bool(urges.max() > strength.l1)
+        hessian = self.model.hessian
+        assert isinstance(hessian, DenseHessian)
+        unit = subspace.unit[: -hessian.outputs]
+        trials = []
+        for strength in strengths:
+            target, _ = hessian.minimum(params, gradient, at_strength(unit, strength), self.model.subsolver)
+            gradient = gradient + hessian.uncentred @ (target - params)
+            params = target
+            trials.append(Trial(self.fit, subspace.table(target)))
+        outcomes = yield trials
+        for self.now, strength in zip(outcomes, strengths, strict=True):
+            if not subspace.satisfies_kkt(self.now, strength):
+                break
+            self._record(self.now.table, self.now.tested)
+        return True
+
+    def _record(self, table: Array, tested: float) -> None:
+        self.tested.append(tested)
+        if self.fit == len(self.task.folds):
+            self.tables.append(table)
+        self.n_searches = 0
