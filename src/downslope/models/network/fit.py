@@ -19,6 +19,7 @@ from downslope.descent import (
     make_rule,
     more_iterations,
 )
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.models.footprint import Footprint
 from downslope.models.network.domain_guard import DomainGuard
@@ -173,7 +174,9 @@ def _is_no_better_than_constant(task: NetworkTask, training: Training) -> bool:
 def defaults_used(weak_l2: float | None, asked: Loss, fixed: Loss, trained: Loss) -> list[str]:
     notes = []
     if weak_l2 is not None:
-        notes.append(f"A weak penalty, l2={weak_l2:g}, keeps the network's weights small. Set l2 to change it.")
+        notes.append(
+            f"A weak penalty, l2={weak_l2:g}, keeps the network's weights small. Set {named('l2')} to change it."
+        )
     if asked.needs_noise:
         notes.append(f"Huber's delta was fixed from the spread of the target: the loss is {fixed.spec}.")
     if isinstance(trained, DomainGuard):
