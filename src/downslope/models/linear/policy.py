@@ -86,7 +86,7 @@ def sample_size(rows: Rows, loss: Loss, in_memory: bool, warm: bool = False) -> 
         return size if size >= max(20 * parameters, 500) else None
     if loss.quadratic and pass_work(rows, loss) <= POLISHED_UP_TO:  # one exact step is the quickest polish
         return None
-    size = min(max(size, rows.n_rows // 25), most, rows.n_rows // 8)  # a larger share needs less caution
+    size = min(max(size, rows.n_rows // 25), most, rows.n_rows // 8)  # a larger share tightens the proof
     saves = curvature_work(rows, parameters) + 50 * rows.n_rows > SAMPLED_FROM
     return size if saves and size >= max(20 * parameters, 2_000) else None
 

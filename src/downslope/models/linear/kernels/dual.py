@@ -43,8 +43,8 @@ class RowSlopes(NamedTuple):
 
 class Coefficients(NamedTuple):
     coefficient: Array
-    pull: Array  # the sum of the rows, each times its slope
-    give: Array  # 1 / l2
+    gradient: Array  # the sum of the rows, each times its slope
+    inverse_l2: Array  # 1 / l2
     l1: Array
 
 
@@ -54,7 +54,7 @@ class Dual:
         l2 = penalty.l2[:-1]
         self.columns = Coefficients(0 * l2, 0 * l2, (l2 > 0) / np.where(l2 > 0, l2, 1.0), penalty.l1[:-1])
         #: How far a row's prediction falls when its own slope rises by 1.
-        self.response = _responses(swept, self.columns.give)
+        self.response = _responses(swept, self.columns.inverse_l2)
         # The intercept has no penalty, so a spring holds it near where the last sweep left it. It gives only 2% of
         # what the columns do, or each row would undo the last one's work.
         self.intercept, self.spring = 0.0, has_intercept * 0.02 * (np.median(self.response) or self.response.mean())
@@ -92,10 +92,12 @@ class Dual:
 
     def value(self, slopes: Array) -> float:
         """The dual's, by which the sweeps judge their progress."""
-        columns = self.columns._replace(coefficient=0 * self.columns.give, pull=0 * self.columns.give)
+        columns = self.columns._replace(coefficient=0 * self.columns.inverse_l2, gradient=0 * self.columns.inverse_l2)
         _add_all(self.swept, slopes, columns)  # afresh, so that no rounding has piled up
-        pull = np.maximum(abs(columns.pull) - columns.l1, 0)
-        return -float(slopes @ (self.slopes.corner + self.slopes.softness * slopes / 2) + pull**2 @ columns.give / 2)
+        gradient = np.maximum(abs(columns.gradient) - columns.l1, 0)
+        return -float(
+            slopes @ (self.slopes.corner + self.slopes.softness * slopes / 2) + gradient**2 @ columns.inverse_l2 / 2
+        )
 
 
 @kernel
@@ -127,10 +129,10 @@ def _sweep(
 
 
 @kernel
-def _responses(swept: SweptRows, give: Array) -> Array:
+def _responses(swept: SweptRows, inverse_l2: Array) -> Array:
     responses = np.empty(len(swept.starts) - 1)
     for i in range(len(responses)):
-        responses[i] = _product(swept, i, give, True)
+        responses[i] = _product(swept, i, inverse_l2, True)
     return responses
 
 
@@ -159,21 +161,21 @@ def _product(swept: SweptRows, i: int, vector: Array, squared: bool) -> float:
 def _add(swept: SweptRows, i: int, slope: float, columns: Coefficients) -> None:
     """Add to a row's slope, and let the coefficients follow."""
     row = swept.data[swept.starts[i] : swept.starts[i + 1]]
-    coefficient, pull, give, l1 = columns
+    coefficient, gradient, inverse_l2, l1 = columns
     if len(swept.centre):
         for j in range(len(row)):
-            pull[j] += slope * minus(row[j], swept.centre[j])
+            gradient[j] += slope * minus(row[j], swept.centre[j])
         for j in range(len(row)):
-            coefficient[j] = _follow(pull[j], l1[j], give[j])
+            coefficient[j] = _follow(gradient[j], l1[j], inverse_l2[j])
     else:
         for place, j in enumerate(swept.indices[swept.starts[i] : swept.starts[i + 1]]):
-            pull[j] += slope * row[place]
-            coefficient[j] = _follow(pull[j], l1[j], give[j])
+            gradient[j] += slope * row[place]
+            coefficient[j] = _follow(gradient[j], l1[j], inverse_l2[j])
 
 
 @inner
-def _follow(pull: float, l1: float, give: float) -> float:
-    return (min(max(pull, -l1), l1) - pull) * give
+def _follow(gradient: float, l1: float, inverse_l2: float) -> float:
+    return (min(max(gradient, -l1), l1) - gradient) * inverse_l2
 
 
 @inner

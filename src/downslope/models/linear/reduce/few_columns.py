@@ -1,4 +1,4 @@
-"""A loss with corners on many columns. The interior point method runs on a few columns that stand in for all.
+"""A loss with corners on many columns. The interior point method runs on a few columns in place of all.
 
 Under l1 they are a working set, which grows until the rows' slopes leave no other column wanting to enter. Under l2,
 with few rows, they are the rows' principal components.
@@ -87,8 +87,8 @@ def _grown(
                 continue
             params, gradient = np.zeros(len(params)), rows.backward(inside.unbalanced)
             params[places] = inside.params
-            urges = np.delete(penalty.least_subgradient(params, gradient), places)
-            before, entering, used = entering, int(np.count_nonzero(urges)), int(np.count_nonzero(params))
+            violations = np.delete(penalty.least_subgradient(params, gradient), places)
+            before, entering, used = entering, int(np.count_nonzero(violations)), int(np.count_nonzero(params))
             yield inside._replace(params=params), not entering
             if entering > used / 20 or (entering and before):  # a few may yet draw back
                 break
