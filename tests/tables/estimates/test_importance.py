@@ -113,3 +113,11 @@ def test_with_too_many_coefficients_to_refit_the_telling_columns_still_lead():
     found = ds.fit(pd.DataFrame(levels), "y", l2=1e-6).importance
     assert list(found) == ["x", "worker", "firm"]
     assert found["worker"] == pytest.approx(2 / 3, rel=0.2)
+
+
+def test_a_shrunk_curve_is_worth_all_that_the_loss_falls_by():
+    rng = np.random.default_rng(4)
+    x, other = rng.uniform(0, 10, (2, 150))
+    table = pd.DataFrame({"x": x, "other": other, "y": np.sin(2 * x) + 0.5 * other + rng.normal(size=150)})
+    model = ds.fit(table, "y", model="additive")
+    assert model.importance["x"] == pytest.approx(rise_without(table, "x", model, model="additive"), rel=0.2)

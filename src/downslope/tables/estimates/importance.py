@@ -56,7 +56,8 @@ class Removal:
         """`gain` is the model's over a constant, which no rise passes."""
         lost = [features_of(self.made_of, group) for group in groups]
         moves, rises = self._on_parabola(lost)
-        rises -= self._penalty_changes(moves)
+        made_up = self._alone(lost) - rises if self.has_stand_ins else np.zeros(len(lost))
+        rises += (moves[..., :-1] * self.tangent.slopes).sum(axis=(1, 2))
         if not gain > 0:
             return rises
         ratios = np.ones(len(lost)) if self.tangent.rows.predictor.loss.quadratic else self._over_parabola(moves)
@@ -64,7 +65,7 @@ class Removal:
         agrees = (ratios >= AGREEMENT[0]) & (ratios <= AGREEMENT[1]) & (rises <= 2 * gain)
         in_doubt = ~agrees  # as when a column all but tells the class
         if self.has_stand_ins:
-            in_doubt |= self._alone(lost) - rises > np.minimum(rises / 2, MUCH * gain)
+            in_doubt |= made_up > np.minimum(rises / 2, MUCH * gain)
         rises = rises * np.fmin(ratios, np.sqrt(np.fmin(ratios, AGREEMENT[1])))
         if self.tangent.has_intercept:
             is_everything = np.array([0 < len(own) == len(self.made_of) for own in lost])
@@ -76,7 +77,7 @@ class Removal:
         return np.minimum(rises, gain)
 
     def _on_parabola(self, lost: list[Array]) -> tuple[Array, Array]:
-        """For each set of features: how the table moves as they go to 0, and how much the cost rises."""
+        """For each set of features: how the table moves as they go to 0, and how much the loss's curvature adds."""
         table, inverse = self.tangent.table, self.tangent.curvature.inverse
         levels, steps = inverse.levels, np.zeros((len(lost), len(table), len(inverse.root)))
         with_levels = [k for k, own in enumerate(lost) if levels and levels.start in own]
@@ -87,7 +88,7 @@ class Removal:
         rises = (steps**2).sum(axis=(1, 2)) / 2
         for k in with_levels:
             moves[k], rises[k] = self._without_levels(lost[k])
-        return moves, rises
+        return moves, rises - (moves**2 @ self.tangent.curvature.ridge).sum(axis=1) / 2
 
     def _without_levels(self, lost: Array) -> tuple[Array, float]:
         """The eliminated levels go first, and the rest make up for them. Then any other lost features go."""
@@ -100,12 +101,6 @@ class Removal:
             further = step_to_zero(root[:, others], (of_rest + step @ root)[:, others])
             step, rise = step + further, rise + np.sum(further**2) / 2
         return curvature.inverse.joined(-of_levels, step @ root), rise
-
-    def _penalty_changes(self, moves: Array) -> Array:
-        """The penalty's part in those rises."""
-        tangent, coefficients = self.tangent, self.tangent.table[:, :-1]
-        slopes = tangent.l2 * coefficients + tangent.l1 * np.sign(coefficients)
-        return (moves[..., :-1] * slopes).sum(axis=(1, 2)) + (moves**2 @ tangent.curvature.ridge).sum(axis=1) / 2
 
     def _alone(self, lost: list[Array]) -> Array:
         """The rises if only the intercept made up for them."""

@@ -10,6 +10,7 @@ import numpy as np
 from downslope.arrays import Array, Matrix, is_sparse
 from downslope.models.additive.model import AdditiveModel
 from downslope.models.linear import LinearFit, fit_linear
+from downslope.models.linear.passes import apply_transposed
 from downslope.rows import Block, MemoryRows
 from downslope.rows.coded import is_coded
 from downslope.settings import Settings
@@ -76,7 +77,9 @@ def of_own_columns(rows: FittedRows, design: Design, fit: LinearFit, settings: S
         columns = np.flatnonzero(fit.model.coefficients.any(axis=0))
         X = X[:, columns]
     places = np.append(columns, len(design.names))
-    tangent = Tangent(rows, X, table[:, places], fit.penalty.l2[columns], fit.penalty.l1[columns], fit.has_intercept)
+    own, penalty = table[:, columns], fit.penalty[columns]
+    slopes = -(penalty.l2 * own + penalty.l1 * np.sign(own))  # at the minimum they balance the penalty's
+    tangent = Tangent(rows, X, table[:, places], penalty.l2, slopes, fit.has_intercept)
     terms = np.repeat(np.arange(len(design.terms)), [term.width for term in design.terms])[columns]
     same = Settings(
         l1=fit.l1, l2=fit.l2 or None, standardize=settings.standardize, fit_intercept=fit.has_intercept, tol=TOLERANCE
@@ -104,7 +107,8 @@ def of_additive(rows: FittedRows, model: AdditiveModel, is_category: list[bool],
     n_features = features.shape[1]
     table = _table_of_parts(model.loss.outputs, len(made_of), n_features)
     ridge = float(rows.curvatures.mean())
-    tangent = Tangent(rows, features, table, ridge * (np.arange(n_features) >= len(own)))
+    slopes = apply_transposed(features, rows.working.slopes.T)[:, :-1] / rows.weight
+    tangent = Tangent(rows, features, table, ridge * (np.arange(n_features) >= len(own)), slopes)
     if rows.share == 1 and n_rows <= REFITTED_ROWS:
         return Removal(tangent, all_made_of, refit, has_stand_ins=True)
     levels = np.arange(n_features) >= len(features.numbers)

@@ -70,8 +70,8 @@ class Tangent:
     rows: FittedRows
     X: Matrix  # their features
     table: Array  # a line for each output, with the intercept last
-    l2: Array | float = 0.0  # the penalties on each feature, as a `Penalty` has them
-    l1: Array | float = 0.0
+    l2: Array | float = 0.0  # the ridge on each feature
+    slopes: Array | float = 0.0  # of the mean loss in each coefficient, which a penalty keeps from being 0
     has_intercept: bool = True
 
     @property
