@@ -10,6 +10,7 @@ import numpy as np
 
 from downslope.arrays import Array, Matrix
 from downslope.models.curve.model import Curve
+from downslope.models.linear import policy
 from downslope.rows import Block
 from downslope.rows.coded import Coded, Layout
 from downslope.rows.disk import Shelf, StoredBlock
@@ -147,7 +148,7 @@ class Design:
             return None
         written = np.repeat(list(map(_is_written_out, self.terms)), [term.width for term in self.terms])
         spans = [(span.start, term.width) for term, span in self.entries for _ in range(term.n_lines)]
-        by_level = columns_by_level(self.entries, len(written))
+        by_level = columns_by_level(self.entries, len(written)) if len(written) >= policy.ELIMINATED_FROM else None
         return Layout(len(written), np.flatnonzero(written), np.array(spans), by_level=by_level)
 
     @property

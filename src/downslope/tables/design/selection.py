@@ -1,5 +1,6 @@
 """Which rows of a table are fitted, which are held out, and which are dropped."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -12,6 +13,7 @@ from downslope.tables.reading.parts import Part, count_codes
 from downslope.tables.reading.table import Table
 
 UNUSED, FITTED, HELD_OUT = 0, 1, 2  # bits: a row with a count may be in part fitted and in part held out
+FIRST_VALUES = 1000
 WINDOW = 65_536  # rows of one class that are shuffled together
 
 
@@ -80,12 +82,14 @@ class Selection:
 
     def distinct(self, name: str, most: int) -> Array:
         """Stops once there are more than `most`."""
-        found = np.empty(0)
+        found: set[float] = set()
         for values in self.values(name):
-            for some in (values[:1000], values[1000:]):  # the first few show all classes, or that there are too many
-                if len(found := np.union1d(found, some[~np.isin(some, found)])) > most:
-                    return found
-        return found
+            found.update(values[:FIRST_VALUES].tolist())  # they show the classes, or that there are too many
+            if len(found) <= most and len(values) > FIRST_VALUES:
+                found.update(np.unique(values[~np.isin(values, list(found))]).tolist())
+            if len(found) > most:
+                break
+        return np.array(sorted(found))
 
     def apart_from(self, name: str, value: float) -> tuple[int, float, float]:
         """How many rows hold this value, and the lowest and highest of the others."""
@@ -114,12 +118,13 @@ class Selection:
         return totals, n_missing
 
     def extent(self, name: str) -> tuple[float, float]:
-        ends = [np.nan]
+        ends: list[float] = []
         for part, rows in self.rows():
             whole = part.column if part.values[name].n_missing else part.stored  # codes with no gap need no NaN
             values = None if rows is None else whole(name).take(rows)
             ends += part.values[name][-2:] if values is None else (np.fmin.reduce(values), np.fmax.reduce(values))
-        return float(np.fmin.reduce(ends)), float(np.fmax.reduce(ends))
+        ends = [end for end in ends if not math.isnan(end)]
+        return float(min(ends, default=math.nan)), float(max(ends, default=math.nan))
 
     def move(self, chosen: Callable[[Part, Array], Array | None], to: int = UNUSED, among: int = FITTED) -> int:
         """`chosen(part, mask of its rows in this use)` gives a mask of rows to move. Returns how many moved."""
@@ -147,7 +152,7 @@ class Selection:
             gaps = [np.isnan(part.column(name)) for name in names if part.values[name].n_missing]
             return np.any(gaps, axis=0) if gaps else None
 
-        return self.move(incomplete)
+        return self.move(incomplete) if self.count_missing(names) else 0
 
     def refuse(self, name: str, wrong: Callable[[Array], Array], rule: str) -> None:
         for part, rows in self.rows():

@@ -151,9 +151,6 @@ class ClusterSelection(Selection):
     def move(self, chosen: Callable[[Part, Array], Array | None], to: int = UNUSED, among: int = FITTED) -> int:
         return self._change(Selection.move, [(chosen, to, among)] * len(self.shards), among)
 
-    def drop_missing(self, names: list[str]) -> int:
-        return super().drop_missing(names) if self.count_missing(names) else 0
-
     def hold_out(self, fraction: float, by: str | None, seed: int) -> int:
         counts = fetch(self.each(Selection.count_classes, by))
         *before, totals = accumulate(counts, initial=Counter[float]())

@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-import polars as pl
-
 from downslope.errors import InputError
 from downslope.options.reading import Reading
 from downslope.rows.disk import Shelf
@@ -81,7 +79,7 @@ class ScannedShard:
 
     def findings(self, with_first_rows: bool) -> Scan:
         """Small enough to send."""
-        return replace(self.scan, parts=[], first_rows=self.scan.first_rows if with_first_rows else pl.DataFrame())
+        return replace(self.scan, parts=[], first_rows=self.scan.first_rows if with_first_rows else [])
 
     def converted(self, columns: dict[str, Column]) -> Shard:
         origin = copy.deepcopy(self.scan.origins[0])

@@ -64,7 +64,7 @@ def make_request(
         while not seen[-1].frame.height and (following := next(chunks, None)):
             seen.append(following)
         requested = set(request.names)
-        dates = _starting_with_dates([cells for cells in seen[-1].frame if cells.name not in requested])
+        dates = _starting_with_dates([seen[-1].frame[name] for name in names.all if name not in requested])
         request = replace(request, names=request.names + dates, optional=dates, seek_dates=False)
     return names, request, chain(iter(seen), chunks)
 
@@ -86,7 +86,7 @@ class _Scanner:
         self.request = request
         self.kept_as_text = {*kept_as_text, *(name for name, known in request.known.items() if known.unit == "%")}
         self.profiles = {name: Profile(name, source.reading, self._flags(name)) for name in request.names}
-        self.scan = Scan(source, names, request, self.profiles, [], [], pl.DataFrame())
+        self.scan = Scan(source, names, request, self.profiles, [], [], [])
         self._keeps_lines = False  # and not cells, of the text that `predict` writes again
 
     def _flags(self, name: str) -> list[str]:
@@ -103,7 +103,7 @@ class _Scanner:
             levels = {name: known.levels for name, known in request.known.items()}
             chunk = drop_second_header(chunk, request.target, levels)
         if not scan.parts and origin.separator:
-            scan.first_rows = chunk.frame[np.arange(min(chunk.frame.height, FIRST_ROWS))]  # a copy frees the rest
+            scan.first_rows = list(chunk.frame[np.arange(min(chunk.frame.height, FIRST_ROWS))])  # a copy frees the rest
         part = self._stored(chunk)
         if request.keep_all_text:
             self._keep_text(chunk, part)

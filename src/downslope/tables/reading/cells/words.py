@@ -34,6 +34,7 @@ WORD = 4  # characters; a shorter label is a code, whose letter case counts
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u200b]")
 _WHOLE = re.compile(r"-?\d+(?=[.,]00?\Z)")
 _ABBREVIATED = re.compile(rf"{LETTER}\.")
+_STARTS_AS_NUMBER = re.compile(r"[-+]?(?:[.0-9]|inf|nan)", re.IGNORECASE)
 FEW_CELLS = 300  # Python has searched so many before Polars has planned its query
 
 
@@ -82,6 +83,8 @@ def level_key(cell: str, shortest_word: int = 1) -> str:
 def in_order(levels: list[str]) -> list[str]:
     """Sorted, whatever their letter case; by value if all are numbers, so that 2 comes before 10."""
     levels = sorted(levels)
+    if not all(map(_STARTS_AS_NUMBER.match, levels)):
+        return sorted(levels, key=str.lower)
     values = pl.Series(levels, dtype=pl.String).cast(pl.Float64, strict=False)
     if values.has_nulls():
         return sorted(levels, key=str.lower)

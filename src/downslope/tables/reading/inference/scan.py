@@ -21,7 +21,7 @@ class Scan:
     profiles: dict[str, Profile]  # of the requested ones
     origins: list[Origin]
     parts: list[Part]
-    first_rows: pl.DataFrame  # of delimited text, whose other columns may show the decimal mark
+    first_rows: list[pl.Series]  # of delimited text, whose other columns may show the decimal mark
 
     def tally(self, name: str) -> pl.DataFrame:
         """Each `spelling` of a column, and its `count`."""

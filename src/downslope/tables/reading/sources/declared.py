@@ -102,10 +102,10 @@ def _holds_decimal256(arrow_type: "pa.DataType") -> bool:
 def from_pandas(column: "pd.Series") -> Cells:
     """pandas' own conversion needs PyArrow."""
     dtype = column.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+        return pl.Series(column.values)
     if dtype.name == "category":
-        labels = _decoded(from_pandas(dtype.categories.to_series()))
-        ordered = dtype.ordered or dtype.categories.dtype.name.startswith("interval")
-        return _category(labels, column.array.codes, ordered)
+        return _from_categorical(column.array)
     if getattr(dtype, "storage", None) == "pyarrow":
         return from_arrow(column.array.__arrow_array__())
     if dtype.name.startswith("period"):
@@ -115,8 +115,6 @@ def from_pandas(column: "pd.Series") -> Cells:
         in_utc = column.dt.tz_convert(None) if zone else column
         times = pl.Series(in_utc.to_numpy().astype(f"{dtype.kind}8[us]"))
         return times.dt.convert_time_zone(zone.key) if zone and hasattr(zone, "key") else times
-    if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
-        return pl.Series(column.to_numpy())
     if dtype.kind in "iuf":  # with a mask for missing values
         values = column.to_numpy(dtype=getattr(dtype, "numpy_dtype", float), na_value=0)
         return pl.Series(values).set(pl.Series(column.isna().to_numpy()), None)
@@ -125,6 +123,14 @@ def from_pandas(column: "pd.Series") -> Cells:
     except TypeError:  # lists, or other objects that can't be compared
         return pl.Series(column.tolist(), dtype=pl.Object)
     return gather(_from_objects(values.tolist()), codes)
+
+
+def _from_categorical(column: "pd.Categorical") -> DictionaryArray:
+    categories = column.categories
+    if categories.inferred_type == "string":
+        return _category_of_texts(categories.tolist(), column.codes, column.ordered)
+    ordered = column.ordered or categories.dtype.name.startswith("interval")
+    return _category(_decoded(from_pandas(categories.to_series())), column.codes, ordered)
 
 
 def _from_objects(values: list[object]) -> pl.Series:
@@ -145,10 +151,13 @@ def _periods(ordinals: pl.Series, frequency: str) -> pl.Series:
 
 
 def _category(labels: pl.Series, codes: Array, ordered: bool) -> DictionaryArray:
-    """With its labels as distinct texts, sorted unless they have an order of their own."""
     if labels.dtype.is_float():
         labels = labels.cast(pl.String).str.strip_suffix(".0")
-    given = as_text(labels).to_list()
+    return _category_of_texts(as_text(labels).to_list(), codes, ordered)
+
+
+def _category_of_texts(given: list[str], codes: Array, ordered: bool) -> DictionaryArray:
+    """With its labels distinct, and sorted unless they have an order of their own."""
     position_of = dict.fromkeys(given, -1)
     levels = [label for label in position_of if label is not None]
     if not ordered:

@@ -49,13 +49,16 @@ class Source(ExitStack):
 
     def __init__(self, table: object, reading: Reading, wanted: list[str], progress: Progress | None = None) -> None:
         super().__init__()
-        self.table = table.read_all() if hasattr(table, "read_all") else table  # an Arrow stream comes only once
+        is_pandas = hasattr(type(table), "iloc")  # whose columns pass for attributes
+        if not is_pandas and hasattr(table, "read_all"):  # an Arrow stream comes only once
+            table = table.read_all()
+        self.table = table
         self.callback(setattr, self, "table", None)  # whatever outlives the reading mustn't keep it alive
         self.reading = reading
         self.wanted = wanted
         self.progress = progress
         self.files = files_of(table)
-        self.is_stream = (isinstance(table, str) and table == "-") or hasattr(table, "readline")
+        self.is_stream = (isinstance(table, str) and table == "-") or (not is_pandas and hasattr(table, "readline"))
         self.in_memory = not (self.files or self.is_stream or isinstance(table, pl.LazyFrame))
         self.type_hints: dict[str, TypeHint] = {}  # by column; whoever takes the chunks may add to them as it learns
         self.keeps_text = False

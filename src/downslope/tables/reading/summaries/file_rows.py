@@ -1,6 +1,7 @@
 """The rows of one file, counted from 0 across its parts, and which of them are summaries."""
 
 from collections.abc import Callable, Iterable
+from itertools import accumulate
 
 import numpy as np
 
@@ -18,8 +19,8 @@ class FileRows:
         self.predicting = predicting
         self.origin = parts[0].origin
         self.numeric = [name for name, column in columns.items() if column.kind == "number"][:MOST_COLUMNS]
-        self.starts = np.cumsum([0, *(part.n_rows for part in parts)])  # and last the end
-        self.n_rows = int(self.starts[-1])
+        self.starts = list(accumulate((part.n_rows for part in parts), initial=0))  # and last the end
+        self.n_rows = self.starts[-1]
         self.is_summary = np.zeros(self.n_rows, bool)
 
     def joined(self, of_part: Callable[[Part], Array], start: int = 0, stop: int | None = None) -> Array:
@@ -29,7 +30,7 @@ class FileRows:
             for part, first in zip(self.parts, self.starts, strict=False)
             if first < stop and start < first + part.n_rows
         ]
-        return np.concatenate(slices)
+        return slices[0] if len(slices) == 1 else np.concatenate(slices)
 
     def values(self, name: str, start: int = 0, stop: int | None = None) -> Array:
         return self.joined(lambda part: part.column(name), start, stop)

@@ -22,7 +22,8 @@ def with_summaries_marked(parts: list[Part], columns: dict[str, Column], predict
         file = FileRows(list(group), columns, predicting)
         if not file.origin.is_partition:
             _search(file, columns)
-        for part, is_summary in zip(file.parts, np.split(file.is_summary, file.starts[1:-1]), strict=True):
+        for part, first in zip(file.parts, file.starts, strict=False):
+            is_summary = file.is_summary[first : first + part.n_rows]
             marked.append(replace(part, summaries=shelf.put(is_summary)) if is_summary.any() else part)
     return marked
 
@@ -42,12 +43,13 @@ def _skip_unlabelled(file: FileRows) -> None:
     if not names:
         return
     rows = np.flatnonzero(~file.is_summary)
-    for found in sums_in(np.array([file.values(name)[rows] for name in names]).T):
+    columns = np.array([file.values(name) for name in names])
+    for found in sums_in((columns if len(rows) == file.n_rows else columns[:, rows]).T):
         if found.is_certain:
             file.skip(rows[found.rows], "sums of other rows")
         else:
-            columns = listing(names[column] for column in found.columns)
-            file.ask(rows[found.rows], f"In {columns}, {{}} holds the sum of other rows, perhaps by chance.")
+            where = listing(names[column] for column in found.columns)
+            file.ask(rows[found.rows], f"In {where}, {{}} holds the sum of other rows, perhaps by chance.")
 
 
 def _has_end_that_adds_up(file: FileRows, name: str) -> bool:

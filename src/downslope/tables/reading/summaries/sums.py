@@ -1,6 +1,7 @@
 """Rows that hold the sums of other rows, though no label says so. The evidence is how many digits add up."""
 
 from collections.abc import Iterator
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ CERTAIN_IN_ONE_COLUMN = 4
 DOUBTFUL = 3
 SMALL_GROUP = 30  # rows
 LARGEST_GROUP = 1000
+MOST_TOWERING = 4  # rows
 Digits = dict[int, int]  # by column, how many add up
 
 
@@ -51,6 +53,11 @@ def sums_in(matrix: Array) -> Iterator[SumRows]:
                 yield found._replace(rows=np.sort(rows[::direction][found.rows]))
 
 
+def _gaps_as_zeros(values: Array) -> Array:
+    gaps = np.isnan(values)
+    return np.where(gaps, 0.0, values) if gaps.any() else values
+
+
 def _last_place(values: Array) -> float:
     """The place of the last digit that the values use: 0.01 for 1.25, and 100 for 200 and 1,500."""
     steps = 10.0 ** (np.floor(np.log10(np.abs(values).max())) - np.arange(12))
@@ -61,13 +68,12 @@ def _last_place(values: Array) -> float:
 
 def _digits(row: Array, others: Array, fewest_terms: int = 3) -> Digits:
     """How many of the row's digits are those of the others' sum. Columns in proportion count once."""
-    totals = np.nansum(others, axis=0)
-    largest = np.fmax.reduce(np.abs(others), axis=0)
+    totals = _gaps_as_zeros(others).sum(axis=0)
     best_by_ratio: dict[float, tuple[int, int]] = {}  # the digits and their column, by the sum over its largest term
     for column in np.flatnonzero(is_close(row, totals) & (row != 0)):
         terms = others[:, column]
         terms = terms[np.abs(terms) > 0]
-        ratio = abs(row[column]) / largest[column]
+        ratio = abs(row[column]) / np.abs(terms).max(initial=0.0)
         if len(terms) >= fewest_terms and np.ptp(terms) > 0 and abs(ratio - 2) > 0.001:  # 1, 1, 2, 4, 8 only doubles
             resolution = max(_last_place(terms), 2 * abs(row[column] - totals[column]))
             found = int(np.log10(abs(row[column]) / resolution) + 1e-9) + 1, int(column)
@@ -81,11 +87,15 @@ def _digits(row: Array, others: Array, fewest_terms: int = 3) -> Digits:
 def _subtotals(matrix: Array) -> SumRows | None:
     if len(matrix) <= 5 or matrix.shape[1] < 2:
         return None
-    positions = np.arange(len(matrix))
-    for some in np.s_[:, 1:, :-1, ::-1, :0:-1, -2::-1]:  # below their groups or above, perhaps beside a grand total
+    # The first group starts at either end, or next to a grand total there. Most tables have none at all.
+    starts = np.array([matrix[some][:LARGEST_GROUP].T for some in np.s_[:-1, 1:, :0:-1, -2::-1]])
+    top, below_top, foot, above_foot = _holds_sums(starts).any(axis=1)
+    ways = np.s_[:, 1:, :-1, ::-1, :0:-1, -2::-1]
+    for some in compress(ways, [top, below_top, top, foot, foot, above_foot]):
         ends, digits = _group_ends(matrix[some])
         if sum(digits.values()) >= DOUBTFUL:
-            return SumRows(np.sort(positions[some][ends]), list(digits), sum(digits.values()) >= CERTAIN)
+            rows = np.sort(np.arange(len(matrix))[some][ends])
+            return SumRows(rows, list(digits), sum(digits.values()) >= CERTAIN)
     return None
 
 
@@ -106,10 +116,15 @@ def _group_ends(matrix: Array) -> tuple[list[int], Digits]:
     return (ends, digits) if len(np.unique(matrix[ends], axis=0)) > 1 else ([], {})
 
 
+def _holds_sums(columns: Array) -> Array:
+    """For each row from the third, whether two columns or more have the sum of all above it. Rows are the last axis."""
+    numbers, totals = columns[..., 2:], _gaps_as_zeros(columns).cumsum(axis=-1)[..., 1:-1]
+    return (is_close(numbers, totals) & (numbers != 0)).sum(axis=-2, dtype=np.int8) > 1
+
+
 def _first_subtotal(window: Array) -> tuple[int, Digits] | None:
     """The first row that holds the sums of all above it, in two columns or more."""
-    adds_up = is_close(window[2:], np.nancumsum(window, axis=0)[1:-1]) & (window[2:] != 0)
-    for row in np.flatnonzero(adds_up.sum(axis=1) > 1)[:5] + 2:
+    for row in np.flatnonzero(_holds_sums(window.T))[:5] + 2:
         digits = _digits(window[row], window[:row], fewest_terms=2)
         if len(digits) > 1:
             return row, digits
@@ -128,7 +143,10 @@ def _sums_at_top(matrix: Array) -> SumRows | None:
 
 def _sums_of_neighbours(matrix: Array) -> SumRows | None:
     """The first rows, if they tower over a run of rows that the very first sums, as a union does its members."""
-    for n_large in range(1, min(5, len(matrix) - 3)):
+    is_matched = (np.abs(matrix[MOST_TOWERING:LARGEST_GROUP]) >= np.abs(matrix[0])).any(axis=0)
+    if np.count_nonzero(~is_matched) < 2:
+        return None
+    for n_large in range(1, min(MOST_TOWERING + 1, len(matrix) - 3)):
         rest = matrix[n_large : n_large + LARGEST_GROUP]
         if n_large == 1 and not (np.abs(matrix[0]) > np.abs(rest[0])).any():
             break
