@@ -13,7 +13,7 @@ import numpy as np
 from downslope import text
 from downslope.arrays import Array
 from downslope.costs import Loss
-from downslope.descent import Descent, Rule, given_start, largest_curvature, make_rng, make_rule
+from downslope.descent import Rule, given_start, largest_curvature, make_rng, make_rule
 from downslope.descent.rules import rule_name
 from downslope.descent.stepping import Stepper, rate_in_batches
 from downslope.errors import InputError
@@ -27,13 +27,13 @@ from downslope.models.network.objective import Blueprint, NetworkCost
 from downslope.models.network.scaling import Scaling, fix_delta, scale_columns, scale_output
 from downslope.models.network.seen import Seen
 from downslope.models.network.task import loss_to_train_on, penalty_of, random_start, some_targets, weak_penalty
+from downslope.models.streams import Update, check_chunk_targets
 from downslope.rows import Block, MemoryRows, single_threaded_blas
 from downslope.settings import Settings
 
 GROWTH = 1.25  # of the rows seen, after which the target's scale is measured again
 FEWEST_IN_BATCH, MOST_IN_BATCH = 32, 256
 LONG_STREAM = 1e7  # values; from here kernels repay their loading, however small the chunks
-BLOWN_UP = 1e6  # times the cost of a constant prediction
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,8 +98,7 @@ def learn_chunk(
     n_chunks = 1
     with single_threaded_blas(), np.errstate(all="ignore"):
         count, (lowest, highest), targets = some_targets(1.0, block)
-        # One chunk may well be all zeros or all ones, so its targets are checked beside one that every loss allows.
-        loss.check_targets(min(lowest, 0.5), max(highest, 0.5))
+        check_chunk_targets(loss, lowest, highest)
         seen = own = Seen.of(describe_columns(rows, names), count, targets, rng)
         if stream is not None:
             seen = stream.seen + own
@@ -126,8 +125,8 @@ def learn_chunk(
         usual = abs(float(np.mean(learner.output.loss.value(targets.y, _constant(learner.output, count)))))
 
     method += " on standardised columns" if automatic or standardizes else " on the columns as they are"
-    blew_up = not automatic and costs[1] > max(costs[0], BLOWN_UP * (usual + learner.output.unit))
-    descent = _descent(seen, n_chunks, method, learner.rate, path, costs, rows.passes, blew_up)
+    update = Update(n_chunks, method, learner.rate, path, costs, rows.passes, usual + learner.output.unit)
+    descent = update.descent(_explanation(seen, update))
     model = Network.from_params(descent.params, sizes, activation, learner.output.loss)
     notes = defaults_used(None if settings.l2 is not None else l2, loss, model.loss, blueprint.loss)
     fit = NetworkFit(model, descent, notes, l2, scaling.penalty_in_data_units(penalty), seen)
@@ -229,36 +228,10 @@ def _constant(output: _Output, n_rows: int) -> Array:
     return np.tile(output.centre, n_rows if len(output.centre) == 1 else (n_rows, 1))
 
 
-def _descent(
-    seen: Seen, n_chunks: int, method: str, rate: float | None, path: Array, costs: Array, passes: int, blew_up: bool
-) -> Descent:
-    words = (
+def _explanation(seen: Seen, update: Update) -> str:
+    before, after = update.costs
+    return (
         f"The network has learnt from {text.count(seen.n_rows, 'row')}, and partial_fit has made one pass "
-        f"over each of {text.count(n_chunks, 'chunk')}. No rows are held out, so nothing says when to stop; "
-        f"fit does. The last chunk's cost was {costs[0]:.4g} before it was learnt from, and is {costs[1]:.4g} now."
-    )
-    diverged = blew_up or not np.isfinite(path[-1].sum() + costs[-1])
-    large_rate = diverged and rate is not None
-    if diverged:
-        words = f"The cost blew up on chunk {n_chunks:,}."
-    if large_rate:
-        words += (
-            f" At rate {rate:g} each step overshoots the minimum by more than the last. Lower learning_rate, or leave "
-            "out optimizer and learning_rate."
-        )
-    return Descent(
-        verdict="diverged" if diverged else "unfinished",
-        explanation=words,
-        method=method,
-        params=path[-1].copy(),
-        cost=float(costs[-1]),
-        gap=None,
-        iterations=n_chunks,
-        passes=passes,
-        stable_rate=None,
-        steps=np.array([n_chunks - 1, n_chunks]),
-        costs=costs,
-        path=path,
-        rate=rate,
-        cause="large rate" if large_rate else None,
+        f"over each of {text.count(update.number, 'chunk')}. No rows are held out, so nothing says when to stop; "
+        f"fit does. The last chunk's cost was {before:.4g} before it was learnt from, and is {after:.4g} now."
     )

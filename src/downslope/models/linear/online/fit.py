@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from downslope.arrays import Array
+from downslope import text
 from downslope.costs import Loss, Penalty
-from downslope.descent import Descent, given_start, make_rng, make_rule
+from downslope.descent import given_start, make_rng, make_rule
 from downslope.descent.rules import rule_name
 from downslope.errors import InputError
 from downslope.jit.compiled import worth_compiling
@@ -21,10 +20,9 @@ from downslope.models.linear.online.automatic import Automatic, Inherited
 from downslope.models.linear.online.chunk import Chunk
 from downslope.models.linear.online.named_rule import NamedRule
 from downslope.models.linear.sgd.objective import RuleObjective
+from downslope.models.streams import Update, check_chunk_targets
 from downslope.rows import Block, MemoryRows, single_threaded_blas
 from downslope.settings import Settings
-
-BLOWN_UP = 1e6  # times the cost of predicting 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +30,7 @@ class Stream:
     """All that is kept between chunks. It holds no rows, and its size doesn't grow with them."""
 
     learner: Automatic | NamedRule
-    kind: tuple[Any, ...]  # the settings that the learner's memory depends on
+    kind: tuple[bool | str | None, ...]  # the settings that the learner's memory depends on
     columns: Columns
     n_rows: int
     n_chunks: int
@@ -55,14 +53,16 @@ def learn_chunk(
             f"{settings.chosen[0]}='auto' needs all rows at once, and partial_fit sees only a chunk. Give a number, "
             f"such as the {settings.chosen[0]}_ of a fit to a sample."
         )
-    way = None if settings.automatic else settings.standardizes()
-    kind = way, rule_name(make_rule(settings.optimizer)), loss.spec, bool(settings.fit_intercept)
-    stream = stream if stream is not None and stream.kind == kind else None
+    standardizes = None if settings.automatic else settings.standardizes()
+    kind = standardizes, rule_name(make_rule(settings.optimizer)), loss.spec, bool(settings.fit_intercept)
+    if stream is not None and stream.kind != kind:
+        stream = None
     with single_threaded_blas(), np.errstate(all="ignore"):
         chunk = _chunk(block, loss, settings, names, stream)
         before = _first_learner(chunk, earlier, earlier_rows) if stream is None else stream.learner
         learner = before.after(chunk)
-        loss, passes = chunk.loss_with(learner.noise or 1.0), chunk.rows.rows.passes
+        loss = chunk.loss_with(learner.noise or 1.0)
+        passes = chunk.rows.rows.passes
         path = np.array([before.params, learner.params])
         objective = RuleObjective(chunk.rows, loss, chunk.penalty, chunk.coordinates(centred=False))
         costs = [objective.at(objective.coordinates.from_data_units(params)).cost for params in path]
@@ -73,11 +73,16 @@ def learn_chunk(
     usual_cost = max(0.0 if stream is None else stream.usual_cost, abs(at_zero))
     stream = Stream(learner, kind, chunk.columns, chunk.n_rows, chunk.number, inherited, usual_cost)
 
-    descent = _descent(stream, chunk, path, np.array(costs), passes)
+    rate = learner.rate if isinstance(learner, NamedRule) else None
+    update = Update(chunk.number, _method(learner, chunk), rate, path, np.array(costs), passes, usual_cost)
+    is_exact = isinstance(learner, Automatic) and learner.exact
+    descent = update.descent(_explanation(stream, settings), "settled" if is_exact else "unfinished")
     model = LinearModel.from_params(descent.params, block.X.shape[1], loss)
     none = np.zeros(block.X.shape[1], bool)
     columns = ~chunk.free[:-1], none, none
-    notes = [f"{loss.setting_text}, from a robust scale of the residuals."] * chunk.loss.needs_noise
+    notes = []
+    if chunk.loss.needs_noise:
+        notes.append(f"{loss.setting_text}, from a robust scale of the residuals.")
     if chunk.strengths[1] and settings.l2 is None:
         notes.append(
             f"A weak penalty, l2={chunk.strengths[1]:.2g}, keeps the coefficients finite. Set l2 to change it."
@@ -91,8 +96,7 @@ def _chunk(block: Block, loss: Loss, settings: Settings, names: Sequence[str] | 
     subset = Subset.of(block, settings.n_jobs, worth_compiling(rows))
     columns = checked_columns(describe_block(block, subset.compiled), rows, names)
     targets = block.y[block.row_weights() > 0]
-    # One chunk may well be all zeros or all ones, so its targets are checked beside one that every loss allows.
-    loss.check_targets(min(float(targets.min()), 0.5), max(float(targets.max()), 0.5))
+    check_chunk_targets(loss, float(targets.min()), float(targets.max()))
     low, high = coefficient_bounds(settings.bounds, (loss.outputs, n_columns), names)
     box = Penalty.box(np.insert(low, n_columns, -np.inf, 1).ravel(), np.insert(high, n_columns, np.inf, 1).ravel())
     if stream is None:
@@ -119,61 +123,42 @@ def _first_learner(chunk: Chunk, earlier: LinearFit | None, earlier_rows: int) -
     return Automatic(params, None if earlier is None else Inherited(params, earlier_rows, earlier.penalty.l2))
 
 
-def _descent(stream: Stream, chunk: Chunk, path: Array, costs: Array, passes: int) -> Descent:
-    learner, settings, chunks = (
-        stream.learner,
-        chunk.settings,
-        f"{stream.n_chunks:,} chunk" + "s" * (stream.n_chunks > 1),
-    )
-    seen = f"partial_fit has learnt from {stream.n_rows:,} row{'s' * (stream.n_rows > 1)} in {chunks}"
-    seen += f", after a fit to {stream.inherited_rows:,}" if stream.inherited_rows else ""
+def _method(learner: Automatic | NamedRule, chunk: Chunk) -> str:
+    if isinstance(learner, Automatic):
+        return f"auto: each chunk with a {_form(learner)} summary of those before"
+    settings = chunk.settings
+    batches = "" if settings.batch_size is None else f" in batches of {settings.batch_size}"
+    units = "on the columns as they are" if chunk.scale is None else "on standardised columns"
+    return f"{rule_name(make_rule(settings.optimizer))}{batches} at rate {learner.rate:.3g} {units}"
+
+
+def _form(learner: Automatic) -> str:
+    assert learner.summary is not None
+    return "diagonal" if learner.summary.is_diagonal else "quadratic"
+
+
+def _explanation(stream: Stream, settings: Settings) -> str:
+    learner = stream.learner
+    seen = f"partial_fit has learnt from {text.count(stream.n_rows, 'row')} in {text.count(stream.n_chunks, 'chunk')}"
+    if stream.inherited_rows:
+        seen += f", after a fit to {stream.inherited_rows:,}"
     unproven = "The rows aren't kept, so nothing proves how near this is to the minimum over all of them; fit does."
-    verdict: Any = "unfinished"
     if isinstance(learner, NamedRule):
-        batches = "" if settings.batch_size is None else f" in batches of {settings.batch_size}"
-        units = "on the columns as they are" if chunk.scale is None else "on standardised columns"
-        method, rate = f"{stream.kind[1]}{batches} at rate {learner.rate:.3g} {units}", learner.rate
         words = f"{seen}, by one {'step' if settings.batch_size is None else 'epoch'} on each. {unproven}"
-    else:
-        assert learner.summary is not None
-        form = "diagonal" if learner.summary.is_diagonal else "quadratic"
-        method, rate = f"auto: each chunk with a {form} summary of those before", None
-        words = f"{seen}, and knows the earlier ones by a {form} approximation, which suits rows in no special order."
-        words += f" {unproven}"
-        if learner.blurred:
-            words = (
-                f"{seen}. Some columns so nearly repeat others that their sums of squares can't tell them apart, so "
-                "this isn't quite the least-squares fit. Give their differences instead, centre a column before taking "
-                "its powers, or use fit."
-            )
-        elif learner.exact:
-            verdict = "settled"
-            words = (
-                f"{seen}. Their sums of squares are exact, so this is the least-squares fit to all of them. The rows "
-                "aren't kept, so it hasn't been checked against them, as fit's answer is."
-            )
-    words += " The cost is that of the last chunk."
-    blew_up = not np.isfinite(path[-1].sum() + costs[-1]) or costs[-1] > max(BLOWN_UP * stream.usual_cost, costs[0])
-    if rate is not None and blew_up:
-        verdict = "diverged"
+    elif learner.blurred:
         words = (
-            f"The cost blew up on chunk {stream.n_chunks:,}: at rate {rate:g} each step overshoots the minimum by more "
-            "than the last. Lower learning_rate, or leave out optimizer, learning_rate and batch_size."
+            f"{seen}. Some columns so nearly repeat others that their sums of squares can't tell them apart, so "
+            "this isn't quite the least-squares fit. Give their differences instead, centre a column before taking "
+            "its powers, or use fit."
         )
-    steps = np.array([stream.n_chunks - 1, stream.n_chunks])
-    return Descent(
-        verdict,
-        words,
-        method,
-        path[-1].copy(),
-        float(costs[-1]),
-        None,
-        stream.n_chunks,
-        passes,
-        None,
-        steps,
-        costs,
-        path,
-        rate=rate,
-        cause="large rate" if verdict == "diverged" else None,
-    )
+    elif learner.exact:
+        words = (
+            f"{seen}. Their sums of squares are exact, so this is the least-squares fit to all of them. The rows "
+            "aren't kept, so it hasn't been checked against them, as fit's answer is."
+        )
+    else:
+        words = (
+            f"{seen}, and knows the earlier ones by a {_form(learner)} approximation, which suits rows in no special "
+            f"order. {unproven}"
+        )
+    return f"{words} The cost is that of the last chunk."
