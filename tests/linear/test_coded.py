@@ -12,7 +12,7 @@ from downslope.costs import make_loss
 from downslope.models.columns import describe_block
 from downslope.models.linear import fit_linear
 from downslope.models.linear.data.partition import Partition
-from downslope.models.linear.hessian.passes import Bending, hessians
+from downslope.models.linear.hessian.passes import HessianWeights, hessians
 from downslope.models.linear.passes import Line, loss_and_gradient, predicted, summed_rows
 from downslope.rows import Block, MemoryRows
 from downslope.rows.coded import Coded, Layout
@@ -55,8 +55,8 @@ def test_every_pass_agrees_with_the_written_out_matrix(spec, classes, n_numbers,
     assert summed_rows(block, shift, p, compiled) == approx(summed_rows(dense, shift, p, False))
     ours, expected = loss_and_gradient(block, line, loss, compiled), loss_and_gradient(dense, line, loss)
     assert (ours[0], ours[1]) == (approx(expected[0]), approx(expected[1]))
-    bending = Bending(line, loss, coupled=loss.coupled)
-    assert hessians(block, bending._replace(compiled=compiled))[0] == approx(hessians(dense, bending)[0], abs=1e-9)
+    weighting = HessianWeights(line, loss, coupled=loss.coupled)
+    assert hessians(block, weighting._replace(compiled=compiled))[0] == approx(hessians(dense, weighting)[0], abs=1e-9)
     ours, expected = describe_block(block, compiled), describe_block(dense)
     for name in ("mean", "variance", "lowest", "highest"):
         assert getattr(ours, name) == approx(getattr(expected, name))
@@ -68,10 +68,10 @@ def test_an_arrow_is_the_same_matrix(most_dense, compiled, monkeypatch):
     monkeypatch.setattr(POLICY + "MOST_IN_COUPLING", most_dense)
     X = coded(np.random.default_rng(1), 500)
     block, size = Block(X, np.zeros(500), np.random.default_rng(2).random(500)), X.shape[1] + 1
-    bending = Bending(Line(np.zeros((1, size)), None), None)
-    arrow = hessians(block, bending._replace(eliminated=Partition(X.layout.by_level, size), compiled=compiled))[0][0]
+    weighting = HessianWeights(Line(np.zeros((1, size)), None), None)
+    arrow = hessians(block, weighting._replace(eliminated=Partition(X.layout.by_level, size), compiled=compiled))[0][0]
     assert arrow.blocks.shape == (12, 1, 1)
-    assert (arrow + arrow) / 2 @ np.eye(size) == approx(hessians(block._replace(X=X.toarray()), bending)[0][0])
+    assert (arrow + arrow) / 2 @ np.eye(size) == approx(hessians(block._replace(X=X.toarray()), weighting)[0][0])
 
 
 FITS = [

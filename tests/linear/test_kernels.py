@@ -7,7 +7,7 @@ from scipy import sparse
 
 from downslope.costs import KinkedLoss, make_loss
 from downslope.models.columns import describe_block
-from downslope.models.linear.hessian.passes import Bending, hessians
+from downslope.models.linear.hessian.passes import HessianWeights, hessians
 from downslope.models.linear.kernels import losses as kernel_losses
 from downslope.models.linear.kernels import passes as kernels
 from downslope.models.linear.passes import Line, loss_and_gradient, raw_predictions, summed_rows
@@ -81,8 +81,8 @@ def test_the_hessians(spec, classes, form):
         block = block_of(form, shape, rng, classes, plain=case == 2)
         table = rng.normal(size=(loss.outputs if loss else 1, shape[1] + 1)) / np.append(100, np.full(shape[1], 4))
         fading = None if loss or case % 2 or form == "sparse" else rng.random(shape[1])
-        bending = Bending(Line(table, np.append(1e9, np.zeros(shape[1] - 1))), loss, downweighting=fading)
-        (grams, tally), (expected, counts) = (hessians(block, bending._replace(compiled=c)) for c in (True, False))
+        weighting = HessianWeights(Line(table, np.append(1e9, np.zeros(shape[1] - 1))), loss, downweighting=fading)
+        (grams, tally), (expected, counts) = (hessians(block, weighting._replace(compiled=c)) for c in (True, False))
         # A formula's curvature is a difference of slopes, which magnifies the last digit of p ten thousand times.
         rounding = 1e-11 if spec == "cos(y - p)" else 1e-13
         np.testing.assert_allclose(grams, expected, 1e-10, rounding * abs(expected).max(), equal_nan=False, strict=True)

@@ -12,7 +12,7 @@ from downslope.models.linear import policy
 from downslope.models.linear.data import Subset
 from downslope.models.linear.hessian import Curvature, as_matrices, as_products, fits_matrix
 from downslope.models.linear.hessian.matrix import for_columns
-from downslope.models.linear.hessian.passes import Bending, hessians
+from downslope.models.linear.hessian.passes import HessianWeights, hessians
 from downslope.models.linear.objective import LinearObjective, Measured
 from downslope.models.linear.passes import Line
 from downslope.models.linear.problem import LinearProblem
@@ -31,41 +31,43 @@ def measure(
     sturdy: bool = False,
 ) -> Curvature:
     null_space = problem.null_space
-    bending = _bending(problem, objective, rows, objective.line(point.params), radius)
+    weighting = _weighting(problem, objective, rows, objective.line(point.params), radius)
     plain = objective.penalty.is_smooth and problem.baseline.convex and rows is problem.data.all and not sturdy
     single = (
         problem.single_precision_gram
         if plain and len(columns) >= policy.SINGLE_PRECISION_FROM and not problem.wide
         else None
     )
-    if single and len(columns) == len(single.places) and (even := even_curvature(problem, bending)):
-        return Curvature(rows, bending._replace(radius=math.inf), columns, [single.times(even)], rows.rows.n_rows, even)
-    if not fits_matrix(rows, bending, len(columns), sturdy, under_l1=bool(objective.penalty.l1.any())):
-        return as_products(rows, bending, columns, null_space)
+    if single and len(columns) == len(single.places) and (even := even_curvature(problem, weighting)):
+        return Curvature(
+            rows, weighting._replace(radius=math.inf), columns, [single.times(even)], rows.rows.n_rows, even
+        )
+    if not fits_matrix(rows, weighting, len(columns), sturdy, under_l1=bool(objective.penalty.l1.any())):
+        return as_products(rows, weighting, columns, null_space)
     scale = problem.baseline.scale
     never_cut = radius >= (HEAVY if objective.loss.cornered else LIGHT) * scale
     if point.along and never_cut and rows is objective.rows and len(columns) == problem.movable.sum():
-        sums, bending = point.along, bending._replace(radius=FARTHEST * scale)
-    elif sums := from_gram(problem, rows, bending, columns):
-        bending = bending._replace(radius=math.inf)
-    return as_matrices(rows, bending, columns, null_space, problem.free, sums)
+        sums, weighting = point.along, weighting._replace(radius=FARTHEST * scale)
+    elif sums := from_gram(problem, rows, weighting, columns):
+        weighting = weighting._replace(radius=math.inf)
+    return as_matrices(rows, weighting, columns, null_space, problem.free, sums)
 
 
-def from_gram(problem: LinearProblem, rows: Subset, bending: Bending, columns: Array) -> tuple[Any, ...]:
+def from_gram(problem: LinearProblem, rows: Subset, weighting: HessianWeights, columns: Array) -> tuple[Any, ...]:
     """What `hessians` would add up to, where the Gram matrix that showed the null space gives it with no pass."""
     known = problem.null_space.gram
-    if known is None or known[0] is not rows or for_columns(rows, bending, columns)[0].columns is not None:
+    if known is None or known[0] is not rows or for_columns(rows, weighting, columns)[0].columns is not None:
         return ()
-    if not (even := even_curvature(problem, bending)):
+    if not (even := even_curvature(problem, weighting)):
         return ()
     grams = np.empty(1, object)
     grams[0] = known[1] * (even * rows.weight)
     return grams, np.array([rows.rows.n_rows, even * rows.weight])
 
 
-def even_curvature(problem: LinearProblem, bending: Bending) -> float | None:
+def even_curvature(problem: LinearProblem, weighting: HessianWeights) -> float | None:
     """The rows' curvature, if it is the same in all: a quadratic's, or some losses' at a constant prediction."""
-    loss, table, probe = bending.loss or problem.loss, bending.line.table, problem.data.probe.block
+    loss, table, probe = weighting.loss or problem.loss, weighting.line.table, problem.data.probe.block
     if loss.quadratic:
         return loss.largest_curvature
     if table[:, :-1].any() or loss.outputs > 1 or loss.kinked or loss.cornered or probe.offset is not None:
@@ -74,9 +76,13 @@ def even_curvature(problem: LinearProblem, bending: Bending) -> float | None:
     return float(curvatures[0]) if np.ptp(probe.y) and not np.ptp(curvatures) else None
 
 
-def _bending(problem: LinearProblem, objective: LinearObjective, rows: Subset, line: Line, radius: float) -> Bending:
+def _weighting(
+    problem: LinearProblem, objective: LinearObjective, rows: Subset, line: Line, radius: float
+) -> HessianWeights:
     foresight = problem.baseline.scale * (objective.loss.kinked and rows is problem.data.all)
-    return Bending(line, objective.loss, radius, foresight, coupled=objective.loss.coupled, compiled=rows.compiled)
+    return HessianWeights(
+        line, objective.loss, radius, foresight, coupled=objective.loss.coupled, compiled=rows.compiled
+    )
 
 
 def is_worth_measuring_often(objective: LinearObjective, size: int) -> bool:
@@ -100,6 +106,6 @@ def measuring_along(problem: LinearProblem, objective: LinearObjective) -> Linea
         return objective
     if not is_worth_measuring_often(objective, size):
         return objective
-    bending = _bending(problem, objective, objective.rows, problem.data.line(problem.baseline.constant), math.inf)
-    bending = for_columns(objective.rows, bending._replace(radius=FARTHEST * problem.baseline.scale), columns)[0]
-    return replace(objective, along=lambda line: partial(hessians, bending=bending._replace(line=line)))
+    weighting = _weighting(problem, objective, objective.rows, problem.data.line(problem.baseline.constant), math.inf)
+    weighting = for_columns(objective.rows, weighting._replace(radius=FARTHEST * problem.baseline.scale), columns)[0]
+    return replace(objective, along=lambda line: partial(hessians, weighting=weighting._replace(line=line)))

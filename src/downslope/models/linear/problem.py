@@ -45,6 +45,8 @@ class LinearProblem:
     warm: bool = False  # whether the start is known to be near the minimum
     #: Roughly the Hessian's inverse times a vector, where that is known and every column has a penalty.
     precondition: Callable[[Array], Array] | None = None
+    #: Whether redundant columns are to be named. If not, and l2 settles them all, nothing needs the null space.
+    names_redundant: bool = True
 
     @property
     def data(self) -> Data:
@@ -143,7 +145,9 @@ class LinearProblem:
     def _samples_and_null_space(self) -> tuple[list[Subset], NullSpace]:
         """Where a sample has no null space, neither have all rows."""
         data, sample = self.data, self.data.sample
-        if self.precondition and not self.wide:
+        ridged = (self.penalty.l2 > 0) | ~self.penalty.movable
+        settled = not self.names_redundant and ridged.reshape(self.loss.outputs, -1)[:, :-1].all()
+        if (self.precondition or settled) and not self.wide:
             samples = [sample] if sample and _is_varied(sample.block.y, self.loss) else []
             return samples, NullSpace.unknown(len(self.movable))
         if self.wide or not self.movable.any():

@@ -64,7 +64,7 @@ def guided_newton(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
             return
         params, width = start.point.params, start.objective.width
         measured = start.model.curvature
-        at_the_constant = not measured.bending.line.table[:, :-1].any()  # there it is far from the Hessian here
+        at_the_constant = not measured.weighting.line.table[:, :-1].any()  # there it is far from the Hessian here
         if measured.rows is sample and (loss.quadratic or not at_the_constant):
             curvature = measured
         if loss.kinked and is_smooth(problem, params):  # then its Hessian is the same at any width

@@ -22,7 +22,7 @@ from downslope.models.columns import (
 )
 from downslope.models.footprint import Footprint
 from downslope.models.linear import policy
-from downslope.models.linear.data.partition import Partition
+from downslope.models.linear.data.partition import SPARE, Partition
 from downslope.models.linear.passes import Line, loss_and_gradient
 from downslope.models.linear.pieces import shifted
 from downslope.rows import Block, MemoryRows, Rows, stack
@@ -43,6 +43,7 @@ class Subset:
 
     def __init__(self, rows: Rows, weight: float, compiled: bool) -> None:
         self.rows, self.weight, self.compiled = rows, weight, compiled
+        self._partitions: dict[int, Partition | None] = {}
         self._last: tuple[Any, Sums] | None = None
 
     @classmethod
@@ -57,19 +58,20 @@ class Subset:
 
     def eliminated(self, outputs: int = 1) -> Partition | None:
         """The columns to keep out of any dense matrix of the curvature, if so many outputs share that."""
-        partition = self._partition
-        if partition is None or partition.n_places - len(partition.border) < policy.ELIMINATED_FROM:
+        if outputs not in self._partitions:  # decided once, since the room in memory changes
+            self._partitions[outputs] = self._partition(outputs)
+        return self._partitions[outputs]
+
+    def _partition(self, outputs: int) -> Partition | None:
+        by_level = None if self.rows.layout is None else self.rows.layout.by_level
+        if by_level is None or np.count_nonzero(by_level != SPARE) < policy.ELIMINATED_FROM:
             return None
         if outputs > policy.MOST_CLASSES_IN_A_BLOCK:
             return None
+        partition = Partition(by_level, self.rows.n_columns + 1)
         width = partition.places.shape[1] + (len(partition.border) if outputs > 1 else 0)
         n_values = outputs**2 * partition.places.size * width
         return partition if n_values <= policy.MOST_IN_BLOCKS and Footprint(matrix_values=n_values).fits else None
-
-    @cached_property
-    def _partition(self) -> Partition | None:
-        by_level = None if self.rows.layout is None else self.rows.layout.by_level
-        return None if by_level is None else Partition(by_level, self.rows.n_columns + 1)
 
     def sums(self, line: Line, loss: Loss, along: Callable[[Block], tuple[Any, ...]] | None = None) -> Sums:
         question = line.table.tobytes(), None if line.shift is None else line.shift.tobytes(), loss

@@ -18,7 +18,7 @@ from downslope.models.linear.hessian.factoring import SMALLEST
 from downslope.models.linear.hessian.kronecker import KroneckerHessian, suits_kronecker
 from downslope.models.linear.hessian.matrix import MatrixHessian, for_columns, groups_of
 from downslope.models.linear.hessian.null_space import NullSpace
-from downslope.models.linear.hessian.passes import Bending, curved_columns, hessians, row_curvatures
+from downslope.models.linear.hessian.passes import HessianWeights, curved_columns, hessians, row_curvatures
 from downslope.models.linear.hessian.products import CentredDiagonal, ProductHessian, shifted_rows, suits_woodbury
 from downslope.models.linear.hessian.single_precision import SinglePrecisionHessian
 
@@ -28,7 +28,7 @@ Hessian = MatrixHessian | ProductHessian
 @dataclass(frozen=True, eq=False)
 class Curvature:
     rows: Subset
-    bending: Bending
+    weighting: HessianWeights
     columns: Array  # the places in a line of the table that it covers
     parts: list[Any]  # each a Hessian among some of the parameters; different parts don't interact
     curved_rows: float
@@ -44,27 +44,29 @@ class Curvature:
         return self.parts[0].error if isinstance(self.parts[0], SinglePrecisionHessian) else 0.0
 
 
-def fits_matrix(rows: Subset, bending: Bending, n_columns: int, sturdy: bool, under_l1: bool = False) -> bool:
+def fits_matrix(rows: Subset, weighting: HessianWeights, n_columns: int, sturdy: bool, under_l1: bool = False) -> bool:
     """With few rows, products are quicker; but not under l1, whose many solves on a few columns need a matrix."""
-    size = _factored_size(rows, bending, n_columns)
-    if not _has_room(rows, bending, n_columns):
+    size = _factored_size(rows, weighting, n_columns)
+    if not _has_room(rows, weighting, n_columns):
         return False
-    if sturdy or (under_l1 and bending.coupled and 3 * rows.rows.n_rows <= size):  # measuring costs less than factoring
+    if sturdy or (
+        under_l1 and weighting.coupled and 3 * rows.rows.n_rows <= size
+    ):  # measuring costs less than factoring
         return size <= policy.MOST_IN_STURDY_MATRIX
-    few_rows = rows.rows.n_rows < size / 2 and size > policy.WORKING_SET_FROM and not bending.coupled
-    most = policy.MOST_COUPLED_IN_MATRIX if bending.coupled and not under_l1 else policy.MOST_IN_MATRIX
+    few_rows = rows.rows.n_rows < size / 2 and size > policy.WORKING_SET_FROM and not weighting.coupled
+    most = policy.MOST_COUPLED_IN_MATRIX if weighting.coupled and not under_l1 else policy.MOST_IN_MATRIX
     return size <= most and (under_l1 or not few_rows)
 
 
-def _factored_size(rows: Subset, bending: Bending, n_columns: int) -> int:
-    partition = rows.eliminated(bending.outputs_together)
-    return bending.outputs_together * (n_columns if partition is None else min(n_columns, len(partition.border)))
+def _factored_size(rows: Subset, weighting: HessianWeights, n_columns: int) -> int:
+    partition = rows.eliminated(weighting.outputs_together)
+    return weighting.outputs_together * (n_columns if partition is None else min(n_columns, len(partition.border)))
 
 
-def _has_room(rows: Subset, bending: Bending, n_columns: int) -> bool:
+def _has_room(rows: Subset, weighting: HessianWeights, n_columns: int) -> bool:
     """For the matrices of all outputs at once."""
-    table, together = bending.line.table, bending.outputs_together
-    in_each = _factored_size(rows, bending, n_columns) ** 2
+    table, together = weighting.line.table, weighting.outputs_together
+    in_each = _factored_size(rows, weighting, n_columns) ** 2
     if partition := rows.eliminated(together):  # then all columns are measured
         coupling = min(partition.places.size * len(partition.border), policy.MOST_IN_COUPLING + rows.rows.n_values)
         blocks = partition.places.size * partition.places.shape[1]
@@ -74,28 +76,33 @@ def _has_room(rows: Subset, bending: Bending, n_columns: int) -> bool:
 
 
 def as_matrices(
-    rows: Subset, bending: Bending, columns: Array, null_space: NullSpace, free: Array, sums: tuple[Any, ...] = ()
+    rows: Subset,
+    weighting: HessianWeights,
+    columns: Array,
+    null_space: NullSpace,
+    free: Array,
+    sums: tuple[Any, ...] = (),
 ) -> Curvature:
     """`free` marks the columns with no penalty. `sums` are those of `hessians`, if a pass has already given them."""
-    outputs, size = bending.line.table.shape
-    bending, kept = for_columns(rows, bending, columns)
-    grams, tally = sums or rows.rows.reduce(partial(hessians, bending=bending))
+    outputs, size = weighting.line.table.shape
+    weighting, kept = for_columns(rows, weighting, columns)
+    grams, tally = sums or rows.rows.reduce(partial(hessians, weighting=weighting))
     parts: list[Hessian] = []
-    for gram, group in zip(grams / rows.weight, groups_of(outputs, bending.coupled), strict=True):
+    for gram, group in zip(grams / rows.weight, groups_of(outputs, weighting.coupled), strict=True):
         in_gram = (np.arange(len(group))[:, None] * (len(gram) // len(group)) + kept).ravel()
         places = (np.array(group)[:, None] * size + columns).ravel()
         diagonals = abs(gram.diagonal()).reshape(len(group), -1).T  # a column for each output
-        if bending.eliminated is None:
-            pins = _pins(null_space.pins[:, columns], diagonals[kept], free[columns] & bending.coupled)
-            parts.append(MatrixHessian(rows, bending, group, places, gram, in_gram, pins))
+        if weighting.eliminated is None:
+            pins = _pins(null_space.pins[:, columns], diagonals[kept], free[columns] & weighting.coupled)
+            parts.append(MatrixHessian(rows, weighting, group, places, gram, in_gram, pins))
             continue
-        partition = bending.eliminated
+        partition = weighting.eliminated
         of_blocks, of_border = partition.split(diagonals)
-        symmetric_in_blocks, symmetric_in_border = partition.split(free & bending.coupled)
+        symmetric_in_blocks, symmetric_in_border = partition.split(free & weighting.coupled)
         block_pins = _pins(null_space.block_pins(partition), of_blocks, symmetric_in_blocks)
         pins = _pins(null_space.pins[:, partition.border], of_border, symmetric_in_border)
-        parts.append(ArrowHessian(rows, bending, group, places, gram, in_gram, (block_pins, pins)))
-    return Curvature(rows, bending._replace(columns=None), columns, parts, tally[0], tally[1] / rows.weight)
+        parts.append(ArrowHessian(rows, weighting, group, places, gram, in_gram, (block_pins, pins)))
+    return Curvature(rows, weighting._replace(columns=None), columns, parts, tally[0], tally[1] / rows.weight)
 
 
 def _pins(of_null_space: Array, diagonals: Array, symmetric: Array) -> Array:
@@ -115,46 +122,48 @@ def _pins(of_null_space: Array, diagonals: Array, symmetric: Array) -> Array:
 
 
 def as_products(
-    rows: Subset, bending: Bending, columns: Array, null_space: NullSpace, known: Columns | None = None
+    rows: Subset, weighting: HessianWeights, columns: Array, null_space: NullSpace, known: Columns | None = None
 ) -> Curvature:
     """`known` is what `curved_columns` would give for a single output."""
-    outputs, size = bending.line.table.shape
+    outputs, size = weighting.line.table.shape
     has_intercept, of_X = bool(columns[-1] == size - 1), columns[columns < size - 1]
     preconditioners: Sequence[CentredDiagonal | MatrixHessian]
-    if not bending.coupled and suits_woodbury(rows, of_X):
-        return _for_few_rows(rows, bending, columns)
-    if suits_kronecker(rows, bending, columns):
-        return as_kronecker(rows, bending, columns)
-    apart = bending._replace(coupled=False)
+    if not weighting.coupled and suits_woodbury(rows, of_X):
+        return _for_few_rows(rows, weighting, columns)
+    if suits_kronecker(rows, weighting, columns):
+        return as_kronecker(rows, weighting, columns)
+    apart = weighting._replace(coupled=False)
     is_small = _factored_size(rows, apart, len(columns)) <= min(policy.MOST_COUPLED_IN_MATRIX, rows.rows.n_rows - 1)
-    if bending.coupled and is_small and _has_room(rows, apart, len(columns)):
+    if weighting.coupled and is_small and _has_room(rows, apart, len(columns)):
         each = as_matrices(rows, apart, columns, null_space, np.zeros(size, bool))
         preconditioners, tally = each.parts, np.array([each.curved_rows, each.mean * rows.weight])
     else:
-        described, tally = ([known], np.array([rows.rows.n_rows, known.weight])) if known else _described(rows, bending)
+        described, tally = (
+            ([known], np.array([rows.rows.n_rows, known.weight])) if known else _described(rows, weighting)
+        )
         preconditioners = [
-            CentredDiagonal(_narrowed(one, rows, bending, of_X), has_intercept, None) for one in described
+            CentredDiagonal(_narrowed(one, rows, weighting, of_X), has_intercept, None) for one in described
         ]
     parts: list[Hessian] = []
-    for group in groups_of(outputs, bending.coupled):
+    for group in groups_of(outputs, weighting.coupled):
         places = (np.array(group)[:, None] * size + columns).ravel()
-        parts.append(ProductHessian(rows, bending, group, places, columns, [preconditioners[k] for k in group]))
-    return Curvature(rows, bending, columns, parts, tally[0], tally[1] / rows.weight)
+        parts.append(ProductHessian(rows, weighting, group, places, columns, [preconditioners[k] for k in group]))
+    return Curvature(rows, weighting, columns, parts, tally[0], tally[1] / rows.weight)
 
 
 def as_kronecker(
-    rows: Subset, bending: Bending, columns: Array, covariance: SharedCovariance | None = None
+    rows: Subset, weighting: HessianWeights, columns: Array, covariance: SharedCovariance | None = None
 ) -> Curvature:
-    hessian = KroneckerHessian(rows, bending, columns, covariance)
-    return Curvature(rows, bending, columns, [hessian], hessian.tally[0], hessian.tally[1] / rows.weight)
+    hessian = KroneckerHessian(rows, weighting, columns, covariance)
+    return Curvature(rows, weighting, columns, [hessian], hessian.tally[0], hessian.tally[1] / rows.weight)
 
 
-def _for_few_rows(rows: Subset, bending: Bending, columns: Array) -> Curvature:
+def _for_few_rows(rows: Subset, weighting: HessianWeights, columns: Array) -> Curvature:
     """Each row's curvature becomes its weight, and Woodbury's identity preconditions."""
-    size, shift = bending.line.table.shape[1], bending.line.shift
+    size, shift = weighting.line.table.shape[1], weighting.line.shift
     has_intercept, of_X = bool(columns[-1] == size - 1), columns[columns < size - 1]
-    h, tallies = zip(*rows.rows.map(partial(row_curvatures, bending=bending)), strict=True)
-    plain = Bending(bending.line, None, compiled=rows.compiled)
+    h, tallies = zip(*rows.rows.map(partial(row_curvatures, weighting=weighting)), strict=True)
+    plain = HessianWeights(weighting.line, None, compiled=rows.compiled)
     parts: list[Hessian] = []
     for k, weights in enumerate(np.concatenate(h).T):
         held = Subset(rows.rows.reweighted(weights.copy()), rows.weight, rows.compiled)
@@ -162,20 +171,20 @@ def _for_few_rows(rows: Subset, bending: Bending, columns: Array) -> Curvature:
         preconditioner = CentredDiagonal(described, has_intercept, partial(shifted_rows, held, shift, of_X))
         parts.append(ProductHessian(held, plain, range(1), k * size + columns, columns, [preconditioner]))
     tally = np.sum(tallies, axis=0)
-    return Curvature(rows, bending, columns, parts, tally[0], tally[1] / rows.weight)
+    return Curvature(rows, weighting, columns, parts, tally[0], tally[1] / rows.weight)
 
 
-def _described(rows: Subset, bending: Bending) -> tuple[list[Columns], Array]:
-    blocks = rows.rows.map(partial(curved_columns, bending=bending))
+def _described(rows: Subset, weighting: HessianWeights) -> tuple[list[Columns], Array]:
+    blocks = rows.rows.map(partial(curved_columns, weighting=weighting))
     described, tally = next(blocks)
     for more, more_tally in blocks:
         described, tally = [one.merged(other) for one, other in zip(described, more, strict=True)], tally + more_tally
     return described, tally
 
 
-def _narrowed(described: Columns, rows: Subset, bending: Bending, columns: Array) -> Columns:
+def _narrowed(described: Columns, rows: Subset, weighting: HessianWeights, columns: Array) -> Columns:
     """The statistics of these columns after their shift, with weights that add up to the mean curvature."""
-    mean = described.mean if bending.line.shift is None else described.mean - bending.line.shift
+    mean = described.mean if weighting.line.shift is None else described.mean - weighting.line.shift
     return replace(
         described, weight=described.weight / rows.weight, mean=mean[columns], variance=described.variance[columns]
     )

@@ -10,7 +10,7 @@ from downslope.models.linear.data import Subset
 from downslope.models.linear.hessian.arrow import Arrow, times_blocks, times_coupling
 from downslope.models.linear.hessian.factoring import BlockInverse, Inverse, invert, invert_blocks
 from downslope.models.linear.hessian.matrix import JITTER, MatrixHessian, Solve, embedded
-from downslope.models.linear.hessian.passes import Bending, products, weighted_gram
+from downslope.models.linear.hessian.passes import HessianWeights, products, weighted_gram
 
 REFINEMENTS = 2  # passes that restore the digits which a nearly singular block costs a direction
 
@@ -92,14 +92,14 @@ class ArrowHessian(MatrixHessian):
     def __init__(
         self,
         rows: Subset,
-        bending: Bending,
+        weighting: HessianWeights,
         outputs: range,
         places: Array,
         gram: Arrow,
         kept: Array,
         pins: tuple[Array, Array],
     ) -> None:
-        self.rows, self.bending, self.outputs, self.places = rows, bending, outputs, places
+        self.rows, self.weighting, self.outputs, self.places = rows, weighting, outputs, places
         self.measured, self.kept = len(gram), kept
         self.block_pins, self.pins = pins
         blocks = gram.blocks + self.block_pins.mT @ self.block_pins

@@ -15,7 +15,7 @@ from downslope.models.linear.data import Subset
 from downslope.models.linear.hessian.covariances import SharedCovariance
 from downslope.models.linear.hessian.factoring import SMALLEST
 from downslope.models.linear.hessian.matrix import Solve
-from downslope.models.linear.hessian.passes import Bending, weighted_gram
+from downslope.models.linear.hessian.passes import HessianWeights, weighted_gram
 from downslope.models.linear.hessian.products import ProductHessian
 from downslope.models.linear.passes import apply_transposed, in_kernels, predictions, rows_at_once, weighted
 from downslope.models.linear.pieces import shifted
@@ -26,25 +26,25 @@ FINEST = 1e-9  # of a gradient that is near the minimum, this leaves no more tha
 UNLIKE = 1e-3  # of the curvature that the classes share
 
 
-def suits_kronecker(rows: Subset, bending: Bending, columns: Array) -> bool:
+def suits_kronecker(rows: Subset, weighting: HessianWeights, columns: Array) -> bool:
     """The covariance must be small enough to factor, and have rows enough to measure it."""
     most = policy.MOST_IN_MATRIX if rows.rows.sparse else min(policy.MOST_IN_MATRIX, 2 * rows.rows.n_rows)
-    return bending.coupled and not rows.eliminated() and len(columns) <= most
+    return weighting.coupled and not rows.eliminated() and len(columns) <= most
 
 
 class KroneckerHessian(ProductHessian):
     """`covariance` is one that was measured nearby, which saves most of the work."""
 
     def __init__(
-        self, rows: Subset, bending: Bending, columns: Array, covariance: SharedCovariance | None = None
+        self, rows: Subset, weighting: HessianWeights, columns: Array, covariance: SharedCovariance | None = None
     ) -> None:
-        outputs, size = bending.line.table.shape
-        self.rows, self.bending, self.outputs, self.kept = rows, bending, range(outputs), columns
+        outputs, size = weighting.line.table.shape
+        self.rows, self.weighting, self.outputs, self.kept = rows, weighting, range(outputs), columns
         self.places = (np.arange(outputs)[:, None] * size + columns).ravel()
         self.has_intercept, of_X = bool(columns[-1] == size - 1), columns[columns < size - 1]
 
-        each = bending._replace(coupled=False)
-        work = partial(_moments, bending=each, columns=of_X, squares=covariance is None)
+        each = weighting._replace(coupled=False)
+        work = partial(_moments, weighting=each, columns=of_X, squares=covariance is None)
         sums, gram, squares, self.tally = rows.rows.reduce(work)
         totals = np.maximum(sums[:, -1], 1e-16 * sums[:, -1].max() + SMALLEST)
         self.weights, shares = totals / rows.weight, totals / totals.sum()
@@ -55,9 +55,9 @@ class KroneckerHessian(ProductHessian):
         self.diagonal = (self.weights[:, None] * diagonal[:, : len(columns)]).ravel()
 
     def multiply(self, vector: Array) -> Array:
-        step = np.zeros(self.bending.line.table.shape)
+        step = np.zeros(self.weighting.line.table.shape)
         step[:, self.kept] = vector.reshape(len(step), -1)
-        (product,) = self.rows.rows.reduce(partial(_product, bending=self.bending, step=step))
+        (product,) = self.rows.rows.reduce(partial(_product, weighting=self.weighting, step=step))
         return product[:, self.kept].ravel() / self.rows.weight
 
     def preconditioner(self, ridge: Array, among: Array) -> Solve:
@@ -98,31 +98,31 @@ class KroneckerHessian(ProductHessian):
         return super().solver(ridge, among, max(tolerance, FINEST))
 
 
-def _moments(block: Block, bending: Bending, columns: Array, squares: bool) -> tuple[Any, ...]:
+def _moments(block: Block, weighting: HessianWeights, columns: Array, squares: bool) -> tuple[Any, ...]:
     """Each class's sum of h_k z; if `squares`, its sum of h_k z² and that of h_k z zᵀ over classes; and the tally."""
 
     def of_piece(piece: Block) -> tuple[Any, ...]:
-        Z = shifted(piece.X, bending.line.shift, bending.compiled)
-        h, tally = bending.curvatures(piece, predictions(piece, Z, bending.line.table))
+        Z = shifted(piece.X, weighting.line.shift, weighting.compiled)
+        h, tally = weighting.curvatures(piece, predictions(piece, Z, weighting.line.table))
         Z = Z if len(columns) == Z.shape[1] else Z[:, beside(Z, columns)]
         if not squares:
             return apply_transposed(Z, h), 0.0, 0.0, tally
         own = 0.0 if is_coded(Z) else apply_transposed(Z.multiply(Z) if is_sparse(Z) else Z * Z, h)[:, :-1]
-        return apply_transposed(Z, h), weighted_gram(Z, h.sum(1), bending.compiled), own, tally
+        return apply_transposed(Z, h), weighted_gram(Z, h.sum(1), weighting.compiled), own, tally
 
     with np.errstate(all="ignore"):
-        return add_up(map(of_piece, block.split(rows_at_once(block, bending.line, compiled=False))))
+        return add_up(map(of_piece, block.split(rows_at_once(block, weighting.line, compiled=False))))
 
 
-def _product(block: Block, bending: Bending, step: Array) -> tuple[Array]:
-    if in_kernels(block, bending.compiled) or (bending.compiled and is_sparse(block.X)):
+def _product(block: Block, weighting: HessianWeights, step: Array) -> tuple[Array]:
+    if in_kernels(block, weighting.compiled) or (weighting.compiled and is_sparse(block.X)):
         from downslope.models.linear.kernels.outputs import softmax_product
 
-        return (softmax_product(block, *bending.line, bending.radius, step),)
+        return (softmax_product(block, *weighting.line, weighting.radius, step),)
 
     def of_piece(piece: Block) -> tuple[Array]:
-        Z = shifted(piece.X, bending.line.shift, bending.compiled)
-        return (apply_transposed(Z, weighted(piece, bending.changes(step, piece, Z)[0])),)
+        Z = shifted(piece.X, weighting.line.shift, weighting.compiled)
+        return (apply_transposed(Z, weighted(piece, weighting.changes(step, piece, Z)[0])),)
 
     with np.errstate(all="ignore"):
-        return add_up(map(of_piece, block.split(rows_at_once(block, bending.line, compiled=False))))
+        return add_up(map(of_piece, block.split(rows_at_once(block, weighting.line, compiled=False))))

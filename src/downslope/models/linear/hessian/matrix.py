@@ -11,7 +11,7 @@ from downslope.arrays import Array
 from downslope.models.linear import policy
 from downslope.models.linear.data import Subset
 from downslope.models.linear.hessian.factoring import NEARLY_FLAT, SMALLEST, Cholesky, Inverse, invert
-from downslope.models.linear.hessian.passes import Bending, hessian_products
+from downslope.models.linear.hessian.passes import HessianWeights, hessian_products
 
 Solve = Callable[[Array], Array]
 
@@ -27,9 +27,16 @@ class MatrixHessian:
     is_matrix = True
 
     def __init__(
-        self, rows: Subset, bending: Bending, outputs: range, places: Array, gram: Array, kept: Array, pins: Array
+        self,
+        rows: Subset,
+        weighting: HessianWeights,
+        outputs: range,
+        places: Array,
+        gram: Array,
+        kept: Array,
+        pins: Array,
     ) -> None:
-        self.rows, self.bending, self.outputs, self.places = rows, bending, outputs, places
+        self.rows, self.weighting, self.outputs, self.places = rows, weighting, outputs, places
         self.measured, self.kept, self.pins = len(gram), kept, pins
         self.matrix = gram if len(kept) == len(gram) else gram[np.ix_(kept, kept)]
         if len(pins):
@@ -39,7 +46,7 @@ class MatrixHessian:
     def without_rows(self) -> "MatrixHessian":
         """A copy to keep after the fit. It can't be measured again, so it solves only with a tolerance."""
         kept = copy(self)
-        del kept.rows, kept.bending
+        del kept.rows, kept.weighting
         return kept
 
     def corrected(self, move: Array, change: Array) -> "MatrixHessian":
@@ -86,7 +93,9 @@ class MatrixHessian:
         """H V and Vᵀ H V in one pass, for all that was measured."""
         count = directions.shape[1]
         tables = directions.T.reshape(count, len(self.outputs), -1).transpose(1, 0, 2)
-        work = partial(hessian_products, bending=self.bending, outputs=self.outputs, tables=tables, by_block=by_block)
+        work = partial(
+            hessian_products, weighting=self.weighting, outputs=self.outputs, tables=tables, by_block=by_block
+        )
         images, form = self.rows.rows.reduce(work)
         return images.transpose(1, 0, 2).reshape(count, -1).T / self.rows.weight, form / self.rows.weight
 
@@ -100,14 +109,14 @@ def embedded(solve: Solve, among: Array) -> Solve:
     return solve if among.all() else with_zeros
 
 
-def for_columns(rows: Subset, bending: Bending, columns: Array) -> tuple[Bending, Array]:
+def for_columns(rows: Subset, weighting: HessianWeights, columns: Array) -> tuple[HessianWeights, Array]:
     """`columns` are places in a line of the table. What to ask a pass for, and where they lie in its answer."""
     n_columns = rows.rows.n_columns
-    if partition := rows.eliminated(bending.outputs_together):
-        return bending._replace(eliminated=partition), columns
+    if partition := rows.eliminated(weighting.outputs_together):
+        return weighting._replace(eliminated=partition), columns
     if len(columns) > 0.8 * n_columns:  # picking columns out costs more than measuring a few too many
-        return bending, columns
-    return bending._replace(columns=columns[columns < n_columns]), np.arange(len(columns))
+        return weighting, columns
+    return weighting._replace(columns=columns[columns < n_columns]), np.arange(len(columns))
 
 
 def groups_of(outputs: int, coupled: bool) -> list[range]:

@@ -13,7 +13,7 @@ from downslope.models.linear.hessian.arrow import Arrow
 from downslope.models.linear.hessian.elimination import ArrowHessian, ArrowInverse
 from downslope.models.linear.hessian.factoring import SMALLEST, Inverse
 from downslope.models.linear.hessian.matrix import MatrixHessian, for_columns
-from downslope.models.linear.hessian.passes import Bending, hessians
+from downslope.models.linear.hessian.passes import HessianWeights, hessians
 
 TRACE = 1e-5  # a smaller part in a direction of length 1 is rounding
 
@@ -69,13 +69,13 @@ class NullSpace:
         cls, data: Data, rows: Subset, movable: Array, free: Array, downweighting: Array | None
     ) -> "NullSpace":
         size, places = len(movable), np.flatnonzero(movable)
-        bending = Bending(data.line(np.zeros(size)), None, downweighting=downweighting, compiled=rows.compiled)
-        bending, kept = for_columns(rows, bending, places)
-        gram = rows.rows.reduce(partial(hessians, bending=bending))[0][0] / rows.weight
+        weighting = HessianWeights(data.line(np.zeros(size)), None, downweighting=downweighting, compiled=rows.compiled)
+        weighting, kept = for_columns(rows, weighting, places)
+        gram = rows.rows.reduce(partial(hessians, weighting=weighting))[0][0] / rows.weight
         diagonal = gram.diagonal()
         stored_size = np.append(np.zeros(size - 1) if data.shift is None else data.shift, 0.0)
         noise = (EPSILON * stored_size[places]) ** 2 * diagonal[-1] / np.maximum(diagonal[kept], SMALLEST)
-        inverse = _inverse(rows, bending, places, gram, kept, noise)
+        inverse = _inverse(rows, weighting, places, gram, kept, noise)
         if isinstance(inverse, ArrowInverse) and not diagonal[~movable].any():
             gram = replace(gram, explained=inverse.explained)
 
@@ -99,11 +99,11 @@ class NullSpace:
             basis = (flat @ turn[:, ~settled] / sizes[:, None]).T * free
             basis = basis if within_blocks is None else within_blocks.removed_from(basis)
             rounding = (spread + 1e-3 * abs(stored_size)) * involved
-            if bending.eliminated:  # the blocks follow the border
-                rounding[bending.eliminated.in_blocks] = 0.0
+            if weighting.eliminated:  # the blocks follow the border
+                rounding[weighting.eliminated.in_blocks] = 0.0
             pins = _orthonormal((basis * rounding).T).T * rounding
-        known = (rows, gram) if bending.columns is None and downweighting is None else None
-        rough = gram if bending.columns is None and isinstance(gram, np.ndarray) else None
+        known = (rows, gram) if weighting.columns is None and downweighting is None else None
+        rough = gram if weighting.columns is None and isinstance(gram, np.ndarray) else None
         return cls(involved, inverse.rank, basis, spread * involved, pins, within_blocks, known, rough)
 
     @property
@@ -132,14 +132,14 @@ class NullSpace:
 
 
 def _inverse(
-    rows: Subset, bending: Bending, places: Array, gram: Array | Arrow, kept: Array, noise: Array
+    rows: Subset, weighting: HessianWeights, places: Array, gram: Array | Arrow, kept: Array, noise: Array
 ) -> Inverse | ArrowInverse:
     """Of the Gram matrix as it is, with no pins."""
     if isinstance(gram, Arrow):
         pins = gram.blocks[:, :0], gram.border[:0]
-        hessian: MatrixHessian = ArrowHessian(rows, bending, range(1), places, gram, kept, pins)
+        hessian: MatrixHessian = ArrowHessian(rows, weighting, range(1), places, gram, kept, pins)
     else:
-        hessian = MatrixHessian(rows, bending, range(1), places, gram, kept, np.zeros((0, len(places))))
+        hessian = MatrixHessian(rows, weighting, range(1), places, gram, kept, np.zeros((0, len(places))))
     return hessian.inverse(np.zeros(len(places)), np.ones(len(places), bool), noise)
 
 
@@ -152,7 +152,7 @@ def _by_penalty(flat: Array, penalised: Array) -> tuple[Array, Array, Array]:
 
     Those come last, as do columns of zeros. Also returns the square of how far each does.
     """
-    moved, unused = flat * penalised[..., None], ~flat.any(axis=-2)
+    moved, unused = flat * penalised[..., None], ~np.asarray(flat.any(axis=-2))
     squares, turn = np.linalg.eigh(moved.mT @ moved + unused[..., None] * np.eye(unused.shape[-1]))
     return turn, squares > TRACE**2, squares
 
@@ -169,7 +169,7 @@ def _unsettled_in_blocks(partition: Partition, in_blocks: Array, flat: Array, pe
 
 def _standardised(partition: Partition, directions: Array, sizes: Array, spread: Array) -> WithinBlocks | None:
     """`directions` are for columns that were divided by their `sizes`. Columns of zeros come last."""
-    used = directions.any(axis=1)
+    used = np.asarray(directions.any(axis=1))
     if not used.any():
         return None
     count = int(used.sum(axis=1).max())

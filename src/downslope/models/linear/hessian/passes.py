@@ -29,8 +29,8 @@ class Curved(NamedTuple):
     tally: Array  # how many rows are curved, and the sum of their curvatures, before any damping
 
 
-class Bending(NamedTuple):
-    """Where to measure the loss's curvature. With no loss, each row has curvature 1: the Gram matrix."""
+class HessianWeights(NamedTuple):
+    """Each row's weight h in the Hessian: the loss's curvature on this line. With no loss, 1: the Gram matrix."""
 
     line: Line
     loss: Loss | None
@@ -170,15 +170,15 @@ def _coupled_arrow(Z: Coded, h: Array, coupling: Array, partition: Partition) ->
     return Arrow.of_outputs([[pairs[k, other] for other in outputs] for k in outputs])
 
 
-def _coded_hessians(block: Block, bending: Bending) -> tuple[Array, Array]:
+def _coded_hessians(block: Block, weighting: HessianWeights) -> tuple[Array, Array]:
     """Of the whole block at once, since each piece's sums would be as large as its own."""
-    Z, partition = shifted(block.X, bending.line.shift, bending.compiled), bending.eliminated
-    if partition and bending.coupled:
-        p = predictions(block, Z, bending.line.table)
-        (h, tally), coupling = bending.curvatures(block, p), bending.coupling(block, p)
+    Z, partition = shifted(block.X, weighting.line.shift, weighting.compiled), weighting.eliminated
+    if partition and weighting.coupled:
+        p = predictions(block, Z, weighting.line.table)
+        (h, tally), coupling = weighting.curvatures(block, p), weighting.coupling(block, p)
         assert coupling is not None
         return np.fromiter([_coupled_arrow(Z, h, coupling, partition)], object), tally
-    h, tally = row_curvatures(block, bending)
+    h, tally = row_curvatures(block, weighting)
     lines = np.ascontiguousarray(h.T)
     if partition:
         return np.fromiter((coded_gram(Z, line, partition) for line in lines), object), tally
@@ -200,32 +200,32 @@ def _coupled_gram(Z: Matrix, h: Array, coupling: Array, compiled: bool) -> Array
     return gram.reshape(outputs * size, -1)
 
 
-def hessians(block: Block, bending: Bending) -> tuple[Any, ...]:
+def hessians(block: Block, weighting: HessianWeights) -> tuple[Any, ...]:
     """A Hessian for each output, or one for all if they are coupled; and the tally."""
 
     def of_piece(piece: Curved) -> tuple[Array, Array]:
         Z, h, coupling, tally = piece
         if coupling is not None:
-            return _coupled_gram(Z, h, coupling, bending.compiled)[None], tally
-        return np.array([weighted_gram(Z, h[:, k], bending.compiled) for k in range(h.shape[1])]), tally
+            return _coupled_gram(Z, h, coupling, weighting.compiled)[None], tally
+        return np.array([weighted_gram(Z, h[:, k], weighting.compiled) for k in range(h.shape[1])]), tally
 
     def by_kernel(piece: Block, h: Array, tally: Array) -> tuple[Array, Array]:
         from downslope.models.linear.kernels.gram import gram
 
-        return np.array([gram(piece.X, bending.line.shift, line, bending.downweighting) for line in h.T]), tally
+        return np.array([gram(piece.X, weighting.line.shift, line, weighting.downweighting) for line in h.T]), tally
 
-    size = block.X.shape[1] if bending.columns is None else len(bending.columns)
-    in_place = bending.compiled and bending.columns is None and not bending.coupled and not is_tensor(block.X)
+    size = block.X.shape[1] if weighting.columns is None else len(weighting.columns)
+    in_place = weighting.compiled and weighting.columns is None and not weighting.coupled and not is_tensor(block.X)
     with np.errstate(all="ignore"):
-        if bending.eliminated or (is_coded(block.X) and bending.columns is None and not bending.coupled):
-            return _coded_hessians(block, bending)
+        if weighting.eliminated or (is_coded(block.X) and weighting.columns is None and not weighting.coupled):
+            return _coded_hessians(block, weighting)
         if in_place and (size <= policy.MOST_KERNEL_COLUMNS or is_sparse(block.X)):
-            return add_up(by_kernel(*piece) for piece in bending.in_place(block))
-        return add_up(map(of_piece, bending.pieces(block, least_rows=2 * size)))
+            return add_up(by_kernel(*piece) for piece in weighting.in_place(block))
+        return add_up(map(of_piece, weighting.pieces(block, least_rows=2 * size)))
 
 
 def hessian_products(
-    block: Block, bending: Bending, outputs: range, tables: Array, by_block: bool = False
+    block: Block, weighting: HessianWeights, outputs: range, tables: Array, by_block: bool = False
 ) -> tuple[Array, ...]:
     """H V and Vᵀ H V for directions V, given as tables of shape (outputs, directions, columns + 1).
 
@@ -241,13 +241,13 @@ def hessian_products(
             shares = [coupling[:, k, None] * move for k, move in zip(outputs, moves, strict=True)]
             everyone = sum(shares)
             slope_changes = [slope_changes[k] - coupling[:, k, None] * (everyone - shares[k]) for k in outputs]
-        inner = partial(_inner_by_block, Z, bending.eliminated) if by_block else products
+        inner = partial(_inner_by_block, Z, weighting.eliminated) if by_block else products
         form = sum(inner(move, change) for move, change in zip(moves, slope_changes, strict=True))
         return np.array([apply_transposed(Z, change) for change in slope_changes]), np.asarray(form)
 
     few_enough = block.split(max(1_000, 2_000_000 // (tables.shape[0] * tables.shape[1])))  # moves to hold at once
     with np.errstate(all="ignore"):
-        return add_up(of_piece(piece) for part in few_enough for piece in bending.pieces(part))
+        return add_up(of_piece(piece) for part in few_enough for piece in weighting.pieces(part))
 
 
 def _inner_by_block(Z: Coded, partition: Partition | None, left: Array, right: Array) -> Array:
@@ -256,14 +256,14 @@ def _inner_by_block(Z: Coded, partition: Partition | None, left: Array, right: A
     return np.transpose([[level_sums(codes, one * other, n_blocks) for one in left.T] for other in right.T])
 
 
-def row_curvatures(block: Block, bending: Bending) -> tuple[Array, Array]:
+def row_curvatures(block: Block, weighting: HessianWeights) -> tuple[Array, Array]:
     """Each row's `h`, and the tally."""
     with np.errstate(all="ignore"):
-        _, h, tallies = zip(*bending.in_place(block), strict=True)
+        _, h, tallies = zip(*weighting.in_place(block), strict=True)
     return np.concatenate([to_numpy(part) for part in h]), np.sum(tallies, axis=0)
 
 
-def curved_columns(block: Block, bending: Bending) -> tuple[list[Columns], Array]:
+def curved_columns(block: Block, weighting: HessianWeights) -> tuple[list[Columns], Array]:
     """For each output, the columns' statistics when rows are weighted by their curvature; and the tally."""
-    h, tally = row_curvatures(block, bending)
-    return [describe_block(Block(block.X, weights=abs(line)), bending.compiled) for line in h.T], tally
+    h, tally = row_curvatures(block, weighting)
+    return [describe_block(Block(block.X, weights=abs(line)), weighting.compiled) for line in h.T], tally

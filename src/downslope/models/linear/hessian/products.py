@@ -12,7 +12,7 @@ from downslope.models.linear import policy
 from downslope.models.linear.data import Subset
 from downslope.models.linear.hessian.factoring import SMALLEST, invert_triangle
 from downslope.models.linear.hessian.matrix import MatrixHessian, Solve
-from downslope.models.linear.hessian.passes import Bending, hessian_products, products
+from downslope.models.linear.hessian.passes import HessianWeights, hessian_products, products
 from downslope.models.linear.pieces import shifted
 from downslope.rows import Block, MemoryRows
 
@@ -72,20 +72,20 @@ class ProductHessian:
     def __init__(
         self,
         rows: Subset,
-        bending: Bending,
+        weighting: HessianWeights,
         outputs: range,
         places: Array,
         kept: Array,
         preconditioners: list[CentredDiagonal | MatrixHessian],
     ) -> None:
-        self.rows, self.bending, self.outputs, self.places = rows, bending, outputs, places
+        self.rows, self.weighting, self.outputs, self.places = rows, weighting, outputs, places
         self.kept, self.preconditioners = kept, preconditioners
         self.diagonal = np.concatenate([preconditioner.diagonal for preconditioner in preconditioners])
 
     def multiply(self, vector: Array) -> Array:
         tables = np.zeros((len(self.outputs), 1, self.rows.rows.n_columns + 1))
         tables[:, 0, self.kept] = vector.reshape(len(self.outputs), -1)
-        work = partial(hessian_products, bending=self.bending, outputs=self.outputs, tables=tables)
+        work = partial(hessian_products, weighting=self.weighting, outputs=self.outputs, tables=tables)
         return self.rows.rows.reduce(work)[0][:, 0, self.kept].ravel() / self.rows.weight
 
     def preconditioner(self, ridge: Array, among: Array) -> Solve:

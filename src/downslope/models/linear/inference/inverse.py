@@ -13,7 +13,7 @@ from downslope.models.linear.hessian.arrow import Arrow
 from downslope.models.linear.hessian.elimination import ArrowInverse, Elimination
 from downslope.models.linear.hessian.factoring import SMALLEST, Inverse
 from downslope.models.linear.hessian.null_space import TRACE
-from downslope.models.linear.hessian.passes import Bending, hessians
+from downslope.models.linear.hessian.passes import HessianWeights, hessians
 from downslope.models.linear.measuring import from_gram
 from downslope.models.linear.model import LinearFit
 from downslope.models.linear.passes import Line
@@ -39,10 +39,10 @@ def inverse_root(problem: LinearProblem, fit: LinearFit, line: Line, loss: Loss,
     factored = problem.coupled_size if loss.coupled else problem.factored_size - data.has_intercept
     if problem.wide or factored > policy.MOST_IN_MATRIX or not len(movable):
         return None
-    bending = Bending(line, loss, coupled=loss.coupled, expected=expected, compiled=data.compiled)
+    weighting = HessianWeights(line, loss, coupled=loss.coupled, expected=expected, compiled=data.compiled)
     free = problem.free | (problem.penalty.l2 > 0)[:size]
-    sums = from_gram(problem, data.all, bending, movable) if loss.quadratic else ()
-    curvature = as_matrices(data.all, bending, movable, problem.null_space, free, sums)
+    sums = from_gram(problem, data.all, weighting, movable) if loss.quadratic else ()
+    curvature = as_matrices(data.all, weighting, movable, problem.null_space, free, sums)
     hessian = curvature.parts[0]
     assert isinstance(hessian, MatrixHessian)
     estimated = ~np.column_stack([fit.at_bound, np.zeros(loss.outputs, bool)]).ravel()[hessian.places]
@@ -66,4 +66,4 @@ def inverse_root(problem: LinearProblem, fit: LinearFit, line: Line, loss: Loss,
 
 def summed_squares(block: Block, line: Line, compiled: bool, eliminated: Partition | None) -> Array | Arrow:
     """The sum of weight z zᵀ, in a form that adds up over blocks and that `@` multiplies."""
-    return hessians(block, Bending(line, None, compiled=compiled, eliminated=eliminated))[0][0]
+    return hessians(block, HessianWeights(line, None, compiled=compiled, eliminated=eliminated))[0][0]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.models.linear.hessian.arrow import Arrow
 from downslope.models.linear.inference.covariance import Covariance
 from downslope.models.linear.inference.inverse import summed_squares
 from downslope.models.linear.inference.linearisation import ALONE, Linearisation, Residuals, each_block, sample_of
@@ -126,7 +127,7 @@ def _score_products(fit: Linearisation, directions: Array, block: Block, counts:
     return (total,)
 
 
-def _meat(fit: Linearisation, block: Block, counts: Array | None) -> tuple[Array]:
+def _meat(fit: Linearisation, block: Block, counts: Array | None) -> tuple[Array | Arrow]:
     squares = [
         rows.counts * _with_known_squares(fit, rows).weighted_slopes ** 2 for rows in fit.residuals(block, counts)
     ]

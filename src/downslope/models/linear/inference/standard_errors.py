@@ -205,8 +205,8 @@ def _linearisation(
     lines = root.lines / np.sqrt(total)
     tables = lines.reshape(len(lines), loss.outputs, len(root.columns)).copy()
     if loss.coupled:  # the coefficients sum to zero, where no bound prefers otherwise
-        bounded = problem.penalty.sharp.reshape(line.table.shape).any(axis=0)
-        tables -= tables.mean(axis=1, keepdims=True) * ~bounded[root.columns]
+        bounded = problem.penalty.sharp.reshape(line.table.shape)[:, root.columns].any(axis=0)
+        tables -= tables.mean(axis=1, keepdims=True) * ~bounded
     if line.shift is not None:
         tables[..., -1] -= tables[..., :-1] @ line.shift[root.columns[:-1]]
     inverse = lines, tables.reshape(lines.shape), root.levels, data.all.eliminated()

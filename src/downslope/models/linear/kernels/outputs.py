@@ -21,7 +21,7 @@ def loss_and_gradient(block: Block, table: Array, shift: Array | None, loss: Los
 
 
 def softmax_product(block: Block, table: Array, shift: Array | None, radius: float, step: Array) -> Array:
-    """Softmax's Hessian at `table`, damped as in `Bending`, times `step`."""
+    """Softmax's Hessian at `table`, damped as in `HessianWeights`, times `step`."""
     both = np.vstack([step, table])
     return _sweep(block, both, shift, len(table), (SOFTMAX, 0.0, 0.0, 0.0), 1 / radius)[1]
 

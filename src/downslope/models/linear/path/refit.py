@@ -29,7 +29,9 @@ def _tables(task: Task, rows: Rows | None, strengths: Sequence[Strength], start:
     (baseline, own), held = task.baseline_of(data), unused(data, task.loss.outputs, task.unit)
     params = reshifted(start, whole.shift, data.shift).ravel()
     for strength in strengths:
-        problem = LinearProblem(baseline, at_strength(task.unit, strength) + held, may_polish=False, warm=True)
+        problem = LinearProblem(
+            baseline, at_strength(task.unit, strength) + held, may_polish=False, warm=True, names_redundant=False
+        )
         if own is not None and not baseline.convex:  # the valley that a strong penalty chose may not stay the lowest
             params = min(params, own, key=lambda params: problem.objective().at(params).cost)
         params = solve(problem, params).point.params

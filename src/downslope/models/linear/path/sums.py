@@ -10,7 +10,7 @@ import numpy as np
 from downslope.arrays import Array, Matrix, beside, is_tensor, namespace, to_numpy
 from downslope.costs import Loss
 from downslope.models.columns import piece_rows
-from downslope.models.linear.hessian.passes import Bending, hessians
+from downslope.models.linear.hessian.passes import HessianWeights, hessians
 from downslope.models.linear.passes import Line, apply_transposed, loss_and_gradient, predictions
 from downslope.models.linear.path.task import Task
 from downslope.models.linear.pieces import shifted
@@ -67,10 +67,10 @@ class Passes:
 
     def hessian_weights(self, trial: Trial, radius: float, Z: Matrix) -> Array:
         """Each row's share in the Hessian, given the trial's `copied_columns`."""
-        bending = self._bending(trial, radius)
+        weighting = self._weighting(trial, radius)
         block = self.data.all.block
         block = block._replace(weights=block.row_weights() * self.task.fitted[trial.fit][self.task.folds.parts])
-        return bending.curvatures(block, predictions(block, Z, bending.line.table))[0] / self.weights[trial.fit]
+        return weighting.curvatures(block, predictions(block, Z, weighting.line.table))[0] / self.weights[trial.fit]
 
     def side_by_side(self, work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         return list(map_in_order(work, items, thread_count(getattr(self.data.rows, "n_jobs", None))))
@@ -82,14 +82,14 @@ class Passes:
         )
 
     def _measuring(self, trial: Trial, radius: float) -> Callable[[Array, Block], tuple[Array]]:
-        return partial(_hessians, self._bending(trial, radius), trial.columns, self.task.fitted[trial.fit])
+        return partial(_hessians, self._weighting(trial, radius), trial.columns, self.task.fitted[trial.fit])
 
-    def _bending(self, trial: Trial, radius: float) -> Bending:
+    def _weighting(self, trial: Trial, radius: float) -> HessianWeights:
         loss, table, shift = self.task.smoothed_loss, trial.table, self.data.shift
         if trial.columns is not None:
             table = table[:, np.append(trial.columns, -1)]
             shift = None if shift is None else shift[trial.columns]
-        return Bending(Line(table, shift), loss, radius, coupled=loss.coupled, compiled=self.data.compiled)
+        return HessianWeights(Line(table, shift), loss, radius, coupled=loss.coupled, compiled=self.data.compiled)
 
     def _reduce(self, work: Callable[[Array, Block], tuple[Any, ...]]) -> tuple[Any, ...]:
         """`work` is given the part of each of the block's rows, and the block."""
@@ -138,9 +138,9 @@ class Moments(Passes):
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
-        bending = Bending(Line(task.constant, self.data.shift), None, compiled=self.data.compiled)
+        weighting = HessianWeights(Line(task.constant, self.data.shift), None, compiled=self.data.compiled)
         self.losses, self.gradients, self.grams = self._reduce(
-            partial(_moments, task.loss, bending, task.fitted.shape[1])
+            partial(_moments, task.loss, weighting, task.fitted.shape[1])
         )
         self.part_weights = self.grams[:, -1, -1].copy()
         self.grams *= task.loss.largest_curvature
@@ -224,18 +224,22 @@ def _of_rows(loss: Loss, block: Block, p: Array, fitted: Array, tested: Array, p
     return fitted_loss, slopes.reshape(-1, n_rows).T, tested_loss
 
 
-def _hessians(bending: Bending, columns: Array | None, fitted: Array, parts: Array, block: Block) -> tuple[Array]:
+def _hessians(
+    weighting: HessianWeights, columns: Array | None, fitted: Array, parts: Array, block: Block
+) -> tuple[Array]:
     def of_piece(parts: Array, piece: Block) -> tuple[Any, ...]:
         X, weights = piece.X, beside(piece.X, fitted[parts].astype(float))
         if piece.weights is not None:
             weights = weights * piece.weights
-        return hessians(piece._replace(X=X if columns is None else X[:, beside(X, columns)], weights=weights), bending)
+        return hessians(
+            piece._replace(X=X if columns is None else X[:, beside(X, columns)], weights=weights), weighting
+        )
 
     size = len(parts) if columns is None else max(piece_rows(block), 4_000_000 // len(columns))
     return add_up(of_piece(*piece) for piece in _pieces(parts, block, size))[:1]
 
 
-def _moments(loss: Loss, bending: Bending, n_parts: int, parts: Array, block: Block) -> tuple[Array, ...]:
+def _moments(loss: Loss, weighting: HessianWeights, n_parts: int, parts: Array, block: Block) -> tuple[Array, ...]:
     """For each part, the summed loss and gradient at the constant, and the Gram matrix."""
     size = block.X.shape[1] + 1
     losses, gradients, grams = np.zeros(n_parts), np.zeros((n_parts, size)), np.zeros((n_parts, size, size))
@@ -243,8 +247,8 @@ def _moments(loss: Loss, bending: Bending, n_parts: int, parts: Array, block: Bl
         for part in (*range(n_parts - 2), NEVER_TESTED):
             if len(rows := np.flatnonzero(own == part)):
                 taken = piece.take(beside(piece.X, rows))
-                summed, gradient, _ = loss_and_gradient(taken, bending.line, loss, bending.compiled)
+                summed, gradient, _ = loss_and_gradient(taken, weighting.line, loss, weighting.compiled)
                 losses[part] += summed
                 gradients[part] += gradient[0]
-                grams[part] += hessians(taken, bending)[0][0]
+                grams[part] += hessians(taken, weighting)[0][0]
     return losses, gradients, grams

@@ -18,7 +18,7 @@ from downslope.costs import Penalty
 from downslope.descent import Point
 from downslope.models.linear import policy
 from downslope.models.linear.hessian.factoring import Cholesky
-from downslope.models.linear.hessian.passes import Bending
+from downslope.models.linear.hessian.passes import HessianWeights
 from downslope.models.linear.hessian.syrk import row_products
 from downslope.models.linear.objective import Measured, PenalisedObjective
 from downslope.models.linear.passes import Line, predicted, summed_rows, weighted
@@ -173,8 +173,8 @@ def _model(
 ) -> _KernelModel | None:
     """None where K's precision is too coarse to factor it."""
     problem, data = objective.problem, objective.problem.data
-    bending = Bending(data.line(problem.baseline.constant), problem.loss, radius)
-    h = bending.curvatures(data.all.block, objective.predictions(point.params))[0][:, 0] * kernel.size / data.weight
+    weighting = HessianWeights(data.line(problem.baseline.constant), problem.loss, radius)
+    h = weighting.curvatures(data.all.block, objective.predictions(point.params))[0][:, 0] * kernel.size / data.weight
     ridge = 1 / np.maximum(h, 1e-14 * min(h.mean() or 1.0, 1.0))
     try:
         cholesky = Cholesky(kernel.matrix, ridge)

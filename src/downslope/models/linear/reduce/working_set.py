@@ -15,7 +15,7 @@ from downslope.arrays import EPSILON, Array, Matrix
 from downslope.descent import Point
 from downslope.jit.compiled import can_compile
 from downslope.models.linear import policy
-from downslope.models.linear.hessian.passes import Bending
+from downslope.models.linear.hessian.passes import HessianWeights
 from downslope.models.linear.objective import LinearObjective, Measured
 from downslope.models.linear.passes import predictions
 from downslope.models.linear.problem import LinearProblem, Proposal, Route
@@ -144,9 +144,9 @@ def _model(
         return None
     Z = last.hessian.Z if last is not None and is_kept else copied_columns(X, shift, columns, problem.n_threads)
 
-    block, bending = data.all.block, Bending(line, loss, radius, coupled=loss.coupled)
+    block, weighting = data.all.block, HessianWeights(line, loss, radius, coupled=loss.coupled)
     p = predictions(block, Z, line.table[:, np.append(columns, -1)])
-    h, coupling = bending.curvatures(block, p)[0] / data.weight, bending.coupling(block, p)
+    h, coupling = weighting.curvatures(block, p)[0] / data.weight, weighting.coupling(block, p)
     if coupling is not None:
         coupling = coupling / math.sqrt(data.weight)
     hessian = ColumnHessian(Z, chosen[:, columns], h, coupling, data.has_intercept)

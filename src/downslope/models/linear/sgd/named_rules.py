@@ -23,7 +23,7 @@ from downslope.descent import (
 from downslope.models.linear.certificate import certify
 from downslope.models.linear.data import Data, Subset
 from downslope.models.linear.data.scaling import Coordinates
-from downslope.models.linear.hessian.passes import Bending, hessians
+from downslope.models.linear.hessian.passes import HessianWeights, hessians
 from downslope.models.linear.passes import Line
 from downslope.models.linear.problem import LinearProblem
 from downslope.models.linear.sgd.objective import RuleObjective
@@ -74,8 +74,8 @@ def curvature_range(
         largest = largest_curvature(lambda params: squared.at(params).gradient, np.zeros(size))
         return bound / 2 * largest + l2.max(), None
     if known is None:
-        bending = Bending(Line(np.zeros((1, size)), coordinates.shift), None, compiled=rows.compiled)
-        known = rows.rows.reduce(partial(hessians, bending=bending))[0][0] / rows.weight, coordinates.shift
+        weighting = HessianWeights(Line(np.zeros((1, size)), coordinates.shift), None, compiled=rows.compiled)
+        known = rows.rows.reduce(partial(hessians, weighting=weighting))[0][0] / rows.weight, coordinates.shift
     gram, shift = known
     change = coordinates.table(np.eye(size))[:, 0]
     change[:, -1] += change[:, :-1] @ (_or_zeros(shift, size - 1) - _or_zeros(coordinates.shift, size - 1))

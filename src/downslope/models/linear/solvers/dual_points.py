@@ -6,7 +6,7 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.models.linear.certificate import CorrectedSlopes
-from downslope.models.linear.hessian.passes import Bending, hessian_products, intercept_inverse
+from downslope.models.linear.hessian.passes import HessianWeights, hessian_products, intercept_inverse
 from downslope.models.linear.objective import Measured
 from downslope.models.linear.passes import predicted
 from downslope.models.linear.problem import LinearProblem
@@ -31,13 +31,13 @@ def at_models_minimum(iterate: NewtonIterate) -> CorrectedSlopes:
         direction = direction - model.solve(_expected_gradient(iterate, direction))
         left *= curvature.error**2
     table = sample_ratio(iterate) * direction.reshape(outputs, -1)
-    return CorrectedSlopes(curvature.rows, iterate.objective.width, partial(curvature.bending.changes, table))
+    return CorrectedSlopes(curvature.rows, iterate.objective.width, partial(curvature.weighting.changes, table))
 
 
 def _expected_gradient(iterate: NewtonIterate, direction: Array) -> Array:
     """After this step, by the exact Hessian, for one output."""
     curvature = iterate.model.curvature
-    work = partial(hessian_products, bending=curvature.bending, outputs=range(1), tables=direction[None, None])
+    work = partial(hessian_products, weighting=curvature.weighting, outputs=range(1), tables=direction[None, None])
     change = curvature.rows.rows.reduce(work)[0].ravel() / curvature.rows.weight
     return iterate.point.gradient + change + iterate.model.penalty.l2 * direction
 
@@ -45,13 +45,13 @@ def _expected_gradient(iterate: NewtonIterate, direction: Array) -> Array:
 def own_slopes(problem: LinearProblem, point: Measured) -> CorrectedSlopes:
     """The rows' own, with a few changed so that the intercepts have none. It will do if every column is penalised."""
     data, loss, line = problem.data, problem.loss, problem.data.line(point.params)
-    bending, step = Bending(line, loss, coupled=loss.coupled), np.zeros_like(line.table)
+    weighting, step = HessianWeights(line, loss, coupled=loss.coupled), np.zeros_like(line.table)
     if data.has_intercept:
         rows = data.probe.block
         p = predicted(rows, line, compiled=False)
-        inverse = intercept_inverse(bending.curvatures(rows, p)[0], bending.coupling(rows, p))
+        inverse = intercept_inverse(weighting.curvatures(rows, p)[0], weighting.coupling(rows, p))
         step[:, -1] = -data.weight * inverse @ point.gradient.reshape(step.shape)[:, -1]
-    return CorrectedSlopes(data.probe, 0.0, partial(bending.changes, step))
+    return CorrectedSlopes(data.probe, 0.0, partial(weighting.changes, step))
 
 
 def expected_gap(problem: LinearProblem, point: Measured, height: float) -> float:

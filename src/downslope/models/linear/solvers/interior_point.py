@@ -19,7 +19,7 @@ from downslope.models.linear import policy
 from downslope.models.linear.data import Subset
 from downslope.models.linear.hessian import as_matrices, as_products, fits_matrix
 from downslope.models.linear.hessian.matrix import Solve
-from downslope.models.linear.hessian.passes import Bending
+from downslope.models.linear.hessian.passes import HessianWeights
 from downslope.models.linear.passes import Line, predicted, summed_rows
 from downslope.models.linear.problem import LinearProblem
 from downslope.rows import Block, add_up
@@ -231,12 +231,12 @@ def _penalty_terms(penalty: Penalty) -> list[tuple[Array, Corners]]:
 def among_all_columns(problem: LinearProblem, rows: RowMap, penalty: Penalty, curvatures: Array, ridge: Array) -> Solve:
     columns = np.flatnonzero(penalty.movable)
     weighted = Subset(rows.rows.rows.reweighted(rows.spread(curvatures)), 1.0, rows.rows.compiled)
-    bending = Bending(Line(np.zeros((1, len(ridge))), rows.shift), None, compiled=weighted.compiled)
+    weighting = HessianWeights(Line(np.zeros((1, len(ridge))), rows.shift), None, compiled=weighted.compiled)
     few_rows = weighted.rows.n_rows < len(columns) / 2 and len(columns) > policy.MOST_SPARSE_COLUMNS
-    if fits_matrix(weighted, bending, len(columns), sturdy=not few_rows):
-        curvature = as_matrices(weighted, bending, columns, problem.null_space, problem.free)
+    if fits_matrix(weighted, weighting, len(columns), sturdy=not few_rows):
+        curvature = as_matrices(weighted, weighting, columns, problem.null_space, problem.free)
     else:
-        curvature = as_products(weighted, bending, columns, problem.null_space)
+        curvature = as_products(weighted, weighting, columns, problem.null_space)
     hessian, ridge = curvature.parts[0], ridge[columns]
     if not hessian.is_matrix:  # a ridge that all but vanishes would cost Woodbury's identity its digits
         ridge = np.maximum(ridge, 1e-9 * hessian.diagonal * penalty.sharp[columns])

@@ -14,7 +14,7 @@ from downslope.models.linear import policy
 from downslope.models.linear.hessian import NullSpace, as_kronecker, as_products
 from downslope.models.linear.hessian.covariances import SharedCovariance
 from downslope.models.linear.hessian.kronecker import suits_kronecker
-from downslope.models.linear.hessian.passes import Bending
+from downslope.models.linear.hessian.passes import HessianWeights
 from downslope.models.linear.measuring import even_curvature
 from downslope.models.linear.objective import LinearObjective, Measured
 from downslope.models.linear.problem import LinearProblem, Proposal
@@ -85,18 +85,18 @@ def _model(
         return QuasiNewtonModel(problem.precondition, memory, null_space, method)
 
     columns, covariance, age = np.flatnonzero(problem.movable), None, 0
-    bending = Bending(data.line(point.params), loss, coupled=loss.coupled, compiled=data.compiled)
-    if suits_kronecker(data.all, bending, columns):
+    weighting = HessianWeights(data.line(point.params), loss, coupled=loss.coupled, compiled=data.compiled)
+    if suits_kronecker(data.all, weighting, columns):
         at_hand = _covariance_at_hand(problem, columns, last)
-        curvature = as_kronecker(data.all, bending, columns, at_hand)
+        curvature = as_kronecker(data.all, weighting, columns, at_hand)
         covariance = curvature.parts[0].covariance
         if last is not None and at_hand is not None:
             age = last.covariance_age
         method = "descent preconditioned by a curvature that the classes share"
     else:
-        even = even_curvature(problem, bending)
+        even = even_curvature(problem, weighting)
         known = replace(data.exact_columns, weight=even * data.weight) if even else None
-        curvature = as_products(data.all, bending, columns, null_space, known)
+        curvature = as_products(data.all, weighting, columns, null_space, known)
         method = "descent preconditioned by the columns' own curvatures"
     patience = math.inf if loss.quadratic else FIRST_PATIENCE if last is None else 3 * last.patience
     precondition = QuadraticModel(curvature, problem.penalty).precondition

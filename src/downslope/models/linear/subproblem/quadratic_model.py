@@ -59,7 +59,7 @@ class QuadraticModel(Model):
 
     def rounding(self, params: Array) -> float:
         """A loss that fades takes the exponential of p, whose rounding counts even where p is 0."""
-        loss = self.curvature.bending.loss
+        loss = self.curvature.weighting.loss
         of_link = self.curvature.mean if loss is not None and loss.fades else 0.0
         return 16 * EPSILON**2 * (float(self.diagonal @ params**2) + of_link)
 
@@ -77,7 +77,7 @@ class QuadraticModel(Model):
 
     def _groups(self, penalty: Penalty) -> Array:
         """Of softmax's symmetry, in the columns under l1 or bounds. The Hessian itself pins the others."""
-        if not self.curvature.bending.coupled:
+        if not self.curvature.weighting.coupled:
             return NO_GROUPS
         places = np.arange(len(penalty.l2)).reshape(-1, len(self.curvature.columns))
         return places[:, penalty.sharp[places].all(axis=0)]
