@@ -76,6 +76,7 @@ DESIGNS = {
 @pytest.mark.parametrize(("terms", "shape"), DESIGNS.values(), ids=DESIGNS)
 def test_the_arrow_is_the_whole_hessian(terms, shape, spec, classes, most_dense, monkeypatch):
     monkeypatch.setattr(policy, "MOST_IN_COUPLING", most_dense)
+    monkeypatch.setattr(policy, "ELIMINATED_FROM", 2)
     rng, loss = np.random.default_rng(0), make_loss(spec, classes)
     design = Design([Column(name, "number") for name in ("x", "shop", "day")], coded=True, chosen_terms=terms)
     coded = design.matrix([rng.normal(size=400), rng.integers(40, size=400), rng.integers(6, size=400)])
