@@ -187,9 +187,6 @@ def fine_tuning():
     )
 
 
-# These three had no part in the choice of any default.
-
-
 class Recurrent(nn.Module):
     def __init__(self, n_symbols):
         super().__init__()
@@ -203,6 +200,9 @@ class Recurrent(nn.Module):
 def recurrent():
     n_symbols, pieces = characters(24)
     return Task(Recurrent(n_symbols), cross_entropy, *split(pieces, 300, 16), 600)
+
+
+# The last three had no part in the choice of any default.
 
 
 def autoencoder():
@@ -229,7 +229,20 @@ def picture():
     return Task(model, squared_error, *split([places, standardised(grey.ravel())], 2000, 256), 1000)
 
 
-TASKS = {
-    task.__name__: task
-    for task in (mlp, equation, convolution, factorisation, transformer, fine_tuning, recurrent, autoencoder, picture)
-}
+class Residual(nn.Sequential):
+    def forward(self, hidden):
+        return hidden + super().forward(hidden)
+
+
+def residual():
+    """A diamond's cut, from its measurements, by a residual network with layer norm and dropout."""
+    diamonds = table("ggplot2", "diamonds")
+    X = standardised(diamonds[["carat", "depth", "table", "price", "x", "y", "z"]]).clamp(-6, 6)
+    cut = torch.tensor(np.unique(diamonds.cut.astype(str), return_inverse=True)[1])
+    blocks = [Residual(nn.LayerNorm(48), perceptron([48, 192, 48], nn.GELU), nn.Dropout(0.1)) for _ in range(2)]
+    model = nn.Sequential(nn.Linear(7, 48), *blocks, nn.LayerNorm(48), nn.Linear(48, 5))
+    return Task(model, cross_entropy, *split([X, cut], 5000, 128), 600)
+
+
+TUNED_ON = (mlp, equation, convolution, factorisation, transformer, fine_tuning, recurrent)
+TASKS = {task.__name__: task for task in (*TUNED_ON, autoencoder, picture, residual)}

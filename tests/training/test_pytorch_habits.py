@@ -91,6 +91,17 @@ def test_sparse_gradients_lazy_layers_and_a_data_loader_of_dictionaries(torch, n
     assert torch.allclose(model(torch.arange(30))[:, 0], values, atol=0.05)
 
 
+def test_a_loss_may_take_apart_or_change_a_loaders_batch(torch, nn):
+    def loss(model, batch):
+        y = batch.pop("y")
+        return (model(batch["x"].div_(255)) - y).square().mean()
+
+    rows = [{"x": 255 * x, "y": 2 * x} for x in torch.randn(12, 1)]
+    model = nn.Linear(1, 1)
+    descent = ds.train(model, loss, torch.utils.data.DataLoader(rows, batch_size=6), steps=150)
+    assert model.weight.item() == pytest.approx(2, abs=0.01) and descent.cost < 1e-4
+
+
 def test_a_loss_that_takes_derivatives_needs_no_batches(torch, nn):
     def loss(model, batch):
         """u' = u, with u(0) = 1."""
@@ -101,7 +112,7 @@ def test_a_loss_that_takes_derivatives_needs_no_batches(torch, nn):
         return (slope - u).square().mean() + (u[0, 0] - 1) ** 2
 
     model = nn.Sequential(nn.Linear(1, 12), nn.Tanh(), nn.Linear(12, 1))
-    descent = ds.train(model, loss, steps=300)
+    descent = ds.train(model, loss, steps=500)
     assert model(torch.ones(1, 1)).item() == pytest.approx(torch.e, abs=0.01)
     assert descent.cost == pytest.approx(loss(model, None).item())
 

@@ -24,13 +24,15 @@ def test_it_settles_at_the_least_squares_line(torch, nn, line, squared, steps, n
     assert torch.allclose(model.weight.T, best, atol=0.01) and descent.passes < 2000
 
 
-def test_a_loss_that_is_still_falling_asks_for_more_steps(torch, nn, squared):
+@pytest.mark.parametrize("follows_the_cure", [True, False])
+def test_a_loss_that_is_still_falling_goes_on_with_more_steps(torch, nn, squared, follows_the_cure):
     X = torch.randn(600, 2)
     batches = list(zip(X.split(50), (2 * X).sin().prod(1, keepdim=True).split(50), strict=True))
     model = nn.Sequential(nn.Linear(2, 24), nn.Tanh(), nn.Linear(24, 1))
     short = ds.train(model, squared, batches[2:], batches[:2], 120)
     assert (short.verdict, short.cause) == ("unfinished", "iterations")
-    assert ds.train(model, squared, batches[2:], batches[:2], **short.cures[0]).held_out_cost < short.held_out_cost / 2
+    more = short.cures[0] if follows_the_cure else {"steps": 600}
+    assert ds.train(model, squared, batches[2:], batches[:2], **more).held_out_cost < short.held_out_cost / 2
 
 
 @pytest.mark.parametrize("steps", [400, None])

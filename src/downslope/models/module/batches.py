@@ -1,6 +1,7 @@
 """The user's batches, whose structure is their own affair."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import copy
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -40,16 +41,18 @@ def deal(batches: Iterable[Batch]) -> Iterator[Dealt]:
             raise InputError("batches is empty." if epoch == 1 else "batches gave nothing when it was read again.")
 
 
-def to_device(batch: Batch, device: torch.device) -> Batch:
-    """Whatever has a `to` is moved, within any lists, tuples and dictionaries."""
+def copy_of(batch: Batch, device: torch.device | None) -> Batch:
+    """Through any lists, tuples and dictionaries. Given a device, whatever has a `to` is moved there."""
+    if isinstance(batch, torch.Tensor):
+        return batch.to(device or batch.device, copy=True)
+    if isinstance(batch, MutableMapping):
+        copied = copy.copy(batch)
+        copied.update({key: copy_of(part, device) for key, part in batch.items()})
+        return copied
     if callable(getattr(batch, "to", None)):
-        return batch.to(device)
-    if isinstance(batch, dict):
-        moved = batch.copy()
-        moved.update({key: to_device(part, device) for key, part in batch.items()})
-        return moved
+        return batch if device is None else batch.to(device)
     if isinstance(batch, list | tuple):
-        parts = [to_device(part, device) for part in batch]
+        parts = [copy_of(part, device) for part in batch]
         return batch._make(parts) if hasattr(batch, "_make") else type(batch)(parts)
     return batch
 

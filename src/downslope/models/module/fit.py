@@ -54,7 +54,9 @@ def train_module(
         )
     check_readable_again("batches", batches)
     check_readable_again("held_out", held_out)
-    learner = Learner(model, loss, seed=int(make_rng(settings.random_state).integers(2**62)))
+    seed = int(make_rng(settings.random_state).integers(2**62))
+    # A loader's batches are fresh in a plain loop, so a loss may spoil them. A list's are used again there too.
+    learner = Learner(model, loss, seed, copies_batches=not isinstance(batches, list | tuple | None))
     with learner.keeping_modes(), learner.same_random_numbers(), torch.enable_grad(), Progress() as progress:
         if not model.training:  # else a part that the user has put in eval mode, such as frozen batch norm, stays so
             model.train()
@@ -174,7 +176,7 @@ def _conclude(trainer: Trainer, run: Run, opening: Opening, trials: dict[float, 
         cost=float(np.mean(learner.evaluate(opening.sample))),
         iterations=trainer.step,
         steps=steps,
-        costs=training,
+        costs=training if has_held_out else watched,
         held_out_costs=watched if has_held_out else None,
         path=np.empty((len(steps), 0)),
         rate=rate,

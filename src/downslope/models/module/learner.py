@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from downslope.arrays import Array
 from downslope.errors import InputError
-from downslope.models.module.batches import Batch, to_device
+from downslope.models.module.batches import Batch, copy_of
 
 Loss = Callable[[Any, Any], Any]
 Snapshot = dict[str, Any]
@@ -23,9 +23,12 @@ CUT_OFF = (
 
 
 class Learner:
-    """Losses stay on the model's device until `to_host` reads many at once."""
+    """Losses stay on the model's device until `to_host` reads many at once.
 
-    def __init__(self, model: nn.Module, loss: Loss, seed: int) -> None:
+    With `copies_batches`, the loss may change or take apart the batch that it gets, and the batch can be used again.
+    """
+
+    def __init__(self, model: nn.Module, loss: Loss, seed: int, copies_batches: bool = False) -> None:
         self.model = model
         self.loss = loss
         self.seed = seed
@@ -34,11 +37,14 @@ class Learner:
         if not self.parameters:
             raise InputError("The model has nothing to train: no parameter has requires_grad=True.")
         self.devices = {parameter.device for parameter in model.parameters()}
+        (device, *others) = self.devices
+        self._batch_device = None if others or device.type == "cpu" else device
+        self._copies_batches = copies_batches or self._batch_device is not None
         self._loss_takes_derivatives = False
 
     def forward(self, batch: Batch) -> Tensor:
-        if len(self.devices) == 1 and (device := next(iter(self.devices))).type != "cpu":
-            batch = to_device(batch, device)
+        if self._copies_batches:
+            batch = copy_of(batch, self._batch_device)
         loss = self.loss(self.model, batch)
         if isinstance(loss, float | int | np.number | np.ndarray):
             raise InputError(CUT_OFF)
@@ -66,12 +72,12 @@ class Learner:
     def score(self, batch: Batch) -> Tensor:
         """The loss alone."""
         if not self._loss_takes_derivatives:
-            try:
-                with torch.no_grad():
-                    return self.forward(batch)
-            except RuntimeError:  # as from the loss of a differential equation. Any other error comes again below
-                self._loss_takes_derivatives = True
-        return self.forward(batch).detach()
+            # The loss of a differential equation raises without a graph. Any other error comes again below.
+            with suppress(RuntimeError), torch.no_grad():
+                return self.forward(batch)
+        loss = self.forward(batch).detach()
+        self._loss_takes_derivatives = True
+        return loss
 
     def evaluate(self, batches: Iterable[Batch]) -> Array:
         """Each batch's loss in eval mode, with the same random numbers every time."""

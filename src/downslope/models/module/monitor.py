@@ -12,6 +12,7 @@ from downslope.models.module.learner import Learner
 
 NOTICEABLE = 0.02  # of the loss, or of its whole fall if that is less
 AVERAGED_PART = 9  # the running average of the weights reaches back over about a ninth of the steps
+AVERAGED_POINTS = 20  # of which so many are enough
 
 
 class Check(NamedTuple):
@@ -50,8 +51,11 @@ class Monitor:
                 for tensor in self._averaged()
             ]
             return
+        stride = 1 + age // (AVERAGED_PART * AVERAGED_POINTS)
+        if age % stride:
+            return
         for average, tensor in self._averages:
-            average.lerp_(tensor.to(average.dtype), AVERAGED_PART / (age + AVERAGED_PART - 1))
+            average.lerp_(tensor.to(average.dtype), stride * AVERAGED_PART / (age + AVERAGED_PART - 1))
 
     def check(self, step: int, training: float, is_last: bool) -> None:
         """At the end the rate has fallen to 0, and the weights themselves are often better than their average."""

@@ -7,7 +7,7 @@ from downslope.settings import LearningRate
 
 MOST_STEPS = 100_000  # where none are given
 LEAST_PATIENCE = 100  # steps
-LEAST_GAIN = 1e-8  # of the whole fall, for each step. A loss that tends to 0 would else be followed for ever
+LEAST_GAIN = 1e-7  # of the whole fall, for each step. A loss that tends to 0 would else be followed for ever
 CUT = 4
 
 
@@ -34,7 +34,7 @@ class Schedule:
 
 
 class UntilFlat(Schedule):
-    """With none: a steady rate, which is cut whenever the loss stops falling. It is over when a cut brings nothing."""
+    """With none: a steady rate, cut whenever the loss stops falling. It is over when two cuts bring nothing."""
 
     WARM_UP = 30
 
@@ -55,7 +55,7 @@ class UntilFlat(Schedule):
         worthwhile = max(monitor.noticeable / 2, LEAST_GAIN * patience * monitor.fall)
         if step - patience < max(self.cuts, default=0) or monitor.gain_since(step - patience) > worthwhile:
             return
-        if self.cuts and monitor.gain_since(self.cuts[-1]) <= worthwhile:
+        if len(self.cuts) >= 2 and monitor.gain_since(self.cuts[-2]) <= worthwhile:
             self.is_flat = True
         else:
             self.cuts.append(step)

@@ -12,7 +12,7 @@ from downslope.settings import check_number
 LARGEST_BLOCK = 128  # a longer side is cut into blocks, so that time and memory grow only as the weights do
 LONGEST_SIDE = 8192  # a matrix with a longer one is a table of words or items, where rotating costs more than it gains
 REFRESH_EVERY = 10  # steps
-USUAL_WEIGHT = 0.1  # a matrix of larger weights, such as a fresh embedding, takes steps that are larger in proportion
+USUAL_WEIGHT = 0.3  # a matrix of larger weights, such as a fresh embedding, takes steps that are larger in proportion
 ROUNDING = 1e-6  # of a layer's largest gradient. It stands for Adam's epsilon, and doesn't depend on the loss's units
 
 #: For the rows and for the columns of a matrix: a stack of square blocks, or None to leave that side as it is.

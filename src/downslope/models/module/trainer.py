@@ -70,9 +70,8 @@ class Trainer:
         return Point(NO_PARAMS, self._unrecorded.popleft(), NO_PARAMS)
 
     def _take_steps(self) -> None:
-        last_check = self.monitor.checks[-1].step
-        next_check = last_check + max(self.least_between_checks, last_check // 8)
-        n_steps = min(self.read_every, next_check - self.step, self.schedule.most_passes - self.learner.passes)
+        next_check = self._next_check()
+        n_steps = min(self.read_every, next_check - self.step)
         taken: list[tuple[Dealt, Tensor]] = []
         try:
             for dealt in islice(self.dealer, n_steps):
@@ -87,6 +86,13 @@ class Trainer:
         if self.failure is None and (is_last or self.step == next_check):
             self.check(is_last)
             self.schedule.review(self.monitor)
+
+    def _next_check(self) -> int:
+        """Checks thin out as the run goes on. One that would fall just before the end waits for it."""
+        last_check = self.monitor.checks[-1].step
+        between = max(self.least_between_checks, last_check // 8)
+        end = self.step + self.schedule.most_passes - self.learner.passes
+        return end if end < last_check + 1.5 * between else max(last_check + between, self.step + 1)
 
     def _take_step(self, dealt: Dealt) -> Tensor:
         self.age += 1

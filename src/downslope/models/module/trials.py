@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from downslope.arrays import Array
 from downslope.models.module.batches import Batch
 from downslope.models.module.learner import Learner, Snapshot, to_host
 from downslope.models.module.soap import SOAP
@@ -29,15 +30,32 @@ def choose_rate(
     most_trials = len(RATES) if steps is None else steps // 3 // length
     if not most_trials:
         return UNTRIED_RATE, {}
-    standing_still = _score(learner, start, batches, length, None)
+    untrained = _losses(learner, start, batches, length, None)
+    standing_still = float(np.mean(untrained))
     scores: dict[int, float] = {}
     rung = RATES.index(FIRST_RATE)
     while rung not in scores and len(scores) < most_trials:
-        scores[rung] = _score(learner, start, batches, length, RATES[rung])
+        scores[rung] = float(np.mean(_losses(learner, start, batches, length, RATES[rung])))
         rung = _next_rung(scores, standing_still)
     best = min(scores, key=scores.__getitem__)
-    chosen = best if scores[best] <= standing_still else rung
-    return RATES[chosen], {RATES[rung]: scores[rung] for rung in sorted(scores)}
+    swing = float(np.std(untrained)) if math.isfinite(standing_still) else 0.0  # from batch to batch
+    if standing_still - scores[best] >= min(swing / 10, abs(standing_still) / 100):
+        rate = _bottom_near(best, scores)
+    else:
+        # On trained weights a few steps add only noise, which a falling rate removes again. The best score is then
+        # that of the smallest rate, which would get nowhere.
+        harmless = [tried for tried, score in scores.items() if score <= standing_still + swing / 2]
+        rate = RATES[max(harmless, default=rung)]
+    return rate, {RATES[rung]: scores[rung] for rung in sorted(scores)}
+
+
+def _bottom_near(best: int, scores: dict[int, float]) -> float:
+    """The vertex of the parabola through the best score and its two neighbours, on a log axis of rates."""
+    below, above = (scores.get(rung, math.inf) - scores[best] for rung in (best - 1, best + 1))
+    if not 0 < below + above < math.inf:
+        return RATES[best]
+    rungs_up = (below - above) / (below + above) / 2
+    return float(f"{RATES[best] * 10 ** (rungs_up / 2):.2g}")
 
 
 def _next_rung(scores: dict[int, float], standing_still: float) -> int:
@@ -50,8 +68,8 @@ def _next_rung(scores: dict[int, float], standing_still: float) -> int:
     return untried[0] if untried else best
 
 
-def _score(learner: Learner, start: Snapshot, batches: list[Batch], length: int, rate: float | None) -> float:
-    """The mean loss over the trial's second half and the batches after it. Each is scored before it is learnt from."""
+def _losses(learner: Learner, start: Snapshot, batches: list[Batch], length: int, rate: float | None) -> Array:
+    """Of the trial's second half and the batches after it, each before it is learnt from. No rate takes no steps."""
     optimizer = SOAP(learner.parameters, rate or 0.0)
     losses = []
     try:
@@ -65,8 +83,8 @@ def _score(learner: Learner, start: Snapshot, batches: list[Batch], length: int,
     except (RuntimeError, ValueError):
         if rate is None or len(losses) < 2:  # the weights hadn't moved yet
             raise
-        return math.inf  # wild weights made the model itself refuse, as a distribution does with a scale below 0
+        return np.array([math.inf])  # the model itself refused wild weights, as a distribution does a scale below 0
     finally:
         learner.restore(start)
-    score = float(np.mean(to_host(losses)[length // 2 :]))
-    return score if math.isfinite(score) else math.inf
+    scored = to_host(losses)[length // 2 :]
+    return np.where(np.isfinite(scored), scored, math.inf)

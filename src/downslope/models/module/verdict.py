@@ -141,7 +141,7 @@ def _overfitted(evidence: Evidence) -> Ruling:
     passes = evidence.trainer.learner.passes
     enough = passes - last.step + 2 * best.step  # a rate that falls to 0 takes twice as long to get as far
     reason = "More data, dropout or a penalty may go lower."
-    if enough >= passes:
+    if enough > 0.75 * passes:
         return Ruling("settled", words, Advice("overfitting", reason))
     return Ruling("settled", words, Advice("overfitting", f"{reason} Fewer steps would do.", [{"steps": enough}]))
 
@@ -152,7 +152,7 @@ def _still_falling(evidence: Evidence) -> Ruling:
     words = f"{evidence.fell} in {evidence.steps}, and is still falling: halfway it was {halfway}."
     more: Cure = {"steps": 3 * trainer.learner.passes}
     if evidence.rate_was_given:
-        cures = [more, {"learning_rate": None}]
-    else:  # new trials on the trained weights would favour steps too short to get anywhere
-        cures = [more | {"learning_rate": trainer.schedule.peak}]
-    return Ruling("unfinished", words, Advice("iterations", "It needs more steps.", cures))
+        advice = Advice("iterations", "It needs more steps, or a better rate.", [more, {"learning_rate": None}])
+    else:  # new trials on the trained weights would find a lower rate, which gets less far
+        advice = Advice("iterations", "It needs more steps.", [more | {"learning_rate": trainer.schedule.peak}])
+    return Ruling("unfinished", words, advice)

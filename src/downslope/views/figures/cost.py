@@ -183,6 +183,8 @@ def _note(subject: Subject, gaps: Gaps) -> str:
     iterations = count(descent.iterations, "iteration")
     if isinstance(descent, Training):
         ended = f"{descent.verdict.capitalize()} after {iterations}"
+        if descent.held_out_costs is None:
+            return f"{ended}."
         return f"{ended}. A point of the training curve is the mean loss since the one before."
     ended = f"{descent.verdict.capitalize()}: the cost is {number(descent.cost, 6)} after {iterations}"
     if descent.held_out_costs is not None:
