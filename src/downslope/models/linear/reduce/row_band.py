@@ -68,7 +68,8 @@ def on_all_rows(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
 def suits_band(problem: LinearProblem) -> bool:
     """With no sample to open on, it pays where the curvature of all rows is most of a step's work."""
     rows, size = problem.data.rows, problem.factored_size
-    costly = size >= policy.BAND_FROM_COLUMNS and not (rows.sparse or problem.wide) and problem.penalty.is_smooth
+    has_dense_gram = not rows.sparse or bool(rows.layout and rows.layout.implicit)
+    costly = size >= policy.BAND_FROM_COLUMNS and has_dense_gram and not problem.wide and problem.penalty.is_smooth
     return bool(problem.samples) or (costly and rows.n_rows >= policy.BAND_FROM_ROWS * size)
 
 
