@@ -70,7 +70,8 @@ else:  # hidden from type checkers, which would otherwise accept any name
             return import_module("downslope.views.plot")
         for home, names in _HOMES.items():
             if name in names:
-                return getattr(import_module(f"downslope.{home}"), name)
+                globals()[name] = getattr(import_module(f"downslope.{home}"), name)
+                return globals()[name]
         raise AttributeError(f"module 'downslope' has no attribute {name!r}")
 
     def __dir__() -> list[str]:

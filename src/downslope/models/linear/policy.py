@@ -15,7 +15,7 @@ FEWEST_OF_A_CLASS = 10  # in a sample; fewer would send its solution far astray
 # Small jobs (middle)
 POLISHED_UP_TO = 3_000_000  # values times outputs; up to here a fit goes on to full precision
 POLISHED_PASSES = 7  # on a cluster or a GPU, where even a pass over few rows has its price
-FEW_VALUES = 5_000  # so few that every last digit comes free
+FEW_VALUES = 5_000  # so few that the polish goes on until rounding hides the step
 MOST_COPIED_COLUMNS = 40  # NumPy is slow along short rows, so a small job with no more is laid out by columns
 FINISHED_UNSEEN_UP_TO = 200_000  # values; a run that is cut short is then measured against the true minimum
 

@@ -1,6 +1,7 @@
 """Which penalty a fit gets: the one asked for, or a weak one where the data leaves no minimum without it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -71,13 +72,13 @@ class Regularisation:
         """The l1 and l2 that every column gets."""
         return float(self.settings.l1 or 0.0), float(self.weak if self.reason else self.settings.l2 or 0.0)
 
-    @property
+    @cached_property
     def penalty(self) -> Penalty:
         l1, l2 = self.strengths
         if self.separating.any() and self.settings.l2 is None:
             weak = shrinkage(0.0, self.weak, self.separating * self.spread * ~self.data.constant, self.outputs)
             return weak + shrinkage(l1, 0.0, self.unit, self.outputs) + self.box
-        return shrinkage(l1, l2, self.unit, self.outputs) + self.box
+        return shrinkage(l1, l2, self.unit, self.outputs) + self.box if l1 or l2 else self.box
 
     @property
     def unit(self) -> Array:

@@ -175,7 +175,8 @@ class Data:
             Z, places = shifted(X if is_sparse(X) else X[:: 1 + X.size // 100_000], self.shift), slice(None)
         cells = abs(Z.data if is_sparse(Z) else Z)
         total = partial(np.bincount, Z.indices, minlength=Z.shape[1]) if is_sparse(Z) else partial(np.sum, axis=0)
-        counts, inverses = total(cells > 0), total((cells > 0) / np.where(cells > 0, cells, 1.0))
+        is_zero = cells == 0
+        counts, inverses = total(~is_zero), total(~is_zero / (cells + is_zero))
         usual[places] = np.where(counts > 0, counts / np.maximum(inverses, 1e-300), usual[places])
         return np.append(usual, 0.0)
 

@@ -69,7 +69,9 @@ def _surprise(values: Array, patterns: Array, counts: Array, second: float, thir
     means = counts @ patterns / n
     values, patterns = values - counts @ values / n, patterns - means
     own = n / (n + TRUSTED_ROWS)
-    second, third = (usual * (1 - own) + own * counts @ values**power / n for usual, power in ((second, 2), (third, 3)))
+    squares = counts * values**2
+    second = (1 - own) * second + own * squares.sum() / n
+    third = (1 - own) * third + own * (squares @ values) / n
     squared = patterns * patterns
     varies = counts @ squared > 1e-16 * n * means**2  # by more than rounding
     z = _as_normal((counts * values) @ patterns, second * (counts @ squared), third * (counts @ (squared * patterns)))

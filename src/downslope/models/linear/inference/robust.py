@@ -12,6 +12,7 @@ from downslope.models.linear.inference.covariance import Covariance
 from downslope.models.linear.inference.inverse import summed_squares
 from downslope.models.linear.inference.linearisation import ALONE, Linearisation, Residuals, each_block, sample_of
 from downslope.models.linear.inference.sandwich import MOST_HELD, Support, Task
+from downslope.models.linear.passes import per_row
 from downslope.rows import Block, add_up
 
 ROW_BY_ROW = 2_000_000  # rows times parameters; with more, one Gram matrix stands in, and leverages are small
@@ -122,7 +123,8 @@ def _with_known_squares(fit: Linearisation, rows: Residuals) -> Residuals:
 def _score_products(fit: Linearisation, directions: Array, block: Block, counts: Array | None) -> tuple[Array]:
     total = np.zeros((len(directions), len(directions)))
     for rows in fit.residuals(block, counts, min(len(directions), 200)):
-        scores = fit.scores(_with_known_squares(fit, rows), directions) * np.sqrt(rows.counts)[:, None]
+        slopes = _with_known_squares(fit, rows).weighted_slopes
+        scores = fit.along(rows, directions, slopes * per_row(np.sqrt(rows.counts), slopes))
         total += scores.T @ scores
     return (total,)
 
@@ -171,24 +173,34 @@ def _block_sums(
     sums = np.zeros((len(RowSums._fields), len(directions)))
     usually_kept = max(1 - fit.rank / fit.n, 1 / fit.n)
     for rows in fit.residuals(block, counts, len(fit.root) if with_leverage else len(directions)):
-        kept = np.ones(len(rows.p))  # 1 - leverage
         if fit.loss.coupled:
-            expected = sum(fit.along(rows, directions, root) ** 2 for root in fit.curvature_roots(rows))
-            shares = far_shares = expected = expected * rows.weights[:, None]
-            hc2 = hc3 = fit.scores(rows, directions) ** 2 / usually_kept
-        else:
-            moves = fit.along(rows, directions) ** 2
-            squares = _with_known_squares(fit, rows).weighted_slopes ** 2
-            noise = dispersion * rows.expected_squares * rows.weights
-            shares = expected = moves * (noise * rows.weights)[:, None]
-            far_shares = shares * moves
-            if fit.slope_variance:  # only the rows near the fit tell its density
-                shares = far_shares = moves * fit.curvatures(rows)[:, None]
-            elif with_leverage:
-                kept -= fit.leverages(rows, fit.along(rows, fit.root))
-                squares = np.where(kept > ALONE, squares / kept, noise)
-            hc2 = moves * squares[:, None]
-            hc3 = hc2 * np.where(kept > ALONE, np.maximum(usually_kept / kept, 1.0), 1.0)[:, None]
-        plain = [rows.counts @ each for each in (hc2, hc3, expected, shares, shares**2, far_shares, far_shares**2)]
-        sums += [*plain, (rows.counts * kept) @ shares, (rows.counts * kept) @ shares**2]
+            sums += _coupled_sums(fit, directions, usually_kept, rows)
+            continue
+        moves = fit.along(rows, directions) ** 2
+        squares = _with_known_squares(fit, rows).weighted_slopes ** 2
+        noise = dispersion * rows.expected_squares * rows.weights
+        kept = np.ones(len(rows.p))  # 1 - leverage
+        if with_leverage and not fit.slope_variance:
+            kept -= fit.leverages(rows, fit.along(rows, fit.root))
+            squares = np.where(kept > ALONE, squares / kept, noise)
+        twice = np.where(kept > ALONE, np.maximum(usually_kept / kept, 1.0), 1.0)
+
+        # A row's share is its factor times `moves`, so each sum is a product with a power of those.
+        expected = noise * rows.weights
+        factors = fit.curvatures(rows) if fit.slope_variance else expected  # only rows near a quantile tell its density
+        linear = rows.counts * np.array([squares, squares * twice, expected, factors, kept * factors])
+        hc2, hc3, variance, shares, shown = linear @ moves
+        moves *= moves
+        quadratic = rows.counts * np.array([factors**2, kept * factors**2, factors])
+        squared_shares, shown_squares, far = quadratic @ moves
+        far_sums = (shares, squared_shares) if fit.slope_variance else (far, quadratic[0] @ moves**2)
+        sums += RowSums(hc2, hc3, variance, shares, squared_shares, *far_sums, shown, shown_squares)
     return tuple(sums)
+
+
+def _coupled_sums(fit: Linearisation, directions: Array, usually_kept: float, rows: Residuals) -> RowSums:
+    """Softmax's rows are all taken to have the usual leverage."""
+    each = sum(fit.along(rows, directions, root) ** 2 for root in fit.curvature_roots(rows)) * rows.weights[:, None]
+    shares, squared = rows.counts @ each, rows.counts @ each**2
+    hc2 = rows.counts @ fit.scores(rows, directions) ** 2 / usually_kept
+    return RowSums(hc2, hc2, shares, shares, squared, shares, squared, shares, squared)

@@ -18,11 +18,13 @@ METHOD = "ascent on the dual, a row at a time"
 
 def suits_dual(problem: LinearProblem) -> bool:
     data, rows, loss = problem.data, problem.data.rows, problem.loss
+    if not (data.in_memory and loss.cornered):
+        return False
     penalty = problem.penalty[np.tile(np.append(~data.constant, False), loss.outputs)]
     bounded = (penalty.low > -np.inf).any() or (penalty.high < np.inf).any() or problem.penalty.low.max() > 0
     if data.all.eliminated() and not problem.wide:
         return False
-    if not (data.in_memory and loss.cornered and penalty.l2.all()) or bounded or problem.penalty.high.min() < 0:
+    if not penalty.l2.all() or bounded or problem.penalty.high.min() < 0:
         return False
     if not rows.sparse and rows.n_values > policy.MOST_DUAL_COPIED:
         X = data.all.block.X

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Iterator
 
-from downslope.arrays import EPSILON
 from downslope.models.linear import policy
 from downslope.models.linear.objective import Measured
 from downslope.models.linear.problem import LinearProblem, Proposal
@@ -74,8 +73,10 @@ def proved_by_gradient(problem: LinearProblem, steps: Iterable[tuple[Measured, f
 
 
 def _wants_polish(problem: LinearProblem, iterate: NewtonIterate, height: float) -> bool:
-    finest = 1e-2 * EPSILON**2 if problem.data.rows.n_values <= policy.FEW_VALUES else POLISHED
-    if iterate.step.decrement <= finest * height:
+    finest = POLISHED * height
+    if problem.data.rows.n_values <= policy.FEW_VALUES:
+        finest = min(finest, iterate.model.rounding(iterate.point.params))
+    if iterate.step.decrement <= finest:
         return False
     if problem.loss.quadratic and sample_ratio(iterate) == 1:  # but for rounding, one step would be exact
         return problem.polishes(0.1) or iterate.model.curvature.error > 0
