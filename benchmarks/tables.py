@@ -37,11 +37,18 @@ def cats(n_rows, levels, n_numbers, seed=0):
     return pd.DataFrame(columns), (signal - signal.mean()) / signal.std(), rng
 
 
+def fit_in_full(*arguments, **options):
+    """A small fit leaves its errors and scores until they are asked for."""
+    model = ds.fit(*arguments, **options)
+    behind(model)
+    return model
+
+
 def against_glum(job, frame, family, mean_loss, **options):
     from glum import GeneralizedLinearRegressor as Glum
 
     ds.fit(frame, "y", **options)
-    seconds, model = best_of(lambda: ds.fit(frame, "y", **options), repeats=5)
+    seconds, model = best_of(lambda: fit_in_full(frame, "y", **options), repeats=5)
     X, y = frame.drop(columns="y"), frame.y.to_numpy(float)
     ours = model.descent.cost
     for tolerance in (1, 1e-2, 1e-4, 1e-6):
@@ -99,7 +106,7 @@ def formulas(seed):
     }
     for family, (loss, text) in jobs.items():
         ds.fit(frame, formula=text, loss=loss)
-        seconds, model = best_of(partial(ds.fit, frame, formula=text, loss=loss), repeats=5)
+        seconds, model = best_of(partial(fit_in_full, frame, formula=text, loss=loss), repeats=5)
         theirs = text.replace("spline(x0)", spline).replace("weekday(date)", "day")
         y = np.log(frame.price) if family == "gaussian" else frame[model.target].astype(float)
         for tolerance in (1, 1e-2, 1e-4, 1e-6):
@@ -122,7 +129,7 @@ def many_levels(seed):
     frame, signal, rng = cats(500_000, [20_000, 500], 3, seed)
     frame["y"] = signal + rng.standard_normal(len(frame))
     ds.fit(frame, "y")
-    seconds, model = best_of(lambda: ds.fit(frame, "y"), repeats=5)
+    seconds, model = best_of(lambda: fit_in_full(frame, "y"), repeats=5)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         took, peer = best_of(lambda: pyfixest.feols("y ~ x0 + x1 + x2 | c0 + c1", frame, fixef_rm="none"), repeats=6)
@@ -141,7 +148,7 @@ def most_levels(seed):
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / "model.json"
             jobs = {
-                "fit": partial(ds.fit, frame, "y"),
+                "fit": partial(fit_in_full, frame, "y"),
                 "save": partial(model.save, path),
                 "load": partial(ds.load, path),
                 "print": partial(str, model),
@@ -183,7 +190,10 @@ def small_frame(seed):
     model = ds.fit(frame, "price")
     used = [column.name for column in model.design.features]
     formula = "price ~ " + " + ".join(f"Q('{name}')" for name in used)
-    ours, theirs = each_of(30, lambda: ds.fit(frame, "price")), each_of(30, lambda: smf.ols(formula, frame).fit().bse)
+    ours, theirs = (
+        each_of(30, lambda: fit_in_full(frame, "price")),
+        each_of(30, lambda: smf.ols(formula, frame).fit().bse),
+    )
     print(f"a small frame: {1e3 * ours:.2f} ms, statsmodels {1e3 * theirs:.2f} ms, {theirs / ours:.1f}x")
     row = frame[used].dropna()[:1].to_dict("list")
     print(f"predict, one row in a dict: {1e3 * each_of(200, lambda: model.predict(row)):.3f} ms")
