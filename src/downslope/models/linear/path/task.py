@@ -13,7 +13,7 @@ from downslope.models.linear.data import Data
 from downslope.models.linear.data.null_model import Baseline
 from downslope.rows.folds import NO_PART, Folds
 
-WIDTH = 0.02  # of a kink's smoothing, in scales of the predictions
+WIDTH = 0.02  # of a kink's smoothing, in scales of the predictions. It moves a tested loss by about 1%
 
 
 class Strength(NamedTuple):

@@ -2,6 +2,8 @@
 
 Each fit's search is a generator that stops where it needs the rows, so that one pass answers all of them. Under l1 it
 moves only a working set of columns, and every pass checks the KKT conditions of the others.
+
+A loss with kinks is followed with those smoothed over a narrow width. The fit at the chosen strength is exact.
 """
 
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -30,6 +32,7 @@ from downslope.models.linear.subproblem.dense import DenseHessian
 MOST_STEPS = 60  # of one search
 MOST_SEARCHES = 20  # at one strength
 AHEAD = 6  # strengths that one fit may be ahead of another, and that least squares solves between two passes
+LEAST_SMOOTHED_HEIGHT = 0.1  # of the constant's
 
 #: Yields the trials that it wants measured, and is sent their outcomes. Returns whether the fit can go on.
 Search = Generator[list[Trial], list[Outcome], bool]
@@ -43,7 +46,7 @@ def sums_for(task: Task, sparse_solutions: bool) -> Passes:
 
 
 def walk(sums: Passes, strengths: Sequence[Strength]) -> Iterator[Stop]:
-    """It ends early where a model would be too large, or where Newton's method gets no further."""
+    """It ends early where a model would be too large or too blurred, or where Newton's method gets no further."""
     task = sums.task
     if task.loss.kinked and not task.baseline.convex:
         return
@@ -55,7 +58,19 @@ def walk(sums: Passes, strengths: Sequence[Strength]) -> Iterator[Stop]:
                 return
             end = min(place + AHEAD, len(strengths))
             _share_a_pass(sums, [fit for fit in fits if fit.n_done < end and not fit.has_failed])
-        yield Stop(np.array([fit.tested[place] for fit in fits[:-1]]), fits[-1].tables[place])
+        stop = Stop(np.array([fit.tested[place] for fit in fits[:-1]]), fits[-1].tables[place])
+        if _is_blurred(sums, stop):
+            return
+        yield stop
+
+
+def _is_blurred(sums: Passes, stop: Stop) -> bool:
+    """Whether the residuals have become so small that smoothing a kink shows. A margin stays 1, however good a fit."""
+    task = sums.task
+    if not task.loss.kinked or task.loss.classes is not None:
+        return False
+    height = stop.tested.sum() / sums.tested_weights.sum() - task.baseline.perfect
+    return not height > LEAST_SMOOTHED_HEIGHT * task.height
 
 
 def _share_a_pass(sums: Passes, fits: list["PathFit"]) -> None:
@@ -125,7 +140,7 @@ class PathFit:
         iterates = method.iterates(self.now.table.take(subspace.places), model)
         for count, (_, point, self.model, step, _) in enumerate(islice(iterates, MOST_STEPS)):
             (self.now,) = point.along
-            is_done = step.decrement <= subspace.tolerance
+            is_done = abs(step.decrement) <= subspace.tolerance
             if (count or is_done) and not subspace.satisfies_kkt(self.now, strength):
                 return True
             if is_done:
