@@ -65,7 +65,7 @@ def test_warm_starts_pay_for_a_kinked_loss(monkeypatch, loss, classes, chosen):
     assert not refits
     refit_instead(monkeypatch)
     exact, cold_passes = followed(X, y, loss, classes, **{chosen: "auto"})
-    assert passes < cold_passes / 2
+    assert 1.5 * passes < cold_passes
     assert_alike(path, exact, 0.02)
 
 

@@ -176,7 +176,7 @@ def _minimum_of_many_columns(objective: StreamObjective, curvature: Array, toler
         None if objective.shift is None else objective.shift[columns],
         objective.loss,
         prior.of_columns(used),
-        penalty[(used + table.shape[1] * np.arange(len(table))[:, None]).ravel()],
+        penalty[(used + (X.shape[1] + 1) * np.arange(len(table))[:, None]).ravel()],
     )
     table[:, used], arrived = minimum(reduced, curvature[:, used], tolerance)
     rows.rows.passes += reduced.rows.rows.passes
