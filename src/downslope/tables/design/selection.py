@@ -13,7 +13,7 @@ from downslope.tables.reading.parts import Part, count_codes
 from downslope.tables.reading.table import Table
 
 UNUSED, FITTED, HELD_OUT = 0, 1, 2  # bits: a row with a count may be in part fitted and in part held out
-FIRST_VALUES = 1000
+FIRST_VALUES = 200
 WINDOW = 65_536  # rows of one class that are shuffled together
 
 
