@@ -151,3 +151,10 @@ def test_scattered_dates_still_get_their_weekday():
     dates = sorted(rng.choice(days(3000), 250, replace=False))
     y = np.array([date.weekday() >= 5 for date in dates]) + rng.normal(0, 0.3, 250)
     assert "weekday(date)" in names(additive({"date": dates, "y": y}))
+
+
+def test_on_few_rows_a_line_near_chance_is_kept():
+    rng = np.random.default_rng(3)
+    x, rest = np.linalg.qr(np.column_stack([np.ones(70), rng.normal(size=(70, 2))]))[0].T[1:]
+    frame = pl.DataFrame({"x": x, "y": 0.07**0.5 * x + 0.93**0.5 * rest})  # the line's R² is 0.07, and p is 0.03
+    assert ds.fit(frame, "y", model="additive").scores["r2"] > 0.06

@@ -31,9 +31,11 @@ class Price(NamedTuple):
         return np.maximum(np.maximum(price, above_chance), self.least)
 
 
-# Together these let a term into about one table of noise in twenty.
+# Together these let a term into about one table of noise in twenty, or one in twelve on few rows.
 PAIR, BENDS, COLUMN = Price(3.0, 3.0, 1.4), Price(1.2, 2.0, 0.7), Price(0.45, 0.0, 0.0)
-LEAST_JOINT_GAIN = 2.2  # of the lines and levels that are too weak alone
+#: What the lines and levels that are too weak alone must gain together. On few rows an effect near chance is a large
+#: share of the variance, and losing it would leave the model behind the linear one. So a gain for each row will do too.
+LEAST_JOINT_GAIN, LEAST_GAIN_PER_ROW = 2.2, 0.005
 #: How much more than a line these gain by chance, since they have more ways to fit noise.
 LEVELS_LUCK, BENDS_LUCK = 0.5, 2.5
 
@@ -58,7 +60,8 @@ def simplified(estimate: Estimate, guide: Guide, positions: Array, n_columns: in
     weak, plain = _weak(posterior, columns, COLUMN, n_columns), [parts[-1] for parts in columns]
     posterior = posterior.without([part for part in weak if part not in plain])
     weak = [part for part in weak if part in plain]
-    if weak and _joint_gain(posterior, weak, plain, estimate) < LEAST_JOINT_GAIN:
+    least_gain = min(LEAST_JOINT_GAIN, LEAST_GAIN_PER_ROW * guide.n_rows)
+    if weak and _joint_gain(posterior, weak, plain, estimate) < least_gain:
         posterior = posterior.without(weak)
 
     table, stays = np.zeros_like(estimate.table), np.zeros(len(estimate.deviations), bool)
