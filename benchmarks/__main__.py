@@ -14,6 +14,7 @@ ALL = [
     "network",
     "files",
     "limits",
+    "first_run",
     "predicting",
     "middle",
     "penalties",

@@ -1,10 +1,8 @@
-"""What a pass, a small fit and a long tutorial run cost; memory; growth with rows; and first calls."""
+"""What a pass, a small fit and a long tutorial run cost; memory; growth with rows; and a small command."""
 
 import math
-import os
 import subprocess
 import sys
-import tempfile
 import time
 import tracemalloc
 import warnings
@@ -82,21 +80,13 @@ def tutorial_loop():
     print(f"{model.n_iter_:,} plain iterations: {seconds:.2f} s, {seconds / best_of(bare)[0]:.2f} times a bare loop")
 
 
-def whole_process(*arguments, **variables):
+def whole_process(*arguments):
     began = time.perf_counter()
-    done = subprocess.run([sys.executable, *arguments], env=os.environ | variables, capture_output=True, check=True)
+    done = subprocess.run([sys.executable, *arguments], capture_output=True, check=True)
     return time.perf_counter() - began, done.stdout.decode()
 
 
-def first_calls():
-    script = """import time, numpy as np, downslope as ds
-X = np.random.default_rng(0).normal(size=(200_000, 20)); model = ds.LogisticRegression(l2=1e-4)
-began = time.perf_counter(); model.fit(X, X[:, 0] + X[::-1, 1] > 0); print(f"{time.perf_counter() - began:.1f} s")"""
-    with tempfile.TemporaryDirectory() as cache:
-        for state in ("empty", "filled"):
-            print(
-                f"first large fit, kernel cache {state}:", whole_process("-c", script, NUMBA_CACHE_DIR=cache)[1], end=""
-            )
+def small_command():
     houses = Path(__file__).parent.parent / "examples" / "houses.csv"
     ours = min(whole_process("-m", "downslope", "fit", houses, "--target", "price")[0] for _ in range(3))
     theirs = min(whole_process("-c", "import sklearn.linear_model")[0] for _ in range(3))
@@ -104,6 +94,6 @@ began = time.perf_counter(); model.fit(X, X[:, 0] + X[::-1, 1] > 0); print(f"{ti
 
 
 def main(only=None):
-    for job in (one_pass, memory, growth, small_fits, tutorial_loop, first_calls):
+    for job in (one_pass, memory, growth, small_fits, tutorial_loop, small_command):
         if only in (None, job.__name__):
             job()

@@ -1,5 +1,10 @@
 """`--quick`, the tier behind `make check`."""
 
+import os
+
+# Kernels run at their first use, here and in every process that a test starts. `test_first_run` tests the waiting.
+os.environ["DOWNSLOPE_COMPILE_AFTER"] = "0"
+
 SLOW_TO_START = {"browser", "start_cluster"}
 
 

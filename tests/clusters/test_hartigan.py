@@ -8,13 +8,19 @@ from scipy.spatial.distance import cdist
 from sklearn.datasets import load_sample_image
 
 import downslope as ds
-from downslope.models.clusters import leap
+from downslope.models.clusters import leap, starting
 from downslope.models.clusters.array_trials import ArrayTrials
 from downslope.models.clusters.compiled_trials import CompiledTrials
 from downslope.models.clusters.hartigan import Hartigan
 from downslope.models.clusters.kernels.copying import merge_in_place
 from downslope.models.clusters.search import ROUGH
 from downslope.rows import Block
+
+
+@pytest.fixture(autouse=True)
+def _for_few_clusters_too(monkeypatch):
+    monkeypatch.setattr(starting, "HARTIGAN_FROM_CLUSTERS", 0)
+    monkeypatch.setattr(starting, "HARTIGAN_FROM_WORK", 0)
 
 
 def cloud(n_rows, n_columns):

@@ -106,7 +106,7 @@ def test_bounds(loss, classes, l2, l1, box):
 #: Each sends a small job down a route for large ones, with the words by which that route is known.
 THRESHOLDS = {
     "small": ({}, "all rows"),
-    "compiled": ({"downslope.jit.compiled.COMPILED_FROM": 0, POLICY + "POLISHED_UP_TO": 0}, "compiled"),
+    "compiled": ({"downslope.jit.compiled.COMPILED_FROM": 0, POLICY + "POLISHED_UP_TO": 0}, ""),
     "no matrix": ({POLICY + "MOST_IN_MATRIX": 2, POLICY + "MOST_COUPLED_IN_MATRIX": 2}, ""),
     "working set": ({POLICY + "WORKING_SET_FROM": 2}, "all rows"),
 }

@@ -134,14 +134,14 @@ print([name for name in ("numba", "sympy", "plotly") if name in sys.modules])"""
 
 
 def test_the_answer_is_the_same_on_any_threads_and_in_a_forked_worker():
-    script = """import multiprocessing, numpy as np, downslope as ds
+    script = """import multiprocessing, sys, numpy as np, downslope as ds
 from concurrent.futures import ThreadPoolExecutor
 rng = np.random.default_rng(0)
 X = rng.normal(size=(150_000, 12))
 y = X[:, 0] + rng.normal(size=len(X)) > 0
 def fit(n_jobs):
     descent = ds.LogisticRegression(n_jobs=n_jobs).fit(X, y).descent_
-    assert "compiled" in descent.method
+    assert sys.modules["downslope.models.linear.kernels.passes"]._dense_pass.signatures
     return descent.params.tobytes()
 with ThreadPoolExecutor(3) as threads:
     answers = list(threads.map(fit, [1, 2, 5]))

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 
 from downslope import __version__
-from downslope.cli import compare, explore, fit, minimize, predict, score
+from downslope.cli import compare, compiling, explore, fit, minimize, predict, score
 from downslope.cli.options import StrictCommand, listed_by_heading
 from downslope.cli.output import BAD_INPUT, INTERRUPTED, tell
 from downslope.dialect import as_flag, speaking
@@ -32,6 +32,7 @@ _SETTINGS: dict[Callable[..., None], dict[str, Any]] = {
     compare.compare: {},
     minimize.minimize: {"context_settings": minimize.PARSING},
     explore.explore: {},
+    compiling.compile: {},
 }
 for command, settings in _SETTINGS.items():  # left to itself, the list of commands cuts each sentence short
     app.command(short_help=f"{(command.__doc__ or '').partition('.')[0]}.", **{"cls": StrictCommand, **settings})(

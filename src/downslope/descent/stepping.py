@@ -82,11 +82,15 @@ class Stepper:
             params, rule = self.compiled(self.rule, params, self.rate, self.rng)
             self.rule, self.batches = rule, rule.count - before
             return objective.at(params)
+        return objective.at(self.epoch(objective, params))
+
+    def epoch(self, objective: Objective, params: Array) -> Array:
+        assert self.batch_size is not None
         self.batches = 0
         for gradient_at in objective.batch_gradients(self.batch_size, self.rng):
             self.batches += 1
             params = self.update(objective, params, gradient_at(self.rule.lookahead(params)))
-        return objective.at(params)
+        return params
 
     def update(self, objective: Objective, params: Array, gradient: Array) -> Array:
         return objective.proximal(self.rule.step(params, gradient, self.rate), self._step_size)

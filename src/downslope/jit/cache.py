@@ -9,10 +9,12 @@ import json
 import os
 import pickle
 import sys
+import tempfile
 import time
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 
@@ -34,7 +36,26 @@ from downslope.jit.sources import fingerprint
 UNUSED_SECONDS = 30 * 24 * 3600
 #: Its operators reach even a function whose own module doesn't import it, such as a rule's `update`.
 _SIMD = "downslope.jit.simd"
+_ACCOUNT = ".wait"
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+_may_compile = ContextVar("may_compile", default=True)
+
+
+class NotCompiledError(Exception):
+    """A kernel is neither in memory nor on disk, and compiling isn't allowed."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.name = name  # of its file
+
+
+@contextmanager
+def compiling(allowed: bool) -> Iterator[None]:
+    token = _may_compile.set(allowed)
+    try:
+        yield
+    finally:
+        _may_compile.reset(token)
 
 
 class KernelCache(NullCache):
@@ -44,13 +65,22 @@ class KernelCache(NullCache):
         self._function = dispatcher.py_func
         self._options = json.dumps(dispatcher.targetoptions, sort_keys=True, default=sorted)
         self._codegen = dispatcher.targetctx.codegen()
+        self._missing: dict[tuple[types.Type, ...], str] = {}  # naming a file takes longer than many a twin does
 
     def load_overload(self, signature: Sequence[types.Type], context: BaseContext) -> CompileResult | None:
-        rtsys.initialize(context)  # Numba's own cache first imports all that it could compile, which takes far longer
-        for folder in _folders():
-            with suppress(Exception):
-                if name := self._file_name(signature):
-                    return CompileResult._rebuild(context, *pickle.loads(_read(folder / name)))
+        kinds = tuple(signature)
+        if kinds not in self._missing or _may_compile.get():
+            name = None
+            for folder in _folders():
+                with suppress(Exception):
+                    if name := self._file_name(signature):
+                        content = _read(folder / name)
+                        # Numba's own cache first imports all that it could compile, which takes far longer.
+                        rtsys.initialize(context)
+                        return CompileResult._rebuild(context, *pickle.loads(content))
+            self._missing[kinds] = name or f"{self._function.__name__.strip('<>')}.nbc"
+        if not _may_compile.get():
+            raise NotCompiledError(self._missing[kinds])
         _announce_compiling()
         return None
 
@@ -62,6 +92,7 @@ class KernelCache(NullCache):
                 if name := self._file_name(signature):
                     _delete_unused(folder)
                     _write(folder / name, dumps(compiled._reduce()))
+                    (folder / name).with_suffix(_ACCOUNT).unlink(missing_ok=True)
                 return
 
     def _file_name(self, signature: Sequence[types.Type]) -> str | None:
@@ -84,6 +115,21 @@ def _modules_of_tuples(kinds: Sequence[types.Type]) -> Iterator[str]:
             yield kind.instance_class.__module__
         if isinstance(kind, types.BaseTuple):
             yield from _modules_of_tuples(kind.types)
+
+
+def account_files(name: str) -> list[Path]:
+    """Where `twins` may note how long a missing kernel has been waited for."""
+    return [(folder / name).with_suffix(_ACCOUNT) for folder in _folders()]
+
+
+def writable_folder() -> Path | None:
+    """The one that takes new kernels."""
+    for folder in _folders():
+        with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryFile(dir=folder):
+                return folder
+    return None
 
 
 def _folders() -> list[Path]:
@@ -120,7 +166,7 @@ def _checksum(path: Path, content: bytes) -> bytes:
 
 @cache
 def _delete_unused(folder: Path) -> None:
-    for path in folder.glob("*.nbc"):
+    for path in [*folder.glob("*.nbc"), *folder.glob(f"*{_ACCOUNT}")]:
         with suppress(OSError):  # another process may be at the same work
             if time.time() - path.stat().st_mtime > UNUSED_SECONDS:
                 path.unlink()

@@ -10,6 +10,7 @@ import numpy as np
 from downslope.arrays import Array, Matrix, beside, is_sparse, is_tensor, namespace, to_numpy
 from downslope.errors import InputError
 from downslope.jit.compiled import worth_compiling
+from downslope.jit.twins import kernel_or_twin
 from downslope.rows import Block, Rows
 from downslope.rows.coded import Coded, Implicit, Layout, is_coded
 
@@ -94,11 +95,7 @@ def describe_block(block: Block, compiled: bool = False) -> Columns:
     else:
         centre = np.array(to_numpy(X[heaviest]), dtype=float)
     with np.errstate(all="ignore"):
-        if compiled and not is_tensor(X):
-            from downslope.models.column_kernels import column_sums
-        else:
-            column_sums = _sparse_sums if is_sparse(X) else _dense_sums  # type: ignore[assignment]
-        sums, squares, lowest, highest, stored_weight, stored_rows = column_sums(block, weights, centre)
+        sums, squares, lowest, highest, stored_weight, stored_rows = _column_sums(block, weights, centre, compiled)
         if is_sparse(X):  # the zeros that aren't stored
             has_zeros = stored_rows < np.count_nonzero(weights)
             zeros_weight = np.where(has_zeros, weight - stored_weight, 0.0)
@@ -136,7 +133,16 @@ def _code_totals(codes: Array, weights: Array | None, size: int, compiled: bool)
         return np.bincount(codes, weights, size)
     from downslope.models.column_kernels import code_totals
 
-    return code_totals(codes, weights, size)
+    return kernel_or_twin(lambda: code_totals(codes, weights, size), lambda: np.bincount(codes, weights, size))
+
+
+def _column_sums(block: Block, weights: Array, centre: Array, compiled: bool) -> tuple[Array, ...]:
+    by_numpy = partial(_sparse_sums if is_sparse(block.X) else _dense_sums, block, weights, centre)
+    if not compiled or is_tensor(block.X):
+        return by_numpy()
+    from downslope.models.column_kernels import column_sums
+
+    return kernel_or_twin(lambda: column_sums(block, weights, centre), by_numpy)
 
 
 def _dense_sums(block: Block, weights: Array, centre: Array) -> tuple[Array, ...]:

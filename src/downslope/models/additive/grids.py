@@ -9,9 +9,11 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.jit.compiled import can_compile, frozen
+from downslope.jit.twins import kernel_or_twin
 from downslope.models.additive.axes import Axis
 
 COMPILED_FROM = 60_000  # rows times terms
+IN_CACHE = 30_000  # the same
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,14 +55,20 @@ class Grids:
 
     def locate(self, X: Array) -> Array:
         positions = np.empty((len(self.axes), len(X)), np.float32)
-        for axis, line in zip(self.axes, positions, strict=True):
-            if self._is_large(len(X)):
-                from downslope.models.additive import kernels
 
-                kernels.locate(frozen(X[:, axis.column]), frozen(axis.knots), axis.is_category, line)
-            else:
+        def by_numpy() -> Array:
+            for axis, line in zip(self.axes, positions, strict=True):
                 line[:] = axis.locate(X[:, axis.column])
-        return positions
+            return positions
+
+        def by_kernel() -> Array:
+            from downslope.models.additive import kernels
+
+            for axis, line in zip(self.axes, positions, strict=True):
+                kernels.locate(frozen(X[:, axis.column]), frozen(axis.knots), axis.is_category, line)
+            return positions
+
+        return kernel_or_twin(by_kernel, by_numpy) if self._is_large(len(X)) else by_numpy()
 
     def _corners(self, positions: Array) -> Iterator[tuple[Array, Array]]:
         """Four times: for each term and row, a cell and its weight."""
@@ -79,21 +87,39 @@ class Grids:
 
     def total(self, positions: Array, heights: Array) -> Array:
         """The sum of `each` over the terms."""
-        if not self._is_large(positions.shape[1]):
-            return self.each(positions, heights).sum(axis=0)
-        from downslope.models.additive import kernels
 
-        padded = np.append(heights, np.zeros(self._padded_size - self.n_cells))
-        return kernels.total(frozen(positions, np.float32), self._plan, frozen(padded))
+        def by_numpy() -> Array:
+            runs = self._runs(positions.shape[1])
+            return np.concatenate([self.each(positions[:, run], heights).sum(axis=0) for run in runs])
+
+        def by_kernel() -> Array:
+            from downslope.models.additive import kernels
+
+            padded = np.append(heights, np.zeros(self._padded_size - self.n_cells))
+            return kernels.total(frozen(positions, np.float32), self._plan, frozen(padded))
+
+        return kernel_or_twin(by_kernel, by_numpy) if self._is_large(positions.shape[1]) else by_numpy()
 
     def spread(self, positions: Array, values: Array) -> Array:
         """The reverse of `total`: from a value for each row, to one for each cell."""
         size = self._padded_size
-        if self._is_large(positions.shape[1]):
+
+        def by_numpy() -> Array:
+            sums = np.zeros(size)
+            for run in self._runs(len(values)):
+                for cells, shares in self._corners(positions[:, run]):
+                    sums += np.bincount(cells.ravel(), (shares * values[run]).ravel(), size)
+            return sums
+
+        def by_kernel() -> Array:
             from downslope.models.additive import kernels
 
-            return kernels.spread(frozen(positions, np.float32), self._plan, frozen(values), size)[: self.n_cells]
-        sums = sum(
-            np.bincount(cells.ravel(), (shares * values).ravel(), size) for cells, shares in self._corners(positions)
-        )
-        return np.asarray(sums)[: self.n_cells]
+            return kernels.spread(frozen(positions, np.float32), self._plan, frozen(values), size)
+
+        sums = kernel_or_twin(by_kernel, by_numpy) if self._is_large(len(values)) else by_numpy()
+        return sums[: self.n_cells]
+
+    def _runs(self, n_rows: int) -> list[slice]:
+        """At least one. NumPy makes several arrays of terms by rows, which should stay in cache."""
+        length = IN_CACHE // max(len(self.terms), 1) + 1
+        return [slice(first, first + length) for first in range(0, max(n_rows, 1), length)]

@@ -100,7 +100,7 @@ def fit_clusters(
 def column_scales(rows: Rows, settings: Settings, names: list[str] | None, categorical: Array | None) -> Array:
     if not settings.standardizes():
         return np.ones(rows.n_columns)
-    columns = describe_columns(rows, names)
+    columns = describe_columns(rows, names, may_compile=False)  # a scale's last digit can lead to another minimum
     scale = np.where(columns.constant, 1.0, columns.spread)
     scale[[] if categorical is None else categorical] = 1.0
     return scale
@@ -179,7 +179,7 @@ def _descend(
 def _quickest_method(cost: ClusterCost, starter: Starter, goal: Goal) -> Method:
     if cost.rows.n_rows <= EXACT_ROWS:
         return Lloyd()
-    if not cost.compiled or is_sparse(starter.search.trials.X):
+    if not starter.by_hartigan or is_sparse(starter.search.trials.X):
         return QuasiNewtonLloyd()
     from downslope.models.clusters.leap import can_leap, leap
 

@@ -1,15 +1,19 @@
 """Which centre is nearest to each row. Distances are squared, and measured between X * stretch and the centres."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from downslope.arrays import Array, Matrix, is_sparse, to_numpy
 from downslope.jit.compiled import COMPILED_FROM, can_compile, frozen
+from downslope.jit.twins import kernel_or_twin
 from downslope.rows import Block, Rows, add_up
 
 TILE = 200_000  # values worked on at once, to stay in the cache
+#: Distances within this ratio are a tie, which the first centre wins. Rounding would decide it anew in each twin.
+TIE = 1 + 1e-11
 
 
 class Nearest(NamedTuple):
@@ -19,19 +23,33 @@ class Nearest(NamedTuple):
     pulls: Array  # for each centre, the sum over its rows of weight * (row - centre)
 
 
+def work_of_pass(rows: Rows, n_centres: int) -> int:
+    return (rows.n_values + 10 * rows.n_rows) * (n_centres + 4)
+
+
 def worth_compiling(rows: Rows, n_centres: int) -> bool:
-    return (rows.n_values + 10 * rows.n_rows) * (n_centres + 4) > COMPILED_FROM and can_compile()
+    return work_of_pass(rows, n_centres) > COMPILED_FROM and can_compile()
 
 
 def find_labels(block: Block, stretch: Array, centres: Array, compiled: bool) -> Array:
     if not compiled or stays_sparse(block.X):
         return find_nearest(block, stretch, centres, compiled).labels
-    pieces = tiles(block, len(centres), compiled)
-    return np.concatenate([_nearest_by_kernel(tile.X, None, stretch, centres).labels for tile in pieces])
+
+    def by_kernel() -> Array:
+        pieces = tiles(block, len(centres), compiled)
+        return np.concatenate([_nearest_by_kernel(tile.X, None, stretch, centres).labels for tile in pieces])
+
+    return kernel_or_twin(by_kernel, lambda: _by_tiles(block, stretch, centres, compiled=False).labels)
 
 
 def find_nearest(block: Block, stretch: Array, centres: Array, compiled: bool) -> Nearest:
-    compiled = compiled and not stays_sparse(block.X)  # SciPy's product is nearly as quick as a kernel
+    find = partial(_by_tiles, block, stretch, centres)
+    if not compiled or stays_sparse(block.X):  # SciPy's product is nearly as quick as a kernel
+        return find(compiled=False)
+    return kernel_or_twin(lambda: find(compiled=True), lambda: find(compiled=False))
+
+
+def _by_tiles(block: Block, stretch: Array, centres: Array, compiled: bool) -> Nearest:
     found = [
         _nearest_by_kernel(tile.X, tile.weights, stretch, centres)
         if compiled
@@ -77,17 +95,18 @@ def _nearest_by_kernel(X: Array, weights: Array | None, stretch: Array, centres:
     """With no `weights`, only the labels are of use."""
     from downslope.models.clusters.kernels.nearest import nearest_in_tile
 
-    return Nearest(*nearest_in_tile(frozen(X, X.dtype), frozen(weights), frozen(stretch), frozen(centres)))
+    return Nearest(*nearest_in_tile(frozen(X, X.dtype), frozen(weights), frozen(stretch), frozen(centres), TIE))
 
 
 def _nearest_in_tile(X: Matrix, weights: Array, centres: Array) -> Nearest:
     table = squared_distances(X, centres)
-    own = labels, _ = table.argmin(axis=0), np.arange(X.shape[0])
+    distances = table.min(axis=0)
+    labels = (table <= TIE * distances).argmax(axis=0)
     members = np.zeros_like(table)
-    members[own] = weights
+    members[labels, np.arange(len(labels))] = weights
     sizes = members.sum(axis=1)
     pulls = members @ X - sizes[:, None] * centres if is_sparse(X) else members @ (X - centres[labels])
-    return Nearest(labels, table[own], sizes, pulls)
+    return Nearest(labels, distances, sizes, pulls)
 
 
 def squared_distances(X: Matrix, centres: Array) -> Array:

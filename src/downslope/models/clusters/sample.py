@@ -59,8 +59,9 @@ def _draw_from_block(
     chances = np.zeros(len(weights))
     for values, usual in zip((weights, errors), typical, strict=True):
         chances += values / (max(usual, values.mean() / 4) or 1.0)  # however odd a block is, it sends a bounded share
-    chances = _capped(chances * (share / 2))
-    drawn = np.flatnonzero(np.random.default_rng([seed, len(weights), errors.argmax()]).random(len(weights)) < chances)
+    # Single precision hides the last digits of the distances, so a kernel and its twin draw the very same sample.
+    chances = _capped(chances * (share / 2)).astype(np.float32)
+    drawn = np.flatnonzero(np.random.default_rng([seed, len(weights), chances.argmax()]).random(len(weights)) < chances)
     return Block(
         block.X[drawn] if is_sparse(block.X) else dense(block.X[drawn]), weights=weights[drawn] / chances[drawn]
     )

@@ -4,11 +4,11 @@ from typing import NoReturn
 
 import numpy as np
 
-from downslope.arrays import Array
+from downslope.arrays import Array, is_sparse
 from downslope.descent import Point
 from downslope.errors import InputError
 from downslope.models.clusters.lloyd import Lloyd, fill_empty
-from downslope.models.clusters.nearest import Distances, dense, squared_distances
+from downslope.models.clusters.nearest import Distances, dense, squared_distances, work_of_pass
 from downslope.models.clusters.objective import ClusterCost
 from downslope.models.clusters.sample import EVEN, importance_sample, merge_repeats, prepare
 from downslope.models.clusters.search import ROUGH, Search
@@ -18,6 +18,10 @@ from downslope.rows import Block, Rows
 FEWEST_SAMPLED = 5_000
 FEWEST_PER_CLUSTER, USUAL_PER_CLUSTER, AMPLE_PER_CLUSTER = 20, 100, 200  # sampled rows
 MOST_SAMPLED_VALUES = 1_500_000
+# Hartigan's method has no NumPy twin, and finds other minima. So the job alone decides on it, and never the cache.
+# With less than both of these, NumPy's search is behind by less than Numba takes to load.
+HARTIGAN_FROM_CLUSTERS = 21  # or any number, for sparse rows
+HARTIGAN_FROM_WORK = 50_000_000
 
 
 class Starter:
@@ -31,7 +35,9 @@ class Starter:
         self.whole = cost.rows.n_rows <= 2 * size
         sample = self._sample(size)
         sample, n_rows = (merge_repeats(sample), None) if self.whole else (sample, cost.rows.n_rows)
-        self.search = Search(sample, n_clusters, n_rows, rng, n_threads if cost.compiled else None)
+        is_hard = n_clusters >= HARTIGAN_FROM_CLUSTERS or is_sparse(sample.X)
+        self.by_hartigan = cost.compiled and is_hard and work_of_pass(cost.rows, n_clusters) >= HARTIGAN_FROM_WORK
+        self.search = Search(sample, n_clusters, n_rows, rng, n_threads if self.by_hartigan else None)
         self.seeds = self.search.seeds[0]  # any that repeat start empty, and get rows of their own
         if self.search.perfect and self.whole:
             describe_columns(cost.rows, names)  # names values so small that their squares vanish

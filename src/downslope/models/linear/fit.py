@@ -106,7 +106,7 @@ def _fit(
 
     outcome: Run | RuleRun = solution.run
     if settings.automatic:
-        found, method = _assess(solution, regularisation), f"auto: {solution.method}{', compiled' * data.compiled}"
+        found, method = _assess(solution, regularisation), f"auto: {solution.method}"
     else:
         outcome, found = run_named_rule(solution, settings, rule_coordinates(problem, regularisation.scale), start)
         method = "on standardised columns" if regularisation.standardize else "on the columns as they are"

@@ -10,6 +10,7 @@ import numpy as np
 
 from downslope.arrays import Array, Matrix, beside, is_sparse, is_tensor, namespace, to_numpy
 from downslope.costs import Loss
+from downslope.jit.twins import kernel_or_twin
 from downslope.models.columns import piece_rows
 from downslope.models.linear.pieces import rows_for_a_table, shifted
 from downslope.rows import Block, add_up
@@ -37,7 +38,9 @@ def apply(Z: Matrix, table: Array) -> Array:
     if is_coded(Z) and Z.compiled:
         from downslope.models.linear.kernels import coded as kernels
 
-        return kernels.raw_predictions(Z, table)
+        return kernel_or_twin(
+            lambda: kernels.raw_predictions(Z, table), lambda: apply(replace(Z, compiled=False), table)
+        )
     if is_coded(Z):
         lines = [Z.times(line) + line[-1] for line in table]
         return lines[0] if len(table) == 1 else np.array(lines).T
@@ -53,7 +56,9 @@ def apply_transposed(Z: Matrix, values: Array) -> Array:
     if is_coded(Z) and Z.compiled:
         from downslope.models.linear.kernels import coded as kernels
 
-        return kernels.apply_transposed(Z, values.T)
+        return kernel_or_twin(
+            lambda: kernels.apply_transposed(Z, values.T), lambda: apply_transposed(replace(Z, compiled=False), values)
+        )
     if is_coded(Z):
         return np.array([np.append(Z.summed(line), line.sum()) for line in values.T])
     return np.column_stack([to_numpy(values.T @ Z), to_numpy(values.sum(0))])
@@ -74,7 +79,10 @@ def predicted(piece: Block, line: Line, compiled: bool) -> Array:
         return predictions(piece, shifted(piece.X, line.shift, compiled), line.table)
     from downslope.models.linear.kernels import passes as kernels
 
-    return _with_offset(piece, kernels.raw_predictions(piece.X, *line))
+    return kernel_or_twin(
+        lambda: _with_offset(piece, kernels.raw_predictions(piece.X, *line)),
+        lambda: _with_offset(piece, raw_predictions(piece.X, line)),
+    )
 
 
 def _with_offset(piece: Block, p: Array) -> Array:
@@ -102,7 +110,12 @@ def summed_rows(piece: Block, shift: Array | None, values: Array, compiled: bool
         return apply_transposed(shifted(piece.X, shift, compiled), values)
     from downslope.models.linear.kernels import passes as kernels
 
-    return kernels.apply_transposed(piece.X, shift, np.atleast_2d(values.T))
+    def by_numpy() -> Array:
+        """A piece for a kernel may be too large to copy whole."""
+        parts = Block(piece.X, values).split(4 * piece_rows(piece))
+        return np.sum([summed_rows(part, shift, part.y, compiled=False) for part in parts], axis=0)
+
+    return kernel_or_twin(lambda: kernels.apply_transposed(piece.X, shift, np.atleast_2d(values.T)), by_numpy)
 
 
 def loss_and_gradient(block: Block, line: Line, loss: Loss, compiled: bool = False) -> tuple[Any, ...]:
@@ -112,7 +125,10 @@ def loss_and_gradient(block: Block, line: Line, loss: Loss, compiled: bool = Fal
 
         if passes.has_kernel(loss):
             kernels = coded if is_coded(block.X) else outputs if len(line.table) >= MANY_OUTPUTS else passes
-            return *kernels.loss_and_gradient(block, *line, loss), np.inf if getattr(loss, "width", 0) else 0.0
+            summed, gradient = kernel_or_twin(
+                lambda: kernels.loss_and_gradient(block, *line, loss), lambda: loss_and_gradient(block, line, loss)[:2]
+            )
+            return summed, gradient, np.inf if getattr(loss, "width", 0) else 0.0
 
     def of_piece(piece: Block) -> tuple[float, Array, float]:
         here = line

@@ -41,11 +41,12 @@ class NetworkTask:
     ) -> None:
         self.settings = settings
         self.automatic = settings.optimizer == "auto" and settings.learning_rate is None
-        columns = describe_columns(rows, names)
+        # Training magnifies the last digit of a scale, so that mustn't depend on what the kernel cache holds.
+        columns = describe_columns(rows, names, may_compile=False)
         points = _few_points(rows)
         if points is not None and self.automatic and settings.batch_size is None:
             rows = rows_of(points)
-            columns = describe_columns(rows)
+            columns = describe_columns(rows, may_compile=False)
         self.rows = rows
         self.columns = columns
         self.weight = columns.weight

@@ -13,8 +13,10 @@ from downslope.models.clusters.kernels.panels import PANEL, aligned, in_groups, 
 
 
 @kernel(fastmath={"contract"})
-def nearest_in_tile(X: Array, weights: Array, stretch: Array, centres: Array) -> tuple[Array, Array, Array, Array]:
-    """With no `weights`, it finds the labels alone."""
+def nearest_in_tile(
+    X: Array, weights: Array, stretch: Array, centres: Array, tie: float
+) -> tuple[Array, Array, Array, Array]:
+    """With no `weights`, it finds the labels alone. Distances within the ratio `tie` count as equal."""
     (n_rows, n_columns), n_centres = X.shape, len(centres)
     labels, distances = np.empty(n_rows, np.int64), np.empty(n_rows)
     width = n_columns + -n_columns % LANES
@@ -45,7 +47,7 @@ def nearest_in_tile(X: Array, weights: Array, stretch: Array, centres: Array) ->
         for i in range(count):
             row, k = first + i, min(tags[0, i] & mask, n_centres - 1)
             if not (ranked[0, i] < 1e30 and ranked[0, i] + doubts[k] < sure * ranked[1, i]) and n_centres > 1:
-                k = _nearest_exactly(X, row, stretch, centres)
+                k = _nearest_exactly(X, row, stretch, centres, tie)
             labels[row] = k
             for j in range(0, n_columns, LANES):
                 prefetch(X, (row + PANEL) * n_columns + j)
@@ -69,13 +71,13 @@ def _apart(X: Array, row: int, stretch: Array, centres: Array, k: int, j: int) -
 
 
 @inner
-def _nearest_exactly(X: Array, row: int, stretch: Array, centres: Array) -> int:
+def _nearest_exactly(X: Array, row: int, stretch: Array, centres: Array, tie: float) -> int:
     nearest, lowest = 0, np.inf
     for k in range(len(centres)):
         squares = repeat(0.0)
         for j in range(0, X.shape[1], LANES):
             apart = _apart(X, row, stretch, centres, k, j)
             squares = squares + apart * apart
-        if total(squares) < lowest:
+        if tie * total(squares) < lowest:
             nearest, lowest = k, total(squares)
     return nearest

@@ -1,10 +1,12 @@
 """The sum of h z zᵀ for a coded X. A row with k entries adds k² terms, however many levels there are."""
 
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 
 from downslope.arrays import Array, Matrix, is_sparse
+from downslope.jit.twins import kernel_or_twin
 from downslope.models.linear import policy
 from downslope.models.linear.data.partition import Partition
 from downslope.models.linear.hessian.arrow import Arrow
@@ -69,7 +71,7 @@ def _number_sums(Z: Coded, h: Array) -> tuple[Array, list[Array]]:
     if Z.compiled:
         from downslope.models.linear.kernels import coded as kernels
 
-        return kernels.number_sums(Z, h)
+        return kernel_or_twin(lambda: kernels.number_sums(Z, h), lambda: _number_sums(replace(Z, compiled=False), h))
     numbers = np.vstack([Z.shifted_numbers(), np.ones(len(h))])
     factors = numbers * h
     return factors @ numbers.T, [
@@ -91,7 +93,10 @@ def _pair_sums(
     if Z.compiled:
         from downslope.models.linear.kernels import coded as kernels
 
-        return kernels.pair_sums(left, right, factors, (height, width))[1:, 1:]
+        return kernel_or_twin(
+            lambda: kernels.pair_sums(left, right, factors, (height, width))[1:, 1:],
+            lambda: _pair_sums(replace(Z, compiled=False), left, right, factors, shape),
+        )
     return np.bincount(left.astype(np.intp) * width + right, factors, height * width).reshape(height, width)[1:, 1:]
 
 
@@ -108,8 +113,12 @@ def _assembled(parts: list[Part], shape: tuple[int, int], dense: bool, compiled:
         part = part if is_sparse(part) else coo_array(part)
         entries.append((part.data, rows.astype(np.int32)[part.row], columns.astype(np.int32)[part.col]))
     data, rows, columns = map(np.concatenate, zip(*entries, strict=True))
-    if not compiled:
+
+    def by_scipy() -> Matrix:
         return coo_array((data, (rows, columns)), shape).tocsr()
+
+    if not compiled:
+        return by_scipy()
     from downslope.models.linear.kernels import coded as kernels
 
-    return csr_array(kernels.by_rows(data, rows, columns, shape), shape)
+    return kernel_or_twin(lambda: csr_array(kernels.by_rows(data, rows, columns, shape), shape), by_scipy)

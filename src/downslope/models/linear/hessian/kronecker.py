@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from downslope.arrays import Array, beside, is_sparse
+from downslope.jit.twins import kernel_or_twin
 from downslope.models.linear import policy
 from downslope.models.linear.data import Subset
 from downslope.models.linear.hessian.covariances import SharedCovariance
@@ -118,7 +119,10 @@ def _product(block: Block, weighting: HessianWeights, step: Array) -> tuple[Arra
     if in_kernels(block, weighting.compiled) or (weighting.compiled and is_sparse(block.X)):
         from downslope.models.linear.kernels.outputs import softmax_product
 
-        return (softmax_product(block, *weighting.line, weighting.radius, step),)
+        return kernel_or_twin(
+            lambda: (softmax_product(block, *weighting.line, weighting.radius, step),),
+            lambda: _product(block, weighting._replace(compiled=False), step),
+        )
 
     def of_piece(piece: Block) -> tuple[Array]:
         Z = shifted(piece.X, weighting.line.shift, weighting.compiled)

@@ -10,6 +10,7 @@ import numpy as np
 from downslope.arrays import Array, Matrix, beside, is_sparse, is_tensor, namespace, to_numpy
 from downslope.costs import Loss
 from downslope.costs.class_losses import is_class
+from downslope.jit.twins import kernel_or_twin
 from downslope.models.columns import Columns, describe_block, piece_rows
 from downslope.models.linear import policy
 from downslope.models.linear.data.partition import Partition
@@ -150,7 +151,7 @@ def weighted_gram(Z: Matrix, h: Array, compiled: bool = False) -> Array:
     if compiled and is_sparse(Z):
         from downslope.models.linear.kernels.gram import gram as by_kernel
 
-        return by_kernel(Z, None, h, None)
+        return kernel_or_twin(lambda: by_kernel(Z, None, h, None), lambda: weighted_gram(Z, h))
     Z, h = _only_curved(Z, h)
     xp, gram = namespace(h), np.empty((Z.shape[1] + 1,) * 2)
     if xp.any(h < 0):
@@ -220,7 +221,10 @@ def hessians(block: Block, weighting: HessianWeights) -> tuple[Any, ...]:
         if weighting.eliminated or (is_coded(block.X) and weighting.columns is None and not weighting.coupled):
             return _coded_hessians(block, weighting)
         if in_place and (size <= policy.MOST_KERNEL_COLUMNS or is_sparse(block.X)):
-            return add_up(by_kernel(*piece) for piece in weighting.in_place(block))
+            return kernel_or_twin(
+                lambda: add_up(by_kernel(*piece) for piece in weighting.in_place(block)),
+                lambda: hessians(block, weighting._replace(compiled=False)),
+            )
         return add_up(map(of_piece, weighting.pieces(block, least_rows=2 * size)))
 
 

@@ -23,13 +23,18 @@ from downslope.rows.tensors import TensorRows
 # These affect only speed and memory. They were set on benchmarks/stochastic.py.
 COMPILED_FROM_STEPS = 10_000  # NumPy takes fewer before Numba has loaded
 USUAL_EPOCHS = 20
+SECONDS_PER_STEP = 30e-6  # in NumPy
 MOST_COPIED = 30_000_000  # values of an X that has to be laid out by rows; more are copied a stretch at a time
 STRETCH = 4_000_000  # values that one call of the kernel works through, after which Ctrl-C is heard
 LAZY_FROM = 20  # columns for each entry of a batch; with fewer, stepping them all in lanes is quicker
 
 
+def likely_steps(rows: Subset, size: int, most_epochs: int) -> int:
+    return math.ceil(rows.rows.n_rows / size) * min(most_epochs, USUAL_EPOCHS)
+
+
 def suits_kernel(rows: Subset, loss: Loss, rule: Rule, size: int, most_epochs: int) -> bool:
-    steps = math.ceil(rows.rows.n_rows / size) * min(most_epochs, USUAL_EPOCHS)
+    steps = likely_steps(rows, size, most_epochs)
     if type(rule) not in RULES.values() or not (rows.compiled or (steps >= COMPILED_FROM_STEPS and can_compile())):
         return False
     if getattr(rule, "epsilon", None) == 0:  # the lanes past the last column would come to 0 / 0

@@ -1,5 +1,6 @@
 """What a named rule asks of the cost besides: batches, proximal steps and compiled epochs."""
 
+import copy
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from typing import Any
@@ -7,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from downslope.arrays import Array, Matrix, is_sparse, to_numpy
-from downslope.descent import Epoch, Rule
+from downslope.descent import Epoch, PureRule, Rule
+from downslope.descent.stepping import Stepper
+from downslope.jit.twins import kernel_or_twin
 from downslope.models.columns import piece_rows
 from downslope.models.linear.data.scaling import Coordinates
 from downslope.models.linear.objective import LinearObjective
 from downslope.models.linear.passes import Line, loss_and_gradient, predicted
 from downslope.models.linear.pieces import shifted
-from downslope.models.linear.sgd.epochs import CompiledEpoch, suits_kernel
+from downslope.models.linear.sgd.epochs import SECONDS_PER_STEP, CompiledEpoch, likely_steps, suits_kernel
 from downslope.rows import Block, MemoryRows
 from downslope.rows.coded import is_coded
 
@@ -37,7 +40,31 @@ class RuleObjective(LinearObjective):
     def compiled_epoch(self, rule: Rule, size: int, most_epochs: int) -> Epoch | None:
         if not suits_kernel(self.rows, self.loss, rule, size, most_epochs):
             return None
-        return CompiledEpoch(self.rows, self.loss, self.penalty, self.coordinates, size)
+        compiled = CompiledEpoch(self.rows, self.loss, self.penalty, self.coordinates, size)
+        return partial(self._epoch, compiled, SECONDS_PER_STEP * likely_steps(self.rows, size, most_epochs))
+
+    def _epoch(
+        self,
+        compiled: CompiledEpoch,
+        foreseen: float,
+        rule: PureRule,
+        params: Array,
+        rate: float,
+        rng: np.random.Generator,
+    ) -> tuple[Array, Rule]:
+        rows = self.rows.rows
+        start = rng.bit_generator.state, rows.passes  # the rows are dealt before a kernel is found to be missing
+
+        def by_kernel() -> tuple[Array, Rule]:
+            rng.bit_generator.state, rows.passes = start
+            return compiled(rule, params, rate, rng)
+
+        def by_numpy() -> tuple[Array, Rule]:
+            rng.bit_generator.state, rows.passes = start
+            stepper = Stepper(copy.deepcopy(rule), rate, compiled.size, rng)
+            return stepper.epoch(self, params), stepper.rule
+
+        return kernel_or_twin(by_kernel, by_numpy, foreseen)
 
     def batch_curvature(self, params: Array, size: int, rng: np.random.Generator, curvature: float) -> float:
         """A batch of one has its row's own curvature. In a larger one, the other rows dilute that.

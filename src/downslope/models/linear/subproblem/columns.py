@@ -7,6 +7,7 @@ import numpy as np
 from downslope.arrays import Array, Matrix, is_sparse
 from downslope.costs import Penalty
 from downslope.jit.compiled import frozen, sparse_parts
+from downslope.jit.twins import kernel_or_twin
 from downslope.models.linear import policy
 from downslope.models.linear.hessian.factoring import SMALLEST, Cholesky
 from downslope.models.linear.hessian.matrix import Solve, embedded
@@ -67,7 +68,9 @@ class ColumnHessian(CentredHessian):
         self.uncoupled = frozen(self.h + self.coupling**2) if self.is_coupled else self.h
 
         #: Each coefficient's line of the Hessian, among the intercepts.
-        self.with_intercepts, squares = moments(self._columns, self.h, self.coupling)
+        self.with_intercepts, squares = kernel_or_twin(
+            lambda: moments(self._columns, self.h, self.coupling), self._moments
+        )
         self.intercept_inverse = intercept_inverse(h, coupling) * has_intercept
         self.centres = (self.with_intercepts @ self.intercept_inverse).T
         centred = squares - (self.with_intercepts * self.centres.T).sum(axis=1)
@@ -83,6 +86,17 @@ class ColumnHessian(CentredHessian):
             return *sparse_parts(Z), self.column_of, self.output_of
         starts = frozen(np.arange(Z.shape[1] + 1) * len(Z), np.uint64)
         return frozen(Z.ravel("F")), frozen(None, np.uint32), starts, self.column_of, self.output_of
+
+    def _moments(self) -> tuple[Array, Array]:
+        """Each coefficient's line of the Hessian among the intercepts, and its own diagonal entry."""
+        Z, own = self.Z, (self.column_of, self.output_of)
+        with_intercepts = np.zeros((len(self.column_of), self.outputs))
+        if self.is_coupled:
+            for other, line in enumerate(self.coupling):
+                with_intercepts[:, other] = -(Z.T @ (self.coupling * line).T)[own]
+        with_intercepts[np.arange(len(with_intercepts)), self.output_of] = (Z.T @ self.h.T)[own]
+        squares = Z.multiply(Z) if is_sparse(Z) else Z * Z
+        return with_intercepts, (squares.T @ self.h.T)[own]
 
     def multiply(self, vector: Array) -> Array:
         product = (self.Z.T @ self._forces(self._moves(vector)).T).T[self.chosen]
@@ -112,8 +126,49 @@ class ColumnHessian(CentredHessian):
         weights = self.uncoupled, self.coupling
         centring = frozen(self.diagonal), frozen(self.with_intercepts), frozen(self.centres.T)
         trail = np.tile(params, (sweeps + 1, 1))
-        gain = on_columns(self._columns, weights, centring, penalty_parts(penalty), frozen(gradient), order, trail)
+        parts = penalty_parts(penalty)
+        gain = kernel_or_twin(
+            lambda: on_columns(self._columns, weights, centring, parts, frozen(gradient), order, trail),
+            lambda: self._sweep(penalty, gradient, order, trail),
+        )
         return trail, gain
+
+    def _sweep(self, penalty: Penalty, gradient: Array, order: Array, trail: Array) -> float:
+        """From the first line of `trail`, each sweep into its next line. Returns the gain."""
+        forces = np.zeros(self.uncoupled.shape)
+        shared = np.zeros(self.Z.shape[0])
+        fallen = np.zeros(self.outputs)
+        params, gain = trail[0].copy(), 0.0
+        for sweep in range(1, len(trail)):
+            for j in (order if sweep == 1 else order[params[order] != 0]).tolist():
+                k, before, curvature = self.output_of[j], params[j], self.diagonal[j]
+                rows, values = self._column(self.column_of[j])
+                slope = gradient[j] + values @ forces[k][rows] - self.with_intercepts[j] @ fallen
+                if self.is_coupled:
+                    slope -= (values * self.coupling[k][rows]) @ shared[rows]
+                l2, l1, pull = penalty.l2[j], penalty.l1[j], curvature * before - slope
+                best = (pull - min(max(pull, -l1), l1)) / (curvature + l2)
+                params[j] = best = min(max(best, penalty.low[j]), penalty.high[j])
+                move = best - before
+                if move == 0:
+                    continue
+                gain -= move * (slope + curvature * move / 2 + l2 * (best + before) / 2) + l1 * (
+                    abs(best) - abs(before)
+                )
+                forces[k][rows] += move * values * self.uncoupled[k][rows]
+                if self.is_coupled:
+                    shared[rows] += move * values * self.coupling[k][rows]
+                fallen += self.centres[:, j] * move
+            trail[sweep] = params
+        return float(gain)
+
+    def _column(self, column: int) -> tuple[Array | slice, Array]:
+        """The rows in which it has values, and those."""
+        Z = self.Z
+        if isinstance(Z, np.ndarray):
+            return slice(None), Z[:, column]
+        stored = slice(Z.indptr[column], Z.indptr[column + 1])
+        return Z.indices[stored], Z.data[stored]
 
     def solver(self, ridge: Array, among: Array, tolerance: float = 0.0) -> Solve:
         if (among & ~self._covered).any():

@@ -7,6 +7,7 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.costs import Penalty
 from downslope.jit.compiled import frozen
+from downslope.jit.twins import kernel_or_twin
 from downslope.models.linear.hessian.factoring import SMALLEST
 from downslope.models.linear.subproblem.active_set import STIFFENING
 from downslope.models.linear.subproblem.centred import CentredHessian, by_solving
@@ -80,11 +81,13 @@ def by_coordinates(tolerance: float, hessian: DenseHessian, params: Array, gradi
     """Coordinate descent, until about `tolerance` is left to gain."""
     from downslope.models.linear.kernels.coordinates import on_matrix
 
-    params = params.copy()
-    gradient = gradient.copy()
-    if on_matrix(frozen(hessian.matrix), penalty_parts(penalty), params, gradient, tolerance, MOST_SWEEPS):
-        return params
-    return by_solving(hessian, params, gradient, penalty)
+    def by_kernel() -> Array:
+        moved, slopes = params.copy(), gradient.copy()
+        if on_matrix(frozen(hessian.matrix), penalty_parts(penalty), moved, slopes, tolerance, MOST_SWEEPS):
+            return moved
+        return by_solving(hessian, moved, slopes, penalty)
+
+    return kernel_or_twin(by_kernel, lambda: by_solving(hessian, params, gradient, penalty))
 
 
 class BySpectrum:
