@@ -50,6 +50,7 @@ def test_logistic_agrees_with_statsmodels(sales):
     expected = {"loss": -peer.llf / 400, "log_loss": -peer.llf / 400, "constant_loss": -peer.llnull / 400}
     expected |= {"accuracy": np.mean((peer.predict() > 0.5) == y), "auc": metrics.roc_auc_score(y, peer.predict())}
     expected |= {"majority_accuracy": max(y.mean(), 1 - y.mean()), "log_likelihood": peer.llf, "aic": peer.aic}
+    expected |= {"deviance": -2 * peer.llf, "null_deviance": -2 * peer.llnull}
     expected |= {name: getattr(metrics, f"{name}_score")(y, peer.predict() > 0.5) for name in ("precision", "recall")}
     assert model.scores == pytest.approx(expected)
     assert model.predict_proba(sales)[:, 1] == pytest.approx(peer.predict())

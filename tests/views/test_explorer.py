@@ -219,8 +219,8 @@ def test_each_rule_keeps_its_colour():
 
 
 def test_a_sample_is_called_one(monkeypatch):
-    monkeypatch.setattr("downslope.views.subjects.model.MOST_ROWS", 300)
-    monkeypatch.setattr("downslope.views.subjects.model.MOST_DRAWN", 100)
+    monkeypatch.setattr("downslope.views.subjects.data.MOST_ROWS", 300)
+    monkeypatch.setattr("downslope.views.subjects.data.MOST_DRAWN", 100)
     x = np.random.default_rng(0).normal(size=500)
     page = Page("own", own_table("Your table", pl.DataFrame({"x": x, "y": 2 * x + np.sin(9 * x)}), {}))
     for part in ("sample", "left_note", "middle_note", "python", "command"):

@@ -198,12 +198,11 @@ def test_an_error_stands_for_its_run(line):
     assert "stable limit 1" in [each.name for each in ds.plot.compare(caught.value, table, standardize=True).data]
 
 
-def test_numbers_are_not_tried_as_the_classes_of_a_bare_descent(monkeypatch):
+def test_a_bare_descent_knows_its_loss():
     X = np.arange(200.0)[:, None]
-    descent = ds.LinearRegression("quantile:0.9").fit(X, X[:, 0] ** 2).descent_
-    monkeypatch.setattr(ds.LogisticRegression, "__init__", lambda self: pytest.fail("200 classes were fitted"))
-    with pytest.raises(ValueError, match="loss="):
-        ds.plot.contour(descent, X, X[:, 0] ** 2)
+    model = ds.LinearRegression("quantile:0.9").fit(X, X[:, 0] ** 2)
+    own, found = (ds.plot.contour(fitted, X, X[:, 0] ** 2).data[0].customdata for fitted in (model, model.descent_))
+    assert found == pytest.approx(own)
 
 
 def test_a_blow_up_stays_where_a_browser_can_draw_it():

@@ -55,7 +55,8 @@ def test_the_path_of_a_model_or_an_estimator(table):
 
 def test_the_report_says_all_that_the_summary_does(table, tmp_path):
     model = ds.fit(table, target="high", ignore="y", cv=3, l2="auto", mistake_costs={True: 2})
-    page = html.unescape(ds.report(model, table, tmp_path / "r.html").read_text("utf-8").split("</main>")[0])
+    page = ds.report(model, table, tmp_path / "r.html").read_text("utf-8").split("</main>")[0]
+    page = html.unescape(page.replace("</b>", ""))
     for section in description.sections(behind(model)):
         for said in (section.lead, section.remark, *section.items, *(cell for line in section.table for cell in line)):
             assert said in page

@@ -48,7 +48,7 @@ def fit(files: Files, given: Given, output: Given) -> None:
                 from downslope.views.reporting import write_report
                 from downslope.views.subjects.given import TableSubject
 
-                subject = TableSubject.of(fitted, prepared)
+                subject = TableSubject(fitted, prepared.rows)
     model = Model(fitted)
     if save is not None and fitted.descent.verdict != "diverged":
         model.save(save)

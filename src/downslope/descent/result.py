@@ -16,6 +16,15 @@ class Ruling(NamedTuple):
     advice: Advice | None
 
 
+class LinearCost(NamedTuple):
+    """What a linear model's run descended, so that a figure can draw that from the run and the rows alone."""
+
+    loss: str  # as the option spells it
+    of_classes: bool
+    has_intercept: bool
+    standardize: bool
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Descent:
     """How a fit went. Plain numbers in the data's own units: it holds no rows."""
@@ -41,6 +50,7 @@ class Descent:
     cures: tuple[Cure, ...] = ()  # changes of the settings, each of which helps
     correction: str | None = None  # what moved the parameters after the last step, so that the path ends with a jump
     is_global: bool = False  # whether it converged where no lower minimum can exist
+    linear_cost: LinearCost | None = None
 
     @property
     def succeeded(self) -> bool:

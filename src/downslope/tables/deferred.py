@@ -28,6 +28,10 @@ class Deferred(Generic[T]):
         if n_bytes and not _reserve(self, n_bytes):
             self.result()
 
+    @classmethod
+    def done(cls, result: T) -> "Deferred[T]":
+        return cls(lambda: result)
+
     def result(self) -> T:
         with self._lock:
             if self._work is not None:

@@ -22,11 +22,13 @@ from downslope.models.linear.inference import Covariance
 from downslope.options.reading import ColumnName, Reading
 from downslope.options.table import TableLike
 from downslope.rows import Rows
+from downslope.tables.deferred import Deferred
 from downslope.tables.design.encoding import Design, Label
 from downslope.tables.estimates.means import MeanPredictions
 from downslope.tables.estimates.parameters import Parameters
 from downslope.tables.estimates.posterior import Posterior
 from downslope.tables.estimates.quantities import HasErrors
+from downslope.tables.estimates.study import Study
 from downslope.tables.predict.applying import Applied, KeepText, apply
 from downslope.tables.predict.extent import Extent
 from downslope.tables.predict.intervals import Interval
@@ -35,7 +37,7 @@ from downslope.tables.predictor import Predictor
 from downslope.tables.reading.sources import Progress
 from downslope.tables.scores.least_squares import least_squares_sums
 from downslope.tables.scores.likelihood import likelihood_scores
-from downslope.tables.scores.scoring import Yardstick, scores_from
+from downslope.tables.scores.scoring import Yardstick, deviances, scores_from
 
 if TYPE_CHECKING:
     from downslope.tables.kinds.base import Kind
@@ -94,6 +96,7 @@ class Judgement:
     penalty_path: PenaltyPath | None = None  # if l1 or l2 chose itself
     cluster_evidence: ClusterEvidence | None = None  # if their number did
     importance: dict[str, float] = field(default_factory=dict)  # how much the loss grows without each column
+    has_twins: bool = False  # whether some columns are so alike that they were left out together for that
     confusion: dict[str, Array] = field(default_factory=dict)  # for the fitted, cv and test rows
     n_parameters: int | None = None  # that the rows determined, where no penalty had a part
     expressions: list[str] = field(default_factory=list)  # of parameters, whose estimates were asked for
@@ -103,7 +106,7 @@ class Judgement:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class FittedModel(Measurements, Judgement, Generic[P_co]):
-    """It holds no rows."""
+    """It holds no rows, but for the few that its study waits with."""
 
     kind: "Kind[Any]"
     design: Design
@@ -112,12 +115,17 @@ class FittedModel(Measurements, Judgement, Generic[P_co]):
     way_back: WayBack | None = None  # from a transformed target to the column's own units
     least_squares: Predictor | None = None  # which the scores are compared with too, under a user's loss
     parameter_covariance: Covariance | None = None  # a model file keeps it unless it is large
+    deferred_study: Deferred[Study] | None = None  # None if the fit diverged, and for a file before version 3
 
     # A model file keeps none of these.
     inputs: list[Path] = field(default_factory=list)  # which saving won't overwrite
     options: "Options | None" = None
     engine_fit: Any = None  # the engine's own result, for figures
     posterior: Posterior | None = None
+
+    @property
+    def study(self) -> Study | None:
+        return self.deferred_study and self.deferred_study.result()
 
     @property
     def target(self) -> str | None:
@@ -250,6 +258,8 @@ class FittedModel(Measurements, Judgement, Generic[P_co]):
             scores = {name: score for name, score in scores.items() if name not in IN_TARGETS_UNITS}
         if self.kind.has_target and (not self.scores or "log_likelihood" in self.scores):
             scores |= likelihood_scores(rows, self.design, self.predictor, scores["loss"], self.n_parameters)
+        if not (self.design.weights or self.design.exposure_power):  # their scale is arbitrary
+            scores |= deviances(tally)
         if self.interval:
             n_inside, n_rows = rows.reduce(partial(self.interval.covered, self.predictor, self.design))
             scores["interval_coverage"] = float(n_inside / n_rows)

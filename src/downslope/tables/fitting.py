@@ -7,6 +7,7 @@ until a user asks for what they find.
 import warnings
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -29,6 +30,7 @@ from downslope.tables.evaluate.folding import USUAL_FOLDS, folds_of
 from downslope.tables.evaluate.prediction_intervals import calibrate
 from downslope.tables.evaluate.separation import with_baselines_named
 from downslope.tables.evaluate.standard_errors import standard_errors
+from downslope.tables.evaluate.studying import study
 from downslope.tables.evaluate.validation import cross_validate
 from downslope.tables.files.writing import check_output
 from downslope.tables.fitted import FittedModel, Scored
@@ -72,7 +74,7 @@ def fit(
 
 
 def fit_prepared(prepared: Prepared, progress: StageProgress | None = None) -> FittedModel:
-    """Returns a model whatever the verdict, with nothing left to work out."""
+    """Returns a model whatever the verdict, with nothing left to work out but its study."""
     model, later = _fit_in_stages(prepared, progress)
     return model if later is None else later.whole.result()
 
@@ -132,7 +134,17 @@ def _judged(
     model = _with_held_out_scores(model, prepared)
     model = _with_split(model, prepared, options)
     cautions = model.cautions + diagnosis.of_validation(model, prepared)
-    return replace(model, cautions=cautions, notes=model.notes + cautions)
+    return _with_study(replace(model, cautions=cautions, notes=model.notes + cautions), prepared)
+
+
+def _with_study(model: FittedModel, prepared: Prepared) -> FittedModel:
+    """It waits until it is asked for, unless the loss is a user's function, which may have changed by then."""
+    rows, splits = prepared.kept_rows, prepared.labels.keys() & {"split_by", "split_time"}
+    labels = {purpose: prepared.labels[purpose][rows.places] for purpose in splits}
+    deferred = Deferred(partial(study, model, rows, labels, prepared.seed))
+    if callable(prepared.options.loss):
+        deferred.result()
+    return replace(model, deferred_study=deferred)
 
 
 def _refuse_pairings(prepared: Prepared) -> None:
@@ -261,7 +273,7 @@ def _with_diagnosis(model: FittedModel, fit: Fit, prepared: Prepared, sample: Sa
     cautions = diagnosis.leaks(design, sample) if kind.doubts_columns else []
     cautions += twins.cautions(alike, design, fit.engine_fit)
     hints = missed_curvature(model, sample) if kind.is_linear else []
-    return replace(model, cautions=cautions + model.cautions, notes=model.notes + hints)
+    return replace(model, has_twins=bool(alike), cautions=cautions + model.cautions, notes=model.notes + hints)
 
 
 def _with_importance(model: FittedModel, fit: Fit, prepared: Prepared, lost: dict[str, list[int]]) -> FittedModel:

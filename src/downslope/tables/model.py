@@ -23,6 +23,8 @@ from downslope.tables.estimates.expressions import listed
 from downslope.tables.files.writing import check_output
 from downslope.tables.fitted import ByName, ClusterEvidence, FittedModel
 from downslope.tables.options import make_reading
+from downslope.tables.present import description
+from downslope.tables.present.notebook import as_html
 from downslope.tables.present.summary import summary
 from downslope.tables.storage import model_file
 
@@ -224,7 +226,13 @@ class Model:
         """For each number of clusters that was tried, where that chose itself."""
         return self._fitted.cluster_evidence
 
-    # How well it does
+    # What it found, and how well it does
+
+    @property
+    def findings(self) -> list[str]:
+        """What drives the target, in sentences, the largest effect first. Empty if nothing is beyond chance."""
+        study = self._fitted.study
+        return list(map(str, study.findings)) if study else []
 
     @property
     def scores(self) -> dict[str, float]:
@@ -342,6 +350,9 @@ class Model:
             result["confusion"] = {rows: counts.tolist() for rows, counts in self.confusion.items()}
         if fitted.ratio_name:
             result[fitted.ratio_name.replace(" ", "_") + "s"] = self.ratios
+        result |= {"headline": description.headline_of(fitted), "findings": self.findings}
+        if fitted.study and fitted.study.unseen:
+            result["unseen_scores"] = dict(fitted.study.unseen.scores)
         result |= {"scores": self.scores, "notes": self.notes, "cautions": self.cautions}
         return result | {"descent": reported(self.descent)}
 
@@ -351,6 +362,9 @@ class Model:
 
     def __repr__(self) -> str:
         return self.summary()
+
+    def _repr_html_(self) -> str:
+        return as_html(self._fitted)
 
 
 _ALWAYS_LISTED = (

@@ -9,12 +9,12 @@ Each takes what was fitted, and then its data, because a fit keeps no rows:
     (formula, start=...)     or (table, target=...), with any other options: these are fitted first
 """
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from downslope.descent import Descent
 from downslope.errors import InputError
 from downslope.tables.fitted import FittedModel
-from downslope.views.figures.additive import draw_curves, draw_pairs
+from downslope.views.figures.additive import draw_pairs
 from downslope.views.figures.compare import draw_compare, race
 from downslope.views.figures.cost import draw_cost
 from downslope.views.figures.effects import draw_effects
@@ -26,17 +26,20 @@ from downslope.views.figures.residuals import draw_residuals
 from downslope.views.figures.slices import draw_slices
 from downslope.views.subjects import FunctionSubject, ModelSubject, fitted_of, subject_of
 
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
 __all__ = ["compare", "contour", "cost", "effects", "fit", "path", "residuals", "slices", "surface"]
 
 
-def cost(fitted: Any, *data: Any, **options: Any) -> Any:
+def cost(fitted: Any, *data: Any, **options: Any) -> "Figure":
     """The cost at each iteration, and the gap above the minimum on a log axis. It needs no data."""
     if isinstance(fitted := fitted_of(fitted), FittedModel | Descent):  # so no file is read again
         fitted, data, options = getattr(fitted, "descent", fitted), (), {}
     return draw_cost(subject_of(fitted, data, options)).figure()
 
 
-def fit(fitted: Any, *data: Any, **options: Any) -> Any:
+def fit(fitted: Any, *data: Any, **options: Any) -> "Figure":
     """The model against its data, with a button to play the descent. A function has no data, and gets its map."""
     subject = subject_of(fitted, data, options)
     if isinstance(subject, FunctionSubject):
@@ -44,27 +47,25 @@ def fit(fitted: Any, *data: Any, **options: Any) -> Any:
     return draw_fit(subject).figure()
 
 
-def effects(fitted: Any, *data: Any, **options: Any) -> Any:
-    """How the prediction changes with each column, the others held. A table's linear model needs no data."""
-    subject = subject_of(fitted, data, options)
-    model = fitted_of(fitted) if isinstance(fitted_of(fitted), FittedModel) else getattr(subject, "model", None)
-    return (draw_curves(model) if model and model.details.get("terms") else draw_effects(subject, model)).figure()
+def effects(fitted: Any, *data: Any, **options: Any) -> "Figure":
+    """How the prediction changes with each column, the others held. A table's model needs no data."""
+    return draw_effects(subject_of(fitted, data, options)).figure()
 
 
-def pairs(fitted: Any) -> Any:
+def pairs(fitted: Any) -> "Figure":
     """A map of each of an additive model's largest pairs. It needs no data."""
     model = fitted_of(getattr(fitted, "model_", fitted))
-    if not isinstance(model, FittedModel) or not model.details.get("terms") or (drawing := draw_pairs(model)) is None:
+    if not isinstance(model, FittedModel) or (drawing := draw_pairs(model)) is None:
         raise InputError("Only an additive model that has found pairs of columns has maps of them.")
     return drawing.figure()
 
 
-def residuals(fitted: Any, *data: Any, **options: Any) -> Any:
+def residuals(fitted: Any, *data: Any, **options: Any) -> "Figure":
     """The residuals against the prediction. For classes, how often a predicted probability comes true."""
     return draw_residuals(subject_of(fitted, data, options)).figure()
 
 
-def path(fitted: Any, *data: Any, **options: Any) -> Any:
+def path(fitted: Any, *data: Any, **options: Any) -> "Figure":
     """The cross-validated loss and the coefficients at each strength of an "auto" penalty. It needs no data."""
     if isinstance(model := fitted_of(fitted), FittedModel):
         return draw_path(model.penalty_path, model.design.names, model.engine_fit).figure()
@@ -78,7 +79,7 @@ def path(fitted: Any, *data: Any, **options: Any) -> Any:
     return draw_path(subject.fit.penalty_path, subject.data.columns, subject.fit).figure()
 
 
-def contour(fitted: Any, *data: Any, params: Any = None, **options: Any) -> Any:
+def contour(fitted: Any, *data: Any, params: Any = None, **options: Any) -> "Figure":
     """A map of the cost, with the path, the start and the minimum.
 
     `params` picks two parameters by name or position. Left out, it is the plane in which the path moves most.
@@ -87,13 +88,13 @@ def contour(fitted: Any, *data: Any, params: Any = None, **options: Any) -> Any:
     return draw_contour(subject, Terrain(subject, choose_plane(subject, params))).figure()
 
 
-def surface(fitted: Any, *data: Any, params: Any = None, **options: Any) -> Any:
+def surface(fitted: Any, *data: Any, params: Any = None, **options: Any) -> "Figure":
     """The same as `contour`, as a bowl that can be turned."""
     subject = subject_of(fitted, data, options)
     return draw_surface(subject, Terrain(subject, choose_plane(subject, params), grid=min(subject.grid, 70))).figure()
 
 
-def slices(fitted: Any, *data: Any, params: Any = None, iteration: int = 0, **options: Any) -> Any:
+def slices(fitted: Any, *data: Any, params: Any = None, iteration: int = 0, **options: Any) -> "Figure":
     """The cost against each of `params` with the others held, the tangent at `iteration`, and the next step."""
     return draw_slices(subject_of(fitted, data, options), params, iteration).figure()
 
@@ -107,7 +108,7 @@ def compare(
     max_iter: int = 40,
     params: Any = None,
     **options: Any,
-) -> Any:
+) -> "Figure":
     """Run each of `optimizers` at each of `rates` (or `learning_rates`), and draw them side by side.
 
     With neither, plain descent runs at a rate too small, a good one, one that bounces and one that diverges.

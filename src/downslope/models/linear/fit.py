@@ -11,6 +11,7 @@ from downslope.arrays import EPSILON, Array
 from downslope.costs import Loss, Penalty
 from downslope.costs.probing import LossProfile
 from downslope.descent import Assessment, Ending, RuleRun, Run, conclude, given_start, make_rng, make_rule
+from downslope.descent.result import LinearCost
 from downslope.models.bounds import coefficient_bounds
 from downslope.models.columns import column_name
 from downslope.models.linear.data import Data
@@ -119,6 +120,8 @@ def _fit(
     if found.unbounded:
         found.gap = found.best = None
     descent = conclude(outcome, found, data.rows.passes - data.passes_before, method)
+    cost = LinearCost(loss.spec, loss.classes is not None, data.has_intercept, regularisation.standardize)
+    descent = replace(descent, linear_cost=cost)
     if settings.bounds is not None:
         descent = replace(descent, params=_on_bounds(descent.params, problem))
     model = LinearModel.from_params(descent.params, data.rows.n_columns, loss)

@@ -269,7 +269,8 @@ class Encoder:
         known = positions | (y == classes[0]) if len(classes) == 2 else classes[positions] == y
         return positions.astype(float) if known.all() else np.where(known, positions, np.nan)
 
-    def _beside(self, part: Part) -> Block:
+    def beside(self, part: Part) -> Block:
+        """All of a part's block but X."""
         design = self.design
         with np.errstate(divide="ignore", invalid="ignore"):
             offset = np.log(part.column(design.exposure.name)) if design.exposure else None
@@ -296,7 +297,7 @@ class Encoder:
     def blocks(self, part: Part, rows: Array | None, whole: bool = False) -> Iterator[Block]:
         """The chosen rows of a part, or all of them, in blocks of a bounded size unless they are wanted `whole`."""
         design = self.design
-        values, beside = [self.values(part, column) for column in design.features], self._beside(part)
+        values, beside = [self.values(part, column) for column in design.features], self.beside(part)
         size = part.n_rows if whole else max(BLOCK_VALUES // design.stored_width, 1)
         for first in range(0, part.n_rows if rows is None else len(rows), size):
             which = slice(first, first + size) if rows is None else rows[first : first + size]
@@ -310,7 +311,7 @@ class Encoder:
             whole = shelf.room == np.inf and (design.coded or design.layout is None)  # saves joining them again
             return [shelf.put_block(block) for block in self.blocks(part, rows, whole)]
         # Clean numbers are written once.
-        others = [None if own is None else shelf.put(own.copy()) for own in self._beside(part)[1:]]
+        others = [None if own is None else shelf.put(own.copy()) for own in self.beside(part)[1:]]
         stored = replace(as_parsed, others=others)
         if design.layout is None:
             return [stored]

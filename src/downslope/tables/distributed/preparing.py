@@ -41,6 +41,7 @@ class _PreparedOnCluster(Prepared):
         super().encode(shelf)
         may_have_folds = self.options.cv or self.options.interval or self.rows.n_columns >= self.rows.n_rows
         if not may_have_folds:
+            _ = self.kept_rows  # while the workers have the table
             self.selection.release()
 
     def _gathered(self, encoder: Encoder, use: int, shelf: Shelf) -> Rows:

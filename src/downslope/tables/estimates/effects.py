@@ -132,11 +132,15 @@ class Effects:
         """Not if no parameter bears on it, as for a column that only makes steps, nor if it is arbitrary."""
         if not gradients.size:
             return True
-        if self.ties is not None:
-            lines = gradients.reshape(-1, self.ties.shape[1])
-            if (abs(lines @ self.ties.T) > BROKEN_TIE * abs(lines) @ abs(self.ties.T)).any():
-                return False
+        if self.ties is not None and breaks_ties(gradients, self.ties):
+            return False
         return bool(gradients.any())
+
+
+def breaks_ties(gradients: Array, ties: Array) -> bool:
+    """Whether these quantities change along a line on which the parameters are arbitrary."""
+    lines = gradients.reshape(-1, ties.shape[1])
+    return bool((abs(lines @ ties.T) > BROKEN_TIE * abs(lines) @ abs(ties.T)).any())
 
 
 def levels_of(column: Column) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -54,30 +55,59 @@ class MeanPredictions:
             return self._predicted(raw_predictions(self.predictor, block), block.X)
 
     def weighted_sum(self, block: Block, weights: Array) -> Quantities:
+        predicted = self.of_each(block)
+        with np.errstate(all="ignore"):
+            return Quantities.joined([predicted.sum(weights, output) for output in range(predicted.raw.shape[1])])
+
+    def of_each(self, block: Block) -> "Predicted":
         with np.errstate(all="ignore"):
             raw = raw_predictions(self.predictor, block)
-            predictions = self._predicted(raw, block.X)
-            if self.features is None:
-                return Quantities(weights @ predictions, np.zeros((predictions.shape[1], 0)))
-            features = self.features(block.X)
-            slopes = self._slopes(raw, predictions, block.X)
-            gradients = [apply_transposed(features, weights[:, None] * own).ravel() for own in slopes]
-            return Quantities(weights @ predictions, np.array(gradients))
+            return Predicted(self, block.X, raw.reshape(len(raw), -1), self._predicted(raw, block.X))
 
     def _predicted(self, raw: Array, X: Matrix) -> Array:
         loss = self.predictor.loss
         means = loss.predict(raw) if raw.ndim > 1 else loss.link.inverse(raw)
         return (self.way_back.predict(means, X) if self.way_back else means).reshape(len(raw), -1)
 
-    def _slopes(self, raw: Array, predictions: Array, X: Matrix) -> list[Array]:
-        """For each output's prediction, its derivatives in the raw ones, of shape (rows, outputs)."""
-        loss = self.predictor.loss
-        if raw.ndim > 1:
-            units = np.eye(raw.shape[1])
-            if not loss.gives_probabilities:
-                return [np.broadcast_to(unit, raw.shape) for unit in units]
-            return [predictions[:, [k]] * (unit - predictions) for k, unit in enumerate(units)]
+    def slopes(self, predicted: "Predicted", output: int) -> Array:
+        """The derivatives of one output's prediction in the raw ones, of shape (rows, outputs)."""
+        loss, raw, values = self.predictor.loss, predicted.raw, predicted.values
+        if raw.shape[1] > 1:
+            unit = np.eye(raw.shape[1])[output]
+            return (
+                values[:, [output]] * (unit - values) if loss.gives_probabilities else np.broadcast_to(unit, raw.shape)
+            )
         if self.way_back:
             step = STEP * (abs(raw) + STEP * abs(raw).max() + np.finfo(float).tiny)
-            return [(self._predicted(raw + step, X) - self._predicted(raw - step, X)) / (2 * step[:, None])]
-        return [np.ones_like(predictions) if loss.link.rate is None else 1 / loss.link.rate(predictions)]
+            above, below = (self._predicted((raw + own)[:, 0], predicted.X) for own in (step, -step))
+            return (above - below) / (2 * step)
+        return np.ones_like(values) if loss.link.rate is None else 1 / loss.link.rate(values)
+
+
+@dataclass(frozen=True, eq=False)
+class Predicted:
+    """Some rows' predictions, of shape (rows, outputs). Any weighted sum of one output's is a quantity."""
+
+    means: MeanPredictions
+    X: Matrix
+    raw: Array
+    values: Array
+
+    @cached_property
+    def _features(self) -> Matrix | None:
+        return None if self.means.features is None else self.means.features(self.X)
+
+    def sum(self, weights: Array, output: int) -> Quantities:
+        value = np.array([weights @ self.values[:, output]])
+        if self._features is None:
+            return Quantities(value, np.zeros((1, 0)))
+        gradient = apply_transposed(self._features, weights[:, None] * self.means.slopes(self, output))
+        return Quantities(value, gradient.reshape(1, -1))
+
+    def raw_sum(self, weights: Array, output: int) -> Quantities:
+        value = np.array([weights @ self.raw[:, output]])
+        if self._features is None:
+            return Quantities(value, np.zeros((1, 0)))
+        gradient = np.zeros((self.raw.shape[1], self._features.shape[1] + 1))
+        gradient[output] = apply_transposed(self._features, weights)[0]
+        return Quantities(value, gradient.reshape(1, -1))

@@ -6,13 +6,13 @@ import numpy as np
 
 from downslope.dialect import named
 from downslope.errors import InputError
-from downslope.rows import Rows
 from downslope.rows.folds import Folds
+from downslope.tables.design.encoding import Label
 from downslope.tables.estimates.spread import MOST_ROWS
 from downslope.tables.evaluate.folding import Split, folds_of, splits
 from downslope.tables.evaluate.prediction_intervals import Misses, last_time_of, misses_of
 from downslope.tables.fitted import Scored
-from downslope.tables.kinds import StageProgress, Task
+from downslope.tables.kinds import Kind, StageProgress, Task
 from downslope.tables.options import Options
 from downslope.tables.predict.way_back import way_back_of
 from downslope.tables.predictor import Predictor
@@ -32,7 +32,7 @@ class Validation:
 
 
 def cross_validate(prepared: Prepared, options: Options, progress: StageProgress | None = None) -> Validation:
-    options = replace(options, settings=replace(options.settings, callback=None, log_every=None, progress=None))
+    options = quietly(options)
     folds, centre = folds_of(prepared), centre_of(prepared.rows)
     n_folds = len(folds)
     tallies, misses = [], []
@@ -47,7 +47,9 @@ def cross_validate(prepared: Prepared, options: Options, progress: StageProgress
             fit = prepared.kind.fit(Task(options, split.design, split.rows, split.folds))
             n_short += not fit.descent.succeeded
             if options.cv:
-                tallies.append(_tally(prepared, options, split, split.tested, fit.predictor, centre))
+                tallies.append(
+                    tally_fold(prepared.kind, prepared.design.classes, options, split, fit.predictor, centre)
+                )
             if options.interval:
                 size, last_time = int(MOST_ROWS * split.share) + 1, _last_fitted_time(prepared, folds, k)
                 misses.append(misses_of(split.tested, size, fit.predictor, split.design, prepared.design, last_time))
@@ -65,25 +67,30 @@ def cross_validate(prepared: Prepared, options: Options, progress: StageProgress
         notes.append(f"The fit fell short of a minimum in {n_short} of the {n_folds} folds.")
     if options.cv and n_folds < options.cv:
         notes.append(f"There are too few rows, groups or times for {options.cv} folds, so there are {n_folds}.")
-    return Validation(n_folds, _pooled(tallies) if tallies else None, misses, notes)
+    return Validation(n_folds, pooled(tallies) if tallies else None, misses, notes)
 
 
-def _tally(
-    prepared: Prepared, options: Options, split: Split, tested: Rows, predictor: Predictor, centre: float
+def quietly(options: Options) -> Options:
+    return replace(options, settings=replace(options.settings, callback=None, log_every=None, progress=None))
+
+
+def tally_fold(
+    kind: Kind, classes: list[Label] | None, options: Options, split: Split, predictor: Predictor, centre: float
 ) -> Tally:
     """All that the tested rows are scored by is learned from the fold's fitted ones."""
-    kind, design = prepared.kind, split.design
+    design, tested = split.design, split.tested
+    assert tested is not None
     yardstick = Yardstick(
         constant=kind.constant(split.rows, predictor),
         classes=design.classes,
-        mistake_costs=costs_by_class(options.costs_of_classes, prepared.design.classes, design.classes),
+        mistake_costs=costs_by_class(options.costs_of_classes, classes, design.classes),
         way_back=way_back_of(design, split.rows, predictor),
         centre=centre,
     )
     tally = kind.tally(tested, predictor, yardstick)
     least_squares = kind.least_squares(predictor, design, split.rows, options.settings)
     tally.update(least_squares_sums(least_squares, predictor, tested))
-    return tally.among(design.classes, prepared.design.classes)
+    return tally.among(design.classes, classes)
 
 
 def _last_fitted_time(prepared: Prepared, folds: Folds, k: int) -> float:
@@ -93,7 +100,7 @@ def _last_fitted_time(prepared: Prepared, folds: Folds, k: int) -> float:
     return folds.times[fitted > 0].max()
 
 
-def _pooled(tallies: list[Tally]) -> Scored:
+def pooled(tallies: list[Tally]) -> Scored:
     total = sum(tallies[1:], tallies[0])
     return Scored(scores_from(total) | {"loss_error": _error(tallies)}, total.get("confusion"))
 

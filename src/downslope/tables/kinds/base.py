@@ -27,8 +27,10 @@ from downslope.tables.design.selection import Selection
 from downslope.tables.design.terms import Term
 from downslope.tables.design.terms.formula import ModelFormula
 from downslope.tables.estimates.importance import Groups, when_shuffled
+from downslope.tables.estimates.kept_rows import KeptRows
 from downslope.tables.estimates.means import Features
 from downslope.tables.estimates.posterior import Posterior
+from downslope.tables.estimates.study import Statement
 from downslope.tables.estimates.tangent import FittedRows
 from downslope.tables.files.records import check_array, part_of
 from downslope.tables.fitted import ClusterEvidence, FittedModel, P_co
@@ -215,6 +217,14 @@ class Kind(ABC, Generic[P]):
         raise InputError(self.indivisible)
 
     # Describing
+
+    def products(self, design: Design, predictor: P) -> list[tuple[Term, ...]] | None:
+        """The factors that each of its terms joins. None if any columns may act together."""
+        return None
+
+    def findings(self, model: FittedModel[P], rows: KeptRows) -> list[Statement]:
+        """If it has no target. Those of any other model come from its predictions."""
+        return []
 
     def estimates(self, predictor: P) -> Array | None:
         """The parameters worth reading: a row for each output, with the intercept or NaN last."""

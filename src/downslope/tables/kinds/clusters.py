@@ -13,9 +13,12 @@ from downslope.errors import InputError
 from downslope.models.columns import describe_columns
 from downslope.rows import Block, Rows
 from downslope.tables.design.encoding import Design
+from downslope.tables.estimates.kept_rows import KeptRows
+from downslope.tables.estimates.study import Statement
 from downslope.tables.files.records import check_array, require
 from downslope.tables.fitted import ClusterEvidence, FittedModel
 from downslope.tables.kinds.base import Fit, Kind, SavedParameters, Task
+from downslope.tables.present.findings import of_clusters
 from downslope.tables.present.sections import MANY_LINES, MOST_CLASSES_SHOWN, MOST_LINES, Section
 from downslope.tables.scores.scoring import Tally, Yardstick, tally_clusters
 from downslope.text import count, number, percent
@@ -93,6 +96,9 @@ class KMeans(Kind[Any]):  # `Clusters` have no loss, so they are no whole `Predi
 
     def predicted(self, predictor: "Clusters", raw: Array) -> Array:
         return raw
+
+    def findings(self, model: FittedModel["Clusters"], rows: KeptRows) -> list[Statement]:
+        return of_clusters(model.predictor.centers, np.array(model.sizes, float), rows.block, model.design)
 
     def details(self, model: FittedModel["Clusters"]) -> dict[str, Any]:
         centres = [dict(zip(model.design.names, centre, strict=True)) for centre in model.predictor.centers.tolist()]

@@ -14,6 +14,7 @@ from downslope.models.linear import LinearModel, fit_and_solution, uncertainty
 from downslope.models.linear.inference import Sampling, Uncertainty
 from downslope.rows import Rows
 from downslope.tables.design.encoding import Design
+from downslope.tables.design.terms import Term
 from downslope.tables.design.terms.formula import ModelFormula
 from downslope.tables.estimates import by_term
 from downslope.tables.estimates.importance import with_others_held
@@ -29,6 +30,17 @@ from downslope.tables.present.sections import Section
 
 if TYPE_CHECKING:
     from downslope.tables.options import Options
+
+#: What a linear model is called, by its loss's name.
+REGRESSIONS = {
+    "absolute": "Median regression",
+    "quantile": "Quantile regression",
+    "huber": "Robust regression",
+    "poisson": "Poisson regression",
+    "binomial": "Binomial logistic regression",
+    "gamma": "Gamma regression",
+    "tweedie": "Tweedie regression",
+}
 
 
 class Linear(Kind[LinearModel]):
@@ -100,6 +112,16 @@ class Linear(Kind[LinearModel]):
     def mean_contributions(self, design: Design, predictor: LinearModel, rows: Rows) -> Array:
         return by_term.mean_contributions(design, rows, predictor.coefficients)
 
+    def products(self, design: Design, predictor: LinearModel) -> list[tuple[Term, ...]]:
+        return [term.factors for term in design.terms]
+
+    def subject(self, model: FittedModel[LinearModel]) -> str:
+        return f"{REGRESSIONS.get(model.predictor.loss.name, self.noun)} of {model.design.fitted_target}"
+
+    def title(self, model: FittedModel[LinearModel]) -> str:
+        """A loss with no setting is all in the name."""
+        return self.subject(model) if model.loss in REGRESSIONS else super().title(model)
+
     def estimates(self, predictor: LinearModel) -> Array:
         return np.column_stack([predictor.coefficients, predictor.intercept])
 
@@ -127,6 +149,8 @@ class Logistic(Linear):
 
     def subject(self, model: FittedModel[LinearModel]) -> str:
         noun = "Linear classifier" if model.predictor.loss.opaque else self.noun
+        if self.noun == Logistic.noun and model.predictor.loss.coupled:
+            noun = "Multinomial logistic regression"
         return f"{noun} of {model.design.fitted_target}"
 
 

@@ -3,7 +3,7 @@
 import copy
 from collections import defaultdict
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from downslope.tables.design.terms.checks import check_kinds, refuse_undefined
 from downslope.tables.design.terms.learning import learn_terms
 from downslope.tables.design.terms.target import Target
 from downslope.tables.design.trials import check_trials
+from downslope.tables.estimates.kept_rows import KeptRows
 from downslope.tables.kinds import Kind
 from downslope.tables.options import Options
 from downslope.tables.prepare.cautions import (
@@ -420,6 +421,12 @@ class Prepared:
         if self.n_unscored:
             unscored = count(self.n_unscored, "held-out row")
             self.notes.append(f"Not scored: {unscored} with a level that no fitted row has.")
+
+    @cached_property
+    def kept_rows(self) -> KeptRows:
+        """A copy, which outlasts the table."""
+        kept = KeptRows.of(Encoder(self.design, self.table), self.selection)
+        return kept.recounted(self.labels["counts"]) if self.split_counts else kept
 
     def _gathered(self, encoder: Encoder, use: int, shelf: Shelf) -> Rows:
         blocks = [block for rows in self.selection.rows(use) for block in encoder.stored_blocks(*rows, shelf)]

@@ -6,6 +6,7 @@ from downslope.arrays import Array
 from downslope.descent import Descent
 from downslope.tables.design.encoding import Label
 from downslope.tables.fitted import FittedModel
+from downslope.tables.present.headline import Judged, headline, of_loss
 from downslope.tables.present.parameter_tables import asked_estimates
 from downslope.tables.present.sections import MOST_CLASSES_SHOWN, Section
 from downslope.text import count, listing, number, percent, shortened
@@ -13,6 +14,8 @@ from downslope.text import count, listing, number, percent, shortened
 SCORES = {
     "least_squares_loss": ("least squares' loss", "the same for an ordinary least-squares fit"),
     "deviance_explained": ("deviance explained", "0 is a constant rate, 1 is perfect"),
+    "deviance": ("deviance", "twice the loss's sum, less a perfect fit's"),
+    "null_deviance": ("null deviance", "the same for a model with no column"),
     "actual_over_expected": ("actual / expected", "the target's total over that of the predictions"),
     "r2": ("R²", "the share of the variation explained"),
     "rmse": ("RMSE", "the typical error; large ones count more"),
@@ -26,6 +29,8 @@ SCORES = {
     "recall": ("recall", "of the rows that are {}, the share found"),
     "auc": ("AUC", "how well rows are ranked; 0.5 is chance, 1 is perfect"),
     "mistake_cost": ("mistake cost", "what mistakes cost, for each row"),
+    "log_likelihood": ("log-likelihood", "higher is better"),
+    "aic": ("AIC", "the misfit, plus 2 for each parameter"),
     "explained": ("explained", "the share of the spread that lies between clusters"),
 }
 AMONG_CLASSES = {
@@ -33,6 +38,8 @@ AMONG_CLASSES = {
     "recall": ("recall", "of the rows in a class, the share found; the mean over classes"),
 }
 ROWS = {"fitted": "fitted rows", "cv": "cross-validated", "test": "held-out rows"}  # the most honest last
+FEWEST_TESTED = 20  # rows
+ROWS_FOR_A_PARAMETER = 50  # with fewer, unseen rows have a loss some 4% above that of the fitted ones, or more
 
 
 def rows_of(model: FittedModel) -> str:
@@ -40,13 +47,52 @@ def rows_of(model: FittedModel) -> str:
     return count(model.rows, "row") + f" ({', '.join(others)})" * bool(others)
 
 
+def heading(model: FittedModel) -> str:
+    return f"{model.kind.title(model)}, fitted to {rows_of(model)}"
+
+
 def sections(model: FittedModel) -> list[Section]:
-    found = (
-        []
-        if model.descent.verdict == "diverged"
-        else [*judgement(model), *model.kind.sections(model), *asked_estimates(model)]
+    found = []
+    if model.descent.succeeded:
+        found.append(opening(model))
+    if model.descent.verdict != "diverged":
+        found += [*judgement(model), *model.kind.sections(model), *asked_estimates(model)]
+    if model.cautions:
+        found.append(Section("Beware", items=model.cautions))
+    return found + notes_of(model)
+
+
+def opening(model: FittedModel) -> Section:
+    study = model.study
+    section = Section("What the model found", headline_of(model), items=list(map(str, study.findings)) if study else [])
+    if not model.kind.has_target:
+        return section
+    if study is None:
+        section.remark = "This model's file is older than version 3, and has no findings. Fit the model again for them."
+    else:
+        section.remark = about_findings(bool(study.findings), study.n_rows, model.rows)
+    return section
+
+
+def about_findings(has_any: bool, n_used: int, n_rows: int) -> str:
+    if not has_any:
+        return "No column's effect is both beyond chance and borne out by more than a few rows."
+    sample = f" They rest on a sample of {n_used:,} rows." if n_used < n_rows else ""
+    return (
+        "These are the largest clear effects, with the other columns held. Figures 'in the data' are plain averages. "
+        f"Neither proves a cause.{sample}"
     )
-    return found + [Section("Beware", items=model.cautions)] * bool(model.cautions) + notes_of(model)
+
+
+def headline_of(model: FittedModel) -> str:
+    if model.descent.verdict == "diverged":
+        return ""
+    loss = model.kind.loss_of(model.predictor)
+    return headline(fairest(model), model.target or "", model.classes, loss, _rival(model))
+
+
+def _rival(model: FittedModel) -> str:
+    return "a constant rate" if model.design.exposure else model.kind.simplest
 
 
 def notes_of(model: FittedModel) -> list[Section]:
@@ -82,22 +128,46 @@ def _scores_of(model: FittedModel, rows: str) -> dict[str, float]:
     return {name.removeprefix(start): score for name, score in model.scores.items() if name.startswith(start)}
 
 
-def fairest_scores(model: FittedModel) -> tuple[str, dict[str, float]]:
-    """Those of the rows that say most about new ones, after the words that open a sentence about them."""
-    rows = [rows for rows in ROWS if _scores_of(model, rows)][-1]
-    where = {
+def may_flatter(model: FittedModel) -> bool:
+    """Whether only the fitted rows were scored, though they are few for so many parameters."""
+    is_tested = any(_scores_of(model, rows) for rows in ROWS if rows != "fitted")
+    is_few = FEWEST_TESTED <= model.rows < ROWS_FOR_A_PARAMETER * model.predictor.params.size
+    return model.kind.has_target and is_few and not is_tested
+
+
+def _judged(model: FittedModel) -> dict[str, Judged]:
+    """By their headings. The rows that say most about new ones come last."""
+    openings = {
         "fitted": "On the fitted rows",
         "cv": f"In {model.folds}-fold cross-validation",
         "test": "On held-out rows",
     }
-    return where[rows], _scores_of(model, rows)
+    unseen = model.study.unseen if model.study else None
+    if may_flatter(model) and not unseen:
+        openings["fitted"] += ", which may flatter it"
+    found = {
+        heading: Judged(openings[rows], scores, model.confusion.get(rows))
+        for rows, heading in ROWS.items()
+        if (scores := _scores_of(model, rows))
+    }
+    if unseen:
+        found["unseen rows"] = Judged(f"On {unseen.n_rows:,} unseen rows", unseen.scores, unseen.confusion)
+    return found
+
+
+def fairest(model: FittedModel) -> Judged:
+    return list(_judged(model).values())[-1]
 
 
 def judgement(model: FittedModel) -> list[Section]:
-    columns = {rows: scores for rows in ROWS if (scores := _scores_of(model, rows))}
-    rows = list(columns)[-1]
-    section = performance(model, {ROWS[rows]: scores for rows, scores in columns.items()}, *fairest_scores(model))
+    judged = _judged(model)
+    rows, last = list(judged.items())[-1]
+    section = performance(model, {heading: own.scores for heading, own in judged.items()}, last)
+    if model.descent.succeeded:
+        section.lead = ""  # the headline stands in its place
     remarks = [f"Rows were split {model.split}."] * bool(model.split)
+    if model.study and model.study.unseen:
+        remarks.append("The fitted rows would flatter it, so it was also cross-validated.")
     if error := model.scores.get("cv_loss_error"):
         remarks += [f"The cross-validated loss has a standard error of {number(error, 3)}."] * math.isfinite(error)
     if model.interval:
@@ -105,18 +175,16 @@ def judgement(model: FittedModel) -> list[Section]:
         hold = "are meant to hold" if model.interval.trusted_horizon == 0 else "hold"
         remarks.append(f"predict gives intervals that {hold} {percent(model.interval.level)} of unseen rows. {how}.")
     section.remark = " ".join(remarks)
-    return [section, *confusion(model, model.confusion.get(rows), ROWS[rows])]
+    return [section, *confusion(model, last.confusion, rows)]
 
 
-def performance(
-    model: FittedModel, columns: dict[str, dict[str, float]], where: str, scores: dict[str, float]
-) -> Section:
-    """The lead is about `scores`."""
-    rival = "a constant rate" if model.design.exposure else model.kind.simplest
+def performance(model: FittedModel, columns: dict[str, dict[str, float]], judged: Judged) -> Section:
+    """The lead is about the `judged` rows."""
+    rival = _rival(model)
     table = score_table(columns, model.classes, model.kind.loss_in_words(model.predictor), rival)
     if model.design.exposure:  # it would credit the model with what the exposure explains
         table = [line for line in table if line[0] != SCORES["r2"][0]]
-    return Section("How well it does", _lead(scores, where, rival) + _saving(scores), table=table, ends_in_text=True)
+    return Section("How well it does", of_loss(judged, rival), table=table, ends_in_text=True)
 
 
 def score_table(
@@ -131,30 +199,6 @@ def score_table(
             cells = [number(scores.get(name, math.nan), 4) for scores in columns.values()]
             table.append([label, *cells, meaning.replace("{}", which)])
     return table
-
-
-def _lead(scores: dict[str, float], where: str, rival: str) -> str:
-    loss, constant = scores["loss"], scores["constant_loss"]
-    if not math.isfinite(loss + constant):
-        return ""
-    measure, gain = "deviance", scores.get("deviance_explained")
-    if gain is None:  # a share means something only where a perfect fit has a loss of 0
-        has_zero = not {"rmse", "accuracy", "explained"}.isdisjoint(scores) and loss >= 0 and constant > 0
-        measure, gain = "loss", 1 - loss / constant if has_zero else math.nan
-    if not math.isfinite(gain):
-        return f"{where}, the loss is {number(loss, 4)}, against {number(constant, 4)} for {rival}."
-    if gain <= 0:
-        return f"{where}, it does no better than {rival}: the {measure} is {percent(-gain)} higher."
-    return f"{where}, the {measure} is {percent(gain)} lower than that of {rival}."
-
-
-def _saving(scores: dict[str, float]) -> str:
-    loss, rival = scores["loss"], scores.get("least_squares_loss", math.nan)
-    if not math.isfinite(loss + rival):
-        return ""
-    share = f" ({percent(abs(1 - loss / rival))})" if rival > 0 and loss >= 0 else ""
-    verb, more = ("saves", "") if loss <= rival else ("costs", " more")
-    return f" Against ordinary least squares, it {verb} {number(abs(rival - loss), 4)}{share}{more} for each row."
 
 
 def confusion(model: FittedModel, counts: Array | None, rows: str) -> list[Section]:

@@ -27,7 +27,9 @@ def coefficients(model: FittedModel, estimates: Array) -> list[Section]:
     errors, classes, names = model.errors, model.classes or [], [*model.design.names, "(intercept)"]
     bounds, p_values, order, steps = model.confidence_intervals, model.p_values, _order(model), _steps(model, estimates)
     best = model.descent.best if model.descent.verdict == "unfinished" else None
-    found, of_splines = [], _of_splines(model.design)
+    found, of_splines, folded = [], _of_splines(model.design), _folded(model)
+    for _, span in folded:
+        order = order[(order < span.start) | (order >= span.stop)]
     for output in range(min(len(estimates), MOST_CLASSES_SHOWN)):
         kept = order[estimates[output, order] != 0] if model.l1 else order
         shown = [-1, *kept[: MOST_LINES // min(len(estimates), MOST_CLASSES_SHOWN)]]
@@ -52,9 +54,12 @@ def coefficients(model: FittedModel, estimates: Array) -> list[Section]:
                     columns["its 95% interval"] = ["", *(_ratio_range(*np.exp(bounds[0, j] * steps[j])) for j in own)]
             for name in columns.keys() & {model.ratio_name, "its 95% interval"}:
                 columns[name] = ["" if j in of_splines else cell for j, cell in zip(shown, columns[name], strict=True)]
-        found.append(
-            Section(table=[list(columns), *map(list, zip(*columns.values(), strict=True))], n_lines=len(kept) + 1)
-        )
+        table = [list(columns), *map(list, zip(*columns.values(), strict=True))]
+        for label, span in folded:
+            own = estimates[output, span]
+            line = [f"{label} ({len(own):,} coefficients)", f"{number(own.min(), 3)} to {number(own.max(), 3)}"]
+            table.insert(min(len(shown), MANY_LINES - len(folded)) + 1, line + [""] * (len(columns) - len(line)))
+        found.append(Section(table=table, n_lines=len(kept) + 1 + len(folded)))
     found[0].title, found[0].equation, found[0].lead = (
         "Coefficients",
         _equation(model, estimates),
@@ -62,6 +67,17 @@ def coefficients(model: FittedModel, estimates: Array) -> list[Section]:
     )
     found[-1].remark = " ".join(_remarks(model, estimates))
     return found
+
+
+def _folded(model: FittedModel) -> list[tuple[str, slice]]:
+    """The terms that get one line, as fixed effects do: those with very many levels, or several and no errors."""
+    folded = []
+    for term, span in zip(model.design.terms, model.design.spans, strict=True):
+        n_lines = np.count_nonzero(model.parameters.table[:, span].any(axis=0)) if model.l1 else term.width
+        lacks_errors = model.errors is not None and np.isnan(model.errors[:, span]).all()
+        if n_lines >= MANY_LINES or (n_lines > MOST_IN_EQUATION and lacks_errors):
+            folded.append((term.label, span))
+    return folded
 
 
 def _of_splines(design: Design) -> set[int]:
@@ -128,6 +144,8 @@ def _remarks(model: FittedModel, estimates: Array) -> list[str]:
     features, said, thing = model.design.features, [], "term" if model.design.formula else "column"
     if (more := len(estimates) - MOST_CLASSES_SHOWN) > 0:
         said.append(f"{named('json')} lists {more:,} more classes.")
+    if folded := _folded(model):
+        said.append(f"{named('json')} lists each coefficient of {listing(label for label, _ in folded)}.")
     if model.classes and len(model.classes) == 2:
         said.append(f"A positive coefficient favours {quoted(model.classes[1])} over {quoted(model.classes[0])}.")
     if model.ratio_name:
@@ -187,7 +205,8 @@ def importance(model: FittedModel, how: str) -> list[Section]:
     table = [["", "loss grows by"], *([name, number(size, 3)] for name, size in shown.items())]
     bars = [float(np.nan_to_num(size / max(sizes.values()), nan=1.0)) for size in shown.values()]
     remark = f"How much the loss on the fitted rows grows when one column {how}."
-    remark += " Near-twins are left out together." * any("near-twins" in caution for caution in model.cautions)
+    if model.has_twins:
+        remark += " Near-twins are left out together."
     if (more := len(model.importance) - len(shown)) > 0:
         remark += f" {count(more, 'other column')} matter{'s' * (more == 1)} less."
     return [Section("Which columns matter", table=table, bars=bars, remark=remark)]

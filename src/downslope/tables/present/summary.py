@@ -6,6 +6,7 @@ from downslope.arrays import Array
 from downslope.dialect import named
 from downslope.tables.fitted import FittedModel
 from downslope.tables.present import description
+from downslope.tables.present.headline import Judged
 from downslope.tables.present.sections import MANY_LINES, Section
 from downslope.text import count, printable
 
@@ -13,15 +14,14 @@ WIDTH = 100
 
 
 def summary(model: FittedModel, verbose: bool = False) -> str:
-    heading = f"{model.kind.title(model)}, fitted to {description.rows_of(model)}"
-    return as_text(heading, description.sections(model), description.verdict(model, verbose))
+    return as_text(description.heading(model), description.sections(model), description.verdict(model, verbose))
 
 
 def score_summary(
     model: FittedModel, scores: dict[str, float], confusion: Array | None, n_rows: int, notes: list[str]
 ) -> str:
     columns = {"these rows": scores, "fitted rows": model.scores}
-    sections = [description.performance(model, columns, "On these rows", scores)]
+    sections = [description.performance(model, columns, Judged("On these rows", scores))]
     sections += [*description.confusion(model, confusion, "these rows"), *[Section("Notes", items=notes)] * bool(notes)]
     return as_text(f"{model.kind.title(model)}, scored on {count(n_rows, 'row')}", sections, [])
 
@@ -36,8 +36,10 @@ def _lines(section: Section) -> list[str]:
     if section.equation:
         whole = " ".join(piece.replace(" ", "\0") for piece in section.equation)
         lines += [_wrapped(whole, "  ", "      ").replace("\0", " "), ""]
-    lines += _aligned(section) + [_wrapped(section.remark, "  ", "  ")] * bool(section.remark)
-    return lines + [_wrapped(item, "  - ", "    ") for item in section.items]
+    lines += _aligned(section) + [_wrapped(item, "  - ", "    ") for item in section.items]
+    if section.remark:
+        lines.append(_wrapped(section.remark, "  ", "  "))
+    return lines
 
 
 def _wrapped(text: str, first: str = "", others: str = "") -> str:

@@ -112,6 +112,14 @@ def scores_from(tally: Tally) -> dict[str, float]:
     return {name: float(score) for name, score in scores.items()}
 
 
+def deviances(tally: Tally) -> dict[str, float]:
+    """For a likelihood with a link: twice the summed loss beyond a perfect fit's, and the same for a constant."""
+    if "log_loss" not in tally and not {"perfect", "squared"} <= tally.keys():
+        return {}
+    own, null = (2 * float(tally[name] - tally.get("perfect", 0.0)) for name in ("loss", "constant_loss"))
+    return {"deviance": own, "null_deviance": null}
+
+
 def raw_predictions(predictor: Predictor, block: Block) -> Array:
     """On one thread: a pass already shares its blocks among all of them."""
     raw = predictor.raw(block.X, n_jobs=1)

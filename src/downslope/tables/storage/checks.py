@@ -9,6 +9,7 @@ from downslope.models.linear import PenaltyPath
 from downslope.tables.design.encoding import CONTEXT, ROLES, Design
 from downslope.tables.design.terms import Category, Position, Product, Term
 from downslope.tables.estimates.spread import LOG_WEIGHT, SpreadCurve
+from downslope.tables.estimates.study import Study
 from downslope.tables.files.limits import MAX_COEFFICIENTS
 from downslope.tables.files.records import check_array, require
 from downslope.tables.fitted import FittedModel
@@ -86,6 +87,17 @@ def check_results(model: FittedModel) -> None:
         _check_extent(model.extent, design)
     if model.penalty_path:
         _check_penalty_path(model.penalty_path, design)
+    if study := model.study:
+        _check_study(study, model)
+
+
+def _check_study(study: Study, model: FittedModel) -> None:
+    for profile in study.profiles:
+        profile.check(model.predictor.loss.outputs)
+    if unseen := study.unseen:
+        require(unseen.scores.keys() >= {"loss", "constant_loss"}, "`scores` lacks a loss")
+        if unseen.confusion is not None:
+            check_array(unseen.confusion, "confusion", (len(model.classes or []),) * 2)
 
 
 def _check_scores(model: FittedModel) -> None:

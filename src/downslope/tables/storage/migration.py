@@ -46,8 +46,9 @@ def _from_version_2(content: Content) -> None:
     _fill(content, link=None, least_squares=None, formula=None, terms=None, transformed_target=None)
     _spell_out_nulls(content)
     design.update(sigma=None, context={})
-    content["covariance"] = None
+    content.update(covariance=None, study=None)
     judgement.update(n_parameters=None, expressions=[])
+    judgement["has_twins"] = any("near-twins" in caution for caution in judgement["cautions"])
     judgement["average_row"] = None  # so each part of a prediction is measured from 0
     descent["is_global"] = descent["explanation"].startswith("Reached the minimum")
     for column in _columns(design):

@@ -10,9 +10,11 @@ from downslope.costs import Loss, Squared, make_loss
 from downslope.descent import Descent
 from downslope.descent.result import Verdict
 from downslope.models.linear.inference import Covariance
+from downslope.tables.deferred import Deferred
 from downslope.tables.design.encoding import Design
 from downslope.tables.design.terms import Term, Transform
 from downslope.tables.design.terms.target import Target
+from downslope.tables.estimates.study import Study
 from downslope.tables.files.limits import MOST_IN_SAVED_COVARIANCE
 from downslope.tables.files.records import check_array, part_of, require
 from downslope.tables.fitted import FittedModel, Judgement, Measurements
@@ -91,6 +93,7 @@ class SavedModel(Generic[Parameters]):
     covariance: SavedCovariance | None
     fit: Measurements
     judgement: Judgement
+    study: Study | None
     descent: SavedDescent
 
     @classmethod
@@ -111,6 +114,7 @@ class SavedModel(Generic[Parameters]):
             covariance=SavedCovariance.of(model.parameter_covariance),
             fit=part_of(model, Measurements),
             judgement=part_of(model, Judgement),
+            study=model.study,
             descent=part_of(model.descent, SavedDescent),
         )
 
@@ -140,6 +144,7 @@ class SavedModel(Generic[Parameters]):
             way_back=way_back,
             least_squares=least_squares,
             parameter_covariance=self.covariance.covariance(self.fit.errors) if self.covariance else None,
+            deferred_study=Deferred.done(self.study) if self.study else None,
             **vars(self.fit),
             **vars(replace(self.judgement, importance=largest_first)),
         )

@@ -13,7 +13,7 @@ from downslope.views.explorer.rates import N_STOPS
 from downslope.views.explorer.table_boxes import BOXES
 from downslope.views.explorer.words import dot
 from downslope.views.figures.drawing import CONFIG
-from downslope.views.subjects.model import MOST_ROWS
+from downslope.views.subjects.data import MOST_ROWS
 
 _HIDDEN = {"display": "none"}
 _GRAPH_CONFIG = CONFIG | {"displayModeBar": False, "scrollZoom": False, "showTips": False, "doubleClick": "reset"}

@@ -1,4 +1,4 @@
-"""An additive model's terms: each curve with its band and the data's spread, and each pair as a map."""
+"""An additive model's pairs, each as a map."""
 
 import math
 from dataclasses import replace
@@ -8,6 +8,7 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.models.additive.axes import Axis
+from downslope.models.additive.model import AdditiveModel
 from downslope.tables.fitted import FittedModel
 from downslope.tables.kinds.additive import words
 from downslope.tables.reading.columns import Column
@@ -23,18 +24,16 @@ from downslope.views.figures.drawing import (
     shares,
     tick_labels,
 )
-from downslope.views.figures.effects import MOST_LEVELS, MOST_PANELS, Effect, panels, scale_of, span_of
+from downslope.views.figures.effects import scale_of
 
-MOST_MAPS, RUG = 6, 300
-HALF_BAND = 1.96  # standard errors
-
-
-def _largest(model: FittedModel[Any], n_axes: int) -> list[int]:
-    order = np.argsort(-model.predictor.sizes, kind="stable").tolist()
-    return [k for k in order if len(model.predictor.grids.terms[k]) == n_axes]
+MOST_MAPS, MOST_LEVELS = 6, 12
 
 
-def _shown(model: FittedModel[Any], along: Axis, spread: Array) -> tuple[Column, Array]:
+def _largest_pairs(predictor: AdditiveModel) -> list[int]:
+    return [k for k in np.argsort(-predictor.sizes, kind="stable").tolist() if len(predictor.grids.terms[k]) == 2]
+
+
+def _shown(model: FittedModel[AdditiveModel], along: Axis, spread: Array) -> tuple[Column, Array]:
     """A column that names the axis, with levels if it has any; and the cells to draw."""
     design, cells = model.design, np.flatnonzero(spread[:-1] > 0)
     column = replace(words.column_of(design, along), name=design.names[along.column], levels=[])
@@ -44,39 +43,11 @@ def _shown(model: FittedModel[Any], along: Axis, spread: Array) -> tuple[Column,
     return replace(column, levels=[words.spell(design, along, knot) for knot in along.knots[cells]]), cells
 
 
-def draw_curves(model: FittedModel[Any]) -> Drawing:
-    predictor, order, effects = model.predictor, _largest(model, 1), []
-    for k in order[:MOST_PANELS]:
-        along, span = predictor.grids.axes[predictor.grids.terms[k][0]], predictor.grids.spans[k]
-        column, cells = _shown(model, along, predictor.shares[span])
-        heights, errors, spread = (
-            each[..., span][..., cells] for each in (predictor.heights, predictor.errors, predictor.shares)
-        )
-        at = np.arange(len(cells)) if column.levels else along.knots[cells]
-        seen = at[np.searchsorted(np.cumsum(spread)[:-1], np.linspace(0, spread.sum(), RUG))]
-        band, shown = heights[..., None] + HALF_BAND * errors[:, None] * [-1, 1], at
-        if not column.levels:
-            low, high = span_of(seen)
-            shown = np.unique(at.clip(low, high))
-            heights, band = (_at(shown, at, each) for each in (heights, band))
-        effects.append(Effect(column, shown, heights, band, seen))
-    scale = scale_of(predictor, model.design.fitted_target, model.classes)
-    if not effects:
-        return Drawing(f"Each column's effect on {scale}", "No column has an effect by itself.", [], {})
-    note = sentences(
-        "Measured from the average. Bands and bars are 95% intervals. Ticks show where the rows lie.",
-        f"These are the largest {len(effects)} of {len(order):,}." * (len(effects) < len(order)),
-    )
-    return panels(effects, scale, model.classes, note, with_rug=True)
-
-
-def _at(places: Array, knots: Array, heights: Array) -> Array:
-    """A curve is straight between its knots, which run along the second axis."""
-    return np.apply_along_axis(lambda line: np.interp(places, knots, line), 1, heights)
-
-
 def draw_pairs(model: FittedModel[Any]) -> Drawing | None:
-    predictor, order = model.predictor, _largest(model, 2)
+    """None if it has none."""
+    if "pairs" not in model.kind.own_options:
+        return None
+    predictor, order = model.predictor, _largest_pairs(model.predictor)
     if not (drawn := order[:MOST_MAPS]):
         return None
     n_across = min(len(drawn), 2)
@@ -107,11 +78,11 @@ def draw_pairs(model: FittedModel[Any]) -> Drawing | None:
         else "",
         f"These are the largest {len(drawn)} of {len(order):,}." * (len(drawn) < len(order)),
     )
-    scale = scale_of(predictor, model.design.fitted_target, model.classes)
+    scale = scale_of(predictor.loss, model.design.fitted_target, model.classes)
     return Drawing(f"What each pair adds to {scale}", note, traces, layout, height=max(380, 320 * n_down))
 
 
-def _side(model: FittedModel[Any], along: Axis, spread: Array) -> tuple[Array, Array, dict[str, Any]]:
+def _side(model: FittedModel[AdditiveModel], along: Axis, spread: Array) -> tuple[Array, Array, dict[str, Any]]:
     """Of a map: where its cells lie, which they are, and its axis. Knots are evenly spaced, as the rows are."""
     column, cells = _shown(model, along, spread)
     names = column.levels or [words.spell(model.design, along, knot) for knot in along.knots[cells]]

@@ -3,7 +3,6 @@
 import numpy as np
 
 from downslope.errors import InputError
-from downslope.models.clusters import Clusters
 from downslope.views.figures.drawing import Drawing, Trace, sentences
 from downslope.views.figures.groups import draw_boundary, draw_centres, draw_confusion, draw_scores
 from downslope.views.figures.regression import draw_curve, draw_predicted
@@ -18,9 +17,9 @@ def draw_fit(subject: Subject) -> Drawing:
         raise InputError(NEEDS_DATA)
     data = subject.data
     n_columns = len(data.columns)
-    if isinstance(subject.predictor, Clusters):
+    if subject.form.loss is None:
         draw = draw_centres
-    elif subject.is_additive:
+    elif not subject.form.has_path:
         draw = draw_predicted if data.classes is None else draw_scores if len(data.classes) == 2 else draw_confusion
     elif data.classes is None:
         draw = draw_curve if n_columns == 1 else draw_predicted
@@ -31,7 +30,7 @@ def draw_fit(subject: Subject) -> Drawing:
     else:
         draw = draw_scores if len(data.classes) == 2 else draw_confusion
     drawing, descent = draw(subject), subject.descent
-    drawing.steps = descent.steps[-1:] if subject.is_additive else drawing.steps
+    drawing.steps = drawing.steps if subject.form.has_path else descent.steps[-1:]
     if n_columns <= 2 and draw in (draw_curve, draw_boundary, draw_centres):  # the columns are the axes
         for coordinate, column in zip("xy", data.columns, strict=False):
             if column in data.dates:
@@ -40,7 +39,7 @@ def draw_fit(subject: Subject) -> Drawing:
         height = descent.costs[0] - (subject.lowest or 0.0)
         drawing.first = int(descent.steps[np.flatnonzero(descent.costs <= descent.costs[0] + 2 * abs(height))[-1]])
         drawing.note = sentences(drawing.note, f"The run diverges, and is far off after iteration {drawing.first:,}.")
-    if getattr(getattr(subject, "model", None), "mistake_costs", None) is not None:
+    if subject.model and subject.model.mistake_costs is not None:
         drawing.note = sentences(drawing.note, "That is for the likeliest class: the mistake costs move the choice.")
     if (n_drawn := (data.block if draw is draw_confusion else data.drawn).X.shape[0]) < data.n_rows:
         drawing.note = sentences(drawing.note, f"A random {n_drawn:,} of {data.rows_in_words} are drawn.")

@@ -38,9 +38,9 @@ def draw_curve(subject: ModelSubject) -> Drawing:
     x = data.column(0)
     y = rows.y if rows.offset is None else rows.y / np.exp(rows.offset)
     across = padded(x)
-    straight = subject.is_linear and not subject.predictor.loss.link.written
-    grid = np.linspace(*across, 2 if straight else 400 if subject.is_curve else 150)
-    doses = _as_doses(x) if subject.is_curve else None
+    straight = subject.form.kind.is_linear and not subject.predictor.loss.link.written
+    grid = np.linspace(*across, 2 if straight else 400 if subject.form.is_curve else 150)
+    doses = _as_doses(x) if subject.form.is_curve else None
     if doses is not None:
         across = padded(np.log10(doses))
         grid = np.logspace(*across, 400)
@@ -106,8 +106,8 @@ def _as_doses(x: Array) -> Array | None:
 
 def _band(subject: ModelSubject, grid: Array, limits: tuple[float, float]) -> Trace | None:
     """Where a fitted curve's true values lie: its errors, carried through its derivatives."""
-    model = getattr(subject, "model", None)
-    if not subject.is_curve or model is None or model.parameter_covariance is None or len(subject.tracks) > 1:
+    model = subject.model
+    if not subject.form.is_curve or model is None or model.parameter_covariance is None or len(subject.tracks) > 1:
         return None
     with np.errstate(all="ignore"):
         values, jacobian = model.design.curve.with_jacobian(grid[:, None], model.predictor.params)

@@ -4,7 +4,6 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.errors import InputError
-from downslope.models.clusters import Clusters
 from downslope.tables.scores.scoring import raw_predictions
 from downslope.text import shortened
 from downslope.views.figures.drawing import (
@@ -33,7 +32,7 @@ MOST_CLASSES, MOST_BINS, FEWEST_IN_BIN = 8, 15, 20
 def draw_residuals(subject: Subject) -> Drawing:
     if not isinstance(subject, ModelSubject):
         raise InputError(NEEDS_DATA)
-    if isinstance(subject.predictor, Clusters):
+    if subject.form.loss is None:
         raise InputError("K-means predicts no target, so it has no residuals. plot.fit shows the clusters.")
     if subject.data.classes and not subject.predictor.loss.gives_probabilities:
         raise InputError("Only the logistic loss gives probabilities to check. plot.fit shows this model's scores.")

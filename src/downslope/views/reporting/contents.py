@@ -4,20 +4,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
-from downslope.models.clusters import Clusters
-from downslope.models.columns import describe_block
 from downslope.models.module.result import Training
-from downslope.rows import MemoryRows
+from downslope.tables.estimates.study import Statement, Study
 from downslope.tables.fitted import FittedModel
 from downslope.tables.present import description
-from downslope.tables.present.sections import MOST_CLASSES_SHOWN, MOST_LINES, Section
-from downslope.tables.scores.scoring import Yardstick, scores_from, tally_clusters, tally_rows
-from downslope.text import count, cut, number, quoted
-from downslope.views.figures.additive import draw_curves, draw_pairs
+from downslope.tables.present.headline import Judged, headline
+from downslope.tables.present.sections import MOST_LINES, Section
+from downslope.tables.scores.scoring import scores_from
+from downslope.text import count, cut, number
+from downslope.views.figures.additive import draw_pairs
 from downslope.views.figures.cost import draw_cost
 from downslope.views.figures.drawing import Drawing
 from downslope.views.figures.effects import draw_effects
@@ -27,14 +25,13 @@ from downslope.views.figures.path import draw_path
 from downslope.views.figures.plane import choose_plane
 from downslope.views.figures.residuals import draw_residuals
 from downslope.views.figures.slices import draw_slices
-from downslope.views.reporting import findings, training
+from downslope.views.reporting import training
 from downslope.views.subjects import FunctionSubject, ModelSubject, Subject
+from downslope.views.subjects.forms import Listing, values_of
 
 Part = Section | Drawing
-LITTLE = 0.01  # of a constant prediction's loss
 ROUNDING = 1e-9  # of a cost
 MOST_IN_TITLE = 200  # characters of a formula
-MOST_COLUMNS_VARIED = 1_000  # an estimator's are ranked by varying each in turn
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,12 +56,7 @@ class Contents:
             return f"Minimising {cut(formula, MOST_IN_TITLE)}"
         if isinstance(subject.descent, Training):
             return training.title_of(subject.descent)
-        if not isinstance(subject, ModelSubject):
-            return "A descent"
-        if isinstance(subject.predictor, Clusters):
-            return f"K-means with {count(len(subject.predictor.centers), 'cluster')}"
-        kind = "Linear model" if subject.is_linear else "Neural network"
-        return f"{kind} of {subject.data.target}, with the loss {subject.predictor.loss.spec}"
+        return self.fitted.form.title if self.fitted else "A descent"
 
     @property
     def rows(self) -> str:
@@ -74,7 +66,9 @@ class Contents:
 
     @property
     def notes(self) -> list[str]:
-        return self.model.notes if self.model else getattr(getattr(self.subject, "fit", None), "notes", [])
+        if self.model is not None:
+            return self.model.notes
+        return self.fitted.fit.notes if self.fitted and self.fitted.fit else []
 
     @property
     def explanation(self) -> str:
@@ -94,57 +88,48 @@ class Contents:
     # What the model found
 
     @cached_property
-    def _scores(self) -> dict[str, float]:
+    def _judged(self) -> Judged:
         """Of a fit that has no model."""
         assert self.fitted is not None
-        data, predictor = self.fitted.data, self.fitted.predictor_at(self.fitted.descent.params)
-        if isinstance(predictor, Clusters):
-            tally = tally_clusters(MemoryRows(data.block), predictor, describe_block(data.block).mean)
-        else:
-            tally = tally_rows(MemoryRows(data.block), predictor, Yardstick(None, data.classes or None))
-        scores = scores_from(tally)
-        return {name: score for name, score in scores.items() if name != "constant_loss" and np.isfinite(score)}
+        tally = self.fitted.form.tally(self.fitted.descent.params)
+        scores = {name: score for name, score in scores_from(tally).items() if np.isfinite(score)}
+        scores.pop("constant_loss", None)
+        return Judged("On these rows", scores, tally.get("confusion"))
 
     @property
-    def headline(self) -> str:
-        if (model := self.model) is None:
-            assert self.fitted is not None
-            data, loss = self.fitted.data, getattr(self.fitted.predictor, "loss", None)
-            return findings.of_scores(self._scores, "On these rows", data.target, data.classes, loss)
-        (where, scores), loss = description.fairest_scores(model), getattr(model.predictor, "loss", None)
-        said = findings.of_scores(scores, where, model.target or "", model.classes, loss)
-        in_its_own_terms = loss is not None and (loss.opaque or not (model.classes or loss.quadratic) or not said)
-        return f"{description.judgement(model)[0].lead if in_its_own_terms else ''} {said}".strip()
-
-    @cached_property
-    def findings(self) -> list[tuple[str, str]]:
-        if self.fitted is None or not self._can_vary_columns or self.learned_little:
-            return []
-        return findings.of_columns(self.fitted, self.model)
+    def _study(self) -> Study | None:
+        return self.model.study if self.model else self.fitted.study if self.fitted else None
 
     @property
-    def learned_little(self) -> bool:
-        """So that its effects are likely to be noise, and it has no errors by which to tell."""
-        if self.model is None or not self.has_target or self.model.errors is not None:
-            return False
-        scores = description.fairest_scores(self.model)[1]
-        return scores["constant_loss"] - scores["loss"] < LITTLE * abs(scores["constant_loss"])
+    def opening(self) -> Section:
+        if self.model is not None:
+            return description.opening(self.model)
+        assert self.fitted is not None
+        data, study = self.fitted.data, self._study
+        section = Section(lead=headline(self._judged, data.target, data.classes, self.fitted.form.loss, ""))
+        if study and self.has_target:
+            section.remark = description.about_findings(bool(study.findings), study.n_rows, data.n_rows)
+        return section
+
+    @property
+    def findings(self) -> list[Statement]:
+        return self._study.findings if self._study else []
 
     @property
     def has_target(self) -> bool:
-        return not isinstance(getattr(self.model or self.subject, "predictor", None), Clusters)
+        if self.model is not None:
+            return self.model.kind.has_target
+        return self.fitted is None or self.fitted.form.loss is not None
 
     @property
     def is_tested(self) -> bool:
-        return bool(self.model and (self.model.folds or self.model.rows_held_out))
+        return bool(
+            self.model and (self.model.folds or self.model.rows_held_out or (self._study and self._study.unseen))
+        )
 
     @property
     def success(self) -> str:
         return description.success(self.model) if self.model else ""
-
-    @property
-    def _can_vary_columns(self) -> bool:
-        return bool(self.model or (self.fitted and len(self.fitted.data.columns) <= MOST_COLUMNS_VARIED))
 
     def results(self) -> Iterator[Part]:
         """The effects, the residuals and then the numbers."""
@@ -159,7 +144,7 @@ class Contents:
         elif model is not None:
             yield from [*description.judgement(model), *model.kind.sections(model)]
         elif self.fitted:
-            yield from [self._score_table(self.fitted), _parameters(self.subject)]
+            yield from [self._score_table(self.fitted), _section(self.fitted.form.listing(descent, self.fitted.names))]
         if model is not None and model.penalty_path:
             yield draw_path(model.penalty_path, model.design.names, model.engine_fit)
         elif self.fitted and self.fitted.fit and self.fitted.fit.penalty_path:
@@ -167,15 +152,13 @@ class Contents:
         yield from description.notes_of(model) if model else [Section("Notes", items=self.notes)] * bool(self.notes)
 
     def _effects(self) -> Iterator[Drawing]:
-        model, fitted = self.model, self.fitted
-        if model is not None and "terms" in model.details:
-            yield from filter(None, [draw_curves(model), draw_pairs(model)])
-        elif fitted and self._has_effects(fitted):
-            yield draw_effects(fitted, model)
-
-    def _has_effects(self, fitted: ModelSubject) -> bool:
         """With one column, the picture of the fit shows all there is."""
-        return self.has_target and self._can_vary_columns and len(fitted.data.columns) > 1
+        fitted, study = self.fitted, self._study
+        is_shown_by_the_fit = fitted and fitted.form.has_path and len(fitted.data.columns) == 1
+        if study and study.profiles and not is_shown_by_the_fit:
+            yield draw_effects(self.subject)
+        if self.model is not None and (pairs := draw_pairs(self.model)):
+            yield pairs
 
     def _residuals(self) -> Iterator[Drawing]:
         fitted = self.fitted
@@ -184,7 +167,7 @@ class Contents:
 
     def _score_table(self, fitted: ModelSubject) -> Section:
         data = fitted.data
-        columns = {"these rows" if data.is_whole else f"{data.block.X.shape[0]:,} of the rows": self._scores}
+        columns = {"these rows" if data.is_whole else f"{data.block.X.shape[0]:,} of the rows": self._judged.scores}
         table = description.score_table(columns, data.classes, "the mean of the model's own loss", "")
         return Section("How well it does", table=table, ends_in_text=True)
 
@@ -196,7 +179,7 @@ class Contents:
             yield from training.parts_of(descent)
             return
         if not (self.model or fitted or descent.verdict == "diverged"):  # a function's result is where it ended
-            yield _parameters(subject)
+            yield _section(Listing("Parameters", values_of(descent, subject.names)))
         yield self._costs()
         if fitted and self.descent_leads:
             yield draw_fit(fitted)
@@ -205,7 +188,7 @@ class Contents:
         if len(descent.costs) > 1:
             yield draw_cost(subject)
         # A map of two directions among a network's thousands, or among the centres', says little and takes long.
-        if isinstance(subject, FunctionSubject) or (fitted and (fitted.fit or fitted.is_curve)):
+        if isinstance(subject, FunctionSubject) or (fitted and fitted.has_cheap_map):
             terrain = Terrain(subject, choose_plane(subject), grid=min(subject.grid, 80))
             yield draw_contour(subject, terrain)
             if self.descent_leads and not terrain.flat:
@@ -216,7 +199,7 @@ class Contents:
     def _costs(self) -> Section:
         """Several numbers go by the name of cost or loss, so each is told from the others here."""
         descent, lines = self.subject.descent, []
-        scores = self.model.scores if self.model else self._scores if self.has_findings else {}
+        scores = self.model.scores if self.model else self._judged.scores if self.has_findings else {}
         loss, held_out = scores.get("loss", descent.cost), descent.held_out_costs
         is_sampled = self.model is None and self.fitted is not None and not self.fitted.data.is_whole
         is_other = not is_sampled and number(loss, 5) != number(descent.cost, 5)
@@ -242,35 +225,15 @@ class Contents:
         return Section(table=[["", "", ""], *lines], ends_in_text=True)
 
 
-def _listing(name: str, columns: dict[str, Any], remark: str = "") -> Section:
+def _section(listing: Listing) -> Section:
+    columns = listing.columns
     lines = islice(zip(*columns.values(), strict=True), MOST_LINES)
     cells = [[cell if isinstance(cell, str) else number(cell) for cell in line] for line in lines]
-    return Section(name, table=[list(columns), *cells], n_lines=len(columns[""]), remark=remark)
+    return Section(listing.title, table=[list(columns), *cells], n_lines=len(columns[""]), remark=listing.remark)
 
 
 def _where_the_minimum_is(subject: Subject) -> list[Section]:
     if subject.descent.verdict != "diverged" or subject.descent.best is None:
         return []
     remark = "The run's own values blew up and mean nothing. These are what the default optimizer finds."
-    return [_listing("Where the minimum is", {"": subject.names, "value": subject.descent.best}, remark)]
-
-
-def _parameters(subject: Subject) -> Section:
-    descent, predictor = subject.descent, getattr(subject, "predictor", None)
-    if isinstance(subject, ModelSubject) and isinstance(predictor, Clusters):
-        centres = {f"cluster {k}": centre for k, centre in enumerate(predictor.centers[:MOST_CLASSES_SHOWN])}
-        remark = f"The first {len(centres)} of {len(predictor.centers):,} clusters are shown."
-        remark *= len(centres) < len(predictor.centers)
-        return _listing("Centres", {"": subject.data.columns, **centres}, remark)
-    if predictor is not None and hasattr(predictor, "biases"):
-        inputs, units = zip(*(weights.shape for weights in predictor.weights), strict=True)
-        names = [f"layer {k + 1}" for k in range(len(units))]
-        return _listing("Layers", {"": names, "inputs": inputs, "units": units})
-    table: dict[str, Any] = {"": subject.names, "value": descent.params}
-    classes = (subject.data.classes if isinstance(subject, ModelSubject) else None) or []
-    remark = (
-        f"A positive coefficient favours {quoted(classes[1])} over {quoted(classes[0])}." if len(classes) == 2 else ""
-    )
-    if descent.verdict == "unfinished" and descent.best is not None and descent.best.size == len(table[""]):
-        table["at the minimum"] = descent.best
-    return _listing("Parameters" if predictor is None else "Coefficients", table, remark)
+    return [_section(Listing("Where the minimum is", {"": subject.names, "value": subject.descent.best}, remark))]

@@ -39,11 +39,11 @@ def report(fitted: Any, *data_and_path: Any, path: Any = None, **options: Any) -
             raise InputError("Name the file to write, such as 'report.html'. For any other ending, use path=.")
         path = data.pop(pages[-1])
     subject = subject_of(fitted, tuple(data), options)
-    model = fitted if isinstance(fitted, FittedModel) else getattr(subject, "model", None)
+    model = subject.model
     tables = [*data, options.get("table"), options.get("data")] if model else []
     check_output(path, [*(model.inputs if model else []), *(file for table in tables for file in files_of(table))])
     estimator = fitted if hasattr(fitted, "get_params") else None
-    return write_report(subject, path, model, estimator and _estimator_call(estimator, options))
+    return write_report(subject, path, estimator and _estimator_call(estimator, options))
 
 
 def _is_page(path: Any) -> bool:
@@ -53,7 +53,6 @@ def _is_page(path: Any) -> bool:
 def write_report(
     subject: Subject,
     path: Any,
-    model: FittedModel | None = None,
     python: str | None = None,
     files: list[str] | None = None,
 ) -> Path:
@@ -61,7 +60,7 @@ def write_report(
     import jinja2
     from plotly.offline import get_plotlyjs
 
-    model = model or getattr(subject, "model", None)
+    model = subject.model
     if model is not None and model.descent is not subject.descent:  # a bare descent's model is only a stand-in
         model = None
     contents, (shell, own_python) = Contents(subject, model), _repeat(subject, model, files)

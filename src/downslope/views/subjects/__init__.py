@@ -1,9 +1,10 @@
 """What a figure is drawn from: one or more runs, and the cost and rows behind them."""
 
 from downslope.views.subjects.base import Subject, Track, runs_away
+from downslope.views.subjects.data import Data, Recipe
 from downslope.views.subjects.function import FunctionSubject
 from downslope.views.subjects.given import TableSubject, fitted_of, subject_of
-from downslope.views.subjects.model import Data, ModelSubject, Recipe
+from downslope.views.subjects.model import ModelSubject
 
 __all__ = [
     "Data",

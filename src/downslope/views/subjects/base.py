@@ -10,6 +10,7 @@ import numpy as np
 from downslope.arrays import EPSILON, Array
 from downslope.descent import Descent
 from downslope.errors import InputError
+from downslope.tables.fitted import FittedModel
 from downslope.text import listing
 
 NEEDS_DATA = (
@@ -50,6 +51,8 @@ class Subject:
     caveat = ""
     #: What to call `best`.
     bottom = "minimum"
+    #: Where the run is a table's fit.
+    model: FittedModel | None = None
 
     def __init__(self, descent: Descent) -> None:
         self.descent = descent

@@ -2,14 +2,14 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from downslope.arrays import to_numpy
-from downslope.costs import NUMBER_LOSSES, make_loss
+from downslope.costs import make_loss
 from downslope.descent import Descent
+from downslope.descent.result import LinearCost
 from downslope.errors import DivergenceError, InputError
 from downslope.functions import minimize
 from downslope.models.clusters import Clusters
@@ -17,25 +17,31 @@ from downslope.models.columns import column_name, refuse_non_finite
 from downslope.models.network import Network
 from downslope.rows import Rows
 from downslope.settings import Settings
-from downslope.tables.design.encoding import Encoder
-from downslope.tables.estimates import by_term
+from downslope.tables.deferred import Deferred
+from downslope.tables.estimates.kept_rows import KeptRows
+from downslope.tables.estimates.study import Study
+from downslope.tables.evaluate.studying import study
 from downslope.tables.fitted import FittedModel
 from downslope.tables.fitting import fit_prepared
 from downslope.tables.model import Model, behind
 from downslope.tables.opening import prepare
 from downslope.tables.options import make_options, make_reading
-from downslope.tables.prepare.prepared import Prepared
 from downslope.text import listing
 from downslope.views.subjects.base import Subject, Track
-from downslope.views.subjects.cases import Cases
+from downslope.views.subjects.data import Data, Recipe
+from downslope.views.subjects.forms import form_of
 from downslope.views.subjects.function import FunctionSubject
-from downslope.views.subjects.model import Data, ModelSubject, Recipe
+from downslope.views.subjects.model import ModelSubject
 
 _DATA_NAMES = ("X", "table", "data", "formula", "function", "cost")
 
 
 class TableSubject(ModelSubject):
-    def __init__(self, model: FittedModel, rows: Rows, cases: Cases | None = None) -> None:
+    """It samples the rows, and so outlives them."""
+
+    model: FittedModel
+
+    def __init__(self, model: FittedModel, rows: Rows) -> None:
         design, predictor = model.design, model.predictor
         data = Data.of(
             rows,
@@ -45,32 +51,15 @@ class TableSubject(ModelSubject):
             categorical=design.categorical,
             dates=[column.name for column in design.features if column.kind == "date"],
         )
-        recipe = _recipe_of(predictor, model.options.settings if model.options else Settings())
+        recipe = form_of(predictor, data).recipe(model.options.settings if model.options else Settings())
         if model.penalty_path:  # runs that are repeated keep the strengths that were chosen
             recipe = replace(recipe, settings=replace(recipe.settings, l1=model.l1, l2=model.l2))
         super().__init__(model.descent, predictor, data, recipe, model.engine_fit)
-        self.model, self._cases = model, cases
-
-    @classmethod
-    def of(cls, model: FittedModel, prepared: Prepared) -> "TableSubject":
-        """It samples the rows, and so outlives them."""
-        cases = Cases.of_table(model.design, Encoder(model.design, prepared.table), prepared.selection)
-        return cls(model, prepared.rows, cases)
+        self.model = model
 
     @cached_property
-    def cases(self) -> Cases | None:
-        design, rows = self.model.design, self.data.drawn
-        if self._cases is None and design.chosen_terms is None:  # then X shows each column's values
-            return Cases.drawn(design, by_term.values(design, rows.X), rows.weights)
-        return self._cases
-
-
-def _recipe_of(predictor: Any, settings: Settings) -> Recipe:
-    if isinstance(predictor, Clusters):
-        return Recipe(settings, clusters=len(predictor.centers))
-    if isinstance(predictor, Network):
-        return Recipe(settings, predictor.loss, tuple(map(len, predictor.biases[:-1])), predictor.activation)
-    return Recipe(settings, predictor.loss, curve=getattr(predictor, "curve", None))
+    def study(self) -> Study | None:
+        return self.model.study
 
 
 def fitted_of(thing: Any) -> Any:
@@ -108,22 +97,27 @@ def subject_of(thing: Any, data: tuple[Any, ...], options: dict[str, Any]) -> Su
 
 def of_table(table: Any, options: dict[str, Any]) -> TableSubject:
     with prepare(table, make_options(**options)) as prepared:
-        return TableSubject.of(fit_prepared(prepared), prepared)
+        return TableSubject(fit_prepared(prepared), prepared.rows)
 
 
 def _of_model(model: FittedModel, data: tuple[Any, ...], options: dict[str, Any]) -> Subject:
     if len(data) > 1:
         raise InputError("A Model takes one table, which holds the target too.")
     if not data and not (model.inputs and all(path.is_file() for path in model.inputs)):
-        return Subject(model.descent)
+        bare = Subject(model.descent)
+        bare.model = model
+        return bare
     table = data[0] if data else model.inputs
     if model.options is not None and not options and not hasattr(table, "readline"):
         # It is most likely the table that was fitted, and reading it the same way holds out the same rows.
         with suppress(InputError), prepare(table, model.options) as prepared:
             if prepared.design == model.design and prepared.rows.n_rows == model.rows:
-                return TableSubject.of(model, prepared)
+                return TableSubject(model, prepared.rows)
     with model.applied_to(table, make_reading(**options), scoring=True) as applied:
-        return TableSubject(model, applied.rows(), Cases.of_table(model.design, applied.encoder, applied.selection))
+        if model.deferred_study is None and model.descent.verdict != "diverged":  # its file is older than version 3
+            rows = replace(KeptRows.of(applied.encoder, applied.selection), design=model.design)
+            model = replace(model, deferred_study=Deferred(partial(study, model, rows)))
+        return TableSubject(model, applied.rows())
 
 
 def _of_estimator(estimator: Any, data: tuple[Any, ...], options: dict[str, Any]) -> Subject:
@@ -194,37 +188,30 @@ def _of_descent(descent: Descent, data: tuple[Any, ...], options: dict[str, Any]
             "A Descent doesn't say what was fitted. Pass the estimator or the Model in its place. For a linear model, "
             "you can also pass X and y, or the table with the options of the fit, such as target='price'."
         )
-    # A descent doesn't say which model made it, but only that model's cost gives the numbers that it recorded.
-    for subject in _linear_candidates(descent, data, options):
-        if subject.descent.params.size == descent.params.size:
-            subject.descent, subject.tracks = descent, [Track("path", descent)]
-            if subject.fit is None or subject.gives_recorded_costs():
-                return subject
+    if descent.linear_cost is None:
+        raise InputError("This run is no linear model's. Pass the estimator or the Model in place of the descent.")
+    subject = _same_problem(descent, descent.linear_cost, data, options)
+    if subject.descent.params.size == descent.params.size:
+        subject.descent, subject.tracks = descent, [Track("path", descent)]
+        if subject.fit is None or subject.gives_recorded_costs():
+            return subject
     raise InputError(
         "No plain linear model of this data has the costs that the descent recorded. Pass the estimator in place of "
-        "the descent, fitted or not, or add the settings of the fit, such as loss= and l2=."
+        "the descent, fitted or not, or add the settings of the fit, such as l2=."
     )
 
 
-def _linear_candidates(descent: Descent, data: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    options = {"standardize": "on standardised columns" in descent.method, **options}
-    if len(data) == 1:
-        yield of_table(data[0], options)
-        return
+def _same_problem(descent: Descent, cost: LinearCost, data: tuple[Any, ...], options: dict[str, Any]) -> ModelSubject:
     from downslope.estimators import LinearRegression, LinearSVM, LogisticRegression
 
-    options.setdefault("fit_intercept", descent.names is None or descent.names[-1].startswith("intercept"))
-    losses = [options.pop("loss")] if "loss" in options else None
-    estimators: list[Any] = [LinearRegression(loss) for loss in losses or NUMBER_LOSSES]
-    n_outputs = descent.params.size // np.shape(data[0])[-1]  # at most
-    if len(np.unique(np.asarray(to_numpy(data[1])))) <= max(n_outputs, 2):  # or each number would be fitted as a class
-        estimators += [LogisticRegression()] * (losses in (None, ["logistic"]))
-        estimators += [LinearSVM(loss) for loss in losses or ["hinge", "squared_hinge"]]
-    refusals = []
-    for estimator in estimators:
-        try:
-            yield _of_estimator(estimator, data, dict(options))
-        except ValueError as error:  # this kind of model doesn't suit the target
-            refusals.append(error)
-    if len(refusals) == len(estimators):
-        raise refusals[0]
+    if len(data) == 1:
+        return of_table(data[0], {"loss": cost.loss, "standardize": cost.standardize, **options})
+    options = {"standardize": cost.standardize, "fit_intercept": cost.has_intercept, **options}
+    loss = options.pop("loss", cost.loss)
+    if not cost.of_classes:
+        estimator: Any = LinearRegression(loss)
+    else:
+        estimator = LogisticRegression() if loss == "logistic" else LinearSVM(loss)
+    subject = _of_estimator(estimator, data, options)
+    assert isinstance(subject, ModelSubject)
+    return subject

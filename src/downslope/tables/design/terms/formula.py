@@ -238,13 +238,19 @@ def _replacements() -> dict[str, str]:
     """What to write in place of a function that other formula languages have."""
     return {
         "offset": f"for offset(log(x)), use {named('exposure', 'x')}",
-        "cbind": f"for successes out of trials, use {named('trials')}",
+        "cbind": (
+            f"for cbind(successes, failures), make the successes the target, and give {named('trials')} a column "
+            "that holds the sum of the two"
+        ),
         "poly": "write x + I(x**2), or spline(x)",
         "ifelse": "write where(condition, a, b)",
         "relevel": f"choose the first level with {named('baseline')}",
         "Q": "put backticks round an awkward name",
+        "center": "write I(x - 50), with the column's mean or any other origin in place of 50",
+        **dict.fromkeys(["scale", "standardize"], "write I((x - 50)/10), with its mean and its standard deviation"),
         **dict.fromkeys(
-            ["scale", "center", "standardize"], "columns need no scaling. For other units, write I(x/1000)"
+            ["lag", "lead", "shift", "diff", "cumsum"],
+            "a formula reads one row at a time, so add that column to the table first",
         ),
         **dict.fromkeys(["ns", "bs", "s", "cr", "rcs"], "write spline(x), or spline(x, 8) for 8 coefficients"),
         **dict.fromkeys([*AS_CATEGORY, "spline"], "it makes several columns, so it can't stand inside a function"),

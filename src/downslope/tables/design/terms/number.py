@@ -51,7 +51,14 @@ class DatePart(_OfOneColumn):
     def clocks(self) -> tuple[str, ...]:
         return self.inputs
 
+    @property
+    def own_cells(self) -> str:
+        """The key under which its values may be given apart from the dates, to ask what this part does alone."""
+        return f"{self.column}\0{self.part}"
+
     def values(self, cells: Cells) -> Array:
+        if self.own_cells in cells:
+            return cells[self.own_cells]
         since_1970 = cells[self.column]
         known = ~np.isnan(since_1970)
         # A day's fraction can fall a rounding error short of the full hour.

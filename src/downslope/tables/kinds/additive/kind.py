@@ -142,6 +142,11 @@ class Additive(Kind[AdditiveModel]):
                 means[:, k] = predictor.heights[:, span] @ predictor.shares[span]
         return means
 
+    def products(self, design: Design, predictor: AdditiveModel) -> list[tuple[Term, ...]]:
+        """The largest first."""
+        grids, order = predictor.grids, np.argsort(-predictor.sizes, kind="stable")
+        return [tuple(design.terms[grids.axes[axis].column] for axis in grids.terms[k]) for k in order]
+
     def intercept(self, predictor: AdditiveModel) -> Array:
         return predictor.intercept
 

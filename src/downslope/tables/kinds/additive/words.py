@@ -8,17 +8,18 @@ from downslope.arrays import Array
 from downslope.dialect import named
 from downslope.models.additive.axes import Axis
 from downslope.models.additive.model import AdditiveModel
+from downslope.models.linear.inference import student
 from downslope.tables.design.encoding import Design
 from downslope.tables.design.terms import DatePart
+from downslope.tables.estimates import shapes
+from downslope.tables.estimates.bins import FEW_ROWS
 from downslope.tables.fitted import FittedModel
 from downslope.tables.present.sections import Section
 from downslope.tables.reading.columns import Column
-from downslope.text import count, listing, number, shortened
+from downslope.text import count, cut, listing, number
 
-MOST_SHOWN = 20
-TAIL = 0.01  # of the rows at each end, which the words ignore
-NOTICED = 0.15  # of a curve's range: a smaller turn goes unmentioned
-STRAIGHT = 0.03  # of its standard deviation: what a straight line may miss
+MOST_SHOWN, MOST_LEGS, LONGEST_LEVEL = 20, 3, 30
+UNCLEAR = "no clear shape"
 
 
 def labels(design: Design, predictor: AdditiveModel) -> list[str]:
@@ -66,62 +67,51 @@ def section(model: FittedModel[AdditiveModel]) -> Section:
 
 
 def _shape(model: FittedModel[AdditiveModel], k: int) -> str:
+    """Of the term itself, read as a finding's heights are."""
     predictor, design = model.predictor, model.design
-    axes, span = [predictor.grids.axes[axis] for axis in predictor.grids.terms[k]], predictor.grids.spans[k]
-    if len(axes) == 2:
+    (axis, *others), span = (predictor.grids.axes[j] for j in predictor.grids.terms[k]), predictor.grids.spans[k]
+    if others:
         return "a pair: each changes the other's effect"
-    heights, shares = predictor.heights[:, span], predictor.shares[span]
-    output = int(np.argmax(heights**2 @ shares))
-    heights, words = heights[output], _levels if axes[0].is_category or len(axes[0].knots) <= 2 else _curve
-    said = [words(design, axes[0], heights[:-1], shares[:-1])] if np.ptp(heights[:-1]) else []
-    if heights[-1]:
-        said.append(f"missing adds {number(heights[-1] - np.average(heights[:-1], weights=shares[:-1]), 3)}")
+    output = int(np.argmax(predictor.heights[:, span] ** 2 @ predictor.shares[span]))
+    (heights, of_gap), (shares, _), (errors, _) = (
+        np.split(own[span], [-1]) for own in (predictor.heights[output], predictor.shares, predictor.errors)
+    )
+    seen, said = shares > 0, []
+    if seen.any() and np.ptp(heights[seen]):
+        said.append(_in_words(design, axis, axis.knots[seen], heights[seen], errors[seen], shares[seen] * model.rows))
+    if of_gap[0] and seen.any():
+        said.append(f"missing adds {number(of_gap[0] - np.average(heights, weights=shares), 3)}")
     whose = f"for {model.classes[output]}: " if model.classes and len(predictor.heights) > 1 else ""
     return whose + "; ".join(said) if said else "flat"
 
 
-def _levels(design: Design, axis: Axis, heights: Array, shares: Array) -> str:
-    high, low = shortened(
-        (spell(design, axis, axis.knots[place]) for place in (heights.argmax(), heights.argmin())), 30
-    )
-    return f"highest for {high}, lowest for {low}"
-
-
-def _curve(design: Design, axis: Axis, heights: Array, shares: Array) -> str:
-    fitted = shares > 0
-    slope, missed = _line_through(axis.knots[fitted], heights[fitted], shares[fitted])
-    if missed <= STRAIGHT**2:
-        unit = "day" if column_of(design, axis).kind == "date" else "unit"
+def _in_words(design: Design, axis: Axis, at: Array, heights: Array, errors: Array, sizes: Array) -> str:
+    is_curve = not axis.is_category and len(axis.knots) > 2
+    if is_curve and shapes.is_straight(at, heights):
+        slope, unit = (
+            (heights[-1] - heights[0]) / np.ptp(at),
+            "day" if column_of(design, axis).kind == "date" else "unit",
+        )
         return f"straight: {'rises' if slope > 0 else 'falls'} by {number(abs(slope), 3)} for each {unit}"
-    below = np.cumsum(shares) / shares.sum()
-    first, last = np.searchsorted(below, [TAIL, 1 - TAIL])
-    inner = slice(first, last + 1) if last > first else fitted
-    knots, heights, shares = axis.knots[inner], heights[inner], shares[inner]
-    if not (noticed := NOTICED * np.ptp(heights)):
-        return "flat, but for its far-out values"
-    for sign, one_way, turn in ((1, "rises", "peaks"), (-1, "falls", "dips")):
-        signed = sign * heights
-        if _setback(signed) <= noticed:
-            early = (np.interp((knots[0] + knots[-1]) / 2, knots, signed) - signed[0]) / np.ptp(heights)
-            return one_way + (
-                ", then levels off" if early > 0.75 else ", mostly at the high end" if early < 0.25 else ""
-            )
-        top = int(signed.argmax())
-        stands_out = signed[top] - max(signed[0], signed[-1]) > noticed
-        if stands_out and max(_setback(signed[: top + 1]), _setback(-signed[top:])) <= noticed:
-            return f"{turn} near {spell(design, axis, knots[top])}"
-    slope, missed = _line_through(knots, heights, shares)
-    if missed < 0.5:
-        return f"{'rises' if slope > 0 else 'falls'}, unevenly"
-    return f"goes up and down, highest near {spell(design, axis, knots[heights.argmax()])}"
+    behind = np.minimum(np.cumsum(sizes), np.cumsum(sizes[::-1])[::-1]) if is_curve else sizes
 
+    def is_clear(first: int, second: int) -> bool:
+        is_beyond_chance = abs(heights[first] - heights[second]) > student.NORMAL * np.hypot(*errors[[first, second]])
+        return bool(is_beyond_chance and behind[[first, second]].min() >= min(FEW_ROWS, sizes.sum() / 6))
 
-def _line_through(knots: Array, heights: Array, shares: Array) -> tuple[float, float]:
-    """Its slope, and the share of the heights' variance that it misses."""
-    (variance, both), (_, own) = np.cov((knots - knots[0]) / np.ptp(knots), heights, aweights=shares, ddof=0)
-    return both / variance / np.ptp(knots), 1 - both**2 / (variance * own)
+    def name(place: int) -> str:
+        return cut(spell(design, axis, at[place]), LONGEST_LEVEL)
 
-
-def _setback(heights: Array) -> float:
-    """The largest fall."""
-    return float((np.maximum.accumulate(heights) - heights).max())
+    if is_curve:
+        legs = shapes.legs(heights, behind, is_clear)
+        ways = [f"{'rises' if heights[end] > heights[start] else 'falls'} until {name(end)}" for start, end in legs]
+        if len(ways) > MOST_LEGS:
+            return f"turns {len(ways) - 1} times"
+        return f"from {name(legs[0][0])}, {', then '.join(ways)}" if legs else UNCLEAR
+    if (gap := shapes.widest_gap(heights, sizes, is_clear)) is None:
+        return UNCLEAR
+    said = []
+    for extreme, end in zip(("highest", "lowest"), gap[::-1], strict=True):
+        n_tied = sum(not is_clear(end, other) for other in range(len(at)) if other != end)
+        said.append(f"{extreme} for {name(end)}" + (f" ({n_tied:,} more may tie)" if n_tied else ""))
+    return ", ".join(said)
