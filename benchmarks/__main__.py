@@ -6,6 +6,7 @@ from importlib import import_module
 ALL = [
     "linear",
     "tables",
+    "real_tables",
     "stochastic",
     "wide",
     "softmax",

@@ -96,7 +96,10 @@ class HessianWeights(NamedTuple):
     def changes(self, step: Array, piece: Block, Z: Matrix) -> tuple[Array, Array]:
         """How each row's slope changes under this curvature, and its prediction, for a step given as a table."""
         assert self.loss is not None
-        p, move = predictions(piece, Z, self.line.table), apply(Z, step)
+        move = apply(Z, step)
+        if self.loss.quadratic and self.radius == np.inf:  # its curvature is the same at any prediction
+            return self.loss.curvature(piece.y, move) * move, move
+        p = predictions(piece, Z, self.line.table)
         if not self.coupled:
             h = self.curvatures(piece._replace(weights=None), p)[0]
             return h[:, 0] * move if move.ndim == 1 else h * move, move
