@@ -107,7 +107,7 @@ def _gradient_of(parameter: Tensor, state: State) -> tuple[Tensor | None, Tensor
 def _first_state(weights: Tensor, gradient: Tensor, is_sparse: bool) -> State:
     shape = (len(weights), gradient.shape[1]) if is_sparse else gradient.shape
     bases: Sides = []
-    for side, size in zip(shape, block_sizes(*shape, is_sparse), strict=True):
+    for side, size in zip(shape, _block_sizes(shape[0], shape[1], is_sparse), strict=True):
         identity = torch.eye(size, dtype=gradient.dtype, device=gradient.device)
         bases.append(identity.repeat(side // size, 1, 1) if size > 1 else None)
     typical_weight = torch.linalg.vector_norm(weights, dtype=gradient.dtype) / weights.numel() ** 0.5
@@ -124,7 +124,7 @@ def _first_state(weights: Tensor, gradient: Tensor, is_sparse: bool) -> State:
     return state
 
 
-def block_sizes(n_rows: int, n_columns: int, is_sparse: bool) -> tuple[int, int]:
+def _block_sizes(n_rows: int, n_columns: int, is_sparse: bool) -> tuple[int, int]:
     """How many rows, and how many columns, are rotated together. With 1 and 1 the rule is Adam."""
     if n_rows == 1 or max(n_rows, n_columns) > LONGEST_SIDE:
         return 1, 1
