@@ -22,6 +22,7 @@ ALL = [
     "curves",
     "additive",
     "network_quality",
+    "training",
     "cluster",
 ]
 

@@ -1,5 +1,6 @@
 """Every example in the docs runs, and every link between pages leads somewhere."""
 
+import os
 import re
 import shlex
 import shutil
@@ -28,6 +29,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}
     for language, code in re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S):
+        if "import torch" in code and os.environ.get("DOWNSLOPE_REQUIRE_ALL") != "1":
+            pytest.importorskip("torch", reason="PyTorch is not installed; it comes with the torch extra")
         if language == "python":
             exec(compile(code, page.name, "exec"), namespace)
         else:
