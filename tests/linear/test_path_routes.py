@@ -81,7 +81,7 @@ def test_residuals_within_the_smoothing_are_left_to_the_exact_solver(monkeypatch
 def test_least_squares_reads_tall_rows_once(monkeypatch):
     X, y = table(400, 10)
     path, passes = followed(X, y, "squared", l1="auto")
-    monkeypatch.setattr(walk, "Moments", sums.passes_for)
+    monkeypatch.setattr(walk, "Moments", sums.Passes)
     other, more_passes = followed(X, y, "squared", l1="auto")
     assert passes + len(path.strengths) // walk.AHEAD <= more_passes
     assert_alike(path, other, 1e-6)
@@ -96,15 +96,6 @@ def test_least_squares_checks_several_strengths_in_a_pass(monkeypatch):
     other, _ = followed(X, y, "squared", l1="auto")
     assert passes < (len(asked) - passes) / 2
     assert_alike(path, other, 1e-3)
-
-
-def test_few_long_rows_take_no_pass_for_a_hessian(monkeypatch):
-    X, y = table(60, 400)
-    path, passes = followed(X, y > 0, "logistic", 2, l1="auto")
-    monkeypatch.setattr(sums.WidePasses, "suit", lambda task: False)
-    other, more_passes = followed(X, y > 0, "logistic", 2, l1="auto")
-    assert passes < more_passes
-    assert_alike(path, other, 1e-4)
 
 
 def test_a_wide_ridge_takes_one_eigendecomposition_of_the_rows_for_each_fit(monkeypatch):

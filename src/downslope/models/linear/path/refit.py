@@ -7,7 +7,7 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.models.linear.data import Data
 from downslope.models.linear.data.regularisation import unused
-from downslope.models.linear.path.sums import Trial, passes_for
+from downslope.models.linear.path.sums import Passes, Trial
 from downslope.models.linear.path.task import Stop, Strength, Task, at_strength, reshifted
 from downslope.models.linear.problem import LinearProblem
 from downslope.models.linear.solve import solve
@@ -16,7 +16,7 @@ from downslope.rows import Rows
 
 def refit(task: Task, strengths: Sequence[Strength], start: Array) -> Iterator[Stop]:
     rows = [task.folds.training(fold) for fold in range(len(task.folds))]
-    fits, passes = [_tables(task, own, strengths, start) for own in (*rows, None)], passes_for(task)
+    fits, passes = [_tables(task, own, strengths, start) for own in (*rows, None)], Passes(task)
     for *tables, on_all_rows in zip(*fits, strict=True):
         outcomes = passes.outcomes([Trial(fold, table) for fold, table in enumerate(tables)])
         yield Stop(np.array([outcome.tested for outcome in outcomes]), on_all_rows)

@@ -14,7 +14,7 @@ from downslope.models.linear.hessian.passes import HessianWeights, hessians
 from downslope.models.linear.passes import Line, apply_transposed, loss_and_gradient, predictions
 from downslope.models.linear.path.task import Task
 from downslope.models.linear.pieces import shifted
-from downslope.rows import Block, MemoryRows, add_up
+from downslope.rows import Block, add_up
 from downslope.rows.folds import NEVER_TESTED
 from downslope.rows.threads import map_in_order, thread_count
 
@@ -63,7 +63,8 @@ class Passes:
 
     def hessians(self, trial: Trial, radius: float) -> Array:
         """A matrix for each output, or one for all if they are coupled. `radius` is the damping's."""
-        return self._reduce(self._measuring(trial, radius))[0] / self.weights[trial.fit]
+        measure = partial(_hessians, self._weighting(trial, radius), trial.columns, self.task.fitted[trial.fit])
+        return self._reduce(measure)[0] / self.weights[trial.fit]
 
     def hessian_weights(self, trial: Trial, radius: float, Z: Matrix) -> Array:
         """Each row's share in the Hessian, given the trial's `copied_columns`."""
@@ -81,9 +82,6 @@ class Passes:
             partial(_summed, task.smoothed_loss, line, task.fitted[fits], task.tested[fits], self.data.compiled)
         )
 
-    def _measuring(self, trial: Trial, radius: float) -> Callable[[Array, Block], tuple[Array]]:
-        return partial(_hessians, self._weighting(trial, radius), trial.columns, self.task.fitted[trial.fit])
-
     def _weighting(self, trial: Trial, radius: float) -> HessianWeights:
         loss, table, shift = self.task.smoothed_loss, trial.table, self.data.shift
         if trial.columns is not None:
@@ -98,39 +96,6 @@ class Passes:
     @cached_property
     def _parts_of_blocks(self) -> list[Array]:
         return self.data.rows.per_block(self.task.folds.parts)
-
-
-class WidePasses(Passes):
-    """For a few long rows in memory. Threads share out columns and fits, since blocks would be mostly results."""
-
-    @staticmethod
-    def suit(task: Task) -> bool:
-        rows = task.data.rows
-        dense = isinstance(rows, MemoryRows) and isinstance(rows.block.X, np.ndarray)
-        return dense and rows.n_rows < rows.n_columns
-
-    def hessians(self, trial: Trial, radius: float) -> Array:
-        """It reads only a working set's columns, which is no pass."""
-        (summed,) = self._measuring(trial, radius)(self.task.folds.parts, self.data.all.block)
-        return summed / self.weights[trial.fit]
-
-    def _sums(self, fits: list[int], lines: Array) -> tuple[Any, ...]:
-        task, block, shift = self.task, self.data.all.block, self.data.shift
-        self.data.rows.passes += 1
-
-        def narrow(columns: Any) -> Array:
-            return shifted(block.X[:, columns], None if shift is None else shift[columns])
-
-        used = np.flatnonzero(lines[:, :-1].any(axis=0))
-        p = predictions(block, narrow(used), lines[:, np.append(used, -1)])
-        losses, slopes, tested = _of_rows(
-            task.smoothed_loss, block, p, task.fitted[fits], task.tested[fits], task.folds.parts
-        )
-        gradients, width = np.empty_like(lines), 1 + 1_000_000 // len(slopes)
-        chunks = [slice(first, first + width) for first in range(0, block.X.shape[1], width)]
-        self.side_by_side(lambda at: np.matmul(slopes.T, narrow(at), out=gradients[:, :-1][:, at]), chunks)
-        gradients[:, -1] = slopes.sum(axis=0)
-        return losses, gradients, tested
 
 
 class Moments(Passes):
@@ -165,10 +130,6 @@ class Moments(Passes):
                 halfway = self.gradients[part] + moves[own] @ self.grams[part] / 2
                 tested[own] = np.maximum(self.losses[part] + (moves[own] * halfway).sum(axis=1), 0.0)
         return losses, gradients, tested
-
-
-def passes_for(task: Task) -> Passes:
-    return WidePasses(task) if WidePasses.suit(task) else Passes(task)
 
 
 def _part_weights(n_parts: int, parts: Array, block: Block) -> tuple[Array]:

@@ -22,7 +22,7 @@ from downslope.models.linear.path.model import (
     measured_model,
     most_parameters,
 )
-from downslope.models.linear.path.sums import Moments, Outcome, Passes, Trial, passes_for
+from downslope.models.linear.path.sums import Moments, Outcome, Passes, Trial
 from downslope.models.linear.path.task import Stop, Strength, Task, at_strength
 from downslope.models.linear.problem import LinearProblem
 from downslope.models.linear.solvers.newton import ProximalNewton
@@ -42,7 +42,7 @@ def sums_for(task: Task, sparse_solutions: bool) -> Passes:
     rows = task.data.rows
     fits_matrix = rows.n_columns <= most_parameters(task)
     mostly_unused = sparse_solutions and rows.n_columns > max(rows.n_rows, policy.WORKING_SET_FROM)
-    return Moments(task) if task.loss.quadratic and fits_matrix and not mostly_unused else passes_for(task)
+    return Moments(task) if task.loss.quadratic and fits_matrix and not mostly_unused else Passes(task)
 
 
 def walk(sums: Passes, strengths: Sequence[Strength]) -> Iterator[Stop]:
