@@ -17,7 +17,7 @@ JOBS = {
     "additive": ("diamonds", ["--target", "price", "--model", "additive"]),
     "lasso": ("flights", ["--formula", "arr_delay ~ carrier + origin + dest + month + distance", "--l1", "auto"]),
     "svm": ("flights", ["--formula", FLIGHTS, "--model", "svm"]),
-    "network": ("flights", ["--formula", "late ~ origin + month + hour + distance", "--model", "network"]),
+    "network": ("flights", ["--formula", "late ~ origin + month + hour + distance", "--model", "neural"]),
     "many_clusters": ("flights", ["--clusters", "50", "--features", "dep_delay,arr_delay,air_time,distance"]),
 }
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,15 @@ from downslope.models.additive.axes import Axis
 
 COMPILED_FROM = 60_000  # rows times terms
 IN_CACHE = 30_000  # the same
+
+
+class Edges(NamedTuple):
+    """From a cell to the next, for some terms and each row."""
+
+    terms: Array  # marks them
+    cells: Array
+    onward: Array  # the share of the way to the next cell
+    shares: Array  # the edge's part in the row's height
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,20 +80,28 @@ class Grids:
 
         return kernel_or_twin(by_kernel, by_numpy) if self._is_large(len(X)) else by_numpy()
 
-    def _corners(self, positions: Array) -> Iterator[tuple[Array, Array]]:
-        """Four times: for each term and row, a cell and its weight."""
-        first, left, right, step = self._plan.T
+    def _edges(self, positions: Array) -> Iterator[Edges]:
+        """A row lies on one edge of a single term, and between two of a pair."""
         cells = positions.astype(np.intp)
-        onward, is_pair = positions - cells, (step > 1)[:, None]
-        corner = first[:, None] + cells[left] * step[:, None] + cells[right] * is_pair
-        down, across = onward[left], onward[right] * is_pair
-        for cell, share in ((corner, 1 - down), (corner + step[:, None], down)):
-            yield from ((cell, share * (1 - across)), (cell + 1, share * across))
+        onward = positions - cells
+        is_pair = self._plan[:, 3] > 1
+        first, axis, _, _ = self._plan[~is_pair].T
+        yield Edges(~is_pair, first[:, None] + cells[axis], onward[axis], np.ones((len(axis), 1)))
+        if is_pair.any():
+            first, left, right, step = self._plan[is_pair].T
+            corner = first[:, None] + cells[left] * step[:, None] + cells[right]
+            down, across = onward[left], onward[right]
+            yield Edges(is_pair, corner, across, 1 - down)
+            yield Edges(is_pair, corner + step[:, None], across, down)
 
     def each(self, positions: Array, heights: Array) -> Array:
         """For each term and row, its height there."""
         padded = np.append(heights, np.zeros(self._padded_size - self.n_cells))
-        return np.asarray(sum(padded.take(cells) * shares for cells, shares in self._corners(positions)))
+        rises = np.diff(padded)
+        found = np.zeros((len(self.terms), positions.shape[1]))
+        for terms, cells, onward, shares in self._edges(positions):
+            found[terms] += shares * (padded.take(cells) + onward * rises.take(cells))
+        return found
 
     def total(self, positions: Array, heights: Array) -> Array:
         """The sum of `each` over the terms."""
@@ -107,8 +125,11 @@ class Grids:
         def by_numpy() -> Array:
             sums = np.zeros(size)
             for run in self._runs(len(values)):
-                for cells, shares in self._corners(positions[:, run]):
-                    sums += np.bincount(cells.ravel(), (shares * values[run]).ravel(), size)
+                for _, cells, onward, shares in self._edges(positions[:, run]):
+                    own = shares * values[run]
+                    of_next = own * onward
+                    sums += np.bincount(cells.ravel(), (own - of_next).ravel(), size)
+                    sums[1:] += np.bincount(cells.ravel(), of_next.ravel(), size - 1)
             return sums
 
         def by_kernel() -> Array:
