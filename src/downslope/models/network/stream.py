@@ -99,7 +99,7 @@ def learn_chunk(
     with single_threaded_blas(), np.errstate(all="ignore"):
         count, (lowest, highest), targets = some_targets(1.0, block)
         check_chunk_targets(loss, lowest, highest)
-        seen = own = Seen.of(describe_columns(rows, names), count, targets, rng)
+        seen = own = Seen.of(describe_columns(rows, names, may_compile=False), count, targets, rng)
         if stream is not None:
             seen = stream.seen + own
             n_chunks = stream.n_chunks + 1
