@@ -168,6 +168,13 @@ def test_fixed_effects_take_one_line():
     assert "shop=s7" not in summary
 
 
+def test_an_effect_has_its_clustered_error_though_the_fixed_effects_have_none():
+    rng, shop = np.random.default_rng(10), np.repeat([f"s{k}" for k in range(40)], 7)
+    x = rng.normal(size=280)
+    model = ds.fit({"x": x, "shop": shop, "y": x + rng.normal(size=280)}, formula="y ~ x + shop", errors="cluster:shop")
+    assert numbers(told(model)["x"])[1:3] == pytest.approx(model.intervals["x"], abs=0.006)
+
+
 def test_a_model_with_no_term_is_no_better_and_no_worse():
     frame = pl.DataFrame(np.random.default_rng(1).gamma(2, size=(300, 3)))
     model = ds.fit(frame, "column_0", model="additive", loss="gamma")

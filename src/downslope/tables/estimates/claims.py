@@ -26,7 +26,7 @@ MOST_VARIED, VARIED_IF_WIDE, WIDE = 40, 12, 300  # columns
 INSEPARABLE, CLOSE = 0.95, 0.7  # of a column's variation, that another tells
 MOST_PAIRS, PAIRED_COLUMNS = 8, 4
 MOST_STRATA, MOST_STRATA_TOLD = 12, 4
-WORTH_TELLING = 0.25  # of the larger of two strata's effects: by how much they differ
+WORTH_TELLING = 0.4  # of the larger of two strata's effects: by how much they differ, if no formula asked
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +43,11 @@ class Claim:
         heights = self.response.heights(self.output)
         return [np.sign(heights[max(leg)] - heights[min(leg)]) for leg in self.legs]
 
+    @cached_property
+    def main_leg(self) -> shapes.Pair:
+        heights = self.response.heights(self.output)
+        return max(self.legs, key=lambda leg: abs(heights[leg[1]] - heights[leg[0]]))
+
     def ties_with(self, place: int) -> list[int]:
         """The levels that can't be told from this one, the commonest first."""
         response, others = self.response, np.argsort(-self.response.sizes, kind="stable").tolist()
@@ -51,7 +56,7 @@ class Claim:
         return [
             other
             for other, change in changes
-            if other not in self.legs[0] and not response.estimates(change).p_values[0] < level
+            if other not in self.legs[0] and response.estimates(change).p_values[0] >= level
         ]
 
 
@@ -81,12 +86,16 @@ class Inquiry:
 
     @cached_property
     def responses(self) -> list[HeldResponse]:
-        """The largest first. Columns that only occur together have one."""
+        """The largest first. Columns that only occur together have one, led by the first of them in the table."""
         evidence, found = self.evidence, list[HeldResponse]()
+        names = [column.name for column in evidence.design.features]
         for bins in evidence.columns[: MOST_VARIED if len(evidence.values) < WIDE else VARIED_IF_WIDE]:
             followers = evidence.followers(bins, INSEPARABLE)
-            if any(bins in earlier.followers and earlier.bins in followers for earlier in found):
+            alike = [bins, *(other for other in followers if other.tells(bins) > INSEPARABLE)]
+            if any(earlier.bins in alike for earlier in found):
                 continue
+            if (first := min(alike, key=lambda own: names.index(own.column.name))) is not bins:
+                bins, followers = first, evidence.followers(first, INSEPARABLE)
             if response := held_response(evidence, bins, followers):
                 found.append(response)
         return sorted(found, key=lambda response: -response.size)
@@ -125,6 +134,10 @@ class Inquiry:
 
     # One column
 
+    @property
+    def _n_subjects(self) -> int:
+        return len(self.evidence.values) + len(self._pairs)
+
     def _level(self, response: Response, level: float) -> float:
         """For one difference of two bins."""
         n_bins, name = len(response.present), response.bins.column.name
@@ -133,8 +146,7 @@ class Inquiry:
             n_looks = n_bins - 1
             if self.is_linear:
                 n_looks = min(n_looks, sum(term.width for term in self.evidence.design.terms if name in term.inputs))
-        n_subjects = len(self.evidence.values) + len(self._pairs)
-        return level / (n_looks * n_subjects * len(self.evidence.outputs))
+        return level / (n_looks * self._n_subjects * len(self.evidence.outputs))
 
     def _claim(self, response: Response, level: float = LEVEL, output: int | None = None) -> Claim:
         """Of several classes, about the one that moves most."""
@@ -182,13 +194,20 @@ class Inquiry:
             return []
         output = max(evidence.outputs, key=lambda output: sum(own.spread(output) for _, own in found))
         pairs = sorted(combinations(found, 2), key=lambda pair: -_difference(pair[0][1], pair[1][1], output))
+        least = 0.0 if self.is_linear else WORTH_TELLING
         for pair in pairs[:MOST_STRATA_TOLD]:
             first, second = pair[0][1], pair[1][1]
-            if _differ(first, second, output, self._level(first, LEVEL) / len(pairs)):
+            if _differ(first, second, output, self._level(first, LEVEL) / len(pairs), least):
                 told = found if len(found) <= MOST_STRATA_TOLD else pair
-                strata = [Stratum(by, codes, self._claim(own, output=output)) for codes, own in told]
+                largest = max(own.spread(output) for _, own in told)
+                strata = [Stratum(by, codes, self._claim_within(own, output, largest)) for codes, own in told]
                 return strata if any(stratum.claim.legs for stratum in strata) else []
         return []
+
+    def _claim_within(self, response: Response, output: int, largest: float) -> Claim:
+        """That the column matters is settled. So a stratum's sizeable effect needs no allowance for other columns."""
+        is_sizeable = response.spread(output) > WORTH_TELLING * largest
+        return self._claim(response, LEVEL * self._n_subjects if is_sizeable else LEVEL, output)
 
 
 def followers_of(response: Response) -> list[Bins]:
@@ -199,7 +218,7 @@ def _is_clear(response: Response, output: int, level: float, first: int, second:
     """The test is before any link, where a normal error is more to be trusted."""
     if not response.estimates(response.change(first, second, output, raw=True)).p_values[0] < level:
         return False
-    if not response.estimates(response.change(first, second, output)).p_values[0] < LEVEL:
+    if response.estimates(response.change(first, second, output)).p_values[0] >= LEVEL:
         return False
     return _support(response, output, first, second) >= BORNE_OUT
 
@@ -239,14 +258,14 @@ def _difference(first: Response, second: Response, output: int) -> float:
     return float(np.ptp(one - other)) if len(one) else 0.0
 
 
-def _differ(first: Response, second: Response, output: int, level: float) -> bool:
+def _differ(first: Response, second: Response, output: int, level: float, least: float) -> bool:
     (own, one), (others, other) = _shared(first, second, output)
 
     def is_clear(low: int, high: int) -> bool:
         change = first.change(own[low], own[high], output, True) - second.change(
             others[low], others[high], output, True
         )
-        is_large = abs(change.values[0]) > WORTH_TELLING * max(np.ptp(one), np.ptp(other))
+        is_large = abs(change.values[0]) > least * max(np.ptp(one), np.ptp(other))
         return bool(is_large and first.estimates(change).p_values[0] < level)
 
     return shapes.widest_gap(one - other, np.minimum(first.sizes[own], second.sizes[others]), is_clear) is not None
@@ -264,5 +283,6 @@ def _agrees(overall: Claim, own: Claim) -> bool:
     if not own.legs or own.output != overall.output:
         return False
     if overall.response.bins.is_ordered:
-        return own.directions == overall.directions
+        own_way, usual_way = (claim.directions[claim.legs.index(claim.main_leg)] for claim in (own, overall))
+        return own_way == usual_way
     return bool((own.response.present[list(own.legs[0])] == overall.response.present[list(overall.legs[0])]).all())

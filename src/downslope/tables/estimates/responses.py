@@ -5,6 +5,7 @@ both. The mean changes of those small steps add up to a height for each bin. So 
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -162,16 +163,18 @@ class HeldResponse(Response):
     """With the other columns held, but for the `followers`, which take their usual values in each bin."""
 
     followers: list[Bins]
-    moved: Predicted  # the rows at both ends of every step
-    loadings: Array  # a height is its line of these times their predictions
+    starts: Predicted  # the rows of every step, at its two ends
+    ends: Predicted
+    loadings: Array  # a height is its line of these times the rows' changes
 
     def heights(self, output: int, raw: bool = False) -> Array:
-        predictions = (self.moved.raw if raw else self.moved.values)[:, output]
-        start, end = np.split(predictions, 2)
-        return self.loadings[:, len(start) :] @ (end - start)  # exactly 0 where no row changes
+        changes = self.ends.raw - self.starts.raw if raw else self.ends.values - self.starts.values
+        return self.loadings @ changes[:, output]
 
     def quantity(self, shares: Array, output: int, raw: bool = False) -> Quantities:
-        return (self.moved.raw_sum if raw else self.moved.sum)(shares @ self.loadings, output)
+        """The two sums are alike in every parameter that the move leaves alone, so those cancel exactly."""
+        weights, total = shares @ self.loadings, Predicted.raw_sum if raw else Predicted.sum
+        return total(self.ends, weights, output) - total(self.starts, weights, output)
 
     def estimates(self, quantities: Quantities) -> Estimates:
         found = self.evidence.means.estimates(quantities)
@@ -212,10 +215,9 @@ def held_response(
     weights = weights / np.bincount(step_of_row, weights)[step_of_row]
     ends = np.array([step.end for step in steps])[step_of_row]
     passed = ends <= present[:, None] if bins.is_ordered else ends == present[:, None]
-    moved = evidence.means.of_each(Block(evidence.design.matrix(_moved(evidence, steps, settings))))
-    response = HeldResponse(
-        evidence, bins, among, present, followers, moved, np.hstack([-weights, weights]) * np.tile(passed, 2)
-    )
+    blocks = (Block(evidence.design.matrix(values)) for values in _moved(evidence, steps, settings))
+    before, after = map(evidence.means.of_each, blocks)
+    response = HeldResponse(evidence, bins, among, present, followers, before, after, weights * passed)
     return response if evidence.ties is None else _estimable(response, evidence.ties)
 
 
@@ -242,16 +244,16 @@ def _steps(evidence: Evidence, bins: Bins, followers: list[Bins], among: Array) 
     return steps
 
 
-def _moved(evidence: Evidence, steps: list[_Step], settings: dict[int, Array]) -> list[Array]:
-    """Each feature's values: for all the steps' rows at their starts, and then at their ends."""
-    rows = np.tile(np.concatenate([step.rows for step in steps]), 2)
-    sizes = [len(step.rows) for step in steps]
-    codes = np.repeat([step.start for step in steps] + [step.end for step in steps], 2 * sizes)
-    return [settings[j][codes] if j in settings else own[rows] for j, own in enumerate(evidence.values)]
+def _moved(evidence: Evidence, steps: list[_Step], settings: dict[int, Array]) -> Iterator[list[Array]]:
+    """Each feature's values for all the steps' rows: at their starts, and then at their ends."""
+    rows, sizes = np.concatenate([step.rows for step in steps]), [len(step.rows) for step in steps]
+    held = [own[rows] for own in evidence.values]
+    for codes in ([step.start for step in steps], [step.end for step in steps]):
+        yield [settings[j][codes].repeat(sizes) if j in settings else own for j, own in enumerate(held)]
 
 
 def _usable(evidence: Evidence, step: _Step, settings: dict[int, Array]) -> _Step:
-    unusable = evidence.design.unusable(_moved(evidence, [step], settings)).reshape(2, -1).any(axis=0)
+    unusable = np.logical_or(*map(evidence.design.unusable, _moved(evidence, [step], settings)))
     return step._replace(rows=step.rows[~unusable])
 
 

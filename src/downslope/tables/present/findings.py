@@ -23,12 +23,12 @@ MOST_CLUSTERS, MOST_MARKS = 12, 3
 STANDS_OUT = 0.4  # standard deviations from the mean of all rows
 
 
-def spelled(values: Array, is_date: bool = False) -> list[str]:
+def spelled(values: Array, is_date: bool = False, digits: int = 3) -> list[str]:
     """With the digits that tell them apart."""
     if is_date:
         return [str(np.datetime64(int(value), "D")) for value in values]
     are_years = ((values % 1 == 0) & (values > 1000) & (values < 2200)).all()
-    return [f"{value:.0f}" for value in values] if are_years else apart(values.tolist(), 3)
+    return [f"{value:.0f}" for value in values] if are_years else apart(values.tolist(), digits)
 
 
 def name_of(response: Response, stratum: Stratum | None = None) -> str:
@@ -62,8 +62,11 @@ def _range_of(bins: Bins, rows: Array) -> str:
     """Of these rows' values. They share a level, if the column has levels."""
     if not bins.is_ordered:
         return quoted(bins.levels[bins.codes[rows][0]])
-    ends = spelled(np.array([bins.values[rows].min(), bins.values[rows].max()]), bins.column.kind == "date")
-    return " to ".join(dict.fromkeys(ends))
+    digits = next(
+        (n for n in range(3, 15) if len({number(value, n) for value in bins.at.tolist()}) == len(bins.at)), 15
+    )
+    ends = np.array([bins.values[rows].min(), bins.values[rows].max()])
+    return " to ".join(dict.fromkeys(spelled(ends, bins.column.kind == "date", digits)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,13 +171,13 @@ class Wording:
         places, said = dict(enumerate(spelled(at, is_date))), list[str]()
         for leg, direction in zip(claim.legs, claim.directions, strict=True):
             (first, last), way = leg, "rises" if self._sign * direction > 0 else "falls"
-            if len(claim.legs) > MOST_LEGS and leg != _main_leg(claim):
+            if len(claim.legs) > MOST_LEGS and leg != claim.main_leg:
                 continue
             if len(at) > 2 and len(claim.legs) == 1 and shapes.is_straight(at, response.heights(claim.output)):
                 unit = f" for each {'day' if is_date else 'unit'}"
                 return f"{what} {way} by {self._amount(claim, leg, at[last] - at[first], unit)}."
             start = f"From there to {places[last]}, it" if said else f"from {places[first]} to {places[last]}, {what}"
-            part = _steepest(claim) if leg == _main_leg(claim) else None
+            part = _steepest(claim) if leg == claim.main_leg else None
             mostly = f", mostly between {places[part[0]]} and {places[part[1]]}" if part else ""
             said.append(f"{start} {way} by {self._amount(claim, leg)}{mostly}.")
         if len(claim.legs) > MOST_LEGS:
@@ -185,7 +188,7 @@ class Wording:
         """Of the target itself, so that a reader can check them."""
         response, output, design = claim.response, claim.output, self._design
         if response.bins.is_ordered:
-            pair, where = list(_steepest(claim) or _main_leg(claim)), "at"
+            pair, where = list(_steepest(claim) or claim.main_leg), "at"
         else:
             pair, where = list(claim.legs[0][:: -self._sign]), "for"
         averages = response.averages(output)[pair]
@@ -206,13 +209,10 @@ def _level(response: Response, place: int) -> str:
     return quoted(response.bins.levels[response.present[place]])
 
 
-def _main_leg(claim: Claim) -> shapes.Pair:
-    heights = claim.response.heights(claim.output)
-    return max(claim.legs, key=lambda leg: abs(heights[leg[1]] - heights[leg[0]]))
-
-
 def _steepest(claim: Claim) -> shapes.Pair | None:
-    return shapes.steepest(claim.response.at, claim.response.heights(claim.output), _main_leg(claim))
+    if isinstance(claim.response, PlainResponse):  # its heights are too noisy to say where
+        return None
+    return shapes.steepest(claim.response.at, claim.response.heights(claim.output), claim.main_leg)
 
 
 def of_clusters(centres: Array, sizes: Array, block: Block, design: Design) -> list[Statement]:
