@@ -1,5 +1,6 @@
 """What a PyTorch user takes for granted."""
 
+import warnings
 from collections import namedtuple
 
 import pytest
@@ -211,3 +212,11 @@ def test_bad_input_is_named(torch, nn, line, squared):
     }.items():
         with pytest.raises(ds.InputError, match=words):
             ds.train(*arguments)
+
+
+def test_a_trained_model_goes_on_at_a_rate_that_gets_somewhere(nn, line, squared):
+    """No step helps on unseen batches here, so those alone would choose the smallest rate that there is."""
+    model, batches = nn.Linear(4, 1), line(40)
+    ds.train(model, squared, batches, steps=300)
+    with warnings.catch_warnings(action="ignore", category=ds.ConvergenceWarning):
+        assert ds.train(model, squared, batches, steps=300).rate > 3e-4

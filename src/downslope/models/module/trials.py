@@ -1,6 +1,7 @@
 """The learning rate, from short trials that all start from the same weights and see the same batches."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,15 @@ RATES = (1e-7, 3e-7, 1e-6, 3e-6, 1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2,
 FIRST_RATE = 1e-2
 UNTRIED_RATE = 1e-3  # where there are too few steps for any trial
 UNSEEN_BATCHES = 8  # on which a trial's last weights are scored
+SEEN_BATCHES = 4
+CLEAR = 4  # standard errors
+
+
+class Trial(NamedTuple):
+    """Its batches' losses."""
+
+    unseen: Array  # of its second half, each before it was learnt from, and of the batches after it
+    seen: Array  # of the last few that it learnt from, once more
 
 
 def trial_length(steps: int | None) -> int:
@@ -30,23 +40,31 @@ def choose_rate(
     most_trials = len(RATES) if steps is None else steps // 3 // length
     if not most_trials:
         return UNTRIED_RATE, {}
-    untrained = _losses(learner, start, batches, length, None)
-    standing_still = float(np.mean(untrained))
-    scores: dict[int, float] = {}
+    untrained = _run_trial(learner, start, batches, length, None)
+    trials: dict[int, Trial] = {}
     rung = RATES.index(FIRST_RATE)
-    while rung not in scores and len(scores) < most_trials:
-        scores[rung] = float(np.mean(_losses(learner, start, batches, length, RATES[rung])))
+    while rung not in trials and len(trials) < most_trials:
+        trials[rung] = _run_trial(learner, start, batches, length, RATES[rung])
+        scores, standing_still = _scores(trials, untrained)
         rung = _next_rung(scores, standing_still)
     best = min(scores, key=scores.__getitem__)
-    swing = float(np.std(untrained)) if math.isfinite(standing_still) else 0.0  # from batch to batch
-    if standing_still - scores[best] >= min(swing / 10, abs(standing_still) / 100):
-        rate = _bottom_near(best, scores)
-    else:
-        # On trained weights a few steps add only noise, which a falling rate removes again. The best score is then
-        # that of the smallest rate, which would get nowhere.
-        harmless = [tried for tried, score in scores.items() if score <= standing_still + swing / 2]
-        rate = RATES[max(harmless, default=rung)]
+    rate = _bottom_near(best, scores) if scores[best] <= standing_still else RATES[rung]
     return rate, {RATES[rung]: scores[rung] for rung in sorted(scores)}
+
+
+def _scores(trials: dict[int, Trial], untrained: Trial) -> tuple[dict[int, float], float]:
+    """Each trial's, and that of no steps at all.
+
+    Unseen batches decide if they show a clear gain. On a trained model, or after a few small batches, they show only
+    the steps' noise and would choose the smallest rate. Then what counts is how well a trial learnt what it saw.
+    """
+    if any(_is_clear(untrained.unseen - trial.unseen) for trial in trials.values() if np.isfinite(trial.unseen).all()):
+        return {rung: float(trial.unseen.mean()) for rung, trial in trials.items()}, float(untrained.unseen.mean())
+    return {rung: float(trial.seen.mean()) for rung, trial in trials.items()}, float(untrained.seen.mean())
+
+
+def _is_clear(gains: Array) -> bool:
+    return bool(np.isfinite(gains).all() and gains.mean() > CLEAR * gains.std(ddof=1) / math.sqrt(len(gains)))
 
 
 def _bottom_near(best: int, scores: dict[int, float]) -> float:
@@ -68,23 +86,25 @@ def _next_rung(scores: dict[int, float], standing_still: float) -> int:
     return untried[0] if untried else best
 
 
-def _losses(learner: Learner, start: Snapshot, batches: list[Batch], length: int, rate: float | None) -> Array:
-    """Of the trial's second half and the batches after it, each before it is learnt from. No rate takes no steps."""
+def _run_trial(learner: Learner, start: Snapshot, batches: list[Batch], length: int, rate: float | None) -> Trial:
+    """With no rate, it takes no steps."""
     optimizer = SOAP(learner.parameters, rate or 0.0)
+    again = batches[1:length][-SEEN_BATCHES:]  # the first batch only finds the bases
     losses = []
     try:
         with learner.same_random_numbers():
-            for step, batch in enumerate(batches):
+            for step, batch in enumerate(batches + again):
                 if rate is None or step >= length:
                     losses.append(learner.score(batch))
                 else:
                     losses.append(learner.backward(batch))
                     optimizer.step()
+        read = np.nan_to_num(to_host(losses), nan=math.inf, posinf=math.inf, neginf=math.inf)
     except (RuntimeError, ValueError):
         if rate is None or len(losses) < 2:  # the weights hadn't moved yet
             raise
-        return np.array([math.inf])  # the model itself refused wild weights, as a distribution does a scale below 0
+        # The model itself refused wild weights, as a distribution does a scale below 0.
+        read = np.full(len(batches + again), math.inf)
     finally:
         learner.restore(start)
-    scored = to_host(losses)[length // 2 :]
-    return np.where(np.isfinite(scored), scored, math.inf)
+    return Trial(unseen=read[length // 2 : len(batches)], seen=read[len(batches) :])
