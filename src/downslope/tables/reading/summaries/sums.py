@@ -89,7 +89,7 @@ def _subtotals(matrix: Array) -> SumRows | None:
         return None
     # The first group starts at either end, or next to a grand total there. Most tables have none at all.
     starts = np.array([matrix[some][:LARGEST_GROUP].T for some in np.s_[:-1, 1:, :0:-1, -2::-1]])
-    top, below_top, foot, above_foot = _holds_sums(starts).any(axis=1)
+    top, below_top, foot, above_foot = map(np.any, _holds_sums(starts))
     ways = np.s_[:, 1:, :-1, ::-1, :0:-1, -2::-1]
     for some in compress(ways, [top, below_top, top, foot, foot, above_foot]):
         ends, digits = _group_ends(matrix[some])
