@@ -65,6 +65,11 @@ def test_noise_has_no_findings(options):
     assert sum(bool(ds.fit(pl.DataFrame(X), "column_0", **options).findings) for X in tables) <= 2
 
 
+def test_nor_has_it_under_the_hinge_loss_whose_scores_jump_to_the_margins():
+    tables = (np.random.default_rng(seed).random((200, 5)) < 0.5 for seed in range(20))
+    assert sum(bool(ds.fit(pl.DataFrame(X), "column_0", model="svm").findings) for X in tables) <= 2
+
+
 def test_an_interaction_is_told_for_each_level():
     rng = np.random.default_rng(1)
     dose, sex = rng.uniform(0, 10, 200), rng.choice(["F", "M"], 200)

@@ -12,6 +12,7 @@ from itertools import combinations
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.models.linear.inference import student
 from downslope.tables.design.terms import Term
 from downslope.tables.estimates import shapes
 from downslope.tables.estimates.bins import Bins, sources
@@ -220,7 +221,10 @@ def _is_clear(response: Response, output: int, level: float, first: int, second:
         return False
     if response.estimates(response.change(first, second, output)).p_values[0] >= LEVEL:
         return False
-    return _support(response, output, first, second) >= BORNE_OUT
+    support, loss = _support(response, output, first, second), response.evidence.means.predictor.loss
+    if loss.dispersion is None and not student.p_value(support, math.inf) < level:  # its curvature was only a guess
+        return False
+    return support >= BORNE_OUT
 
 
 def _support(response: Response, output: int, first: int, second: int) -> float:

@@ -42,13 +42,21 @@ def study(model: FittedModel, rows: KeptRows, labels: dict[str, Array] | None = 
         evidence = Evidence(rows, model.mean_predictions, model.importance, ties, _inflation(model, scores))
         inquiry = Inquiry(evidence, model.kind.products(model.design, model.predictor), model.kind.is_linear)
         found = []
-        # Standard errors speak for themselves. A fit that chose its own shape must first predict better than none.
-        if model.descent.succeeded and (model.errors is not None or not scores["loss"] >= scores["constant_loss"]):
+        if model.descent.succeeded and _can_be_believed(model, scores):
             found = inquiry.findings()
         if model.descent.succeeded and not found and not model.parameters.few_units and _predicts_well(scores):
             found = inquiry.plain_findings()
         said = findings.Wording(evidence, in_units="rmse" in model.scores).statements(found)
         return Study(n_rows, said, findings.profiles(inquiry.responses, found), unseen)
+
+
+def _can_be_believed(model: FittedModel, scores: dict[str, float]) -> bool:
+    """Standard errors speak for themselves. A fit that has none must first predict better than a constant."""
+    if model.errors is not None:
+        return True
+    if model.classes and not model.has_probabilities:  # even on noise, such scores jump to the margins
+        return _predicts_well(scores)
+    return not scores["loss"] >= scores["constant_loss"]
 
 
 def _predicts_well(scores: dict[str, float]) -> bool:
