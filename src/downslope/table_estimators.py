@@ -231,6 +231,7 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
 
 
 def _class_scores(model: FittedModel, block: Block, raw: Array) -> dict[str, Array]:
+    raw = model.predictor.loss.class_scores(raw)
     scores = np.column_stack([np.zeros(len(raw)), raw]) if raw.ndim == 1 else raw
     if model.mistake_costs is not None:
         scores = scores + np.log(model.mistake_costs)

@@ -50,6 +50,10 @@ class Loss(ABC):
     #: Whether it is for classes alone, and whether its predictions are their probabilities.
     for_classes_only: ClassVar[bool] = False
     gives_probabilities: ClassVar[bool] = False
+    #: Whether a target may be only a lower bound, as the time of an event that hasn't happened yet is.
+    censored = False
+    #: Whether its parameters are thresholds on p between ordered classes. They take the intercept's place.
+    has_thresholds: ClassVar[bool] = False
 
     convex: ClassVar[bool] = True
     #: Whether nothing is known of it but its values, so that it has to be probed.
@@ -86,6 +90,10 @@ class Loss(ABC):
         """What a raw prediction stands for: a number, or the probability of each class."""
         return self.link.inverse(p)
 
+    def class_scores(self, p: Array) -> Array:
+        """One for each class, the likeliest the highest; or of two classes, the second's lead."""
+        return p
+
     def perfect(self, y: Array) -> Array | float:
         """Each row's lowest possible loss."""
         return 0.0
@@ -111,6 +119,10 @@ class Loss(ABC):
 
     def information(self, y: Array, p: Array) -> Array:
         """The curvature behind standard errors: Fisher's, which is what it would be if y were its prediction."""
+        return self.curvature(y if self.classes else self.predict(p), p)
+
+    def slope_variance(self, y: Array, p: Array) -> Array:
+        """What the model expects of each row's squared slope, if the dispersion is 1."""
         return self.curvature(y if self.classes else self.predict(p), p)
 
     def corners(self, y: Array, p: Array) -> Corners:
@@ -139,6 +151,19 @@ class Loss(ABC):
     @property
     def outputs(self) -> int:
         return self.classes if self.classes is not None and self.classes > 2 else 1
+
+    @property
+    def parameter_names(self) -> tuple[str, ...]:
+        """Of those of its own, which are fitted with the coefficients. See `ParametricLoss`."""
+        return ()
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        return {}
+
+    def notes(self) -> list[str]:
+        """On how those came out."""
+        return []
 
     @property
     def spec(self) -> str:

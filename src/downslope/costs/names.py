@@ -2,11 +2,16 @@
 
 import math
 import re
+from collections.abc import Mapping
 
 from downslope.costs.base import Loss
 from downslope.costs.class_losses import ClassLoss, Hinge, Logistic, SquaredHinge
 from downslope.costs.links import IDENTITY, LINKS, Link
 from downslope.costs.losses import Absolute, Binomial, Gamma, Huber, Poisson, Quantile, Squared, Tweedie
+from downslope.costs.negative_binomial import NegativeBinomial
+from downslope.costs.ordinal import Ordinal
+from downslope.costs.parametric import Parameter
+from downslope.costs.weibull import Weibull
 from downslope.errors import InputError
 
 NUMBER_LOSSES: dict[str, type[Loss]] = {
@@ -20,10 +25,20 @@ NUMBER_LOSSES: dict[str, type[Loss]] = {
     "tweedie": Tweedie,
 }
 CLASS_LOSSES: dict[str, type[ClassLoss]] = {"logistic": Logistic, "hinge": Hinge, "squared_hinge": SquaredHinge}
+PARAMETRIC_LOSSES: dict[str, type[Loss]] = {loss.name: loss for loss in (NegativeBinomial, Ordinal, Weibull)}
+_EVERY_LOSS = NUMBER_LOSSES | CLASS_LOSSES | PARAMETRIC_LOSSES
 
 
-def make_loss(spec: object, n_classes: int | None = None, link: str | None = None) -> Loss:
-    """`spec` is a name, a formula in y and p, or a function of both. `n_classes` is None for a numeric target."""
+def make_loss(
+    spec: object,
+    n_classes: int | None = None,
+    link: str | None = None,
+    parameters: Mapping[str, Parameter] | None = None,
+) -> Loss:
+    """`spec` is a name, a formula in y and p, or a function of both. `n_classes` is None for a numeric target.
+
+    `parameters` are those of a user's loss. It is None where the caller can't fit those of any loss.
+    """
     chosen = link_of(spec, link)
     if isinstance(spec, Loss):
         return spec
@@ -33,17 +48,24 @@ def make_loss(spec: object, n_classes: int | None = None, link: str | None = Non
     if name is None:
         from downslope.costs.user_losses import user_loss
 
-        return user_loss(spec, n_classes, chosen)
-    every = NUMBER_LOSSES | CLASS_LOSSES
+        return user_loss(spec, n_classes, chosen, parameters)
+    every = _EVERY_LOSS
     if name not in every:
         raise InputError(f"There is no loss called {name!r}. Use one of {', '.join(every)}, or a formula in y and p.")
-    if n_classes is None and name in CLASS_LOSSES:
+    if parameters is None and name in PARAMETRIC_LOSSES:
+        raise InputError(
+            f"The {name} loss has parameters of its own, which only a table's linear and additive models fit. Use "
+            "downslope.fit, TableRegressor or TableClassifier."
+        )
+    if n_classes is None and every[name].for_classes_only:
         raise InputError(f"The {name} loss is for classes. For numbers, use one of {', '.join(NUMBER_LOSSES)}.")
-    if n_classes is not None and name in NUMBER_LOSSES:
+    if n_classes is not None and not every[name].for_classes_only:
         raise InputError(f"The {name} loss is for numbers. For classes, use one of {', '.join(CLASS_LOSSES)}.")
     if setting is not None:
         return every[name].with_setting(_number(setting), setting)
-    return NUMBER_LOSSES[name]() if n_classes is None else CLASS_LOSSES[name].for_classes(n_classes)
+    if n_classes is None:
+        return every[name]()
+    return Ordinal(n_classes) if name == Ordinal.name else CLASS_LOSSES[name].for_classes(n_classes)
 
 
 def declared(spec: object) -> Loss | type[Loss]:
@@ -51,10 +73,10 @@ def declared(spec: object) -> Loss | type[Loss]:
     if isinstance(spec, Loss):
         return spec
     name, _ = _name_and_setting(spec)
-    return (NUMBER_LOSSES | CLASS_LOSSES).get(name or "", Loss)
+    return _EVERY_LOSS.get(name or "", Loss)
 
 
-def _is_users(spec: object) -> bool:
+def is_users(spec: object) -> bool:
     return callable(spec) or (isinstance(spec, str) and _name_and_setting(spec)[0] is None)
 
 
@@ -62,7 +84,7 @@ def link_of(spec: object, link: str | None) -> Link:
     """A user's loss has the link that is asked for, and any other has its own."""
     if link is not None and (not isinstance(link, str) or link not in LINKS):
         raise InputError(f"link must be log or logit, not {link!r}.")
-    if _is_users(spec):
+    if is_users(spec):
         return IDENTITY if link is None else LINKS[link]
     if link is not None and LINKS[link] != declared(spec).link:
         raise InputError(
@@ -72,9 +94,9 @@ def link_of(spec: object, link: str | None) -> Link:
     return declared(spec).link
 
 
-def columns_of(spec: object) -> tuple[str, ...]:
-    """The names that a user's loss reads, besides y and p."""
-    return make_loss(spec).columns if _is_users(spec) or isinstance(spec, Loss) else ()
+def columns_of(spec: object, parameters: Mapping[str, Parameter] | None = None) -> tuple[str, ...]:
+    """The names that a user's loss reads, besides y, p and its parameters."""
+    return make_loss(spec, parameters=parameters).columns if is_users(spec) or isinstance(spec, Loss) else ()
 
 
 def _name_and_setting(spec: object) -> tuple[str | None, str | None]:

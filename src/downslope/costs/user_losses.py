@@ -2,7 +2,7 @@
 
 import inspect
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, cast
@@ -15,6 +15,8 @@ from downslope.costs.base import CorneredLoss, Corners, KinkedLoss, Loss, per_ro
 from downslope.costs.class_losses import is_class
 from downslope.costs.formula import Formula
 from downslope.costs.links import IDENTITY, LOGIT, Link
+from downslope.costs.parametric import Parameter
+from downslope.dialect import named
 from downslope.errors import InputError
 
 
@@ -28,10 +30,14 @@ class UserLoss(KinkedLoss):
     name = "custom"
     convex = False  # as far as anyone knows
     opaque = True
-    function: Callable[..., Array | None] = field(kw_only=True)  # of y, the prediction, and each of `columns`
+    function: Callable[..., Array | None] = field(kw_only=True)  # of y, the prediction, `_constants` and `columns`
     text: str = field(kw_only=True)
     link: Link = field(default=IDENTITY, kw_only=True)
     columns: tuple[str, ...] = field(default=(), kw_only=True)
+
+    @property
+    def _constants(self) -> tuple[float, ...]:
+        return ()
 
     def _each(self, y: Array, p: Array) -> Array:
         """The loss of every row and output, shaped like p."""
@@ -44,7 +50,7 @@ class UserLoss(KinkedLoss):
         flat_y = xp.reshape(xp.asarray(y), (-1,))
         flat_p = xp.reshape(p, (-1,))
         with np.errstate(all="ignore"):
-            values = self.function(flat_y, self.link.inverse(flat_p), *read)
+            values = self.function(flat_y, self.link.inverse(flat_p), *self._constants, *read)
         if values is None or values.shape != flat_p.shape:
             returned = "None" if values is None else f"shape {tuple(values.shape)}"
             raise InputError(
@@ -99,6 +105,10 @@ class UserLoss(KinkedLoss):
         coarse = xp.where((abs(coarse) > 4 * coarse_noise) & (abs(coarse) <= 800 * fine_noise), coarse, 0.0)
         return xp.where(abs(fine) > 400 * fine_noise, fine, coarse)
 
+    def slope_variance(self, y: Array, p: Array) -> Array:
+        """As a likelihood's would be."""
+        return namespace(p).clip(self.curvature(y, p), 0.0, None)
+
     @property
     def spec(self) -> str:
         return self.text
@@ -117,7 +127,7 @@ class TwoSidedLoss(CorneredLoss, UserLoss):
     @classmethod
     def matching(cls, loss: Loss, y: Array, scale: float) -> "TwoSidedLoss | None":
         """None unless each of these rows' losses is so, from near the target to far beyond."""
-        if not isinstance(loss, UserLoss) or loss.link != IDENTITY:
+        if not isinstance(loss, UserLoss) or loss.link != IDENTITY or loss.parameter_names:
             return None
         found = cls(function=loss.function, text=loss.text, classes=loss.classes, columns=loss.columns, span=scale)
         return found if found._holds(y, 4.0 ** np.arange(-10, 16)) else None
@@ -194,10 +204,13 @@ class _OfFunction:
 
     function: Callable[..., ArrayLike]
     columns: tuple[str, ...]
+    parameters: tuple[str, ...] = ()
 
     def __call__(self, y: Array, p: Array, *read: Array) -> Array | None:
-        own_y, own_p, *own_columns = (np.array(to_numpy(values)) for values in (y, p, *read))
-        values = self.function(own_y, own_p, **dict(zip(self.columns, own_columns, strict=True)))
+        constants, columns = read[: len(self.parameters)], read[len(self.parameters) :]
+        own_y, own_p, *own_columns = (np.array(to_numpy(values)) for values in (y, p, *columns))
+        given = zip((*self.parameters, *self.columns), (*map(np.float64, constants), *own_columns), strict=True)
+        values = self.function(own_y, own_p, **dict(given))
         return None if values is None else beside(p, np.asarray(values))
 
     def refuse_misuse(self) -> None:
@@ -220,7 +233,7 @@ class _OfFunction:
         """How many it returns for arguments of this shape, or None if it raises."""
         y = np.ones(shape)[()]
         p = np.full(shape, 0.5)[()]
-        columns = {name: np.ones(shape)[()] for name in self.columns}
+        columns = {name: np.ones(shape)[()] for name in self.columns} | dict.fromkeys(self.parameters, np.float64(0.5))
         with suppress(Exception), np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             return int(np.size(self.function(y, p, **columns)))
         return None
@@ -255,17 +268,52 @@ def _further_arguments(function: Callable[..., ArrayLike]) -> tuple[str, ...]:
     return tuple(each.name for each in arguments if each.kind in named and each.default is each.empty)
 
 
-def user_loss(spec: str | Callable[..., ArrayLike], n_classes: int | None, link: Link = IDENTITY) -> UserLoss:
+def _accepted(function: Callable[..., ArrayLike], names: Collection[str]) -> tuple[str, ...]:
+    """Those that it can be given by name, after y and p."""
+    accepted = []
+    for name in sorted(names):
+        with suppress(TypeError, ValueError):
+            inspect.signature(function).bind_partial("y", "p", **{name: 0.0})
+            accepted.append(name)
+    return tuple(accepted)
+
+
+def user_loss(
+    spec: str | Callable[..., ArrayLike],
+    n_classes: int | None,
+    link: Link = IDENTITY,
+    parameters: Mapping[str, Parameter] | None = None,
+) -> UserLoss:
+    """Any other name in it is a column."""
     if n_classes is not None and link not in (IDENTITY, LOGIT):
         raise InputError("The log link is for amounts. For the probability of a class, use logit.")
+    parameters = parameters or {}
+    function: _OfFunction | _OfFormula
     if callable(spec):
-        function = _OfFunction(spec, _further_arguments(spec))
+        names, text = _accepted(spec, parameters), "a Python function"
+        columns = tuple(name for name in _further_arguments(spec) if name not in names)
+        function = _OfFunction(spec, columns, names)
         function.refuse_misuse()
-        return UserLoss(
-            function=function, text="a Python function", columns=function.columns, classes=n_classes, link=link
+    else:
+        formula, text = Formula.of_its_names(spec, constants_too=parameters), spec
+        if "p" not in formula.used:
+            raise InputError(f"The loss {spec!r} ignores the prediction p, so there is nothing to fit.")
+        others = [name for name in formula.used if name not in ("y", "p")]
+        names = tuple(name for name in others if name in parameters)
+        columns = tuple(name for name in others if name not in parameters)
+        function = _OfFormula(formula, (*names, *columns))
+    if unknown := [name for name in parameters if name not in names]:
+        raise InputError(f"{named('start')} names {unknown[0]}, which is no parameter of the loss.")
+    if not names:
+        return UserLoss(function=function, text=text, columns=columns, classes=n_classes, link=link)
+    if (n_classes or 0) > 2:
+        raise InputError(
+            "With three or more classes a loss of your own is summed over them, which is no likelihood, so it can't "
+            f"have parameters. For ordered classes, use {named('loss', 'ordinal')}."
         )
-    formula = Formula.of_its_names(spec)
-    if "p" not in formula.used:
-        raise InputError(f"The loss {spec!r} ignores the prediction p, so there is nothing to fit.")
-    columns = tuple(name for name in formula.used if name not in ("y", "p"))
-    return UserLoss(function=_OfFormula(formula, columns), text=spec, columns=columns, classes=n_classes, link=link)
+    from downslope.costs.user_likelihood import UserLikelihood
+
+    start = tuple(parameters[name].start for name in names)
+    bounds = tuple((parameters[name].low, parameters[name].high) for name in names)
+    own: dict[str, Any] = {"names": names, "start": start, "bounds": bounds, "point": start}
+    return UserLikelihood(function=function, text=text, columns=columns, classes=n_classes, link=link, **own)

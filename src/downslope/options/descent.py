@@ -53,7 +53,7 @@ def read_start(text: str) -> list[float] | dict[str, float]:
         if len(by_name) == len(pairs) and "" not in by_name:
             return by_name
     raise InputError(
-        f"{named('start')} takes random, or a number for each parameter such as 2,3, or for a curve top=1,half=2, not "
+        f"{named('start')} takes random, or a number for each parameter such as 2,3, or by name top=1,half=2, not "
         f"{text!r}."
     )
 

@@ -72,9 +72,10 @@ class TableOptions:
 
     loss: str | Loss | Callable[..., Array] | None = option(
         Heading.LOSS,
-        "squared, absolute, quantile:0.9, huber, poisson, gamma, tweedie:1.5, logistic, hinge or squared_hinge. Or a "
-        "formula in the target y and the prediction p: 'where(p > y, p - y, 5*(y - p))' makes a shortage cost five "
-        "times a surplus. Any other name in it is a column.",
+        "squared, absolute, quantile:0.9, huber, poisson, gamma, tweedie:1.5, negative_binomial, weibull, logistic, "
+        "ordinal, hinge or squared_hinge. Or a formula in the target y and the prediction p: "
+        "'where(p > y, p - y, 5*(y - p))' makes a shortage cost five times a surplus. Any other name in it is a "
+        "column, or if it has a start, a parameter to fit.",
         "LOSS",
     )
     link: str | None = option(
@@ -113,6 +114,9 @@ class TableOptions:
     counts: ColumnName | None = option(Heading.COLUMNS, "How many identical rows each row stands for.", "COLUMN")
     exposure: ColumnName | None = option(
         Heading.COLUMNS, "The time or size behind each count or amount: it multiplies the prediction.", "COLUMN"
+    )
+    event: ColumnName | None = option(
+        Heading.COLUMNS, "For a target that is a time: false or 0 where its event hadn't happened yet.", "COLUMN"
     )
     trials: ColumnName | None = option(Heading.COLUMNS, "The target counts successes out of so many trials.", "COLUMN")
     missing: Literal["drop", "fill"] | None = option(

@@ -138,7 +138,7 @@ def _shared_measure(models: list[FittedModel], names: list[str]) -> Loss | str:
     same_target = name_key(first.design.fitted_target) == name_key(second.design.fitted_target)
     same_inputs = first.link == second.link and first.predictor.loss.columns == second.predictor.loss.columns
     if first.loss == second.loss and first.loss != FUNCTION and same_target and same_inputs:
-        return first.predictor.loss
+        return first.predictor.loss  # each model is charged under its own parameters of it
     if first.classes is None and not all("rmse" in model.scores for model in models):
         raise InputError("The models have different losses, and don't both predict in the target's units.")
     return MISTAKES if first.classes else SQUARED
@@ -173,5 +173,5 @@ def _losses(model: FittedModel, measure: Loss | str, block: Block) -> Array:
         return (actual - predicted) ** 2
     if not isinstance(measure, str):
         return loss.value(block.y, raw)
-    wrong = 1.0 * (decide(raw, model.mistake_costs) != block.y)
+    wrong = 1.0 * (decide(loss.class_scores(raw), model.mistake_costs) != block.y)
     return wrong if measure == MISTAKES else wrong * np.take(model.mistake_costs, block.y.astype(int))  # type: ignore[arg-type]

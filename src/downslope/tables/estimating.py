@@ -39,6 +39,20 @@ def warn_if_lacking(model: FittedModel) -> None:
 
 
 def as_json(model: FittedModel) -> dict[str, object]:
+    return _of_loss(model) | _of_coefficients(model)
+
+
+def _of_loss(model: FittedModel) -> dict[str, object]:
+    if not (own := model.loss_parameters):
+        return {}
+    errors = {} if model.loss_errors is None else dict(zip(own, model.loss_errors[0].tolist(), strict=True))
+    found: dict[str, object] = {"loss_parameters": own, "loss_parameter_errors": errors}
+    if model.hazard_ratios is not None:
+        found["hazard_ratios"] = model.by_name(model.hazard_ratios)
+    return found
+
+
+def _of_coefficients(model: FittedModel) -> dict[str, object]:
     if model.estimates is None:
         return {}
     parameters = model.parameters
@@ -62,13 +76,14 @@ def effects(model: FittedModel, table: TableLike, reading: Reading, by: ColumnNa
     warn_of(applied, "use")
 
     features = model.kind.features(model.predictor) if model.kind.has_errors else None
-    means = MeanPredictions(model.predictor, model.way_back, features, (model.parameters,) if features else ())
+    sources = (model.parameters,) if features else ()
+    means = MeanPredictions(model.predictor, model.way_back, features, sources, by_class=True)
     measure = Effects(means, _ranges(model, rows), model.extent.ties if model.extent else None)
     with single_threaded_blas(), np.errstate(all="ignore"):
         counted = [(level, rows.take(which & (rows.weights > 0))) for level, which in groups]
         found = [(level, effect) for level, own in counted if len(own.weights) for effect in measure.among(own)]
 
-    outputs = model.predictor.loss.outputs
+    outputs = means.n_outputs
     of_effect, of_output = np.divmod(np.arange(len(found) * outputs), outputs)
     labels = {
         "column": texts([effect.column for _, effect in found]).gather(of_effect),

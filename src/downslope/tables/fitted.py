@@ -16,6 +16,7 @@ from typing_extensions import TypeVar
 
 from downslope.arrays import Array
 from downslope.costs.links import link_name
+from downslope.costs.weibull import Weibull
 from downslope.descent import Descent
 from downslope.models.linear import PenaltyPath
 from downslope.models.linear.inference import Covariance
@@ -27,7 +28,7 @@ from downslope.tables.design.encoding import Design, Label
 from downslope.tables.estimates.means import MeanPredictions
 from downslope.tables.estimates.parameters import Parameters
 from downslope.tables.estimates.posterior import Posterior
-from downslope.tables.estimates.quantities import HasErrors
+from downslope.tables.estimates.quantities import Estimates, HasErrors
 from downslope.tables.estimates.study import Study
 from downslope.tables.predict.applying import Applied, KeepText, apply
 from downslope.tables.predict.extent import Extent
@@ -98,6 +99,7 @@ class Judgement:
     importance: dict[str, float] = field(default_factory=dict)  # how much the loss grows without each column
     has_twins: bool = False  # whether some columns are so alike that they were left out together for that
     confusion: dict[str, Array] = field(default_factory=dict)  # for the fitted, cv and test rows
+    loss_errors: Array | None = None  # of the loss's own parameters, and below them their degrees of freedom
     n_parameters: int | None = None  # that the rows determined, where no penalty had a part
     expressions: list[str] = field(default_factory=list)  # of parameters, whose estimates were asked for
     #: What each term, and last any exposure, adds to each output in the average fitted row. `explain` starts there.
@@ -157,6 +159,15 @@ class FittedModel(Measurements, Judgement, Generic[P_co]):
         return self.kind.ratio_name(self.predictor)
 
     @property
+    def hazard_ratios(self) -> Array | None:
+        """Laid out like `estimates`. A Weibull model's hazards are proportional too."""
+        loss = self.kind.loss_of(self.predictor)
+        if self.estimates is None or not isinstance(loss, Weibull):
+            return None
+        with np.errstate(over="ignore"):
+            return np.exp(-loss.shape * self.estimates)
+
+    @property
     def details(self) -> dict[str, Any]:
         """What only its kind has to say, as JSON holds it."""
         return self.kind.details(self)
@@ -168,16 +179,25 @@ class FittedModel(Measurements, Judgement, Generic[P_co]):
         """The parameters worth reading: a row for each output, with the intercept or NaN last."""
         return self.kind.estimates(self.predictor)
 
+    @property
+    def loss_parameters(self) -> dict[str, float]:
+        loss = self.kind.loss_of(self.predictor)
+        return {} if loss is None else loss.parameters
+
     @cached_property
     def parameters(self) -> Parameters:
         """With none, if there are none worth reading."""
         table, is_read = self.estimates, self.estimates is not None
         if table is None:
             table = np.full((1, 1), np.nan)
+        of_loss = self.loss_parameters
+        loss_errors = np.full((2, len(of_loss)), np.nan) if self.loss_errors is None else self.loss_errors
         return Parameters(
             names=self.kind.parameter_names(self.design) if is_read else [],
             terms=self.kind.parameter_terms(self.design) if is_read else [],
-            classes=self.classes,
+            classes=self.classes if len(table) > 1 else None,
+            loss_names=list(of_loss),
+            of_loss=Estimates(np.array(list(of_loss.values())), *loss_errors),
             table=table,
             errors=np.full(table.shape, np.nan) if self.errors is None else self.errors,
             degrees=np.broadcast_to(
@@ -260,7 +280,7 @@ class FittedModel(Measurements, Judgement, Generic[P_co]):
             scores |= likelihood_scores(rows, self.design, self.predictor, scores["loss"], self.n_parameters)
         if not (self.design.weights or self.design.exposure_power):  # their scale is arbitrary
             scores |= deviances(tally)
-        if self.interval:
+        if self.interval and not self.predictor.loss.censored:  # a censored time may yet fall on either side
             n_inside, n_rows = rows.reduce(partial(self.interval.covered, self.predictor, self.design))
             scores["interval_coverage"] = float(n_inside / n_rows)
         return Scored(scores, tally.get("confusion"))

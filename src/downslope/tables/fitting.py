@@ -175,9 +175,13 @@ def _refuse_pairings(prepared: Prepared) -> None:
 def _check_expressions(prepared: Prepared) -> None:
     """Before the fit, which may be long."""
     options, design = prepared.options, prepared.design
-    has_intercept = prepared.kind.is_linear and options.settings.fit_intercept
     for text in options.expressions:
-        Expression(text, labels_of(prepared.kind.parameter_names(design), design.classes, has_intercept))
+        loss = prepared.kind.loss_for(options, design)
+        has_intercept = prepared.kind.is_linear and options.settings.fit_intercept and not loss.has_thresholds
+        labels = labels_of(
+            prepared.kind.parameter_names(design), design.classes if loss.outputs > 1 else None, has_intercept
+        )
+        Expression(text, [*labels, *loss.parameter_names])
 
 
 def _fit(prepared: Prepared, progress: StageProgress | None) -> tuple[Fit, Options]:
@@ -300,6 +304,7 @@ def _with_errors(model: FittedModel, fit: Fit, prepared: Prepared, sample: Sampl
         errors_kind=found.kind,
         errors_reason=found.reason,
         degrees_of_freedom=found.degrees_of_freedom,
+        loss_errors=found.of_loss,
         parameter_covariance=found.covariance,
     )
     cautions = model.kind.cautions(model) + found.cautions

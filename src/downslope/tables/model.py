@@ -116,6 +116,11 @@ class Model:
         return self._first.by_name(self._first.estimates)
 
     @property
+    def loss_parameters(self) -> dict[str, float]:
+        """Those that were fitted with the coefficients, such as theta, shape or threshold[1]. `to_frame` has errors."""
+        return self._first.loss_parameters
+
+    @property
     def standard_errors(self) -> ByName:
         """Like `coefficients`; NaN for a coefficient that has none, and empty where the fit has none."""
         return self._with_errors.by_name(self._with_errors.errors)
@@ -132,7 +137,7 @@ class Model:
 
     @property
     def ratios(self) -> dict[str, float]:
-        """exp(coefficient), where that is an odds ratio or a rate ratio."""
+        """exp(coefficient), where that is an odds ratio, a rate ratio or a time ratio."""
         estimates = self._first.estimates
         if estimates is None or self._first.ratio_name is None:
             return {}
@@ -159,7 +164,7 @@ class Model:
         return self._first.by_class(values[:, -1].tolist())
 
     def to_frame(self) -> pl.DataFrame:
-        """The coefficients by `term`, and with three or more classes by `class`, with their errors and intervals."""
+        """The coefficients by `term`, and with three or more classes by `class`, and then the `loss_parameters`."""
         return self._with_errors.parameters.to_frame()
 
     @property
@@ -272,7 +277,7 @@ class Model:
     def predict_proba(self, table: TableLike, **reading: object) -> Array:
         """A column for each of `classes`."""
         if not self._predicting.has_probabilities:
-            raise InputError("Only a classifier with the logistic loss gives probabilities.")
+            raise InputError("Only a classifier with the logistic or the ordinal loss gives probabilities.")
         names = predicting.probability_names(self._predicting)
         if not reading and (quick := self._quick.answers(table, predicting.predictions)):
             return np.column_stack([quick[name] for name in names])

@@ -1,20 +1,27 @@
 """The options of one fit: what they imply, and their checks before any file is read."""
 
 import difflib
+import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from numbers import Real
 from typing import Any
 
 from downslope.costs import LOG, LOGIT, columns_of, declared, link_of
 from downslope.costs.formula import Formula
+from downslope.costs.names import PARAMETRIC_LOSSES, is_users
+from downslope.costs.parametric import Parameter
+from downslope.costs.weibull import Weibull
 from downslope.declaring import check_choices, options_of, take
 from downslope.dialect import named
 from downslope.errors import InputError
+from downslope.models.bounds import coefficient_bounds
 from downslope.options.descent import make_settings
 from downslope.options.reading import ColumnName, Reading
 from downslope.options.table import FitArguments, TableOptions
 from downslope.rows.folds import MOST_FOLDS
 from downslope.settings import Settings, check_count, check_number
+from downslope.tables.design.encoding import ROLES
 from downslope.tables.design.terms.tokens import tokens_of
 from downslope.tables.estimates.expressions import listed
 from downslope.tables.kinds import MODEL_KINDS, Kind, usual_kind
@@ -50,7 +57,7 @@ class Options(TableOptions):
             check_count(f"{named('clusters')}, unless it is auto,", self.clusters)
         if not isinstance(self.scheduler, str | None) or self.scheduler == "":
             raise InputError(f"{named('scheduler')} is an address such as tcp://10.0.0.5:8786, not {self.scheduler!r}.")
-        for name in ("target", "weights", "sigma", "counts", "exposure", "trials", "split_by", "split_time"):
+        for name in (*ROLES, "event", "split_by", "split_time"):
             if not isinstance(getattr(self, name), str | int | None):
                 raise InputError(f"{name} must be the name of one column, not a {type(getattr(self, name)).__name__}.")
         if self.formula is not None:
@@ -59,6 +66,7 @@ class Options(TableOptions):
             if self.features is not None:
                 raise InputError(f"The formula names its columns. Leave out {named('features')}.")
         self._check_own_options()
+        self._check_loss_parameters()
         self.kind.check_options(self)
         self._check_loss()
         _layers(self.hidden)
@@ -70,6 +78,30 @@ class Options(TableOptions):
     def kind(self) -> Kind[Any]:
         """Where the target is left to decide, it chooses among linear models, which take the same options."""
         return MODEL_KINDS[self.model] if self.model else usual_kind(for_classes=False)
+
+    @property
+    def loss_parameters(self) -> dict[str, Parameter]:
+        """Of a user's loss: the names that have a start. With a curve, those are the curve's."""
+        start, bounds = self.settings.start, self.settings.bounds
+        if not isinstance(start, Mapping) or self.curve is not None or not is_users(self.loss):
+            return {}
+        own = {name: ends for name, ends in bounds.items() if name in start} if isinstance(bounds, Mapping) else None
+        lows, highs = coefficient_bounds(own, (1, len(start)), list(start))
+        for (name, value), low, high in zip(start.items(), lows[0], highs[0], strict=True):
+            if not (isinstance(value, Real) and math.isfinite(value) and low <= value <= high):
+                raise InputError(f"The start of {name} must be a number within its bounds, not {value!r}.")
+        each = zip(start.items(), lows[0].tolist(), highs[0].tolist(), strict=True)
+        return {name: Parameter(float(value), low, high) for (name, value), low, high in each}
+
+    @property
+    def model_settings(self) -> Settings:
+        """Without the starts and bounds that are the loss's."""
+        if not (own := self.loss_parameters):
+            return self.settings
+        bounds = self.settings.bounds
+        if isinstance(bounds, Mapping):
+            bounds = {name: ends for name, ends in bounds.items() if name not in own} or None
+        return replace(self.settings, start=None, bounds=bounds)
 
     @property
     def layers(self) -> Sequence[int] | None:
@@ -104,9 +136,36 @@ class Options(TableOptions):
             for name in kind.own_options:
                 if getattr(self, name) is not None and name not in self.kind.own_options:
                     raise InputError(f"{named(name)} is for {named('model', kind.name)}.")
-        if self.curve is None and isinstance(self.settings.start, Mapping):
+        if self.curve is None and isinstance(self.model_settings.start, Mapping):
             raise InputError(
-                f"A start by name is for {named('curve')}. For this model, give a number for each parameter."
+                f"A start by name is for {named('curve')}, or a parameter in a loss of your own. For this model, give "
+                "a number for each parameter."
+            )
+
+    def _check_loss_parameters(self) -> None:
+        loss = declared(self.loss)
+        if self.event is not None and loss is not Weibull:
+            raise InputError(
+                f"{named('event')} goes with {named('loss', 'weibull')}. A loss of your own reads the column by name."
+            )
+        if not (self.loss_parameters or loss in PARAMETRIC_LOSSES.values()):
+            return
+        if not self.kind.fits_loss_parameters:
+            raise InputError(
+                f"This loss has parameters of its own, which linear and additive models fit, and "
+                f"{named('model', self.model)} doesn't."
+            )
+        if not self.settings.automatic:
+            raise InputError(
+                "This loss has parameters of its own, and a named rule moves only the coefficients. Leave out "
+                f"{named('optimizer')}, {named('learning_rate')} and {named('batch_size')}."
+            )
+        if loss is Weibull and self.exposure is not None:
+            raise InputError(f"{named('exposure')} multiplies a count or an amount, and the weibull loss is for times.")
+        if loss.has_thresholds and (self.trials is not None or not self.settings.fit_intercept):
+            raise InputError(
+                "The ordinal loss is for one class in each row, and its thresholds stand in the intercept's place. "
+                f"Leave out {named('trials')} and {named('fit_intercept')}."
             )
 
     def _check_loss(self) -> None:
@@ -118,8 +177,8 @@ class Options(TableOptions):
             )
         if self.exposure is not None and link != LOG:
             raise InputError(
-                f"{named('exposure')} is for counts and amounts: it goes with {named('loss', 'poisson')}, gamma or "
-                f"tweedie, or your own with {named('link', 'log')}."
+                f"{named('exposure')} is for counts and amounts: it goes with {named('loss', 'poisson')}, "
+                f"negative_binomial, gamma or tweedie, or your own with {named('link', 'log')}."
             )
 
     def _check_judging(self) -> None:
@@ -181,7 +240,8 @@ class Options(TableOptions):
     def wanted(self) -> list[str]:
         """Names that the header is expected to hold."""
         given = [self.target, self.weights, self.sigma, self.counts, self.exposure, self.trials, *self.labels.values()]
-        given += [*columns_of(self.loss), *(Formula.of_its_names(self.curve).variables if self.curve else ())]
+        given += [self.event, *columns_of(self.loss, self.loss_parameters)]
+        given += Formula.of_its_names(self.curve).variables if self.curve else ()
         lists = self.features, self.ignore, self.categorical, self.numeric, self.cluster
         for names in (*lists, self.reading.exact_levels):
             texts = [names] if isinstance(names, str) else names if isinstance(names, list | tuple) else []
@@ -195,6 +255,8 @@ def _implied_loss(given: TableOptions) -> object:
         return "binomial"
     if given.exposure is not None and given.loss is None:
         return "poisson"
+    if given.event is not None and given.loss is None:
+        return "weibull"
     if given.sigma is not None and given.loss is None:
         return "squared"
     return given.loss

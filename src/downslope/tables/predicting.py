@@ -23,7 +23,7 @@ Output = Callable[[FittedModel, Block, Array], Columns]  # from some rows and th
 def best_guess(model: FittedModel, block: Block, raw: Array) -> Columns:
     """A class is given by its position."""
     if model.classes is not None:
-        return {"prediction": decide(raw, model.mistake_costs)}
+        return {"prediction": decide(model.predictor.loss.class_scores(raw), model.mistake_costs)}
     values = model.kind.predicted(model.predictor, raw)
     if model.way_back:
         values = model.way_back.predict(values, block.X)

@@ -8,6 +8,7 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.costs import Absolute, Loss, Penalty, make_loss, robust_deviation
+from downslope.costs.parametric import ParametricLoss
 from downslope.descent import Descent, conclude, make_rng
 from downslope.errors import InputError
 from downslope.models.additive.basis import Basis
@@ -17,11 +18,12 @@ from downslope.models.additive.model import AdditiveModel
 from downslope.models.additive.strengths import Estimate, inverse_root, solved
 from downslope.models.additive.working import Guide
 from downslope.models.linear import best_constant
+from downslope.models.linear.constant import fit_constant
 from downslope.models.linear.data import Data
 from downslope.models.linear.data.regularisation import unused
 from downslope.models.linear.fit import assessment_of, baseline_near, fit_linear
+from downslope.models.linear.joint import solve_jointly
 from downslope.models.linear.problem import LinearProblem
-from downslope.models.linear.solve import solve
 from downslope.rows import Block, MemoryRows, Rows, single_threaded_blas
 from downslope.rows.mapped import MappedRows
 from downslope.settings import Settings
@@ -54,10 +56,23 @@ def fit_additive(
     with single_threaded_blas(), np.errstate(all="ignore"):
         size = min(LEARNED_ROWS, max(LEARNED_VALUES // rows.n_columns, 5_000))
         sample = rows.sample(size, make_rng(settings.random_state))
-        guide, share = Guide(_stand_in(loss), sample), len(sample.y) / rows.n_rows
+        share = len(sample.y) / rows.n_rows
         everything = rows if share < 1 else MemoryRows(sample)
-        learner = Learner(guide, categorical, share, _extremes(everything), ignored)
-        estimate = learner.learn(_constant(everything, guide), most_pairs)
+        extremes = _extremes(everything)
+
+        def learn(loss: Loss) -> tuple[Guide, Learner, Estimate]:
+            guide = Guide(_stand_in(loss), sample)
+            learner = Learner(guide, categorical, share, extremes, ignored)
+            return guide, learner, learner.learn(_constant(everything, guide), most_pairs)
+
+        if isinstance(loss, ParametricLoss) and not loss.held:
+            # The terms and the loss's parameters depend on each other, so each is found twice.
+            first = _with_parameters(loss, everything)
+            second = _with_parameters(first.released(), _offset_by(sample, learn(first)[2].raw[0]))
+            guide, learner, estimate = learn(second)
+            loss = second.released()
+        else:
+            guide, learner, estimate = learn(loss)
         notes = [
             f"Only the {MOST_LEVELS:,} commonest levels of {names[side.axis.column]} can have effects of their own."
             for side in learner.alone
@@ -70,15 +85,26 @@ def fit_additive(
         if share < 1:
             notes.append(f"Terms and their smoothness were chosen on {size:,} of the rows, and then fitted to all.")
         if not estimate.terms:
-            return AdditiveFit(*_fit_constant(rows, loss, settings), notes)
+            model, descent = _fit_constant(rows, loss, settings)
+            return AdditiveFit(model, descent, notes + model.loss.notes())
         model, descent, root = _fit_terms(rows, loss, settings, estimate, learner, guide)
-        return AdditiveFit(model, descent, notes, estimate.basis, root)
+        return AdditiveFit(model, descent, notes + model.loss.notes(), estimate.basis, root)
+
+
+def _with_parameters(loss: ParametricLoss, rows: Rows) -> ParametricLoss:
+    fitted = fit_constant(rows, loss).model.loss
+    assert isinstance(fitted, ParametricLoss)
+    return fitted
+
+
+def _offset_by(block: Block, raw: Array) -> Rows:
+    return MemoryRows(block._replace(offset=raw if block.offset is None else raw + block.offset))
 
 
 def _fit_constant(rows: Rows, loss: Loss, settings: Settings) -> tuple[AdditiveModel, Descent]:
     fit = fit_linear(MappedRows(rows, _blank, 1), loss, settings)
     none = np.zeros((loss.outputs, 0))
-    return AdditiveModel(Grids([], []), none, fit.model.intercept, loss, none[0], none[0], none), fit.descent
+    return AdditiveModel(Grids([], []), none, fit.model.intercept, fit.model.loss, none[0], none[0], none), fit.descent
 
 
 def _blank(block: Block) -> Block:
@@ -100,7 +126,8 @@ def _fit_terms(
     root = inverse_root(gram * (curvatures.sum() / learner.weights.sum()), l2)
     baseline = baseline_near(data, loss, settings.tol, penalty, start)
     problem = LinearProblem(baseline, penalty, may_polish=False, precondition=partial(solved, root))
-    solution = solve(problem, own=start, loop=settings)
+    solution = solve_jointly(problem, baseline_near, own=start, loop=settings)
+    loss = solution.problem.loss if solution.of_loss else loss
     passes = data.rows.passes - data.passes_before
     descent = conclude(solution.run, assessment_of(solution, settings), passes, f"auto: {solution.method}")
 
@@ -110,7 +137,8 @@ def _fit_terms(
     shares = basis.grids.spread(positions, learner.weights / learner.weights.sum())
     posterior = root * np.sqrt(estimate.dispersion / data.weight)
     errors = _errors(basis, posterior)
-    return AdditiveModel(basis.grids, heights, table[:, -1].copy(), loss, shares, errors, slopes), descent, posterior
+    intercept = np.zeros(1) if solution.of_loss and loss.has_thresholds else table[:, -1].copy()
+    return AdditiveModel(basis.grids, heights, intercept, loss, shares, errors, slopes), descent, posterior
 
 
 def _extremes(rows: Rows) -> Array:

@@ -6,8 +6,10 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.costs import Loss
+from downslope.costs.parametric import ParametricLoss
 from downslope.errors import InputError
 from downslope.models.linear.fit import fit_linear
+from downslope.models.linear.model import LinearFit
 from downslope.models.linear.passes import weighted
 from downslope.rows import Block, MemoryRows, Rows
 from downslope.rows.mapped import MappedRows
@@ -29,6 +31,25 @@ def best_constant(rows: Rows, loss: Loss) -> Array | None:
     except InputError:  # a user's loss may have no meaning for a constant
         return None
     return fitted.model.intercept if fitted.descent.succeeded else None
+
+
+def null_model(rows: Rows, loss: Loss) -> Array | None:
+    """The best constant, and then the parameters of the loss that suit it: see `split_constant`."""
+    if not isinstance(loss, ParametricLoss):
+        return best_constant(rows, loss)
+    try:
+        fitted = fit_constant(rows, loss.for_null_model())
+    except InputError:
+        return None
+    assert isinstance(fitted.model.loss, ParametricLoss)
+    return np.append(fitted.model.intercept, fitted.model.loss.point) if fitted.descent.succeeded else None
+
+
+def fit_constant(rows: Rows, loss: Loss) -> LinearFit:
+    targets = (
+        MemoryRows(_blank(rows.block), rows.n_jobs) if isinstance(rows, MemoryRows) else MappedRows(rows, _blank, 1)
+    )
+    return fit_linear(targets, loss, Settings(l2=0))
 
 
 def _in_closed_form(rows: MemoryRows, loss: Loss) -> Array | None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from downslope.arrays import EPSILON, Array
 from downslope.costs import Loss, Penalty
+from downslope.costs.parametric import ParametricLoss
 from downslope.costs.probing import LossProfile
 from downslope.descent import Assessment, Ending, RuleRun, Run, conclude, given_start, make_rng, make_rule
 from downslope.descent.result import LinearCost
@@ -19,12 +20,13 @@ from downslope.models.linear.data.null_model import Baseline
 from downslope.models.linear.data.regularisation import Regularisation
 from downslope.models.linear.data.scaling import zero_sum
 from downslope.models.linear.empty_columns import columns_in_use, narrowed, widened
+from downslope.models.linear.joint import solve_jointly
 from downslope.models.linear.model import LinearFit, LinearModel
 from downslope.models.linear.passes import predicted
 from downslope.models.linear.path.choose import choose_penalty
 from downslope.models.linear.problem import LinearProblem, require_room
 from downslope.models.linear.sgd.named_rules import rule_coordinates, run_named_rule, stable_rate_of
-from downslope.models.linear.solve import Solution, solve
+from downslope.models.linear.solve import Solution
 from downslope.models.linear.starts import probed, with_noise
 from downslope.models.linear.warm import Warm
 from downslope.models.linear.wording import bound_notes, column_notes, parameter_names, why_unbounded
@@ -95,14 +97,21 @@ def _fit(
     if loss.needs_noise:
         loss, own = with_noise(data, loss)
         notes.append(f"{loss.setting_text}, from a robust scale of the residuals.")
+    if isinstance(loss, ParametricLoss):
+        sample = data.same_sample_anywhere()
+        loss = loss.started(sample.y, sample.row_weights())
     start, path = _given_start(regularisation, loss) if warm is None else warm.start, None
     if settings.chosen:
+        loss = _ready_for_path(loss, regularisation)
         path, on_path = choose_penalty(regularisation, loss, _baseline)
         settings = replace(settings, **{name: getattr(path, name) for name in path.chosen})
         regularisation, notes = replace(regularisation, settings=settings), [*notes, path.note]
         start = on_path if settings.automatic and settings.start is None else start
     solution, regularisation = _find_minimum(loss, regularisation, start, own, bool(path or warm), warm is None)
     problem = solution.problem
+    if solution.of_loss:
+        loss = problem.loss
+        notes += loss.notes()
     redundant = problem.null_space.involved[:-1]
 
     outcome: Run | RuleRun = solution.run
@@ -116,7 +125,8 @@ def _fit(
     sizes = np.tile(data.columns.root_mean_square, loss.outputs)
     found.names = parameter_names(data, loss.outputs, classes)
     found.importance = np.append(sizes, np.ones(loss.outputs * data.has_intercept))
-    found.local, found.unbounded = not problem.baseline.convex, why_unbounded(regularisation, loss, solution.ray)
+    found.local = found.local or not problem.baseline.convex
+    found.unbounded = why_unbounded(regularisation, loss, solution.ray) or found.unbounded
     if found.unbounded:
         found.gap = found.best = None
     descent = conclude(outcome, found, data.rows.passes - data.passes_before, method)
@@ -124,6 +134,8 @@ def _fit(
     descent = replace(descent, linear_cost=cost)
     if settings.bounds is not None:
         descent = replace(descent, params=_on_bounds(descent.params, problem))
+    if solution.of_loss and loss.has_thresholds:  # they have taken all of the intercept but its rounding
+        descent = replace(descent, params=np.append(descent.params[:-1], 0.0))
     model = LinearModel.from_params(descent.params, data.rows.n_columns, loss)
     columns = data.constant, redundant, regularisation.separating
     fit = LinearFit(
@@ -132,6 +144,18 @@ def _fit(
     notes = notes + bound_notes(data, fit.at_bound)
     descent = replace(descent, explanation=" ".join([descent.explanation, *notes]))
     return replace(fit, descent=descent, notes=notes), solution
+
+
+def _ready_for_path(loss: Loss, regularisation: Regularisation) -> Loss:
+    """A path holds the loss's parameters, so they are first fitted under the penalty that their start would choose."""
+    if not isinstance(loss, ParametricLoss) or loss.held:
+        return loss
+    path, start = choose_penalty(regularisation, loss, _baseline)
+    settings = replace(regularisation.settings, **{name: getattr(path, name) for name in path.chosen})
+    solution, _ = _find_minimum(loss, replace(regularisation, settings=settings), start, None, True, False)
+    fitted = solution.problem.loss
+    assert isinstance(fitted, ParametricLoss)
+    return fitted.released() if solution.best else loss
 
 
 def _on_bounds(params: Array, problem: LinearProblem) -> Array:
@@ -165,7 +189,7 @@ def _find_minimum(
         problem = LinearProblem(baseline, regularisation.penalty, may_polish and not settings.tol, warm)
         wanted = start is not None and (settings.automatic or not baseline.convex)
         params = problem.coordinates.from_data_units(start) if start is not None and wanted else None
-        solution = solve(problem, params, own, settings if settings.automatic else None)
+        solution = solve_jointly(problem, baseline_near, params, own, settings if settings.automatic else None)
         if solution.ray is None or not loss.fades:
             break
         if settings.l2 is not None:
@@ -230,6 +254,10 @@ def assessment_of(solution: Solution, settings: Settings) -> Assessment:
                 "edge. Write it so that every p is allowed, such as with exp(p) in place of a p that must be positive."
             )
     found.local = not problem.baseline.convex
+    if search := solution.of_loss:
+        found.at_minimum = found.at_minimum and search.converged
+        found.gap = None if found.gap is None else found.gap + search.gap
+        found.local, found.unbounded = not search.is_proven, search.unbounded
     return found
 
 

@@ -48,6 +48,12 @@ class LinearProblem:
     #: Whether redundant columns are to be named. If not, and l2 settles them all, nothing needs the null space.
     names_redundant: bool = True
 
+    def with_baseline(self, baseline: Baseline) -> "LinearProblem":
+        """For a nearby loss on the same rows, whose samples and null space needn't be found again."""
+        other = replace(self, baseline=baseline, warm=True)
+        vars(other)["_samples_and_null_space"] = self._samples_and_null_space
+        return other
+
     @property
     def data(self) -> Data:
         return self.baseline.data

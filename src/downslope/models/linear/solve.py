@@ -29,6 +29,15 @@ class Judged(NamedTuple):
     curvature: Curvature | None = None
 
 
+class LossSearch(NamedTuple):
+    """How the search for a loss's own parameters ended. The certificate speaks only of the coefficients."""
+
+    converged: bool
+    gap: float
+    is_proven: bool  # whether no other minimum can exist
+    unbounded: str | None = None  # why there is none
+
+
 @dataclass(frozen=True, eq=False)
 class Solution:
     problem: LinearProblem
@@ -39,6 +48,7 @@ class Solution:
     ray: Array | None  # the columns along which the cost falls for ever, if it does
     best: Measured | None  # the minimum, where it is known
     curvature: Curvature | None = None  # the last that guided the search, of a sample or of all rows
+    of_loss: LossSearch | None = None  # if the loss's own parameters were fitted too
 
     @property
     def params(self) -> Array:

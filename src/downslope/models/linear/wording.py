@@ -44,7 +44,7 @@ def separation(culprits: Sequence[str], loss: Loss) -> str:
     names, s = _joined(culprits), "s" * (len(culprits) == 1)
     return (
         f"{names} mark{s} rows with no events{' or no failures' * (loss.domain == 'proportion')}"
-        if loss.classes is None
+        if loss.classes is None and not loss.for_classes_only
         else f"{names} separate{s} the classes"
     )
 

@@ -118,14 +118,14 @@ class Effects:
 
     def _each(self, rows: Population) -> Array:
         """NaN for a row that can't be predicted."""
-        predictions = np.full((len(rows.weights), self.means.predictor.loss.outputs), np.nan)
+        predictions = np.full((len(rows.weights), self.means.n_outputs), np.nan)
         if (usable := ~rows.unusable).any():
             predictions[usable] = self.means.each(rows.take(usable).block)
         return predictions
 
     def _estimated(self, change: Quantities | None) -> Estimates:
         if change is None or not self._is_estimable(change.gradients):
-            return Estimates(*np.full((3, self.means.predictor.loss.outputs), np.nan))
+            return Estimates(*np.full((3, self.means.n_outputs), np.nan))
         return self.means.estimates(change)
 
     def _is_estimable(self, gradients: Array) -> bool:

@@ -8,6 +8,8 @@ from typing import Protocol
 import numpy as np
 
 from downslope.arrays import Array, Matrix
+from downslope.costs import Loss
+from downslope.costs.parametric import ParametricLoss
 from downslope.models.linear.passes import apply_transposed
 from downslope.rows import Block
 from downslope.tables.estimates.quantities import Estimates, HasErrors, Quantities
@@ -20,6 +22,11 @@ STEP = 1e-5  # of a raw prediction's size, for the slope of the way back
 Features = Callable[[Matrix], Matrix]
 
 
+def has_ranks(loss: Loss) -> bool:
+    """Whether it is for three or more ordered classes."""
+    return loss.has_thresholds and len(loss.parameter_names) > 1
+
+
 class Undoes(Protocol):
     """The way back from a transformed target."""
 
@@ -30,13 +37,20 @@ class Undoes(Protocol):
 class MeanPredictions:
     """On the prediction's own scale: a number, the second class's probability, or that of each of three or more.
 
-    A classifier that gives no probabilities has scores in their place.
+    A classifier that gives no probabilities has scores in their place. Three or more ordered classes have their mean
+    rank, counted from 1, unless they are wanted `by_class`.
     """
 
     predictor: Predictor
     way_back: Undoes | None
     features: Features | None  # None if there is no use for gradients
     sources: tuple[HasErrors, ...]  # of errors, the best first
+    by_class: bool = False
+
+    @property
+    def n_outputs(self) -> int:
+        loss = self.predictor.loss
+        return len(loss.parameter_names) + 1 if self.by_class and has_ranks(loss) else loss.outputs
 
     def of(self, block: Block) -> Quantities:
         weights = block.row_weights()
@@ -57,16 +71,20 @@ class MeanPredictions:
     def weighted_sum(self, block: Block, weights: Array) -> Quantities:
         predicted = self.of_each(block)
         with np.errstate(all="ignore"):
-            return Quantities.joined([predicted.sum(weights, output) for output in range(predicted.raw.shape[1])])
+            return Quantities.joined([predicted.sum(weights, output) for output in range(self.n_outputs)])
 
     def of_each(self, block: Block) -> "Predicted":
         with np.errstate(all="ignore"):
             raw = raw_predictions(self.predictor, block)
             return Predicted(self, block.X, raw.reshape(len(raw), -1), self._predicted(raw, block.X))
 
-    def _predicted(self, raw: Array, X: Matrix) -> Array:
-        loss = self.predictor.loss
-        means = loss.predict(raw) if raw.ndim > 1 else loss.link.inverse(raw)
+    def _predicted(self, raw: Array, X: Matrix, loss: Loss | None = None) -> Array:
+        loss = loss or self.predictor.loss
+        means = loss.predict(raw)
+        if has_ranks(loss):
+            means = means if self.by_class else means @ np.arange(1, means.shape[1] + 1)
+        elif means.ndim > raw.ndim:
+            means = means[:, 1]
         return (self.way_back.predict(means, X) if self.way_back else means).reshape(len(raw), -1)
 
     def slopes(self, predicted: "Predicted", output: int) -> Array:
@@ -77,11 +95,22 @@ class MeanPredictions:
             return (
                 values[:, [output]] * (unit - values) if loss.gives_probabilities else np.broadcast_to(unit, raw.shape)
             )
-        if self.way_back:
+        if self.way_back or loss.has_thresholds:
             step = STEP * (abs(raw) + STEP * abs(raw).max() + np.finfo(float).tiny)
             above, below = (self._predicted((raw + own)[:, 0], predicted.X) for own in (step, -step))
-            return (above - below) / (2 * step)
+            return (above - below)[:, [output]] / (2 * step)
         return np.ones_like(values) if loss.link.rate is None else 1 / loss.link.rate(values)
+
+    def loss_slopes(self, predicted: "Predicted") -> Array | None:
+        """The predictions' derivatives in the loss's own parameters, of shape (rows, outputs, parameters)."""
+        loss, raw = self.predictor.loss, predicted.raw[:, 0]
+        if not isinstance(loss, ParametricLoss) or loss.opaque:  # a user's parameters have no part in a prediction
+            return None
+        slopes = []
+        for move, rate in zip(STEP * np.eye(len(loss.point)), loss.rates, strict=True):
+            above, below = (self._predicted(raw, predicted.X, loss.at(loss.point + own)) for own in (move, -move))
+            slopes.append((above - below) / (2 * STEP * rate))
+        return np.stack(slopes, axis=-1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,12 +126,17 @@ class Predicted:
     def _features(self) -> Matrix | None:
         return None if self.means.features is None else self.means.features(self.X)
 
+    @cached_property
+    def _loss_slopes(self) -> Array | None:
+        return self.means.loss_slopes(self)
+
     def sum(self, weights: Array, output: int) -> Quantities:
         value = np.array([weights @ self.values[:, output]])
         if self._features is None:
             return Quantities(value, np.zeros((1, 0)))
         gradient = apply_transposed(self._features, weights[:, None] * self.means.slopes(self, output))
-        return Quantities(value, gradient.reshape(1, -1))
+        of_loss = None if self._loss_slopes is None else weights[None] @ self._loss_slopes[:, output]
+        return Quantities(value, gradient.reshape(1, -1), of_loss)
 
     def raw_sum(self, weights: Array, output: int) -> Quantities:
         value = np.array([weights @ self.raw[:, output]])

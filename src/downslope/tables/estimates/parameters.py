@@ -31,6 +31,8 @@ class Parameters:
     names: Sequence[str]
     terms: Sequence[tuple[str, slice]]  # each with its places in a line
     classes: Sequence[object] | None
+    loss_names: Sequence[str]  # of the loss's own parameters, whose places follow the flat table's
+    of_loss: Estimates
     table: Array
     errors: Array
     degrees: Array
@@ -46,39 +48,48 @@ class Parameters:
     def places(self) -> Array:
         """In the flat table, of each row of the frame."""
         places = np.arange(self.table.size).reshape(self.table.shape)
-        return (np.roll(places, 1, axis=1) if self.has_intercept else places[:, :-1]).ravel()
+        places = np.roll(places, 1, axis=1) if self.has_intercept else places[:, :-1]
+        return np.append(places, self.table.size + np.arange(len(self.loss_names)))
 
     @property
     def estimates(self) -> Estimates:
         """Of the flat table."""
         return Estimates(self.table.ravel(), self.errors.ravel(), self.degrees.ravel())
 
+    @cached_property
+    def _listed(self) -> Estimates:
+        """For each row of the frame."""
+        every = Estimates.joined([self.estimates, self.of_loss])
+        return Estimates(every.values[self.places], every.errors[self.places], every.degrees[self.places])
+
     def to_frame(self) -> pl.DataFrame:
-        outputs, columns = np.divmod(self.places, self.table.shape[1])
-        labels = {"term": texts([*self.names, INTERCEPT]).gather(columns)}
+        outputs, columns = np.divmod(self.places, self.table.shape[1] + len(self.loss_names))
+        labels = {"term": texts([*self.names, INTERCEPT, *self.loss_names]).gather(columns)}
         if len(self.table) > 1:
             labels = {"class": pl.Series(self.classes, strict=False).gather(outputs), **labels}
-        values, errors, degrees = (each.ravel()[self.places] for each in (self.table, self.errors, self.degrees))
-        return Estimates(values, errors, degrees).to_frame(labels)
+        return self._listed.to_frame(labels)
 
     def covariance_matrix(self) -> Array | None:
         return None if self.covariance is None else self.covariance.matrix(self.places)
 
-    def delta_method(self, gradients: Array) -> tuple[Array, Array]:
+    def delta_method(self, gradients: Array, of_loss: Array | float = 0.0) -> tuple[Array, Array]:
         if self.covariance is None:
             return np.full(len(gradients), np.nan), np.full(len(gradients), np.nan)
+        gradients = np.hstack([gradients, np.broadcast_to(of_loss, (len(gradients), len(self.loss_names)))])
         estimated = np.zeros_like(gradients)
         estimated[:, self.places] = gradients[:, self.places]
         return self.covariance.delta_method(estimated)
 
     def estimate(self, expressions: Sequence[str]) -> pl.DataFrame:
-        labels = labels_of(self.names, self.classes, self.has_intercept)
-        values, gradients = np.empty(len(expressions)), np.zeros((len(expressions), self.table.size))
+        labels = [*labels_of(self.names, self.classes, self.has_intercept), *self.loss_names]
+        values = np.empty(len(expressions))
+        gradients = np.zeros((len(expressions), self.table.size + len(self.loss_names)))
         for row, text in enumerate(expressions):
             expression = Expression(text, labels)
-            values[row], gradient = expression.at(self.table.ravel()[self.places])
+            values[row], gradient = expression.at(self._listed.values)
             gradients[row, self.places[expression.positions]] = gradient
-        return Quantities(values, gradients).estimated(self).to_frame({"expression": texts(expressions)})
+        quantities = Quantities(values, gradients[:, : self.table.size], gradients[:, self.table.size :])
+        return quantities.estimated(self).to_frame({"expression": texts(expressions)})
 
     def tests(self) -> pl.DataFrame:
         tested = [self._tested(span) for _, span in self.terms]

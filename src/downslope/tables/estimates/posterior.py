@@ -49,7 +49,8 @@ class Posterior:
         degrees = np.inf if rows.predictor.loss.classes else max(n_rows - 1, 1.0)
         return cls(features, InverseCurvature.of_root(root), _among_classes(rows), degrees, slice(None))
 
-    def delta_method(self, gradients: Array) -> tuple[Array, Array]:
+    def delta_method(self, gradients: Array, of_loss: Array | float = 0.0) -> tuple[Array, Array]:
+        """It takes the loss's own parameters as known."""
         tables = gradients.reshape(len(gradients), len(self.among_outputs), -1)[..., self.places]
         lines = (self.among_outputs @ tables).reshape(-1, tables.shape[-1])
         if self.shift is not None:

@@ -16,7 +16,7 @@ COLUMNS = ("estimate", "std_error", "p_value", "low", "high")
 class HasErrors(Protocol):
     """What knows a covariance of the parameters."""
 
-    def delta_method(self, gradients: Array) -> tuple[Array, Array]:
+    def delta_method(self, gradients: Array, of_loss: Array | float = 0.0) -> tuple[Array, Array]:
         """Each quantity's standard error and degrees of freedom. NaN where there is none."""
 
 
@@ -24,16 +24,23 @@ class HasErrors(Protocol):
 class Quantities:
     values: Array
     gradients: Array  # a line for each, in the flat table of parameters. Empty for a model that shows none
+    of_loss: Array | None = None  # likewise in the loss's own parameters, if they depend on any
 
     def __add__(self, other: "Quantities") -> "Quantities":
-        return Quantities(self.values + other.values, self.gradients + other.gradients)
+        of_loss = None if self.of_loss is None or other.of_loss is None else self.of_loss + other.of_loss
+        return Quantities(self.values + other.values, self.gradients + other.gradients, of_loss)
 
     def __sub__(self, other: "Quantities") -> "Quantities":
-        return Quantities(self.values - other.values, self.gradients - other.gradients)
+        return self + Quantities(-other.values, -other.gradients, None if other.of_loss is None else -other.of_loss)
 
     @classmethod
     def joined(cls, parts: Sequence["Quantities"]) -> "Quantities":
-        return cls(np.concatenate([part.values for part in parts]), np.vstack([part.gradients for part in parts]))
+        values, gradients = (
+            np.concatenate([part.values for part in parts]),
+            np.vstack([part.gradients for part in parts]),
+        )
+        of_loss = [part.of_loss for part in parts if part.of_loss is not None]
+        return cls(values, gradients, np.vstack(of_loss) if of_loss else None)
 
     def estimated(self, *sources: HasErrors) -> "Estimates":
         """Each takes its error from the first source that gives it one."""
@@ -41,7 +48,8 @@ class Quantities:
         for source in sources:
             lacking = np.isnan(errors) & np.isfinite(self.values) & np.isfinite(self.gradients).all(axis=1)
             if lacking.any():
-                errors[lacking], degrees[lacking] = source.delta_method(self.gradients[lacking])
+                of_loss = 0.0 if self.of_loss is None else self.of_loss[lacking]
+                errors[lacking], degrees[lacking] = source.delta_method(self.gradients[lacking], of_loss)
         return Estimates(self.values, errors, degrees)
 
 

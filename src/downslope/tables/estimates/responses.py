@@ -19,7 +19,7 @@ from downslope.tables.design.encoding import Design
 from downslope.tables.estimates.bins import Bins, bins_of, with_cycles
 from downslope.tables.estimates.effects import breaks_ties
 from downslope.tables.estimates.kept_rows import KeptRows
-from downslope.tables.estimates.means import MeanPredictions, Predicted
+from downslope.tables.estimates.means import MeanPredictions, Predicted, has_ranks
 from downslope.tables.estimates.quantities import Estimates, Quantities
 from downslope.tables.scores.scoring import plain_weights, raw_predictions
 
@@ -81,6 +81,8 @@ class Evidence:
         y = np.asarray(block.y)
         if self.means.predictor.loss.outputs > 1:
             return (y == output).astype(float)
+        if has_ranks(self.means.predictor.loss):
+            return y + 1
         y = design.transformed.inverse(y) if design.transformed else y
         return y if block.offset is None else y * np.exp(-block.offset)
 

@@ -20,6 +20,7 @@ from downslope.tables.estimates.spread import LOG_WEIGHT, PREDICTION, learn_curv
 from downslope.tables.predict.intervals import Conditions, Interval
 from downslope.tables.predictor import Predictor
 from downslope.tables.prepare.prepared import Prepared
+from downslope.tables.scores.survival import censored_quantiles
 
 PARTS = 5
 MOST_ZONES, TAIL_ROWS = 8, 10  # a zone of skews is given about so many rows beyond each end
@@ -35,6 +36,7 @@ class Misses(NamedTuple):
     sizes: Array
     horizons: Array
     actual: Array
+    events: Array  # 0 where `actual` is censored
 
     @property
     def conditions(self) -> Conditions:
@@ -65,7 +67,8 @@ def misses_of(rows: Rows, size: int, predictor: Predictor, own: Design, design: 
         actual = block.y / sizes
     else:
         sizes, actual = np.nan_to_num(context_of(block, "trials"), nan=1.0), np.asarray(block.y)
-    return Misses(values, sizes, horizons, actual).take(np.argsort(horizons, kind="stable"))
+    events = block.columns[:, 0] if predictor.loss.censored else np.ones(len(actual))
+    return Misses(values, sizes, horizons, actual, events).take(np.argsort(horizons, kind="stable"))
 
 
 def calibrate(folds: list[Misses], level: float, loss: Loss, prepared: Prepared) -> Interval:
@@ -78,6 +81,8 @@ def calibrate(folds: list[Misses], level: float, loss: Loss, prepared: Prepared)
     if not np.isfinite(rows.values[:, PREDICTION]).all():
         raise InputError(f"{named('interval')} can't be calibrated: a fold's model predicts values that aren't finite.")
     interval, dependence = Interval(level, np.zeros(1), np.zeros(1), bounds=_bounds(loss, prepared)), 1.0
+    if not rows.events.all():
+        return _of_censored(replace(interval, overdispersion=0.0), loss, rows)
     if loss.link != IDENTITY:
         interval = _with_overdispersion(interval, loss, rows)
     if "time" in design.context:
@@ -97,6 +102,13 @@ def calibrate(folds: list[Misses], level: float, loss: Loss, prepared: Prepared)
     interval = replace(interval, curves=learn_curves(design, rows.values, residuals, dependence))
     interval = _with_zones(interval, rows, scale, mirror=_are_too_few(n, dependence))
     return _with_usual_sizes(interval, loss, rows, design)
+
+
+def _of_censored(interval: Interval, loss: Loss, rows: Misses) -> Interval:
+    """One pair of multiples of the prediction. Where too few rows were followed for so long, there is no upper end."""
+    tail = (1 - interval.level) / 2
+    low, high = censored_quantiles(_scaled(interval, loss, rows), rows.events, np.array([tail, 1 - tail]))
+    return replace(interval, lows=np.array([low if np.isfinite(low) else -np.inf]), highs=np.array([high]))
 
 
 def last_time_of(prepared: Prepared) -> float:

@@ -29,6 +29,10 @@ class StandardErrors:
         return None if self.covariance is None else self.covariance.errors
 
     @property
+    def of_loss(self) -> Array | None:
+        return self.covariance.of_loss if self.covariance and self.covariance.n_of_loss else None
+
+    @property
     def degrees_of_freedom(self) -> Array | None:
         """None for the normal distribution, one number if all parameters share it, and else one for each."""
         if self.covariance is None or np.isinf(self.covariance.degrees).all():
@@ -62,7 +66,9 @@ def standard_errors(prepared: Prepared, fit: Fit, seek_influence: bool) -> Stand
             raise InputError(f"{named('errors', options.errors)} can't be given for this fit: {found.reason}.")
         return StandardErrors(found.reason)
     if fit.baseline_separates:  # the intercept ran away with that level
-        covariance = covariance.among(covariance.places % covariance.shape[1] < covariance.shape[1] - 1)
+        size, places = covariance.shape[0] * covariance.shape[1], covariance.places
+        is_coefficient = places % covariance.shape[1] < covariance.shape[1] - 1
+        covariance = covariance.among(np.where(places < size, is_coefficient, not fit.predictor.loss.has_thresholds))
     cautions = _unsupported(found, prepared, groupings) + _misfits(found, prepared)
     return StandardErrors(_reason(found, prepared, groupings), found.kind, covariance, cautions, found.influential)
 

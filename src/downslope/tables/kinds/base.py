@@ -13,10 +13,11 @@ from typing_extensions import TypeVar
 
 from downslope.arrays import Array, Matrix
 from downslope.costs import Loss, Squared, make_loss
+from downslope.costs.weibull import Weibull
 from downslope.descent import Descent
 from downslope.dialect import named
 from downslope.errors import InputError
-from downslope.models.linear import LinearModel, PenaltyPath, best_constant, fit_linear
+from downslope.models.linear import LinearModel, PenaltyPath, fit_linear, null_model
 from downslope.models.linear.inference import Sampling, Uncertainty
 from downslope.models.linear.solve import Solution
 from downslope.rows import Block, Rows
@@ -112,6 +113,8 @@ class Kind(ABC, Generic[P]):
     needs_batches: ClassVar[bool] = False
     #: Whether the linear solver fits it to X as it is: categories come as codes, and a penalty can choose itself.
     is_linear: ClassVar[bool] = False
+    #: Whether it can fit a loss's own parameters beside its own.
+    fits_loss_parameters: ClassVar[bool] = False
     #: Whether it takes missing numbers and unseen levels as they are.
     keeps_gaps: ClassVar[bool] = False
     #: Whether a column that gives the target away is worth a caution.
@@ -143,7 +146,11 @@ class Kind(ABC, Generic[P]):
     def loss_for(self, options: "Options", design: Design) -> Loss:
         n_classes = None if design.classes is None else len(design.classes)
         usual = self.usual_loss or ("logistic" if n_classes else "squared")
-        loss = make_loss(usual if options.loss is None else options.loss, n_classes, options.link)
+        loss = make_loss(
+            usual if options.loss is None else options.loss, n_classes, options.link, options.loss_parameters
+        )
+        if options.event is not None:
+            return Weibull(censored=True)
         if design.transformed and design.transformed.falls:
             loss = loss.mirrored()
         return loss.of_totals() if design.exposure else loss
@@ -180,8 +187,8 @@ class Kind(ABC, Generic[P]):
         return predictor.loss if self.has_target else None
 
     def constant(self, rows: Rows, predictor: P) -> Array | None:
-        """The `simplest` model's raw prediction."""
-        return best_constant(rows, predictor.loss)
+        """The `simplest` model's raw prediction, and then any parameters of its loss."""
+        return null_model(rows, predictor.loss)
 
     def least_squares(self, predictor: P, design: Design, rows: Rows, settings: Settings) -> Predictor | None:
         """What a user's own loss is compared with, if anything."""
@@ -287,4 +294,5 @@ class Kind(ABC, Generic[P]):
     def check_results(self, model: FittedModel[P]) -> None:
         """Those whose sizes depend on the kind."""
         if model.constant is not None:
-            check_array(model.constant, "constant", (model.predictor.loss.outputs,))
+            loss = model.predictor.loss
+            check_array(model.constant, "constant", (loss.outputs + len(loss.parameter_names),))

@@ -40,6 +40,9 @@ REGRESSIONS = {
     "binomial": "Binomial logistic regression",
     "gamma": "Gamma regression",
     "tweedie": "Tweedie regression",
+    "negative_binomial": "Negative binomial regression",
+    "ordinal": "Ordinal logistic regression",
+    "weibull": "Weibull regression",
 }
 
 
@@ -49,6 +52,7 @@ class Linear(Kind[LinearModel]):
     usual_loss = "squared"
     takes_classes = False
     is_linear = True
+    fits_loss_parameters = True
     has_errors = True
     indivisible = None
 
@@ -69,7 +73,7 @@ class Linear(Kind[LinearModel]):
         """It takes any."""
 
     def fit(self, task: Task) -> Fit[LinearModel]:
-        design, rows, settings = task.design, task.rows, task.options.settings
+        design, rows, settings = task.design, task.rows, task.options.model_settings
         settings = replace(settings, bounds=design.by_coefficient(settings.bounds))
         if settings.chosen:
             report = partial(task.progress, "Choosing the penalty") if task.progress else settings.progress
@@ -104,7 +108,8 @@ class Linear(Kind[LinearModel]):
         problem, loss = fit.solution.problem, fit.predictor.loss
         if fit.l1 or fit.l2 or problem.wide or fit.descent.verdict == "diverged":
             return None
-        return int(problem.null_space.rank * (loss.outputs - loss.coupled) - fit.engine_fit.at_bound.sum())
+        of_loss = len(loss.parameter_names) - loss.has_thresholds
+        return int(problem.null_space.rank * (loss.outputs - loss.coupled) - fit.engine_fit.at_bound.sum()) + of_loss
 
     def contributions(self, design: Design, predictor: LinearModel, X: Matrix) -> tuple[list[str], Array]:
         return [term.label for term in design.terms], by_term.contributions(design, X, predictor.coefficients)
@@ -149,6 +154,8 @@ class Logistic(Linear):
 
     def subject(self, model: FittedModel[LinearModel]) -> str:
         noun = "Linear classifier" if model.predictor.loss.opaque else self.noun
+        if model.predictor.loss.has_thresholds:
+            return super().subject(model)
         if self.noun == Logistic.noun and model.predictor.loss.coupled:
             noun = "Multinomial logistic regression"
         return f"{noun} of {model.design.fitted_target}"

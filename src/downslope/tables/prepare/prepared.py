@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.costs import make_loss
+from downslope.costs import declared
 from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.rows import Rows
@@ -34,6 +34,7 @@ from downslope.tables.prepare.cautions import (
     sounds_like_identifier,
 )
 from downslope.tables.prepare.classes import choose_kind, find_classes, with_levels, with_positive_last
+from downslope.tables.prepare.likelihoods import check_events, check_order, order_notes
 from downslope.tables.prepare.roles import check_numbers, check_roles
 from downslope.tables.prepare.splitting import can_be_scored, hold_out_repeats, hold_out_whole
 from downslope.tables.prepare.times import times_of
@@ -88,7 +89,9 @@ class Prepared:
         self.design = self._design(features, classify)
         used = [column.name for column in self.design.features] + list(self.uses.roles.values())
         self.notes = self.table.notes([*used, *self.labelled.values(), *self.uses.loss_columns]) + self.notes
-        if only_read := [name for name in self.uses.loss_columns if name not in used and not self.uses.asked_for]:
+        self._check_likelihood()
+        only_read = [name for name in self.uses.loss_columns if name not in used and not self.uses.asked_for]
+        if only_read and options.event is None:
             self.notes.append(
                 f"Read by the loss, and no feature unless {named('features')} names it: {listing(only_read)}."
             )
@@ -143,6 +146,8 @@ class Prepared:
     def _check_roles(self) -> None:
         columns = self.table.columns
         check_roles(self.selection, columns, self.uses.roles, self.labelled)
+        if self.options.event is not None:
+            check_events(self.selection, columns[self.uses.loss_columns[-1]])
         check_numbers(columns, self.uses.loss_columns, "loss")
         check_numbers(columns, self.uses.features if self.uses.curve else [], "curve")
         if trials := self.uses.roles.get("trials"):
@@ -151,6 +156,17 @@ class Prepared:
             ):
                 raise InputError(f"With {named('trials')} the target is a plain count of successes.")
             check_trials(self.selection, self.uses.roles["target"], trials)
+
+    def _check_likelihood(self) -> None:
+        target = self.design.target
+        if self.options.event is not None and not self.selection.extent(self.uses.loss_columns[-1])[1]:
+            raise InputError(f"The weibull loss needs some events, but {self.uses.loss_columns[-1]} shows none.")
+        if target and self.design.classes and declared(self.options.loss).has_thresholds:
+            if target.name in self.baselines:
+                raise InputError(f"The classes of {target.name} keep their order, so none is a {named('baseline')}.")
+            check_order(self.table, target)
+        elif target and self.design.classes:
+            self.notes += order_notes(self.table, target)
 
     def _useful_features(self) -> list[str]:
         """The others are recorded as `left_out`. A curve needs every column that it names."""
@@ -393,7 +409,7 @@ class Prepared:
         target = self.uses.formula.transformed.between(*self.selection.extent(name))
         if not (target.rises and target.falls):
             return target
-        if self.options.interval or make_loss(self.options.loss or "squared", link=self.options.link).quantile_level:
+        if self.options.interval or self.kind.loss_for(self.options, Design([])).quantile_level:
             raise InputError(
                 f"{target.label} jumps among the values of {name}, so its quantiles and intervals aren't those of "
                 f"{name}. Fit {name} itself, or under a transform that keeps or reverses its order."

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from downslope.costs import columns_of
+from downslope.costs import columns_of, declared
+from downslope.costs.names import PARAMETRIC_LOSSES
 from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.models.curve.model import Curve
@@ -68,7 +69,11 @@ def find_uses(names: Names, options: Options) -> Uses:
     roles = {role: names.find(name) for role in ROLES if (name := getattr(options, role)) is not None}
     labelled = _labelled(names, options)
     asked_for, ignored = names.find_all(options.features), names.find_all(options.ignore)
-    loss_columns = [_read_by_loss(names, name) for name in columns_of(options.loss)]
+    loss_columns = [_read_by_loss(names, name) for name in columns_of(options.loss, options.loss_parameters)]
+    if options.event is not None:
+        loss_columns.append(names.find(options.event))
+    if both := [name for name in options.loss_parameters if name in names.all]:
+        raise InputError(f"{both[0]} is a column, so it can't be a parameter too. Give the parameter another name.")
     taken = {*roles.values(), *_groups(labelled), *loss_columns}
 
     formula = curve = None
@@ -91,6 +96,10 @@ def find_uses(names: Names, options: Options) -> Uses:
         )
     if target in [*asked_for, *(name for role, name in roles.items() if role != "target")]:
         raise InputError(f"{target} is the target, so it can't also help to predict it.")
+    if options.event is not None and loss_columns[-1] in (target, *asked_for):
+        raise InputError(
+            f"{loss_columns[-1]} says whether the event happened, so it can't be the target or predict it."
+        )
     if target and not options.kind.has_target:
         ignored.append(roles.pop("target"))
 
@@ -123,6 +132,11 @@ def _formula(
     if both := [name for name in formula.named if name in ignored]:
         raise InputError(f"{named('formula')} and {named('ignore')} both name {both[0]}.")
     options.kind.check_formula(formula)
+    loss = declared(options.loss)
+    if formula.transformed and loss in PARAMETRIC_LOSSES.values():
+        raise InputError(f"The {loss.name} loss describes the target as it is, so it can't be transformed.")
+    if loss.has_thresholds and not formula.intercept:
+        raise InputError("The ordinal loss's thresholds stand in the intercept's place, so a formula can't remove it.")
     return replace(formula, intercept=formula.intercept and bool(options.settings.fit_intercept))
 
 
@@ -130,4 +144,7 @@ def _read_by_loss(names: Names, name: str) -> str:
     try:
         return names.find(name)
     except InputError as error:
-        raise InputError(f"The loss reads {name}, besides the target y and the prediction p. {error}") from None
+        raise InputError(
+            f"The loss reads {name}, besides the target y and the prediction p. {error} To fit it as a parameter, "
+            f"give it a {named('start')}."
+        ) from None

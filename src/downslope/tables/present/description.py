@@ -7,6 +7,7 @@ from downslope.descent import Descent
 from downslope.tables.design.encoding import Label
 from downslope.tables.fitted import FittedModel
 from downslope.tables.present.headline import Judged, headline, of_loss
+from downslope.tables.present.loss_parameters import loss_parameters
 from downslope.tables.present.parameter_tables import asked_estimates
 from downslope.tables.present.sections import MOST_CLASSES_SHOWN, Section
 from downslope.text import count, listing, number, percent, shortened
@@ -17,6 +18,8 @@ SCORES = {
     "deviance": ("deviance", "twice the loss's sum, less a perfect fit's"),
     "null_deviance": ("null deviance", "the same for a model with no column"),
     "actual_over_expected": ("actual / expected", "the target's total over that of the predictions"),
+    "likelihood_gain": ("likelihood gain", "the constant's loss less the model's"),
+    "concordance": ("concordance", "the share of pairs put in the right order; 0.5 is chance"),
     "r2": ("R²", "the share of the variation explained"),
     "rmse": ("RMSE", "the typical error; large ones count more"),
     "mae": ("MAE", "the average error"),
@@ -56,7 +59,7 @@ def sections(model: FittedModel) -> list[Section]:
     if model.descent.succeeded:
         found.append(opening(model))
     if model.descent.verdict != "diverged":
-        found += [*judgement(model), *model.kind.sections(model), *asked_estimates(model)]
+        found += [*judgement(model), *model.kind.sections(model), *loss_parameters(model), *asked_estimates(model)]
     if model.cautions:
         found.append(Section("Beware", items=model.cautions))
     return found + notes_of(model)

@@ -11,6 +11,7 @@ from downslope.tables.design.encoding import Design
 from downslope.tables.estimates import shapes
 from downslope.tables.estimates.bins import Bins
 from downslope.tables.estimates.claims import Claim, Finding, Stratum, followers_of
+from downslope.tables.estimates.means import has_ranks
 from downslope.tables.estimates.profiles import Profile
 from downslope.tables.estimates.responses import Evidence, HeldResponse, PlainResponse, Response
 from downslope.tables.estimates.study import Statement
@@ -82,7 +83,7 @@ class Wording:
                 effect = (
                     "its own effect can't be told from those of the other columns." if is_plain else self._told(claim)
                 )
-                text = f"{effect} {self._averages(claim)}{self._ties(claim)}"
+                text = f"{effect}{self._averages(claim)}{self._ties(claim)}"
                 if others := [
                     own.bins.column.name for own in findings if own.strata and own.strata[0].by is finding.bins
                 ]:
@@ -92,7 +93,7 @@ class Wording:
                 own = stratum.claim
                 text = self._told(own) if own.legs else "no effect is clear."
                 if own.legs and not finding.overall:
-                    text += f" {self._averages(own)}{self._ties(own)}"
+                    text += f"{self._averages(own)}{self._ties(own)}"
                 said.append(Statement(name_of(own.response, stratum), text))
         return said
 
@@ -102,7 +103,8 @@ class Wording:
 
     @property
     def _is_share(self) -> bool:
-        return bool(self._design.trials) or self.evidence.means.predictor.loss.gives_probabilities
+        loss = self.evidence.means.predictor.loss
+        return bool(self._design.trials) or (loss.gives_probabilities and not has_ranks(loss))
 
     @cached_property
     def _sign(self) -> int:
@@ -120,6 +122,10 @@ class Wording:
         design = self._design
         assert design.target is not None
         target = design.target.name
+        if has_ranks(self.evidence.means.predictor.loss):
+            return f"the mean rank of {target} among its {len(design.classes or [])} classes"
+        if self.evidence.means.predictor.loss.name == "weibull":
+            return f"the median {target}"
         if design.classes and self._is_share:
             return f"the chance {'of' if len(target) > LONG_NAME else f'that {target} is'} {self._label(output)}"
         if design.classes:
@@ -187,20 +193,26 @@ class Wording:
     def _averages(self, claim: Claim) -> str:
         """Of the target itself, so that a reader can check them."""
         response, output, design = claim.response, claim.output, self._design
+        loss = self.evidence.means.predictor.loss
+        if loss.censored:  # an average would take the times that were cut short for whole ones
+            return ""
         if response.bins.is_ordered:
             pair, where = list(_steepest(claim) or claim.main_leg), "at"
         else:
             pair, where = list(claim.legs[0][:: -self._sign]), "for"
         averages = response.averages(output)[pair]
         one, other = (_range_of(response.bins, response.places == place) for place in pair)
-        if design.classes or design.trials:
+        if has_ranks(loss):
+            what = "mean rank"
+            first, second = apart(averages.tolist(), 3)
+        elif design.classes or design.trials:
             what = f"share of {self._label(output)}" if design.classes else "share"
             first, second = map(percent, averages if self._sign > 0 else 1 - averages)
         else:
             what = "rate" if design.exposure else "average"
             first, second = apart(averages.tolist(), 3)
         about = "" if self.evidence.rows.is_whole else "about "
-        text = f"In the data, the {what} is {about}{first} {where} {one}, and {second} {where} {other}"
+        text = f" In the data, the {what} is {about}{first} {where} {one}, and {second} {where} {other}"
         is_reversed = np.diff(averages)[0] * np.diff(response.heights(output)[pair])[0] < 0
         return text + (": those rows differ in other ways too." if is_reversed else ".")
 

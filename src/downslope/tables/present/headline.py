@@ -26,6 +26,8 @@ def gain_of(scores: dict[str, float]) -> float:
     """The share of a constant's deviance or loss that is saved. NaN unless a perfect fit has a loss of 0."""
     if "deviance_explained" in scores:
         return scores["deviance_explained"]
+    if "likelihood_gain" in scores:
+        return math.nan
     loss, constant = scores["loss"], scores["constant_loss"]
     has_zero = not {"rmse", "accuracy", "explained"}.isdisjoint(scores) and loss >= 0 and constant > 0
     return 1 - loss / constant if has_zero else math.nan
@@ -72,6 +74,9 @@ def headline(judged: Judged, target: str, classes: list[Label] | None, loss: Los
         if scores["r2"] < NO_DIFFERENCE:
             return f"{where}, it predicts {target} no better than the average does. {off}"
         return f"{where}, it explains {percent(scores['r2'])} of the variation in {target} (R²). {off}"
+    if math.isfinite(scores.get("concordance", math.nan)):
+        right = percent(scores["concordance"])
+        return f"{where}, it puts {right} of pairs of rows in the right order of {target} (concordance)."
     said = of_loss(judged, rival)
     if "coverage" in scores:
         said += f" {percent(scores['coverage'])} of the rows lie at or below their prediction."

@@ -33,6 +33,7 @@ def coefficients(model: FittedModel, estimates: Array) -> list[Section]:
     for output in range(min(len(estimates), MOST_CLASSES_SHOWN)):
         kept = order[estimates[output, order] != 0] if model.l1 else order
         shown = [-1, *kept[: MOST_LINES // min(len(estimates), MOST_CLASSES_SHOWN)]]
+        shown = shown[model.predictor.loss.has_thresholds :]  # they stand in the intercept's place
         columns = {f"class {classes[output]}" if len(estimates) > 1 else "": [names[j] for j in shown]}
         columns["coefficient"] = list(map(number, estimates[output, shown]))
         if best is not None and best.size == estimates.size:
@@ -45,21 +46,27 @@ def coefficients(model: FittedModel, estimates: Array) -> list[Section]:
             columns |= {} if model.ratio_name else {"95% interval": [interval(*ends) for ends in bounds[output, shown]]}
             columns["p-value"] = [_p_value(p) for p in p_values[output, shown]]
         if model.ratio_name:
-            own = shown[1:]
+            own = [j for j in shown if j >= 0]
+            blank = [""] * (len(shown) - len(own))
             with np.errstate(over="ignore"):
-                columns[model.ratio_name] = ["", *(_ratio(x) for x in np.exp(estimates[0, own] * steps[own]))]
+                columns[model.ratio_name] = [*blank, *(_ratio(x) for x in np.exp(estimates[0, own] * steps[own]))]
                 if (steps[own] != 1).any():
-                    columns["per"] = ["", *("" if "=" in names[j] else f"{steps[j]:,.10g}" for j in own)]
+                    columns["per"] = [*blank, *("" if "=" in names[j] else f"{steps[j]:,.10g}" for j in own)]
                 if bounds is not None:
-                    columns["its 95% interval"] = ["", *(_ratio_range(*np.exp(bounds[0, j] * steps[j])) for j in own)]
-            for name in columns.keys() & {model.ratio_name, "its 95% interval"}:
+                    columns["its 95% interval"] = [
+                        *blank,
+                        *(_ratio_range(*np.exp(bounds[0, j] * steps[j])) for j in own),
+                    ]
+                if (hazards := model.hazard_ratios) is not None:
+                    columns["hazard ratio"] = [*blank, *map(_ratio, hazards[0, own] ** steps[own])]
+            for name in columns.keys() & {model.ratio_name, "its 95% interval", "hazard ratio"}:
                 columns[name] = ["" if j in of_splines else cell for j, cell in zip(shown, columns[name], strict=True)]
         table = [list(columns), *map(list, zip(*columns.values(), strict=True))]
         for label, span in folded:
             own = estimates[output, span]
             line = [f"{label} ({len(own):,} coefficients)", f"{number(own.min(), 3)} to {number(own.max(), 3)}"]
             table.insert(min(len(shown), MANY_LINES - len(folded)) + 1, line + [""] * (len(columns) - len(line)))
-        found.append(Section(table=table, n_lines=len(kept) + 1 + len(folded)))
+        found.append(Section(table=table, n_lines=len(kept) + shown.count(-1) + len(folded)))
     found[0].title, found[0].equation, found[0].lead = (
         "Coefficients",
         _equation(model, estimates),
@@ -121,6 +128,8 @@ def _equation(model: FittedModel, estimates: Array) -> list[str]:
     for j in np.flatnonzero(estimates[0, :-1]):
         name, value = model.design.names[j], estimates[0, j]
         pieces.append(f"{'-' if value < 0 else '+'} {number(abs(value))} * {f'[{name}]' if '=' in name else name}")
+    if model.predictor.loss.has_thresholds:
+        return [f"log-odds of {model.target} being above its kth class =", "-threshold[k]", *pieces[1:]]
     if model.classes:
         scale = "log-odds of" if model.has_probabilities else "score for"
         return [f"{scale} {model.target} being {model.classes[1]}, not {model.classes[0]} =", *pieces]
@@ -128,6 +137,9 @@ def _equation(model: FittedModel, estimates: Array) -> list[str]:
         exposure = f"{model.design.exposure.name} * " if model.design.exposure else ""
         pieces[0] = f"{exposure}{link}({pieces[0]}"
         pieces[-1] += ")"
+    if model.hazard_ratios is not None:
+        median = model.predictor.loss.predict(np.zeros(1))[0]
+        return [f"median {model.target} = {number(median)} *", *pieces]
     return [f"{model.design.fitted_target if 'rmse' in model.scores else 'p'} =", *pieces]
 
 
@@ -151,6 +163,8 @@ def _remarks(model: FittedModel, estimates: Array) -> list[str]:
     if model.ratio_name:
         what = "odds of a success" if model.link == "logit" else "prediction"
         what = f"odds of {model.classes[1]}" if model.classes else what
+        if model.predictor.loss.has_thresholds:
+            what = f"odds of a higher {model.target}"
         change = (
             f"One more unit of a {thing}"
             if (_steps(model, estimates) == 1).all()

@@ -31,17 +31,19 @@ class Chunk:
     origin: Origin
     levels: dict[str, pl.Series] = field(default_factory=dict)  # of each declared category; the frame has its codes
     text: bytes | None = None  # a line for each row, if those can be written again as they stand
+    ordered: frozenset[str] = frozenset()  # those categories whose levels have an order of their own
 
     def columns(self) -> dict[str, Cells]:
         """With each declared category's codes beside its levels."""
         columns: dict[str, Cells] = {}
         for cells in self.frame:
             levels = self.levels.get(cells.name)
-            columns[cells.name] = cells if levels is None else DictionaryArray(levels, cells.to_numpy())
+            is_ordered = cells.name in self.ordered
+            columns[cells.name] = cells if levels is None else DictionaryArray(levels, cells.to_numpy(), is_ordered)
         return columns
 
     def filter(self, keep: Array) -> "Chunk":
         if keep.all():
             return self
         text = self.text and b"".join(compress(self.text.splitlines(keepends=True), keep))
-        return Chunk(self.frame.filter(keep), self.lines[keep], self.origin, self.levels, text)
+        return Chunk(self.frame.filter(keep), self.lines[keep], self.origin, self.levels, text, self.ordered)

@@ -178,7 +178,7 @@ class _Scanner:
 
     def _store_text(self, name: str, cells: Cells, part: Part, place: Place) -> None:
         profile = self.profiles[name]
-        spellings, codes = cells if isinstance(cells, DictionaryArray) else as_codes(cells)
+        spellings, codes, is_ordered = cells if isinstance(cells, DictionaryArray) else as_codes(cells)
         if spellings.estimated_size() > MAX_CELL and (too_long := spellings.str.len_chars() > MAX_CELL).any():
             where = place(int(np.argmax(codes == too_long.arg_true()[0])))
             raise InputError(f"The cell of {name} on {where} is longer than the limit of {MAX_CELL:,} characters.")
@@ -186,6 +186,7 @@ class _Scanner:
         declared, requested = kind_of(cells), self.request.kind(name)
         if declared == "category" and len(profile.declared_levels) < 2:  # two are enough to show that they differ
             profile.declared_levels.add(tuple(spellings.to_list()))
+            profile.is_ordered |= is_ordered
         if requested in ("number", "date") or (requested is None and declared not in ("category", "boolean")):
             profile.add_text(part.tally(name), as_text(cells), place)
         self._store_labels(name, spellings, codes, part)

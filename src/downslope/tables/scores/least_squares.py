@@ -14,7 +14,7 @@ from downslope.tables.scores.scoring import raw_predictions, shape_of
 
 def is_comparable(loss: Loss, design: Design, rows: Rows) -> bool:
     """Whether this is a user's loss whose predictions are in the target's units, as those of least squares are."""
-    if not loss.opaque or design.classes or design.exposure:
+    if not loss.opaque or loss.parameter_names or design.classes or design.exposure:
         return False
     return shape_of(loss, rows).in_units
 

@@ -35,6 +35,8 @@ def _log_likelihood(
     loss = predictor.loss
     if loss.opaque or (design.weights and loss.dispersion == "known"):
         return None
+    if loss.parameter_names:  # these have all their constants
+        return -mean_loss * float(rows.reduce(partial(_sums, loss))[1])
     with single_threaded_blas(), np.errstate(all="ignore"):
         if loss.name == "gamma":
             return _of_gamma(rows, predictor, n_parameters or 0)

@@ -8,6 +8,8 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.costs import IDENTITY, LOG, Loss
+from downslope.costs.parametric import split_constant
+from downslope.costs.weibull import Weibull
 from downslope.rows import Block, Rows, single_threaded_blas
 from downslope.rows.threads import thread_count
 from downslope.tables.design.encoding import Label
@@ -15,12 +17,14 @@ from downslope.tables.design.terms.target import Target
 from downslope.tables.predictor import Predictor
 from downslope.tables.scores.decisions import decide
 from downslope.tables.scores.ranking import count_places, exact_pairs, pairs_of
+from downslope.tables.scores.survival import concordant_pairs
 
 if TYPE_CHECKING:
     from downslope.models.clusters import Clusters
 
 EXACT_AUC = 1_000_000  # rows; with more, scores are ranked in bins
 BINS = 2**17
+CONCORDANCE_ROWS = 50_000
 
 
 #: Sums in the target's own units. They are divided by `plain_weight`, and the others by `weight`.
@@ -80,7 +84,12 @@ def tally_rows(rows: Rows, predictor: Predictor, yardstick: Yardstick) -> Tally:
         if yardstick.way_back:
             centre = float(yardstick.way_back.target.inverse(np.array(centre)))
         shape = shape_of(predictor.loss, rows)
-        return rows.reduce(partial(_number_sums, predictor, yardstick.constant, centre, yardstick.way_back, shape))[0]
+        (tally,) = rows.reduce(partial(_number_sums, predictor, yardstick.constant, centre, yardstick.way_back, shape))
+        if isinstance(loss := predictor.loss, Weibull):
+            block = rows.sample(CONCORDANCE_ROWS, np.random.default_rng(0))
+            ranked = np.asarray(block.y), loss.events(block.y), raw_predictions(predictor, block), block.row_weights()
+            tally["concordant"], tally["comparable"] = concordant_pairs(*ranked)
+        return tally
 
 
 def tally_clusters(rows: Rows, clusters: "Clusters", mean: Array) -> Tally:
@@ -102,11 +111,21 @@ def scores_from(tally: Tally) -> dict[str, float]:
             scores["rmse"] = np.sqrt(means["squared"])
         if "expected" in means:
             scores["actual_over_expected"] = means["actual"] / means["expected"]
+        if "comparable" in means:
+            scores["concordance"] = means["concordant"] / means["comparable"]
         if "confusion" in means:
             scores |= _class_scores(means["confusion"], tally["ordered_pairs"], tally["pairs"])
         scores |= {
             name: means[name]
-            for name in ("mae", "coverage", "below", "log_loss", "mistake_cost", "least_squares_loss")
+            for name in (
+                "mae",
+                "coverage",
+                "below",
+                "log_loss",
+                "mistake_cost",
+                "least_squares_loss",
+                "likelihood_gain",
+            )
             if name in means
         }
     return {name: float(score) for name, score in scores.items()}
@@ -150,13 +169,14 @@ def _cluster_sums(clusters: "Clusters", mean: Array, block: Block) -> tuple[Tall
 def _constant_losses(loss: Loss, constant: Array | None, block: Block, like: Array) -> Array:
     if constant is None:
         return np.full(len(block.y), np.nan)
+    loss, constant = split_constant(loss, constant)
     return loss.value(block.y, np.zeros_like(like) + constant + (0 if block.offset is None else block.offset))
 
 
 def shape_of(loss: Loss, rows: Rows) -> LossShape:
     """A user's loss is probed on both sides of some targets."""
     if not loss.opaque:
-        return LossShape(in_units=True, lopsided=loss.quantile_level is not None)
+        return LossShape(in_units=not loss.censored, lopsided=loss.quantile_level is not None)
     if loss.link != IDENTITY:
         unlinked = replace(loss, link=IDENTITY)  # type: ignore[call-arg]
         return LossShape(in_units=True, lopsided=shape_of(unlinked, rows).lopsided)
@@ -177,7 +197,9 @@ def _number_sums(
 ) -> tuple[Tally]:
     loss, y, raw = predictor.loss, block.y, raw_predictions(predictor, block)
     each = {"loss": loss.value(y, raw), "constant_loss": _constant_losses(loss, constant, block, raw)}
-    if loss.link != IDENTITY and not loss.opaque:
+    if loss.parameter_names and (loss.opaque or isinstance(loss, Weibull)):  # a density's loss has no lowest value
+        each["likelihood_gain"] = each["constant_loss"] - each["loss"]
+    elif loss.link != IDENTITY and not loss.opaque:
         each["perfect"] = np.broadcast_to(loss.perfect(y), y.shape)
     tally = _sums(block, **each)
     if not shape.in_units:
@@ -189,7 +211,7 @@ def _number_sums(
         each["below"] = errors > 0
     if loss.quantile_level:
         each["coverage"] = errors <= 0
-    if loss.link == LOG:
+    if loss.link == LOG and not isinstance(loss, Weibull):  # medians don't add up
         each |= {"actual": own, "expected": predictions}
     weights = plain_weights(loss, block)
     return (Tally(tally | {name: weights @ values for name, values in each.items()}, plain_weight=weights.sum()),)
@@ -233,7 +255,7 @@ def _class_scores(confusion: Array, ordered_pairs: Array, pairs: Array) -> dict[
 
 def _ranks(predictor: Predictor, raw: Array) -> Array:
     """What orders the rows for each class against the rest. One column stands for the second of two classes."""
-    if raw.ndim == 1:
+    if predictor.loss.class_scores(raw[:1]).ndim == 1:
         return raw[:, None]
     return np.log(predictor.loss.predict(raw) + 1e-300) if predictor.loss.gives_probabilities else raw
 
@@ -247,7 +269,7 @@ def _class_sums(
     block: Block,
 ) -> tuple[Tally, Any]:
     loss, y, raw = predictor.loss, block.y, raw_predictions(predictor, block)
-    cells = y.astype(int) * n_classes + decide(raw, costs)
+    cells = y.astype(int) * n_classes + decide(loss.class_scores(raw), costs)
     confusion = np.bincount(cells, block.weights, n_classes**2).reshape(n_classes, n_classes).astype(float)
     tally = Tally(_sums(block, loss=loss.value(y, raw)), confusion=confusion)
     if loss.columns:

@@ -117,6 +117,8 @@ def _check_scores(model: FittedModel) -> None:
 
 
 def _check_errors(model: FittedModel) -> None:
+    if model.loss_errors is not None:
+        check_array(model.loss_errors, "loss_errors", (2, len(model.loss_parameters)), finite=False)
     if model.errors is None:
         return
     if model.estimates is None:

@@ -49,6 +49,7 @@ def _from_version_2(content: Content) -> None:
     content.update(covariance=None, study=None)
     judgement.update(n_parameters=None, expressions=[])
     judgement["has_twins"] = any("near-twins" in caution for caution in judgement["cautions"])
+    content["loss_parameters"], judgement["loss_errors"] = {}, None
     judgement["average_row"] = None  # so each part of a prediction is measured from 0
     descent["is_global"] = descent["explanation"].startswith("Reached the minimum")
     for column in _columns(design):

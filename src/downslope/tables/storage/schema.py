@@ -7,6 +7,9 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.costs import Loss, Squared, make_loss
+from downslope.costs.names import is_users
+from downslope.costs.parametric import Parameter, ParametricLoss
+from downslope.costs.weibull import Weibull
 from downslope.descent import Descent
 from downslope.descent.result import Verdict
 from downslope.models.linear.inference import Covariance
@@ -67,16 +70,18 @@ class SavedCovariance:
             root = np.linalg.qr(root).R
         return cls(root, covariance.sandwich, covariance.degrees)
 
-    def covariance(self, errors: Array | None) -> Covariance:
+    def covariance(self, errors: Array | None, loss_errors: Array | None) -> Covariance:
         if errors is None or errors.ndim != 2:
             raise ValueError("it has a `covariance`, but no `errors`")
-        places = np.flatnonzero(~np.isnan(errors))
+        of_loss = np.zeros(0) if loss_errors is None else np.atleast_2d(loss_errors)[0]
+        places = np.flatnonzero(~np.isnan(np.append(errors, of_loss)))
         root = self.root if self.root.size else np.zeros((0, len(places)))
         check_array(root, "root", (*root.shape[:1], len(places)), finite=False)
         check_array(self.degrees_of_freedom, "degrees_of_freedom", places.shape, finite=False)
         if self.sandwich is not None:
             check_array(self.sandwich, "sandwich", places.shape * 2, finite=False)
-        return Covariance((len(errors), errors.shape[1]), places, root, self.sandwich, self.degrees_of_freedom)
+        shape = len(errors), errors.shape[1]
+        return Covariance(shape, places, root, self.sandwich, self.degrees_of_freedom, len(of_loss))
 
 
 @dataclass(frozen=True)
@@ -84,6 +89,7 @@ class SavedModel(Generic[Parameters]):
     model: str  # the name of its kind
     loss: str | None
     link: str | None  # of a user's loss
+    loss_parameters: dict[str, float]
     design: Design
     formula: str | None
     terms: list[Term] | None  # None for one plain term of each feature
@@ -105,6 +111,7 @@ class SavedModel(Generic[Parameters]):
             model=model.kind.name,
             loss=model.loss,
             link=model.link if loss and loss.opaque else None,
+            loss_parameters=model.loss_parameters,
             design=design,
             formula=design.formula,
             terms=design.chosen_terms,
@@ -136,6 +143,7 @@ class SavedModel(Generic[Parameters]):
             require(loss.opaque, "only a user's loss is compared with least squares")
             least_squares = kind.least_squares_at(self.least_squares, design)
         largest_first = dict(sorted(self.judgement.importance.items(), key=lambda item: -item[1]))
+        covariance = self.covariance and self.covariance.covariance(self.fit.errors, self.judgement.loss_errors)
         model = FittedModel(
             kind=kind,
             design=design,
@@ -143,7 +151,7 @@ class SavedModel(Generic[Parameters]):
             descent=self.descent.at(predictor.params),
             way_back=way_back,
             least_squares=least_squares,
-            parameter_covariance=self.covariance.covariance(self.fit.errors) if self.covariance else None,
+            parameter_covariance=covariance,
             deferred_study=Deferred.done(self.study) if self.study else None,
             **vars(self.fit),
             **vars(replace(self.judgement, importance=largest_first)),
@@ -156,7 +164,15 @@ class SavedModel(Generic[Parameters]):
             return Squared()
         design, is_lost = self.design, self.loss == FUNCTION
         n_classes = None if design.classes is None else len(design.classes)
-        loss = make_loss(_lost_function if is_lost else self.loss, n_classes, self.link)
+        spec, own = _lost_function if is_lost else self.loss, self.loss_parameters
+        starts = {name: Parameter(value) for name, value in own.items()} if is_users(spec) else {}
+        loss = make_loss(spec, n_classes, self.link, starts)
+        require(own.keys() == set(loss.parameter_names), "its `loss_parameters` aren't those of its loss")
+        if isinstance(loss, Weibull):
+            loss = replace(loss, censored=bool(design.loss_columns))
+        if isinstance(loss, ParametricLoss):
+            loss = loss.with_parameters(np.array([own[name] for name in loss.parameter_names]))
+            require(loss.is_valid, "its `loss_parameters` make no sense")
         # A user's loss reads the exposure last. In version 2 it didn't, and judged the totals.
         if design.exposure and len(design.loss_columns) > len(loss.columns):
             loss = loss.of_totals()
@@ -164,5 +180,5 @@ class SavedModel(Generic[Parameters]):
         return loss
 
 
-def _lost_function(y: Array, p: Array) -> Array:
+def _lost_function(y: Array, p: Array, **parameters: float) -> Array:
     return np.full_like(p, np.nan)

@@ -72,6 +72,8 @@ def draw_effects(subject: Subject) -> Drawing:
 def scale_of(loss: Loss, target: str, classes: list[Label] | None) -> str:
     if classes is None:
         return {"log": "log of ", "logit": "log-odds of "}.get(link_name(loss.link) or "", "") + target
+    if loss.has_thresholds:
+        return f"log-odds of a higher {target}"
     if len(classes) > 2:
         return f"each class's score for {target}"
     return f"{'log-odds' if loss.gives_probabilities else 'score'} of {target} being {classes[1]}"

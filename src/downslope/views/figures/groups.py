@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from downslope.arrays import Array, is_sparse
+from downslope.costs.links import sigmoid
 from downslope.models.labels import choose_classes
 from downslope.text import shortened
 from downslope.views.figures.drawing import (
@@ -59,7 +60,8 @@ def _class_axis(title: str, classes: list[Any], **more: Any) -> dict[str, Any]:
 
 def _raw(subject: ModelSubject, params: Array, X: Any) -> Array:
     with np.errstate(all="ignore"):
-        return np.nan_to_num(subject.predictor_at(params).raw(X), posinf=1e30, neginf=-1e30)
+        scores = subject.predictor.loss.class_scores(subject.predictor_at(params).raw(X))
+        return np.nan_to_num(scores, posinf=1e30, neginf=-1e30)
 
 
 def _whose(subject: ModelSubject) -> str:
@@ -125,7 +127,7 @@ def draw_scores(subject: ModelSubject) -> Drawing:
 
     def scores(params: Array) -> Array:
         raw = _raw(subject, params, rows.X)
-        return loss.predict(raw)[:, 1] if probable else raw
+        return sigmoid(raw) if probable else raw
 
     limits, heights = padded([0, 1] if probable else [0, *scores(subject.anchor)]), rows.y + _jitter(len(rows.y))
 

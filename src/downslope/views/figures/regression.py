@@ -30,6 +30,7 @@ from downslope.views.subjects import ModelSubject
 
 FEW_ROWS = 200
 MOST_IN_FAN = 30
+CENSORED = " A censored row is drawn at the time when it was last seen, which is short of its event."
 
 
 def draw_curve(subject: ModelSubject) -> Drawing:
@@ -87,7 +88,7 @@ def draw_curve(subject: ModelSubject) -> Drawing:
     target = data.target + " per unit of exposure" * (rows.offset is not None)
     target = f"probability that {target} is {data.classes[1]}" if data.classes else target
     layout = {"xaxis": axis(data.columns[0], across), "yaxis": axis(target, up)}
-    note = "Each grey stroke is one row's error."
+    note = "Each grey stroke is one row's error." + CENSORED * subject.predictor.loss.censored
     note += f" The faint {shape}s are those that the descent passed through." * (len(fan) > 1)
     if doses is not None:
         layout["xaxis"] |= {"type": "log", "dtick": 1}
@@ -143,5 +144,5 @@ def draw_predicted(subject: ModelSubject) -> Drawing:
 
     still = [line(across, across, "perfect fit", INK, 1.5, "dot", hoverinfo="skip")]
     layout = {"xaxis": axis(f"actual {target}", across), "yaxis": axis(f"predicted {target}", up)}
-    note = "A perfect model would put every row on the diagonal."
+    note = "A perfect model would put every row on the diagonal." + CENSORED * subject.predictor.loss.censored
     return Drawing("Predicted against actual", note, still, layout, moving, track.descent.steps, most_frames=15)

@@ -34,6 +34,8 @@ def draw_residuals(subject: Subject) -> Drawing:
         raise InputError(NEEDS_DATA)
     if subject.form.loss is None:
         raise InputError("K-means predicts no target, so it has no residuals. plot.fit shows the clusters.")
+    if subject.form.loss.censored:
+        raise InputError("A censored time has no residual, since its event hadn't happened yet. Try plot.effects.")
     if subject.data.classes and not subject.predictor.loss.gives_probabilities:
         raise InputError("Only the logistic loss gives probabilities to check. plot.fit shows this model's scores.")
     with np.errstate(all="ignore"):

@@ -28,24 +28,33 @@ def _separating_in(rows: Subset, loss: Loss, has_intercept: bool) -> Array | Non
     lowest, highest = next(parts)
     for low, high in parts:
         lowest, highest = np.minimum(lowest, low), np.maximum(highest, high)
+    if loss.classes is None:
+        return _receding_apart(lowest, highest, has_intercept)
     if np.isinf(lowest).any():
         return None
-    if loss.classes is None:  # the rows that don't recede must all sit on the threshold
-        on_threshold = (lowest[1] == highest[1]) & (has_intercept | (lowest[1] == 0))
-        return on_threshold & ((lowest[0] >= highest[1]) | (highest[0] <= lowest[1]))
     order = np.argsort(lowest / 2 + highest / 2, axis=0)
     below = np.maximum.accumulate(np.take_along_axis(highest, order, 0))[:-1]
     above = np.minimum.accumulate(np.take_along_axis(lowest, order, 0)[::-1])[::-1][1:]
     return np.asarray(((below <= above) & (has_intercept | ((below <= 0) & (above >= 0)))).any(axis=0))
 
 
+def _receding_apart(lowest: Array, highest: Array, has_intercept: bool) -> Array | None:
+    """Of the rows that recede downward, not at all, and upward: the second lie on a threshold between the others."""
+    if np.isinf(lowest[1]).any() or np.isinf(lowest[::2]).all():
+        return None
+    threshold = lowest[1]
+    rises = (highest[0] <= threshold) & (lowest[2] >= threshold)
+    falls = (lowest[0] >= threshold) & (highest[2] <= threshold)
+    return np.asarray((highest[1] == threshold) & (has_intercept | (threshold == 0)) & (rises | falls))
+
+
 def _extremes_by_group(block: Block, loss: Loss, compiled: bool) -> tuple[Array, Array]:
     y = to_numpy(block.y)
-    groups, count = (loss.recedes(y) == 0, 2) if loss.classes is None else (y, loss.classes)
+    groups, count = (loss.recedes(y) + 1, 3) if loss.classes is None else (y, loss.classes)
     counted = True if block.weights is None else to_numpy(block.weights) > 0
 
     def of_group(member: Array) -> Columns:
-        if count == 2:
+        if member.any() and (count == 2 or loss.classes is None):
             return describe_block(Block(block.X, weights=1.0 * member), compiled)
         places = np.flatnonzero(member) if member.any() else np.zeros(1, int)  # a row of weight 0 stands for none
         return describe_block(Block(block.X[beside(block.X, places)], weights=1.0 * member[places]), compiled)

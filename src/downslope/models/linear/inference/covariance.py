@@ -19,6 +19,7 @@ class Covariance:
     root: Array
     sandwich: Array | None
     degrees: Array  # of freedom, for each of `places`; infinite for the normal distribution
+    n_of_loss: int = 0  # the loss's own parameters, whose places follow the table's
 
     @property
     def variances(self) -> Array:
@@ -32,13 +33,19 @@ class Covariance:
         return self._as_table(np.sqrt(self.variances))
 
     @property
+    def of_loss(self) -> Array:
+        """The errors of the loss's own parameters, and below them their degrees of freedom."""
+        size = self.shape[0] * self.shape[1]
+        return np.array([self._flat(values)[size:] for values in (np.sqrt(self.variances), self.degrees)])
+
+    @property
     def degrees_of_freedom(self) -> Array:
         """Laid out like `errors`."""
         return self._as_table(self.degrees)
 
     def matrix(self, places: Array | None = None) -> Array:
         """Among these places of the flat table, or all. A parameter with no error has a line and a column of NaN."""
-        positions = np.full(self.shape[0] * self.shape[1], -1)
+        positions = np.full(self.shape[0] * self.shape[1] + self.n_of_loss, -1)
         positions[self.places] = np.arange(len(self.places))
         positions = positions if places is None else positions[places]
         known = positions >= 0
@@ -68,7 +75,9 @@ class Covariance:
     def among(self, kept: Array) -> "Covariance":
         """With errors only for some of `places`, picked by a mask or by position."""
         sandwich = None if self.sandwich is None else self.sandwich[np.ix_(kept, kept)]
-        return Covariance(self.shape, self.places[kept], self.root[:, kept], sandwich, self.degrees[kept])
+        return Covariance(
+            self.shape, self.places[kept], self.root[:, kept], sandwich, self.degrees[kept], self.n_of_loss
+        )
 
     def scaled(self, factors: Array) -> "Covariance":
         """Of the parameters times these factors, one for each of `places`."""
@@ -81,6 +90,9 @@ class Covariance:
         return self.scaled(np.sqrt(variances / np.where(own > 0, own, np.inf)))
 
     def _as_table(self, values: Array) -> Array:
-        table = np.full(self.shape, np.nan)
-        table.flat[self.places] = values
-        return table
+        return self._flat(values)[: self.shape[0] * self.shape[1]].reshape(self.shape)
+
+    def _flat(self, values: Array) -> Array:
+        flat = np.full(self.shape[0] * self.shape[1] + self.n_of_loss, np.nan)
+        flat[self.places] = values
+        return flat

@@ -36,6 +36,8 @@ def contradiction(
     # A parameter's variance is the sum of its shares, each times that row's squared residual.
     usual = rows.expected_squares * rows.weights**2
     shares = moves * moves * usual[:, None]
+    if fit.loss.parameter_names:
+        return _of_likelihood(rows.slopes**2 - fit.curvatures(rows) * left, moves * moves, counts, fit.loss.name)
     if fit.loss.dispersion == "known":
         law = "binomial" if fit.loss.domain == "proportion" else "Poisson"
         return _of_counts(squares, np.column_stack([usual, shares]), counts, usual, law)
@@ -47,6 +49,12 @@ def contradiction(
         _surprise(squares, shares, counts, 2.0, 8.0),
     )
     return "the spread of the residuals is uneven" if uneven > _limit(3 * len(wanted) + 1) else None
+
+
+def _of_likelihood(excess: Array, shares: Array, counts: Array, name: str) -> str | None:
+    """White's information matrix test: where the likelihood is right, a squared slope's mean is the curvature's."""
+    z = (counts * excess) @ shares / np.sqrt((counts * excess**2) @ shares**2)
+    return f"the rows vary more than the {name} loss expects" if np.nan_to_num(z).max() > _limit(len(z)) else None
 
 
 def _of_counts(squares: Array, shares: Array, counts: Array, means: Array, law: str) -> str | None:

@@ -69,7 +69,7 @@ class Linearisation:
             weights = ones if piece.weights is None else piece.weights / (own * self.unit)
             if self.slope_variance is None:
                 slopes = self.loss.slope(piece.y, p)
-                expected = self.loss.curvature(piece.y if self.loss.classes else self.loss.predict(p), p)
+                expected = self.loss.slope_variance(piece.y, p)
             else:
                 slopes = self.loss.smoothed(0.0).slope(piece.y, p)
                 expected = self.slope_variance * ones

@@ -77,8 +77,8 @@ def _persistence_of(residuals: GroupResiduals) -> Persistence:
     return Persistence.of(np.nan_to_num(residuals.slopes / np.sqrt(residuals.variances)) * ~absorbed)
 
 
-def serial(task: Task, periods: Array) -> tuple[Covariance, bool]:
-    """And whether the series is too short to hold enough stretches, as a random walk always is."""
+def serial(task: Task, periods: Array) -> tuple[Covariance, Array, bool]:
+    """With each row's stretch, and whether the series is too short to hold enough, as a random walk always is."""
     n_periods = len(all_of(periods))
     of_residuals = _persistence_of(GroupResiduals.of(task, periods))
     of_scores = Persistence.of(score_sums(task, periods, all_of(periods)))
@@ -86,9 +86,10 @@ def serial(task: Task, periods: Array) -> tuple[Covariance, bool]:
     best_length = max(lag ** (2 / 3) * n_periods ** (1 / 3), 1.0)  # for the least squared error (Flegal and Jones)
     n_stretches = min(max(round(n_periods / best_length), FEWEST_STRETCHES), n_periods)
 
-    sandwich, support = group_sandwich(task, periods * n_stretches // n_periods)
+    stretches = periods * n_stretches // n_periods
+    sandwich, support = group_sandwich(task, stretches)
     visible = np.minimum(support.visible, 1 - task.fit.rank / task.fit.n)
     variances = sandwich.diagonal() / visible / (1 - of_scores.leak(round(n_periods / n_stretches)))
     seen = ~support.is_blind
     covariance = task.covariance(sandwich, support.degrees.round(1)).among(seen).with_variances(variances[seen])
-    return covariance, n_periods >= FEWEST_TESTED and round(n_periods / best_length) < FEWEST_STRETCHES
+    return covariance, stretches, n_periods >= FEWEST_TESTED and round(n_periods / best_length) < FEWEST_STRETCHES

@@ -8,8 +8,9 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.costs import Loss, Squared
+from downslope.costs.parametric import ParametricLoss
 from downslope.descent import Descent
-from downslope.models.linear.inference import quantiles, robust, serial
+from downslope.models.linear.inference import quantiles, robust, serial, unknown_loss
 from downslope.models.linear.inference.clustered import NestedLevels, clustered
 from downslope.models.linear.inference.covariance import Covariance
 from downslope.models.linear.inference.groups import GroupResiduals
@@ -17,7 +18,9 @@ from downslope.models.linear.inference.heteroskedasticity import TESTED_PARAMETE
 from downslope.models.linear.inference.influence import Influence, influential_rows
 from downslope.models.linear.inference.inverse import Root, inverse_root
 from downslope.models.linear.inference.linearisation import Linearisation, each_block, sample_of
+from downslope.models.linear.inference.loss_parameters import with_loss_parameters
 from downslope.models.linear.inference.sandwich import Task
+from downslope.models.linear.joint import differenced
 from downslope.models.linear.model import LinearFit
 from downslope.models.linear.objective import Measured
 from downslope.models.linear.passes import Line, predicted
@@ -83,9 +86,9 @@ def uncertainty(
 
 
 def obstacle(loss: Loss, descent: Descent, penalised: bool = False) -> str | None:
-    if loss.opaque:
-        return "a loss of your own doesn't say how its noise behaves"
-    if loss.dispersion is None and not quantiles.is_quantile(loss):
+    if loss.opaque and loss.outputs > 1:
+        return "a loss of your own that is summed over three or more classes describes no noise"
+    if loss.dispersion is None and not loss.opaque and not quantiles.is_quantile(loss):
         return f"the {loss.name} loss describes no noise: for errors, use the logistic loss"
     if penalised:
         return "the penalty shrinks the coefficients, so intervals round them wouldn't cover"
@@ -99,6 +102,8 @@ def _measured(
 ) -> Uncertainty:
     problem = solution.problem
     rows = problem.data.rows
+    if problem.loss.opaque and not unknown_loss.is_smooth(problem, solution.point):
+        raise _NoErrors("the loss has a kink, and the errors of a loss of your own rest on its curvature")
     root, linear = _linearised(fit, problem, sampling)
     wanted = np.flatnonzero(_determined(fit, problem, root, linear))
     if not len(wanted) and fit.separating.any():
@@ -111,7 +116,7 @@ def _measured(
     is_exact = problem.height(solution.point) <= 1e-20 * problem.baseline.constant_height
     periods = None if sampling.times is None else serial.periods_of(sampling.times)
 
-    kind, reason, wanders = sampling.kind, "as asked", False
+    kind, reason, wanders, units = sampling.kind, "as asked", False, sampling.clusterings
     if kind == "auto":
         kind, reason = _chosen_kind(task, sampling, None if is_exact else periods, is_level, dispersion)
     if kind == "classical":
@@ -119,21 +124,28 @@ def _measured(
     elif kind == "robust":
         sandwich = robust.textbook if sampling.kind == "robust" else robust.small_sample
         covariance = sandwich(task, dispersion, _level_rows(task, root, is_level))
+        units = ()
     elif kind == "cluster":
         covariance = clustered(task, sampling.clusterings, sampling.nested)
     else:
         assert periods is not None
-        covariance, wanders = serial.serial(task, periods)
+        covariance, stretches, wanders = serial.serial(task, periods)
+        units = (stretches,)
     supported = np.isin(classical.places, covariance.places)
     if sampling.kind == "auto" and kind in ("cluster", "serial"):
         # The rows may go together in another way too, as a panel's do, and one grouping alone can then find too little.
         covariance = covariance.with_variances(np.maximum(covariance.variances, classical.variances[supported]))
 
     found = Uncertainty(reason, kind, covariance, classical.places[~supported], wanders)
+    if isinstance(linear.loss, ParametricLoss) and supported.any():
+        joint = with_loss_parameters(task.among(supported), covariance, units, problem, solution.point)
+        if joint is None:
+            raise _NoErrors("the data doesn't determine the loss's parameters")
+        found = replace(found, covariance=joint)
     if sampling.known_noise:
         chi_square = 2 * linear.n * solution.point.mean_loss / dispersion
         found = replace(found, chi_square=(chi_square, linear.n - linear.rank))
-    if not seek_influence or is_exact:
+    if not seek_influence or is_exact or linear.loss.opaque:
         return found
     if linear.loss.dispersion == "known" and supported.any():
         dispersion = max(float(np.median(covariance.variances / classical.variances[supported])), 1.0)
@@ -154,7 +166,9 @@ def _chosen_kind(
             return "serial", "residuals that are near in time go together"
     if sampling.uneven_weights:
         return "robust", "the rows have unequal weights"
-    if fit.loss.classes:
+    if fit.loss.opaque:
+        return "robust", "a loss of your own needn't describe the noise"
+    if fit.loss.classes or fit.loss.for_classes_only:
         return "classical", "a class's probability settles how much its rows vary"
     most = TESTED_PARAMETERS if fit.levels is None else min((~is_level).sum(), TESTED_PARAMETERS) or 1
     tested = task.wanted[np.argsort(is_level, kind="stable")][:most]
@@ -172,6 +186,10 @@ def _linearised(fit: LinearFit, problem: LinearProblem, sampling: Sampling) -> t
     may_be_classical = sampling.kind in ("auto", "classical")
     if n <= rank and not (may_be_classical and (loss.dispersion == "known" or sampling.known_noise)):
         raise _NoErrors("no rows are left over to measure the noise, with a coefficient for each")
+    if loss.opaque or loss.parameter_names:  # only the observed curvature is known
+        loss = differenced(problem).loss
+        root = _inverse_root(problem, fit, line, loss, False)
+        return root, _linearisation(problem, root, line, loss, n, rank, False)
     if not quantiles.is_quantile(loss):
         root = _inverse_root(problem, fit, line, loss, may_be_classical)
         return root, _linearisation(problem, root, line, loss, n, rank, may_be_classical)
@@ -237,8 +255,11 @@ def _classical(
         even = _inverse_root(problem, fit, linear.line, Squared(), False)  # every row curves alike
         lines = _linearisation(problem, even, linear.line, loss, n, linear.rank, False).reported
         scale = even.mean * linear.slope_variance / root.mean**2
-    elif loss.dispersion == "known":
+    elif loss.dispersion == "known" or loss.parameter_names:
         scale, degrees = 1.0, np.inf
+    elif loss.opaque:
+        dispersion, degrees = unknown_loss.dispersion(linear, problem.data.rows, sampling.counts)
+        scale = dispersion
     elif sampling.known_noise:
         scale = dispersion = root.mean / linear.unit
         degrees = np.inf if sampling.kind in ("auto", "classical") else degrees

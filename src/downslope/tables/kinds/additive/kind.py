@@ -52,6 +52,7 @@ class Additive(Kind[AdditiveModel]):
     noun = "Additive model"
     own_options = ("pairs",)
     keeps_gaps = True
+    fits_loss_parameters = True
     indivisible = None
 
     @dataclass(frozen=True)
@@ -90,7 +91,7 @@ class Additive(Kind[AdditiveModel]):
 
     def check_options(self, options: "Options") -> None:
         check_count(named("pairs"), options.pairs, least=0)
-        settings = options.settings
+        settings = options.model_settings
         if settings.l1 or settings.l2 is not None or settings.bounds is not None or options.baseline:
             raise InputError(
                 f"{named('model', 'additive')} chooses its own penalties, and measures each effect from the average. "
@@ -119,7 +120,7 @@ class Additive(Kind[AdditiveModel]):
 
         options, design, loss = task.options, task.design, self.loss_for(task.options, task.design)
         categorical, ignored = list(map(is_category, design.terms)), unseen_cycles(design.terms, task.rows)
-        fit = fit_additive(task.rows, loss, options.settings, design.names, categorical, options.pairs, ignored)
+        fit = fit_additive(task.rows, loss, options.model_settings, design.names, categorical, options.pairs, ignored)
         return Fit(fit.model, fit.descent, fit.notes, fit)
 
     def examine(self, fit: Fit[AdditiveModel], given: Examination) -> tuple[Array, Posterior | None]:

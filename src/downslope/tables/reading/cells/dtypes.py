@@ -16,6 +16,7 @@ class DictionaryArray(NamedTuple):
 
     levels: pl.Series  # of text, all different
     codes: Array  # each cell's position among them, or -1 for an empty one
+    is_ordered: bool = False  # whether its source says that the levels' order means something
 
 
 Cells = pl.Series | DictionaryArray
@@ -67,7 +68,7 @@ def as_codes(cells: pl.Series) -> DictionaryArray:
     if dtype == pl.Boolean:
         return DictionaryArray(pl.Series(["false", "true"]), signed_codes(cells.cast(pl.Int8), 2))
     if isinstance(dtype, pl.Enum):
-        return DictionaryArray(dtype.categories, signed_codes(cells.to_physical(), len(dtype.categories)))
+        return DictionaryArray(dtype.categories, signed_codes(cells.to_physical(), len(dtype.categories)), True)
     if dtype == pl.String:
         own = pl.Categories.random()  # so that the codes count from 0, whatever else this process has coded
         coded = cells.cast(pl.Categorical(own))

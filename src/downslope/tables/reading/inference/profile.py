@@ -56,6 +56,7 @@ class Profile:
     n_cells: int = 0  # not counting missing ones
     declared: set[DeclaredKind] = field(default_factory=set)  # by the chunks that have any cell
     declared_levels: set[tuple[str, ...]] = field(default_factory=set)
+    is_ordered: bool = False  # as declared
     stored_as_numbers: set[DeclaredKind] = field(default_factory=set)  # the kinds of the chunks that already are
     some_words: set[str] = field(default_factory=set)
 
@@ -242,6 +243,7 @@ class Profile:
         self.n_cells += later.n_cells
         self.declared |= later.declared
         self.declared_levels |= later.declared_levels
+        self.is_ordered |= later.is_ordered
         self.stored_as_numbers |= later.stored_as_numbers
         self.some_words |= later.some_words
         for mark in MARKS:

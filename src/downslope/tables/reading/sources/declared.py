@@ -40,7 +40,7 @@ def from_polars(cells: pl.Series) -> Cells:
     if isinstance(dtype, pl.Enum):
         return as_codes(cells)
     if dtype == pl.Categorical:
-        return _category(*as_codes(cells), ordered=False)
+        return _category(*as_codes(cells)[:2], ordered=False)
     return cells.cast(pl.String) if dtype == pl.Null else cells
 
 
@@ -56,7 +56,7 @@ def as_declared_category(cells: pl.Series, order: pl.Series | None) -> Cells:
             return as_codes(ordered)
     if kind_of(cells) == "nested":
         return cells
-    spellings, codes = as_codes(cells)
+    spellings, codes, _ = as_codes(cells)
     return _category(spellings.cast(cells.dtype) if cells.dtype.is_float() else spellings, codes, ordered=False)
 
 
@@ -164,7 +164,8 @@ def _category_of_texts(given: list[str], codes: Array, ordered: bool) -> Diction
         levels = in_order(levels)
     position_of.update(zip(levels, range(len(levels)), strict=True))
     positions = np.fromiter(map(position_of.__getitem__, given), int, len(given))
-    return DictionaryArray(pl.Series(levels, dtype=pl.String), recoded(codes, positions, code_type(len(levels))))
+    codes = recoded(codes, positions, code_type(len(levels)))
+    return DictionaryArray(pl.Series(levels, dtype=pl.String), codes, ordered)
 
 
 def _decoded(cells: Cells) -> pl.Series:

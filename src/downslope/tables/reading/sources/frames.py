@@ -60,7 +60,10 @@ def chunks_of(batches: Iterable[NamedColumns], origin: Origin, index: Iterable[s
         columns = {name: cells for name, (_, cells) in zip(names, batch, strict=True)}
         levels = {name: cells.levels for name, cells in columns.items() if isinstance(cells, DictionaryArray)}
         frame = pl.DataFrame([_as_series(cells).alias(name) for name, cells in columns.items()])
-        yield Chunk(frame, np.arange(n_rows + 1, n_rows + 1 + frame.height), origin, levels)
+        ordered = frozenset(
+            name for name, own in columns.items() if isinstance(own, DictionaryArray) and own.is_ordered
+        )
+        yield Chunk(frame, np.arange(n_rows + 1, n_rows + 1 + frame.height), origin, levels, ordered=ordered)
         n_rows += frame.height
 
 

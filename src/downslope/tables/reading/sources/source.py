@@ -224,4 +224,5 @@ def aligned(chunk: Chunk, header: Names) -> Chunk:
     nothing = pl.repeat(None, chunk.frame.height, dtype=pl.String, eager=True)
     frame = pl.DataFrame([(chunk.frame[own] if own else nothing).alias(name) for name, own in found.items()])
     levels = {name: chunk.levels[own] for name, own in found.items() if own in chunk.levels}
-    return Chunk(frame, chunk.lines, chunk.origin, levels)
+    ordered = frozenset(name for name, own in found.items() if own in chunk.ordered)
+    return Chunk(frame, chunk.lines, chunk.origin, levels, ordered=ordered)
