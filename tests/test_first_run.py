@@ -15,10 +15,12 @@ from scipy import sparse
 
 import downslope as ds
 from downslope.cli import main, rehearsals
+from downslope.costs import Penalty
 from downslope.jit import twins
 from downslope.jit.compiled import kernel
 from downslope.jit.lanes import minus
 from downslope.jit.twins import kernel_or_twin
+from downslope.models.linear.subproblem import columns
 
 #: They send small jobs to the kernels.
 THRESHOLDS = {
@@ -89,6 +91,25 @@ def test_an_empty_cache_gives_the_same_answers_and_compiles_nothing(tmp_path):
     for name, (verdict, numbers) in answers().items():
         assert by_numpy[name][0] == verdict, name
         np.testing.assert_allclose(by_numpy[name][1], numbers, rtol=1e-5, atol=1e-6, err_msg=name)
+
+
+@pytest.mark.parametrize("form", [np.asfortranarray, sparse.csc_array])
+@pytest.mark.parametrize("is_coupled", [False, True])
+def test_the_twin_of_coordinate_descent_takes_the_same_steps(form, is_coupled, monkeypatch):
+    rng = np.random.default_rng(1)
+    Z, chosen = form(WIDE[:, :30].toarray()), rng.random((3, 30)) < 0.7
+    p, size = rng.dirichlet(np.ones(3), 150), int(chosen.sum())
+    penalty = Penalty(*(np.full(size, value) for value in (0.1, 0.3, -0.5, 2.0)))
+    params, gradient = rng.random(size), rng.normal(size=size)
+
+    def swept():
+        hessian = columns.ColumnHessian(Z, chosen, p * (1 - p), p if is_coupled else None, has_intercept=True)
+        trail, gain = hessian.sweep(penalty, params, gradient, np.arange(1, size), 4)
+        return np.append(trail, gain)
+
+    by_kernel = swept()
+    monkeypatch.setattr(columns, "kernel_or_twin", lambda _, by_numpy: by_numpy())
+    np.testing.assert_allclose(swept(), by_kernel, atol=1e-10)
 
 
 @pytest.fixture

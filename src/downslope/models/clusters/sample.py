@@ -61,7 +61,8 @@ def _draw_from_block(
         chances += values / (max(usual, values.mean() / 4) or 1.0)  # however odd a block is, it sends a bounded share
     # Single precision hides the last digits of the distances, so a kernel and its twin draw the very same sample.
     chances = _capped(chances * (share / 2)).astype(np.float32)
-    drawn = np.flatnonzero(np.random.default_rng([seed, len(weights), chances.argmax()]).random(len(weights)) < chances)
+    rng = np.random.default_rng([seed, len(weights), int(chances.argmax())])
+    drawn = np.flatnonzero(rng.random(len(weights)) < chances)
     return Block(
         block.X[drawn] if is_sparse(block.X) else dense(block.X[drawn]), weights=weights[drawn] / chances[drawn]
     )

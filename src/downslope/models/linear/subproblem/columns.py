@@ -68,6 +68,7 @@ class ColumnHessian(CentredHessian):
         self.uncoupled = frozen(self.h + self.coupling**2) if self.is_coupled else self.h
 
         #: Each coefficient's line of the Hessian, among the intercepts.
+        self.with_intercepts: Array
         self.with_intercepts, squares = kernel_or_twin(
             lambda: moments(self._columns, self.h, self.coupling), self._moments
         )
