@@ -16,7 +16,9 @@ from downslope.tables.files.writing import check_output, writing
 @dataclass(frozen=True)
 class Export:
     sql: str | None = option(Heading.OUTPUT, "The database that will run the query.", "duckdb|postgres|sqlite")
-    table: str | None = option(Heading.OUTPUT, "The table or view that it reads, such as shop.sales. Left out, t.", "NAME")
+    table: str | None = option(
+        Heading.OUTPUT, "The table or view that it reads, such as shop.sales. Left out, t.", "NAME"
+    )
     output: str | None = option(Heading.OUTPUT, "Write the query here, not to standard output.", "FILE")
 
 

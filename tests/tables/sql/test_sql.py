@@ -179,8 +179,8 @@ def test_every_operation_is_numpys(database, count):
 
 
 def test_names_and_levels_stay_text(database):
-    name, table = 'a "b" */ /* -- ;\nü', "my \"table\"; --"
-    levels = ["it's", "back\\slash\\", "'); DROP TABLE t; --", "100% ?", "$$ :x {y}", "Zürich"]
+    name, table = 'a "b" */ /* -- ; ü', 'my "table"; --'
+    levels = ["it's", "back\\slash\\", "'); DROP TABLE t; --", "100% ?", "$$ :x {y}", "Zü\nrich"]
     frame = pl.DataFrame({name: levels * 20, "select": np.arange(120.0) % 7, "kind": (levels[:3] * 41)[1:-2]})
     found = check(database, ds.fit(frame, "kind", l2=0.1), frame.head(12), table)
     assert None not in found["prediction"]

@@ -89,7 +89,9 @@ class Amounts:
             size = self._or_usual("trials", interval.usual_trials) if exposure is None else exposure
             inside = arithmetic.clip(mean, loss.link.ends[0] + TINY, loss.link.ends[1] - TINY)
             unit = arithmetic(_variance_of(loss), m=inside)
-            variance = arithmetic("v*unit*(1/size + more)", v=variance, unit=unit, size=size, more=interval.overdispersion)
+            variance = arithmetic(
+                "v*unit*(1/size + more)", v=variance, unit=unit, size=size, more=interval.overdispersion
+            )
         if interval.needs["weights"]:
             log_weight = arithmetic("log(weight)", weight=self._or_usual("weights", interval.usual_weight))
         return arithmetic("sqrt(v)*spread", v=variance, spread=self._spread(interval.curves, log_weight, mean))

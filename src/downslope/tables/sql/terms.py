@@ -50,7 +50,9 @@ class Terms:
                 return self.is_usable(term.of)
             case Product():
                 strides = np.cumprod([1, *(len(factor.levels) for factor in term.crossed[:-1])])
-                code = total(self.position(factor) * stride for factor, stride in zip(term.crossed, strides, strict=True))
+                code = total(
+                    self.position(factor) * stride for factor, stride in zip(term.crossed, strides, strict=True)
+                )
                 with_levels = {factor.label for factor in term.crossed}
                 numbers = [each for each in term.of if isinstance(each, Quantity) and each.label not in with_levels]
                 counts = all_of([~self.value(number).equals(0) for number in numbers])

@@ -126,7 +126,9 @@ def case(*branches: tuple[Value, Operand], otherwise: Operand = NULL) -> Value:
 def look_up(key: Value, results: Iterable[tuple[Operand, Operand]], otherwise: Operand = NULL) -> Value:
     usual = value_of(otherwise).constant
     pairs = [(value_of(each), value_of(result)) for each, result in results]
-    ifs = [exp.If(this=each.node, true=result.node) for each, result in pairs if usual is None or result.constant != usual]
+    ifs = [
+        exp.If(this=each.node, true=result.node) for each, result in pairs if usual is None or result.constant != usual
+    ]
     return _case(key.node, ifs, otherwise)
 
 

@@ -66,7 +66,7 @@ class Spline(Term):
     def write(self, cells: Cells, out: Array) -> None:
         """A bump's height is the sum of its rises across each piece, as far as x reaches. So nothing is looked up."""
         x, (starts, lengths, _, _) = self.of.values(cells), self._pieces
-        rises = self._cubics[:, 1:, 1:].transpose(1, 2, 0).reshape(self.width, -1)
+        rises = self.cubics[:, 1:, 1:].transpose(1, 2, 0).reshape(self.width, -1)
         tops = np.sign(np.arange(len(starts) - 1.0))[:, None]  # of u, which is negative in the first piece
         ends = np.array([*self.knots, np.inf, np.inf])[3:, None]  # past these the rises cancel, but for rounding
         for run in (slice(first, first + RUN) for first in range(0, len(x), RUN)):
@@ -78,7 +78,7 @@ class Spline(Term):
             out[:, run] = rises @ powers.reshape(rises.shape[1], -1) * (x[run] < ends)
 
     @cached_property
-    def _cubics(self) -> Array:
+    def cubics(self) -> Array:
         """Those of `_bumps`, with a straight piece at each end."""
         cubics = _bumps(np.array(self.knots))
         before, after = np.zeros((2, *cubics[:1].shape))
@@ -91,7 +91,7 @@ class Spline(Term):
         """For each piece: its start and length, the first of its own bumps, and their cubics."""
         knots, places = np.array(self.knots), np.arange(len(self.knots) + 1)
         firsts = np.clip(places - 2, 1, len(knots) - self.n_lines)
-        own = self._cubics[places[:, None], firsts[:, None] + np.arange(self.n_lines)]
+        own = self.cubics[places[:, None], firsts[:, None] + np.arange(self.n_lines)]
         return np.append(knots[0], knots), np.pad(np.diff(knots), 1, "edge"), firsts, np.ascontiguousarray(own.T)
 
 

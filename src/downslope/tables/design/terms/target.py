@@ -39,7 +39,7 @@ class Target:
     can_fail = True
 
     def __post_init__(self) -> None:
-        if [type(argument) for argument in self.transform.arguments] != [Number] or not self._steps:
+        if [type(argument) for argument in self.transform.arguments] != [Number] or not self.steps:
             raise InputError(
                 f"The target {self.label} can't be undone, so predictions couldn't be in the units of "
                 f"{self.inputs[0]}. Use a function such as log, log1p, sqrt or a power, or add it as a column."
@@ -59,7 +59,7 @@ class Target:
         return bool({("operation", "**"), ("operation", "square")} & set(self.transform.formula.terms))
 
     @cached_property
-    def _steps(self) -> list[Formula]:
+    def steps(self) -> list[Formula]:
         part = self.transform.formula.walk(lambda c: _Part(0, c), lambda _: _Part(1, 0), _operation)
         return [] if part is None or not part.slope else [Formula(text, ["p"]) for text in part.settled().steps]
 
@@ -72,7 +72,7 @@ class Target:
         return self.transform.values({self.inputs[0]: y})
 
     def inverse(self, p: Array) -> Array:
-        for step in self._steps:
+        for step in self.steps:
             p = step(p=p)
         return p
 
