@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 
 from downslope import __version__
-from downslope.cli import compare, compiling, explore, fit, minimize, predict, score
+from downslope.cli import compare, compiling, explore, export, fit, minimize, predict, score
 from downslope.cli.options import StrictCommand, listed_by_heading
 from downslope.cli.output import BAD_INPUT, INTERRUPTED, tell
 from downslope.dialect import as_flag, speaking
@@ -30,6 +30,7 @@ _SETTINGS: dict[Callable[..., None], dict[str, Any]] = {
     predict.predict: {},
     score.score: {},
     compare.compare: {},
+    export.export: {},
     minimize.minimize: {"context_settings": minimize.PARSING},
     explore.explore: {},
     compiling.compile: {},

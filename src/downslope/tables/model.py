@@ -334,6 +334,12 @@ class Model:
         check_output(path, self._fitted.inputs)
         model_file.write(self._fitted, path)
 
+    def to_sql(self, table: str = "t", dialect: str = "duckdb") -> str:
+        """One SELECT of the table's columns and those that `predict_table` adds, for duckdb, postgres or sqlite."""
+        from downslope.tables.sql.writing import to_sql
+
+        return to_sql(self._fitted, table, dialect)
+
     def as_dict(self) -> dict[str, Any]:
         """What `downslope fit --json` prints."""
         fitted = self._fitted

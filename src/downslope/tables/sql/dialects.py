@@ -18,6 +18,7 @@ class SqlDialect:
     greatest: str  # the function
     #: How the steps stay out of the result: they are excluded by name, or hidden in a join or in a subquery.
     hides_steps: Literal["exclude", "lateral", "subquery"]
+    character: str = "CHR"  # the function
     is_typed: bool = True  # or else any cell may hold text, and a date is text
     raises_out_of_range: bool = False  # where a product or a quotient overflows or underflows
 
@@ -27,7 +28,7 @@ _TOO_LARGE = Value(exp.Literal(this="9e999", is_string=False))
 SQL_DIALECTS = {
     "duckdb": SqlDialect("duckdb", _INFINITY, _NAN, "GREATEST", "exclude"),
     "postgres": SqlDialect("postgres", _INFINITY, _NAN, "GREATEST", "lateral", raises_out_of_range=True),
-    "sqlite": SqlDialect("sqlite", _TOO_LARGE, None, "MAX", "subquery", is_typed=False),
+    "sqlite": SqlDialect("sqlite", _TOO_LARGE, None, "MAX", "subquery", "CHAR", is_typed=False),
 }
 
 

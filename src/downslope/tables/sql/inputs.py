@@ -14,6 +14,7 @@ from downslope.tables.sql.query import Query
 from downslope.tables.sql.values import FALSE, NULL, Value, call, case, look_up, whole
 
 UNSEEN = -1  # a level's position
+OTHER_SPACES = "\t\n\r\N{NO-BREAK SPACE}"
 JULIAN_1970, SECONDS_IN_A_DAY = 2_440_587.5, 86_400
 
 
@@ -98,10 +99,15 @@ class Inputs:
 
     def _position(self, column: Column, cell: Value) -> Reading:
         """A level's own spelling comes first, and then the others that `Column.read` allows for spaces and case."""
-        text = cell.cast("text")
-        key = code = call("TRIM", text)
+        spaced = cell.cast("text")
+        for space in OTHER_SPACES:
+            spaced = call("REPLACE", spaced, call(self.query.dialect.character, whole(ord(space))), " ")
+        text = self.query.step(cell.cast("text"), column.name)
+        key = code = self.query.step(
+            call("TRIM", cell.cast("text") if column.exact else spaced), f"{column.name} trimmed"
+        )
         if column.shortest_word and not column.exact:
-            word = call("LOWER", call("REPLACE", text, " ", ""))
+            word = call("LOWER", call("REPLACE", code, " ", ""))
             is_word = (call("LENGTH", code) >= whole(column.shortest_word)) | word.is_among(["yes", "no"])
             key = case((is_word, word), otherwise=code)
         lower = call("LOWER", code)
@@ -109,7 +115,7 @@ class Inputs:
         unknown = case((lower.is_among([""] if column.exact else sorted(MISSING)), NULL), otherwise=whole(UNSEEN))
         by_key = look_up(key, _by_key(column), unknown)
         by_spelling = look_up(text, ((level, whole(j)) for j, level in enumerate(column.levels)), by_key)
-        position = self.query.step(case((cell.is_null() | is_marked, NULL), otherwise=by_spelling), column.name)
+        position = self.query.step(case((text.is_null() | is_marked, NULL), otherwise=by_spelling), column.name)
         return Reading(position, position.is_null())
 
     def _is_blank(self, cell: Value) -> Value:
@@ -131,5 +137,5 @@ def _by_key(column: Column) -> list[tuple[str, Value]]:
 
 
 def _as_text(name: str) -> str:
-    """On one line, and with nothing that opens or ends a comment."""
-    return json.dumps(name, ensure_ascii=False).replace("*", "\\u002a")
+    """With any line break escaped, so that it can't end a comment."""
+    return json.dumps(name, ensure_ascii=not name.isprintable())

@@ -40,8 +40,8 @@ def to_sql(model: FittedModel, table: str, dialect: str) -> str:
     is_usable = query.step(all_of(conditions), "is usable")
     select = query.select(parts, {name: case((is_usable, answer)) for name, answer in answers.items()})
     header = ["A downslope model. It gives NULL where it has no prediction. It reads:", *inputs.expectations()]
-    select.add_comments(header)
-    return select.sql(query.dialect.name, pretty=True, unsupported_level=ErrorLevel.RAISE, max_text_width=120)
+    text = select.sql(query.dialect.name, pretty=True, unsupported_level=ErrorLevel.RAISE, max_text_width=120)
+    return "".join(f"-- {line}\n" for line in header) + text
 
 
 def _parts_of(table: object) -> list[str]:
