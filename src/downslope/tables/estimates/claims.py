@@ -115,18 +115,21 @@ class Inquiry:
                 found[bins] = Finding(bins, claim.response.size, claim)
         return sorted(found.values(), key=lambda finding: -finding.size)[:MOST_TOLD]
 
-    def plain_findings(self) -> list[Finding]:
-        """For a model that predicts, though no column's own effect is clear, as when the classes are separated."""
-        responses = [PlainResponse.of(self.evidence, response.bins) for response in self.responses if response.size]
-        claims = [self._claim(response, PLAIN_LEVEL) for response in responses[:MOST_TESTED]]
-        found = [Finding(claim.response.bins, claim.response.size, claim) for claim in claims if claim.legs]
-        return sorted(found, key=lambda finding: -finding.size)[:MOST_TOLD]
+    def with_plain_findings(self, found: list[Finding]) -> list[Finding]:
+        """For columns on which the model leans more than on any of these, though their own effects are unclear.
+
+        That happens where columns nearly determine each other, or separate the classes.
+        """
+        largest, told = max((finding.size for finding in found), default=0.0), _columns_of(found)
+        leaned_on = [own.bins for own in self.responses[:MOST_TESTED] if own.size > largest and own.bins not in told]
+        claims = [self._claim(PlainResponse.of(self.evidence, bins), PLAIN_LEVEL) for bins in leaned_on]
+        plain = [Finding(claim.response.bins, claim.response.size, claim) for claim in claims if claim.legs]
+        return [*found, *sorted(plain, key=lambda finding: -finding.size)][:MOST_TOLD]
 
     def _claim_together(self, bins: Bins, found: list[Finding]) -> Claim | None:
         """Columns that are much alike may have a clear effect together, and none alone."""
         followers = self.evidence.followers(bins, CLOSE)
-        told = [finding.bins for finding in found]
-        told += [other for finding in found if finding.overall for other in followers_of(finding.overall.response)]
+        told = _columns_of(found)
         if not followers or any(own in told for own in (bins, *followers)):
             return None
         response = held_response(self.evidence, bins, followers)
@@ -213,6 +216,12 @@ class Inquiry:
 
 def followers_of(response: Response) -> list[Bins]:
     return response.followers if isinstance(response, HeldResponse) else []
+
+
+def _columns_of(findings: list[Finding]) -> list[Bins]:
+    """With those that move along."""
+    claims = [finding.overall or finding.strata[0].claim for finding in findings]
+    return [finding.bins for finding in findings] + [bins for claim in claims for bins in followers_of(claim.response)]
 
 
 def _is_clear(response: Response, output: int, level: float, first: int, second: int) -> bool:

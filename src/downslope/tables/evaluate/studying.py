@@ -44,8 +44,8 @@ def study(model: FittedModel, rows: KeptRows, labels: dict[str, Array] | None = 
         found = []
         if model.descent.succeeded and _can_be_believed(model, scores):
             found = inquiry.findings()
-        if model.descent.succeeded and not found and not model.parameters.few_units and _predicts_well(scores):
-            found = inquiry.plain_findings()
+        if model.descent.succeeded and not model.parameters.few_units and _predicts_well(scores):
+            found = inquiry.with_plain_findings(found)
         said = findings.Wording(evidence, in_units="rmse" in model.scores).statements(found)
         return Study(n_rows, said, findings.profiles(inquiry.responses, found), unseen)
 

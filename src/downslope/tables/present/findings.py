@@ -24,12 +24,15 @@ MOST_CLUSTERS, MOST_MARKS = 12, 3
 STANDS_OUT = 0.4  # standard deviations from the mean of all rows
 
 
-def spelled(values: Array, is_date: bool = False, digits: int = 3) -> list[str]:
-    """With the digits that tell them apart."""
+def spelled(values: Array, is_date: bool = False, among: Array | None = None) -> list[str]:
+    """With the digits that tell them apart, and also the column's other values that they stand `among`."""
     if is_date:
         return [str(np.datetime64(int(value), "D")) for value in values]
-    are_years = ((values % 1 == 0) & (values > 1000) & (values < 2200)).all()
-    return [f"{value:.0f}" for value in values] if are_years else apart(values.tolist(), digits)
+    among = values if among is None else among
+    if ((among % 1 == 0) & (among > 1000) & (among < 2200)).all():  # years
+        return [f"{value:.0f}" for value in values]
+    enough = (n for n in range(3, 15) if len({number(value, n) for value in among.tolist()}) == len(set(among)))
+    return apart(values.tolist(), next(enough, 15))
 
 
 def name_of(response: Response, stratum: Stratum | None = None) -> str:
@@ -63,11 +66,8 @@ def _range_of(bins: Bins, rows: Array) -> str:
     """Of these rows' values. They share a level, if the column has levels."""
     if not bins.is_ordered:
         return quoted(bins.levels[bins.codes[rows][0]])
-    digits = next(
-        (n for n in range(3, 15) if len({number(value, n) for value in bins.at.tolist()}) == len(bins.at)), 15
-    )
     ends = np.array([bins.values[rows].min(), bins.values[rows].max()])
-    return " to ".join(dict.fromkeys(spelled(ends, bins.column.kind == "date", digits)))
+    return " to ".join(dict.fromkeys(spelled(ends, bins.column.kind == "date", bins.at)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,9 +80,7 @@ class Wording:
         for finding in findings:
             if claim := finding.overall:
                 is_plain = isinstance(claim.response, PlainResponse)
-                effect = (
-                    "its own effect can't be told from those of the other columns." if is_plain else self._told(claim)
-                )
+                effect = "with the other columns held, its effect isn't clear." if is_plain else self._told(claim)
                 text = f"{effect}{self._averages(claim)}{self._ties(claim)}"
                 if others := [
                     own.bins.column.name for own in findings if own.strata and own.strata[0].by is finding.bins

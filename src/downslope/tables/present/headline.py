@@ -10,7 +10,7 @@ from downslope.costs import Loss
 from downslope.tables.design.encoding import Label
 from downslope.text import number, percent, quoted
 
-RARE = 0.5  # of an even share of the rows
+RARE = 2 / 3  # of an even share of the rows
 NO_DIFFERENCE = 5e-4  # of a loss: it would be written as 0%
 
 

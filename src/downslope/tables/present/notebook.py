@@ -7,7 +7,7 @@ from downslope.tables.present import description
 from downslope.tables.present.sections import MANY_LINES, Section
 from downslope.text import printable
 
-LEFT, RIGHT = 'style="text-align: left"', 'style="text-align: right"'
+LEFT, RIGHT = (f'style="text-align: {side}; padding: 0.2em 0.6em"' for side in ("left", "right"))
 #: These classes keep Jupyter from reading the text between two dollar signs as mathematics.
 OPENING = '<div class="downslope tex2jax_ignore mathjax_ignore" style="max-width: 56em">'
 

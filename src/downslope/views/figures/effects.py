@@ -37,6 +37,8 @@ from downslope.views.subjects import ModelSubject, Subject
 from downslope.views.subjects.base import NEEDS_DATA
 from downslope.views.subjects.studies import over_ranges
 
+NAMES_IN_A_LINE = 30  # characters, under a panel
+
 
 def draw_effects(subject: Subject) -> Drawing:
     if isinstance(subject, ModelSubject):
@@ -61,12 +63,12 @@ def draw_effects(subject: Subject) -> Drawing:
     if study and not all(profile.levels for profile in profiles):
         notes.append("Each dot on a line is the middle of a group of rows.")
     if any(profile.leaves_out_levels for profile in profiles):
-        notes.append("Of many levels, the highest and lowest are shown, and no rare ones.")
+        notes.append("Levels are left out if rare, unlike all others, or in the middle of many.")
     if len(profiles[0].outputs) < loss.outputs:
         notes.append(f"The commonest {len(profiles[0].outputs)} of {loss.outputs:,} classes are drawn.")
     traces, layout, n_down = _panels(profiles, classes)
     note, captions = sentences(*notes, _reading(loss, target)), [profile.name for profile in profiles]
-    return Drawing(title, note, traces, layout, height=max(380, 270 * n_down), captions=captions)
+    return Drawing(title, note, traces, layout, height=max(380, 300 * n_down), captions=captions)
 
 
 def scale_of(loss: Loss, target: str, classes: list[Label] | None) -> str:
@@ -83,7 +85,8 @@ def _panels(profiles: list[Profile], classes: list[Label] | None) -> tuple[list[
     """With the number of their rows. They share one vertical scale, so that effects can be compared by eye."""
     n_across = min(len(profiles), 2 if len(profiles) == 4 else 3)
     n_down = math.ceil(len(profiles) / n_across)
-    across, down = shares(n_across, 0.05), shares(n_down, 0.36 / n_down)[::-1]
+    has_long_names = any(sum(map(len, profile.levels)) > NAMES_IN_A_LINE for profile in profiles)  # which get tilted
+    across, down = shares(n_across, 0.05), shares(n_down, (0.58 if has_long_names else 0.36) / n_down)[::-1]
     heights = np.concatenate([profile.heights.ravel() for profile in profiles])
     margins = np.nan_to_num(np.concatenate([profile.margins.ravel() for profile in profiles]))
     reach = 1.5 * abs(heights).max()  # one very unsure level mustn't flatten the rest
