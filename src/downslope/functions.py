@@ -7,10 +7,10 @@ from typing import Any, Never
 
 from numpy.typing import ArrayLike
 
-from downslope.arrays import Array
 from downslope.descent import Descent, make_rng
 from downslope.errors import InputError
-from downslope.models.function import minimize_cost, read_problem
+from downslope.models.function import Structure, minimize_cost, read_problem
+from downslope.progress import Progress
 from downslope.settings import Callback, LearningRate, Optimizer, Seed, Settings, Start, StopRule
 
 Limits = tuple[float | None, float | None]
@@ -33,12 +33,22 @@ class FunctionDescent(Descent):
     formula: str | None = None
     settings: Settings | None = None
     bounds: dict[str, Limits] | None = None
+    structure: Structure | None = None  # of a start that isn't flat, or isn't NumPy's
+    is_named: bool = False  # the parameters are plain numbers with names of the user's own
+
+    @property
+    def solution(self) -> Any:
+        if self.structure is not None:
+            return self.structure.build(self.params)
+        if self.is_named and self.names is not None:
+            return dict(zip(self.names, self.params.tolist(), strict=True))
+        return self.params
 
 
 def minimize(
-    cost: str | Callable[[Array], Any],
-    start: Start | None = None,
-    gradient: Callable[[Array], ArrayLike] | None = None,
+    cost: str | Callable[[Any], object],
+    start: Start | Mapping[str, object] | None = None,
+    gradient: Callable[[Any], object] | None = None,
     *,
     bounds: Mapping[str, Limits] | Sequence[Limits] | ArrayLike | None = None,
     optimizer: Optimizer = "auto",
@@ -54,7 +64,9 @@ def minimize(
     """Descend from `start` to a local minimum. Read the result's `verdict`: a failed run is returned like any other.
 
     `cost` is a formula, with `start={"x": -1.2, "y": 1}`, or a function of one flat array, with `start=[-1.2, 1]`.
-    A function's `gradient` is optional: without it, finite differences are used.
+    With a start that is a PyTorch tensor, a JAX array or a dict of arrays, `cost` is called with that same structure,
+    and the result's `solution` has it. PyTorch and JAX give the gradient. For NumPy, give `gradient`, or finite
+    differences are used.
     `bounds` is `{"x": (0, None)}`, or a list with a pair for each parameter. The cost is never called outside them.
     """
     for name, value in others.items():
@@ -74,11 +86,16 @@ def minimize(
         random_state=random_state,
     )
     user_cost, params = read_problem(cost, start, gradient, bounds, make_rng(random_state))
-    descent = minimize_cost(user_cost, params, settings)
-    functions = [name for name in ("learning_rate", "stop") if inspect.isroutine(getattr(settings, name))]
-    plain = None if functions else replace(settings, callback=None)
-    formula, bounds = (
-        cost if isinstance(cost, str) else None,
-        user_cost.limits and user_cost.limits.by_name(user_cost.names),
+    progress = Progress(wanted=log_every is None)
+    progress.begin("Minimising")
+    with progress:
+        descent = minimize_cost(user_cost, params, replace(settings, callback=progress.around(callback)))
+    has_functions = inspect.isroutine(learning_rate) or inspect.isroutine(stop)
+    return FunctionDescent(
+        **vars(descent),
+        formula=cost if isinstance(cost, str) else None,
+        settings=None if has_functions else replace(settings, callback=None),
+        bounds=None if user_cost.box is None else user_cost.box.by_name(user_cost.names),
+        structure=user_cost.structure,
+        is_named=start is None or isinstance(start, str) or hasattr(start, "keys"),
     )
-    return FunctionDescent(**vars(descent), formula=formula, settings=plain, bounds=bounds)

@@ -2,6 +2,7 @@
 
 import sys
 import threading
+from collections.abc import Callable
 from typing import Any
 
 PATIENCE = 1.0  # seconds
@@ -29,6 +30,17 @@ class Progress:
     def step(self, step: Any) -> None:
         """A callback for a descent."""
         self.done, self.detail = step.iteration, step
+
+    def around(self, callback: Callable[[Any], Any] | None) -> Callable[[Any], Any] | None:
+        """A callback for a descent that shows each step, and then calls the user's own."""
+        if not self.shown:
+            return callback
+
+        def both(step: Any) -> Any:
+            self.step(step)
+            return None if callback is None else callback(step)
+
+        return both
 
     def __enter__(self) -> "Progress":
         if self.shown:

@@ -1,7 +1,7 @@
 """What every fit returns."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from downslope.arrays import Array
 from downslope.descent.cures import Advice, Cause, Cure, Voice, in_python, offer
@@ -55,6 +55,11 @@ class Descent:
     @property
     def succeeded(self) -> bool:
         return self.verdict in ("converged", "settled")
+
+    @property
+    def solution(self) -> Any:
+        """The parameters in the structure of the start. Only `minimize` has any but a flat array."""
+        return self.params
 
     def explained(self, voice: Voice | None) -> str:
         """The explanation with its cures in other words than Python's, or with None, without them."""

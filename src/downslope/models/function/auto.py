@@ -8,35 +8,38 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.descent import SMOOTH_TOLERANCE, Objective, Point, falls_for_ever
 from downslope.models.function.bfgs import BFGS
-from downslope.models.function.finding import Finding, Ground
 from downslope.models.function.frame import MOST_DENSE
 from downslope.models.function.neighbourhood import FoundLower, Neighbourhood
 from downslope.models.function.objective import CLEAR, FAR, FunctionObjective
 from downslope.models.function.optimality import examine
 from downslope.models.function.ridges import valley_before_ridge
-from downslope.models.function.scales import usual_curvature
+from downslope.models.function.status import PointKind, Status
 from downslope.models.function.valleys import descend_valley
 
 MOST_EXAMINATIONS = 60
 CRAWL = 200  # a descent that takes so many steps without coming to rest is likely to be in a bent valley
-MOST_RETURNS, RETRACED = 3, 30  # to a valley that one of a descent's first steps passed over
+RETRACED = 30  # a descent's first steps, which may have passed over a valley
+MOST_RETURNS = 3  # to such a valley
+ASTRONOMICAL = 1e12  # a parameter that has grown so many times has left the cost's smaller terms in its rounding
 
 
 class Auto:
-    """It ends only with a `finding`, which says what kind of point it ended at."""
+    """It ends only with a `status`, which says what kind of point it ended at."""
 
     def __init__(self, objective: FunctionObjective) -> None:
         self.objective = objective
         self.bfgs = BFGS(objective)
-        self.finding: Finding | None = None
+        self.status: Status | None = None
         self.examinations = 0
         self.examined: Point | None = None
         self.gain = math.inf  # between the last two examinations
         self.coarseness = 1.0
-        self.far = FAR
+        self.far = FAR  # the growth of a parameter at which to look next for a fall without end
         self.trail: list[Array] = []
         self.returns = 0
         self.milestone: Array | None = None
+        # Measuring the scales takes a given gradient for each parameter, or a few gradients by differences.
+        self.next_rescaling = 30 if objective.derivative is None else objective.start.size
 
     def advance(self, objective: Objective, point: Point, iteration: int) -> Point | None:
         if len(self.trail) <= RETRACED:
@@ -44,16 +47,14 @@ class Auto:
         return self._go_on(point, iteration) or self._go_to_bound(point) or self._go_back()
 
     def _go_on(self, point: Point, iteration: int) -> Point | None:
-        self.finding = self._runaway(point)
-        if self.finding is not None:
+        self.status = self._runaway(point)
+        if self.status is not None:
             return None
-        if (
-            point.params.size > MOST_DENSE
-            and iteration in (30, 300, 3000)
-            and not usual_curvature(self.objective, point)
-        ):
-            point = self.bfgs.begin(point.params)  # the axes' scales don't learn from steps
-        if 1 < point.params.size <= MOST_DENSE and iteration % CRAWL == 0 and (ahead := self._stride(point)):
+        size = point.params.size
+        if size > MOST_DENSE and iteration == self.next_rescaling:  # the axes' scales don't learn from steps
+            self.next_rescaling *= 10
+            point = self.bfgs.begin(point.params)
+        if 1 < size <= MOST_DENSE and iteration % CRAWL == 0 and (ahead := self._stride(point)):
             return ahead
         return self.bfgs.advance(self.objective, point, iteration) or self._examine(point)
 
@@ -67,26 +68,28 @@ class Auto:
 
     def _go_to_bound(self, point: Point) -> Point | None:
         """A cost that levels off toward a bound is lowest there, although rounding hides the rest of the way."""
-        limits, finding = self.objective.limits, self.finding
-        if limits is None or finding is None or finding.ground is not Ground.ASYMPTOTE:
+        box, status = self.objective.box, self.status
+        if box is None or status is None or status.kind is not PointKind.ASYMPTOTE:
             return None
-        index, params = finding.parameter, point.params.copy()
-        params[index] = (limits.high if params[index] > self.objective.start[index] else limits.low)[index]
+        index, params = status.parameter, point.params.copy()
+        params[index] = (box.high if params[index] > self.objective.start[index] else box.low)[index]
         if math.isinf(params[index]) or params[index] == point.params[index]:
             return None
-        self.finding = None
+        self.status = None
         if not math.isfinite(self.objective.value(params)):
-            self.finding = Finding(Ground.UNCONFIRMED)
+            self.status = Status(PointKind.UNCONFIRMED)
             return None
         return self.bfgs.begin(params)
 
     def _go_back(self) -> Point | None:
         """Before saying that no minimum lies this way, look for one that the steps passed over."""
-        if self.finding is None or not self.finding.is_endless or self.returns == MOST_RETURNS:
+        if self.status is None or not self.status.is_endless or self.returns == MOST_RETURNS:
             return None
         for before, after in pairwise(self.trail):
             if (floor := valley_before_ridge(self.objective, before, after)) is not None:
-                self.finding, self.examined, self.trail, self.far = None, None, [], FAR
+                self.status = self.examined = None
+                self.trail = []
+                self.far = FAR
                 self.returns += 1
                 return self.bfgs.begin(floor)
         return None
@@ -95,53 +98,58 @@ class Auto:
         objective = self.objective
         noise, last = objective.noise(point.params, point.cost), self.examined
         gain = math.inf if last is None else last.cost - point.cost
-        self.examinations += not gain > 2 * self.gain  # while it is picking up speed, there is no hurry to give up
+        if not gain > 2 * self.gain:  # while it is picking up speed, there is no hurry to give up
+            self.examinations += 1
         self.gain = gain
         if self.examinations > MOST_EXAMINATIONS:
-            self.finding = Finding(Ground.UNCONFIRMED)
+            self.status = Status(PointKind.UNCONFIRMED)
             return None
-        # Gains that stay near the rounding, and lead nowhere, mean that it is coarser than it measured.
-        futile = gain < CLEAR * self.coarseness * noise
-        futile &= last is not None and np.allclose(last.params, point.params, 0, 0.01 * objective.sizes(point.params))
-        self.coarseness = min(4 * self.coarseness, CLEAR) if futile else 1.0
+        heading = None if last is None else point.params - last.params
+        has_stayed = heading is not None and np.all(abs(heading) <= 0.01 * objective.sizes(point.params))
+        if has_stayed and gain < CLEAR * self.coarseness * noise:  # so the rounding is coarser than it measured
+            self.coarseness = min(4 * self.coarseness, CLEAR)
+        else:
+            self.coarseness = 1.0
         self.examined = point
         try:
-            self.finding = examine(objective, point, self.coarseness, last and point.params - last.params)
+            self.status = examine(objective, point, self.coarseness, heading)
         except FoundLower as lower:
             if lower.frame is None or not lower.frame.is_dense or self.examinations % 3 == 0:
                 return self.bfgs.at_zero(self.bfgs.begin(lower.params))
             self.bfgs.stalled_steps = 0
             objective.use(lower.frame, math.sqrt(CLEAR * noise))
             return self.bfgs.at_zero(objective.at(lower.params))
-        if self.finding.is_minimum and self._may_be_rounding(point, self.finding):
-            self.finding = Finding(Ground.UNCONFIRMED)
+        if self.status.is_minimum and self._may_be_rounding(point, self.status):
+            self.status = Status(PointKind.UNCONFIRMED)
         return None
 
-    def _may_be_rounding(self, point: Point, finding: Finding) -> bool:
+    def _may_be_rounding(self, point: Point, status: Status) -> bool:
         """Far out, rounding swallows the cost's smaller terms. It makes false pits, cliffs and level floors."""
         objective = self.objective
         growth = objective.growth(point.params)
-        if finding.ground is Ground.MINIMUM and not finding.kinked:
-            return bool(growth > 1e12 and CLEAR * finding.doubt >= objective.start_cost - point.cost)
-        is_blurred = SMOOTH_TOLERANCE * abs(point.cost) < finding.rounding < abs(point.cost) / CLEAR
-        is_vague = CLEAR * finding.unseen > objective.start_cost - point.cost
-        return growth > (FAR if is_vague or (is_blurred and finding.ground is Ground.FLAT_MINIMUM) else 1e12)
+        if status.kind is PointKind.MINIMUM and not status.kinked:
+            return bool(growth > ASTRONOMICAL and CLEAR * status.doubt >= objective.start_cost - point.cost)
+        is_blurred = SMOOTH_TOLERANCE * abs(point.cost) < status.rounding < abs(point.cost) / CLEAR
+        is_vague = CLEAR * status.unseen > objective.start_cost - point.cost
+        if is_vague or (is_blurred and status.kind is PointKind.FLAT_MINIMUM):
+            return growth > FAR
+        return growth > ASTRONOMICAL
 
-    def _runaway(self, point: Point) -> Finding | None:
+    def _runaway(self, point: Point) -> Status | None:
         """Whether the cost falls without end: ahead of a growing parameter, or as a shrinking one reaches zero."""
         objective, params = self.objective, point.params
         growth = abs(params) / objective.first_sizes
-        if growth[growth.argmin()] < 1e-12 and (vanishing := (growth < 1e-12) & (params != 0)).any():  # noqa: SIM102
-            if objective.value(np.where(vanishing, 0 * params, params)) == -math.inf:
-                return Finding(Ground.BOTTOMLESS, int(np.argmax(vanishing)))
+        vanishing = (growth < 1e-12) & (params != 0)
+        if vanishing.any() and objective.value(np.where(vanishing, 0 * params, params)) == -math.inf:
+            return Status(PointKind.BOTTOMLESS, int(np.argmax(vanishing)))
         index = int(growth.argmax())
         if point.cost < -1e280 or growth[index] > 1e100:
-            return Finding(Ground.BOTTOMLESS, self._cause(point))
+            return Status(PointKind.BOTTOMLESS, self._cause(point))
         if growth[index] > self.far:
             self.far = 10 * growth[index]
             travelled = params - objective.start
             if any(self._falls_for_ever(point, way) for way in (travelled, travelled * (growth == growth[index]))):
-                return Finding(Ground.BOTTOMLESS, self._cause(point))
+                return Status(PointKind.BOTTOMLESS, self._cause(point))
         return None
 
     def _cause(self, point: Point) -> int:

@@ -5,12 +5,12 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.descent import conjugate_gradients
 from downslope.models.function.frame import Frame
-from downslope.models.function.neighbourhood import Line, Neighbourhood
+from downslope.models.function.neighbourhood import LineProbe, Neighbourhood
 
 FLAT = 1e-10  # a direction with less than this share of the axes' curvature has none
 
 
-def principal_lines(around: Neighbourhood, widths: Array, learned: Frame) -> tuple[list[Line], bool]:
+def principal_lines(around: Neighbourhood, widths: Array, learned: Frame) -> tuple[list[LineProbe], bool]:
     """The cost along its principal directions, and whether they bear out a quadratic model.
 
     Each round measures the curvature in the last round's frame, and so resolves directions a thousand times flatter.
@@ -18,7 +18,7 @@ def principal_lines(around: Neighbourhood, widths: Array, learned: Frame) -> tup
     scaled = learned.matrix / widths[:, None]
     axes = np.linalg.svd(scaled)[0] if np.isfinite(scaled).all() else np.eye(len(widths))
     steps = axes * widths[:, None]
-    for _ in range(6):
+    for _ in range(3):
         lines = [around.line(step) for step in steps.T]
         frame = Frame(np.array([line.step for line in lines]).T)
         around.adopt(frame)
@@ -45,7 +45,7 @@ def _hessian(around: Neighbourhood, frame: Frame, slopes: Array) -> Array:
     return np.array([around.slopes(frame, unit) - around.slopes(frame, -unit) for unit in units]) / 2
 
 
-def weakest_lines(around: Neighbourhood, widths: Array) -> tuple[list[Line], bool]:
+def weakest_lines(around: Neighbourhood, widths: Array) -> tuple[list[LineProbe], bool]:
     """The same for many parameters, with no matrix. Solving with the curvature magnifies its flattest directions."""
     frame = Frame(widths)
     around.adopt(frame)
@@ -59,8 +59,8 @@ def weakest_lines(around: Neighbourhood, widths: Array) -> tuple[list[Line], boo
         tolerance = (1e-3 / len(target)) ** 0.5  # far below one direction's share of a random target
         return conjugate_gradients(curvature_times, target, None, tolerance, most_steps, return_flat=True)
 
-    if slopes.any():
-        around.ray(frame.move(solve(-slopes, 2 * len(widths))[0]))
     weakest, solved = solve(around.objective.rng.normal(size=len(widths)), 500)
+    if solved and slopes.any():  # otherwise there is no Newton's step to try, and descents from nearby will follow
+        around.ray(frame.move(solve(-slopes, 2 * len(widths))[0]))
     line = around.line(frame.move(weakest / np.linalg.norm(weakest)))
     return [line], solved and line.is_quadratic

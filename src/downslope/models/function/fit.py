@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from downslope.arrays import Array
+from downslope.arrays import EPSILON, Array
 from downslope.descent import (
     KINK_TOLERANCE,
     SMOOTH_TOLERANCE,
@@ -22,12 +22,18 @@ from downslope.descent import (
 )
 from downslope.errors import InputError
 from downslope.models.function.auto import Auto
-from downslope.models.function.bfgs import slide
-from downslope.models.function.explanations import describe, is_stuck, mention_bounds, mention_saddle_ahead
-from downslope.models.function.finding import Finding, Ground
+from downslope.models.function.bfgs import local_descent
+from downslope.models.function.explanations import (
+    describe,
+    is_stuck,
+    mention_bounds,
+    mention_float32,
+    mention_saddle_ahead,
+)
 from downslope.models.function.frame import MOST_DENSE
 from downslope.models.function.gradient_check import gradient_fault
 from downslope.models.function.objective import FunctionObjective, zero_if_tiny
+from downslope.models.function.status import PointKind, Status
 from downslope.models.function.user_cost import UserCost
 from downslope.settings import Settings
 
@@ -40,11 +46,11 @@ class Bottom:
     """Where `auto` ends from some point, and what it finds there."""
 
     point: Point
-    finding: Finding | None
+    status: Status | None
 
     @property
     def is_minimum(self) -> bool:
-        return self.finding is not None and self.finding.is_minimum
+        return self.status is not None and self.status.is_minimum
 
 
 def minimize_cost(cost: UserCost, start: Array, settings: Settings) -> Descent:
@@ -57,22 +63,29 @@ def minimize_cost(cost: UserCost, start: Array, settings: Settings) -> Descent:
         return minimisation.run_auto() if settings.automatic else minimisation.run_rule()
 
 
+def _source_of_slopes(cost: UserCost) -> str:
+    if cost.formula is not None:
+        return "the formula's derivatives"
+    if cost.autodiff is not None:
+        return f"{cost.autodiff.value}'s derivatives"
+    return "finite differences" if cost.derivative is None else "the given gradient"
+
+
 class Minimisation:
     def __init__(self, cost: UserCost, start: Array, settings: Settings) -> None:
         self.cost, self.settings = cost, settings
         self.start = self.objective_from(start).at(start)
-        given = "the given gradient" if cost.derivative else "finite differences"
-        self.slopes = "with " + ("the formula's derivatives" if cost.formula else given)
+        self.slopes = f"with {_source_of_slopes(cost)}"
 
     def objective_from(self, start: Array) -> FunctionObjective:
         cost = self.cost
-        return FunctionObjective(cost.value, cost.derivative and cost.gradient, start, cost.limits)
+        return FunctionObjective(cost.value, cost.derivative and cost.gradient, start, cost.box, cost.epsilon)
 
     def descend_from(self, params: Array, settings: Settings, enough: int) -> tuple[Run, Bottom]:
         objective = self.objective_from(self.start.params)
         method = Auto(objective)
         run = descend(objective, method, Run(objective, method.bfgs.begin(params), settings, enough), lambda _: False)
-        return run, Bottom(run.point, method.finding)
+        return run, Bottom(run.point, method.status)
 
     def scout(self, params: Array) -> Bottom:
         return self.descend_from(params, Settings(), SCOUTING_ITERATIONS)[1]
@@ -80,17 +93,20 @@ class Minimisation:
     def run_auto(self) -> Descent:
         size = self.start.params.size
         run, bottom = self.descend_from(self.start.params, self.settings, ENOUGH_ITERATIONS + 10 * size)
-        if bottom.finding is None:
+        if bottom.status is None:
             bottom = self.scout(run.point.params)
         found = self.assess(run, bottom, self.curvature(bottom))
-        return conclude(run, found, self.cost.calls, f"auto ({'L-' * (size > MOST_DENSE)}BFGS) {self.slopes}")
+        method = "L-BFGS" if size > MOST_DENSE else "BFGS"
+        return conclude(run, found, self.cost.calls, f"auto ({method}) {self.slopes}")
 
     def run_rule(self) -> Descent:
         bottom = self.scout(self.start.params)
         curvature = self.curvature(bottom)
         distance = np.linalg.norm(bottom.point.params - self.start.params)
         stand_in = float(np.linalg.norm(self.start.gradient) / distance) if bottom.is_minimum else 0.0
-        previous, count, next_look = self.start, 0, 4
+        previous = self.start
+        count = 0
+        next_look = 4
 
         def arrived(point: Point) -> bool:
             """A rule may head for another minimum than `auto` did, so look again when it slows down."""
@@ -123,52 +139,63 @@ class Minimisation:
         """Whether following the gradient alone, however long, comes to rest above the minimum that `auto` finds."""
         if not bottom.is_minimum:
             return False
-        rest = slide(self.objective_from(self.start.params), point.params)
+        rest = local_descent(self.objective_from(self.start.params), point.params)
         return not self.is_at(rest, bottom, 1e-4) and is_stuck(rest, self.start, bottom.point)
 
     def is_at(self, point: Point, bottom: Bottom, tol: float | None) -> bool:
         """Near enough in cost and in every parameter: a steep start alone would make any gap look small."""
-        finding = bottom.finding
-        if finding is None or not finding.is_minimum:
+        status = bottom.status
+        if status is None or not status.is_minimum:
             return False
-        tol = tol or (KINK_TOLERANCE if finding.kinked else SMOOTH_TOLERANCE)
+        tol = tol or (KINK_TOLERANCE if status.kinked else SMOOTH_TOLERANCE)
         gap, best = point.cost - bottom.point.cost, bottom.point.params
-        if abs(gap) > max(tol * (self.start.cost - bottom.point.cost), finding.rounding):
+        if abs(gap) > max(tol * (self.start.cost - bottom.point.cost), status.rounding):
             return False
         sizes = np.maximum(abs(best), abs(self.start.params - best))
         near = abs(point.params - best) <= math.sqrt(tol) * np.where(sizes > 0, sizes, math.inf)
-        return abs(gap) <= finding.rounding or bool(near.all())
+        return abs(gap) <= status.rounding or bool(near.all())
 
     def curvature(self, bottom: Bottom) -> float | None:
         """The larger of the sharpest curvatures at the start and at the minimum. A kink has none."""
-        if bottom.finding is not None and bottom.finding.kinked:
+        if bottom.status is not None and bottom.status.kinked:
             return None
         objective = self.objective_from(self.start.params)
-        rounds = 100 if self.cost.derivative else 30 if objective.start.size <= MOST_DENSE else 8
+        rounds = 100
+        if objective.derivative is None:  # each takes a gradient by differences
+            rounds = 30 if objective.start.size <= MOST_DENSE else 8
 
         def sharpest(params: Array) -> float:
             scale = 100 * objective.sizes(params).min()  # so that the probe suits even the smallest parameter
-            if objective.limits is not None:  # on a bound, the projected gradient jumps
-                params = objective.limits.inside(params, 1e-3 * objective.sizes(params))
+            scale *= (objective.epsilon / EPSILON) ** 0.25
+            if objective.box is not None:  # on a bound, the projected gradient jumps
+                params = objective.box.inside(params, 1e-3 * objective.sizes(params))
             return largest_curvature(lambda u: objective.gradient_at(params + scale * u) / scale, 0 * params, rounds)
 
-        places = [self.start.params, bottom.point.params] if bottom.is_minimum else [self.start.params]
-        return max(map(sharpest, places)) or None
+        curvature = sharpest(self.start.params)
+        if bottom.status is not None and bottom.status.is_minimum:
+            measured = bottom.status.curvature if self.cost.derivative else None  # by differences, it is too rough
+            curvature = max(curvature, measured or sharpest(bottom.point.params))
+        return curvature or None
 
     def assess(self, run: Run, bottom: Bottom, curvature: float | None) -> Assessment:
-        fault = None if run.ending is Ending.DIVERGED else gradient_fault(self.cost, run.point.params)
+        is_borne_out = bottom.point is run.point and bottom.status is not None and bottom.status.curvature is not None
+        fault = None
+        if run.ending is not Ending.DIVERGED and not is_borne_out:
+            fault = gradient_fault(self.cost, run.point.params)
         if fault:  # it was right at the start by chance, and can't be trusted with the verdict
             self.cost.derivative = None
             bottom, curvature = self.scout(run.point.params), None
         found = Assessment(self.is_at(run.point, bottom, self.settings.tol), local=True, names=self.cost.names)
-        if bottom.finding is not None and bottom.finding.is_minimum:
-            found.gap = zero_if_tiny(max(0.0, run.point.cost - bottom.point.cost) + bottom.finding.doubt)
+        if bottom.status is not None and bottom.status.is_minimum:
+            found.gap = zero_if_tiny(max(0.0, run.point.cost - bottom.point.cost) + bottom.status.doubt)
             found.best = bottom.point.params
-        if curvature is not None and (bottom.finding is None or bottom.finding.ground is not Ground.BOTTOMLESS):
+        if curvature is not None and (bottom.status is None or bottom.status.kind is not PointKind.BOTTOMLESS):
             found.stable_rate = 2 / curvature
-        describe(found, run, self.start, bottom.point, bottom.finding)
-        if self.cost.limits is not None and bottom.finding is not None and bottom.is_minimum:
-            mention_bounds(found, self.cost.limits.reached(bottom.point.params), bottom.finding)
+        describe(found, run, self.start, bottom.point, bottom.status)
+        if self.cost.box is not None and bottom.status is not None and bottom.is_minimum:
+            mention_bounds(found, self.cost.box.reached(bottom.point.params), bottom.status)
+        if self.cost.epsilon > EPSILON and found.at_minimum:
+            mention_float32(found)
         if fault:
             found.remark = found.obstacle = fault
         return found

@@ -1,4 +1,4 @@
-"""A set of steps that suits the cost: about each of them changes it equally, whatever the parameters' units."""
+"""A set of steps that each change the cost about equally: a factor B of the inverse Hessian, B Bᵀ."""
 
 from dataclasses import dataclass
 

@@ -21,7 +21,7 @@ def sampling_height(around: Neighbourhood, widths: Array, orders: Array) -> floa
     it. Halfway between the noise and the cost's own scale, counted in digits, both are small.
     """
     scale = CLEAR * np.min((around.sizes / widths) ** _usable(orders))
-    return float(np.clip(30 * np.sqrt(scale), 1e6, 1e10))
+    return float(np.clip(30 * np.sqrt(scale), 1 / around.objective.probe, 1e10))
 
 
 def gradients_balance(around: Neighbourhood, widths: Array, orders: Array, height: float) -> bool:
@@ -36,12 +36,13 @@ def gradients_balance(around: Neighbourhood, widths: Array, orders: Array, heigh
     def probe(average: Array) -> Array:
         gradient = sample(-average)
         if gradient @ average > average @ average / 2:  # it doesn't push back
-            step = frame.move(-average / np.linalg.norm(average))
             try:
-                around.ray(step)
-            except FoundLower as lower:
+                around.ray(frame.move(-average / np.linalg.norm(average)))
+            except FoundLower as lower:  # a straight step soon leaves a bent kink, so go on along it
                 farther = descend_valley(around, 4 * (lower.params - around.params))
-                raise (lower if farther is None else FoundLower(farther)) from None
+                if farther is None:
+                    raise
+                raise FoundLower(farther) from None
         return gradient
 
     blur = 3 * math.sqrt(size) / (SHARE * height)

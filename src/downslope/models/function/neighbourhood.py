@@ -26,11 +26,11 @@ class Coarser(Exception):
         self.noise = noise
 
 
-class Line(NamedTuple):
+class LineProbe(NamedTuple):
+    """The cost along one line through the point."""
+
     step: Array  # along which the cost rises by about CLEAR times the noise
-    order: (
-        float  # the cost rises like this power of the distance: 2 where it is quadratic, 1 at a kink; NaN with no walls
-    )
+    order: float  # it rises like this power of the distance: 2 in a bowl, 1 at a kink, NaN with no walls
     ahead: Ray  # in multiples of the step that was asked about
     behind: Ray
 
@@ -46,8 +46,10 @@ class Neighbourhood:
         self.objective, self.params, self.cost = objective, point.params, point.cost
         self.measured_noise = objective.measure_noise(point.params, point.cost)
         self.coarseness, self.noise = coarseness, max(coarseness * self.measured_noise, least_noise)
+        self.least_gain = 0.01 * self.noise  # where a descent that only looks for a lower point may rest
+        self.nudge = max(1e-3, 30 * objective.probe)  # a share of the parameters' sizes that stands clear of rounding
         self.sizes = objective.sizes(point.params)
-        self.frame = Frame(self.sizes)  # to be replaced by steps such as a Line's
+        self.frame = Frame(self.sizes)  # to be replaced by steps such as a LineProbe's
 
     def along(self, step: Array) -> Change:
         return lambda distance: (self.objective.value(self.params + distance * step) - self.cost) / self.noise
@@ -75,10 +77,10 @@ class Neighbourhood:
         if DROP * self.noise < fall < math.inf and fall > self.objective.measure_noise(params, cost):
             raise FoundLower(params, self.frame.stretched((2 * CLEAR * self.noise) ** -0.5))
 
-    def line(self, step: Array) -> Line:
+    def line(self, step: Array) -> LineProbe:
         return self._parabola(step) or self._walked(step)
 
-    def _parabola(self, step: Array) -> Line | None:
+    def _parabola(self, step: Array) -> LineProbe | None:
         """The usual case takes three values: a wall on each side, and one between that bears out their parabola."""
         if not 0 < (size := self._size(step)) < math.inf:
             return None
@@ -94,10 +96,10 @@ class Neighbourhood:
         if tilt * tilt / (4 * bend) > DROP / 2 or not between > 0:  # that is how far the parabola dips
             return None
         walls = Ray(Meets.WALL, distance, ahead), Ray(Meets.WALL, distance, behind)
-        line = Line(step * (distance * math.sqrt(CLEAR / bend)), math.log(bend / between, 4), *walls)
+        line = LineProbe(step * (distance * math.sqrt(CLEAR / bend)), math.log(bend / between, 4), *walls)
         return line if abs(line.order - 2) < 0.1 else None
 
-    def _walked(self, step: Array) -> Line:
+    def _walked(self, step: Array) -> LineProbe:
         ahead, behind = self.ray(step), self.ray(-step)
         distance = min(ahead.distance, behind.distance)
         if {ahead.meets, behind.meets} <= {Meets.WALL, Meets.JUMP}:
@@ -105,8 +107,8 @@ class Neighbourhood:
             near, far = change_at(1) + change_at(-1), change_at(2) + change_at(-2)
             if 0 < near < math.inf and 0 < far < math.inf:
                 order = math.log2(far / near)
-                return Line(step * distance * (2 * CLEAR / near) ** (1 / max(order, 1)), order, ahead, behind)
-        return Line(step * distance, math.nan, ahead, behind)
+                return LineProbe(step * distance * (2 * CLEAR / near) ** (1 / max(order, 1)), order, ahead, behind)
+        return LineProbe(step * distance, math.nan, ahead, behind)
 
     def slopes(self, frame: Frame, amounts: Array) -> Array:
         """The gradient after so much of each step, in the frame's units: for a Hessian of I it equals `amounts`."""

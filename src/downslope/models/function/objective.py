@@ -6,13 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from downslope.arrays import EPSILON, Array
+from downslope.arrays import Array
 from downslope.descent import Objective, Point
-from downslope.models.function.frame import Frame
-from downslope.models.function.limits import Limits
+from downslope.models.function.box import Box
+from downslope.models.function.frame import MOST_DENSE, Frame
 
 TINY = 1e-280  # changes of the cost below this are too near underflow to compute with
 CLEAR = 1e3  # a change this many times the noise is known to three digits
+REFRESH = 8  # gradients by differences between two measurements of the noise
 FAR = 100.0  # a parameter this many times its first size may be running away
 
 
@@ -23,7 +24,7 @@ def zero_if_tiny(number: float) -> float:
 class FunctionObjective(Objective):
     """Uses `derivative` where it is given and finite, and otherwise central differences along the frame.
 
-    With `limits`, a point is clipped to them, and its gradient is projected: it leaves out what pushes against one.
+    With `box`, a point is clipped to them, and its gradient is projected: it leaves out what pushes against one.
     """
 
     def __init__(
@@ -31,15 +32,22 @@ class FunctionObjective(Objective):
         value: Callable[[Array], float],
         derivative: Callable[[Array], Array] | None,
         start: Array,
-        limits: Limits | None = None,
+        box: Box | None,
+        epsilon: float,
     ) -> None:
-        self.value, self.derivative, self.start, self.limits = value, derivative, start, limits
+        self.value, self.derivative, self.start, self.box = value, derivative, start, box
+        self.epsilon = epsilon  # the relative rounding of the cost's arithmetic
+        self.probe = epsilon**0.375  # a small share of a parameter whose effect shows: about 1e-6 in float64
         self._largest, self._from_zero = abs(start), np.flatnonzero(start == 0)
         self.first_sizes = self._known_sizes = self.sizes(start)
-        self.use(Frame(self.first_sizes), 1e-6)
+        self.use(Frame(self.first_sizes), self.probe)
         self._noise, self._noise_cost = 0.0, 0.0  # as last measured, and the cost there
         self._gradient = self._zeros = np.zeros(start.size)
         self._differences_taken = 0
+
+    def afresh(self) -> "FunctionObjective":
+        """The same cost, with nothing learned about it."""
+        return FunctionObjective(self.value, self.derivative, self.start, self.box, self.epsilon)
 
     @cached_property
     def start_cost(self) -> float:
@@ -54,30 +62,24 @@ class FunctionObjective(Objective):
         sizes = np.maximum(abs(params), self._largest)
         return np.where(sizes > 1e-50, sizes, 1.0)
 
-    def vanishing(self, params: Array) -> Array | None:
-        """The parameters that are all but 0 for their size, if there are any."""
-        small = abs(params) < 1e-12 * self._known_sizes
-        if not np.count_nonzero(small):
-            return None
-        small &= params != 0
-        return small if small.any() else None
+    def shares_left(self, params: Array) -> Array:
+        """Each parameter over its size at the start or, from a start of zero, over the largest that it has had."""
+        return abs(params) / self._known_sizes
 
     def growth(self, params: Array) -> float:
         return float(np.max(~self.on_bounds(params) * abs(params) / np.maximum(abs(self.start), 1)))
 
     def on_bounds(self, params: Array) -> Array:
-        return np.zeros(params.size, bool) if self.limits is None else self.limits.reached(params)
+        return np.zeros(params.size, bool) if self.box is None else self.box.reached(params)
 
     def clip(self, params: Array) -> Array:
-        return params if self.limits is None else self.limits.clip(params)
+        return params if self.box is None else self.box.clip(params)
 
     def inward(self, params: Array, direction: Array) -> Array:
         """The direction, with each part that would cross a bound turned back. A parameter with no room stays."""
-        if self.limits is None:
+        if self.box is None:
             return direction
-        return np.where(self.limits.blocking(params, direction), -direction, direction) * (
-            self.limits.low < self.limits.high
-        )
+        return np.where(self.box.blocking(params, direction), -direction, direction) * (self.box.low < self.box.high)
 
     def pass_through(self, params: Array) -> None:
         """A start of zero says nothing of a parameter's scale, but the places it has been do."""
@@ -87,6 +89,7 @@ class FunctionObjective(Objective):
 
     def use(self, frame: Frame, length: float) -> None:
         self.frame, self.lengths = frame, np.full(self.start.size, length)
+        self._bends = np.full(self.start.size, math.nan)  # f(x + h) + f(x - h) - 2 f(x) for each step h, as last seen
 
     def at(self, params: Array) -> Point:
         return self.at_most(params, math.inf)
@@ -98,7 +101,7 @@ class FunctionObjective(Objective):
 
     def gradient_at(self, params: Array) -> Array:
         """Close to a point whose cost is known to be defined, a given gradient needs no cost beside it."""
-        if self.derivative is not None and self.limits is None and np.isfinite(slopes := self.derivative(params)).all():
+        if self.derivative is not None and self.box is None and np.isfinite(slopes := self.derivative(params)).all():
             return slopes
         return self.at(params).gradient
 
@@ -109,25 +112,35 @@ class FunctionObjective(Objective):
         usable = gradient is not None and math.isfinite(gradient.dot(self._zeros))
         if gradient is None or not usable:
             gradient = self.frame.gradient(self.differences(params, cost))
-        if self.limits is not None:
-            gradient = np.where(self.limits.blocking(params, -gradient), 0.0, gradient)
+        if self.box is not None:
+            gradient = np.where(self.box.blocking(params, -gradient), 0.0, gradient)
         if usable or np.isfinite(gradient).all():
             self._gradient = gradient
         return Point(params, cost, gradient)
 
     def differences(self, params: Array, cost: float) -> Array:
         """The slope along each step of the frame."""
-        if self._differences_taken % 8 == 0:
-            self.measure_noise(params, cost)
+        is_due = self._differences_taken % REFRESH == 0
         self._differences_taken += 1
+        if is_due:
+            self.measure_noise(params, cost)
+        elif params.size > MOST_DENSE and np.isfinite(self._bends).all():
+            slopes = np.array([self._forward_difference(params, cost, index) for index in range(params.size)])
+            if np.isfinite(slopes).all():
+                return slopes
         noise = self.noise(params, cost)
-        return np.array([self._difference(params, cost, noise, index) for index in range(params.size)])
+        return np.array([self._central_difference(params, cost, noise, index) for index in range(params.size)])
 
-    def _difference(self, params: Array, cost: float, noise: float, index: int) -> float:
+    def _forward_difference(self, params: Array, cost: float, index: int) -> float:
+        """With the bend of the last central difference taken off, one call is nearly as precise as two."""
+        length = self.lengths[index]
+        return (self.value(params + length * self.frame.step(index)) - cost - self._bends[index] / 2) / length
+
+    def _central_difference(self, params: Array, cost: float, noise: float, index: int) -> float:
         """The step is as short as it can be while the bend, or a millionth of the slope, stands clear of the noise."""
         step, length = self.frame.step(index), self.lengths[index]
         short, long = 0.0, math.inf
-        slope = 0.0
+        slope, self._bends[index] = 0.0, math.nan
         for _ in range(12):
             ahead, behind = self.value(params + length * step) - cost, self.value(params - length * step) - cost
             rise, bend = (ahead - behind) / 2, abs(ahead + behind)
@@ -138,7 +151,7 @@ class FunctionObjective(Objective):
             if signal <= 10 or (math.isfinite(signal) and not short):
                 slope = rise / length
             if 0.3 <= signal <= 10:
-                self.lengths[index] = length
+                self.lengths[index], self._bends[index] = length, ahead + behind
                 break
             short, long = (length, long) if signal < 0.3 else (short, length)
             length *= min(np.float64(signal / 2) ** -0.6, 1e3) if math.isfinite(signal) else 1e-3
@@ -151,7 +164,7 @@ class FunctionObjective(Objective):
     def noise(self, params: Array, cost: float) -> float:
         """How much of a change in the cost may be only rounding: in the sum itself, or in the parameters."""
         measured = self._noise * (abs(cost / self._noise_cost) if abs(cost) < abs(self._noise_cost) else 1.0)
-        return max(TINY, measured, EPSILON * abs(cost), EPSILON * float(abs(self._gradient).dot(abs(params))))
+        return max(TINY, measured, self.epsilon * max(abs(cost), float(abs(self._gradient).dot(abs(params)))))
 
     def measure_noise(self, params: Array, cost: float) -> float:
         """The lesser of two opposite ways, because noise is on every side and a real jump only on one."""
@@ -163,10 +176,10 @@ class FunctionObjective(Objective):
 
     def _scatter(self, params: Array, cost: float, signs: Array) -> float:
         """Over a stretch just long enough to change the cost, whatever a parabola doesn't explain is noise."""
-        last_digits = abs(self.value(params + self.inward(params, 2 * EPSILON * signs * params)) - cost)
+        last_digits = abs(self.value(params + self.inward(params, 2 * self.epsilon * signs * params)) - cost)
         direction = self.inward(params, self.frame.move(signs))
-        longest = 1e-5 / np.max(abs(direction) / self.sizes(params))
-        length = min(1e-14 / np.max(abs(direction[params != 0] / params[params != 0])), longest)
+        longest = 8 * self.probe / np.max(abs(direction) / self.sizes(params))
+        length = min(45 * self.epsilon / np.max(abs(direction[params != 0] / params[params != 0])), longest)
         while 0 < length < longest and self.value(params + length * direction) == cost:
             length *= 10
         changes = np.array([0.0, *(self.value(params + place * length * direction) - cost for place in _PLACES[1:])])

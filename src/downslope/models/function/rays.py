@@ -40,7 +40,7 @@ def walk(change_at: Change, first: float, size: float, farthest: float) -> Ray:
         if -math.inf < change < -DROP:
             return _follow_down(change_at, distance, change, size)
         if CLEAR / 2 <= change <= 8 * CLEAR:
-            return _look_before(change_at, Ray(Meets.WALL, distance, change), size)
+            return Ray(Meets.WALL, distance, change)
         if -DROP <= change < CLEAR:
             level = distance
         else:
@@ -48,7 +48,7 @@ def walk(change_at: Change, first: float, size: float, farthest: float) -> Ray:
         if beyond == math.inf:
             if distance >= farthest:
                 return Ray(Meets.NOTHING, distance, change)
-            distance *= 2 if change > 30 or 1e-2 < distance / size < 30 else 8 if 1e-16 < distance / size < 1e4 else 1e4
+            distance *= _growth(max(distance / size, 1e-300), change)
         elif not level:
             distance *= math.sqrt(CLEAR / change) / 1.5 if 0 < change < math.inf else 1e-3
             if distance < 1e-300:
@@ -60,21 +60,17 @@ def walk(change_at: Change, first: float, size: float, farthest: float) -> Ray:
     if math.isfinite(change_beyond):
         if level > 1e-6 * size and any(change_at(beyond * further) <= DROP for further in (1.3, 2.1, 3.7, 6.1, 11, 23)):
             return Ray(Meets.NOTHING, beyond, 0.0)  # a bump of rounding, with level ground behind it
-        return _look_before(change_at, Ray(Meets.JUMP, beyond, change_beyond), size)
+        return Ray(Meets.JUMP, beyond, change_beyond)
     return Ray(Meets.NOTHING if level > 1e-3 * size else Meets.EDGE, beyond, change_beyond)
 
 
-def _look_before(change_at: Change, wall: Ray, size: float) -> Ray:
-    """There may be a dip between the point and the wall."""
-    distance = wall.distance
-    for _ in range(6):
-        distance /= 4
-        change = change_at(distance)
-        if -math.inf < change < -DROP:
-            return _follow_down(change_at, distance, change, size)
-        if not change > DROP:
-            break
-    return wall
+def _growth(share: float, change: float) -> float:
+    """How much farther to look next over level ground, from this share of the parameters' size."""
+    if change > 30 or 1e-2 < share < 30:  # a wall is near, or the cost's own features are
+        return 2.0
+    if 1e-16 < share < 1e4:
+        return 8.0
+    return max(1e4, math.sqrt(1e-16 / share))  # halfway, in digits, to where a parameter's last one would change
 
 
 def _follow_down(change_at: Change, distance: float, change: float, size: float) -> Ray:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from downslope.arrays import EPSILON, Array
+from downslope.arrays import Array
 from downslope.models.function.objective import CLEAR, FunctionObjective
 
 MOST_LOOKS = 30
@@ -19,7 +19,7 @@ def valley_before_ridge(objective: FunctionObjective, start: Array, end: Array) 
     least_noise = objective.measure_noise(start, objective.value(start))
 
     def noise(costs: Array) -> Array:
-        return CLEAR * np.maximum(least_noise, EPSILON * abs(np.nan_to_num(costs, posinf=0)))
+        return CLEAR * np.maximum(least_noise, objective.epsilon * abs(np.nan_to_num(costs, posinf=0)))
 
     seen: dict[float, float] = {}
     stretches, floor = [(0.0, 0.0, 1.0)], None

@@ -1,18 +1,22 @@
-"""The user's formula or function, and its start, behind one checked face."""
+"""The user's formula or function behind one checked face, which counts its calls."""
 
 import math
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from downslope.arrays import Array
+from downslope.arrays import EPSILON, Array
 from downslope.costs.chain_rule import ChainRule
 from downslope.costs.formula import Formula
-from downslope.costs.parsing import names_in
-from downslope.descent import given_start
 from downslope.errors import InputError
-from downslope.models.function.limits import read_limits
+from downslope.models.function.autodiff import FlatFunction, flattened
+from downslope.models.function.box import Box, read_box
+from downslope.models.function.structure import Library, Structure
+
+SINGLE_EPSILON = float(np.finfo(np.float32).eps)
+REMEMBERED = 16  # the latest points, whose costs and gradients need no second call
 
 
 class UserCost:
@@ -22,32 +26,63 @@ class UserCost:
     """
 
     def __init__(
-        self, cost: Any, names: Sequence[str], gradient: Callable[[Array], Any] | None = None, bounds: Any = None
+        self,
+        cost: str | Callable[[Any], object],
+        names: Sequence[str],
+        gradient: Callable[[Any], object] | None = None,
+        bounds: object = None,
+        structure: Structure | None = None,
     ) -> None:
-        self.names = list(names)
-        self.limits = read_limits(bounds, self.names)
-        self.calls, self._no_slopes = 0, np.full(len(self.names), math.nan)
-        self.formula = Formula(cost, names) if isinstance(cost, str) else None
-        self.function, self.derivative = cost, gradient
-        if self.formula is not None:
-            if gradient is not None:
-                raise InputError("A formula's gradient is worked out from its text. Leave gradient out.")
+        if gradient is not None and isinstance(cost, str):
+            raise InputError("A formula's gradient is worked out from its text. Leave gradient out.")
+        if gradient is not None and not callable(gradient):
+            raise InputError(f"gradient must be a function from the parameters to their slopes, not {gradient!r}.")
+        self.names, self.structure = list(names), structure
+        self.box = read_box(bounds, self.names)
+        self.epsilon = EPSILON  # the relative rounding of the cost's arithmetic
+        self.calls = 0
+        self.formula: Formula | None = None
+        self.autodiff: Library | None = None  # the library that gives the gradient
+        self.function: FlatFunction
+        self.derivative: FlatFunction | None
+        if isinstance(cost, str):
+            self.formula = Formula(cost, names)
             chain_rule = ChainRule(self.formula)
             self.function, self.derivative = chain_rule.value, chain_rule.gradient
-        elif gradient is not None and not callable(gradient):
-            raise InputError(f"gradient must be a function from the parameters to their slopes, not {gradient!r}.")
+        elif structure is None:
+            self.function, self.derivative = cost, gradient
+        else:
+            self.function, self.derivative = flattened(cost, gradient, structure)
+            self.epsilon = structure.epsilon
+            if gradient is None and self.derivative is not None:
+                self.autodiff = structure.library
+            if self.box is not None:
+                self.box = Box(structure.rounded(self.box.low), structure.rounded(self.box.high))
+        self._is_starting = False
+        self._remembered_value = lru_cache(REMEMBERED)(self._value)
+        self._remembered_gradient = lru_cache(REMEMBERED)(self._gradient)
 
     def value(self, params: Array) -> float:
-        result = self._call(self.function, params, math.nan)
+        return self._remembered_value(self._key(params))
+
+    def gradient(self, params: Array) -> Array:
+        return self._remembered_gradient(self._key(params)).copy()
+
+    def _key(self, params: Array) -> bytes:
+        if self.structure is not None and self.epsilon > EPSILON:
+            params = self.structure.rounded(params)
+        return np.asarray(params, dtype=float).tobytes()
+
+    def _value(self, key: bytes) -> float:
+        result = self._call(self.function, np.frombuffer(key), math.nan)
         if isinstance(result, float):
             return float(result)
         return float(_numbers(result, 1, "The function must return one number, the cost")[0])
 
-    def gradient(self, params: Array) -> Array:
+    def _gradient(self, key: bytes) -> Array:
         assert self.derivative is not None
-        result = self._call(self.derivative, params, self._no_slopes)
-        if type(result) is np.ndarray and result.shape == params.shape and result.dtype == params.dtype:
-            return result.copy()  # it may be written to again
+        params = np.frombuffer(key)
+        result = self._call(self.derivative, params, params * math.nan)
         return _numbers(result, params.size, f"gradient must return one number for each parameter ({params.size})")
 
     def on_grid(self, points: Array) -> Array:
@@ -55,34 +90,67 @@ class UserCost:
         points = np.asarray(points, dtype=float)
         if self.formula is not None:
             costs = self.formula(**dict(zip(self.names, np.moveaxis(points, -1, 0), strict=True)))
-            return costs if self.limits is None else np.where(self.limits.contain(points), costs, math.nan)
+            return costs if self.box is None else np.where(self.box.contain(points), costs, math.nan)
         with np.errstate(all="ignore"):
             return np.apply_along_axis(self.value, -1, points)
 
-    def _call(self, function: Callable[[Array], Any], params: Array, undefined: Any) -> Any:
-        if self.limits is not None and not self.limits.contain(params):
+    def _call(self, function: FlatFunction, params: Array, undefined: float | Array) -> object:
+        if self.box is not None and not self.box.contain(params):
             return undefined
         self.calls += 1
         try:
             return function(params.copy())  # it may write to its argument
-        except OverflowError:  # how the math module says infinity
-            return np.nan_to_num(undefined, nan=math.inf)
-        except (ArithmeticError, ValueError):  # and NaN
+        except InputError:
+            raise
+        except (ArithmeticError, ValueError) as error:
+            if self._is_starting:
+                raise
+            if isinstance(error, OverflowError):  # how the math module says infinity
+                return np.nan_to_num(undefined, nan=math.inf)
             return undefined
 
     def check_start(self, start: Array) -> None:
         """At the start an exception is more likely a mistake in the function than the edge of its domain."""
-        for name, function in (("function", self.function), ("gradient", self.derivative)):
-            try:
-                if function is not None:
-                    function(start.copy())
-            except (ArithmeticError, ValueError, IndexError) as error:
-                raise InputError(f"The {name} fails at the start, {start}: {type(error).__name__}: {error}") from error
-        if not math.isfinite(cost := self.value(start)):
+        part = "function"
+        self._is_starting = True
+        try:
+            cost = self.value(start)
+            if self.derivative is not None:
+                part = "gradient"
+                self.gradient(start)
+        except InputError:
+            raise
+        except (ArithmeticError, ValueError, LookupError, TypeError, RuntimeError) as error:
+            if self.autodiff is None and not isinstance(error, ArithmeticError | ValueError | LookupError):
+                raise
+            raise InputError(
+                f"The {part} fails at the start: {type(error).__name__}: {error}{self._hint(start)}"
+            ) from error
+        finally:
+            self._is_starting = False
+        if not math.isfinite(cost):
             raise InputError(f"The cost at the start is {cost}, so there is no slope to follow. Change start.")
+        if self.formula is None and self.epsilon == EPSILON and self._is_in_single_precision(start, cost):
+            self.epsilon = SINGLE_EPSILON
+
+    def _hint(self, start: Array) -> str:
+        if self.autodiff is not None:
+            return f"\nThe start is {self.autodiff.value}'s, so the cost must be written in {self.autodiff.value}."
+        if self.structure is None:
+            return f"\nIt was given the array {start}. To be given a dict, put arrays in the start's dict."
+        return ""
+
+    def _is_in_single_precision(self, start: Array, cost: float) -> bool:
+        """Whether the cost fits float32's 24 bits at the start and at a random point nearby, and fills most of them."""
+        if np.float32(cost).item() != cost:
+            return False
+        nearby = start + np.random.default_rng(0).uniform(-0.01, 0.01, start.size) * np.where(start, abs(start), 1)
+        other = self.value(nearby if self.box is None else self.box.clip(nearby))
+        is_round = (math.frexp(other)[0] * 2**12).is_integer() or (other.is_integer() and abs(other) < 2**24)
+        return math.isfinite(other) and np.float32(other).item() == other != cost and not is_round
 
 
-def _numbers(result: Any, size: int, demand: str) -> Array:
+def _numbers(result: object, size: int, demand: str) -> Array:
     try:
         numbers = np.array(result).ravel()
     except ValueError:
@@ -96,37 +164,3 @@ def _numbers(result: Any, size: int, demand: str) -> Array:
     if numbers.size != size:
         raise InputError(f"{demand}, not {numbers.size}.")
     return numbers.astype(float)
-
-
-def read_problem(cost: Any, start: Any, gradient: Any, bounds: Any, rng: np.random.Generator) -> tuple[UserCost, Array]:
-    if not isinstance(cost, str) and not callable(cost):
-        raise InputError(f"The cost must be a formula or a function of one array, not {cost!r}.")
-    if hasattr(start, "keys"):
-        names, start = list(start.keys()), [start[name] for name in list(start.keys())]
-    elif isinstance(cost, str):
-        names = names_in(cost)
-    elif start is None or isinstance(start, str):
-        raise InputError("A function needs numbers as its start, such as start=[0.0, 0.0], to show how many it takes.")
-    else:
-        shape = np.array(start, dtype=object).shape
-        if len(shape) > 1:
-            raise InputError(f"start must be a flat list of numbers, not of shape {shape}. Reshape in the function.")
-        names = [f"x[{index}]" for index in range(math.prod(shape))]
-    user_cost = UserCost(cost, [str(name) for name in names], gradient, bounds if names else None)
-    if not names:
-        raise InputError("There is nothing to minimise: the cost has no parameters.")
-    if user_cost.formula is not None and (unused := [name for name in names if name not in user_cost.formula.used]):
-        raise InputError(f"start gives {', '.join(unused)}, which the formula doesn't use.")
-    params = given_start(start, len(names), rng)
-    params = np.zeros(len(names)) if params is None else params
-    if (limits := user_cost.limits) is None:
-        return user_cost, params
-    if start is None:
-        return user_cost, limits.clip(params)
-    if isinstance(start, str):  # random, in a stretch of length 1 unless both ends are given
-        low = np.where(np.isfinite(limits.low), limits.low, np.minimum(limits.high - 1, 0))
-        return user_cost, limits.clip(low + params * np.where(np.isfinite(limits.high), limits.high - low, 1))
-    for name, value, low, high in zip(names, params, *limits, strict=True):
-        if not low <= value <= high:
-            raise InputError(f"The start of {name}, {value:g}, is outside its bounds, {low:g} to {high:g}.")
-    return user_cost, params

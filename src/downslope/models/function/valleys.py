@@ -5,11 +5,13 @@ import math
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.models.function.bfgs import slide
+from downslope.models.function.bfgs import local_descent
 from downslope.models.function.neighbourhood import FoundLower, Neighbourhood
 from downslope.models.function.objective import CLEAR, FAR, FunctionObjective
 from downslope.models.function.rays import DROP, Meets, Ray
 from downslope.models.function.sides import Side
+
+VALLEY_DISTANCES = (1e-2, 0.3, 0.9, 5.0)  # in multiples of the leading parameter's size
 
 
 def holding(objective: FunctionObjective, params: Array, free: Array) -> FunctionObjective:
@@ -19,7 +21,8 @@ def holding(objective: FunctionObjective, params: Array, free: Array) -> Functio
         lambda part: objective.value(filled(params, free, part)),
         derivative and (lambda part: derivative(filled(params, free, part))[free]),
         objective.start[free],
-        objective.limits and objective.limits.of(free),
+        objective.box and objective.box.of(free),
+        objective.epsilon,
     )
 
 
@@ -40,16 +43,13 @@ def descend_crack(around: Neighbourhood, across: int) -> None:
     def floor(part: Array) -> float:
         nonlocal lowest, least
         params = filled(lowest, others, part)
-        point = slide(holding(objective, params, ~others), params[~others])
+        point = local_descent(holding(objective, params, ~others), params[~others])
         if -math.inf < point.cost < least:
             lowest, least = filled(params, ~others, point.params), point.cost
         return point.cost
 
-    slide(
-        FunctionObjective(floor, None, lowest[others], objective.limits and objective.limits.of(others)),
-        lowest[others],
-        30,
-    )
+    box = objective.box and objective.box.of(others)
+    local_descent(FunctionObjective(floor, None, lowest[others], box, objective.epsilon), lowest[others], limit=30)
     if around.cost - least > DROP * around.measured_noise:
         raise FoundLower(lowest)
 
@@ -70,7 +70,8 @@ class _Floor:
         ahead = np.where(free, self.around.objective.clip(ahead), ahead)
         rest = holding(self.around.objective, ahead, free)
         starts = ahead[free], self.known[nearest][free]
-        point = slide(rest, min(starts, key=lambda part: np.nan_to_num(rest.value(part), nan=math.inf)))
+        start = min(starts, key=lambda part: np.nan_to_num(rest.value(part), nan=math.inf))
+        point = local_descent(rest, start, self.around.least_gain)
         if not math.isfinite(point.cost):
             return ahead, math.nan, math.nan
         self.known[distance] = filled(ahead, free, point.params)
@@ -102,11 +103,11 @@ def follow_valley(around: Neighbourhood, step: Array, leader: int) -> Side:
         around.offer(params)
         return (cost - around.cost) / around.noise if cost - around.cost > CLEAR * noise else 0.0
 
-    distances = [1e-3, 1e-2, 0.1, 0.3, 0.6, 0.9, 2.0, 5.0, 15.0]
+    distances = list(VALLEY_DISTANCES)
     # An asymptote may show only near the start or, if that is far out as well, near zero.
     back = (around.objective.start[leader] - around.params[leader]) / step[leader]
     if back > 1e-3:
-        distances += [0.99 * back, 0.9999 * back, back]
+        distances += [0.999 * back, back]
     value = around.params[leader]
     while value * step[leader] < 0 and abs(value) > FAR:
         value /= FAR

@@ -147,6 +147,9 @@ def _repeat(subject: Subject, model: FittedModel | None, files: list[str] | None
     options = {"start": dict(zip(subject.names, descent.path[0].tolist(), strict=True)), **changed(settings)}
     if bounds := getattr(descent, "bounds", None):
         options["bounds"] = bounds
+    if getattr(descent, "structure", None) is not None:
+        del options["start"]
+        return None, python_call("ds.minimize", ["your_function", "your_start"], options)
     if (formula := getattr(descent, "formula", None)) is None:
         options["start"] = options["start"] if bounds else descent.path[0]  # bounds go by the start's names
         return None, python_call("ds.minimize", ["your_function"], options)

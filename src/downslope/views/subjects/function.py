@@ -20,7 +20,8 @@ class FunctionSubject(Subject):
         super().__init__(descent)
         self.cost, self.given_gradient = cost, gradient
         self.bounds = getattr(descent, "bounds", None)
-        self.function = UserCost(cost, self.names, gradient, self.bounds)
+        self.structure = getattr(descent, "structure", None)
+        self.function = UserCost(cost, self.names, gradient, self.bounds, self.structure)
         self.grid = 40 if len(self.names) > 50 else 70 if self.function.formula is None else 110
         with np.errstate(all="ignore"):
             self.function.check_start(descent.path[0])
@@ -43,6 +44,12 @@ class FunctionSubject(Subject):
             if len(start) != len(self.names):
                 raise InputError(f"start must be {len(self.names)} numbers, for {', '.join(self.names)}.")
             start = dict(zip(self.names, map(float, start), strict=True))
-        settings.setdefault("bounds", self.function.limits and np.transpose(self.function.limits))
+        if (
+            self.structure is not None
+            and isinstance(start, np.ndarray | list)
+            and np.shape(start) == (len(self.names),)
+        ):
+            start = self.structure.build(np.asarray(start))
+        settings.setdefault("bounds", self.function.box and np.transpose(self.function.box))
         descent = minimize(self.cost, start, self.given_gradient, **settings)
         return FunctionSubject(descent, self.cost, self.given_gradient)

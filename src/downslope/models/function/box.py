@@ -1,4 +1,4 @@
-"""The range in which each of a function's parameters must stay."""
+"""Box constraints: the range in which each of a function's parameters must stay."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -11,11 +11,11 @@ from downslope.arrays import Array
 from downslope.errors import InputError
 
 
-class Limits(NamedTuple):
+class Box(NamedTuple):
     low: Array
     high: Array
 
-    def contain(self, params: Array) -> Any:
+    def contain(self, params: Array) -> Array:
         return ((params >= self.low) & (params <= self.high)).all(axis=-1)
 
     def clip(self, params: Array) -> Array:
@@ -33,8 +33,8 @@ class Limits(NamedTuple):
         margins = np.minimum(margins, (self.high - self.low) / 2)
         return np.clip(params, self.low + margins, self.high - margins)
 
-    def of(self, which: Array) -> "Limits":
-        return Limits(self.low[which], self.high[which])
+    def of(self, which: Array) -> "Box":
+        return Box(self.low[which], self.high[which])
 
     def by_name(self, names: Sequence[str]) -> dict[str, tuple[float | None, float | None]]:
         """As a user would give them."""
@@ -45,23 +45,26 @@ class Limits(NamedTuple):
         }
 
 
-def read_limits(bounds: Any, names: Sequence[str]) -> Limits | None:
+def read_box(bounds: object, names: Sequence[str]) -> Box | None:
     """From a pair for some of the names, or a list with one for every parameter. None if nothing is bounded."""
     if bounds is None:
         return None
     if isinstance(bounds, Mapping):
         given = {str(name): pair for name, pair in bounds.items()}
-        if unknown := sorted(set(given) - set(names)):
-            listed = ", ".join(names[:8]) + ", ..." * (len(names) > 8)
+        arrays = [name.partition("[")[0] for name in names]  # an array's name stands for all its entries
+        if unknown := sorted(set(given) - set(names) - set(arrays)):
+            listed = ", ".join(names[:8]) + (", ..." if len(names) > 8 else "")
             raise InputError(f"bounds names {unknown[0]}, which isn't one of the parameters: {listed}.")
-        bounds = [given.get(name) for name in names]
+        pairs = [given.get(name, given.get(array)) for name, array in zip(names, arrays, strict=True)]
     elif not isinstance(bounds, list | tuple | np.ndarray) or len(bounds) != len(names):
         raise InputError(
             f"bounds must be a dict, or a list with a pair (low, high) for each parameter ({len(names)}), "
             f"not {repr(bounds)[:80]}."
         )
-    low, high = np.array([_read_pair(name, pair) for name, pair in zip(names, bounds, strict=True)]).T
-    return Limits(low, high) if np.isfinite([low, high]).any() else None
+    else:
+        pairs = list(bounds)
+    low, high = np.array([_read_pair(name, pair) for name, pair in zip(names, pairs, strict=True)]).T
+    return Box(low, high) if np.isfinite([low, high]).any() else None
 
 
 def _read_pair(name: str, pair: Any) -> tuple[float, float]:

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 
-class Ground(Enum):
+class PointKind(Enum):
     """From the best news to the worst."""
 
     MINIMUM = auto()
     BOUNDED_MINIMUM = auto()  # with a parameter at the end of its range
     FLAT_MINIMUM = auto()  # other points are as low
+    NO_EFFECT = auto()  # no value of some parameter changes the cost
     PLATEAU = auto()
     ASYMPTOTE = auto()
     EDGE = auto()
@@ -20,13 +21,16 @@ class Ground(Enum):
 
 
 @dataclass(frozen=True)
-class Finding:
-    ground: Ground
+class Status:
+    """What the tests of a point have found."""
+
+    kind: PointKind
     parameter: int = 0  # the one that it is most about
     rounding: float = 0.0  # costs that differ by less can't be told apart here
     unseen: float = 0.0  # what a slope along a kink, too slight for the test, could still gain
     kinked: bool = False
     in_valley: bool = False  # the cost is level only as other parameters follow this one
+    curvature: float | None = None  # the Hessian's largest eigenvalue, where the cost bore out a measured Hessian
 
     @property
     def doubt(self) -> float:
@@ -35,12 +39,12 @@ class Finding:
 
     @property
     def is_minimum(self) -> bool:
-        return self.ground in (Ground.MINIMUM, Ground.BOUNDED_MINIMUM, Ground.FLAT_MINIMUM)
+        return self.kind in (PointKind.MINIMUM, PointKind.BOUNDED_MINIMUM, PointKind.FLAT_MINIMUM)
 
     @property
     def is_endless(self) -> bool:
-        return self.ground in (Ground.ASYMPTOTE, Ground.POLE, Ground.BOTTOMLESS)
+        return self.kind in (PointKind.ASYMPTOTE, PointKind.POLE, PointKind.BOTTOMLESS)
 
 
-def worst(findings: Iterable[Finding | None]) -> Finding:
-    return max(filter(None, findings), key=lambda finding: finding.ground.value, default=Finding(Ground.MINIMUM))
+def worst(statuses: Iterable[Status | None]) -> Status:
+    return max(filter(None, statuses), key=lambda status: status.kind.value, default=Status(PointKind.MINIMUM))
