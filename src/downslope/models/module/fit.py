@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from downslope.descent import Assessment, Ending, Point, Run, Step, conclude, descend, make_rng
+from downslope.descent import Assessment, Ending, Point, Run, conclude, descend, make_rng
 from downslope.errors import InputError
 from downslope.models.module.batches import NO_BATCHES, Batch, check_readable_again, deal, size_of
 from downslope.models.module.learner import Learner, Loss
@@ -85,7 +85,8 @@ def _train(
         least_between_checks=_least_between_checks(monitor.watched, opening.sample, steps),
     )
     start = Point(NO_PARAMS, opening.loss, NO_PARAMS)
-    run = Run(InTheModel(), start, _with_progress(settings, progress), steps or MOST_STEPS)
+    shown = replace(settings, callback=progress.around(settings.callback))
+    run = Run(InTheModel(), start, shown, steps or MOST_STEPS)
     trials: dict[float, float] = {}
     try:
         with suppress(KeyboardInterrupt):
@@ -147,14 +148,6 @@ def _descend(trainer: Trainer, run: Run, may_restart: bool) -> None:
         if not restarts_left or trainer.batch_is_to_blame or trainer.schedule.is_over(trainer.learner.passes):
             return
         trainer.restart()
-
-
-def _with_progress(settings: Settings, progress: Progress) -> Settings:
-    def callback(step: Step) -> bool | None:
-        progress.step(step)
-        return None if settings.callback is None else settings.callback(step)
-
-    return replace(settings, callback=callback)
 
 
 def _conclude(trainer: Trainer, run: Run, opening: Opening, trials: dict[float, float], has_held_out: bool) -> Training:
