@@ -8,6 +8,8 @@ import numpy as np
 from downslope.costs import Loss
 from downslope.costs.links import IDENTITY, LOG
 from downslope.costs.losses import Binomial, Gamma, Poisson, Tweedie
+from downslope.costs.negative_binomial import NegativeBinomial
+from downslope.costs.weibull import Weibull
 from downslope.errors import InputError
 from downslope.tables.estimates.spread import LOG_WEIGHT, PREDICTION, SpreadCurve
 from downslope.tables.predict.intervals import TINY, Interval
@@ -21,6 +23,8 @@ VARIANCES: dict[type, Callable[[Any], str]] = {
     Poisson: lambda _: "m",
     Binomial: lambda _: "m*(1 - m)",
     Gamma: lambda _: "m*m",
+    NegativeBinomial: lambda loss: f"m*(1 + {float(loss.alpha)!r}*m)",
+    Weibull: lambda loss: f"m*m/{float(loss.shape)!r}**2",
     Tweedie: lambda loss: f"m**{float(loss.power)!r}",
 }
 

@@ -1,10 +1,15 @@
 """The query that gives what `predict` gives."""
 
+from itertools import pairwise
+
 import numpy as np
 from sqlglot import ErrorLevel
 
 from downslope.costs import class_losses, losses
+from downslope.costs.negative_binomial import NegativeBinomial
+from downslope.costs.ordinal import Ordinal
 from downslope.costs.user_losses import UserLoss
+from downslope.costs.weibull import Weibull
 from downslope.errors import InputError
 from downslope.tables.design.encoding import Label
 from downslope.tables.fitted import FittedModel
@@ -24,6 +29,7 @@ KNOWN_LOSSES = {
     *(losses.Squared, losses.Absolute, losses.Quantile, losses.Huber),
     *(losses.Poisson, losses.Binomial, losses.Gamma, losses.Tweedie),
     *(class_losses.Logistic, class_losses.Softmax, class_losses.Hinge, class_losses.SquaredHinge),
+    *(NegativeBinomial, Ordinal, Weibull),
 }
 MOST_PARTS = 3  # of a table's name: its database, its schema, and its own
 
@@ -67,6 +73,8 @@ def _check_writable(model: FittedModel) -> None:
 
 def _of_amounts(model: FittedModel, inputs: Inputs, terms: Terms, raw: Value) -> dict[str, Value]:
     amounts, arithmetic, loss, exposure = Amounts(inputs, terms), terms.arithmetic, model.predictor.loss, None
+    if isinstance(loss, Weibull):  # its median
+        raw += np.log(loss.predict(np.zeros(1)))[0]
     prediction = mean = terms.query.named(arithmetic(INVERSE[loss.link], p=raw), "mean")
     if model.design.exposure:
         exposure = inputs.required(model.design.exposure)
@@ -91,6 +99,8 @@ def _of_classes(model: FittedModel, terms: Terms, raw: list[Value]) -> dict[str,
     def greatest(values: list[Value]) -> Value:
         return query.named(joined(lambda some: call(query.dialect.greatest, *some), values), "greatest")
 
+    if isinstance(loss := model.predictor.loss, Ordinal):
+        raw = _scores_of_ordered(loss, arithmetic, raw[0])
     if len(raw) == 1:
         prediction = case((raw[0] + np.log(costs[1] / costs[0]) > 0, labels[1]), otherwise=labels[0])
         probabilities = [arithmetic("sigmoid(-p)", p=raw[0]), arithmetic("sigmoid(p)", p=raw[0])]
@@ -105,6 +115,15 @@ def _of_classes(model: FittedModel, terms: Terms, raw: list[Value]) -> dict[str,
         return {"prediction": prediction}
     named = zip(probability_names(model), probabilities, strict=True)
     return {"prediction": prediction} | {name: query.named(own, "probability") for name, own in named}
+
+
+def _scores_of_ordered(loss: Ordinal, arithmetic: Arithmetic, p: Value) -> list[Value]:
+    """As its `class_scores`: the log of each class's probability, or of two classes the log-odds."""
+    if loss.n_classes == 2:
+        return [p - loss.point[0]]
+    log_probability = "log(-expm1(low - high)) - softplus(low - p) - softplus(p - high)"
+    edges = pairwise([-np.inf, *loss.point, np.inf])
+    return [arithmetic.query.named(arithmetic(log_probability, p=p, low=low, high=high)) for low, high in edges]
 
 
 def _label(label: Label) -> Value:
