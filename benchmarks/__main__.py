@@ -7,6 +7,7 @@ ALL = [
     "linear",
     "tables",
     "real_tables",
+    "groups",
     "stochastic",
     "wide",
     "softmax",

@@ -9,7 +9,7 @@ import pytest
 import downslope as ds
 from downslope.cli import main
 from downslope.declaring import options_of
-from downslope.options.table import FitArguments
+from downslope.options.table import EachArguments
 
 PACKAGE = Path(ds.__file__).parent
 
@@ -43,7 +43,7 @@ def library_nodes():
 
 
 def test_no_message_of_the_library_spells_a_flag_out_or_names_an_option_that_there_is_not():
-    options = options_of(FitArguments)
+    options = options_of(EachArguments)
     flags = re.compile("|".join(rf"{option.flag}\b" for option in options.values()))
     spelled, mentioned = [], set()
     for node in library_nodes():

@@ -19,7 +19,7 @@ _HOMES = {
         *["LinearRegression", "LogisticRegression", "LinearSVM"],
         *["NeuralRegressor", "NeuralClassifier", "KMeans"],
     ],
-    "tables": ["fit", "load", "Model"],
+    "tables": ["fit", "fit_each", "load", "Model", "Models"],
     "table_estimators": ["TableRegressor", "TableClassifier"],
     "functions": ["minimize"],
     "training": ["train"],
@@ -56,7 +56,9 @@ if TYPE_CHECKING:
     from downslope.table_estimators import TableClassifier as TableClassifier
     from downslope.table_estimators import TableRegressor as TableRegressor
     from downslope.tables import Model as Model
+    from downslope.tables import Models as Models
     from downslope.tables import fit as fit
+    from downslope.tables import fit_each as fit_each
     from downslope.tables import load as load
     from downslope.training import train as train
     from downslope.views import plot as plot

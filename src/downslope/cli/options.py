@@ -32,6 +32,7 @@ class Output:
     report: str | None = option(
         Heading.OUTPUT, "Write one page to send on: findings, figures and verdict.", "report.html"
     )
+    table: str | None = option(Heading.OUTPUT, "Write a regression table for a paper: .md, .tex or .csv.", "FILE")
     json: bool = option(Heading.OUTPUT, "Print one JSON object in place of the summary.", default=False)
     verbose: bool = option(Heading.OUTPUT, "Say how the descent went, too.", default=False)
 

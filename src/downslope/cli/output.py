@@ -2,14 +2,14 @@
 
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from downslope.descent import Descent, on_command_line
 from downslope.errors import InputError
-from downslope.tables.files.writing import check_output
+from downslope.tables.files.writing import check_output, writing
 from downslope.text import json_ready, printable
 
 BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
@@ -36,6 +36,15 @@ def check_report(path: str, inputs: Sequence[Path | int] = ()) -> None:
     check_output(path, inputs)
     if path.lower().endswith(".pdf"):
         raise InputError(f"A report is a web page. Name it {Path(path).with_suffix('.html')}, and print that as a PDF.")
+
+
+def write_table(in_format: Callable[[str], str], path: str) -> None:
+    from downslope.tables.present.paper import format_of
+
+    text = in_format(format_of(path))
+    with writing(path) as stream:
+        stream.write(text.encode())
+    tell(f"Wrote the table to {path}.")
 
 
 def table_of(files: list[str]) -> str | list[str]:

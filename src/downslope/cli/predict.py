@@ -5,9 +5,11 @@ from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
+from downslope.cli.many import predict_many
 from downslope.cli.options import READING, Files, Given, ModelFile, flags_of, with_options
 from downslope.cli.output import inputs_of, table_of, tell
 from downslope.declaring import Heading, option
+from downslope.errors import InputError
 from downslope.progress import Progress
 from downslope.tables.files.writing import check_output, writing
 from downslope.text import count
@@ -24,14 +26,19 @@ def predict(model_file: ModelFile, files: Files, reading: Given, destination: Gi
     """Write every row of a table as CSV, with a saved model's prediction added."""
     from downslope.tables import predicting
     from downslope.tables.files.csv_output import write_csv
+    from downslope.tables.many.storage import read
     from downslope.tables.options import make_reading
     from downslope.tables.reading.sources import prefetch
-    from downslope.tables.storage.model_file import read
 
     model, path = read(model_file), destination.get("output", "-")
-    outputs = predicting.outputs(model, destination.get("explain", False))
     if path != "-":
         check_output(path, [Path(model_file).expanduser(), *inputs_of(files)])
+    if isinstance(model, tuple):
+        if destination.get("explain"):
+            raise InputError(f"--explain is for one model, and {model_file} holds many.")
+        predict_many(*model, files, reading, path)
+        return
+    outputs = predicting.outputs(model, destination.get("explain", False))
     on_screen = path == "-" and sys.stdout.isatty()
     with (
         Progress(wanted=not on_screen) as progress,

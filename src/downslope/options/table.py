@@ -14,6 +14,7 @@ from downslope.options.reading import ColumnName, ColumnNames, Reading
 FilePath = str | os.PathLike[str]
 #: A path, a glob or a list of them; a pandas, Polars or Arrow table; a dict of columns, or a list of records.
 TableLike = object
+_OF_FORMULA = "In place of the target and the features, as in R: 'log(price) ~ log(area)*town + spline(age)'."
 
 
 @dataclass(frozen=True)
@@ -24,11 +25,7 @@ class TableOptions:
     ignore: ColumnNames | None = option(
         Heading.TARGET, "Use all columns but these.", "A,B", box=Box("Ignore", "columns")
     )
-    formula: str | None = option(
-        Heading.TARGET,
-        "In place of the target and the features, as in R: 'log(price) ~ log(area)*town + spline(age)'.",
-        "FORMULA",
-    )
+    formula: str | None = option(Heading.TARGET, _OF_FORMULA, "FORMULA")
     curve: str | None = option(
         Heading.TARGET,
         "Any formula for the target, such as 'top*dose/(half + dose)'. Names that aren't columns are its parameters.",
@@ -156,6 +153,20 @@ class FitArguments(TableOptions, Reading, DescentOptions, _Table):
     """All that `fit` takes. It serves as a signature: `make_options` deals the values out to the parts."""
 
     save: FilePath | None = option(Heading.OUTPUT, "Save the model, for predict and score.", "model.json")
+
+
+@dataclass(frozen=True)
+class EachArguments(FitArguments):
+    """All that `fit_each` takes, and so the command line's `fit`."""
+
+    target: ColumnName | Sequence[ColumnName] | None = option(  # type: ignore[assignment]
+        Heading.TARGET, "The column to predict. Several get a model each.", "COLUMN"
+    )
+    _: KW_ONLY
+    formula: str | Sequence[str] | None = option(  # type: ignore[assignment]
+        Heading.TARGET, f"{_OF_FORMULA} Several get a model each.", "FORMULA"
+    )
+    by: ColumnName | None = option(Heading.TARGET, "Fit a model to each level of this column.", "COLUMN")
 
 
 @dataclass(frozen=True)

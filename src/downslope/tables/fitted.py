@@ -262,12 +262,16 @@ class FittedModel(Measurements, Judgement, Generic[P_co]):
         if design.context and not intervals:
             design = replace(design, context={})
         with apply(design, table, reading, scoring, keep_text, progress, grouping) as applied:
-            if self.extent:
-                self.extent.check(applied)
-            applied.reasons += self.kind.leave_out(self.predictor, applied.selection, applied.encoder)
-            if self.interval:
-                self.interval.check(design, applied)
+            self.check(applied)
             yield applied
+
+    def check(self, applied: Applied) -> None:
+        """Leaves out the rows that it can say nothing of, and notes those that it isn't to be trusted on."""
+        if self.extent:
+            self.extent.check(applied)
+        applied.reasons += self.kind.leave_out(self.predictor, applied.selection, applied.encoder)
+        if self.interval:
+            self.interval.check(applied.given_design, applied)
 
     def score(self: "FittedModel", rows: Rows) -> Scored:
         yardstick = Yardstick(self.constant, self.classes, self.mistake_costs, self.way_back)

@@ -61,7 +61,7 @@ def fit(
     if save is not None:
         check_output(save, files_of(table))
     with prepare(table, checked) as prepared:
-        model = Model(*_fit_in_stages(prepared))
+        model = Model(*fit_in_stages(prepared))
     if model.descent.verdict == "diverged":
         error = DivergenceError(model.descent)
         error.model = model  # so that the error alone is enough for a figure or a report
@@ -75,11 +75,11 @@ def fit(
 
 def fit_prepared(prepared: Prepared, progress: StageProgress | None = None) -> FittedModel:
     """Returns a model whatever the verdict, with nothing left to work out but its study."""
-    model, later = _fit_in_stages(prepared, progress)
+    model, later = fit_in_stages(prepared, progress)
     return model if later is None else later.whole.result()
 
 
-def _fit_in_stages(prepared: Prepared, progress: StageProgress | None = None) -> tuple[FittedModel, Later | None]:
+def fit_in_stages(prepared: Prepared, progress: StageProgress | None = None) -> tuple[FittedModel, Later | None]:
     _refuse_pairings(prepared)
     _check_expressions(prepared)
     mistake_costs = costs_by_class(prepared.options.costs_of_classes, prepared.design.classes)

@@ -25,6 +25,7 @@ from downslope.tables.fitted import ByName, ClusterEvidence, FittedModel
 from downslope.tables.options import make_reading
 from downslope.tables.present import description
 from downslope.tables.present.notebook import as_html
+from downslope.tables.present.paper import paper_table
 from downslope.tables.present.summary import summary
 from downslope.tables.storage import model_file
 
@@ -269,9 +270,7 @@ class Model:
         found = predicting.answers(self._predicting, table, make_reading(**reading), [predicting.best_guess])[
             "prediction"
         ]
-        if found.dtype == pl.Boolean and found.has_nulls():
-            return np.array(found.to_list(), dtype=object)
-        return found.to_numpy(writable=True)
+        return predicting.as_array(found)
 
     @method_takes_fields_of(TableArguments)
     def predict_proba(self, table: TableLike, **reading: object) -> Array:
@@ -340,6 +339,10 @@ class Model:
 
         return to_sql(self._fitted, table, dialect)
 
+    def to_table(self, format: str = "markdown") -> str:
+        """A regression table for a paper: markdown, latex or csv."""
+        return paper_table({self.design.fitted_target: self._fitted}, format)
+
     def as_dict(self) -> dict[str, Any]:
         """What `downslope fit --json` prints."""
         fitted = self._fitted
@@ -392,8 +395,3 @@ def _where_given(**values: object) -> dict[str, object]:
 def behind(model: Model) -> FittedModel:
     """For the package's own floors above `tables`."""
     return model._fitted
-
-
-def load(path: FilePath) -> Model:
-    """Read a model that `Model.save` or `downslope fit --save` wrote."""
-    return Model(model_file.read(path))

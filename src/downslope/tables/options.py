@@ -316,6 +316,7 @@ def _refuse_unknown(given: dict[str, Any], known: Iterable[str]) -> None:
         nearest = difflib.get_close_matches(name, known, n=1)
         hint = f"Did you mean {nearest[0]}?" if nearest else f"There are {listing(known, most=50)}."
         hint = "Fit first, then call downslope.report(model, table, path)." if name == "report" else hint
+        hint = "For a model of each group, call downslope.fit_each." if name == "by" else hint
         raise InputError(f"There is no option {name}. {hint}")
 
 

@@ -88,8 +88,20 @@ def answers(
         found = list(frames(model, applied, wanted))
     warn_of(applied, "predict")
     if not found:
-        return _frame(model, wanted, np.zeros(0, bool), [])
+        return no_answers(model, wanted)
     return pl.concat(found)
+
+
+def no_answers(model: FittedModel, wanted: Sequence[Output]) -> pl.DataFrame:
+    """The columns, with no row."""
+    return frame_of(model, wanted, np.zeros(0, bool), [])
+
+
+def as_array(column: pl.Series) -> Array:
+    """With NaN or None where it has no value."""
+    if column.dtype == pl.Boolean and column.has_nulls():
+        return np.array(column.to_list(), dtype=object)
+    return column.to_numpy(writable=True)
 
 
 def scores(model: FittedModel, table: TableLike, reading: Reading) -> dict[str, float]:
@@ -107,10 +119,10 @@ def warn_of(applied: Applied, verb: str) -> None:
 def frames(model: FittedModel, applied: Applied, wanted: Sequence[Output]) -> Generator[pl.DataFrame, None, None]:
     """One for each part of the table."""
     for part, used, blocks in applied.blocks():
-        yield applied.beside_input(part, _frame(model, wanted, used, blocks))
+        yield applied.beside_input(part, frame_of(model, wanted, used, blocks))
 
 
-def _frame(model: FittedModel, wanted: Sequence[Output], used: Array, blocks: Iterable[Block]) -> pl.DataFrame:
+def frame_of(model: FittedModel, wanted: Sequence[Output], used: Array, blocks: Iterable[Block]) -> pl.DataFrame:
     """With an empty row for each that isn't `used`."""
     pieces = [_piece(model, wanted, block) for block in blocks]
     if not pieces:  # any row gives the columns and their types

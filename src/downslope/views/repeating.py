@@ -10,7 +10,7 @@ import numpy as np
 from downslope.declaring import Heading, Option, options_of
 from downslope.descent import CostBelow, CostChange, Rule
 from downslope.options.reading import Reading
-from downslope.options.table import FitArguments
+from downslope.options.table import EachArguments
 from downslope.settings import Settings
 from downslope.tables.options import Options
 
@@ -62,7 +62,7 @@ def command(verb: str, arguments: list[str], options: dict[str, Any]) -> str | N
         options["seed"] = options.pop("random_state")
     words = ["downslope", verb, *(f" {word}" if verb == "minimize" and word[0] == "-" else word for word in arguments)]
     for name, value in options.items():
-        declared = options_of(FitArguments).get(name)
+        declared = options_of(EachArguments).get(name)
         if declared is None or declared.heading is Heading.PYTHON or (texts := _texts(declared, value)) is None:
             return None
         flag = declared.flag
@@ -89,4 +89,4 @@ def _texts(declared: Option, value: Any) -> list[str] | None:
         }
         return [f"{key}={text}" for key, text in ends.items()] or None
     items = [f"{key}={item}" for key, item in value.items()] if isinstance(value, dict) else map(str, np.ravel(value))
-    return list(items) if declared.name in ("na", "baseline", "estimate") else [",".join(items)]
+    return list(items) if declared.name in ("na", "baseline", "estimate", "target", "formula") else [",".join(items)]

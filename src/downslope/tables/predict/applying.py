@@ -28,7 +28,7 @@ from downslope.tables.reading.origin import missing_as
 from downslope.tables.reading.parts import Part
 from downslope.tables.reading.request import Request
 from downslope.tables.reading.sources import Progress, Source
-from downslope.tables.reading.table import read_table, shelf_for
+from downslope.tables.reading.table import Table, read_table, shelf_for
 from downslope.text import count, listing, quoted
 
 KeepText = bool | Literal["csv"]  # whether the cells are to be given back, or only written as CSV
@@ -65,10 +65,11 @@ class Applied:
         """`grouping` is one more column to read, as a category unless the model reads it otherwise."""
         self._asked_grouping = grouping
         self.design = design
+        self.given_design = design  # `design` gets this table's names
         self.scoring = scoring
         self.keep_text = keep_text
         self.notes: list[str] = []
-        self.table = read_table(source, shelf, self._match_columns)
+        self.table = self._read(source, shelf)
         self.encoder, self.selection = Encoder(self.design, self.table), Selection(self.table)
         self.notes += self.table.notes(list(self.table.columns))
         self.doubts = self.table.doubts(list(self.table.columns))
@@ -87,6 +88,9 @@ class Applied:
             self.reasons.append(f"{n_totals:,} of totals")
         self._drop_rows()
         self.n_used = self.selection.count()
+
+    def _read(self, source: Source, shelf: Shelf) -> Table:
+        return read_table(source, shelf, self._match_columns)
 
     def _match_columns(self, names: Names) -> Request:
         design = self.design

@@ -2,9 +2,10 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from downslope.dialect import named
 from downslope.errors import InputError
@@ -18,18 +19,36 @@ from downslope.tables.storage.content import Content, content_of, record_from
 from downslope.tables.storage.migration import VERSION, migrate
 from downslope.tables.storage.schema import SavedModel
 
+T = TypeVar("T")
 FORMAT = "downslope model"
 PIECE = 1_000_000  # bytes: one large read would reserve all that it asks for
 
 
 def write(model: FittedModel, path: FilePath) -> None:
-    content = {"format": FORMAT, "version": VERSION, **content_of(SavedModel.of(model))}
+    write_content(content_of(SavedModel.of(model)), path)
+
+
+def read(path: FilePath) -> FittedModel:
+    def one_model(content: Content) -> FittedModel | None:
+        return None if "models" in content else model_from(content)
+
+    if (model := read_content(path, one_model)) is None:
+        raise InputError(
+            f"{path} holds many models, and this needs one. In Python, downslope.load gives each by its key, to use or "
+            "to save alone."
+        )
+    return model
+
+
+def write_content(own: Content, path: FilePath) -> None:
+    content = {"format": FORMAT, "version": VERSION, **own}
     content["checksum"] = _checksum(content)
     with writing(path) as stream:
         stream.write(json.dumps(content, indent=1).encode() + b"\n")
 
 
-def read(path: FilePath) -> FittedModel:
+def read_content(path: FilePath, build: Callable[[Content], T]) -> T:
+    """`build` is given the content as the current version would hold it."""
     content = _parsed(path)
     _check_format(content, path)
     try:
@@ -37,12 +56,12 @@ def read(path: FilePath) -> FittedModel:
         checksum = content.pop("checksum", None)
         is_intact = checksum is None or checksum == _checksum(content)
         migrate(content)
-        model = model_from(content)  # first, since it can say what is wrong
+        built = build(content)  # first, since it can say what is wrong
         require(is_intact, "its contents have changed since it was saved")
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
         reason = f"`{error.args[0]}` is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise InputError(f"The model file {path} is damaged: {reason}. Fit and save the model again.") from None
-    return model
+    return built
 
 
 def model_from(content: Content) -> FittedModel:

@@ -11,11 +11,13 @@ from downslope import __version__
 from downslope.errors import InputError
 from downslope.tables.files.writing import check_output, writing
 from downslope.tables.fitted import FittedModel
+from downslope.tables.many.models import Models, page_of
 from downslope.tables.present.sections import MOST_LINES, Section
 from downslope.tables.reading.sources import files_of
 from downslope.text import cut, printable, shortened
 from downslope.views.figures.apart import apart, key_of
 from downslope.views.figures.drawing import CONFIG, Drawing, sentences
+from downslope.views.figures.estimates import draw_estimates
 from downslope.views.repeating import changed, command, python_call, table_literal
 from downslope.views.reporting.contents import Contents, Part
 from downslope.views.subjects import Subject, fitted_of, subject_of
@@ -38,6 +40,9 @@ def report(fitted: Any, *data_and_path: Any, path: Any = None, **options: Any) -
         if not pages:
             raise InputError("Name the file to write, such as 'report.html'. For any other ending, use path=.")
         path = data.pop(pages[-1])
+    if isinstance(fitted, Models):
+        check_output(path, page_of(fitted)[0].inputs)
+        return write_report_of_many(fitted, path)
     subject = subject_of(fitted, tuple(data), options)
     model = subject.model
     tables = [*data, options.get("table"), options.get("data")] if model else []
@@ -57,28 +62,53 @@ def write_report(
     files: list[str] | None = None,
 ) -> Path:
     """`files` are the table's, as they were typed."""
-    import jinja2
-    from plotly.offline import get_plotlyjs
-
     model = subject.model
     if model is not None and model.descent is not subject.descent:  # a bare descent's model is only a stand-in
         model = None
     contents, (shell, own_python) = Contents(subject, model), _repeat(subject, model, files)
-    resources = package_files("downslope.views.reporting")
-    template, style, script = ((resources / f"report.{kind}").read_text("utf-8") for kind in ("html", "css", "js"))
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, finalize=_printable)
-    environment.filters["laid_out"] = _laid_out
-    page = environment.from_string(template).render(
+    return _write(
+        "report.html",
+        path,
         contents=contents,
         descent=subject.descent,
         without_data=not subject.has_cost,
         has_more_figures=subject.descent.params.size > 0,
         command=shell,
         python=python or own_python,
-        style=style,
-        script=script,
+    )
+
+
+def write_report_of_many(models: Models, path: Any, files: list[str] | None = None) -> Path:
+    page, options = page_of(models)
+    figures = [draw_estimates(page.lines.estimates, page.headings)] if page.lines.estimates else []
+    files = files or [str(_from_here(own)) for own in page.inputs]
+    return _write(
+        "many.html",
+        path,
+        page=page,
+        parts=[*page.formulas(), *figures, *page.results(), *page.remarks()],
+        command=command("fit", files, options) if files and options else None,
+        python=python_call("ds.fit_each", [table_literal(files)], options) if options else None,
+    )
+
+
+def _write(template: str, path: Any, **values: object) -> Path:
+    import jinja2
+    from plotly.offline import get_plotlyjs
+
+    def resource(name: str) -> str:
+        return (package_files("downslope.views.reporting") / name).read_text("utf-8")
+
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(resource), autoescape=True, undefined=jinja2.StrictUndefined, finalize=_printable
+    )
+    environment.filters["laid_out"] = _laid_out
+    page = environment.get_template(template).render(
+        style=resource("report.css"),
+        script=resource("report.js"),
         config=json.dumps(CONFIG),
         version=__version__,
+        **values,
     )
     with writing(path) as stream:
         head, tail = page.split("/* Plotly */<", 1)
