@@ -22,6 +22,7 @@ ALL = [
     "penalties",
     "curves",
     "additive",
+    "choosing",
     "network_quality",
     "training",
     "cluster",

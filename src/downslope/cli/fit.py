@@ -39,7 +39,7 @@ def fit(files: Files, given: Given, output: Given) -> None:
       downslope fit sales.csv --target price --by shop --table shops.md
       downslope fit customers.csv --clusters auto
     """
-    from downslope.tables.fitting import fit_prepared
+    from downslope.tables.fitting import fit_prepared, with_kind_chosen
     from downslope.tables.model import Model
     from downslope.tables.opening import prepare
     from downslope.tables.options import make_options
@@ -53,7 +53,9 @@ def fit(files: Files, given: Given, output: Given) -> None:
     given |= {name: given[name][0] for name in repeated}
     with Progress(wanted="log_every" not in given) as progress, redirect_stdout(sys.stderr):
         options = make_options(**given, callback=progress.step if progress.shown else None)
-        with prepare(table_of(files), options, progress.reading) as prepared:
+        with prepare(table_of(files), options, progress.reading) as opened:
+            progress.begin("Choosing the model")
+            prepared = with_kind_chosen(opened, progress.advance)
             progress.begin("Fitting", options.settings.max_iter)
             fitted = fit_prepared(prepared, progress.advance)
             fitted = replace(fitted, descent=with_flags(fitted.descent))

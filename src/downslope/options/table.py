@@ -56,7 +56,8 @@ class TableOptions:
 
     model: str | None = option(
         Heading.MODEL,
-        "linear, logistic, svm, additive (it finds curves by itself), neural or kmeans. Left out, the target decides.",
+        "linear, logistic, svm, additive (it finds curves by itself), neural or kmeans; or auto, which tests linear, "
+        "additive and neural, and keeps the simplest that does as well as the best. Left out, the target decides.",
         "NAME",
     )
     clusters: int | Literal["auto"] | None = option(

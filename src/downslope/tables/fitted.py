@@ -59,6 +59,15 @@ class ClusterEvidence(TypedDict):
     clear: list[bool]
 
 
+@dataclass(frozen=True)
+class Candidate:
+    """A kind of model that was tested."""
+
+    model: str
+    cv_loss: float
+    cv_loss_error: float
+
+
 class Scored(NamedTuple):
     scores: dict[str, float]
     confusion: Array | None  # for classes: actual by predicted
@@ -96,6 +105,7 @@ class Judgement:
     extent: Extent | None = None  # of the fitted rows
     penalty_path: PenaltyPath | None = None  # if l1 or l2 chose itself
     cluster_evidence: ClusterEvidence | None = None  # if their number did
+    leaderboard: list[Candidate] | None = None  # if its kind did
     importance: dict[str, float] = field(default_factory=dict)  # how much the loss grows without each column
     has_twins: bool = False  # whether some columns are so alike that they were left out together for that
     confusion: dict[str, Array] = field(default_factory=dict)  # for the fitted, cv and test rows

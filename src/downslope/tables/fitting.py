@@ -26,6 +26,7 @@ from downslope.tables.estimates.sample import Sample
 from downslope.tables.estimates.tangent import FittedRows
 from downslope.tables.evaluate import diagnosis, twins
 from downslope.tables.evaluate.bend_hint import missed_curvature
+from downslope.tables.evaluate.choosing import best_kind
 from downslope.tables.evaluate.folding import USUAL_FOLDS, folds_of
 from downslope.tables.evaluate.prediction_intervals import calibrate
 from downslope.tables.evaluate.separation import with_baselines_named
@@ -42,6 +43,7 @@ from downslope.tables.options import Options, make_options
 from downslope.tables.predict.extent import Extent
 from downslope.tables.predict.way_back import way_back_of
 from downslope.tables.prepare.prepared import Prepared
+from downslope.tables.prepare.sharing import PreparedShare
 from downslope.tables.reading.sources import files_of
 from downslope.tables.scores.decisions import costs_by_class
 
@@ -79,7 +81,17 @@ def fit_prepared(prepared: Prepared, progress: StageProgress | None = None) -> F
     return model if later is None else later.whole.result()
 
 
+def with_kind_chosen(prepared: Prepared, progress: StageProgress | None = None) -> Prepared:
+    """As it is, unless the options leave the kind of model to a test."""
+    if not prepared.options.chooses_kind:
+        return prepared
+    assert isinstance(prepared, PreparedShare)
+    _refuse_pairings(prepared)
+    return best_kind(prepared, lambda fold: _fit(fold, None)[0], progress)
+
+
 def fit_in_stages(prepared: Prepared, progress: StageProgress | None = None) -> tuple[FittedModel, Later | None]:
+    prepared = with_kind_chosen(prepared, progress)
     _refuse_pairings(prepared)
     _check_expressions(prepared)
     mistake_costs = costs_by_class(prepared.options.costs_of_classes, prepared.design.classes)
@@ -227,6 +239,7 @@ def _as_fitted(fit: Fit, prepared: Prepared, mistake_costs: Array | None) -> Fit
         penalty_path=fit.penalty_path,
         sizes=fit.sizes,
         cluster_evidence=fit.cluster_evidence,
+        leaderboard=prepared.leaderboard,
         expressions=options.expressions,
         n_parameters=prepared.kind.n_parameters(fit),
         by_auto=options.settings.automatic,

@@ -213,6 +213,12 @@ class Model:
         return self._first.penalty_path
 
     @property
+    def leaderboard(self) -> pl.DataFrame | None:
+        """Each `model` that was tested, with its `cv_loss` and `cv_loss_error`, where the kind chose itself."""
+        tested = self._first.leaderboard
+        return None if tested is None else pl.DataFrame(list(map(vars, tested)))
+
+    @property
     def terms(self) -> list[dict[str, Any]] | None:
         """An additive model's, the largest first: each with its `term`, its `size`, and its `shape` in words."""
         return self._fitted.details.get("terms")
@@ -356,6 +362,8 @@ class Model:
         result |= estimating.as_json(fitted)
         if fitted.mistake_costs is not None:
             result["mistake_costs"] = dict(zip(self.classes or [], fitted.mistake_costs.tolist(), strict=True))
+        if self.leaderboard is not None:
+            result["leaderboard"] = self.leaderboard.to_dicts()
         if fitted.interval:
             result["interval"] = fitted.interval.level
         if path := self.penalty_path:

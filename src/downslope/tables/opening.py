@@ -10,6 +10,7 @@ from downslope.options.table import TableLike
 from downslope.rows import single_threaded_blas
 from downslope.tables.options import Options
 from downslope.tables.prepare.prepared import Prepared
+from downslope.tables.prepare.sharing import PreparedShare, read_shares
 from downslope.tables.reading.sources import Progress, Source
 from downslope.tables.reading.table import shelf_for
 
@@ -21,7 +22,10 @@ def prepare(table: TableLike, options: Options, progress: Progress | None = None
     with single_threaded_blas(), Source(table, options.reading, options.wanted, progress) as source:
         if options.scheduler is None:
             with shelf_for(source) as shelf:
-                yield Prepared(source, shelf, options)
+                if options.chooses_kind:
+                    yield PreparedShare(read_shares(source, shelf, [options])[0], options)
+                else:
+                    yield Prepared(source, shelf, options)
         elif find_spec("distributed") is None:
             raise InputError(f"{named('scheduler')} needs Dask. Install downslope with its dask extra.")
         else:

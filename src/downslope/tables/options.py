@@ -36,18 +36,22 @@ KNOWN_AS = {
     "gam": ("model", "additive"),
 }
 COMMONEST = "commonest"
+RICHER_KINDS = ("additive", "neural")  # that auto tests against the linear model, the simpler first
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options(TableOptions):
     reading: Reading = field(default_factory=Reading)
     settings: Settings = field(default_factory=Settings)
+    chooses_kind: bool = False  # then `model` is only the simplest of those that are tested
 
     def __post_init__(self) -> None:
         check_choices(self)
         if self.model not in (None, *MODEL_KINDS):
             hint = f" For that, give {named(*KNOWN_AS[str(self.model)])}." if str(self.model) in KNOWN_AS else ""
-            raise InputError(f"{named('model')} must be one of {', '.join(MODEL_KINDS)}, not {self.model!r}.{hint}")
+            raise InputError(
+                f"{named('model')} must be one of {', '.join(MODEL_KINDS)} or auto, not {self.model!r}.{hint}"
+            )
         check_number(named("test_fraction"), self.test_fraction)
         if (self.test_fraction or 0) >= 1:
             raise InputError(
@@ -73,6 +77,8 @@ class Options(TableOptions):
         _baselines(self.baseline)
         read_costs(self.mistake_costs)
         self._check_judging()
+        if self.chooses_kind:
+            self._check_richer_kinds()
 
     @property
     def kind(self) -> Kind[Any]:
@@ -167,6 +173,21 @@ class Options(TableOptions):
                 "The ordinal loss is for one class in each row, and its thresholds stand in the intercept's place. "
                 f"Leave out {named('trials')} and {named('fit_intercept')}."
             )
+
+    def _check_richer_kinds(self) -> None:
+        if self.scheduler is not None:
+            raise InputError(f"{named('model', 'auto')} runs on one machine. Leave out {named('scheduler')}.")
+        if not self.kind.is_linear:
+            own = listing(map(named, self.kind.own_options))
+            raise InputError(f"{own} asks for {named('model', self.model)}. Leave it out, or {named('model', 'auto')}.")
+        refusals = []
+        for name in RICHER_KINDS:
+            try:
+                replace(self, model=name, chooses_kind=False)
+            except InputError as error:
+                refusals.append(error)
+        if len(refusals) == len(RICHER_KINDS):
+            raise InputError(f"With these options, {named('model', 'auto')} has only one kind to test. {refusals[0]}")
 
     def _check_loss(self) -> None:
         link = link_of(self.loss, self.link)
@@ -335,7 +356,10 @@ def make_options(**given: object) -> Options:
     reading = Reading(**take(Reading, given))
     settings = make_settings(given)
     _refuse_unknown(given, options_of(FitArguments))
+    chooses_kind = isinstance(own.get("model"), str) and own["model"] == "auto"
+    if chooses_kind:  # all kinds must have the same rows, and an additive model keeps those with gaps
+        own = {"missing": "fill", **own, "model": None}
     asked = TableOptions(**own)
     own["model"] = _implied_model(asked)
     own["loss"] = _implied_loss(asked)
-    return Options(**own, reading=reading, settings=settings)
+    return Options(**own, reading=reading, settings=settings, chooses_kind=chooses_kind)

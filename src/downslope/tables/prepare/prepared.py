@@ -24,6 +24,7 @@ from downslope.tables.design.terms.learning import learn_terms
 from downslope.tables.design.terms.target import Target
 from downslope.tables.design.trials import check_trials
 from downslope.tables.estimates.kept_rows import KeptRows
+from downslope.tables.fitted import Candidate
 from downslope.tables.kinds import Kind
 from downslope.tables.options import Options
 from downslope.tables.prepare.cautions import (
@@ -61,6 +62,7 @@ class Prepared:
     #: How many repeats of each fitted row, and of each held-out one, have that use. None unless counts were split.
     split_counts: tuple[Array, Array] | None = None
     n_unscored: int  # of the held-out rows, with their counts: those with a level or class that no fitted row has
+    leaderboard: list[Candidate] | None = None  # if its kind was chosen
     rows_dropped: int
     notes: list[str]
 

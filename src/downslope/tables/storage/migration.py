@@ -47,7 +47,7 @@ def _from_version_2(content: Content) -> None:
     _spell_out_nulls(content)
     design.update(sigma=None, context={})
     content.update(covariance=None, study=None)
-    judgement.update(n_parameters=None, expressions=[])
+    judgement.update(n_parameters=None, expressions=[], leaderboard=None)
     judgement["has_twins"] = any("near-twins" in caution for caution in judgement["cautions"])
     content["loss_parameters"], judgement["loss_errors"] = {}, None
     judgement["average_row"] = None  # so each part of a prediction is measured from 0
