@@ -50,6 +50,7 @@ class Descent:
     cures: tuple[Cure, ...] = ()  # changes of the settings, each of which helps
     correction: str | None = None  # what moved the parameters after the last step, so that the path ends with a jump
     is_global: bool = False  # whether it converged where no lower minimum can exist
+    searched: bool = False  # whether its start was the best of many
     linear_cost: LinearCost | None = None
 
     @property

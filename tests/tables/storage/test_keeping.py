@@ -36,6 +36,7 @@ def test_a_loaded_model_is_the_fitted_one(sales, tmp_path, kind):
     assert loaded.score(sales) == pytest.approx(fitted.scores)
     assert str(loaded) == str(fitted)
     content = json.loads((tmp_path / "model.json").read_text()) | {"covariance": None}  # its size is the parameters'
+    assert all(len(profile["at"]) <= 24 for profile in content.pop("study")["profiles"])
     assert len(json.dumps(content, indent=1)) < 6000  # no room for the rows
 
 

@@ -70,6 +70,7 @@ class _Solved(NamedTuple):
     optimality: Optimality  # after a named rule, at its valley's minimum
     method: str
     notes: list[str]
+    searched: bool = False
 
 
 def _solve(problem: CurveProblem, loss: Loss, given: Array, settings: Settings, rng: np.random.Generator) -> _Solved:
@@ -87,7 +88,15 @@ def _solve(problem: CurveProblem, loss: Loss, given: Array, settings: Settings, 
     run, optimality = solver.run(settings)
     if solver.rescued:
         notes.append("The start led to no clear minimum, so this one comes from a search.")
-    return _Solved(problem, run, _assess(problem, optimality, solver), optimality, _method(solver), notes)
+    return _Solved(
+        problem,
+        run,
+        _assess(problem, optimality, solver),
+        optimality,
+        _method(solver),
+        notes,
+        solver.search is not None,
+    )
 
 
 def _concluded(solved: _Solved, passes: int) -> CurveFit:
@@ -99,7 +108,7 @@ def _concluded(solved: _Solved, passes: int) -> CurveFit:
         assessment.unbounded = (
             "There is no minimum: the curve separates the classes, so a steeper one is always better."
         )
-    descent = conclude(solved.outcome, assessment, passes, solved.method)
+    descent = replace(conclude(solved.outcome, assessment, passes, solved.method), searched=solved.searched)
     if descent.succeeded:
         notes = notes + _notes(curve, optimality)
     if descent.verdict != "diverged" and not beats_constant(problem, point):

@@ -145,7 +145,7 @@ class UserCurve(Kind[CurveModel]):
         return [*importance(model, "is shuffled"), _parameters(model)]
 
     def arrival(self, model: FittedModel[CurveModel]) -> str:
-        if "search" in model.descent.method and not model.descent.is_global:
+        if model.descent.searched and not model.descent.is_global:
             return "The fit reached a local minimum: the lowest that a search from many starts found."
         return super().arrival(model)
 

@@ -63,8 +63,11 @@ def coefficients(model: FittedModel, estimates: Array) -> list[Section]:
                 columns[name] = ["" if j in of_splines else cell for j, cell in zip(shown, columns[name], strict=True)]
         table = [list(columns), *map(list, zip(*columns.values(), strict=True))]
         for label, span in folded:
-            own = estimates[output, span]
-            line = [f"{label} ({len(own):,} coefficients)", f"{number(own.min(), 3)} to {number(own.max(), 3)}"]
+            values = estimates[output, span]
+            line = [
+                f"{label} ({len(values):,} coefficients)",
+                f"{number(values.min(), 3)} to {number(values.max(), 3)}",
+            ]
             table.insert(min(len(shown), MANY_LINES - len(folded)) + 1, line + [""] * (len(columns) - len(line)))
         found.append(Section(table=table, n_lines=len(kept) + shown.count(-1) + len(folded)))
     found[0].title, found[0].equation, found[0].lead = (

@@ -52,6 +52,7 @@ def _from_version_2(content: Content) -> None:
     content["loss_parameters"], judgement["loss_errors"] = {}, None
     judgement["average_row"] = None  # so each part of a prediction is measured from 0
     descent["is_global"] = descent["explanation"].startswith("Reached the minimum")
+    descent["searched"] = "after a search" in descent["method"]
     for column in _columns(design):
         column["flags"] = []
         column.pop("scales", None)

@@ -46,6 +46,7 @@ class SavedDescent:
     passes: int
     stable_rate: float | None
     is_global: bool
+    searched: bool
 
     def at(self, params: Array) -> Descent:
         """The history isn't saved: only its last entry comes back."""

@@ -206,7 +206,7 @@ def draw_compare(subject: Subject, params: Any = None, note: str = "") -> Drawin
     stable = (
         f"Plain descent is stable below a rate of {limit:.3g}." if limit else "No stable limit is known for this cost."
     )
-    where = "The steps are taken on standardised columns." * ("on standardised" in subject.descent.method)
+    where = "The steps are taken on standardised columns." if subject.is_standardised else ""
     if not where and isinstance(subject, ModelSubject) and _crawls(subject):
         where = (
             "Even the best run has hardly moved some parameter. If the columns' scales differ, try standardize=True."

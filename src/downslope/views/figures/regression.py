@@ -111,7 +111,7 @@ def _band(subject: ModelSubject, grid: Array, limits: tuple[float, float]) -> Tr
     if not subject.form.is_curve or model is None or model.parameter_covariance is None or len(subject.tracks) > 1:
         return None
     with np.errstate(all="ignore"):
-        values, jacobian = model.design.curve.with_jacobian(grid[:, None], model.predictor.params)
+        values, jacobian = subject.predictor.curve.with_jacobian(grid[:, None], model.predictor.params)
         jacobian = jacobian * ~model.engine_fit.at_bound[:, None]  # such a parameter counts as given
         errors = model.parameter_covariance.delta_method(np.column_stack([jacobian.T, np.zeros(len(grid))]))[0]
     freedom = np.inf if model.degrees_of_freedom is None else float(np.nanmin(model.degrees_of_freedom))

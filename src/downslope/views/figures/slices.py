@@ -100,7 +100,7 @@ def draw_slices(
         x["title"] = {"text": "<br>".join(map(text, textwrap.wrap(name, 66 // n_columns, max_lines=2)))}
         y = axis("" if column else "cost", height, showticklabels=not column, ticks="" if column else "outside")
         layout |= panel_axes(place, x, y, across[column], down[row])
-    together = descent.params.size > 1 and (descent.rate is None or "on standardised" in descent.method)
+    together = descent.params.size > 1 and (descent.rate is None or subject.is_standardised)
     some = params is None and len(indices) < descent.params.size
     note = sentences(
         "The others are held." * (descent.params.size > 1),

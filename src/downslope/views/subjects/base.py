@@ -51,6 +51,8 @@ class Subject:
     caveat = ""
     #: What to call `best`.
     bottom = "minimum"
+    #: Whether its steps were taken on standardised columns.
+    is_standardised = False
     #: Where the run is a table's fit.
     model: FittedModel | None = None
 

@@ -33,6 +33,10 @@ class ModelSubject(Subject):
         self.fit = fit if isinstance(fit, LinearFit) else None
         self.l2 = fit.penalty if isinstance(fit, NetworkFit) else None  # on each parameter
         self.form = form = form_of(predictor, data)
+        if descent.linear_cost:
+            self.is_standardised = descent.linear_cost.standardize
+        else:
+            self.is_standardised = recipe.settings.standardizes() and not form.is_curve
         is_convex = form.is_straight and form.loss is not None and form.loss.convex
         self.bottom = "minimum" if is_convex else "local minimum"
         self.rows = thinned(data.drawn, form.rows_in_a_map)
