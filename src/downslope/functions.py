@@ -69,7 +69,8 @@ def minimize(
     differences are used.
     `bounds` is `{"x": (0, None)}`, or a list with a pair for each parameter. The cost is never called outside them.
     """
-    for name, value in others.items():
+    given: dict[str, object] = dict(others)
+    for name, value in given.items():
         if name not in _NEED_DATA:
             raise InputError(f"minimize has no setting called {name!r}.")
         harmless, reason = _NEED_DATA[name]

@@ -111,3 +111,17 @@ def test_a_long_run_shows_its_progress_on_a_terminal(monkeypatch, capsys):
 
     assert ds.minimize(rosen, [-1.2, 1], callback=until_shown).iterations == 1
     assert "Minimising" in "".join(shown) and "iteration 1," in "".join(shown)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rounding_along_a_level_direction_is_not_chased(seed):
+    rng = np.random.default_rng(seed)
+    A, b = rng.normal(size=(30, 2)) @ rng.normal(size=(2, 6)), rng.normal(size=30)
+    result = ds.minimize(lambda x: np.sum((A @ x - b) ** 2), rng.normal(size=6), lambda x: 2 * (A @ x - b) @ A)
+    assert result.verdict == "converged" and "isn't unique" in result.explanation
+    assert A @ result.params == pytest.approx(A @ np.linalg.lstsq(A, b)[0], abs=1e-7)
+
+
+def test_a_valley_that_winds_is_followed_past_its_turns():
+    assert not ds.minimize("(y - sin(x))^2 + exp(-x)", [0.1, -4]).succeeded
+    assert "isn't unique" in ds.minimize("(x^2 + y^2 - 1)^2", [2, 1]).explanation

@@ -74,7 +74,7 @@ class Neighbourhood:
         """Raise FoundLower if the cost is really lower there: far away, its rounding may be coarser than here."""
         cost = self.objective.value(params)
         fall = self.cost - cost
-        if DROP * self.noise < fall < math.inf and fall > self.objective.measure_noise(params, cost):
+        if DROP * self.noise < fall < math.inf and fall > DROP * self.objective.measure_noise(params, cost):
             raise FoundLower(params, self.frame.stretched((2 * CLEAR * self.noise) ** -0.5))
 
     def line(self, step: Array) -> LineProbe:

@@ -44,7 +44,7 @@ class _Ellipsoid:
         unit_steps = objective.frame.matrix  # BFGS's, for which the Hessian is about I
         last_digits = objective.epsilon**2 * np.linalg.norm(np.linalg.inv(unit_steps), axis=0) ** 2  # H_ii eps²
         self.noise = max(noise, float(last_digits @ point.params**2))
-        self.most_noise = self.noise * math.sqrt(clearance)  # any more of a misfit is the cost's cubic term
+        self.most_noise = 0.01 * clearance * self.noise  # any more of a misfit is the cost's cubic term
         self.height = clearance * max(noise, 100 * float(last_digits @ sizes**2))
         self.steps = unit_steps * math.sqrt(2 * self.height)
 
@@ -80,7 +80,7 @@ class _Ellipsoid:
             return None
         if math.isinf(misfit := self._misfit(slopes)):
             return None
-        noise = np.clip(3 * misfit * self.height, self.noise, self.most_noise)
+        noise = max(self.noise, min(3 * misfit * self.height, self.most_noise))
         sharpest = np.linalg.svd(frame.steps, compute_uv=False)[-1] ** -2
         return Status(PointKind.MINIMUM, rounding=float(DROP * noise), curvature=float(sharpest))
 
