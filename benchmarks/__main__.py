@@ -12,6 +12,7 @@ ALL = [
     "wide",
     "softmax",
     "functions",
+    "cutest",
     "kmeans",
     "network",
     "files",
