@@ -1,6 +1,7 @@
 """Measuring the curvature at a point: in which form, how often, and with how few passes."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,6 +17,7 @@ from downslope.models.linear.hessian.passes import HessianWeights, hessians
 from downslope.models.linear.objective import LinearObjective, Measured
 from downslope.models.linear.passes import Line
 from downslope.models.linear.problem import LinearProblem
+from downslope.rows import Block
 
 #: Radii of the damping, in scales of the predictions: heavy, light, and the largest.
 HEAVY, LIGHT, FARTHEST = 10.0, 1e3, 1e8
@@ -56,9 +58,9 @@ def measure(
 def from_gram(problem: LinearProblem, rows: Subset, weighting: HessianWeights, columns: Array) -> tuple[Any, ...]:
     """What `hessians` would add up to, where the Gram matrix that showed the null space gives it with no pass."""
     known = problem.null_space.gram
-    if known is None or known[0] is not rows or for_columns(rows, weighting, columns)[0].columns is not None:
+    if known is None or known[0] is not rows or not (even := even_curvature(problem, weighting)):
         return ()
-    if not (even := even_curvature(problem, weighting)):
+    if for_columns(rows, weighting, columns)[0].columns is not None:
         return ()
     grams = np.empty(1, object)
     grams[0] = known[1] * (even * rows.weight)
@@ -108,4 +110,9 @@ def measuring_along(problem: LinearProblem, objective: LinearObjective) -> Linea
         return objective
     weighting = _weighting(problem, objective, objective.rows, problem.data.line(problem.baseline.constant), math.inf)
     weighting = for_columns(objective.rows, weighting._replace(radius=FARTHEST * problem.baseline.scale), columns)[0]
-    return replace(objective, along=lambda line: partial(hessians, weighting=weighting._replace(line=line)))
+
+    def along(line: Line) -> Callable[[Block], tuple[Any, ...]] | None:
+        here = weighting._replace(line=line)
+        return None if from_gram(problem, objective.rows, here, columns) else partial(hessians, weighting=here)
+
+    return replace(objective, along=along)

@@ -52,8 +52,8 @@ class LinearObjective(PenalisedObjective):
     loss: Loss
     penalty: Penalty  # on the parameters that the descent moves
     coordinates: Coordinates
-    #: Given the line, work to do in the same pass as each gradient.
-    along: Callable[[Line], Callable[[Block], tuple[Any, ...]]] | None = None
+    #: Given the line, any work to do in the same pass as each gradient.
+    along: Callable[[Line], Callable[[Block], tuple[Any, ...]] | None] | None = None
 
     def line(self, params: Array) -> Line:
         return Line(self.coordinates.table(params), self.coordinates.shift)

@@ -53,16 +53,15 @@ class NullSpace:
 
     @classmethod
     def of(cls, data: Data, rows: Subset, movable: Array, free: Array, plain: bool) -> "NullSpace":
-        """Unless it is to be `plain`, far-out rows first count for less, so that they can't hide the others.
+        """Far-out rows can hide the others. So unless it is to be `plain`, they count for less in a second look.
 
         That can hide those rows in turn, as where a column's zeros are rounding dust. No weights add a true direction.
         """
-        if plain or data.typical is None:
-            return cls._weighted(data, rows, movable, free, None)
+        as_they_are = cls._weighted(data, rows, movable, free, None)
+        if plain or data.typical is None or not as_they_are.involved.any():
+            return as_they_are
         downweighted = cls._weighted(data, rows, movable, free, 0.01 / data.typical**2 / len(data.typical))
-        if not downweighted.involved.any():
-            return downweighted
-        return max(downweighted, cls._weighted(data, rows, movable, free, None), key=lambda found: found.rank)
+        return max(downweighted, as_they_are, key=lambda found: found.rank)
 
     @classmethod
     def _weighted(
