@@ -154,7 +154,8 @@ def _dense_sums(block: Block, weights: Array, centre: Array) -> tuple[Array, ...
     for piece in Block(block.X, weights=beside(block.X, weights)).split(piece_rows(block)):
         centred = piece.X - beside(block.X, centre)
         sums += to_numpy(piece.weights @ centred)
-        squares += to_numpy(piece.weights @ (centred * centred))
+        centred *= centred
+        squares += to_numpy(piece.weights @ centred)
         counted = piece.X if all_count else piece.X[piece.weights > 0]
         if len(counted):
             lowest = np.minimum(lowest, to_numpy(xp.min(counted, axis=0)))

@@ -47,7 +47,9 @@ def apply(Z: Matrix, table: Array) -> Array:
     table = beside(Z, table)
     if len(table) == 1:
         return Z @ table[0, :-1] + table[0, -1]
-    return (table[:, :-1] @ Z.T).T + table[:, -1]  # column by column in memory, where sums over outputs are fast
+    lines = table[:, :-1] @ Z.T
+    lines += table[:, -1:]
+    return lines.T  # column by column in memory, where sums over outputs are fast
 
 
 def apply_transposed(Z: Matrix, values: Array) -> Array:

@@ -160,7 +160,7 @@ def weighted_gram(Z: Matrix, h: Array, compiled: bool = False) -> Array:
     if xp.any(h < 0):
         gram[:-1, :-1] = products(times_rows(Z, h), Z)
     else:
-        rooted = times_rows(Z, xp.sqrt(h))
+        rooted = Z if xp.all(h == 1) else times_rows(Z, xp.sqrt(h))
         gram[:-1, :-1] = products(rooted, rooted)  # a matrix with itself costs half as much
     gram[-1] = gram[:, -1] = apply_transposed(Z, h)[0]
     return gram

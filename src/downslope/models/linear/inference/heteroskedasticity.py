@@ -41,11 +41,11 @@ def contradiction(
     if fit.loss.dispersion == "known":
         law = "binomial" if fit.loss.domain == "proportion" else "Poisson"
         return _of_counts(squares, np.column_stack([usual, shares]), counts, usual, law)
-    order = np.argsort(np.argsort(rows.p.astype(np.float32), kind="stable"))
-    trends = np.column_stack([moves, order])
+    ranks = np.empty(len(moves))
+    ranks[np.argsort(rows.p.astype(np.float32), kind="stable")] = np.arange(len(moves))
     squares = squares / (counts @ squares / counts.sum())
     uneven = max(
-        _surprise(np.sqrt(squares), np.column_stack([trends, np.sqrt(shares)]), counts, 0.363, 0.218),
+        _surprise(np.sqrt(squares), np.column_stack([moves, ranks, np.sqrt(shares)]), counts, 0.363, 0.218),
         _surprise(squares, shares, counts, 2.0, 8.0),
     )
     return "the spread of the residuals is uneven" if uneven > _limit(3 * len(wanted) + 1) else None
@@ -80,9 +80,11 @@ def _surprise(values: Array, patterns: Array, counts: Array, second: float, thir
     squares = counts * values**2
     second = (1 - own) * second + own * squares.sum() / n
     third = (1 - own) * third + own * (squares @ values) / n
-    squared = patterns * patterns
-    varies = counts @ squared > 1e-16 * n * means**2  # by more than rounding
-    z = _as_normal((counts * values) @ patterns, second * (counts @ squared), third * (counts @ (squared * patterns)))
+    powers = patterns * patterns
+    spreads = counts @ powers
+    powers *= patterns
+    z = _as_normal((counts * values) @ patterns, second * spreads, third * (counts @ powers))
+    varies = spreads > 1e-16 * n * means**2  # by more than rounding
     return float(abs(z[varies]).max(initial=0.0))
 
 

@@ -12,7 +12,6 @@ from downslope.models.linear.inference.covariance import Covariance
 from downslope.models.linear.inference.inverse import summed_squares
 from downslope.models.linear.inference.linearisation import ALONE, Linearisation, Residuals, each_block, sample_of
 from downslope.models.linear.inference.sandwich import MOST_HELD, Support, Task
-from downslope.models.linear.passes import per_row
 from downslope.rows import Block, add_up
 
 ROW_BY_ROW = 2_000_000  # rows times parameters; with more, one Gram matrix stands in, and leverages are small
@@ -26,6 +25,7 @@ FEW = 2.5
 class RowSums(NamedTuple):
     """For each parameter. A row's share d is the variance that it is expected to bring, and h is its leverage."""
 
+    sandwich: Array  # HC0, for each pair of them. Empty unless the leverages are measured too
     hc2: Array
     hc3: Array
     expected: Array  # the variance, if the noise is as the model says
@@ -52,12 +52,13 @@ def textbook(task: Task, dispersion: float, level_rows: Array) -> Covariance:
     """
     fit, classical = task.fit, task.classical
     factor = fit.n / (fit.n - fit.rank) if fit.loss.quadratic else 1.0
-    sandwich = _white(task) * factor
     if _is_large(task):
+        sandwich = _white(task) * factor
         n_rows = _effective_rows(task, dispersion, level_rows, sandwich.diagonal())[0]
         support = Support(np.maximum(1 - 1 / n_rows, 0.0), np.maximum(n_rows - 1, 1.0))
     else:
         sums = _row_sums(task, dispersion, with_leverage=True)
+        sandwich = sums.sandwich * factor
         support = Support.from_sums(sums.shares, sums.shown, sums.shown_squares)
     usual_degrees = float(classical.degrees[0])
     stands = support.textbook_holds(factor, usual_degrees) | support.is_blind
@@ -74,13 +75,13 @@ def small_sample(task: Task, dispersion: float, level_rows: Array) -> Covariance
     """
     fit, classical = task.fit, task.classical.variances
     residual_degrees = max(fit.n - fit.rank, 1)
-    sandwich = _white(task)
     if _is_large(task):
+        sandwich = _white(task)
         degrees, far_degrees = _effective_rows(task, dispersion, level_rows, sandwich.diagonal())
         hc2 = hc3 = sandwich.diagonal() * np.maximum(fit.n / residual_degrees, degrees / np.maximum(degrees - 1, 1))
     else:
         sums = _row_sums(task, dispersion, with_leverage=True)
-        hc2, hc3 = sums.hc2, sums.hc3
+        sandwich, hc2, hc3 = sums.sandwich, sums.hc2, sums.hc3
         degrees, far_degrees = sums.effective_rows, sums.effective_far_rows
         classical = classical if fit.slope_variance else sums.expected
     signs = np.clip(np.nan_to_num(np.log2(hc3 / classical)) - 0.5, 0.0, 1.0)
@@ -120,12 +121,15 @@ def _with_known_squares(fit: Linearisation, rows: Residuals) -> Residuals:
     return rows._replace(slopes=np.sqrt(rows.expected_squares)) if fit.slope_variance else rows
 
 
+def _outer_sum(lines: Array, weights: Array) -> Array:
+    rooted = lines * np.sqrt(weights)[:, None]
+    return rooted.T @ rooted
+
+
 def _score_products(fit: Linearisation, directions: Array, block: Block, counts: Array | None) -> tuple[Array]:
     total = np.zeros((len(directions), len(directions)))
     for rows in fit.residuals(block, counts, min(len(directions), 200)):
-        slopes = _with_known_squares(fit, rows).weighted_slopes
-        scores = fit.along(rows, directions, slopes * per_row(np.sqrt(rows.counts), slopes))
-        total += scores.T @ scores
+        total += _outer_sum(fit.scores(_with_known_squares(fit, rows), directions), rows.counts)
     return (total,)
 
 
@@ -170,37 +174,49 @@ def _row_sums(task: Task, dispersion: float, with_leverage: bool) -> RowSums:
 def _block_sums(
     fit: Linearisation, directions: Array, dispersion: float, with_leverage: bool, block: Block, counts: Array | None
 ) -> tuple[Array, ...]:
-    sums = np.zeros((len(RowSums._fields), len(directions)))
-    usually_kept = max(1 - fit.rank / fit.n, 1 / fit.n)
-    for rows in fit.residuals(block, counts, len(fit.root) if with_leverage else len(directions)):
-        if fit.loss.coupled:
-            sums += _coupled_sums(fit, directions, usually_kept, rows)
-            continue
-        moves = fit.along(rows, directions) ** 2
-        squares = _with_known_squares(fit, rows).weighted_slopes ** 2
-        noise = dispersion * rows.expected_squares * rows.weights
-        kept = np.ones(len(rows.p))  # 1 - leverage
-        if with_leverage and not fit.slope_variance:
-            kept -= fit.leverages(rows, fit.along(rows, fit.root))
-            squares = np.where(kept > ALONE, squares / kept, noise)
-        twice = np.where(kept > ALONE, np.maximum(usually_kept / kept, 1.0), 1.0)
-
-        # A row's share is its factor times `moves`, so each sum is a product with a power of those.
-        expected = noise * rows.weights
-        factors = fit.curvatures(rows) if fit.slope_variance else expected  # only rows near a quantile tell its density
-        linear = rows.counts * np.array([squares, squares * twice, expected, factors, kept * factors])
-        hc2, hc3, variance, shares, shown = linear @ moves
-        moves *= moves
-        quadratic = rows.counts * np.array([factors**2, kept * factors**2, factors])
-        squared_shares, shown_squares, far = quadratic @ moves
-        far_sums = (shares, squared_shares) if fit.slope_variance else (far, quadratic[0] @ moves**2)
-        sums += RowSums(hc2, hc3, variance, shares, squared_shares, *far_sums, shown, shown_squares)
-    return tuple(sums)
+    pieces = fit.residuals(block, counts, len(fit.root) if with_leverage else len(directions))
+    if fit.loss.coupled:
+        return add_up(_coupled_sums(fit, directions, with_leverage, rows) for rows in pieces)
+    return add_up(_single_sums(fit, directions, dispersion, with_leverage, rows) for rows in pieces)
 
 
-def _coupled_sums(fit: Linearisation, directions: Array, usually_kept: float, rows: Residuals) -> RowSums:
+def _usually_kept(fit: Linearisation) -> float:
+    """1 - the mean leverage."""
+    return max(1 - fit.rank / fit.n, 1 / fit.n)
+
+
+def _single_sums(
+    fit: Linearisation, directions: Array, dispersion: float, with_leverage: bool, rows: Residuals
+) -> RowSums:
+    squares = _with_known_squares(fit, rows).weighted_slopes ** 2
+    noise = dispersion * rows.expected_squares * rows.weights
+    kept, corrected = np.ones(len(rows.p)), squares  # 1 - leverage, and the squares over that
+    if with_leverage and not fit.slope_variance:
+        kept -= fit.leverages(rows, fit.along(rows, fit.root))
+        corrected = np.where(kept > ALONE, squares / kept, noise)
+    twice = np.where(kept > ALONE, np.maximum(_usually_kept(fit) / kept, 1.0), 1.0)
+    moves = fit.along(rows, directions)
+    sandwich = _outer_sum(moves, rows.counts * squares) if with_leverage else np.zeros(0)
+
+    # A row's share is its factor times its squared move, so each sum is a product with a power of the moves.
+    expected = noise * rows.weights
+    factors = fit.curvatures(rows) if fit.slope_variance else expected  # only rows near a quantile tell its density
+    linear = rows.counts * np.array([corrected, corrected * twice, expected, factors, kept * factors])
+    quadratic = rows.counts * np.array([factors**2, kept * factors**2, factors])
+    moves *= moves
+    hc2, hc3, variance, shares, shown = linear @ moves
+    moves *= moves
+    squared_shares, shown_squares, far = quadratic @ moves
+    moves *= moves
+    far_sums = (shares, squared_shares) if fit.slope_variance else (far, quadratic[0] @ moves)
+    return RowSums(sandwich, hc2, hc3, variance, shares, squared_shares, *far_sums, shown, shown_squares)
+
+
+def _coupled_sums(fit: Linearisation, directions: Array, with_leverage: bool, rows: Residuals) -> RowSums:
     """Softmax's rows are all taken to have the usual leverage."""
     each = sum(fit.along(rows, directions, root) ** 2 for root in fit.curvature_roots(rows)) * rows.weights[:, None]
     shares, squared = rows.counts @ each, rows.counts @ each**2
-    hc2 = rows.counts @ fit.scores(rows, directions) ** 2 / usually_kept
-    return RowSums(hc2, hc2, shares, shares, squared, shares, squared, shares, squared)
+    scores = fit.scores(rows, directions)
+    sandwich = _outer_sum(scores, rows.counts) if with_leverage else np.zeros(0)
+    hc2 = rows.counts @ scores**2 / _usually_kept(fit)
+    return RowSums(sandwich, hc2, hc2, shares, shares, squared, shares, squared, shares, squared)
