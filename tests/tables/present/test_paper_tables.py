@@ -70,6 +70,13 @@ def test_fixed_effects_take_one_line(sales):
     assert "firm)=" not in text
 
 
+def test_only_coefficients_get_stars(sales):
+    text = ds.fit(sales, formula="price ~ area", estimate="exp(area)").to_table()
+    starred = [line.split("|")[1].strip() for line in text.splitlines() if line.startswith("|") and "*" in line]
+    assert "exp(area)" in text
+    assert starred == ["(intercept)", "area"]
+
+
 def test_an_unknown_format_is_refused(awkward):
     with pytest.raises(ds.InputError, match="markdown, latex or csv"):
         awkward.to_table("docx")

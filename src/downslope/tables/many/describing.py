@@ -96,7 +96,7 @@ class Page:
             sections += self._titled("How well they do", map(self._scores, batches))
         if self.lines.estimates and self.common.baselines:
             levels = listing((f"{label}={level}" for label, level in self.common.baselines.items()), 20)
-            sections[0].lead = f"Levels are measured against {levels}."
+            sections[0].lead = f"Where a column varies, its levels are measured against {levels}."
         yield from sections
 
     @staticmethod

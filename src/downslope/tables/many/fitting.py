@@ -134,8 +134,8 @@ def _fit_groups(whole: WholeTable, fit: Fitter, progress: Progress) -> tuple[dic
 def _run(jobs: Jobs, fit: Fitter, progress: Progress) -> tuple[dict[str, Model], dict[str, str]]:
     """The models, and the reason for each that there isn't."""
     models, failures = {}, {}
-    for done, (key, prepare) in enumerate(jobs.items()):
-        progress.advance(f"Fitting {count(len(jobs), 'model')}", done, len(jobs))
+    progress.begin(f"Fitting {count(len(jobs), 'model')}", len(jobs))
+    for progress.done, (key, prepare) in enumerate(jobs.items()):
         try:
             model = fit(prepare())
         except InputError as error:

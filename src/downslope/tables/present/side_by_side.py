@@ -60,7 +60,7 @@ def _renamed(model: FittedModel, usual: Mapping[str, str]) -> dict[str, str]:
         return {}
     factors = [{factor.label for factor in term.factors} for term in design.terms]
     names = [term.names for term in design.terms]
-    renamed = {}
+    renamed: dict[str, str] = {}
     for own, own_names in zip([*factors, set()], [*names, [INTERCEPT]], strict=True):
         # A term is measured at the baselines of the factors that it is crossed with.
         crossed = set().union(*(others for others in factors if own <= others))
@@ -87,9 +87,9 @@ class Lines(NamedTuple):
 
 
 def lined_up(fits: Mapping[str, FittedModel], baselines: Mapping[str, str]) -> Lines:
-    """With the expressions that were asked for last."""
+    """Any expressions come last. They and a loss's parameters get no p-value, as 0 may be no value worth testing."""
     absorbed: dict[str, list[str]] = {}
-    unlisted = set()
+    unlisted: set[tuple[str, str]] = set()
     for key, model in fits.items():
         renamed = _renamed(model, baselines)
         for label, span in model.parameters.terms:
@@ -101,11 +101,12 @@ def lined_up(fits: Mapping[str, FittedModel], baselines: Mapping[str, str]) -> L
     for key, *of_class, term, value, error, p, low, high in frame.rows():
         if (key, term) not in unlisted:
             name = f"{term} [{of_class[0]}]" if of_class and of_class[0] is not None else term
-            estimates.setdefault(name, {})[key] = Estimate(value, error, p, low, high)
+            p_value = np.nan if term in fits[key].loss_parameters else p
+            estimates.setdefault(name, {})[key] = Estimate(value, error, p_value, low, high)
     for key, model in fits.items():
         if model.expressions:
             for text, *numbers in model.parameters.estimate(model.expressions).fill_null(np.nan).rows():
-                estimates.setdefault(text, {})[key] = Estimate(*numbers)
+                estimates.setdefault(text, {})[key] = Estimate(*numbers)._replace(p_value=np.nan)
     return Lines(estimates, absorbed)
 
 
