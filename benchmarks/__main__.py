@@ -21,6 +21,7 @@ ALL = [
     "predicting",
     "middle",
     "penalties",
+    "likelihoods",
     "curves",
     "additive",
     "choosing",

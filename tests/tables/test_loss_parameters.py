@@ -265,6 +265,36 @@ def test_a_likelihood_with_no_minimum_says_so(table):
         assert fit(table, "own", loss="(y - p)^2/s^2 - log(s)").descent.verdict == "unbounded"
 
 
+def test_an_exact_fit_leaves_the_shape_no_best_value(table):
+    with pytest.warns(ds.ConvergenceWarning):
+        assert not fit(table.assign(time=np.exp(table.x)), "weibull", event=None).descent.succeeded
+
+
+def test_with_more_columns_than_rows_a_chosen_penalty_holds_the_shape():
+    rng = np.random.default_rng(1)
+    wide = pd.DataFrame(rng.normal(size=(30, 40))).add_prefix("x")
+    model = ds.fit(wide.assign(time=np.exp(2 * wide.x0) * rng.weibull(2, 30)), "time", loss="weibull")
+    assert model.loss_parameters["shape"] < 10
+    assert max(model.coefficients, key=model.coefficients.get) == "x0"
+
+
+@each_family
+def test_a_start_from_a_sample_leads_to_the_same_fit(table, family, monkeypatch):
+    direct = fit(table, family, features="z")
+    monkeypatch.setattr("downslope.models.linear.fit.FEWEST_SAMPLED", 50)
+    thrice = fit(pd.concat([table] * 3), family, features="z")
+    np.testing.assert_allclose(thrice.to_frame()["estimate"], direct.to_frame()["estimate"], rtol=1e-4)
+
+
+def test_events_may_be_yes_and_no_and_no_other_code(table):
+    words = table.assign(died=np.where(table.died, "yes", "no"))
+    model, usual = fit(words, "weibull"), fit(table, "weibull")
+    assert model.scores == pytest.approx(usual.scores)
+    assert model.score(words[table.died]) == pytest.approx(usual.score(table[table.died]))
+    with pytest.raises(ds.InputError, match="1 or true"):
+        fit(table.assign(died=1 * table.died), "weibull").score(table.assign(died=table.died + 1))
+
+
 def test_a_column_that_separates_ordered_classes_is_named(table):
     apart = table.assign(rating=np.where(table.arm == "b", 2, 1) + (table.rating > 2))
     assert any("arm=b separates the classes" in note for note in fit(apart, "ordinal").notes)

@@ -18,12 +18,7 @@ from downslope.settings import Settings
 
 def best_constant(rows: Rows, loss: Loss) -> Array | None:
     """As a raw prediction: a linear model with only an intercept."""
-    targets: Rows = MappedRows(rows, _blank, 1)
-    if loss.classes and not loss.columns:  # one row for each class, as heavy as the class
-        (weights,) = rows.reduce(partial(_class_weights, loss.classes))
-        targets = MemoryRows(Block(np.zeros((loss.classes, 1)), np.arange(loss.classes, dtype=float), weights))
-    elif isinstance(rows, MemoryRows):
-        targets = MemoryRows(_blank(rows.block), rows.n_jobs)
+    targets = _without_columns(rows, loss)
     if isinstance(targets, MemoryRows) and (known := _in_closed_form(targets, loss)) is not None:
         return known
     try:
@@ -46,10 +41,15 @@ def null_model(rows: Rows, loss: Loss) -> Array | None:
 
 
 def fit_constant(rows: Rows, loss: Loss) -> LinearFit:
-    targets = (
-        MemoryRows(_blank(rows.block), rows.n_jobs) if isinstance(rows, MemoryRows) else MappedRows(rows, _blank, 1)
-    )
-    return fit_linear(targets, loss, Settings(l2=0))
+    return fit_linear(_without_columns(rows, loss), loss, Settings(l2=0))
+
+
+def _without_columns(rows: Rows, loss: Loss) -> Rows:
+    n_classes = len(loss.parameter_names) + 1 if loss.has_thresholds else loss.classes
+    if n_classes and not loss.columns and rows.take(np.zeros(1, int)).offset is None:
+        (weights,) = rows.reduce(partial(_class_weights, n_classes))  # one row for each class, as heavy as the class
+        return MemoryRows(Block(np.zeros((n_classes, 1)), np.arange(n_classes, dtype=float), weights))
+    return MemoryRows(_blank(rows.block), rows.n_jobs) if isinstance(rows, MemoryRows) else MappedRows(rows, _blank, 1)
 
 
 def _in_closed_form(rows: MemoryRows, loss: Loss) -> Array | None:

@@ -13,6 +13,7 @@ from downslope.costs.parametric import ParametricLoss
 from downslope.costs.probing import LossProfile
 from downslope.descent import Assessment, Ending, RuleRun, Run, conclude, given_start, make_rng, make_rule
 from downslope.descent.result import LinearCost
+from downslope.errors import InputError
 from downslope.models.bounds import coefficient_bounds
 from downslope.models.columns import column_name
 from downslope.models.linear.data import Data
@@ -30,8 +31,10 @@ from downslope.models.linear.solve import Solution
 from downslope.models.linear.starts import probed, with_noise
 from downslope.models.linear.warm import Warm
 from downslope.models.linear.wording import bound_notes, column_notes, parameter_names, why_unbounded
-from downslope.rows import Rows, single_threaded_blas
+from downslope.rows import MemoryRows, Rows, single_threaded_blas
 from downslope.settings import Settings
+
+FEWEST_SAMPLED, MOST_SAMPLED = 5_000, 50_000  # rows, for a first fit of a loss's parameters
 
 
 def fit_linear(
@@ -97,17 +100,27 @@ def _fit(
     if loss.needs_noise:
         loss, own = with_noise(data, loss)
         notes.append(f"{loss.setting_text}, from a robust scale of the residuals.")
-    if isinstance(loss, ParametricLoss):
+    start, path, is_near = _given_start(regularisation, loss) if warm is None else warm.start, None, warm is not None
+    if isinstance(loss, ParametricLoss) and not loss.held:
         sample = data.same_sample_anywhere()
         loss = loss.started(sample.y, sample.row_weights())
-    start, path = _given_start(regularisation, loss) if warm is None else warm.start, None
+        if start is None and (rough := _on_a_sample(loss, regularisation)):
+            (loss, start), is_near = rough, True
     if settings.chosen:
         loss = _ready_for_path(loss, regularisation)
         path, on_path = choose_penalty(regularisation, loss, _baseline)
         settings = replace(settings, **{name: getattr(path, name) for name in path.chosen})
         regularisation, notes = replace(regularisation, settings=settings), [*notes, path.note]
         start = on_path if settings.automatic and settings.start is None else start
-    solution, regularisation = _find_minimum(loss, regularisation, start, own, bool(path or warm), warm is None)
+    solution, regularisation = _find_minimum(loss, regularisation, start, own, bool(path) or is_near, warm is None)
+    if path and isinstance(loss, ParametricLoss) and solution.of_loss and solution.of_loss.unbounded:
+        loss = replace(loss, held=True)
+        solution, regularisation = _find_minimum(loss, regularisation, start, own, True, True)
+        held = ", ".join(f"{name}={value:.4g}" for name, value in loss.parameters.items())
+        notes.append(
+            f"The loss's parameters couldn't be fitted, and are held at {held}: the columns can fit the target "
+            "exactly, where the likelihood has no maximum. Trust the coefficients, and not those values."
+        )
     problem = solution.problem
     if solution.of_loss:
         loss = problem.loss
@@ -144,6 +157,22 @@ def _fit(
     notes = notes + bound_notes(data, fit.at_bound)
     descent = replace(descent, explanation=" ".join([descent.explanation, *notes]))
     return replace(fit, descent=descent, notes=notes), solution
+
+
+def _on_a_sample(loss: ParametricLoss, regularisation: Regularisation) -> tuple[Loss, Array] | None:
+    """A start for the loss's parameters and the coefficients, from a twentieth of the rows or fewer."""
+    data, settings = regularisation.data, regularisation.settings
+    size = min(data.rows.n_rows // 20, MOST_SAMPLED)
+    if size < max(FEWEST_SAMPLED, 50 * data.rows.n_columns) or settings.chosen:
+        return None
+    sample = MemoryRows(data.rows.sample(size, make_rng(settings.random_state)), settings.n_jobs)
+    rough = Settings(l1=settings.l1, l2=settings.l2, fit_intercept=settings.fit_intercept, tol=1e-6)
+    try:
+        fit = fit_linear(sample, loss, rough, categorical=regularisation.categorical)
+    except InputError:  # it may have missed every event
+        return None
+    assert isinstance(fit.model.loss, ParametricLoss)
+    return (fit.model.loss.released(), fit.descent.params) if fit.descent.succeeded else None
 
 
 def _ready_for_path(loss: Loss, regularisation: Regularisation) -> Loss:

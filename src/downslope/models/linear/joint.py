@@ -15,7 +15,7 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.costs import Loss, Penalty
 from downslope.costs.parametric import ParametricLoss
-from downslope.descent import Objective, Point, Run, descend
+from downslope.descent import KINK_TOLERANCE, Objective, Point, Run, descend
 from downslope.errors import InputError
 from downslope.models.linear.data import Data
 from downslope.models.linear.data.null_model import Baseline
@@ -143,7 +143,9 @@ class _Iterate:
 
     @cached_property
     def allowed(self) -> float:
-        return self.problem.baseline.allowed(self.problem.height(self.solution.point))
+        """As a scale runs away the constant's height does too, and would excuse any gap as rounding."""
+        point = self.solution.point
+        return min(self.problem.baseline.allowed(self.problem.height(point)), KINK_TOLERANCE * max(abs(point.cost), 1))
 
     @cached_property
     def step(self) -> _Step:

@@ -5,14 +5,17 @@ import re
 from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.tables.design.selection import Selection
+from downslope.tables.reading.cells.words import TRUTH, level_key
 from downslope.tables.reading.columns import Column
 from downslope.tables.reading.table import Table
 from downslope.text import listing
 
 
 def check_events(selection: Selection, column: Column) -> None:
+    if [TRUTH.get(level_key(level)) for level in column.levels] == [False, True]:  # their codes are 0 and 1
+        return
     if column.kind not in ("number", "boolean"):
-        raise InputError(f"{named('event')} needs true and false, or 1 and 0, and {column.name} holds neither.")
+        raise InputError(f"{named('event')} needs true and false, yes and no, or 1 and 0, and {column.name} has none.")
     selection.refuse(
         column.name,
         lambda values: (values < 0) | (values > 1) | (values % 1 > 0),

@@ -150,7 +150,8 @@ class Prepared:
         check_roles(self.selection, columns, self.uses.roles, self.labelled)
         if self.options.event is not None:
             check_events(self.selection, columns[self.uses.loss_columns[-1]])
-        check_numbers(columns, self.uses.loss_columns, "loss")
+        else:
+            check_numbers(columns, self.uses.loss_columns, "loss")
         check_numbers(columns, self.uses.features if self.uses.curve else [], "curve")
         if trials := self.uses.roles.get("trials"):
             if columns[self.uses.roles["target"]].kind == "category" or (

@@ -46,7 +46,7 @@ def coefficients(model: FittedModel, estimates: Array) -> list[Section]:
             columns |= {} if model.ratio_name else {"95% interval": [interval(*ends) for ends in bounds[output, shown]]}
             columns["p-value"] = [_p_value(p) for p in p_values[output, shown]]
         if model.ratio_name:
-            own = [j for j in shown if j >= 0]
+            own = np.array([j for j in shown if j >= 0], int)
             blank = [""] * (len(shown) - len(own))
             with np.errstate(over="ignore"):
                 columns[model.ratio_name] = [*blank, *(_ratio(x) for x in np.exp(estimates[0, own] * steps[own]))]

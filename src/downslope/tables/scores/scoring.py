@@ -10,6 +10,7 @@ from downslope.arrays import Array
 from downslope.costs import IDENTITY, LOG, Loss
 from downslope.costs.parametric import split_constant
 from downslope.costs.weibull import Weibull
+from downslope.errors import InputError
 from downslope.rows import Block, Rows, single_threaded_blas
 from downslope.rows.threads import thread_count
 from downslope.tables.design.encoding import Label
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 EXACT_AUC = 1_000_000  # rows; with more, scores are ranked in bins
 BINS = 2**17
-CONCORDANCE_ROWS = 50_000
+CONCORDANCE_ROWS = 20_000
 
 
 #: Sums in the target's own units. They are divided by `plain_weight`, and the others by `weight`.
@@ -87,6 +88,8 @@ def tally_rows(rows: Rows, predictor: Predictor, yardstick: Yardstick) -> Tally:
         (tally,) = rows.reduce(partial(_number_sums, predictor, yardstick.constant, centre, yardstick.way_back, shape))
         if isinstance(loss := predictor.loss, Weibull):
             block = rows.sample(CONCORDANCE_ROWS, np.random.default_rng(0))
+            if not np.isin(loss.events(block.y), (0, 1)).all():
+                raise InputError("An event is 1 or true if it happened, and 0 or false if it hadn't yet.")
             ranked = np.asarray(block.y), loss.events(block.y), raw_predictions(predictor, block), block.row_weights()
             tally["concordant"], tally["comparable"] = concordant_pairs(*ranked)
         return tally

@@ -144,7 +144,7 @@ class SavedModel(Generic[Parameters]):
             require(loss.opaque, "only a user's loss is compared with least squares")
             least_squares = kind.least_squares_at(self.least_squares, design)
         largest_first = dict(sorted(self.judgement.importance.items(), key=lambda item: -item[1]))
-        covariance = self.covariance and self.covariance.covariance(self.fit.errors, self.judgement.loss_errors)
+        errors = self.fit.errors, self.judgement.loss_errors
         model = FittedModel(
             kind=kind,
             design=design,
@@ -152,7 +152,7 @@ class SavedModel(Generic[Parameters]):
             descent=self.descent.at(predictor.params),
             way_back=way_back,
             least_squares=least_squares,
-            parameter_covariance=covariance,
+            parameter_covariance=self.covariance.covariance(*errors) if self.covariance else None,
             deferred_study=Deferred.done(self.study) if self.study else None,
             **vars(self.fit),
             **vars(replace(self.judgement, importance=largest_first)),
