@@ -103,7 +103,7 @@ def _measured(
     problem = solution.problem
     rows = problem.data.rows
     if problem.loss.opaque and not unknown_loss.is_smooth(problem, solution.point):
-        raise _NoErrors("the loss has a kink, and the errors of a loss of your own rest on its curvature")
+        raise _NoErrors("a loss of your own must be smooth for them, and this one has a kink")
     root, linear = _linearised(fit, problem, sampling)
     wanted = np.flatnonzero(_determined(fit, problem, root, linear))
     if not len(wanted) and fit.separating.any():
