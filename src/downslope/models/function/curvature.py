@@ -10,8 +10,8 @@ from downslope.models.function.neighbourhood import LineProbe, Neighbourhood
 FLAT = 1e-10  # a direction with less than this share of the axes' curvature has none
 
 
-def principal_lines(around: Neighbourhood, widths: Array, learned: Frame) -> tuple[list[LineProbe], bool]:
-    """The cost along its principal directions, and whether they bear out a quadratic model.
+def principal_lines(around: Neighbourhood, widths: Array, learned: Frame) -> list[LineProbe]:
+    """The cost along its principal directions.
 
     Each round measures the curvature in the last round's frame, and so resolves directions a thousand times flatter.
     """
@@ -30,11 +30,11 @@ def principal_lines(around: Neighbourhood, widths: Array, learned: Frame) -> tup
         newton = -axes @ (slopes @ axes / np.maximum(abs(curvatures), 1e-6))
         around.ray(frame.move(newton))
         if curvatures[0] > 0.5:
-            return lines, all(line.is_quadratic for line in lines)
+            break
         if any(line.step @ line.step == 0 or np.max(abs(line.step) / around.sizes) > 1e3 for line in lines):
             break
         steps = frame.steps @ axes
-    return lines, False
+    return lines
 
 
 def _hessian(around: Neighbourhood, frame: Frame, slopes: Array) -> Array:
@@ -46,7 +46,10 @@ def _hessian(around: Neighbourhood, frame: Frame, slopes: Array) -> Array:
 
 
 def weakest_lines(around: Neighbourhood, widths: Array) -> tuple[list[LineProbe], bool]:
-    """The same for many parameters, with no matrix. Solving with the curvature magnifies its flattest directions."""
+    """For many parameters: the cost along its flattest direction, and whether that bears out a quadratic model.
+
+    It needs no matrix, since solving with the curvature magnifies its flattest directions.
+    """
     frame = Frame(widths)
     around.adopt(frame)
     slopes = around.slopes(frame, 0 * widths)

@@ -84,10 +84,12 @@ class Neighbourhood:
         """The usual case takes three values: a wall on each side, and one between that bears out their parabola."""
         if not 0 < (size := self._size(step)) < math.inf:
             return None
-        change_at, distance = self.along(step), min(1.0, 0.01 * size)
+        change_at = self.along(step)
+        farthest = 10 * self.nudge * size
+        distance = min(1.0, farthest)
         ahead = change_at(distance)
         if 0 < ahead < math.inf and not CLEAR / 2 <= ahead <= 8 * CLEAR:
-            distance = min(distance * math.sqrt(2 * CLEAR / ahead), 0.01 * size)
+            distance = min(distance * math.sqrt(2 * CLEAR / ahead), farthest)
             ahead = change_at(distance)
         if not CLEAR / 2 <= ahead <= 16 * CLEAR or not CLEAR / 2 <= (behind := change_at(-distance)) <= 16 * CLEAR:
             return None

@@ -76,14 +76,14 @@ def _examine(around: Neighbourhood, point: Point, learned: Frame, heading: Array
     if _is_too_noisy(around, np.where(np.isnan(orders), 0.0, widths)):
         return Status(PointKind.UNCONFIRMED)
 
+    rounding = DROP * around.noise * size
     if size <= MOST_DENSE:
-        lines, is_quadratic = principal_lines(around, widths, learned)
+        lines = principal_lines(around, widths, learned)
     else:
         lines, is_quadratic = weakest_lines(around, widths)
-    rounding = DROP * around.noise * size
-    is_quadratic &= not _may_hide_a_valley(around, lines, widths)
-    if is_quadratic and np.all(abs(orders - 2) < 0.2) and all(line.is_quadratic for line in scattered):
-        return Status(PointKind.MINIMUM, rounding=rounding)
+        is_bowl = is_quadratic and np.all(abs(orders - 2) < 0.2) and all(line.is_quadratic for line in scattered)
+        if is_bowl and not _may_hide_a_valley(around, lines, widths):
+            return Status(PointKind.MINIMUM, rounding=rounding)
 
     # The curvature doesn't settle it: there is a kink, or a direction flatter than any parabola.
     kinked = any(order < 1.5 for order in [*orders, *(line.order for line in lines + scattered)])
@@ -105,7 +105,8 @@ def _examine(around: Neighbourhood, point: Point, learned: Frame, heading: Array
 def _may_hide_a_valley(around: Neighbourhood, lines: list[LineProbe], widths: Array) -> bool:
     """Whether rounding is so coarse here that a bent valley could look like a bowl."""
     is_far_out = around.objective.growth(around.params) >= FAR
-    takes_long_steps = any(np.max(abs(line.step) / around.sizes) > around.nudge for line in lines)
+    sizes = np.maximum(around.sizes, around.objective.first_sizes)
+    takes_long_steps = any(np.max(abs(line.step) / sizes) > around.nudge for line in lines)
     # At a cost of 0, the parameters' last digits always show.
     is_narrow = np.any(widths < CLEAR * around.objective.epsilon * abs(around.params))
     has_few_digits = is_narrow and abs(around.cost) > CLEAR * around.noise
