@@ -11,7 +11,7 @@ import downslope as ds
 from benchmarks.common import best_of, tall
 from downslope.costs import Logistic
 from downslope.estimators.partitions import Partitions
-from downslope.models.linear.passes import Line, loss_and_gradient
+from downslope.models.linear.passes import LinearPredictor, loss_and_gradient
 from downslope.rows.threads import thread_count
 
 COLUMNS, PARTITION = 100, 125_000
@@ -28,7 +28,7 @@ class CountingClient(Client):
 
 def pass_time(X, y):
     """One logistic pass, from sending the parameters to holding the gradient."""
-    rows, line = Partitions(X, y, None, "numbers").rows(None, {}), Line(np.zeros((1, COLUMNS + 1)), None)
+    rows, line = Partitions(X, y, None, "numbers").rows(None, {}), LinearPredictor(np.zeros((1, COLUMNS + 1)), None)
     return best_of(lambda: rows.reduce(lambda block: loss_and_gradient(block, line, Logistic(), True)), 7)[0]
 
 

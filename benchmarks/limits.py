@@ -15,7 +15,7 @@ from scipy.special import expit
 import downslope as ds
 from benchmarks.common import best_of, read_time, tall
 from downslope.costs import Logistic
-from downslope.models.linear.passes import Line, loss_and_gradient
+from downslope.models.linear.passes import LinearPredictor, loss_and_gradient
 from downslope.rows import Block, MemoryRows
 
 
@@ -27,7 +27,7 @@ def labelled(n_rows, n_columns):
 def one_pass():
     for n_rows, n_columns in [(1_000_000, 100), (10_000_000, 10)]:
         X, y = labelled(n_rows, n_columns)
-        line = Line(np.append(0.1 / X.std(axis=0), 0.0)[None, :], None)
+        line = LinearPredictor(np.append(0.1 / X.std(axis=0), 0.0)[None, :], None)
         work = partial(loss_and_gradient, line=line, loss=Logistic(), compiled=True)
         seconds, _ = best_of(partial(MemoryRows(Block(X, y)).reduce, work), repeats=7)
         print(f"one logistic pass, {n_columns} columns: {seconds / read_time(X):.2f} reads of X")

@@ -1,12 +1,15 @@
 """Small pieces of English that messages share."""
 
+import difflib
 import math
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 from typing import Any
+
+LONGEST_COMPARED = 200  # characters of a mistyped name
 
 
 def count(number: int, thing: str) -> str:
@@ -71,7 +74,28 @@ def listing(items: Iterable[str], most: int = 8, longest: int = 80) -> str:
     """'a, b and c', cut short if long."""
     every = list(items)
     shown = shortened(every[:most], longest, "...") + [f"{len(every) - most:,} more"] * (len(every) > most)
-    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+    return joined(shown)
+
+
+def joined(items: Sequence[str]) -> str:
+    """'a, b and c', with nothing cut."""
+    if len(items) < 2:
+        return "".join(items)
+    return f"{', '.join(items[:-1])} and {items[-1]}"
+
+
+def did_you_mean(
+    typed: str, known: Iterable[str], key: Callable[[str], str] = str.lower, shown: Callable[[str], str] = str
+) -> str:
+    """A question that offers the nearest name, or nothing. Names are compared by their `key`."""
+    by_key = {key(name): name for name in reversed(list(known))}
+    nearest = difflib.get_close_matches(key(typed)[:LONGEST_COMPARED], by_key, n=1, cutoff=0.65)
+    return f"Did you mean {shown(by_key[nearest[0]])}?" if nearest else ""
+
+
+def sentences(*parts: str) -> str:
+    """With the empty ones left out."""
+    return " ".join(filter(None, parts))
 
 
 def quoted(value: object) -> str:

@@ -13,7 +13,7 @@ from downslope.models.columns import describe_block
 from downslope.models.linear import fit_linear
 from downslope.models.linear.data.partition import Partition
 from downslope.models.linear.hessian.passes import HessianWeights, hessians
-from downslope.models.linear.passes import Line, loss_and_gradient, predicted, summed_rows
+from downslope.models.linear.passes import LinearPredictor, loss_and_gradient, predicted, summed_rows
 from downslope.rows import Block, MemoryRows
 from downslope.rows.coded import Coded, Layout
 from downslope.settings import Settings
@@ -47,7 +47,7 @@ def test_every_pass_agrees_with_the_written_out_matrix(spec, classes, n_numbers,
     block = Block(X, y, rng.integers(0, 3, 1200).astype(float), rng.normal(size=1200))
     dense, shift = block._replace(X=X.toarray()), np.zeros(X.shape[1])
     shift[X.layout.numbers[:1]] = 50
-    line = Line(rng.normal(size=(loss.outputs, X.shape[1] + 1)) / 4, shift)
+    line = LinearPredictor(rng.normal(size=(loss.outputs, X.shape[1] + 1)) / 4, shift)
     assert X.as_sparse().toarray() == approx(dense.X)
     assert X[np.array([5, 3, 3])].toarray() == approx(dense.X[[5, 3, 3]])
     p = predicted(block, line, compiled)
@@ -68,7 +68,7 @@ def test_an_arrow_is_the_same_matrix(most_dense, compiled, monkeypatch):
     monkeypatch.setattr(POLICY + "MOST_IN_COUPLING", most_dense)
     X = coded(np.random.default_rng(1), 500)
     block, size = Block(X, np.zeros(500), np.random.default_rng(2).random(500)), X.shape[1] + 1
-    weighting = HessianWeights(Line(np.zeros((1, size)), None), None)
+    weighting = HessianWeights(LinearPredictor(np.zeros((1, size)), None), None)
     arrow = hessians(block, weighting._replace(eliminated=Partition(X.layout.by_level, size), compiled=compiled))[0][0]
     assert arrow.blocks.shape == (12, 1, 1)
     assert (arrow + arrow) / 2 @ np.eye(size) == approx(hessians(block._replace(X=X.toarray()), weighting)[0][0])

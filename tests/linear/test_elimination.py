@@ -15,7 +15,7 @@ from downslope.models.linear.data.partition import Partition
 from downslope.models.linear.hessian import MatrixHessian, elimination
 from downslope.models.linear.hessian.factoring import invert, invert_blocks
 from downslope.models.linear.hessian.passes import HessianWeights, hessians
-from downslope.models.linear.passes import Line
+from downslope.models.linear.passes import LinearPredictor
 from downslope.rows import Block
 from downslope.tables.design.encoding import Design
 from downslope.tables.design.terms.category import Category
@@ -82,7 +82,9 @@ def test_the_arrow_is_the_whole_hessian(terms, shape, spec, classes, most_dense,
     coded = design.matrix([rng.normal(size=400), rng.integers(40, size=400), rng.integers(6, size=400)])
     assert design.layout.by_level.shape == shape
     block, size = Block(coded, rng.integers(3, size=400) * 1.0, rng.random(400)), coded.shape[1] + 1
-    weighting = HessianWeights(Line(rng.normal(size=(loss.outputs, size)) / 4, None), loss, coupled=loss.coupled)
+    weighting = HessianWeights(
+        LinearPredictor(rng.normal(size=(loss.outputs, size)) / 4, None), loss, coupled=loss.coupled
+    )
     whole = hessians(block._replace(X=coded.toarray()), weighting)[0][0]
     arrow = hessians(block, weighting._replace(eliminated=Partition(design.layout.by_level, size)))[0][0]
     np.testing.assert_allclose(arrow @ np.eye(len(whole)), whole, atol=1e-11)

@@ -10,7 +10,7 @@ from downslope.models.columns import describe_block
 from downslope.models.linear.hessian.passes import HessianWeights, hessians
 from downslope.models.linear.kernels import losses as kernel_losses
 from downslope.models.linear.kernels import passes as kernels
-from downslope.models.linear.passes import Line, loss_and_gradient, raw_predictions, summed_rows
+from downslope.models.linear.passes import LinearPredictor, loss_and_gradient, raw_predictions, summed_rows
 from downslope.rows import Block
 
 FORMS = {
@@ -51,7 +51,7 @@ def test_the_pass(spec, classes, form, monkeypatch):
             rng.normal(size=(loss.outputs, shape[1] + 1)),
         )
         table[:, 0] /= 100
-        line = Line(table, np.append(1e9, np.zeros(shape[1] - 1)))
+        line = LinearPredictor(table, np.append(1e9, np.zeros(shape[1] - 1)))
         (cost, gradient, _), (expected, slopes, _) = (
             loss_and_gradient(block, line, loss, compiled) for compiled in (True, False)
         )
@@ -63,7 +63,10 @@ def test_the_pass(spec, classes, form, monkeypatch):
 def test_each_half_alone(form):
     rng = np.random.default_rng(2)
     for shape in SHAPES:
-        block, line = block_of(form, shape, rng), Line(rng.normal(size=(3, shape[1] + 1)), rng.normal(size=shape[1]))
+        block, line = (
+            block_of(form, shape, rng),
+            LinearPredictor(rng.normal(size=(3, shape[1] + 1)), rng.normal(size=shape[1])),
+        )
         assert kernels.raw_predictions(block.X, *line) == approx(raw_predictions(block.X, line))
         values = rng.normal(size=(shape[0], 3))
         assert summed_rows(block, line.shift, values, True) == approx(summed_rows(block, line.shift, values, False))
@@ -81,7 +84,9 @@ def test_the_hessians(spec, classes, form):
         block = block_of(form, shape, rng, classes, plain=case == 2)
         table = rng.normal(size=(loss.outputs if loss else 1, shape[1] + 1)) / np.append(100, np.full(shape[1], 4))
         fading = None if loss or case % 2 or form == "sparse" else rng.random(shape[1])
-        weighting = HessianWeights(Line(table, np.append(1e9, np.zeros(shape[1] - 1))), loss, downweighting=fading)
+        weighting = HessianWeights(
+            LinearPredictor(table, np.append(1e9, np.zeros(shape[1] - 1))), loss, downweighting=fading
+        )
         (grams, tally), (expected, counts) = (hessians(block, weighting._replace(compiled=c)) for c in (True, False))
         # A formula's curvature is a difference of slopes, which magnifies the last digit of p ten thousand times.
         rounding = 1e-11 if spec == "cos(y - p)" else 1e-13

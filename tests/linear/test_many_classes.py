@@ -14,7 +14,7 @@ from downslope.costs import make_loss
 from downslope.models.linear.data import Subset
 from downslope.models.linear.hessian.kronecker import KroneckerHessian
 from downslope.models.linear.hessian.passes import HessianWeights
-from downslope.models.linear.passes import Line
+from downslope.models.linear.passes import LinearPredictor
 from downslope.rows import Block
 
 
@@ -50,7 +50,7 @@ def test_the_product_is_the_gradients_change(form, compiled):
     q, moves = softmax(Z @ table.T, axis=1), Z @ step.T
     expected = (weights[:, None] * q * (moves - (q * moves).sum(axis=1, keepdims=True))).T @ Z / weights.sum()
     rows = Subset.of(Block(form(X), y * 1.0, weights), compiled=compiled)
-    weighting = HessianWeights(Line(table, None), make_loss("logistic", 7), coupled=True, compiled=compiled)
+    weighting = HessianWeights(LinearPredictor(table, None), make_loss("logistic", 7), coupled=True, compiled=compiled)
     hessian = KroneckerHessian(rows, weighting, np.arange(13))
     assert hessian.multiply(step.ravel()) == approx(expected.ravel(), abs=1e-14)
 
@@ -136,7 +136,7 @@ def test_the_preconditioner_allows_for_one_classes_far_out_rows():
     X, y = pictures(700, 12, 7)
     X[0, 1], table = 1e4, np.zeros((7, 13))
     table[:, 1] = np.where(np.arange(7) < 2, 0.0, -0.01)  # so that row's curvature is all in two classes
-    weighting = HessianWeights(Line(table, None), make_loss("logistic", 7), coupled=True)
+    weighting = HessianWeights(LinearPredictor(table, None), make_loss("logistic", 7), coupled=True)
     hessian = KroneckerHessian(Subset.of(Block(X, y * 1.0)), weighting, np.arange(13))
     precondition, step = hessian.preconditioner(np.zeros(91), np.ones(91, bool)), np.zeros((7, 13))
     step[[3, 4], 1] = 1, -1

@@ -15,7 +15,7 @@ from downslope.models.linear.objective import PenalisedObjective
 from downslope.models.linear.solvers.newton import ProximalNewton
 from downslope.models.linear.solvers.schedules import MOST_IDLE_STEPS, Damping, Refresh, Stall
 from downslope.models.linear.subproblem.active_set import active_set
-from downslope.models.linear.subproblem.model import Model
+from downslope.models.linear.subproblem.model import LocalModel
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(200, 6)) + RNG.normal(size=(200, 1))
@@ -33,7 +33,7 @@ class LogisticWithPrior(PenalisedObjective):
         return self.penalised(params, cost, (expit(p) - Y) @ X / len(Y) + PRIOR_PRECISION * away)
 
 
-class ExactModel(Model):
+class ExactModel(LocalModel):
     is_matrix = True
 
     def __init__(self, objective, point, radius=math.inf, last=None):

@@ -271,7 +271,7 @@ def test_proportions_are_not_classes():
         ({}, {"test_fraction": 20}, "share of the rows"),
         ({}, {"learningrate": 1}, "Did you mean learning_rate"),
         ({}, {"exposure": "years", "loss": "squared"}, 'loss="poisson"'),
-        ({}, {"model": "kmeans"}, "`clusters`"),
+        ({}, {"model": "kmeans"}, "clusters=3"),
         ({}, {"weights": "town"}, "town must hold numbers"),
         ({"copies": pl.col("copies") - 2}, {"weights": "copies"}, r"copies is -1 on row \d+"),
         ({"years": 0}, {"exposure": "years"}, "years is 0 on row 1"),

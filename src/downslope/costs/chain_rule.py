@@ -14,7 +14,7 @@ Value = Array | np.float64
 Slope = Callable[[list[Value]], Value]  # an operation's derivative in one argument, from all its arguments
 
 
-class Step(NamedTuple):
+class Instruction(NamedTuple):
     """One operation. Values are known by their slots."""
 
     slot: int  # of its result
@@ -39,7 +39,7 @@ class ChainRule:
         self.size = len(formula.variables)
         #: The variables, then the numbers and results as they occur. Only the numbers are known yet.
         self.slots: list[Value] = [_UNKNOWN] * self.size
-        self.steps: list[Step] = []
+        self.steps: list[Instruction] = []
         self.result = formula.walk(self._add_number, formula.variables.index, self._add_step)
 
     def value(self, params: Array) -> float:
@@ -103,7 +103,7 @@ class ChainRule:
         ]
         if not slopes:
             self.fixed.add(len(self.slots))
-        self.steps.append(Step(len(self.slots), OPERATIONS[name].value, inputs, slopes))
+        self.steps.append(Instruction(len(self.slots), OPERATIONS[name].value, inputs, slopes))
         self.slots.append(_UNKNOWN)
         return len(self.slots) - 1
 

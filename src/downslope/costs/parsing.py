@@ -5,7 +5,6 @@ import keyword
 import math
 import re
 from collections.abc import Collection
-from difflib import get_close_matches
 from typing import Any, Literal, NoReturn
 from unicodedata import normalize
 
@@ -13,6 +12,7 @@ import numpy as np
 
 from downslope.costs.operations import FUNCTIONS, OPERATIONS, OTHER_SPELLINGS
 from downslope.errors import InputError
+from downslope.text import did_you_mean
 
 LONGEST = 5_000  # characters
 DEEPEST = 50  # operations inside one another; a run such as a + b - c counts once
@@ -189,9 +189,8 @@ class _Parser:
 
 
 def _nearest(name: str, known: list[str]) -> str:
-    by_lower_case = {other.lower(): other for other in known}
-    matches = get_close_matches(name[:40].lower(), by_lower_case, n=1, cutoff=0.65)
-    return f". Did you mean {by_lower_case[matches[0]]}?" if matches else ""
+    question = did_you_mean(name, known)
+    return f". {question}" if question else ""
 
 
 def spelled_apart(name: str, variables: Collection[str]) -> str | None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 from downslope.dialect import as_flag
+from downslope.text import joined
 
 Cause = Literal[
     "large rate",  # each step overshoots by more than the last
@@ -57,11 +58,7 @@ def _spoken(cure: Cure, called: Callable[[str], str], setting: Callable[[str, An
         for name, value in cure.items()
         if value not in (None, "auto")
     ]
-    return _listed(parts + [f"leave out {_listed(omitted)}"] * bool(omitted))
-
-
-def _listed(parts: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+    return joined(parts + [f"leave out {joined(omitted)}"] * bool(omitted))
 
 
 def offer(cures: Sequence[Cure], voice: Voice) -> str:

@@ -1,11 +1,11 @@
 """scikit-learn's arguments that the estimators lack, and what to use in their place."""
 
-import difflib
 from collections.abc import Callable, Collection, Iterable
 from functools import wraps
 from inspect import signature
 
 from downslope.errors import InputError
+from downslope.text import did_you_mean
 
 _NO_NEED = "Leave it out: it isn't needed."
 
@@ -47,8 +47,7 @@ def refuse_unknown(owner: str, given: Iterable[str], known: Collection[str]) -> 
         if name.partition("__")[0] not in known:
             ways = next((ways for names, ways in _INSTEAD.items() if name in names.split()), {})
             advice = [text for needed, text in ways.items() if needed is None or needed in known]
-            advice += [f"Did you mean {nearest}?" for nearest in difflib.get_close_matches(name, known, 1)]
-            advice.append(f"It has {', '.join(known)}.")
+            advice.append(did_you_mean(name, known) or f"It has {', '.join(known)}.")
             raise UnknownSetting(f"{owner} has no setting {name}. {advice[0]}")
 
 

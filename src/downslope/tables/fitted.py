@@ -137,7 +137,7 @@ class FittedModel(Measurements, Judgement, Generic[P_co]):
 
     @property
     def study(self) -> Study | None:
-        return self.deferred_study and self.deferred_study.result()
+        return None if self.deferred_study is None else self.deferred_study.result()
 
     @property
     def target(self) -> str | None:

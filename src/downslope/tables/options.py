@@ -1,6 +1,5 @@
 """The options of one fit: what they imply, and their checks before any file is read."""
 
-import difflib
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -26,7 +25,7 @@ from downslope.tables.design.terms.tokens import tokens_of
 from downslope.tables.estimates.expressions import listed
 from downslope.tables.kinds import MODEL_KINDS, Kind, usual_kind
 from downslope.tables.scores.decisions import read_costs
-from downslope.text import listing, quoted
+from downslope.text import did_you_mean, listing, quoted
 
 #: Models that other packages name, and that are an option here.
 KNOWN_AS = {
@@ -334,8 +333,7 @@ def _baseline_words(given: str | Sequence[str] | Mapping[str, object] | None) ->
 
 def _refuse_unknown(given: dict[str, Any], known: Iterable[str]) -> None:
     for name in given:
-        nearest = difflib.get_close_matches(name, known, n=1)
-        hint = f"Did you mean {nearest[0]}?" if nearest else f"There are {listing(known, most=50)}."
+        hint = did_you_mean(name, known) or f"There are {listing(known, most=50)}."
         hint = "Fit first, then call downslope.report(model, table, path)." if name == "report" else hint
         hint = "For a model of each group, call downslope.fit_each." if name == "by" else hint
         raise InputError(f"There is no option {name}. {hint}")

@@ -303,7 +303,7 @@ def test_a_value_outside_a_functions_range(write):
         ("y ~ month(x)", "needs dates"),
         ("y ~ spline(x, 1000)", "from 1 to 100"),
         ("y ~ log(spline(x))", "inside a function"),
-        ("y ~ offset(log(x))", "`exposure`"),
+        ("y ~ offset(log(x))", 'exposure="x"'),
         ("y ~ log(y)", "is the target"),
         ("abs(y) ~ x", "can't be undone"),
         ("I(y/x) ~ z", "one column"),

@@ -152,7 +152,7 @@ def test_a_level_with_two_rows_gets_no_tiny_error(monkeypatch, large, baseline):
     ("options", "cause"),
     [
         ({"l2": 0.1}, "the penalty shrinks"),
-        ({"loss": "abs(y - p)**1.5"}, "a loss of your own"),
+        ({"loss": "abs(y - p) + (y - p)**2"}, "a loss of your own"),
         ({"target": "sold", "model": "svm"}, "the hinge loss"),
         ({"optimizer": "gd", "max_iter": 2}, "the fit did not reach"),
     ],
@@ -195,7 +195,7 @@ def test_the_cluster_column_is_no_feature_and_may_be_nearly_unique(sales):
     [
         ({"errors": "HC3"}, "auto, classical, robust or cluster:COLUMN"),
         ({"errors": "robust", "l1": 1}, "the penalty shrinks"),
-        ({"errors": "robust", "model": "neural"}, "neural has none"),
+        ({"errors": "robust", "model": "neural"}, 'model="neural" has none'),
         ({"counts": "years"}, "whole numbers: use `weights`"),
     ],
 )

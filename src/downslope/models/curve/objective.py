@@ -15,8 +15,8 @@ from downslope.models.linear.data import Subset
 from downslope.models.linear.hessian import Curvature, MatrixHessian
 from downslope.models.linear.hessian.factoring import Inverse
 from downslope.models.linear.hessian.passes import HessianWeights
-from downslope.models.linear.passes import Line
-from downslope.models.linear.subproblem.model import Step
+from downslope.models.linear.passes import LinearPredictor
+from downslope.models.linear.subproblem.model import NewtonStep
 from downslope.models.linear.subproblem.quadratic_model import QuadraticModel
 from downslope.rows import Block, MemoryRows, Rows, add_up
 from downslope.rows.mapped import MappedRows
@@ -79,13 +79,13 @@ class Measured(Point):
         objective, every = self.objective, np.arange(len(self.params))
         rows = Subset(objective.tangent(self.params, held=False), objective.weight, compiled=False)
         loss = objective.loss if has_smooth_steps(objective.loss) else None
-        weighting = HessianWeights(Line(np.zeros((1, len(every) + 1)), None), loss, expected=True)
+        weighting = HessianWeights(LinearPredictor(np.zeros((1, len(every) + 1)), None), loss, expected=True)
         padded = np.zeros((len(every) + 1,) * 2)  # a linear model has a place for an intercept
         padded[:-1, :-1] = self.gram
         hessian = MatrixHessian(rows, weighting, range(1), every, padded, every, np.zeros((0, len(every))))
         return Curvature(rows, weighting, every, [hessian], rows.rows.n_rows, 1.0)
 
-    def step(self, damping: Array, box: Penalty, exact: bool = False) -> Step:
+    def step(self, damping: Array, box: Penalty, exact: bool = False) -> NewtonStep:
         """To the minimum of the quadratic model plus sum(damping step²) / 2, within the box."""
         model = QuadraticModel(self.curvature, Penalty(damping, box.l1, box.low, box.high))
         return model.minimise(self.params, self.gradient, 0.0 if exact else 1e-13)

@@ -16,7 +16,7 @@ class Box(NamedTuple):
     high: Array
 
     def contain(self, params: Array) -> Array:
-        return ((params >= self.low) & (params <= self.high)).all(axis=-1)
+        return np.asarray(((params >= self.low) & (params <= self.high)).all(axis=-1))
 
     def clip(self, params: Array) -> Array:
         return np.minimum(np.maximum(params, self.low), self.high)

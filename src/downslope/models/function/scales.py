@@ -18,8 +18,8 @@ def along_axes(objective: FunctionObjective, params: Array, cost: float) -> tupl
         if _shows(objective, changes[matters], here[matters]):
             return abs(axes.slopes(here)), axes.slopes(changes) / objective.probe
     slopes, lengths = abs(objective.differences(params, cost)), 100 * objective.lengths
-    steps = (length * axes.step(index) for index, length in enumerate(lengths))
-    bends = abs(np.array([objective.value(params + s) + objective.value(params - s) for s in steps]) - 2 * cost)
+    probes = (length * axes.step(index) for index, length in enumerate(lengths))
+    bends = abs(np.array([objective.value(params + s) + objective.value(params - s) for s in probes]) - 2 * cost)
     measured = np.isfinite(bends) & (bends > 10 * objective.noise(params, cost))
     return slopes, np.where(measured, bends / lengths / lengths, slopes)
 

@@ -26,7 +26,14 @@ from downslope.costs import Loss, Penalty
 from downslope.models.columns import piece_rows
 from downslope.models.linear.data import Data, Subset
 from downslope.models.linear.data.null_model import MOST_ROUNDING, Baseline
-from downslope.models.linear.passes import Line, apply_transposed, predictions, rows_at_once, sums_without, weighted
+from downslope.models.linear.passes import (
+    LinearPredictor,
+    apply_transposed,
+    predictions,
+    rows_at_once,
+    sums_without,
+    weighted,
+)
 from downslope.models.linear.pieces import shifted
 from downslope.rows import Block, add_up
 
@@ -111,7 +118,9 @@ def certify(baseline: Baseline, penalty: Penalty, params: Array, dual_point: Dua
     return Certificate(mean_loss + charge, float(gap), allowed, ceiling if baseline.convex else math.inf)
 
 
-def _tangents(data: Data, loss: Loss, line: Line, dual_point: DualPoint) -> tuple[float, Array, float, Array, Array]:
+def _tangents(
+    data: Data, loss: Loss, line: LinearPredictor, dual_point: DualPoint
+) -> tuple[float, Array, float, Array, Array]:
     """Means over all rows: the loss, G, the Fenchel gap, about |a z|, and the slack in G."""
     size = rounding = np.zeros_like(line.table)
     if isinstance(dual_point, GivenSlopes) and len(dual_point.by_block) == len(data.rows.sizes):
@@ -138,7 +147,7 @@ def _tangents(data: Data, loss: Loss, line: Line, dual_point: DualPoint) -> tupl
 
 
 def _corrected(
-    line: Line, loss: Loss, compiled: bool, changes: Callable[..., tuple[Array, Array]], block: Block
+    line: LinearPredictor, loss: Loss, compiled: bool, changes: Callable[..., tuple[Array, Array]], block: Block
 ) -> tuple[Any, ...]:
     """Sums of the Fenchel gap, and of z times each of: the change of slope, the slope's size, and its rounding."""
 
@@ -157,7 +166,9 @@ def _corrected(
         return add_up(map(of_piece, block.split(rows_at_once(block, line, compiled=False))))
 
 
-def _with_slopes(line: Line, loss: Loss, compiled: bool, which: Array, slopes: Array, block: Block) -> tuple[Any, ...]:
+def _with_slopes(
+    line: LinearPredictor, loss: Loss, compiled: bool, which: Array, slopes: Array, block: Block
+) -> tuple[Any, ...]:
     """Sums of the loss and the Fenchel gap, and of z times each of: the slope, its size, and its rounding."""
     which, slopes, xp = beside(block.y, which.astype(bool)), beside(block.y, slopes), namespace(block.y)
     cost, gradient = sums_without(which, block, line, loss, compiled)

@@ -21,7 +21,7 @@ from downslope.models.linear.data import Data
 from downslope.models.linear.data.null_model import Baseline
 from downslope.models.linear.measuring import measure
 from downslope.models.linear.objective import LinearObjective, Measured
-from downslope.models.linear.passes import Line, predicted, summed_rows
+from downslope.models.linear.passes import LinearPredictor, predicted, summed_rows
 from downslope.models.linear.problem import LinearProblem
 from downslope.models.linear.solve import LossSearch, Solution, solve
 from downslope.rows import Block, add_up
@@ -82,7 +82,7 @@ def profile_at(problem: LinearProblem, point: Measured) -> Profile:
     return Profile(gradient, own - followers @ crossed.T, abs(own.diagonal()), followers)
 
 
-def _sums(loss: Loss, line: Line, compiled: bool, block: Block) -> tuple[Array, ...]:
+def _sums(loss: Loss, line: LinearPredictor, compiled: bool, block: Block) -> tuple[Array, ...]:
     assert isinstance(loss, ParametricLoss)
 
     def of_piece(piece: Block) -> tuple[Array, Array, Array]:

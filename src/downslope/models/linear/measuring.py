@@ -15,7 +15,7 @@ from downslope.models.linear.hessian import Curvature, as_matrices, as_products,
 from downslope.models.linear.hessian.matrix import for_columns
 from downslope.models.linear.hessian.passes import HessianWeights, hessians
 from downslope.models.linear.objective import LinearObjective, Measured
-from downslope.models.linear.passes import Line
+from downslope.models.linear.passes import LinearPredictor
 from downslope.models.linear.problem import LinearProblem
 from downslope.rows import Block
 
@@ -79,7 +79,7 @@ def even_curvature(problem: LinearProblem, weighting: HessianWeights) -> float |
 
 
 def _weighting(
-    problem: LinearProblem, objective: LinearObjective, rows: Subset, line: Line, radius: float
+    problem: LinearProblem, objective: LinearObjective, rows: Subset, line: LinearPredictor, radius: float
 ) -> HessianWeights:
     foresight = problem.baseline.scale * (objective.loss.kinked and rows is problem.data.all)
     return HessianWeights(
@@ -111,7 +111,7 @@ def measuring_along(problem: LinearProblem, objective: LinearObjective) -> Linea
     weighting = _weighting(problem, objective, objective.rows, problem.data.line(problem.baseline.constant), math.inf)
     weighting = for_columns(objective.rows, weighting._replace(radius=FARTHEST * problem.baseline.scale), columns)[0]
 
-    def along(line: Line) -> Callable[[Block], tuple[Any, ...]] | None:
+    def along(line: LinearPredictor) -> Callable[[Block], tuple[Any, ...]] | None:
         here = weighting._replace(line=line)
         return None if from_gram(problem, objective.rows, here, columns) else partial(hessians, weighting=here)
 

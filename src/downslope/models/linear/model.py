@@ -13,7 +13,7 @@ from downslope.descent import Descent
 from downslope.models.columns import refuse_non_finite
 from downslope.models.linear.data import Subset
 from downslope.models.linear.data.scaling import Coordinates
-from downslope.models.linear.passes import Line, raw_predictions
+from downslope.models.linear.passes import LinearPredictor, raw_predictions
 from downslope.models.linear.path.result import PenaltyPath
 from downslope.models.linear.sgd.objective import RuleObjective
 from downslope.rows import Block, MemoryRows, single_threaded_blas
@@ -43,7 +43,7 @@ class LinearModel:
 
     def raw(self, X: Matrix, n_jobs: int | None = 1) -> Array:
         """Before any link: of shape (rows,), or (rows, outputs) for three or more classes. It starts no threads."""
-        return raw_predictions(X, Line(np.column_stack([self.coefficients, self.intercept]), None))
+        return raw_predictions(X, LinearPredictor(np.column_stack([self.coefficients, self.intercept]), None))
 
     def answers(
         self, X: Matrix, then: Callable[[Array], Array], names: Sequence[str] | None, n_jobs: int | None

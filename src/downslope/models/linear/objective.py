@@ -12,7 +12,7 @@ from downslope.costs import Loss, Penalty
 from downslope.descent import Objective, Point
 from downslope.models.linear.data import Subset
 from downslope.models.linear.data.scaling import Coordinates, zero_sum
-from downslope.models.linear.passes import Line
+from downslope.models.linear.passes import LinearPredictor
 from downslope.rows import Block
 
 
@@ -53,10 +53,10 @@ class LinearObjective(PenalisedObjective):
     penalty: Penalty  # on the parameters that the descent moves
     coordinates: Coordinates
     #: Given the line, any work to do in the same pass as each gradient.
-    along: Callable[[Line], Callable[[Block], tuple[Any, ...]] | None] | None = None
+    along: Callable[[LinearPredictor], Callable[[Block], tuple[Any, ...]] | None] | None = None
 
-    def line(self, params: Array) -> Line:
-        return Line(self.coordinates.table(params), self.coordinates.shift)
+    def line(self, params: Array) -> LinearPredictor:
+        return LinearPredictor(self.coordinates.table(params), self.coordinates.shift)
 
     def in_data_units(self, params: Array) -> Array:
         params = self.coordinates.in_data_units(params)

@@ -20,7 +20,7 @@ MANY_OUTPUTS = 6  # from here, matrix products are quicker than a sweep for each
 MOST_PREDICTIONS = 130_000  # in a piece: the loss makes several arrays of that size
 
 
-class Line(NamedTuple):
+class LinearPredictor(NamedTuple):
     """p = (x - shift) · coefficients + intercept. Shifting first keeps the digits of a column such as a timestamp."""
 
     table: Array  # (outputs, columns + 1)
@@ -75,7 +75,7 @@ def in_kernels(block: Block, compiled: bool) -> bool:
     return compiled and isinstance(block.X, np.ndarray)
 
 
-def predicted(piece: Block, line: Line, compiled: bool) -> Array:
+def predicted(piece: Block, line: LinearPredictor, compiled: bool) -> Array:
     """`predictions`, from rows that aren't shifted yet."""
     if not in_kernels(piece, compiled) or len(line.table) >= MANY_OUTPUTS:
         return predictions(piece, shifted(piece.X, line.shift, compiled), line.table)
@@ -120,7 +120,7 @@ def summed_rows(piece: Block, shift: Array | None, values: Array, compiled: bool
     return kernel_or_twin(lambda: kernels.apply_transposed(piece.X, shift, np.atleast_2d(values.T)), by_numpy)
 
 
-def loss_and_gradient(block: Block, line: Line, loss: Loss, compiled: bool = False) -> tuple[Any, ...]:
+def loss_and_gradient(block: Block, line: LinearPredictor, loss: Loss, compiled: bool = False) -> tuple[Any, ...]:
     """The weighted sum of the rows' losses, its gradient as a table, and a bound on their Fenchel gaps."""
     if compiled and not is_tensor(block.X):
         from downslope.models.linear.kernels import coded, outputs, passes
@@ -135,7 +135,7 @@ def loss_and_gradient(block: Block, line: Line, loss: Loss, compiled: bool = Fal
     def of_piece(piece: Block) -> tuple[float, Array, float]:
         here = line
         if not in_kernels(piece, compiled):  # shift once for both halves
-            piece, here = piece._replace(X=shifted(piece.X, line.shift, compiled)), Line(line.table, None)
+            piece, here = piece._replace(X=shifted(piece.X, line.shift, compiled)), LinearPredictor(line.table, None)
         values, slopes, fenchel_gaps = loss.tangent(piece.y, predicted(piece, here, compiled))
         fenchel_gap = fenchel_gaps if isinstance(fenchel_gaps, float) else float(weighted(piece, fenchel_gaps).sum())
         gradient = summed_rows(piece, here.shift, weighted(piece, slopes), compiled)
@@ -145,7 +145,9 @@ def loss_and_gradient(block: Block, line: Line, loss: Loss, compiled: bool = Fal
         return add_up(map(of_piece, block.split(rows_at_once(block, line, compiled))))
 
 
-def sums_without(left_out: Array, block: Block, line: Line, loss: Loss, compiled: bool) -> tuple[float, Array]:
+def sums_without(
+    left_out: Array, block: Block, line: LinearPredictor, loss: Loss, compiled: bool
+) -> tuple[float, Array]:
     """The summed loss and gradient of the other rows."""
     xp = namespace(block.y)
     if xp.all(left_out):
@@ -154,7 +156,7 @@ def sums_without(left_out: Array, block: Block, line: Line, loss: Loss, compiled
     return loss_and_gradient(others, line, loss, compiled)[:2]
 
 
-def rows_at_once(block: Block, line: Line, compiled: bool) -> int:
+def rows_at_once(block: Block, line: LinearPredictor, compiled: bool) -> int:
     many, rows = len(line.table) >= MANY_OUTPUTS, piece_rows(block)
     if not is_coded(block.X):
         in_place = in_kernels(block, compiled and not many) or (line.shift is None and block.X.dtype == np.float64)
@@ -166,7 +168,7 @@ def rows_at_once(block: Block, line: Line, compiled: bool) -> int:
     return min(rows, max(MOST_PREDICTIONS // len(line.table), 128, rows_for_a_table(block.X)))
 
 
-def raw_predictions(X: Matrix, line: Line) -> Array:
+def raw_predictions(X: Matrix, line: LinearPredictor) -> Array:
     block = Block(X)
     pieces = [predicted(piece, line, compiled=False) for piece in block.split(4 * piece_rows(block))]
     return pieces[0] if len(pieces) == 1 else namespace(pieces[0]).concat(pieces)

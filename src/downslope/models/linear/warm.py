@@ -13,7 +13,7 @@ from downslope.costs import Loss, Penalty
 from downslope.models.linear.data.regularisation import Regularisation, shrinkage
 from downslope.models.linear.data.scaling import Coordinates
 from downslope.models.linear.hessian import MatrixHessian
-from downslope.models.linear.passes import Line
+from downslope.models.linear.passes import LinearPredictor
 from downslope.models.linear.solve import Solution
 from downslope.models.linear.subproblem.active_set import STIFFENING, active_set
 from downslope.settings import Settings
@@ -76,7 +76,9 @@ class Warm:
         return self.coordinates.in_data_units(self.params)
 
     @property
-    def first_pass(self) -> tuple[Line, Loss] | None:
+    def first_pass(self) -> tuple[LinearPredictor, Loss] | None:
         """What the next fit will ask of the rows first, if they are the same."""
-        line = Line(self.coordinates.table(self.coordinates.from_data_units(self.start)), self.coordinates.shift)
+        line = LinearPredictor(
+            self.coordinates.table(self.coordinates.from_data_units(self.start)), self.coordinates.shift
+        )
         return None if self.loss is None else (line, self.loss)

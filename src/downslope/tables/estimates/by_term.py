@@ -3,7 +3,7 @@
 import numpy as np
 
 from downslope.arrays import Array, Matrix
-from downslope.models.linear.passes import Line, apply_transposed, raw_predictions
+from downslope.models.linear.passes import LinearPredictor, apply_transposed, raw_predictions
 from downslope.rows import Block, Rows, single_threaded_blas
 from downslope.rows.coded import is_coded
 from downslope.tables.design.encoding import Design
@@ -25,7 +25,7 @@ def sums(design: Design, X: Matrix, factors: Array) -> Array:
     coefficients = np.zeros((len(starts), X.shape[1] + 1))
     for line, span in zip(coefficients, design.spans, strict=True):
         line[span] = factors[span]
-    return raw_predictions(X, Line(coefficients, None)).reshape(X.shape[0], -1)
+    return raw_predictions(X, LinearPredictor(coefficients, None)).reshape(X.shape[0], -1)
 
 
 def _terms_of(starts: list[int], columns: Array) -> Array:

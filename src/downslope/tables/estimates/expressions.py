@@ -1,6 +1,5 @@
 """An expression of named parameters, such as `cut=Good` - `cut=Ideal`, with its gradient."""
 
-import difflib
 import re
 from collections.abc import Sequence
 
@@ -11,7 +10,7 @@ from downslope.costs.chain_rule import ChainRule
 from downslope.costs.formula import Formula
 from downslope.errors import InputError
 from downslope.tables.reading.names import name_key
-from downslope.text import listing, quoted
+from downslope.text import did_you_mean, listing, quoted
 
 
 class Expression:
@@ -63,9 +62,9 @@ def _is_number(name: str) -> bool:
 
 
 def _advice(name: str, names: Sequence[str]) -> str:
-    nearest = [own for own in names if own.startswith((f"{name}=", f"{name}["))]
-    nearest = nearest or difflib.get_close_matches(name, names, 1)
-    advice = f"Did you mean {_typed(nearest[0])}?" if nearest else f"There are {listing(map(_typed, names))}."
+    of_its_term = [own for own in names if own.startswith((f"{name}=", f"{name}["))]
+    nearest = of_its_term[0] if of_its_term else name
+    advice = did_you_mean(nearest, names, key=str, shown=_typed) or f"There are {listing(map(_typed, names))}."
     return f"A baseline level has none, since its own is 0. {advice}" if "=" in name else advice
 
 

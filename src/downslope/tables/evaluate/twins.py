@@ -7,7 +7,7 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.models.linear import LinearFit
-from downslope.models.linear.passes import Line, raw_predictions
+from downslope.models.linear.passes import LinearPredictor, raw_predictions
 from downslope.rows import Block, Rows, single_threaded_blas
 from downslope.tables.design.encoding import Design
 from downslope.tables.estimates.sample import Sample
@@ -54,7 +54,7 @@ def find_twins(design: Design, sample: Sample, rows: Rows) -> list[Twins]:
 
 
 def _products(lines: Array, block: Block) -> tuple[Array, Array]:
-    values = raw_predictions(block.X, Line(lines, None))
+    values = raw_predictions(block.X, LinearPredictor(lines, None))
     return values.T @ values, values.sum(axis=0)
 
 

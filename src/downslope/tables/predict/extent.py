@@ -7,7 +7,7 @@ import numpy as np
 
 from downslope.arrays import Array, Matrix
 from downslope.models.linear.hessian.null_space import WithinBlocks
-from downslope.models.linear.passes import Line, raw_predictions
+from downslope.models.linear.passes import LinearPredictor, raw_predictions
 from downslope.models.linear.solve import Solution
 from downslope.tables.design.encoding import Design, Encoder
 from downslope.tables.design.selection import Selection
@@ -46,7 +46,9 @@ class Extent:
         return 2 * self.lows - self.highs, 2 * self.highs - self.lows
 
     def keeps_ties(self, X: Matrix) -> bool:
-        return self.ties is None or bool((abs(raw_predictions(X, Line(self.ties, None))) <= TOLERANCES).all())
+        return self.ties is None or bool(
+            (abs(raw_predictions(X, LinearPredictor(self.ties, None))) <= TOLERANCES).all()
+        )
 
     def check(self, applied: Applied) -> None:
         """Leaves out the rows that the model says nothing of, and counts those that it says little of."""
@@ -95,7 +97,7 @@ def _tied(design: Design, line: Array) -> str:
 
 def _breaks(encoder: Encoder, line: Array, tolerance: float, part: Part, used: Array) -> Array:
     broken, rows = np.zeros(part.n_rows, bool), np.flatnonzero(used)
-    moves = [raw_predictions(block.X, Line(line[None], None)) for block in encoder.blocks(part, rows)]
+    moves = [raw_predictions(block.X, LinearPredictor(line[None], None)) for block in encoder.blocks(part, rows)]
     broken[rows] = abs(np.concatenate([[], *moves])) > tolerance
     return broken
 

@@ -1,6 +1,5 @@
 """Whether a target holds classes, which they are, and the order of a category's levels."""
 
-import difflib
 import re
 from contextlib import suppress
 from dataclasses import replace
@@ -17,7 +16,7 @@ from downslope.tables.options import Options
 from downslope.tables.reading.cells.words import level_key
 from downslope.tables.reading.columns import Column
 from downslope.tables.reading.table import Table
-from downslope.text import listing, quoted
+from downslope.text import did_you_mean, listing, quoted, sentences
 
 
 def choose_kind(
@@ -121,10 +120,10 @@ def with_levels(column: Column, present: list[int], typed: str | None) -> Column
     if typed is not None:
         *keys, key = map(level_key, [*levels, typed])
         if typed not in levels and keys.count(key) != 1:
-            nearest = [
-                f" Did you mean {quoted(levels[keys.index(k)])}?" for k in difflib.get_close_matches(key, keys, 1)
-            ]
-            raise InputError(f"{column.name} has no level {quoted(typed)}.{''.join(nearest)} It has {listing(levels)}.")
+            question = did_you_mean(typed, levels, level_key, quoted)
+            raise InputError(
+                sentences(f"{column.name} has no level {quoted(typed)}.", question, f"It has {listing(levels)}.")
+            )
         levels.insert(0, levels.pop(levels.index(typed) if typed in levels else keys.index(key)))
     return replace(column, levels=levels)
 

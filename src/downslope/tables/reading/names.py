@@ -1,6 +1,5 @@
 """Column names: tidied, made distinct, and found however they are typed."""
 
-import difflib
 import re
 import unicodedata
 from collections import defaultdict
@@ -10,7 +9,7 @@ from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.tables.files.limits import MAX_COLUMNS
 from downslope.tables.reading.origin import Origin
-from downslope.text import listing, quoted
+from downslope.text import did_you_mean, listing, quoted
 
 MOST_COMMAS = 7  # in a name that is typed among others
 
@@ -67,8 +66,8 @@ class Names:
         if (name := self.get(typed)) is not None:
             return name
         message = f"{self.origin.name} has no column {quoted(typed)}."
-        if nearest := difflib.get_close_matches(name_key(str(typed))[:200], self.by_key, n=1):
-            message += f" Did you mean {quoted(self.by_key[nearest[0]][0])}?"
+        if question := did_you_mean(str(typed), self.all, name_key, quoted):
+            message += f" {question}"
         message += f" Its columns are {listing(self.all, most=12)}."
         if not self.origin.has_header:
             message += f" No header was found: if there is one, give its line with {named('header_row')}."

@@ -66,7 +66,7 @@ class Arithmetic:
     def interpolate(self, x: Value, knots: Array | Sequence[float], heights: Array) -> Value:
         """As `np.interp`: straight between the knots, and level beyond them."""
         x, pieces = self.query.named(x), []
-        for j in np.flatnonzero(np.diff(knots)):  # a knot may repeat
+        for j in np.flatnonzero(np.diff(knots)).tolist():  # a knot may repeat
             slope = (heights[j + 1] - heights[j]) / (knots[j + 1] - knots[j])
             pieces.append((x < knots[j + 1], scaled(x - knots[j], slope) + heights[j]))
         return case((x < knots[0], heights[0]), *pieces, (x >= knots[-1], heights[-1]))

@@ -12,7 +12,7 @@ from downslope.models.additive.model import AdditiveModel
 from downslope.tables.fitted import FittedModel
 from downslope.tables.kinds.additive import words
 from downslope.tables.reading.columns import Column
-from downslope.text import quoted
+from downslope.text import quoted, sentences
 from downslope.views.figures.drawing import (
     BLUE,
     ORANGE,
@@ -20,7 +20,6 @@ from downslope.views.figures.drawing import (
     axis,
     on_panel,
     panel_axes,
-    sentences,
     shares,
     tick_labels,
 )

@@ -10,6 +10,7 @@ from downslope.arrays import Array
 from downslope.descent import Descent, Rule, make_rule
 from downslope.descent.rules import rule_name
 from downslope.errors import InputError
+from downslope.text import sentences
 from downslope.views.figures.cost import Gaps, curves, iteration_axis
 from downslope.views.figures.drawing import (
     FEW_TICKS,
@@ -27,7 +28,6 @@ from downslope.views.figures.drawing import (
     padded,
     panel_axes,
     run_colour,
-    sentences,
     shares,
     text,
     tint,

@@ -10,7 +10,7 @@ from downslope.costs.links import link_name
 from downslope.errors import InputError
 from downslope.tables.design.encoding import Label
 from downslope.tables.estimates.profiles import Profile
-from downslope.text import shortened
+from downslope.text import sentences, shortened
 from downslope.views.figures.drawing import (
     BLUE,
     DASHES,
@@ -26,7 +26,6 @@ from downslope.views.figures.drawing import (
     on_panel,
     padded,
     panel_axes,
-    sentences,
     shares,
     strokes,
     tick_labels,

@@ -3,7 +3,8 @@
 import numpy as np
 
 from downslope.errors import InputError
-from downslope.views.figures.drawing import Drawing, Trace, sentences
+from downslope.text import sentences
+from downslope.views.figures.drawing import Drawing, Trace
 from downslope.views.figures.groups import draw_boundary, draw_centres, draw_confusion, draw_scores
 from downslope.views.figures.regression import draw_curve, draw_predicted
 from downslope.views.subjects import ModelSubject, Subject

@@ -7,7 +7,7 @@ import numpy as np
 from downslope.arrays import Array, is_sparse
 from downslope.costs.links import sigmoid
 from downslope.models.labels import choose_classes
-from downslope.text import shortened
+from downslope.text import sentences, shortened
 from downslope.views.figures.drawing import (
     BACKDROP,
     GREY,
@@ -25,7 +25,6 @@ from downslope.views.figures.drawing import (
     line,
     padded,
     run_colour,
-    sentences,
     text,
     tick_labels,
     tint,

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.text import sentences
 from downslope.views.figures.drawing import (
     BLUE,
     GREY,
@@ -21,7 +22,6 @@ from downslope.views.figures.drawing import (
     number,
     padded,
     run_colour,
-    sentences,
     text,
     tint,
 )

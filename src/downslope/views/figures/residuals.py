@@ -5,7 +5,7 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.errors import InputError
 from downslope.tables.scores.scoring import raw_predictions
-from downslope.text import shortened
+from downslope.text import sentences, shortened
 from downslope.views.figures.drawing import (
     BLUE,
     GROUP_COLOURS,
@@ -19,7 +19,6 @@ from downslope.views.figures.drawing import (
     dots,
     line,
     padded,
-    sentences,
     strokes,
     tint,
 )

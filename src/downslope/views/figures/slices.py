@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from downslope.errors import InputError
+from downslope.text import sentences
 from downslope.views.figures.drawing import (
     BLUE,
     FEW_TICKS,
@@ -23,7 +24,6 @@ from downslope.views.figures.drawing import (
     padded,
     panel_axes,
     run_colour,
-    sentences,
     shares,
     text,
 )

@@ -14,9 +14,9 @@ from downslope.tables.fitted import FittedModel
 from downslope.tables.many.models import Models, page_of
 from downslope.tables.present.sections import MOST_LINES, Section
 from downslope.tables.reading.sources import files_of
-from downslope.text import cut, printable, shortened
+from downslope.text import cut, printable, sentences, shortened
 from downslope.views.figures.apart import apart, key_of
-from downslope.views.figures.drawing import CONFIG, Drawing, sentences
+from downslope.views.figures.drawing import CONFIG, Drawing
 from downslope.views.figures.estimates import draw_estimates
 from downslope.views.repeating import changed, command, python_call, table_literal
 from downslope.views.reporting.contents import Contents, Part

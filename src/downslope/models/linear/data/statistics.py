@@ -23,7 +23,7 @@ from downslope.models.columns import (
 from downslope.models.footprint import Footprint
 from downslope.models.linear import policy
 from downslope.models.linear.data.partition import SPARE, Partition
-from downslope.models.linear.passes import Line, loss_and_gradient
+from downslope.models.linear.passes import LinearPredictor, loss_and_gradient
 from downslope.models.linear.pieces import shifted
 from downslope.rows import Block, MemoryRows, Rows, stack
 from downslope.rows.coded import is_coded
@@ -73,7 +73,7 @@ class Subset:
         n_values = outputs**2 * partition.places.size * width
         return partition if n_values <= policy.MOST_IN_BLOCKS and Footprint(matrix_values=n_values).fits else None
 
-    def sums(self, line: Line, loss: Loss, along: Callable[[Block], tuple[Any, ...]] | None = None) -> Sums:
+    def sums(self, line: LinearPredictor, loss: Loss, along: Callable[[Block], tuple[Any, ...]] | None = None) -> Sums:
         question = line.table.tobytes(), None if line.shift is None else line.shift.tobytes(), loss
         if self._last is None or self._last[0] != question or along is not None:
             work = partial(loss_and_gradient, line=line, loss=loss, compiled=self.compiled)
@@ -105,7 +105,7 @@ class Data:
         names: Sequence[str] | None = None,
         random_state: Any = 0,
         exact: bool = False,
-        first_pass: tuple[Line, Loss] | None = None,
+        first_pass: tuple[LinearPredictor, Loss] | None = None,
         may_compile: bool = True,
     ) -> None:
         self.in_memory = isinstance(rows, MemoryRows) and (rows.sparse or isinstance(rows.block.X, np.ndarray))
@@ -147,8 +147,8 @@ class Data:
     def name(self, column: int) -> str:
         return column_name(self.names, column)
 
-    def line(self, params: Array) -> Line:
-        return Line(params.reshape(-1, self.rows.n_columns + 1), self.shift)
+    def line(self, params: Array) -> LinearPredictor:
+        return LinearPredictor(params.reshape(-1, self.rows.n_columns + 1), self.shift)
 
     @cached_property
     def exact_columns(self) -> Columns:

@@ -17,7 +17,15 @@ from downslope.models.linear.data.partition import Partition
 from downslope.models.linear.hessian.arrow import Arrow
 from downslope.models.linear.hessian.coded import block_of_each_row, coded_gram
 from downslope.models.linear.hessian.factoring import SMALLEST
-from downslope.models.linear.passes import Line, apply, apply_transposed, predicted, predictions, rows_at_once, weighted
+from downslope.models.linear.passes import (
+    LinearPredictor,
+    apply,
+    apply_transposed,
+    predicted,
+    predictions,
+    rows_at_once,
+    weighted,
+)
 from downslope.models.linear.pieces import shifted
 from downslope.rows import Block, add_up
 from downslope.rows.coded import Coded, Implicit, is_coded, level_sums
@@ -33,7 +41,7 @@ class Curved(NamedTuple):
 class HessianWeights(NamedTuple):
     """Each row's weight h in the Hessian: the loss's curvature on this line. With no loss, 1: the Gram matrix."""
 
-    line: Line
+    line: LinearPredictor
     loss: Loss | None
     #: Damping. Each row gets |slope| / radius more curvature, so that on its own it would move no farther than this.
     radius: float = np.inf

@@ -9,7 +9,7 @@ from downslope.arrays import Array
 from downslope.models.linear.inference.covariance import Covariance
 from downslope.models.linear.inference.groups import all_of, batches, group_sandwich, score_sums
 from downslope.models.linear.inference.linearisation import each_block
-from downslope.models.linear.inference.sandwich import LEAST_VISIBLE, Support, Task
+from downslope.models.linear.inference.sandwich import LEAST_VISIBLE, SandwichTask, Support
 from downslope.rows import Block, Rows
 
 
@@ -23,7 +23,7 @@ class NestedLevels(NamedTuple):
     rank: int = 0
 
 
-def clustered(task: Task, clusterings: tuple[Array, ...], nested: NestedLevels) -> Covariance:
+def clustered(task: SandwichTask, clusterings: tuple[Array, ...], nested: NestedLevels) -> Covariance:
     """The textbook's figure for a parameter that many clusters bear on, its own for few, and none for one."""
     fit = task.fit
     n_nested = min(nested.rank * (fit.loss.outputs - fit.loss.coupled), fit.rank - 1)
@@ -50,7 +50,7 @@ def clustered(task: Task, clusterings: tuple[Array, ...], nested: NestedLevels) 
     return task.covariance(textbook, degrees).among(~blind).with_variances(variances[~blind])
 
 
-def _overlap(task: Task, clusterings: tuple[Array, ...]) -> Array | float:
+def _overlap(task: SandwichTask, clusterings: tuple[Array, ...]) -> Array | float:
     """What two ways of clustering both count: the sandwich of the cells in which they cross."""
     if len(clusterings) == 1:
         return 0.0

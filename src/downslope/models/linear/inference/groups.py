@@ -8,7 +8,7 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.models.linear.inference.linearisation import Linearisation, Residuals, each_block
-from downslope.models.linear.inference.sandwich import MOST_HELD, Support, Task
+from downslope.models.linear.inference.sandwich import MOST_HELD, SandwichTask, Support
 from downslope.rows import Block
 
 RowValues = Callable[[Linearisation, Residuals], list[Array]]  # each of shape (rows, width)
@@ -19,7 +19,7 @@ MOST_PRODUCTS = 1e11
 BEYOND_CHANCE = 3.0  # deviations of a skewed statistic: about one false alarm in a hundred
 
 
-def group_sums(task: Task, groups: Array, values: RowValues, shape: tuple[int, int], among: range) -> Array:
+def group_sums(task: SandwichTask, groups: Array, values: RowValues, shape: tuple[int, int], among: range) -> Array:
     """One pass. `values` gives `shape[0]` arrays of width `shape[1]`, and each is summed in the groups `among`."""
     sums = np.zeros((shape[0], len(among), shape[1]))
     work = partial(_sums_in_block, task.fit.without_bread(), values, shape, among)
@@ -71,7 +71,7 @@ class GroupResiduals(NamedTuple):
     variances: Array  # Σ u²
 
     @classmethod
-    def of(cls, task: Task, groups: Array) -> "GroupResiduals":
+    def of(cls, task: SandwichTask, groups: Array) -> "GroupResiduals":
         shape = len(cls._fields), task.fit.loss.outputs
         return cls(*group_sums(task, groups, _residual_powers, shape, all_of(groups)))
 
@@ -98,7 +98,7 @@ def _residual_powers(fit: Linearisation, rows: Residuals) -> list[Array]:
     return [slopes, squares, squares * squares, np.sqrt(variances), variances]
 
 
-def score_sums(task: Task, groups: Array, among: range) -> Array:
+def score_sums(task: SandwichTask, groups: Array, among: range) -> Array:
     """Of shape (groups, parameters)."""
     values = partial(_scores, task.fit.directions(task.wanted))
     return group_sums(task, groups, values, (1, len(task.wanted)), among)[0]
@@ -108,13 +108,13 @@ def _scores(directions: Array, fit: Linearisation, rows: Residuals) -> list[Arra
     return [fit.scores(rows, directions)]
 
 
-def batches(task: Task, groups: Array) -> list[range]:
+def batches(task: SandwichTask, groups: Array) -> list[range]:
     """As many groups as can have their sums held at once."""
     every, size = all_of(groups), max(MOST_HELD // len(task.wanted), 1)
     return [every[first : first + size] for first in every[::size]]
 
 
-def group_sandwich(task: Task, groups: Array) -> tuple[Array, Support]:
+def group_sandwich(task: SandwichTask, groups: Array) -> tuple[Array, Support]:
     """Liang and Zeger's, with no factor. Its support is judged under noise of which a group's rows share a part."""
     n_wanted = len(task.wanted)
     correlation = 0.0 if task.fit.loss.coupled else GroupResiduals.of(task, groups).correlation
@@ -141,7 +141,7 @@ def _scores_and_shares(directions: Array, fit: Linearisation, rows: Residuals) -
     return [moves * rows.weighted_slopes[:, None], information, shared_noise**2, shared_noise]
 
 
-def _leverages(task: Task, groups: Array, among: range, information: Array) -> Array:
+def _leverages(task: SandwichTask, groups: Array, among: range, information: Array) -> Array:
     """For each group and parameter, the share of the variance of the group's score that the fit absorbs.
 
     With Q the group's whitened rows and a their part in the parameter, it is |Qᵀa|² / |a|². For a light group the

@@ -16,7 +16,7 @@ from downslope.models.linear.hessian.null_space import TRACE
 from downslope.models.linear.hessian.passes import HessianWeights, hessians
 from downslope.models.linear.measuring import from_gram
 from downslope.models.linear.model import LinearFit
-from downslope.models.linear.passes import Line
+from downslope.models.linear.passes import LinearPredictor
 from downslope.models.linear.problem import LinearProblem
 from downslope.rows import Block
 
@@ -32,7 +32,9 @@ class Root(NamedTuple):
     curved_rows: float
 
 
-def inverse_root(problem: LinearProblem, fit: LinearFit, line: Line, loss: Loss, expected: bool) -> Root | None:
+def inverse_root(
+    problem: LinearProblem, fit: LinearFit, line: LinearPredictor, loss: Loss, expected: bool
+) -> Root | None:
     """None if there are too many columns. A coefficient at its bound counts as given."""
     data, movable, size = problem.data, np.flatnonzero(problem.movable), len(problem.movable)
     whole = len(movable) * loss.outputs <= policy.MOST_IN_MATRIX
@@ -64,6 +66,6 @@ def inverse_root(problem: LinearProblem, fit: LinearFit, line: Line, loss: Loss,
     return Root(lines, columns, levels, known[columns], curvature.mean, curvature.curved_rows)
 
 
-def summed_squares(block: Block, line: Line, compiled: bool, eliminated: Partition | None) -> Array | Arrow:
+def summed_squares(block: Block, line: LinearPredictor, compiled: bool, eliminated: Partition | None) -> Array | Arrow:
     """The sum of weight z zᵀ, in a form that adds up over blocks and that `@` multiplies."""
     return hessians(block, HessianWeights(line, None, compiled=compiled, eliminated=eliminated))[0][0]

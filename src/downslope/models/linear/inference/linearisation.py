@@ -11,7 +11,7 @@ from downslope.arrays import Array
 from downslope.costs import Loss
 from downslope.models.linear.data.partition import Partition
 from downslope.models.linear.hessian.elimination import Elimination
-from downslope.models.linear.passes import Line, apply, per_row, predicted
+from downslope.models.linear.passes import LinearPredictor, apply, per_row, predicted
 from downslope.models.linear.pieces import shifted
 from downslope.rows import Block, Rows
 
@@ -39,7 +39,7 @@ class Residuals(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Linearisation:
-    line: Line
+    line: LinearPredictor
     loss: Loss
     root: Array  # rootᵀ root is the inverse of the summed curvature, among the parameters that it covers
     reported: Array  # the same in the data's units

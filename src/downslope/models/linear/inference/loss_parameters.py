@@ -14,7 +14,7 @@ from downslope.costs.parametric import ParametricLoss
 from downslope.models.linear.inference.covariance import Covariance
 from downslope.models.linear.inference.groups import all_of, batches, group_sums
 from downslope.models.linear.inference.linearisation import Linearisation, Residuals, each_block
-from downslope.models.linear.inference.sandwich import Task
+from downslope.models.linear.inference.sandwich import SandwichTask
 from downslope.models.linear.joint import identified, profile_at
 from downslope.models.linear.objective import Measured
 from downslope.models.linear.problem import LinearProblem
@@ -24,7 +24,7 @@ LEAST_CURVED = 1e-6  # in units of each parameter's own curvature; a user's is k
 
 
 def with_loss_parameters(
-    task: Task, held: Covariance, units: tuple[Array, ...], problem: LinearProblem, point: Measured
+    task: SandwichTask, held: Covariance, units: tuple[Array, ...], problem: LinearProblem, point: Measured
 ) -> Covariance | None:
     """`units` number the rows' groups in each way that `held`'s sandwich has them. None if the profile is flat."""
     loss, profile, n_held = problem.loss, profile_at(problem, point), len(held.places)
@@ -71,7 +71,7 @@ def _scores(directions: Array, followers: Array, inverse: Array, fit: Linearisat
     return [np.hstack([fit.scores(rows, directions), (np.nan_to_num(own) - fit.scores(rows, followers)) @ inverse])]
 
 
-def _sandwich(task: Task, scores: partial[list[Array]], size: int, units: tuple[Array, ...]) -> Array:
+def _sandwich(task: SandwichTask, scores: partial[list[Array]], size: int, units: tuple[Array, ...]) -> Array:
     def of_groups(groups: Array) -> Array:
         sums = (group_sums(task, groups, scores, (1, size), among)[0] for among in batches(task, groups))
         return np.sum([each.T @ each for each in sums], axis=0)

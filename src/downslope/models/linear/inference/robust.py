@@ -11,7 +11,7 @@ from downslope.models.linear.hessian.arrow import Arrow
 from downslope.models.linear.inference.covariance import Covariance
 from downslope.models.linear.inference.inverse import summed_squares
 from downslope.models.linear.inference.linearisation import ALONE, Linearisation, Residuals, each_block, sample_of
-from downslope.models.linear.inference.sandwich import MOST_HELD, Support, Task
+from downslope.models.linear.inference.sandwich import MOST_HELD, SandwichTask, Support
 from downslope.rows import Block, add_up
 
 ROW_BY_ROW = 2_000_000  # rows times parameters; with more, one Gram matrix stands in, and leverages are small
@@ -45,7 +45,7 @@ class RowSums(NamedTuple):
         return self.far_shares**2 / self.squared_far_shares
 
 
-def textbook(task: Task, dispersion: float, level_rows: Array) -> Covariance:
+def textbook(task: SandwichTask, dispersion: float, level_rows: Array) -> Covariance:
     """HC1 for least squares, else HC0. A parameter that rests on few rows gets its own degrees of freedom.
 
     One that rests on a single row, whose residual is 0, takes its noise from the other rows.
@@ -66,7 +66,7 @@ def textbook(task: Task, dispersion: float, level_rows: Array) -> Covariance:
     return _raised(task, sandwich, np.where(support.is_blind, classical.variances, 0.0), degrees)
 
 
-def small_sample(task: Task, dispersion: float, level_rows: Array) -> Covariance:
+def small_sample(task: SandwichTask, dispersion: float, level_rows: Array) -> Covariance:
     """For intervals that cover even where few rows decide a coefficient.
 
     Each squared residual is corrected for its leverage (HC2), and Satterthwaite's approximation counts the rows that
@@ -93,17 +93,17 @@ def small_sample(task: Task, dispersion: float, level_rows: Array) -> Covariance
     return _raised(task, sandwich, variances, np.minimum(degrees + 2, residual_degrees).round(1))
 
 
-def _raised(task: Task, sandwich: Array, variances: Array, degrees: Array) -> Covariance:
+def _raised(task: SandwichTask, sandwich: Array, variances: Array, degrees: Array) -> Covariance:
     """What the sandwich lacks of these variances is added, with the correlations that the model expects."""
     lacking = task.classical.with_variances(np.maximum(variances - sandwich.diagonal(), 0.0))
     return replace(lacking, sandwich=sandwich, degrees=degrees)
 
 
-def _is_large(task: Task) -> bool:
+def _is_large(task: SandwichTask) -> bool:
     return task.rows.n_rows * len(task.wanted) > ROW_BY_ROW or task.fit.levels is not None
 
 
-def _white(task: Task) -> Array:
+def _white(task: SandwichTask) -> Array:
     """HC0."""
     fit = task.fit
     if task.rows.n_rows * len(task.wanted) <= ROW_BY_ROW or fit.loss.outputs > 1:
@@ -141,7 +141,7 @@ def _meat(fit: Linearisation, block: Block, counts: Array | None) -> tuple[Array
     return (summed_squares(weighted, fit.line, fit.compiled, fit.eliminated),)
 
 
-def _effective_rows(task: Task, dispersion: float, level_rows: Array, variances: Array) -> tuple[Array, Array]:
+def _effective_rows(task: SandwichTask, dispersion: float, level_rows: Array, variances: Array) -> tuple[Array, Array]:
     """How many of a large table's rows bear on each parameter: as it is, and if far-out rows are the noisier.
 
     `level_rows` has the count where it is known without looking at rows, and else NaN. A sample tells the rest,
@@ -165,7 +165,7 @@ def _effective_rows(task: Task, dispersion: float, level_rows: Array, variances:
     return np.nan_to_num(n_rows, nan=1.0), n_far_rows
 
 
-def _row_sums(task: Task, dispersion: float, with_leverage: bool) -> RowSums:
+def _row_sums(task: SandwichTask, dispersion: float, with_leverage: bool) -> RowSums:
     fit = task.fit if with_leverage else task.fit.without_bread()
     work = partial(_block_sums, fit, task.fit.directions(task.wanted), dispersion, with_leverage)
     return RowSums(*add_up(each_block(task.rows, work, task.counts)))

@@ -23,7 +23,7 @@ MOST_FALSE_POSITIVES = 0.1  # of a test at 5%, for its textbook form to stand
 
 
 @dataclass(frozen=True, eq=False)
-class Task:
+class SandwichTask:
     """The rows, and the parameters whose covariance is wanted."""
 
     fit: Linearisation
@@ -32,7 +32,7 @@ class Task:
     wanted: Array  # among the parameters that the fit's root covers
     classical: Covariance  # of those
 
-    def among(self, kept: Array) -> "Task":
+    def among(self, kept: Array) -> "SandwichTask":
         return replace(self, wanted=self.wanted[kept], classical=self.classical.among(kept))
 
     def covariance(self, sandwich: Array, degrees: Array) -> Covariance:

@@ -11,7 +11,7 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.models.linear.inference.covariance import Covariance
 from downslope.models.linear.inference.groups import GroupResiduals, all_of, group_sandwich, score_sums
-from downslope.models.linear.inference.sandwich import Task
+from downslope.models.linear.inference.sandwich import SandwichTask
 
 MOST_PERIODS = 2_000  # with more dates, neighbours are taken together
 FEWEST_TESTED = 10  # periods
@@ -60,7 +60,7 @@ def periods_of(times: Array) -> Array:
     return np.searchsorted(starts, times, side="right") - 1
 
 
-def is_dependent(task: Task, periods: Array) -> bool:
+def is_dependent(task: SandwichTask, periods: Array) -> bool:
     """Whether residuals go with those of the same period, or of the periods before."""
     n_periods = len(all_of(periods))
     if n_periods < FEWEST_TESTED:
@@ -77,7 +77,7 @@ def _persistence_of(residuals: GroupResiduals) -> Persistence:
     return Persistence.of(np.nan_to_num(residuals.slopes / np.sqrt(residuals.variances)) * ~absorbed)
 
 
-def serial(task: Task, periods: Array) -> tuple[Covariance, Array, bool]:
+def serial(task: SandwichTask, periods: Array) -> tuple[Covariance, Array, bool]:
     """With each row's stretch, and whether the series is too short to hold enough, as a random walk always is."""
     n_periods = len(all_of(periods))
     of_residuals = _persistence_of(GroupResiduals.of(task, periods))

@@ -19,11 +19,11 @@ from downslope.models.linear.inference.influence import Influence, influential_r
 from downslope.models.linear.inference.inverse import Root, inverse_root
 from downslope.models.linear.inference.linearisation import Linearisation, each_block, sample_of
 from downslope.models.linear.inference.loss_parameters import with_loss_parameters
-from downslope.models.linear.inference.sandwich import Task
+from downslope.models.linear.inference.sandwich import SandwichTask
 from downslope.models.linear.joint import differenced
 from downslope.models.linear.model import LinearFit
 from downslope.models.linear.objective import Measured
-from downslope.models.linear.passes import Line, predicted
+from downslope.models.linear.passes import LinearPredictor, predicted
 from downslope.models.linear.problem import LinearProblem
 from downslope.models.linear.solve import Solution
 from downslope.rows import Block, add_up, single_threaded_blas
@@ -111,7 +111,7 @@ def _measured(
     if not len(wanted):
         raise _NoErrors("the data determines none of the coefficients")
     classical, dispersion = _classical(fit, solution, sampling, root, linear, wanted)
-    task = Task(linear, rows, sampling.counts, wanted, classical)
+    task = SandwichTask(linear, rows, sampling.counts, wanted, classical)
     is_level = np.append(levels, False)[classical.places % (len(levels) + 1)]
     is_exact = problem.height(solution.point) <= 1e-20 * problem.baseline.constant_height
     periods = None if sampling.times is None else serial.periods_of(sampling.times)
@@ -153,7 +153,7 @@ def _measured(
 
 
 def _chosen_kind(
-    task: Task, sampling: Sampling, periods: Array | None, is_level: Array, dispersion: float
+    task: SandwichTask, sampling: Sampling, periods: Array | None, is_level: Array, dispersion: float
 ) -> tuple[str, str]:
     """The simplest that the residuals don't contradict, and why."""
     fit = task.fit
@@ -209,14 +209,14 @@ def _linearised(fit: LinearFit, problem: LinearProblem, sampling: Sampling) -> t
     return root, replace(linear, slope_variance=slope_variance, curvature_scale=scale)
 
 
-def _inverse_root(problem: LinearProblem, fit: LinearFit, line: Line, loss: Loss, fisher: bool) -> Root:
+def _inverse_root(problem: LinearProblem, fit: LinearFit, line: LinearPredictor, loss: Loss, fisher: bool) -> Root:
     if (root := inverse_root(problem, fit, line, loss, fisher)) is None:
         raise _NoErrors("there are too many coefficients")
     return root
 
 
 def _linearisation(
-    problem: LinearProblem, root: Root, line: Line, loss: Loss, n: float, rank: int, fisher: bool
+    problem: LinearProblem, root: Root, line: LinearPredictor, loss: Loss, n: float, rank: int, fisher: bool
 ) -> Linearisation:
     data = problem.data
     total = data.weight if loss.domain == "proportion" else n  # its weights count trials, so their scale matters
@@ -285,7 +285,7 @@ def _pearson(linear: Linearisation, block: Block, counts: Array | None) -> tuple
     return pearson, expected
 
 
-def _level_rows(task: Task, root: Root, is_level: Array) -> Array:
+def _level_rows(task: SandwichTask, root: Root, is_level: Array) -> Array:
     """How many rows bear on each level's coefficient: about 1 / (1 / its own + 1 / the baseline's). Else NaN."""
     lines = task.fit.reported[:, task.wanted]
     n_rows = 1 / (np.einsum("ij,ij->j", lines, lines) * root.mean)

@@ -24,7 +24,7 @@ from downslope.models.linear.online.summary import (
     inverse,
     plus_diagonal,
 )
-from downslope.models.linear.passes import Line
+from downslope.models.linear.passes import LinearPredictor
 
 DAMPING = 0.01  # of a row. More holds back the first chunks, and less lets a rare class or level run away
 TOLERANCE = 1e-6  # of what there was to gain from a chunk
@@ -64,16 +64,18 @@ class Automatic:
         shift = coordinates.shift
         origin = 0.0 if shift is None else shift
         table = coordinates.from_data_units(start).reshape(chunk.loss.outputs, -1)
-        noise = chunk.noise_after(noise, Line(table, shift))
+        noise = chunk.noise_after(noise, LinearPredictor(table, shift))
         # Rounded off, a kink has a curvature to remember. The more rows there are, the less rounding that needs.
         loss = chunk.loss_with(noise).smoothed(noise * min(table.shape[1] / chunk.n_rows, 1.0) ** 0.25)
-        table = _defined(chunk, Line(table, shift), loss)
+        table = _defined(chunk, LinearPredictor(table, shift), loss)
 
         if self.summary is None:
-            curvature = curvature_of(chunk.rows, Line(table, shift), loss, has_matrices(chunk.rows.rows, len(table)))
+            curvature = curvature_of(
+                chunk.rows, LinearPredictor(table, shift), loss, has_matrices(chunk.rows.rows, len(table))
+            )
             summary = Summary(table, np.zeros_like(table), np.zeros_like(curvature))
         else:
-            curvature = curvature_of(chunk.rows, Line(table, shift), loss, not self.summary.is_diagonal)
+            curvature = curvature_of(chunk.rows, LinearPredictor(table, shift), loss, not self.summary.is_diagonal)
             summary = self.summary.shifted_by(np.zeros(table.shape[1] - 1) + origin - self.shift).at(table)
 
         exact = loss.quadratic and not summary.is_diagonal and self.inherited is None
@@ -92,7 +94,7 @@ class Automatic:
 
         if not loss.quadratic:
             curvature = objective.chunk_hessian(table)
-        sums = chunk.rows.sums(Line(table, shift), loss)
+        sums = chunk.rows.sums(LinearPredictor(table, shift), loss)
         summary = Summary(table, chunk.rows.weight * sums.gradient, curvature) + summary
         blurred = exact and _is_held_back(summary, objective.penalty, chunk.columns.weight * sums.loss)
         params = coordinates.in_data_units(table.ravel())
@@ -128,7 +130,7 @@ def _is_held_back(summary: Summary, penalty: Penalty, cost: float) -> bool:
     return gain > NEGLIGIBLE * cost + 1e-6 * held
 
 
-def _defined(chunk: Chunk, line: Line, loss: Loss) -> Array:
+def _defined(chunk: Chunk, line: LinearPredictor, loss: Loss) -> Array:
     """The line's table; or, where a far-out row makes the loss overflow, one with smaller coefficients."""
     for share in (1.0, 0.1, 0.0):
         table = line.table * np.append(np.full(len(chunk.free) - 1, share), 1.0)

@@ -11,7 +11,7 @@ from downslope.models.columns import Columns
 from downslope.models.linear.data import Subset
 from downslope.models.linear.data.regularisation import WEAK_PENALTY, shrinkage
 from downslope.models.linear.data.scaling import Coordinates
-from downslope.models.linear.passes import Line, raw_predictions
+from downslope.models.linear.passes import LinearPredictor, raw_predictions
 from downslope.rows import Block
 from downslope.settings import Settings
 
@@ -72,7 +72,7 @@ class Chunk:
         unit = np.ones(len(self.free) - 1) if self.scale is None else self.scale * self.free[:-1]
         return shrinkage(*self.strengths, unit, self.loss.outputs) + self.box
 
-    def noise_after(self, noise: float | None, line: Line) -> float:
+    def noise_after(self, noise: float | None, line: LinearPredictor) -> float:
         """A change of the prediction that matters: the residuals' usual size, or 1 on the scale of a link."""
         block, loss = self.block, self.loss
         if loss.classes or loss.link != IDENTITY or loss.quadratic:

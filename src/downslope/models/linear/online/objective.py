@@ -12,9 +12,9 @@ from downslope.descent import Point, StepMemory
 from downslope.models.linear.data import Subset
 from downslope.models.linear.objective import Measured, PenalisedObjective
 from downslope.models.linear.online.summary import Summary, curvature_of, diagonal_of, inverse, plus_diagonal
-from downslope.models.linear.passes import Line
+from downslope.models.linear.passes import LinearPredictor
 from downslope.models.linear.solvers.newton import ProximalNewton
-from downslope.models.linear.subproblem.model import Model, Step
+from downslope.models.linear.subproblem.model import LocalModel, NewtonStep
 
 MOST_STEPS = 300
 MOST_HALVINGS = 40
@@ -32,8 +32,8 @@ class StreamObjective(PenalisedObjective):
     prior: Summary
     penalty: Penalty
 
-    def line(self, params: Array) -> Line:
-        return Line(params.reshape(self.prior.point.shape), self.shift)
+    def line(self, params: Array) -> LinearPredictor:
+        return LinearPredictor(params.reshape(self.prior.point.shape), self.shift)
 
     def at(self, params: Array) -> Measured:
         if not self.penalty.is_smooth:
@@ -53,7 +53,7 @@ class StreamObjective(PenalisedObjective):
 
 
 @dataclass(eq=False)
-class OrthantModel(Model):
+class OrthantModel(LocalModel):
     """L-BFGS from a Hessian or its diagonal, within one smooth piece of the penalty (Andrew and Gao 2007)."""
 
     hessian: Array  # with the penalty's quadratic part
@@ -67,11 +67,11 @@ class OrthantModel(Model):
         hessian = plus_diagonal(prior.curvature + chunk_hessian, penalty.l2.reshape(prior.point.shape))
         return cls(hessian, penalty, math.inf if objective.loss.quadratic else PATIENCE)
 
-    def step(self, point: Point) -> Step:
+    def step(self, point: Point) -> NewtonStep:
         penalty, params = self.penalty, point.params
         if penalty.is_smooth:
             direction = self._direction(point.gradient, penalty.movable)
-            return Step(direction, params + direction, -float(point.gradient @ direction) / 2)
+            return NewtonStep(direction, params + direction, -float(point.gradient @ direction) / 2)
         slopes = penalty.least_subgradient(params, point.gradient)
         direction = self._direction(slopes, penalty.movable & ((slopes != 0) | penalty.differentiable(params)))
         low, high = penalty.smooth_piece(params, -np.sign(slopes))
@@ -79,7 +79,7 @@ class OrthantModel(Model):
             target = np.clip(params + direction / 2**halvings, low, high)
             if slopes @ (target - params) < 0:
                 break
-        return Step(target - params, target, -float(slopes @ direction) / 2)
+        return NewtonStep(target - params, target, -float(slopes @ direction) / 2)
 
     def _direction(self, slopes: Array, moving: Array) -> Array:
         if not np.array_equal(moving, self.moving):

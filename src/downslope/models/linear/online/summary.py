@@ -9,7 +9,7 @@ from downslope.arrays import Array, Matrix, is_sparse
 from downslope.costs import Loss
 from downslope.models.linear.data import Subset
 from downslope.models.linear.hessian.passes import weighted_gram
-from downslope.models.linear.passes import Line, apply_transposed, predictions, weighted
+from downslope.models.linear.passes import LinearPredictor, apply_transposed, predictions, weighted
 from downslope.models.linear.pieces import shifted
 from downslope.rows import Block, Rows
 
@@ -97,7 +97,7 @@ def inverse(curvature: Array, moving: Array) -> Callable[[Array], Array]:
     return solve
 
 
-def curvature_of(rows: Subset, line: Line, loss: Loss, as_matrices: bool) -> Array:
+def curvature_of(rows: Subset, line: LinearPredictor, loss: Loss, as_matrices: bool) -> Array:
     """The sum of h z zᵀ for each output, where a row that curves downward counts as straight."""
 
     def of_piece(piece: Block) -> Array:

@@ -20,7 +20,7 @@ from downslope.models.linear.path.refit import refit
 from downslope.models.linear.path.result import PenaltyPath
 from downslope.models.linear.path.row_space import in_row_space, suits_row_space
 from downslope.models.linear.path.sums import Moments, Passes
-from downslope.models.linear.path.task import Stop, Strength, Task
+from downslope.models.linear.path.task import PathTask, Stop, Strength
 from downslope.models.linear.path.walk import sums_for, walk
 from downslope.models.linear.problem import LinearProblem
 from downslope.models.linear.solve import solve
@@ -75,7 +75,7 @@ def choose_penalty(regularisation: Regularisation, loss: Loss, baseline_of: Base
     return path, params[path.best]
 
 
-def _follow(task: Task, sums: Passes, strengths: Sequence[Strength]) -> Iterator[Stop]:
+def _follow(task: PathTask, sums: Passes, strengths: Sequence[Strength]) -> Iterator[Stop]:
     """The quick way, as far as it gets, and then the way that always works."""
     done, table = 0, task.constant
     for stop in walk(sums, strengths):
@@ -85,7 +85,7 @@ def _follow(task: Task, sums: Passes, strengths: Sequence[Strength]) -> Iterator
         yield from refit(task, strengths[done:], table)
 
 
-def _set_up(regularisation: Regularisation, loss: Loss, baseline_of: BaselineOf) -> tuple[Task, Array, float]:
+def _set_up(regularisation: Regularisation, loss: Loss, baseline_of: BaselineOf) -> tuple[PathTask, Array, float]:
     """With the gradient at the best constant, and the root mean square of the rows' slopes there."""
     data, settings = regularisation.data, regularisation.settings
     folds = _folds(data, loss, settings)
@@ -121,7 +121,7 @@ def _set_up(regularisation: Regularisation, loss: Loss, baseline_of: BaselineOf)
     height = baseline.height(params, sums.loss) or baseline.constant_height or 1.0
     slope = float(np.sqrt(squares / data.weight / loss.outputs))
     slope = slope if 0 < slope < np.inf else height / baseline.scale
-    return Task(baseline, roughly, folds, unit, line.table, height), np.nan_to_num(sums.gradient), slope
+    return PathTask(baseline, roughly, folds, unit, line.table, height), np.nan_to_num(sums.gradient), slope
 
 
 def _summed_slopes(loss: Loss, intercepts: Array, block: Block) -> tuple[float, float]:

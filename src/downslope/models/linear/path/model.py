@@ -13,12 +13,12 @@ from downslope.jit.compiled import can_compile
 from downslope.models.linear import policy
 from downslope.models.linear.objective import Measured, PenalisedObjective
 from downslope.models.linear.path.sums import Outcome, Passes, Trial
-from downslope.models.linear.path.task import Strength, Task, at_strength
+from downslope.models.linear.path.task import PathTask, Strength, at_strength
 from downslope.models.linear.subproblem.centred import CentredHessian, Subsolver, by_solving
 from downslope.models.linear.subproblem.columns import ColumnHessian, copied_columns
 from downslope.models.linear.subproblem.coordinate_descent import CoordinateDescent
 from downslope.models.linear.subproblem.dense import BySpectrum, DenseHessian, by_coordinates
-from downslope.models.linear.subproblem.model import Model, Step
+from downslope.models.linear.subproblem.model import LocalModel, NewtonStep
 from downslope.models.linear.subproblem.selection import working_set
 
 #: What a fit may have left to gain, as a share of the constant's height.
@@ -30,7 +30,7 @@ HEAVY_FROM = 200  # parameters, from which solving a model takes longer than cal
 COMPILED_FROM = 60  # parameters, from which the whole path repays loading a kernel
 
 
-def most_parameters(task: Task) -> int:
+def most_parameters(task: PathTask) -> int:
     most = policy.MOST_IN_MATRIX if task.loss.outputs == 1 else policy.MOST_COUPLED_IN_MATRIX
     return min(most, int(np.sqrt(MOST_HELD / len(task.fitted))))
 
@@ -38,7 +38,7 @@ def most_parameters(task: Task) -> int:
 class Subspace:
     """The parameters that a fit moves: the coefficients of some `columns`, or of all, and then the intercepts."""
 
-    def __init__(self, task: Task, columns: Array | None = None) -> None:
+    def __init__(self, task: PathTask, columns: Array | None = None) -> None:
         self.task = task
         self.columns = columns
         outputs, size = task.constant.shape
@@ -48,7 +48,7 @@ class Subspace:
         self.unit = task.unit[self.places]
 
     @classmethod
-    def around(cls, task: Task, outcome: Outcome) -> "Subspace":
+    def around(cls, task: PathTask, outcome: Outcome) -> "Subspace":
         """A working set: the columns in use, and those nearest to entering."""
         in_use = outcome.table[:, :-1].any(axis=0)
         priority = np.where(in_use, np.inf, task.entry_strengths(outcome.gradient))
@@ -124,7 +124,7 @@ class FoldObjective(PenalisedObjective):
 
 
 @dataclass(eq=False)
-class FoldModel(Model):
+class FoldModel(LocalModel):
     """Its Hessian is the loss's alone, so it serves for any strength."""
 
     hessian: CentredHessian
@@ -137,11 +137,11 @@ class FoldModel(Model):
     def _of_coefficients(self) -> Penalty:
         return self.penalty[: -self.hessian.outputs]
 
-    def step(self, point: Point) -> Step:
+    def step(self, point: Point) -> NewtonStep:
         params = point.params
         of_loss = point.gradient - self.penalty.l2 * params
         target, decrement = self.hessian.minimum(params, of_loss, self._of_coefficients, self.subsolver)
-        return Step(target - params, target, decrement)
+        return NewtonStep(target - params, target, decrement)
 
     def learn(self, before: Point, after: Point) -> None:
         if isinstance(self.hessian, DenseHessian) and 0 < self.patience < math.inf:

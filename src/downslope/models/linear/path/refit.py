@@ -8,13 +8,13 @@ from downslope.arrays import Array
 from downslope.models.linear.data import Data
 from downslope.models.linear.data.regularisation import unused
 from downslope.models.linear.path.sums import Passes, Trial
-from downslope.models.linear.path.task import Stop, Strength, Task, at_strength, reshifted
+from downslope.models.linear.path.task import PathTask, Stop, Strength, at_strength, reshifted
 from downslope.models.linear.problem import LinearProblem
 from downslope.models.linear.solve import solve
 from downslope.rows import Rows
 
 
-def refit(task: Task, strengths: Sequence[Strength], start: Array) -> Iterator[Stop]:
+def refit(task: PathTask, strengths: Sequence[Strength], start: Array) -> Iterator[Stop]:
     rows = [task.folds.training(fold) for fold in range(len(task.folds))]
     fits, passes = [_tables(task, own, strengths, start) for own in (*rows, None)], Passes(task)
     for *tables, on_all_rows in zip(*fits, strict=True):
@@ -22,7 +22,7 @@ def refit(task: Task, strengths: Sequence[Strength], start: Array) -> Iterator[S
         yield Stop(np.array([outcome.tested for outcome in outcomes]), on_all_rows)
 
 
-def _tables(task: Task, rows: Rows | None, strengths: Sequence[Strength], start: Array) -> Iterator[Array]:
+def _tables(task: PathTask, rows: Rows | None, strengths: Sequence[Strength], start: Array) -> Iterator[Array]:
     """One fit's solutions. With no `rows`, it is the fit to all of them."""
     whole = task.data
     data = whole if rows is None else Data(rows, task.loss, whole.has_intercept, whole.names, whole.random_state, True)

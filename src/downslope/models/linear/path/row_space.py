@@ -13,20 +13,20 @@ from downslope.models.linear.hessian.passes import products
 from downslope.models.linear.hessian.syrk import principal_components, row_products
 from downslope.models.linear.passes import summed_rows
 from downslope.models.linear.path.model import most_parameters
-from downslope.models.linear.path.task import Task, reshifted
+from downslope.models.linear.path.task import PathTask, reshifted
 from downslope.models.linear.pieces import shifted
 from downslope.rows import MemoryRows
 from downslope.rows.threads import thread_count
 
 
-def suits_row_space(task: Task) -> bool:
+def suits_row_space(task: PathTask) -> bool:
     rows, unit = task.data.rows, task.unit
     unbounded = (np.isinf(unit.low) & np.isinf(unit.high) | (unit.low == 0) & (unit.high == 0) & (unit.l2 == 0)).all()
     few = rows.n_rows < rows.n_columns and rows.n_rows <= most_parameters(task)
     return bool(task.data.in_memory and few and unbounded and task.is_evenly_scaled)
 
 
-def in_row_space(task: Task) -> tuple[Task, Callable[[Array], Array]]:
+def in_row_space(task: PathTask) -> tuple[PathTask, Callable[[Array], Array]]:
     """The same task on the rows' principal components, and the way back from a stack of its tables."""
     data, outputs, block = task.data, task.loss.outputs, task.data.all.block
     stretch, counted = np.where(task.scale > 0, 1 / task.scale, 0.0), block.row_weights() > 0

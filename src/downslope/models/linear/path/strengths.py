@@ -3,7 +3,7 @@
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.models.linear.path.task import Strength, Task
+from downslope.models.linear.path.task import PathTask, Strength
 
 COUNT, FEWER = 50, 25  # strengths in the usual range; fewer where each takes a whole fit, or changes it less
 #: An elastic net's l2 for each unit of l1, where slopes and curvatures are 1: from nearly a lasso to nearly a ridge.
@@ -11,11 +11,11 @@ MIXES = (0.01, 1.0, 10.0, 100.0)
 CLEAR_RISE = 0.03  # of the lowest loss's height
 
 
-def usual_count(task: Task, l1: float | str) -> int:
+def usual_count(task: PathTask, l1: float | str) -> int:
     return FEWER if task.loss.kinked or (l1 != "auto" and not task.loss.quadratic) else COUNT
 
 
-def paths(task: Task, l1: float | str, l2: float | str, gradient: Array, slope: float) -> list[list[Strength]]:
+def paths(task: PathTask, l1: float | str, l2: float | str, gradient: Array, slope: float) -> list[list[Strength]]:
     """Each runs on to twice `usual_count`. `slope` is the rows' root mean square slope, at the best constant."""
     data, varies = task.data, task.scale > 0
     spread = data.columns.spread if data.has_intercept else data.columns.root_mean_square
@@ -45,7 +45,7 @@ def _rounded(value: float) -> float:
     return float(f"{value:.3g}")
 
 
-def is_enough(task: Task, heights: Array, usual: int, cheap: bool) -> bool:
+def is_enough(task: PathTask, heights: Array, usual: int, cheap: bool) -> bool:
     """`heights` are the losses so far above a perfect fit's, for each strength and fold, as shares of the mean.
 
     A `cheap` path is followed to its usual end whatever they show.

@@ -11,8 +11,8 @@ from downslope.arrays import Array, Matrix, beside, is_tensor, namespace, to_num
 from downslope.costs import Loss
 from downslope.models.columns import piece_rows
 from downslope.models.linear.hessian.passes import HessianWeights, hessians
-from downslope.models.linear.passes import Line, apply_transposed, loss_and_gradient, predictions
-from downslope.models.linear.path.task import Task
+from downslope.models.linear.passes import LinearPredictor, apply_transposed, loss_and_gradient, predictions
+from downslope.models.linear.path.task import PathTask
 from downslope.models.linear.pieces import shifted
 from downslope.rows import Block, add_up
 from downslope.rows.folds import NEVER_TESTED
@@ -37,7 +37,7 @@ class Outcome(NamedTuple):
 class Passes:
     """For rows in any home. Each question takes one pass, however many trials it is about."""
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: PathTask) -> None:
         self.task, self.data = task, task.data
 
     @cached_property
@@ -77,7 +77,7 @@ class Passes:
         return list(map_in_order(work, items, thread_count(getattr(self.data.rows, "n_jobs", None))))
 
     def _sums(self, fits: list[int], lines: Array) -> tuple[Any, ...]:
-        task, line = self.task, Line(lines, self.data.shift)
+        task, line = self.task, LinearPredictor(lines, self.data.shift)
         return self._reduce(
             partial(_summed, task.smoothed_loss, line, task.fitted[fits], task.tested[fits], self.data.compiled)
         )
@@ -87,7 +87,9 @@ class Passes:
         if trial.columns is not None:
             table = table[:, np.append(trial.columns, -1)]
             shift = None if shift is None else shift[trial.columns]
-        return HessianWeights(Line(table, shift), loss, radius, coupled=loss.coupled, compiled=self.data.compiled)
+        return HessianWeights(
+            LinearPredictor(table, shift), loss, radius, coupled=loss.coupled, compiled=self.data.compiled
+        )
 
     def _reduce(self, work: Callable[[Array, Block], tuple[Any, ...]]) -> tuple[Any, ...]:
         """`work` is given the part of each of the block's rows, and the block."""
@@ -101,9 +103,9 @@ class Passes:
 class Moments(Passes):
     """For least squares. One pass gives each part's loss as an exact quadratic, and the rows aren't needed again."""
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: PathTask) -> None:
         super().__init__(task)
-        weighting = HessianWeights(Line(task.constant, self.data.shift), None, compiled=self.data.compiled)
+        weighting = HessianWeights(LinearPredictor(task.constant, self.data.shift), None, compiled=self.data.compiled)
         self.losses, self.gradients, self.grams = self._reduce(
             partial(_moments, task.loss, weighting, task.fitted.shape[1])
         )
@@ -142,7 +144,7 @@ def _pieces(parts: Array, block: Block, size: int) -> Iterator[tuple[Array, Bloc
 
 
 def _summed(
-    loss: Loss, line: Line, fitted: Array, tested: Array, compiled: bool, parts: Array, block: Block
+    loss: Loss, line: LinearPredictor, fitted: Array, tested: Array, compiled: bool, parts: Array, block: Block
 ) -> tuple[Any, ...]:
     """Each trial's loss and gradient, summed over its fitted rows, and its loss summed over the tested."""
 

@@ -29,7 +29,7 @@ class Stop(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Task:
+class PathTask:
     """A *fit* is a number: one for each fold, and a last for all rows."""
 
     baseline: Baseline

@@ -23,7 +23,7 @@ from downslope.models.linear.path.model import (
     most_parameters,
 )
 from downslope.models.linear.path.sums import Moments, Outcome, Passes, Trial
-from downslope.models.linear.path.task import Stop, Strength, Task, at_strength
+from downslope.models.linear.path.task import PathTask, Stop, Strength, at_strength
 from downslope.models.linear.problem import LinearProblem
 from downslope.models.linear.solvers.newton import ProximalNewton
 from downslope.models.linear.solvers.second_order import first_damping, line_search
@@ -38,7 +38,7 @@ LEAST_SMOOTHED_HEIGHT = 0.1  # of the constant's
 Search = Generator[list[Trial], list[Outcome], bool]
 
 
-def sums_for(task: Task, sparse_solutions: bool) -> Passes:
+def sums_for(task: PathTask, sparse_solutions: bool) -> Passes:
     rows = task.data.rows
     fits_matrix = rows.n_columns <= most_parameters(task)
     mostly_unused = sparse_solutions and rows.n_columns > max(rows.n_rows, policy.WORKING_SET_FROM)

@@ -21,13 +21,13 @@ from downslope.models.linear.hessian.factoring import Cholesky
 from downslope.models.linear.hessian.passes import HessianWeights
 from downslope.models.linear.hessian.syrk import row_products
 from downslope.models.linear.objective import Measured, PenalisedObjective
-from downslope.models.linear.passes import Line, predicted, summed_rows, weighted
+from downslope.models.linear.passes import LinearPredictor, predicted, summed_rows, weighted
 from downslope.models.linear.problem import LinearProblem, Proposal
 from downslope.models.linear.solvers.dual_points import expected_gap
 from downslope.models.linear.solvers.newton import ProximalNewton
 from downslope.models.linear.solvers.proposals import proved_by_gradient
 from downslope.models.linear.solvers.second_order import first_damping, line_search
-from downslope.models.linear.subproblem.model import Model, Step
+from downslope.models.linear.subproblem.model import LocalModel, NewtonStep
 from downslope.models.linear.subproblem.quadratic_model import smooth_step
 from downslope.rows import Block, add_up
 
@@ -94,7 +94,7 @@ def _refined(problem: LinearProblem) -> Iterator[tuple[Measured, float, str]]:
             last_gap = gap
 
 
-def _predictions(line: Line, compiled: bool, block: Block) -> tuple[list[Array]]:
+def _predictions(line: LinearPredictor, compiled: bool, block: Block) -> tuple[list[Array]]:
     return ([predicted(block, line, compiled)],)
 
 
@@ -145,7 +145,7 @@ class _KernelObjective(PenalisedObjective):
 
 
 @dataclass(eq=False)
-class _KernelModel(Model):
+class _KernelModel(LocalModel):
     """Solves (K + 1 / h) d + the intercept's change = -(a + slopes) / h, where h is each row's Hessian weight."""
 
     objective: _KernelObjective
@@ -158,7 +158,7 @@ class _KernelModel(Model):
     def _of_ones(self) -> Array:
         return self.cholesky.solve(np.ones(len(self.ridge)))
 
-    def step(self, point: Point) -> Step:
+    def step(self, point: Point) -> NewtonStep:
         count = len(self.ridge)
         so_far = point.params[:count]
         change, level = -self.cholesky.solve(self.ridge * (point.gradient[count:-1] + so_far / 2)), 0.0

@@ -17,7 +17,7 @@ from downslope.models.footprint import Footprint
 from downslope.models.linear import policy
 from downslope.models.linear.certificate import GivenSlopes
 from downslope.models.linear.data import Subset
-from downslope.models.linear.passes import Line, predicted, rows_at_once, summed_rows, sums_without, weighted
+from downslope.models.linear.passes import LinearPredictor, predicted, rows_at_once, summed_rows, sums_without, weighted
 from downslope.models.linear.problem import LinearProblem, Proposal
 from downslope.models.linear.solvers.initial_points import solve_on_samples
 from downslope.models.linear.solvers.interior_point import (
@@ -126,7 +126,9 @@ def find_band(problem: LinearProblem, anchors: list[Array], reach: float) -> Ban
     return Band(Subset.of(block, compiled=data.compiled), _targets(block), near, linear / data.weight, list(marks))
 
 
-def _split(lines: Line, loss: Loss, reach: float, most: float, compiled: bool, block: Block) -> tuple[Any, ...] | None:
+def _split(
+    lines: LinearPredictor, loss: Loss, reach: float, most: float, compiled: bool, block: Block
+) -> tuple[Any, ...] | None:
     """The band's rows, what is in doubt for each, the others' gradient, and which they are."""
     xp, parts = namespace(block.y), []
     for piece in block.split(rows_at_once(block, lines, compiled)):

@@ -25,7 +25,7 @@ from downslope.models.linear.solvers.schedules import SLOW_PACE
 from downslope.models.linear.solvers.second_order import first_damping, line_search
 from downslope.models.linear.subproblem.columns import ColumnHessian, by_columns, copied_columns
 from downslope.models.linear.subproblem.coordinate_descent import CoordinateDescent
-from downslope.models.linear.subproblem.model import Model, Step
+from downslope.models.linear.subproblem.model import LocalModel, NewtonStep
 from downslope.models.linear.subproblem.selection import priorities, satisfies_kkt, working_set
 
 METHOD = "coordinate descent on working sets of columns"
@@ -77,14 +77,14 @@ def _fits_matrix(problem: LinearProblem, params: Array) -> bool:
 
 
 @dataclass(eq=False)
-class WorkingSetModel(Model):
+class WorkingSetModel(LocalModel):
     problem: LinearProblem
     chosen: Array  # marks coefficients, in a table
     hessian: ColumnHessian
     patience: float
     is_unfinished: bool = False  # whether the last step's sweeps were cut short
 
-    def step(self, point: Point) -> Step:
+    def step(self, point: Point) -> NewtonStep:
         penalty, size = self.problem.penalty, self.chosen.shape[1]
         coefficients = np.flatnonzero(self.chosen)
         places = np.append(coefficients, np.arange(size - 1, self.chosen.size, size))
@@ -101,7 +101,7 @@ class WorkingSetModel(Model):
         target[places], decrement = self.hessian.minimum(point.params[places], of_loss, own, subsolver)
 
         self.is_unfinished = subsolver.was_cut_short
-        return Step(target - point.params, target, decrement)
+        return NewtonStep(target - point.params, target, decrement)
 
     def covers(self, point: Point) -> bool:
         left_out = ~self.chosen

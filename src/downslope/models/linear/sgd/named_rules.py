@@ -24,7 +24,7 @@ from downslope.models.linear.certificate import certify
 from downslope.models.linear.data import Data, Subset
 from downslope.models.linear.data.scaling import Coordinates
 from downslope.models.linear.hessian.passes import HessianWeights, hessians
-from downslope.models.linear.passes import Line
+from downslope.models.linear.passes import LinearPredictor
 from downslope.models.linear.problem import LinearProblem
 from downslope.models.linear.sgd.objective import RuleObjective
 from downslope.models.linear.sgd.steepness import largest_mean_square
@@ -74,7 +74,9 @@ def curvature_range(
         largest = largest_curvature(lambda params: squared.at(params).gradient, np.zeros(size))
         return bound / 2 * largest + l2.max(), None
     if known is None:
-        weighting = HessianWeights(Line(np.zeros((1, size)), coordinates.shift), None, compiled=rows.compiled)
+        weighting = HessianWeights(
+            LinearPredictor(np.zeros((1, size)), coordinates.shift), None, compiled=rows.compiled
+        )
         known = rows.rows.reduce(partial(hessians, weighting=weighting))[0][0] / rows.weight, coordinates.shift
     gram, shift = known
     change = coordinates.table(np.eye(size))[:, 0]

@@ -14,7 +14,7 @@ from downslope.jit.twins import kernel_or_twin
 from downslope.models.columns import piece_rows
 from downslope.models.linear.data.scaling import Coordinates
 from downslope.models.linear.objective import LinearObjective
-from downslope.models.linear.passes import Line, loss_and_gradient, predicted
+from downslope.models.linear.passes import LinearPredictor, loss_and_gradient, predicted
 from downslope.models.linear.pieces import shifted
 from downslope.models.linear.sgd.epochs import SECONDS_PER_STEP, CompiledEpoch, likely_steps, suits_kernel
 from downslope.rows import Block, MemoryRows
@@ -75,7 +75,7 @@ class RuleObjective(LinearObjective):
         sharpest = max(rows.map(partial(self._sharpest_row, self.line(params)))) * rows.n_rows / self.rows.weight
         return curvature + max(sharpest + float(self.penalty.l2.max()) - curvature, 0.0) / size
 
-    def _sharpest_row(self, line: Line, block: Block) -> float:
+    def _sharpest_row(self, line: LinearPredictor, block: Block) -> float:
         sharpest = 0.0
         for piece in (Block(*map(to_numpy, piece)) for piece in block.split(1 + piece_rows(block) // 4)):
             bends: Any = self.loss.largest_curvature

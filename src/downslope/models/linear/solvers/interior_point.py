@@ -20,7 +20,7 @@ from downslope.models.linear.data import Subset
 from downslope.models.linear.hessian import as_matrices, as_products, fits_matrix
 from downslope.models.linear.hessian.matrix import Solve
 from downslope.models.linear.hessian.passes import HessianWeights
-from downslope.models.linear.passes import Line, predicted, summed_rows
+from downslope.models.linear.passes import LinearPredictor, predicted, summed_rows
 from downslope.models.linear.problem import LinearProblem
 from downslope.rows import Block, add_up
 
@@ -101,7 +101,7 @@ class RowMap:
         self.rows, self.shift, self.counted = rows, shift, None if counted.all() else counted
 
     def forward(self, params: Array) -> Array:
-        work = partial(_predictions, Line(params[None], self.shift), self.rows.compiled)
+        work = partial(_predictions, LinearPredictor(params[None], self.shift), self.rows.compiled)
         p = np.concatenate(list(self.rows.rows.map(work)))
         return p if self.counted is None else p[self.counted]
 
@@ -117,7 +117,7 @@ class RowMap:
         return spread
 
 
-def _predictions(line: Line, compiled: bool, block: Block) -> Array:
+def _predictions(line: LinearPredictor, compiled: bool, block: Block) -> Array:
     return to_numpy(predicted(Block(block.X), line, compiled))
 
 
@@ -231,7 +231,7 @@ def _penalty_terms(penalty: Penalty) -> list[tuple[Array, Corners]]:
 def among_all_columns(problem: LinearProblem, rows: RowMap, penalty: Penalty, curvatures: Array, ridge: Array) -> Solve:
     columns = np.flatnonzero(penalty.movable)
     weighted = Subset(rows.rows.rows.reweighted(rows.spread(curvatures)), 1.0, rows.rows.compiled)
-    weighting = HessianWeights(Line(np.zeros((1, len(ridge))), rows.shift), None, compiled=weighted.compiled)
+    weighting = HessianWeights(LinearPredictor(np.zeros((1, len(ridge))), rows.shift), None, compiled=weighted.compiled)
     few_rows = weighted.rows.n_rows < len(columns) / 2 and len(columns) > policy.MOST_SPARSE_COLUMNS
     if fits_matrix(weighted, weighting, len(columns), sturdy=not few_rows):
         curvature = as_matrices(weighted, weighting, columns, problem.null_space, problem.free)

@@ -21,14 +21,14 @@ from downslope.models.linear.problem import LinearProblem, Proposal
 from downslope.models.linear.solvers.newton import ProximalNewton
 from downslope.models.linear.solvers.proposals import proved_by_gradient
 from downslope.models.linear.solvers.second_order import line_search
-from downslope.models.linear.subproblem.model import Model, Step
+from downslope.models.linear.subproblem.model import LocalModel, NewtonStep
 from downslope.models.linear.subproblem.quadratic_model import QuadraticModel, smooth_step
 
 FIRST_PATIENCE = 2  # slow steps. It triples with each preconditioner, since the Hessian changes ever less
 
 
 @dataclass(eq=False)
-class QuasiNewtonModel(Model):
+class QuasiNewtonModel(LocalModel):
     """A rough inverse of the Hessian, corrected to agree with the last steps. The penalty must be smooth."""
 
     precondition: Callable[[Array], Array]
@@ -42,7 +42,7 @@ class QuasiNewtonModel(Model):
     decrement: float = math.inf  # of the last step
     pace: float = 1.0  # that over the one before
 
-    def step(self, point: Point) -> Step:
+    def step(self, point: Point) -> NewtonStep:
         direction = self.memory.direction(point.gradient, self.precondition, self.rescales)
         step = smooth_step(point, self.null_space.smallest(direction))
         self.pace, self.decrement = min(step.decrement / (self.decrement or 1e-300), 1.0), step.decrement

@@ -21,10 +21,10 @@ from downslope.arrays import EPSILON, Array
 from downslope.descent import search_line
 from downslope.models.linear.objective import Measured, PenalisedObjective
 from downslope.models.linear.solvers.schedules import Damping, Refresh, Stall
-from downslope.models.linear.subproblem.model import Model, Step
+from downslope.models.linear.subproblem.model import LocalModel, NewtonStep
 
 ObjectiveT = TypeVar("ObjectiveT", bound=PenalisedObjective)
-ModelT = TypeVar("ModelT", bound=Model)
+ModelT = TypeVar("ModelT", bound=LocalModel)
 
 
 class Iterate(NamedTuple, Generic[ObjectiveT, ModelT]):
@@ -33,7 +33,7 @@ class Iterate(NamedTuple, Generic[ObjectiveT, ModelT]):
     objective: ObjectiveT
     point: Measured
     model: ModelT
-    step: Step
+    step: NewtonStep
     damping: Damping
 
 
@@ -46,12 +46,12 @@ class LineSearch(NamedTuple):
     rise_share: float = 1.0
     most_rise: float = math.inf
 
-    def noise(self, point: Measured, model: Model) -> float:
+    def noise(self, point: Measured, model: LocalModel) -> float:
         """How much rounding can raise the cost on a good step."""
         squared = model.rounding(point.params)
         return squared + 2 * math.sqrt(squared * abs(point.cost - self.perfect)) + 64 * EPSILON * abs(point.cost)
 
-    def along(self, step: Step, objective: PenalisedObjective, point: Measured, noise: float) -> Measured | None:
+    def along(self, step: NewtonStep, objective: PenalisedObjective, point: Measured, noise: float) -> Measured | None:
         """The next point; None if there is no way down. The first trial is always the whole step."""
         slack = noise + min(self.rise_share * point.fenchel_gap, self.most_rise)
         if step.decrement <= noise:  # too close for a search to judge

@@ -13,7 +13,7 @@ from downslope.models.columns import piece_rows
 from downslope.models.linear.data import Data
 from downslope.models.linear.data.partition import Partition
 from downslope.models.linear.hessian.coded import block_of_each_row
-from downslope.models.linear.passes import Line, apply, magnitudes, rows_at_once, weighted
+from downslope.models.linear.passes import LinearPredictor, apply, magnitudes, rows_at_once, weighted
 from downslope.models.linear.pieces import shifted
 from downslope.models.linear.problem import LinearProblem
 from downslope.models.linear.solvers.second_order import NewtonIterate
@@ -80,7 +80,7 @@ def _in_blocks(problem: LinearProblem, partition: Partition, table: Array, effec
         if not pending.any():
             break
         kept = parts * (effects > faint * largest)
-        line = Line(partition.joined(kept).T, problem.data.shift)
+        line = LinearPredictor(partition.joined(kept).T, problem.data.shift)
         work = partial(_margins_by_block, line=line, loss=problem.loss, partition=partition)
         found = pending & _is_ray(*reduce(np.maximum, problem.data.rows.map(work)))
         used[found] = kept[found].any(axis=2)
@@ -93,11 +93,11 @@ def _is_ray(worst: Array, worst_share: Array, best: Array) -> Array:
 
 
 def _largest_margins(block: Block, table: Array, shift: Array | None, loss: Loss) -> Array:
-    each = _margins(block, Line(table, shift), loss)
+    each = _margins(block, LinearPredictor(table, shift), loss)
     return np.max([[0.0] * 3, *([float(part.max()) for part in parts] for _, parts in each)], axis=0)
 
 
-def _margins_by_block(block: Block, line: Line, loss: Loss, partition: Partition) -> Array:
+def _margins_by_block(block: Block, line: LinearPredictor, loss: Loss, partition: Partition) -> Array:
     largest = np.zeros((3, len(partition.places) + 1))
     for Z, parts in _margins(block, line, loss):
         codes = block_of_each_row(Z, partition)
@@ -106,7 +106,7 @@ def _margins_by_block(block: Block, line: Line, loss: Loss, partition: Partition
     return largest[:, 1:]
 
 
-def _margins(block: Block, line: Line, loss: Loss) -> Iterator[tuple[Matrix, list[Array]]]:
+def _margins(block: Block, line: LinearPredictor, loss: Loss) -> Iterator[tuple[Matrix, list[Array]]]:
     """For some rows at a time: what each loses, the same as a share of the terms that make it up, and what it gains."""
     for piece in block.split(min(piece_rows(block), rows_at_once(block, line, compiled=False))):
         Z, xp = shifted(piece.X, line.shift), namespace(piece.y)

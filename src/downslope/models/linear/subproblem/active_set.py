@@ -13,7 +13,7 @@ from downslope.costs import Penalty
 from downslope.models.linear import policy
 from downslope.models.linear.hessian.factoring import SMALLEST
 from downslope.models.linear.hessian.matrix import Solve
-from downslope.models.linear.subproblem.model import Step, penalty_rise
+from downslope.models.linear.subproblem.model import NewtonStep, penalty_rise
 from downslope.models.linear.subproblem.selection import largest
 from downslope.models.linear.subproblem.symmetry import NO_GROUPS, lowest_equivalent, with_one_held
 
@@ -48,7 +48,7 @@ def active_set(
     tolerance: float,
     polish: bool = False,
     groups: Array = NO_GROUPS,
-) -> Step:
+) -> NewtonStep:
     """`tolerance` is the solves'. With `polish`, exact ones follow if a matrix's stiffening has held the step back.
 
     `groups` are those of softmax's symmetry.
@@ -77,7 +77,7 @@ def active_set(
             if not (polish and tolerance and held_back):
                 break
             tolerance = 0.0
-    return Step(np.where(in_use, direction, params - start), params, decrement)
+    return NewtonStep(np.where(in_use, direction, params - start), params, decrement)
 
 
 def _with_symmetry_settled(moved: Move, penalty: Penalty, groups: Array) -> Move:

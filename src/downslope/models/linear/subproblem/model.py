@@ -9,7 +9,7 @@ from downslope.costs import Penalty
 from downslope.descent import Point
 
 
-class Step(NamedTuple):
+class NewtonStep(NamedTuple):
     direction: Array
     target: Array  # where it ends: exactly at 0 or a bound, where adding the direction might miss by a digit
     decrement: float  # how far the model falls
@@ -19,14 +19,14 @@ class Step(NamedTuple):
         return math.sqrt(float(move @ move) / (float(self.direction @ self.direction) or 1.0))
 
 
-class Model(ABC):
+class LocalModel(ABC):
     """An approximate Hessian, with the subsolver that minimises its quadratic model plus the penalty."""
 
     #: How many slow steps cost as much as a new model. With 0 it serves for one step, and with infinity for ever.
     patience: float = 0
 
     @abstractmethod
-    def step(self, point: Point) -> Step:
+    def step(self, point: Point) -> NewtonStep:
         """To the minimum of the model with this point's gradient."""
 
     def covers(self, point: Point) -> bool:

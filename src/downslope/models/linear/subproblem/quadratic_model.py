@@ -10,14 +10,14 @@ from downslope.descent import Point, StepMemory
 from downslope.models.linear.hessian import Curvature, MatrixHessian, NullSpace
 from downslope.models.linear.hessian.matrix import Solve
 from downslope.models.linear.subproblem.active_set import STIFFENING, active_set
-from downslope.models.linear.subproblem.model import Model, Step
+from downslope.models.linear.subproblem.model import LocalModel, NewtonStep
 from downslope.models.linear.subproblem.selection import satisfies_kkt
 from downslope.models.linear.subproblem.symmetry import NO_GROUPS
 
 FORCING = 0.03  # the share of the gradient that conjugate gradients may leave in a step
 
 
-class QuadraticModel(Model):
+class QuadraticModel(LocalModel):
     """Its subsolver is Cholesky's or conjugate gradients, and under l1 or bounds an active set around those.
 
     With a `null_space`, steps have no part along it. `left_out` marks what lies outside its working set.
@@ -38,7 +38,7 @@ class QuadraticModel(Model):
         self.is_whole = len(curvature.parts[0].places) == len(penalty.l2)  # one part has every parameter
         self.parts = [(part, penalty if self.is_whole else penalty[part.places]) for part in curvature.parts]
 
-    def step(self, point: Point) -> Step:
+    def step(self, point: Point) -> NewtonStep:
         if self.memory is None:
             step = self.minimise(point.params, point.gradient, 0.0 if self.curvature.is_matrix else FORCING)
         else:
@@ -46,7 +46,7 @@ class QuadraticModel(Model):
         if self.null_space is None or self.null_space.is_trivial:
             return step
         direction = self.null_space.smallest(step.direction)
-        return Step(direction, step.target + (direction - step.direction), step.decrement)
+        return NewtonStep(direction, step.target + (direction - step.direction), step.decrement)
 
     def covers(self, point: Point) -> bool:
         return self.left_out is None or satisfies_kkt(self.penalty, point, self.left_out)
@@ -63,7 +63,7 @@ class QuadraticModel(Model):
         of_link = self.curvature.mean if loss is not None and loss.fades else 0.0
         return 16 * EPSILON**2 * (float(self.diagonal @ params**2) + of_link)
 
-    def minimise(self, params: Array, gradient: Array, tolerance: float = 0.0) -> Step:
+    def minimise(self, params: Array, gradient: Array, tolerance: float = 0.0) -> NewtonStep:
         """`tolerance` is for conjugate gradients. Above 0 it also lets a matrix neglect its flattest directions."""
         if self.penalty.is_smooth:
             return smooth_step(Point(params, 0.0, gradient), -self.solve(gradient, tolerance))
@@ -73,7 +73,7 @@ class QuadraticModel(Model):
             own = STIFFENING * self.convex if hessian.is_matrix else tolerance
             step = active_set(hessian, penalty, params[at], gradient[at], own, not tolerance, self._groups(penalty))
             direction[at], target[at], decrement = step.direction, step.target, decrement + step.decrement
-        return Step(direction, target, decrement)
+        return NewtonStep(direction, target, decrement)
 
     def _groups(self, penalty: Penalty) -> Array:
         """Of softmax's symmetry, in the columns under l1 or bounds. The Hessian itself pins the others."""
@@ -140,6 +140,6 @@ class QuadraticModel(Model):
         return solution
 
 
-def smooth_step(point: Point, direction: Array) -> Step:
+def smooth_step(point: Point, direction: Array) -> NewtonStep:
     """Where the penalty is smooth, and the direction is an inverse Hessian times minus the gradient."""
-    return Step(direction, point.params + direction, -float(point.gradient @ direction) / 2)
+    return NewtonStep(direction, point.params + direction, -float(point.gradient @ direction) / 2)

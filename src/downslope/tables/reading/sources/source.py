@@ -202,10 +202,15 @@ def _add_partition_keys(chunk: Chunk, path: Path) -> None:
 
 def prefetch(items: Generator[T, None, None]) -> Generator[T, None, None]:
     """Makes the next item while this one is in use. So reading, parsing and storing overlap, and no core waits."""
+    context = copy_context()  # which holds the dialect of any message
+
+    def make_next() -> T | None:
+        return context.run(lambda: next(items, None))
+
     with closing(items), ThreadPoolExecutor(1) as maker:
-        coming = maker.submit(copy_context().run, next, items, None)
+        coming = maker.submit(make_next)
         while (item := coming.result()) is not None:
-            coming = maker.submit(copy_context().run, next, items, None)
+            coming = maker.submit(make_next)
             yield item
 
 
