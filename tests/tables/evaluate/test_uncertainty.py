@@ -152,7 +152,7 @@ def test_a_level_with_two_rows_gets_no_tiny_error(monkeypatch, large, baseline):
     ("options", "cause"),
     [
         ({"l2": 0.1}, "the penalty shrinks"),
-        ({"loss": "abs(y - p) + (y - p)**2"}, "a loss of your own"),
+        ({"loss": "abs(y - p)**1.5"}, "a loss of your own"),
         ({"target": "sold", "model": "svm"}, "the hinge loss"),
         ({"optimizer": "gd", "max_iter": 2}, "the fit did not reach"),
     ],
