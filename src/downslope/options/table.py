@@ -66,6 +66,9 @@ class TableOptions:
     pairs: int | None = option(
         Heading.MODEL, "The most pairs of columns that an additive model may join. Left out, it is chosen.", "N"
     )
+    monotone: str | Mapping[str, str] | None = option(
+        Heading.MODEL, "The only way that an additive model's prediction may move with a column.", "age=up,price=down"
+    )
     hidden: int | str | Sequence[int] | None = option(Heading.MODEL, "The sizes of a network's hidden layers.", "64,64")
 
     loss: str | Loss | Callable[..., Array] | None = option(

@@ -15,6 +15,7 @@ from downslope.models.additive.basis import Basis
 from downslope.models.additive.grids import Grids
 from downslope.models.additive.learning import MOST_LEVELS, Learner
 from downslope.models.additive.model import AdditiveModel
+from downslope.models.additive.monotone import Directions
 from downslope.models.additive.strengths import Estimate, inverse_root, solved
 from downslope.models.additive.working import Guide
 from downslope.models.linear import best_constant
@@ -51,6 +52,7 @@ def fit_additive(
     categorical: Sequence[bool],
     most_pairs: int | None = None,
     ignored: Collection[int] = (),
+    directions: Directions | None = None,
 ) -> AdditiveFit:
     """The `ignored` columns get no term."""
     with single_threaded_blas(), np.errstate(all="ignore"):
@@ -63,7 +65,8 @@ def fit_additive(
         def learn(loss: Loss) -> tuple[Guide, Learner, Estimate]:
             guide = Guide(_stand_in(loss), sample)
             learner = Learner(guide, categorical, share, extremes, ignored)
-            return guide, learner, learner.learn(_constant(everything, guide), most_pairs)
+            estimate = learner.learn(_constant(everything, guide), most_pairs)
+            return guide, learner, learner.made_monotone(estimate, directions or {})
 
         if isinstance(loss, ParametricLoss) and not loss.held:
             # The terms and the loss's parameters depend on each other, so each is found twice.
@@ -88,6 +91,7 @@ def fit_additive(
             model, descent = _fit_constant(rows, loss, settings)
             return AdditiveFit(model, descent, notes + model.loss.notes())
         model, descent, root = _fit_terms(rows, loss, settings, estimate, learner, guide)
+        model = replace(model, monotone=tuple(directions or ()))
         return AdditiveFit(model, descent, notes + model.loss.notes(), estimate.basis, root)
 
 
@@ -118,14 +122,18 @@ def _fit_terms(
     data = Data(_expanded(rows, basis), loss, random_state=settings.random_state, exact=True)
     loss.check_targets(*data.target_range)
     l2 = np.append(estimate.dispersion / estimate.variances, 0.0) / data.weight
-    penalty, start = Penalty.quadratic(np.tile(l2, outputs)) + unused(data, outputs), estimate.table.ravel()
+    lows = np.tile(np.concatenate([*(term.lows for term in estimate.terms), [-np.inf]]), outputs)
+    box = Penalty.box(lows, np.full(len(lows), np.inf))
+    penalty = Penalty.quadratic(np.tile(l2, outputs)) + box + unused(data, outputs)
+    start = box.clip(estimate.table.ravel())
     curvatures = guide.near(estimate.raw).at(estimate.raw).curvatures
     positions, gram = learner.placed(estimate), estimate.gram
     if learner.share < REMEASURED_BELOW:
         gram = basis.matrix(positions).gram(curvatures / curvatures.sum(), np.float32)
     root = inverse_root(gram * (curvatures.sum() / learner.weights.sum()), l2)
     baseline = baseline_near(data, loss, settings.tol, penalty, start)
-    problem = LinearProblem(baseline, penalty, may_polish=False, precondition=partial(solved, root))
+    precondition = partial(solved, root) if box.is_smooth else None  # its steps know no bounds
+    problem = LinearProblem(baseline, penalty, may_polish=False, precondition=precondition)
     solution = solve_jointly(problem, baseline_near, own=start, loop=settings)
     loss = solution.problem.loss if solution.of_loss else loss
     passes = data.rows.passes - data.passes_before

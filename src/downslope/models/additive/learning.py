@@ -9,6 +9,7 @@ from downslope.arrays import Array
 from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.models.additive.axes import Axis, commonest, distinct, quantile_knots, with_tails
+from downslope.models.additive.monotone import Directions, monotone_term
 from downslope.models.additive.pairs import best_pairs
 from downslope.models.additive.shapes import Side, Term, category_side, curve_side, paired_side
 from downslope.models.additive.simplifying import simplified
@@ -92,6 +93,17 @@ class Learner:
         X = estimate.basis.matrix(self.placed(estimate))  # what stays now takes up the slack
         return settled(estimate, self.guide.near(estimate.raw), X, LAST_UPDATES)
 
+    def made_monotone(self, estimate: Estimate, directions: Directions) -> Estimate:
+        """With ramps for the shapes of these columns' terms, and their penalties. The last fit applies the bounds."""
+        terms = [monotone_term(term, directions) for term in estimate.terms]
+        if terms == estimate.terms:
+            return estimate
+        for old, new in zip(estimate.terms, terms, strict=True):
+            self.positions |= {own: self.positions[side] for side, own in zip(old.sides, new.sides, strict=True)}
+        estimate = replace(estimate, terms=terms)
+        X = estimate.basis.matrix(self.placed(estimate))
+        return _without_faint_ramps(settled(estimate, self.guide.near(estimate.raw), X, FIRST_UPDATES))
+
     def placed(self, estimate: Estimate) -> Array:
         """The rows' positions on the estimate's axes."""
         return np.array([self.positions[side] for side in estimate.basis.sides])
@@ -137,6 +149,16 @@ def _cut_off(ratios: list[Array], most: int) -> float:
     """No more than `most` of them lie above it."""
     rising = np.sort(np.concatenate([[], *ratios]))
     return max(FAINTEST, rising[-most - 1]) if len(rising) > most else FAINTEST
+
+
+def _without_faint_ramps(estimate: Estimate) -> Estimate:
+    """The levels of ramps that their penalty all but holds at 0 only slow the solver. A term's simplest stays."""
+    assert estimate.freedoms is not None
+    stays = []
+    for term, worth in zip(estimate.terms, estimate.freedoms, strict=True):
+        is_needed = (worth > FAINTEST) | (np.arange(len(worth)) <= (term.sides[0].line or 0))
+        stays.append((is_needed @ term.spectra[:, term.kept] > 0) | (term.bounded is None))
+    return estimate.keeping(np.append(np.concatenate(stays), True))
 
 
 def _pruned(estimate: Estimate) -> Estimate:

@@ -22,6 +22,7 @@ class AdditiveModel:
     shares: Array  # of the fitted rows, in each cell
     errors: Array  # of each cell's height, given the penalties; 0 for a pair's
     slopes: Array  # (outputs, terms): how each curve goes on beyond its knots; 0 for levels and pairs
+    monotone: tuple[int, ...] = ()  # the columns that were given a direction. A model file doesn't keep this
 
     @property
     def params(self) -> Array:
@@ -57,6 +58,15 @@ class AdditiveModel:
             outside = (values < axis.knots[0]) | (values > axis.knots[-1])
             beyond[outside, k] = values[outside] - values[outside].clip(axis.knots[0], axis.knots[-1])
         return beyond
+
+    def moves_with(self, column: int) -> bool:
+        """Whether any term differs between two of the column's knots."""
+        for k, (axes, span) in enumerate(zip(self.grids.terms, self.grids.spans, strict=True)):
+            heights = self.heights[:, span].reshape(-1, *self.grids.shape_of(k))
+            for place, axis in enumerate(axes, 1):
+                if self.grids.axes[axis].column == column and np.diff(np.delete(heights, -1, place), axis=place).any():
+                    return True
+        return False
 
     @property
     def sizes(self) -> Array:

@@ -18,7 +18,7 @@ DECAYS = np.array([-4.0, -2.0, 0.0])
 
 @dataclass(frozen=True, eq=False)
 class Side:
-    """An axis with its shapes, the simplest first. Each has a mean of 0."""
+    """An axis with its shapes, the simplest first. Each has a mean of 0, except in a monotone pair."""
 
     axis: Axis
     shapes: Array  # (shapes, cells)
@@ -46,14 +46,14 @@ class Side:
 def category_side(axis: Axis, shares: Array, paired: bool) -> Side:
     """A shape for each level, the commonest first. Any other level gets the average effect."""
     order = np.argsort(-shares[:-1], kind="stable")[: 1 if len(axis.knots) == 2 else None]
-    shapes = _centred(np.eye(len(axis.knots))[order], shares)
+    shapes = centred(np.eye(len(axis.knots))[order], shares)
     return Side(axis, shapes, np.ones((2 if paired else 1, len(order))), shares)
 
 
 def curve_side(axis: Axis, shares: Array, bulk: Array) -> Side:
     """The line goes through all the knots. The other shapes are over the `bulk`, and end with its reach."""
     if len(bulk) == 1:  # one value, and gaps
-        return Side(axis, _with_missing(np.zeros((0, 2)), shares), np.ones((1, 1)), shares)
+        return Side(axis, with_missing(np.zeros((0, 2)), shares), np.ones((1, 1)), shares)
     reach = REACH * np.ptp(bulk)
     within, reached = (axis.knots.clip(bulk[0] - margin, bulk[-1] + margin) for margin in (0.0, reach))
     line, near = _standardised(axis.knots, shares), _standardised(reached, shares)
@@ -67,7 +67,7 @@ def curve_side(axis: Axis, shares: Array, bulk: Array) -> Side:
         waves, spectra = waves[:0], spectra[:0, :0]
     trends = _slopes(waves, within, shares)  # cosines can take over a trend, so theirs goes on too
     waves = waves + np.outer(trends, reached - within)
-    shapes = _with_missing(_centred(np.vstack([*singles, waves]), shares), shares)
+    shapes = with_missing(centred(np.vstack([*singles, waves]), shares), shares)
 
     alone, place = len(shapes) - len(waves), int(shares[-1] > 0)  # each is a kind of effect by itself; the line's
     kinds, slopes = np.eye(alone + len(spectra), len(shapes)), np.zeros(len(shapes))
@@ -83,7 +83,7 @@ def paired_side(axis: Axis, shares: Array) -> Side:
     size = len(axis.knots)
     waves, spectra = _cosines(np.arange(size), size, DECAYS[:2])
     lines = [_standardised(axis.knots, shares)] if size > 2 else []
-    shapes = _with_missing(_centred(np.vstack([*lines, waves]), shares), shares)
+    shapes = with_missing(centred(np.vstack([*lines, waves]), shares), shares)
     return Side(axis, shapes, np.column_stack([np.ones((2, len(shapes) - len(waves))), spectra]), shares)
 
 
@@ -95,25 +95,25 @@ def _cosines(cells: Array, size: int, decays: Array) -> tuple[Array, Array]:
 
 def _standardised(heights: Array, shares: Array) -> Array:
     """With a cosine's mean of 0 and mean square of a half."""
-    shape = _centred(((heights - heights.min()) / (np.ptp(heights) or 1.0))[None], shares)[0]
+    shape = centred(((heights - heights.min()) / (np.ptp(heights) or 1.0))[None], shares)[0]
     return shape[:-1] / (np.sqrt(2 * shape**2 @ shares) or 1.0)
 
 
 def _slopes(shapes: Array, along: Array, shares: Array) -> Array:
     """Of the least-squares line through each shape."""
-    centred = _centred(along[None] - along[0], shares)[0, :-1]
-    weighted = centred / np.ptp(along) * shares[:-1]
-    return shapes @ weighted / (centred @ weighted)
+    offsets = centred(along[None] - along[0], shares)[0, :-1]
+    weighted = offsets / np.ptp(along) * shares[:-1]
+    return shapes @ weighted / (offsets @ weighted)
 
 
-def _with_missing(shapes: Array, shares: Array) -> Array:
+def with_missing(shapes: Array, shares: Array) -> Array:
     """A missing value has an effect of its own, which comes first."""
     if not shares[-1]:
         return shapes
     return np.vstack([np.append(np.zeros(len(shares) - 1), 1.0) - shares[-1], shapes])
 
 
-def _centred(shapes: Array, shares: Array) -> Array:
+def centred(shapes: Array, shares: Array) -> Array:
     """With 0 in the last cell."""
     means = shapes @ shares[:-1] / shares[:-1].sum()
     return np.column_stack([shapes - means[:, None], np.zeros(len(shapes))])
@@ -133,6 +133,7 @@ class Term:
     scales: Array  # of each kind of effect: what the data chooses
     kept: Array
     coefficients: Array  # (outputs, shapes)
+    bounded: Array | None = None  # marks the shapes whose coefficients may not be negative
 
     @classmethod
     def of(cls, sides: tuple[Side, ...], outputs: int) -> "Term":
@@ -187,6 +188,13 @@ class Term:
     @property
     def variances(self) -> Array:
         return self.scales @ self.spectra
+
+    @property
+    def lows(self) -> Array:
+        """The lower bound of each kept shape's coefficient."""
+        if self.bounded is None:
+            return np.full(len(self.kept), -np.inf)
+        return np.where(self.bounded[self.kept], 0.0, -np.inf)
 
     @property
     def factors(self) -> tuple[Array, ...]:

@@ -6,12 +6,21 @@ from functools import partial
 import numpy as np
 
 from downslope.arrays import Array, Matrix
+from downslope.models.additive.model import AdditiveModel
 from downslope.rows import Block, Rows, single_threaded_blas
 from downslope.rows.counted import sample_repeated
 from downslope.tables.design.encoding import Design
 from downslope.tables.design.terms.target import Target
 from downslope.tables.estimates import by_term
-from downslope.tables.estimates.spread import MOST_BINS, SpreadCurve, learn_curves, sample_size, spread_at, values_for
+from downslope.tables.estimates.spread import (
+    MOST_BINS,
+    PREDICTION,
+    SpreadCurve,
+    learn_curves,
+    sample_size,
+    spread_at,
+    values_for,
+)
 from downslope.tables.predictor import Predictor
 from downslope.tables.scores.scoring import raw_predictions
 
@@ -132,6 +141,8 @@ def _learn_spread(design: Design, rows: Rows, predictor: Predictor) -> tuple[lis
     if not len(p) or not residuals.std() > 1e-8 * abs(sample.y).max():  # rounding has no spread worth learning
         return [], [1.0]
     values = np.column_stack([by_term.values(design, sample.X), np.zeros(len(p)), p])
+    if isinstance(predictor, AdditiveModel) and predictor.monotone:  # a spread that moved with them could undo it
+        values[:, [*predictor.monotone, PREDICTION]] = 0.0
     curves = learn_curves(design, values, residuals)
     spreads = spread_at(curves, values)
     if len(anchors := np.unique(spreads.round(9))) > MOST_BINS:

@@ -26,12 +26,14 @@ from downslope.tables.files.records import check_array, require
 from downslope.tables.fitted import FittedModel
 from downslope.tables.kinds.additive import words
 from downslope.tables.kinds.additive.columns import is_category, terms_of, unseen_cycles
+from downslope.tables.kinds.additive.directions import cycles_of, directions_of, notes_on, read_monotone
 from downslope.tables.kinds.base import Examination, Fit, Kind, SavedParameters, Task
 from downslope.tables.present.sections import Section
 from downslope.tables.reading.columns import Column
 
 if TYPE_CHECKING:
     from downslope.models.additive.basis import Basis
+    from downslope.models.additive.fit import AdditiveFit
     from downslope.tables.options import Options
 
 
@@ -50,7 +52,7 @@ class SavedAxis:
 class Additive(Kind[AdditiveModel]):
     name = "additive"
     noun = "Additive model"
-    own_options = ("pairs",)
+    own_options = ("pairs", "monotone")
     keeps_gaps = True
     fits_loss_parameters = True
     indivisible = None
@@ -91,6 +93,7 @@ class Additive(Kind[AdditiveModel]):
 
     def check_options(self, options: "Options") -> None:
         check_count(named("pairs"), options.pairs, least=0)
+        read_monotone(options.monotone)
         settings = options.model_settings
         if settings.l1 or settings.l2 is not None or settings.bounds is not None or options.baseline:
             raise InputError(
@@ -116,12 +119,10 @@ class Additive(Kind[AdditiveModel]):
         return terms_of(columns)
 
     def fit(self, task: Task) -> Fit[AdditiveModel]:
-        from downslope.models.additive.fit import fit_additive
-
         options, design, loss = task.options, task.design, self.loss_for(task.options, task.design)
-        categorical, ignored = list(map(is_category, design.terms)), unseen_cycles(design.terms, task.rows)
-        fit = fit_additive(task.rows, loss, options.model_settings, design.names, categorical, options.pairs, ignored)
-        return Fit(fit.model, fit.descent, fit.notes, fit)
+        directions = directions_of(options.monotone, design, loss)
+        fit = _fit(task.rows, loss, options.model_settings, design, options.pairs, directions)
+        return Fit(fit.model, fit.descent, [*fit.notes, *notes_on(directions, design, fit.model)], fit)
 
     def examine(self, fit: Fit[AdditiveModel], given: Examination) -> tuple[Array, Posterior | None]:
         rows, basis = given.rows, fit.engine_fit.basis
@@ -163,16 +164,31 @@ class Additive(Kind[AdditiveModel]):
         return super().arrival(model)
 
 
+def _fit(
+    rows: Rows,
+    loss: Loss,
+    settings: Settings,
+    design: Design,
+    most_pairs: int | None,
+    directions: dict[int, int],
+    lost: Sequence[int] = (),
+) -> "AdditiveFit":
+    from downslope.models.additive.fit import fit_additive
+
+    categorical = list(map(is_category, design.terms))
+    ignored = [*unseen_cycles(design.terms, rows), *cycles_of(directions, design), *lost]
+    return fit_additive(rows, loss, settings, design.names, categorical, most_pairs, ignored, directions)
+
+
 def _shapes(basis: "Basis", X: Matrix) -> Matrix:
     return basis.matrix(basis.grids.locate(X))
 
 
 def _rise_without(given: Examination, lost: Sequence[int]) -> float:
     """A whole new fit, which chooses its terms again."""
-    from downslope.models.additive.fit import fit_additive
-
     options, design, block, model = given.options, given.design, given.rows.block, given.rows.predictor
     rows, settings = MemoryRows(block, 1), Settings(random_state=options.settings.random_state)
-    categorical, ignored = list(map(is_category, design.terms)), [*unseen_cycles(design.terms, rows), *lost]
-    refit = fit_additive(rows, model.loss, settings, design.names, categorical, options.pairs, ignored)
+    refit = _fit(
+        rows, model.loss, settings, design, options.pairs, directions_of(options.monotone, design, model.loss), lost
+    )
     return mean_loss(refit.model, block) - mean_loss(model, block)
