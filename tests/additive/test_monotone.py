@@ -30,7 +30,7 @@ def table(seed, n_rows=600, gaps=0.0):
     }
     targets = {
         "y": y,
-        "price": np.exp(signal / 8 + noise * np.where(a < 0, 1.0, 0.1)),
+        "price": np.exp(signal / 4 + noise * np.where(a < 0, 0.5, 0.05)),
         "visits": rng.poisson(np.exp(np.tanh(signal / 3) + 1)),
         "good": np.where(y > 0, "yes", "no"),
         "stars": np.digitize(y, [-1, 1]),
@@ -111,6 +111,18 @@ def test_the_wrong_direction_gives_a_flat_model():
     assert not behind(model).predictor.moves_with(0)
 
 
+def test_a_spread_does_not_undo_it_in_a_model_with_no_term():
+    rows = table(3, 200).with_columns(price=(pl.col("c") / (1 + pl.col("a").exp())).exp())
+    model = ds.fit(
+        pl.concat([rows, rows.with_columns(price=1 / pl.col("price"))]),
+        formula="log(price) ~ a",
+        model="additive",
+        monotone="a=up",
+    )
+    assert not model.terms
+    assert not steps_along(model, "a").any()
+
+
 def test_a_monotone_date_has_no_seasons():
     days = np.arange(700)
     y = days / 300 + (days % 7 == 0) + np.random.default_rng(0).normal(size=700) / 5
@@ -134,6 +146,7 @@ def test_folds_may_lack_the_column():
         {"monotone": ["a=up"]},
         {"monotone": "a=up,a=down"},
         {"monotone": "a=up", "model": "linear"},
+        {"monotone": "a=up", "model": "auto"},
         {"monotone": "a=up", "target": "shop", "features": ["a"]},
     ],
 )

@@ -122,6 +122,13 @@ MODELS = {
     "additive": {"table": GAPPY, "target": "y", "features": FEATURES, "model": "additive", "interval": 0.9},
     "additive, no gaps": {"formula": "log(price) ~ x + town", "model": "additive", "missing": "drop"},
     "additive classes": {"target": "grade", "features": ["x", "z", "town"], "model": "additive"},
+    "scorecard": {
+        "table": GAPPY,
+        "target": "bought",
+        "features": ["x", "z", "town"],
+        "model": "additive",
+        "monotone": "z=up",
+    },
     "no term": {"target": "size", "features": ["z"], "model": "additive"},
     "curve": {"target": "response", "curve": "low + (top - low)/(1 + (half/x)^hill)", "interval": 0.9},
     "curve of counts": {"target": "claims", "curve": "a + b*x", "loss": "poisson", "exposure": "size"},

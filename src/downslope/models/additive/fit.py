@@ -89,10 +89,12 @@ def fit_additive(
             notes.append(f"Terms and their smoothness were chosen on {size:,} of the rows, and then fitted to all.")
         if not estimate.terms:
             model, descent = _fit_constant(rows, loss, settings)
-            return AdditiveFit(model, descent, notes + model.loss.notes())
-        model, descent, root = _fit_terms(rows, loss, settings, estimate, learner, guide)
+            basis, root = None, None
+        else:
+            model, descent, root = _fit_terms(rows, loss, settings, estimate, learner, guide)
+            basis = estimate.basis
         model = replace(model, monotone=tuple(directions or ()))
-        return AdditiveFit(model, descent, notes + model.loss.notes(), estimate.basis, root)
+        return AdditiveFit(model, descent, notes + model.loss.notes(), basis, root)
 
 
 def _with_parameters(loss: ParametricLoss, rows: Rows) -> ParametricLoss:

@@ -152,7 +152,8 @@ def _gram(X: Expanded, curvatures: Array) -> tuple[Array, bool]:
         grids = X.layout.grids
         leverages = curvatures * grids.total(X.values, 1 / (grids.spread(X.values, curvatures) + curvatures.mean()))
         chances = np.minimum(size * leverages / leverages.sum(), 1.0)
-        weights = np.where(np.random.default_rng(0).random(len(X)) < chances, curvatures / chances, 0.0)
+        (rng,) = np.random.default_rng(0).spawn(1)  # the seed's own numbers may be a column of a simulated table
+        weights = np.where(rng.random(len(X)) < chances, curvatures / chances, 0.0)
     return X.gram(weights / weights.sum(), np.float32), size >= len(X)
 
 
