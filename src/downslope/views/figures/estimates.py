@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from downslope.tables.present.side_by_side import Estimate
+from downslope.text import sentences
 from downslope.views.figures import drawing
 from downslope.views.figures.drawing import BLUE, GREY, Drawing, Trace, dots, line, on_panel, strokes
 
@@ -41,7 +42,7 @@ def draw_estimates(estimates: Mapping[str, Mapping[str, Estimate]], headings: Ma
         traces.append(dots(places, values, None, BLUE, size, hovertext=labels, hoverinfo="text", **on_panel(panel)))
         y = {"range": list(limits), "zeroline": True, "zerolinecolor": GREY}
         layout |= drawing.panel_axes(panel, x, y, across, [0, 1])
-    note = drawing.sentences(
+    note = sentences(
         "Each dot is one fit's estimate, and its line the 95% interval.",
         "" if are_named else "The fits are ranked by their estimates.",
         f"{MOST_RANKED} of them are drawn, at even steps." if len(headings) > MOST_RANKED else "",
