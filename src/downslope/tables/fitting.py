@@ -295,7 +295,7 @@ def _with_diagnosis(model: FittedModel, fit: Fit, prepared: Prepared, sample: Sa
 
 def _with_importance(model: FittedModel, fit: Fit, prepared: Prepared, lost: dict[str, list[int]]) -> FittedModel:
     """And the posterior, which rests on the same curvature."""
-    rows = FittedRows.of(prepared.rows, model.design, model.predictor)
+    rows = FittedRows.of(prepared.rows, prepared.kept_rows, model.predictor)
     gain = model.scores["constant_loss"] - model.scores["loss"]
     given = Examination(prepared.options, model.design, rows, list(lost.values()), gain)
     try:

@@ -141,7 +141,8 @@ def test_one_treated_group_gives_no_error(formula, n_classes):
 @pytest.mark.parametrize("clusters", ["unit", "unit,year", "region"])
 @pytest.mark.parametrize("effects", [[], ["unit"], ["unit", "year"]])
 def test_clustered_errors_agree_with_pyfixest(clusters, effects):
-    pyfixest = pytest.importorskip("pyfixest")
+    import pyfixest
+
     table = panel(1, 60, 25).assign(region=lambda table: table.unit // 2)
     model = ds.fit(
         table, formula=" + ".join(["y ~ x + z", *(f"C({e})" for e in effects)]), errors=f"cluster:{clusters}"

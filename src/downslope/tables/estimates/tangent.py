@@ -10,8 +10,8 @@ from downslope.costs import make_loss
 from downslope.models.additive.working import Guide, Working
 from downslope.rows import Block, Rows
 from downslope.rows.coded import is_coded
-from downslope.tables.design.encoding import Design
 from downslope.tables.estimates.curvature import Curvature, eliminated
+from downslope.tables.estimates.kept_rows import KeptRows
 from downslope.tables.predictor import Predictor
 from downslope.tables.scores.scoring import raw_predictions
 
@@ -31,10 +31,15 @@ class FittedRows:
     share: float  # of all the rows
 
     @classmethod
-    def of(cls, rows: Rows, design: Design, predictor: Predictor) -> "FittedRows":
-        size = max(SAMPLED_CELLS // len(design.terms), FEWEST_ROWS)
+    def of(cls, rows: Rows, kept: KeptRows, predictor: Predictor) -> "FittedRows":
+        """The rows kept for the findings serve where they are enough, which spares a cluster another sample."""
+        design = kept.design
+        fewest = FEWEST_ROWS
         if design.stored_width <= MOST_FEATURES:
-            size = max(size, ROWS_FOR_A_COLUMN * len(design.names))
+            fewest = max(fewest, ROWS_FOR_A_COLUMN * len(design.names))
+        size = max(SAMPLED_CELLS // len(design.terms), fewest)
+        if fewest <= len(kept.places) <= size and not kept.is_whole:
+            return cls(predictor, kept.block, len(kept.places) / rows.n_rows)
         return cls(predictor, rows.sample(size, np.random.default_rng(0)), min(size / rows.n_rows, 1.0))
 
     def some(self, most: int) -> Array | slice:

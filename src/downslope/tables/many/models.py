@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -106,10 +106,13 @@ def page_of(models: Models) -> tuple[describing.Page, dict[str, Any]]:
     return describing.Page(models._fits, models._common), models._asked
 
 
-def load(path: FilePath) -> Model | Any:
-    """Read a file that `save` or `downslope fit --save` wrote: a `Model`, or `Models` if it holds many."""
+def load(path: FilePath) -> Model:
+    """Read a file that `save` or `downslope fit --save` wrote: a `Model`, or `Models` if it holds many.
+
+    Type checkers are told of the usual case. For a file of many, write `cast(ds.Models, ds.load(path))`.
+    """
     found = storage.read(path)
     if isinstance(found, FittedModel):
         return Model(found)
     fits, common = found
-    return Models({key: Model(model) for key, model in fits.items()}, common)
+    return cast(Model, Models({key: Model(model) for key, model in fits.items()}, common))

@@ -1,6 +1,7 @@
 """A model's coefficients and the importance of its columns, as sections of its description."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -24,10 +25,21 @@ ERRORS_IN_WORDS = {
 
 
 def coefficients(model: FittedModel, estimates: Array) -> list[Section]:
+    """A summary gives a term of many levels one line. A report has room for them, up to its own limit."""
+    folded = _folded(model)
+    sections = _coefficients(model, estimates, folded)
+    too_long = [(label, span) for label, span in folded if span.stop - span.start > MOST_LINES]
+    if too_long == folded:
+        return sections
+    longer = _coefficients(model, estimates, too_long)
+    return [replace(section, unfolded=own) for section, own in zip(sections, longer, strict=True)]
+
+
+def _coefficients(model: FittedModel, estimates: Array, folded: list[tuple[str, slice]]) -> list[Section]:
     errors, classes, names = model.errors, model.classes or [], [*model.design.names, "(intercept)"]
     bounds, p_values, order, steps = model.confidence_intervals, model.p_values, _order(model), _steps(model, estimates)
     best = model.descent.best if model.descent.verdict == "unfinished" else None
-    found, of_splines, folded = [], _of_splines(model.design), _folded(model)
+    found, of_splines = [], _of_splines(model.design)
     for _, span in folded:
         order = order[(order < span.start) | (order >= span.stop)]
     for output in range(min(len(estimates), MOST_CLASSES_SHOWN)):

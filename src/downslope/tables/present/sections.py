@@ -17,4 +17,5 @@ class Section:
     ends_in_text: bool = False  # whether the last column holds words
     bars: list[float] = field(default_factory=list)  # beside each line of the table, from 0 to 1
     remark: str = ""
+    unfolded: "Section | None" = None  # with a line for each level, where `table` has one for the whole term
     items: list[str] = field(default_factory=list)

@@ -149,6 +149,7 @@ def _room_for_names(panel: Drawing, least_each: int) -> int:
 
 
 def _shortened(section: Section) -> Section:
+    section = section.unfolded or section
     if not section.table:
         return section
     n_lines = max(section.n_lines, len(section.table) - 1)
