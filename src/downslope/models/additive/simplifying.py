@@ -89,14 +89,21 @@ def _joint_gain(posterior: Posterior, weak: list[Part], plain: list[Part], estim
 
     They may have a variance of their own. Or they share the strong lines', which then needn't pay for being picked.
     """
+    others = [part for part in plain if part not in weak]
+    weak = [_at_face_value(part) for part in weak]
     spectrum = np.concatenate([term.spectra[-1, term.kept] for term in estimate.terms]) / estimate.variances
     gain = posterior.gain(posterior.joined(weak), spectrum)
-    if not (strong := [part for part in plain if part not in weak and len(part.places) == 1]):
+    if not (strong := [part for part in others if len(part.places) == 1]):
         return gain
     everything = posterior.joined(weak + strong)
     picked = posterior.without(weak).gain(replace(posterior.joined(strong), credit=everything.credit), spectrum)
     paid = math.log((len(weak) + len(strong) + 1) * math.comb(len(weak) + len(strong), len(strong)))
     return max(gain, posterior.gain(everything, spectrum) - picked + paid)
+
+
+def _at_face_value(part: Part) -> Part:
+    """A line through a long tail rests on a few noisy rows, but the linear model believes it, and so must this one."""
+    return replace(part, credit=max(part.credit, 1.0)) if len(part.places) == 1 else part
 
 
 def _parts(estimate: Estimate, guide: Guide, working: Working, positions: Array) -> list[list[Part]]:
