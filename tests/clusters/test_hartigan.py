@@ -14,7 +14,7 @@ from downslope.models.clusters.compiled_trials import CompiledTrials
 from downslope.models.clusters.hartigan import Hartigan
 from downslope.models.clusters.kernels.copying import merge_in_place
 from downslope.models.clusters.search import ROUGH
-from downslope.rows import Block
+from downslope.rows import Block, MemoryRows
 
 
 @pytest.fixture(autouse=True)
@@ -99,6 +99,8 @@ def test_a_shapeless_cloud_reaches_a_true_minimum_in_few_passes_on_any_number_of
     assert share_that_a_step_gains(X / one.scale_, one.cluster_centers_ / one.scale_, weights) <= 1e-6
     assert (one.cluster_centers_ == several.cluster_centers_).all()
     monkeypatch.setattr(leap, "MOST_BYTES", 0)
+    assert leap.can_leap(MemoryRows(Block(np.zeros((9, 2)))))  # an array has the memory that is left
+    monkeypatch.setattr(leap, "MOST_OF_ROOM", 0)
     plain = ds.KMeans(30, standardize=True).fit(X, sample_weight=weights).descent_
     assert plain.verdict == "converged" and plain.passes > 1.5 * one.descent_.passes
 

@@ -109,3 +109,13 @@ def test_a_refusal_comes_from_fit():
 def test_a_loss_of_ones_own_is_not_called_later(judged):
     ds.fit(table(), "y", loss=lambda y, p: (y - p) ** 2)
     assert len(judged) == 1
+
+
+def test_an_additive_fit_is_judged_later_too(judged, monkeypatch):
+    late = ds.fit(table(), "y", model="additive")
+    predictions = late.predict(table())
+    assert not judged
+    monkeypatch.setattr(deferred, "MOST_BYTES", 0)
+    at_once = ds.fit(table(), "y", model="additive")
+    assert said(late) == said(at_once)
+    assert np.array_equal(predictions, at_once.predict(table()))

@@ -117,15 +117,15 @@ def _may_wait(fit: Fit, prepared: Prepared, options: Options) -> bool:
     """Whether the rows outlast the fit, and judging it can neither be refused nor run a user's code."""
     are_in_memory = isinstance(prepared.rows, MemoryRows) and prepared.table.shelf.file is None
     was_asked_for = options.cv or options.interval or options.test_fraction or options.errors != "auto"
-    return are_in_memory and not was_asked_for and prepared.kind.is_linear and not fit.predictor.loss.opaque
+    return are_in_memory and not was_asked_for and prepared.kind.is_judged_later and not fit.predictor.loss.opaque
 
 
 def _bytes_held(fit: Fit, prepared: Prepared) -> int:
     """About: the table's cells, the encoded rows, the solver's copy of those, and the curvature."""
-    assert fit.solution is not None
-    table, copy = prepared.table, fit.solution.problem.data.rows
+    table = prepared.table
     n_cells = sum(part.n_rows for part in table.parts) * (len(table.columns) + 1)
-    return 8 * (n_cells + prepared.rows.n_values + copy.n_values + fit.descent.params.size**2)
+    n_copied = 0 if fit.solution is None else fit.solution.problem.data.rows.n_values
+    return 8 * (n_cells + prepared.rows.n_values + n_copied + fit.descent.params.size**2)
 
 
 def _ready_to_predict(model: FittedModel, fit: Fit, prepared: Prepared, sample: Sample) -> FittedModel:

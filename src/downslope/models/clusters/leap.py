@@ -16,15 +16,21 @@ from downslope.models.clusters.hartigan import Hartigan
 from downslope.models.clusters.kernels.copying import in_singles, merge_in_place
 from downslope.models.clusters.nearest import dense, tiles
 from downslope.models.clusters.objective import ClusterCost
-from downslope.rows import Block, Rows
+from downslope.models.footprint import room
+from downslope.rows import Block, MemoryRows, Rows
 
-MOST_BYTES = 80_000_000  # of the copy
+MOST_BYTES = 80_000_000  # of the copy, where the rows are on disk or on a device
+MOST_OF_ROOM = 0.25  # of the memory that is left, where they are an array
 BYTES_BESIDE_A_ROW = 50  # its weight and its shortlist
 
 
 def can_leap(rows: Rows) -> bool:
     """Not where the copy would be too large, or have to travel."""
-    return not rows.remote and rows.n_rows * (4 * rows.n_columns + BYTES_BESIDE_A_ROW) <= MOST_BYTES
+    if rows.remote:
+        return False
+    n_bytes = rows.n_rows * (4 * rows.n_columns + BYTES_BESIDE_A_ROW)
+    is_array = isinstance(rows, MemoryRows) and isinstance(rows.block.X, np.ndarray)
+    return n_bytes <= MOST_BYTES or (is_array and n_bytes <= MOST_OF_ROOM * room())
 
 
 def leap(cost: ClusterCost, tol: float, n_threads: int, point: Point) -> Point:

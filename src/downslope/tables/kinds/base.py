@@ -113,6 +113,8 @@ class Kind(ABC, Generic[P]):
     needs_batches: ClassVar[bool] = False
     #: Whether the linear solver fits it to X as it is: categories come as codes, and a penalty can choose itself.
     is_linear: ClassVar[bool] = False
+    #: Whether its scores and diagnosis may wait until they are asked for. Working them out must never refuse or warn.
+    is_judged_later: ClassVar[bool] = False
     #: Whether it can fit a loss's own parameters beside its own.
     fits_loss_parameters: ClassVar[bool] = False
     #: Whether it takes missing numbers and unseen levels as they are.

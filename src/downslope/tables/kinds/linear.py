@@ -52,6 +52,7 @@ class Linear(Kind[LinearModel]):
     usual_loss = "squared"
     takes_classes = False
     is_linear = True
+    is_judged_later = True
     fits_loss_parameters = True
     has_errors = True
     indivisible = None

@@ -52,6 +52,7 @@ class SavedAxis:
 class Additive(Kind[AdditiveModel]):
     name = "additive"
     noun = "Additive model"
+    is_judged_later = True
     own_options = ("pairs", "monotone")
     keeps_gaps = True
     fits_loss_parameters = True
