@@ -6,6 +6,7 @@ says whether that was a minimum.
 """
 
 from functools import partial
+from mmap import mmap
 
 import numpy as np
 
@@ -29,8 +30,17 @@ def can_leap(rows: Rows) -> bool:
     if rows.remote:
         return False
     n_bytes = rows.n_rows * (4 * rows.n_columns + BYTES_BESIDE_A_ROW)
-    is_array = isinstance(rows, MemoryRows) and isinstance(rows.block.X, np.ndarray)
+    is_array = isinstance(rows, MemoryRows) and _is_in_memory(rows.block.X)
     return n_bytes <= MOST_BYTES or (is_array and n_bytes <= MOST_OF_ROOM * room())
+
+
+def _is_in_memory(X: object) -> bool:
+    """A view of a mapped file has that file among its bases."""
+    if not isinstance(X, np.ndarray):
+        return False
+    while isinstance(X, np.ndarray):
+        X = X.base
+    return not isinstance(X, mmap)
 
 
 def leap(cost: ClusterCost, tol: float, n_threads: int, point: Point) -> Point:
