@@ -345,10 +345,6 @@ def make_reading(**given: object) -> Reading:
     return reading
 
 
-def option_names() -> list[str]:
-    return list(options_of(FitArguments))
-
-
 def make_options(**given: object) -> Options:
     own = take(TableOptions, given)
     reading = Reading(**take(Reading, given))
