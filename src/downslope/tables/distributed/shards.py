@@ -49,7 +49,7 @@ class _OneFile(Source):
         return self._origin(self.name, self.plan.one_of_many)
 
     def chunks(self) -> Generator[Chunk, None, None]:
-        return (aligned(chunk, self.plan.header) for chunk in super().chunks())
+        return (aligned(chunk, self.plan.header.all, self.plan.header.origin) for chunk in super().chunks())
 
 
 @dataclass(frozen=True)

@@ -36,8 +36,7 @@ def _taken(part: Part, rows: Array, shelf: Shelf) -> Part:
             numbers[name] = values
         else:
             piece.keep_codes(name, values, shelf)
-    if numbers:
-        piece.keep_values(list(numbers), np.array(list(numbers.values())), shelf)
+    piece.keep_numbers(numbers, shelf)
     for name, unreadable in part.unreadable.items():
         if len(own := np.flatnonzero(np.isin(rows, unreadable.load()))):
             spelled = part.spelled[name]

@@ -19,19 +19,15 @@ def converted(part: Part, columns: dict[str, Column], na: list[str], shelf: Shel
             continue
         spellings, codes = part.spellings(name)
         values = np.full(len(spellings), np.nan) if column.kind == EMPTY else column.read(spellings, na)
-        if np.isnan(values).any():
+        if not np.isfinite(values).all():
             part.origin.note_missing(name, spellings.filter(np.isnan(values)).str.strip_chars())
-        values = np.append(values, np.nan)  # for the code -1
-        is_unreadable = np.isinf(values)
-        if is_unreadable.any():
-            part.unreadable[name] = shelf.put(np.flatnonzero(is_unreadable[codes]))
-            values[is_unreadable] = np.nan
+            is_unreadable = np.isinf(values)
+            if is_unreadable.any():
+                part.unreadable[name] = shelf.put(np.flatnonzero(np.append(is_unreadable, False)[codes]))
+            values[~np.isfinite(values)] = -1 if column.kind == "category" else np.nan
         if column.kind == "category":
-            positions = np.nan_to_num(values[:-1], nan=-1)
-            part.keep_codes(name, recoded(codes, positions, code_type(len(column.levels))), shelf)
+            part.keep_codes(name, recoded(codes, values, code_type(len(column.levels))), shelf)
         else:
-            numbers[name] = values.take(codes)
-    if numbers:
-        first, *others = numbers.values()
-        part.keep_values(list(numbers), np.array([first, *others]) if others else first[None], shelf)
+            numbers[name] = np.append(values, np.nan).take(codes)  # the last is for the code -1
+    part.keep_numbers(numbers, shelf)
     return part

@@ -1,6 +1,7 @@
 """A chunk of a table once it is stored: its numbers, its codes and their spellings, on a shelf."""
 
 import io
+import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -14,13 +15,29 @@ from downslope.tables.reading.origin import Origin
 FEW_TEXTS = 1000  # stay in memory
 
 
+class Range(NamedTuple):
+    """Of some numbers, among which NaN is none."""
+
+    n_missing: int
+    low: float  # NaN if every value is missing
+    high: float
+
+    @classmethod
+    def of(cls, numbers: Array) -> "Range":
+        low = float(np.minimum.reduce(numbers))
+        if not math.isnan(low):
+            return cls(0, low, float(np.maximum.reduce(numbers)))
+        n_missing = int(np.count_nonzero(np.isnan(numbers)))
+        return cls(n_missing, float(np.fmin.reduce(numbers)), float(np.fmax.reduce(numbers)))
+
+
 class Values(NamedTuple):
     """One column of a part, as a row of a stored matrix: numbers with NaN for none, or a category's codes with -1."""
 
     matrix: Stored
     position: int
     n_missing: int
-    low: float  # NaN if every value is missing
+    low: float
     high: float
 
 
@@ -105,22 +122,23 @@ class Part:
     def is_data(self) -> Array:
         return np.ones(self.n_rows, dtype=bool) if self.summaries is None else ~self.summaries.load()
 
-    def keep_values(self, names: list[str], matrix: Array, shelf: Shelf) -> None:
-        """`matrix` has a row for each name."""
+    def keep_values(self, matrix: Array, ranges: dict[str, Range], shelf: Shelf) -> None:
+        """`matrix` has a row for each name in `ranges`."""
         stored = shelf.put(matrix)
-        lows, highs = matrix.min(axis=1), matrix.max(axis=1)
-        for position, (name, row, low, high) in enumerate(zip(names, matrix, lows, highs, strict=True)):
-            n_missing = 0
-            if np.isnan(low):
-                n_missing = int(np.isnan(row).sum())
-                low, high = np.fmin.reduce(row), np.fmax.reduce(row)
-            self.values[name] = Values(stored, position, n_missing, float(low), float(high))
+        for position, (name, own) in enumerate(ranges.items()):
+            self.values[name] = Values(stored, position, *own)
+
+    def keep_numbers(self, columns: dict[str, Array], shelf: Shelf) -> None:
+        if columns:
+            ranges = {name: Range.of(numbers) for name, numbers in columns.items()}
+            self.keep_values(np.array(list(columns.values())), ranges, shelf)
 
     def keep_codes(self, name: str, codes: Array, shelf: Shelf) -> None:
-        known = codes[codes >= 0] if codes.min() < 0 else codes
-        extremes = (float(known.min()), float(known.max())) if len(known) else (np.nan, np.nan)
+        own = Range.of(codes)
+        if own.low < 0:
+            own = Range.of(np.where(codes < 0, np.float32(np.nan), codes))
         stored = shelf.put(np.array([codes]))  # a copy: a data frame's own codes may yet be changed
-        self.values[name] = Values(stored, 0, len(codes) - len(known), *extremes)
+        self.values[name] = Values(stored, 0, *own)
 
     def as_block(self, names: list[str]) -> StoredBlock | None:
         """These columns as a matrix X with no copy, if they lie side by side and have no gaps."""

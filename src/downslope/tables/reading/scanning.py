@@ -7,7 +7,8 @@ the whole column has shown how to read it, because the first rows may not show t
 from collections.abc import Callable, Iterator, Set
 from contextlib import closing
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, compress
+from typing import TypeGuard
 
 import numpy as np
 import polars as pl
@@ -20,9 +21,11 @@ from downslope.tables.files.limits import MAX_CELL
 from downslope.tables.reading.cells.dates import read_dates, without_zones
 from downslope.tables.reading.cells.dtypes import (
     Cells,
+    DeclaredKind,
     DictionaryArray,
     as_codes,
     as_numbers,
+    as_series,
     as_text,
     is_empty,
     kind_of,
@@ -34,7 +37,7 @@ from downslope.tables.reading.inference.profile import Place, Profile
 from downslope.tables.reading.inference.scan import Scan
 from downslope.tables.reading.layout.second_header import drop_second_header
 from downslope.tables.reading.names import Names
-from downslope.tables.reading.parts import Part, StoredLabels, StoredText, Texts
+from downslope.tables.reading.parts import Part, Range, StoredLabels, StoredText, Texts
 from downslope.tables.reading.request import Request
 from downslope.tables.reading.sources import Source
 
@@ -58,25 +61,49 @@ def make_request(
 ) -> tuple[Names, Request, Iterator[Chunk]]:
     """From a look at the first chunks. Also returns all the chunks, from the very first."""
     seen = [next(chunks)]
-    names = Names(seen[0].frame.columns, seen[0].origin)
+    names = Names(seen[0].columns, seen[0].origin)
     request = replace(choose(names), exact=names.find_all(source.reading.exact_levels))
     if request.seek_dates:
-        while not seen[-1].frame.height and (following := next(chunks, None)):
+        while not seen[-1].n_rows and (following := next(chunks, None)):
             seen.append(following)
         requested = set(request.names)
-        dates = _starting_with_dates([seen[-1].frame[name] for name in names.all if name not in requested])
+        dates = _starting_with_dates({name: cells for name, cells in seen[-1].columns.items() if name not in requested})
         request = replace(request, names=request.names + dates, optional=dates, seek_dates=False)
     return names, request, chain(iter(seen), chunks)
 
 
-def _starting_with_dates(columns: list[pl.Series]) -> list[str]:
+def _starting_with_dates(columns: dict[str, Cells]) -> list[str]:
     """The columns that are declared as dates, or whose first cell is one."""
-    dates = [cells.name for cells in columns if kind_of(cells) == "date"]
-    if texts := [cells.head(10).drop_nulls() for cells in columns if cells.dtype == pl.String]:
-        first_cells = pl.Series([cells.first() for cells in texts], dtype=pl.String)
+    dates = [name for name, cells in columns.items() if kind_of(cells) == "date"]
+    texts = {name: cells.head(10).drop_nulls() for name, cells in columns.items() if _is_text(cells)}
+    if texts:
+        first_cells = pl.Series([cells.first() for cells in texts.values()], dtype=pl.String)
         is_date = read_dates(first_cells, "dmy").is_not_null() | read_dates(first_cells, "mdy").is_not_null()
-        dates += [texts[position].name for position in is_date.arg_true()]
+        dates += compress(texts, is_date)
     return dates
+
+
+def _is_text(cells: Cells) -> TypeGuard[pl.Series]:
+    return isinstance(cells, pl.Series) and cells.dtype == pl.String
+
+
+def _write_numbers(cells: pl.Series | Array, row: Array) -> None:
+    if isinstance(cells, np.ndarray):
+        row[:] = cells
+    else:
+        np.concatenate([piece.to_numpy() for piece in as_numbers(cells).get_chunks()], out=row)
+
+
+def _blank_out(row: Array, codes: list[float], dtype: pl.DataType) -> list[str]:
+    """Makes NaN of the codes for missing, as a column of this type holds them. Returns those that were there."""
+    found = []
+    for code in codes:
+        as_stored = pl.Series([code]).cast(dtype, strict=False).item() if dtype.is_float() else code
+        is_coded = row == as_stored
+        if is_coded.any():
+            row[is_coded] = np.nan
+            found.append(f"{code:.12g}")
+    return found
 
 
 class _Scanner:
@@ -97,17 +124,17 @@ class _Scanner:
         scan, request, origin = self.scan, self.request, chunk.origin
         if not scan.origins or origin is not scan.origins[-1]:
             scan.origins.append(origin)
-        if not chunk.frame.height:
+        if not chunk.n_rows:
             return
         if not request.predicting and (not scan.parts or origin is not scan.parts[-1].origin):
             levels = {name: known.levels for name, known in request.known.items()}
             chunk = drop_second_header(chunk, request.target, levels)
         if not scan.parts and origin.separator:
-            scan.first_rows = list(chunk.frame[np.arange(min(chunk.frame.height, FIRST_ROWS))])  # a copy frees the rest
+            scan.first_rows = list(chunk.as_frame()[np.arange(min(chunk.n_rows, FIRST_ROWS))])  # a copy frees the rest
         part = self._stored(chunk)
         if request.keep_all_text:
             self._keep_text(chunk, part)
-        if not request.keep_all_text or self._keeps_lines:
+        if not self.source.in_memory and (not request.keep_all_text or self._keeps_lines):
             for name, profile in self.profiles.items():
                 self.source.type_hints[name] = profile.type_hint() if name in part.values else TypeHint()
         scan.parts.append(part)
@@ -120,15 +147,17 @@ class _Scanner:
         def place(row: int) -> str:
             return chunk.origin.place(lines[row])
 
-        columns = chunk.columns()
+        columns = dict(chunk.columns)
         for name in self.request.clocks:
             if isinstance(times := columns[name], pl.Series):
                 columns[name] = without_zones(times)
-        requested = [columns[name] for name in self.profiles]
-        plain = [cells for cells in requested if isinstance(cells, pl.Series) and self._may_be_numbers(cells)]
+        kinds = {name: kind_of(cells) for name, cells in columns.items()}
+        plain = {
+            name: columns[name] for name in self.profiles if self._may_be_numbers(name, columns[name], kinds[name])
+        }
         self._store_numbers(plain, part, place)
         for name, cells in columns.items():
-            kind = kind_of(cells)
+            kind = kinds[name]
             if name in self.profiles and not is_empty(cells):
                 self.profiles[name].declared.add(kind)
             if name in part.values:
@@ -138,47 +167,48 @@ class _Scanner:
             elif isinstance(cells, DictionaryArray):
                 self._store_labels(name, cells.levels, cells.codes, part)
             elif kind == "text":
-                self._store_labels(name, cells, None, part)
+                self._store_labels(name, as_series(cells), None, part)
         return part
 
-    def _may_be_numbers(self, cells: pl.Series) -> bool:
-        declared = kind_of(cells)
-        if declared in ("boolean", "nested") or cells.name in self.kept_as_text:
+    def _may_be_numbers(self, name: str, cells: Cells, declared: DeclaredKind) -> bool:
+        if declared in ("category", "boolean", "nested") or name in self.kept_as_text:
             return False
-        if self.request.kind(cells.name) not in (None, "date" if declared == "date" else "number"):
+        if self.request.kind(name) not in (None, "date" if declared == "date" else "number"):
             return False
-        return declared != "text" or self.profiles[cells.name].starts_plain(cells)
+        return declared != "text" or self.profiles[name].starts_plain(as_series(cells))
 
-    def _store_numbers(self, columns: list[pl.Series], part: Part, place: Place) -> None:
+    def _store_numbers(self, columns: dict[str, Cells], part: Part, place: Place) -> None:
         """Those of the columns that are declared or plain numbers in this chunk, side by side."""
-        texts = [cells for cells in columns if cells.dtype == pl.String]  # cast all at once, on all cores
+        texts = {name: cells for name, cells in columns.items() if _is_text(cells)}  # cast at once, on all cores
         cast = pl.DataFrame(texts).cast(pl.Float64, strict=False).to_dict() if texts else {}
-        pairs = [(cells, cast[cells.name] if cells.name in cast else as_numbers(cells)) for cells in columns]
-        pairs = [
-            (cells, values) for cells, values in pairs if self.profiles[cells.name].add_numbers(cells, values, place)
-        ]
-        if not pairs:
-            return
-        matrix = np.empty((len(pairs), part.n_rows))
         codes = missing_codes(self.source.reading.missing_marks)
-        for row, (cells, values) in zip(matrix, pairs, strict=True):
-            np.concatenate([chunk.to_numpy() for chunk in values.get_chunks()], out=row)
-            if cells.dtype == pl.String and values.is_not_nan().sum() < len(cells) - cells.null_count():
-                part.origin.note_missing(
-                    cells.name, cells.filter(np.isnan(row)).drop_nulls().unique().str.strip_chars()
-                )
-            if cells.dtype.is_temporal():
+        matrix = np.empty((len(columns), part.n_rows))
+        ranges: dict[str, Range] = {}
+        for name, cells in columns.items():
+            assert not isinstance(cells, DictionaryArray)
+            row = matrix[len(ranges)]
+            _write_numbers(cast.get(name, cells), row)
+            own = Range.of(row)
+            if name in texts:
+                are_numbers = self.profiles[name].add_plain_numbers(texts[name], cast[name], own, place)
+            else:
+                are_numbers = self.profiles[name].add_declared_numbers(cells, own)
+            if not are_numbers:
                 continue
-            for code in codes:
-                as_stored = pl.Series([code]).cast(cells.dtype, strict=False).item() if cells.dtype.is_float() else code
-                if (is_coded := row == as_stored).any():
-                    row[is_coded] = np.nan
-                    part.origin.note_missing(cells.name, [f"{code:.12g}"])
-        part.keep_values([cells.name for cells, _ in pairs], matrix, self.shelf)
+            if name in texts and own.n_missing > texts[name].null_count():
+                part.origin.note_missing(
+                    name, texts[name].filter(np.isnan(row)).drop_nulls().unique().str.strip_chars()
+                )
+            if codes and kind_of(cells) in ("number", "text"):
+                part.origin.note_missing(name, _blank_out(row, codes, as_series(cells[:0]).dtype))
+                own = Range.of(row)
+            ranges[name] = own
+        if ranges:
+            part.keep_values(matrix[: len(ranges)], ranges, self.shelf)
 
     def _store_text(self, name: str, cells: Cells, part: Part, place: Place) -> None:
         profile = self.profiles[name]
-        spellings, codes, is_ordered = cells if isinstance(cells, DictionaryArray) else as_codes(cells)
+        spellings, codes, is_ordered = as_codes(cells)
         if spellings.estimated_size() > MAX_CELL and (too_long := spellings.str.len_chars() > MAX_CELL).any():
             where = place(int(np.argmax(codes == too_long.arg_true()[0])))
             raise InputError(f"The cell of {name} on {where} is longer than the limit of {MAX_CELL:,} characters.")
@@ -210,10 +240,10 @@ class _Scanner:
         """As lines, where those will do. The first part keeps its cells, which show the columns to write."""
 
         def texts() -> list[pl.Series]:
-            return [as_text(cells).alias(name) for name, cells in chunk.columns().items()]
+            return [as_text(cells).alias(name) for name, cells in chunk.columns.items()]
 
         if not self.scan.parts:  # a column with no name and no cell isn't written
-            all_are_written = all(chunk.frame[name].count() for name in chunk.origin.unnamed)
+            all_are_written = all(not is_empty(chunk.columns[name]) for name in chunk.origin.unnamed)
             self._keeps_lines = self.request.as_csv and all_are_written
         elif self._keeps_lines:
             lines = np.frombuffer(chunk.text, np.uint8) if chunk.text else as_lines(texts())

@@ -83,7 +83,7 @@ def column_names(lesson: Lesson, boxes: Boxes) -> list[str]:
         chunks = source.chunks()
         chunk = next(chunks)
         chunks.close()  # type: ignore[attr-defined]
-    return [name for name in chunk.frame.columns if name not in chunk.origin.unnamed] or chunk.frame.columns
+    return [name for name in chunk.columns if name not in chunk.origin.unnamed] or list(chunk.columns)
 
 
 @lru_cache(maxsize=8)

@@ -19,12 +19,14 @@ class DictionaryArray(NamedTuple):
     is_ordered: bool = False  # whether its source says that the levels' order means something
 
 
-Cells = pl.Series | DictionaryArray
+Cells = pl.Series | DictionaryArray | np.ndarray  # an array holds numbers, with NaN for none
 
 
 def kind_of(cells: Cells) -> DeclaredKind:
     if isinstance(cells, DictionaryArray):
         return "category"
+    if isinstance(cells, np.ndarray):
+        return "number"
     dtype = cells.dtype
     if dtype.is_numeric():
         return "number"
@@ -38,7 +40,25 @@ def kind_of(cells: Cells) -> DeclaredKind:
 def is_empty(cells: Cells) -> bool:
     if isinstance(cells, DictionaryArray):
         return bool(cells.codes.max() < 0)
-    return cells.null_count() == len(cells)
+    return isinstance(cells, pl.Series) and cells.null_count() == len(cells)
+
+
+def filtered(columns: dict[str, Cells], keep: Array) -> dict[str, Cells]:
+    of_polars = pl.DataFrame({name: cells for name, cells in columns.items() if isinstance(cells, pl.Series)})
+    kept: dict[str, Cells] = dict(of_polars.filter(keep).to_dict()) if of_polars.width else {}
+    for name, cells in columns.items():
+        if isinstance(cells, DictionaryArray):
+            kept[name] = cells._replace(codes=cells.codes[keep])
+        elif isinstance(cells, np.ndarray):
+            kept[name] = cells[keep]
+    return {name: kept[name] for name in columns}
+
+
+def as_series(cells: Cells) -> pl.Series:
+    """A category as its labels."""
+    if isinstance(cells, DictionaryArray):
+        return gather(cells.levels, cells.codes)
+    return pl.Series(cells) if isinstance(cells, np.ndarray) else cells
 
 
 def as_numbers(cells: pl.Series) -> pl.Series:
@@ -53,8 +73,7 @@ def as_numbers(cells: pl.Series) -> pl.Series:
 
 
 def as_text(cells: Cells) -> pl.Series:
-    if isinstance(cells, DictionaryArray):
-        return gather(cells.levels, cells.codes)
+    cells = as_series(cells)
     if kind_of(cells) == "nested":
         return pl.Series(cells.name, [None if cell is None else str(cell) for cell in cells.to_list()], pl.String)
     if cells.dtype == pl.Duration:
@@ -62,8 +81,11 @@ def as_text(cells: Cells) -> pl.Series:
     return _nan_as_null(cells).cast(pl.String)
 
 
-def as_codes(cells: pl.Series) -> DictionaryArray:
+def as_codes(cells: Cells) -> DictionaryArray:
     """With the different spellings of the cells as its levels."""
+    if isinstance(cells, DictionaryArray):
+        return cells
+    cells = as_series(cells)
     dtype = cells.dtype
     if dtype == pl.Boolean:
         return DictionaryArray(pl.Series(["false", "true"]), signed_codes(cells.cast(pl.Int8), 2))
@@ -101,7 +123,7 @@ def signed_codes(codes: pl.Series, n_levels: int) -> Array:
 
 def recoded(codes: Array, positions: Array, dtype: np.dtype) -> Array:
     """Code c becomes `positions[c]`, and -1 stays. Where that changes nothing, nothing is copied."""
-    if np.array_equal(positions, np.arange(len(positions))):
+    if (positions == np.arange(len(positions))).all():
         return codes.astype(dtype, copy=False)
     return np.append(positions, -1).astype(dtype).take(codes)
 

@@ -1,5 +1,6 @@
 """What a column holds, judged by all of its cells: each one votes for every reading that it fits."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from downslope.arrays import Array
 from downslope.options.reading import Reading
 from downslope.tables.reading.cells.dates import ORDERS, read_dates, sounds_like_date
 from downslope.tables.reading.cells.dtypes import DeclaredKind, kind_of
@@ -26,6 +28,7 @@ from downslope.tables.reading.cells.numbers import (
 )
 from downslope.tables.reading.cells.words import NO_NUMBER, containing, is_missing
 from downslope.tables.reading.chunks import TypeHint
+from downslope.tables.reading.parts import Range
 
 FEW = 20  # distinct values that are remembered
 FAR_YEAR = 2040  # from here on, a year of two digits may as well lie a century earlier
@@ -87,32 +90,44 @@ class Profile:
         pairs = zip(first.to_list(), first.cast(pl.Float64, strict=False).to_list(), strict=True)
         return self._all_missing([cell for cell, value in pairs if value is None and cell is not None])
 
-    def add_numbers(self, cells: pl.Series, values: pl.Series, place: Place) -> bool:
-        """The fast path. `values` are the cells as Polars casts them. Returns False if they need a closer look."""
-        kind = kind_of(cells)
-        if kind == "text" and not self._is_plain(cells, values):
+    def add_declared_numbers(self, cells: pl.Series | Array, own: Range) -> bool:
+        """Returns False, and counts nothing, if they need a closer look."""
+        is_array = isinstance(cells, np.ndarray)
+        if self._needs_a_look(own, cells.dtype.kind != "f" if is_array else cells.dtype.is_integer()):
             return False
-        if not cells.dtype.is_integer() and any(np.isinf(chunk.to_numpy()).any() for chunk in values.get_chunks()):
+        self._count_numbers(kind_of(cells), len(cells) if is_array else len(cells) - cells.null_count())
+        return True
+
+    def add_plain_numbers(self, cells: pl.Series, values: pl.Series, own: Range, place: Place) -> bool:
+        """Likewise for text. `values` are the cells as Polars casts them."""
+        if not self._is_plain(cells, values) or self._needs_a_look(own, may_be_whole=True):
             return False
-        if (kind == "text" or cells.dtype.is_integer()) and self._may_be_dates(values):
-            return False
-        n_cells = int(values.is_not_nan().sum()) if kind == "text" else len(cells) - cells.null_count()
-        if kind == "text" and n_cells and not self._shows_point:
-            numbers = cells if n_cells == len(cells) else cells.filter(values.is_not_nan())
-            self._add_plain_text(numbers, np.nanmin(values.to_numpy()), cells, place)
+        n_cells = len(cells) - own.n_missing
+        if n_cells and not self._shows_point:
+            numbers = cells.filter(values.is_not_nan()) if own.n_missing else cells
+            self._add_plain_text(numbers, own.low, cells, place)
             if self.has_leading_zeros():
                 return False
+        self._count_numbers("text", n_cells)
+        if len(self.some_numbers[""]) < FEW:
+            self.some_numbers[""].update(values.head(1000).drop_nulls().drop_nans().unique(maintain_order=True)[:FEW])
+        return True
+
+    def _needs_a_look(self, own: Range, may_be_whole: bool) -> bool:
+        """For an infinity, or dates such as 20240131."""
+        if math.isinf(own.low) or math.isinf(own.high):
+            return True
+        return may_be_whole and 19e6 < own.low < 21e6 and sounds_like_date(self.name)
+
+    def _count_numbers(self, kind: DeclaredKind, n_cells: int) -> None:
         self.n_cells += n_cells
         if kind == "date":
             self.date_votes.update(dict.fromkeys(ORDERS, n_cells))
         else:
             for mark in "." if self._shows_point else MARKS:
                 self.number_votes[mark][DAYS if kind == "duration" else ""] += n_cells
-        if kind == "text" and len(self.some_numbers[""]) < FEW:
-            self.some_numbers[""].update(values.head(1000).drop_nulls().drop_nans().unique(maintain_order=True)[:FEW])
         if n_cells:
             self.stored_as_numbers.add(kind)
-        return True
 
     def _is_plain(self, cells: pl.Series, values: pl.Series) -> bool:
         self._has_missing_words = values.null_count() > cells.null_count()
@@ -124,11 +139,6 @@ class Profile:
 
     def _all_missing(self, words: list[str]) -> bool:
         return bool(is_missing(words, NO_NUMBER, self.reading.missing_marks).all())
-
-    def _may_be_dates(self, values: pl.Series) -> bool:
-        """Such as 20240131."""
-        least = values.min() if sounds_like_date(self.name) else None
-        return isinstance(least, float) and 19e6 < least < 21e6
 
     def _add_plain_text(self, numbers: pl.Series, least: float, cells: pl.Series, place: Place) -> None:
         """What the spelling of plain numbers shows: a decimal point, or zeros in front."""

@@ -1,9 +1,12 @@
 """What stands between a table's rows: blank rows, titles, and the header again."""
 
+from itertools import islice
+
 import numpy as np
 import polars as pl
 
 from downslope.arrays import Array
+from downslope.tables.reading.cells.dtypes import as_series
 from downslope.tables.reading.chunks import Chunk
 from downslope.tables.reading.layout.footnotes import TITLE_OR_NOTE
 from downslope.tables.reading.layout.header import Layout
@@ -17,7 +20,7 @@ def drop_non_data(chunk: Chunk, layout: Layout) -> Chunk:
         return chunk
     origin = chunk.origin
     lines = chunk.lines[suspects]
-    cells = chunk.frame[suspects].select(pl.all().cast(pl.String).fill_null("").str.strip_chars())
+    cells = chunk.as_frame()[suspects].select(pl.all().cast(pl.String).fill_null("").str.strip_chars())
     first_cells = cells.to_series(0)
     n_filled = cells.select(pl.sum_horizontal(pl.all() != "")).to_series().to_numpy()
     is_blank = n_filled == 0
@@ -37,18 +40,17 @@ def drop_non_data(chunk: Chunk, layout: Layout) -> Chunk:
         origin.note_rows(TITLE_OR_NOTE, lines[titles], [lone[i] for i in titles])
         dropped[titles] = True
 
-    keep = np.ones(chunk.frame.height, dtype=bool)
+    keep = np.ones(chunk.n_rows, dtype=bool)
     keep[suspects[dropped]] = False
     return chunk.filter(keep)
 
 
 def _suspects(chunk: Chunk, headings: list[Row]) -> Array:
     """The rows that start as a heading does, or whose second cell is empty. Only these are looked at in full."""
-    frame = chunk.frame
-    first = frame.to_series(0)
-    is_suspect = np.zeros(frame.height, bool)
-    if frame.width > 1:  # in a single column, a blank line is a missing value
-        second = frame.to_series(1)
+    first, *others = map(as_series, islice(chunk.columns.values(), 2))
+    is_suspect = np.zeros(chunk.n_rows, bool)
+    if others:  # in a single column, a blank line is a missing value
+        second = others[0]
         is_empty = (second.str.strip_chars() == "").fill_null(True) if second.dtype == pl.String else second.is_null()
         is_suspect |= is_empty.to_numpy()
     if first.dtype == pl.String and headings:

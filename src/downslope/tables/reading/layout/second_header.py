@@ -48,14 +48,14 @@ def drop_second_header(chunk: Chunk, target: str | None, known_levels: Mapping[s
     """Of a file's first chunk. A word among a model's `known_levels` is data."""
     origin = chunk.origin
     for _ in range(MOST_ROWS):
-        if chunk.frame.height < 2 or (line := int(chunk.lines[0])) in origin.keep:
+        if chunk.n_rows < 2 or (line := int(chunk.lines[0])) in origin.keep:
             break
         evidence = _weigh_first_row(chunk)
         words = evidence.new_words
         if any(word in known_levels.get(name, ()) for name, word in words.items()):
             break
         if not evidence.is_certain:
-            if evidence.is_doubtful and (target is None or _head(chunk.columns()[target])[0]):
+            if evidence.is_doubtful and (target is None or _head(chunk.columns[target])[0]):
                 example = quoted(next(iter(words.values())))
                 raise origin.skip_or_keep_error(
                     f"Only {{}} has words such as {example}: it may be a second header.", [line]
@@ -64,14 +64,15 @@ def drop_second_header(chunk: Chunk, target: str | None, known_levels: Mapping[s
         origin.note_rows(
             f"Skipped {{}}: a second header, not data. {named('keep_lines')} keeps a row.", [line], words.values()
         )
-        chunk = chunk.filter(np.arange(chunk.frame.height) > 0)
+        chunk = chunk.filter(np.arange(chunk.n_rows) > 0)
     return chunk
 
 
 def _weigh_first_row(chunk: Chunk) -> _Evidence:
     evidence = _Evidence()
-    columns = chunk.columns()
-    if any(map(_starts_with_a_measurement, columns.values())):
+    columns = chunk.columns
+    numbers_first = sorted(columns.values(), key=lambda cells: kind_of(cells) != "number")  # they are quickest to tell
+    if any(map(_starts_with_a_measurement, numbers_first)):
         return evidence
     heads = {name: _head(cells) for name, cells in columns.items() if kind_of(cells) != "nested"}
     first_row = Counter(head[0] for head in heads.values())
@@ -102,6 +103,8 @@ def _weigh_first_row(chunk: Chunk) -> _Evidence:
 
 def _starts_with_a_measurement(cells: Cells) -> bool:
     """A number or a date, among others that differ. That settles nearly every table at once."""
+    if isinstance(cells, np.ndarray):
+        return not math.isnan(cells[0])
     kind = kind_of(cells)
     if isinstance(cells, DictionaryArray) or kind == "text":
         return is_value(_head(cells, 1)[0]) and len(set(filter(None, _head(cells)))) > 1
@@ -115,6 +118,6 @@ def _head(cells: Cells, n_rows: int = HEAD_ROWS) -> list[str]:
     if isinstance(cells, DictionaryArray):
         head = [cells.levels[code] if code >= 0 else None for code in cells.codes[:n_rows].tolist()]
     else:
-        head = as_text(cells.head(n_rows)).to_list()
+        head = as_text(cells[:n_rows]).to_list()
     texts = [(cell or "").strip() for cell in head]
     return ["" if text.lower() in NO_NUMBER else text for text in texts]

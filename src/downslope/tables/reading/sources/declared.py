@@ -14,6 +14,7 @@ from downslope.tables.reading.cells.dtypes import (
     Cells,
     DictionaryArray,
     as_codes,
+    as_series,
     as_text,
     code_type,
     gather,
@@ -68,7 +69,7 @@ def from_arrow(column: "pa.Array | pa.ChunkedArray") -> Cells:
     if isinstance(column, pa.ChunkedArray):
         column = column.combine_chunks()
     codes = signed_codes(pl.Series(column.indices), len(column.dictionary))
-    return _category(_decoded(from_arrow(column.dictionary)), codes, column.type.ordered)
+    return _category(as_series(from_arrow(column.dictionary)), codes, column.type.ordered)
 
 
 def _arrow_series(column: "pa.Array | pa.ChunkedArray") -> pl.Series:
@@ -102,7 +103,9 @@ def _holds_decimal256(arrow_type: "pa.DataType") -> bool:
 def from_pandas(column: "pd.Series") -> Cells:
     """pandas' own conversion needs PyArrow."""
     dtype = column.dtype
-    if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+    if isinstance(dtype, np.dtype) and dtype.kind in "iuf":
+        return column.values
+    if isinstance(dtype, np.dtype) and dtype.kind == "b":
         return pl.Series(column.values)
     if dtype.name == "category":
         return _from_categorical(column.array)
@@ -130,7 +133,7 @@ def _from_categorical(column: "pd.Categorical") -> DictionaryArray:
     if categories.inferred_type == "string":
         return _category_of_texts(categories.tolist(), column.codes, column.ordered)
     ordered = column.ordered or categories.dtype.name.startswith("interval")
-    return _category(_decoded(from_pandas(categories.to_series())), column.codes, ordered)
+    return _category(as_series(from_pandas(categories.to_series())), column.codes, ordered)
 
 
 def _from_objects(values: list[object]) -> pl.Series:
@@ -147,7 +150,7 @@ def _periods(ordinals: pl.Series, frequency: str) -> pl.Series:
     from pandas import PeriodIndex
 
     periods = PeriodIndex.from_ordinals(ordinals.fill_null(np.iinfo(np.int64).min).to_numpy(), freq=frequency)
-    return _decoded(from_pandas(periods.to_series()))
+    return as_series(from_pandas(periods.to_series()))
 
 
 def _category(labels: pl.Series, codes: Array, ordered: bool) -> DictionaryArray:
@@ -158,15 +161,13 @@ def _category(labels: pl.Series, codes: Array, ordered: bool) -> DictionaryArray
 
 def _category_of_texts(given: list[str], codes: Array, ordered: bool) -> DictionaryArray:
     """With its labels distinct, and sorted unless they have an order of their own."""
-    position_of = dict.fromkeys(given, -1)
-    levels = [label for label in position_of if label is not None]
+    levels = [label for label in dict.fromkeys(given) if label is not None]
     if not ordered:
         levels = in_order(levels)
-    position_of.update(zip(levels, range(len(levels)), strict=True))
-    positions = np.fromiter(map(position_of.__getitem__, given), int, len(given))
-    codes = recoded(codes, positions, code_type(len(levels)))
-    return DictionaryArray(pl.Series(levels, dtype=pl.String), codes, ordered)
-
-
-def _decoded(cells: Cells) -> pl.Series:
-    return as_text(cells) if isinstance(cells, DictionaryArray) else cells
+    if levels != given:
+        position_of = {label: position for position, label in enumerate(levels)}
+        positions = np.array([position_of.get(label, -1) for label in given])
+        codes = recoded(codes, positions, code_type(len(levels)))
+    return DictionaryArray(
+        pl.Series(levels, dtype=pl.String), codes.astype(code_type(len(levels)), copy=False), ordered
+    )

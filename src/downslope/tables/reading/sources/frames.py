@@ -58,17 +58,10 @@ def chunks_of(batches: Iterable[NamedColumns], origin: Origin, index: Iterable[s
             names = tidy_names(given, origin)
             origin.index_columns = [names[given.index(name)] for name in index if name in given]
         columns = {name: cells for name, (_, cells) in zip(names, batch, strict=True)}
-        levels = {name: cells.levels for name, cells in columns.items() if isinstance(cells, DictionaryArray)}
-        frame = pl.DataFrame([_as_series(cells).alias(name) for name, cells in columns.items()])
-        ordered = frozenset(
-            name for name, own in columns.items() if isinstance(own, DictionaryArray) and own.is_ordered
-        )
-        yield Chunk(frame, np.arange(n_rows + 1, n_rows + 1 + frame.height), origin, levels, ordered=ordered)
-        n_rows += frame.height
-
-
-def _as_series(cells: Cells) -> pl.Series:
-    return pl.Series(cells.codes) if isinstance(cells, DictionaryArray) else cells
+        first = batch[0][1]
+        height = len(first.codes if isinstance(first, DictionaryArray) else first)
+        yield Chunk(columns, np.arange(n_rows + 1, n_rows + 1 + height), origin)
+        n_rows += height
 
 
 def _is_arrow(table: object) -> bool:
@@ -119,7 +112,7 @@ def _as_polars(table: object) -> pl.DataFrame:
 def _dict_columns(table: dict[str, object]) -> NamedColumns:
     given = {name: _from_any_library(cells) for name, cells in table.items()}
     categories = {name: cells for name, cells in given.items() if isinstance(cells, DictionaryArray)}
-    frame = pl.DataFrame(given | {name: _as_series(cells) for name, cells in categories.items()}, strict=False)
+    frame = pl.DataFrame(given | {name: cells.codes for name, cells in categories.items()}, strict=False)
     return [(name, categories.get(name) or from_polars(frame[name])) for name in given]
 
 

@@ -29,7 +29,7 @@ def read_json_lines(blocks: Iterator[bytes], origin: Origin) -> Chunk:
         check_width(len(keys), origin)
         frames.append(pl.DataFrame([pl.Series(key, [row.get(key) for row in rows], pl.String) for key in keys]))
     (chunk,) = chunks_of([[(cells.name, cells) for cells in pl.concat(frames, how="diagonal")]], origin)
-    return Chunk(chunk.frame, np.array(lines, int), origin)
+    return Chunk(chunk.columns, np.array(lines, int), origin)
 
 
 def _row(text: bytes, origin: Origin, line: int) -> dict[str, str | None]:

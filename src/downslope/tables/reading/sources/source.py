@@ -75,15 +75,15 @@ class Source(ExitStack):
     def chunks(self) -> Generator[Chunk, None, None]:
         """At least one chunk, even if it has no rows. All have the first one's columns."""
         chunks = self._chunks_of_files() if self.files or self.is_stream else self._chunks_in_memory()
-        header: Names | None = None
+        first: tuple[list[str], Origin] | None = None
         for chunk in prefetch(chunks) if self._size > FIRST_CHUNK_BYTES else chunks:
             origin = chunk.origin
             if origin.skip.ranges:
                 chunk = chunk.filter(~origin.skip.among(chunk.lines))
-            if len(chunk.lines):
+            if chunk.n_rows:
                 origin.last_line = int(chunk.lines[-1])
-            header = header or Names(chunk.frame.columns, origin)
-            yield aligned(chunk, header)
+            first = first or (list(chunk.columns), origin)
+            yield aligned(chunk, *first)
 
     def _origin(self, name: str, one_of_many: bool = False, is_anonymous: bool = False) -> Origin:
         skip = Lines(self.reading.skip_lines, name)
@@ -195,8 +195,8 @@ def _peek(stream: IO[bytes]) -> bytes:
 
 def _add_partition_keys(chunk: Chunk, path: Path) -> None:
     for key, value in partition_keys(path):
-        if key not in chunk.frame.columns:
-            chunk.frame = chunk.frame.with_columns(pl.lit(value, pl.String).alias(key))
+        if key not in chunk.columns:
+            chunk.columns[key] = pl.repeat(value, chunk.n_rows, dtype=pl.String, eager=True)
             chunk.origin.is_partition = chunk.origin.one_of_many
 
 
@@ -214,20 +214,18 @@ def prefetch(items: Generator[T, None, None]) -> Generator[T, None, None]:
             yield item
 
 
-def aligned(chunk: Chunk, header: Names) -> Chunk:
+def aligned(chunk: Chunk, header: list[str], first: Origin) -> Chunk:
     """A later file's columns, in the first file's order. Only a column with no name may be absent, or extra."""
-    if chunk.frame.columns == header.all:
+    if list(chunk.columns) == header:
         return chunk
-    own_names = Names(chunk.frame.columns, chunk.origin)
-    found = {name: own_names.get(name) for name in header.all}
-    optional = header.origin.unnamed if header.origin.has_header else header.all
+    own_names = Names(chunk.columns, chunk.origin)
+    found = {name: own_names.get(name) for name in header}
+    optional = first.unnamed if first.has_header else header
     absent = [name for name, own in found.items() if own is None and name not in optional]
     extra = [name for name in own_names.all if name not in {*found.values(), *chunk.origin.unnamed}]
     if absent or extra:
         difference = f"lacks {listing(absent)}" if absent else f"also has {listing(extra)}"
         raise InputError(f"The files must have the same columns, but {chunk.origin.name} {difference}.")
-    nothing = pl.repeat(None, chunk.frame.height, dtype=pl.String, eager=True)
-    frame = pl.DataFrame([(chunk.frame[own] if own else nothing).alias(name) for name, own in found.items()])
-    levels = {name: chunk.levels[own] for name, own in found.items() if own in chunk.levels}
-    ordered = frozenset(name for name, own in found.items() if own in chunk.ordered)
-    return Chunk(frame, chunk.lines, chunk.origin, levels, ordered=ordered)
+    nothing = pl.repeat(None, chunk.n_rows, dtype=pl.String, eager=True)
+    columns = {name: chunk.columns[own] if own else nothing for name, own in found.items()}
+    return Chunk(columns, chunk.lines, chunk.origin)

@@ -44,29 +44,32 @@ def read_workbook(data: bytes, origin: Origin, reading: Reading, wanted: list[st
         reason = str(error).splitlines()[0]
         raise InputError(f"{origin.name} can't be read as an Excel workbook: {reason}.") from None
     chunk = _table_in(frame, origin, reading, wanted)
+    table = chunk.as_frame()
     for column, rows in formats.uncalculated().items():
         lines = np.intersect1d(rows + 1, chunk.lines)
-        if 0 <= column - first_column < chunk.frame.width and len(lines):
-            name = chunk.frame.columns[column - first_column]
+        if 0 <= column - first_column < table.width and len(lines):
+            name = table.columns[column - first_column]
             origin.column_errors[name] = (
                 f"{name} holds a formula with no stored result on {origin.place(lines[0])}. Open the workbook in a "
                 "spreadsheet program, let it recalculate, and save it."
             )
-    return Chunk(pl.DataFrame([_as_stored(cells) for cells in chunk.frame]), chunk.lines, origin)
+    return Chunk({cells.name: _as_stored(cells) for cells in table}, chunk.lines, origin)
 
 
 def _table_in(sheet: pl.DataFrame, origin: Origin, reading: Reading, wanted: list[str]) -> Chunk:
     lines = np.arange(sheet.height) + 1
-    whole = Chunk(sheet, lines, origin).filter(~origin.skip.among(lines))
-    head = without_padding(_rows(whole.frame.head(HEAD_ROWS + (reading.header_row or 0))))
-    head_lines = whole.lines[: len(head)].tolist()
+    is_read = ~origin.skip.among(lines)
+    sheet = sheet.filter(is_read)
+    lines = lines[is_read]
+    head = without_padding(_rows(sheet.head(HEAD_ROWS + (reading.header_row or 0))))
+    head_lines = lines[: len(head)].tolist()
     layout = find_layout(head, head_lines, origin, reading.header_row, wanted, reading.missing_marks)
-    frame = whole.frame[layout.start :]
+    frame = sheet[layout.start :]
     frame.columns = layout.names
-    lines = whole.lines[layout.start :]
+    lines = lines[layout.start :]
     tail = max(frame.height - TAIL_ROWS, 0)
     end = tail + find_footnotes(_rows(frame[tail:]), lines[tail:].tolist(), layout.page, origin)
-    return drop_non_data(Chunk(frame[:end], lines[:end], origin), layout)
+    return drop_non_data(Chunk.of_frame(frame[:end], lines[:end], origin), layout)
 
 
 def _rows(frame: pl.DataFrame) -> list[Row]:

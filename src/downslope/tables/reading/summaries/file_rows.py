@@ -35,6 +35,11 @@ class FileRows:
     def values(self, name: str, start: int = 0, stop: int | None = None) -> Array:
         return self.joined(lambda part: part.column(name), start, stop)
 
+    def matrix(self, names: list[str]) -> Array:
+        """With a column for each name. It isn't copied if it is stored so."""
+        stored = self.parts[0].as_block(names) if len(self.parts) == 1 else None
+        return stored.load().X if stored else np.array([self.values(name) for name in names]).T
+
     def numbers_in(self, row: int) -> Array:
         return np.array([self.values(name, row, row + 1)[0] for name in self.numeric])
 

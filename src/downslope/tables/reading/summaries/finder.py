@@ -42,14 +42,15 @@ def _skip_unlabelled(file: FileRows) -> None:
         names = [name for name in names if _has_end_that_adds_up(file, name)][:2]
     if not names:
         return
-    rows = np.flatnonzero(~file.is_summary)
-    columns = np.array([file.values(name) for name in names])
-    for found in sums_in((columns if len(rows) == file.n_rows else columns[:, rows]).T):
+    matrix = file.matrix(names)
+    is_data = ~file.is_summary
+    for found in sums_in(matrix if is_data.all() else matrix[is_data]):
+        rows = np.flatnonzero(is_data)[found.rows]
         if found.is_certain:
-            file.skip(rows[found.rows], "sums of other rows")
+            file.skip(rows, "sums of other rows")
         else:
             where = listing(names[column] for column in found.columns)
-            file.ask(rows[found.rows], f"In {where}, {{}} holds the sum of other rows, perhaps by chance.")
+            file.ask(rows, f"In {where}, {{}} holds the sum of other rows, perhaps by chance.")
 
 
 def _has_end_that_adds_up(file: FileRows, name: str) -> bool:

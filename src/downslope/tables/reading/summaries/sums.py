@@ -40,8 +40,9 @@ def shows(number: float, value: float) -> bool:
 
 def sums_in(matrix: Array) -> Iterator[SumRows]:
     """Subtotals first, and then what stands at either end of the rows that are left."""
-    rows = np.flatnonzero(~np.isnan(matrix).all(axis=1))
-    if len(rows) < len(matrix):
+    rows = np.arange(len(matrix))
+    if np.isnan(matrix[:, 0]).any():
+        rows = rows[~np.isnan(matrix).all(axis=1)]
         matrix = matrix[rows]
     if subtotals := _subtotals(matrix):
         yield subtotals._replace(rows=rows[subtotals.rows])
@@ -89,7 +90,7 @@ def _subtotals(matrix: Array) -> SumRows | None:
         return None
     # The first group starts at either end, or next to a grand total there. Most tables have none at all.
     starts = np.array([matrix[some][:LARGEST_GROUP].T for some in np.s_[:-1, 1:, :0:-1, -2::-1]])
-    top, below_top, foot, above_foot = map(np.any, _holds_sums(starts))
+    top, below_top, foot, above_foot = _holds_sums(starts).any(axis=1).tolist()
     ways = np.s_[:, 1:, :-1, ::-1, :0:-1, -2::-1]
     for some in compress(ways, [top, below_top, top, foot, foot, above_foot]):
         ends, digits = _group_ends(matrix[some])
@@ -132,20 +133,21 @@ def _first_subtotal(window: Array) -> tuple[int, Digits] | None:
 
 
 def _sums_at_top(matrix: Array) -> SumRows | None:
+    is_matched = (np.abs(matrix[MOST_TOWERING:LARGEST_GROUP]) >= np.abs(matrix[0])).any(axis=0)
+    n_standing_out = np.count_nonzero(~is_matched)  # columns
+    if not n_standing_out:
+        return None
     digits = _digits(matrix[0], matrix[1:])
     n_digits = sum(digits.values())
     is_long = len(matrix) > 4  # 1, 2, 3, 6 is an ordinary series
     is_certain = n_digits >= CERTAIN or (is_long and CERTAIN_IN_ONE_COLUMN in digits.values())
     if is_certain or (is_long and (n_digits >= DOUBTFUL or len(digits) > 1)):
         return SumRows(np.arange(1), list(digits), is_certain)
-    return _sums_of_neighbours(matrix) if matrix.shape[1] > 1 else None
+    return _sums_of_neighbours(matrix) if n_standing_out > 1 else None
 
 
 def _sums_of_neighbours(matrix: Array) -> SumRows | None:
     """The first rows, if they tower over a run of rows that the very first sums, as a union does its members."""
-    is_matched = (np.abs(matrix[MOST_TOWERING:LARGEST_GROUP]) >= np.abs(matrix[0])).any(axis=0)
-    if np.count_nonzero(~is_matched) < 2:
-        return None
     for n_large in range(1, min(MOST_TOWERING + 1, len(matrix) - 3)):
         rest = matrix[n_large : n_large + LARGEST_GROUP]
         if n_large == 1 and not (np.abs(matrix[0]) > np.abs(rest[0])).any():

@@ -46,7 +46,7 @@ def parse_records(text: str, first_line: int, head: Head, origin: Origin) -> Gen
             columns = zip(*(_one_cell_per_column(record, head, origin) for record in batch), strict=True)
             series = [pl.Series(name, cells, pl.String) for name, cells in zip(head.names, columns, strict=True)]
             frame = pl.DataFrame(series).select(pl.all().replace("", None))
-            yield Chunk(frame, np.array([record.first_line for record in batch]), origin)
+            yield Chunk.of_frame(frame, np.array([record.first_line for record in batch]), origin)
     return position
 
 

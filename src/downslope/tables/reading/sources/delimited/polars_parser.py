@@ -53,7 +53,7 @@ class PolarsParser:
                 return None  # each short row needs a look
             self.origin.note_rows(SHORT_ROWS, lines[self._are_short(block)])
         frame.columns = self.head.names
-        return Chunk(frame, lines, self.origin, text=text), n_lines
+        return Chunk.of_frame(frame, lines, self.origin, text=text), n_lines
 
     def _is_mostly_blank(self, block: bytes) -> bool:
         """Each blank line would become a whole row."""

@@ -31,7 +31,7 @@ def read_delimited(
         blocks = _with_skipped_lines_blank(blocks, origin)
     first = _first_block(blocks, origin)
     head = read_head(first, origin, reading, wanted)
-    yield Chunk(pl.DataFrame(schema=dict.fromkeys(head.names, pl.String)), np.arange(0), origin)
+    yield Chunk.of_frame(pl.DataFrame(schema=dict.fromkeys(head.names, pl.String)), np.arange(0), origin)
     for chunk in _BodyReader(head, origin, type_hints).read(first.split(b"\n", head.first_line - 1)[-1], blocks):
         yield drop_non_data(chunk, head.layout)
 
