@@ -22,9 +22,10 @@ from downslope.models.linear import best_constant
 from downslope.models.linear.constant import fit_constant
 from downslope.models.linear.data import Data
 from downslope.models.linear.data.regularisation import unused
-from downslope.models.linear.fit import assessment_of, baseline_near, fit_linear
+from downslope.models.linear.fit import assessment_of, fit_linear
 from downslope.models.linear.joint import solve_jointly
 from downslope.models.linear.problem import LinearProblem
+from downslope.models.linear.starts import baseline_near
 from downslope.rows import Block, MemoryRows, Rows, single_threaded_blas
 from downslope.rows.mapped import MappedRows
 from downslope.settings import Settings
@@ -136,7 +137,7 @@ def _fit_terms(
     baseline = baseline_near(data, loss, settings.tol, penalty, start)
     precondition = partial(solved, root) if box.is_smooth else None  # its steps know no bounds
     problem = LinearProblem(baseline, penalty, may_polish=False, precondition=precondition)
-    solution = solve_jointly(problem, baseline_near, own=start, loop=settings)
+    solution = solve_jointly(problem, own=start, loop=settings)
     loss = solution.problem.loss if solution.of_loss else loss
     passes = data.rows.passes - data.passes_before
     descent = conclude(solution.run, assessment_of(solution, settings), passes, f"auto: {solution.method}")

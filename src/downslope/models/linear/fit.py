@@ -10,25 +10,22 @@ import numpy as np
 from downslope.arrays import EPSILON, Array
 from downslope.costs import Loss, Penalty
 from downslope.costs.parametric import ParametricLoss
-from downslope.costs.probing import LossProfile
 from downslope.descent import Assessment, Ending, RuleRun, Run, conclude, given_start, make_rng, make_rule
 from downslope.descent.result import LinearCost
 from downslope.errors import InputError
 from downslope.models.bounds import coefficient_bounds
 from downslope.models.columns import column_name
 from downslope.models.linear.data import Data
-from downslope.models.linear.data.null_model import Baseline
 from downslope.models.linear.data.regularisation import Regularisation
 from downslope.models.linear.data.scaling import zero_sum
 from downslope.models.linear.empty_columns import columns_in_use, narrowed, widened
 from downslope.models.linear.joint import solve_jointly
 from downslope.models.linear.model import LinearFit, LinearModel
-from downslope.models.linear.passes import predicted
 from downslope.models.linear.path.choose import choose_penalty
 from downslope.models.linear.problem import LinearProblem, require_room
 from downslope.models.linear.sgd.named_rules import rule_coordinates, run_named_rule, stable_rate_of
 from downslope.models.linear.solve import Solution
-from downslope.models.linear.starts import probed, with_noise
+from downslope.models.linear.starts import baseline_and_start, with_noise
 from downslope.models.linear.warm import Warm
 from downslope.models.linear.wording import bound_notes, column_notes, parameter_names, why_unbounded
 from downslope.rows import MemoryRows, Rows, single_threaded_blas
@@ -108,7 +105,7 @@ def _fit(
             (loss, start), is_near = rough, True
     if settings.chosen:
         loss = _ready_for_path(loss, regularisation)
-        path, on_path = choose_penalty(regularisation, loss, _baseline)
+        path, on_path = choose_penalty(regularisation, loss, baseline_and_start)
         settings = replace(settings, **{name: getattr(path, name) for name in path.chosen})
         regularisation, notes = replace(regularisation, settings=settings), [*notes, path.note]
         start = on_path if settings.automatic and settings.start is None else start
@@ -179,7 +176,7 @@ def _ready_for_path(loss: Loss, regularisation: Regularisation) -> Loss:
     """A path holds the loss's parameters, so they are first fitted under the penalty that their start would choose."""
     if not isinstance(loss, ParametricLoss) or loss.held:
         return loss
-    path, start = choose_penalty(regularisation, loss, _baseline)
+    path, start = choose_penalty(regularisation, loss, baseline_and_start)
     settings = replace(regularisation.settings, **{name: getattr(path, name) for name in path.chosen})
     solution, _ = _find_minimum(loss, replace(regularisation, settings=settings), start, None, True, False)
     fitted = solution.problem.loss
@@ -213,12 +210,12 @@ def _find_minimum(
 ) -> tuple[Solution, Regularisation]:
     """Solve with `auto`. Where that finds columns along which the cost falls for ever, penalise them and repeat."""
     data, settings = regularisation.data, regularisation.settings
-    baseline, own = _baseline(data, loss, regularisation, own)
+    baseline, own = baseline_and_start(data, loss, regularisation, own)
     for attempt in range(6):
         problem = LinearProblem(baseline, regularisation.penalty, may_polish and not settings.tol, warm)
         wanted = start is not None and (settings.automatic or not baseline.convex)
         params = problem.coordinates.from_data_units(start) if start is not None and wanted else None
-        solution = solve_jointly(problem, baseline_near, params, own, settings if settings.automatic else None)
+        solution = solve_jointly(problem, params, own, settings if settings.automatic else None)
         if solution.ray is None or not loss.fades:
             break
         if settings.l2 is not None:
@@ -226,47 +223,6 @@ def _find_minimum(
             return solution, regularisation if known else regularisation.also_separating(solution.ray[:-1])
         regularisation = regularisation.also_separating(solution.ray[:-1] if attempt < 4 else ~data.constant)
     return solution, regularisation
-
-
-def _baseline(
-    data: Data, loss: Loss, regularisation: Regularisation, own: Array | None
-) -> tuple[Baseline, Array | None]:
-    """With the model's own start, if it has a better one than the constant."""
-    tol, penalty = regularisation.settings.tol, regularisation.penalty
-    if not loss.opaque:
-        return Baseline.of(data, loss, tol), own
-    profile, own = probed(data, loss, penalty)
-    if own is not None and not _is_defined(data, loss, own):  # at a row that wasn't probed
-        data.refuse_bad_values()
-        profile, own = probed(data, loss, penalty, offering=False)
-    return _profiled(data, loss, tol, profile), own
-
-
-def baseline_near(data: Data, loss: Loss, tol: float | None, penalty: Penalty, start: Array) -> Baseline:
-    """For a caller that has a good start of its own."""
-    if not loss.opaque:
-        return Baseline.of(data, loss, tol)
-    rows = data.probe_with_extremes
-    offer = predicted(rows, data.line(start), compiled=False), penalty.value(start)
-    return _profiled(data, loss, tol, LossProfile(loss, rows.y, rows.row_weights(), [offer], data.has_intercept))
-
-
-def _profiled(data: Data, loss: Loss, tol: float | None, profile: LossProfile) -> Baseline:
-    from downslope.costs.user_losses import TwoSidedLoss
-
-    two_sided = TwoSidedLoss.matching(loss, data.probe_with_extremes.y, profile.size)
-    if two_sided and loss.columns and not all(data.rows.map(two_sided.holds_in)):
-        two_sided = None
-    return Baseline.of(data, two_sided or loss, tol, profile)
-
-
-def _is_defined(data: Data, loss: Loss, params: Array) -> bool:
-    """A loss that is defined far to either side of the probed rows' predictions is taken to be so everywhere."""
-    rows, line = data.probe_with_extremes, data.line(params)
-    far = 100 * (1 + np.ptp(rows.y))
-    if all(np.isfinite(loss.value(rows.y, rows.y + way * far)).all() for way in (-1, 1)):
-        return True
-    return math.isfinite(data.all.sums(line, loss).loss)
 
 
 def assessment_of(solution: Solution, settings: Settings) -> Assessment:

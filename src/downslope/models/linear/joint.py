@@ -1,38 +1,31 @@
-"""A loss's own parameters u, fitted with the coefficients b: Newton's method on the profile of the cost.
+"""A loss's own parameters, fitted with the coefficients by Newton's method on both.
 
-At each u the linear solver finds b, and proves it. With the joint curvature [[A, B], [Bᵀ, D]], b follows a change of
-u by -A⁻¹ B, and the profile's curvature is D - Bᵀ A⁻¹ B.
+Near the minimum, or where a step is poor, the linear solver finds the coefficients for the new parameters, and proves
+them. It does so after every step under the lasso or bounds, and for a user's loss, whose kinks only it can deal with.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.costs import Loss, Penalty
 from downslope.costs.parametric import ParametricLoss
 from downslope.descent import KINK_TOLERANCE, Objective, Point, Run, descend
 from downslope.errors import InputError
-from downslope.models.linear.data import Data
-from downslope.models.linear.data.null_model import Baseline
-from downslope.models.linear.measuring import measure
-from downslope.models.linear.objective import LinearObjective, Measured
-from downslope.models.linear.passes import LinearPredictor, predicted, summed_rows
+from downslope.models.linear.objective import Measured
 from downslope.models.linear.problem import LinearProblem
+from downslope.models.linear.profiled import Profile, identified, profile_at
 from downslope.models.linear.solve import LossSearch, Solution, solve
-from downslope.rows import Block, add_up
+from downslope.models.linear.solvers.schedules import WHOLE_STEP
+from downslope.models.linear.starts import baseline_near
 from downslope.settings import Settings
 
 ENOUGH_ITERATIONS = 100
 MOST_HALVINGS, LONGEST = 40, 1024.0  # in a line search
-HELD_AT_ONCE = 65_536  # numbers, one for each row and parameter
-WIDTH = 1e-3  # of the predictions' scale, over which a user's loss is differenced
 POLISH = 1e-4  # of the accepted gap, where passes are cheap
-MOST_FOLLOWED = 100.0  # times a parameter's own curvature. With more, A is only rounding
 FLAT = 1e-10  # a curvature, in units of each parameter's own
 SLIGHT = 1e-4  # of the constant's height: a gain that is worth no longer step
 LONG = 0.1  # of the predictions' scale: a step that gains next to nothing and is so long shows a ray
@@ -40,84 +33,42 @@ LONG = 0.1  # of the predictions' scale: a step that gains next to nothing and i
 #: short, and to end the search before it overflows.
 FAR, BLAMED, ENDLESS = 4.0, 1e6, 1e40
 
-#: From the rows, a loss, the tolerance, the penalty and some good parameters.
-BaselineNear = Callable[[Data, Loss, float | None, Penalty, Array], Baseline]
-
-
-class Profile(NamedTuple):
-    """The derivatives of the lowest cost in the loss's parameters."""
-
-    gradient: Array
-    curvature: Array
-    own_curvatures: Array  # the diagonal of D, which sets the units
-    followers: Array  # A⁻¹ B, with a line for each parameter
-
-    def inverse(self, among: Array) -> tuple[Array, Array]:
-        """The curvature's eigenvalues in those units, and lines such that its inverse is the sum of line² / value."""
-        units = np.sqrt(np.where(self.own_curvatures > 0, self.own_curvatures, 1.0))[among]
-        values, vectors = np.linalg.eigh(self.curvature[np.ix_(among, among)] / np.outer(units, units))
-        lines = np.zeros((len(values), len(among)))
-        lines[:, among] = vectors.T / units
-        return values, lines
-
-
-def differenced(problem: LinearProblem) -> LinearObjective:
-    """The objective whose slopes and curvatures have the most digits."""
-    return problem.objective(width=WIDTH * problem.baseline.scale * problem.loss.opaque)
-
-
-def profile_at(problem: LinearProblem, point: Measured) -> Profile:
-    """Two passes. A coefficient that a bound or the lasso holds doesn't follow."""
-    objective, data, penalty, params = differenced(problem), problem.data, problem.penalty, point.params
-    work = partial(_sums, objective.loss, objective.line(params), data.compiled)
-    gradient, own, crossed = (np.nan_to_num(total / data.weight) for total in data.rows.reduce(work))
-    moves = problem.movable & (params > penalty.low) & (params < penalty.high) & ((params != 0) | (penalty.l1 == 0))
-    followers = np.zeros_like(crossed)
-    if moves.any():
-        hessian = measure(problem, objective, data.all, point, np.flatnonzero(moves), math.inf).parts[0]
-        solver = hessian.solver(penalty.l2[moves], np.ones(moves.sum(), bool), 1e-8)
-        followers[:, moves] = np.nan_to_num([solver(line) for line in crossed[:, moves]])
-    if (abs(np.vecdot(followers, crossed)) > MOST_FOLLOWED * abs(own.diagonal())).any():
-        followers[:] = 0.0
-    return Profile(gradient, own - followers @ crossed.T, abs(own.diagonal()), followers)
-
-
-def _sums(loss: Loss, line: LinearPredictor, compiled: bool, block: Block) -> tuple[Array, ...]:
-    assert isinstance(loss, ParametricLoss)
-
-    def of_piece(piece: Block) -> tuple[Array, Array, Array]:
-        weights = piece.row_weights()
-        scores, crossed, curvature = loss.derivatives(piece.y, predicted(piece, line, compiled), weights)
-        return weights @ scores, curvature, summed_rows(piece, line.shift, crossed * weights[:, None], compiled)
-
-    with np.errstate(all="ignore"):
-        return add_up(map(of_piece, block.split(max(HELD_AT_ONCE // len(loss.point), 256))))
-
-
-def identified(loss: ParametricLoss) -> Array:
-    """Moving all thresholds is the same as moving the intercept, so the first stays where it is."""
-    return np.arange(len(loss.point)) >= loss.has_thresholds
-
 
 def solve_jointly(
-    problem: LinearProblem,
-    baseline_near: BaselineNear,
-    start: Array | None = None,
-    own: Array | None = None,
-    loop: Settings | None = None,
+    problem: LinearProblem, start: Array | None = None, own: Array | None = None, loop: Settings | None = None
 ) -> Solution:
     """As `solve`, which is all that it is for a loss with no parameters to fit."""
     loss, loop = problem.loss, loop or Settings()
     if not isinstance(loss, ParametricLoss) or loss.held:
         return solve(problem, start, own, loop)
-    search = _Search(solve(problem, start, own), baseline_near, loop.tol)
-    objective, first = problem.objective(), search.now.solution
-    _, params, cost = first.run.history.entries[0]
-    run = Run(objective, Point(params, cost, np.zeros_like(params)), loop, ENOUGH_ITERATIONS)
-    run.record(first.point)
+    search, objective = _Search(_first_iterate(problem, start, own), loop.tol), problem.objective()
+    if (first := search.now.solution) is None:
+        run = Run(objective, search.now.point, loop, ENOUGH_ITERATIONS)
+    else:
+        _, params, cost = first.run.history.entries[0]
+        run = Run(objective, Point(params, cost, np.zeros_like(params)), loop, ENOUGH_ITERATIONS)
+        run.record(first.point)
     if run.ending is None:
         descend(objective, search, run, search.arrived)
     return search.result(run)
+
+
+def _takes_bare_steps(problem: LinearProblem) -> bool:
+    """Whether a step needs no solve after it."""
+    return problem.penalty.is_smooth and not problem.loss.opaque and not problem.wide
+
+
+def _first_iterate(problem: LinearProblem, start: Array | None, own: Array | None) -> "_Iterate":
+    none = np.zeros(len(problem.loss.parameter_names), bool)
+    if _takes_bare_steps(problem):
+        objective, baseline = problem.objective(), problem.baseline
+        offered = (objective.at(problem.penalty.clip(params)) for params in (start, own) if params is not None)
+        point = next((point for point in offered if point.cost < baseline.cost), None)
+        point = point or objective.at(problem.penalty.clip(baseline.constant))
+        if math.isfinite(point.cost):
+            return _Iterate(problem, point, none)
+    solution = solve(problem, start, own)
+    return _Iterate(problem, solution.point, none, solution)
 
 
 class _Step(NamedTuple):
@@ -129,12 +80,10 @@ class _Step(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class _Iterate:
-    solution: Solution
+    problem: LinearProblem  # with no solution, its baseline was measured for the loss at an earlier point
+    point: Measured
     runaway: Array  # for each parameter
-
-    @property
-    def problem(self) -> LinearProblem:
-        return self.solution.problem
+    solution: Solution | None = None
 
     @property
     def loss(self) -> ParametricLoss:
@@ -144,90 +93,122 @@ class _Iterate:
     @cached_property
     def allowed(self) -> float:
         """As a scale runs away the constant's height does too, and would excuse any gap as rounding."""
-        point = self.solution.point
-        return min(self.problem.baseline.allowed(self.problem.height(point)), KINK_TOLERANCE * max(abs(point.cost), 1))
+        most = KINK_TOLERANCE * max(abs(self.point.cost), 1)
+        return min(self.problem.baseline.allowed(self.problem.height(self.point)), most)
+
+    @cached_property
+    def profile(self) -> Profile:
+        return profile_at(self.problem, self.point, is_minimum=self.solution is not None)
 
     @cached_property
     def step(self) -> _Step:
         """Newton's, downhill whatever the curvature, among the parameters that no limit holds back."""
-        profile, (low, high) = profile_at(self.problem, self.solution.point), self.loss.limits
+        profile, (low, high) = self.profile, self.loss.limits
         blocked = np.where(profile.gradient > 0, low >= self.loss.point, high <= self.loss.point) | (low == high)
         values, lines = profile.inverse(identified(self.loss) & ~blocked & ~self.runaway)
         step = -(lines @ profile.gradient / np.maximum(abs(values), FLAT)) @ lines
-        return _Step(
-            step, -step @ profile.followers, float(-profile.gradient @ step / 2), bool((values < -SLIGHT).any())
-        )
+        gap = -(profile.gradient @ step + self.point.gradient @ profile.to_minimum) / 2
+        return _Step(step, profile.to_minimum - step @ profile.followers, float(gap), bool((values < -SLIGHT).any()))
 
-    def cost_at(self, loss: ParametricLoss, params: Array) -> float:
+    def at(self, loss: ParametricLoss, params: Array) -> "_Iterate | None":
+        """None where the cost has no meaning."""
         if not loss.is_valid:
-            return math.inf
-        cost = replace(self.problem.objective(), loss=loss).at(params).cost
-        return cost if math.isfinite(cost) else math.inf
+            return None
+        problem = self.problem.with_baseline(replace(self.problem.baseline, loss=loss))
+        point = problem.objective().at(params)
+        return _Iterate(problem, point, self.runaway) if math.isfinite(point.cost) else None
 
-    def moved(self, length: float) -> tuple[ParametricLoss, Array]:
+    def moved(self, length: float) -> "_Iterate | None":
+        """The coefficients follow the parameters only as far as their limits let those go."""
         loss = self.loss.at(np.clip(self.loss.point + length * self.step.of_loss, *self.loss.limits))
-        return loss, self.problem.penalty.clip(self.solution.point.params + length * self.step.of_coefficients)
+        change = length * self.profile.to_minimum - np.subtract(loss.point, self.loss.point) @ self.profile.followers
+        return self.at(loss, self.problem.penalty.clip(self.point.params + change))
+
+    def solved(self, tol: float | None) -> "_Iterate":
+        problem, params = self.problem, self.point.params
+        baseline = baseline_near(problem.data, self.loss, tol, problem.penalty, params)
+        solution = solve(problem.with_baseline(baseline), own=params)
+        return _Iterate(solution.problem, solution.point, self.runaway, solution)
+
+
+def _cost(iterate: _Iterate | None) -> float:
+    return math.inf if iterate is None else iterate.point.cost
 
 
 class _Search:
-    """A method of the loop, whose every step ends with a whole solve for the coefficients."""
+    """A method of the loop."""
 
-    def __init__(self, first: Solution, baseline_near: BaselineNear, tol: float | None) -> None:
-        self.baseline_near, self.tol = baseline_near, tol
-        self.now = _Iterate(first, np.zeros(len(first.problem.loss.parameter_names), bool))
-        self.start = np.array(self.now.loss.point)
+    def __init__(self, first: _Iterate, tol: float | None) -> None:
+        self.now, self.tol = first, tol
+        self.start = np.array(first.loss.point)
         self.first_height = first.problem.baseline.constant_height
 
     @property
-    def slight(self) -> float:
-        return SLIGHT * min(self.first_height, self.now.problem.baseline.constant_height)
+    def height(self) -> float:
+        return min(self.first_height, self.now.problem.baseline.constant_height)
+
+    @property
+    def polish(self) -> float:
+        """The share of the accepted gap to go on to."""
+        return POLISH if self.now.problem.polishes() or self.now.loss.opaque else 1.0
 
     def arrived(self, point: Point) -> bool:
         if self._why_unbounded(ENDLESS) or self._ray() is not None:
             return True
-        if self.now.step.gap > self.now.allowed:
+        if self.now.solution is None or self.now.step.gap > self.now.allowed:
             return False
         if (runaway := self._runaway()).sum() > self.now.runaway.sum():
             self.now = replace(self.now, runaway=runaway)
-        is_cheap = self.now.problem.polishes() or self.now.loss.opaque
-        return self.now.step.gap <= self.now.allowed * (POLISH if is_cheap else 1.0)
+        return self.now.step.gap <= self.now.allowed * self.polish
 
     def advance(self, objective: Objective, point: Point, iteration: int) -> Point | None:
         now = self.now
-        if not (length := self._length()):
+        following, length = self._line_search()
+        if following is not None and length > WHOLE_STEP and self._is_far() and _takes_bare_steps(now.problem):
+            self.now = following
+            return following.point
+        if following is None and now.solution is not None:
             return None
-        loss, params = now.moved(length)
         try:
-            baseline = self.baseline_near(now.problem.data, loss, self.tol, now.problem.penalty, params)
+            following = (following or now).solved(self.tol)
         except InputError:  # so far out, a user's loss may no longer depend on the prediction
+            if now.solution is None:
+                raise
             return None
-        solution = solve(now.problem.with_baseline(baseline), own=params)
-        if not solution.point.cost < now.solution.point.cost and solution.ray is None:
+        assert following.solution is not None
+        if now.solution is not None and not following.point.cost < now.point.cost and following.solution.ray is None:
             return None
-        self.now = replace(now, solution=solution)
-        return solution.point
+        self.now = following
+        return following.point
 
-    def _length(self) -> float:
+    def _is_far(self) -> bool:
+        """Whether one more step would leave too large a gap. Each squares it, as a share of the height."""
+        return self.now.step.gap > self.height * math.sqrt(self.now.problem.baseline.tolerance * self.polish)
+
+    def _line_search(self) -> tuple[_Iterate | None, float]:
         """Halved until the cost falls. Far from its best value a scale needs many Newton steps, so it may double."""
         now, length = self.now, 1.0
-        before, cost = now.solution.point.cost, now.cost_at(*now.moved(1.0))
-        if cost < before:
-            gain = before - cost
-            while gain > self.slight and before - cost > 1.1 * now.step.gap and length < LONGEST:
-                gain = cost - now.cost_at(*now.moved(2 * length))
+        before, found = now.point.cost, now.moved(1.0)
+        if _cost(found) < before:
+            gain = before - _cost(found)
+            while gain > SLIGHT * self.height and before - _cost(found) > 1.1 * now.step.gap and length < LONGEST:
+                farther = now.moved(2 * length)
+                gain = _cost(found) - _cost(farther)
                 if gain > 0:
-                    length, cost = 2 * length, cost - gain
-            return length
+                    found, length = farther, 2 * length
+            return found, length
         for _ in range(MOST_HALVINGS if now.step.gap > now.allowed else 0):
             length /= 2
-            if now.cost_at(*now.moved(length)) < before:
-                return length
-        return 0.0
+            if _cost(found := now.moved(length)) < before:
+                return found, length
+        return None, 0.0
 
     def _ray(self) -> Array | None:
         """The columns along which the cost falls for ever, alone or as thresholds move apart."""
         now, problem = self.now, self.now.problem
-        if now.solution.ray is not None or not now.loss.has_thresholds or now.step.gap > 1e-2 * self.slight:
+        if now.solution is None:
+            return None
+        if now.solution.ray is not None or not now.loss.has_thresholds or now.step.gap > 1e-2 * SLIGHT * self.height:
             return now.solution.ray
         columns = problem.data.columns
         moves = np.append(abs(now.step.of_coefficients[:-1]) * (columns.highest - columns.lowest), 0.0)
@@ -238,15 +219,19 @@ class _Search:
     def _runaway(self) -> Array:
         """The parameters that have gone far, and might as well go twice as far."""
         now, point = self.now, np.array(self.now.loss.point)
-        runaway, at = now.runaway.copy(), now.solution.point
+        runaway = now.runaway.copy()
         for j in np.flatnonzero(~runaway & (abs(point) > FAR * np.maximum(abs(self.start), 1.0))):
-            doubled = now.loss.at(point * (1 + np.eye(len(point))[j]))
-            runaway[j] = abs(now.cost_at(doubled, at.params) - at.cost) <= FAR * now.allowed
+            doubled = now.at(now.loss.at(point * (1 + np.eye(len(point))[j])), now.point.params)
+            runaway[j] = abs(_cost(doubled) - now.point.cost) <= FAR * now.allowed
         return runaway
 
     def result(self, run: Run) -> Solution:
+        if self.now.solution is None:  # cut short: the certificate still has to speak of the coefficients
+            self.now = self.now.solved(self.tol)
+            run.point = self.now.point
         now, ray = self.now, self._ray()
-        solution, problem, point = now.solution, now.problem, now.solution.point
+        solution, problem, point = now.solution, now.problem, now.point
+        assert solution is not None
         names = np.array(now.loss.parameter_names)
         loss = replace(now.loss, held=True, runaway=tuple(names[now.runaway].tolist()))
         converged = ray is None and now.step.gap <= now.allowed and not now.step.bends_down
@@ -257,7 +242,7 @@ class _Search:
             loss, point = _without_intercept(problem, loss, point)
             run.point = point
         problem = problem.with_baseline(replace(problem.baseline, loss=loss))
-        found = LossSearch(converged, now.step.gap, is_proven, unbounded)
+        found = LossSearch(converged, now.step.gap, is_proven, now.profile, unbounded)
         best = point if converged and solution.best is not None else None
         method = f"{solution.method}, in Newton's method for the loss's parameters"
         return replace(

@@ -14,6 +14,7 @@ from downslope.models.linear.certificate import Certificate, certify
 from downslope.models.linear.hessian import Curvature
 from downslope.models.linear.objective import Measured
 from downslope.models.linear.problem import LinearProblem, Proposal
+from downslope.models.linear.profiled import Profile
 from downslope.models.linear.routes import routes
 from downslope.settings import Settings
 
@@ -35,6 +36,7 @@ class LossSearch(NamedTuple):
     converged: bool
     gap: float
     is_proven: bool  # whether no other minimum can exist
+    profile: Profile
     unbounded: str | None = None  # why there is none
 
 

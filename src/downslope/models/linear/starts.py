@@ -1,4 +1,6 @@
-"""Quick fits of a built-in loss to some of the rows, from which another loss takes its start or its scale."""
+"""What a search begins with: its baseline, and quick fits of a built-in loss from which another takes its start."""
+
+import math
 
 import numpy as np
 
@@ -8,7 +10,7 @@ from downslope.costs.probing import LossProfile
 from downslope.models.linear import policy
 from downslope.models.linear.data import Data
 from downslope.models.linear.data.null_model import Baseline
-from downslope.models.linear.data.regularisation import unused
+from downslope.models.linear.data.regularisation import Regularisation, unused
 from downslope.models.linear.passes import predicted
 from downslope.models.linear.problem import LinearProblem
 from downslope.models.linear.solve import solve
@@ -48,7 +50,7 @@ def with_noise(data: Data, loss: Loss) -> tuple[Loss, Array | None]:
     return loss.with_noise(robust_deviation(residuals[~exact], weights[~exact])), params
 
 
-def probed(data: Data, loss: Loss, penalty: Penalty, offering: bool = True) -> tuple[LossProfile, Array | None]:
+def _probed(data: Data, loss: Loss, penalty: Penalty, offering: bool = True) -> tuple[LossProfile, Array | None]:
     """A user's loss's profile, and its start if one is better than any constant.
 
     It is offered the least-squares line and, if it has several valleys, the median's too.
@@ -63,3 +65,44 @@ def probed(data: Data, loss: Loss, penalty: Penalty, offering: bool = True) -> t
         if profile.convex:
             break
     return profile, None if profile.offer is None else offers[profile.offer]
+
+
+def baseline_and_start(
+    data: Data, loss: Loss, regularisation: Regularisation, own: Array | None
+) -> tuple[Baseline, Array | None]:
+    """With the model's own start, if it has a better one than the constant."""
+    tol, penalty = regularisation.settings.tol, regularisation.penalty
+    if not loss.opaque:
+        return Baseline.of(data, loss, tol), own
+    profile, own = _probed(data, loss, penalty)
+    if own is not None and not _is_defined(data, loss, own):  # at a row that wasn't probed
+        data.refuse_bad_values()
+        profile, own = _probed(data, loss, penalty, offering=False)
+    return _profiled(data, loss, tol, profile), own
+
+
+def baseline_near(data: Data, loss: Loss, tol: float | None, penalty: Penalty, start: Array) -> Baseline:
+    """For a caller that has a good start of its own."""
+    if not loss.opaque:
+        return Baseline.of(data, loss, tol)
+    rows = data.probe_with_extremes
+    offer = predicted(rows, data.line(start), compiled=False), penalty.value(start)
+    return _profiled(data, loss, tol, LossProfile(loss, rows.y, rows.row_weights(), [offer], data.has_intercept))
+
+
+def _profiled(data: Data, loss: Loss, tol: float | None, profile: LossProfile) -> Baseline:
+    from downslope.costs.user_losses import TwoSidedLoss
+
+    two_sided = TwoSidedLoss.matching(loss, data.probe_with_extremes.y, profile.size)
+    if two_sided and loss.columns and not all(data.rows.map(two_sided.holds_in)):
+        two_sided = None
+    return Baseline.of(data, two_sided or loss, tol, profile)
+
+
+def _is_defined(data: Data, loss: Loss, params: Array) -> bool:
+    """A loss that is defined far to either side of the probed rows' predictions is taken to be so everywhere."""
+    rows, line = data.probe_with_extremes, data.line(params)
+    far = 100 * (1 + np.ptp(rows.y))
+    if all(np.isfinite(loss.value(rows.y, rows.y + way * far)).all() for way in (-1, 1)):
+        return True
+    return math.isfinite(data.all.sums(line, loss).loss)

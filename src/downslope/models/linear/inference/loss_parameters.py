@@ -1,6 +1,6 @@
 """From the covariance of coefficients whose loss is taken as known, to that of them and the loss's parameters.
 
-In the terms of `joint`, a row moves the parameters u by its score in the profile, over the profile's curvature. The
+In the terms of `profiled`, a row moves the parameters u by its score in the profile, over the profile's curvature. The
 coefficients move as they would have anyway, and follow u besides.
 """
 
@@ -15,19 +15,18 @@ from downslope.models.linear.inference.covariance import Covariance
 from downslope.models.linear.inference.groups import all_of, batches, group_sums
 from downslope.models.linear.inference.linearisation import Linearisation, Residuals, each_block
 from downslope.models.linear.inference.sandwich import SandwichTask
-from downslope.models.linear.joint import identified, profile_at
-from downslope.models.linear.objective import Measured
 from downslope.models.linear.problem import LinearProblem
+from downslope.models.linear.profiled import Profile, identified
 from downslope.rows import Block
 
 LEAST_CURVED = 1e-6  # in units of each parameter's own curvature; a user's is known to no more digits
 
 
 def with_loss_parameters(
-    task: SandwichTask, held: Covariance, units: tuple[Array, ...], problem: LinearProblem, point: Measured
+    task: SandwichTask, held: Covariance, units: tuple[Array, ...], problem: LinearProblem, profile: Profile
 ) -> Covariance | None:
     """`units` number the rows' groups in each way that `held`'s sandwich has them. None if the profile is flat."""
-    loss, profile, n_held = problem.loss, profile_at(problem, point), len(held.places)
+    loss, n_held = problem.loss, len(held.places)
     assert isinstance(loss, ParametricLoss)
     values, lines = profile.inverse(identified(loss) & loss.estimated)
     if (values < LEAST_CURVED).any():

@@ -8,7 +8,6 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.costs import Loss, Squared
-from downslope.costs.parametric import ParametricLoss
 from downslope.descent import Descent
 from downslope.models.linear.inference import quantiles, robust, serial, unknown_loss
 from downslope.models.linear.inference.clustered import NestedLevels, clustered
@@ -20,11 +19,11 @@ from downslope.models.linear.inference.inverse import Root, inverse_root
 from downslope.models.linear.inference.linearisation import Linearisation, each_block, sample_of
 from downslope.models.linear.inference.loss_parameters import with_loss_parameters
 from downslope.models.linear.inference.sandwich import SandwichTask
-from downslope.models.linear.joint import differenced
 from downslope.models.linear.model import LinearFit
 from downslope.models.linear.objective import Measured
 from downslope.models.linear.passes import LinearPredictor, predicted
 from downslope.models.linear.problem import LinearProblem
+from downslope.models.linear.profiled import differenced
 from downslope.models.linear.solve import Solution
 from downslope.rows import Block, add_up, single_threaded_blas
 
@@ -61,6 +60,7 @@ class Minimum(NamedTuple):
 
     problem: LinearProblem
     point: Measured
+    of_loss: None = None
 
 
 class _NoErrors(Exception):
@@ -137,8 +137,8 @@ def _measured(
         covariance = covariance.with_variances(np.maximum(covariance.variances, classical.variances[supported]))
 
     found = Uncertainty(reason, kind, covariance, classical.places[~supported], wanders)
-    if isinstance(linear.loss, ParametricLoss) and supported.any():
-        joint = with_loss_parameters(task.among(supported), covariance, units, problem, solution.point)
+    if solution.of_loss and supported.any():
+        joint = with_loss_parameters(task.among(supported), covariance, units, problem, solution.of_loss.profile)
         if joint is None:
             raise _NoErrors("the data doesn't determine the loss's parameters")
         found = replace(found, covariance=joint)
