@@ -9,7 +9,7 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.errors import InputError
-from downslope.tables.reading.parts import Part, count_codes
+from downslope.tables.reading.parts import Part, Range, Values, count_codes
 from downslope.tables.reading.table import Table
 
 UNUSED, FITTED, HELD_OUT = 0, 1, 2  # bits: a row with a count may be in part fitted and in part held out
@@ -27,12 +27,14 @@ class Selection:
     def __init__(self, table: Table) -> None:
         self.table = table
         self.uses = [part.summaries and table.shelf.put(part.is_data().view(np.int8)) for part in table.parts]
+        self._extents: dict[str, tuple[float, float]] = {}  # until the fitted rows change
 
     def rows(self, use: int = FITTED) -> Iterator[tuple[Part, Array | None]]:
         """Each part with some rows of this use, and their positions: None for all."""
         for part, uses in zip(self.table.parts, self.uses, strict=True):
             if uses is None:
-                yield from [(part, None)] * (use == FITTED)
+                if use == FITTED:
+                    yield part, None
             elif len(positions := np.flatnonzero(uses.load() & use)):
                 yield part, positions
 
@@ -79,6 +81,7 @@ class Selection:
             own[fitted], new = np.split(new, [len(own[fitted])])
             uses.append(self.table.shelf.put(own))
         self.uses = list(uses)
+        self._extents = {}
 
     def distinct(self, name: str, most: int) -> Array:
         """Stops once there are more than `most`."""
@@ -118,13 +121,23 @@ class Selection:
         return totals, n_missing
 
     def extent(self, name: str) -> tuple[float, float]:
-        ends: list[float] = []
+        """The lowest and highest of the fitted rows, or NaN if they have no value."""
+        if name not in self._extents:
+            self._extents[name] = self._measure_extent(name)
+        return self._extents[name]
+
+    def _measure_extent(self, name: str) -> tuple[float, float]:
+        low = high = math.nan
         for part, rows in self.rows():
-            whole = part.column if part.values[name].n_missing else part.stored  # codes with no gap need no NaN
-            values = None if rows is None else whole(name).take(rows)
-            ends += part.values[name][-2:] if values is None else (np.fmin.reduce(values), np.fmax.reduce(values))
-        ends = [end for end in ends if not math.isnan(end)]
-        return float(min(ends, default=math.nan)), float(max(ends, default=math.nan))
+            own: Values | Range = part.values[name]
+            if rows is not None:
+                whole = part.column if own.n_missing else part.stored  # codes with no gap need no NaN
+                own = Range.of(whole(name).take(rows))
+            if math.isnan(low) or own.low < low:
+                low = own.low
+            if math.isnan(high) or own.high > high:
+                high = own.high
+        return low, high
 
     def move(self, chosen: Callable[[Part, Array], Array | None], to: int = UNUSED, among: int = FITTED) -> int:
         """`chosen(part, mask of its rows in this use)` gives a mask of rows to move. Returns how many moved."""
@@ -134,6 +147,7 @@ class Selection:
             mask = chosen(part, uses == among)
             if mask is not None and (mask := mask & (uses == among)).any():
                 self.uses[number] = self.table.shelf.put(np.where(mask, np.int8(to), uses))
+                self._extents = {}
                 moved += int(mask.sum())
         return moved
 
@@ -142,10 +156,11 @@ class Selection:
         for part, rows in self.rows():
             for name in names:
                 n_missing = part.values[name].n_missing
-                counts[name] += (
-                    int(np.isnan(part.column(name)[rows]).sum()) if n_missing and rows is not None else n_missing
-                )
-        return +counts
+                if n_missing and rows is not None:
+                    n_missing = int(np.isnan(part.column(name)[rows]).sum())
+                if n_missing:
+                    counts[name] += n_missing
+        return Counter({name: counts[name] for name in names if name in counts}) if counts else counts
 
     def drop_missing(self, names: list[str]) -> int:
         def incomplete(part: Part, _: Array) -> Array | None:

@@ -8,9 +8,10 @@ from downslope.errors import InputError
 from downslope.rows.disk import Shelf
 from downslope.tables.design.terms import Levels
 from downslope.tables.options import Options
+from downslope.tables.prepare.designing import Designer, among_fitted
 from downslope.tables.prepare.sharing import PreparedShare, Share
 from downslope.tables.present.side_by_side import baselines_of, moved_baselines
-from downslope.tables.reading.columns import EMPTY, Column
+from downslope.tables.reading.columns import EMPTY
 from downslope.tables.reading.sources import Source
 from downslope.tables.reading.table import Table
 from downslope.text import listing
@@ -70,12 +71,12 @@ class Group(PreparedShare):
         reason = super()._why_useless(name)
         return reason if reason in ("constant", EMPTY) else None
 
-    def _feature(self, name: str) -> Column:
-        if name in self.baselines:
-            levels, totals = self.table.columns[name].levels, self.selection.totals(name, self.uses.weighing)[0]
-            if not any(total and level == self.baselines[name] for level, total in zip(levels, totals, strict=True)):
-                self.baselines = {other: level for other, level in self.baselines.items() if other != name}
-        return super()._feature(name)
+    def _designer(self, features: list[str]) -> Designer:
+        """A feature's baseline that this group lacks gives way to its first level."""
+        wanted = {name: level for name, level in self.baselines.items() if name in features}
+        others = {name: level for name, level in self.baselines.items() if name not in features}
+        baselines = others | among_fitted(wanted, self.selection, self.uses.weighing)
+        return replace(super()._designer(features), baselines=baselines)
 
     def _check_classes(self) -> None:
         """Coefficients among other classes would mean something else."""
