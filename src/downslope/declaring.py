@@ -130,14 +130,21 @@ def by_heading(options: Mapping[str, Option]) -> dict[Heading, list[Option]]:
 
 def take(record: type, given: dict[str, Any]) -> dict[str, Any]:
     """Removes the record's options from `given`, and returns them. None stands for the default."""
-    taken = {name: given.pop(name) for name in options_of(record) if name in given}
+    declared = options_of(record)
+    taken = {name: given.pop(name) for name in list(given) if name in declared}
     return {name: value for name, value in taken.items() if value is not None}
 
 
+@cache
+def _choices_of(record: type) -> list[Option]:
+    return [declared for declared in options_of(record).values() if declared.is_choice]
+
+
 def check_choices(record: object) -> None:
-    for name, declared in options_of(type(record)).items():
+    for declared in _choices_of(type(record)):
+        name = declared.name
         value = getattr(record, name)
-        if declared.is_choice and value is not None and value not in declared.words:
+        if value is not None and value not in declared.words:
             allowed = " or ".join(word if word.isalpha() else repr(word) for word in declared.words)
             raise InputError(f"{named(name)} must be {allowed}, not {value!r}.")
 

@@ -103,10 +103,12 @@ def fit_in_stages(prepared: Prepared, progress: StageProgress | None = None) -> 
 
     sample = Deferred(lambda: Sample.of(prepared.rows, prepared.design))
     predicting = Deferred(lambda: _ready_to_predict(model, fit, prepared, sample.result()))
-    with_errors = Deferred(lambda: _with_errors(predicting.result(), fit, prepared, sample.result()))
+    with_errors = Deferred(lambda: _with_errors(model, fit, prepared, sample))
 
     def judge() -> FittedModel:
-        return _judged(with_errors.result(), fit, prepared, sample.result(), in_effect, progress)
+        ready = predicting.result()
+        known = replace(with_errors.result(), way_back=ready.way_back, extent=ready.extent, notes=ready.notes)
+        return _judged(known, fit, prepared, sample.result(), in_effect, progress)
 
     if not _may_wait(fit, prepared, in_effect):
         return judge(), None
@@ -306,7 +308,7 @@ def _with_importance(model: FittedModel, fit: Fit, prepared: Prepared, lost: dic
     return replace(model, importance=largest_first(list(lost), rises), posterior=posterior)
 
 
-def _with_errors(model: FittedModel, fit: Fit, prepared: Prepared, sample: Sample) -> FittedModel:
+def _with_errors(model: FittedModel, fit: Fit, prepared: Prepared, sample: Deferred[Sample]) -> FittedModel:
     if not model.kind.has_errors:
         return model
     seek_influence = model.kind.is_linear and diagnosis.may_hide_influence(prepared, sample)

@@ -31,7 +31,7 @@ from downslope.tables.storage import model_file
 
 
 class Later(NamedTuple):
-    """The stages of judging a fit. Each knows all that those before it do."""
+    """The stages of judging a fit. The last knows all that the others do."""
 
     predicting: Deferred[FittedModel]
     with_errors: Deferred[FittedModel]

@@ -5,6 +5,7 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.dialect import named
 from downslope.models.linear.inference import Influence
+from downslope.tables.deferred import Deferred
 from downslope.tables.design.encoding import Design
 from downslope.tables.design.selection import Selection
 from downslope.tables.design.terms import Number
@@ -81,11 +82,12 @@ def _tells_class(values: Array, y: Array, is_category: bool) -> float:
     return float(1 - (differ.sum() - np.count_nonzero(counts) + 1) / chance)
 
 
-def may_hide_influence(prepared: Prepared, sample: Sample) -> bool:
+def may_hide_influence(prepared: Prepared, later_sample: Deferred[Sample]) -> bool:
     """Among many rows, only one that lies very far out in some column can move the fit alone."""
     design, n = prepared.design, prepared.rows.n_rows
     if n * len(design.names) <= CHEAP_SEARCH:
         return True
+    sample = later_sample.result()
     ends = [(term.column, sample.values[:, j]) for j, term in enumerate(design.terms) if isinstance(term, Number)]
     if design.target and design.classes is None and not design.transformed:
         ends.append((design.target.name, sample.block.y))

@@ -14,15 +14,16 @@ from downslope.text import count
 NINES = [10.0**digits - 1 for digits in range(2, 10)]
 MISSING_CODES = {-1.0, -9.0, -200.0, -1000.0, -32768.0, 32767.0, 65535.0, 99.9, 999.9, 9999.9, 99.99, -99.9, -999.9}
 MISSING_CODES |= {*NINES, *(-nines for nines in NINES), -99.99, -999.99, -999.25, -888.0, -8888.0, 8888.0}
+_NAMES_AN_IDENTIFIER = re.compile(
+    r"(?i:^(no\.?|nr\.?|#|idx|index|row|rownames|unnamed: \d+"
+    r"|(row|serial|sr|s|sl|case|record)[ ._]*(no\.?|number|num))$"
+    r"|(^|[\W_])(id|uuid|key)$|^id[\W_])|[a-z]I[dD]$"
+)
+_NAMES_A_CODE = re.compile(r"(?i)(?<![a-z])(zip|plz|fips|postal|postcode|zipcode|code)(?![a-z])")
 
 
 def sounds_like_identifier(name: str) -> bool:
-    whole = (
-        r"no\.?|nr\.?|#|idx|index|row|rownames|unnamed: \d+|(row|serial|sr|s|sl|case|record)[ ._]*(no\.?|number|num)"
-    )
-    return bool(
-        re.fullmatch(whole, name, re.I) or re.search(r"(?i:(^|[\W_])(id|uuid|key)$|^id[\W_])|[a-z]I[dD]$", name)
-    )
+    return bool(_NAMES_AN_IDENTIFIER.search(name))
 
 
 def numbers_the_rows(name: str, selection: Selection) -> bool:
@@ -54,9 +55,9 @@ def add_cautions(name: str, selection: Selection, notes: ColumnNotes) -> None:
         if apart or (code <= -99 and 0 <= least < np.inf):
             sentence = f"{{}}, far from the other values. If that is a code for missing, add {named('na', code)}."
             notes.add(sentence, name, f"{name} is {code:.10g} in {count(n_coded, 'row')}")
-    if sounds_like_date(name) and "day" not in name.lower() and 20_000 < low < high < 60_000:
+    if 20_000 < low < high < 60_000 and sounds_like_date(name) and "day" not in name.lower():
         notes.add("Read as numbers: {}. If they are a spreadsheet's dates, they count days since 1899-12-30.", name)
-    if re.search(r"(?i)(?<![a-z])(zip|plz|fips|postal|postcode|zipcode|code)(?![a-z])", name):
+    if _NAMES_A_CODE.search(name):
         note_possible_code(notes, name)
 
 

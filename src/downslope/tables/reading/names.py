@@ -12,11 +12,12 @@ from downslope.tables.reading.origin import Origin
 from downslope.text import did_you_mean, listing, quoted
 
 MOST_COMMAS = 7  # in a name that is typed among others
+_NO_PART_OF_A_KEY = re.compile(r"[\s_\ufeff]|^#(?=\s*\w)")
 
 
 def name_key(name: str) -> str:
     """The same whatever the letter case, the spaces, and the mark of a header written as a comment."""
-    return re.sub(r"[\s_\ufeff]|^#(?=\s*\w)", "", unicodedata.normalize("NFKC", name).casefold())
+    return _NO_PART_OF_A_KEY.sub("", unicodedata.normalize("NFKC", name).casefold())
 
 
 def check_width(n_columns: int, origin: Origin) -> None:

@@ -92,10 +92,13 @@ class Profile:
 
     def add_declared_numbers(self, cells: pl.Series | Array, own: Range) -> bool:
         """Returns False, and counts nothing, if they need a closer look."""
-        is_array = isinstance(cells, np.ndarray)
-        if self._needs_a_look(own, cells.dtype.kind != "f" if is_array else cells.dtype.is_integer()):
+        if isinstance(cells, np.ndarray):
+            are_whole, n_cells = cells.dtype.kind != "f", len(cells)
+        else:
+            are_whole, n_cells = cells.dtype.is_integer(), len(cells) - cells.null_count()
+        if self._needs_a_look(own, are_whole):
             return False
-        self._count_numbers(kind_of(cells), len(cells) if is_array else len(cells) - cells.null_count())
+        self._count_numbers(kind_of(cells), n_cells)
         return True
 
     def add_plain_numbers(self, cells: pl.Series, values: pl.Series, own: Range, place: Place) -> bool:
@@ -276,7 +279,7 @@ class Profile:
 
     def unit(self) -> str:
         """The commonest. A word beside a few of the numbers is a stray word; words that keep to one are labels."""
-        if not any(unit for votes in self.number_votes.values() for unit in votes):
+        if not any(self.number_votes["."]) and not any(self.number_votes[","]):
             return ""
         votes = self.number_votes["."] | self.number_votes[","]
         words = [unit for unit in votes if not is_symbol(unit)]

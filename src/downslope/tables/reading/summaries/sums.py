@@ -89,13 +89,15 @@ def _subtotals(matrix: Array) -> SumRows | None:
     if len(matrix) <= 5 or matrix.shape[1] < 2:
         return None
     # The first group starts at either end, or next to a grand total there. Most tables have none at all.
-    starts = np.array([matrix[some][:LARGEST_GROUP].T for some in np.s_[:-1, 1:, :0:-1, -2::-1]])
-    top, below_top, foot, above_foot = _holds_sums(starts).any(axis=1).tolist()
+    ends = _gaps_as_zeros(np.array([matrix[: LARGEST_GROUP + 1].T, matrix[::-1][: LARGEST_GROUP + 1].T]))
+    totals = ends.cumsum(axis=-1)
+    top, foot = _holds_sums(ends, totals).any(axis=1)
+    below_top, above_foot = _holds_sums(ends[..., 1:], totals[..., 1:] - ends[..., :1]).any(axis=1)
     ways = np.s_[:, 1:, :-1, ::-1, :0:-1, -2::-1]
     for some in compress(ways, [top, below_top, top, foot, foot, above_foot]):
-        ends, digits = _group_ends(matrix[some])
+        group_ends, digits = _group_ends(matrix[some])
         if sum(digits.values()) >= DOUBTFUL:
-            rows = np.sort(np.arange(len(matrix))[some][ends])
+            rows = np.sort(np.arange(len(matrix))[some][group_ends])
             return SumRows(rows, list(digits), sum(digits.values()) >= CERTAIN)
     return None
 
@@ -117,15 +119,19 @@ def _group_ends(matrix: Array) -> tuple[list[int], Digits]:
     return (ends, digits) if len(np.unique(matrix[ends], axis=0)) > 1 else ([], {})
 
 
-def _holds_sums(columns: Array) -> Array:
-    """For each row from the third, whether two columns or more have the sum of all above it. Rows are the last axis."""
-    numbers, totals = columns[..., 2:], _gaps_as_zeros(columns).cumsum(axis=-1)[..., 1:-1]
-    return (is_close(numbers, totals) & (numbers != 0)).sum(axis=-2, dtype=np.int8) > 1
+def _holds_sums(columns: Array, totals: Array) -> Array:
+    """For each row from the third, whether two columns or more have the sum of all above it.
+
+    Rows are the last axis, and `totals` are their running sums.
+    """
+    numbers = columns[..., 2:]
+    return (is_close(numbers, totals[..., 1:-1]) & (numbers != 0)).sum(axis=-2, dtype=np.int8) > 1
 
 
 def _first_subtotal(window: Array) -> tuple[int, Digits] | None:
     """The first row that holds the sums of all above it, in two columns or more."""
-    for row in np.flatnonzero(_holds_sums(window.T))[:5] + 2:
+    columns = _gaps_as_zeros(window.T)
+    for row in np.flatnonzero(_holds_sums(columns, columns.cumsum(axis=-1)))[:5] + 2:
         digits = _digits(window[row], window[:row], fewest_terms=2)
         if len(digits) > 1:
             return row, digits
@@ -153,7 +159,10 @@ def _sums_of_neighbours(matrix: Array) -> SumRows | None:
         if n_large == 1 and not (np.abs(matrix[0]) > np.abs(rest[0])).any():
             break
         towers = np.abs(matrix[:n_large]).min(axis=0) > np.fmax.reduce(np.abs(rest), axis=0)
-        ends = np.flatnonzero((is_close(matrix[0], np.nancumsum(rest, axis=0)) & towers).sum(axis=1) > 1)
+        if np.count_nonzero(towers) < 2:
+            continue
+        totals = _gaps_as_zeros(rest[:, towers]).cumsum(axis=0)
+        ends = np.flatnonzero(is_close(matrix[0, towers], totals).sum(axis=1) > 1)
         digits = _digits(matrix[0], rest[: ends[0] + 1]) if len(ends) else {}
         if len(digits) > 1 and min(digits.values()) >= DOUBTFUL:
             return SumRows(np.arange(n_large), list(digits), is_certain=False)
