@@ -27,10 +27,14 @@ def percent(share: float) -> str:
     return "over 99.9%" if 0.999 < share < 1 else f"{number(round(100 * share, 1) + 0.0, 3)}%"
 
 
-def apart(values: list[float], digits: int) -> list[str]:
+def digits_to_tell_apart(values: Sequence[float], fewest: int) -> int:
+    enough = (n for n in range(fewest, 18) if len({number(value, n) for value in values}) == len(set(values)))
+    return next(enough, fewest)
+
+
+def apart(values: Sequence[float], digits: int) -> list[str]:
     """With more digits if those are needed to tell them apart."""
-    enough = (n for n in range(digits, 16) if len({number(value, n) for value in values}) == len(set(values)))
-    digits = next(enough, digits)
+    digits = digits_to_tell_apart(values, digits)
     return [number(value, digits) for value in values]
 
 
@@ -112,6 +116,8 @@ def spans(numbers: Iterable[int]) -> list[str]:
 
 def printable(text: str) -> str:
     """Users' text stays text in a terminal: control characters are spelled out."""
+    if text.replace("\n", "").isprintable():
+        return text
     return "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
 
 

@@ -59,7 +59,7 @@ def test_the_report_draws_the_intervals_and_its_command_repeats_the_fits(run):
     assert Path("table.md").read_text("utf-8") == models.to_table("markdown")
     assert re.findall("<figcaption>(.*?)</figcaption>", page) == ["(intercept)", "area", "age"]
     low, high = models[formulas[1]].intervals["age"]
-    assert f"({low:.4g} to {high:.4g})" in page
+    assert f"({low:,.0f} to {high:.4g})" in page
     command = html.unescape(re.search('<pre id="command">(.*?)</pre>', page)[1])
     assert run(*shlex.split(command)[1:])[1] == summary
 

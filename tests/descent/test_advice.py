@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import downslope as ds
-from downslope.descent import RULES, on_command_line
+from downslope.descent import RULES
+from downslope.dialect import as_flag, speaking
 
 pytestmark = pytest.mark.filterwarnings("ignore::downslope.errors.ConvergenceWarning")
 
@@ -101,8 +102,15 @@ def test_a_blow_up_is_dated_within_the_run():
 
 def test_the_command_line_is_advised_in_its_own_words():
     descent = houses(optimizer="gd", learning_rate=1e-7, max_iter=1000)
-    assert "Set standardize=True and leave out learning_rate, or" in descent.explanation
-    assert descent.explained(on_command_line).endswith(
-        "flat one. Give --standardize and leave out --learning-rate, or leave out --optimizer and --learning-rate."
-    )
+    assert "Give standardize=True in place of `learning_rate`, or" in descent.explanation
+    with speaking(as_flag):
+        assert descent.explanation.endswith(
+            "flat one. Give --standardize in place of --learning-rate, or leave out --optimizer and --learning-rate."
+        )
     assert descent.explained(None).endswith("flat one.")
+
+
+def test_the_cure_for_scale_keeps_the_rule_that_a_rate_chose():
+    standardised, default = houses(learning_rate=1e-7, max_iter=1000).cures
+    assert houses(max_iter=1000, **standardised).rate is not None
+    assert houses(max_iter=1000, **default).rate is None

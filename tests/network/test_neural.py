@@ -203,7 +203,7 @@ def test_large_data_of_every_kind_is_read_in_place(monkeypatch, form):
 
 def test_the_number_of_threads_changes_no_digit():
     X, y = make_friedman1(40_000, 20, random_state=0)
-    with pytest.warns(ds.ConvergenceWarning, match="(?i)raise max_iter"):
+    with pytest.warns(ds.ConvergenceWarning, match="(?i)raise `max_iter`"):
         one, several = (ds.NeuralRegressor(8, max_iter=2, n_jobs=n_jobs).fit(X, y).descent_ for n_jobs in (1, 3))
     assert (one.params == several.params).all() and (one.costs == several.costs).all()
 

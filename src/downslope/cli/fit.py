@@ -2,7 +2,6 @@
 
 import sys
 from contextlib import redirect_stdout
-from dataclasses import replace
 from pathlib import Path
 
 import typer
@@ -17,7 +16,6 @@ from downslope.cli.output import (
     show_json,
     table_of,
     tell,
-    with_flags,
     write_table,
 )
 from downslope.errors import InputError
@@ -58,7 +56,6 @@ def fit(files: Files, given: Given, output: Given) -> None:
             prepared = with_kind_chosen(opened, progress.advance)
             progress.begin("Fitting", options.settings.max_iter)
             fitted = fit_prepared(prepared, progress.advance)
-            fitted = replace(fitted, descent=with_flags(fitted.descent))
             if report is not None:
                 from downslope.views.reporting import write_report
                 from downslope.views.subjects.given import TableSubject

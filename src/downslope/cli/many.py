@@ -2,21 +2,18 @@
 
 import sys
 from contextlib import nullcontext, redirect_stdout
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import typer
 
 from downslope.cli.options import Given
-from downslope.cli.output import NOT_CONVERGED, show, show_json, table_of, tell, with_flags, write_table
+from downslope.cli.output import NOT_CONVERGED, show, show_json, table_of, tell, write_table
 from downslope.progress import Progress
 from downslope.tables.files.writing import writing
 from downslope.text import count, listing
 
 if TYPE_CHECKING:
     from downslope.tables.many.storage import Common, Fits
-    from downslope.tables.model import Model
-    from downslope.tables.prepare.prepared import Prepared
 
 
 def fit_many(files: list[str], given: Given, output: Given, save: str | None) -> None:
@@ -24,7 +21,7 @@ def fit_many(files: list[str], given: Given, output: Given, save: str | None) ->
     from downslope.tables.many.models import page_of
 
     with Progress(wanted="log_every" not in given) as progress, redirect_stdout(sys.stderr):
-        models = fit_all(table_of(files), given, _fit, progress)
+        models = fit_all(table_of(files), given, progress)
     if save is not None:
         models.save(save)
         tell(f"Saved {count(len(models), 'model')} as {save}.")
@@ -42,14 +39,6 @@ def fit_many(files: list[str], given: Given, output: Given, save: str | None) ->
     if not (page := page_of(models)[0]).succeeded:
         tell(page.verdict)
         raise typer.Exit(NOT_CONVERGED)
-
-
-def _fit(prepared: "Prepared") -> "Model":
-    from downslope.tables.fitting import fit_prepared
-    from downslope.tables.model import Model
-
-    fitted = fit_prepared(prepared)
-    return Model(replace(fitted, descent=with_flags(fitted.descent)))
 
 
 def predict_many(fits: "Fits", common: "Common", files: list[str], reading: Given, path: str) -> None:

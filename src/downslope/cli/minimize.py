@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from downslope.cli.options import Given, Output, flags_of, with_options
-from downslope.cli.output import NOT_CONVERGED, check_report, show, show_json, tell, with_flags
+from downslope.cli.output import NOT_CONVERGED, check_report, show, show_json, tell
 from downslope.declaring import Heading
 from downslope.descent import Descent
 from downslope.descent.result import reported
@@ -46,7 +46,7 @@ def minimize(formula: Text, descent: Given, output: Given) -> None:
     with redirect_stdout(sys.stderr):
         given = {name: value for name, value in vars(settings).items() if value is not None}
         given |= {"start": start, "bounds": bounds, "fit_intercept": None}
-        result = with_flags(functions.minimize(formula, **given))
+        result = functions.minimize(formula, **given)
     names = result.names or []
     partials = partial_derivatives(Formula(formula, names))
     params = dict(zip(names, result.params, strict=True))

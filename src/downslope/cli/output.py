@@ -3,11 +3,9 @@
 import json
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from downslope.descent import Descent, on_command_line
 from downslope.errors import InputError
 from downslope.tables.files.writing import check_output, writing
 from downslope.text import json_ready, printable
@@ -25,11 +23,6 @@ def show_json(result: dict[str, Any]) -> None:
 
 def tell(message: str) -> None:
     print(printable(message), file=sys.stderr)
-
-
-def with_flags(descent: Descent) -> Descent:
-    """Its advice names the command line's options, wherever it is then shown or saved."""
-    return replace(descent, explanation=descent.explained(on_command_line))
 
 
 def check_report(path: str, inputs: Sequence[Path | int] = ()) -> None:

@@ -3,7 +3,7 @@
 from downslope.descent.advice import more_iterations
 from downslope.descent.assessment import Assessment, Valley
 from downslope.descent.conjugate_gradients import conjugate_gradients
-from downslope.descent.cures import DEFAULT_OPTIMIZER, on_command_line
+from downslope.descent.cures import DEFAULT_OPTIMIZER
 from downslope.descent.curvature import largest_curvature
 from downslope.descent.gradient_descent import GradientDescent, Memory, PureRule, Rule
 from downslope.descent.gradient_sampling import sample_gradients
@@ -59,7 +59,6 @@ __all__ = [
     "make_rng",
     "make_rule",
     "more_iterations",
-    "on_command_line",
     "sample_gradients",
     "search_line",
     "within_own_noise",

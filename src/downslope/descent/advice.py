@@ -14,6 +14,7 @@ from downslope.descent.run import Ending, Run
 from downslope.descent.stepping import RuleRun
 from downslope.dialect import named
 from downslope.settings import Optimizer, Settings
+from downslope.text import apart
 
 ROUND_BOWL_ITERATIONS = 500  # in which even the rules with momentum come to rest there
 
@@ -23,6 +24,8 @@ def changes_only(cures: Sequence[Cure], settings: Settings) -> tuple[Cure, ...]:
     kept: list[Cure] = []
     for cure in cures:
         change = {name: value for name, value in cure.items() if getattr(settings, name, None) != value}
+        if change.keys() >= {"standardize", "learning_rate"} and settings.optimizer == "auto":  # the rate chose gd
+            change = {"optimizer": "gd"} | change
         if change and change not in kept:
             kept.append(change)
     return tuple(kept)
@@ -39,7 +42,7 @@ def after_divergence(run: Run, rule: RuleRun | None, found: Assessment) -> Advic
         return Advice("domain", f"{left} A rule's steps don't stop at its edge.", [DEFAULT_OPTIMIZER])
     if rule is None:
         return Advice("start", f"The cost blew up {when}. Try another start.")
-    rate, limit = apart(rule.rate, found.stable_rate or 0.0, 6)
+    rate, limit = apart([rule.rate, found.stable_rate or 0.0], 6)
     plain = "Plain descent" if run.settings.batch_size is None else "Plain descent on all rows"
     reason = f"The cost blew up {when}: at rate {rate} each step overshoots the minimum by more than the last."
     reason += "" if found.stable_rate is None else f" {plain} is stable below {limit}."
@@ -211,16 +214,3 @@ def _times(ratio: float) -> str:
         if ratio >= size:
             return f"{ratio / size:.3g} {word}" if ratio < 1e14 else "over 100 trillion"
     return f"{ratio:,.0f}"
-
-
-def number(value: float, digits: int) -> str:
-    if not 10 ** (digits - 1) <= abs(value) < 1e12:
-        return f"{value + 0.0:.{digits}g}"
-    return f"{value:,.0f}"
-
-
-def apart(one: float, other: float, digits: int) -> tuple[str, str]:
-    """With as many more digits as it takes to tell them apart."""
-    while digits < 17 and one != other and number(one, digits) == number(other, digits):
-        digits += 1
-    return number(one, digits), number(other, digits)

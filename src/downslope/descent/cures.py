@@ -1,9 +1,9 @@
-"""What to do about a run, as data, and in the words of Python or of the command line."""
+"""What to do about a run, as data, and in words."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
-from downslope.dialect import as_flag
+from downslope.dialect import named
 from downslope.text import joined
 
 Cause = Literal[
@@ -40,25 +40,21 @@ class Advice(NamedTuple):
     cures: Sequence[Cure] = ()  # each helps by itself
 
 
-def in_python(cure: Cure) -> str:
-    return _spoken(cure, str, lambda name, value: f"set {name}={value}")
-
-
-def on_command_line(cure: Cure) -> str:
-    def flag(name: str) -> str:
-        return f"{as_flag('stop_change')} or {as_flag('stop_below')}" if name == "stop" else as_flag(name)
-
-    return _spoken(cure, flag, lambda name, value: f"give {flag(name)}" + f" {value}" * (value is not True))
-
-
-def _spoken(cure: Cure, called: Callable[[str], str], setting: Callable[[str, Any], str]) -> str:
-    omitted = [called(name) for name, value in cure.items() if value in (None, "auto")]
-    parts = [
-        f"raise {called(name)} to {value}" if name == "max_iter" else setting(name, value)
-        for name, value in cure.items()
-        if value not in (None, "auto")
-    ]
-    return joined(parts + [f"leave out {joined(omitted)}"] * bool(omitted))
+def in_words(cure: Cure) -> str:
+    """It names the settings as the present reader would give them."""
+    omitted = [name for name, value in cure.items() if value in (None, "auto")]
+    given = [named(name, value) for name, value in cure.items() if name not in (*omitted, "max_iter")]
+    left_out = joined(["the stop rule" if name == "stop" else named(name) for name in omitted])
+    parts = []
+    if given and omitted:
+        parts.append(f"give {joined(given)} in place of {left_out}")
+    elif given:
+        parts.append(f"give {joined(given)}")
+    elif omitted:
+        parts.append(f"leave out {left_out}")
+    if most := cure.get("max_iter"):
+        parts.append(f"raise {named('max_iter')} to {most}")
+    return joined(parts)
 
 
 def offer(cures: Sequence[Cure], voice: Voice) -> str:

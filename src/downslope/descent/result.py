@@ -1,10 +1,12 @@
 """What every fit returns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from downslope.arrays import Array
-from downslope.descent.cures import Advice, Cause, Cure, Voice, in_python, offer
+from downslope.descent.cures import Advice, Cause, Cure, Voice, in_words, offer
+from downslope.text import sentences
 
 Verdict = Literal["converged", "settled", "unfinished", "unbounded", "diverged"]
 REPORTED = ("verdict", "explanation", "method", "cost", "gap", "iterations", "passes")  # in JSON
@@ -30,7 +32,7 @@ class Descent:
     """How a fit went. Plain numbers in the data's own units: it holds no rows."""
 
     verdict: Verdict
-    explanation: str  # what happened, why, and what to do in Python
+    diagnosis: str  # what happened, and why
     method: str  # what really ran
     params: Array
     cost: float
@@ -52,6 +54,7 @@ class Descent:
     is_global: bool = False  # whether it converged where no lower minimum can exist
     searched: bool = False  # whether its start was the best of many
     linear_cost: LinearCost | None = None
+    notes: Sequence[str] = ()  # on the model, such as which columns are redundant
 
     @property
     def succeeded(self) -> bool:
@@ -62,12 +65,14 @@ class Descent:
         """The parameters in the structure of the start. Only `minimize` has any but a flat array."""
         return self.params
 
+    @property
+    def explanation(self) -> str:
+        """What happened, why, and what to do."""
+        return self.explained(in_words)
+
     def explained(self, voice: Voice | None) -> str:
-        """The explanation with its cures in other words than Python's, or with None, without them."""
-        if not self.cures:
-            return self.explanation
-        cures = "" if voice is None else f" {offer(self.cures, voice)}"
-        return self.explanation.replace(f" {offer(self.cures, in_python)}", cures)
+        """The explanation with each cure as `voice` words it, or with None, without the cures."""
+        return sentences(self.diagnosis, offer(self.cures, voice) if voice else "", *self.notes)
 
     def __repr__(self) -> str:
         return f"<Descent {self.verdict}: cost {self.cost:.10g} after {self.iterations:,} iterations of {self.method}>"

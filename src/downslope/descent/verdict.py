@@ -3,12 +3,13 @@
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.descent.advice import after_divergence, after_falling_short, apart, changes_only, number
+from downslope.descent.advice import after_divergence, after_falling_short, changes_only
 from downslope.descent.assessment import Assessment
-from downslope.descent.cures import Advice, in_python, offer
+from downslope.descent.cures import Advice
 from downslope.descent.result import Descent, Verdict
 from downslope.descent.run import Ending, Run
 from downslope.descent.stepping import RuleRun
+from downslope.text import apart, number, sentences
 
 SMOOTH_TOLERANCE = 1e-9
 KINK_TOLERANCE = 1e-6
@@ -23,10 +24,9 @@ def conclude(outcome: Run | RuleRun, found: Assessment, passes: int, method: str
         path = run.in_data_units(path)
         verdict, outcome_words, advice = found.ruling or _judge(run, rule, found, path[-1])
     cures = changes_only(advice.cures, run.settings) if advice else ()
-    sentences = [outcome_words, advice.reason if advice else "", offer(cures, in_python)]
     return Descent(
         verdict=verdict,
-        explanation=" ".join(filter(None, sentences)),
+        diagnosis=sentences(outcome_words, advice.reason if advice else ""),
         method=f"{rule.method} {method}".strip() if rule else method,
         params=path[-1].copy(),
         cost=float(run.point.cost * run.cost_unit),
@@ -69,14 +69,14 @@ def _judge(run: Run, rule: RuleRun | None, found: Assessment, params: Array) -> 
         Ending.STOP_RULE: "was ended by its stop rule",
         Ending.CALLBACK: "was stopped by the callback",
     }.get(run.ending or Ending.STALLED, "stalled")
-    sentences = [f"The run is unfinished: it {ended} {after}, short of the minimum."]
-    return "unfinished", " ".join([*sentences, *_shortfall(run, found, params)]), after_falling_short(run, rule, found)
+    stopped = f"The run is unfinished: it {ended} {after}, short of the minimum."
+    return "unfinished", sentences(stopped, _shortfall(run, found, params)), after_falling_short(run, rule, found)
 
 
-def _shortfall(run: Run, found: Assessment, params: Array) -> list[str]:
+def _shortfall(run: Run, found: Assessment, params: Array) -> str:
     """How far the cost is from its best value, and the parameter that is farthest from its own."""
     if not found.gap:
-        return []
+        return ""
     lowest = run.point.cost * run.cost_unit - found.gap
     share = f" ({number(100 * found.gap / lowest, 3)}%)" if lowest > 1e-2 * found.gap else ""
     verb = "may be as much as" if found.rough_gap else "is"
@@ -91,9 +91,9 @@ def _shortfall(run: Run, found: Assessment, params: Array) -> list[str]:
         if errors[worst] > 0:
             pair = np.array([params[worst], found.best[worst]])
             pair[abs(pair) < 1e-12 * errors[worst]] = 0.0  # rounding
-            reached, best = apart(pair[0], pair[1], 5)
+            reached, best = apart(pair.tolist(), 5)
             text += f", and {name} is {reached} where its best value is {best}"
-    return [text + "."]
+    return text + "."
 
 
 def within_own_noise(run: Run, best: Array) -> bool:

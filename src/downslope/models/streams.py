@@ -36,20 +36,20 @@ class Update:
             return True
         return self.rate is not None and after > max(before, BLOWN_UP * self.usual_cost)
 
-    def descent(self, explanation: str, verdict: Verdict = "unfinished") -> Descent:
-        """With this verdict and explanation, unless it has diverged."""
+    def descent(self, diagnosis: str, verdict: Verdict = "unfinished") -> Descent:
+        """With this verdict and diagnosis, unless it has diverged."""
         is_rate_too_large = self.has_diverged and self.rate is not None
         if self.has_diverged:
             verdict = "diverged"
-            explanation = f"The cost blew up on chunk {self.number:,}."
+            diagnosis = f"The cost blew up on chunk {self.number:,}."
         if is_rate_too_large:
-            explanation += (
+            diagnosis += (
                 f" At rate {self.rate:g} each step overshoots the minimum by more than the last. Lower learning_rate, "
                 "or leave out optimizer, learning_rate and batch_size."
             )
         return Descent(
             verdict=verdict,
-            explanation=explanation,
+            diagnosis=diagnosis,
             method=self.method,
             params=self.path[-1].copy(),
             cost=float(self.costs[-1]),

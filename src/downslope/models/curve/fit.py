@@ -113,7 +113,7 @@ def _concluded(solved: _Solved, passes: int) -> CurveFit:
         notes = notes + _notes(curve, optimality)
     if descent.verdict != "diverged" and not beats_constant(problem, point):
         notes = [*notes, NO_BETTER]
-    descent = replace(descent, explanation=" ".join([descent.explanation, *notes]))
+    descent = replace(descent, notes=notes)
     undetermined = optimality.idle | optimality.confused
     return CurveFit(CurveModel(curve, descent.params, loss), descent, ~point.free, undetermined, point.unit, notes)
 

@@ -152,7 +152,7 @@ def _fit(
         model, descent, data.has_intercept, problem.penalty, *columns, notes, *regularisation.strengths, path
     )
     notes = notes + bound_notes(data, fit.at_bound)
-    descent = replace(descent, explanation=" ".join([descent.explanation, *notes]))
+    descent = replace(descent, notes=notes)
     return replace(fit, descent=descent, notes=notes), solution
 
 

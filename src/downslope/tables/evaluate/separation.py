@@ -36,8 +36,8 @@ def with_baselines_named(fit: Fit, rows: Rows, design: Design) -> Fit:
     if not baseline_separates:
         return fit
     old, new = separation(names[separating].tolist(), loss), separation(culprits, loss)
-    descent = replace(fit.descent, explanation=fit.descent.explanation.replace(old, new))
     notes = [note.replace(old, new) for note in fit.notes]
+    descent = replace(fit.descent, diagnosis=fit.descent.diagnosis.replace(old, new), notes=notes)
     return replace(fit, descent=descent, notes=notes, baseline_separates=True)
 
 

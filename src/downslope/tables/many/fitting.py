@@ -30,7 +30,6 @@ from downslope.tables.reading.table import shelf_for
 from downslope.text import count, listing, quoted
 
 Jobs = dict[str, Callable[[], Prepared]]  # by each fit's key
-Fitter = Callable[[Prepared], Model]
 
 
 @takes_fields_of(EachArguments)
@@ -43,7 +42,7 @@ def fit_each(table: TableLike, target: object = None, *, save: FilePath | None =
     if save is not None:
         check_output(save, files_of(table))
     with Progress() as progress:
-        models = fit_all(table, {"target": target, **options}, _fit, progress)
+        models = fit_all(table, {"target": target, **options}, progress)
     if save is not None:
         models.save(save)
     if models.failures:
@@ -55,11 +54,7 @@ def fit_each(table: TableLike, target: object = None, *, save: FilePath | None =
     return models
 
 
-def _fit(prepared: Prepared) -> Model:
-    return Model(*fit_in_stages(prepared))
-
-
-def fit_all(table: TableLike, given: Mapping[str, Any], fit: Fitter, progress: Progress) -> Models:
+def fit_all(table: TableLike, given: Mapping[str, Any], progress: Progress) -> Models:
     """`given` are the options of `fit_each`."""
     varied, fits = _variants(given)
     by, first = given.get("by"), next(iter(fits.values()))
@@ -74,10 +69,10 @@ def fit_all(table: TableLike, given: Mapping[str, Any], fit: Fitter, progress: P
         shares = read_shares(source, shelf, list(fits.values()), by)
         if by is None:
             jobs: Jobs = {key: partial(PreparedShare, own, fits[key]) for key, own in zip(fits, shares, strict=True)}
-            models, failures = _run(jobs, fit, progress)
+            models, failures = _run(jobs, progress)
             common = Common(varied, None, baselines_of(model.design for model in models.values()), failures, [])
         else:
-            models, common = _fit_groups(WholeTable(shares[0], first), fit, progress)
+            models, common = _fit_groups(WholeTable(shares[0], first), progress)
         source.check_unchanged()
     asked = {name: value for name, value in given.items() if value is not None and name != "callback"}
     return Models(models, common, asked)
@@ -111,7 +106,7 @@ def _variants(given: Mapping[str, Any]) -> tuple[str, dict[str, Options]]:
     return varied, fits
 
 
-def _fit_groups(whole: WholeTable, fit: Fitter, progress: Progress) -> tuple[dict[str, Model], Common]:
+def _fit_groups(whole: WholeTable, progress: Progress) -> tuple[dict[str, Model], Common]:
     table, by = whole.share.table, whole.share.by
     assert by is not None
     if not by.levels:
@@ -127,17 +122,17 @@ def _fit_groups(whole: WholeTable, fit: Fitter, progress: Progress) -> tuple[dic
     def prepare(level: int) -> Group:
         return Group(whole, table_of(table, members[level]))
 
-    models, failures = _run({by.levels[level]: partial(prepare, level) for level in sorted(members)}, fit, progress)
+    models, failures = _run({by.levels[level]: partial(prepare, level) for level in sorted(members)}, progress)
     return models, Common("by", by, whole.first_levels, failures, notes)
 
 
-def _run(jobs: Jobs, fit: Fitter, progress: Progress) -> tuple[dict[str, Model], dict[str, str]]:
+def _run(jobs: Jobs, progress: Progress) -> tuple[dict[str, Model], dict[str, str]]:
     """The models, and the reason for each that there isn't."""
     models, failures = {}, {}
     progress.begin(f"Fitting {count(len(jobs), 'model')}", len(jobs))
     for progress.done, (key, prepare) in enumerate(jobs.items()):
         try:
-            model = fit(prepare())
+            model = Model(*fit_in_stages(prepare()))
         except InputError as error:
             failures[key] = str(error)
             continue

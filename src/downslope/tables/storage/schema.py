@@ -51,7 +51,9 @@ class SavedDescent:
     def at(self, params: Array) -> Descent:
         """The history isn't saved: only its last entry comes back."""
         steps, costs = np.array([self.iterations]), np.array([self.cost])
-        return Descent(**vars(self), params=params, steps=steps, costs=costs, path=params[None])
+        saved = dict(vars(self))
+        saved["diagnosis"] = saved.pop("explanation")  # with any cures and notes in it
+        return Descent(**saved, params=params, steps=steps, costs=costs, path=params[None])
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ from dash.development.base_component import Component
 
 from downslope.costs.parsing import names_in, spelled_apart
 from downslope.dialect import Value, as_flag
-from downslope.text import printable
+from downslope.text import number, printable
 from downslope.views.explorer.choices import Racer
 from downslope.views.explorer.lessons import Values
 from downslope.views.explorer.scene import Scene
 from downslope.views.explorer.table_boxes import BOXES, as_text
-from downslope.views.figures.drawing import number, run_colour
+from downslope.views.figures.drawing import run_colour
 
 Words = list[str | Component]
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from downslope.arrays import EPSILON, Array
 from downslope.models.module.result import Training
-from downslope.text import count
+from downslope.text import count, number
 from downslope.views.figures.drawing import (
     BLUE,
     GREY,
@@ -23,7 +23,6 @@ from downslope.views.figures.drawing import (
     heading,
     in_reach,
     line,
-    number,
     on_panel,
     padded,
     run_colour,

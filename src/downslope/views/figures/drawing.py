@@ -176,10 +176,6 @@ def tick_labels(names: Sequence[object]) -> list[str]:
     return [wrapped(label, TICK_WIDTH) for label in labels(names, most)]
 
 
-def number(value: float, digits: int = 4) -> str:
-    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e10 else f"{value + 0.0:.{digits}g}"
-
-
 def axis(title: str, limits: Any = None, **more: Any) -> dict[str, Any]:
     span = {} if limits is None else {"range": [float(limit) for limit in limits]}
     return {"title": {"text": text(title, 48)}, **span, **more}

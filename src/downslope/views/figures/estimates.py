@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from downslope.tables.present.side_by_side import Estimate
-from downslope.text import sentences
+from downslope.text import number, sentences
 from downslope.views.figures import drawing
 from downslope.views.figures.drawing import BLUE, GREY, Drawing, Trace, dots, line, on_panel, strokes
 
@@ -52,5 +52,5 @@ def draw_estimates(estimates: Mapping[str, Mapping[str, Estimate]], headings: Ma
 
 
 def _in_words(heading: str, estimate: Estimate) -> str:
-    value, low, high = map(drawing.number, (estimate.value, estimate.low, estimate.high))
+    value, low, high = (number(each, 4) for each in (estimate.value, estimate.low, estimate.high))
     return f"{drawing.text(heading)}: {value}" + (f" ({low} to {high})" if np.isfinite(estimate.error) else "")

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.text import sentences
+from downslope.text import number, sentences
 from downslope.views.figures.drawing import (
     BLUE,
     GREY,
@@ -19,7 +19,6 @@ from downslope.views.figures.drawing import (
     dots,
     in_reach,
     line,
-    number,
     padded,
     run_colour,
     text,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from downslope.errors import InputError
-from downslope.text import sentences
+from downslope.text import number, sentences
 from downslope.views.figures.drawing import (
     BLUE,
     FEW_TICKS,
@@ -19,7 +19,6 @@ from downslope.views.figures.drawing import (
     dots,
     in_reach,
     line,
-    number,
     on_panel,
     padded,
     panel_axes,

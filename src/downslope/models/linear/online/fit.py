@@ -87,7 +87,7 @@ def learn_chunk(
         notes.append(
             f"A weak penalty, l2={chunk.strengths[1]:.2g}, keeps the coefficients finite. Set l2 to change it."
         )
-    descent = replace(descent, explanation=" ".join([descent.explanation, *notes]))
+    descent = replace(descent, notes=notes)
     return LinearFit(model, descent, bool(chunk.free[-1]), chunk.penalty, *columns, notes, *chunk.strengths), stream
 
 
