@@ -197,3 +197,12 @@ def test_lines_that_make_no_sense_are_refused(fit, options):
 def test_rows_to_predict_are_no_footnotes(write):
     model = ds.fit({"degree": ["MSc (2 years)", "(none yet)"] * 2, "y": [4, 1, 6, 3]}, "y")
     assert model.predict(write("degree,y\n(none yet),\n\nMSc (2 years),\n(none yet),\n")) == pytest.approx([2, 5, 2])
+
+
+def test_a_row_that_was_commented_out_is_fitted_once_it_is_kept(write):
+    rows = ["x,y", "1,52", "2,90", "3,71", "4,95", "5,120", "6,118"]
+    marked = write("\n".join([*rows[:2], "#2,90", rows[3], "# 4,95", *rows[5:]]), "marked.csv")
+    with pytest.raises(ds.InputError, match='keep_lines="3,5"'):
+        ds.fit(marked, "y")
+    clean = ds.fit(write("\n".join(rows)), "y")
+    assert ds.fit(marked, "y", keep_lines="3,5").coefficients == pytest.approx(clean.coefficients)

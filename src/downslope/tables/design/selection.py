@@ -51,7 +51,7 @@ class Selection:
     def values(self, name: str) -> Iterator[Array]:
         """Of the fitted rows, without the missing ones."""
         for part, rows in self.rows():
-            values = part.column(name) if rows is None else part.column(name)[rows]
+            values = part.column(name, rows)
             yield values[~np.isnan(values)] if part.values[name].n_missing else values
 
     def first_values(self, name: str, most: int) -> Array:
@@ -68,7 +68,7 @@ class Selection:
         """Where the fitted row with this position is in its file."""
         for part, rows in self.rows():
             if position < (n_rows := part.n_rows if rows is None else len(rows)):
-                return part.origin.place(part.lines()[position if rows is None else rows[position]])
+                return part.place(position if rows is None else rows[position])
             position -= n_rows
         raise IndexError(position)
 
@@ -108,9 +108,8 @@ class Selection:
         n_levels = len(self.table.columns[name].levels)
         totals, n_missing = np.zeros(n_levels or 2), 0
         for part, rows in self.rows():
-            which = slice(None) if rows is None else rows
-            values = part.stored(name)[which]
-            shares = np.prod([part.column(factor)[which] for factor in weights], axis=0) if weights else None
+            values = part.stored(name, rows)
+            shares = part.product(weights, rows)
             known = values >= 0 if n_levels else ~np.isnan(values)
             n_missing += len(values) - int(np.count_nonzero(known))
             if n_levels:
@@ -132,7 +131,7 @@ class Selection:
             own: Values | Range = part.values[name]
             if rows is not None:
                 whole = part.column if own.n_missing else part.stored  # codes with no gap need no NaN
-                own = Range.of(whole(name).take(rows))
+                own = Range.of(whole(name, rows))
             if math.isnan(low) or own.low < low:
                 low = own.low
             if math.isnan(high) or own.high > high:
@@ -157,7 +156,7 @@ class Selection:
             for name in names:
                 n_missing = part.values[name].n_missing
                 if n_missing and rows is not None:
-                    n_missing = int(np.isnan(part.column(name)[rows]).sum())
+                    n_missing = int(np.isnan(part.column(name, rows)).sum())
                 if n_missing:
                     counts[name] += n_missing
         return Counter({name: counts[name] for name in names if name in counts}) if counts else counts
@@ -171,10 +170,10 @@ class Selection:
 
     def refuse(self, name: str, wrong: Callable[[Array], Array], rule: str) -> None:
         for part, rows in self.rows():
-            rows = np.arange(part.n_rows) if rows is None else rows
-            if len(bad := rows[wrong(part.column(name)[rows])]):
-                place = part.origin.place(part.lines()[bad[0]])
-                raise InputError(f"{name} is {part.column(name)[bad[0]]:g} on {place}, but {rule}.")
+            values = part.column(name, rows)
+            if len(bad := np.flatnonzero(wrong(values))):
+                place = part.place(bad[0] if rows is None else rows[bad[0]])
+                raise InputError(f"{name} is {values[bad[0]]:g} on {place}, but {rule}.")
 
     def hold_out(self, fraction: float, by: str | None, seed: int) -> int:
         """A random share of the rows, and of each class of the column `by`. Where pieces end makes no difference."""

@@ -77,11 +77,10 @@ def find_classes(table: Table, selection: Selection, name: str, baseline: str | 
     check_classes(classes)
     fractions = any(isinstance(label, float) for label in classes)
     if len(classes) > 10 and (fractions or 2 * len(classes) > selection.count()):
+        hint = f" For a quantity or a proportion, use {named('model', 'linear')}." if target.kind == "number" else ""
         raise InputError(
             f"The target {target.name} has {len(classes):,} different values in {selection.count():,} rows, "
-            f"such as {quoted(classes[0])}: too many to be classes."
-            + f" For a quantity or a proportion, use {named('model', 'linear')}."
-            * (target.kind == "number")
+            f"such as {quoted(classes[0])}: too many to be classes.{hint}"
         )
     return target, classes
 

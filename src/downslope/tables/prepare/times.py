@@ -17,5 +17,5 @@ def times_of(selection: Selection, name: str) -> Array:
 
 
 def _with_gaps(selection: Selection, _: int, name: str) -> Array:
-    parts = [part.column(name) if rows is None else part.column(name)[rows] for part, rows in selection.rows()]
+    parts = [part.column(name, rows) for part, rows in selection.rows()]
     return np.concatenate([np.empty(0), *parts])

@@ -87,15 +87,23 @@ class Part:
         first = self.line_numbers
         return np.arange(first, first + self.n_rows) if isinstance(first, int) else first.load()
 
-    def stored(self, name: str) -> Array:
-        """Numbers, or a category's codes in the smallest integers that hold them."""
-        matrix, position = self.values[name].matrix, self.values[name].position
-        return matrix.home[position] if isinstance(matrix.home, np.ndarray) else matrix[position].load()
+    def place(self, row: int) -> str:
+        return self.origin.place(self.lines()[row])
 
-    def column(self, name: str) -> Array:
+    def stored(self, name: str, rows: Array | None = None) -> Array:
+        """Numbers, or a category's codes in the smallest integers that hold them. None stands for all the rows."""
+        matrix, position = self.values[name].matrix, self.values[name].position
+        values = matrix.home[position] if isinstance(matrix.home, np.ndarray) else matrix[position].load()
+        return values if rows is None else values.take(rows)
+
+    def column(self, name: str, rows: Array | None = None) -> Array:
         """As numbers even for a category, with NaN where there is none."""
-        values = self.stored(name)
+        values = self.stored(name, rows)
         return values if values.dtype.kind == "f" else np.where(values < 0, np.nan, values)
+
+    def product(self, names: list[str], rows: Array | None = None) -> Array | None:
+        """Of some columns, such as those that weigh a row."""
+        return np.prod([self.column(name, rows) for name in names], axis=0) if names else None
 
     def spellings(self, name: str) -> tuple[pl.Series, Array]:
         stored = self.spelled[name]

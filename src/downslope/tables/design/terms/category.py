@@ -29,7 +29,7 @@ class Indicators(Term):
 
     @property
     def baseline_names(self) -> list[str]:
-        return [f"{self.label}={self.levels[0]}"] * self.baseline
+        return [f"{self.label}={self.levels[0]}"] if self.baseline else []
 
     @property
     def indicates(self) -> bool:

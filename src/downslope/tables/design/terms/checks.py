@@ -24,9 +24,9 @@ def check_kinds(formula: ModelFormula, columns: dict[str, Column]) -> None:
             if column.kind not in (["date"] if dated else ["number", "date", "boolean"]):
                 held = {"category": f"is a category, with levels such as {quoted([*column.levels, ''][0])}"}
                 what = held.get(column.kind, f"holds {KINDS[column.kind]}" if column.kind in KINDS else None)
-                advice = f" If its cells are numbers, name it in {named('numeric')}." * (
-                    column.kind == "category" and not dated
-                )
+                advice = ""
+                if column.kind == "category" and not dated:
+                    advice = f" If its cells are numbers, name it in {named('numeric')}."
                 raise InputError(
                     f"{factor.label} needs {'dates' if dated else 'numbers'}, and {column.name} "
                     f"{what or 'is ' + column.kind}.{advice}"
@@ -60,13 +60,12 @@ def refuse_undefined(formula: ModelFormula, selection: Selection) -> None:
     for transform, *found in zip(transforms, *shards, strict=True):
         if faults := [fault for shard in found for fault in shard]:
             others = sum(n_rows for n_rows, _ in faults) - 1
-            more = f" (and in {count(others, 'more row')})" * bool(others)
-            undone = ", or can't be undone," * (isinstance(transform, Target) and transform.folds)
+            more = f" (and in {count(others, 'more row')})" if others else ""
+            undone = ", or can't be undone," if isinstance(transform, Target) and transform.folds else ""
+            hint = " log1p(x) allows 0." if "log(" in transform.label else ""
             raise InputError(
                 f"{transform.label} is undefined{undone} {faults[0][1]}{more}. Change the formula, or leave out such "
-                f"rows with {named('skip_lines')} or {named('na')}."
-                + " log1p(x) allows 0."
-                * ("log(" in transform.label)
+                f"rows with {named('skip_lines')} or {named('na')}.{hint}"
             )
 
 
@@ -86,7 +85,7 @@ def _faults(selection: Selection, transform: Transform | Target) -> Iterator[tup
 
 def _place(part: Part, cells: Cells, row: int) -> str:
     values = listing(f"{name} is {values[row]:g}" for name, values in cells.items())
-    return f"on {part.origin.place(part.lines()[row])}, where {values}"
+    return f"on {part.place(row)}, where {values}"
 
 
 def drop_unusable(
@@ -111,9 +110,9 @@ def drop_unusable(
 def _example(term: Term | Target, part: Part, cells: Cells, row: int) -> str:
     if isinstance(term, Product):
         levels = listing(f"{factor.label}={factor.levels[factor.positions(cells)[row]]}" for factor in term.crossed)
-        place = part.origin.place(part.lines()[row])
+        place = part.place(row)
         numbers = "" if len(term.crossed) == len(term.of) else " with a number other than 0"
         return f"unknown for values that were never together, such as {levels}{numbers} on {place}"
     if isinstance(term, Levels) and np.isfinite(value := float(term.of.values(cells)[row])):
-        return f"an unseen level, such as {quoted(term.of.spell(value))} on {part.origin.place(part.lines()[row])}"
+        return f"an unseen level, such as {quoted(term.of.spell(value))} on {part.place(row)}"
     return f"undefined, such as {_place(part, cells, row)}"

@@ -223,7 +223,8 @@ def _commas(tokens: list[Token]) -> list[int]:
     places, depth = [], 0
     for place, token in enumerate(tokens):
         depth += (token.text == "(") - (token.text == ")")
-        places += [place] * (token.text == "," and not depth)
+        if token.text == "," and not depth:
+            places.append(place)
     return places
 
 

@@ -18,9 +18,11 @@ from downslope.tables.design.terms.spline import knots_among
 from downslope.tables.files.limits import MAX_COEFFICIENTS, MAX_COLUMNS, MAX_LEVELS
 from downslope.tables.reading.columns import Column
 from downslope.tables.reading.names import name_key
+from downslope.tables.reading.parts import Part
 from downslope.text import count, listing, quoted
 
 KNOT_ROWS = 100_000  # with more, a spline's inner knots come from a sample of this size
+Fills = dict[str, float | None]  # by column, what stands in for a gap
 
 
 def learn_terms(
@@ -40,7 +42,7 @@ def learn_terms(
     factors = [factor for factor in formula.factors if all(name in known for name in factor.of.inputs)]
     learned = learn_factors(factors, known, selection, counts)
     constant = [factor.label for factor in factors if factor not in learned]
-    notes = [f"Left out as constant: {listing(constant)}."] * bool(constant)
+    notes = [f"Left out as constant: {listing(constant)}."] if constant else []
     for factor, term in learned.items():
         if term.width < factor.spline_size:
             notes.append(
@@ -99,13 +101,13 @@ def learn_factors(
 
 
 def _findings(
-    selection: Selection, n_before: int, factors: list[Factor], fills: dict, counts: str | None, sample: Array
+    selection: Selection, n_before: int, factors: list[Factor], fills: Fills, counts: str | None, sample: Array
 ) -> list[list[Array]]:
     """For each part: each factor's sampled or distinct values, and its two ends; then the sampled rows' counts."""
     findings, seen = [], dict.fromkeys(factors, np.empty(0))
     for part, rows in selection.rows():
-        which, n_rows = (slice(None), part.n_rows) if rows is None else (rows, len(rows))
-        cells = {name: _filled(part.column(name)[which], fill) for name, fill in fills.items()}
+        n_rows = part.n_rows if rows is None else len(rows)
+        cells = _filled(part, rows, fills)
         sampled = sample[slice(*np.searchsorted(sample, [n_before, n_before + n_rows]))] - n_before
         n_before, found = n_before + n_rows, []
         for factor in factors:
@@ -114,22 +116,23 @@ def _findings(
             if not factor.spline_size:
                 seen[factor] = _within_limit(factor, np.append(seen[factor], own))
             found += [own, np.array([values.min(), values.max()])]
-        findings.append([*found, part.column(counts)[which][sampled] if counts else np.empty(0)])
+        findings.append([*found, part.column(counts, rows)[sampled] if counts else np.empty(0)])
     return findings
 
 
-def _level_totals(selection: Selection, _: int, term: Levels, fills: dict, weighing: list[str]) -> Array:
+def _level_totals(selection: Selection, _: int, term: Levels, fills: Fills, weighing: list[str]) -> Array:
     totals = np.zeros(len(term.levels))
     for part, rows in selection.rows():
-        which = slice(None) if rows is None else rows
-        cells = {name: _filled(part.column(name)[which], fill) for name, fill in fills.items()}
-        weights = np.prod([part.column(name)[which] for name in weighing], axis=0) if weighing else None
-        totals += np.bincount(term.positions(cells), weights, len(totals))
+        totals += np.bincount(term.positions(_filled(part, rows, fills)), part.product(weighing, rows), len(totals))
     return totals
 
 
-def _filled(values: Array, fill: float | None) -> Array:
-    return values if fill is None else np.where(np.isnan(values), fill, values)
+def _filled(part: Part, rows: Array | None, fills: Fills) -> Cells:
+    cells = {}
+    for name, fill in fills.items():
+        values = part.column(name, rows)
+        cells[name] = values if fill is None else np.where(np.isnan(values), fill, values)
+    return cells
 
 
 def _defined(factor: Factor, cells: Cells) -> Array:

@@ -90,7 +90,7 @@ class _Part(NamedTuple):
 
     def then(self, step: str) -> "_Part":
         """After an operation which this step undoes."""
-        first = [f"(p - {self.offset!r})/{self.slope!r}"] * ((self.slope, self.offset) != (1, 0))
+        first = [f"(p - {self.offset!r})/{self.slope!r}"] if (self.slope, self.offset) != (1, 0) else []
         return _Part(1, 0, (step, *first, *self.steps))
 
     def settled(self) -> "_Part":

@@ -22,14 +22,18 @@ def without_comments(block: bytes, line: int, head: Head, origin: Origin) -> byt
         line += block.count(b"\n", counted, start)
         n_quotes += block.count(b'"', counted, start)
         counted = start
-        if n_quotes % 2 or line in origin.keep:  # within a cell, or the user's choice
+        if n_quotes % 2:  # within a cell
             continue
         cells = head.dialect.first_row(text, line, origin)
         if text.count(b'"') % 2 and (record := _RECORD.match(block, start)):  # a later cell has several lines
             cells = head.dialect.first_row(record[0], line, origin)
         if cells[0] in NO_LEVEL or cells[0].endswith("!") or cells in head.layout.headings:
             continue  # a spreadsheet's error, or the header again
-        if not _has_all_its_cells(cells, head):
+        if line in origin.keep:
+            if head.layout.page.value_columns and _may_be_commented_out(cells, head):  # so #2 is fitted as 2
+                kept.append(block[copied:start])
+                copied = start + len(text) - len(text.lstrip(b"# "))
+        elif not _has_all_its_cells(cells, head):
             origin.note_rows("Skipped {}: a comment.", [line], [text.decode().replace("\t", " ")])
             kept.append(block[copied:start])
             copied = counted = start + len(text)
