@@ -9,6 +9,7 @@ from downslope.arrays import Array
 from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.models.additive.axes import Axis, commonest, distinct, quantile_knots, with_tails
+from downslope.models.additive.cancelling import with_room_to_cancel
 from downslope.models.additive.monotone import Directions, monotone_term
 from downslope.models.additive.pairs import best_pairs
 from downslope.models.additive.shapes import Side, Term, category_side, curve_side, paired_side
@@ -83,6 +84,8 @@ class Learner:
         terms = [Term.of((side,), len(constant)).expecting(variance) for side in self.alone]
         estimate = Estimate(terms, constant, raw, FIRST_NOISE * dispersion, dispersion)
         estimate = self._settled(estimate, FIRST_UPDATES)
+        if (roomier := with_room_to_cancel(estimate, working, self.placed(estimate))) is not estimate:
+            estimate = self._settled(roomier, UPDATES)
         for _ in range(ROUNDS):
             if not (pairs := self._new_pairs(estimate, most_pairs)):
                 break
