@@ -11,8 +11,10 @@ from downslope.models.linear.passes import LinearPredictor, raw_predictions
 from downslope.models.linear.solve import Solution
 from downslope.tables.design.encoding import Design, Encoder
 from downslope.tables.design.selection import Selection
+from downslope.tables.design.spelling import dates
 from downslope.tables.estimates.sample import Sample
 from downslope.tables.predict.applying import Applied
+from downslope.tables.reading.columns import Column
 from downslope.tables.reading.parts import Part
 from downslope.text import count, listing
 
@@ -62,11 +64,8 @@ class Extent:
                 if part.values[column.name].low < low or part.values[column.name].high > high:
                     values = part.column(column.name)[slice(None) if rows is None else rows]
                     if (own := (values < low) | (values > high)).any():
-                        far, show = far | own, _as_date if column.kind == "date" else "{:.6g}".format
-                        fitted = f"{show(self.lows[j])} to {show(self.highs[j])}"
-                        ranges.setdefault(
-                            column.name, f"{column.name} is {show(values[own][0])}, but ran from {fitted}"
-                        )
+                        far = far | own
+                        ranges.setdefault(column.name, _beyond(column, values[own][0], self.lows[j], self.highs[j]))
             n_far += int(np.sum(far))
         if n_far:
             where = "; ".join(list(ranges.values())[:5])
@@ -87,8 +86,10 @@ class Extent:
             applied.doubt(f"Outside the fitted data, so not to be trusted: {count(int(n_rows), 'row')} ({how}).")
 
 
-def _as_date(days: float) -> str:
-    return str(np.datetime64(int(days), "D"))
+def _beyond(column: Column, value: float, low: float, high: float) -> str:
+    values = np.array([value, low, high])
+    shown = dates(values, values[1:]) if column.kind == "date" else [f"{each:.6g}" for each in values]
+    return f"{column.name} is {shown[0]}, but ran from {shown[1]} to {shown[2]}"
 
 
 def _tied(design: Design, line: Array) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 from downslope.arrays import Array, is_sparse
 from downslope.rows import Block
 from downslope.tables.design.encoding import Design
+from downslope.tables.design.spelling import spelled
 from downslope.tables.estimates import shapes
 from downslope.tables.estimates.bins import Bins
 from downslope.tables.estimates.claims import Claim, Finding, Stratum, followers_of
@@ -22,17 +23,6 @@ LONG_NAME = 30  # characters
 MOST_TIES, MOST_LEGS, MOST_PROFILES = 3, 3, 12
 MOST_CLUSTERS, MOST_MARKS = 12, 3
 STANDS_OUT = 0.4  # standard deviations from the mean of all rows
-
-
-def spelled(values: Array, is_date: bool = False, among: Array | None = None) -> list[str]:
-    """With the digits that tell them apart, and also the column's other values that they stand `among`."""
-    if is_date:
-        return [str(np.datetime64(int(value), "D")) for value in values]
-    among = values if among is None else among
-    if ((among % 1 == 0) & (among > 1000) & (among < 2200)).all():  # years
-        return [f"{value:.0f}" for value in values]
-    enough = (n for n in range(3, 15) if len({number(value, n) for value in among.tolist()}) == len(set(among)))
-    return apart(values.tolist(), next(enough, 15))
 
 
 def name_of(response: Response, stratum: Stratum | None = None) -> str:

@@ -10,9 +10,11 @@ from downslope.models.additive.axes import Axis
 from downslope.models.additive.model import AdditiveModel
 from downslope.models.linear.inference import student
 from downslope.tables.design.encoding import Design
+from downslope.tables.design.spelling import dates
 from downslope.tables.design.terms import DatePart
 from downslope.tables.estimates import shapes
 from downslope.tables.estimates.bins import FEW_ROWS
+from downslope.tables.estimates.effects import levels_of
 from downslope.tables.fitted import FittedModel
 from downslope.tables.present.sections import Section
 from downslope.tables.reading.columns import Column
@@ -36,8 +38,8 @@ def spell(design: Design, axis: Axis, value: float) -> str:
     if isinstance(term, DatePart):
         return term.spell(value)
     if column.kind == "date":
-        return str(np.datetime64(int(value), "D"))
-    levels = ["false", "true"] if column.kind == "boolean" else column.levels
+        return dates(np.array([value]), axis.knots)[0]
+    levels = levels_of(column)
     return levels[int(value)] if levels else number(value, 4)
 
 
