@@ -28,6 +28,7 @@ from downslope.rows import Block
 from downslope.tables import Model, fit, predicting
 from downslope.tables.fitted import FittedModel
 from downslope.tables.model import behind
+from downslope.tables.scores.decisions import decision_scores
 
 P = ParamSpec("P")
 
@@ -231,10 +232,9 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
 
 
 def _class_scores(model: FittedModel, block: Block, raw: Array) -> dict[str, Array]:
-    raw = model.predictor.loss.class_scores(raw)
-    scores = np.column_stack([np.zeros(len(raw)), raw]) if raw.ndim == 1 else raw
-    if model.mistake_costs is not None:
-        scores = scores + np.log(model.mistake_costs)
+    scores = decision_scores(model.predictor.loss.class_scores(raw), model.mistake_costs)
+    if scores.ndim == 1:
+        scores = np.column_stack([np.zeros(len(scores)), scores])
     return {str(place): column for place, column in enumerate(scores.T)}
 
 

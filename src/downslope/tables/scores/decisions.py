@@ -13,6 +13,7 @@ from downslope.models.labels import choose_classes
 from downslope.tables.design.encoding import Label
 from downslope.text import listing, quoted
 
+DECIMALS = 9  # of a class's score, that count
 SPELLINGS = {True: ("true", "yes", "1", "y", "t"), False: ("false", "no", "0", "n", "f")}
 
 
@@ -71,8 +72,16 @@ def _means(typed: str, label: Label) -> bool:
         return False
 
 
-def decide(raw: Array, costs: Array | None) -> Array:
-    """The expected cost is lowest for the class with the most probability times cost, so costs shift the log-odds."""
-    if costs is None:
-        return choose_classes(raw)
-    return choose_classes(raw + (np.log(costs[1] / costs[0]) if raw.ndim == 1 else np.log(costs)))
+def decision_scores(scores: Array, costs: Array | None) -> Array:
+    """The expected cost is lowest for the class with the most probability times cost, so costs shift the log-odds.
+
+    They are rounded, so that a tie goes to the first class whatever the order of the rows or the machine.
+    """
+    if costs is not None:
+        scores = scores + (np.log(costs[1] / costs[0]) if scores.ndim == 1 else np.log(costs))
+    return scores.round(DECIMALS)
+
+
+def decide(scores: Array, costs: Array | None) -> Array:
+    """Each row's class, by its position."""
+    return choose_classes(decision_scores(scores, costs))

@@ -14,6 +14,7 @@ from downslope.errors import InputError
 from downslope.tables.design.encoding import Label
 from downslope.tables.fitted import FittedModel
 from downslope.tables.predicting import probability_names
+from downslope.tables.scores.decisions import DECIMALS
 from downslope.tables.sql.amounts import Amounts
 from downslope.tables.sql.arithmetic import Arithmetic
 from downslope.tables.sql.dialects import dialect_called
@@ -31,6 +32,7 @@ KNOWN_LOSSES = {
     *(class_losses.Logistic, class_losses.Softmax, class_losses.Hinge, class_losses.SquaredHinge),
     *(NegativeBinomial, Ordinal, Weibull),
 }
+TIE = 0.5 * 10**-DECIMALS  # between two classes' scores
 MOST_PARTS = 3  # of a table's name: its database, its schema, and its own
 
 
@@ -102,12 +104,12 @@ def _of_classes(model: FittedModel, terms: Terms, raw: list[Value]) -> dict[str,
     if isinstance(loss := model.predictor.loss, Ordinal):
         raw = _scores_of_ordered(loss, arithmetic, raw[0])
     if len(raw) == 1:
-        prediction = case((raw[0] + np.log(costs[1] / costs[0]) > 0, labels[1]), otherwise=labels[0])
+        prediction = case((raw[0] + np.log(costs[1] / costs[0]) > TIE, labels[1]), otherwise=labels[0])
         probabilities = [arithmetic("sigmoid(-p)", p=raw[0]), arithmetic("sigmoid(p)", p=raw[0])]
     else:
         scores = [query.named(own + np.log(cost), "score") for own, cost in zip(raw, costs, strict=True)]
         best, top = greatest(scores), greatest(raw)
-        prediction = case(*((score >= best, label) for score, label in zip(scores, labels, strict=True)))
+        prediction = case(*((score >= best - TIE, label) for score, label in zip(scores, labels, strict=True)))
         odds = [query.named(arithmetic("exp(p - top)", p=own, top=top), "odds") for own in raw]
         all_odds = query.named(total(odds), "all odds")
         probabilities = [own / all_odds for own in odds]
