@@ -84,7 +84,8 @@ def main(arguments: list[str] | None = None) -> None:
             tell("Interrupted. No file was left half written.")
         sys.exit(INTERRUPTED)
     except (OSError, MemoryError) as error:
-        tell(f"Error: {getattr(error, 'strerror', None) or 'There is not enough memory'}.")
+        reason = (error.strerror or error) if isinstance(error, OSError) else "There is not enough memory"
+        tell(f"Error: {reason}.")
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python tries the same output again as it exits
         sys.exit(BAD_INPUT)
     finally:

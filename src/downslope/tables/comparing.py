@@ -95,6 +95,9 @@ def compare(
                 "favours a model that bends to their noise. Compare on other rows, or by the scores of fit "
                 f"{named('cv', 5)}."
             )
+        if len(models[0].classes or []) == 2 and models[0].classes != models[1].classes:
+            notes.append("Precision and recall are left out, since the models have different positive classes.")
+            scores = [{name: own[name] for name in own if name not in ("precision", "recall")} for own in scores]
         with single_threaded_blas(), np.errstate(all="ignore"):
             works = [partial(_losses, model, measure) for model in models]
             losses = np.array([np.concatenate(list(own.map(work))) for own, work in zip(rows, works, strict=True)])

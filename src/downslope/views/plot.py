@@ -29,7 +29,7 @@ from downslope.views.subjects import FunctionSubject, ModelSubject, fitted_of, s
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
-__all__ = ["compare", "contour", "cost", "effects", "fit", "path", "residuals", "slices", "surface"]
+__all__ = ["compare", "contour", "cost", "effects", "fit", "pairs", "path", "residuals", "slices", "surface"]
 
 
 def cost(fitted: Any, *data: Any, **options: Any) -> "Figure":
@@ -54,7 +54,7 @@ def effects(fitted: Any, *data: Any, **options: Any) -> "Figure":
 
 def pairs(fitted: Any) -> "Figure":
     """A map of each of an additive model's largest pairs. It needs no data."""
-    model = fitted_of(getattr(fitted, "model_", fitted))
+    model = fitted_of(fitted)
     if not isinstance(model, FittedModel) or (drawing := draw_pairs(model)) is None:
         raise InputError("Only an additive model that has found pairs of columns has maps of them.")
     return drawing.figure()
@@ -116,9 +116,7 @@ def compare(
     if rates is not None and learning_rates is not None:
         raise InputError("rates and learning_rates are the same thing. Give one of them.")
     settings = {"max_iter": max_iter}
-    if isinstance(
-        fitted_of(problem), FittedModel | Descent
-    ):  # these are for the new runs, and not for what is already fitted
+    if isinstance(fitted_of(problem), FittedModel | Descent):  # then these are for the new runs
         settings |= {name: options.pop(name) for name in ("start", "standardize", "batch_size") if name in options}
     subject = subject_of(problem, data, options)
     raced = race(subject, learning_rates if rates is None else rates, optimizers, **settings)

@@ -59,10 +59,15 @@ def sections(model: FittedModel) -> list[Section]:
     if model.descent.succeeded:
         found.append(opening(model))
     if model.descent.verdict != "diverged":
-        found += [*judgement(model), *model.kind.sections(model), *loss_parameters(model), *asked_estimates(model)]
+        found += results(model)
     if model.cautions:
         found.append(Section("Beware", items=model.cautions))
     return found + notes_of(model)
+
+
+def results(model: FittedModel) -> list[Section]:
+    """Its scores and its parameters."""
+    return [*judgement(model), *model.kind.sections(model), *loss_parameters(model), *asked_estimates(model)]
 
 
 def opening(model: FittedModel) -> Section:

@@ -145,10 +145,11 @@ def _own_lesson(table: TableLike | None, target: ColumnName | None, options: dic
         if target is not None or options:
             raise InputError("A target and its options need a table: downslope explore FILE --target COLUMN.")
         return None
-    for name in changed(make_options(**options)):
+    checked = make_options(**options)
+    for name in changed(checked):
         if name not in (*PROBLEM, *options_of(Reading), "model"):
             raise InputError(f"explore takes no {name}: the page has the controls of the descent, for a linear model.")
-    if not isinstance(options.get("loss", ""), str) or options.get("model") in ("additive", "neural", "kmeans"):
+    if not isinstance(options.get("loss", ""), str) or checked.chooses_kind or not checked.kind.is_linear:
         raise InputError("The explorer shows a linear model, with a loss given by name or as a formula.")
     files = files_of(table)
     if isinstance(table, str) and table == "-":

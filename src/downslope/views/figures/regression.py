@@ -3,7 +3,7 @@
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.models.linear.inference import student
+from downslope.tables.estimates.quantities import Quantities
 from downslope.views.figures.drawing import (
     BACKDROP,
     BLUE,
@@ -112,11 +112,11 @@ def _band(subject: ModelSubject, grid: Array, limits: tuple[float, float]) -> Tr
         return None
     with np.errstate(all="ignore"):
         values, jacobian = subject.predictor.curve.with_jacobian(grid[:, None], model.predictor.params)
-        jacobian = jacobian * ~model.engine_fit.at_bound[:, None]  # such a parameter counts as given
-        errors = model.parameter_covariance.delta_method(np.column_stack([jacobian.T, np.zeros(len(grid))]))[0]
-    freedom = np.inf if model.degrees_of_freedom is None else float(np.nanmin(model.degrees_of_freedom))
-    half = student.half_width(freedom) * errors
-    if model.engine_fit.undetermined.any() or not (known := np.isfinite(values + half)).any():
+        if model.engine_fit is not None:  # a parameter at its bound counts as given
+            jacobian = jacobian * ~model.engine_fit.at_bound[:, None]
+        gradients = np.column_stack([jacobian.T, np.zeros(len(grid))])
+        half = Quantities(values, gradients).estimated(model.parameters).margins
+    if not (known := np.isfinite(values + half)).any():
         return None
     lower, upper = (in_reach((values + side * half)[known], limits) for side in (-1, 1))
     outline = np.r_[grid[known], grid[known][::-1]], np.r_[lower, upper[::-1]]

@@ -12,7 +12,6 @@ from downslope.tables.estimates.study import Statement, Study
 from downslope.tables.fitted import FittedModel
 from downslope.tables.present import description
 from downslope.tables.present.headline import Judged, headline
-from downslope.tables.present.loss_parameters import loss_parameters
 from downslope.tables.present.sections import MOST_LINES, Section
 from downslope.tables.scores.scoring import scores_from
 from downslope.text import count, cut, number
@@ -143,7 +142,7 @@ class Contents:
         if descent.verdict == "diverged":
             yield from _where_the_minimum_is(self.subject)
         elif model is not None:
-            yield from [*description.judgement(model), *model.kind.sections(model), *loss_parameters(model)]
+            yield from description.results(model)
         elif self.fitted:
             yield from [self._score_table(self.fitted), _section(self.fitted.form.listing(descent, self.fitted.names))]
         if model is not None and model.penalty_path:

@@ -63,7 +63,11 @@ class TableSubject(ModelSubject):
 
 
 def fitted_of(thing: Any) -> Any:
-    """A DivergenceError stands for the run that it holds: from a table, with its whole model."""
+    """A DivergenceError stands for the run that it holds: from a table, with its whole model.
+
+    A fitted `TableRegressor` or `TableClassifier` stands for its model.
+    """
+    thing = getattr(thing, "model_", thing)
     if isinstance(thing, DivergenceError):
         thing = thing.model or thing.descent
     return behind(thing) if isinstance(thing, Model) else thing
@@ -85,6 +89,8 @@ def subject_of(thing: Any, data: tuple[Any, ...], options: dict[str, Any]) -> Su
         return _of_estimator(thing, data, options)
     if hasattr(thing, "steps") and hasattr(thing, "fit"):
         raise InputError("Pass the pipeline's last step, and X as that step sees it: pipeline[:-1].transform(X).")
+    if hasattr(thing, "get_params") and type(thing).__module__.startswith("downslope"):
+        raise InputError(f"This {type(thing).__name__} isn't fitted. Fit it first.")
     if "target" in options or "clusters" in options:
         return of_table(thing, options)
     if isinstance(thing, str) or callable(thing):
@@ -101,8 +107,12 @@ def of_table(table: Any, options: dict[str, Any]) -> TableSubject:
 
 
 def _of_model(model: FittedModel, data: tuple[Any, ...], options: dict[str, Any]) -> Subject:
-    if len(data) > 1:
-        raise InputError("A Model takes one table, which holds the target too.")
+    if len(data) > (2 if model.target else 1):
+        raise InputError("A Model takes one table that holds all its columns, or else X and y.")
+    if len(data) == 2:
+        from downslope.estimators.frames import columns_by_name
+
+        data = (columns_by_name(data[0]) | {str(model.target): data[1]},)
     if not data and not (model.inputs and all(path.is_file() for path in model.inputs)):
         bare = Subject(model.descent)
         bare.model = model
