@@ -151,7 +151,7 @@ class RuleRun:
     run: Run
     method: str
     rate: float  # at the last step
-    working_rate: float | None  # after a blow-up, a rate that was tried and didn't blow up
+    working_rate: float | None  # after a blow-up, a rate no higher than one that was tried and didn't
     first_rate: float | None  # None on a schedule
     own_rate: Callable[[], float]  # what would have run had no rate been given. Finding it takes a short trial
 
@@ -188,7 +188,11 @@ def follow_rule(
         eased = f", eased to {stepper.rate:.3g}" if stepper.rate < rate else ""
         pace = f"at rate {rate:g} (from the curvature{eased})"
     batches = "" if settings.batch_size is None else f" in batches of {settings.batch_size}"
-    working_rate = that_works(stepper.rate / 2).first_rate if run.ending is Ending.DIVERGED else None
+    working_rate = None
+    if run.ending is Ending.DIVERGED:
+        working_rate = that_works(stepper.rate / 2).first_rate
+        if settings.batch_size is not None:  # that is where an easing rate starts. Held there, it would bounce
+            working_rate = _two_digits(working_rate / 2)
     method, first_rate = f"{rule_name(rule)}{batches} {pace}", None if callable(rate) else rate
     return RuleRun(run, method, stepper.rate, working_rate, first_rate, lambda: that_works(math.inf).first_rate)
 
