@@ -13,6 +13,7 @@ from downslope.rows import Block, Rows
 COMPILED_FROM = 1_000_000
 #: Sums may be reordered, which lets them be vectorised. NaN and infinity keep their meaning.
 FAST_MATH = {"reassoc", "contract", "nsz"}
+_OPTIONS = {"fastmath": FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def can_compile() -> bool:
@@ -36,15 +37,22 @@ def kernel(function: Callable[..., Any] | None = None, **options: bool | set[str
 
     from downslope.jit.cache import KernelCache
 
-    compiled = numba.njit(**{"nogil": True, "fastmath": FAST_MATH, "error_model": "numpy", **options})(function)
+    compiled = numba.njit(**{"nogil": True, **_OPTIONS, **options})(function)
     if can_compile():
         compiled._cache = KernelCache(compiled)
     return compiled
 
 
+def bare_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel that is handed every array, its results and scratch too. Making them takes half the time to compile."""
+    return kernel(function, _nrt=False)
+
+
 def inner(function: Callable[..., Any]) -> Any:
     """A part of a kernel that makes no array. It needn't count references, which would stall the reading of memory."""
-    return kernel(function, forceinline=True, _nrt=False)
+    from numba.extending import register_jitable
+
+    return register_jitable(forceinline=True, _nrt=False, **_OPTIONS)(function)
 
 
 def frozen(values: ArrayLike | None, dtype: DTypeLike = np.float64) -> Array:

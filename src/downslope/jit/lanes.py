@@ -2,6 +2,7 @@
 
 import numpy as np
 from numba import types
+from numpy.typing import DTypeLike
 
 from downslope.arrays import Array
 from downslope.jit.compiled import inner, kernel
@@ -23,6 +24,7 @@ __all__ = [
     "total",
 ]
 
+CACHE_LINE = 64  # bytes
 LANES, load, load_all, repeat, repeat_from = precision(types.float64)
 
 #: Ask for array[index] to be brought into cache. A place past the end is harmless.
@@ -31,12 +33,11 @@ prefetch = prefetcher(3)
 prefetch_scattered = prefetcher(2)
 
 
-def aligned_zeros(shape: tuple[int, int]) -> Array:
-    """From the start of a cache line. Lanes that straddle two are slow to add to."""
-    size = shape[0] * shape[1]
-    room = np.zeros(size + LANES)
-    first = -room.ctypes.data // room.itemsize % LANES
-    return room[first : first + size].reshape(shape)
+def aligned_zeros(shape: tuple[int, int], dtype: DTypeLike = np.float64) -> Array:
+    """From the start of a cache line. A vector that lies across two is slow to read and to add to."""
+    n_bytes = shape[0] * shape[1] * np.dtype(dtype).itemsize
+    room = np.zeros(n_bytes + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, room, -room.ctypes.data % CACHE_LINE)
 
 
 @kernel(fastmath=False, forceinline=True)

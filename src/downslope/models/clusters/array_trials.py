@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from downslope.arrays import Array, is_sparse
-from downslope.models.clusters.nearest import TILE, Distances, dense
+from downslope.models.clusters.nearest import TILE, Distances, dense, first_true
 from downslope.models.clusters.trials import Trials, draws_for
 from downslope.rows import Block, add_up
 
@@ -53,7 +53,7 @@ class ArrayTrials(Trials):
         shares, sets = self.shares, sets.copy()
         each_set, each_row = np.arange(len(sets))[:, None], np.arange(len(shares))
         names = np.arange(sets.shape[1], dtype=np.int16)[:, None]
-        tried = _lowest(self.distances.to(sets), names)[0]
+        tried = _lowest(self.distances.to(sets))[0]
         labels, targets, movers = tried.copy(), tried.copy(), np.zeros(tried.shape, dtype=bool)
         costs = np.full(len(sets), np.inf)
         for _ in range(50):
@@ -64,7 +64,7 @@ class ArrayTrials(Trials):
             leaving = distances * own_size / np.where(own_size > 1.001 * shares, own_size - shares, np.inf)
             table *= sizes[..., None] / (sizes[..., None] + shares)
             table[each_set, tried, each_row] = np.inf
-            others, joining = _lowest(table, names)
+            others, joining = _lowest(table)
 
             cost = distances @ shares
             kept = cost < costs
@@ -137,10 +137,10 @@ def _uses(table: Array, shares: Array) -> Array:
     return np.vecdot(members, (table.min(axis=1, keepdims=True) - distances) * shares)
 
 
-def _lowest(table: Array, names: Array) -> tuple[Array, Array]:
-    """The argmin and the min over centres. NumPy's own argmin is slow along that axis."""
+def _lowest(table: Array) -> tuple[Array, Array]:
+    """The argmin and the min over centres."""
     lowest = table.min(axis=1)
-    return ((table == lowest[:, None]) * names).max(axis=1), lowest
+    return first_true(table == lowest[:, None]), lowest
 
 
 def _gains(moves: Array, sizes: Array) -> Array:

@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 
 from downslope.arrays import Array, is_sparse
-from downslope.jit.compiled import frozen
 from downslope.models.clusters.hartigan import Hartigan
-from downslope.models.clusters.kernels.copying import in_singles
 from downslope.models.clusters.kernels.panels import GROUP
 from downslope.models.clusters.nearest import dense
 from downslope.models.clusters.sparse_hartigan import SparseHartigan
@@ -28,7 +26,7 @@ class CompiledTrials(Trials):
             self.origin, self.rows = np.zeros(X.shape[1]), SparseHartigan(X, shares)
         else:
             self.origin = shares @ X
-            self.rows = Hartigan(in_singles(frozen(X), np.ones(X.shape[1]), self.origin), shares)
+            self.rows = Hartigan((X - self.origin).astype(np.float32), shares)
         self.spread = self.rows.spread
 
     def settle(self, sets: Array, tol: float) -> tuple[Array, Array]:

@@ -2,12 +2,11 @@
 
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.models.clusters.kernels.hartigan import LISTED, shortlist, spread_of, sweep
+from downslope.models.clusters.kernels.hartigan import LISTED, Shortlist, shortlist, spread_of, sweep
 from downslope.models.clusters.kernels.seeding import as_panels, grow
 from downslope.rows import add_up
 from downslope.rows.threads import map_in_order
@@ -16,13 +15,6 @@ SWEEPS = (8, 16, 32, *[64] * 9)  # on each shortlist in turn. The first go stale
 # Hartigan's test finds lower minima than Lloyd's, but with many columns it goes on finding crumbs for ever.
 EAGER_SHORTLISTS = 3
 PART = 5_000_000  # work that is worth handing to a thread
-
-
-class Shortlist(NamedTuple):
-    listed: Array  # each row's four nearest centres
-    distances: Array  # to the first two
-    sizes: Array  # each cluster's weight
-    sums: Array  # and the weighted sum of its rows
 
 
 class Hartigan:
@@ -61,7 +53,7 @@ class Hartigan:
         """Descend until the means move by `tol` of the cost or less. Returns them and the cost."""
         for attempt, most in enumerate(SWEEPS):
             found, eager = self.shortlist(centres, n_threads), attempt < EAGER_SHORTLISTS
-            centres, cost, n_sweeps = sweep(self.X, self.shares, centres, *found, self.spread, tol, most, eager)
+            centres, cost, n_sweeps = sweep(self.X, self.shares, centres, found, self.spread, tol, most, eager)
             if n_sweeps < SWEEPS[0]:
                 break
         return centres, cost

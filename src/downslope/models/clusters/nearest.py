@@ -1,7 +1,6 @@
 """Which centre is nearest to each row. Distances are squared, and measured between X * stretch and the centres."""
 
 from collections.abc import Iterator
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -36,26 +35,22 @@ def find_labels(block: Block, stretch: Array, centres: Array, compiled: bool) ->
         return find_nearest(block, stretch, centres, compiled).labels
 
     def by_kernel() -> Array:
-        pieces = tiles(block, len(centres), compiled)
-        return np.concatenate([_nearest_by_kernel(tile.X, None, stretch, centres).labels for tile in pieces])
+        return np.concatenate([tile.labels for tile in _tiles_by_kernel(block, stretch, centres, labels_only=True)])
 
-    return kernel_or_twin(by_kernel, lambda: _by_tiles(block, stretch, centres, compiled=False).labels)
+    return kernel_or_twin(by_kernel, lambda: find_nearest(block, stretch, centres, compiled=False).labels)
 
 
 def find_nearest(block: Block, stretch: Array, centres: Array, compiled: bool) -> Nearest:
-    find = partial(_by_tiles, block, stretch, centres)
+    def by_numpy() -> Nearest:
+        pieces = tiles(block, len(centres))
+        return _joined([_nearest_in_tile(stretched(tile.X, stretch), tile.weights, centres) for tile in pieces])
+
     if not compiled or stays_sparse(block.X):  # SciPy's product is nearly as quick as a kernel
-        return find(compiled=False)
-    return kernel_or_twin(lambda: find(compiled=True), lambda: find(compiled=False))
+        return by_numpy()
+    return kernel_or_twin(lambda: _joined(list(_tiles_by_kernel(block, stretch, centres))), by_numpy)
 
 
-def _by_tiles(block: Block, stretch: Array, centres: Array, compiled: bool) -> Nearest:
-    found = [
-        _nearest_by_kernel(tile.X, tile.weights, stretch, centres)
-        if compiled
-        else _nearest_in_tile(stretched(tile.X, stretch), tile.weights, centres)
-        for tile in tiles(block, len(centres), compiled)
-    ]
+def _joined(found: list[Nearest]) -> Nearest:
     if len(found) == 1:
         return found[0]
     labels, distances = (np.concatenate(parts) for parts in zip(*(tile[:2] for tile in found), strict=True))
@@ -66,7 +61,7 @@ def tiles(block: Block, n_centres: int, compiled: bool = False) -> Iterator[Bloc
     """A few rows at a time, with weights. They are float64, but a kernel gets float32 rows as they are."""
     if sparse := stays_sparse(block.X):
         size = max(TILE // n_centres, block.X.shape[1])
-    elif compiled:  # a kernel makes no table, but it copies the centres
+    elif compiled:  # a kernel makes no table, but it makes a sum for each centre
         size = max(TILE // block.X.shape[1], 256, 8 * n_centres)
     else:
         size = max(TILE // max(n_centres, block.X.shape[1]), 256)
@@ -91,22 +86,32 @@ def stretched(X: Matrix, stretch: Array) -> Matrix:
     return X * stretch
 
 
-def _nearest_by_kernel(X: Array, weights: Array | None, stretch: Array, centres: Array) -> Nearest:
-    """With no `weights`, only the labels are of use."""
-    from downslope.models.clusters.kernels.nearest import nearest_in_tile
+def _tiles_by_kernel(block: Block, stretch: Array, centres: Array, labels_only: bool = False) -> Iterator[Nearest]:
+    from downslope.models.clusters.kernels.nearest import KernelCentres, nearest_in_tile
 
-    return Nearest(*nearest_in_tile(frozen(X, X.dtype), frozen(weights), frozen(stretch), frozen(centres), TIE))
+    prepared = KernelCentres.of(centres)
+    for tile in tiles(block, len(centres), compiled=True):
+        weights = frozen(None if labels_only else tile.weights)
+        yield Nearest(*nearest_in_tile(frozen(tile.X, tile.X.dtype), weights, frozen(stretch), prepared, TIE))
 
 
 def _nearest_in_tile(X: Matrix, weights: Array, centres: Array) -> Nearest:
     table = squared_distances(X, centres)
     distances = table.min(axis=0)
-    labels = (table <= TIE * distances).argmax(axis=0)
-    members = np.zeros_like(table)
+    labels = first_true(table <= TIE * distances)
+    members = table  # fresh memory would take longer to get than all the rest
+    members.fill(0.0)
     members[labels, np.arange(len(labels))] = weights
-    sizes = members.sum(axis=1)
-    pulls = members @ X - sizes[:, None] * centres if is_sparse(X) else members @ (X - centres[labels])
+    sizes = np.bincount(labels, weights, len(centres))
+    pulls = members @ X - sizes[:, None] * centres if is_sparse(X) else members @ (X - centres.take(labels, axis=0))
     return Nearest(labels, distances, sizes, pulls)
+
+
+def first_true(table: Array) -> Array:
+    """The argmax over the centres of a table of centres by rows. NumPy's own is slow along that axis."""
+    n_centres = table.shape[-2]
+    countdown = np.arange(n_centres, 0, -1, dtype=np.int16)[:, None]
+    return (n_centres - (table * countdown).max(axis=-2).astype(int)) % n_centres
 
 
 def squared_distances(X: Matrix, centres: Array) -> Array:

@@ -3,29 +3,27 @@
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.jit.compiled import kernel
+from downslope.jit.compiled import bare_kernel
 
 
-@kernel
-def in_singles(X: Array, stretch: Array, origin: Array) -> Array:
-    copy = np.empty(X.shape, np.float32)
+@bare_kernel
+def in_singles(X: Array, stretch: Array, origin: Array, copy: Array) -> None:
     for i in range(X.shape[0]):
         for j in range(X.shape[1]):
             copy[i, j] = X[i, j] * stretch[j] - origin[j]
-    return copy
 
 
-@kernel
 def merge_in_place(X: Array, weights: Array) -> int:
     """Move the distinct rows that have weight to the front, with their summed weights. Returns their number."""
-    (n_rows, n_columns), bits = X.shape, X.view(np.uint32)
-    n_slots = 2
-    while n_slots < 2 * n_rows:
-        n_slots *= 2
-    table, last, n_distinct = np.zeros(n_slots, np.uint32), np.uint64(n_slots - 1), 0  # a row's place + 1, or 0
-    factors = np.ones(n_columns + 1, np.uint64)
-    for j in range(n_columns):
-        factors[j + 1] = (factors[j] ^ (factors[j] >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15) | np.uint64(1)
+    table = np.zeros(2 ** (2 * len(X) - 1).bit_length(), np.uint32)  # a row's place + 1, or 0
+    factors = np.random.default_rng(0).integers(2**64, size=X.shape[1] + 1, dtype=np.uint64) | 1
+    return _merge(X.view(np.uint32), weights, table, factors)
+
+
+@bare_kernel
+def _merge(bits: Array, weights: Array, table: Array, factors: Array) -> int:
+    n_rows, n_columns = bits.shape
+    last, n_distinct = np.uint64(len(table) - 1), 0
     for row in range(n_rows):
         if not weights[row]:
             continue

@@ -4,28 +4,54 @@ A row chooses only among a shortlist of its four nearest centres, and is passed 
 enough to matter. Both are guesses that save time. A new shortlist puts right what they missed.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from downslope.arrays import Array
 from downslope.jit import lanes
-from downslope.jit.compiled import inner, kernel
+from downslope.jit.compiled import bare_kernel, inner
 from downslope.jit.simd import total
 from downslope.jit.singles import SINGLES, load, repeat
-from downslope.models.clusters.kernels.panels import PANEL, aligned, in_groups, rank_centres
+from downslope.models.clusters.kernels.panels import PANEL, in_groups, rank_centres, singles, tag_of
 
 LISTED = 4
 MOMENTUM = 0.75
 AHEAD = 8  # rows are fetched from memory this long before their turn
 
 
-@kernel
+class Shortlist(NamedTuple):
+    listed: Array  # each row's four nearest centres
+    distances: Array  # to the first two
+    sizes: Array  # each cluster's weight
+    sums: Array  # and the weighted sum of its rows
+
+
+class Motion(NamedTuple):
+    """What `_sweep` keeps up as it goes."""
+
+    means: Array
+    leads: Array  # how far momentum puts each centre ahead of its mean
+    centres: Array
+    travelled: Array  # by each centre so far
+    due: Array  # a row has its next turn once its listed centres have travelled this far in all
+    turns: Array  # the rows whose turn it is
+
+
 def shortlist(X: Array, shares: Array, centres: Array, listed: Array, distances: Array) -> tuple[Array, Array]:
     """Fill in each row's four nearest centres, and its distances to two. Returns the clusters' sizes and sums."""
-    n_rows, n_columns = X.shape
+    n_columns = X.shape[1]
     rough, mask = in_groups(centres)
     sizes, sums = np.zeros(len(rough)), np.zeros((len(rough), n_columns + -n_columns % lanes.LANES))
-    panel, ranked = aligned(n_columns, PANEL), aligned(LISTED, PANEL)
-    tags = ranked.view(np.int32)
+    panel, ranked = singles(n_columns, PANEL), singles(LISTED, PANEL)
+    _shortlist(X, shares, rough, mask, panel, ranked, Shortlist(listed, distances, sizes, sums))
+    return sizes, sums
+
+
+@bare_kernel
+def _shortlist(X: Array, shares: Array, rough: Array, mask: int, panel: Array, ranked: Array, found: Shortlist) -> None:
+    listed, distances, sizes, sums = found
+    n_rows, n_columns = X.shape
     for first in range(0, n_rows, PANEL):
         count = min(PANEL, n_rows - first)
         for j in range(n_columns):
@@ -35,14 +61,13 @@ def shortlist(X: Array, shares: Array, centres: Array, listed: Array, distances:
         for i in range(count):
             row = np.uint64(first + i)
             for rank in range(LISTED):
-                listed[row, rank] = tags[rank, i] & mask
+                listed[row, rank] = tag_of(ranked[rank, i], mask)
             distances[row, 0], distances[row, 1] = ranked[0, i], ranked[1, i]
             _fetch(X, first + i + PANEL)
-            _add_row(X, first + i, shares[row], listed[row, 0], sizes, sums)
-    return sizes, sums
+            _add_row(X, first + i, shares[row], np.int64(listed[row, 0]), sizes, sums)
 
 
-@kernel
+@bare_kernel
 def spread_of(X: Array, shares: Array) -> float:
     n_rows, n_columns = X.shape
     squares = lanes.repeat(0.0)
@@ -53,30 +78,43 @@ def spread_of(X: Array, shares: Array) -> float:
     return total(squares)
 
 
-@kernel
 def sweep(
-    X: Array,
-    shares: Array,
-    start: Array,
-    listed: Array,
-    distances: Array,
-    sizes: Array,
-    sums: Array,
-    spread: float,
-    tol: float,
-    most: int,
-    eager: bool,
+    X: Array, shares: Array, start: Array, found: Shortlist, spread: float, tol: float, most: int, eager: bool
 ) -> tuple[Array, float, int]:
     """Go on from `shortlist` until the means move by `tol` of the cost or less. Returns means, cost and sweeps.
 
-    `spread` is the mean squared length of the rows. The arrays that `shortlist` made are used up.
+    `spread` is the mean squared length of the rows. The shortlist is used up.
     """
-    (n_rows, n_columns), n_centres = X.shape, len(start)
+    n_rows, n_columns = X.shape
     felt = 1.0 if eager else 1e-9  # how much of a row's own pull on the centres counts. Without it, the test is Lloyd's
-    patience = min(1.1 * np.sqrt(n_columns), 8.0)  # among more columns, a centre's step less often points at a row
+    patience = min(1.1 * n_columns**0.5, 8.0)  # among more columns, a centre's step less often points at a row
     centres, _ = in_groups(start)
-    means, leads, travelled = start.copy(), aligned(len(centres), n_columns), np.zeros(len(centres), np.float32)
-    due, turns = np.empty(n_rows, np.float32), np.zeros(n_rows + AHEAD, np.uint32)
+    motion = Motion(
+        means=start.copy(),
+        leads=singles(*centres.shape),
+        centres=centres,
+        travelled=np.zeros(len(centres), np.float32),
+        due=np.empty(n_rows, np.float32),
+        turns=np.zeros(n_rows + AHEAD, np.uint32),
+    )
+    return motion.means, *_sweep(X, shares, found, motion, spread, tol, most, felt, patience)
+
+
+@bare_kernel
+def _sweep(
+    X: Array,
+    shares: Array,
+    found: Shortlist,
+    motion: Motion,
+    spread: float,
+    tol: float,
+    most: int,
+    felt: float,
+    patience: float,
+) -> tuple[float, int]:
+    listed, distances, sizes, sums = found
+    means, leads, centres, travelled, due, turns = motion
+    n_rows, (n_centres, n_columns) = len(X), means.shape
     for row in range(n_rows):
         leaving = distances[row, 0] * leaving_factor(sizes[listed[row, 0]], felt * shares[row])
         joining = distances[row, 1] * joining_factor(sizes[listed[row, 1]], felt * shares[row])
@@ -96,11 +134,12 @@ def sweep(
                 travelled[k] += np.sqrt(step)
         still = n_sweeps > 0 and gain <= tol * cost
         if (still and not coasting) or n_sweeps == most:  # only a sweep without momentum shows a minimum
-            return means, cost, n_sweeps
+            return cost, n_sweeps
         coasting = n_sweeps > 0 and cost < before and not still
-        if not coasting:
-            leads.fill(0.0)
         for k in range(n_centres):
+            if not coasting:
+                for j in range(n_columns):
+                    leads[k, j] = 0.0
             _place(k, sizes, sums, leads, centres)
         n_sweeps += 1
 
@@ -109,9 +148,9 @@ def sweep(
             turns[np.uint64(n_turns)] = row
             n_turns += _travel(travelled, listed, row) >= due[row]
         for turn in range(n_turns):
-            _fetch(X, turns[turn + AHEAD])
-            row = int(turns[turn])
-            own, share = listed[row, 0], shares[row]
+            _fetch(X, np.int64(turns[turn + AHEAD]))
+            row = np.int64(turns[turn])
+            own, share = np.int64(listed[row, 0]), shares[row]
             if sizes[own] < 1.001 * share:  # it is alone
                 continue
             to_listed = _distances(X, row, centres, listed)
@@ -120,7 +159,7 @@ def sweep(
                 this = to_listed[rank] * joining_factor(sizes[listed[row, rank]], felt * share)
                 best, joining = (rank, this) if this < joining else (best, joining)
             if joining < leaving:
-                other = listed[row, best]
+                other = np.int64(listed[row, best])
                 listed[row, 0], listed[row, best] = other, own
                 _add_row(X, row, -share, own, sizes, sums)
                 _add_row(X, row, share, other, sizes, sums)

@@ -9,33 +9,25 @@ from typing import Any
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.jit.compiled import inner, kernel
+from downslope.jit.compiled import inner
+from downslope.jit.lanes import aligned_zeros
 from downslope.jit.simd import in_order, store, tagged
 from downslope.jit.singles import SINGLES, load_all, repeat, repeat_from
 
 PANEL, GROUP = 2 * SINGLES, 4
 
 
-@kernel
-def aligned(n_lines: int, width: int) -> Array:
-    """Zeros that begin on a cache line. A vector that lies across two takes twice as long to read."""
-    memory = np.zeros(n_lines * width + SINGLES, np.float32)
-    first = (SINGLES - np.int64(memory.ctypes.data) // 4) % SINGLES
-    return memory[first : first + n_lines * width].reshape(n_lines, width)
+def singles(n_lines: int, width: int) -> Array:
+    return aligned_zeros((n_lines, width), np.float32)
 
 
-@kernel
 def in_groups(centres: Array) -> tuple[Array, int]:
     """The centres, with infinitely far ones to fill the last group; and the bits that a centre's number takes."""
     n_centres, n_columns = centres.shape
-    filled = aligned(n_centres + -n_centres % GROUP, n_columns)
-    for k in range(len(filled)):
-        for j in range(n_columns):
-            filled[k, j] = centres[k, j] if k < n_centres else np.inf
-    mask = 1
-    while mask < len(filled) - 1:
-        mask = 2 * mask + 1
-    return filled, mask
+    filled = singles(n_centres + -n_centres % GROUP, n_columns)
+    filled[:n_centres] = centres
+    filled[n_centres:] = np.inf
+    return filled, 2 ** (len(filled) - 1).bit_length() - 1
 
 
 @inner
@@ -72,6 +64,12 @@ def rank_centres(panel: Array, centres: Array, mask: int, ranked: Array, n_ranks
     if n_ranks > 2:
         _store_rank(ranked, 2, upper[2], lower[2])
         _store_rank(ranked, 3, upper[3], lower[3])
+
+
+@inner
+def tag_of(distance: float, mask: int) -> int:
+    """The centre whose number a ranked distance carries."""
+    return np.float32(distance).view(np.int32) & mask  # type: ignore[return-value]
 
 
 @inner

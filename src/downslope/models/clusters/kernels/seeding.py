@@ -1,25 +1,34 @@
 """The compiled twin of `Trials._grow`: greedy k-means++."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.jit.compiled import inner, kernel
+from downslope.jit.compiled import bare_kernel, inner
 from downslope.jit.simd import in_order, store, total
 from downslope.jit.singles import SINGLES, load_all, repeat
-from downslope.models.clusters.kernels.panels import GROUP, PANEL, aligned, to_group
+from downslope.models.clusters.kernels.panels import GROUP, PANEL, singles, to_group
 
 
-@kernel
+class Draws(NamedTuple):
+    """The candidates for one new centre."""
+
+    rows: Array
+    values: Array
+    table: Array  # with each of them, every row's distance to its nearest centre
+
+
 def as_panels(X: Array) -> Array:
+    """The last is filled up with zeros."""
     n_rows, n_columns = X.shape
-    panels = aligned(-(-n_rows // PANEL) * n_columns, PANEL)
-    for i in range(n_rows):
-        for j in range(n_columns):
-            panels[i // PANEL * n_columns + j, i % PANEL] = X[i, j]
-    return panels
+    n_full, n_left = divmod(n_rows, PANEL)
+    panels = singles((n_full + 1) * n_columns, PANEL).reshape(-1, n_columns, PANEL)
+    panels[:n_full] = X[: n_full * PANEL].reshape(n_full, PANEL, n_columns).swapaxes(1, 2)
+    panels[n_full, :, :n_left] = X[n_full * PANEL :].T
+    return panels.reshape(-1, PANEL)
 
 
-@kernel
 def grow(X: Array, panels: Array, shares: Array, distances: Array, random: Array) -> tuple[Array, float]:
     """The rows that become centres, and the cost with them. `distances` are to the centres that there are so far.
 
@@ -27,12 +36,21 @@ def grow(X: Array, panels: Array, shares: Array, distances: Array, random: Array
     """
     (n_rows, n_columns), (count, n_draws) = X.shape, random.shape
     n_panels = len(panels) // n_columns
-    length = n_panels * PANEL
-    weights, nearest, table = aligned(1, length), aligned(1, length), aligned(n_draws, length)
-    for i in range(n_rows):
-        weights[0, i], nearest[0, i] = shares[i], distances[i]
-    chosen, drawn, candidates = np.empty(count, np.int64), np.empty(n_draws, np.int64), aligned(n_draws, n_columns)
-    running = np.zeros(n_panels + 1)
+    weights, nearest, table = (singles(n_lines, n_panels * PANEL) for n_lines in (1, 1, n_draws))
+    weights[0, :n_rows], nearest[0, :n_rows] = shares, distances
+    chosen, running = np.empty(count, np.int64), np.zeros(n_panels + 1)
+    draws = Draws(np.empty(n_draws, np.int64), singles(n_draws, n_columns), table)
+    _grow(X, panels, weights, nearest, random, draws, chosen, running)
+    return chosen, running[-1]
+
+
+@bare_kernel
+def _grow(
+    X: Array, panels: Array, weights: Array, nearest: Array, random: Array, draws: Draws, chosen: Array, running: Array
+) -> None:
+    drawn, candidates, table = draws
+    (n_rows, n_columns), (count, n_draws) = X.shape, random.shape
+    n_panels, length = len(running) - 1, table.shape[1]
     _add_up(weights, nearest, running)
     for step in range(count):
         for draw in range(n_draws):
@@ -55,7 +73,6 @@ def grow(X: Array, panels: Array, shares: Array, distances: Array, random: Array
             store(nearest, i, load_all(table, best * length + i))
         chosen[step] = drawn[best]
         _add_up(weights, nearest, running)
-    return chosen, running[-1]
 
 
 @inner

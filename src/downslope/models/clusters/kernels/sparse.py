@@ -6,25 +6,28 @@
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.jit.compiled import inner, kernel
-from downslope.jit.lanes import LANES, load, prefetch, repeat, store
+from downslope.jit.compiled import bare_kernel, inner
+from downslope.jit.lanes import LANES, aligned_zeros, load, prefetch, repeat, store
 from downslope.models.clusters.kernels.hartigan import AHEAD, joining_factor, leaving_factor
-from downslope.models.clusters.kernels.panels import aligned
 
 Parts = tuple[Array, Array, Array]
 MOST_SWEEPS = 50
 
 
-@kernel
 def two_nearest(X: Parts, lengths: Array, centres: Array) -> tuple[Array, Array]:
     """Each row's nearest centre, and its distances to the nearest two."""
-    (n_centres, n_columns), n_rows = centres.shape, len(X[2]) - 1
-    table, norms = _table(n_columns, n_centres), np.zeros(n_centres)
-    for j in range(n_columns):
-        for k in range(n_centres):
-            table[j, k] = centres[k, j]
-            norms[k] += centres[k, j] ** 2
-    labels, distances, dots = np.empty(n_rows, np.int64), np.empty((n_rows, 2)), np.empty(table.shape[1])
+    table = _table(*centres.T.shape)
+    table[:, : len(centres)] = centres.T
+    labels, distances = np.empty(len(lengths), np.int64), np.empty((len(lengths), 2))
+    _two_nearest(X, lengths, table, np.vecdot(centres, centres), np.empty(table.shape[1]), labels, distances)
+    return labels, distances
+
+
+@bare_kernel
+def _two_nearest(
+    X: Parts, lengths: Array, table: Array, norms: Array, dots: Array, labels: Array, distances: Array
+) -> None:
+    n_rows, n_centres = len(lengths), len(norms)
     for row in range(n_rows):
         _dots(X, row, table, dots)
         length = lengths[row]
@@ -37,28 +40,46 @@ def two_nearest(X: Parts, lengths: Array, centres: Array) -> tuple[Array, Array]
             elif distance < second:
                 second = distance
         labels[row], distances[row, 0], distances[row, 1] = label, first, second
-    return labels, distances
 
 
-@kernel
 def sweep(X: Parts, shares: Array, lengths: Array, start: Array, labels: Array, tol: float) -> tuple[Array, float]:
     """Hartigan's method from these labels, until a sweep gains `tol` of the cost or less. Returns means and cost.
 
     The table holds each cluster's sum, not its mean, so a row that moves changes only its own columns.
     """
-    (n_centres, n_columns), n_rows = start.shape, len(shares)
-    table, sizes, norms, cost = _table(n_columns, n_centres), np.zeros(n_centres), np.zeros(n_centres), 0.0
-    for row in range(n_rows):
-        sizes[labels[row]] += shares[row]
-        _add_row(X, row, shares[row], table, labels[row])
-        cost += shares[row] * lengths[row]
-    for j in range(n_columns):
-        for k in range(n_centres):
-            norms[k] += table[j, k] ** 2
-    for k in range(n_centres):
-        cost -= norms[k] / sizes[k] if sizes[k] else 0.0
+    n_centres, n_columns = start.shape
+    table = _table(n_columns, n_centres)
+    _add_rows(X, shares, labels, table)
+    sums, sizes = table[:, :n_centres], np.bincount(labels, shares, n_centres)
+    norms, held = np.einsum("jk,jk->k", sums, sums), sizes > 0
+    cost = shares @ lengths - (norms[held] / sizes[held]).sum()
+    cost = _sweep(
+        X, shares, lengths, labels, table, sizes, norms, np.empty(table.shape[1]), np.empty(n_centres), cost, tol
+    )
+    return np.divide(sums.T, sizes[:, None], out=start.copy(), where=held[:, None]), cost
 
-    dots, changes = np.empty(table.shape[1]), np.empty(n_centres)
+
+@bare_kernel
+def _add_rows(X: Parts, shares: Array, labels: Array, table: Array) -> None:
+    for row in range(len(shares)):
+        _add_row(X, row, shares[row], table, labels[row])
+
+
+@bare_kernel
+def _sweep(
+    X: Parts,
+    shares: Array,
+    lengths: Array,
+    labels: Array,
+    table: Array,
+    sizes: Array,
+    norms: Array,
+    dots: Array,
+    changes: Array,
+    cost: float,
+    tol: float,
+) -> float:
+    n_rows, n_centres = len(shares), len(sizes)
     for _ in range(MOST_SWEEPS):
         before = cost
         for row in range(n_rows):
@@ -81,47 +102,39 @@ def sweep(X: Parts, shares: Array, lengths: Array, start: Array, labels: Array, 
                     _add_row(X, row, added, table, k)
         if before - cost <= tol * cost:
             break
-
-    means = np.empty(start.shape)
-    for j in range(n_columns):
-        for k in range(n_centres):
-            means[k, j] = table[j, k] / sizes[k] if sizes[k] else start[k, j]
-    return means, cost
+    return cost
 
 
-@kernel
 def grow(X: Parts, n_columns: int, shares: Array, lengths: Array, nearest: Array, random: Array) -> tuple[Array, float]:
-    """As `seeding.grow`, and it uses up `nearest`."""
-    n_rows, (count, n_draws) = len(shares), random.shape
-    table, chosen, drawn = _table(n_columns, n_draws), np.empty(count, np.int64), np.empty(n_draws, np.int64)
-    lowered, running, cost = np.empty((n_rows, table.shape[1])), np.empty(n_rows), 0.0
-    for row in range(n_rows):
-        running[row] = cost = cost + shares[row] * nearest[row]
-    for step in range(count):
-        for draw in range(n_draws):
-            drawn[draw] = min(np.searchsorted(running, random[step, draw] * cost, "right"), n_rows - 1)
-            _add_row(X, drawn[draw], 1.0, table, draw)
-        costs = np.zeros(n_draws)
-        for row in range(n_rows):
-            _dots(X, row, table, lowered[row])
-            for draw in range(n_draws):
-                distance = max(lengths[row] - 2 * lowered[row, draw] + lengths[drawn[draw]], 0.0)
-                lowered[row, draw] = min(distance, nearest[row])
-                costs[draw] += shares[row] * lowered[row, draw]
-        for draw in range(n_draws):
-            _add_row(X, drawn[draw], -1.0, table, draw)
-        best, cost = costs.argmin(), 0.0
-        chosen[step] = drawn[best]
-        for row in range(n_rows):
-            nearest[row] = lowered[row, best]
-            running[row] = cost = cost + shares[row] * nearest[row]
-    return chosen, cost
+    """As `seeding.grow`."""
+    table, chosen = _table(n_columns, random.shape[1]), np.empty(len(random), np.int64)
+    lowered = np.empty((len(shares), table.shape[1]))
+    for step, draws in enumerate(random):
+        running = np.cumsum(shares * nearest)
+        drawn = np.searchsorted(running[:-1], draws * running[-1], "right")
+        _with_each(X, lengths, nearest, drawn, table, lowered)
+        best = (shares @ lowered[:, : len(drawn)]).argmin()
+        chosen[step], nearest = drawn[best], lowered[:, best].copy()
+    return chosen, shares @ nearest
 
 
-@kernel
+@bare_kernel
+def _with_each(X: Parts, lengths: Array, nearest: Array, drawn: Array, table: Array, lowered: Array) -> None:
+    """Each row's distance to its nearest centre, were each drawn row a centre too. `table` is left as 0."""
+    for draw in range(len(drawn)):
+        _add_row(X, drawn[draw], 1.0, table, draw)
+    for row in range(len(lengths)):
+        _dots(X, row, table, lowered[row])
+        for draw in range(len(drawn)):
+            distance = max(lengths[row] - 2 * lowered[row, draw] + lengths[drawn[draw]], 0.0)
+            lowered[row, draw] = min(distance, nearest[row])
+    for draw in range(len(drawn)):
+        _add_row(X, drawn[draw], -1.0, table, draw)
+
+
 def _table(n_columns: int, n_centres: int) -> Array:
     """Each line fills whole cache lines."""
-    return aligned(n_columns, 2 * (n_centres + -n_centres % LANES)).view(np.float64)
+    return aligned_zeros((n_columns, n_centres + -n_centres % LANES))
 
 
 @inner
