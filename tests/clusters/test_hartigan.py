@@ -14,12 +14,11 @@ from downslope.models.clusters.compiled_trials import CompiledTrials
 from downslope.models.clusters.hartigan import Hartigan
 from downslope.models.clusters.kernels.copying import merge_in_place
 from downslope.models.clusters.search import ROUGH
-from downslope.rows import Block, MemoryRows
+from downslope.rows import Block
 
 
 @pytest.fixture(autouse=True)
-def _for_few_clusters_too(monkeypatch):
-    monkeypatch.setattr(starting, "HARTIGAN_FROM_CLUSTERS", 0)
+def _for_small_jobs_too(monkeypatch):
     monkeypatch.setattr(starting, "HARTIGAN_FROM_WORK", 0)
 
 
@@ -98,11 +97,12 @@ def test_a_shapeless_cloud_reaches_a_true_minimum_in_few_passes_on_any_number_of
     assert one.descent_.verdict == "converged" and one.descent_.passes <= 25
     assert share_that_a_step_gains(X / one.scale_, one.cluster_centers_ / one.scale_, weights) <= 1e-6
     assert (one.cluster_centers_ == several.cluster_centers_).all()
-    monkeypatch.setattr(leap, "MOST_BYTES", 0)
-    assert leap.can_leap(MemoryRows(Block(np.zeros((9, 2)))))  # an array has the memory that is left
-    monkeypatch.setattr(leap, "MOST_OF_ROOM", 0)
+    monkeypatch.setattr(leap, "MOST_BYTES", 1_500_000)  # room for two rows in five
+    banded = ds.KMeans(30, standardize=True).fit(X, sample_weight=weights)
+    assert share_that_a_step_gains(X / banded.scale_, banded.cluster_centers_ / banded.scale_, weights) <= 1e-6
+    monkeypatch.setattr(leap, "leap", lambda cost, tol, n_threads, point: point)
     plain = ds.KMeans(30, standardize=True).fit(X, sample_weight=weights).descent_
-    assert plain.verdict == "converged" and plain.passes > 1.5 * one.descent_.passes
+    assert plain.verdict == "converged" and plain.passes > 1.5 * max(one.descent_.passes, banded.descent_.passes)
 
 
 @pytest.mark.parametrize("n_rows", [3_000, 30_000])

@@ -179,12 +179,10 @@ def _descend(
 def _quickest_method(cost: ClusterCost, starter: Starter, goal: Goal) -> Method:
     if cost.rows.n_rows <= EXACT_ROWS:
         return Lloyd()
-    if not starter.by_hartigan or is_sparse(starter.search.trials.X):
+    if not starter.by_hartigan or is_sparse(starter.search.trials.X) or cost.rows.remote:
         return QuasiNewtonLloyd()
-    from downslope.models.clusters.leap import can_leap, leap
+    from downslope.models.clusters.leap import leap
 
-    if not can_leap(cost.rows):
-        return QuasiNewtonLloyd()
     return LeapingLloyd(partial(leap, cost, goal.tol, thread_count(goal.settings.n_jobs)), goal.tol)
 
 

@@ -19,9 +19,8 @@ FEWEST_SAMPLED = 5_000
 FEWEST_PER_CLUSTER, USUAL_PER_CLUSTER, AMPLE_PER_CLUSTER = 20, 100, 200  # sampled rows
 MOST_SAMPLED_VALUES = 1_500_000
 # Hartigan's method has no NumPy twin, and finds other minima. So the job alone decides on it, and never the cache.
-# With less than both of these, NumPy's search is behind by less than Numba takes to load.
-HARTIGAN_FROM_CLUSTERS = 21  # or any number, for sparse rows
-HARTIGAN_FROM_WORK = 50_000_000
+# With less work in a pass, NumPy's search of dense rows is behind by a few hundredths of a second.
+HARTIGAN_FROM_WORK = 10_000_000
 
 
 class Starter:
@@ -35,8 +34,8 @@ class Starter:
         self.whole = cost.rows.n_rows <= 2 * size
         sample = self._sample(size)
         sample, n_rows = (merge_repeats(sample), None) if self.whole else (sample, cost.rows.n_rows)
-        is_hard = n_clusters >= HARTIGAN_FROM_CLUSTERS or is_sparse(sample.X)
-        self.by_hartigan = cost.compiled and is_hard and work_of_pass(cost.rows, n_clusters) >= HARTIGAN_FROM_WORK
+        is_hard = is_sparse(sample.X) or work_of_pass(cost.rows, n_clusters) >= HARTIGAN_FROM_WORK
+        self.by_hartigan = cost.compiled and is_hard
         self.search = Search(sample, n_clusters, n_rows, rng, n_threads if self.by_hartigan else None)
         self.seeds = self.search.seeds[0]  # any that repeat start empty, and get rows of their own
         if self.search.perfect and self.whole:
