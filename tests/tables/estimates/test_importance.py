@@ -80,6 +80,11 @@ def test_parts_are_measured_from_the_average_fitted_row(options):
     assert np.average(parts[:, 1:], axis=0, weights=weights) == pytest.approx(0, abs=1e-5)
 
 
+def from_0_to_1(model):
+    means = behind(model).mean_predictions
+    return means.estimates(means.weighted_sum(Block(np.array([[0.0], [1.0]])), np.array([-1.0, 1.0])))
+
+
 @pytest.mark.parametrize(
     "options",
     [{}, {"l2": 1e-3}, {"l1": 1e-3}, {"loss": "(y - p)^2"}, {"model": "additive"}, {"hidden": 4}, {"curve": "a + b*x"}],
@@ -89,8 +94,7 @@ def test_any_model_gives_a_contrast_of_two_groups_about_its_textbook_error(optio
     rng = np.random.default_rng(0)
     x = np.repeat([0.0, 1.0], [100, 300])
     y = 2 * x + rng.normal(size=400)
-    means = behind(ds.fit({"x": x, "y": y}, "y", **options)).mean_predictions
-    found = means.contrast(Block(np.ones((3, 1))), Block(np.zeros((5, 1))))
+    found = from_0_to_1(ds.fit({"x": x, "y": y}, "y", **options))
     assert found.values == pytest.approx([y[100:].mean() - y[:100].mean()], abs=0.1)
     assert found.errors == pytest.approx([np.sqrt(1 / 100 + 1 / 300)], rel=0.15)
 
@@ -98,9 +102,8 @@ def test_any_model_gives_a_contrast_of_two_groups_about_its_textbook_error(optio
 def test_a_rare_class_has_its_own_error_under_a_penalty():
     rng = np.random.default_rng(0)
     table = {"x": rng.normal(size=3000), "y": rng.choice(["a", "b", "c"], 3000, p=[0.6, 0.37, 0.03])}
-    plain, shrunk = (behind(ds.fit(table, "y", l2=l2)).mean_predictions for l2 in (None, 1e-6))
-    rows = Block(np.ones((1, 1))), Block(np.zeros((1, 1)))
-    assert shrunk.contrast(*rows).errors == pytest.approx(plain.contrast(*rows).errors, rel=0.1)
+    plain, shrunk = (from_0_to_1(ds.fit(table, "y", l2=l2)) for l2 in (None, 1e-6))
+    assert shrunk.errors == pytest.approx(plain.errors, rel=0.1)
 
 
 def test_with_too_many_coefficients_to_refit_the_telling_columns_still_lead():

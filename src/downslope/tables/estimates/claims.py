@@ -53,12 +53,8 @@ class Claim:
         """The levels that can't be told from this one, the commonest first."""
         response, others = self.response, np.argsort(-self.response.sizes, kind="stable").tolist()
         level = LEVEL / (len(others) - 1)
-        changes = ((other, response.change(place, other, self.output, raw=True)) for other in others)
-        return [
-            other
-            for other, change in changes
-            if other not in self.legs[0] and response.estimates(change).p_values[0] >= level
-        ]
+        p_values = response.estimates(response.change(place, others, self.output, raw=True)).p_values
+        return [other for other, p in zip(others, p_values, strict=True) if other not in self.legs[0] and p >= level]
 
 
 @dataclass(frozen=True, eq=False)
@@ -275,9 +271,8 @@ def _differ(first: Response, second: Response, output: int, level: float, least:
     (own, one), (others, other) = _shared(first, second, output)
 
     def is_clear(low: int, high: int) -> bool:
-        change = first.change(own[low], own[high], output, True) - second.change(
-            others[low], others[high], output, True
-        )
+        change = first.change(own[low], own[high], output, raw=True)
+        change -= second.change(others[low], others[high], output, raw=True)
         is_large = abs(change.values[0]) > least * max(np.ptp(one), np.ptp(other))
         return bool(is_large and first.estimates(change).p_values[0] < level)
 

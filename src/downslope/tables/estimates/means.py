@@ -52,16 +52,8 @@ class MeanPredictions:
         loss = self.predictor.loss
         return len(loss.parameter_names) + 1 if self.by_class and has_ranks(loss) else loss.outputs
 
-    def of(self, block: Block) -> Quantities:
-        weights = block.row_weights()
-        return self.weighted_sum(block, weights / weights.sum())
-
     def estimates(self, quantities: Quantities) -> Estimates:
         return quantities.estimated(*self.sources)
-
-    def contrast(self, first: Block, second: Block) -> Estimates:
-        """The mean prediction for the first rows, less that for the second."""
-        return self.estimates(self.of(first) - self.of(second))
 
     def each(self, block: Block) -> Array:
         """Of shape (rows, outputs)."""
@@ -71,7 +63,7 @@ class MeanPredictions:
     def weighted_sum(self, block: Block, weights: Array) -> Quantities:
         predicted = self.of_each(block)
         with np.errstate(all="ignore"):
-            return Quantities.joined([predicted.sum(weights, output) for output in range(self.n_outputs)])
+            return Quantities.joined([predicted.sums(weights[None], output) for output in range(self.n_outputs)])
 
     def of_each(self, block: Block) -> "Predicted":
         with np.errstate(all="ignore"):
@@ -130,18 +122,20 @@ class Predicted:
     def _loss_slopes(self) -> Array | None:
         return self.means.loss_slopes(self)
 
-    def sum(self, weights: Array, output: int) -> Quantities:
-        value = np.array([weights @ self.values[:, output]])
+    def sums(self, weights: Array, output: int) -> Quantities:
+        """One for each line of weights."""
+        values = weights @ self.values[:, output]
         if self._features is None:
-            return Quantities(value, np.zeros((1, 0)))
-        gradient = apply_transposed(self._features, weights[:, None] * self.means.slopes(self, output))
-        of_loss = None if self._loss_slopes is None else weights[None] @ self._loss_slopes[:, output]
-        return Quantities(value, gradient.reshape(1, -1), of_loss)
+            return Quantities(values, np.zeros((len(values), 0)))
+        factors = weights.T[:, :, None] * self.means.slopes(self, output)[:, None]  # (rows, lines, outputs)
+        gradients = apply_transposed(self._features, factors.reshape(len(factors), -1))
+        of_loss = None if self._loss_slopes is None else weights @ self._loss_slopes[:, output]
+        return Quantities(values, gradients.reshape(len(values), -1), of_loss)
 
-    def raw_sum(self, weights: Array, output: int) -> Quantities:
-        value = np.array([weights @ self.raw[:, output]])
+    def raw_sums(self, weights: Array, output: int) -> Quantities:
+        values = weights @ self.raw[:, output]
         if self._features is None:
-            return Quantities(value, np.zeros((1, 0)))
-        gradient = np.zeros((self.raw.shape[1], self._features.shape[1] + 1))
-        gradient[output] = apply_transposed(self._features, weights)[0]
-        return Quantities(value, gradient.reshape(1, -1))
+            return Quantities(values, np.zeros((len(values), 0)))
+        gradients = np.zeros((len(values), self.raw.shape[1], self._features.shape[1] + 1))
+        gradients[:, output] = apply_transposed(self._features, weights.T)
+        return Quantities(values, gradients.reshape(len(values), -1))

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.tables.estimates.quantities import Quantities
 from downslope.tables.estimates.responses import Response
 from downslope.tables.files.records import check_array, require
 
@@ -30,10 +29,7 @@ class Profile:
         bins, outputs = response.bins, response.evidence.outputs
         shown, units = _shown(response), np.eye(len(response.present))
         origin = response.shares if bins.is_ordered else units[shown[0]]
-        each = [
-            response.estimates(Quantities.joined([response.quantity(units[k] - origin, output, True) for k in shown]))
-            for output in outputs
-        ]
+        each = [response.estimates(response.sums(units[shown] - origin, output, raw=True)) for output in outputs]
         heights = np.array([response.heights(output, raw=True) for output in outputs])
         return cls(
             name=name,

@@ -35,10 +35,8 @@ class Quantities:
 
     @classmethod
     def joined(cls, parts: Sequence["Quantities"]) -> "Quantities":
-        values, gradients = (
-            np.concatenate([part.values for part in parts]),
-            np.vstack([part.gradients for part in parts]),
-        )
+        values = np.concatenate([part.values for part in parts])
+        gradients = np.vstack([part.gradients for part in parts])
         of_loss = [part.of_loss for part in parts if part.of_loss is not None]
         return cls(values, gradients, np.vstack(of_loss) if of_loss else None)
 

@@ -5,7 +5,7 @@ both. The mean changes of those small steps add up to a height for each bin. So 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -107,8 +107,8 @@ class Response(ABC):
         """On the prediction's own scale, or before any link."""
 
     @abstractmethod
-    def quantity(self, shares: Array, output: int, raw: bool = False) -> Quantities:
-        """A weighted sum of the heights."""
+    def sums(self, shares: Array, output: int, raw: bool = False) -> Quantities:
+        """A weighted sum of the heights, for each line of shares."""
 
     @abstractmethod
     def estimates(self, quantities: Quantities) -> Estimates: ...
@@ -154,10 +154,10 @@ class Response(ABC):
     def size(self) -> float:
         return max(map(self.spread, self.evidence.outputs))
 
-    def change(self, first: int, second: int, output: int, raw: bool = False) -> Quantities:
-        shares = np.zeros(len(self.present))
-        shares[first], shares[second] = -1.0, 1.0
-        return self.quantity(shares, output, raw)
+    def change(self, first: int, second: int | Sequence[int], output: int, raw: bool = False) -> Quantities:
+        """From one height to another, or to each of several."""
+        units = np.eye(len(self.present))
+        return self.sums(np.atleast_2d(units[second] - units[first]), output, raw)
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,9 +173,9 @@ class HeldResponse(Response):
         changes = self.ends.raw - self.starts.raw if raw else self.ends.values - self.starts.values
         return self.loadings @ changes[:, output]
 
-    def quantity(self, shares: Array, output: int, raw: bool = False) -> Quantities:
+    def sums(self, shares: Array, output: int, raw: bool = False) -> Quantities:
         """The two sums are alike in every parameter that the move leaves alone, so those cancel exactly."""
-        weights, total = shares @ self.loadings, Predicted.raw_sum if raw else Predicted.sum
+        weights, total = shares @ self.loadings, Predicted.raw_sums if raw else Predicted.sums
         return total(self.ends, weights, output) - total(self.starts, weights, output)
 
     def estimates(self, quantities: Quantities) -> Estimates:
@@ -271,14 +271,11 @@ def _longest_chain(steps: list[_Step]) -> list[_Step]:
 
 def _estimable(response: HeldResponse, ties: Array) -> HeldResponse | None:
     """Without the bins whose difference from the commonest is left open by redundant columns."""
-    usual = int(response.sizes.argmax())
-    kept = [
-        place == usual or not breaks_ties(response.change(usual, place, 0, raw=True).gradients, ties)
-        for place in range(len(response.present))
-    ]
-    return (
-        replace(response, present=response.present[kept], loadings=response.loadings[kept]) if sum(kept) > 1 else None
-    )
+    changes = response.change(int(response.sizes.argmax()), range(len(response.present)), 0, raw=True)
+    kept = [not breaks_ties(gradient, ties) for gradient in changes.gradients]
+    if sum(kept) < 2:
+        return None
+    return replace(response, present=response.present[kept], loadings=response.loadings[kept])
 
 
 @dataclass(frozen=True, eq=False)
@@ -292,13 +289,13 @@ class PlainResponse(Response):
     def heights(self, output: int, raw: bool = False) -> Array:
         return self.averages(output)
 
-    def quantity(self, shares: Array, output: int, raw: bool = False) -> Quantities:
+    def sums(self, shares: Array, output: int, raw: bool = False) -> Quantities:
         """Its gradient is in independent parameters whose variance is 1. The noise is as if the bins were alike."""
         evidence, outcomes = self.evidence, self.evidence.outcomes(output)
         weights = evidence.weights
         variance = np.average((outcomes - np.average(outcomes, weights=weights)) ** 2, weights=weights)
         errors = np.sqrt(variance * self.totals(weights**2 / evidence.rows.counts)) / self.totals(weights)
-        return Quantities(np.array([shares @ self.averages(output)]), (shares * errors)[None])
+        return Quantities(shares @ self.averages(output), shares * errors)
 
     def estimates(self, quantities: Quantities) -> Estimates:
         errors = np.linalg.norm(quantities.gradients, axis=1)
