@@ -16,6 +16,7 @@ from downslope.rows import Block
 from downslope.rows.folds import Folds
 from downslope.tables.design.encoding import Encoder
 from downslope.tables.evaluate.folding import folds_of
+from downslope.tables.evaluate.validation import error_of_mean, quietly
 from downslope.tables.fitted import Candidate
 from downslope.tables.kinds import Fit, StageProgress
 from downslope.tables.options import RICHER_KINDS, Options
@@ -46,13 +47,11 @@ class Losses:
 
     @property
     def error(self) -> float:
-        """Of the mean, from how folds differ or how rows do, whichever gives more."""
-        shares = self.weights / self.weights.sum()
+        """Of the mean."""
         with np.errstate(all="ignore"):
-            pulls = shares * (self.values - self.mean)
-            n_folds = len(np.unique(self.folds))
-            of_folds = np.sum(np.bincount(self.folds, pulls) ** 2) * n_folds / max(n_folds - 1, 1)
-            return float(np.sqrt(max(of_folds, np.sum(pulls**2 / self.counts))))
+            influences = self.weights / self.weights.sum() * (self.values - self.mean)
+            weights, losses = (np.bincount(self.folds, own) for own in (self.weights, self.weights * self.values))
+            return error_of_mean(weights, losses, np.sum(influences**2 / self.counts))
 
     def is_within_noise_of(self, best: "Losses") -> bool:
         """Within one standard error: both that of the best's loss, and that of their difference on the same rows.
@@ -141,7 +140,7 @@ def _shared_uses(linear: Prepared, folds: Folds) -> tuple[list[Uses], int]:
 def _test(prepared: Prepared, uses: Uses, fit: Fitter) -> Array:
     """The tested rows' losses, weights and counts."""
     fold = prepared.for_fold(*uses)
-    fold.options = replace(fold.options, settings=replace(fold.options.settings, callback=None, log_every=None))
+    fold.options = quietly(fold.options)
     with shelf_for(prepared.table.source) as shelf:
         fold.encode(shelf)
         if fold.held_out is None or fold.n_unscored:

@@ -1,8 +1,9 @@
 """The folds of a prepared table."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from downslope.arrays import Array
 from downslope.rows import Rows
 from downslope.rows.counted import CountedFolds
 from downslope.rows.folds import Folds
@@ -14,11 +15,15 @@ USUAL_FOLDS = 5
 
 
 def folds_of(prepared: Prepared) -> Folds:
-    options, labels = prepared.options, prepared.labels
-    count, stratified = options.cv or USUAL_FOLDS, prepared.design.classes is not None
+    count = prepared.options.cv or USUAL_FOLDS
+    return folds_by(prepared.labels, prepared.rows, prepared.design, count, prepared.seed)
+
+
+def folds_by(labels: Mapping[str, Array | None], rows: Rows, design: Design, count: int, seed: int) -> Folds:
+    """`labels` has each row's `split_by`, `split_time` and `counts`, where there are any."""
     groups, times, counts = (labels.get(purpose) for purpose in ("split_by", "split_time", "counts"))
     kind = CountedFolds if counts is not None and groups is None and times is None else Folds
-    return kind(prepared.rows, count, prepared.seed, stratified, groups, times, counts)
+    return kind(rows, count, seed, design.classes is not None, groups, times, counts)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,13 +8,11 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.errors import InputError
 from downslope.rows import MemoryRows, single_threaded_blas
-from downslope.rows.counted import CountedFolds
-from downslope.rows.folds import Folds
 from downslope.tables.estimates.claims import Inquiry
 from downslope.tables.estimates.kept_rows import KeptRows
 from downslope.tables.estimates.responses import Evidence
 from downslope.tables.estimates.study import Study, Unseen
-from downslope.tables.evaluate.folding import USUAL_FOLDS, Split
+from downslope.tables.evaluate.folding import USUAL_FOLDS, Split, folds_by
 from downslope.tables.evaluate.validation import pooled, quietly, tally_fold
 from downslope.tables.fitted import FittedModel
 from downslope.tables.kinds import Task
@@ -79,9 +77,7 @@ def _cross_validated(model: FittedModel, kept: KeptRows, labels: dict[str, Array
         return None
     design, options = model.design, quietly(model.options)
     rows, counts = MemoryRows(kept.block, options.settings.n_jobs), kept.beside.counts
-    groups, times = labels.get("split_by"), labels.get("split_time")
-    kind = CountedFolds if counts is not None and groups is None and times is None else Folds
-    folds = kind(rows, USUAL_FOLDS, seed, design.classes is not None, groups, times, counts)
+    folds = folds_by({**labels, "counts": counts}, rows, design, USUAL_FOLDS, seed)
     tallies, n_tested = [], 0
     for k in range(len(folds)):
         within, tested = folds.within(k), folds.test(k)

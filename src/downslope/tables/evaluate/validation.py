@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from downslope.arrays import Array
 from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.rows.folds import Folds
@@ -102,21 +103,20 @@ def _last_fitted_time(prepared: Prepared, folds: Folds, k: int) -> float:
 
 def pooled(tallies: list[Tally]) -> Scored:
     total = sum(tallies[1:], tallies[0])
-    return Scored(scores_from(total) | {"loss_error": _error(tallies)}, total.get("confusion"))
-
-
-def _error(tallies: list[Tally]) -> float:
-    """The standard error of the mean loss, from how folds differ or how rows do, whichever gives more.
-
-    A few folds may agree by chance, and rows alone would miss what groups or times share.
-    """
-    weights, totals = (np.array([tally[name] for tally in tallies]) for name in ("weight", "loss"))
-    if len(tallies) < 2:
-        return np.nan
+    weights, losses = (np.array([tally[name] for tally in tallies]) for name in ("weight", "loss"))
     with np.errstate(all="ignore"):
-        mean = totals.sum() / weights.sum()
-        of_folds = np.average((totals / weights - mean) ** 2, weights=weights) / (len(tallies) - 1)
-        of_rows = (
-            sum(tally["loss_spread"] for tally in tallies) @ np.array([1, -2 * mean, mean**2]) / weights.sum() ** 2
-        )
-        return float(np.sqrt(max(of_folds, of_rows)))
+        mean = losses.sum() / weights.sum()
+        row_variance = total["loss_spread"] @ np.array([1, -2 * mean, mean**2]) / weights.sum() ** 2
+    error = error_of_mean(weights, losses, row_variance) if len(tallies) > 1 else np.nan
+    return Scored(scores_from(total) | {"loss_error": error}, total.get("confusion"))
+
+
+def error_of_mean(weights: Array, losses: Array, row_variance: float) -> float:
+    """The standard error of a mean loss, from how folds differ or how rows do, whichever gives more.
+
+    Each fold has its total weight and loss, and `row_variance` is the mean's if the rows are independent. A few folds
+    may agree by chance, and rows alone would miss what groups or times share.
+    """
+    with np.errstate(all="ignore"):
+        spread = np.average((losses / weights - losses.sum() / weights.sum()) ** 2, weights=weights)
+        return float(np.sqrt(max(spread / max(len(weights) - 1, 1), row_variance)))
