@@ -12,8 +12,7 @@ from downslope.cli.output import NOT_CONVERGED, check_report, show, show_json, t
 from downslope.declaring import Heading
 from downslope.descent import Descent
 from downslope.descent.result import reported
-from downslope.errors import InputError
-from downslope.options.descent import DescentOptions, make_settings, read_bounds
+from downslope.options.descent import DescentOptions, make_settings
 
 #: So that a formula such as -x*exp(-x) isn't taken for an option.
 PARSING = {"ignore_unknown_options": True}
@@ -40,13 +39,10 @@ def minimize(formula: Text, descent: Given, output: Given) -> None:
 
     if (report := output.get("report")) is not None:
         check_report(report)
-    start = _read_start(descent.pop("start", None))
-    bounds = read_bounds(descent.pop("bounds")) if "bounds" in descent else None
     settings = make_settings(descent)
     with redirect_stdout(sys.stderr):
         given = {name: value for name, value in vars(settings).items() if value is not None}
-        given |= {"start": start, "bounds": bounds, "fit_intercept": None}
-        result = functions.minimize(formula, **given)
+        result = functions.minimize(formula, **given | {"fit_intercept": None})
     names = result.names or []
     partials = partial_derivatives(Formula(formula, names))
     params = dict(zip(names, result.params, strict=True))
@@ -62,21 +58,6 @@ def minimize(formula: Text, descent: Given, output: Given) -> None:
     if not result.succeeded:
         tell(str(result) if output.get("json") else f"No minimum was reached: the verdict is {result.verdict}.")
         raise typer.Exit(NOT_CONVERGED)
-
-
-def _read_start(text: str | None) -> str | dict[str, float] | None:
-    if text is None or text == "random":
-        return text
-    start: dict[str, float] = {}
-    for part in text.split(","):
-        name, _, value = (piece.strip() for piece in part.partition("="))
-        if name in start:
-            raise InputError(f"--start gives {name} twice.")
-        try:
-            start[name] = float(value)
-        except ValueError:
-            raise InputError(f"--start takes names and numbers, as in x=-1.2,y=1, not {part.strip()!r}.") from None
-    return start
 
 
 def _summary(formula: str, partials: dict[str, str] | None, params: dict[str, float], result: Descent) -> str:

@@ -1,6 +1,6 @@
 """The descent's options, which `fit` and `minimize` share."""
 
-from contextlib import suppress
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +8,7 @@ from downslope.declaring import Heading, option, take
 from downslope.descent import CostBelow, CostChange
 from downslope.dialect import named
 from downslope.errors import InputError
+from downslope.options.pairs import read_pairs
 from downslope.settings import Settings, check_count
 
 
@@ -37,40 +38,38 @@ def make_settings(given: dict[str, Any]) -> Settings:
         check_count(named("seed"), values["seed"], least=0)
         values["random_state"] = values.pop("seed")
     if isinstance(values.get("bounds"), str):
-        values["bounds"] = read_bounds(values["bounds"])
+        values["bounds"] = _read_bounds(values["bounds"])
     if isinstance(values.get("start"), str) and values["start"] != "random":
-        values["start"] = read_start(values["start"])
+        values["start"] = _read_start(values["start"])
     return Settings(**values)
 
 
-def read_start(text: str) -> list[float] | dict[str, float]:
+def _read_start(text: str) -> list[float] | dict[str, float]:
     """From `2,3` or `top=1,half=2`."""
-    pairs = [word.rpartition("=") for word in text.split(",")]
-    with suppress(ValueError):
-        by_name = {name.strip(): float(value) for name, _, value in pairs}
+    try:
         if "=" not in text:
-            return [float(value) for _, _, value in pairs]
-        if len(by_name) == len(pairs) and "" not in by_name:
-            return by_name
-    raise InputError(
-        f"{named('start')} takes random, or a number for each parameter such as 2,3, or by name top=1,half=2, not "
-        f"{text!r}."
-    )
+            return list(map(float, text.split(",")))
+        pairs = read_pairs(text, float)
+    except ValueError:
+        raise InputError(
+            f"{named('start')} takes random, or a number for each parameter such as 2,3, or names and numbers, as in "
+            f"x=-1.2,y=1, not {text!r}."
+        ) from None
+    for name, times in Counter(name for name, _ in pairs).items():
+        if times > 1:
+            raise InputError(f"{named('start')} gives {name} twice.")
+    return dict(pairs)
 
 
-def read_bounds(text: str) -> dict[str, tuple[float | None, float | None]]:
-    """From `tv=0:,price=:0`. A name may hold commas and equals signs itself."""
-    bounds, name = {}, ""
-    for word in text.split(","):
-        before, _, ends = word.rpartition("=")
-        try:
-            low, high = (float(end) if end.strip() else None for end in ends.split(":"))
-        except ValueError:
-            name += word + ","
-            continue
-        bounds[(name + before).strip()], name = (low, high), ""
-    if name or "" in bounds:
+def _read_bounds(text: str) -> dict[str, tuple[float | None, float | None]]:
+    try:
+        return dict(read_pairs(text, _ends))
+    except ValueError:
         raise InputError(
             f"{named('bounds')} takes NAME=LOW:HIGH, with either end left out, as in tv=0:,price=:0, not {text!r}."
-        )
-    return bounds
+        ) from None
+
+
+def _ends(text: str) -> tuple[float | None, float | None]:
+    low, high = (float(end) if end.strip() else None for end in text.split(":"))
+    return low, high

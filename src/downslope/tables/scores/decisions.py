@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from numbers import Real
 
 import numpy as np
@@ -10,6 +11,7 @@ from downslope.arrays import Array
 from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.models.labels import choose_classes
+from downslope.options.pairs import read_pairs
 from downslope.tables.design.encoding import Label
 from downslope.text import listing, quoted
 
@@ -21,25 +23,15 @@ def read_costs(given: object) -> dict[str, float] | None:
     """From a mapping, or from `yes=10,no=1`."""
     if given is None:
         return None
-    costs = _typed_costs(given) if isinstance(given, str) else given
+    costs = given
+    if isinstance(given, str):
+        with suppress(ValueError):
+            costs = dict(read_pairs(given, float))
     if not isinstance(costs, Mapping) or not all(map(_is_cost, costs.values())):
         raise InputError(
             f"{named('mistake_costs')} gives each class a cost above 0, as in yes=10,no=1, not {quoted(given)}."
         )
     return {str(name): float(cost) for name, cost in costs.items()}
-
-
-def _typed_costs(text: str) -> dict[str, float] | None:
-    """None if the last class has no cost. A class's name may hold commas and equals signs itself."""
-    costs, start_of_name = {}, ""
-    for word in text.split(","):
-        end_of_name, sign, cost = word.rpartition("=")
-        try:
-            costs[(start_of_name + end_of_name).strip()] = float(cost if sign else "")
-            start_of_name = ""
-        except ValueError:
-            start_of_name += word + ","
-    return None if start_of_name else costs
 
 
 def _is_cost(value: object) -> bool:

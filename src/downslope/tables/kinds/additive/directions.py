@@ -1,11 +1,13 @@
 """`--monotone`: from what was typed to a direction for some columns of X."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 from downslope.costs import Loss
 from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.models.additive.model import AdditiveModel
+from downslope.options.pairs import read_pairs
 from downslope.tables.design.encoding import Design
 from downslope.tables.reading.columns import Column
 from downslope.tables.reading.names import name_key
@@ -15,26 +17,23 @@ WAYS = {"up": 1, "down": -1}
 
 
 def read_monotone(given: object) -> list[tuple[str, int]]:
-    """From a mapping, or from `age=up,price=down`. A name may hold commas and equals signs itself."""
+    """From a mapping, or from `age=up,price=down`."""
     if given is None:
         return []
-    pairs, start_of_name = list(given.items()) if isinstance(given, Mapping) else [], ""
-    for word in given.split(",") if isinstance(given, str) else []:
-        end_of_name, sign, way = word.rpartition("=")
-        if sign and _way(way):
-            pairs.append((start_of_name + end_of_name, way))
-            start_of_name = ""
-        else:
-            start_of_name += word + ","
-    if start_of_name or not isinstance(given, str | Mapping) or not all(_way(way) for _, way in pairs):
-        raise InputError(
-            f"{named('monotone')} says up or down for each column, as in age=up,price=down, not {quoted(given)}."
-        )
-    return [(str(name).strip(), _way(way)) for name, way in pairs]
+    with suppress(ValueError):
+        if isinstance(given, str):
+            return read_pairs(given, _way)
+        if isinstance(given, Mapping):
+            return [(str(name).strip(), _way(way)) for name, way in given.items()]
+    raise InputError(
+        f"{named('monotone')} says up or down for each column, as in age=up,price=down, not {quoted(given)}."
+    )
 
 
 def _way(word: object) -> int:
-    return WAYS.get(str(word).strip().lower(), 0)
+    if (way := WAYS.get(str(word).strip().lower())) is None:
+        raise ValueError(word)
+    return way
 
 
 def directions_of(given: object, design: Design, loss: Loss) -> dict[int, int]:
