@@ -20,19 +20,24 @@ from downslope.errors import InputError
 
 T = TypeVar("T")
 
-#: About how many seconds a kernel takes to compile.
+#: About how many seconds a large kernel takes to compile.
 PRICE = 3.0
 PRICE_VARIABLE = "DOWNSLOPE_COMPILE_AFTER"
+#: The `size` of one that is a few loops.
+SMALL = 0.1
 #: An account's file grows by a byte for so many seconds. Appending needs no lock, and a size can't be damaged.
 TICK = 0.01
 
 _at_once = ContextVar("compiling_at_once", default=False)
 
 
-def kernel_or_twin(by_kernel: Callable[[], T], by_numpy: Callable[[], T], foreseen: float = 0.0) -> T:
+def kernel_or_twin(
+    by_kernel: Callable[[], T], by_numpy: Callable[[], T], foreseen: float = 0.0, size: float = 1.0
+) -> T:
     """The result of either. They must agree but for rounding, and `by_kernel` may be cut short at any new kernel.
 
-    `foreseen` is how many seconds NumPy would take over the whole job, where that is known.
+    `foreseen` is how many seconds NumPy would take over the whole job, where that is known. `size` is the kernel's
+    time to compile, as a share of `PRICE`.
     """
     from downslope.jit.cache import NotCompiledError, compiling
 
@@ -41,7 +46,7 @@ def kernel_or_twin(by_kernel: Callable[[], T], by_numpy: Callable[[], T], forese
             return by_kernel()
     except NotCompiledError as missing:
         account = _account(missing.name)
-    if not _at_once.get() and max(account.seconds, foreseen) < _price():
+    if not _at_once.get() and max(account.seconds, foreseen) < size * _price():
         return account.charged(by_numpy)
     with compiling(allowed=True):
         return by_kernel()

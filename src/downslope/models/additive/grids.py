@@ -1,6 +1,6 @@
 """The terms' cells, laid end to end. A term is straight between its cells, so a row touches two, or four of a pair."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -10,7 +10,7 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.jit.compiled import can_compile, frozen
-from downslope.jit.twins import kernel_or_twin
+from downslope.jit.twins import SMALL, kernel_or_twin
 from downslope.models.additive.axes import Axis
 
 COMPILED_FROM = 60_000  # rows times terms
@@ -60,8 +60,10 @@ class Grids:
         """A row in a last cell touches the next one too, with no weight."""
         return self.n_cells + int(self._plan[:, 3].max(initial=0)) + 1
 
-    def _is_large(self, n_rows: int) -> bool:
-        return n_rows * len(self.terms) >= COMPILED_FROM and can_compile()
+    def _by_either(self, n_rows: int, by_kernel: Callable[[], Array], by_numpy: Callable[[], Array]) -> Array:
+        if n_rows * len(self.terms) < COMPILED_FROM or not can_compile():
+            return by_numpy()
+        return kernel_or_twin(by_kernel, by_numpy, size=SMALL)
 
     def locate(self, X: Array) -> Array:
         positions = np.empty((len(self.axes), len(X)), np.float32)
@@ -78,7 +80,7 @@ class Grids:
                 kernels.locate(frozen(X[:, axis.column]), frozen(axis.knots), axis.is_category, line)
             return positions
 
-        return kernel_or_twin(by_kernel, by_numpy) if self._is_large(len(X)) else by_numpy()
+        return self._by_either(len(X), by_kernel, by_numpy)
 
     def _edges(self, positions: Array) -> Iterator[Edges]:
         """A row lies on one edge of a single term, and between two of a pair."""
@@ -114,9 +116,11 @@ class Grids:
             from downslope.models.additive import kernels
 
             padded = np.append(heights, np.zeros(self._padded_size - self.n_cells))
-            return kernels.total(frozen(positions, np.float32), self._plan, frozen(padded))
+            totals = np.zeros(positions.shape[1])
+            kernels.total(frozen(positions, np.float32), self._plan, frozen(padded), totals)
+            return totals
 
-        return kernel_or_twin(by_kernel, by_numpy) if self._is_large(positions.shape[1]) else by_numpy()
+        return self._by_either(positions.shape[1], by_kernel, by_numpy)
 
     def spread(self, positions: Array, values: Array) -> Array:
         """The reverse of `total`: from a value for each row, to one for each cell."""
@@ -135,10 +139,11 @@ class Grids:
         def by_kernel() -> Array:
             from downslope.models.additive import kernels
 
-            return kernels.spread(frozen(positions, np.float32), self._plan, frozen(values), size)
+            sums = np.zeros(size)
+            kernels.spread(frozen(positions, np.float32), self._plan, frozen(values), sums)
+            return sums
 
-        sums = kernel_or_twin(by_kernel, by_numpy) if self._is_large(len(values)) else by_numpy()
-        return sums[: self.n_cells]
+        return self._by_either(len(values), by_kernel, by_numpy)[: self.n_cells]
 
     def _runs(self, n_rows: int) -> list[slice]:
         """At least one. NumPy makes several arrays of terms by rows, which should stay in cache."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.jit.compiled import kernel
+from downslope.jit.compiled import bare_kernel, kernel
 
 RUN = 2_048  # rows that stay in cache while every term is worked on
 ONE = np.uint64(1)  # unsigned places spare a test for negative ones
@@ -31,9 +31,8 @@ def locate(values: Array, knots: Array, is_category: bool, positions: Array) -> 
                 positions[first + i] = cell + max((value - knots[cell]) / (knots[cell + ONE] - knots[cell]), 0.0)
 
 
-@kernel
-def total(positions: Array, plan: Array, heights: Array) -> Array:
-    totals = np.zeros(positions.shape[1])
+@bare_kernel
+def total(positions: Array, plan: Array, heights: Array, totals: Array) -> None:
     for first in range(0, len(totals), RUN):
         own = totals[first : first + RUN]
         for start, left, right, stride in plan:
@@ -50,12 +49,10 @@ def total(positions: Array, plan: Array, heights: Array) -> Array:
                 upper = grid[cell] + across * (grid[cell + ONE] - grid[cell])
                 lower = grid[cell + step] + across * (grid[cell + step + ONE] - grid[cell + step])
                 own[i] += upper + (np.float64(downs[i]) - row) * (lower - upper)
-    return totals
 
 
-@kernel
-def spread(positions: Array, plan: Array, values: Array, size: int) -> Array:
-    sums = np.zeros(size)
+@bare_kernel
+def spread(positions: Array, plan: Array, values: Array, sums: Array) -> None:
     for first in range(0, len(values), RUN):
         own = values[first : first + RUN]
         for start, left, right, stride in plan:
@@ -77,4 +74,3 @@ def spread(positions: Array, plan: Array, values: Array, size: int) -> Array:
                 grid[cell + ONE] += upper * across
                 grid[cell + step] += lower - lower * across
                 grid[cell + step + ONE] += lower * across
-    return sums

@@ -7,12 +7,13 @@ import numpy as np
 
 from downslope.arrays import Array, Matrix, is_sparse, to_numpy
 from downslope.jit.compiled import COMPILED_FROM, can_compile, frozen
-from downslope.jit.twins import kernel_or_twin
+from downslope.jit.twins import SMALL, kernel_or_twin
 from downslope.rows import Block, Rows, add_up
 
 TILE = 200_000  # values worked on at once, to stay in the cache
 #: Distances within this ratio are a tie, which the first centre wins. Rounding would decide it anew in each twin.
 TIE = 1 + 1e-11
+KERNEL_SIZE = 2 * SMALL
 
 
 class Nearest(NamedTuple):
@@ -37,7 +38,9 @@ def find_labels(block: Block, stretch: Array, centres: Array, compiled: bool) ->
     def by_kernel() -> Array:
         return np.concatenate([tile.labels for tile in _tiles_by_kernel(block, stretch, centres, labels_only=True)])
 
-    return kernel_or_twin(by_kernel, lambda: find_nearest(block, stretch, centres, compiled=False).labels)
+    return kernel_or_twin(
+        by_kernel, lambda: find_nearest(block, stretch, centres, compiled=False).labels, size=KERNEL_SIZE
+    )
 
 
 def find_nearest(block: Block, stretch: Array, centres: Array, compiled: bool) -> Nearest:
@@ -47,7 +50,7 @@ def find_nearest(block: Block, stretch: Array, centres: Array, compiled: bool) -
 
     if not compiled or stays_sparse(block.X):  # SciPy's product is nearly as quick as a kernel
         return by_numpy()
-    return kernel_or_twin(lambda: _joined(list(_tiles_by_kernel(block, stretch, centres))), by_numpy)
+    return kernel_or_twin(lambda: _joined(list(_tiles_by_kernel(block, stretch, centres))), by_numpy, size=KERNEL_SIZE)
 
 
 def _joined(found: list[Nearest]) -> Nearest:
