@@ -23,7 +23,7 @@ from downslope.views.figures.drawing import (
     shares,
     tick_labels,
 )
-from downslope.views.figures.effects import scale_of
+from downslope.views.figures.effects import is_in_units, scale_of
 
 MOST_MAPS, MOST_LEVELS = 6, 12
 
@@ -77,7 +77,7 @@ def draw_pairs(model: FittedModel[Any]) -> Drawing | None:
         else "",
         f"These are the largest {len(drawn)} of {len(order):,}." * (len(drawn) < len(order)),
     )
-    scale = scale_of(predictor.loss, model.design.fitted_target, model.classes)
+    scale = scale_of(predictor.loss, model.design.fitted_target, model.classes, is_in_units(model))
     return Drawing(f"What each pair adds to {scale}", note, traces, layout, height=max(380, 320 * n_down))
 
 

@@ -10,6 +10,7 @@ from downslope.costs.links import link_name
 from downslope.errors import InputError
 from downslope.tables.design.encoding import Label
 from downslope.tables.estimates.profiles import Profile
+from downslope.tables.fitted import FittedModel
 from downslope.text import sentences, shortened
 from downslope.views.figures.drawing import (
     BLUE,
@@ -52,7 +53,8 @@ def draw_effects(subject: Subject) -> Drawing:
     profiles = study.profiles if study else over_ranges(subject.model) if subject.model else []
     if not (profiles or study):
         raise InputError(NEEDS_DATA)
-    scale = scale_of(loss, target, classes)
+    in_units = subject.form.is_in_units if isinstance(subject, ModelSubject) else is_in_units(subject.model)
+    scale = scale_of(loss, target, classes, in_units)
     title = f"Each column's effect on {scale}"
     if not profiles:
         return Drawing(title, "The rows are too few, or too alike, to show any column's effect.", [], {})
@@ -70,7 +72,14 @@ def draw_effects(subject: Subject) -> Drawing:
     return Drawing(title, note, traces, layout, height=max(380, 300 * n_down), captions=captions)
 
 
-def scale_of(loss: Loss, target: str, classes: list[Label] | None) -> str:
+def is_in_units(model: FittedModel[Any] | None) -> bool:
+    """As `Form.is_in_units`, with no rows: a user's loss gets an RMSE only if it is."""
+    return model is None or bool(model.classes) or not model.predictor.loss.opaque or "rmse" in model.scores
+
+
+def scale_of(loss: Loss, target: str, classes: list[Label] | None, in_units: bool) -> str:
+    if not in_units:
+        return "the prediction p"
     if classes is None:
         return {"log": "log of ", "logit": "log-odds of "}.get(link_name(loss.link) or "", "") + target
     if loss.has_thresholds:

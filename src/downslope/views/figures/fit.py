@@ -23,7 +23,7 @@ def draw_fit(subject: Subject) -> Drawing:
     elif not subject.form.has_path:
         draw = draw_predicted if data.classes is None else draw_scores if len(data.classes) == 2 else draw_confusion
     elif data.classes is None:
-        draw = draw_curve if n_columns == 1 else draw_predicted
+        draw = draw_curve if n_columns == 1 and subject.form.is_in_units else draw_predicted
     elif n_columns == 1 and len(data.classes) == 2 and subject.predictor.loss.gives_probabilities:
         draw = draw_curve
     elif n_columns == 1 or (n_columns == 2 and (data.categorical is None or not data.categorical.all())):

@@ -125,6 +125,8 @@ def _band(subject: ModelSubject, grid: Array, limits: tuple[float, float]) -> Tr
 
 
 def draw_predicted(subject: ModelSubject) -> Drawing:
+    if not subject.form.is_in_units:
+        return _draw_by_p(subject)
     rows, target, track = subject.data.drawn, subject.data.target, subject.tracks[0]
 
     def predicted(params: Array) -> Array:
@@ -146,3 +148,22 @@ def draw_predicted(subject: ModelSubject) -> Drawing:
     layout = {"xaxis": axis(f"actual {target}", across), "yaxis": axis(f"predicted {target}", up)}
     note = "A perfect model would put every row on the diagonal." + CENSORED * subject.predictor.loss.censored
     return Drawing("Predicted against actual", note, still, layout, moving, track.descent.steps, most_frames=15)
+
+
+def _draw_by_p(subject: ModelSubject) -> Drawing:
+    """Where p is on a scale of its own, so that no diagonal is the perfect fit."""
+    rows, target, track = subject.data.drawn, subject.data.target, subject.tracks[0]
+
+    def predicted(params: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return subject.predictor_at(params).predict(rows.X, rows.offset)
+
+    across = padded(predicted(subject.anchor))
+
+    def moving(iteration: int) -> list[Trace]:
+        now, hover = in_reach(predicted(track.at(iteration)), across), "p %{x:.6~g}<br>actual %{y:.6~g}<extra></extra>"
+        return [dots(now, rows.y, "rows", tint(BLUE, 0.5), dot_size(len(now)), hovertemplate=hover, meta=SELF_EVIDENT)]
+
+    layout = {"xaxis": axis("the prediction p", across), "yaxis": axis(target, padded(rows.y))}
+    note = "Under this loss p is not in the target's units, so a good fit shows as a clear trend, of any shape."
+    return Drawing("The target against p", note, [], layout, moving, track.descent.steps, most_frames=15)

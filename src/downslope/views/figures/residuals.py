@@ -35,6 +35,8 @@ def draw_residuals(subject: Subject) -> Drawing:
         raise InputError("K-means predicts no target, so it has no residuals. plot.fit shows the clusters.")
     if subject.form.loss.censored:
         raise InputError("A censored time has no residual, since its event hadn't happened yet. Try plot.effects.")
+    if not subject.form.is_in_units:
+        raise InputError("Under this loss p is not in the target's units, so there are no residuals. Try plot.effects.")
     if subject.data.classes and not subject.predictor.loss.gives_probabilities:
         raise InputError("Only the logistic loss gives probabilities to check. plot.fit shows this model's scores.")
     with np.errstate(all="ignore"):

@@ -154,7 +154,9 @@ class Contents:
     def _effects(self) -> Iterator[Drawing]:
         """With one column, the picture of the fit shows all there is."""
         fitted, study = self.fitted, self._study
-        is_shown_by_the_fit = fitted and fitted.form.has_path and len(fitted.data.columns) == 1
+        is_shown_by_the_fit = (
+            fitted and fitted.form.has_path and len(fitted.data.columns) == 1 and fitted.form.is_in_units
+        )
         if study and study.profiles and not is_shown_by_the_fit:
             yield draw_effects(self.subject)
         if self.model is not None and (pairs := draw_pairs(self.model)):
@@ -162,7 +164,7 @@ class Contents:
 
     def _residuals(self) -> Iterator[Drawing]:
         fitted = self.fitted
-        if not fitted or not self.has_target or fitted.predictor.loss.censored:
+        if not fitted or not self.has_target or fitted.predictor.loss.censored or not fitted.form.is_in_units:
             return
         if not fitted.data.classes or fitted.predictor.loss.gives_probabilities:
             yield draw_residuals(fitted)

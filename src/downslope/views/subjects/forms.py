@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -23,7 +24,7 @@ from downslope.tables.estimates.study import Statement
 from downslope.tables.kinds import MODEL_KINDS, Kind
 from downslope.tables.present.findings import of_clusters
 from downslope.tables.present.sections import MOST_CLASSES_SHOWN
-from downslope.tables.scores.scoring import Tally, Yardstick, raw_predictions, tally_clusters, tally_rows
+from downslope.tables.scores.scoring import Tally, Yardstick, raw_predictions, shape_of, tally_clusters, tally_rows
 from downslope.text import count, quoted
 from downslope.views.subjects.base import runs_away
 from downslope.views.subjects.data import MOST_DRAWN, Data, Recipe
@@ -58,6 +59,14 @@ class Form(Generic[P]):
     @property
     def loss(self) -> Loss | None:
         return self.kind.loss_of(self.model)
+
+    @cached_property
+    def is_in_units(self) -> bool:
+        """Whether a prediction can be set against its target. A user's loss may take p for a logarithm, say."""
+        loss = self.loss
+        if loss is None or loss.classes or not loss.opaque:
+            return True
+        return shape_of(loss, MemoryRows(self.data.block)).in_units
 
     @property
     def is_straight(self) -> bool:

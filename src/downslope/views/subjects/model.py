@@ -116,6 +116,8 @@ class ModelSubject(Subject):
         """On all the rows exactly, and on a sample roughly. Only for a linear fit."""
         assert self.fit is not None
         entries = np.linspace(0, len(self.descent.costs) - 1, 3).astype(int)
+        if self.fit.model.loss.parameter_names:  # only their last values are known
+            entries = entries[-1:]
         found = CostFunction(MemoryRows(self.data.block), self.fit)(self.descent.path[entries])
         recorded = self.descent.costs[entries]
         return bool(np.allclose(found, recorded, 1e-5 if self.data.is_whole else 0.05, 1e-9 * abs(recorded[0])))
@@ -132,6 +134,8 @@ class ModelSubject(Subject):
             said.append(f"The cost is estimated from {self.rows.X.shape[0]:,} of {self.data.rows_in_words}.")
         if self.form.may_be_penalised and self.fit is None and self.l2 is None:
             said.append("Any penalty is left out.")
+        if self.form.loss is not None and self.form.loss.parameter_names:
+            said.append("The loss's own parameters are held at their fitted values.")
         if self.has_other_rows:
             said.append("These aren't the rows that were fitted, so the bottom lies elsewhere.")
         return " ".join(said)
