@@ -5,7 +5,7 @@ Nothing else in downslope asks which loss it has been given: it asks what the lo
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeGuard
 
 import numpy as np
 
@@ -315,6 +315,17 @@ class CorneredLoss(Loss):
     @abstractmethod
     def corners(self, y: Array, p: Array) -> Corners: ...
 
+    def best_corners(self, y: Array, weights: Array) -> Array:
+        """Each output's exact best constant, if the corners are sharp: the one at which the summed slope crosses 0."""
+        like = np.zeros(len(y) if self.outputs == 1 else (len(y), self.outputs))
+        at, lowest, highest = ((like + part).reshape(len(y), -1) for part in self.corners(y, like)[:3])
+        order = np.argsort(at, axis=0)
+        jumps = np.take_along_axis(weights[:, None] * (highest - lowest), order, axis=0)
+        slopes = weights @ lowest + np.cumsum(jumps, axis=0)
+        rounding = 1e-12 * jumps.sum(axis=0)
+        ends = np.argmax([slopes >= -rounding, slopes > rounding], axis=1)  # they differ where the bottom is level
+        return np.take_along_axis(at, np.take_along_axis(order, ends, axis=0), axis=0).mean(axis=0)
+
     def correct_slope(self, y: Array, p: Array, change: Array, move: Array) -> tuple[Array, Array]:
         xp = namespace(p)
         at, lowest, highest, softness = self.corners(y, p)
@@ -328,6 +339,10 @@ class CorneredLoss(Loss):
             best = lowest * xp.astype(distance <= 0, p.dtype) + highest * xp.astype(distance > 0, p.dtype)
         slope = own + change
         return change, per_row(abs((best - slope) * (distance - softness * (best + slope) / 2)))
+
+
+def has_sharp_corners(loss: Loss) -> TypeGuard[CorneredLoss]:
+    return loss.cornered and loss.kinked and not loss.opaque
 
 
 def per_row(values: Array) -> Array:

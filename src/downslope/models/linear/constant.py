@@ -6,6 +6,7 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.costs import Loss
+from downslope.costs.base import has_sharp_corners
 from downslope.costs.parametric import ParametricLoss
 from downslope.errors import InputError
 from downslope.models.linear.fit import fit_linear
@@ -53,15 +54,13 @@ def _without_columns(rows: Rows, loss: Loss) -> Rows:
 
 
 def _in_closed_form(rows: MemoryRows, loss: Loss) -> Array | None:
-    """The loss's own guess, if its slopes there cancel."""
+    """The best corner; or the loss's own guess, if its slopes there cancel."""
     block = rows.block
-    if (
-        loss.kinked
-        or loss.cornered
-        or loss.outputs > 1
-        or block.offset is not None
-        or not isinstance(block.y, np.ndarray)
-    ):
+    if block.offset is not None or not isinstance(block.y, np.ndarray):
+        return None
+    if has_sharp_corners(loss):
+        return loss.best_corners(block.y, block.row_weights())
+    if loss.kinked or loss.cornered or loss.outputs > 1:
         return None
     with np.errstate(all="ignore"):
         guess = np.atleast_1d(loss.best_constant(block.y, block.row_weights()))

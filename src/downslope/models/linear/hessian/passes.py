@@ -18,6 +18,7 @@ from downslope.models.linear.hessian.arrow import Arrow
 from downslope.models.linear.hessian.coded import block_of_each_row, coded_gram
 from downslope.models.linear.hessian.factoring import SMALLEST
 from downslope.models.linear.passes import (
+    MOST_PREDICTIONS,
     LinearPredictor,
     apply,
     apply_transposed,
@@ -174,6 +175,14 @@ def weighted_gram(Z: Matrix, h: Array, compiled: bool = False) -> Array:
     return gram
 
 
+def weighted_grams(Z: Matrix, h: Array, compiled: bool) -> Array:
+    """A `weighted_gram` for each column of h. On few rows, one product for all saves the calls."""
+    if not isinstance(Z, np.ndarray) or h.shape[1] == 1 or Z.size * h.shape[1] > MOST_PREDICTIONS:
+        return np.array([weighted_gram(Z, h[:, k], compiled) for k in range(h.shape[1])])
+    with_one = np.vstack([Z.T, np.ones(len(Z))])
+    return (h.T[:, None] * with_one) @ with_one.T
+
+
 def _coupled_arrow(Z: Coded, h: Array, coupling: Array, partition: Partition) -> Arrow:
     outputs = range(h.shape[1])
     pairs = {(k, k): coded_gram(Z, np.ascontiguousarray(h[:, k]), partition) for k in outputs}
@@ -207,8 +216,8 @@ def _coupled_gram(Z: Matrix, h: Array, coupling: Array, compiled: bool) -> Array
         with_one = xp.concat([Z, xp.ones_like(h[:, :1])], axis=1)
         spread_out = xp.reshape(coupling.T[:, None, :] * with_one.T[None, :, :], (outputs * size, -1)).T
         gram = -products(spread_out, spread_out).reshape(outputs, size, outputs, size)
-    for k in range(outputs):
-        gram[k, :, k] = weighted_gram(Z, h[:, k], compiled)
+    for k, own in enumerate(weighted_grams(Z, h, compiled)):
+        gram[k, :, k] = own
     return gram.reshape(outputs * size, -1)
 
 
@@ -219,7 +228,7 @@ def hessians(block: Block, weighting: HessianWeights) -> tuple[Any, ...]:
         Z, h, coupling, tally = piece
         if coupling is not None:
             return _coupled_gram(Z, h, coupling, weighting.compiled)[None], tally
-        return np.array([weighted_gram(Z, h[:, k], weighting.compiled) for k in range(h.shape[1])]), tally
+        return weighted_grams(Z, h, weighting.compiled), tally
 
     def by_kernel(piece: Block, h: Array, tally: Array) -> tuple[Array, Array]:
         from downslope.models.linear.kernels.gram import gram

@@ -8,6 +8,7 @@ import numpy as np
 
 from downslope.arrays import Array, to_numpy
 from downslope.costs import Loss, Penalty
+from downslope.costs.base import has_sharp_corners
 from downslope.descent import make_rng
 from downslope.errors import InputError
 from downslope.models.linear import policy
@@ -107,9 +108,9 @@ def _set_up(regularisation: Regularisation, loss: Loss, baseline_of: BaselineOf)
     if loss.quadratic:  # a sample's mean is near the true one, and one step from there is exact
         residual = data.rows.reduce(partial(_summed_slopes, loss, params[-1:]))[0] / data.weight
         params = held.clip(params - intercepts * residual / loss.largest_curvature)
-    elif loss.kinked and not loss.opaque:  # many constants are equally good, and each home of rows would find another
+    elif has_sharp_corners(loss):  # many constants are equally good, and each home of rows would find another
         sample = data.same_sample_anywhere()
-        params[intercepts] = loss.best_constant(sample.y, sample.row_weights())
+        params[intercepts] = loss.best_corners(sample.y, sample.row_weights())
         params = held.clip(params)
     else:
         params = solve(LinearProblem(baseline, held, may_polish=False)).point.params

@@ -24,6 +24,9 @@ from downslope.models.linear.subproblem.selection import working_set
 #: What a fit may have left to gain, as a share of the constant's height.
 TOLERANCE = 1e-6
 SMALL_JOBS_TOLERANCE = 1e-8
+#: With kinks, as a share of the fit's own height. Smoothing them has already cost more.
+KINKED_TOLERANCE = 5e-4
+MOST_LOSS_CHANGE = 3  # tolerances
 
 MOST_HELD = 40_000_000  # values, in a matrix for each fit
 HEAVY_FROM = 200  # parameters, from which solving a model takes longer than calling NumPy
@@ -72,11 +75,20 @@ class Subspace:
         entries[self.columns] = 0.0
         return not entries.max() > strength.l1
 
-    @cached_property
-    def tolerance(self) -> float:
-        is_small = not self.task.data.compiled and len(self) < HEAVY_FROM
-        is_fine = is_small and not self.task.loss.kinked  # smoothing a kink has already cost those digits
-        return self.task.height * (SMALL_JOBS_TOLERANCE if is_fine else TOLERANCE)
+    def tolerance(self, point: Point) -> float:
+        """What a fit may have left to gain at this point."""
+        task = self.task
+        if task.loss.kinked:
+            return max(KINKED_TOLERANCE * (point.cost - task.baseline.perfect), TOLERANCE * task.height)
+        is_small = not task.data.compiled and len(self) < HEAVY_FROM
+        return task.height * (SMALL_JOBS_TOLERANCE if is_small else TOLERANCE)
+
+    def is_last_step(self, point: Point, step: NewtonStep, loss_change: float) -> bool:
+        """With kinks, the cost may be all but level along a step that trades much of the loss for the penalty."""
+        tolerance = self.tolerance(point)
+        if self.task.loss.kinked and abs(loss_change) > MOST_LOSS_CHANGE * tolerance:
+            return False
+        return abs(step.decrement) <= tolerance
 
     @cached_property
     def copy(self) -> Matrix | None:
@@ -158,15 +170,16 @@ def measured_model(
         return last
     sums, subspace, task = objective.sums, objective.subspace, objective.sums.task
     trial = Trial(objective.fit, outcome.table, subspace.columns)
+    tolerance = subspace.tolerance(point)
     hessian: CentredHessian
     subsolver: Subsolver
     if (Z := subspace.copy) is not None:
         weights = sums.hessian_weights(trial, radius, Z)
         hessian = ColumnHessian(Z, np.ones((1, Z.shape[1]), bool), weights, None, task.data.has_intercept)
-        subsolver = CoordinateDescent(np.sqrt(subspace.tolerance / 10 * hessian.diagonal / Z.shape[1]), 0.01)
+        subsolver = CoordinateDescent(np.sqrt(tolerance / 10 * hessian.diagonal / Z.shape[1]), 0.01)
     elif len(subspace) <= most_parameters(task):
         hessian = DenseHessian.of(sums.hessians(trial, radius), task.loss.outputs, task.data.has_intercept)
-        subsolver = _dense_subsolver(hessian, subspace, objective.penalty)
+        subsolver = _dense_subsolver(hessian, subspace, objective.penalty, tolerance)
     else:
         return None
     if task.loss.quadratic:
@@ -178,11 +191,11 @@ def measured_model(
     return FoldModel(hessian, subsolver, objective.penalty, outcome, patience)
 
 
-def _dense_subsolver(hessian: DenseHessian, subspace: Subspace, penalty: Penalty) -> Subsolver:
+def _dense_subsolver(hessian: DenseHessian, subspace: Subspace, penalty: Penalty, tolerance: float) -> Subsolver:
     task = subspace.task
     if penalty.is_smooth:
         if task.loss.quadratic and task.is_evenly_scaled:
             return BySpectrum(hessian, subspace.unit[: -hessian.outputs])
     elif task.data.compiled or (len(subspace) >= COMPILED_FROM and can_compile()):
-        return partial(by_coordinates, subspace.tolerance / 100)
+        return partial(by_coordinates, tolerance / 100)
     return by_solving

@@ -5,14 +5,17 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.models.linear.path.task import PathTask, Strength
 
-COUNT, FEWER = 50, 25  # strengths in the usual range; fewer where each takes a whole fit, or changes it less
+#: Strengths in the usual range: fewer where each changes the fit less, and fewest where each takes many steps.
+COUNT, FEWER, FEWEST = 50, 25, 20
 #: An elastic net's l2 for each unit of l1, where slopes and curvatures are 1: from nearly a lasso to nearly a ridge.
 MIXES = (0.01, 1.0, 10.0, 100.0)
 CLEAR_RISE = 0.03  # of the lowest loss's height
 
 
 def usual_count(task: PathTask, l1: float | str) -> int:
-    return FEWER if task.loss.kinked or (l1 != "auto" and not task.loss.quadratic) else COUNT
+    if task.loss.kinked:
+        return FEWEST
+    return FEWER if l1 != "auto" and not task.loss.quadratic else COUNT
 
 
 def paths(task: PathTask, l1: float | str, l2: float | str, gradient: Array, slope: float) -> list[list[Strength]]:

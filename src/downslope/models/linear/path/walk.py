@@ -140,12 +140,12 @@ class PathFit:
         iterates = method.iterates(self.now.table.take(subspace.places), model)
         for count, (_, point, self.model, step, _) in enumerate(islice(iterates, MOST_STEPS)):
             (self.now,) = point.along
-            is_done = abs(step.decrement) <= subspace.tolerance
+            change = float(self.now.gradient.take(subspace.places) @ step.direction)  # of the loss, along the step
+            is_done = subspace.is_last_step(point, step, change)
             if (count or is_done) and not subspace.satisfies_kkt(self.now, strength):
                 return True
             if is_done:
                 # The last short step needs no pass. The tested rows' loss changes along it about as the others' does.
-                change = float(self.now.gradient.take(subspace.places) @ step.direction)
                 self._record(subspace.table(step.target), self.now.tested + change * self.sums.tested_weights[self.fit])
                 return True
             outcomes = yield [objective.trial(point.params + step.direction)]  # the line search's first trial

@@ -47,7 +47,7 @@ class DenseHessian(CentredHessian):
             hessian[k * size : (k + 1) * size, k * size : (k + 1) * size] = matrix
         places = np.arange(len(hessian)).reshape(outputs, -1)
         order = np.append(places[:, :-1], places[:, -1])
-        return cls(hessian[np.ix_(order, order)], outputs, has_intercept)
+        return cls(hessian.take(order, axis=0).take(order, axis=1), outputs, has_intercept)
 
     def corrected(self, move: Array, change: Array) -> "DenseHessian":
         """So that this move gives this change of the gradient (BFGS). A path's next move is much like its last."""
