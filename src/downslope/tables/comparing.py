@@ -20,7 +20,7 @@ from downslope.tables.design.selection import FITTED, UNUSED
 from downslope.tables.fitted import FittedModel
 from downslope.tables.predict.applying import Applied
 from downslope.tables.present import description
-from downslope.tables.present.sections import Section
+from downslope.tables.present.sections import Section, listed
 from downslope.tables.present.summary import as_text
 from downslope.tables.reading.names import name_key
 from downslope.tables.reading.sources import Progress
@@ -68,7 +68,7 @@ class Comparison:
             f"difference is {number(self.means[0] - self.means[1], 3)}, with a 95% interval of "
             f"{interval(low, high, 3)}. This holds only if neither model was fitted to these rows."
         )
-        sections = [Section(table=table, ends_in_text=True), *[Section("Notes", items=self.notes)] * bool(self.notes)]
+        sections = [Section(table=table, ends_in_text=True), *listed("Notes", self.notes)]
         chance = "" if self.better else ": the difference is within chance"
         heading = f"Two models of {self.target}, scored on the same {count(self.rows, 'row')}"
         return as_text(heading, sections, [f"{found}{chance} ({p}).", details])

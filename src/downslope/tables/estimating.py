@@ -21,7 +21,6 @@ from downslope.tables.predict.applying import Applied
 from downslope.tables.predicting import warn_of
 
 MOST_NUMBERS = 100  # different ones, in a column of numbers that rows are grouped by
-MOST_IN_JSON = 100  # parameters, for their covariance to be printed
 
 
 def warn_if_lacking(model: FittedModel) -> None:
@@ -36,31 +35,6 @@ def warn_if_lacking(model: FittedModel) -> None:
     if n_errors:
         lack = "This model's file lacks the coefficients' covariance, so tests, estimates and effects have no errors"
         warnings.warn(f"{lack}: {reason}.", stacklevel=3)
-
-
-def as_json(model: FittedModel) -> dict[str, object]:
-    return _of_loss(model) | _of_coefficients(model)
-
-
-def _of_loss(model: FittedModel) -> dict[str, object]:
-    if not (own := model.loss_parameters):
-        return {}
-    errors = {} if model.loss_errors is None else dict(zip(own, model.loss_errors[0].tolist(), strict=True))
-    found: dict[str, object] = {"loss_parameters": own, "loss_parameter_errors": errors}
-    if model.hazard_ratios is not None:
-        found["hazard_ratios"] = model.by_name(model.hazard_ratios)
-    return found
-
-
-def _of_coefficients(model: FittedModel) -> dict[str, object]:
-    if model.estimates is None:
-        return {}
-    parameters = model.parameters
-    covariance = parameters.covariance_matrix() if len(parameters.places) <= MOST_IN_JSON else None
-    found = {"tests": parameters.tests().to_dicts(), "covariance": None if covariance is None else covariance.tolist()}
-    if model.expressions:
-        found["estimates"] = parameters.estimate(model.expressions).to_dicts()
-    return dict(found)
 
 
 def effects(model: FittedModel, table: TableLike, reading: Reading, by: ColumnName | None) -> pl.DataFrame:

@@ -140,6 +140,10 @@ class FittedModel(Measurements, Judgement, Generic[P_co]):
         return None if self.deferred_study is None else self.deferred_study.result()
 
     @property
+    def findings(self) -> list[str]:
+        return list(map(str, self.study.findings)) if self.study else []
+
+    @property
     def target(self) -> str | None:
         return self.design.target.name if self.design.target else None
 
@@ -169,6 +173,14 @@ class FittedModel(Measurements, Judgement, Generic[P_co]):
         return self.kind.ratio_name(self.predictor)
 
     @property
+    def ratios(self) -> ByName:
+        """Empty unless there is a `ratio_name`."""
+        if self.estimates is None or self.ratio_name is None:
+            return {}
+        with np.errstate(over="ignore"):
+            return self.by_name(np.exp(self.estimates))
+
+    @property
     def hazard_ratios(self) -> Array | None:
         """Laid out like `estimates`. A Weibull model's hazards are proportional too."""
         loss = self.kind.loss_of(self.predictor)
@@ -188,6 +200,11 @@ class FittedModel(Measurements, Judgement, Generic[P_co]):
     def estimates(self) -> Array | None:
         """The parameters worth reading: a row for each output, with the intercept or NaN last."""
         return self.kind.estimates(self.predictor)
+
+    @property
+    def intercept(self) -> Any:
+        intercept = self.kind.intercept(self.predictor)
+        return None if intercept is None else self.by_class(intercept.tolist())
 
     @property
     def loss_parameters(self) -> dict[str, float]:
@@ -246,6 +263,12 @@ class FittedModel(Measurements, Judgement, Generic[P_co]):
             return {}
         names = self.kind.parameter_names(self.design)
         return self.by_class([dict(zip(names, row[:-1], strict=True)) for row in values.tolist()])
+
+    def of_intercept(self, values: Array | None) -> Any:
+        """From values that are laid out like `estimates`. None if it has no intercept."""
+        if values is None or self.intercept is None:
+            return None
+        return self.by_class(values[:, -1].tolist())
 
     def by_class(self, outputs: list[Any]) -> Any:
         """The only output's value, or with three or more classes a dict of each one's."""

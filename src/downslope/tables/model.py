@@ -11,7 +11,6 @@ import polars as pl
 from downslope.arrays import Array
 from downslope.declaring import method_takes_fields_of
 from downslope.descent import Descent
-from downslope.descent.result import reported
 from downslope.errors import InputError
 from downslope.models.linear import PenaltyPath
 from downslope.options.reading import ColumnName
@@ -23,9 +22,9 @@ from downslope.tables.estimates.expressions import listed
 from downslope.tables.files.writing import check_output
 from downslope.tables.fitted import ByName, ClusterEvidence, FittedModel
 from downslope.tables.options import make_reading
-from downslope.tables.present import description
 from downslope.tables.present.notebook import as_html
 from downslope.tables.present.paper import paper_table
+from downslope.tables.present.record import as_dict
 from downslope.tables.present.summary import summary
 from downslope.tables.storage import model_file
 
@@ -139,30 +138,20 @@ class Model:
     @property
     def ratios(self) -> dict[str, float]:
         """exp(coefficient), where that is an odds ratio, a rate ratio or a time ratio."""
-        estimates = self._first.estimates
-        if estimates is None or self._first.ratio_name is None:
-            return {}
-        with np.errstate(over="ignore"):
-            return self._first.by_name(np.exp(estimates))
+        return self._first.ratios
 
     @property
     def intercept(self) -> Any:
         """A number, or with three or more classes a dict of each one's. None if the model has none."""
-        intercept = self._first.kind.intercept(self._first.predictor)
-        return None if intercept is None else self._first.by_class(intercept.tolist())
+        return self._first.intercept
 
     @property
     def intercept_standard_error(self) -> Any:
-        return self._of_intercept(self._with_errors.errors)
+        return self._with_errors.of_intercept(self._with_errors.errors)
 
     @property
     def intercept_p_value(self) -> Any:
-        return self._of_intercept(self._with_errors.p_values)
-
-    def _of_intercept(self, values: Array | None) -> Any:
-        if values is None or self.intercept is None:
-            return None
-        return self._first.by_class(values[:, -1].tolist())
+        return self._with_errors.of_intercept(self._with_errors.p_values)
 
     def to_frame(self) -> pl.DataFrame:
         """The coefficients by `term`, and with three or more classes by `class`, and then the `loss_parameters`."""
@@ -243,8 +232,7 @@ class Model:
     @property
     def findings(self) -> list[str]:
         """What drives the target, in sentences, the largest effect first. Empty if nothing is beyond chance."""
-        study = self._fitted.study
-        return list(map(str, study.findings)) if study else []
+        return self._fitted.findings
 
     @property
     def scores(self) -> dict[str, float]:
@@ -273,10 +261,8 @@ class Model:
         """One prediction for each row, in order. Where there can be none it is NaN or None, and a warning says why."""
         if not reading and (quick := self._quick.answers(table, predicting.best_guess)):
             return quick["prediction"]
-        found = predicting.answers(self._predicting, table, make_reading(**reading), [predicting.best_guess])[
-            "prediction"
-        ]
-        return predicting.as_array(found)
+        found = predicting.answers(self._predicting, table, make_reading(**reading), [predicting.best_guess])
+        return predicting.as_array(found["prediction"])
 
     @method_takes_fields_of(TableArguments)
     def predict_proba(self, table: TableLike, **reading: object) -> Array:
@@ -351,32 +337,7 @@ class Model:
 
     def as_dict(self) -> dict[str, Any]:
         """What `downslope fit --json` prints."""
-        fitted = self._fitted
-        result: dict[str, Any] = {"model": self.kind, "target": self.target, "loss": self.loss}
-        result |= _where_given(formula=fitted.design.formula, link=fitted.link)
-        result |= {"rows": self.rows, "rows_dropped": self.rows_dropped}
-        result |= _where_given(rows_held_out=self.rows_held_out, classes=self.classes)
-        result |= {name: getattr(self, name) for name in _ALWAYS_LISTED}
-        result |= _where_given(split=fitted.split, folds=fitted.folds, cluster_evidence=self.cluster_evidence)
-        result |= fitted.details
-        result |= estimating.as_json(fitted)
-        if fitted.mistake_costs is not None:
-            result["mistake_costs"] = dict(zip(self.classes or [], fitted.mistake_costs.tolist(), strict=True))
-        if self.leaderboard is not None:
-            result["leaderboard"] = self.leaderboard.to_dicts()
-        if fitted.interval:
-            result["interval"] = fitted.interval.level
-        if path := self.penalty_path:
-            result["penalty_path"] = {name: getattr(path, name).tolist() for name in _OF_PENALTY_PATH}
-        if self.confusion:
-            result["confusion"] = {rows: counts.tolist() for rows, counts in self.confusion.items()}
-        if fitted.ratio_name:
-            result[fitted.ratio_name.replace(" ", "_") + "s"] = self.ratios
-        result |= {"headline": description.headline_of(fitted), "findings": self.findings}
-        if fitted.study and fitted.study.unseen:
-            result["unseen_scores"] = dict(fitted.study.unseen.scores)
-        result |= {"scores": self.scores, "notes": self.notes, "cautions": self.cautions}
-        return result | {"descent": reported(self.descent)}
+        return as_dict(self._fitted)
 
     def summary(self, verbose: bool = False) -> str:
         """What `print` shows. `verbose` adds how the descent went."""
@@ -387,17 +348,6 @@ class Model:
 
     def _repr_html_(self) -> str:
         return as_html(self._fitted)
-
-
-_ALWAYS_LISTED = (
-    *("intercept", "coefficients", "standard_errors", "intercept_standard_error", "intervals"),
-    *("p_values", "intercept_p_value", "errors_kind", "errors_reason", "importance", "l1", "l2"),
-)
-_OF_PENALTY_PATH = ("strengths", "cv_losses", "cv_errors", "coefficients")
-
-
-def _where_given(**values: object) -> dict[str, object]:
-    return {name: value for name, value in values.items() if value}
 
 
 def behind(model: Model) -> FittedModel:

@@ -27,5 +27,5 @@ def test_what_is_said_of_one_day_names_its_times():
     times = [start + datetime.timedelta(minutes=4 * row) for row in range(n)]
     y = 5 * np.sin(np.arange(n) / 75) + np.random.default_rng(0).normal(size=n)
     model = ds.fit(pl.DataFrame({"time": times, "y": y}), "y", model="additive")
-    assert "from 2024-03-01 00:" in model.findings[0]
+    assert any("from 2024-03-01 00:" in finding for finding in model.findings)
     assert "from 2024-03-01 00:00" in model.terms[0]["shape"]

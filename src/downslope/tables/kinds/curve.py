@@ -22,7 +22,7 @@ from downslope.tables.files.records import check_array, require
 from downslope.tables.fitted import FittedModel
 from downslope.tables.kinds.base import Fit, Kind, SavedParameters, Task
 from downslope.tables.present.parameter_tables import importance, of_errors
-from downslope.tables.present.sections import Section
+from downslope.tables.present.sections import Section, by_lines
 from downslope.tables.reading.parts import Part
 from downslope.tables.scores.least_squares import is_comparable
 from downslope.text import interval, listing, number
@@ -197,5 +197,4 @@ def _parameters(model: FittedModel[CurveModel]) -> Section:
     if model.errors is not None and model.confidence_intervals is not None:
         columns["std. error"] = [number(error, 4) for error in model.errors[0, :-1]]
         columns["95% interval"] = [interval(*ends) for ends in model.confidence_intervals[0, :-1]]
-    cells = [list(columns), *map(list, zip(*columns.values(), strict=True))]
-    return Section("Parameters", equation=_equation(model), table=cells, remark=" ".join(of_errors(model)))
+    return Section("Parameters", equation=_equation(model), table=by_lines(columns), remark=" ".join(of_errors(model)))

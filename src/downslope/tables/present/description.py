@@ -9,7 +9,7 @@ from downslope.tables.fitted import FittedModel
 from downslope.tables.present.headline import Judged, headline, of_loss
 from downslope.tables.present.loss_parameters import loss_parameters
 from downslope.tables.present.parameter_tables import asked_estimates
-from downslope.tables.present.sections import MOST_CLASSES_SHOWN, Section
+from downslope.tables.present.sections import MOST_CLASSES_SHOWN, Section, listed
 from downslope.text import count, listing, number, percent, shortened
 
 SCORES = {
@@ -60,9 +60,7 @@ def sections(model: FittedModel) -> list[Section]:
         found.append(opening(model))
     if model.descent.verdict != "diverged":
         found += results(model)
-    if model.cautions:
-        found.append(Section("Beware", items=model.cautions))
-    return found + notes_of(model)
+    return found + listed("Beware", model.cautions) + notes_of(model)
 
 
 def results(model: FittedModel) -> list[Section]:
@@ -72,7 +70,7 @@ def results(model: FittedModel) -> list[Section]:
 
 def opening(model: FittedModel) -> Section:
     study = model.study
-    section = Section("What the model found", headline_of(model), items=list(map(str, study.findings)) if study else [])
+    section = Section("What the model found", headline_of(model), items=model.findings)
     if not model.kind.has_target:
         return section
     if study is None:
@@ -104,8 +102,7 @@ def _rival(model: FittedModel) -> str:
 
 
 def notes_of(model: FittedModel) -> list[Section]:
-    notes = [note for note in model.notes if note not in model.cautions]
-    return [Section("Notes", items=notes)] * bool(notes)
+    return listed("Notes", [note for note in model.notes if note not in model.cautions])
 
 
 def explanation(descent: Descent, notes: list[str]) -> str:
@@ -173,11 +170,11 @@ def judgement(model: FittedModel) -> list[Section]:
     section = performance(model, {heading: own.scores for heading, own in judged.items()}, last)
     if model.descent.succeeded:
         section.lead = ""  # the headline stands in its place
-    remarks = [f"Rows were split {model.split}."] * bool(model.split)
+    remarks = [f"Rows were split {model.split}."] if model.split else []
     if model.study and model.study.unseen:
         remarks.append("The fitted rows would flatter it, so it was also cross-validated.")
-    if error := model.scores.get("cv_loss_error"):
-        remarks += [f"The cross-validated loss has a standard error of {number(error, 3)}."] * math.isfinite(error)
+    if 0 < (error := model.scores.get("cv_loss_error", 0.0)) < math.inf:
+        remarks.append(f"The cross-validated loss has a standard error of {number(error, 3)}.")
     if model.interval:
         how = "Their width follows the size of the errors" if model.interval.varies else "All are equally wide"
         hold = "are meant to hold" if model.interval.trusted_horizon == 0 else "hold"

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from downslope.arrays import Array, is_sparse
+from downslope.models.columns import describe_block
 from downslope.rows import Block
 from downslope.tables.design.encoding import Design
 from downslope.tables.design.spelling import spelled
@@ -219,9 +220,9 @@ def of_clusters(centres: Array, sizes: Array, block: Block, design: Design) -> l
     """The largest first, each by the inputs in which its centre is furthest from the mean of all rows."""
     if len(centres) == 1:
         return []
-    X, shares, mean = block.X, block.row_weights() / block.row_weights().sum(), sizes @ centres / sizes.sum()
-    variances = X.multiply(X).T @ shares - mean**2 if is_sparse(X) else shares @ (X - mean) ** 2
-    spreads, is_level = np.sqrt(np.maximum(variances, 1e-300)), design.categorical
+    X, mean, is_level = block.X, sizes @ centres / sizes.sum(), design.categorical
+    spreads = describe_block(block).spread
+    spreads[spreads == 0] = np.inf  # a constant marks no cluster
     dates = {column.name for column in design.features if column.kind == "date"}
 
     def mark(j: int, own: float) -> str:

@@ -3,7 +3,7 @@
 import math
 
 from downslope.tables.fitted import FittedModel
-from downslope.tables.present.sections import Section
+from downslope.tables.present.sections import Section, by_lines
 from downslope.text import interval, number
 
 MEANINGS = {
@@ -27,5 +27,4 @@ def loss_parameters(model: FittedModel) -> list[Section]:
     if model.loss_errors is not None:
         columns["std. error"] = [number(error, 4) for error in own.errors]
         columns["95% interval"] = list(map(interval, own.values - own.margins, own.values + own.margins))
-    table = [list(columns), *map(list, zip(*columns.values(), strict=True))]
-    return [Section("The loss's parameters", table=table, remark=MEANINGS.get(loss.name, ""))]
+    return [Section("The loss's parameters", table=by_lines(columns), remark=MEANINGS.get(loss.name, ""))]

@@ -1,16 +1,19 @@
 """A model's coefficients and the importance of its columns, as sections of its description."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from downslope.arrays import Array
 from downslope.dialect import named
+from downslope.models.linear import LinearModel
 from downslope.tables.design.encoding import Design
 from downslope.tables.design.terms import Spline
+from downslope.tables.estimates.parameters import INTERCEPT
 from downslope.tables.fitted import FittedModel
-from downslope.tables.present.sections import MANY_LINES, MOST_CLASSES_SHOWN, MOST_LINES, Section
+from downslope.tables.present.sections import MANY_LINES, MOST_CLASSES_SHOWN, MOST_LINES, Section, by_lines
 from downslope.text import count, interval, listing, number, quoted
 
 MOST_COLUMNS_SHOWN = 10
@@ -36,59 +39,65 @@ def coefficients(model: FittedModel, estimates: Array) -> list[Section]:
 
 
 def _coefficients(model: FittedModel, estimates: Array, folded: list[tuple[str, slice]]) -> list[Section]:
-    errors, classes, names = model.errors, model.classes or [], [*model.design.names, "(intercept)"]
-    bounds, p_values, order, steps = model.confidence_intervals, model.p_values, _order(model), _steps(model, estimates)
-    best = model.descent.best if model.descent.verdict == "unfinished" else None
-    found, of_splines = [], _of_splines(model.design)
+    """A table for each output."""
+    order, n_tables = _order(model), min(len(estimates), MOST_CLASSES_SHOWN)
     for _, span in folded:
         order = order[(order < span.start) | (order >= span.stop)]
-    for output in range(min(len(estimates), MOST_CLASSES_SHOWN)):
+    intercept = [] if model.predictor.loss.has_thresholds else [-1]  # they stand in its place
+    found = []
+    for output in range(n_tables):
         kept = order[estimates[output, order] != 0] if model.l1 else order
-        shown = [-1, *kept[: MOST_LINES // min(len(estimates), MOST_CLASSES_SHOWN)]]
-        shown = shown[model.predictor.loss.has_thresholds :]  # they stand in the intercept's place
-        columns = {f"class {classes[output]}" if len(estimates) > 1 else "": [names[j] for j in shown]}
-        columns["coefficient"] = list(map(number, estimates[output, shown]))
-        if best is not None and best.size == estimates.size:
-            lowest = np.append(
-                best[: -len(estimates)].reshape(len(estimates), -1)[output], best[output - len(estimates)]
-            )
-            columns["at the minimum"] = list(map(number, lowest[shown]))
-        if errors is not None and bounds is not None and p_values is not None:
-            columns["std. error"] = [number(error, 4) for error in errors[output, shown]]
-            columns |= {} if model.ratio_name else {"95% interval": [interval(*ends) for ends in bounds[output, shown]]}
-            columns["p-value"] = [_p_value(p) for p in p_values[output, shown]]
-        if model.ratio_name:
-            own = np.array([j for j in shown if j >= 0], int)
-            blank = [""] * (len(shown) - len(own))
-            with np.errstate(over="ignore"):
-                columns[model.ratio_name] = [*blank, *(_ratio(x) for x in np.exp(estimates[0, own] * steps[own]))]
-                if (steps[own] != 1).any():
-                    columns["per"] = [*blank, *("" if "=" in names[j] else f"{steps[j]:,.10g}" for j in own)]
-                if bounds is not None:
-                    columns["its 95% interval"] = [
-                        *blank,
-                        *(_ratio_range(*np.exp(bounds[0, j] * steps[j])) for j in own),
-                    ]
-                if (hazards := model.hazard_ratios) is not None:
-                    columns["hazard ratio"] = [*blank, *map(_ratio, hazards[0, own] ** steps[own])]
-            for name in columns.keys() & {model.ratio_name, "its 95% interval", "hazard ratio"}:
-                columns[name] = ["" if j in of_splines else cell for j, cell in zip(shown, columns[name], strict=True)]
-        table = [list(columns), *map(list, zip(*columns.values(), strict=True))]
+        shown = [*intercept, *kept[: MOST_LINES // n_tables]]
+        table = by_lines(_columns(model, estimates, output, shown))
         for label, span in folded:
             values = estimates[output, span]
-            line = [
-                f"{label} ({len(values):,} coefficients)",
-                f"{number(values.min(), 3)} to {number(values.max(), 3)}",
-            ]
-            table.insert(min(len(shown), MANY_LINES - len(folded)) + 1, line + [""] * (len(columns) - len(line)))
-        found.append(Section(table=table, n_lines=len(kept) + shown.count(-1) + len(folded)))
-    found[0].title, found[0].equation, found[0].lead = (
-        "Coefficients",
-        _equation(model, estimates),
-        _penalty(model, estimates),
-    )
+            ends = f"{number(values.min(), 3)} to {number(values.max(), 3)}"
+            line = [f"{label} ({len(values):,} coefficients)", ends] + [""] * (len(table[0]) - 2)
+            table.insert(min(len(shown), MANY_LINES - len(folded)) + 1, line)
+        found.append(Section(table=table, n_lines=len(intercept) + len(kept) + len(folded)))
+    found[0].title = "Coefficients"
+    found[0].equation = _equation(model, estimates)
+    found[0].lead = _penalty(model, estimates)
     found[-1].remark = " ".join(_remarks(model, estimates))
     return found
+
+
+def _columns(model: FittedModel, estimates: Array, output: int, shown: list[int]) -> dict[str, list[str]]:
+    """`shown` are places in a line of the estimates, with -1 for the intercept."""
+    names, best = [*model.design.names, INTERCEPT], model.descent.best
+    heading = f"class {model.classes[output]}" if model.classes and len(estimates) > 1 else ""
+    columns = {heading: [names[j] for j in shown], "coefficient": list(map(number, estimates[output, shown]))}
+    if model.descent.verdict == "unfinished" and best is not None and best.size == estimates.size:
+        lowest = LinearModel.from_params(best, len(model.design.names), model.predictor.loss)
+        line = np.append(lowest.coefficients[output], lowest.intercept[output])
+        columns["at the minimum"] = list(map(number, line[shown]))
+    if model.errors is not None and model.confidence_intervals is not None and model.p_values is not None:
+        columns["std. error"] = [number(error, 4) for error in model.errors[output, shown]]
+        if not model.ratio_name:
+            columns["95% interval"] = [interval(*ends) for ends in model.confidence_intervals[output, shown]]
+        columns["p-value"] = list(map(_p_value, model.p_values[output, shown]))
+    if model.ratio_name:
+        with np.errstate(over="ignore"):
+            columns |= _ratio_columns(model, model.ratio_name, estimates, shown)
+    return columns
+
+
+def _ratio_columns(model: FittedModel, ratio_name: str, estimates: Array, shown: list[int]) -> dict[str, list[str]]:
+    """Of a model with one output."""
+    steps, names = _steps(model, estimates), model.design.names
+    have_none = {-1, *_of_splines(model.design)}
+
+    def column(cell: Callable[[int], str]) -> list[str]:
+        return ["" if j in have_none else cell(j) for j in shown]
+
+    columns = {ratio_name: column(lambda j: _ratio(np.exp(estimates[0, j] * steps[j])))}
+    if any(steps[j] != 1 for j in shown if j not in have_none):
+        columns["per"] = column(lambda j: "" if "=" in names[j] else f"{steps[j]:,.10g}")
+    if (bounds := model.confidence_intervals) is not None:
+        columns["its 95% interval"] = column(lambda j: _ratio_range(*np.exp(bounds[0, j] * steps[j])))
+    if (hazards := model.hazard_ratios) is not None:
+        columns["hazard ratio"] = column(lambda j: _ratio(hazards[0, j] ** steps[j]))
+    return columns
 
 
 def _folded(model: FittedModel) -> list[tuple[str, slice]]:
@@ -162,9 +171,8 @@ def _penalty(model: FittedModel, estimates: Array) -> str:
     if not model.l1:
         return ""
     kept, size = int((estimates[:, :-1] != 0).any(axis=0).sum()), len(model.design.names)
-    return f"The penalty l1={model.l1:.4g} kept {kept:,} of {count(size, 'column')}." + " The others are 0." * (
-        kept < size
-    )
+    said = f"The penalty l1={model.l1:.4g} kept {kept:,} of {count(size, 'column')}."
+    return f"{said} The others are 0." if kept < size else said
 
 
 def _remarks(model: FittedModel, estimates: Array) -> list[str]:
@@ -180,11 +188,9 @@ def _remarks(model: FittedModel, estimates: Array) -> list[str]:
         what = f"odds of {model.classes[1]}" if model.classes else what
         if model.predictor.loss.has_thresholds:
             what = f"odds of a higher {model.target}"
-        change = (
-            f"One more unit of a {thing}"
-            if (_steps(model, estimates) == 1).all()
-            else f"Raising a {thing} by its 'per'"
-        )
+        change = f"One more unit of a {thing}"
+        if (_steps(model, estimates) != 1).any():
+            change = f"Raising a {thing} by its 'per'"
         said.append(f"{change}, with the others held, multiplies the {what} by its {model.ratio_name}.")
     else:
         what = "class's score" if model.classes else f"{model.link} of the prediction" if model.link else "prediction"
@@ -204,11 +210,9 @@ def _remarks(model: FittedModel, estimates: Array) -> list[str]:
 def of_errors(model: FittedModel) -> list[str]:
     if not model.errors_reason:
         return []
-    kind = (
-        "There are no standard errors"
-        if model.errors is None
-        else f"Errors are {ERRORS_IN_WORDS[str(model.errors_kind)]}"
-    )
+    kind = "There are no standard errors"
+    if model.errors is not None:
+        kind = f"Errors are {ERRORS_IN_WORDS[str(model.errors_kind)]}"
     return [f"{kind}{',' if model.errors_reason == 'as asked' else ':'} {model.errors_reason}."]
 
 

@@ -1,5 +1,6 @@
 """What a description is made of."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 MOST_CLASSES_SHOWN = 12
@@ -19,3 +20,13 @@ class Section:
     remark: str = ""
     unfolded: "Section | None" = None  # with a line for each level, where `table` has one for the whole term
     items: list[str] = field(default_factory=list)
+
+
+def by_lines(columns: Mapping[str, Sequence[str]]) -> list[list[str]]:
+    """A section's table, from its columns by their headings."""
+    return [list(columns), *map(list, zip(*columns.values(), strict=True))]
+
+
+def listed(title: str, items: list[str]) -> list[Section]:
+    """A section of these items, unless there are none."""
+    return [Section(title, items=items)] if items else []

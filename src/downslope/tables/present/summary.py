@@ -7,7 +7,7 @@ from downslope.dialect import named
 from downslope.tables.fitted import FittedModel
 from downslope.tables.present import description
 from downslope.tables.present.headline import Judged
-from downslope.tables.present.sections import MANY_LINES, Section
+from downslope.tables.present.sections import MANY_LINES, Section, listed
 from downslope.text import count, printable
 
 WIDTH = 100
@@ -22,7 +22,7 @@ def score_summary(
 ) -> str:
     columns = {"these rows": scores, "fitted rows": model.scores}
     sections = [description.performance(model, columns, Judged("On these rows", scores))]
-    sections += [*description.confusion(model, confusion, "these rows"), *[Section("Notes", items=notes)] * bool(notes)]
+    sections += [*description.confusion(model, confusion, "these rows"), *listed("Notes", notes)]
     return as_text(f"{model.kind.title(model)}, scored on {count(n_rows, 'row')}", sections, [])
 
 
@@ -32,7 +32,9 @@ def as_text(heading: str, sections: list[Section], closing: list[str]) -> str:
 
 
 def _lines(section: Section) -> list[str]:
-    lines = [f"{section.title}:"] * bool(section.title) + [_wrapped(section.lead, "  ", "  ")] * bool(section.lead)
+    lines = [f"{section.title}:"] if section.title else []
+    if section.lead:
+        lines.append(_wrapped(section.lead, "  ", "  "))
     if section.equation:
         whole = " ".join(piece.replace(" ", "\0") for piece in section.equation)
         lines += [_wrapped(whole, "  ", "      ").replace("\0", " "), ""]
@@ -58,7 +60,6 @@ def _aligned(section: Section) -> list[str]:
     ]
     for place, share in enumerate(section.bars, 1):
         lines[place] += "   " + "#" * round(20 * share)
-    more = max(section.n_lines + 1, len(section.table)) - len(shown) if shown else 0
-    return [
-        "  " + line.rstrip() for line in lines + [f"and {more:,} more; {named('json')} lists them all"] * bool(more)
-    ]
+    if shown and (more := max(section.n_lines + 1, len(section.table)) - len(shown)):
+        lines.append(f"and {more:,} more; {named('json')} lists them all")
+    return ["  " + line.rstrip() for line in lines]

@@ -4,7 +4,7 @@ import numpy as np
 from dash import html
 
 from downslope.descent import Descent
-from downslope.tables.scores.scoring import raw_predictions
+from downslope.tables.estimates.tangent import mean_loss
 from downslope.text import printable, shortened
 from downslope.views.explorer.choices import Choices, Racer
 from downslope.views.explorer.question import Outcome
@@ -117,6 +117,4 @@ def endings(scene: Scene) -> html.Table:
 
 def _mean_loss(outcome: Outcome) -> float:
     assert isinstance(outcome.subject, ModelSubject)
-    model = outcome.subject.predictor
-    rows = outcome.subject.data.block
-    return float(np.average(model.loss.value(rows.y, raw_predictions(model, rows)), weights=rows.weights))
+    return mean_loss(outcome.subject.predictor, outcome.subject.data.block)

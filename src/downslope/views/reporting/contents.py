@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from downslope.tables.estimates.study import Statement, Study
 from downslope.tables.fitted import FittedModel
 from downslope.tables.present import description
 from downslope.tables.present.headline import Judged, headline
-from downslope.tables.present.sections import MOST_LINES, Section
+from downslope.tables.present.sections import Section, listed
 from downslope.tables.scores.scoring import scores_from
 from downslope.text import count, cut, number
 from downslope.views.figures.additive import draw_pairs
@@ -27,7 +26,7 @@ from downslope.views.figures.residuals import draw_residuals
 from downslope.views.figures.slices import draw_slices
 from downslope.views.reporting import training
 from downslope.views.subjects import FunctionSubject, ModelSubject, Subject
-from downslope.views.subjects.forms import Listing, values_of
+from downslope.views.subjects.forms import tabulated, values_of
 
 Part = Section | Drawing
 ROUNDING = 1e-9  # of a cost
@@ -144,12 +143,12 @@ class Contents:
         elif model is not None:
             yield from description.results(model)
         elif self.fitted:
-            yield from [self._score_table(self.fitted), _section(self.fitted.form.listing(descent, self.fitted.names))]
+            yield from [self._score_table(self.fitted), self.fitted.form.listing(descent, self.fitted.names)]
         if model is not None and model.penalty_path:
             yield draw_path(model.penalty_path, model.design.names, model.engine_fit)
         elif self.fitted and self.fitted.fit and self.fitted.fit.penalty_path:
             yield draw_path(self.fitted.fit.penalty_path, self.fitted.data.columns, self.fitted.fit)
-        yield from description.notes_of(model) if model else [Section("Notes", items=self.notes)] * bool(self.notes)
+        yield from description.notes_of(model) if model else listed("Notes", self.notes)
 
     def _effects(self) -> Iterator[Drawing]:
         """With one column, the picture of the fit shows all there is."""
@@ -183,7 +182,7 @@ class Contents:
             yield from training.parts_of(descent)
             return
         if not (self.model or fitted or descent.verdict == "diverged"):  # a function's result is where it ended
-            yield _section(Listing("Parameters", values_of(descent, subject.names)))
+            yield tabulated("Parameters", subject.names, values_of(descent, subject.names))
         yield self._costs()
         if fitted and self.descent_leads:
             yield draw_fit(fitted)
@@ -229,15 +228,8 @@ class Contents:
         return Section(table=[["", "", ""], *lines], ends_in_text=True)
 
 
-def _section(listing: Listing) -> Section:
-    columns = listing.columns
-    lines = islice(zip(*columns.values(), strict=True), MOST_LINES)
-    cells = [[cell if isinstance(cell, str) else number(cell) for cell in line] for line in lines]
-    return Section(listing.title, table=[list(columns), *cells], n_lines=len(columns[""]), remark=listing.remark)
-
-
 def _where_the_minimum_is(subject: Subject) -> list[Section]:
-    if subject.descent.verdict != "diverged" or subject.descent.best is None:
+    if subject.descent.best is None:
         return []
     remark = "The run's own values blew up and mean nothing. These are what the default optimizer finds."
-    return [_section(Listing("Where the minimum is", {"": subject.names, "value": subject.descent.best}, remark))]
+    return [tabulated("Where the minimum is", subject.names, {"value": subject.descent.best}, remark)]

@@ -1,13 +1,15 @@
 """What a figure asks of an engine's model. A kind with no class of its own here is drawn only where it ended."""
 
 import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from downslope.arrays import Array, Matrix, is_sparse
+from downslope.arrays import Array, Matrix
 from downslope.costs import Loss
 from downslope.descent import Descent
 from downslope.errors import InputError
@@ -23,23 +25,14 @@ from downslope.tables.design.encoding import Design
 from downslope.tables.estimates.study import Statement
 from downslope.tables.kinds import MODEL_KINDS, Kind
 from downslope.tables.present.findings import of_clusters
-from downslope.tables.present.sections import MOST_CLASSES_SHOWN
+from downslope.tables.present.sections import MOST_CLASSES_SHOWN, MOST_LINES, Section, by_lines
 from downslope.tables.scores.scoring import Tally, Yardstick, raw_predictions, shape_of, tally_clusters, tally_rows
-from downslope.text import count, quoted
+from downslope.text import count, number, quoted
 from downslope.views.subjects.base import runs_away
 from downslope.views.subjects.data import MOST_DRAWN, Data, Recipe
 
 P = TypeVar("P")
 MOST_NAMED = 10_000  # of a network's parameters
-
-
-@dataclass(frozen=True)
-class Listing:
-    """A table of what was fitted, by its columns. The first is headed by nothing."""
-
-    title: str
-    columns: dict[str, Any]
-    remark: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,19 +103,24 @@ class Form(Generic[P]):
         """How much a change of 1 in each parameter matters."""
         return np.ones(anchor.size)
 
-    def listing(self, descent: Descent, names: list[str]) -> Listing:
+    def listing(self, descent: Descent, names: list[str]) -> Section:
         classes = self.data.classes or []
         if len(classes) != 2:
-            return Listing("Coefficients", values_of(descent, names))
+            return tabulated("Coefficients", names, values_of(descent, names))
         remark = f"A positive coefficient favours {quoted(classes[1])} over {quoted(classes[0])}."
-        return Listing("Coefficients", values_of(descent, names), remark)
+        return tabulated("Coefficients", names, values_of(descent, names), remark)
 
 
-def values_of(descent: Descent, names: list[str]) -> dict[str, Any]:
-    columns = {"": names, "value": descent.params}
+def values_of(descent: Descent, names: list[str]) -> dict[str, Iterable[float]]:
+    columns: dict[str, Iterable[float]] = {"value": descent.params}
     if descent.verdict == "unfinished" and descent.best is not None and descent.best.size == len(names):
         columns["at the minimum"] = descent.best
     return columns
+
+
+def tabulated(title: str, names: list[str], columns: Mapping[str, Iterable[float]], remark: str = "") -> Section:
+    cells = {heading: list(map(number, islice(values, MOST_LINES))) for heading, values in columns.items()}
+    return Section(title, table=by_lines({"": names[:MOST_LINES], **cells}), n_lines=len(names), remark=remark)
 
 
 class LinearForm(Form[LinearModel]):
@@ -154,8 +152,7 @@ class LinearForm(Form[LinearModel]):
         return f"coefficient of {name}"
 
     def sizes(self, X: Matrix, descent: Descent, anchor: Array) -> Array:
-        X = X.astype(float)
-        sizes = np.sqrt(np.asarray((X.multiply(X) if is_sparse(X) else X * X).mean(axis=0)).ravel())
+        sizes = describe_block(Block(X)).root_mean_square
         sizes = np.tile(np.where(sizes > 0, sizes, 1.0), self.model.loss.outputs)
         return np.append(sizes, np.ones(anchor.size - sizes.size))
 
@@ -220,9 +217,9 @@ class NetworkForm(Form[Network]):
         moved = np.ptp(descent.path[: 2 if runs_away(descent) else None], axis=0)
         return 1 / np.maximum(moved, np.median(moved) or 1.0)
 
-    def listing(self, descent: Descent, names: list[str]) -> Listing:
+    def listing(self, descent: Descent, names: list[str]) -> Section:
         inputs, units = zip(*(weights.shape for weights in self.model.weights), strict=True)
-        return Listing("Layers", {"": [f"layer {k + 1}" for k in range(len(units))], "inputs": inputs, "units": units})
+        return tabulated("Layers", [f"layer {k + 1}" for k in range(len(units))], {"inputs": inputs, "units": units})
 
 
 class ClustersForm(Form[Clusters]):
@@ -255,11 +252,11 @@ class ClustersForm(Form[Clusters]):
     def sizes(self, X: Matrix, descent: Descent, anchor: Array) -> Array:
         return np.tile(1 / self.model.scale, len(self.model.centers))
 
-    def listing(self, descent: Descent, names: list[str]) -> Listing:
+    def listing(self, descent: Descent, names: list[str]) -> Section:
         centres = self.model.centers
         shown = {f"cluster {k}": centre for k, centre in enumerate(centres[:MOST_CLASSES_SHOWN])}
         remark = f"The first {len(shown)} of {len(centres):,} clusters are shown." if len(shown) < len(centres) else ""
-        return Listing("Centres", {"": self.data.columns, **shown}, remark)
+        return tabulated("Centres", self.data.columns, shown, remark)
 
 
 FORMS: dict[type, type[Form[Any]]] = {
