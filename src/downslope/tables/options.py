@@ -1,4 +1,4 @@
-"""The options of one fit: what they imply, and their checks before any file is read."""
+"""The options of one fit: what was given, and what that implies."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,36 +6,26 @@ from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any
 
-from downslope.costs import LOG, LOGIT, columns_of, declared, link_of
+from downslope.costs import columns_of, declared
 from downslope.costs.formula import Formula
-from downslope.costs.names import PARAMETRIC_LOSSES, is_users
+from downslope.costs.names import is_users
 from downslope.costs.parametric import Parameter
-from downslope.costs.weibull import Weibull
-from downslope.declaring import check_choices, options_of, take
+from downslope.declaring import options_of, take
 from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.models.bounds import coefficient_bounds
 from downslope.options.descent import make_settings
 from downslope.options.reading import ColumnName, Reading
 from downslope.options.table import FitArguments, TableOptions
-from downslope.rows.folds import MOST_FOLDS
-from downslope.settings import Settings, check_count, check_number
-from downslope.tables.design.encoding import ROLES
+from downslope.settings import Settings
 from downslope.tables.design.terms.tokens import tokens_of
 from downslope.tables.estimates.expressions import listed
 from downslope.tables.kinds import MODEL_KINDS, Kind, usual_kind
+from downslope.tables.refusals import check_options
 from downslope.tables.scores.decisions import read_costs
 from downslope.text import did_you_mean, listing, quoted
 
-#: Models that other packages name, and that are an option here.
-KNOWN_AS = {
-    "ridge": ("l2", "auto"),
-    "lasso": ("l1", "auto"),
-    "poisson": ("loss", "poisson"),
-    "gam": ("model", "additive"),
-}
 COMMONEST = "commonest"
-RICHER_KINDS = ("additive", "neural")  # that auto tests against the linear model, the simpler first
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,39 +35,9 @@ class Options(TableOptions):
     chooses_kind: bool = False  # then `model` is only the simplest of those that are tested
 
     def __post_init__(self) -> None:
-        check_choices(self)
-        if self.model not in (None, *MODEL_KINDS):
-            hint = f" For that, give {named(*KNOWN_AS[str(self.model)])}." if str(self.model) in KNOWN_AS else ""
-            raise InputError(
-                f"{named('model')} must be one of {', '.join(MODEL_KINDS)} or auto, not {self.model!r}.{hint}"
-            )
-        check_number(named("test_fraction"), self.test_fraction)
-        if (self.test_fraction or 0) >= 1:
-            raise InputError(
-                f"{named('test_fraction')} is a share of the rows, such as 0.2, not {self.test_fraction!r}."
-            )
-        if not (isinstance(self.clusters, str) and self.clusters == "auto"):
-            check_count(f"{named('clusters')}, unless it is auto,", self.clusters)
-        if not isinstance(self.scheduler, str | None) or self.scheduler == "":
-            raise InputError(f"{named('scheduler')} is an address such as tcp://10.0.0.5:8786, not {self.scheduler!r}.")
-        for name in (*ROLES, "event", "split_by", "split_time"):
-            if not isinstance(getattr(self, name), str | int | None):
-                raise InputError(f"{name} must be the name of one column, not a {type(getattr(self, name)).__name__}.")
-        if self.formula is not None:
-            if tokens_of(self.formula)[0].text != "~" and self.target is not None:
-                raise InputError(f"The formula names its target, before the ~. Leave out {named('target')}.")
-            if self.features is not None:
-                raise InputError(f"The formula names its columns. Leave out {named('features')}.")
-        self._check_own_options()
-        self._check_loss_parameters()
-        self.kind.check_options(self)
-        self._check_loss()
+        check_options(self)
         _layers(self.hidden)
         _baselines(self.baseline)
-        read_costs(self.mistake_costs)
-        self._check_judging()
-        if self.chooses_kind:
-            self._check_richer_kinds()
 
     @property
     def kind(self) -> Kind[Any]:
@@ -135,104 +95,6 @@ class Options(TableOptions):
     def fills(self) -> bool:
         """Whether rows with a missing value are kept."""
         return self.missing == "fill" or (self.missing is None and self.kind.keeps_gaps)
-
-    def _check_own_options(self) -> None:
-        for kind in MODEL_KINDS.values():
-            for name in kind.own_options:
-                if getattr(self, name) is not None and name not in self.kind.own_options:
-                    raise InputError(f"{named(name)} is for {named('model', kind.name)}.")
-        if self.curve is None and isinstance(self.model_settings.start, Mapping):
-            raise InputError(
-                f"A start by name is for {named('curve')}, or a parameter in a loss of your own. For this model, give "
-                "a number for each parameter."
-            )
-
-    def _check_loss_parameters(self) -> None:
-        loss = declared(self.loss)
-        if self.event is not None and loss is not Weibull:
-            raise InputError(
-                f"{named('event')} goes with {named('loss', 'weibull')}. A loss of your own reads the column by name."
-            )
-        if not (self.loss_parameters or loss in PARAMETRIC_LOSSES.values()):
-            return
-        if not self.kind.fits_loss_parameters:
-            raise InputError(
-                f"This loss has parameters of its own, which linear and additive models fit, and "
-                f"{named('model', self.model)} doesn't."
-            )
-        if not self.settings.automatic:
-            raise InputError(
-                "This loss has parameters of its own, and a named rule moves only the coefficients. Leave out "
-                f"{named('optimizer')}, {named('learning_rate')} and {named('batch_size')}."
-            )
-        if loss is Weibull and self.exposure is not None:
-            raise InputError(f"{named('exposure')} multiplies a count or an amount, and the weibull loss is for times.")
-        if loss.has_thresholds and (self.trials is not None or not self.settings.fit_intercept):
-            raise InputError(
-                "The ordinal loss is for one class in each row, and its thresholds stand in the intercept's place. "
-                f"Leave out {named('trials')} and {named('fit_intercept')}."
-            )
-
-    def _check_richer_kinds(self) -> None:
-        if self.scheduler is not None:
-            raise InputError(f"{named('model', 'auto')} runs on one machine. Leave out {named('scheduler')}.")
-        if not self.kind.is_linear:
-            own = listing(map(named, self.kind.own_options))
-            raise InputError(f"{own} asks for {named('model', self.model)}. Leave it out, or {named('model', 'auto')}.")
-        refusals = []
-        for name in RICHER_KINDS:
-            try:
-                replace(self, model=name, chooses_kind=False)
-            except InputError as error:
-                refusals.append(error)
-        if len(refusals) == len(RICHER_KINDS):
-            raise InputError(f"With these options, {named('model', 'auto')} has only one kind to test. {refusals[0]}")
-
-    def _check_loss(self) -> None:
-        link = link_of(self.loss, self.link)
-        if self.trials is not None and link != LOGIT:
-            raise InputError(
-                f"{named('trials')} fits a probability: leave out {named('loss')}, or give your own with "
-                f"{named('link', 'logit')}."
-            )
-        if self.exposure is not None and link != LOG:
-            raise InputError(
-                f"{named('exposure')} is for counts and amounts: it goes with {named('loss', 'poisson')}, "
-                f"negative_binomial, gamma or tweedie, or your own with {named('link', 'log')}."
-            )
-
-    def _check_judging(self) -> None:
-        if self.errors not in ("auto", "classical", "robust", "serial") and not self.cluster:
-            raise InputError(
-                f"{named('errors')} must be auto, classical, robust or cluster:COLUMN, or serial for rows in time, "
-                f"not {quoted(self.errors)}."
-            )
-        if self.sigma is not None and self.weights is not None:
-            raise InputError(f"{named('sigma')} weights each row by 1 / sigma². Leave out {named('weights')}.")
-        if self.sigma is not None and not self.kind.has_errors:
-            raise InputError(
-                f"{named('sigma')} is for linear models and curves. With {named('model', self.model)}, use "
-                f"{named('weights')}."
-            )
-        if self.errors != "auto" and not self.kind.has_errors:
-            raise InputError(
-                f"{named('errors')} is for a linear model's coefficients, and {named('model', self.model)} has none."
-            )
-        if self.estimate is not None and not self.kind.has_errors:
-            raise InputError(
-                f"{named('estimate')} is an expression of coefficients, and {named('model', self.model)} has none."
-            )
-        check_count(named("cv"), self.cv, least=2)
-        if (self.cv or 0) > MOST_FOLDS:
-            raise InputError(f"{named('cv')} is limited to {MOST_FOLDS:,} folds, not {self.cv:,}.")
-        check_number(named("interval"), self.interval, positive=True)
-        if (self.interval or 0) >= 1:
-            raise InputError(f"{named('interval')} is the share of rows to cover, such as 0.9, not {self.interval!r}.")
-        if self.split_by is not None and self.split_time is not None:
-            raise InputError(
-                f"Give {named('split_by')} or {named('split_time')}, not both: a group with rows on both sides of a "
-                "date can't stay whole."
-            )
 
     @property
     def cluster(self) -> str | None:

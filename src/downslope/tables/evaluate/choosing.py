@@ -19,12 +19,13 @@ from downslope.tables.evaluate.folding import folds_of
 from downslope.tables.evaluate.validation import error_of_mean, quietly
 from downslope.tables.fitted import Candidate
 from downslope.tables.kinds import Fit, StageProgress
-from downslope.tables.options import RICHER_KINDS, Options
+from downslope.tables.options import Options
 from downslope.tables.predictor import Predictor
 from downslope.tables.prepare.prepared import Prepared
 from downslope.tables.prepare.sharing import PreparedShare
 from downslope.tables.prepare.splitting import can_be_scored
 from downslope.tables.reading.table import shelf_for
+from downslope.tables.refusals import RICHER_KINDS
 from downslope.tables.scores.scoring import raw_predictions
 from downslope.text import apart, count, listing
 
