@@ -25,6 +25,18 @@ def sigmoid(p: Array) -> Array:
         return 1 / (1 + namespace(p).exp(-p))
 
 
+def sigmoid_slope(p: Array) -> Array:
+    """sigmoid(p) sigmoid(-p), from one exponential that can't overflow."""
+    small = namespace(p).exp(-abs(p))
+    return small / (1 + small) ** 2
+
+
+def softplus(p: Array) -> Array:
+    """log(1 + exp(p)), or -log sigmoid(-p). It neither overflows nor loses a tiny value."""
+    xp = namespace(p)
+    return xp.maximum(p, xp.zeros_like(p)) + xp.log1p(xp.exp(-abs(p)))
+
+
 def _same(values: Array) -> Array:
     return values
 

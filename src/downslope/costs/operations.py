@@ -5,6 +5,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from downslope.arrays import Array
+from downslope.costs.links import sigmoid, softplus
 
 
 class Operation(NamedTuple):
@@ -25,14 +26,6 @@ def _power(xp: ModuleType, a: Array, b: Array | float) -> Array:
     if isinstance(b, float) and b in (3, 4):  # many times faster than the general power
         return a * a * a if b == 3 else (a * a) ** 2
     return a**b
-
-
-def _softplus(xp: ModuleType, a: Array) -> Array:
-    return xp.maximum(a, xp.zeros_like(a)) + xp.log1p(xp.exp(-abs(a)))
-
-
-def _sigmoid(xp: ModuleType, a: Array) -> Array:
-    return 1 / (1 + xp.exp(-a))
 
 
 OPERATORS = {
@@ -73,8 +66,8 @@ FUNCTIONS = {
     "arcsinh": _as_is("asinh", "1/sqrt(a**2 + 1)"),
     "arccosh": _as_is("acosh", "1/sqrt(a**2 - 1)"),
     "arctanh": _as_is("atanh", "1/(1 - a**2)"),
-    "sigmoid": Operation(_sigmoid, ("sigmoid(a)*sigmoid(-a)",)),
-    "softplus": Operation(_softplus, ("sigmoid(a)",)),
+    "sigmoid": Operation(lambda xp, a: sigmoid(a), ("sigmoid(a)*sigmoid(-a)",)),
+    "softplus": Operation(lambda xp, a: softplus(a), ("sigmoid(a)",)),
     "logaddexp": _as_is("logaddexp", "sigmoid(a - b)", "sigmoid(b - a)"),
     "abs": _as_is("abs", "sign(a)", smooth=False),
     "sign": _as_is("sign", "0", smooth=False),

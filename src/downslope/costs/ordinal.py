@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.costs.links import LOGIT, sigmoid
+from downslope.costs.links import LOGIT, sigmoid, sigmoid_slope, softplus
 from downslope.costs.parametric import Derivatives, ParametricLoss
 
 
@@ -46,7 +46,7 @@ class Ordinal(ParametricLoss):
 
     def value(self, y: Array, p: Array) -> Array:
         own, above, below = self._distances(y, p)
-        return _log_loss(above) + _log_loss(below) - np.log(-np.expm1(-np.diff(self._edges))).take(own)
+        return softplus(-above) + softplus(-below) - np.log(-np.expm1(-np.diff(self._edges))).take(own)
 
     def slope(self, y: Array, p: Array) -> Array:
         _, above, below = self._distances(y, p)
@@ -54,7 +54,7 @@ class Ordinal(ParametricLoss):
 
     def curvature(self, y: Array, p: Array) -> Array:
         _, above, below = self._distances(y, p)
-        return _density(above) + _density(below)
+        return sigmoid_slope(above) + sigmoid_slope(below)
 
     def information(self, y: Array, p: Array) -> Array:
         return self.curvature(y, p)
@@ -85,7 +85,7 @@ class Ordinal(ParametricLoss):
         own, above, below = self._distances(y, p)
         rows, size = np.arange(len(p)), self.n_classes
         repulsion = 1 / np.expm1(np.diff(self._edges))  # minus the derivative of -log(1 - exp(-gap))
-        of_lower, of_upper = _density(above), _density(below)
+        of_lower, of_upper = sigmoid_slope(above), sigmoid_slope(below)
         scores, crossed = np.zeros((2, len(p), size + 1))
         scores[rows, own] = sigmoid(-above) + repulsion.take(own)
         scores[rows, own + 1] = -sigmoid(-below) - repulsion.take(own)
@@ -107,13 +107,3 @@ class Ordinal(ParametricLoss):
     @property
     def is_valid(self) -> bool:
         return super().is_valid and bool((np.diff(self.point) > 0).all())
-
-
-def _log_loss(margin: Array) -> Array:
-    """-log sigmoid(margin)."""
-    return np.log1p(np.exp(-abs(margin))) - np.minimum(margin, 0.0)
-
-
-def _density(margin: Array) -> Array:
-    small = np.exp(-abs(margin))
-    return small / (1 + small) ** 2
