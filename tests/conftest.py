@@ -1,11 +1,21 @@
-"""`--quick`, the tier behind `make check`."""
+"""`--quick`, the tier behind `make check`, and the fixture that any folder may need."""
 
+import importlib
 import os
+
+import pytest
 
 # Kernels run at their first use, here and in every process that a test starts. `test_first_run` tests the waiting.
 os.environ["DOWNSLOPE_COMPILE_AFTER"] = "0"
 
 SLOW_TO_START = {"browser", "start_cluster"}
+
+
+@pytest.fixture(scope="session")
+def torch():
+    if os.environ.get("DOWNSLOPE_REQUIRE_ALL") == "1":
+        return importlib.import_module("torch")
+    return pytest.importorskip("torch", reason="PyTorch is not installed; it comes with the torch extra")
 
 
 def pytest_addoption(parser):
