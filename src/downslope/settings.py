@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Union
 from numpy.typing import ArrayLike
 
 from downslope.declaring import Heading, option
+from downslope.dialect import named
 from downslope.errors import InputError
 
 if TYPE_CHECKING:
@@ -74,15 +75,15 @@ class Settings:
 
     def __post_init__(self) -> None:
         if not callable(self.learning_rate):
-            check_number("learning_rate", self.learning_rate, positive=True)
+            check_number(named("learning_rate"), self.learning_rate, positive=True)
         for name in ("l2", "l1"):
             if name not in self.chosen:
-                check_number(name, getattr(self, name), other="'auto' or ")
-        check_number("tol", self.tol)
+                check_number(named(name), getattr(self, name), other="'auto' or ")
+        check_number(named("tol"), self.tol)
         if isinstance(self.cv, str) or not any(hasattr(self.cv, way) for way in ("training", "split", "__iter__")):
             check_count("cv, the number of folds,", self.cv, least=2)
         for name in ("batch_size", "max_iter", "log_every"):
-            check_count(name, getattr(self, name))
+            check_count(named(name), getattr(self, name))
         for name in ("stop", "callback"):
             if getattr(self, name) is not None and not callable(getattr(self, name)):
                 raise InputError(f"{name} must be callable, not {getattr(self, name)!r}.")
@@ -108,7 +109,12 @@ class Settings:
     @property
     def automatic(self) -> bool:
         """Whether `auto` runs. A learning rate or a batch size given with it selects plain descent."""
-        return self.optimizer == "auto" and self.learning_rate is None and self.batch_size is None
+        return not self.names_a_rule and self.batch_size is None
+
+    @property
+    def names_a_rule(self) -> bool:
+        """For a model whose own method takes a batch size too."""
+        return self.optimizer != "auto" or self.learning_rate is not None
 
     def standardizes(self, by_default: bool = True) -> bool:
         """A given rate keeps the columns as they are, so that a tutorial's rate gives the tutorial's numbers."""

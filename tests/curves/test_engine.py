@@ -196,8 +196,8 @@ def test_named_rules_reach_the_minimum_or_say_why_not():
         ("a*log(-1 - x)", {}, "undefined in some row"),
         ("a*log(x - b)", {"start": [1, 5]}, "undefined in some row at the start"),
         ("2*x", {}, "nothing to fit"),
-        (DECAY, {"start": {"z": 1}}, "They are a, k, c"),
-        (DECAY, {"l2": 1}, "no l1 or l2"),
+        (DECAY, {"start": {"z": 1}}, "It has a, k and c"),
+        (DECAY, {"l2": 1}, "no `l1` or `l2`"),
     ],
 )
 def test_refusals(text, settings, message):

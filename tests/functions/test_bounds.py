@@ -113,7 +113,7 @@ def test_a_start_that_is_left_open_lies_within_the_bounds():
 @pytest.mark.parametrize(
     ("bounds", "cause"),
     [
-        ({"z": (0, 1)}, "z, which isn't one of the parameters: x, y"),
+        ({"z": (0, 1)}, "z, which isn't one of the parameters: x and y"),
         ([(0, 1)], "for each parameter"),
         ((0, 1), "bounds of x must be a pair"),
         ({"y": (0, np.nan)}, "bounds of y must be a pair"),

@@ -184,7 +184,7 @@ def test_any_slope_between_the_sides_of_a_kink_is_accepted():
         ((BOWL, None, bowl_gradient), {}, "Leave gradient out"),
         ((BOWL,), {"batch_size": 8}, "no rows"),
         ((BOWL,), {"l1": 0.1}, "penalty belongs in the cost"),
-        ((BOWL,), {"optimizer": "adma"}, "optimizer must be"),
+        ((BOWL,), {"optimizer": "adma"}, "`optimizer` must be"),
         ((BOWL,), {"x0": [1, 1]}, "no setting called 'x0'"),
     ],
 )

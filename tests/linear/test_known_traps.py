@@ -61,11 +61,11 @@ def test_columns_that_separate_only_together(kind, n_rows):
         level = np.arange(n_rows) % 3
         a, b, y = level == 1, level == 2, np.where((level == 0) & (y == 0), 1, y)
     X = pd.DataFrame({"a": a * 1e4, "b": b * 1e4, "other": other})
-    with pytest.warns(ds.ConvergenceWarning, match="no minimum: a, b"):
+    with pytest.warns(ds.ConvergenceWarning, match="no minimum: a(,| and) b"):
         assert ds.LogisticRegression(l2=0).fit(X, y).descent_.verdict == "unbounded"
     model = ds.LogisticRegression().fit(X, y)
     assert np.isfinite(line(model)).all()
-    assert ("a, b separate" if kind != "sum" else "a, b") in model.notes_[0]
+    assert model.notes_[0].startswith("a and b separate") or (kind == "sum" and "a, b" in model.notes_[0])
 
 
 def test_a_category_with_no_events():
@@ -84,7 +84,7 @@ def test_redundant_columns(form, loss):
     model = ds.LinearRegression(loss).fit(X, [1, 3, 4, 6, 10, 12])
     assert model.predict(X)[::2] == approx([2, 5, 11], rel=1e-12)
     assert sum(line(model)[1:]) == approx(0, abs=1e-9)
-    assert "Redundant columns: x0, x1, x2" in model.descent_.explanation
+    assert "Redundant columns: x0, x1 and x2" in model.descent_.explanation
 
 
 def test_a_sum_of_timestamps_is_redundant_despite_rounding():

@@ -186,7 +186,7 @@ def test_bad_chunks_are_refused_and_change_nothing():
     for message, arguments in {
         "y has 'd' in row 0": (frame, np.full(50, "d")),
         "y has 1 in row 0": (frame, np.ones(50, int)),
-        "but the model's are": (frame, KINDS[:50], ["a", "b"]),
+        "but the model has": (frame, KINDS[:50], ["a", "b"]),
         "NaN": (frame.mask(frame > 1e4), KINDS[:50]),
         "feature names": (frame[list("abcd")], KINDS[:50]),
         "negative": (frame, KINDS[:50], None, -np.ones(50)),

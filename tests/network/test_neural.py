@@ -211,11 +211,11 @@ def test_the_number_of_threads_changes_no_digit():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"hidden": (8, 0)}, "hidden must"),
-        ({"hidden": "64"}, "hidden must"),
+        ({"hidden": (8, 0)}, "`hidden` must"),
+        ({"hidden": "64"}, "`hidden` must"),
         ({"hidden": (10**5, 10**5)}, "limits"),
         ({"activation": "sigmoid"}, "relu or tanh"),
-        ({"optimizer": "newton"}, "optimizer must"),
+        ({"optimizer": "newton"}, "`optimizer` must"),
         ({"loss": "logistic"}, "for classes"),
         ({"loss": "poisson"}, "for counts"),
         ({"loss": "log(-1 - p**2)"}, "NaN or infinite"),

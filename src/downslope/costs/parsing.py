@@ -12,7 +12,7 @@ import numpy as np
 
 from downslope.costs.operations import FUNCTIONS, OPERATIONS, OTHER_SPELLINGS
 from downslope.errors import InputError
-from downslope.text import did_you_mean
+from downslope.text import did_you_mean, listing
 
 LONGEST = 5_000  # characters
 DEEPEST = 50  # operations inside one another; a run such as a + b - c counts once
@@ -143,10 +143,9 @@ class _Parser:
             self.refuse(node, f"{node.id} is a function, so it needs brackets, as in {node.id}(x)")
         else:
             known = list(self.variables.values())
-            listed = ", ".join(known[:12]) + (", ..." if len(known) > 12 else "")
             apart = spelled_apart(node.id, known)
             nearest = f". Did you mean {apart}?" if apart else _nearest(node.id, [*known, *CONSTANTS])
-            self.refuse(node, f"{node.id[:40]} isn't one of the variables ({listed}){nearest}")
+            self.refuse(node, f"{node.id[:40]} isn't one of the variables ({listing(known, 12)}){nearest}")
 
     def add_call(self, node: ast.Call, spelling: str, depth: int) -> None:
         name = OTHER_SPELLINGS.get(spelling, spelling)

@@ -8,6 +8,7 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.descent.gradient_descent import GradientDescent, Memory, PureRule, Rule, Update
+from downslope.dialect import named
 from downslope.errors import InputError
 
 
@@ -145,14 +146,15 @@ def make_rule(optimizer: Any) -> Rule:
         return copy.deepcopy(optimizer)
     if isinstance(optimizer, str) and optimizer in ("auto", *RULES):
         return RULES.get(optimizer, GradientDescent)()
-    raise InputError(f"optimizer must be one of auto, {', '.join(RULES)}, or a Rule object, not {optimizer!r}.")
+    raise InputError(f"{named('optimizer')} must be auto, {', '.join(RULES)}, or in Python a Rule, not {optimizer!r}.")
 
 
-def rule_name(rule: Rule) -> str:
+def rule_name(rule: Rule, batch_size: int | None = None) -> str:
+    batches = "" if batch_size is None else f" in batches of {batch_size}"
     for name, kind in RULES.items():
         if type(rule) is kind:
-            return name if rule == kind() else repr(rule)
-    return type(rule).__name__
+            return (name if rule == kind() else repr(rule)) + batches
+    return type(rule).__name__ + batches
 
 
 def _check_fractions(**values: float) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.descent.history import History
 from downslope.descent.objective import Objective, Point
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.settings import Settings
 
@@ -46,12 +47,16 @@ class Step:
         return f"iteration {self.iteration}: cost {self.cost:.12g}, params {params}"
 
 
+def check_first_cost(cost: float) -> None:
+    if not math.isfinite(cost):
+        raise InputError(f"The cost at the start is {cost}, so there is no slope to follow. Change {named('start')}.")
+
+
 class Run:
     """`enough` is the limit of iterations where the settings give none. A run for internal use takes `Settings()`."""
 
     def __init__(self, objective: Objective, start: Point, settings: Settings, enough: int) -> None:
-        if not math.isfinite(start.cost):
-            raise InputError(f"The cost at the start is {start.cost}, so there is no slope to follow. Change start.")
+        check_first_cost(start.cost)
         self.settings = settings
         self.in_data_units, self.cost_unit = objective.in_data_units, objective.cost_unit
         self.max_iter = settings.max_iter or (enough if settings.stop is None else MAX_ITER_WITH_STOP)

@@ -14,6 +14,7 @@ from downslope.descent.loop import descend
 from downslope.descent.objective import Epoch, Objective, Point
 from downslope.descent.rules import Momentum, make_rule, rule_name
 from downslope.descent.run import Ending, Run
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.settings import Settings, check_number
 
@@ -42,11 +43,11 @@ def given_start(start: Any, size: int, rng: np.random.Generator) -> Array | None
     try:
         params = np.array(start, dtype=float).ravel()
     except (TypeError, ValueError):
-        raise InputError(f"start must be None, 'random' or {size} numbers, not {start!r}.") from None
+        raise InputError(f"{named('start')} must be 'random' or {size} numbers, not {start!r}.") from None
     if hasattr(start, "mask") and isinstance(start, np.ndarray):
         params[np.ma.getmaskarray(start).ravel()] = np.nan
     if params.size != size or not np.isfinite(params).all():
-        raise InputError(f"start must be {size} finite numbers, one for each parameter, not {params}.")
+        raise InputError(f"{named('start')} must be {size} finite numbers, one for each parameter, not {params}.")
     return params
 
 
@@ -187,13 +188,12 @@ def follow_rule(
     else:
         eased = f", eased to {stepper.rate:.3g}" if stepper.rate < rate else ""
         pace = f"at rate {rate:g} (from the curvature{eased})"
-    batches = "" if settings.batch_size is None else f" in batches of {settings.batch_size}"
     working_rate = None
     if run.ending is Ending.DIVERGED:
         working_rate = that_works(stepper.rate / 2).first_rate
         if settings.batch_size is not None:  # that is where an easing rate starts. Held there, it would bounce
             working_rate = _two_digits(working_rate / 2)
-    method, first_rate = f"{rule_name(rule)}{batches} {pace}", None if callable(rate) else rate
+    method, first_rate = f"{rule_name(rule, settings.batch_size)} {pace}", None if callable(rate) else rate
     return RuleRun(run, method, stepper.rate, working_rate, first_rate, lambda: that_works(math.inf).first_rate)
 
 

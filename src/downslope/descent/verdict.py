@@ -9,7 +9,7 @@ from downslope.descent.cures import Advice
 from downslope.descent.result import Descent, Verdict
 from downslope.descent.run import Ending, Run
 from downslope.descent.stepping import RuleRun
-from downslope.text import apart, number, sentences
+from downslope.text import apart, count, number, sentences
 
 SMOOTH_TOLERANCE = 1e-9
 KINK_TOLERANCE = 1e-6
@@ -49,8 +49,7 @@ def conclude(outcome: Run | RuleRun, found: Assessment, passes: int, method: str
 
 
 def _judge(run: Run, rule: RuleRun | None, found: Assessment, params: Array) -> tuple[Verdict, str, Advice | None]:
-    after = f"after {run.iterations:,} {'iteration' if run.settings.batch_size is None else 'epoch'}"
-    after += "" if run.iterations == 1 else "s"
+    after = f"after {count(run.iterations, 'iteration' if run.settings.batch_size is None else 'epoch')}"
     if found.unbounded:
         return "unbounded", found.unbounded, Advice("cost", "")
     if run.ending is Ending.DIVERGED:

@@ -22,11 +22,7 @@ from downslope.descent import Descent
 from downslope.errors import DivergenceError, InputError
 from downslope.estimators import checks
 from downslope.estimators.class_weights import with_class_weight
-from downslope.estimators.inputs import (
-    Standardize,
-    TargetKind,
-    Unchecked,
-)
+from downslope.estimators.inputs import Standardize, TargetKind, Unchecked
 from downslope.estimators.loss_columns import loss_columns, side_by_side
 from downslope.estimators.other_names import naming_ours, refuse_unknown
 from downslope.estimators.tensors import returned_like, usable_tensor, without_tensors

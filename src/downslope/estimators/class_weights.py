@@ -7,11 +7,10 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.errors import InputError
 from downslope.estimators.checks import refuse_no_weight
-from downslope.estimators.inputs import (
-    ClassWeight,
-)
+from downslope.estimators.inputs import ClassWeight
 from downslope.models.labels import places_among
 from downslope.settings import check_number
+from downslope.text import listing
 
 
 def with_class_weight(class_weight: ClassWeight, labels: Array, weights: Array | None) -> Array:
@@ -43,8 +42,7 @@ def class_factors(class_weight: ClassWeight, classes: Array, totals: Array) -> A
 
 
 def listed_labels(classes: Array) -> str:
-    shown = ", ".join(map(repr, classes[:20].tolist()))
-    return f"{shown}, ..." if len(classes) > 20 else shown
+    return listing(map(repr, classes.tolist()), 20)
 
 
 def weighed(classes: Array, factors: Array, labels: Array, weights: Array | None) -> Array:

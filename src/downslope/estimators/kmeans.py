@@ -9,11 +9,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
 from downslope.arrays import Array, is_dask
 from downslope.estimators.base import DescentEstimator, row_by_row
 from downslope.estimators.checks import checked_weights
-from downslope.estimators.inputs import (
-    Column,
-    Features,
-    Standardize,
-)
+from downslope.estimators.inputs import Column, Features, Standardize
 from downslope.estimators.tensors import returned_like
 from downslope.models.clusters import Clusters, fit_clusters
 from downslope.settings import Callback, LearningRate, Optimizer, Seed, Start, StopRule

@@ -14,11 +14,7 @@ from downslope.arrays import Array, Matrix, is_dask, is_sparse
 from downslope.errors import InputError
 from downslope.estimators import checks
 from downslope.estimators.class_weights import class_factors, class_totals, weighed
-from downslope.estimators.inputs import (
-    ClassWeight,
-    TargetKind,
-    Unchecked,
-)
+from downslope.estimators.inputs import ClassWeight, TargetKind, Unchecked
 from downslope.estimators.loss_columns import side_by_side
 from downslope.models.labels import MOST_CLASSES, check_classes, places_among
 from downslope.rows import Block

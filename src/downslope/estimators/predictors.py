@@ -13,12 +13,7 @@ from downslope.arrays import Array, Matrix, is_dask, to_numpy
 from downslope.costs import IDENTITY, Loss, declared
 from downslope.estimators.base import DescentEstimator, available_if, row_by_row
 from downslope.estimators.checks import on_host
-from downslope.estimators.inputs import (
-    ClassWeight,
-    Column,
-    Features,
-    LossSpec,
-)
+from downslope.estimators.inputs import ClassWeight, Column, Features, LossSpec
 from downslope.models.labels import choose_classes
 
 

@@ -30,8 +30,7 @@ def stream_classes(known: Array | None, classes: Unchecked) -> Array:
     check_classes(classes)
     if known is not None and classes.tolist() != known.tolist():
         raise InputError(
-            f"classes is [{listed_labels(classes)}], but the model's are [{listed_labels(known)}]. Call fit to start "
-            "anew."
+            f"classes has {listed_labels(classes)}, but the model has {listed_labels(known)}. Call fit to start anew."
         )
     return classes if known is None else known
 
@@ -46,7 +45,7 @@ def class_places(classes: Array, labels: Array) -> Array:
     if unknown.any():
         row = int(np.argmax(unknown))
         raise InputError(
-            f"y has {labels[row : row + 1].tolist()[0]!r} in row {row}, but classes is [{listed_labels(classes)}]."
+            f"y has {labels[row : row + 1].tolist()[0]!r} in row {row}, but classes has {listed_labels(classes)}."
         )
     return places
 

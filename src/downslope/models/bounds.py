@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.models.columns import column_name
+from downslope.text import listing
 
 
 def coefficient_bounds(bounds: Any, shape: tuple[int, int], names: Sequence[str] | None) -> tuple[Array, Array]:
@@ -17,8 +19,9 @@ def coefficient_bounds(bounds: Any, shape: tuple[int, int], names: Sequence[str]
         places = {column_name(names, column): column for column in range(shape[1])}
         for name, pair in bounds.items():
             if name not in places:
-                known = ", ".join(list(places)[:20]) + ", ..." * (len(places) > 20)
-                raise InputError(f"bounds names {name!r}, which is no coefficient. They are {known}.")
+                raise InputError(
+                    f"{named('bounds')} names {name!r}, which is no coefficient. They are {listing(places, 20)}."
+                )
             low[:, places[name]], high[:, places[name]] = _ends(pair, shape[:1], f"The bounds of {name}")
     elif bounds is not None:
         low[:], high[:] = _ends(bounds, shape, "bounds")

@@ -16,7 +16,7 @@ from distributed.client import ClosedClientError
 from distributed.comm import CommClosedError, get_address_host_port
 
 from downslope.arrays import Array, Matrix
-from downslope.dialect import Dialect, present_dialect, speaking
+from downslope.dialect import Dialect, named, present_dialect, speaking
 from downslope.errors import InputError
 from downslope.rows.base import Block, Places, Rows, add_up, by_block, stack
 from downslope.rows.coded import Layout
@@ -89,7 +89,8 @@ def refuse_batches(network: bool, batch_size: int | None) -> None:
         )
     if batch_size is not None:
         raise InputError(
-            "batch_size can't be used on a Dask cluster: each batch would be a round trip to the workers. Leave it out."
+            f"{named('batch_size')} can't be used on a Dask cluster: each batch would be a round trip to the workers. "
+            "Leave it out."
         )
 
 

@@ -168,7 +168,7 @@ def test_the_one_cause_of_no_errors_is_named(sales, options, cause):
     ("table", "options", "said"),
     [
         ({"g": list("aabbcc"), "y": [0, 0, 1, 3, 4, 5]}, {"loss": "poisson"}, "g=a marks rows with no events"),
-        ({"g": list("aabbcc"), "y": [0, 0, 1, 3, 0, 0]}, {"loss": "poisson"}, "g=a, g=c mark rows with no events"),
+        ({"g": list("aabbcc"), "y": [0, 0, 1, 3, 0, 0]}, {"loss": "poisson"}, "g=a and g=c mark rows with no events"),
         ({"g": list("aabbb"), "y": list("nnyny")}, {}, "g=a separates the classes"),
         ({"g": list("aabbbccc"), "y": list("uuuvwuvw")}, {}, "g=a separates the classes"),
     ],

@@ -124,7 +124,8 @@ def _check(loss: Loss, settings: Settings) -> None:
         raise InputError(f"A curve gives one number for a row, so it can fit two classes, and not {loss.classes}.")
     if settings.l1 or settings.l2:
         raise InputError(
-            "A curve takes no l1 or l2, since its parameters have no common scale. Limit them with bounds."
+            f"A curve takes no {named('l1')} or {named('l2')}, since its parameters have no common scale. Limit them "
+            f"with {named('bounds')}."
         )
 
 
@@ -137,7 +138,9 @@ def _given(settings: Settings, curve: Curve, rng: np.random.Generator) -> Array:
         return given if params is None else params
     for name in start:
         if name not in names:
-            raise InputError(f"start names {name!r}, which is no parameter of the curve. They are {', '.join(names)}.")
+            raise InputError(
+                f"{named('start')} names {name!r}, which is no parameter of the curve. It has {listing(names, 20)}."
+            )
     given[[names.index(name) for name in start]] = given_start(list(start.values()), len(start), rng)
     return given
 

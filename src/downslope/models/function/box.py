@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.dialect import named
 from downslope.errors import InputError
+from downslope.text import listing
 
 
 class Box(NamedTuple):
@@ -53,8 +55,9 @@ def read_box(bounds: object, names: Sequence[str]) -> Box | None:
         given = {str(name): pair for name, pair in bounds.items()}
         arrays = [name.partition("[")[0] for name in names]  # an array's name stands for all its entries
         if unknown := sorted(set(given) - set(names) - set(arrays)):
-            listed = ", ".join(names[:8]) + (", ..." if len(names) > 8 else "")
-            raise InputError(f"bounds names {unknown[0]}, which isn't one of the parameters: {listed}.")
+            raise InputError(
+                f"{named('bounds')} names {unknown[0]}, which isn't one of the parameters: {listing(names)}."
+            )
         pairs = [given.get(name, given.get(array)) for name, array in zip(names, arrays, strict=True)]
     elif not isinstance(bounds, list | tuple | np.ndarray) or len(bounds) != len(names):
         raise InputError(

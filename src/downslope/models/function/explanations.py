@@ -7,6 +7,7 @@ from downslope.descent import DEFAULT_OPTIMIZER, Assessment, Ending, Point, Run
 from downslope.dialect import named
 from downslope.models.function.objective import zero_if_tiny
 from downslope.models.function.status import PointKind, Status
+from downslope.text import listing
 
 ANOTHER_START = "Another start may find a lower one."
 
@@ -89,10 +90,9 @@ def mention_bounds(found: Assessment, reached: Array, status: Status) -> None:
     names = [name for name, on_bound in zip(found.names or [], reached, strict=True) if on_bound]
     if not names:
         return
-    listed = ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
     said_already = status.kind is PointKind.BOUNDED_MINIMUM and reached[status.parameter]
     rest = ANOTHER_START if said_already or not found.remark else found.remark
-    found.remark = f"{listed} {'is on its bound' if len(names) == 1 else 'are on their bounds'}. {rest}"
+    found.remark = f"{listing(names, 5)} {'is on its bound' if len(names) == 1 else 'are on their bounds'}. {rest}"
 
 
 def mention_float32(found: Assessment) -> None:

@@ -74,15 +74,12 @@ def _source_of_slopes(cost: UserCost) -> str:
 class Minimisation:
     def __init__(self, cost: UserCost, start: Array, settings: Settings) -> None:
         self.cost, self.settings = cost, settings
-        self.start = self.objective_from(start).at(start)
+        self.objective = FunctionObjective(cost.value, cost.derivative and cost.gradient, start, cost.box, cost.epsilon)
+        self.start = self.objective.afresh().at(start)
         self.slopes = f"with {_source_of_slopes(cost)}"
 
-    def objective_from(self, start: Array) -> FunctionObjective:
-        cost = self.cost
-        return FunctionObjective(cost.value, cost.derivative and cost.gradient, start, cost.box, cost.epsilon)
-
     def descend_from(self, params: Array, settings: Settings, enough: int) -> tuple[Run, Bottom]:
-        objective = self.objective_from(self.start.params)
+        objective = self.objective.afresh()
         method = Auto(objective)
         run = descend(objective, method, Run(objective, method.bfgs.begin(params), settings, enough), lambda _: False)
         return run, Bottom(run.point, method.status)
@@ -120,7 +117,7 @@ class Minimisation:
                 bottom, next_look = self.scout(point.params), 2 * count
             return self.is_at(point, bottom, self.settings.tol)
 
-        objective = self.objective_from(self.start.params)
+        objective = self.objective.afresh()
         outcome = follow_rule(objective, self.start, self.settings, arrived, max(curvature or 0.0, stand_in))
         run = outcome.run
         blew_up = run.ending is Ending.DIVERGED and run.point.cost >= self.start.cost
@@ -139,7 +136,7 @@ class Minimisation:
         """Whether following the gradient alone, however long, comes to rest above the minimum that `auto` finds."""
         if not bottom.is_minimum:
             return False
-        rest = local_descent(self.objective_from(self.start.params), point.params)
+        rest = local_descent(self.objective.afresh(), point.params)
         return not self.is_at(rest, bottom, 1e-4) and is_stuck(rest, self.start, bottom.point)
 
     def is_at(self, point: Point, bottom: Bottom, tol: float | None) -> bool:
@@ -159,7 +156,7 @@ class Minimisation:
         """The larger of the sharpest curvatures at the start and at the minimum. A kink has none."""
         if bottom.status is not None and bottom.status.kinked:
             return None
-        objective = self.objective_from(self.start.params)
+        objective = self.objective.afresh()
         rounds = 100
         if objective.derivative is None:  # each takes a gradient by differences
             rounds = 30 if objective.start.size <= MOST_DENSE else 8
@@ -173,7 +170,7 @@ class Minimisation:
 
         curvature = sharpest(self.start.params)
         if bottom.status is not None and bottom.status.is_minimum:
-            measured = bottom.status.curvature if self.cost.derivative else None  # by differences, it is too rough
+            measured = bottom.status.curvature if objective.derivative else None  # by differences, it is too rough
             curvature = max(curvature, measured or sharpest(bottom.point.params))
         return curvature or None
 
@@ -183,7 +180,7 @@ class Minimisation:
         if run.ending is not Ending.DIVERGED and not is_borne_out:
             fault = gradient_fault(self.cost, run.point.params)
         if fault:  # it was right at the start by chance, and can't be trusted with the verdict
-            self.cost.derivative = None
+            self.objective.derivative = None
             bottom, curvature = self.scout(run.point.params), None
         found = Assessment(self.is_at(run.point, bottom, self.settings.tol), local=True, names=self.cost.names)
         if bottom.status is not None and bottom.status.is_minimum:

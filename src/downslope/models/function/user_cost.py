@@ -10,6 +10,7 @@ import numpy as np
 from downslope.arrays import EPSILON, Array
 from downslope.costs.chain_rule import ChainRule
 from downslope.costs.formula import Formula
+from downslope.descent.run import check_first_cost
 from downslope.errors import InputError
 from downslope.models.function.autodiff import FlatFunction, flattened
 from downslope.models.function.box import Box, read_box
@@ -128,8 +129,7 @@ class UserCost:
             ) from error
         finally:
             self._is_starting = False
-        if not math.isfinite(cost):
-            raise InputError(f"The cost at the start is {cost}, so there is no slope to follow. Change start.")
+        check_first_cost(cost)
         if self.formula is None and self.epsilon == EPSILON and self._is_in_single_precision(start, cost):
             self.epsilon = SINGLE_EPSILON
 

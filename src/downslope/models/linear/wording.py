@@ -10,6 +10,7 @@ from downslope.costs import Loss
 from downslope.dialect import named
 from downslope.models.linear.data import Data
 from downslope.models.linear.data.regularisation import Regularisation
+from downslope.text import listing
 
 MOST_LISTED = 30
 
@@ -28,12 +29,7 @@ def _listed(data: Data, columns: Array) -> str:
     places = np.flatnonzero(columns)
     if partition := data.all.eliminated():
         places = places[np.argsort(partition.in_blocks[places], kind="stable")]
-    return _joined([data.name(place) for place in places.tolist()])
-
-
-def _joined(names: Sequence[str]) -> str:
-    more = len(names) - MOST_LISTED
-    return ", ".join(names[:MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")
+    return listing(map(data.name, places.tolist()), MOST_LISTED)
 
 
 def _separation(chosen: Regularisation, loss: Loss) -> str:
@@ -41,7 +37,7 @@ def _separation(chosen: Regularisation, loss: Loss) -> str:
 
 
 def separation(culprits: Sequence[str], loss: Loss) -> str:
-    names, s = _joined(culprits), "s" * (len(culprits) == 1)
+    names, s = listing(culprits, MOST_LISTED), "s" * (len(culprits) == 1)
     return (
         f"{names} mark{s} rows with no events{' or no failures' * (loss.domain == 'proportion')}"
         if loss.classes is None and not loss.for_classes_only

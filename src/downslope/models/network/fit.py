@@ -87,20 +87,24 @@ def checked_widths(
     given: list[object] = list(hidden) if isinstance(hidden, list | tuple | np.ndarray) else [hidden]
     widths = tuple(int(width) for width in given if isinstance(width, Integral))
     if not given or len(widths) < len(given) or min(widths) <= 0:
-        raise InputError(f"hidden must give the number of units in each layer, such as (64, 64), not {hidden!r}.")
+        raise InputError(f"{named('hidden')} must give the number of units in each layer, above 0, not {hidden!r}.")
     size = sum((inputs + 1) * units for inputs, units in pairwise((rows.n_columns, *widths, loss.outputs)))
     if size > MOST_PARAMETERS or len(widths) > MOST_LAYERS:
         raise InputError(
             f"This network has {size:,} parameters and {len(widths):,} hidden layers; the limits are "
-            f"{MOST_PARAMETERS:,} and {MOST_LAYERS}. Make hidden smaller."
+            f"{MOST_PARAMETERS:,} and {MOST_LAYERS}. Make {named('hidden')} smaller."
         )
-    Footprint("network", size).require("Make hidden smaller, or use fewer columns.")
+    Footprint("network", size).require(f"Make {named('hidden')} smaller, or use fewer columns.")
     if not isinstance(activation, str) or activation not in ACTIVATIONS:
         raise InputError(f"activation must be {' or '.join(ACTIVATIONS)}, not {activation!r}.")
     if settings.l1:
-        raise InputError("A network takes no l1: zeros among its weights select no columns. Use l2.")
+        raise InputError(
+            f"A network takes no {named('l1')}: zeros among its weights select no columns. Use {named('l2')}."
+        )
     if settings.chosen:
-        raise InputError("l2='auto' is for linear models. A network stops training when held-out rows stop gaining.")
+        raise InputError(
+            f"{named('l2', 'auto')} is for linear models. A network stops training when held-out rows stop gaining."
+        )
     if not settings.fit_intercept:
         raise InputError("A network's units need their biases, so fit_intercept can't be False.")
     return widths

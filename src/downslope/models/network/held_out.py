@@ -16,7 +16,7 @@ from downslope.rows.tensors import TensorRows, rows_of
 
 
 class EarlyStopping:
-    """Early stopping: follows the cost that `measure` gives on the `held` rows, and keeps the best point.
+    """Follows the cost that `measure` gives on the `held` rows, and keeps the best point.
 
     A gain is a fall by the share `least` of the cost's height above a perfect fit, which starts at about `height`.
     """

@@ -94,7 +94,7 @@ def learn_chunk(
         raise InputError("hidden or activation has changed, so this isn't the network so far. Call fit to start anew.")
     earlier = None if stream is None else stream.learner
     rng = make_rng(settings.random_state) if earlier is None else deepcopy(earlier.rng)
-    automatic = settings.optimizer == "auto" and settings.learning_rate is None
+    automatic = not settings.names_a_rule
     n_chunks = 1
     with single_threaded_blas(), np.errstate(all="ignore"):
         count, (lowest, highest), targets = some_targets(1.0, block)
@@ -219,8 +219,7 @@ def _by_rule(learner: _Learner, cost: NetworkCost, settings: Settings, n_chunks:
     stepper = Stepper(rule, rate, settings.batch_size, learner.rng)
     following = stepper.advance(cost, point, n_chunks)
     assert following is not None
-    batches = "" if settings.batch_size is None else f" in batches of {settings.batch_size}"
-    method = f"{rule_name(rule)}{batches} at rate {stepper.rate:.3g}"
+    method = f"{rule_name(rule, settings.batch_size)} at rate {stepper.rate:.3g}"
     return replace(learner, params=following.params, method=stepper.rule, rate=stepper.rate), method
 
 

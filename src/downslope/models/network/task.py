@@ -40,7 +40,7 @@ class NetworkTask:
         categorical: Array | None,
     ) -> None:
         self.settings = settings
-        self.automatic = settings.optimizer == "auto" and settings.learning_rate is None
+        self.automatic = not settings.names_a_rule
         # Training magnifies the last digit of a scale, so that mustn't depend on what the kernel cache holds.
         columns = describe_columns(rows, names, may_compile=False)
         points = _few_points(rows)

@@ -9,6 +9,7 @@ from downslope import text
 from downslope.costs import Loss, Penalty
 from downslope.descent import given_start, make_rng, make_rule
 from downslope.descent.rules import rule_name
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.jit.compiled import worth_compiling
 from downslope.models.bounds import coefficient_bounds
@@ -85,7 +86,8 @@ def learn_chunk(
         notes.append(f"{loss.setting_text}, from a robust scale of the residuals.")
     if chunk.strengths[1] and settings.l2 is None:
         notes.append(
-            f"A weak penalty, l2={chunk.strengths[1]:.2g}, keeps the coefficients finite. Set l2 to change it."
+            f"A weak penalty, l2={chunk.strengths[1]:.2g}, keeps the coefficients finite. Set {named('l2')} to change "
+            "it."
         )
     descent = replace(descent, notes=notes)
     return LinearFit(model, descent, bool(chunk.free[-1]), chunk.penalty, *columns, notes, *chunk.strengths), stream
@@ -127,9 +129,8 @@ def _method(learner: Automatic | NamedRule, chunk: Chunk) -> str:
     if isinstance(learner, Automatic):
         return f"auto: each chunk with a {_form(learner)} summary of those before"
     settings = chunk.settings
-    batches = "" if settings.batch_size is None else f" in batches of {settings.batch_size}"
     units = "on the columns as they are" if chunk.scale is None else "on standardised columns"
-    return f"{rule_name(make_rule(settings.optimizer))}{batches} at rate {learner.rate:.3g} {units}"
+    return f"{rule_name(make_rule(settings.optimizer), settings.batch_size)} at rate {learner.rate:.3g} {units}"
 
 
 def _form(learner: Automatic) -> str:
