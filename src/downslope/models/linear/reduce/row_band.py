@@ -93,18 +93,29 @@ def on_a_band(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
     within_width = max(iterate.model.curvature.curved_rows * sample_ratio(iterate), 1.0)
     reach = max(policy.BAND_REACH * width, 0.7 * move, min(policy.FEWEST_IN_BAND * size / within_width, 1.0) * width)
     anchors = [expected - iterate.step.direction / 3, expected + iterate.step.direction / 3]
+    wanted = aim * (0.3 if problem.penalty.is_smooth else 1e-3)
     for _ in range(policy.BAND_TRIES):
         if (band := find_band(problem, anchors, reach)) is None:
             return
         for found, gap, dual_point in _solved(problem, band, expected):
-            if gap <= aim * (0.3 if problem.penalty.is_smooth else 1e-3):
+            if gap <= wanted:
+                given = dual_point()
+                if gap > 1e-3 * wanted and _leaves_range(problem.loss, band, given):
+                    continue  # one more step mends that. It is no sign that a row has crossed over
                 method = f"an interior point method on the {band.rows.rows.n_rows:,} rows nearest the kink"
-                yield Proposal(problem.objective().at(found), method, dual_point())
+                yield Proposal(problem.objective().at(found), method, given)
                 anchors.append(found)
                 break
             if gap > HOPELESS * problem.baseline.constant_height:  # as where a level's rows all lie outside
                 break
         reach *= 2
+
+
+def _leaves_range(loss: Loss, band: Band, given: GivenSlopes) -> bool:
+    """Whether some slope is steeper than the loss ever is. The certificate would cut it, and lose the balance."""
+    slopes = np.concatenate([own for _, own in given.by_block])
+    corners = loss.corners(band.targets.y, np.zeros(slopes.shape))
+    return bool(((slopes < corners.lowest) | (slopes > corners.highest)).any())
 
 
 def find_band(problem: LinearProblem, anchors: list[Array], reach: float) -> Band | None:
