@@ -22,7 +22,7 @@ def test_a_class_whose_band_has_no_minimum_stops_the_others(seed):
 
 def test_a_slope_just_out_of_range_costs_another_step_and_not_another_band(monkeypatch):
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(100_000, 10))
+    X = rng.normal(size=(100_000, 20))
     y = X[:, 0] + rng.normal(size=len(X))
     bands, find_band = [], row_band.find_band
     monkeypatch.setattr(row_band, "find_band", lambda *given: bands.append(given) or find_band(*given))
