@@ -11,11 +11,11 @@ EPSILON = float(np.finfo(np.float64).eps)
 
 
 def is_tensor(array: Any) -> bool:
-    return hasattr(type(array), "detach")
+    return type(array) is not np.ndarray and hasattr(type(array), "detach")  # asking a type in vain is slow
 
 
 def is_dask(array: Any) -> bool:
-    return hasattr(type(array), "to_delayed")
+    return type(array) is not np.ndarray and hasattr(type(array), "to_delayed")
 
 
 def is_sparse(array: Any) -> bool:
@@ -24,7 +24,7 @@ def is_sparse(array: Any) -> bool:
 
 def namespace(array: Any) -> Any:
     """The array API functions for this array, so that one piece of code runs on NumPy and on a GPU."""
-    if not is_tensor(array):
+    if type(array) is np.ndarray or not is_tensor(array):
         return np
     from array_api_compat import array_namespace
 
@@ -33,7 +33,7 @@ def namespace(array: Any) -> Any:
 
 def beside(array: Any, values: Array) -> Any:
     """NumPy values on the same device as `array`."""
-    if not is_tensor(array):
+    if type(array) is np.ndarray or not is_tensor(array):
         return values
     if isinstance(values, np.ndarray):  # PyTorch shares an array's memory, but not if it is read-only or reversed
         values = np.require(values, requirements=["C", "W"])
@@ -41,12 +41,25 @@ def beside(array: Any, values: Array) -> Any:
 
 
 def to_numpy(array: Any) -> Any:
-    if not is_tensor(array):
+    if type(array) is np.ndarray or not is_tensor(array):
         return array
     if hasattr(array, "columns"):  # see `Targets`
         return with_columns(to_numpy(array.detach()), to_numpy(array.columns))
     array = array.detach().cpu()
     return (array.float() if str(array.dtype) == "torch.bfloat16" else array).numpy()  # a type that NumPy lacks
+
+
+def appended(values: Array, last: float) -> Array:
+    """As `np.append` for a line, in a third of its time. The type stays that of `values`."""
+    longer = np.empty(len(values) + 1, values.dtype)
+    longer[:-1] = values
+    longer[-1] = last
+    return longer
+
+
+def clipped(values: Array, low: Array | float, high: Array | float) -> Array:
+    """As `np.clip`, whose checks take longer than its work on a line of parameters."""
+    return np.minimum(np.maximum(values, low), high)
 
 
 class Targets(np.ndarray):

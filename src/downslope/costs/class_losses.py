@@ -40,7 +40,7 @@ class ClassLoss(Loss):
         if not self.fades:
             return 0.0
         totals = np.bincount(y.astype(int), weights, minlength=self.classes)
-        logs = np.log(np.where(totals > 0, totals, weights.mean() / 2))
+        logs = np.log(np.where(totals > 0, totals, totals.sum() / len(y) / 2))
         return logs[1] - logs[0] if self.outputs == 1 else logs - logs.mean()
 
     def scale(self, y: Array) -> float:
@@ -72,6 +72,14 @@ class Logistic(ClassLoss):
         """sigmoid(p) - y, likewise."""
         away = 1 - 2 * y
         return away * sigmoid(away * p)
+
+    def value_and_slope(self, y: Array, p: Array) -> tuple[Array, Array]:
+        """Both from one exponential."""
+        xp = namespace(p)
+        away = 1 - 2 * y
+        wrong, small = away * p, xp.exp(-abs(p))
+        value = xp.clip(wrong, 0.0, None) + xp.log1p(small)
+        return value, away * xp.maximum(small, xp.sign(wrong)) / (1 + small)  # the maximum is 1 on the wrong side
 
     def curvature(self, y: Array, p: Array) -> Array:
         small = namespace(p).exp(-abs(p))

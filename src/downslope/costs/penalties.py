@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from downslope.arrays import Array
+from downslope.arrays import Array, clipped
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,31 +58,31 @@ class Penalty:
 
     def free_for_all(self, outputs: int) -> Array:
         """For parameters that come output by output: the places that are free in every one."""
-        return np.asarray(self.free.reshape(outputs, -1).all(axis=0))
+        return self.free if outputs == 1 else np.asarray(self.free.reshape(outputs, -1).all(axis=0))
 
     @cached_property
     def is_smooth(self) -> bool:
-        return not self.sharp.any()
+        return not np.count_nonzero(self.sharp)
 
     @cached_property
     def shrinks(self) -> bool:
         """Whether it adds anything to the cost inside its box."""
-        return bool(self.l1.any() or self.l2.any())
+        return bool(np.count_nonzero(self.l1) or np.count_nonzero(self.l2))
 
     def value(self, params: Array) -> float:
         """Inside the box."""
         return float((self.l2 * params) @ params / 2 + self.l1 @ abs(params)) if self.shrinks else 0.0
 
     def clip(self, params: Array) -> Array:
-        return np.minimum(np.maximum(params, self.low), self.high)
+        return clipped(params, self.low, self.high)
 
     def allows(self, params: Array) -> bool:
         """Whether they lie in the box."""
-        return np.array_equal(self.clip(params), params)
+        return not np.count_nonzero(self.clip(params) != params)
 
     def proximal(self, params: Array, step_size: Array | float) -> Array:
         """Move toward 0 and stop there, and then into the box: the proximal step of all but the quadratic part."""
-        return self.clip(params - np.clip(params, -step_size * self.l1, step_size * self.l1))
+        return self.clip(params - clipped(params, -step_size * self.l1, step_size * self.l1))
 
     def subdifferential(self, params: Array) -> tuple[Array, Array]:
         """The slope of all but the quadratic part, just below each parameter and just above."""
@@ -119,7 +119,9 @@ class Penalty:
 
         The slope must be within `conjugate_domain`.
         """
-        beyond = slope - np.clip(slope, -self.l1, self.l1)
+        if self.is_smooth and not self.shrinks:  # it is flat wherever a parameter can move
+            return 0.0
+        beyond = slope - clipped(slope, -self.l1, self.l1)
         with np.errstate(all="ignore"):
             touching = self.clip(np.where(beyond == 0, 0.0, beyond / self.l2))
         rise = (params - touching) * (self.l2 * (params + touching) / 2 - slope)

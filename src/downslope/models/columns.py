@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -27,16 +27,16 @@ class Columns:
     lowest: Array
     highest: Array
 
-    @property
+    @cached_property
     def spread(self) -> Array:
         """The population standard deviation."""
         return np.where(self.constant, 0.0, np.sqrt(self.variance))
 
-    @property
+    @cached_property
     def root_mean_square(self) -> Array:
         return np.hypot(self.spread, self.mean)
 
-    @property
+    @cached_property
     def constant(self) -> Array:
         return self.lowest == self.highest
 
@@ -81,13 +81,13 @@ def checked_columns(columns: Columns, rows: Rows, names: Sequence[str] | None) -
 def describe_block(block: Block, compiled: bool = False) -> Columns:
     X = block.X
     weights = np.ones(X.shape[0]) if block.weights is None else to_numpy(block.weights)
-    weight = float(weights.sum())
+    weight = float(len(weights) if block.weights is None else weights.sum())
     if isinstance(X, Implicit):
         return Columns(weight, *X.statistics(weights))
     if is_coded(X):
         return _describe_coded(X, block.weights, weight, compiled)
     # Sums are taken about the heaviest row, which can't be many standard deviations from the mean.
-    heaviest = int(np.argmax(weights))
+    heaviest = 0 if block.weights is None else int(weights.argmax())
     if is_sparse(X):
         stored = slice(X.indptr[heaviest], X.indptr[heaviest + 1])
         centre = np.zeros(X.shape[1])
@@ -147,20 +147,26 @@ def _column_sums(block: Block, weights: Array, centre: Array, compiled: bool) ->
 
 def _dense_sums(block: Block, weights: Array, centre: Array) -> tuple[Array, ...]:
     """Weighted sums of x - centre and of its square, and the extremes, of the values stored in each column."""
-    xp, n_columns = namespace(block.X), len(centre)
-    sums, squares = np.zeros((2, n_columns))
-    lowest, highest = np.full(n_columns, np.inf), np.full(n_columns, -np.inf)
-    all_count = weights.all()
+    parts = []
     for piece in Block(block.X, weights=beside(block.X, weights)).split(piece_rows(block)):
         centred = piece.X - beside(block.X, centre)
-        sums += to_numpy(piece.weights @ centred)
+        sums = to_numpy(piece.weights @ centred)
         centred *= centred
-        squares += to_numpy(piece.weights @ centred)
-        counted = piece.X if all_count else piece.X[piece.weights > 0]
-        if len(counted):
-            lowest = np.minimum(lowest, to_numpy(xp.min(counted, axis=0)))
-            highest = np.maximum(highest, to_numpy(xp.max(counted, axis=0)))
-    return sums, squares, lowest, highest, sums[:0], sums[:0]
+        counted = piece.X if block.weights is None or piece.weights.all() else piece.X[piece.weights > 0]
+        parts.append((sums, to_numpy(piece.weights @ centred), *dense_extremes(counted)))
+    return *reduce(_merged_sums, parts), centre[:0], centre[:0]
+
+
+def _merged_sums(one: tuple[Array, ...], other: tuple[Array, ...]) -> tuple[Array, ...]:
+    return one[0] + other[0], one[1] + other[1], np.minimum(one[2], other[2]), np.maximum(one[3], other[3])
+
+
+def dense_extremes(X: Matrix) -> tuple[Array, Array]:
+    """Each column's lowest and highest value. With no rows, infinities that any value would replace."""
+    if not len(X):
+        return np.full(X.shape[1], np.inf), np.full(X.shape[1], -np.inf)
+    xp = namespace(X)
+    return to_numpy(xp.min(X, axis=0)).astype(float), to_numpy(xp.max(X, axis=0)).astype(float)
 
 
 def _sparse_sums(block: Block, weights: Array, centre: Array) -> tuple[Array, ...]:
@@ -178,12 +184,13 @@ def _sparse_sums(block: Block, weights: Array, centre: Array) -> tuple[Array, ..
 
 def piece_rows(block: Block) -> int:
     """How many rows to work on at once: few enough that a copy stays in cache, or enough to keep a GPU busy."""
-    if is_sparse(block.X):
-        return int(block.X.shape[0])
-    if is_coded(block.X):  # it is read in place, but each piece has a sum for every column
-        return max(32_768, 4 * block.X.shape[1])
-    values = 32_000_000 if is_tensor(block.X) and block.X.device.type != "cpu" else 130_000
-    return int(max(16, values // (block.X.shape[1] + 4)))
+    X = block.X
+    if is_sparse(X):
+        return int(X.shape[0])
+    if is_coded(X):  # it is read in place, but each piece has a sum for every column
+        return max(32_768, 4 * X.shape[1])
+    values = 32_000_000 if is_tensor(X) and X.device.type != "cpu" else 130_000
+    return int(max(16, values // (X.shape[1] + 4)))
 
 
 def refuse_non_finite(rows: Rows, names: Sequence[str] | None) -> None:

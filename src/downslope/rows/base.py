@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import count
+from itertools import count, pairwise
 from math import isqrt
 from typing import Any, NamedTuple, TypeVar
 
@@ -43,9 +43,8 @@ class Block(_Parts):
     def split(self, size: int) -> Iterator["Block"]:
         n_rows = self.X.shape[0]
         if n_rows <= size:
-            yield self
-        else:
-            yield from (self.take(slice(first, first + size)) for first in range(0, n_rows, size))
+            return iter([self])
+        return (self.take(slice(first, first + size)) for first in range(0, n_rows, size))
 
     def row_weights(self) -> Array:
         return np.ones(self.X.shape[0]) if self.weights is None else self.weights
@@ -83,7 +82,7 @@ class Rows(ABC):
 
     def per_block(self, values: Array) -> list[Array]:
         """A value for each row, cut where the blocks are."""
-        return np.split(values, np.cumsum(self.sizes)[:-1])
+        return [values[first:last] for first, last in pairwise([0, *self.sizes.cumsum().tolist()])]
 
     @abstractmethod
     def take(self, places: Places) -> Block:

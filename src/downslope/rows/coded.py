@@ -117,12 +117,13 @@ class Coded:
         return csr_array((entries[stored], columns[stored].astype(np.int32), starts), shape=self.shape)
 
     def toarray(self) -> Array:
-        X = np.zeros((self.layout.n_columns + 1, len(self)))
-        rows = np.arange(len(self))
+        """Laid out by columns."""
+        X = np.zeros((self.layout.n_columns, len(self)))
         X[self.layout.numbers] = self.shifted_numbers()
-        for first, _, codes, values in self.lines():
-            X[np.where(codes > 0, first - 1 + codes.astype(int), -1), rows] += 1.0 if values is None else values
-        return X[:-1].T
+        for first, width, codes, values in self.lines():
+            has_entry = codes == np.arange(1, width + 1, dtype=codes.dtype)[:, None]
+            X[first : first + width] += has_entry if values is None else np.where(has_entry, values, 0.0)
+        return X.T
 
     @staticmethod
     def stacked(blocks: Sequence["Coded"], n_threads: int = 1) -> "Coded":

@@ -54,8 +54,11 @@ class MemoryRows(Rows):
 
     def map_each(self, works: Sequence[Callable[[Block], T]]) -> Iterator[T]:
         (self.counted_in or self).passes += 1
-        n_threads = 1 if len(works) == 1 else thread_count(self.n_jobs)
-        return map_in_order(lambda place: works[place](self.blocks[place]), range(len(works)), n_threads)
+        if len(works) == 1:
+            return iter([works[0](self.block)])
+        return map_in_order(
+            lambda place: works[place](self.blocks[place]), range(len(works)), thread_count(self.n_jobs)
+        )
 
     def like(self, block: Block) -> "MemoryRows":
         """These rows in another form. Its passes count as passes over these."""

@@ -133,9 +133,9 @@ def _blas() -> _Blas:
 
 def _set_limits(limits: Limits) -> Limits:
     """Returns the limits as they were."""
-    if not limits:
-        return {}
     before = {library: library.get_num_threads() for library in limits}
+    if before == limits:
+        return before
     # Once a thread has set OpenBLAS's limit, threadpoolctl ignores all others until that one leaves a `with`.
     with _blas().nothing.limit():
         for library, limit in limits.items():

@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from downslope.arrays import EPSILON, Array, Matrix, beside, namespace
+from downslope.arrays import EPSILON, Array, Matrix, appended, beside, clipped, namespace
 from downslope.costs import Loss, Penalty
 from downslope.models.columns import piece_rows
 from downslope.models.linear.data import Data, Subset
@@ -48,6 +48,8 @@ class CorrectedSlopes(NamedTuple):
     width: float  # of the smoothing, for a loss with kinks
     #: From a piece and its shifted rows, to what `correct_slope` takes.
     changes: Callable[[Block, Matrix], tuple[Array, Array]]
+    #: Whether those are so slight that the rows' own slopes are worth trying first, which takes no pass.
+    is_slight: bool = False
 
 
 class GivenSlopes(NamedTuple):
@@ -81,33 +83,50 @@ class Certificate:
         return replace(self, gap=gap) if gap < self.gap else self
 
 
+class Tangents(NamedTuple):
+    """Means over all rows. The arrays are laid out like the parameters."""
+
+    loss: float
+    gradient: Array  # G
+    fenchel_gap: float
+    size: Array  # about |a z|
+    slack: Array  # in G
+
+
 def certify(baseline: Baseline, penalty: Penalty, params: Array, dual_point: DualPoint = None) -> Certificate:
     """`baseline` holds the data and the loss. `params` are for the shifted columns, output by output."""
-    data = baseline.data
+    data, loss, line = baseline.data, baseline.loss, baseline.data.line(params)
     with np.errstate(all="ignore"):
-        mean_loss, gradient, fenchel_gap, size, slack = _tangents(data, baseline.loss, data.line(params), dual_point)
-        charge, height = penalty.value(params), baseline.height(params, mean_loss)
+        if isinstance(dual_point, CorrectedSlopes) and dual_point.is_slight and not dual_point.width:
+            own = _weak_duality(baseline, penalty, params, _own_tangents(data, loss, line), is_suggested=True)
+            if own.converged:
+                return own
+        return _weak_duality(baseline, penalty, params, _tangents(data, loss, line, dual_point), dual_point is not None)
 
-        # Within the slack, G counts as what the penalty's own slope would balance.
-        own = [penalty.l2 * params + side for side in penalty.subdifferential(params)]
-        wanted = np.clip(np.clip(-gradient, *own), -gradient - slack, -gradient + slack)
-        # Shrinking all slopes toward 0 brings G within the penalty's reach. A Fenchel gap is convex in its slope.
-        reachable = np.clip(wanted, *penalty.conjugate_domain())
-        kept = float(np.where(reachable == wanted, 1.0, reachable / wanted).min())
-        level = baseline.above_perfect(height, mean_loss)
-        gap = level + penalty.fenchel_gap(params, 0 * params)
-        if kept > 0 and (baseline.convex or dual_point is not None):  # a level slope may be a plateau's
-            of_rows = (
-                fenchel_gap
-                if kept == 1
-                else kept * fenchel_gap + (1 - kept) * (height if baseline.loss.fades else level)
-            )
-            gap = np.fmin(
-                gap, of_rows + penalty.fenchel_gap(params, np.clip(kept * wanted, *penalty.conjugate_domain()))
-            )
 
-        # Parameters so large that their rounding drowns the cost prove nothing about it.
-        drowned = (EPSILON * size + abs(wanted + gradient)) @ abs(params - baseline.constant)
+def _weak_duality(
+    baseline: Baseline, penalty: Penalty, params: Array, tangents: Tangents, is_suggested: bool
+) -> Certificate:
+    mean_loss, gradient, fenchel_gap, size, slack = tangents
+    charge, height = penalty.value(params), baseline.height(params, mean_loss)
+
+    # Within the slack, G counts as what the penalty's own slope would balance.
+    below, above = penalty.subdifferential(params)
+    ridge, balancing = penalty.l2 * params, -gradient
+    wanted = clipped(clipped(balancing, ridge + below, ridge + above), balancing - slack, balancing + slack)
+    # Shrinking all slopes toward 0 brings G within the penalty's reach. A Fenchel gap is convex in its slope.
+    reach = penalty.conjugate_domain()
+    reachable = clipped(wanted, *reach)
+    kept = float(np.where(reachable == wanted, 1.0, reachable / wanted).min())
+    level = baseline.above_perfect(height, mean_loss)
+    gap = level + penalty.fenchel_gap(params, 0 * params)
+    if kept > 0 and (baseline.convex or is_suggested):  # a level slope may be a plateau's
+        if kept < 1:
+            fenchel_gap = kept * fenchel_gap + (1 - kept) * (height if baseline.loss.fades else level)
+        gap = np.fmin(gap, fenchel_gap + penalty.fenchel_gap(params, clipped(kept * wanted, *reach)))
+
+    # Parameters so large that their rounding drowns the cost prove nothing about it.
+    drowned = (EPSILON * size + abs(wanted + gradient)) @ abs(params - baseline.constant)
     proven = drowned <= MOST_ROUNDING * baseline.constant_height and penalty.allows(params)
     if not (proven and math.isfinite(mean_loss + charge) and gap >= 0):
         gap = math.inf
@@ -118,11 +137,17 @@ def certify(baseline: Baseline, penalty: Penalty, params: Array, dual_point: Dua
     return Certificate(mean_loss + charge, float(gap), allowed, ceiling if baseline.convex else math.inf)
 
 
-def _tangents(
-    data: Data, loss: Loss, line: LinearPredictor, dual_point: DualPoint
-) -> tuple[float, Array, float, Array, Array]:
-    """Means over all rows: the loss, G, the Fenchel gap, about |a z|, and the slack in G."""
-    size = rounding = np.zeros_like(line.table)
+def _own_tangents(data: Data, loss: Loss, line: LinearPredictor) -> Tangents:
+    """From the point's own pass. It gives only the mean of |a|, so each use of |a z| gets a safe bound."""
+    sums, size = data.all.sums(line, loss.smoothed(0.0)), np.zeros(line.table.shape)
+    size[:, -1] = sums.slope_sizes
+    slack = _size_and_slack(data, line, size, 0 * size)[1]
+    largest_size = size[:, -1:] * (data.largest_cells + data.usual_cells)
+    return Tangents(float(sums.loss), sums.gradient.ravel(), float(sums.fenchel_gap), largest_size.ravel(), slack)
+
+
+def _tangents(data: Data, loss: Loss, line: LinearPredictor, dual_point: DualPoint) -> Tangents:
+    size = rounding = zeros = np.zeros(line.table.shape)
     if isinstance(dual_point, GivenSlopes) and len(dual_point.by_block) == len(data.rows.sizes):
         works = [
             partial(_with_slopes, line, loss.smoothed(0.0), data.compiled, *given) for given in dual_point.by_block
@@ -130,20 +155,27 @@ def _tangents(
         mean_loss, fenchel_gap, gradient, size, _ = (part / data.weight for part in add_up(data.rows.map_each(works)))
     elif isinstance(dual_point, CorrectedSlopes) and dual_point.rows in (data.all, data.sample, data.probe):
         loss = loss.smoothed(dual_point.width)
-        mean_loss, gradient, fenchel_gap, _ = data.all.sums(line, loss)
+        mean_loss, gradient, fenchel_gap, *_ = data.all.sums(line, loss)
         corrected = dual_point.rows.rows.reduce(partial(_corrected, line, loss, data.compiled, dual_point.changes))
         of_these, change, size, rounding = (part / data.weight for part in corrected)
         gradient, fenchel_gap = gradient + change, of_these + (0.0 if dual_point.rows is data.all else fenchel_gap)
     else:
-        mean_loss, gradient, fenchel_gap, _ = data.all.sums(line, loss.smoothed(0.0))
-    # Each cell may change by a share of its own size or of its column's usual one. The last column has the mean of |a|.
-    size, rounding = (
-        abs(part) + abs(part[:, -1:]) * data.usual_cells for part in np.broadcast_arrays(size, rounding, line.table)[:2]
-    )
-    slack = CELL_ROUNDING * size + rounding
+        mean_loss, gradient, fenchel_gap, *_ = data.all.sums(line, loss.smoothed(0.0))
+    size, slack = _size_and_slack(data, line, size + zeros, rounding + zeros)
+    return Tangents(float(mean_loss), gradient.ravel(), float(fenchel_gap), size, slack)
+
+
+def _size_and_slack(data: Data, line: LinearPredictor, size: Array, rounding: Array) -> tuple[Array, Array]:
+    """Each cell may change by a share of its own size or of its column's usual one.
+
+    Both tables are means of z times something, so their last column has the mean of that alone.
+    """
+    size, rounding = abs(size), abs(rounding)
+    size = size + size[:, -1:] * data.usual_cells
+    slack = CELL_ROUNDING * size + rounding + rounding[:, -1:] * data.usual_cells
     if line.shift is not None:  # a cell's own last digit was rounded before the shift
-        slack = slack + EPSILON * size[:, -1:] * np.append(abs(line.shift), 0.0)
-    return float(mean_loss), gradient.ravel(), float(fenchel_gap), size.ravel(), slack.ravel()
+        slack = slack + EPSILON * size[:, -1:] * appended(abs(line.shift), 0.0)
+    return size.ravel(), slack.ravel()
 
 
 def _corrected(

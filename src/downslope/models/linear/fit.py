@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,8 +20,9 @@ from downslope.models.linear.data.regularisation import Regularisation
 from downslope.models.linear.data.scaling import zero_sum
 from downslope.models.linear.empty_columns import columns_in_use, narrowed, widened
 from downslope.models.linear.joint import solve_jointly
-from downslope.models.linear.model import LinearFit, LinearModel
+from downslope.models.linear.model import LinearFit, LinearModel, at_bound
 from downslope.models.linear.path.choose import choose_penalty
+from downslope.models.linear.path.result import PenaltyPath
 from downslope.models.linear.problem import LinearProblem, require_room
 from downslope.models.linear.sgd.named_rules import rule_coordinates, run_named_rule, stable_rate_of
 from downslope.models.linear.solve import Solution
@@ -67,19 +68,36 @@ def fit_and_solution(
         if used is not None:
             rows, names = narrowed(rows, used), [column_name(names, j) for j in np.flatnonzero(used).tolist()]
         require_room(rows.n_columns, loss)
-        low, high = coefficient_bounds(settings.bounds, (loss.outputs, rows.n_columns), names)
-        endless = np.full((loss.outputs, 1), np.inf)  # for the intercept
-        box = Penalty.box(np.hstack([low, -endless]).ravel(), np.hstack([high, endless]).ravel())
+        box = _box(settings, loss.outputs, rows.n_columns, names)
         exact = bool(settings.l2 or settings.l1)  # a penalty needs each column's true spread
         ahead = _ahead(warm, loss, rows.n_columns, settings)
         first_pass = None if ahead is None else ahead.first_pass
         data = Data(rows, loss, bool(settings.fit_intercept), names, settings.random_state, exact, first_pass)
         loss.check_targets(*data.target_range)
         regularisation = Regularisation.of(data, loss, settings, box, categorical, given_sparse)
-        fit, solution = _fit(loss, regularisation, given_sparse, classes, ahead)
-        left = Warm.of(solution, regularisation, with_curvature=bool(warm) and not settings.chosen)
-        fit = replace(fit, warm=left.after(getattr(warm, "warm", None)))
-        return fit if used is None else widened(fit, used), solution
+        search = _search(loss, regularisation, ahead)
+        left = Warm.of(search.solution, regularisation, with_curvature=bool(warm) and not settings.chosen)
+        fit = _concluded(search, given_sparse, classes, left.after(getattr(warm, "warm", None)))
+        return fit if used is None else widened(fit, used), search.solution
+
+
+class _Search(NamedTuple):
+    """The minimum, and what was chosen on the way to it."""
+
+    solution: Solution
+    loss: Loss
+    regularisation: Regularisation
+    start: Array | None  # in the data's units
+    path: PenaltyPath | None
+    notes: list[str]
+
+
+def _box(settings: Settings, outputs: int, n_columns: int, names: Sequence[str] | None) -> Penalty | None:
+    if settings.bounds is None:
+        return None
+    low, high = coefficient_bounds(settings.bounds, (outputs, n_columns), names)
+    endless = np.full((outputs, 1), np.inf)  # for the intercept
+    return Penalty.box(np.hstack([low, -endless]).ravel(), np.hstack([high, endless]).ravel())
 
 
 def _ahead(earlier: LinearFit | bool, loss: Loss, n_columns: int, settings: Settings) -> Warm | None:
@@ -90,9 +108,7 @@ def _ahead(earlier: LinearFit | bool, loss: Loss, n_columns: int, settings: Sett
     return warm.moved_to(settings) if settings.automatic and not settings.chosen else warm
 
 
-def _fit(
-    loss: Loss, regularisation: Regularisation, given_sparse: bool, classes: Any, warm: Warm | None
-) -> tuple[LinearFit, Solution]:
+def _search(loss: Loss, regularisation: Regularisation, warm: Warm | None) -> _Search:
     data, settings, notes, own = regularisation.data, regularisation.settings, [], None
     if loss.needs_noise:
         loss, own = with_noise(data, loss)
@@ -118,12 +134,16 @@ def _fit(
             f"The loss's parameters couldn't be fitted, and are held at {held}: the columns can fit the target "
             "exactly, where the likelihood has no maximum. Trust the coefficients, and not those values."
         )
-    problem = solution.problem
     if solution.of_loss:
-        loss = problem.loss
+        loss = solution.problem.loss
         notes += loss.notes()
-    redundant = problem.null_space.involved[:-1]
+    return _Search(solution, loss, regularisation, start, path, notes)
 
+
+def _concluded(search: _Search, given_sparse: bool, classes: Any, warm: Warm) -> LinearFit:
+    """Run any named rule, and put the model and its verdict in the data's units."""
+    solution, loss, regularisation, start, path, notes = search
+    problem, data, settings = solution.problem, regularisation.data, regularisation.settings
     outcome: Run | RuleRun = solution.run
     if settings.automatic:
         found, method = _assess(solution, regularisation), f"auto: {solution.method}"
@@ -131,29 +151,30 @@ def _fit(
         outcome, found = run_named_rule(solution, settings, rule_coordinates(problem, regularisation.scale), start)
         method = "on standardised columns" if regularisation.standardize else "on the columns as they are"
 
-    notes += column_notes(regularisation, loss, redundant, given_sparse)
-    sizes = np.tile(data.columns.root_mean_square, loss.outputs)
     found.names = parameter_names(data, loss.outputs, classes)
-    found.importance = np.append(sizes, np.ones(loss.outputs * data.has_intercept))
+    if not found.at_minimum:
+        sizes = np.tile(data.columns.root_mean_square, loss.outputs)
+        found.importance = np.append(sizes, np.ones(loss.outputs * data.has_intercept))
     found.local = found.local or not problem.baseline.convex
     found.unbounded = why_unbounded(regularisation, loss, solution.ray) or found.unbounded
     if found.unbounded:
         found.gap = found.best = None
     descent = conclude(outcome, found, data.rows.passes - data.passes_before, method)
-    cost = LinearCost(loss.spec, loss.classes is not None, data.has_intercept, regularisation.standardize)
-    descent = replace(descent, linear_cost=cost)
-    if settings.bounds is not None:
-        descent = replace(descent, params=_on_bounds(descent.params, problem))
+
+    params = descent.params if settings.bounds is None else _on_bounds(descent.params, problem)
     if solution.of_loss and loss.has_thresholds:  # they have taken all of the intercept but its rounding
-        descent = replace(descent, params=np.append(descent.params[:-1], 0.0))
-    model = LinearModel.from_params(descent.params, data.rows.n_columns, loss)
+        params = np.append(params[:-1], 0.0)
+    model = LinearModel.from_params(params, data.rows.n_columns, loss)
+    redundant = problem.null_space.involved[:-1]
+    notes = notes + column_notes(regularisation, loss, redundant, given_sparse)
+    if settings.bounds is not None:
+        notes += bound_notes(data, at_bound(model, problem.penalty, data.constant))
+    cost = LinearCost(loss.spec, loss.classes is not None, data.has_intercept, regularisation.standardize)
+    descent = replace(descent, params=params, linear_cost=cost, notes=notes)
     columns = data.constant, redundant, regularisation.separating
-    fit = LinearFit(
-        model, descent, data.has_intercept, problem.penalty, *columns, notes, *regularisation.strengths, path
+    return LinearFit(
+        model, descent, data.has_intercept, problem.penalty, *columns, notes, *regularisation.strengths, path, warm
     )
-    notes = notes + bound_notes(data, fit.at_bound)
-    descent = replace(descent, notes=notes)
-    return replace(fit, descent=descent, notes=notes), solution
 
 
 def _on_a_sample(loss: ParametricLoss, regularisation: Regularisation) -> tuple[Loss, Array] | None:

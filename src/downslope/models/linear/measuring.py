@@ -1,10 +1,8 @@
 """Measuring the curvature at a point: in which form, how often, and with how few passes."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -13,11 +11,10 @@ from downslope.models.linear import policy
 from downslope.models.linear.data import Subset
 from downslope.models.linear.hessian import Curvature, as_matrices, as_products, fits_matrix
 from downslope.models.linear.hessian.matrix import for_columns
-from downslope.models.linear.hessian.passes import HessianWeights, hessians
+from downslope.models.linear.hessian.passes import HessianWeights, hessians_along
 from downslope.models.linear.objective import LinearObjective, Measured
-from downslope.models.linear.passes import LinearPredictor
+from downslope.models.linear.passes import Along, LinearPredictor
 from downslope.models.linear.problem import LinearProblem
-from downslope.rows import Block
 
 #: Radii of the damping, in scales of the predictions: heavy, light, and the largest.
 HEAVY, LIGHT, FARTHEST = 10.0, 1e3, 1e8
@@ -44,27 +41,37 @@ def measure(
         return Curvature(
             rows, weighting._replace(radius=math.inf), columns, [single.times(even)], rows.rows.n_rows, even
         )
-    if not fits_matrix(rows, weighting, len(columns), sturdy, under_l1=bool(objective.penalty.l1.any())):
+    if not fits_matrix(rows, weighting, len(columns), sturdy, under_l1=bool(np.count_nonzero(objective.penalty.l1))):
         return as_products(rows, weighting, columns, null_space)
     scale = problem.baseline.scale
     never_cut = radius >= (HEAVY if objective.loss.cornered else LIGHT) * scale
-    if point.along and never_cut and rows is objective.rows and len(columns) == problem.movable.sum():
-        sums, weighting = point.along, weighting._replace(radius=FARTHEST * scale)
-    elif sums := from_gram(problem, rows, weighting, columns):
-        weighting = weighting._replace(radius=math.inf)
-    return as_matrices(rows, weighting, columns, null_space, problem.free, sums)
+    if point.along and never_cut and rows is objective.rows and len(columns) == len(problem.movable_places):
+        weighting = weighting._replace(radius=FARTHEST * scale)
+        return as_matrices(rows, weighting, columns, null_space, problem.free, point.along)
+    return as_matrices_from_gram(problem, rows, weighting, columns, problem.free)
 
 
-def from_gram(problem: LinearProblem, rows: Subset, weighting: HessianWeights, columns: Array) -> tuple[Any, ...]:
-    """What `hessians` would add up to, where the Gram matrix that showed the null space gives it with no pass."""
-    known = problem.null_space.gram
-    if known is None or known[0] is not rows or not (even := even_curvature(problem, weighting)):
-        return ()
-    if for_columns(rows, weighting, columns)[0].columns is not None:
-        return ()
+def as_matrices_from_gram(
+    problem: LinearProblem, rows: Subset, weighting: HessianWeights, columns: Array, free: Array
+) -> Curvature:
+    """`as_matrices`. Where it can, the Gram matrix that showed the null space saves the pass and the factoring."""
+    gram, even = problem.null_space.gram, _multiple_of_gram(problem, rows, weighting, columns)
+    if gram is None or even is None:
+        return as_matrices(rows, weighting, columns, problem.null_space, free)
     grams = np.empty(1, object)
-    grams[0] = known[1] * (even * rows.weight)
-    return grams, np.array([rows.rows.n_rows, even * rows.weight])
+    grams[0] = gram.matrix * (even * rows.weight)
+    sums = grams, (rows.rows.n_rows, even * rows.weight)
+    is_inverted = even > 0 and len(columns) == len(problem.movable_places)
+    inverse = gram.inverse.over(even) if gram.inverse and is_inverted else None
+    return as_matrices(rows, weighting._replace(radius=math.inf), columns, problem.null_space, free, sums, inverse)
+
+
+def _multiple_of_gram(problem: LinearProblem, rows: Subset, weighting: HessianWeights, columns: Array) -> float | None:
+    """Which multiple of the Gram matrix at hand this Hessian is, if any."""
+    gram = problem.null_space.gram
+    if gram is None or gram.rows is not rows or not (even := even_curvature(problem, weighting)):
+        return None
+    return even if for_columns(rows, weighting, columns)[0].columns is None else None
 
 
 def even_curvature(problem: LinearProblem, weighting: HessianWeights) -> float | None:
@@ -72,10 +79,11 @@ def even_curvature(problem: LinearProblem, weighting: HessianWeights) -> float |
     loss, table, probe = weighting.loss or problem.loss, weighting.line.table, problem.data.probe.block
     if loss.quadratic:
         return loss.largest_curvature
-    if table[:, :-1].any() or loss.outputs > 1 or loss.kinked or loss.cornered or probe.offset is not None:
+    if np.count_nonzero(table[:, :-1]) or loss.outputs > 1 or loss.kinked or loss.cornered or probe.offset is not None:
         return None
     curvatures = loss.curvature(probe.y, table[0, -1] + 0 * probe.y)
-    return float(curvatures[0]) if np.ptp(probe.y) and not np.ptp(curvatures) else None
+    is_even = np.count_nonzero(probe.y != probe.y[0]) and not np.count_nonzero(curvatures != curvatures[0])
+    return float(curvatures[0]) if is_even and math.isfinite(curvatures[0]) else None
 
 
 def _weighting(
@@ -100,7 +108,7 @@ def is_worth_measuring_often(objective: LinearObjective, size: int) -> bool:
 
 def measuring_along(problem: LinearProblem, objective: LinearObjective) -> LinearObjective:
     """The same objective. Where it adds little to a pass, each pass also gives the Hessian, all but undamped."""
-    loss, columns = objective.loss, np.flatnonzero(problem.movable)
+    loss, columns = objective.loss, problem.movable_places
     size = len(columns) * loss.outputs
     if loss.quadratic or loss.kinked or size > policy.MOST_MEASURED_ALONG:
         return objective
@@ -111,8 +119,8 @@ def measuring_along(problem: LinearProblem, objective: LinearObjective) -> Linea
     weighting = _weighting(problem, objective, objective.rows, problem.data.line(problem.baseline.constant), math.inf)
     weighting = for_columns(objective.rows, weighting._replace(radius=FARTHEST * problem.baseline.scale), columns)[0]
 
-    def along(line: LinearPredictor) -> Callable[[Block], tuple[Any, ...]] | None:
+    def along(line: LinearPredictor) -> Along | None:
         here = weighting._replace(line=line)
-        return None if from_gram(problem, objective.rows, here, columns) else partial(hessians, weighting=here)
+        return None if _multiple_of_gram(problem, objective.rows, here, columns) else partial(hessians_along, here)
 
     return replace(objective, along=along)

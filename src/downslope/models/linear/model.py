@@ -32,7 +32,7 @@ class LinearModel:
     @classmethod
     def from_params(cls, params: Array, n_columns: int, loss: Loss) -> "LinearModel":
         """All coefficients, output by output, then the intercepts if there are any."""
-        coefficients, intercept = np.split(params.copy(), [loss.outputs * n_columns])
+        coefficients, intercept = params[: loss.outputs * n_columns].copy(), params[loss.outputs * n_columns :].copy()
         return cls(
             coefficients.reshape(loss.outputs, -1), intercept if len(intercept) else np.zeros(loss.outputs), loss
         )
@@ -95,10 +95,12 @@ class LinearFit:
     @property
     def at_bound(self) -> Array:
         """Shaped like the coefficients."""
-        low, high = (
-            end.reshape(len(self.model.intercept), -1)[:, :-1] for end in (self.penalty.low, self.penalty.high)
-        )
-        return ((self.model.coefficients <= low) | (self.model.coefficients >= high)) & ~self.constant
+        return at_bound(self.model, self.penalty, self.constant)
+
+
+def at_bound(model: LinearModel, penalty: Penalty, constant: Array) -> Array:
+    low, high = (end.reshape(len(model.intercept), -1)[:, :-1] for end in (penalty.low, penalty.high))
+    return ((model.coefficients <= low) | (model.coefficients >= high)) & ~constant
 
 
 class CostFunction:

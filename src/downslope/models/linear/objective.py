@@ -12,8 +12,7 @@ from downslope.costs import Loss, Penalty
 from downslope.descent import Objective, Point
 from downslope.models.linear.data import Subset
 from downslope.models.linear.data.scaling import Coordinates, zero_sum
-from downslope.models.linear.passes import LinearPredictor
-from downslope.rows import Block
+from downslope.models.linear.passes import Along, LinearPredictor
 
 
 class Measured(Point):
@@ -53,7 +52,7 @@ class LinearObjective(PenalisedObjective):
     penalty: Penalty  # on the parameters that the descent moves
     coordinates: Coordinates
     #: Given the line, any work to do in the same pass as each gradient.
-    along: Callable[[LinearPredictor], Callable[[Block], tuple[Any, ...]] | None] | None = None
+    along: Callable[[LinearPredictor], Along | None] | None = None
 
     def line(self, params: Array) -> LinearPredictor:
         return LinearPredictor(self.coordinates.table(params), self.coordinates.shift)

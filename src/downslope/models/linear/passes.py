@@ -3,18 +3,19 @@
 Parameters are a table with a line for each output: the coefficients, then the intercept.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from downslope.arrays import Array, Matrix, beside, is_sparse, is_tensor, namespace, to_numpy
+from downslope.arrays import Array, Matrix, appended, beside, is_sparse, is_tensor, namespace, to_numpy
 from downslope.costs import Loss
 from downslope.jit.twins import kernel_or_twin
 from downslope.models.columns import piece_rows
 from downslope.models.linear.pieces import rows_for_a_table, shifted
 from downslope.rows import Block, add_up
-from downslope.rows.coded import is_coded
+from downslope.rows.coded import Coded, is_coded
 
 MANY_OUTPUTS = 6  # from here, matrix products are quicker than a sweep for each output
 MOST_PREDICTIONS = 130_000  # in a piece: the loss makes several arrays of that size
@@ -27,6 +28,18 @@ class LinearPredictor(NamedTuple):
     shift: Array | None  # for sparse rows, 0 in every column that has zeros
 
 
+class Evaluated(NamedTuple):
+    """What a pass has worked out for a piece, so that other work on the same piece needn't repeat it."""
+
+    Z: Matrix  # the shifted rows
+    p: Array
+    slopes: Array  # with no weights
+
+
+#: More work for a pass: from some rows, and what is known of them unless a kernel read them, to sums over them.
+Along = Callable[[Block, Evaluated | None], tuple[Any, ...]]
+
+
 def magnitudes(Z: Matrix) -> Matrix:
     if is_coded(Z):
         return replace(Z, numbers=abs(Z.shifted_numbers()), values=abs(Z.values), shift=None)
@@ -35,15 +48,8 @@ def magnitudes(Z: Matrix) -> Matrix:
 
 def apply(Z: Matrix, table: Array) -> Array:
     """Z times each line of the table, plus its intercept: shape (rows,) for one line, else (rows, lines)."""
-    if is_coded(Z) and Z.compiled:
-        from downslope.models.linear.kernels import coded as kernels
-
-        return kernel_or_twin(
-            lambda: kernels.raw_predictions(Z, table), lambda: apply(replace(Z, compiled=False), table)
-        )
     if is_coded(Z):
-        lines = [Z.times(line) + line[-1] for line in table]
-        return lines[0] if len(table) == 1 else np.array(lines).T
+        return _apply_coded(Z, table)
     table = beside(Z, table)
     if len(table) == 1:
         return Z @ table[0, :-1] + table[0, -1]
@@ -54,16 +60,35 @@ def apply(Z: Matrix, table: Array) -> Array:
 
 def apply_transposed(Z: Matrix, values: Array) -> Array:
     """The reverse of `apply`: from a value for each row and output, to a table."""
-    values = values[:, None] if values.ndim == 1 else values
-    if is_coded(Z) and Z.compiled:
-        from downslope.models.linear.kernels import coded as kernels
-
-        return kernel_or_twin(
-            lambda: kernels.apply_transposed(Z, values.T), lambda: apply_transposed(replace(Z, compiled=False), values)
-        )
     if is_coded(Z):
-        return np.array([np.append(Z.summed(line), line.sum()) for line in values.T])
-    return np.column_stack([to_numpy(values.T @ Z), to_numpy(values.sum(0))])
+        return _transposed_coded(Z, values[None] if values.ndim == 1 else values.T)
+    table = np.empty((1 if values.ndim == 1 else values.shape[1], Z.shape[1] + 1))
+    table[:, :-1] = to_numpy((values if values.ndim == 1 else values.T) @ Z)
+    table[:, -1] = to_numpy(values.sum(0))
+    return table
+
+
+def _apply_coded(Z: Coded, table: Array) -> Array:
+    def by_numpy() -> Array:
+        lines = [Z.times(line) + line[-1] for line in table]
+        return lines[0] if len(table) == 1 else np.array(lines).T
+
+    if not Z.compiled:
+        return by_numpy()
+    from downslope.models.linear.kernels import coded as kernels
+
+    return kernel_or_twin(lambda: kernels.raw_predictions(Z, table), by_numpy)
+
+
+def _transposed_coded(Z: Coded, lines: Array) -> Array:
+    def by_numpy() -> Array:
+        return np.array([appended(Z.summed(line), line.sum()) for line in lines])
+
+    if not Z.compiled:
+        return by_numpy()
+    from downslope.models.linear.kernels import coded as kernels
+
+    return kernel_or_twin(lambda: kernels.apply_transposed(Z, lines), by_numpy)
 
 
 def predictions(piece: Block, Z: Matrix, table: Array) -> Array:
@@ -122,27 +147,40 @@ def summed_rows(piece: Block, shift: Array | None, values: Array, compiled: bool
 
 def loss_and_gradient(block: Block, line: LinearPredictor, loss: Loss, compiled: bool = False) -> tuple[Any, ...]:
     """The weighted sum of the rows' losses, its gradient as a table, and a bound on their Fenchel gaps."""
+    return tangent_sums(block, line, loss, compiled)[:3]
+
+
+def tangent_sums(
+    block: Block, line: LinearPredictor, loss: Loss, compiled: bool = False, along: Along | None = None
+) -> tuple[Any, ...]:
+    """Those three; then for each output the summed size of the slopes, or less; and then the sums of `along`."""
+    if compiled and along is not None:
+        return *tangent_sums(block, line, loss, compiled), *along(block, None)
     if compiled and not is_tensor(block.X):
         from downslope.models.linear.kernels import coded, outputs, passes
 
-        if passes.has_kernel(loss):
+        def by_kernel() -> tuple[Any, ...]:
             kernels = coded if is_coded(block.X) else outputs if len(line.table) >= MANY_OUTPUTS else passes
-            summed, gradient = kernel_or_twin(
-                lambda: kernels.loss_and_gradient(block, *line, loss), lambda: loss_and_gradient(block, line, loss)[:2]
-            )
-            return summed, gradient, np.inf if getattr(loss, "width", 0) else 0.0
+            summed, gradient, sizes = kernels.loss_and_gradient(block, *line, loss)
+            return summed, gradient, 0.0, sizes
 
-    def of_piece(piece: Block) -> tuple[float, Array, float]:
-        here = line
-        if not in_kernels(piece, compiled):  # shift once for both halves
-            piece, here = piece._replace(X=shifted(piece.X, line.shift, compiled)), LinearPredictor(line.table, None)
-        values, slopes, fenchel_gaps = loss.tangent(piece.y, predicted(piece, here, compiled))
+        if passes.has_kernel(loss):
+            summed, gradient, _, sizes = kernel_or_twin(by_kernel, lambda: tangent_sums(block, line, loss))
+            return summed, gradient, np.inf if getattr(loss, "width", 0) else 0.0, sizes
+
+    def of_piece(piece: Block) -> tuple[Any, ...]:
+        Z = None if in_kernels(piece, compiled) else shifted(piece.X, line.shift, compiled)
+        p = predicted(piece, line, compiled) if Z is None else predictions(piece, Z, line.table)
+        values, slopes, fenchel_gaps = loss.tangent(piece.y, p)
         fenchel_gap = fenchel_gaps if isinstance(fenchel_gaps, float) else float(weighted(piece, fenchel_gaps).sum())
-        gradient = summed_rows(piece, here.shift, weighted(piece, slopes), compiled)
-        return float(weighted(piece, values).sum()), gradient, fenchel_gap
+        pulls = weighted(piece, slopes)
+        gradient = summed_rows(piece, line.shift, pulls, compiled) if Z is None else apply_transposed(Z, pulls)
+        sums = float(weighted(piece, values).sum()), gradient, fenchel_gap, to_numpy(abs(pulls).sum(0))
+        return sums if along is None else sums + along(piece, Evaluated(Z, p, slopes))
 
+    size = rows_at_once(block, line, compiled)
     with np.errstate(all="ignore"):
-        return add_up(map(of_piece, block.split(rows_at_once(block, line, compiled))))
+        return add_up(map(of_piece, block.split(size if along is None else min(size, 2 * piece_rows(block)))))
 
 
 def sums_without(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from downslope.arrays import EPSILON, Array
+from downslope.arrays import EPSILON, Array, appended
 from downslope.costs import Loss, Penalty
 from downslope.models.footprint import Footprint
 from downslope.models.linear import policy
@@ -68,7 +68,7 @@ class LinearProblem:
 
     @cached_property
     def coordinates(self) -> Coordinates:
-        return Coordinates(np.append(np.ones(self.data.rows.n_columns, bool), self.data.has_intercept), self.data.shift)
+        return Coordinates(appended(np.ones(self.data.rows.n_columns, bool), self.data.has_intercept), self.data.shift)
 
     def objective(self, rows: Subset | None = None, width: float = 0.0) -> LinearObjective:
         return LinearObjective(rows or self.data.all, self.loss.smoothed(width), self.penalty, self.coordinates)
@@ -77,6 +77,10 @@ class LinearProblem:
     def movable(self) -> Array:
         """Of the places in one line of the table."""
         return np.asarray(self.penalty.movable.reshape(self.loss.outputs, -1).any(axis=0))
+
+    @cached_property
+    def movable_places(self) -> Array:
+        return self.movable.nonzero()[0]
 
     @cached_property
     def free(self) -> Array:
@@ -151,15 +155,14 @@ class LinearProblem:
     def _samples_and_null_space(self) -> tuple[list[Subset], NullSpace]:
         """Where a sample has no null space, neither have all rows."""
         data, sample = self.data, self.data.sample
-        ridged = (self.penalty.l2 > 0) | ~self.penalty.movable
-        settled = not self.names_redundant and ridged.reshape(self.loss.outputs, -1)[:, :-1].all()
+        settled = not self.names_redundant and self._is_ridged()
         if (self.precondition or settled) and not self.wide:
             samples = [sample] if sample and _is_varied(sample.block.y, self.loss) else []
             return samples, NullSpace.unknown(len(self.movable))
-        if self.wide or not self.movable.any():
+        if self.wide or not len(self.movable_places):
             return [], NullSpace.unknown(len(self.movable))
         if self.single_precision_gram is not None:
-            return [], replace(NullSpace.unknown(len(self.movable)), rank=int(self.movable.sum()))
+            return [], NullSpace.empty(len(self.movable), len(self.movable_places))
         samples = [] if sample is None else [sample]
         if sample is not None and sample.rows.n_rows > 200 * data.rows.n_columns and not self.loss.quadratic:
             quarter = sample.block.take(slice(None, None, 4))
@@ -172,6 +175,11 @@ class LinearProblem:
             if not samples or not found.involved.any():
                 return samples, found
             samples = samples[1:]
+
+    def _is_ridged(self) -> bool:
+        """Whether every column that can move has an l2 penalty."""
+        ridged = (self.penalty.l2 > 0) | ~self.penalty.movable
+        return bool(ridged.reshape(self.loss.outputs, -1)[:, :-1].all())
 
     def polishes(self, share: float = 1.0) -> bool:
         """Whether the job is small enough to go on to full precision, at this share of a usual polish's work."""
@@ -201,7 +209,8 @@ class LinearProblem:
 
     def blur(self, params: Array) -> float:
         """How much rounding changes a usual row's prediction."""
-        return EPSILON * float(np.sqrt((params.reshape(self.loss.outputs, -1) ** 2 @ self.data.sizes**2).max()))
+        terms = params.reshape(self.loss.outputs, -1) * self.data.sizes
+        return EPSILON * math.sqrt(max(np.vecdot(terms, terms).tolist()))
 
 
 def require_room(n_columns: int, loss: Loss) -> None:

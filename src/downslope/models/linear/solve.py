@@ -150,7 +150,7 @@ class _Steps:
 
     def advance(self, objective: Objective, point: Point, iteration: int) -> Point | None:
         for self.now in self.judged:  # noqa: B020
-            if not np.array_equal(self.now.point.params, point.params):
+            if np.count_nonzero(self.now.point.params != point.params):
                 return self.now.point
         return None
 

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -39,8 +39,9 @@ class Baseline:
             profile = LossProfile(loss, surveyed.y, surveyed.row_weights(), [], constants=data.has_intercept)
         table = np.zeros((loss.outputs, data.rows.n_columns + 1))
         table[:, -1] = loss.best_constant(probe.y, probe.row_weights()) if profile is None else profile.constant
-        table[:, -1] -= 0.0 if probe.offset is None else np.average(probe.offset, weights=probe.weights)
-        cost, perfect = np.array(data.rows.reduce(partial(_of_constant, loss, table[:, -1]))) / data.weight
+        if probe.offset is not None:
+            table[:, -1] -= np.average(probe.offset, weights=probe.weights)
+        cost, perfect = np.divide(data.rows.reduce(partial(_of_constant, loss, table[:, -1])), data.weight)
         data.rows.passes -= 1  # it reads the targets alone
         scale = loss.scale(probe.y) if profile is None else profile.scale
         if profile is not None:
@@ -73,13 +74,18 @@ class Baseline:
 
     def rounding(self, height: float) -> float:
         """How much of a gap the last digits of predictions as large as the constant could explain."""
-        spread = self.scale if self.profile is None else max(self.scale, float(self.profile.start.std()))
-        blur = 8 * EPSILON * (1 + abs(self.constant).max() / spread)
+        blur = self._blur
         if self.loss.kinked:
             share = blur + 1e-12  # many rows may lie on the kink, where an error counts in full
         else:
             share = EPSILON + blur * (blur + 2 * math.sqrt(min(height / (self.constant_height or math.inf), 1.0)))
         return min(share, MOST_ROUNDING) * self.constant_height
+
+    @cached_property
+    def _blur(self) -> float:
+        """Those digits, as a share of the predictions' spread."""
+        spread = self.scale if self.profile is None else max(self.scale, float(self.profile.start.std()))
+        return float(8 * EPSILON * (1 + abs(self.constant).max() / spread))
 
     def allowed(self, height: float) -> float:
         """The gap that counts as converged."""
@@ -89,9 +95,8 @@ class Baseline:
 def _of_constant(loss: Loss, constant: Array, block: Block) -> tuple[float, float]:
     """The summed loss of this prediction, and of a perfect one."""
     xp = namespace(block.y)
-    if (
-        loss.classes is not None and block.offset is None and not loss.columns and xp is np
-    ):  # a row for each class is enough
+    if loss.classes is not None and block.offset is None and not loss.columns and xp is np:
+        # A row for each class is enough.
         weights = np.bincount(block.y.astype(int), block.weights, loss.classes).astype(float)
         block = Block(None, np.arange(loss.classes, dtype=float), weights)
     p = xp.zeros_like(block.y)[:, None] + beside(block.y, constant)

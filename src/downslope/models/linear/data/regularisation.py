@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from downslope.arrays import Array
+from downslope.arrays import Array, appended
 from downslope.costs import Loss, Penalty
 from downslope.models.linear.data import Data
 from downslope.models.linear.data.separation import separating_alone
@@ -16,8 +16,9 @@ WEAK_PENALTY = 1e-4  # or 1 / rows where that is less, so that it fades as the d
 
 def unused(data: Data, outputs: int, box: Penalty | None = None) -> Penalty:
     """The box, with constant columns and a missing intercept held at 0, or as near to it as the box allows."""
-    held = np.tile(np.append(data.constant, not data.has_intercept), outputs)
-    box = box or Penalty.quadratic(np.zeros(len(held)))
+    held = np.concatenate([appended(data.constant, not data.has_intercept)] * outputs)
+    if box is None:
+        return Penalty.box(np.where(held, 0.0, -np.inf), np.where(held, 0.0, np.inf))
     nearest = box.clip(np.zeros(len(held)))
     return Penalty.box(np.where(held, nearest, box.low), np.where(held, nearest, box.high))
 
@@ -36,7 +37,13 @@ class Regularisation:
 
     @classmethod
     def of(
-        cls, data: Data, loss: Loss, settings: Settings, box: Penalty, categorical: Array | None, given_sparse: bool
+        cls,
+        data: Data,
+        loss: Loss,
+        settings: Settings,
+        box: Penalty | None,
+        categorical: Array | None,
+        given_sparse: bool,
     ) -> "Regularisation":
         rows_worth, reason = max(data.counted_rows, data.weight), None
         if settings.l2 is None and not settings.l1 and loss.classes is not None:
@@ -75,7 +82,7 @@ class Regularisation:
     @cached_property
     def penalty(self) -> Penalty:
         l1, l2 = self.strengths
-        if self.separating.any() and self.settings.l2 is None:
+        if self.settings.l2 is None and np.count_nonzero(self.separating):
             weak = shrinkage(0.0, self.weak, self.separating * self.spread * ~self.data.constant, self.outputs)
             return weak + shrinkage(l1, 0.0, self.unit, self.outputs) + self.box
         return shrinkage(l1, l2, self.unit, self.outputs) + self.box if l1 or l2 else self.box
@@ -89,5 +96,6 @@ class Regularisation:
 
 
 def shrinkage(l1: float, l2: float, unit: Array, outputs: int) -> Penalty:
-    unit = np.tile(np.append(unit, 0.0), outputs)  # the intercept is never shrunk
-    return Penalty.quadratic(l2 * unit**2) + Penalty.lasso(l1 * unit)
+    unit = np.concatenate([unit, [0.0]] * outputs)  # the intercept is never shrunk
+    endless = np.full(len(unit), np.inf)
+    return Penalty(l2 * unit**2, l1 * unit, -endless, endless)

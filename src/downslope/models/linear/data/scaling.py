@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from downslope.arrays import Array
+from downslope.arrays import Array, appended
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Coordinates:
     def unit(self) -> Array:
         if self.scale is None:
             return self.free.astype(float)
-        return self.free / np.append(np.where(self.free[:-1], self.scale, 1.0), 1.0)
+        return self.free / appended(np.where(self.free[:-1], self.scale, 1.0), 1.0)
 
     def table(self, params: Array) -> Array:
         """Coefficients and intercept for the shifted columns. Leading axes, such as a path's, are kept."""
@@ -47,13 +47,13 @@ class Coordinates:
 
     def from_data_units(self, params: Array) -> Array:
         n_columns = len(self.free) - 1
-        outputs = len(params) // (n_columns + self.free[-1])
+        outputs = len(params) // (n_columns + bool(self.free[-1]))
         coefficients = params[: outputs * n_columns].reshape(outputs, n_columns) * self.free[:-1]
         intercepts = params[outputs * n_columns :] if self.free[-1] else np.zeros(outputs)
         for moved in (self.shift, self.centre):
             intercepts = intercepts if moved is None else intercepts + coefficients @ moved
         scaled = coefficients if self.scale is None else coefficients * self.scale
-        return np.column_stack([scaled, intercepts]).ravel()
+        return np.concatenate([scaled, intercepts[:, None]], axis=1).ravel()
 
 
 def zero_sum(params: Array, outputs: int, columns: Array) -> Array:

@@ -6,9 +6,11 @@ import numpy as np
 
 from downslope.arrays import Array, beside, to_numpy
 from downslope.costs import Loss
-from downslope.models.columns import Columns, describe_block
+from downslope.models.columns import dense_extremes, describe_block
 from downslope.models.linear.data import Data, Subset
 from downslope.rows import Block
+
+MOST_COPIED = 130_000  # values: a copy of so few stays in cache
 
 
 def separating_alone(data: Data, loss: Loss, suspects: Array) -> Array:
@@ -32,10 +34,11 @@ def _separating_in(rows: Subset, loss: Loss, has_intercept: bool) -> Array | Non
         return _receding_apart(lowest, highest, has_intercept)
     if np.isinf(lowest).any():
         return None
-    order = np.argsort(lowest / 2 + highest / 2, axis=0)
-    below = np.maximum.accumulate(np.take_along_axis(highest, order, 0))[:-1]
-    above = np.minimum.accumulate(np.take_along_axis(lowest, order, 0)[::-1])[::-1][1:]
-    return np.asarray(((below <= above) & (has_intercept | ((below <= 0) & (above >= 0)))).any(axis=0))
+    in_order = (lowest + highest).argsort(axis=0), np.arange(lowest.shape[1])
+    below = np.maximum.accumulate(highest[in_order])[:-1]
+    above = np.minimum.accumulate(lowest[in_order][::-1])[::-1][1:]
+    apart = below <= above if has_intercept else (below <= 0) & (above >= 0)
+    return np.asarray(apart.any(axis=0))
 
 
 def _receding_apart(lowest: Array, highest: Array, has_intercept: bool) -> Array | None:
@@ -51,13 +54,18 @@ def _receding_apart(lowest: Array, highest: Array, has_intercept: bool) -> Array
 def _extremes_by_group(block: Block, loss: Loss, compiled: bool) -> tuple[Array, Array]:
     y = to_numpy(block.y)
     groups, count = (loss.recedes(y) + 1, 3) if loss.classes is None else (y, loss.classes)
-    counted = True if block.weights is None else to_numpy(block.weights) > 0
+    if block.weights is not None:
+        groups = np.where(to_numpy(block.weights) > 0, groups, -1)
 
-    def of_group(member: Array) -> Columns:
+    def of_group(member: Array) -> tuple[Array, Array]:
+        if isinstance(block.X, np.ndarray) and block.X.size <= MOST_COPIED:
+            return dense_extremes(block.X.T.compress(member, axis=1).T)  # by columns, along which NumPy is quick
         if member.any() and (count == 2 or loss.classes is None):
-            return describe_block(Block(block.X, weights=1.0 * member), compiled)
-        places = np.flatnonzero(member) if member.any() else np.zeros(1, int)  # a row of weight 0 stands for none
-        return describe_block(Block(block.X[beside(block.X, places)], weights=1.0 * member[places]), compiled)
+            described = describe_block(Block(block.X, weights=1.0 * member), compiled)
+        else:
+            places = np.flatnonzero(member) if member.any() else np.zeros(1, int)  # a row of weight 0 stands for none
+            described = describe_block(Block(block.X[beside(block.X, places)], weights=1.0 * member[places]), compiled)
+        return described.lowest, described.highest
 
-    described = [of_group((groups == group) & counted) for group in range(count)]
-    return np.array([one.lowest for one in described]), np.array([one.highest for one in described])
+    lowest, highest = np.array([of_group(groups == group) for group in range(count)]).swapaxes(0, 1)
+    return lowest, highest

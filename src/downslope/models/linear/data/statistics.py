@@ -1,12 +1,12 @@
 """The rows of a fit, and what is learnt about them before any descent: samples, statistics, and a shift."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property, partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from downslope.arrays import Array, beside, is_sparse, namespace, to_numpy
+from downslope.arrays import Array, appended, beside, is_sparse, namespace, to_numpy
 from downslope.costs import Loss
 from downslope.descent import make_rng
 from downslope.errors import InputError
@@ -23,7 +23,7 @@ from downslope.models.columns import (
 from downslope.models.footprint import Footprint
 from downslope.models.linear import policy
 from downslope.models.linear.data.partition import SPARE, Partition
-from downslope.models.linear.passes import LinearPredictor, loss_and_gradient
+from downslope.models.linear.passes import Along, Evaluated, LinearPredictor, tangent_sums
 from downslope.models.linear.pieces import shifted
 from downslope.rows import Block, MemoryRows, Rows, stack
 from downslope.rows.coded import is_coded
@@ -35,7 +35,8 @@ class Sums(NamedTuple):
     loss: float
     gradient: Array  # as a table
     fenchel_gap: float  # a bound on that of the tangents whose slopes are in the gradient
-    along: tuple[Any, ...]  # the sums of whatever else was measured in the same pass
+    slope_sizes: Array  # of |slope| for each output, or 0 from a kernel that doesn't add those up
+    along: tuple[Any, ...] = ()  # the sums of whatever else was measured in the same pass
 
 
 class Subset:
@@ -73,22 +74,16 @@ class Subset:
         n_values = outputs**2 * partition.places.size * width
         return partition if n_values <= policy.MOST_IN_BLOCKS and Footprint(matrix_values=n_values).fits else None
 
-    def sums(self, line: LinearPredictor, loss: Loss, along: Callable[[Block], tuple[Any, ...]] | None = None) -> Sums:
+    def sums(self, line: LinearPredictor, loss: Loss, along: Along | None = None) -> Sums:
         question = line.table.tobytes(), None if line.shift is None else line.shift.tobytes(), loss
-        if self._last is None or self._last[0] != question or along is not None:
-            work = partial(loss_and_gradient, line=line, loss=loss, compiled=self.compiled)
-            summed, gradient, fenchel_gap, *others = self.rows.reduce(
-                work if along is None else partial(_both, work, along)
-            )
-            gradient = gradient / self.weight
-            gradient.flags.writeable = False
-            self._last = question, Sums(summed / self.weight, gradient, fenchel_gap / self.weight, ())
-            return self._last[1]._replace(along=tuple(others))
-        return self._last[1]
-
-
-def _both(first: Callable[[Block], tuple], second: Callable[[Block], tuple], block: Block) -> tuple[Any, ...]:
-    return *first(block), *second(block)
+        if along is None and self._last is not None and self._last[0] == question:
+            return self._last[1]
+        work = partial(tangent_sums, line=line, loss=loss, compiled=self.compiled, along=along)
+        summed, gradient, fenchel_gap, sizes, *others = self.rows.reduce(work)
+        means = summed / self.weight, gradient / self.weight, fenchel_gap / self.weight, sizes / self.weight
+        means[1].flags.writeable = False
+        self._last = question, Sums(*means)
+        return Sums(*means, tuple(others))
 
 
 class Data:
@@ -109,15 +104,21 @@ class Data:
         may_compile: bool = True,
     ) -> None:
         self.in_memory = isinstance(rows, MemoryRows) and (rows.sparse or isinstance(rows.block.X, np.ndarray))
-        rows = _laid_out(rows) if self.in_memory else rows
+        repays_kernels = worth_compiling(rows, loss.outputs)  # writing out a coded X is no reason to load them
+        rows = _laid_out(rows, repays_kernels) if self.in_memory else rows
         self.rows, self.has_intercept, self.names, self.random_state = rows, has_intercept, names, random_state
-        self.compiled, rng = may_compile and worth_compiling(rows, loss.outputs), make_rng(random_state)
+        self.compiled = may_compile and repays_kernels and worth_compiling(rows, loss.outputs)
+        # A number is made into a generator only if rows are drawn: that takes as long as a small pass.
+        self._rng = None if isinstance(random_state, int) else make_rng(random_state)
 
         size = policy.sample_size(rows, loss, self.in_memory, warm=first_pass is not None)
-        targets, drawn = (list(rows.map(_targets)), None) if size is None else rows.map_and_sample(_targets, size, rng)
-        weights, counts, lows, highs = np.array(targets).T
-        self.weight, self.counted_rows = float(weights.sum()), int(counts.sum())
-        self.target_range = float(lows.min()), float(highs.max())
+        if size is None:
+            targets, drawn = list(rows.map(_targets)), None
+        else:
+            targets, drawn = rows.map_and_sample(_targets, size, self._generator())
+        weights, counts, lows, highs = zip(*targets, strict=True)
+        self.weight, self.counted_rows = float(sum(weights)), sum(counts)
+        self.target_range = min(lows), max(highs)
         self._check_targets()
         #: Reading the targets alone isn't a pass.
         self.passes_before = rows.passes
@@ -126,7 +127,7 @@ class Data:
         self.sample = (
             None if drawn is None else Subset.of(_counted(drawn), getattr(rows, "n_jobs", None), self.compiled)
         )
-        probe = _counted((self.sample or self.all).rows.sample(policy.probe_size(rows, loss), rng))
+        probe = self._drawn((self.sample or self.all).rows, policy.probe_size(rows, loss))
         if not probe.X.shape[0]:  # nearly all weights are zero
             self.sample, probe = None, max(rows.map(_some_counted), key=lambda block: block.X.shape[0])
         #: A few rows in memory, for rough guesses.
@@ -141,8 +142,8 @@ class Data:
             self.sample = self.sample if shares.min() * self.sample.rows.n_rows >= policy.FEWEST_OF_A_LEVEL else None
         #: The columns that the intercept leaves nothing to do, or that are all zeros.
         self.constant = self.columns.constant if has_intercept else self.columns.root_mean_square == 0
-        #: What the passes subtract from each column, and the usual size of what is left.
-        self.shift, self.typical = self._shift()
+        #: What the passes subtract from each column.
+        self.shift = self._shift()
 
     def name(self, column: int) -> str:
         return column_name(self.names, column)
@@ -162,7 +163,13 @@ class Data:
     def sizes(self) -> Array:
         """The root mean square of each shifted column, and the intercept's 1."""
         mean = self.columns.mean if self.shift is None else self.columns.mean - self.shift
-        return np.append(np.hypot(self.columns.spread, mean), 1.0)
+        return appended(np.hypot(self.columns.spread, mean), 1.0)
+
+    @cached_property
+    def largest_cells(self) -> Array:
+        """The largest size in each shifted column, and the intercept's 1."""
+        shift = 0.0 if self.shift is None else self.shift
+        return appended(np.maximum(self.columns.highest - shift, shift - self.columns.lowest), 1.0)
 
     @cached_property
     def usual_cells(self) -> Array:
@@ -174,11 +181,27 @@ class Data:
         else:
             Z, places = shifted(X if is_sparse(X) else X[:: 1 + X.size // 100_000], self.shift), slice(None)
         cells = abs(Z.data if is_sparse(Z) else Z)
-        total = partial(np.bincount, Z.indices, minlength=Z.shape[1]) if is_sparse(Z) else partial(np.sum, axis=0)
-        is_zero = cells == 0
-        counts, inverses = total(~is_zero), total(~is_zero / (cells + is_zero))
+        is_filled = np.sign(cells)
+        inverses = is_filled / np.maximum(cells, 1e-300)
+        if is_sparse(Z):
+            counts, inverses = (np.bincount(Z.indices, part, Z.shape[1]) for part in (is_filled, inverses))
+        else:
+            ones = np.ones(len(cells))  # a product is quicker than a sum down short rows
+            counts, inverses = ones @ is_filled, ones @ inverses
         usual[places] = np.where(counts > 0, counts / np.maximum(inverses, 1e-300), usual[places])
-        return np.append(usual, 0.0)
+        return appended(usual, 0.0)
+
+    @cached_property
+    def typical(self) -> Array | None:
+        """The usual distance of each dense column's values from its median."""
+        if self.rows.sparse:
+            return None
+        median, extent = self._median, self.columns.highest - self.columns.lowest
+        deviation = _order_statistic(abs(_glimpse(self.probe.block.X) - median), 0.75)
+        typical = np.where(deviation > 0, deviation, np.maximum(extent, abs(median)))
+        typical = np.maximum(typical, 1e-30 * extent)  # a narrow peak is mostly 1e-200
+        typical[typical == 0] = 1.0
+        return typical
 
     def same_sample_anywhere(self) -> Block:
         """For a choice that changes the answer. The size of `sample` depends on where the rows live."""
@@ -194,6 +217,13 @@ class Data:
             return probe
         weights = probe.row_weights() * self.counted_rows / probe.X.shape[0]
         return stack([probe._replace(weights=weights), *self.rows.map(_extreme_rows)])
+
+    def _generator(self) -> np.random.Generator:
+        self._rng = self._rng or make_rng(self.random_state)
+        return self._rng
+
+    def _drawn(self, rows: Rows, size: int) -> Block:
+        return _counted(rows.take(slice(None)) if size >= rows.n_rows else rows.sample(size, self._generator()))
 
     def _check_targets(self) -> None:
         if not 0 < self.weight < np.inf:
@@ -213,25 +243,33 @@ class Data:
         size = np.maximum(abs(columns.lowest), abs(columns.highest))
         return columns if ((columns.variance > 0) & (size < LARGEST_VALUE) & (size > 1 / LARGEST_VALUE)).all() else None
 
-    def _shift(self) -> tuple[Array | None, Array | None]:
+    @cached_property
+    def _median(self) -> Array:
+        """Of each dense column; 0 without an intercept."""
+        return _order_statistic(_glimpse(self.probe.block.X).astype(float), 0.5) * self.has_intercept
+
+    def _shift(self) -> Array | None:
         """Centre on the median, which a far-out row can't drag away from the others."""
+        if not self.has_intercept:
+            return None
         columns, varies = self.columns, ~self.constant
         if self.rows.layout is not None:
             shift, numbers = np.zeros(len(varies)), self.rows.layout.numbers
             shift[numbers] = np.median(self.probe.block.X.numbers[:, :: 1 + self.probe.rows.n_rows // 200], axis=1)
-            return (shift if self.has_intercept and shift.any() else None), None
+            return shift if shift.any() else None
         if self.rows.sparse:
             shift = np.where(varies & ((columns.lowest > 0) | (columns.highest < 0)), columns.mean, 0.0)
-            return (shift if self.has_intercept and shift.any() else None), None
-        X = _glimpse(self.probe.block.X).astype(float)
-        median = np.sort(X, axis=0)[len(X) // 2] * self.has_intercept
-        deviation = np.sort(abs(X - median), axis=0)[3 * len(X) // 4]
-        typical = np.where(deviation > 0, deviation, np.maximum(columns.highest - columns.lowest, abs(median)))
-        typical = np.maximum(typical, 1e-30 * (columns.highest - columns.lowest))  # a narrow peak is mostly 1e-200
-        typical[typical == 0] = 1.0
-        # Past a few values the NumPy passes then read X as it is, unless an offset dwarfs a spread.
-        worthwhile = self.rows.n_values <= policy.FEW_VALUES or (varies & (abs(median) > 30 * typical)).any()
-        return (median if self.has_intercept and worthwhile else None), typical
+            return shift if shift.any() else None
+        if self.rows.n_values <= policy.FEW_VALUES:
+            return self._median
+        # With more, the NumPy passes read X as it is, unless an offset dwarfs a spread.
+        assert self.typical is not None
+        return self._median if (varies & (abs(self._median) > 30 * self.typical)).any() else None
+
+
+def _order_statistic(X: Array, share: float) -> Array:
+    """The value in each column that has this share of them below it."""
+    return np.sort(X, axis=0)[int(share * len(X))]
 
 
 def _glimpse(X: Array) -> Array:
@@ -239,15 +277,15 @@ def _glimpse(X: Array) -> Array:
     return X[:: 1 + len(X) // min(max(300_000 // X.shape[1], 16), 200)]
 
 
-def _described(block: Block, compiled: bool) -> tuple[Columns]:
+def _described(block: Block, _: Evaluated | None, compiled: bool) -> tuple[Columns]:
     return (describe_block(block, compiled),)
 
 
-def _laid_out(rows: Rows) -> Rows:
+def _laid_out(rows: Rows, repays_kernels: bool) -> Rows:
     """Rows in memory, copied where another form is much quicker to read and the copy is small."""
     assert isinstance(rows, MemoryRows)
     X = rows.block.X
-    if is_coded(X) and not X.layout.implicit and rows.n_rows * rows.n_columns <= policy.MOST_WRITTEN_OUT:
+    if is_coded(X) and not X.layout.implicit and policy.is_written_out(rows, repays_kernels):
         return MemoryRows(rows.block._replace(X=X.toarray()), n_jobs=1)
     if rows.sparse:
         return rows
@@ -271,12 +309,12 @@ def _sparse(X: Array) -> Any:
 
 def _targets(block: Block) -> tuple[float, ...]:
     """Total weight, rows that count, and their lowest and highest target."""
-    y, weights, xp = block.y, block.weights, namespace(block.y)
+    y, weights = block.y, block.weights
     if weights is not None:
         y, weights = y[weights > 0], weights[weights > 0]
     if not len(y):
         return 0.0, 0, np.inf, -np.inf
-    return len(y) if weights is None else float(weights.sum()), len(y), float(xp.min(y)), float(xp.max(y))
+    return len(y) if weights is None else float(weights.sum()), len(y), float(y.min()), float(y.max())
 
 
 def _counted(block: Block) -> Block:

@@ -14,7 +14,7 @@ from downslope.models.linear import policy
 from downslope.models.linear.data import Subset
 from downslope.models.linear.hessian.covariances import SharedCovariance
 from downslope.models.linear.hessian.elimination import ArrowHessian
-from downslope.models.linear.hessian.factoring import SMALLEST
+from downslope.models.linear.hessian.factoring import SMALLEST, Inverse
 from downslope.models.linear.hessian.kronecker import KroneckerHessian, suits_kronecker
 from downslope.models.linear.hessian.matrix import MatrixHessian, for_columns, groups_of
 from downslope.models.linear.hessian.null_space import NullSpace
@@ -82,15 +82,23 @@ def as_matrices(
     null_space: NullSpace,
     free: Array,
     sums: tuple[Any, ...] = (),
+    inverse: Inverse | None = None,
 ) -> Curvature:
-    """`free` marks the columns with no penalty. `sums` are those of `hessians`, if a pass has already given them."""
+    """`free` marks the columns with no penalty.
+
+    `sums` are those of `hessians`, if a pass has already given them, and `inverse` is a single output's, if known.
+    """
     outputs, size = weighting.line.table.shape
     weighting, kept = for_columns(rows, weighting, columns)
     grams, tally = sums or rows.rows.reduce(partial(hessians, weighting=weighting))
     parts: list[Hessian] = []
     for gram, group in zip(grams / rows.weight, groups_of(outputs, weighting.coupled), strict=True):
-        in_gram = (np.arange(len(group))[:, None] * (len(gram) // len(group)) + kept).ravel()
-        places = (np.array(group)[:, None] * size + columns).ravel()
+        in_gram = _for_each(range(len(group)), len(gram) // len(group), kept)
+        places = _for_each(group, size, columns)
+        if weighting.eliminated is None and not weighting.coupled and not len(null_space.pins):
+            no_pins = np.zeros((0, len(places)))
+            parts.append(MatrixHessian(rows, weighting, group, places, gram, in_gram, no_pins, inverse))
+            continue
         diagonals = abs(gram.diagonal()).reshape(len(group), -1).T  # a column for each output
         if weighting.eliminated is None:
             pins = _pins(null_space.pins[:, columns], diagonals[kept], free[columns] & weighting.coupled)
@@ -102,7 +110,13 @@ def as_matrices(
         block_pins = _pins(null_space.block_pins(partition), of_blocks, symmetric_in_blocks)
         pins = _pins(null_space.pins[:, partition.border], of_border, symmetric_in_border)
         parts.append(ArrowHessian(rows, weighting, group, places, gram, in_gram, (block_pins, pins)))
-    return Curvature(rows, weighting._replace(columns=None), columns, parts, tally[0], tally[1] / rows.weight)
+    weighting = weighting if weighting.columns is None else weighting._replace(columns=None)
+    return Curvature(rows, weighting, columns, parts, tally[0], tally[1] / rows.weight)
+
+
+def _for_each(outputs: range, size: int, places: Array) -> Array:
+    """The same places in each of these lines of a table, counted from its start."""
+    return places if outputs == range(1) else (np.array(outputs)[:, None] * size + places).ravel()
 
 
 def _pins(of_null_space: Array, diagonals: Array, symmetric: Array) -> Array:
@@ -146,7 +160,7 @@ def as_products(
         ]
     parts: list[Hessian] = []
     for group in groups_of(outputs, weighting.coupled):
-        places = (np.array(group)[:, None] * size + columns).ravel()
+        places = _for_each(group, size, columns)
         parts.append(ProductHessian(rows, weighting, group, places, columns, [preconditioners[k] for k in group]))
     return Curvature(rows, weighting, columns, parts, tally[0], tally[1] / rows.weight)
 

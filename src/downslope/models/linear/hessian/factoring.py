@@ -18,6 +18,7 @@ FLAT = 1e-25
 NEGATIVE = -1e-4
 #: Stands in for a curvature of zero, so that it can be divided by.
 SMALLEST = 1e-290
+MOST_INVERTED_WHOLE = 32  # columns of a triangle
 
 Remeasure = Callable[[Array], tuple[Array, Array]]  # directions V, as columns -> H V and Vᵀ H V
 
@@ -40,6 +41,10 @@ class Inverse(NamedTuple):
     @property
     def curved_root(self) -> Array:
         return self.root[:, ~self.flat]
+
+    def over(self, factor: float) -> "Inverse":
+        """That of the matrix times a factor above 0."""
+        return Inverse(self.root / factor**0.5, self.flat, self.negative_curvature)
 
     def solve(self, vector: Array) -> Array:
         """With no step along a flat direction."""
@@ -67,13 +72,15 @@ def invert(
     `diagonal` is what the matrix's was before anything was subtracted from it.
     """
     scale = _equilibration(hessian.diagonal() if diagonal is None else diagonal)
+    equilibrated = hessian * scale * scale[:, None]
     try:
-        root = invert_triangle(np.linalg.cholesky(hessian * scale * scale[:, None])).T
-        if (root * root).sum() * max(NEARLY_FLAT, np.max(noise, initial=0.0)) < 1:  # the sum is at least 1 / flattest
-            return Inverse(scale[:, None] * root, np.zeros(len(scale), bool))
+        lines = invert_triangle(np.linalg.cholesky(equilibrated))
+        flattest = np.asarray(noise).max(initial=NEARLY_FLAT)
+        if np.vdot(lines, lines) * flattest < 1:  # that sum of squares is at least 1 / the least curvature
+            return Inverse((lines * scale).T, np.zeros(len(scale), bool))
     except np.linalg.LinAlgError:
         pass
-    curvatures, directions = _eigenpairs(hessian * scale * scale[:, None], scale, remeasure)
+    curvatures, directions = _eigenpairs(equilibrated, scale, remeasure)
     floor = FLAT + (noise * directions.T**2).sum(axis=1)
     root = scale[:, None] * directions / np.sqrt(np.maximum(abs(curvatures), floor))
     negative_curvature = root[:, curvatures.argmin()] if curvatures.min() < NEGATIVE else None
@@ -112,7 +119,9 @@ def invert_blocks(blocks: Array, moving: Array, remeasure: Remeasure | None) -> 
 
 def _equilibration(diagonal: Array) -> Array:
     """What scales the diagonal to 1."""
-    return 1 / np.sqrt(np.where(abs(diagonal) > SMALLEST, abs(diagonal), 1.0))
+    sizes = abs(diagonal)
+    sizes[~(sizes > SMALLEST)] = 1.0
+    return 1 / np.sqrt(sizes)
 
 
 def _eigenpairs(equilibrated: Array, scale: Array, remeasure: Remeasure | None) -> tuple[Array, Array]:
@@ -152,8 +161,14 @@ def _inverse_choleskys(stack: Array) -> Array:
 
 
 def invert_triangle(lower: Array) -> Array:
-    if len(lower) < policy.CHOLESKY_FROM:
+    if len(lower) <= MOST_INVERTED_WHOLE:
         return np.linalg.inv(lower)
+    if len(lower) < policy.CHOLESKY_FROM:  # NumPy has no inverse for a triangle, and its halves' are a quarter the work
+        half, inverse = len(lower) // 2, np.zeros(lower.shape)
+        inverse[:half, :half] = first = invert_triangle(lower[:half, :half])
+        inverse[half:, half:] = second = invert_triangle(lower[half:, half:])
+        inverse[half:, :half] = -second @ (lower[half:, :half] @ first)
+        return inverse
     from scipy.linalg.lapack import dtrtri
 
     with single_threaded_blas():

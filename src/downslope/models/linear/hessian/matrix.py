@@ -22,9 +22,11 @@ class MatrixHessian:
     """`kept` picks `places` out of the Gram matrix that was measured for these outputs.
 
     `pins` are made-up rows that give curvature to directions along which nothing changes.
+    `plain_inverse` is that among all its places and with no ridge, if it is already known.
     """
 
     is_matrix = True
+    plain_inverse: Inverse | None = None
 
     def __init__(
         self,
@@ -35,7 +37,9 @@ class MatrixHessian:
         gram: Array,
         kept: Array,
         pins: Array,
+        plain_inverse: Inverse | None = None,
     ) -> None:
+        self.plain_inverse = plain_inverse
         self.rows, self.weighting, self.outputs, self.places = rows, weighting, outputs, places
         self.measured, self.kept, self.pins = len(gram), kept, pins
         self.matrix = gram if len(kept) == len(gram) else gram[np.ix_(kept, kept)]
@@ -53,6 +57,7 @@ class MatrixHessian:
         """The BFGS update: as little changed as will give this `change` of the gradient for this `move`."""
         expected, updated = self.matrix @ move, copy(self)
         if move @ change > 0 and move @ expected > 0:
+            updated.plain_inverse = None
             updated.matrix = self.matrix + np.outer(change, change / (move @ change))
             updated.matrix -= np.outer(expected, expected / (move @ expected))
         return updated
@@ -62,7 +67,9 @@ class MatrixHessian:
 
     def solver(self, ridge: Array, among: Array, tolerance: float) -> Solve:
         """Solves with the ridge added to the diagonal, `among` some parameters. `tolerance` 0 keeps all digits."""
-        if among.sum() >= policy.CHOLESKY_FROM:  # `inverse` takes several times as long, and is for flat directions
+        if not tolerance and self._is_inverted(ridge, among):
+            return self.inverse(ridge, among).solve
+        if np.count_nonzero(among) >= policy.CHOLESKY_FROM:  # `inverse` is several times slower: it is for flat ones
             with suppress(np.linalg.LinAlgError):
                 jitter = JITTER * self.diagonal[among] * bool(tolerance)
                 factored = Cholesky(self._among(0 * ridge, among), ridge[among] + jitter)
@@ -75,11 +82,16 @@ class MatrixHessian:
         return embedded(lambda vector: scale * np.linalg.solve(equilibrated, scale * vector), among)
 
     def inverse(self, ridge: Array, among: Array, noise: Array | float = 0.0) -> Inverse:
+        if self.plain_inverse is not None and self._is_inverted(ridge, among):
+            return self.plain_inverse
         return invert(self._among(ridge, among), partial(self._remeasure, ridge, among), noise)
 
+    def _is_inverted(self, ridge: Array, among: Array) -> bool:
+        return self.plain_inverse is not None and _is_all(among) and not np.count_nonzero(ridge)
+
     def _among(self, ridge: Array, among: Array) -> Array:
-        matrix = self.matrix if among.all() else self.matrix[np.ix_(among, among)]
-        return matrix + np.diag(ridge[among]) if ridge.any() else matrix
+        matrix = self.matrix if _is_all(among) else self.matrix[np.ix_(among, among)]
+        return matrix + np.diag(ridge[among]) if np.count_nonzero(ridge) else matrix
 
     def _remeasure(self, ridge: Array, among: Array, directions: Array) -> tuple[Array, Array]:
         whole = np.zeros((self.measured, directions.shape[1]))
@@ -106,7 +118,11 @@ def embedded(solve: Solve, among: Array) -> Solve:
         solution[among] = solve(vector[among])
         return solution
 
-    return solve if among.all() else with_zeros
+    return solve if _is_all(among) else with_zeros
+
+
+def _is_all(among: Array) -> bool:
+    return np.count_nonzero(among) == len(among)
 
 
 def for_columns(rows: Subset, weighting: HessianWeights, columns: Array) -> tuple[HessianWeights, Array]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from downslope.arrays import EPSILON, Array
+from downslope.arrays import EPSILON, Array, appended
 from downslope.models.linear.data import Data, Subset
 from downslope.models.linear.data.partition import Partition
 from downslope.models.linear.hessian.arrow import Arrow
@@ -30,6 +30,14 @@ class WithinBlocks(NamedTuple):
         return table - self.partition.joined(self.bases.mT @ (self.bases @ standardised) / self.spread[..., None]).T
 
 
+class Gram(NamedTuple):
+    """The mean of z zᵀ over some rows, for all columns. It is the Hessian wherever all rows curve alike."""
+
+    rows: Subset
+    matrix: Array | Arrow
+    inverse: Inverse | None  # among the places that can move, unless some direction is flat
+
+
 @dataclass(frozen=True, eq=False)
 class NullSpace:
     """Over the places in one line of the table."""
@@ -42,14 +50,19 @@ class NullSpace:
     #: leave it in the columns whose cells are the most rounded.
     pins: Array
     within_blocks: WithinBlocks | None = None
-    #: The rows that showed it and their Gram matrix, where that was measured as it is and for all columns.
-    gram: tuple[Subset, Array | Arrow] | None = None
+    #: Of the rows that showed it, where that was measured as it is and for all columns.
+    gram: Gram | None = None
     #: That matrix even where far-out rows counted for less, which does for a preconditioner.
     rough_gram: Array | None = None
 
     @classmethod
     def unknown(cls, size: int) -> "NullSpace":
-        return cls(np.zeros(size, bool), size, np.zeros((0, size)), np.zeros(size), np.zeros((0, size)))
+        return cls.empty(size, size)
+
+    @classmethod
+    def empty(cls, size: int, rank: int, gram: Gram | None = None, rough_gram: Array | None = None) -> "NullSpace":
+        no_lines = np.zeros((0, size))
+        return cls(np.zeros(size, bool), rank, no_lines, np.zeros(size), no_lines, None, gram, rough_gram)
 
     @classmethod
     def of(cls, data: Data, rows: Subset, movable: Array, free: Array, plain: bool) -> "NullSpace":
@@ -58,7 +71,7 @@ class NullSpace:
         That can hide those rows in turn, as where a column's zeros are rounding dust. No weights add a true direction.
         """
         as_they_are = cls._weighted(data, rows, movable, free, None)
-        if plain or data.typical is None or not as_they_are.involved.any():
+        if plain or not as_they_are.involved.any() or data.typical is None:
             return as_they_are
         downweighted = cls._weighted(data, rows, movable, free, 0.01 / data.typical**2 / len(data.typical))
         return max(downweighted, as_they_are, key=lambda found: found.rank)
@@ -67,16 +80,21 @@ class NullSpace:
     def _weighted(
         cls, data: Data, rows: Subset, movable: Array, free: Array, downweighting: Array | None
     ) -> "NullSpace":
-        size, places = len(movable), np.flatnonzero(movable)
+        size, places = len(movable), movable.nonzero()[0]
         weighting = HessianWeights(data.line(np.zeros(size)), None, downweighting=downweighting, compiled=rows.compiled)
         weighting, kept = for_columns(rows, weighting, places)
         gram = rows.rows.reduce(partial(hessians, weighting=weighting))[0][0] / rows.weight
         diagonal = gram.diagonal()
-        stored_size = np.append(np.zeros(size - 1) if data.shift is None else data.shift, 0.0)
+        stored_size = np.zeros(size) if data.shift is None else appended(data.shift, 0.0)
         noise = (EPSILON * stored_size[places]) ** 2 * diagonal[-1] / np.maximum(diagonal[kept], SMALLEST)
         inverse = _inverse(rows, weighting, places, gram, kept, noise)
         if isinstance(inverse, ArrowInverse) and not diagonal[~movable].any():
             gram = replace(gram, explained=inverse.explained)
+        regular = inverse if isinstance(inverse, Inverse) and inverse.rank == len(places) else None
+        known = Gram(rows, gram, regular) if weighting.columns is None and downweighting is None else None
+        rough = gram if weighting.columns is None and isinstance(gram, np.ndarray) else None
+        if regular:
+            return cls.empty(size, len(places), known, rough)
 
         sizes = np.ones(size)
         sizes[places] = np.sqrt(np.where(diagonal[kept] > SMALLEST, diagonal[kept], 1.0))
@@ -101,8 +119,6 @@ class NullSpace:
             if weighting.eliminated:  # the blocks follow the border
                 rounding[weighting.eliminated.in_blocks] = 0.0
             pins = _orthonormal((basis * rounding).T).T * rounding
-        known = (rows, gram) if weighting.columns is None and downweighting is None else None
-        rough = gram if weighting.columns is None and isinstance(gram, np.ndarray) else None
         return cls(involved, inverse.rank, basis, spread * involved, pins, within_blocks, known, rough)
 
     @property

@@ -19,6 +19,7 @@ from downslope.models.linear.hessian.coded import block_of_each_row, coded_gram
 from downslope.models.linear.hessian.factoring import SMALLEST
 from downslope.models.linear.passes import (
     MOST_PREDICTIONS,
+    Evaluated,
     LinearPredictor,
     apply,
     apply_transposed,
@@ -30,6 +31,8 @@ from downslope.models.linear.passes import (
 from downslope.models.linear.pieces import shifted
 from downslope.rows import Block, add_up
 from downslope.rows.coded import Coded, Implicit, is_coded, level_sums
+
+MOST_NARROW_COLUMNS = 12  # with so few, the products cost less than taking each row's root would save
 
 
 class Curved(NamedTuple):
@@ -67,11 +70,13 @@ class HessianWeights(NamedTuple):
         for piece in block.split(max(most, least_rows)):
             Z = shifted(piece.X, self.line.shift, self.compiled)
             p: Any = None if self.loss is None else predictions(piece, Z, self.line.table)
-            h, tally = self.curvatures(piece, p)
-            if self.downweighting is not None:
-                h = h / (1 + (Z * Z) @ beside(Z, self.downweighting))[:, None]
-            coupling = self.coupling(piece, p)
-            yield Curved(Z if self.columns is None else Z[:, beside(Z, self.columns)], h, coupling, tally)
+            yield self.curved(piece, Z, p)
+
+    def curved(self, piece: Block, Z: Matrix, p: Array, slopes: Array | None = None) -> Curved:
+        h, tally = self.curvatures(piece, p, slopes)
+        if self.downweighting is not None:
+            h = h / (1 + (Z * Z) @ beside(Z, self.downweighting))[:, None]
+        return Curved(Z if self.columns is None else Z[:, beside(Z, self.columns)], h, self.coupling(piece, p), tally)
 
     def in_place(self, block: Block) -> Iterator[tuple[Block, Array, Array]]:
         """Pieces as they are, with their `h` and `tally`, for work that needs no shifted copy."""
@@ -79,8 +84,8 @@ class HessianWeights(NamedTuple):
             p = None if self.loss is None else predicted(piece, self.line, self.compiled)
             yield piece, *self.curvatures(piece, p)
 
-    def curvatures(self, piece: Block, p: Any) -> tuple[Array, Array]:
-        """The `h` and `tally` of rows with these predictions."""
+    def curvatures(self, piece: Block, p: Any, slopes: Array | None = None) -> tuple[Array, Array]:
+        """The `h` and `tally` of rows with these predictions, and these slopes if they are known."""
         xp = namespace(piece.y)
         if self.loss is None:
             return (xp.ones_like(piece.y) if piece.weights is None else piece.weights)[:, None], np.zeros(2)
@@ -89,7 +94,7 @@ class HessianWeights(NamedTuple):
         if self.coupled:
             h = weighted(piece, self._coupling(piece, p)[0])
         elif self.radius < np.inf:
-            damping = abs(self.loss.slope(piece.y, p))
+            damping = abs(self.loss.slope(piece.y, p) if slopes is None else slopes)
             if self.foresight:
                 damping = damping + self.foresight * self.loss.curvature_nearby(piece.y, p, self.foresight)
             h = h + weighted(piece, damping / self.radius)
@@ -164,14 +169,22 @@ def weighted_gram(Z: Matrix, h: Array, compiled: bool = False) -> Array:
         from downslope.models.linear.kernels.gram import gram as by_kernel
 
         return kernel_or_twin(lambda: by_kernel(Z, None, h, None), lambda: weighted_gram(Z, h))
+    if Z.shape[1] <= MOST_NARROW_COLUMNS:
+        return _bordered(products(times_rows(Z, h), Z), Z, h)
     Z, h = _only_curved(Z, h)
-    xp, gram = namespace(h), np.empty((Z.shape[1] + 1,) * 2)
+    xp = namespace(h)
     if xp.any(h < 0):
-        gram[:-1, :-1] = products(times_rows(Z, h), Z)
-    else:
-        rooted = Z if xp.all(h == 1) else times_rows(Z, xp.sqrt(h))
-        gram[:-1, :-1] = products(rooted, rooted)  # a matrix with itself costs half as much
-    gram[-1] = gram[:, -1] = apply_transposed(Z, h)[0]
+        return _bordered(products(times_rows(Z, h), Z), Z, h)
+    rooted = Z if xp.all(h == 1) else times_rows(Z, xp.sqrt(h))
+    return _bordered(products(rooted, rooted), Z, h)  # a matrix with itself costs half as much
+
+
+def _bordered(among_columns: Array, Z: Matrix, h: Array) -> Array:
+    """With the intercept's line and column."""
+    gram = np.empty((Z.shape[1] + 1,) * 2)
+    gram[:-1, :-1] = among_columns
+    gram[-1, :-1] = gram[:-1, -1] = to_numpy(h @ Z)
+    gram[-1, -1] = float(h.sum())
     return gram
 
 
@@ -224,12 +237,6 @@ def _coupled_gram(Z: Matrix, h: Array, coupling: Array, compiled: bool) -> Array
 def hessians(block: Block, weighting: HessianWeights) -> tuple[Any, ...]:
     """A Hessian for each output, or one for all if they are coupled; and the tally."""
 
-    def of_piece(piece: Curved) -> tuple[Array, Array]:
-        Z, h, coupling, tally = piece
-        if coupling is not None:
-            return _coupled_gram(Z, h, coupling, weighting.compiled)[None], tally
-        return weighted_grams(Z, h, weighting.compiled), tally
-
     def by_kernel(piece: Block, h: Array, tally: Array) -> tuple[Array, Array]:
         from downslope.models.linear.kernels.gram import gram
 
@@ -245,7 +252,22 @@ def hessians(block: Block, weighting: HessianWeights) -> tuple[Any, ...]:
                 lambda: add_up(by_kernel(*piece) for piece in weighting.in_place(block)),
                 lambda: hessians(block, weighting._replace(compiled=False)),
             )
-        return add_up(map(of_piece, weighting.pieces(block, least_rows=2 * size)))
+        pieces = weighting.pieces(block, least_rows=2 * size)
+        return add_up(_of_piece(piece, weighting.compiled) for piece in pieces)
+
+
+def hessians_along(weighting: HessianWeights, block: Block, known: Evaluated | None) -> tuple[Any, ...]:
+    """The same within a gradient's pass, whose predictions and slopes it shares."""
+    if known is None or weighting.eliminated:
+        return hessians(block, weighting)
+    return _of_piece(weighting.curved(block, *known), weighting.compiled)
+
+
+def _of_piece(piece: Curved, compiled: bool) -> tuple[Array, Array]:
+    Z, h, coupling, tally = piece
+    if coupling is not None:
+        return _coupled_gram(Z, h, coupling, compiled)[None], tally
+    return weighted_grams(Z, h, compiled), tally
 
 
 def hessian_products(

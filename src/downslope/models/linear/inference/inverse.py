@@ -14,7 +14,7 @@ from downslope.models.linear.hessian.elimination import ArrowInverse, Eliminatio
 from downslope.models.linear.hessian.factoring import SMALLEST, Inverse
 from downslope.models.linear.hessian.null_space import TRACE
 from downslope.models.linear.hessian.passes import HessianWeights, hessians
-from downslope.models.linear.measuring import from_gram
+from downslope.models.linear.measuring import as_matrices_from_gram
 from downslope.models.linear.model import LinearFit
 from downslope.models.linear.passes import LinearPredictor
 from downslope.models.linear.problem import LinearProblem
@@ -36,22 +36,27 @@ def inverse_root(
     problem: LinearProblem, fit: LinearFit, line: LinearPredictor, loss: Loss, expected: bool
 ) -> Root | None:
     """None if there are too many columns. A coefficient at its bound counts as given."""
-    data, movable, size = problem.data, np.flatnonzero(problem.movable), len(problem.movable)
+    data, movable, size = problem.data, problem.movable_places, len(problem.movable)
     whole = len(movable) * loss.outputs <= policy.MOST_IN_MATRIX
     factored = problem.coupled_size if loss.coupled else problem.factored_size - data.has_intercept
     if problem.wide or factored > policy.MOST_IN_MATRIX or not len(movable):
         return None
     weighting = HessianWeights(line, loss, coupled=loss.coupled, expected=expected, compiled=data.compiled)
     free = problem.free | (problem.penalty.l2 > 0)[:size]
-    sums = from_gram(problem, data.all, weighting, movable) if loss.quadratic else ()
-    curvature = as_matrices(data.all, weighting, movable, problem.null_space, free, sums)
+    if loss.quadratic:
+        curvature = as_matrices_from_gram(problem, data.all, weighting, movable, free)
+    else:
+        curvature = as_matrices(data.all, weighting, movable, problem.null_space, free)
     hessian = curvature.parts[0]
     assert isinstance(hessian, MatrixHessian)
-    estimated = ~np.column_stack([fit.at_bound, np.zeros(loss.outputs, bool)]).ravel()[hessian.places]
+    at_bound = np.zeros(line.table.shape, bool)
+    at_bound[:, :-1] = fit.at_bound
+    estimated = ~at_bound.ravel()[hessian.places]
     inverse: Inverse | ArrowInverse = hessian.inverse(np.zeros(len(estimated)), estimated)
     known, places = problem.movable.copy(), hessian.places[estimated]
-    share = abs(inverse.flat_directions) * np.sqrt(np.maximum(hessian.diagonal[estimated], SMALLEST))[:, None]
-    known[places[(share > TRACE * share.max(axis=0, initial=0.0)).any(axis=1)] % size] = False
+    if (flat := inverse.flat_directions).size:
+        share = abs(flat) * np.sqrt(np.maximum(hessian.diagonal[estimated], SMALLEST))[:, None]
+        known[places[(share > TRACE * share.max(axis=0)).any(axis=1)] % size] = False
     columns, levels = np.arange(size), None
     if isinstance(inverse, ArrowInverse):
         elimination = inverse.elimination

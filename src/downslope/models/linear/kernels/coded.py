@@ -70,11 +70,11 @@ def apply_transposed(X: Coded, values: Array) -> Array:
     return unpadded(X, sums)
 
 
-def loss_and_gradient(block: Block, table: Array, shift: Array | None, loss: Loss) -> tuple[float, Array]:
+def loss_and_gradient(block: Block, table: Array, shift: Array | None, loss: Loss) -> tuple[float, Array, Array]:
     X = block.X if shift is None else replace(block.X, shift=shift[block.X.layout.numbers])
     table = padded(X, table)
     sums = np.zeros(table.shape)
-    return _pass(Lines.of(X), table, recipe_of(loss), *targets(block), sums), unpadded(X, sums)
+    return _pass(Lines.of(X), table, recipe_of(loss), *targets(block), sums), unpadded(X, sums), np.zeros(len(table))
 
 
 def number_sums(X: Coded, h: Array) -> tuple[Array, list[Array]]:

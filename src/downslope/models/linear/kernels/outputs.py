@@ -16,8 +16,8 @@ from downslope.rows import Block, single_threaded_blas
 CACHED_VALUES = 65_536
 
 
-def loss_and_gradient(block: Block, table: Array, shift: Array | None, loss: Loss) -> tuple[float, Array]:
-    return _sweep(block, table, shift, len(table), recipe_of(loss), 0.0)
+def loss_and_gradient(block: Block, table: Array, shift: Array | None, loss: Loss) -> tuple[float, Array, Array]:
+    return *_sweep(block, table, shift, len(table), recipe_of(loss), 0.0), np.zeros(len(table))
 
 
 def softmax_product(block: Block, table: Array, shift: Array | None, radius: float, step: Array) -> Array:

@@ -28,13 +28,15 @@ def targets(piece: Block) -> tuple[Array, Array, Array]:
     return frozen(piece.y), frozen(piece.weights), frozen(piece.offset)
 
 
-def loss_and_gradient(block: Block, table: Array, shift: Array | None, loss: Loss) -> tuple[float, Array]:
-    recipe, table, gradient = recipe_of(loss), frozen(table), np.zeros(table.shape)
+def loss_and_gradient(block: Block, table: Array, shift: Array | None, loss: Loss) -> tuple[float, Array, Array]:
+    """And for each output the summed size of the weighted slopes, or 0 where a kernel doesn't add those up."""
+    recipe, table, gradient, sizes = recipe_of(loss), frozen(table), np.zeros(table.shape), np.zeros(len(table))
     if is_sparse(block.X):
         summed = _sparse_pass(*sparse_parts(block.X), frozen(shift), table, recipe, *targets(block), gradient)
     else:
-        summed = sum(_dense_pass(*rows, table, recipe, *targets(piece), gradient) for piece, rows in runs(block, shift))
-    return summed, gradient
+        pieces = runs(block, shift)
+        summed = sum(_dense_pass(*rows, table, recipe, *targets(piece), gradient, sizes) for piece, rows in pieces)
+    return summed, gradient, sizes
 
 
 def raw_predictions(X: Array, table: Array, shift: Array | None) -> Array:
@@ -108,6 +110,7 @@ def _dense_pass(
     weights: Array,
     offset: Array,
     gradient: Array,
+    sizes: Array,
 ) -> float:
     p, scratch, summed = np.zeros((len(table), run)), np.empty((4, run)), 0.0
     sums = np.zeros((len(table), len(shift) + LANES))  # with room for whole lanes
@@ -123,6 +126,8 @@ def _dense_pass(
                 add_columns(flat[before:], stride, shift, p[k, :n_before], sums[k])
                 predict_columns(flat[first:], stride, shift, table[k], p[k, :n])
         summed += apply_loss(recipe, table, first, n, y, weights, offset, p, scratch, gradient)
+        for k in range(len(table)):
+            sizes[k] += _summed_size(p[k, :n])
         before, n_before = first, n
     for k in range(len(table)):
         for j in range(len(shift)):
@@ -161,6 +166,14 @@ def apply_loss(
     for k in range(len(table)):
         gradient[k, -1] += weigh(p[k, :n], weights)
     return weigh(values[:n], weights)
+
+
+@inner
+def _summed_size(values: Array) -> float:
+    summed = 0.0
+    for i in range(len(values)):
+        summed += abs(values[i])
+    return summed
 
 
 @inner

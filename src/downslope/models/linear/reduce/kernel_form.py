@@ -21,7 +21,7 @@ from downslope.models.linear.hessian.factoring import Cholesky
 from downslope.models.linear.hessian.passes import HessianWeights
 from downslope.models.linear.hessian.syrk import row_products
 from downslope.models.linear.objective import Measured, PenalisedObjective
-from downslope.models.linear.passes import LinearPredictor, predicted, summed_rows, weighted
+from downslope.models.linear.passes import Evaluated, LinearPredictor, predicted, summed_rows, weighted
 from downslope.models.linear.problem import LinearProblem, Proposal
 from downslope.models.linear.solvers.dual_points import expected_gap
 from downslope.models.linear.solvers.newton import ProximalNewton
@@ -94,8 +94,8 @@ def _refined(problem: LinearProblem) -> Iterator[tuple[Measured, float, str]]:
             last_gap = gap
 
 
-def _predictions(line: LinearPredictor, compiled: bool, block: Block) -> tuple[list[Array]]:
-    return ([predicted(block, line, compiled)],)
+def _predictions(line: LinearPredictor, compiled: bool, block: Block, known: Evaluated | None) -> tuple[list[Array]]:
+    return ([predicted(block, line, compiled) if known is None else known.p],)
 
 
 def _summed(centre: Array, compiled: bool, amounts: Array, block: Block) -> tuple[Array]:

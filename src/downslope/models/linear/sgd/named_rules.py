@@ -57,13 +57,8 @@ def _objective(problem: LinearProblem, rows: Subset, coordinates: Coordinates, w
     return RuleObjective(rows, problem.loss.smoothed(width), penalty, coordinates)
 
 
-def curvature_range(
-    objective: RuleObjective, points: list[Array], known: tuple[Array, Array | None] | None = None
-) -> tuple[float, float | None]:
-    """The cost's largest curvature at these points, or anywhere if the loss bounds it; and its smallest, if known.
-
-    `known` is the Gram matrix, if it is at hand, and the shift that it was measured with.
-    """
+def curvature_range(objective: RuleObjective, points: list[Array]) -> tuple[float, float | None]:
+    """The cost's largest curvature at these points, or anywhere if the loss bounds it; and its smallest, if known."""
     bound, coordinates, rows = objective.loss.largest_curvature, objective.coordinates, objective.rows
     size = len(coordinates.free)
     l2 = objective.penalty.l2[:size]
@@ -73,21 +68,24 @@ def curvature_range(
         squared = replace(objective, loss=Squared(), penalty=Penalty.quadratic(0 * l2))
         largest = largest_curvature(lambda params: squared.at(params).gradient, np.zeros(size))
         return bound / 2 * largest + l2.max(), None
-    if known is None:
-        weighting = HessianWeights(
-            LinearPredictor(np.zeros((1, size)), coordinates.shift), None, compiled=rows.compiled
-        )
-        known = rows.rows.reduce(partial(hessians, weighting=weighting))[0][0] / rows.weight, coordinates.shift
-    gram, shift = known
-    change = coordinates.table(np.eye(size))[:, 0]
-    change[:, -1] += change[:, :-1] @ (_or_zeros(shift, size - 1) - _or_zeros(coordinates.shift, size - 1))
-    hessian = (bound * change @ gram @ change.T + np.diag(l2))[np.ix_(coordinates.free, coordinates.free)]
+    weighting = HessianWeights(LinearPredictor(np.zeros((1, size)), coordinates.shift), None, compiled=rows.compiled)
+    gram = rows.rows.reduce(partial(hessians, weighting=weighting))[0][0] / rows.weight
+    return _extreme_curvatures(bound * gram, coordinates.shift, coordinates, l2)
+
+
+def _extreme_curvatures(
+    hessian: Array, shift: Array | None, coordinates: Coordinates, l2: Array
+) -> tuple[float, float]:
+    """The largest and the smallest in these coordinates, from the loss's Hessian for columns less this shift."""
+    change = coordinates.table(np.eye(len(hessian)))[:, 0]
+    if shift is not None or coordinates.shift is not None:
+        moved = (0.0 if shift is None else shift) - (0.0 if coordinates.shift is None else coordinates.shift)
+        change[:, -1] += change[:, :-1] @ moved
+    change = change[coordinates.free]
+    hessian = change @ hessian @ change.T
+    hessian.flat[:: len(hessian) + 1] += l2[coordinates.free]
     curvatures = np.linalg.eigvalsh(hessian) if len(hessian) else [0.0]
     return float(curvatures[-1]), float(curvatures[0])
-
-
-def _or_zeros(shift: Array | None, size: int) -> Array:
-    return np.zeros(size) if shift is None else shift
 
 
 def _stable_rate(curvature: float) -> float | None:
@@ -101,11 +99,11 @@ def stable_rate_of(solution: Solution, coordinates: Coordinates) -> float | None
     if bound is not None and not data.rows.sparse and len(coordinates.free) > MOST_FOR_EIGENVALUES:
         largest = largest_mean_square(data.probe.block, coordinates, data.counted_rows)
         return _stable_rate(bound * largest + _objective(problem, data.probe, coordinates).penalty.l2.max())
-    on_probe, known = (
-        _objective(problem, problem.data.probe, coordinates),
-        (gram[1], problem.data.shift) if gram and isinstance(gram[1], np.ndarray) else None,
-    )
-    return _stable_rate(curvature_range(on_probe, [coordinates.from_data_units(solution.params)], known)[0])
+    on_probe, size = _objective(problem, data.probe, coordinates), len(coordinates.free)
+    if bound is not None and gram and isinstance(gram.matrix, np.ndarray) and size <= MOST_FOR_EIGENVALUES:
+        l2 = on_probe.penalty.l2[:size]
+        return _stable_rate(_extreme_curvatures(bound * gram.matrix, data.shift, coordinates, l2)[0])
+    return _stable_rate(curvature_range(on_probe, [coordinates.from_data_units(solution.params)])[0])
 
 
 def run_named_rule(

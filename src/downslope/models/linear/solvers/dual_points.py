@@ -5,12 +5,15 @@ from functools import partial
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.models.linear.certificate import CorrectedSlopes
+from downslope.models.linear.certificate import CELL_ROUNDING, CorrectedSlopes
 from downslope.models.linear.hessian.passes import HessianWeights, hessian_products, intercept_inverse
 from downslope.models.linear.objective import Measured
 from downslope.models.linear.passes import predicted
 from downslope.models.linear.problem import LinearProblem
 from downslope.models.linear.solvers.second_order import NewtonIterate, sample_ratio
+
+#: Of the cost: about the decrement of a gradient that the certificate would forgive as rounding.
+SLIGHT = (CELL_ROUNDING / 10) ** 2
 
 
 def at_models_minimum(iterate: NewtonIterate) -> CorrectedSlopes:
@@ -31,7 +34,10 @@ def at_models_minimum(iterate: NewtonIterate) -> CorrectedSlopes:
         direction = direction - model.solve(_expected_gradient(iterate, direction))
         left *= curvature.error**2
     table = sample_ratio(iterate) * direction.reshape(outputs, -1)
-    return CorrectedSlopes(curvature.rows, iterate.objective.width, partial(curvature.weighting.changes, table))
+    is_slight = abs(iterate.step.decrement) <= SLIGHT * abs(point.cost)
+    return CorrectedSlopes(
+        curvature.rows, iterate.objective.width, partial(curvature.weighting.changes, table), is_slight
+    )
 
 
 def _expected_gradient(iterate: NewtonIterate, direction: Array) -> Array:

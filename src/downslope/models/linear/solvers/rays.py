@@ -5,7 +5,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from downslope.arrays import Array, Matrix, namespace
+from downslope.arrays import Array, Matrix, appended, namespace
 from downslope.costs import Loss
 from downslope.costs.class_losses import is_class
 from downslope.descent import falls_for_ever
@@ -35,12 +35,18 @@ def find_ray(problem: LinearProblem, iterate: NewtonIterate, near: bool, height:
     vanishing = height <= (1e-9 if loss.opaque else 1e-6) * baseline.constant_height
     far_out = problem.blur(params) > 1e-3 * baseline.scale
     for direction, suspect in ((iterate.step.direction, near or vanishing), (params, vanishing or far_out)):
-        table = _unhindered(problem, direction) if suspect else np.zeros((1, 1))
-        if table.any() and (abs(table) @ _extents(problem.data)).max() > LONG * baseline.scale:
+        if not suspect or not (loss.coupled or _is_long(problem, direction.reshape(loss.outputs, -1))):
+            continue
+        table = _unhindered(problem, direction)
+        if _is_long(problem, table):
             used = _falls_along(problem, iterate, table) if loss.opaque else _separating(problem, table)
             if used is not None:
                 return used
     return None
+
+
+def _is_long(problem: LinearProblem, table: Array) -> bool:
+    return bool((abs(table) @ _extents(problem.data)).max() > LONG * problem.baseline.scale)
 
 
 def _unhindered(problem: LinearProblem, direction: Array) -> Array:
@@ -54,7 +60,7 @@ def _unhindered(problem: LinearProblem, direction: Array) -> Array:
 
 def _extents(data: Data) -> Array:
     columns = data.columns
-    return np.append(columns.highest - columns.lowest if data.has_intercept else columns.root_mean_square, 1.0)
+    return appended(columns.highest - columns.lowest if data.has_intercept else columns.root_mean_square, 1.0)
 
 
 def _separating(problem: LinearProblem, table: Array) -> Array | None:

@@ -88,15 +88,15 @@ def _columns(problem: LinearProblem, objective: LinearObjective, point: Measured
     penalty, loss = objective.penalty, objective.loss
     levels_are_cheap = objective.rows.eliminated(loss.outputs if loss.coupled else 1) and not problem.wide
     if penalty.is_smooth or problem.factored_size <= policy.WORKING_SET_FROM or levels_are_cheap:
-        return np.flatnonzero(problem.movable)
+        return problem.movable_places
     priority = priorities(penalty, problem.data.sizes, point.params, point.gradient).max(axis=0)
     columns = np.flatnonzero(working_set(priority, looks_ahead=False))
-    return columns if len(columns) else np.flatnonzero(problem.movable)[:1]
+    return columns if len(columns) else problem.movable_places[:1]
 
 
 def _model(problem: LinearProblem, objective: LinearObjective, curvature: Curvature, sturdy: bool) -> QuadraticModel:
     left_out = None
-    if len(curvature.columns) < np.count_nonzero(problem.movable):
+    if len(curvature.columns) < len(problem.movable_places):
         outside = problem.movable.copy()
         outside[curvature.columns] = False
         left_out = np.tile(outside, objective.loss.outputs)
