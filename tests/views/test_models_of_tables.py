@@ -45,3 +45,8 @@ def test_a_table_estimator_is_drawn_as_its_model_is(table, of_classes):
 def test_the_explorer_refuses_a_kind_that_chooses_itself(table):
     with pytest.raises(ds.InputError):
         ds.explore(table, "y", model="auto", port=0, browser=False, block=False)
+
+
+def test_rates_are_compared_under_a_loss_with_parameters(table):
+    model = ds.fit(table, "y", loss="log(s) + (y - p)^2/(2*s^2)", start={"s": 1})
+    assert "rate 1e-05" in ds.plot.compare(model, table, rates=[1e-5], max_iter=3).to_json()

@@ -1,16 +1,14 @@
 """downslope export"""
 
-import sys
-from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 from downslope.cli.options import Given, ModelFile, flags_of, with_options
-from downslope.cli.output import tell
+from downslope.cli.output import tell, writing_to
 from downslope.declaring import Heading, option
 from downslope.dialect import named
 from downslope.errors import InputError
-from downslope.tables.files.writing import check_output, writing
+from downslope.tables.files.writing import check_output
 
 
 @dataclass(frozen=True)
@@ -34,8 +32,7 @@ def export(model_file: ModelFile, given: Given) -> None:
     if path != "-":
         check_output(path, [Path(model_file).expanduser()])
     query = to_sql(model, given.get("table", "t"), given["sql"])
-    with nullcontext(sys.stdout.buffer) if path == "-" else writing(path) as stream:  # UTF-8, whatever the terminal's
+    with writing_to(path) as stream:
         stream.write(f"{query}\n".encode())
-        stream.flush()
     if not model.descent.succeeded:
         tell(f"This model's fit is {model.descent}")

@@ -1,15 +1,14 @@
 """downslope fit with --by or with several targets or formulas, and downslope predict with the file of that."""
 
 import sys
-from contextlib import nullcontext, redirect_stdout
+from contextlib import redirect_stdout
 from typing import TYPE_CHECKING
 
 import typer
 
 from downslope.cli.options import Given
-from downslope.cli.output import NOT_CONVERGED, show, show_json, table_of, tell, write_table
+from downslope.cli.output import NOT_CONVERGED, show, show_json, table_of, tell, write_table, writing_to
 from downslope.progress import Progress
-from downslope.tables.files.writing import writing
 from downslope.text import count, listing
 
 if TYPE_CHECKING:
@@ -50,11 +49,10 @@ def predict_many(fits: "Fits", common: "Common", files: list[str], reading: Give
     answers = Answers(fits, common, table_of(files), make_reading(**reading), [predictions], keep_text="csv")
     on_screen = path == "-" and sys.stdout.isatty()
     n_rows = 0
-    with nullcontext(sys.stdout.buffer) if path == "-" else writing(path) as stream:
+    with writing_to(path) as stream:
         for place, frame in enumerate(answers.frames()):
             write_csv(frame, stream, header=place == 0, on_screen=on_screen)
             n_rows += len(frame)
-        stream.flush()
     for message in answers.messages:
         tell(message)
     if short := [key for key, model in fits.items() if not model.descent.succeeded]:

@@ -42,7 +42,8 @@ def minimize(formula: Text, descent: Given, output: Given) -> None:
     settings = make_settings(descent)
     with redirect_stdout(sys.stderr):
         given = {name: value for name, value in vars(settings).items() if value is not None}
-        result = functions.minimize(formula, **given | {"fit_intercept": None})
+        given["fit_intercept"] = None
+        result = functions.minimize(formula, **given)
     names = result.names or []
     partials = partial_derivatives(Formula(formula, names))
     params = dict(zip(names, result.params, strict=True))

@@ -2,9 +2,10 @@
 
 import json
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from downslope.errors import InputError
 from downslope.tables.files.writing import check_output, writing
@@ -23,6 +24,14 @@ def show_json(result: dict[str, Any]) -> None:
 
 def tell(message: str) -> None:
     print(printable(message), file=sys.stderr)
+
+
+@contextmanager
+def writing_to(path: str) -> Iterator[IO[bytes]]:
+    """A file, or for - standard output. That takes bytes too, so it is UTF-8 whatever the terminal's encoding."""
+    with nullcontext(sys.stdout.buffer) if path == "-" else writing(path) as stream:
+        yield stream
+        stream.flush()
 
 
 def check_report(path: str, inputs: Sequence[Path | int] = ()) -> None:

@@ -1,17 +1,17 @@
 """downslope predict"""
 
 import sys
-from contextlib import closing, nullcontext
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
 from downslope.cli.many import predict_many
 from downslope.cli.options import READING, Files, Given, ModelFile, flags_of, with_options
-from downslope.cli.output import inputs_of, table_of, tell
+from downslope.cli.output import inputs_of, table_of, tell, writing_to
 from downslope.declaring import Heading, option
 from downslope.errors import InputError
 from downslope.progress import Progress
-from downslope.tables.files.writing import check_output, writing
+from downslope.tables.files.writing import check_output
 from downslope.text import count
 
 
@@ -42,7 +42,7 @@ def predict(model_file: ModelFile, files: Files, reading: Given, destination: Gi
     on_screen = path == "-" and sys.stdout.isatty()
     with (
         Progress(wanted=not on_screen) as progress,
-        nullcontext(sys.stdout.buffer) if path == "-" else writing(path) as stream,
+        writing_to(path) as stream,
         model.applied_to(
             table_of(files), make_reading(**reading), keep_text="csv", progress=progress.reading
         ) as applied,
@@ -51,7 +51,6 @@ def predict(model_file: ModelFile, files: Files, reading: Given, destination: Gi
         progress.begin("Predicting", len(applied.table.parts))
         for progress.done, frame in enumerate(frames):
             write_csv(frame, stream, header=progress.done == 0, on_screen=on_screen)
-        stream.flush()
     for note in applied.notes:
         tell(note)
     if not model.descent.succeeded:

@@ -20,11 +20,11 @@ from downslope.views.figures.cost import draw_cost
 from downslope.views.figures.effects import draw_effects
 from downslope.views.figures.fit import draw_fit
 from downslope.views.figures.landscape import Terrain, draw_contour, draw_surface
-from downslope.views.figures.path import draw_path
+from downslope.views.figures.path import draw_path, path_of
 from downslope.views.figures.plane import choose_plane
 from downslope.views.figures.residuals import draw_residuals
 from downslope.views.figures.slices import draw_slices
-from downslope.views.subjects import FunctionSubject, ModelSubject, fitted_of, subject_of
+from downslope.views.subjects import FunctionSubject, ModelSubject, Picked, Subject, fitted_of, subject_of
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -67,19 +67,20 @@ def residuals(fitted: Any, *data: Any, **options: Any) -> "Figure":
 
 def path(fitted: Any, *data: Any, **options: Any) -> "Figure":
     """The cross-validated loss and the coefficients at each strength of an "auto" penalty. It needs no data."""
-    if isinstance(model := fitted_of(fitted), FittedModel):
-        return draw_path(model.penalty_path, model.design.names, model.engine_fit).figure()
-    if hasattr(fitted, "descent_") and not options:
-        return draw_path(
-            getattr(fitted, "penalty_path_", None), fitted._names(), getattr(fitted, "fit_", None)
-        ).figure()
-    subject = subject_of(fitted, data, options)
-    if not isinstance(subject, ModelSubject) or subject.fit is None:
-        return draw_path(None, None).figure()
-    return draw_path(subject.fit.penalty_path, subject.data.columns, subject.fit).figure()
+    fitted = fitted_of(fitted)
+    if isinstance(fitted, FittedModel):  # so no file is read again
+        drawing = path_of(Subject(fitted.descent, fitted))
+    elif hasattr(fitted, "descent_") and not options:
+        chosen = getattr(fitted, "penalty_path_", None)
+        drawing = chosen and draw_path(chosen, fitted._names(), fitted.fit_)
+    else:
+        drawing = path_of(subject_of(fitted, data, options))
+    if drawing is None:
+        raise InputError("This fit has no path to draw. Fit a linear model with l1='auto' or l2='auto'.")
+    return drawing.figure()
 
 
-def contour(fitted: Any, *data: Any, params: Any = None, **options: Any) -> "Figure":
+def contour(fitted: Any, *data: Any, params: Picked | None = None, **options: Any) -> "Figure":
     """A map of the cost, with the path, the start and the minimum.
 
     `params` picks two parameters by name or position. Left out, it is the plane in which the path moves most.
@@ -88,13 +89,13 @@ def contour(fitted: Any, *data: Any, params: Any = None, **options: Any) -> "Fig
     return draw_contour(subject, Terrain(subject, choose_plane(subject, params))).figure()
 
 
-def surface(fitted: Any, *data: Any, params: Any = None, **options: Any) -> "Figure":
+def surface(fitted: Any, *data: Any, params: Picked | None = None, **options: Any) -> "Figure":
     """The same as `contour`, as a bowl that can be turned."""
     subject = subject_of(fitted, data, options)
     return draw_surface(subject, Terrain(subject, choose_plane(subject, params), grid=min(subject.grid, 70))).figure()
 
 
-def slices(fitted: Any, *data: Any, params: Any = None, iteration: int = 0, **options: Any) -> "Figure":
+def slices(fitted: Any, *data: Any, params: Picked | None = None, iteration: int = 0, **options: Any) -> "Figure":
     """The cost against each of `params` with the others held, the tangent at `iteration`, and the next step."""
     return draw_slices(subject_of(fitted, data, options), params, iteration).figure()
 
@@ -106,7 +107,7 @@ def compare(
     learning_rates: Any = None,
     optimizers: Any = None,
     max_iter: int = 40,
-    params: Any = None,
+    params: Picked | None = None,
     **options: Any,
 ) -> "Figure":
     """Run each of `optimizers` at each of `rates` (or `learning_rates`), and draw them side by side.

@@ -18,7 +18,7 @@ OTHER_SPACES = "\t\n\r\N{NO-BREAK SPACE}"
 JULIAN_1970, SECONDS_IN_A_DAY = 2_440_587.5, 86_400
 
 
-class Reading(NamedTuple):
+class Cell(NamedTuple):
     value: Value  # NULL if it is missing or unreadable
     is_missing: Value
 
@@ -29,7 +29,7 @@ class Inputs:
     def __init__(self, query: Query, design: Design) -> None:
         self.query, self.design = query, design
         self.conditions: list[Value] = []
-        self._read: dict[str, tuple[Column, Reading]] = {}
+        self._read: dict[str, tuple[Column, Cell]] = {}
 
     def required(self, column: Column) -> Value:
         """With its fill. In a model that keeps gaps, a missing number stays NULL."""
@@ -64,13 +64,13 @@ class Inputs:
             lines.append(f"  {_as_text(column.name)}: {types[column.kind]}{unit}")
         return lines
 
-    def _reading(self, column: Column) -> Reading:
+    def _reading(self, column: Column) -> Cell:
         if column.name not in self._read:
             read = {"number": self._number, "date": self._date, "boolean": self._boolean, "category": self._position}
             self._read[column.name] = column, read[column.kind](column, self.query.cell(column.name))
         return self._read[column.name][1]
 
-    def _number(self, column: Column, cell: Value) -> Reading:
+    def _number(self, column: Column, cell: Value) -> Cell:
         query, number = self.query, cell.cast("double")
         is_coded = number.is_among(missing_codes(self.design.na))
         is_number = query.is_finite(number)
@@ -81,7 +81,7 @@ class Inputs:
             is_missing = cell.is_null() | number.equals(query.dialect.nan) | is_coded
         return self._steps(column, case((is_number & ~is_coded, number)), is_missing)
 
-    def _date(self, column: Column, cell: Value) -> Reading:
+    def _date(self, column: Column, cell: Value) -> Cell:
         """In days since 1970."""
         if self.query.dialect.is_typed:
             days = call("DATE_PART", "epoch", cell) / SECONDS_IN_A_DAY
@@ -90,14 +90,14 @@ class Inputs:
         is_date = call("SUBSTR", cell, whole(5), whole(1)).equals("-")  # JULIANDAY takes any number too
         return self._steps(column, case((is_date, milliseconds / (1000 * SECONDS_IN_A_DAY))), self._is_blank(cell))
 
-    def _boolean(self, column: Column, cell: Value) -> Reading:
+    def _boolean(self, column: Column, cell: Value) -> Cell:
         word = call("LOWER", call("TRIM", cell.cast("text")))
         truth = look_up(word, [*TRUTH.items(), ("1.0", 1), ("0.0", 0)]).cast("double")
         marks = [mark.lower() for mark in self.design.na]
         is_missing = cell.is_null() | word.is_among(sorted({*NO_NUMBER, *marks}))
         return self._steps(column, case((word.is_among(marks), NULL), otherwise=truth), is_missing)
 
-    def _position(self, column: Column, cell: Value) -> Reading:
+    def _position(self, column: Column, cell: Value) -> Cell:
         """A level's own spelling comes first, and then the others that `Column.read` allows for spaces and case."""
         spaced = cell.cast("text")
         for space in OTHER_SPACES:
@@ -116,14 +116,14 @@ class Inputs:
         by_key = look_up(key, _by_key(column), unknown)
         by_spelling = look_up(text, ((level, whole(j)) for j, level in enumerate(column.levels)), by_key)
         position = self.query.step(case((text.is_null() | is_marked, NULL), otherwise=by_spelling), column.name)
-        return Reading(position, position.is_null())
+        return Cell(position, position.is_null())
 
     def _is_blank(self, cell: Value) -> Value:
         """SQLite imports an empty cell as an empty text."""
         return cell.is_null() | call("TRIM", cell).is_among(["", "NA"])
 
-    def _steps(self, column: Column, value: Value, is_missing: Value) -> Reading:
-        return Reading(self.query.step(value, column.name), self.query.step(is_missing, f"no {column.name}"))
+    def _steps(self, column: Column, value: Value, is_missing: Value) -> Cell:
+        return Cell(self.query.step(value, column.name), self.query.step(is_missing, f"no {column.name}"))
 
 
 def _by_key(column: Column) -> list[tuple[str, Value]]:

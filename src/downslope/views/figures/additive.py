@@ -44,7 +44,7 @@ def _shown(model: FittedModel[AdditiveModel], along: Axis, spread: Array) -> tup
 
 def draw_pairs(model: FittedModel[Any]) -> Drawing | None:
     """None if it has none."""
-    if "pairs" not in model.kind.own_options:
+    if not isinstance(model.predictor, AdditiveModel):
         return None
     predictor, order = model.predictor, _largest_pairs(model.predictor)
     if not (drawn := order[:MOST_MAPS]):

@@ -34,7 +34,7 @@ from downslope.views.figures.drawing import (
 )
 from downslope.views.figures.landscape import Terrain, landmarks, path_trace
 from downslope.views.figures.plane import choose_plane, is_quadratic
-from downslope.views.subjects import ModelSubject, Subject, Track
+from downslope.views.subjects import ModelSubject, Picked, Subject, Track
 
 MOST_RUNS = 12
 
@@ -44,7 +44,7 @@ def race(subject: Subject, rates: Any, optimizers: Any, **settings: Any) -> Subj
     rates, optimizers = _listed(rates), _listed(optimizers)
     if len(rates or [0]) * len(optimizers or [0]) > MOST_RUNS:
         raise InputError(f"compare draws up to {MOST_RUNS} runs, one for each pair of a rule and a rate.")
-    asked = subject.recipe.settings if isinstance(subject, ModelSubject) else getattr(subject.descent, "settings", None)
+    asked = subject.settings
     own = "gd" if asked is None or asked.optimizer == "auto" else asked.optimizer
     if isinstance(subject, ModelSubject):  # all runs move in the same coordinates, whether or not a rate is given
         is_k_means = subject.recipe.loss is None  # other coordinates would mean other clusters
@@ -143,7 +143,7 @@ def _four_rates(run: Callable[[float | None], Subject]) -> list[tuple[str, Subje
     return [(f"rate {done.descent.rate:g}: {name}", done) for name, done in named]
 
 
-def draw_compare(subject: Subject, params: Any = None, note: str = "") -> Drawing:
+def draw_compare(subject: Subject, params: Picked | None = None, note: str = "") -> Drawing:
     """`subject` comes from `race`. Below a small map for each run are their gaps, by iteration and by rate."""
     tracks, gaps = subject.tracks, Gaps(subject)
     terrain = Terrain(subject, choose_plane(subject, params), grid=min(subject.grid, 60))

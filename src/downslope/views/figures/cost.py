@@ -75,7 +75,7 @@ class Gaps:
         return axis(f"{self.name} (log)", (low, high), type="log", minexponent=3, **ticks)
 
 
-def curves(subject: Subject, convert: Any, panel: int, legend: bool) -> list[Trace]:
+def curves(subject: Subject, convert: Callable[[Array], Array], panel: int, legend: bool) -> list[Trace]:
     where = {**on_panel(panel), "hovertemplate": HOVER, "showlegend": legend}
     traces = []
     for index, track in enumerate(subject.tracks):

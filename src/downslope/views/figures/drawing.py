@@ -5,14 +5,19 @@ import re
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from downslope.arrays import Array
 from downslope.text import cut, printable, shortened
 
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
 Trace = dict[str, Any]
+Span = Sequence[float] | Array  # the two ends of an axis, or of a panel
 
 # Okabe and Ito's colours, which stay apart under every common kind of colour blindness.
 ORANGE, BLUE, GREEN, PINK, AMBER, SKY = "#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"
@@ -94,7 +99,7 @@ class Drawing:
         layout = {"template": _TEMPLATE, "margin": margin, **self.layout}
         return {"data": [*self.still, *self.traces(iteration)], "layout": layout}
 
-    def figure(self, titled: bool = True) -> Any:
+    def figure(self, titled: bool = True) -> "Figure":
         import plotly.graph_objects as go
 
         steps = [0] if self.steps is None else spread(self.steps, self.most_frames)
@@ -148,17 +153,17 @@ def spread(steps: Array, most: int) -> list[int]:
     return [int(step) for step in steps]
 
 
-def _plain(value: Any) -> str:
+def _plain(value: object) -> str:
     return printable(" ".join(str(value).split()))
 
 
-def text(value: Any, most: int = 40) -> str:
+def text(value: object, most: int = 40) -> str:
     """Users' text stays text: Plotly would read tags, TeX between dollars, and %{...} in a hover label."""
     shown = html.escape(cut(_plain(value), most), quote=False)
     return (shown.replace("$", "&#36;") if shown.count("$") > 1 else shown).replace("%{", "%&#123;")
 
 
-def labels(names: Iterable[Any], most: int = 40) -> list[str]:
+def labels(names: Iterable[object], most: int = 40) -> list[str]:
     """`text` for names that stand side by side, such as an axis's ticks: they stay distinct."""
     return [text(name, len(name)) for name in shortened(map(_plain, names), most)]
 
@@ -176,12 +181,12 @@ def tick_labels(names: Sequence[object]) -> list[str]:
     return [wrapped(label, TICK_WIDTH) for label in labels(names, most)]
 
 
-def axis(title: str, limits: Any = None, **more: Any) -> dict[str, Any]:
+def axis(title: str, limits: Span | None = None, **more: Any) -> dict[str, Any]:
     span = {} if limits is None else {"range": [float(limit) for limit in limits]}
     return {"title": {"text": text(title, 48)}, **span, **more}
 
 
-def padded(values: Any, share: float = 0.06) -> tuple[float, float]:
+def padded(values: ArrayLike, share: float = 0.06) -> tuple[float, float]:
     values = np.asarray(values, dtype=float)
     values = values[np.isfinite(values)]
     low, high = (float(values.min()), float(values.max())) if values.size else (0.0, 0.0)
@@ -189,7 +194,7 @@ def padded(values: Any, share: float = 0.06) -> tuple[float, float]:
     return low - margin, high + margin
 
 
-def in_reach(values: Array, limits: Any) -> Array:
+def in_reach(values: Array, limits: Span) -> Array:
     """Far enough outside an axis to leave it in the right direction, and near enough for a browser to draw."""
     reach = 1e4 * (limits[1] - limits[0])
     return np.clip(values, limits[0] - reach, limits[1] + reach)
@@ -207,27 +212,36 @@ def run_colour(look: int) -> str:
     return cycle(RUN_COLOURS, look)
 
 
-def _scatter(x: Any, y: Any, name: str | None, more: dict[str, Any]) -> Trace:
+def _scatter(x: ArrayLike, y: ArrayLike, name: str | None, more: dict[str, Any]) -> Trace:
     """A trace with no name is no part of the legend, and has no hover label."""
     named = {"showlegend": False, "hoverinfo": "skip"} if name is None else {"name": text(name), "showlegend": True}
     return {"type": "scatter", "x": np.asarray(x, dtype=float), "y": np.asarray(y, dtype=float), **named, **more}
 
 
-def line(x: Any, y: Any, name: str | None, colour: str, width: float = 2.5, dash: str = "solid", **more: Any) -> Trace:
+def line(
+    x: ArrayLike, y: ArrayLike, name: str | None, colour: str, width: float = 2.5, dash: str = "solid", **more: Any
+) -> Trace:
     return _scatter(x, y, name, {"mode": "lines", "line": {"color": colour, "width": width, "dash": dash}, **more})
 
 
-def dots(x: Any, y: Any, name: str | None, colour: Any, size: Any = 8, symbol: Any = "circle", **more: Any) -> Trace:
+def dots(
+    x: ArrayLike, y: ArrayLike, name: str | None, colour: Any, size: Any = 8, symbol: Any = "circle", **more: Any
+) -> Trace:
     outline = {"color": "white", "width": 1 if np.min(size) > 6 else 0}
     marker = {"color": colour, "size": size, "symbol": symbol, "line": outline}
     return _scatter(x, y, name, {"mode": "markers", "marker": marker, **more})
+
+
+def band(x: Array, low: Array, high: Array, name: str | None, colour: str, opacity: float, **more: Any) -> Trace:
+    fill = {"fill": "toself", "fillcolor": tint(colour, opacity), "hoverinfo": "skip"}
+    return line(np.r_[x, x[::-1]], np.r_[low, high[::-1]], name, colour, 0, **fill, **more)
 
 
 def dot_size(n_points: int) -> int:
     return 11 if n_points <= 30 else 8 if n_points <= 300 else 5
 
 
-def strokes(*ends: Any) -> Array:
+def strokes(*ends: ArrayLike) -> Array:
     """One coordinate of many separate strokes: each runs through the given values, and a gap follows it."""
     return np.column_stack([*np.broadcast_arrays(*ends), np.full(np.broadcast(*ends).shape, np.nan)]).ravel()
 
@@ -238,7 +252,7 @@ def on_panel(panel: int) -> dict[str, str]:
     return {"xaxis": f"x{suffix}", "yaxis": f"y{suffix}"}
 
 
-def panel_axes(panel: int, x: dict[str, Any], y: dict[str, Any], across: Any, down: Any) -> dict[str, Any]:
+def panel_axes(panel: int, x: dict[str, Any], y: dict[str, Any], across: Span, down: Span) -> dict[str, Any]:
     x_name, y_name = on_panel(panel).values()
     return {
         f"xaxis{x_name[1:]}": x | {"domain": across, "anchor": y_name},

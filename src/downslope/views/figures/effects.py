@@ -21,6 +21,7 @@ from downslope.views.figures.drawing import (
     Drawing,
     Trace,
     axis,
+    band,
     cycle,
     dots,
     line,
@@ -142,8 +143,7 @@ def _traces(profile: Profile, classes: list[Label] | None, in_legend: bool) -> l
             continue
         x = profile.at * (DAY if profile.is_date else 1)
         if known.any():
-            outline = np.r_[x[known], x[known][::-1]], np.r_[low, high[::-1]]
-            traces.append(line(*outline, None, colour, 0, fill="toself", fillcolor=tint(colour, 0.18)))
+            traces.append(band(x[known], low, high, None, colour, 0.18))
         curve = line(x, heights, name, colour, 2, cycle(DASHES, k), **named)
         traces.append(curve | {"mode": "lines+markers", "marker": {"size": 4, "color": colour}})
     return traces

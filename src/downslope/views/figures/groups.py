@@ -1,10 +1,11 @@
 """Classes and clusters against their data: boundaries, scores, mistakes, and moving centres."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from downslope.arrays import Array, is_sparse
+from downslope.arrays import Array, Matrix, is_sparse
 from downslope.costs.links import sigmoid
 from downslope.models.labels import choose_classes
 from downslope.text import sentences, shortened
@@ -29,7 +30,7 @@ from downslope.views.figures.drawing import (
     tick_labels,
     tint,
 )
-from downslope.views.figures.landscape import thinned
+from downslope.views.figures.landscape import some_entries
 from downslope.views.subjects import ModelSubject
 
 MOST_IN_LEGEND = 12
@@ -37,7 +38,7 @@ MOST_IN_TABLE = 30
 MOST_IN_TRAILS = 3_000  # points
 
 
-def _by_group(x: Array, y: Array, groups: Array, names: list[Any]) -> list[Trace]:
+def _by_group(x: Array, y: Array, groups: Array, names: Sequence[object]) -> list[Trace]:
     size, names = dot_size(len(x)), shortened(names, 40)
     if len(names) > MOST_IN_LEGEND:
         colours = [cycle(GROUP_COLOURS, int(group)) for group in groups]
@@ -52,12 +53,12 @@ def _jitter(count: int) -> Array:
     return np.random.default_rng(0).uniform(-0.3, 0.3, count)
 
 
-def _class_axis(title: str, classes: list[Any], **more: Any) -> dict[str, Any]:
+def _class_axis(title: str, classes: Sequence[object], **more: Any) -> dict[str, Any]:
     ticks = {"tickvals": list(range(len(classes))), "ticktext": tick_labels(classes)}
     return axis(title, (-0.5, len(classes) - 0.5), showgrid=False, **ticks, **more)
 
 
-def _raw(subject: ModelSubject, params: Array, X: Any) -> Array:
+def _raw(subject: ModelSubject, params: Array, X: Matrix) -> Array:
     with np.errstate(all="ignore"):
         scores = subject.predictor.loss.class_scores(subject.predictor_at(params).raw(X))
         return np.nan_to_num(scores, posinf=1e30, neginf=-1e30)
@@ -196,7 +197,7 @@ def draw_centres(subject: ModelSubject) -> Drawing:
     starts["marker"]["line"] = {"color": INK, "width": 2}
 
     def moving(iteration: int) -> list[Trace]:
-        path = track.descent.path[thinned(track.entry(iteration) + 1, 30)[-max(1, MOST_IN_TRAILS // n_clusters) :]]
+        path = track.descent.path[some_entries(track.entry(iteration) + 1, 30)[-max(1, MOST_IN_TRAILS // n_clusters) :]]
         places = (path.reshape(len(path), n_clusters, n_columns) - origin) @ view
         trails = np.concatenate([places, np.full_like(places[:1], np.nan)]).transpose(2, 1, 0).reshape(2, -1)
         nearest = subject.predictor_at(path[-1]).predict(X)

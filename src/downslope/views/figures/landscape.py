@@ -34,7 +34,7 @@ LEVELS = 13
 class Terrain:
     """The cost on a grid over a plane's window."""
 
-    def __init__(self, subject: Subject, plane: Plane, limits: Any = None, grid: int | None = None) -> None:
+    def __init__(self, subject: Subject, plane: Plane, limits: Array | None = None, grid: int | None = None) -> None:
         self.plane = plane
         self.limits = window(subject, plane) if limits is None else np.array(limits, dtype=float)
         self.flat = len(self.limits) == 1  # a curve, for one parameter
@@ -66,18 +66,18 @@ class Terrain:
         around = np.lib.stride_tricks.sliding_window_view(self.costs, (3, 3)).reshape(-1, 9)
         return int((around[:, 4] < np.delete(around, 4, axis=1).min(axis=1)).sum())
 
-    def level(self, costs: Any) -> Any:
+    def level(self, costs: Array | float) -> Array:
         return np.log10(1 + (costs - self.bottom) / self.step)
 
-    def holds(self, places: Array) -> Any:
-        return ((places >= self.limits[:, 0]) & (places <= self.limits[:, 1])).all(axis=-1)
+    def holds(self, places: Array) -> Array:
+        return np.asarray(((places >= self.limits[:, 0]) & (places <= self.limits[:, 1])).all(axis=-1))
 
     def entries(self, track: Track, last: int | None = None) -> Array:
         """The part of a history to draw. A run that has left for good would only streak to and fro."""
         count = len(track.descent.path) if last is None else last + 1
         if runs_away(track.descent):
             count = min(count, np.flatnonzero(self.holds(self.plane.place(track.descent.path))).max(initial=0) + 5)
-        return thinned(count)
+        return some_entries(count)
 
     def spots(self, subject: Subject, params: Array) -> tuple[Array, Array]:
         """Where parameters fall in the figure."""
@@ -129,7 +129,7 @@ class Terrain:
         return {"xaxis": across, "yaxis": axis(self.plane.labels[1], self.limits[1], showgrid=False)}
 
 
-def thinned(count: int, most: int = MOST_MARKERS) -> Array:
+def some_entries(count: int, most: int = MOST_MARKERS) -> Array:
     """Places in a history. Later ones come in pairs, so that a path that bounces is still seen to."""
     if count <= most:
         return np.arange(count)
@@ -215,7 +215,7 @@ def draw_surface(subject: Subject, terrain: Terrain, playing: bool = False) -> D
     plane = terrain.plane
     walks = []  # for each run: the entries that lie over the window, and their places and heights
     for track in subject.tracks:
-        entries = thinned(len(track.descent.path))
+        entries = some_entries(len(track.descent.path))
         places = plane.place(track.descent.path[entries])
         inside = terrain.holds(places)
         walks.append((entries[inside], places[inside], plane.costs(subject, places[inside])))

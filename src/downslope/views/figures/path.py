@@ -3,7 +3,6 @@
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.errors import InputError
 from downslope.models.columns import column_name
 from downslope.models.linear import LinearFit, PenaltyPath
 from downslope.text import shortened
@@ -16,6 +15,7 @@ from downslope.views.figures.drawing import (
     ORANGE,
     Drawing,
     axis,
+    band,
     cycle,
     dots,
     line,
@@ -25,20 +25,27 @@ from downslope.views.figures.drawing import (
     strokes,
     tint,
 )
+from downslope.views.subjects import ModelSubject, Subject
 
 MOST_NAMED, MOST_DRAWN = 8, 150
 
 
-def draw_path(path: PenaltyPath | None, names: list[str] | None, fit: LinearFit | None = None) -> Drawing:
+def path_of(subject: Subject) -> Drawing | None:
+    """None if it chose no penalty."""
+    if (model := subject.model) and model.penalty_path:
+        return draw_path(model.penalty_path, model.design.names, model.engine_fit)
+    if isinstance(subject, ModelSubject) and subject.fit and subject.fit.penalty_path:
+        return draw_path(subject.fit.penalty_path, subject.data.columns, subject.fit)
+    return None
+
+
+def draw_path(path: PenaltyPath, names: list[str] | None, fit: LinearFit | None = None) -> Drawing:
     """With the `fit`, coefficients are drawn at the sizes that the penalty charges, which don't depend on units."""
-    if path is None:
-        raise InputError("This fit has no path to draw. Fit a linear model with l1='auto' or l2='auto'.")
     x, best, finite = path.strengths, path.best, np.isfinite(path.cv_losses + path.cv_errors)
     low, high = ((path.cv_losses + side * path.cv_errors)[finite] for side in (-1, 1))
-    outline = np.r_[x[finite], x[finite][::-1]], np.r_[low, high[::-1]]
     hover = "strength %{x:.3~g}<br>loss %{y:.5~g}<extra></extra>"
     traces = [
-        line(*outline, None, BLUE, 0, fill="toself", fillcolor=tint(BLUE, 0.15)),
+        band(x[finite], low, high, None, BLUE, 0.15),
         line(x[finite], path.cv_losses[finite], "loss", BLUE, showlegend=False, hovertemplate=hover),
         dots([x[best]], [path.cv_losses[best]], "chosen", ORANGE, 11),
     ]

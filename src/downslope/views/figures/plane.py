@@ -1,9 +1,8 @@
 """Which slice of the parameters to draw, how much of it, and the cost there."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Integral
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from downslope.arrays import Array
 from downslope.errors import InputError
 from downslope.text import shortened
 from downslope.views.figures.drawing import padded
-from downslope.views.subjects import Subject, runs_away
+from downslope.views.subjects import Picked, Subject, runs_away
 
 MOST_AT_ONCE = 4_000_000  # numbers, in a stack of parameters
 
@@ -23,12 +22,14 @@ class Plane:
     origin: Array
     directions: Array
     readers: Array  # these turn parameters back into a place
-    labels: list[str]
+    short_labels: list[str]
     note: str = ""  # empty where the plane is the whole space
+    leaders: Sequence[str | None] = (None, None)  # the parameter that makes most of each direction, if one does
 
     @property
-    def short_labels(self) -> list[str]:
-        return [label.split(" (mostly")[0] for label in self.labels]
+    def labels(self) -> list[str]:
+        each = zip(self.short_labels, self.leaders, strict=False)
+        return [f"{label} (mostly {leader})" if leader else label for label, leader in each]
 
     def point(self, places: Array) -> Array:
         return self.origin + places @ self.directions
@@ -57,11 +58,11 @@ def along(subject: Subject, indices: list[int], held: Array | None = None) -> Pl
     return Plane(origin, directions, directions, labels, note * (origin.size > len(indices)))
 
 
-def choose_plane(subject: Subject, params: Any = None) -> Plane:
+def choose_plane(subject: Subject, params: Picked | None = None) -> Plane:
     size = subject.descent.params.size
     if params is None:
         return along(subject, list(range(size))) if size <= 2 else _busiest_plane(subject)
-    indices = [subject.find(name) for name in ([params] if isinstance(params, str | Integral) else params)]
+    indices = subject.find(params)
     if len(set(indices)) != len(indices) or len(indices) not in (1, 2):
         raise InputError(f"params picks two different parameters, by name or position, not {params!r}.")
     return along(subject, indices)
@@ -86,14 +87,11 @@ def _busiest_plane(subject: Subject) -> Plane:
     _, strengths, directions = np.linalg.svd(np.concatenate([path, 1e-5 * spare]), full_matrices=False)
     directions = directions[:2] * np.where(directions[:2] @ path[0] > 0, -1, 1)[:, None]  # the start is at lower left
     share = (strengths[:2] ** 2).sum() / (strengths**2).sum()
-    leaders = shortened([subject.names[np.argmax(squares)] for squares in directions**2], 22)
-    labels = [
-        f"{rank} direction" + f" (mostly {leader})" * bool(squares.max() > 0.5)
-        for rank, leader, squares in zip(("main", "second"), leaders, directions**2, strict=True)
-    ]
+    largest = shortened([subject.names[np.argmax(squares)] for squares in directions**2], 22)
+    leaders = [name if squares.max() > 0.5 else None for name, squares in zip(largest, directions**2, strict=True)]
     percent = math.floor(100 * share + 0.01)
     note = f"Of {anchor.size:,} parameters, this is the plane in which the path moves most ({percent}% of its spread)."
-    return Plane(anchor, directions / sizes, directions * sizes, labels, note)
+    return Plane(anchor, directions / sizes, directions * sizes, ["main direction", "second direction"], note, leaders)
 
 
 def window(subject: Subject, plane: Plane, with_paths: bool = True) -> Array:

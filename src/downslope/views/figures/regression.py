@@ -15,6 +15,7 @@ from downslope.views.figures.drawing import (
     Drawing,
     Trace,
     axis,
+    band,
     cycle,
     dot_size,
     dots,
@@ -83,8 +84,8 @@ def draw_curve(subject: ModelSubject) -> Drawing:
     still = [dots(shown, y, "data", tint(BLUE, 0.8), dot_size(len(x)), hovertemplate=hover, meta=SELF_EVIDENT)]
     if subject.best is not None and any(run.descent.verdict != "converged" for run in subject.tracks):
         still.append(line(grid, curve(subject.best), f"best {shape}", INK, 1.5, "dot", hoverinfo="skip"))
-    if band := _band(subject, grid, up):
-        still.insert(0, band)
+    if uncertain := _band(subject, grid, up):
+        still.insert(0, uncertain)
     target = data.target + " per unit of exposure" * (rows.offset is not None)
     target = f"probability that {target} is {data.classes[1]}" if data.classes else target
     layout = {"xaxis": axis(data.columns[0], across), "yaxis": axis(target, up)}
@@ -119,9 +120,7 @@ def _band(subject: ModelSubject, grid: Array, limits: tuple[float, float]) -> Tr
     if not (known := np.isfinite(values + half)).any():
         return None
     lower, upper = (in_reach((values + side * half)[known], limits) for side in (-1, 1))
-    outline = np.r_[grid[known], grid[known][::-1]], np.r_[lower, upper[::-1]]
-    colour = tint(ORANGE, 0.18)
-    return line(*outline, "95% band", colour, 0, fill="toself", fillcolor=colour, hoverinfo="skip", zorder=-2)
+    return band(grid[known], lower, upper, "95% band", ORANGE, 0.18, zorder=-2)
 
 
 def draw_predicted(subject: ModelSubject) -> Drawing:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from downslope.arrays import Array
 from downslope.errors import InputError
 from downslope.text import number, sentences
 from downslope.views.figures.drawing import (
@@ -27,13 +28,17 @@ from downslope.views.figures.drawing import (
     text,
 )
 from downslope.views.figures.plane import along, window
-from downslope.views.subjects import Subject
+from downslope.views.subjects import Picked, Subject
 
 USUAL_PANELS, MOST_PANELS = 3, 6
 
 
 def draw_slices(
-    subject: Subject, params: Any = None, iteration: int = 0, stacked: bool = False, limits: Any = None
+    subject: Subject,
+    params: Picked | None = None,
+    iteration: int = 0,
+    stacked: bool = False,
+    limits: Array | None = None,
 ) -> Drawing:
     """`limits` gives each parameter's lowest and highest value, to match a map."""
     descent, track = subject.descent, subject.tracks[0]
@@ -46,8 +51,8 @@ def draw_slices(
     colour = run_colour(track.look)
     points = 120 if subject.grid > 40 else 30
 
-    def costs_along(held: Any, index: int, values: Any) -> Any:
-        return along(subject, [index], held).costs(subject, np.asarray(values)[:, None])
+    def costs_along(held: Array, index: int, values: Array) -> Array:
+        return along(subject, [index], held).costs(subject, values[:, None])
 
     # One height for the whole run, so that playing it shows the slices sinking.
     here = descent.costs[track.entry(iteration)]
@@ -113,11 +118,11 @@ def draw_slices(
     return Drawing(title, note, [], layout, moving, descent.steps, iteration, 410 * n_rows, frames)
 
 
-def _chosen(subject: Subject, params: Any, usual: int) -> list[int]:
+def _chosen(subject: Subject, params: Picked | None, usual: int) -> list[int]:
     if params is None:
         moved = np.ptp([subject.anchor, *subject.descent.path[:2]], axis=0) * subject.sizes
         return sorted(np.argsort(-moved, kind="stable")[:usual].tolist())
-    indices = [subject.find(name) for name in ([params] if isinstance(params, str | Integral) else params)]
+    indices = subject.find(params)
     if not 1 <= len(indices) <= MOST_PANELS:
         raise InputError(f"params picks from 1 to {MOST_PANELS} parameters, not {len(indices)}.")
     return indices

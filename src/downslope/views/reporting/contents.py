@@ -20,7 +20,7 @@ from downslope.views.figures.drawing import Drawing
 from downslope.views.figures.effects import draw_effects
 from downslope.views.figures.fit import draw_fit
 from downslope.views.figures.landscape import Terrain, draw_contour, draw_surface
-from downslope.views.figures.path import draw_path
+from downslope.views.figures.path import path_of
 from downslope.views.figures.plane import choose_plane
 from downslope.views.figures.residuals import draw_residuals
 from downslope.views.figures.slices import draw_slices
@@ -144,10 +144,8 @@ class Contents:
             yield from description.results(model)
         elif self.fitted:
             yield from [self._score_table(self.fitted), self.fitted.form.listing(descent, self.fitted.names)]
-        if model is not None and model.penalty_path:
-            yield draw_path(model.penalty_path, model.design.names, model.engine_fit)
-        elif self.fitted and self.fitted.fit and self.fitted.fit.penalty_path:
-            yield draw_path(self.fitted.fit.penalty_path, self.fitted.data.columns, self.fitted.fit)
+        if path := path_of(self.subject):
+            yield path
         yield from description.notes_of(model) if model else listed("Notes", self.notes)
 
     def _effects(self) -> Iterator[Drawing]:

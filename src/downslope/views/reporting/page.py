@@ -9,6 +9,8 @@ from typing import Any
 
 from downslope import __version__
 from downslope.errors import InputError
+from downslope.functions import FunctionDescent
+from downslope.options.table import FilePath
 from downslope.tables.files.writing import check_output, writing
 from downslope.tables.fitted import FittedModel
 from downslope.tables.many.models import Models, page_of
@@ -29,7 +31,7 @@ HALF_HEIGHT, SMALL_HEIGHT, LINE_HEIGHT = 250, 150, 18  # pixels between a panel'
 AROUND_A_PLOT = 100  # those of a drawing's height that its labels take
 
 
-def report(fitted: Any, *data_and_path: Any, path: Any = None, **options: Any) -> Path:
+def report(fitted: Any, *data_and_path: FilePath, path: FilePath | None = None, **options: Any) -> Path:
     """Write one HTML file with the findings, the figures and the verdict: `report(model, table, "report.html")`.
 
     It takes what the figures of `downslope.plot` take, and then the path. Without the data it has the cost curve alone.
@@ -51,13 +53,13 @@ def report(fitted: Any, *data_and_path: Any, path: Any = None, **options: Any) -
     return write_report(subject, path, estimator and _estimator_call(estimator, options))
 
 
-def _is_page(path: Any) -> bool:
+def _is_page(path: FilePath) -> bool:
     return os.fspath(path).lower().endswith((".html", ".htm"))
 
 
 def write_report(
     subject: Subject,
-    path: Any,
+    path: FilePath,
     python: str | None = None,
     files: list[str] | None = None,
 ) -> Path:
@@ -78,7 +80,7 @@ def write_report(
     )
 
 
-def write_report_of_many(models: Models, path: Any, files: list[str] | None = None) -> Path:
+def write_report_of_many(models: Models, path: FilePath, files: list[str] | None = None) -> Path:
     page, options = page_of(models)
     figures = [draw_estimates(page.lines.estimates, page.headings)] if page.lines.estimates else []
     files = files or [str(_from_here(own)) for own in page.inputs]
@@ -92,7 +94,7 @@ def write_report_of_many(models: Models, path: Any, files: list[str] | None = No
     )
 
 
-def _write(template: str, path: Any, **values: object) -> Path:
+def _write(template: str, path: FilePath, **values: object) -> Path:
     import jinja2
     from plotly.offline import get_plotlyjs
 
@@ -173,18 +175,18 @@ def _repeat(subject: Subject, model: FittedModel | None, files: list[str] | None
     if model is not None and model.options is not None:
         options, files = changed(model.options), files or [str(_from_here(path)) for path in model.inputs]
         return command("fit", files, options) if files else None, python_call("ds.fit", [table_literal(files)], options)
-    if (settings := getattr(descent, "settings", None)) is None:
+    if not isinstance(descent, FunctionDescent) or descent.settings is None:
         return None, None
-    options = {"start": dict(zip(subject.names, descent.path[0].tolist(), strict=True)), **changed(settings)}
-    if bounds := getattr(descent, "bounds", None):
+    options = {"start": dict(zip(subject.names, descent.path[0].tolist(), strict=True)), **changed(descent.settings)}
+    if bounds := descent.bounds:
         options["bounds"] = bounds
-    if getattr(descent, "structure", None) is not None:
+    if descent.structure is not None:
         del options["start"]
         return None, python_call("ds.minimize", ["your_function", "your_start"], options)
-    if (formula := getattr(descent, "formula", None)) is None:
+    if descent.formula is None:
         options["start"] = options["start"] if bounds else descent.path[0]  # bounds go by the start's names
         return None, python_call("ds.minimize", ["your_function"], options)
-    formula = " ".join(formula.split())
+    formula = " ".join(descent.formula.split())
     return command("minimize", [formula], options), python_call("ds.minimize", [repr(formula)], options)
 
 

@@ -1,5 +1,6 @@
 """A descent with nothing behind it, and what every other subject adds to that."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
@@ -10,8 +11,12 @@ import numpy as np
 from downslope.arrays import EPSILON, Array
 from downslope.descent import Descent
 from downslope.errors import InputError
+from downslope.functions import FunctionDescent
+from downslope.settings import Settings
 from downslope.tables.fitted import FittedModel
 from downslope.text import listing
+
+Picked = str | int | Iterable[str | int]  # parameters, by name or by position
 
 NEEDS_DATA = (
     "This figure needs more than the run, because a fit keeps no rows and no function. Pass them after it: "
@@ -53,12 +58,17 @@ class Subject:
     bottom = "minimum"
     #: Whether its steps were taken on standardised columns.
     is_standardised = False
-    #: Where the run is a table's fit.
-    model: FittedModel | None = None
 
-    def __init__(self, descent: Descent) -> None:
+    def __init__(self, descent: Descent, model: FittedModel | None = None) -> None:
+        """It has a `model` where the run is a table's fit."""
         self.descent = descent
+        self.model = model
         self.tracks = [Track("path", descent)]
+
+    @property
+    def settings(self) -> Settings | None:
+        """That its run was given, where they are known."""
+        return self.descent.settings if isinstance(self.descent, FunctionDescent) else None
 
     def costs(self, points: Array) -> Array:
         """The cost at each row of `points`."""
@@ -87,14 +97,18 @@ class Subject:
     def label(self, index: int) -> str:
         return self.names[index]
 
-    def find(self, parameter: Any) -> int:
-        """From a name or a position."""
+    def find(self, picked: Picked) -> list[int]:
+        if isinstance(picked, str) or not isinstance(picked, Iterable):
+            return [self._position(picked)]
+        return list(map(self._position, picked))
+
+    def _position(self, parameter: str | int) -> int:
         size = len(self.names)
         if isinstance(parameter, Integral) and -size <= int(parameter) < size:
             return int(parameter) % size
         for spellings in (self.names, [self.label(index) for index in range(size)]):
             if parameter in spellings:
-                return spellings.index(parameter)
+                return spellings.index(str(parameter))
         raise InputError(
             f"There is no parameter {parameter!r}. Give a position from 0 to {size - 1}, or a name: "
             f"{listing(self.names, 12)}."

@@ -11,7 +11,7 @@ from downslope.costs import make_loss
 from downslope.descent import Descent
 from downslope.descent.result import LinearCost
 from downslope.errors import DivergenceError, InputError
-from downslope.functions import minimize
+from downslope.functions import FunctionDescent, minimize
 from downslope.models.clusters import Clusters
 from downslope.models.columns import column_name, refuse_non_finite
 from downslope.models.network import Network
@@ -51,7 +51,7 @@ class TableSubject(ModelSubject):
             categorical=design.categorical,
             dates=[column.name for column in design.features if column.kind == "date"],
         )
-        recipe = form_of(predictor, data).recipe(model.options.settings if model.options else Settings())
+        recipe = form_of(predictor, data).recipe(model.options.model_settings if model.options else Settings())
         if model.penalty_path:  # runs that are repeated keep the strengths that were chosen
             recipe = replace(recipe, settings=replace(recipe.settings, l1=model.l1, l2=model.l2))
         super().__init__(model.descent, predictor, data, recipe, model.engine_fit)
@@ -114,9 +114,7 @@ def _of_model(model: FittedModel, data: tuple[Any, ...], options: dict[str, Any]
 
         data = (columns_by_name(data[0]) | {str(model.target): data[1]},)
     if not data and not (model.inputs and all(path.is_file() for path in model.inputs)):
-        bare = Subject(model.descent)
-        bare.model = model
-        return bare
+        return Subject(model.descent, model)
     table = data[0] if data else model.inputs
     if model.options is not None and not options and not hasattr(table, "readline"):
         # It is most likely the table that was fitted, and reading it the same way holds out the same rows.
@@ -186,13 +184,14 @@ def _check_same_shape(fitted: Any, given: Any) -> None:
 
 
 def _of_descent(descent: Descent, data: tuple[Any, ...], options: dict[str, Any]) -> Subject:
-    formula = getattr(descent, "formula", None)
-    if (not data or hasattr(descent, "formula")) and (unknown := set(options) - {"gradient"}):
+    is_of_function = isinstance(descent, FunctionDescent)
+    formula = descent.formula if isinstance(descent, FunctionDescent) else None
+    if (not data or is_of_function) and (unknown := set(options) - {"gradient"}):
         raise InputError(f"This run is over, so {listing(sorted(unknown))} can't change it. Is the name misspelt?")
     if not data:
         return Subject(descent) if formula is None else FunctionSubject(descent, formula)
     if "target" not in options and "clusters" not in options and len(data) == 1:
-        if callable(data[0]) or (isinstance(data[0], str) and hasattr(descent, "formula")):
+        if callable(data[0]) or (isinstance(data[0], str) and is_of_function):
             return FunctionSubject(descent, data[0], options.get("gradient"))
         raise InputError(
             "A Descent doesn't say what was fitted. Pass the estimator or the Model in its place. For a linear model, "

@@ -13,6 +13,7 @@ from downslope.descent import Descent
 from downslope.models.linear import CostFunction, LinearFit
 from downslope.models.network import NetworkFit
 from downslope.rows import MemoryRows, Rows
+from downslope.settings import Settings
 from downslope.tables.estimates.study import Study
 from downslope.views.subjects import studies
 from downslope.views.subjects.base import Subject, Track, runs_away
@@ -45,6 +46,10 @@ class ModelSubject(Subject):
             self.grid = 70 if work < 2e5 else 40 if work < 1e6 else 24
         else:
             self.grid = 30 if work < 2e6 else 15
+
+    @property
+    def settings(self) -> Settings:
+        return self.recipe.settings
 
     @property
     def has_cheap_map(self) -> bool:
