@@ -46,7 +46,7 @@ def make_loss(
         raise InputError(f"loss must be a name, a formula in y and p, or a function of both, not {spec!r}.")
     name, setting = _name_and_setting(spec)
     if name is None:
-        from downslope.costs.user_losses import user_loss
+        from downslope.costs.user_specs import user_loss
 
         return user_loss(spec, n_classes, chosen, parameters)
     every = _EVERY_LOSS
