@@ -66,6 +66,9 @@ def headline(judged: Judged, target: str, classes: list[Label] | None, loss: Los
         if not scores["explained"] >= NO_DIFFERENCE:
             return "All the rows are in one cluster."
         return f"{where}, the clusters account for {percent(scores['explained'])} of how the rows differ."
+    if math.isfinite(scores.get("concordance", math.nan)) and "mistake_cost" not in scores:
+        right = percent(scores["concordance"])
+        return f"{where}, it puts {right} of pairs of rows in the right order of {target} (concordance)."
     if classes and confusion is not None:
         said = _of_classes(judged, confusion, target, classes)
         return f"{of_loss(judged, rival)} {said}".strip() if loss.opaque else said
@@ -74,9 +77,6 @@ def headline(judged: Judged, target: str, classes: list[Label] | None, loss: Los
         if scores["r2"] < NO_DIFFERENCE:
             return f"{where}, it predicts {target} no better than the average does. {off}"
         return f"{where}, it explains {percent(scores['r2'])} of the variation in {target} (R²). {off}"
-    if math.isfinite(scores.get("concordance", math.nan)):
-        right = percent(scores["concordance"])
-        return f"{where}, it puts {right} of pairs of rows in the right order of {target} (concordance)."
     said = of_loss(judged, rival)
     if "coverage" in scores:
         said += f" {percent(scores['coverage'])} of the rows lie at or below their prediction."

@@ -80,19 +80,26 @@ def centre_of(rows: Rows) -> float:
 def tally_rows(rows: Rows, predictor: Predictor, yardstick: Yardstick) -> Tally:
     with single_threaded_blas(), np.errstate(all="ignore"):
         if yardstick.classes is not None:
-            return _class_tally(rows, predictor, yardstick.constant, len(yardstick.classes), yardstick.mistake_costs)
+            n_classes = len(yardstick.classes)
+            tally = _class_tally(rows, predictor, yardstick.constant, n_classes, yardstick.mistake_costs)
+            is_ranked = predictor.loss.has_thresholds and n_classes > 2  # of two, the concordance is the AUC
+            return Tally(tally | _concordance(rows, predictor)) if is_ranked else tally
         centre = centre_of(rows) if yardstick.centre is None else yardstick.centre
         if yardstick.way_back:
             centre = float(yardstick.way_back.target.inverse(np.array(centre)))
         shape = shape_of(predictor.loss, rows)
         (tally,) = rows.reduce(partial(_number_sums, predictor, yardstick.constant, centre, yardstick.way_back, shape))
-        if isinstance(loss := predictor.loss, Weibull):
-            block = rows.sample(CONCORDANCE_ROWS, np.random.default_rng(0))
-            if not np.isin(loss.events(block.y), (0, 1)).all():
-                raise InputError("An event is 1 or true if it happened, and 0 or false if it hadn't yet.")
-            ranked = np.asarray(block.y), loss.events(block.y), raw_predictions(predictor, block), block.row_weights()
-            tally["concordant"], tally["comparable"] = concordant_pairs(*ranked)
-        return tally
+        return Tally(tally | _concordance(rows, predictor)) if isinstance(predictor.loss, Weibull) else tally
+
+
+def _concordance(rows: Rows, predictor: Predictor) -> Tally:
+    """For times and ordered classes, among a sample's pairs of rows."""
+    block, loss = rows.sample(CONCORDANCE_ROWS, np.random.default_rng(0)), predictor.loss
+    events = loss.events(block.y) if isinstance(loss, Weibull) else np.ones(len(block.y))
+    if not np.isin(events, (0, 1)).all():
+        raise InputError("An event is 1 or true if it happened, and 0 or false if it hadn't yet.")
+    right, known = concordant_pairs(np.asarray(block.y), events, raw_predictions(predictor, block), block.row_weights())
+    return Tally(concordant=right, comparable=known)
 
 
 def tally_clusters(rows: Rows, clusters: "Clusters", mean: Array) -> Tally:
