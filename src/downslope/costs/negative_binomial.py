@@ -65,8 +65,9 @@ class NegativeBinomial(ParametricLoss):
         mean = np.exp(p)
         damped = mean / (1 + self.alpha * mean)
         _, first, second = _log_ratio(self.alpha * mean)
-        scores = y * damped + mean * mean * first + _of_counts(y, self.alpha, 1)
-        curvatures = mean * mean * mean * second - y * damped * damped + _of_counts(y, self.alpha, 2)
+        first_of_counts, second_of_counts = _of_counts(y, self.alpha, slice(1, 3))
+        scores = y * damped + mean * mean * first + first_of_counts
+        curvatures = mean * mean * mean * second - y * damped * damped + second_of_counts
         crossed = (y - mean) * damped / (1 + self.alpha * mean)
         return Derivatives(scores[:, None], crossed[:, None], np.array([[weights @ curvatures]]))
 
@@ -125,18 +126,22 @@ def _log_ratio(x: Array) -> Array:
     return found
 
 
-def _of_counts(y: Array, alpha: float, order: int) -> Array:
-    """The part of the loss that no prediction changes, or one of its derivatives in alpha."""
+def _of_counts(y: Array, alpha: float, order: int | slice) -> Array:
+    """The part of the loss that no prediction changes, or its derivatives of this order in alpha."""
     y = np.asarray(y)
-    if y.size and 0 <= y.min() <= y.max() < MOST_TABULATED and np.array_equal(whole := y.astype(np.intp), y):
-        return _tabulated(alpha, 2 ** int(y.max()).bit_length())[order].take(whole)
+    if y.size and 0 <= y.min() <= (most := y.max()) < MOST_TABULATED and ((whole := y.astype(np.intp)) == y).all():
+        return _tabulated(alpha, 2 ** int(most).bit_length())[order].take(whole, axis=-1)
     distinct, places = np.unique(y, return_inverse=True)
-    return _count_terms(distinct, alpha)[order].take(places)
+    return _count_terms(distinct, alpha)[order].take(places, axis=-1)
 
 
 @lru_cache(maxsize=8)
 def _tabulated(alpha: float, size: int) -> Array:
-    return _count_terms(np.arange(float(size)), alpha)
+    """`_count_terms` of the first whole numbers. From k to k + 1 the loss gains log(1 + k) - log(1 + alpha k)."""
+    counts = np.arange(size - 1.0)
+    gains = -_log_linear(counts, alpha)
+    gains[0] += np.log1p(counts)
+    return np.cumulative_sum(gains, axis=1, include_initial=True)
 
 
 def _count_terms(y: Array, alpha: float) -> Array:

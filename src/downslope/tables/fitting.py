@@ -310,7 +310,7 @@ def _with_importance(model: FittedModel, fit: Fit, prepared: Prepared, lost: dic
 
 def _with_errors(model: FittedModel, fit: Fit, prepared: Prepared, sample: Deferred[Sample]) -> FittedModel:
     if not model.kind.has_errors:
-        return model
+        return replace(model, loss_errors=fit.loss_errors)
     seek_influence = model.kind.is_linear and diagnosis.may_hide_influence(prepared, sample)
     found = standard_errors(prepared, fit, seek_influence)
     model = replace(

@@ -14,6 +14,7 @@ from downslope.errors import InputError
 from downslope.models.additive.basis import Basis
 from downslope.models.additive.grids import Grids
 from downslope.models.additive.learning import MOST_LEVELS, Learner
+from downslope.models.additive.loss_errors import loss_errors
 from downslope.models.additive.model import AdditiveModel
 from downslope.models.additive.monotone import Directions
 from downslope.models.additive.strengths import Estimate, inverse_root, solved
@@ -22,7 +23,7 @@ from downslope.models.linear import best_constant
 from downslope.models.linear.constant import fit_constant
 from downslope.models.linear.data import Data
 from downslope.models.linear.data.regularisation import unused
-from downslope.models.linear.fit import assessment_of, fit_linear
+from downslope.models.linear.fit import assessment_of, fit_and_solution
 from downslope.models.linear.joint import solve_jointly
 from downslope.models.linear.problem import LinearProblem
 from downslope.models.linear.starts import baseline_near
@@ -43,6 +44,7 @@ class AdditiveFit:
     notes: list[str]
     basis: Basis | None = None  # None if there is no term
     root: Array | None = None  # rootᵀ root is the posterior covariance of its coefficients and the intercept
+    loss_errors: Array | None = None  # of the loss's own parameters
 
 
 def fit_additive(
@@ -89,13 +91,11 @@ def fit_additive(
         if share < 1:
             notes.append(f"Terms and their smoothness were chosen on {size:,} of the rows, and then fitted to all.")
         if not estimate.terms:
-            model, descent = _fit_constant(rows, loss, settings)
-            basis, root = None, None
+            fit = _fit_constant(rows, loss, settings)
         else:
-            model, descent, root = _fit_terms(rows, loss, settings, estimate, learner, guide)
-            basis = estimate.basis
-        model = replace(model, monotone=tuple(directions or ()))
-        return AdditiveFit(model, descent, notes + model.loss.notes(), basis, root)
+            fit = _fit_terms(rows, loss, settings, estimate, learner, guide)
+        model = replace(fit.model, monotone=tuple(directions or ()))
+        return replace(fit, model=model, notes=notes + model.loss.notes())
 
 
 def _with_parameters(loss: ParametricLoss, rows: Rows) -> ParametricLoss:
@@ -108,10 +108,11 @@ def _offset_by(block: Block, raw: Array) -> Rows:
     return MemoryRows(block._replace(offset=raw if block.offset is None else raw + block.offset))
 
 
-def _fit_constant(rows: Rows, loss: Loss, settings: Settings) -> tuple[AdditiveModel, Descent]:
-    fit = fit_linear(MappedRows(rows, _blank, 1), loss, settings)
+def _fit_constant(rows: Rows, loss: Loss, settings: Settings) -> AdditiveFit:
+    fit, solution = fit_and_solution(MappedRows(rows, _blank, 1), loss, settings)
     none = np.zeros((loss.outputs, 0))
-    return AdditiveModel(Grids([], []), none, fit.model.intercept, fit.model.loss, none[0], none[0], none), fit.descent
+    model = AdditiveModel(Grids([], []), none, fit.model.intercept, fit.model.loss, none[0], none[0], none)
+    return AdditiveFit(model, fit.descent, [], loss_errors=loss_errors(solution))
 
 
 def _blank(block: Block) -> Block:
@@ -120,7 +121,7 @@ def _blank(block: Block) -> Block:
 
 def _fit_terms(
     rows: Rows, loss: Loss, settings: Settings, estimate: Estimate, learner: Learner, guide: Guide
-) -> tuple[AdditiveModel, Descent, Array]:
+) -> AdditiveFit:
     basis, outputs = estimate.basis, loss.outputs
     data = Data(_expanded(rows, basis), loss, random_state=settings.random_state, exact=True)
     loss.check_targets(*data.target_range)
@@ -149,7 +150,8 @@ def _fit_terms(
     posterior = root * np.sqrt(estimate.dispersion / data.weight)
     errors = _errors(basis, posterior)
     intercept = np.zeros(1) if solution.of_loss and loss.has_thresholds else table[:, -1].copy()
-    return AdditiveModel(basis.grids, heights, intercept, loss, shares, errors, slopes), descent, posterior
+    model = AdditiveModel(basis.grids, heights, intercept, loss, shares, errors, slopes)
+    return AdditiveFit(model, descent, [], basis, posterior, loss_errors(solution))
 
 
 def _extremes(rows: Rows) -> Array:

@@ -5,8 +5,9 @@ them. It does so after every step under the lasso or bounds, and for a user's lo
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,7 @@ MOST_HALVINGS, LONGEST = 40, 1024.0  # in a line search
 POLISH = 1e-4  # of the accepted gap, where passes are cheap
 FLAT = 1e-10  # a curvature, in units of each parameter's own
 SLIGHT = 1e-4  # of the constant's height: a gain that is worth no longer step
+UNSETTLED = 0.1  # of that height: with more to gain, the coefficients step alone
 LONG = 0.1  # of the predictions' scale: a step that gains next to nothing and is so long shows a ray
 #: How many times its start a parameter must be: to be suspected of running away, to be blamed for a fit that fell
 #: short, and to end the search before it overflows.
@@ -41,7 +43,7 @@ def solve_jointly(
     loss, loop = problem.loss, loop or Settings()
     if not isinstance(loss, ParametricLoss) or loss.held:
         return solve(problem, start, own, loop)
-    search, objective = _Search(_first_iterate(problem, start, own), loop.tol), problem.objective()
+    search, objective = _Search(problem, _first_iterate(problem, start, own), loop.tol), problem.objective()
     if (first := search.now.solution) is None:
         run = Run(objective, search.now.point, loop, ENOUGH_ITERATIONS)
     else:
@@ -61,6 +63,7 @@ def _takes_bare_steps(problem: LinearProblem) -> bool:
 def _first_iterate(problem: LinearProblem, start: Array | None, own: Array | None) -> "_Iterate":
     none = np.zeros(len(problem.loss.parameter_names), bool)
     if _takes_bare_steps(problem):
+        problem = replace(problem, may_polish=False)  # the steps in both do that
         objective, baseline = problem.objective(), problem.baseline
         offered = (objective.at(problem.penalty.clip(params)) for params in (start, own) if params is not None)
         point = next((point for point in offered if point.cost < baseline.cost), None)
@@ -98,16 +101,19 @@ class _Iterate:
 
     @cached_property
     def profile(self) -> Profile:
-        return profile_at(self.problem, self.point, is_minimum=self.solution is not None)
+        return profile_at(self.problem, self.point, is_minimum=not _takes_bare_steps(self.problem))
 
     @cached_property
     def step(self) -> _Step:
         """Newton's, downhill whatever the curvature, among the parameters that no limit holds back."""
         profile, (low, high) = self.profile, self.loss.limits
         blocked = np.where(profile.gradient > 0, low >= self.loss.point, high <= self.loss.point) | (low == high)
+        own_gain = float(-self.point.gradient @ profile.to_minimum / 2)
+        if own_gain > UNSETTLED * self.problem.baseline.constant_height and not self.loss.has_thresholds:
+            blocked[:] = True  # a scale would move to suit residuals that are about to shrink
         values, lines = profile.inverse(identified(self.loss) & ~blocked & ~self.runaway)
         step = -(lines @ profile.gradient / np.maximum(abs(values), FLAT)) @ lines
-        gap = -(profile.gradient @ step + self.point.gradient @ profile.to_minimum) / 2
+        gap = own_gain - profile.gradient @ step / 2
         return _Step(step, profile.to_minimum - step @ profile.followers, float(gap), bool((values < -SLIGHT).any()))
 
     def at(self, loss: ParametricLoss, params: Array) -> "_Iterate | None":
@@ -138,8 +144,8 @@ def _cost(iterate: _Iterate | None) -> float:
 class _Search:
     """A method of the loop."""
 
-    def __init__(self, first: _Iterate, tol: float | None) -> None:
-        self.now, self.tol = first, tol
+    def __init__(self, problem: LinearProblem, first: _Iterate, tol: float | None) -> None:
+        self.problem, self.now, self.tol = problem, first, tol
         self.start = np.array(first.loss.point)
         self.first_height = first.problem.baseline.constant_height
 
@@ -150,7 +156,7 @@ class _Search:
     @property
     def polish(self) -> float:
         """The share of the accepted gap to go on to."""
-        return POLISH if self.now.problem.polishes() or self.now.loss.opaque else 1.0
+        return POLISH if self.problem.polishes() or self.now.loss.opaque else 1.0
 
     def arrived(self, point: Point) -> bool:
         if self._why_unbounded(ENDLESS) or self._ray() is not None:
@@ -239,8 +245,9 @@ class _Search:
         unbounded = self._why_unbounded(ENDLESS if converged and solution.certificate.converged else BLAMED)
         converged = converged and not unbounded
         if loss.has_thresholds:
-            loss, point = _without_intercept(problem, loss, point)
-            run.point = point
+            intercept = problem.coordinates.in_data_units(point.params)[-1]
+            loss, point = loss.at(loss.point - intercept), _lowered(point, intercept)
+            run.in_data_units = partial(_less_intercept, run.in_data_units, intercept)
         problem = problem.with_baseline(replace(problem.baseline, loss=loss))
         found = LossSearch(converged, now.step.gap, is_proven, now.profile, unbounded)
         best = point if converged and solution.best is not None else None
@@ -261,11 +268,15 @@ class _Search:
         return None
 
 
-def _without_intercept(
-    problem: LinearProblem, loss: ParametricLoss, point: Measured
-) -> tuple[ParametricLoss, Measured]:
-    """The same fit, with the thresholds moved in its place."""
-    intercept = problem.coordinates.in_data_units(point.params)[-1]
+def _lowered(point: Measured, intercept: float) -> Measured:
+    """The same fit, once the thresholds have moved in the intercept's place."""
     moved = Measured(np.append(point.params[:-1], point.params[-1] - intercept), point.cost, point.gradient)
     moved.mean_loss = point.mean_loss
-    return loss.at(loss.point - intercept), moved
+    return moved
+
+
+def _less_intercept(in_data_units: Callable[[Array], Array], intercept: float, params: Array) -> Array:
+    """So that every point of the path goes with the last thresholds."""
+    params = np.array(in_data_units(params))
+    params[..., -1] -= intercept
+    return params

@@ -21,6 +21,7 @@ from downslope.rows import Block, add_up
 
 HELD_AT_ONCE = 65_536  # numbers, one for each row and parameter
 WIDTH = 1e-3  # of the predictions' scale, over which a user's loss is differenced
+LEAST_CURVED = 1e-6  # in units of each parameter's own curvature; a user's is known to no more digits
 MOST_FOLLOWED = 100.0  # times a parameter's own curvature. With more, A is only rounding
 
 
@@ -32,6 +33,7 @@ class Profile(NamedTuple):
     own_curvatures: Array  # the diagonal of D, which sets the units
     followers: Array  # A⁻¹ B, with a line for each parameter
     to_minimum: Array  # -A⁻¹ g
+    of_intercept: Array  # the last line of A⁻¹, where thresholds take the intercept's place
 
     def inverse(self, among: Array) -> tuple[Array, Array]:
         """The curvature's eigenvalues in those units, and lines such that its inverse is the sum of line² / value."""
@@ -52,7 +54,7 @@ def identified(loss: ParametricLoss) -> Array:
     return np.arange(len(loss.point)) >= loss.has_thresholds
 
 
-def profile_at(problem: LinearProblem, point: Measured, is_minimum: bool = True) -> Profile:
+def profile_at(problem: LinearProblem, point: Measured, is_minimum: bool) -> Profile:
     """Two passes. A coefficient that a bound or the lasso holds doesn't follow.
 
     Only under a smooth penalty may the point be other than the coefficients' minimum.
@@ -61,17 +63,19 @@ def profile_at(problem: LinearProblem, point: Measured, is_minimum: bool = True)
     work = partial(_sums, objective.loss, objective.line(params), data.compiled)
     gradient, own, crossed = (_finite(total / data.weight) for total in data.rows.reduce(work))
     moves = problem.movable & (params > penalty.low) & (params < penalty.high) & ((params != 0) | (penalty.l1 == 0))
-    followers, to_minimum = np.zeros_like(crossed), np.zeros_like(params)
+    followers, (to_minimum, of_intercept) = np.zeros_like(crossed), np.zeros((2, len(params)))
     if moves.any():
         hessian = measure(problem, objective, data.all, point, np.flatnonzero(moves), math.inf).parts[0]
         solver = hessian.solver(penalty.l2[moves], np.ones(moves.sum(), bool), 1e-8)
         followers[:, moves] = _finite(np.array([solver(line) for line in crossed[:, moves]]))
+        if objective.loss.has_thresholds:
+            of_intercept[moves] = _finite(solver(1.0 * (np.flatnonzero(moves) == len(params) - 1)))
         if not is_minimum:
             to_minimum[moves] = -_finite(solver(point.gradient[moves]))
     if (abs(np.vecdot(followers, crossed)) > MOST_FOLLOWED * abs(own.diagonal())).any():
         followers[:], to_minimum[:] = 0.0, 0.0
     curvature = own - followers @ crossed.T
-    return Profile(gradient + crossed @ to_minimum, curvature, abs(own.diagonal()), followers, to_minimum)
+    return Profile(gradient + crossed @ to_minimum, curvature, abs(own.diagonal()), followers, to_minimum, of_intercept)
 
 
 def _finite(values: Array) -> Array:

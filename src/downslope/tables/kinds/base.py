@@ -71,6 +71,8 @@ class Fit(Generic[P_co]):
     penalty_path: PenaltyPath | None = None
     solution: Solution | None = None
     baseline_separates: bool = False  # whether the intercept ran away with a category's baseline level
+    # Of an additive model:
+    loss_errors: Array | None = None  # and below them their degrees of freedom
     # Of clusters:
     sizes: list[int | float] | None = None
     cluster_evidence: ClusterEvidence | None = None

@@ -16,10 +16,8 @@ from downslope.models.linear.inference.groups import all_of, batches, group_sums
 from downslope.models.linear.inference.linearisation import Linearisation, Residuals, each_block
 from downslope.models.linear.inference.sandwich import SandwichTask
 from downslope.models.linear.problem import LinearProblem
-from downslope.models.linear.profiled import Profile, identified
+from downslope.models.linear.profiled import LEAST_CURVED, Profile, identified
 from downslope.rows import Block
-
-LEAST_CURVED = 1e-6  # in units of each parameter's own curvature; a user's is known to no more digits
 
 
 def with_loss_parameters(

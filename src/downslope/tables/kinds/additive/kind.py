@@ -123,7 +123,9 @@ class Additive(Kind[AdditiveModel]):
         options, design, loss = task.options, task.design, self.loss_for(task.options, task.design)
         directions = directions_of(options.monotone, design, loss)
         fit = _fit(task.rows, loss, options.model_settings, design, options.pairs, directions)
-        return Fit(fit.model, fit.descent, [*fit.notes, *notes_on(directions, design, fit.model)], fit)
+        notes = [*fit.notes, *notes_on(directions, design, fit.model)]
+        errors = None if fit.loss_errors is None else np.array([fit.loss_errors, np.full_like(fit.loss_errors, np.inf)])
+        return Fit(fit.model, fit.descent, notes, fit, loss_errors=errors)
 
     def examine(self, fit: Fit[AdditiveModel], given: Examination) -> tuple[Array, Posterior | None]:
         rows, basis = given.rows, fit.engine_fit.basis
