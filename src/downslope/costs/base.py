@@ -153,19 +153,6 @@ class Loss(ABC):
         return self.classes if self.classes is not None and self.classes > 2 else 1
 
     @property
-    def parameter_names(self) -> tuple[str, ...]:
-        """Of those of its own, which are fitted with the coefficients. See `ParametricLoss`."""
-        return ()
-
-    @property
-    def parameters(self) -> dict[str, float]:
-        return {}
-
-    def notes(self) -> list[str]:
-        """On how those came out."""
-        return []
-
-    @property
     def spec(self) -> str:
         """The text that `make_loss` turns back into this loss."""
         return self.name
@@ -174,18 +161,6 @@ class Loss(ABC):
     def with_setting(cls, setting: float, written: str) -> Self:
         """The loss that `name:setting` asks for. `setting` is NaN if what was `written` is no number."""
         raise InputError(f"The {cls.name} loss takes no setting after a colon.")
-
-    @property
-    def needs_noise(self) -> bool:
-        """Whether it can't be used until `with_noise` has told it how large the usual residual is."""
-        return False
-
-    def with_noise(self, deviation: float) -> Self:
-        return self
-
-    @property
-    def setting_text(self) -> str:
-        return f"The loss is {self.spec}"
 
     @property
     def quantile_level(self) -> float | None:
@@ -223,6 +198,39 @@ class Loss(ABC):
     def bend(self, y: Array, p: Array) -> Array:
         """About L(p - width) + L(p + width) - 2 L(p), for each output."""
         return self.curvature(y, p) * getattr(self, "width", 0.0) ** 2
+
+    # Its own parameters. A `ParametricLoss` has the likeliest, and another loss may have a rule for them.
+
+    @property
+    def parameter_names(self) -> tuple[str, ...]:
+        """Of those that are fitted with the coefficients."""
+        return ()
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        return {}
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether they have their values. If not, they come from a first fit: see `alternate`."""
+        return True
+
+    @property
+    def stand_in(self) -> "Loss":
+        """The loss of that first fit."""
+        return self
+
+    def reestimated(self, y: Array, p: Array, weights: Array, n_fitted: int) -> Self:
+        """By its rule, from the predictions of a fit that can pass through `n_fitted` rows."""
+        return self
+
+    def with_noise(self, deviation: float) -> Self:
+        """The same from the residuals' standard deviation, for a stream, which keeps that and no rows."""
+        return self
+
+    def notes(self) -> list[str]:
+        """On how they came out."""
+        return []
 
     # What the certificate asks. A tangent is a line that lies nowhere above the loss. Its Fenchel gap is how far
     # below the loss it is at p: L(p) + L*(slope) - slope p, for the convex conjugate L*.

@@ -4,7 +4,7 @@ To add one, write a class with `value`, `slope` and `curvature`, and list it in 
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +13,8 @@ from downslope.arrays import Array, namespace
 from downslope.costs.base import CorneredLoss, Corners, KinkedLoss, Loss
 from downslope.costs.links import LOG, LOGIT, sigmoid
 from downslope.errors import InputError
+
+EXACT = 1e-6  # of the target's spread: a residual no larger counts as none
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,7 @@ class Huber(CorneredLoss):
     name = "huber"
     largest_curvature = 1.0
     delta: Any = None
+    is_estimated: bool = field(default=False, compare=False, repr=False)
 
     def value(self, y: Array, p: Array) -> Array:
         slope = self.slope(y, p)
@@ -122,16 +125,30 @@ class Huber(CorneredLoss):
         return Corners(y, -self.delta, self.delta, softness=1.0)
 
     @property
-    def needs_noise(self) -> bool:
-        return self.delta is None
+    def is_settled(self) -> bool:
+        return self.delta is not None
+
+    @property
+    def stand_in(self) -> Loss:
+        """Outliers can't pull a median fit, and so can't inflate its residuals."""
+        return self if self.is_settled else Absolute()
+
+    def reestimated(self, y: Array, p: Array, weights: Array, n_fitted: int) -> Self:
+        """The rows that a median fit passes through say nothing of the noise, unless they are most of the rows."""
+        residuals, spread = y - p, self.scale(y)
+        exact = abs(residuals) <= EXACT * spread
+        if not weights @ ~exact or (weights @ exact > weights.sum() / 2 and exact.sum() > n_fitted):
+            return self.with_noise(1e-3 * spread)  # the others are outliers
+        return self.with_noise(robust_deviation(residuals[~exact], weights[~exact]))
 
     def with_noise(self, deviation: float) -> Self:
         """1.345 standard deviations keep 95% of least squares' efficiency on normal noise."""
-        return replace(self, delta=float(f"{1.345 * deviation:.4g}"))
+        if self.is_settled:
+            return self
+        return replace(self, delta=float(f"{1.345 * deviation:.4g}"), is_estimated=True)
 
-    @property
-    def setting_text(self) -> str:
-        return f"Huber's delta is {self.delta:g}"
+    def notes(self) -> list[str]:
+        return [f"Huber's delta is {self.delta:g}, from a robust scale of the residuals."] if self.is_estimated else []
 
     @property
     def spec(self) -> str:

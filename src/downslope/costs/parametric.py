@@ -46,6 +46,10 @@ class ParametricLoss(Loss):
     @abstractmethod
     def derivatives(self, y: Array, p: Array, weights: Array) -> Derivatives: ...
 
+    @property
+    def is_settled(self) -> bool:
+        return self.held
+
     def started(self, y: Array, weights: Array) -> Self:
         """With a first guess from some rows' targets, if it has no `point` yet."""
         return self

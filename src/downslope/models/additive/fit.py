@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.costs import Absolute, Loss, Penalty, make_loss, robust_deviation
+from downslope.costs import Loss, Penalty, make_loss
 from downslope.costs.parametric import ParametricLoss
 from downslope.descent import Descent, conclude, make_rng
 from downslope.errors import InputError
@@ -20,7 +20,7 @@ from downslope.models.additive.monotone import Directions
 from downslope.models.additive.strengths import Estimate, inverse_root, solved
 from downslope.models.additive.working import Guide
 from downslope.models.linear import best_constant
-from downslope.models.linear.constant import fit_constant
+from downslope.models.linear.alternation import Pilot, alternate, pilot_sample
 from downslope.models.linear.data import Data
 from downslope.models.linear.data.regularisation import unused
 from downslope.models.linear.fit import assessment_of, fit_and_solution
@@ -65,29 +65,24 @@ def fit_additive(
         everything = rows if share < 1 else MemoryRows(sample)
         extremes = _extremes(everything)
 
-        def learn(loss: Loss) -> tuple[Guide, Learner, Estimate]:
-            guide = Guide(_stand_in(loss), sample)
-            learner = Learner(guide, categorical, share, extremes, ignored)
+        def learn(loss: Loss, block: Block) -> tuple[Guide, Learner, Estimate]:
+            guide = Guide(loss if loss.classes is None else make_loss("logistic", loss.classes), block)
+            learner = Learner(guide, categorical, len(block.y) / rows.n_rows, extremes, ignored)
             estimate = learner.learn(_constant(everything, guide), most_pairs)
             return guide, learner, learner.made_monotone(estimate, directions or {})
 
-        if isinstance(loss, ParametricLoss) and not loss.held:
-            # The terms and the loss's parameters depend on each other, so each is found twice.
-            first = _with_parameters(loss, everything)
-            second = _with_parameters(first.released(), _offset_by(sample, learn(first)[2].raw[0]))
-            guide, learner, estimate = learn(second)
-            loss = second.released()
-        else:
-            guide, learner, estimate = learn(loss)
+        def pilot(stand_in: Loss, block: Block) -> Pilot:
+            return Pilot(learn(stand_in, block)[2].raw[0])
+
+        settled, _ = alternate(loss, partial(pilot_sample, MemoryRows(sample), settings), pilot)
+        guide, learner, estimate = learn(settled, sample)
+        # A likelihood's parameters move once more, with the coefficients.
+        loss = settled.released() if isinstance(settled, ParametricLoss) and not loss.is_settled else settled
         notes = [
             f"Only the {MOST_LEVELS:,} commonest levels of {names[side.axis.column]} can have effects of their own."
             for side in learner.alone
             if side.axis.is_category and side.shares[-1] and len(side.axis.knots) == MOST_LEVELS
         ]
-        if loss.needs_noise:
-            loss, estimate = _with_noise(loss, guide, estimate)
-            notes.append(f"{loss.setting_text}, from a robust scale of the residuals.")
-            guide = replace(guide, loss=loss)
         if share < 1:
             notes.append(f"Terms and their smoothness were chosen on {size:,} of the rows, and then fitted to all.")
         if not estimate.terms:
@@ -96,16 +91,6 @@ def fit_additive(
             fit = _fit_terms(rows, loss, settings, estimate, learner, guide)
         model = replace(fit.model, monotone=tuple(directions or ()))
         return replace(fit, model=model, notes=notes + model.loss.notes())
-
-
-def _with_parameters(loss: ParametricLoss, rows: Rows) -> ParametricLoss:
-    fitted = fit_constant(rows, loss).model.loss
-    assert isinstance(fitted, ParametricLoss)
-    return fitted
-
-
-def _offset_by(block: Block, raw: Array) -> Rows:
-    return MemoryRows(block._replace(offset=raw if block.offset is None else raw + block.offset))
 
 
 def _fit_constant(rows: Rows, loss: Loss, settings: Settings) -> AdditiveFit:
@@ -164,13 +149,6 @@ def _block_extremes(block: Block) -> tuple[Array, Array]:
     return np.fmin.reduce(block.X), np.fmax.reduce(block.X)
 
 
-def _stand_in(loss: Loss) -> Loss:
-    """The loss that chooses the terms."""
-    if loss.classes is not None:
-        return make_loss("logistic", loss.classes)
-    return Absolute() if loss.needs_noise else loss
-
-
 def _constant(rows: Rows, guide: Guide) -> Array:
     if (constant := best_constant(rows, guide.loss)) is not None:
         return constant
@@ -179,16 +157,6 @@ def _constant(rows: Rows, guide: Guide) -> Array:
     if not np.isfinite(guide.cost(guess[:, None] + np.zeros(len(guide.block.y)))):
         raise InputError("An additive model starts from a constant prediction, and the loss is undefined there.")
     return guess
-
-
-def _with_noise(loss: Loss, guide: Guide, estimate: Estimate) -> tuple[Loss, Estimate]:
-    y = guide.block.y
-    deviation = robust_deviation(y - estimate.raw[0], guide.block.row_weights())
-    loss = loss.with_noise(max(deviation, 1e-3 * Absolute().scale(y)))
-    own, stand_in = (each.near(estimate.raw).at(estimate.raw) for each in (replace(guide, loss=loss), guide))
-    return loss, replace(
-        estimate, dispersion=estimate.dispersion * (own.dispersion / stand_in.dispersion if own.dispersion else 1.0)
-    )
 
 
 def _expanded(rows: Rows, basis: Basis) -> Rows:

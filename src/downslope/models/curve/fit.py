@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.costs import Absolute, Loss, Penalty
+from downslope.costs import Loss, Penalty
 from downslope.descent import Assessment, Descent, RuleRun, Run, conclude, given_start, make_rng, make_rule
 from downslope.dialect import named
 from downslope.errors import InputError
@@ -20,9 +21,8 @@ from downslope.models.curve.optimality import Optimality, involved
 from downslope.models.curve.origins import refuse_far_origins
 from downslope.models.curve.problem import CurveProblem
 from downslope.models.curve.solve import Solver
-from downslope.models.linear.data import Data
-from downslope.models.linear.starts import with_noise
-from downslope.rows import Rows, single_threaded_blas
+from downslope.models.linear.alternation import Pilot, alternate
+from downslope.rows import Block, Rows, single_threaded_blas
 from downslope.settings import Settings
 from downslope.text import listing
 
@@ -50,8 +50,7 @@ def fit_curve(rows: Rows, curve: Curve, loss: Loss, settings: Settings) -> Curve
     given = _given(settings, curve, rng)
     passes_before = rows.passes
     with single_threaded_blas(), np.errstate(all="ignore"):
-        first_loss = Absolute() if loss.needs_noise else loss
-        problem = CurveProblem.of(rows, curve, first_loss, Penalty.box(low[0], high[0]), settings.tol, rng)
+        problem = CurveProblem.of(rows, curve, loss.stand_in, Penalty.box(low[0], high[0]), settings.tol, rng)
         try:
             solved = _solve(problem, loss, given, settings, rng)
         except InputError:
@@ -74,13 +73,10 @@ class _Solved(NamedTuple):
 
 
 def _solve(problem: CurveProblem, loss: Loss, given: Array, settings: Settings, rng: np.random.Generator) -> _Solved:
-    notes = []
-    if loss.needs_noise:
-        loss, median = _with_noise(problem, loss, given, rng)
-        problem = problem.with_loss(loss)
-        notes.append(f"{loss.setting_text}, from a robust scale of the residuals.")
-        if settings.automatic:
-            given = median
+    loss, start = alternate(loss, lambda: problem.block, partial(_pilot, problem, given, rng))
+    notes = loss.notes()
+    if start is not None:
+        problem, given = problem.with_loss(loss), start if settings.automatic else given
     if not settings.automatic:
         method = "on scaled parameters" if settings.standardizes() else "on the parameters as they are"
         return _Solved(problem, *run_named_rule(problem, given, settings, rng), method, notes)
@@ -145,11 +141,9 @@ def _given(settings: Settings, curve: Curve, rng: np.random.Generator) -> Array:
     return given
 
 
-def _with_noise(problem: CurveProblem, loss: Loss, given: Array, rng: np.random.Generator) -> tuple[Loss, Array]:
-    """The loss, told the size of a median curve's residuals; and that curve's parameters."""
-    point = Solver(replace(problem, all=problem.sample), given, rng).run(Settings())[1].point
-    tangent = problem.sample.tangent(point.params, point.unit)
-    return with_noise(Data(tangent, loss, has_intercept=False), loss)[0], point.params
+def _pilot(problem: CurveProblem, given: Array, rng: np.random.Generator, loss: Loss, sample: Block) -> Pilot:
+    params = Solver(replace(problem, all=problem.sample), given, rng).run(Settings())[1].point.params
+    return Pilot(CurveModel(problem.curve, params, loss).raw(sample.X), len(params) + 1, params)
 
 
 def _method(solver: Solver) -> str:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from downslope.descent.result import LinearCost
 from downslope.errors import InputError
 from downslope.models.bounds import coefficient_bounds
 from downslope.models.columns import column_name
+from downslope.models.linear.alternation import alternate, linear_pilot
 from downslope.models.linear.data import Data
 from downslope.models.linear.data.regularisation import Regularisation
 from downslope.models.linear.data.scaling import zero_sum
@@ -26,7 +28,7 @@ from downslope.models.linear.path.result import PenaltyPath
 from downslope.models.linear.problem import LinearProblem, require_room
 from downslope.models.linear.sgd.named_rules import rule_coordinates, run_named_rule, stable_rate_of
 from downslope.models.linear.solve import Solution
-from downslope.models.linear.starts import baseline_and_start, with_noise
+from downslope.models.linear.starts import baseline_and_start
 from downslope.models.linear.warm import Warm
 from downslope.models.linear.wording import bound_notes, column_notes, parameter_names, why_unbounded
 from downslope.rows import MemoryRows, Rows, single_threaded_blas
@@ -110,15 +112,14 @@ def _ahead(earlier: LinearFit | bool, loss: Loss, n_columns: int, settings: Sett
 
 def _search(loss: Loss, regularisation: Regularisation, warm: Warm | None) -> _Search:
     data, settings, notes, own = regularisation.data, regularisation.settings, [], None
-    if loss.needs_noise:
-        loss, own = with_noise(data, loss)
-        notes.append(f"{loss.setting_text}, from a robust scale of the residuals.")
     start, path, is_near = _given_start(regularisation, loss) if warm is None else warm.start, None, warm is not None
-    if isinstance(loss, ParametricLoss) and not loss.held:
+    if isinstance(loss, ParametricLoss) and not loss.held:  # the solver moves them with the coefficients
         sample = data.same_sample_anywhere()
         loss = loss.started(sample.y, sample.row_weights())
         if start is None and (rough := _on_a_sample(loss, regularisation)):
             (loss, start), is_near = rough, True
+    else:
+        loss, own = alternate(loss, data.same_sample_anywhere, partial(linear_pilot, data))
     if settings.chosen:
         loss = _ready_for_path(loss, regularisation)
         path, on_path = choose_penalty(regularisation, loss, baseline_and_start)
@@ -136,8 +137,7 @@ def _search(loss: Loss, regularisation: Regularisation, warm: Warm | None) -> _S
         )
     if solution.of_loss:
         loss = solution.problem.loss
-        notes += loss.notes()
-    return _Search(solution, loss, regularisation, start, path, notes)
+    return _Search(solution, loss, regularisation, start, path, [*loss.notes(), *notes])
 
 
 def _concluded(search: _Search, given_sparse: bool, classes: Any, warm: Warm) -> LinearFit:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from downslope.arrays import Array
-from downslope.costs import Absolute, Loss, Penalty, Squared, robust_deviation
+from downslope.costs import Absolute, Loss, Penalty, Squared
 from downslope.costs.probing import LossProfile
 from downslope.models.linear import policy
 from downslope.models.linear.data import Data
@@ -17,10 +17,8 @@ from downslope.models.linear.solve import solve
 from downslope.rows import Block, MemoryRows
 from downslope.settings import Settings
 
-EXACT = 1e-6  # of the target's spread: a residual no larger counts as none
 
-
-def _rough_line(data: Data, block: Block, loss: Loss) -> Array | None:
+def rough_line(data: Data, block: Block, loss: Loss) -> Array | None:
     """Parameters for `data`'s shifted columns; None with so few rows that the line would pass through most of them."""
     n_columns = data.rows.n_columns
     if n_columns > policy.MOST_IN_MATRIX or max(block.X.shape[0], block.row_weights().sum()) <= 2 * n_columns:
@@ -34,22 +32,6 @@ def _rough_line(data: Data, block: Block, loss: Loss) -> Array | None:
     return table
 
 
-def with_noise(data: Data, loss: Loss) -> tuple[Loss, Array | None]:
-    """The loss, told the size of a median fit's residuals, which outliers can't pull; and that fit, to start from."""
-    block = data.same_sample_anywhere()
-    params, weights, spread = _rough_line(data, block, Absolute()), block.row_weights(), Absolute().scale(block.y)
-    residuals = block.y - np.median(block.y) * data.has_intercept
-    if params is not None:
-        residuals = block.y - predicted(block, data.line(params), compiled=False)
-    # A median fit passes through as many rows as it has parameters, and those say nothing of the noise.
-    # But where it passes through most of the rows besides, the others are the outliers.
-    exact = abs(residuals) <= EXACT * spread
-    by_construction = 1 if params is None else len(params)
-    if exact.all() or (weights @ exact > weights.sum() / 2 and exact.sum() > by_construction):
-        return loss.with_noise(1e-3 * spread), params
-    return loss.with_noise(robust_deviation(residuals[~exact], weights[~exact])), params
-
-
 def _probed(data: Data, loss: Loss, penalty: Penalty, offering: bool = True) -> tuple[LossProfile, Array | None]:
     """A user's loss's profile, and its start if one is better than any constant.
 
@@ -58,7 +40,7 @@ def _probed(data: Data, loss: Loss, penalty: Penalty, offering: bool = True) -> 
     rows, offers = data.probe_with_extremes, []
     block = data.same_sample_anywhere() if offering and loss.classes is None else None
     for built_in in (Squared(), Absolute()):
-        if block is not None and (params := _rough_line(data, block, built_in)) is not None:
+        if block is not None and (params := rough_line(data, block, built_in)) is not None:
             offers.append(penalty.clip(params))
         priced = [(predicted(rows, data.line(offer), compiled=False), penalty.value(offer)) for offer in offers]
         profile = LossProfile(loss, rows.y, rows.row_weights(), priced, constants=data.has_intercept)
@@ -71,9 +53,14 @@ def baseline_and_start(
     data: Data, loss: Loss, regularisation: Regularisation, own: Array | None
 ) -> tuple[Baseline, Array | None]:
     """With the model's own start, if it has a better one than the constant."""
-    tol, penalty = regularisation.settings.tol, regularisation.penalty
+    baseline, probed = probed_baseline(data, loss, regularisation.settings.tol, regularisation.penalty)
+    return baseline, probed if loss.opaque else own
+
+
+def probed_baseline(data: Data, loss: Loss, tol: float | None, penalty: Penalty) -> tuple[Baseline, Array | None]:
+    """With any start that probing a user's loss has found."""
     if not loss.opaque:
-        return Baseline.of(data, loss, tol), own
+        return Baseline.of(data, loss, tol), None
     profile, own = _probed(data, loss, penalty)
     if own is not None and not _is_defined(data, loss, own):  # at a row that wasn't probed
         data.refuse_bad_values()

@@ -1,7 +1,8 @@
 """Fitting a network: its defaults, and what is said about the result."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from numbers import Integral
 
@@ -22,6 +23,7 @@ from downslope.descent import (
 from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.models.footprint import Footprint
+from downslope.models.linear.alternation import Pilot, alternate, pilot_sample
 from downslope.models.network.domain_guard import DomainGuard
 from downslope.models.network.held_out import mean_loss_on
 from downslope.models.network.layers import ACTIVATIONS
@@ -29,7 +31,7 @@ from downslope.models.network.model import Network
 from downslope.models.network.seen import Seen
 from downslope.models.network.task import NetworkTask
 from downslope.models.network.training import Training, at_minimum, train
-from downslope.rows import Rows, single_threaded_blas
+from downslope.rows import Block, MemoryRows, Rows, single_threaded_blas
 from downslope.settings import Settings
 
 Hidden = int | Sequence[int] | Array  # the width of each hidden layer
@@ -63,7 +65,10 @@ def fit_network(
     passes_before = rows.passes
     rng = make_rng(settings.random_state)
     with single_threaded_blas(), np.errstate(all="ignore"):
-        task = NetworkTask(rows, loss, settings, hidden, activation, names, categorical)
+        task_for = partial(NetworkTask, hidden=hidden, activation=activation, names=names, categorical=categorical)
+        pilot = partial(_pilot, task_for, settings, activation)
+        loss, _ = alternate(loss, partial(pilot_sample, rows, settings), pilot)
+        task = task_for(rows, loss, settings)
         training = train(task, task.start(rng), rng)
         found, notes = _assess(task, training)
     passes = rows.passes - passes_before + (0 if training.cost.rows is rows else training.cost.rows.passes)
@@ -74,9 +79,20 @@ def fit_network(
         descent = replace(descent, held_out_costs=held_out_costs)
     scaling = task.blueprint.scaling
     model = Network.from_params(descent.params, scaling.sizes, activation, task.loss)
-    notes += defaults_used(task.l2 if settings.l2 is None else None, loss, task.loss, task.blueprint.loss)
+    notes += defaults_used(task.l2 if settings.l2 is None else None, task.loss, task.blueprint.loss)
     seen = Seen.of(task.columns, task.n_rows, task.targets, rng)
     return NetworkFit(model, descent, notes, task.l2, scaling.penalty_in_data_units(task.penalty), seen)
+
+
+def _pilot(
+    task_for: Callable[..., NetworkTask], settings: Settings, activation: str, loss: Loss, block: Block
+) -> Pilot:
+    """A network of the same shape, with the default training whatever rule was asked for."""
+    rng = make_rng(settings.random_state)
+    task = task_for(MemoryRows(block, settings.n_jobs), loss, Settings(n_jobs=settings.n_jobs))
+    training, scaling = train(task, task.start(rng), rng), task.blueprint.scaling
+    best = training.run.point if training.monitor is None else training.monitor.best
+    return Pilot(Network.from_params(scaling.in_data_units(best.params), scaling.sizes, activation, loss).raw(block.X))
 
 
 def checked_widths(
@@ -175,14 +191,13 @@ def _is_no_better_than_constant(task: NetworkTask, training: Training) -> bool:
     return reached > constant - 1e-3 * min(task.height, abs(constant))
 
 
-def defaults_used(weak_l2: float | None, asked: Loss, fixed: Loss, trained: Loss) -> list[str]:
+def defaults_used(weak_l2: float | None, loss: Loss, trained: Loss) -> list[str]:
     notes = []
     if weak_l2 is not None:
         notes.append(
             f"A weak penalty, l2={weak_l2:g}, keeps the network's weights small. Set {named('l2')} to change it."
         )
-    if asked.needs_noise:
-        notes.append(f"Huber's delta was fixed from the spread of the target: the loss is {fixed.spec}.")
+    notes += loss.notes()
     if isinstance(trained, DomainGuard):
         notes.append(
             "The loss is undefined for some values of p. Training steers away from them, and charges a row that "

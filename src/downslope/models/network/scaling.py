@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from downslope.arrays import Array, Matrix, beside, is_sparse
-from downslope.costs import IDENTITY, Loss, robust_deviation
+from downslope.costs import IDENTITY, Loss
 from downslope.costs.probing import LossProfile
 from downslope.descent import falls_for_ever
 from downslope.models.columns import Columns
@@ -87,14 +87,6 @@ def scale_columns(columns: Columns, sparse: bool, categorical: Array | None) -> 
     if categorical is not None:
         size = np.where(categorical, 1.0, size)
     return mean, np.where(columns.constant, 0.0, 1 / size)
-
-
-def fix_delta(loss: Loss, targets: Block) -> Loss:
-    if not loss.needs_noise:
-        return loss
-    residuals = targets.y - _quantile(targets.y, targets.weights, 0.5)
-    weights = targets.weights * (residuals != 0)  # rows on the median give no scale
-    return loss.with_noise(robust_deviation(residuals, weights) if weights.any() else 1.0)
 
 
 def scale_output(loss: Loss, targets: Block) -> tuple[Array, float, float]:

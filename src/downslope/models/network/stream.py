@@ -19,12 +19,13 @@ from downslope.descent.stepping import Stepper, rate_in_batches
 from downslope.errors import InputError
 from downslope.jit.compiled import can_compile, worth_compiling
 from downslope.models.columns import describe_columns
+from downslope.models.linear.alternation import alternate, constant_pilot
 from downslope.models.network.averaged_adam import AVERAGED, AveragedAdam, first_rate
 from downslope.models.network.fit import Hidden, NetworkFit, checked_widths, defaults_used
 from downslope.models.network.layers import ACTIVATIONS
 from downslope.models.network.model import Network
 from downslope.models.network.objective import Blueprint, NetworkCost
-from downslope.models.network.scaling import Scaling, fix_delta, scale_columns, scale_output
+from downslope.models.network.scaling import Scaling, scale_columns, scale_output
 from downslope.models.network.seen import Seen
 from downslope.models.network.task import loss_to_train_on, penalty_of, random_start, some_targets, weak_penalty
 from downslope.models.streams import Update, check_chunk_targets
@@ -59,7 +60,7 @@ class _Output:
 
     @classmethod
     def of(cls, seen: Seen, loss: Loss, automatic: bool) -> "_Output":
-        loss = fix_delta(loss, seen.targets)
+        loss, _ = alternate(loss, lambda: seen.targets, constant_pilot)  # no rows are kept to fit a first network to
         centre, spread, unit = scale_output(loss, seen.targets)
         centre = centre if loss.classes is None else 0 * centre  # the first chunks may lack some classes
         scaled = Scaling((), np.zeros(0), np.zeros(0), centre, spread, unit)
@@ -128,7 +129,7 @@ def learn_chunk(
     update = Update(n_chunks, method, learner.rate, path, costs, rows.passes, usual + learner.output.unit)
     descent = update.descent(_explanation(seen, update))
     model = Network.from_params(descent.params, sizes, activation, learner.output.loss)
-    notes = defaults_used(None if settings.l2 is not None else l2, loss, model.loss, blueprint.loss)
+    notes = defaults_used(None if settings.l2 is not None else l2, model.loss, blueprint.loss)
     fit = NetworkFit(model, descent, notes, l2, scaling.penalty_in_data_units(penalty), seen)
     return fit, Stream(model, seen, n_chunks, learner)
 

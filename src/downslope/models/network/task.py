@@ -17,7 +17,7 @@ from downslope.models.network.domain_guard import guard_domain
 from downslope.models.network.held_out import deal_folds, set_aside
 from downslope.models.network.layers import ACTIVATIONS, pack
 from downslope.models.network.objective import Blueprint, NetworkCost
-from downslope.models.network.scaling import Scaling, fix_delta, is_unbounded, scale_columns, scale_output
+from downslope.models.network.scaling import Scaling, is_unbounded, scale_columns, scale_output
 from downslope.rows import Block, Rows, stack
 from downslope.rows.tensors import rows_of
 from downslope.settings import Settings
@@ -53,7 +53,7 @@ class NetworkTask:
         self.n_rows, self.constant_target, targets = _targets(rows, loss)
         self.has_few_points = points is not None or self.n_rows <= FEW_POINTS
         self.targets = targets
-        self.loss = loss = fix_delta(loss, targets)
+        self.loss = loss
 
         sizes = (rows.n_columns, *hidden, loss.outputs)
         mean, stretch = scale_columns(columns, rows.sparse, categorical)

@@ -54,7 +54,7 @@ class Automatic:
     def after(self, chunk: Chunk) -> "Automatic":
         following = self._after(chunk, self.params, self.noise)
         # The first residuals are only those of a constant. A fit's own give a truer noise, where rows are enough.
-        guessed = self.noise is None and not chunk.loss.classes and (chunk.loss.kinked or chunk.loss.needs_noise)
+        guessed = self.noise is None and not chunk.loss.classes and (chunk.loss.kinked or not chunk.loss.is_settled)
         for _ in range(2 if guessed and chunk.n_rows > 5 * len(self.params) else 0):
             following = self._after(chunk, following.params, None)
         return following
@@ -66,7 +66,7 @@ class Automatic:
         table = coordinates.from_data_units(start).reshape(chunk.loss.outputs, -1)
         noise = chunk.noise_after(noise, LinearPredictor(table, shift))
         # Rounded off, a kink has a curvature to remember. The more rows there are, the less rounding that needs.
-        loss = chunk.loss_with(noise).smoothed(noise * min(table.shape[1] / chunk.n_rows, 1.0) ** 0.25)
+        loss = chunk.loss.with_noise(noise).smoothed(noise * min(table.shape[1] / chunk.n_rows, 1.0) ** 0.25)
         table = _defined(chunk, LinearPredictor(table, shift), loss)
 
         if self.summary is None:

@@ -81,6 +81,3 @@ class Chunk:
         if noise is None or not here > 0:
             return here or noise or loss.scale(block.y)
         return noise + min(RECENT * self.share, 1.0) * (here - noise)
-
-    def loss_with(self, noise: float) -> Loss:
-        return self.loss.with_noise(noise) if self.loss.needs_noise else self.loss

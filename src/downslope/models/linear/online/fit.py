@@ -62,7 +62,7 @@ def learn_chunk(
         chunk = _chunk(block, loss, settings, names, stream)
         before = _first_learner(chunk, earlier, earlier_rows) if stream is None else stream.learner
         learner = before.after(chunk)
-        loss = chunk.loss_with(learner.noise or 1.0)
+        loss = chunk.loss.with_noise(learner.noise or 1.0)
         passes = chunk.rows.rows.passes
         path = np.array([before.params, learner.params])
         objective = RuleObjective(chunk.rows, loss, chunk.penalty, chunk.coordinates(centred=False))
@@ -81,9 +81,7 @@ def learn_chunk(
     model = LinearModel.from_params(descent.params, block.X.shape[1], loss)
     none = np.zeros(block.X.shape[1], bool)
     columns = ~chunk.free[:-1], none, none
-    notes = []
-    if chunk.loss.needs_noise:
-        notes.append(f"{loss.setting_text}, from a robust scale of the residuals.")
+    notes = loss.notes()
     if chunk.strengths[1] and settings.l2 is None:
         notes.append(
             f"A weak penalty, l2={chunk.strengths[1]:.2g}, keeps the coefficients finite. Set {named('l2')} to change "

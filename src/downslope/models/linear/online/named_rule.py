@@ -32,7 +32,7 @@ class NamedRule:
         start = penalty.clip(coordinates.from_data_units(self.params) if self.moved is None else self.moved)
         objective = RuleObjective(chunk.rows, chunk.loss, penalty, coordinates)
         noise = chunk.noise_after(self.noise, objective.line(start))
-        objective.loss = chunk.loss_with(noise)
+        objective.loss = chunk.loss.with_noise(noise)
         rule = make_rule(settings.optimizer) if self.rule is None else copy.deepcopy(self.rule)
         rng = make_rng(settings.random_state) if self.rng is None else copy.deepcopy(self.rng)
 
