@@ -17,7 +17,7 @@ def contradiction(
     fit: Linearisation, sample: Block, counts: Array | None, wanted: Array, dispersion: float
 ) -> str | None:
     """In words, or None. `dispersion` is Pearson's, where the loss leaves it open."""
-    rows = next(fit.residuals(sample, counts))
+    rows = fit.residuals_of(sample, counts)
     moves = fit.along(rows, fit.directions(wanted))
     # Leverage matters in a rare level, or where rows are few, and these are then all of them.
     few, left = len(moves) * len(fit.root) <= TESTED_ROWS * TESTED_PARAMETERS, np.ones(len(moves))
@@ -41,14 +41,19 @@ def contradiction(
     if fit.loss.dispersion == "known":
         law = "binomial" if fit.loss.domain == "proportion" else "Poisson"
         return _of_counts(squares, np.column_stack([usual, shares]), counts, usual, law)
-    ranks = np.empty(len(moves))
-    ranks[np.argsort(rows.p.astype(np.float32), kind="stable")] = np.arange(len(moves))
     squares = squares / (counts @ squares / counts.sum())
-    uneven = max(
-        _surprise(np.sqrt(squares), np.column_stack([moves, ranks, np.sqrt(shares)]), counts, 0.363, 0.218),
-        _surprise(squares, shares, counts, 2.0, 8.0),
-    )
+    patterns = np.concatenate([moves.T, [_ranks(rows.p)], np.sqrt(shares.T)])
+    sums = _cumulants(np.sqrt(squares), patterns, counts, 0.363, 0.218), _cumulants(squares, shares.T, counts, 2.0, 8.0)
+    uneven = abs(_as_normal(*np.concatenate(sums, axis=1))).max(initial=0.0)
     return "the spread of the residuals is uneven" if uneven > _limit(3 * len(wanted) + 1) else None
+
+
+def _ranks(p: Array) -> Array:
+    """Predictions that differ only by rounding keep their rows' order. A nudge does that, as a stable sort is slow."""
+    rounded, places = p.astype(np.float32).astype(float), np.arange(len(p), dtype=float)
+    ranks = np.empty(len(p))
+    ranks[(rounded + places * (1e-13 * abs(rounded) + 1e-100)).argsort()] = places
+    return ranks
 
 
 def _of_likelihood(excess: Array, shares: Array, counts: Array, name: str) -> str | None:
@@ -71,28 +76,32 @@ def _of_counts(squares: Array, shares: Array, counts: Array, means: Array, law: 
     return f"the spread of the counts is not {law}" if abs(z).max() > _limit(2 * len(z)) else None
 
 
-def _surprise(values: Array, patterns: Array, counts: Array, second: float, third: float) -> float:
-    """How far the values follow any pattern, in normal deviates. The cumulants given are those of normal residuals."""
-    n = counts.sum()
-    means = counts @ patterns / n
-    values, patterns = values - counts @ values / n, patterns - means
+def _cumulants(values: Array, patterns: Array, counts: Array, second: float, third: float) -> Array:
+    """How far the values follow each line of patterns that varies, with that sum's second and third cumulant.
+
+    Those given are the values' own, if the residuals are normal. The patterns are centred in place.
+    """
+    n = float(counts.sum())
+    means = patterns @ counts / n
+    values = values - counts @ values / n
+    patterns -= means[:, None]
     own = n / (n + TRUSTED_ROWS)
     squares = counts * values**2
     second = (1 - own) * second + own * squares.sum() / n
     third = (1 - own) * third + own * (squares @ values) / n
     powers = patterns * patterns
-    spreads = counts @ powers
+    spreads = powers @ counts
     powers *= patterns
-    z = _as_normal((counts * values) @ patterns, second * spreads, third * (counts @ powers))
     varies = spreads > 1e-16 * n * means**2  # by more than rounding
-    return float(abs(z[varies]).max(initial=0.0))
+    return np.array([patterns @ (counts * values), second * spreads, third * (powers @ counts)])[:, varies]
 
 
 def _as_normal(total: Array, variance: Array, third: Array) -> Array:
     """Wilson and Hilferty's cube root, which makes a skewed sum nearly normal. Its short tail is left as it is."""
     z, skew = total / np.sqrt(variance), third / variance**1.5
     corrected = 6 / skew * (np.cbrt(1 + skew * z / 2) - 1) + skew / 6
-    return np.nan_to_num(np.where(skew * z > 1e-6, np.copysign(np.minimum(abs(corrected), abs(z)), z), z))
+    z = np.where(skew * z > 1e-6, np.copysign(np.minimum(abs(corrected), abs(z)), z), z)
+    return np.where(np.isnan(z), 0.0, z)
 
 
 def _limit(n_tests: int) -> float:

@@ -27,26 +27,26 @@ def influential_rows(fit: Linearisation, rows: Rows, counts: Array | None, dispe
     if not dispersion > 0 or fit.n < fit.rank + 5:
         return []
     blocks = each_block(rows, partial(_in_block, fit, dispersion), counts)
-    starts = np.cumsum(rows.sizes) - rows.sizes
+    starts = rows.sizes.cumsum() - rows.sizes
     found = [one._replace(row=one.row + int(start)) for start, some in zip(starts, blocks, strict=True) for one in some]
     return sorted(found, key=lambda one: -one.distance)[:MOST_NAMED]
 
 
 def _in_block(fit: Linearisation, dispersion: float, block: Block, counts: Array | None) -> list[Influence]:
     found, degrees = [], fit.n - fit.rank
-    errors = np.sqrt((fit.reported[:, :-1] ** 2).sum(axis=0))
     for rows in fit.residuals(block, counts, len(fit.root)):
         whitened = fit.along(rows, fit.root)
-        left = 1 - fit.leverages(rows, whitened)
+        squares = np.einsum("ij,ij->i", whitened, whitened)
+        left = 1 - fit.curvatures(rows) * squares
         pull = np.where(left > ALONE, rows.weights * rows.slopes / left, 0.0)
-        noise = np.full(len(left), dispersion)
+        surprise = pull * rows.slopes / rows.expected_squares
+        noise: Array | float = dispersion
         if fit.loss.dispersion == "estimated":  # as the other rows have it
-            others = dispersion * degrees - pull * rows.slopes / rows.expected_squares
-            noise = np.maximum(others / (degrees - 1), 1e-12 * dispersion)
-        distances = abs(pull) * np.sqrt(np.einsum("ij,ij->i", whitened, whitened) / noise)
-        surprising = pull * rows.slopes > LEAST_SURPRISE**2 * noise * rows.expected_squares
-        far = np.flatnonzero(surprising & (distances > max(LEAST_MOVE, fit.rank**0.5)))
-        for row in far[np.argsort(-distances[far])][:MOST_NAMED].tolist():
+            noise = np.maximum((dispersion * degrees - surprise) / (degrees - 1), 1e-12 * dispersion)
+        distances = abs(pull) * np.sqrt(squares / noise)
+        (far,) = ((surprise > LEAST_SURPRISE**2 * noise) & (distances > max(LEAST_MOVE, fit.rank**0.5))).nonzero()
+        for row in far[(-distances[far]).argsort()][:MOST_NAMED].tolist():
+            errors = np.sqrt((fit.reported[:, :-1] ** 2).sum(axis=0))
             changes = pull[row] * whitened[row] @ fit.reported[:, :-1]
             column = int(np.argmax(np.nan_to_num(abs(changes) / errors)))
             found.append(Influence(rows.which.start + row, float(distances[row]), column, float(changes[column])))

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial, reduce
-from typing import NamedTuple, TypeVar
+from functools import cached_property, partial, reduce
+from typing import TypeVar
 
 import numpy as np
 
@@ -14,18 +14,24 @@ from downslope.models.linear.hessian.elimination import Elimination
 from downslope.models.linear.passes import LinearPredictor, apply, per_row, predicted
 from downslope.models.linear.pieces import shifted
 from downslope.rows import Block, Rows
+from downslope.rows.coded import is_coded
 
 T = TypeVar("T")
 
-HELD_AT_ONCE = 200_000  # numbers, one for each row and parameter
+HELD_AT_ONCE = 100_000  # numbers: more would leave the cache, and each piece would take fresh memory
+FEWEST_AT_ONCE = 256  # rows
+OWN_WIDTH = 12  # about how many numbers a row needs besides those for its parameters
+MOST_WRITTEN_OUT = 64  # columns
 ALONE = 1e-10  # a row whose leverage is this near 1 is fitted by a parameter of its own
 
 
-class Residuals(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Residuals:
     """Some rows at the minimum. A row's weight in the cost is its count times its weight here."""
 
     piece: Block
     which: slice  # of the block's rows
+    shift: Array | None
     counts: Array
     weights: Array
     p: Array
@@ -35,6 +41,25 @@ class Residuals(NamedTuple):
     @property
     def weighted_slopes(self) -> Array:
         return self.slopes * per_row(self.weights, self.slopes)
+
+    @cached_property
+    def written_out(self) -> Array:
+        """A line for each shifted column and then one of ones, so that one product applies any number of tables."""
+        X = self.piece.X.toarray() if is_coded(self.piece.X) else self.piece.X
+        lines = np.empty((X.shape[1] + 1, len(X)))
+        lines[:-1] = X.T
+        lines[-1] = 1.0
+        if self.shift is not None:
+            lines[:-1] -= self.shift[:, None]
+        return lines
+
+    def times(self, tables: Array, compiled: bool) -> Array:
+        """z · table, of shape (rows, tables)."""
+        X = self.piece.X
+        can_be_written = isinstance(X, np.ndarray) or (is_coded(X) and not X.layout.implicit)
+        if can_be_written and X.shape[1] <= min(4 * len(tables), MOST_WRITTEN_OUT):
+            return (tables @ self.written_out).T
+        return apply(shifted(X, self.shift, compiled), tables).reshape(len(self.p), -1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,22 +85,25 @@ class Linearisation:
 
     def residuals(self, block: Block, counts: Array | None, width: int = 1) -> Iterator[Residuals]:
         """In pieces small enough to hold `width` numbers for each row."""
-        size = max(HELD_AT_ONCE // width, 64)
+        size = max(HELD_AT_ONCE // (width + OWN_WIDTH), FEWEST_AT_ONCE)
         for number, piece in enumerate(block.split(size)):
-            which = slice(number * size, (number + 1) * size)
-            p = predicted(piece, self.line, self.compiled)
-            ones = np.broadcast_to(1.0, len(p))
-            own = ones if counts is None else counts[which]
-            weights = ones if piece.weights is None else piece.weights / (own * self.unit)
-            if self.slope_variance is None:
-                slopes = self.loss.slope(piece.y, p)
-                expected = self.loss.slope_variance(piece.y, p)
-            else:
-                slopes = self.loss.smoothed(0.0).slope(piece.y, p)
-                expected = self.slope_variance * ones
-            if self.loss.domain == "proportion":  # a mean of so many trials
-                expected = expected / weights
-            yield Residuals(piece, which, own, weights, p, slopes, expected)
+            yield self.residuals_of(piece, counts, slice(number * size, (number + 1) * size))
+
+    def residuals_of(self, piece: Block, counts: Array | None, which: slice = slice(None)) -> Residuals:
+        """`counts` are for a block, of which the piece is these rows."""
+        p = predicted(piece, self.line, self.compiled)
+        ones = np.ones(len(p))
+        own = ones if counts is None else counts[which]
+        weights = ones if piece.weights is None else piece.weights / (own * self.unit)
+        if self.slope_variance is None:
+            slopes = self.loss.slope(piece.y, p)
+            expected = self.loss.slope_variance(piece.y, p)
+        else:
+            slopes = self.loss.smoothed(0.0).slope(piece.y, p)
+            expected = self.slope_variance * ones
+        if self.loss.domain == "proportion":  # a mean of so many trials
+            expected = expected / weights
+        return Residuals(piece, which, self.line.shift, own, weights, p, slopes, expected)
 
     def directions(self, wanted: Array) -> Array:
         """For each wanted parameter, the flat table a such that a unit of slope in a row moves it by z · a."""
@@ -93,11 +121,11 @@ class Linearisation:
 
     def along(self, rows: Residuals, tables: Array, factors: Array | None = None) -> Array:
         """z · table, of shape (rows, tables). With `factors` for each output, the outputs' are added up."""
-        Z, outputs = shifted(rows.piece.X, self.line.shift, self.compiled), self.loss.outputs
+        outputs = self.loss.outputs
         each = tables.reshape(len(tables), outputs, -1)
-        moves = (apply(Z, each[:, k]).reshape(len(rows.p), -1) for k in range(outputs))
         if factors is None:
-            return next(moves)
+            return rows.times(each[:, 0], self.compiled)
+        moves = (rows.times(each[:, k], self.compiled) for k in range(outputs))
         each_output = zip(moves, factors.reshape(-1, outputs).T, strict=True)
         return reduce(np.add, (move * column[:, None] for move, column in each_output))
 

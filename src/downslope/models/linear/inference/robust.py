@@ -84,9 +84,10 @@ def small_sample(task: SandwichTask, dispersion: float, level_rows: Array) -> Co
         sandwich, hc2, hc3 = sums.sandwich, sums.hc2, sums.hc3
         degrees, far_degrees = sums.effective_rows, sums.effective_far_rows
         classical = classical if fit.slope_variance else sums.expected
-    signs = np.clip(np.nan_to_num(np.log2(hc3 / classical)) - 0.5, 0.0, 1.0)
+    signs = np.minimum(np.fmax(np.log2(hc3 / classical) - 0.5, 0.0), 1.0)
     variances = hc2 + signs * (hc3 - hc2)
-    degrees = np.nan_to_num(degrees * np.fmin(far_degrees / degrees, 1.0) ** signs, nan=1.0)
+    degrees = degrees * np.fmin(far_degrees / degrees, 1.0) ** signs
+    degrees[np.isnan(degrees)] = 1.0
     if fit.slope_variance:  # a variance that rests on a density is twice as unsure as one on as many squares
         degrees = degrees / 2
     variances += np.maximum(classical - variances, 0.0) / (1 + (degrees / FEW) ** 2)
@@ -118,7 +119,7 @@ def _white(task: SandwichTask) -> Array:
 
 def _with_known_squares(fit: Linearisation, rows: Residuals) -> Residuals:
     """A quantile's squared slopes needn't be estimated."""
-    return rows._replace(slopes=np.sqrt(rows.expected_squares)) if fit.slope_variance else rows
+    return replace(rows, slopes=np.sqrt(rows.expected_squares)) if fit.slope_variance else rows
 
 
 def _outer_sum(lines: Array, weights: Array) -> Array:
@@ -201,8 +202,9 @@ def _single_sums(
     # A row's share is its factor times its squared move, so each sum is a product with a power of the moves.
     expected = noise * rows.weights
     factors = fit.curvatures(rows) if fit.slope_variance else expected  # only rows near a quantile tell its density
-    linear = rows.counts * np.array([corrected, corrected * twice, expected, factors, kept * factors])
-    quadratic = rows.counts * np.array([factors**2, kept * factors**2, factors])
+    counted, corrected = rows.counts * factors, rows.counts * corrected
+    linear = np.array([corrected, corrected * twice, rows.counts * expected, counted, kept * counted])
+    quadratic = np.array([factors * counted, factors * linear[-1], counted])
     moves *= moves
     hc2, hc3, variance, shares, shown = linear @ moves
     moves *= moves

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from downslope.arrays import Array
+from downslope.arrays import Array, appended
 from downslope.costs import Loss, Squared
 from downslope.descent import Descent
 from downslope.models.linear.inference import quantiles, robust, serial, unknown_loss
@@ -112,7 +112,7 @@ def _measured(
         raise _NoErrors("the data determines none of the coefficients")
     classical, dispersion = _classical(fit, solution, sampling, root, linear, wanted)
     task = SandwichTask(linear, rows, sampling.counts, wanted, classical)
-    is_level = np.append(levels, False)[classical.places % (len(levels) + 1)]
+    is_level = appended(levels, False)[classical.places % (len(levels) + 1)]
     is_exact = problem.height(solution.point) <= 1e-20 * problem.baseline.constant_height
     periods = None if sampling.times is None else serial.periods_of(sampling.times)
 
@@ -131,7 +131,9 @@ def _measured(
         assert periods is not None
         covariance, stretches, wanders = serial.serial(task, periods)
         units = (stretches,)
-    supported = np.isin(classical.places, covariance.places)
+    has_error = np.zeros(linear.line.table.size, bool)
+    has_error[covariance.places] = True
+    supported = has_error[classical.places]
     if sampling.kind == "auto" and kind in ("cluster", "serial"):
         # The rows may go together in another way too, as a panel's do, and one grouping alone can then find too little.
         covariance = covariance.with_variances(np.maximum(covariance.variances, classical.variances[supported]))
@@ -233,10 +235,11 @@ def _linearisation(
 
 def _determined(fit: LinearFit, problem: LinearProblem, root: Root, linear: Linearisation) -> Array:
     """Which of the root's parameters the data settles, with no help from a bound or a penalty."""
-    known, columns = np.tile(root.known, (linear.loss.outputs, 1)), root.columns[:-1]
+    known, columns = np.array([root.known] * linear.loss.outputs), root.columns[:-1]
     known[:, :-1] &= ~(fit.at_bound | fit.constant | fit.redundant | fit.penalised)[:, columns]
     basis, shift = problem.null_space.basis, 0.0 if problem.data.shift is None else problem.data.shift
-    known[:, -1] &= not (abs(basis[:, -1] - (basis[:, :-1] * shift).sum(axis=1)) > 1e-6).any()
+    if len(basis) and (abs(basis[:, -1] - (basis[:, :-1] * shift).sum(axis=1)) > 1e-6).any():
+        known[:, -1] = False
     if fit.separating.any():  # the intercept may run away with those columns
         tables = linear.reported.reshape(len(linear.reported), *known.shape)
         tables = tables / np.maximum(np.linalg.norm(tables, axis=0), 1e-300)

@@ -13,7 +13,7 @@ from downslope.models.linear.problem import LinearProblem
 from downslope.models.linear.solvers.second_order import NewtonIterate, sample_ratio
 
 #: Of the cost: about the decrement of a gradient that the certificate would forgive as rounding.
-SLIGHT = (CELL_ROUNDING / 10) ** 2
+SLIGHT = CELL_ROUNDING**2
 
 
 def at_models_minimum(iterate: NewtonIterate) -> CorrectedSlopes:
