@@ -19,6 +19,7 @@ from downslope.rows.threads import map_in_order, thread_count
 T = TypeVar("T")
 
 MEMORY = 128_000_000  # bytes that a shelf keeps in memory before it turns to the disk
+WRITTEN_AT_ONCE = 2**20  # bytes. More get huge pages, which a virtual machine can take ten times as long to supply
 MIXED_VALUES = 8_000_000  # numbers held at once to shuffle rows into batches
 
 
@@ -70,7 +71,7 @@ class Shelf:
             start = self.file.seek(-self.file.tell() % 64, 1)  # aligned, for vector instructions
             unwritten = array.data.cast("B")
             while unwritten:
-                unwritten = unwritten[self.file.write(unwritten) :]
+                unwritten = unwritten[self.file.write(unwritten[:WRITTEN_AT_ONCE]) :]
         except OSError as error:
             raise InputError(
                 f"Can't write to the temporary folder {tempfile.gettempdir()}: {error.strerror}. A large table needs "
