@@ -11,6 +11,8 @@ from downslope.errors import InputError
 from downslope.options.pairs import read_pairs
 from downslope.settings import Settings, check_count
 
+USUAL_SETTINGS = Settings()
+
 
 @dataclass(frozen=True, kw_only=True)
 class DescentOptions(Settings):
@@ -28,6 +30,8 @@ class DescentOptions(Settings):
 def make_settings(given: dict[str, Any]) -> Settings:
     """Takes the descent's options out of `given`."""
     values = take(DescentOptions, given)
+    if not values:
+        return USUAL_SETTINGS
     if len(values.keys() & {"stop", "stop_change", "stop_below"}) > 1:
         raise InputError(f"Give one stop rule: {named('stop_change')} or {named('stop_below')}.")
     if "stop_change" in values:

@@ -25,6 +25,7 @@ from downslope.tables.refusals import check_options
 from downslope.tables.scores.decisions import read_costs
 from downslope.text import did_you_mean, listing, quoted
 
+USUAL_READING = Reading()
 COMMONEST = "commonest"
 
 
@@ -201,15 +202,20 @@ def _refuse_unknown(given: dict[str, Any], known: Iterable[str]) -> None:
         raise InputError(f"There is no option {name}. {hint}")
 
 
+def _take_reading(given: dict[str, Any]) -> Reading:
+    own = take(Reading, given)
+    return Reading(**own) if own else USUAL_READING
+
+
 def make_reading(**given: object) -> Reading:
-    reading = Reading(**take(Reading, given))
+    reading = _take_reading(given)
     _refuse_unknown(given, options_of(Reading))
     return reading
 
 
 def make_options(**given: object) -> Options:
     own = take(TableOptions, given)
-    reading = Reading(**take(Reading, given))
+    reading = _take_reading(given)
     settings = make_settings(given)
     _refuse_unknown(given, options_of(FitArguments))
     chooses_kind = isinstance(own.get("model"), str) and own["model"] == "auto"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from downslope.arrays import Array
+from downslope.arrays import EPSILON, Array
 
 CERTAIN = 5  # digits, over all columns
 CERTAIN_IN_ONE_COLUMN = 4
@@ -14,6 +14,7 @@ DOUBTFUL = 3
 SMALL_GROUP = 30  # rows
 LARGEST_GROUP = 1000
 MOST_TOWERING = 4  # rows
+ROUNDING = 1e-3  # three digits must agree, since each cell of a table may have been rounded
 Digits = dict[int, int]  # by column, how many add up
 
 
@@ -24,8 +25,7 @@ class SumRows(NamedTuple):
 
 
 def is_close(numbers: Array | float, values: Array | float) -> Array:
-    """To three digits, since each cell of a table may have been rounded."""
-    return np.abs(numbers - values) <= 1e-3 * np.abs(values)
+    return np.abs(numbers - values) <= ROUNDING * np.abs(values)
 
 
 def shows(number: float, value: float) -> bool:
@@ -90,9 +90,10 @@ def _subtotals(matrix: Array) -> SumRows | None:
         return None
     # The first group starts at either end, or next to a grand total there. Most tables have none at all.
     ends = _gaps_as_zeros(np.array([matrix[: LARGEST_GROUP + 1].T, matrix[::-1][: LARGEST_GROUP + 1].T]))
-    totals = ends.cumsum(axis=-1)
-    top, foot = _holds_sums(ends, totals).any(axis=1)
-    below_top, above_foot = _holds_sums(ends[..., 1:], totals[..., 1:] - ends[..., :1]).any(axis=1)
+    above = ends[..., :-1].cumsum(axis=-1)[..., 1:]
+    totals = np.array([above, above - ends[..., :1]])
+    totals[1, ..., 0] = np.nan  # next to a grand total, the third row has only one above it
+    (top, foot), (below_top, above_foot) = _are_sums(ends[..., 2:], totals).any(axis=-1)
     ways = np.s_[:, 1:, :-1, ::-1, :0:-1, -2::-1]
     for some in compress(ways, [top, below_top, top, foot, foot, above_foot]):
         group_ends, digits = _group_ends(matrix[some])
@@ -119,19 +120,15 @@ def _group_ends(matrix: Array) -> tuple[list[int], Digits]:
     return (ends, digits) if len(np.unique(matrix[ends], axis=0)) > 1 else ([], {})
 
 
-def _holds_sums(columns: Array, totals: Array) -> Array:
-    """For each row from the third, whether two columns or more have the sum of all above it.
-
-    Rows are the last axis, and `totals` are their running sums.
-    """
-    numbers = columns[..., 2:]
-    return (is_close(numbers, totals[..., 1:-1]) & (numbers != 0)).sum(axis=-2, dtype=np.int8) > 1
+def _are_sums(numbers: Array, totals: Array) -> Array:
+    """For each row, whether two columns or more hold their total, which isn't 0. Rows are the last axis."""
+    return (np.abs(numbers / totals - 1) <= ROUNDING + EPSILON).sum(axis=-2, dtype=np.int8) > 1
 
 
 def _first_subtotal(window: Array) -> tuple[int, Digits] | None:
     """The first row that holds the sums of all above it, in two columns or more."""
     columns = _gaps_as_zeros(window.T)
-    for row in np.flatnonzero(_holds_sums(columns, columns.cumsum(axis=-1)))[:5] + 2:
+    for row in np.flatnonzero(_are_sums(columns[:, 2:], columns.cumsum(axis=-1)[:, 1:-1]))[:5] + 2:
         digits = _digits(window[row], window[:row], fewest_terms=2)
         if len(digits) > 1:
             return row, digits
@@ -139,8 +136,8 @@ def _first_subtotal(window: Array) -> tuple[int, Digits] | None:
 
 
 def _sums_at_top(matrix: Array) -> SumRows | None:
-    is_matched = (np.abs(matrix[MOST_TOWERING:LARGEST_GROUP]) >= np.abs(matrix[0])).any(axis=0)
-    n_standing_out = np.count_nonzero(~is_matched)  # columns
+    sizes = np.abs(matrix[:LARGEST_GROUP])
+    n_standing_out = np.count_nonzero(sizes[0] > np.fmax.reduce(sizes[MOST_TOWERING:], axis=0, initial=0.0))  # columns
     if not n_standing_out:
         return None
     digits = _digits(matrix[0], matrix[1:])
