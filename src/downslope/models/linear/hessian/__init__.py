@@ -123,6 +123,8 @@ def _pins(of_null_space: Array, diagonals: Array, symmetric: Array) -> Array:
     """Made-up rows over all outputs, as one matrix or a stack. Each is as stiff as the columns that it holds.
 
     Every output gets the null space's. And in a `symmetric` column, adding the same to every class changes nothing.
+    The classes' slopes add up to 0 only to rounding, which no step can mend. That pin leaves it with each class in
+    proportion to its curvature, since a class that is told apart with ease has tiny slopes and no room for it.
     """
     outputs, pins = diagonals.shape[-1], of_null_space
     if pins.size:
@@ -130,9 +132,10 @@ def _pins(of_null_space: Array, diagonals: Array, symmetric: Array) -> Array:
         pins = pins / np.sqrt(np.maximum((pins**2 / stiffness).sum(axis=-1, keepdims=True), SMALLEST))
     if outputs == 1:
         return pins
-    same = np.sqrt(diagonals.min(axis=-1) * symmetric)[..., None] * np.eye(symmetric.shape[-1])
-    same = same[..., np.atleast_2d(symmetric).any(axis=0), :]
-    return np.concatenate([np.kron(np.eye(outputs), pins), np.tile(same, outputs)], axis=-2)
+    shares = diagonals * (symmetric / np.sqrt(np.maximum(diagonals.sum(axis=-1), SMALLEST)))[..., None]
+    lines = np.eye(symmetric.shape[-1])[np.atleast_2d(symmetric).any(axis=0)]
+    same = np.concatenate([shares[..., None, :, k] * lines for k in range(outputs)], axis=-1)
+    return np.concatenate([np.kron(np.eye(outputs), pins), same], axis=-2)
 
 
 def as_products(
