@@ -15,6 +15,7 @@ from downslope.rows.subset import subset
 from downslope.rows.tensors import TensorRows
 
 MOST_FOLDS = 1_000
+ENOUGH_TESTED = 2_000  # rows
 NO_PART = -1  # of a row of weight 0, which is neither fitted nor tested
 NEVER_TESTED = -2  # the part that every fold fits
 
@@ -129,6 +130,18 @@ class Folds:
         folds, parts = replace(self, rows=rows), self.parts if parts is None else parts
         left = np.bincount(parts[parts >= 0], minlength=self.fitted.shape[1])[self.tested] > 0
         vars(folds).update(parts=parts, tested=self.tested[left], fitted=self.fitted[left])
+        return folds
+
+    def one_if_enough(self) -> "Folds":
+        """The first fold alone, if it was dealt at random and tests enough rows, of each class, to choose by."""
+        if not (self.groups is None and self.times is None and self.counts is None):
+            return self
+        classes = self._classes()
+        sizes = np.bincount(classes[self.parts == self.tested[0]], minlength=classes.max() + 1)
+        if sizes.min() * len(sizes) < ENOUGH_TESTED:
+            return self
+        folds = replace(self)
+        vars(folds).update(parts=self.parts, tested=self.tested[:1], fitted=self.fitted[:1])
         return folds
 
     def training(self, fold: int) -> Rows:

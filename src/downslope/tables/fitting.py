@@ -110,13 +110,14 @@ def fit_in_stages(prepared: Prepared, progress: StageProgress | None = None) -> 
         known = replace(with_errors.result(), way_back=ready.way_back, extent=ready.extent, notes=ready.notes)
         return _judged(known, fit, prepared, sample.result(), in_effect, progress)
 
-    if not _may_wait(fit, prepared, in_effect):
+    if not _may_wait(fit, prepared):
         return judge(), None
     return model, Later(predicting, with_errors, Deferred(judge, _bytes_held(fit, prepared)))
 
 
-def _may_wait(fit: Fit, prepared: Prepared, options: Options) -> bool:
+def _may_wait(fit: Fit, prepared: Prepared) -> bool:
     """Whether the rows outlast the fit, and judging it can neither be refused nor run a user's code."""
+    options = prepared.options
     are_in_memory = isinstance(prepared.rows, MemoryRows) and prepared.table.shelf.file is None
     was_asked_for = options.cv or options.interval or options.test_fraction or options.errors != "auto"
     return are_in_memory and not was_asked_for and prepared.kind.is_judged_later and not fit.predictor.loss.opaque
@@ -126,8 +127,12 @@ def _bytes_held(fit: Fit, prepared: Prepared) -> int:
     """About: the table's cells, the encoded rows, the solver's copy of those, and the curvature."""
     table = prepared.table
     n_cells = sum(part.n_rows for part in table.parts) * (len(table.columns) + 1)
-    n_copied = 0 if fit.solution is None else fit.solution.problem.data.rows.n_values
-    return 8 * (n_cells + prepared.rows.n_values + n_copied + fit.descent.params.size**2)
+    n_params = fit.descent.params.size
+    n_copied, n_dense = 0, n_params
+    if fit.solution is not None:
+        problem = fit.solution.problem
+        n_copied, n_dense = problem.data.rows.n_values, problem.coupled_size
+    return 8 * (n_cells + prepared.rows.n_values + n_copied + n_params * n_dense)
 
 
 def _ready_to_predict(model: FittedModel, fit: Fit, prepared: Prepared, sample: Sample) -> FittedModel:
@@ -205,7 +210,7 @@ def _fit(prepared: Prepared, progress: StageProgress | None) -> tuple[Fit, Optio
     if reason := _why_penalise(prepared):
         penalised = replace(options, cv=options.cv or USUAL_FOLDS, settings=replace(options.settings, l2="auto"))
         with suppress(InputError):  # there may be too few rows of a class to choose by. Any other cause comes again
-            fit = prepared.kind.fit(task._replace(options=penalised))
+            fit = prepared.kind.fit(task._replace(options=penalised, folds=task.folds.one_if_enough()))
             return replace(fit, notes=[reason, *fit.notes]), penalised
     return prepared.kind.fit(task), options
 

@@ -61,8 +61,12 @@ def fit_and_solution(
     categorical: Array | None = None,
     classes: Any = None,
     warm: LinearFit | bool = False,
+    split_numbers: Sequence[Array] = (),
 ) -> tuple[LinearFit, Solution]:
-    """The fit holds plain numbers. The solution holds the rows too, for whatever else is to be measured on them."""
+    """The fit holds plain numbers. The solution holds the rows too, for whatever else is to be measured on them.
+
+    Each of `split_numbers` has the columns that hold one number in the rows of one level each, as x:shop does.
+    """
     make_rule(settings.optimizer)  # refuses an unknown one before any work is done
     given_sparse = rows.sparse and categorical is None  # a table's categories are sparse only inside
     with single_threaded_blas(), np.errstate(all="ignore"):
@@ -76,7 +80,7 @@ def fit_and_solution(
         first_pass = None if ahead is None else ahead.first_pass
         data = Data(rows, loss, bool(settings.fit_intercept), names, settings.random_state, exact, first_pass)
         loss.check_targets(*data.target_range)
-        regularisation = Regularisation.of(data, loss, settings, box, categorical, given_sparse)
+        regularisation = Regularisation.of(data, loss, settings, box, categorical, split_numbers, given_sparse)
         search = _search(loss, regularisation, ahead)
         left = Warm.of(search.solution, regularisation, with_curvature=bool(warm) and not settings.chosen)
         fit = _concluded(search, given_sparse, classes, left.after(getattr(warm, "warm", None)))
@@ -232,8 +236,11 @@ def _find_minimum(
     """Solve with `auto`. Where that finds columns along which the cost falls for ever, penalise them and repeat."""
     data, settings = regularisation.data, regularisation.settings
     baseline, own = baseline_and_start(data, loss, regularisation, own)
+    may_polish = may_polish and not settings.tol
     for attempt in range(6):
-        problem = LinearProblem(baseline, regularisation.penalty, may_polish and not settings.tol, warm)
+        problem = LinearProblem(
+            baseline, regularisation.penalty, may_polish, warm, names_redundant=regularisation.names_redundant
+        )
         wanted = start is not None and (settings.automatic or not baseline.convex)
         params = problem.coordinates.from_data_units(start) if start is not None and wanted else None
         solution = solve_jointly(problem, params, own, settings if settings.automatic else None)

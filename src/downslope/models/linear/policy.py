@@ -119,6 +119,11 @@ def pass_work(rows: Rows, loss: Loss) -> int:
     return max(rows.n_values, 0 if loss.quadratic else 10 * rows.n_rows)
 
 
+def sparse_from_columns(loss: Loss) -> int:
+    """A loss with corners or several outputs takes ten times the work from X, so a copy repays itself sooner."""
+    return MOST_COPIED_COLUMNS if loss.cornered or loss.outputs > 1 else SPARSE_FROM_COLUMNS
+
+
 def probe_size(rows: Rows, loss: Loss | None = None) -> int:
     fewest = 200 if loss is None or loss.opaque else 50  # a user's loss is studied on these rows
     return int(min(PROBE_ROWS, max(fewest, 1_000_000 * rows.n_rows / max(rows.n_values, 1))))

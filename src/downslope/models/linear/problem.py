@@ -47,6 +47,8 @@ class LinearProblem:
     precondition: Callable[[Array], Array] | None = None
     #: Whether redundant columns are to be named. If not, and l2 settles them all, nothing needs the null space.
     names_redundant: bool = True
+    #: The loss's, where that is the same everywhere and a fit under another penalty has measured it.
+    curvature: Curvature | None = None
 
     def with_baseline(self, baseline: Baseline) -> "LinearProblem":
         """For a nearby loss on the same rows, whose samples and null space needn't be found again."""

@@ -81,7 +81,7 @@ def guided_newton(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
 def plain_newton(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
     if not problem.warm:
         params = ease_in_l1(problem, params)
-    iterates = continuation(problem, problem.objective(), params, problem.baseline.scale)
+    iterates = continuation(problem, problem.objective(), params, problem.baseline.scale, curvature=problem.curvature)
     return proved_by_model(problem, islice(iterates, policy.MOST_STEPS_PAST_CORNERS if problem.loss.cornered else None))
 
 

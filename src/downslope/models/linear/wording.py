@@ -73,8 +73,7 @@ def column_notes(chosen: Regularisation, loss: Loss, redundant: Array, given_spa
             f"{_separation(chosen, loss)}, so the cost alone has no minimum. A weak penalty (l2={chosen.weak:g}, "
             "standardised) on nothing else keeps the coefficients finite: trust their signs, not their sizes."
         )
-    meant_for_it = (chosen.settings.l1 or chosen.settings.l2) and data.rows.n_columns >= data.counted_rows
-    if redundant.any() and not meant_for_it:  # with so many columns, all are redundant
+    if redundant.any() and chosen.names_redundant:
         notes.append(
             f"Redundant columns: {_listed(data, redundant)}. Each follows from the others, so the predictions are "
             "determined but these coefficients aren't; the smallest that fit are given."

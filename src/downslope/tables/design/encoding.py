@@ -117,6 +117,12 @@ class Design:
     def categorical(self) -> Array:
         return np.repeat([term.indicates for term in self.terms], [term.width for term in self.terms])
 
+    @property
+    def split_numbers(self) -> list[Array]:
+        """For each number that a term splits by a category's levels, those columns of X."""
+        pairs = zip(self.terms, self.spans, strict=True)
+        return [span.start + places for term, span in pairs for places in term.split_numbers]
+
     def by_coefficient(self, given: Any) -> Any:
         """A mapping whose keys are typed as users like, by the columns of X. A term stands for all its columns."""
         if not isinstance(given, Mapping):

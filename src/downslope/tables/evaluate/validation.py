@@ -36,6 +36,7 @@ def cross_validate(prepared: Prepared, options: Options, progress: StageProgress
     options = quietly(options)
     folds, centre = folds_of(prepared), centre_of(prepared.rows)
     n_folds = len(folds)
+    is_penalised_unasked = bool(options.settings.chosen) and not prepared.options.settings.chosen
     tallies, misses = [], []
     n_unscored = n_short = 0
     try:
@@ -45,7 +46,8 @@ def cross_validate(prepared: Prepared, options: Options, progress: StageProgress
             n_unscored += split.n_unscored
             if split.tested is None:
                 continue
-            fit = prepared.kind.fit(Task(options, split.design, split.rows, split.folds))
+            within = split.folds.one_if_enough() if is_penalised_unasked else split.folds
+            fit = prepared.kind.fit(Task(options, split.design, split.rows, within))
             n_short += not fit.descent.succeeded
             if options.cv:
                 tallies.append(

@@ -82,7 +82,9 @@ class Linear(Kind[LinearModel]):
             rows = folds.rows
             settings = replace(settings, cv=folds, progress=report)
         loss = self.loss_for(task.options, design)
-        fit, solution = fit_and_solution(rows, loss, settings, design.names, design.categorical, design.classes)
+        fit, solution = fit_and_solution(
+            rows, loss, settings, design.names, design.categorical, design.classes, split_numbers=design.split_numbers
+        )
         return Fit(fit.model, fit.descent, fit.notes, fit, fit.l1, fit.l2, fit.penalty_path, solution)
 
     def uncertainty(

@@ -1,5 +1,6 @@
 """Which penalty a fit gets: the one asked for, or a weak one where the data leaves no minimum without it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -30,6 +31,7 @@ class Regularisation:
     outputs: int
     box: Penalty
     categorical: Array | None
+    split_numbers: Sequence[Array]  # the columns of each number that is split by a category's levels
     standardize: bool
     weak: float
     reason: str | None  # why every column gets the weak penalty, if it does
@@ -43,6 +45,7 @@ class Regularisation:
         settings: Settings,
         box: Penalty | None,
         categorical: Array | None,
+        split_numbers: Sequence[Array],
         given_sparse: bool,
     ) -> "Regularisation":
         rows_worth, reason = max(data.counted_rows, data.weight), None
@@ -57,15 +60,30 @@ class Regularisation:
         if loss.fades and not (reason or settings.l2 or settings.l1):
             separating = separating_alone(data, loss, box.free_for_all(loss.outputs)[:-1])
         weak, standardize = float(f"{min(WEAK_PENALTY, 1 / rows_worth):.2g}"), settings.standardizes(not given_sparse)
-        return cls(data, settings, loss.outputs, box, categorical, standardize, weak, reason, separating)
+        return cls(data, settings, loss.outputs, box, categorical, split_numbers, standardize, weak, reason, separating)
+
+    @property
+    def names_redundant(self) -> bool:
+        """Not where a penalty was given for as many columns as rows. With so many, all are redundant."""
+        return not (self.settings.l1 or self.settings.l2) or self.data.rows.n_columns < self.data.counted_rows
 
     def also_separating(self, columns: Array) -> "Regularisation":
         return replace(self, separating=self.separating | columns)
 
-    @property
+    @cached_property
     def spread(self) -> Array:
-        columns = self.data.exact_columns
-        return columns.spread if self.data.has_intercept else columns.root_mean_square
+        """A level's part of a number spreads at least as far as if it had one row with a usual value.
+
+        Where its rows happen to hold tiny values, it would escape the penalty, and make a new row's prediction huge.
+        """
+        data, columns = self.data, self.data.exact_columns
+        spread = columns.spread if data.has_intercept else columns.root_mean_square
+        if not self.split_numbers:
+            return spread
+        least, sizes = np.zeros(len(spread)), columns.root_mean_square
+        for places in self.split_numbers:
+            least[places] = np.linalg.norm(sizes[places]) / np.sqrt(max(data.counted_rows, data.weight))
+        return np.maximum(spread, least * ~data.constant)
 
     @property
     def scale(self) -> Array | None:

@@ -105,7 +105,7 @@ class Data:
     ) -> None:
         self.in_memory = isinstance(rows, MemoryRows) and (rows.sparse or isinstance(rows.block.X, np.ndarray))
         repays_kernels = worth_compiling(rows, loss.outputs)  # writing out a coded X is no reason to load them
-        rows = _laid_out(rows, repays_kernels) if self.in_memory else rows
+        rows = _laid_out(rows, loss, repays_kernels) if self.in_memory else rows
         self.rows, self.has_intercept, self.names, self.random_state = rows, has_intercept, names, random_state
         self.compiled = may_compile and repays_kernels and worth_compiling(rows, loss.outputs)
         # A number is made into a generator only if rows are drawn: that takes as long as a small pass.
@@ -281,7 +281,7 @@ def _described(block: Block, _: Evaluated | None, compiled: bool) -> tuple[Colum
     return (describe_block(block, compiled),)
 
 
-def _laid_out(rows: Rows, repays_kernels: bool) -> Rows:
+def _laid_out(rows: Rows, loss: Loss, repays_kernels: bool) -> Rows:
     """Rows in memory, copied where another form is much quicker to read and the copy is small."""
     assert isinstance(rows, MemoryRows)
     X = rows.block.X
@@ -291,7 +291,7 @@ def _laid_out(rows: Rows, repays_kernels: bool) -> Rows:
         return rows
     if rows.n_columns <= policy.MOST_COPIED_COLUMNS and type(X) is np.ndarray and not worth_compiling(rows):
         return MemoryRows(rows.block._replace(X=np.asfortranarray(X, dtype=float)), n_jobs=1)
-    if rows.n_columns < policy.SPARSE_FROM_COLUMNS or not worth_compiling(rows):
+    if rows.n_columns < policy.sparse_from_columns(loss) or not worth_compiling(rows):
         return rows
     if np.mean(_glimpse(X) != 0) > policy.SPARSE_BELOW_DENSITY:
         return rows

@@ -104,7 +104,7 @@ def _assembled(parts: list[Part], shape: tuple[int, int], dense: bool, compiled:
     if dense:
         whole = np.zeros(shape)
         for rows, columns, part in parts:
-            whole[np.ix_(rows, columns)] += part
+            whole.reshape(-1)[(rows[:, None] * shape[1] + columns).ravel()] += part.ravel()
         return whole
     from scipy.sparse import coo_array, csr_array
 

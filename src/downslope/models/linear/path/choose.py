@@ -40,7 +40,8 @@ def choose_penalty(regularisation: Regularisation, loss: Loss, baseline_of: Base
     settings = regularisation.settings
     l1, l2 = settings.l1 or 0.0, settings.l2 or 0.0
     task, gradient, slope = _set_up(regularisation, loss, baseline_of)
-    paths, usual = ranges.paths(task, l1, l2, gradient, slope), ranges.usual_count(task, l1)
+    paths = ranges.paths(task, l1, l2, regularisation.spread, gradient, slope)
+    usual = ranges.usual_count(task, l1)
     in_data_units = LinearProblem(task.baseline, task.unit).coordinates.in_data_units
 
     working, back = in_row_space(task) if not l1 and suits_row_space(task) else (task, np.asarray)

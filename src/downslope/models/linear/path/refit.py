@@ -28,11 +28,16 @@ def _tables(task: PathTask, rows: Rows | None, strengths: Sequence[Strength], st
     data = whole if rows is None else Data(rows, task.loss, whole.has_intercept, whole.names, whole.random_state, True)
     (baseline, own), held = task.baseline_of(data), unused(data, task.loss.outputs, task.unit)
     params = reshifted(start, whole.shift, data.shift).ravel()
+    curvature = None
     for strength in strengths:
+        penalty = at_strength(task.unit, strength) + held
         problem = LinearProblem(
-            baseline, at_strength(task.unit, strength) + held, may_polish=False, warm=True, names_redundant=False
+            baseline, penalty, may_polish=False, warm=True, names_redundant=False, curvature=curvature
         )
         if own is not None and not baseline.convex:  # the valley that a strong penalty chose may not stay the lowest
             params = min(params, own, key=lambda params: problem.objective().at(params).cost)
-        params = solve(problem, params).point.params
+        solution = solve(problem, params)
+        params = solution.point.params
+        if task.loss.quadratic and solution.curvature and solution.curvature.rows is data.all:
+            curvature = solution.curvature
         yield reshifted(params.reshape(start.shape), data.shift, whole.shift)

@@ -40,9 +40,10 @@ class PenaltyPath:
     @property
     def note(self) -> str:
         values = " and ".join(f"{name}={getattr(self, name):g}" for name in self.chosen)
+        how = f"by {self.n_folds}-fold cross-validation" if self.n_folds > 1 else "on held-out rows"
         note = (
-            f"{values} {'were' if self.chosen[1:] else 'was'} chosen by {self.n_folds}-fold cross-validation, for the "
-            f"lowest loss of {len(self.strengths)} strengths from {self.strengths[0]:g} to {self.strengths[-1]:g}."
+            f"{values} {'were' if self.chosen[1:] else 'was'} chosen {how}, for the lowest loss of "
+            f"{len(self.strengths)} strengths from {self.strengths[0]:g} to {self.strengths[-1]:g}."
         )
         if self.best == 0:
             return f"{note} It is the strongest: on unseen rows the columns did no better than a constant."

@@ -3,9 +3,11 @@
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.models.linear.path.model import most_parameters
+from downslope.models.linear.path.row_space import suits_row_space
 from downslope.models.linear.path.task import PathTask, Strength
 
-#: Strengths in the usual range: fewer where each changes the fit less, and fewest where each takes many steps.
+#: Strengths in the usual range: fewer where each changes the fit less, and fewest where each is much work.
 COUNT, FEWER, FEWEST = 50, 25, 20
 #: An elastic net's l2 for each unit of l1, where slopes and curvatures are 1: from nearly a lasso to nearly a ridge.
 MIXES = (0.01, 1.0, 10.0, 100.0)
@@ -13,22 +15,28 @@ CLEAR_RISE = 0.03  # of the lowest loss's height
 
 
 def usual_count(task: PathTask, l1: float | str) -> int:
-    if task.loss.kinked:
+    has_no_matrix = not l1 and task.constant.size > most_parameters(task) and not suits_row_space(task)
+    if task.loss.kinked or has_no_matrix:
         return FEWEST
     return FEWER if l1 != "auto" and not task.loss.quadratic else COUNT
 
 
-def paths(task: PathTask, l1: float | str, l2: float | str, gradient: Array, slope: float) -> list[list[Strength]]:
-    """Each runs on to twice `usual_count`. `slope` is the rows' root mean square slope, at the best constant."""
+def paths(
+    task: PathTask, l1: float | str, l2: float | str, spread: Array, gradient: Array, slope: float
+) -> list[list[Strength]]:
+    """Each runs on to twice `usual_count`.
+
+    `spread` is the columns'. `slope` is the rows' root mean square slope, at the best constant.
+    """
     data, varies = task.data, task.scale > 0
-    spread = data.columns.spread if data.has_intercept else data.columns.root_mean_square
     sizes = spread[varies] / task.scale[varies] if varies.any() else np.ones(1)  # all 1 when standardising
     entries = task.entry_strengths(gradient)[varies] if varies.any() else np.zeros(1)
     curvature = slope**2 / (2 * task.height)  # a parabola's, with this slope at this height. A kink has no other
     crowding = varies.sum() / max(data.counted_rows, data.weight) or 1.0
 
+    count = usual_count(task, l1)
+
     def falling(top: float, bottom: float) -> list[float]:
-        count = usual_count(task, l1)
         return [_rounded(top * (bottom / top) ** (step / (count - 1))) for step in range(2 * count)]
 
     if l1 != "auto":  # from where the columns gain a hundredth of the height, or shrink to a hundredth

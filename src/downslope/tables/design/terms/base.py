@@ -52,6 +52,11 @@ class Term(ABC):
         return False
 
     @property
+    def split_numbers(self) -> list[Array]:
+        """For each number that it splits by a category's levels, the places of those columns among its own."""
+        return []
+
+    @property
     def factors(self) -> tuple["Term", ...]:
         return (self,)
 

@@ -53,6 +53,17 @@ class Product(Term):
         return all(factor.indicates for factor in self.of)
 
     @property
+    def split_numbers(self) -> list[Array]:
+        of_levels = [axis for axis, factor in enumerate(self.of) if factor.indicates]
+        if not of_levels or self.indicates:
+            return []
+        widths = [factor.width for factor in self.of]
+        places = np.arange(math.prod(widths)).reshape(widths, order="F")
+        by_number = np.moveaxis(places, of_levels, range(len(of_levels)))
+        lines = by_number.reshape(math.prod(widths[axis] for axis in of_levels), -1).T if places.size else []
+        return [line[line < self.width] for line in lines]
+
+    @property
     def can_fail(self) -> bool:
         return bool(self.unseen)
 
