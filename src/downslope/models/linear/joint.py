@@ -1,6 +1,6 @@
 """A loss's own parameters, fitted with the coefficients by Newton's method on both.
 
-Near the minimum, or where a step is poor, the linear solver finds the coefficients for the new parameters, and proves
+Near the minimum, or where a step is short or slow, the linear solver finds the coefficients for the new parameters, and proves
 them. It does so after every step under the lasso or bounds, and for a user's loss, whose kinks only it can deal with.
 """
 
@@ -147,6 +147,7 @@ class _Search:
     def __init__(self, problem: LinearProblem, first: _Iterate, tol: float | None) -> None:
         self.problem, self.now, self.tol = problem, first, tol
         self.start = np.array(first.loss.point)
+        self.last_gap = math.inf
         self.first_height = first.problem.baseline.constant_height
 
     @property
@@ -170,7 +171,9 @@ class _Search:
     def advance(self, objective: Objective, point: Point, iteration: int) -> Point | None:
         now = self.now
         following, length = self._line_search()
-        if following is not None and length > WHOLE_STEP and self._is_far() and _takes_bare_steps(now.problem):
+        goes_well = length > WHOLE_STEP and now.step.gap < self.last_gap / 2
+        self.last_gap = now.step.gap
+        if following is not None and goes_well and self._is_far() and _takes_bare_steps(now.problem):
             self.now = following
             return following.point
         if following is None and now.solution is not None:

@@ -66,7 +66,7 @@ def profile_at(problem: LinearProblem, point: Measured, is_minimum: bool) -> Pro
     followers, (to_minimum, of_intercept) = np.zeros_like(crossed), np.zeros((2, len(params)))
     if moves.any():
         hessian = measure(problem, objective, data.all, point, np.flatnonzero(moves), math.inf).parts[0]
-        solver = hessian.solver(penalty.l2[moves], np.ones(moves.sum(), bool), 1e-8)
+        solver = hessian.solver(penalty.l2[moves], np.ones(moves.sum(), bool), 0.0 if hessian.is_matrix else 1e-8)
         followers[:, moves] = _finite(np.array([solver(line) for line in crossed[:, moves]]))
         if objective.loss.has_thresholds:
             of_intercept[moves] = _finite(solver(1.0 * (np.flatnonzero(moves) == len(params) - 1)))
