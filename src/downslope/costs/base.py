@@ -54,6 +54,8 @@ class Loss(ABC):
     censored = False
     #: Whether its parameters are thresholds on p between ordered classes. They take the intercept's place.
     has_thresholds: ClassVar[bool] = False
+    #: Whether they can only be above 0.
+    has_positive_parameters: ClassVar[bool] = False
 
     convex: ClassVar[bool] = True
     #: Whether nothing is known of it but its values, so that it has to be probed.

@@ -28,6 +28,7 @@ class NegativeBinomial(ParametricLoss):
     domain = "non-negative"
     dispersion = "known"
     ratio_name = "rate ratio"
+    has_positive_parameters = True
     fades = True
 
     @property

@@ -23,6 +23,7 @@ class Weibull(ParametricLoss):
     domain = "positive"
     dispersion = "known"
     ratio_name = "time ratio"
+    has_positive_parameters = True
     fades = True
     unimodal = True  # it is convex in the shape and shape * coefficients, which a penalty isn't
     censored: bool = False

@@ -218,13 +218,14 @@ class FittedModel(Measurements, Judgement, Generic[P_co]):
         if table is None:
             table = np.full((1, 1), np.nan)
         of_loss = self.loss_parameters
-        loss_errors = np.full((2, len(of_loss)), np.nan) if self.loss_errors is None else self.loss_errors
+        errors, degrees = np.full((2, len(of_loss)), np.nan) if self.loss_errors is None else self.loss_errors
+        is_positive = bool(of_loss) and self.predictor.loss.has_positive_parameters
         return Parameters(
             names=self.kind.parameter_names(self.design) if is_read else [],
             terms=self.kind.parameter_terms(self.design) if is_read else [],
             classes=self.classes if len(table) > 1 else None,
             loss_names=list(of_loss),
-            of_loss=Estimates(np.array(list(of_loss.values())), *loss_errors),
+            of_loss=Estimates(np.array(list(of_loss.values())), errors, degrees, is_positive),
             table=table,
             errors=np.full(table.shape, np.nan) if self.errors is None else self.errors,
             degrees=np.broadcast_to(

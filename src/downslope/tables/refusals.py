@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from downslope.costs import LOG, LOGIT, declared, link_of
-from downslope.costs.names import PARAMETRIC_LOSSES
+from downslope.costs.names import PARAMETRIC_LOSSES, columns_of
 from downslope.costs.weibull import Weibull
 from downslope.declaring import check_choices
 from downslope.dialect import named
@@ -87,7 +87,9 @@ def _check_loss_parameters(options: "Options") -> None:
         raise InputError(
             f"{named('event')} goes with {named('loss', 'weibull')}. A loss of your own reads the column by name."
         )
-    if not (options.loss_parameters or loss in PARAMETRIC_LOSSES.values()):
+    start = options.settings.start
+    is_started_with_a_curve = isinstance(start, Mapping) and options.curve and start.keys() & columns_of(options.loss)
+    if not (options.loss_parameters or loss in PARAMETRIC_LOSSES.values() or is_started_with_a_curve):
         return
     if not options.kind.fits_loss_parameters:
         raise InputError(

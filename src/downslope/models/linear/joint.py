@@ -1,7 +1,7 @@
 """A loss's own parameters, fitted with the coefficients by Newton's method on both.
 
-Near the minimum, or where a step is short or slow, the linear solver finds the coefficients for the new parameters, and proves
-them. It does so after every step under the lasso or bounds, and for a user's loss, whose kinks only it can deal with.
+Near the minimum, or where a step is short or slow, the linear solver finds the coefficients for the new parameters,
+and proves them. It does so after every step under the lasso or bounds, and for a user's loss, which may have kinks.
 """
 
 import math
@@ -16,7 +16,8 @@ from downslope.arrays import Array
 from downslope.costs.parametric import ParametricLoss
 from downslope.descent import KINK_TOLERANCE, Objective, Point, Run, descend
 from downslope.errors import InputError
-from downslope.models.linear.objective import Measured
+from downslope.models.linear.measuring import measuring_along
+from downslope.models.linear.objective import LinearObjective, Measured
 from downslope.models.linear.problem import LinearProblem
 from downslope.models.linear.profiled import Profile, identified, profile_at
 from downslope.models.linear.solve import LossSearch, Solution, solve
@@ -60,11 +61,16 @@ def _takes_bare_steps(problem: LinearProblem) -> bool:
     return problem.penalty.is_smooth and not problem.loss.opaque and not problem.wide
 
 
+def _objective(problem: LinearProblem) -> LinearObjective:
+    """For a bare step, a cheap Hessian comes in the same pass as the cost."""
+    return measuring_along(problem, problem.objective()) if _takes_bare_steps(problem) else problem.objective()
+
+
 def _first_iterate(problem: LinearProblem, start: Array | None, own: Array | None) -> "_Iterate":
     none = np.zeros(len(problem.loss.parameter_names), bool)
     if _takes_bare_steps(problem):
         problem = replace(problem, may_polish=False)  # the steps in both do that
-        objective, baseline = problem.objective(), problem.baseline
+        objective, baseline = _objective(problem), problem.baseline
         offered = (objective.at(problem.penalty.clip(params)) for params in (start, own) if params is not None)
         point = next((point for point in offered if point.cost < baseline.cost), None)
         point = point or objective.at(problem.penalty.clip(baseline.constant))
@@ -121,7 +127,7 @@ class _Iterate:
         if not loss.is_valid:
             return None
         problem = self.problem.with_baseline(replace(self.problem.baseline, loss=loss))
-        point = problem.objective().at(params)
+        point = _objective(problem).at(params)
         return _Iterate(problem, point, self.runaway) if math.isfinite(point.cost) else None
 
     def moved(self, length: float) -> "_Iterate | None":

@@ -60,7 +60,8 @@ class Parameters:
     def _listed(self) -> Estimates:
         """For each row of the frame."""
         every = Estimates.joined([self.estimates, self.of_loss])
-        return Estimates(every.values[self.places], every.errors[self.places], every.degrees[self.places])
+        is_positive = (self.places >= self.table.size) & self.of_loss.is_positive
+        return Estimates(every.values[self.places], every.errors[self.places], every.degrees[self.places], is_positive)
 
     def to_frame(self) -> pl.DataFrame:
         outputs, columns = np.divmod(self.places, self.table.shape[1] + len(self.loss_names))

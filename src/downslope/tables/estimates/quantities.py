@@ -58,6 +58,7 @@ class Estimates:
     values: Array
     errors: Array
     degrees: Array  # of freedom; infinite for the normal distribution
+    is_positive: Array | bool = False  # which can only be above 0
 
     @classmethod
     def joined(cls, parts: Sequence["Estimates"]) -> "Estimates":
@@ -76,9 +77,18 @@ class Estimates:
         degrees = np.where(np.isnan(self.errors), np.inf, self.degrees)
         return self.errors * np.array(list(map(student.half_width, degrees.tolist())))
 
+    @property
+    def ends(self) -> tuple[Array, Array]:
+        """Of each 95% interval. That of a value that `is_positive` is its logarithm's, and so stays above 0."""
+        values, margins = self.values, self.margins
+        with np.errstate(all="ignore"):
+            factors = np.exp(margins / values)
+            low = np.where(self.is_positive, values / factors, values - margins)
+            return low, np.where(self.is_positive, values * factors, values + margins)
+
     def to_frame(self, labels: Mapping[str, pl.Series]) -> pl.DataFrame:
-        margins = self.margins
-        numbers = (self.values, self.errors, self.p_values, self.values - margins, self.values + margins)
+        p_values = np.where(self.is_positive, np.nan, self.p_values)  # 0 is no value that such a one could have
+        numbers = (self.values, self.errors, p_values, *self.ends)
         return pl.DataFrame({**labels, **dict(zip(COLUMNS, map(with_nulls, numbers), strict=True))})
 
 

@@ -26,5 +26,5 @@ def loss_parameters(model: FittedModel) -> list[Section]:
         columns["between"] = [f"{low} and {high}" for low, high in zip(model.classes, model.classes[1:], strict=False)]
     if model.loss_errors is not None:
         columns["std. error"] = [number(error, 4) for error in own.errors]
-        columns["95% interval"] = list(map(interval, own.values - own.margins, own.values + own.margins))
+        columns["95% interval"] = list(map(interval, *own.ends))
     return [Section("The loss's parameters", table=by_lines(columns), remark=MEANINGS.get(loss.name, ""))]

@@ -18,6 +18,7 @@ SCORES = {
     "r2": "R²",
     "deviance_explained": "deviance explained",
     "rmse": "RMSE",
+    "concordance": "concordance",
     "accuracy": "accuracy",
     "auc": "AUC",
     "explained": "explained",
