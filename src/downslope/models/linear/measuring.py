@@ -29,8 +29,12 @@ def measure(
     radius: float,
     sturdy: bool = False,
 ) -> Curvature:
-    null_space = problem.null_space
-    weighting = _weighting(problem, objective, rows, objective.line(point.params), radius)
+    null_space, scale, line = problem.null_space, problem.baseline.scale, objective.line(point.params)
+    never_cut = radius >= (HEAVY if objective.loss.cornered else LIGHT) * scale
+    if point.along and never_cut and rows is objective.rows and len(columns) == len(problem.movable_places):
+        weighting = _weighting(problem, objective, rows, line, FARTHEST * scale)
+        return as_matrices(rows, weighting, columns, null_space, problem.free, point.along)
+    weighting = _weighting(problem, objective, rows, line, radius)
     plain = objective.penalty.is_smooth and problem.baseline.convex and rows is problem.data.all and not sturdy
     single = (
         problem.single_precision_gram
@@ -43,11 +47,6 @@ def measure(
         )
     if not fits_matrix(rows, weighting, len(columns), sturdy, under_l1=bool(np.count_nonzero(objective.penalty.l1))):
         return as_products(rows, weighting, columns, null_space)
-    scale = problem.baseline.scale
-    never_cut = radius >= (HEAVY if objective.loss.cornered else LIGHT) * scale
-    if point.along and never_cut and rows is objective.rows and len(columns) == len(problem.movable_places):
-        weighting = weighting._replace(radius=FARTHEST * scale)
-        return as_matrices(rows, weighting, columns, null_space, problem.free, point.along)
     return as_matrices_from_gram(problem, rows, weighting, columns, problem.free)
 
 

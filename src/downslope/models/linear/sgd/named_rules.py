@@ -23,7 +23,9 @@ from downslope.descent import (
 from downslope.models.linear.certificate import certify
 from downslope.models.linear.data import Data, Subset
 from downslope.models.linear.data.scaling import Coordinates
+from downslope.models.linear.hessian import MatrixHessian
 from downslope.models.linear.hessian.passes import HessianWeights, hessians
+from downslope.models.linear.measuring import is_worth_measuring_often
 from downslope.models.linear.passes import LinearPredictor
 from downslope.models.linear.problem import LinearProblem
 from downslope.models.linear.sgd.objective import RuleObjective
@@ -93,17 +95,31 @@ def _stable_rate(curvature: float) -> float | None:
 
 
 def stable_rate_of(solution: Solution, coordinates: Coordinates) -> float | None:
-    """From a few rows, unless the Gram matrix of more is at hand."""
-    problem, gram = solution.problem, solution.problem.null_space.gram
+    """From a few rows, unless the Hessian of more is at hand."""
+    problem = solution.problem
     data, bound = problem.data, problem.loss.largest_curvature
     if bound is not None and not data.rows.sparse and len(coordinates.free) > MOST_FOR_EIGENVALUES:
         largest = largest_mean_square(data.probe.block, coordinates, data.counted_rows)
         return _stable_rate(bound * largest + _objective(problem, data.probe, coordinates).penalty.l2.max())
     on_probe, size = _objective(problem, data.probe, coordinates), len(coordinates.free)
-    if bound is not None and gram and isinstance(gram.matrix, np.ndarray) and size <= MOST_FOR_EIGENVALUES:
-        l2 = on_probe.penalty.l2[:size]
-        return _stable_rate(_extreme_curvatures(bound * gram.matrix, data.shift, coordinates, l2)[0])
+    hessian = _hessian_at_hand(solution) if size <= MOST_FOR_EIGENVALUES else None
+    if hessian is not None:
+        return _stable_rate(_extreme_curvatures(hessian, data.shift, coordinates, on_probe.penalty.l2[:size])[0])
     return _stable_rate(curvature_range(on_probe, [coordinates.from_data_units(solution.params)])[0])
+
+
+def _hessian_at_hand(solution: Solution) -> Array | None:
+    """The most that the loss's can be, if that is bounded. Else the one that guided the last step to the minimum."""
+    problem, curvature = solution.problem, solution.curvature
+    bound, gram, size = problem.loss.largest_curvature, problem.null_space.gram, len(problem.movable)
+    if bound is not None:
+        return bound * gram.matrix if gram and isinstance(gram.matrix, np.ndarray) else None
+    if curvature is None or solution.best is None or not problem.baseline.convex or len(curvature.columns) < size:
+        return None
+    last = curvature.parts[0]
+    is_plain = len(curvature.parts) == 1 and type(last) is MatrixHessian and not len(last.pins)
+    is_recent = curvature.rows is problem.data.all and is_worth_measuring_often(problem.objective(), size)
+    return last.matrix if is_plain and is_recent else None
 
 
 def run_named_rule(

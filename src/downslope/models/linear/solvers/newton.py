@@ -26,6 +26,10 @@ from downslope.models.linear.subproblem.model import LocalModel, NewtonStep
 ObjectiveT = TypeVar("ObjectiveT", bound=PenalisedObjective)
 ModelT = TypeVar("ModelT", bound=LocalModel)
 
+#: Of the cost's height. After a step with so small a decrement the Hessian is within about its root of the last one,
+#: so the next two steps reach rounding with that one as they would with a new one (the chord method).
+SETTLED = 1e-10
+
 
 class Iterate(NamedTuple, Generic[ObjectiveT, ModelT]):
     """A point, and the step that is about to be tried from it."""
@@ -77,6 +81,8 @@ class ProximalNewton(Generic[ObjectiveT, ModelT]):
     approximate: Callable[[ObjectiveT, Measured, float, ModelT | None], ModelT | None]
     damping: Damping = field(default_factory=Damping)
     line_search: LineSearch = field(default_factory=LineSearch)
+    #: Given where H changes smoothly: the same objective, with passes that don't measure H along with the gradient.
+    without_hessian: ObjectiveT | None = None
 
     def iterates(self, params: Array, model: ModelT | None = None) -> Iterator[Iterate[ObjectiveT, ModelT]]:
         """From `params` until no step helps. `model` is one at hand, as from a sample or from an earlier minimum."""
@@ -95,7 +101,10 @@ class ProximalNewton(Generic[ObjectiveT, ModelT]):
             yield Iterate(objective, point, model, step, damping)
 
             noise = self.line_search.noise(point, model)
-            following = self.line_search.along(step, objective, point, noise)
+            settled = self.without_hessian if self._has_settled(point, step) else None
+            if settled is not None:
+                refresh = refresh.prolonged()
+            following = self.line_search.along(step, settled or objective, point, noise)
             if following is None:
                 if not refresh.could_help:
                     return
@@ -108,3 +117,6 @@ class ProximalNewton(Generic[ObjectiveT, ModelT]):
             stall = stall.after(following.cost < point.cost - noise, step.decrement)
             model.learn(point, following)
             point = following
+
+    def _has_settled(self, point: Measured, step: NewtonStep) -> bool:
+        return step.decrement <= SETTLED * abs(point.cost - self.line_search.perfect)

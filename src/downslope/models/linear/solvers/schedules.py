@@ -55,6 +55,10 @@ class Refresh(NamedTuple):
         mended = not self.is_fresh and not 0.9 < length < 1.1  # which took the line search more passes
         return Refresh(self.patience, False, self.slow_steps + (crawled or mended), decrement)
 
+    def prolonged(self) -> "Refresh":
+        """Even a model that was to serve for one step is kept until a step is slow."""
+        return self._replace(patience=max(self.patience, 1))
+
     def expired(self) -> "Refresh":
         return self._replace(slow_steps=math.inf)
 

@@ -36,11 +36,13 @@ def newton(
     `curvature` is one at hand. `sturdy` measures it at every step, and as a matrix at almost any cost.
     """
     guided = guide is not None and guide is not objective.rows
+    is_plain = problem.baseline.convex and not (sturdy or objective.loss.kinked or objective.loss.cornered)
     method = ProximalNewton(
         objective if guided or sturdy else measuring_along(problem, objective),
         partial(_measured_model, problem, guide or objective.rows, sturdy),
         damping or first_damping(problem, heavy=sturdy),
         line_search(problem, flatness=0.9 if guided else 0.2),
+        without_hessian=objective if is_plain else None,
     )
     model = None if curvature is None else _model(problem, objective, curvature, sturdy)
     if problem.baseline.convex:
