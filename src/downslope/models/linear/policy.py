@@ -10,6 +10,7 @@ from downslope.rows import Rows
 SAMPLED_FROM = 2e7  # multiplications to measure the curvature on all rows
 MOST_SAMPLED_VALUES = 6_000_000
 PROBE_ROWS = 2_000  # for rough guesses
+FEWEST_PROBED, QUADRATIC_PROBE_VALUES = 256, 30_000  # rows and values, for least squares
 FEWEST_OF_A_CLASS = 10  # in a sample; fewer would send its solution far astray
 
 # Small jobs (middle)
@@ -126,7 +127,11 @@ def sparse_from_columns(loss: Loss) -> int:
 
 def probe_size(rows: Rows, loss: Loss | None = None) -> int:
     fewest = 200 if loss is None or loss.opaque else 50  # a user's loss is studied on these rows
-    return int(min(PROBE_ROWS, max(fewest, 1_000_000 * rows.n_rows / max(rows.n_values, 1))))
+    in_a_row = max(rows.n_values, 1) / rows.n_rows
+    size = min(PROBE_ROWS, max(fewest, 1_000_000 / in_a_row))
+    if loss is not None and loss.quadratic and not rows.sparse:  # it has no separation or kink to look for
+        size = min(size, max(FEWEST_PROBED, QUADRATIC_PROBE_VALUES / in_a_row))
+    return int(size)
 
 
 def curvature_work(rows: Rows, parameters: int) -> float:

@@ -180,9 +180,9 @@ class Data:
             Z, places = shifted(X, self.shift).shifted_numbers().T, X.layout.numbers
         else:
             Z, places = shifted(X if is_sparse(X) else X[:: 1 + X.size // 100_000], self.shift), slice(None)
-        cells = abs(Z.data if is_sparse(Z) else Z)
+        cells = np.abs(Z.data if is_sparse(Z) else Z, dtype=float)
         is_filled = np.sign(cells)
-        inverses = is_filled / np.maximum(cells, 1e-300)
+        inverses = np.divide(is_filled, np.maximum(cells, 1e-300, out=cells), out=cells)
         if is_sparse(Z):
             counts, inverses = (np.bincount(Z.indices, part, Z.shape[1]) for part in (is_filled, inverses))
         else:

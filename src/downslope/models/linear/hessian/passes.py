@@ -169,14 +169,15 @@ def weighted_gram(Z: Matrix, h: Array, compiled: bool = False) -> Array:
         from downslope.models.linear.kernels.gram import gram as by_kernel
 
         return kernel_or_twin(lambda: by_kernel(Z, None, h, None), lambda: weighted_gram(Z, h))
-    if Z.shape[1] <= MOST_NARROW_COLUMNS:
-        return _bordered(products(times_rows(Z, h), Z), Z, h)
-    Z, h = _only_curved(Z, h)
     xp = namespace(h)
-    if xp.any(h < 0):
-        return _bordered(products(times_rows(Z, h), Z), Z, h)
-    rooted = Z if xp.all(h == 1) else times_rows(Z, xp.sqrt(h))
-    return _bordered(products(rooted, rooted), Z, h)  # a matrix with itself costs half as much
+    if len(h) and h[0] == 1 and xp.all(h == 1):
+        return _bordered(products(Z, Z), Z, h)  # a matrix with itself costs half as much
+    if Z.shape[1] > MOST_NARROW_COLUMNS:
+        Z, h = _only_curved(Z, h)
+        if not xp.any(h < 0):
+            rooted = times_rows(Z, xp.sqrt(h))
+            return _bordered(products(rooted, rooted), Z, h)
+    return _bordered(products(times_rows(Z, h), Z), Z, h)
 
 
 def _bordered(among_columns: Array, Z: Matrix, h: Array) -> Array:
