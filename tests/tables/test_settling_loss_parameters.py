@@ -1,5 +1,8 @@
 """How a loss's own parameters are found beside each kind of model, and what is said of them."""
 
+import sqlite3
+from contextlib import closing
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -64,6 +67,30 @@ def test_an_ordinal_models_concordance_is_that_of_somers_d(table):
     model = ds.fit(table, "rating", features=["x", "z"], loss="ordinal")
     raw = table[["x", "z"]] @ list(model.coefficients.values())
     assert model.scores["concordance"] == pytest.approx((1 + stats.somersd(table.rating, raw).statistic) / 2)
+
+
+def test_an_interval_of_ordered_classes_holds_new_rows(tmp_path):
+    rng, levels = np.random.default_rng(0), np.array(["1 none", "2 mild", "3 fair", "4 bad", "5 worst"])
+    x = rng.normal(size=4 * N)
+    ranks = np.digitize(3 * x + rng.logistic(size=4 * N), [-3, -1, 1, 3])
+    rows = pd.DataFrame({"x": x, "pain": levels[ranks]})
+    ds.fit(rows[: 2 * N], "pain", loss="ordinal", interval=0.8, save=tmp_path / "m.json")
+    model, new = ds.load(tmp_path / "m.json"), rows[2 * N :]
+    ends = model.predict_interval(new)
+    inside = np.mean((ends[:, 0] <= new.pain) & (new.pain <= ends[:, 1]))
+    assert inside == pytest.approx(0.8, abs=0.04)
+    assert model.score(new)["interval_coverage"] == pytest.approx(inside)
+    assert model.predict_interval({"x": [x[-1]]}).tolist() == ends[-1:].tolist()
+    with closing(sqlite3.connect(":memory:")) as database:
+        new.to_sql("t", database, index=False)
+        assert pd.read_sql(model.to_sql("t", "sqlite"), database)[["lower", "upper"]].values.tolist() == ends.tolist()
+
+
+@pytest.mark.parametrize("level", [0.7, 0.8, 0.9])
+def test_with_few_kinds_of_row_an_interval_of_classes_holds_no_less(table, level):
+    coarse = table.assign(x=table.x > 0)
+    model = ds.fit(coarse, "rating", features=["x"], loss="ordinal", interval=level)
+    assert model.score(coarse)["interval_coverage"] >= level
 
 
 def test_an_ordinal_path_goes_with_the_last_thresholds(table):

@@ -169,8 +169,11 @@ def _with_study(model: FittedModel, prepared: Prepared) -> FittedModel:
 def _refuse_pairings(prepared: Prepared) -> None:
     """Those that show only once the target is known."""
     options, design, kind = prepared.options, prepared.design, prepared.kind
-    if options.interval and design.classes:
-        raise InputError(f"{named('interval')} is for a model of a number. A classifier gives probabilities instead.")
+    if options.interval and design.classes and not kind.loss_for(options, design).has_thresholds:
+        raise InputError(
+            f"{named('interval')} is for a model of a number, or for {named('loss', 'ordinal')}. Any other classifier "
+            "gives probabilities instead."
+        )
     if options.positive is not None and not design.classes:
         raise InputError(f"{named('positive')} names one of two classes, and this model has no classes.")
     if options.mistake_costs is not None and not design.classes:
@@ -348,7 +351,7 @@ def _with_cross_validation(
     if found.scored:
         model = _with_scores(replace(model, folds=found.n_folds), "cv", found.scored)
     if options.interval:
-        model = replace(model, interval=calibrate(found.misses, options.interval, model.predictor.loss, prepared))
+        model = replace(model, interval=calibrate(found.misses, options.interval, model.predictor, prepared))
     return model
 
 

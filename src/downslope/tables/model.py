@@ -277,7 +277,7 @@ class Model:
 
     @method_takes_fields_of(TableArguments)
     def predict_interval(self, table: TableLike, **reading: object) -> Array:
-        """The lower and the upper end for each row, of shape (rows, 2)."""
+        """The lower and the upper end for each row, of shape (rows, 2). Under the ordinal loss they are classes."""
         if self._fitted.interval is None:
             raise InputError("This model has no prediction interval. Fit it with one, such as interval=0.9.")
         if not reading and (quick := self._quick.answers(table, predicting.predictions)):

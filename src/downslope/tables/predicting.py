@@ -19,6 +19,8 @@ from downslope.tables.scores.decisions import decide
 Columns = dict[str, Array]
 Output = Callable[[FittedModel, Block, Array], Columns]  # from some rows and their raw predictions
 
+OF_THE_TARGET = ("prediction", "lower", "upper")  # the columns that may hold classes
+
 
 def best_guess(model: FittedModel, block: Block, raw: Array) -> Columns:
     """A class is given by its position."""
@@ -142,8 +144,9 @@ def _piece(model: FittedModel, wanted: Sequence[Output], block: Block) -> pl.Dat
         raw = model.kind.raw(model.predictor, block)
         for output in wanted:
             columns.update(output(model, block, raw))
-    if model.classes and "prediction" in columns:
-        columns["prediction"] = pl.Series(model.classes, strict=False).gather(columns["prediction"])
+    if model.classes:
+        labels = pl.Series(model.classes, strict=False)
+        columns |= {name: labels.gather(columns[name]) for name in OF_THE_TARGET if name in columns}
     return pl.DataFrame(columns)
 
 
@@ -169,5 +172,5 @@ class QuickAnswers:
         with np.errstate(over="ignore"):
             columns = output(model, block, raw)
         if self.labels is not None:
-            columns["prediction"] = self.labels[columns["prediction"]]
+            columns |= {name: self.labels[columns[name]] for name in OF_THE_TARGET if name in columns}
         return columns

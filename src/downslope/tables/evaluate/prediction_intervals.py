@@ -12,12 +12,12 @@ from downslope.arrays import Array
 from downslope.costs import IDENTITY, Loss
 from downslope.dialect import named
 from downslope.errors import InputError
-from downslope.rows import Rows
+from downslope.rows import Block, Rows
 from downslope.rows.counted import sample_repeated
 from downslope.tables.design.encoding import Design, context_of
 from downslope.tables.estimates import by_term
-from downslope.tables.estimates.spread import LOG_WEIGHT, PREDICTION, learn_curves, sample_size, without_wild
-from downslope.tables.predict.intervals import Conditions, Interval
+from downslope.tables.estimates.spread import LOG_WEIGHT, MOST_ROWS, PREDICTION, learn_curves, sample_size, without_wild
+from downslope.tables.predict.intervals import Conditions, Interval, thresholds_of
 from downslope.tables.predictor import Predictor
 from downslope.tables.prepare.prepared import Prepared
 from downslope.tables.scores.survival import censored_quantiles
@@ -25,12 +25,16 @@ from downslope.tables.scores.survival import censored_quantiles
 PARTS = 5
 MOST_ZONES, TAIL_ROWS = 8, 10  # a zone of skews is given about so many rows beyond each end
 GRID = 40
+ROUNDING = 1e-9  # of a raw prediction
 BEYOND_CHANCE = 3.0  # standard deviations
 FEWEST_INDEPENDENT = 50  # errors, for an interval in time to be trusted
 
 
 class Misses(NamedTuple):
-    """Rows that their model hasn't seen. With an exposure, `actual` and the prediction are rates."""
+    """Rows that their model hasn't seen. With an exposure, `actual` and the prediction are rates.
+
+    Of an ordered class, `actual` is its distance from the raw prediction.
+    """
 
     values: Array
     sizes: Array
@@ -50,6 +54,9 @@ def misses_of(rows: Rows, size: int, predictor: Predictor, own: Design, design: 
     """In the order of time. `own` is the design of these rows, which may lack levels and terms of the final one."""
     block = sample_repeated(rows, min(size, sample_size(own)), np.random.default_rng(0))
     values = np.zeros((len(block.y), len(design.terms) + 2))
+    if predictor.loss.has_thresholds:
+        ones = np.ones(len(values))
+        return Misses(values, ones, 0 * ones, _distances_to_classes(predictor, block), ones)
     each = zip(own.terms, by_term.values(own, block.X).T, strict=True)
     found = {term.label: (term, cells) for term, cells in each}
     for j, term in enumerate(design.terms):
@@ -71,8 +78,8 @@ def misses_of(rows: Rows, size: int, predictor: Predictor, own: Design, design: 
     return Misses(values, sizes, horizons, actual, events).take(np.argsort(horizons, kind="stable"))
 
 
-def calibrate(folds: list[Misses], level: float, loss: Loss, prepared: Prepared) -> Interval:
-    rows, design = Misses(*map(np.concatenate, zip(*folds, strict=True))), prepared.design
+def calibrate(folds: list[Misses], level: float, predictor: Predictor, prepared: Prepared) -> Interval:
+    rows, design, loss = Misses(*map(np.concatenate, zip(*folds, strict=True))), prepared.design, predictor.loss
     n, least = len(rows.actual), _fewest_rows(level)
     if n < least:
         raise InputError(
@@ -80,6 +87,8 @@ def calibrate(folds: list[Misses], level: float, loss: Loss, prepared: Prepared)
         )
     if not np.isfinite(rows.values[:, PREDICTION]).all():
         raise InputError(f"{named('interval')} can't be calibrated: a fold's model predicts values that aren't finite.")
+    if loss.has_thresholds:
+        return _of_ordered_classes(level, rows.actual, predictor, prepared.rows)
     interval, dependence = Interval(level, np.zeros(1), np.zeros(1), bounds=_bounds(loss, prepared)), 1.0
     if not rows.events.all():
         return _of_censored(replace(interval, overdispersion=0.0), loss, rows)
@@ -102,6 +111,21 @@ def calibrate(folds: list[Misses], level: float, loss: Loss, prepared: Prepared)
     interval = replace(interval, curves=learn_curves(design, rows.values, residuals, dependence))
     interval = _with_zones(interval, rows, scale, mirror=_are_too_few(n, dependence))
     return _with_usual_sizes(interval, loss, rows, design)
+
+
+def _distances_to_classes(predictor: Predictor, block: Block) -> Array:
+    """From each row's raw prediction to the stretch between its own class's thresholds."""
+    edges = np.concatenate([[-np.inf], thresholds_of(predictor.loss), [np.inf]])
+    raw, own = predictor.raw(block.X, n_jobs=1), np.asarray(block.y).astype(int)
+    return abs(raw - np.clip(raw, edges[own], edges[own + 1]))
+
+
+def _of_ordered_classes(level: float, distances: Array, predictor: Predictor, rows: Rows) -> Interval:
+    """Rows that are alike come in or stay out together, so the final model must reach enough of its own rows too."""
+    own = _distances_to_classes(predictor, sample_repeated(rows, MOST_ROWS, np.random.default_rng(0)))
+    conformal_level = min(level * (1 + 1 / len(distances)), 1.0)
+    reach = max(np.quantile(each, conformal_level, method="inverted_cdf") for each in (distances, own)) + ROUNDING
+    return Interval(level, np.array([-reach]), np.array([reach]))
 
 
 def _of_censored(interval: Interval, loss: Loss, rows: Misses) -> Interval:

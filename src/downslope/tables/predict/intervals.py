@@ -1,4 +1,7 @@
-"""A model's prediction intervals: each end lies so many of its row's `scale` from the prediction."""
+"""A model's prediction intervals: each end lies so many of its row's `scale` from the prediction.
+
+Ordered classes have theirs on the scale of the raw prediction, and each end is the class that lies there.
+"""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -81,7 +84,9 @@ class Interval:
         return np.clip(np.clip(ends, *self.bounds), *loss.link.ends)
 
     def around(self, predictor: Predictor, design: Design, block: Block, raw: Array) -> Array:
-        """The ends for the fitted target, given the raw predictions."""
+        """The ends for the fitted target, given the raw predictions. A class is given by its position."""
+        if predictor.loss.has_thresholds:
+            return np.searchsorted(thresholds_of(predictor.loss), raw[:, None] + np.append(self.lows, self.highs))
         is_rate = design.exposure is not None and self.overdispersion is not None
         predictions = predictor.loss.predict(predictor.raw(block.X, n_jobs=1) if is_rate else raw)
         weights = _or_usual(context_of(block, "weights"), self.usual_weight)
@@ -124,6 +129,10 @@ class Interval:
                 f"The model's errors persist or grow as {name} goes on, and its tests can't show how far. So the "
                 f"intervals of {count(int(too_late.sum()), 'row')} after the fitted times may be too narrow."
             )
+
+
+def thresholds_of(loss: Loss) -> Array:
+    return np.array(list(loss.parameters.values()))
 
 
 def unit_variance(loss: Loss, means: Array) -> Array:

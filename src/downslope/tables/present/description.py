@@ -177,7 +177,9 @@ def judgement(model: FittedModel) -> list[Section]:
         remarks.append(f"The cross-validated loss has a standard error of {number(error, 3)}.")
     if model.interval:
         how = "Their width follows the size of the errors" if model.interval.varies else "All are equally wide"
-        if model.design.transformed and not model.interval.varies:
+        if model.classes:
+            how = "Their ends are classes, so they often hold more"
+        elif model.design.transformed and not model.interval.varies:
             how += f" in {model.design.fitted_target}"
         hold = "are meant to hold" if model.interval.trusted_horizon == 0 else "hold"
         remarks.append(f"predict gives intervals that {hold} {percent(model.interval.level)} of unseen rows. {how}.")

@@ -101,7 +101,11 @@ def _of_classes(model: FittedModel, terms: Terms, raw: list[Value]) -> dict[str,
     def greatest(values: list[Value]) -> Value:
         return query.named(joined(lambda some: call(query.dialect.greatest, *some), values), "greatest")
 
+    ends = {}
     if isinstance(loss := model.predictor.loss, Ordinal):
+        if model.interval:
+            reaches = {"lower": model.interval.lows[0], "upper": model.interval.highs[0]}
+            ends = {name: _class_at(raw[0] + reach, loss, labels) for name, reach in reaches.items()}
         raw = _scores_of_ordered(loss, arithmetic, raw[0])
     if len(raw) == 1:
         prediction = case((raw[0] + np.log(costs[1] / costs[0]) > TIE, labels[1]), otherwise=labels[0])
@@ -116,7 +120,12 @@ def _of_classes(model: FittedModel, terms: Terms, raw: list[Value]) -> dict[str,
     if not model.has_probabilities:
         return {"prediction": prediction}
     named = zip(probability_names(model), probabilities, strict=True)
-    return {"prediction": prediction} | {name: query.named(own, "probability") for name, own in named}
+    return {"prediction": prediction} | {name: query.named(own, "probability") for name, own in named} | ends
+
+
+def _class_at(p: Value, loss: Ordinal, labels: list[Value]) -> Value:
+    below = ((p <= threshold, label) for threshold, label in zip(loss.point, labels, strict=False))
+    return case(*below, otherwise=labels[-1])
 
 
 def _scores_of_ordered(loss: Ordinal, arithmetic: Arithmetic, p: Value) -> list[Value]:

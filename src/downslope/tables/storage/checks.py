@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.costs import Loss
 from downslope.models.linear import PenaltyPath
 from downslope.tables.design.encoding import CONTEXT, ROLES, Design
 from downslope.tables.design.terms import Category, Position, Product, Term
@@ -82,7 +83,7 @@ def check_results(model: FittedModel) -> None:
     if model.way_back:
         _check_way_back(model.way_back, design)
     if model.interval:
-        _check_interval(model.interval, design)
+        _check_interval(model.interval, design, model.kind.loss_of(model.predictor))
     if model.extent:
         _check_extent(model.extent, design)
     if model.penalty_path:
@@ -146,9 +147,10 @@ def _check_way_back(way_back: WayBack, design: Design) -> None:
     _check_curves(way_back.curves, design)
 
 
-def _check_interval(interval: Interval, design: Design) -> None:
-    require(design.target and not design.classes, "only a model of a number has an interval")
-    n_edges = interval.edges.size
+def _check_interval(interval: Interval, design: Design, loss: Loss | None) -> None:
+    is_ordered = loss is not None and loss.has_thresholds
+    require(design.target and (is_ordered or not design.classes), "only numbers and ordered classes have an interval")
+    n_edges = 0 if is_ordered else interval.edges.size
     check_array(interval.edges, "edges", (n_edges,))
     for name, size in (("lows", n_edges + 1), ("highs", n_edges + 1), ("bounds", 2)):
         ends = getattr(interval, name)
