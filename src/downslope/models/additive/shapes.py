@@ -134,6 +134,8 @@ class Term:
     kept: Array
     coefficients: Array  # (outputs, shapes)
     bounded: Array | None = None  # marks the shapes whose coefficients may not be negative
+    #: For each kind of effect, the most that the noise in the rows that it acts on has been, over a usual row's.
+    noisiness: Array | float = 1.0
 
     @classmethod
     def of(cls, sides: tuple[Side, ...], outputs: int) -> "Term":

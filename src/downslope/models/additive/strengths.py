@@ -10,7 +10,7 @@ from downslope.arrays import Array
 from downslope.descent.conjugate_gradients import conjugate_gradients
 from downslope.models.additive.basis import Basis, Expanded
 from downslope.models.additive.shapes import Term
-from downslope.models.additive.working import Guide
+from downslope.models.additive.working import Guide, Working
 from downslope.models.linear.passes import apply_transposed
 
 GRAM_WORK, GRAM_ROWS = 2e9, 8  # multiplications; and the fewest rows for each parameter
@@ -85,15 +85,17 @@ def inverse_root(gram: Array, ridge: Array, rounding: float = ROUNDING) -> Array
 
 def settled(estimate: Estimate, guide: Guide, X: Expanded, n_updates: int) -> Estimate:
     """Each update is a step of penalised least squares, and then new scales. All share one Gram matrix."""
+    working = guide.at(estimate.raw)
+    estimate = _with_noisiness(estimate, X, working)
     terms, table, dispersion = estimate.terms, estimate.table, estimate.dispersion
     least = LEAST_DISPERSION * estimate.null_dispersion
     spectra = _spectra(terms, X.layout.columns)
     scales = np.concatenate([term.scales for term in terms])
     shared = np.concatenate([term.shared for term in terms])
     bends = np.concatenate([term.bends for term in terms])
-    cautions = np.concatenate([np.full(len(term.scales), CAUTION[term.is_pair]) for term in terms])
+    cautions = np.concatenate([CAUTION[term.is_pair] * term.noisiness for term in terms])
     cautions *= 1 + min((CROWDED * guide.block.X.shape[1] / guide.n_rows) ** 2, MOST_CROWDED)
-    gram, is_whole = _gram(X, guide.at(estimate.raw).curvatures)
+    gram, is_whole = _gram(X, working.curvatures)
     raw = _predicted(X, table)
     if not guide.cost(raw) < np.inf:  # the shapes that were just dropped kept it in a user's loss's domain
         table, raw = np.column_stack([0 * table[:, :-1], table[:, -1]]), 0 * raw + table[:, -1:]
@@ -129,6 +131,22 @@ def settled(estimate: Estimate, guide: Guide, X: Expanded, n_updates: int) -> Es
     noise = dispersion * guide.n_rows / working.curvatures.sum()
     freedoms = np.split(worth, cuts)
     return Estimate(found, table[:, -1], raw, dispersion, estimate.null_dispersion, gram, freedoms, noise, ridge)
+
+
+def _with_noisiness(estimate: Estimate, X: Expanded, working: Working) -> Estimate:
+    """The marginal likelihood takes the noise to be even, so a bend or a pair would follow a few rows with much more.
+
+    Once it has, their residuals no longer show that. So the figure never falls.
+    """
+    grids, terms = X.layout.grids, []
+    squares = grids.spread(X.values, working.squares)
+    expected = grids.spread(X.values, working.curvatures) * working.dispersion
+    for term, cells in zip(estimate.terms, grids.spans, strict=True):
+        variances = term.spectra[:, term.kept] @ term.heights**2  # that each kind of effect has in each cell
+        found, usual = variances @ squares[cells], variances @ expected[cells]
+        ratios = np.divide(found, usual, out=np.ones(len(usual)), where=term.bends & (usual > 0))
+        terms.append(replace(term, noisiness=np.maximum(ratios, term.noisiness)))
+    return replace(estimate, terms=terms)
 
 
 def _spectra(terms: list[Term], columns: list[slice]) -> Array:
