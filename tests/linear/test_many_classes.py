@@ -151,3 +151,10 @@ def test_l1_on_few_rows_takes_few_passes():
     assert (model.descent_.verdict, model.descent_.passes < 100) == ("converged", True)
     assert slopes[used] == approx(-0.02 * np.sign(model.coef_[used]), abs=1e-6)
     assert abs(slopes).max() < 0.02 + 1e-6
+
+
+@pytest.mark.parametrize("seed", [43, 66, 204, 257])
+def test_a_class_whose_slopes_are_below_the_others_rounding_is_proven_too(seed):
+    rng = np.random.default_rng(seed)
+    X = np.cumsum(rng.random((15, 3)) ** 2, axis=0) + 0.3 * rng.normal(size=(15, 3))
+    assert ds.LogisticRegression(l1=1e-6, l2=0).fit(X, np.repeat([0, 1, 2], 5)).descent_.verdict == "converged"

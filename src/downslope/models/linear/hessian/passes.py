@@ -118,8 +118,7 @@ class HessianWeights(NamedTuple):
             h = self.curvatures(piece._replace(weights=None), p)[0]
             return h[:, 0] * move if move.ndim == 1 else h * move, move
         h, coupling = self._coupling(piece, p)
-        others = namespace(p).sum(coupling * move, axis=1, keepdims=True) - coupling * move
-        return h * move - coupling * others, move
+        return h * move - coupling * _of_other_classes(coupling * move, p), move
 
     def _coupling(self, piece: Block, p: Array) -> tuple[Array, Array]:
         """Softmax's `h` and `coupling`. Damping adds to its probabilities, so that still only differences count."""
@@ -127,7 +126,15 @@ class HessianWeights(NamedTuple):
         xp, chances = namespace(p), self.loss.predict(p)
         chances = chances + abs(chances - is_class(piece.y, p)) / self.radius
         total = xp.sum(chances, axis=1, keepdims=True)
-        return chances * (1 - chances / total), chances / xp.sqrt(total)
+        return chances * _of_other_classes(chances, p) / total, chances / xp.sqrt(total)
+
+
+def _of_other_classes(values: Array, p: Array) -> Array:
+    """For each class, the sum of the others' values. The likeliest's is kept apart: it would round the rest away."""
+    xp = namespace(p)
+    likeliest = xp.argmax(p, axis=1, keepdims=True) == xp.arange(p.shape[1], device=p.device)
+    of_rest = xp.sum(xp.where(likeliest, 0.0, values), axis=1, keepdims=True)
+    return xp.where(likeliest, of_rest, xp.sum(values, axis=1, keepdims=True) - values)
 
 
 def intercept_inverse(h: Array, coupling: Array | None) -> Array:

@@ -40,6 +40,17 @@ def at_models_minimum(iterate: NewtonIterate) -> CorrectedSlopes:
     )
 
 
+def with_unpenalised_balanced(iterate: NewtonIterate) -> CorrectedSlopes:
+    """The slopes after a step in the parameters with no penalty alone. Under l1 only theirs must balance exactly.
+
+    Where the cost is all but level along some direction, the whole step is long, and no tangents follow it.
+    """
+    point, curvature = iterate.point, iterate.model.curvature
+    direction = iterate.model.balanced(point.gradient, np.zeros(len(point.params)))
+    table = sample_ratio(iterate) * direction.reshape(iterate.objective.loss.outputs, -1)
+    return CorrectedSlopes(curvature.rows, iterate.objective.width, partial(curvature.weighting.changes, table))
+
+
 def _expected_gradient(iterate: NewtonIterate, direction: Array) -> Array:
     """After this step, by the exact Hessian, for one output."""
     curvature = iterate.model.curvature

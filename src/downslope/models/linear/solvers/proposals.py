@@ -6,11 +6,17 @@ from collections.abc import Iterable, Iterator
 from downslope.models.linear import policy
 from downslope.models.linear.objective import Measured
 from downslope.models.linear.problem import LinearProblem, Proposal
-from downslope.models.linear.solvers.dual_points import at_models_minimum, expected_gap, own_slopes
+from downslope.models.linear.solvers.dual_points import (
+    at_models_minimum,
+    expected_gap,
+    own_slopes,
+    with_unpenalised_balanced,
+)
 from downslope.models.linear.solvers.rays import find_ray
 from downslope.models.linear.solvers.second_order import NewtonIterate, sample_ratio
 from downslope.models.linear.solvers.smoothing import aim, is_smooth, predicted_minimum, smoothing_gap
 
+ONLY_ROUNDING = 1e-3  # of the aim: if a step that gains no more has given no proof, it may be mostly rounding
 POLISHED = 1e-22  # of the height: the decrement that a small job goes on to
 
 
@@ -39,6 +45,8 @@ def proved_by_model(problem: LinearProblem, iterates: Iterable[NewtonIterate]) -
         unproved = None
         unsmoothing = not smooth and (problem.polishes(0.1) or not problem.penalty.is_smooth)
         yield Proposal(point, method, at_models_minimum(iterate), unsmoothing, curvature=iterate.model.curvature)
+        if smooth and problem.penalty.l1.any() and decrement <= ONLY_ROUNDING * aim(problem, iterate):
+            yield Proposal(point, method, with_unpenalised_balanced(iterate), curvature=iterate.model.curvature)
         if unsmoothing:
             yield Proposal(predicted_minimum(problem, iterate, 0.0), method)
     if unproved is not None and _is_in_a_valley(problem, unproved, problem.height(unproved.point)):
