@@ -48,17 +48,18 @@ def active_set(
     tolerance: float,
     polish: bool = False,
     groups: Array = NO_GROUPS,
+    may_enter: bool = True,
 ) -> NewtonStep:
     """`tolerance` is the solves'. With `polish`, exact ones follow if a matrix's stiffening has held the step back.
 
-    `groups` are those of softmax's symmetry.
+    `groups` are those of softmax's symmetry. Unless they `may_enter`, parameters that are at rest stay there.
     """
     start, direction, decrement = params, np.zeros_like(params), 0.0
     unit = 1 / np.sqrt(hessian.diagonal + penalty.l2 + SMALLEST)
     slopes, in_use = penalty.least_subgradient(params, gradient), penalty.differentiable(params)
     for _ in range(policy.MOST_ACTIVE_SET_ROUNDS if hessian.is_matrix else MOST_ROUNDS_BY_PRODUCTS):
         violation = np.where(in_use, np.inf, abs(slopes) * unit)
-        entering = largest(np.where(in_use, 0.0, violation), max(10, int(in_use.sum())))
+        entering = largest(np.where(in_use | (not may_enter), 0.0, violation), max(10, int(in_use.sum())))
         while True:
             moving = with_one_held(in_use | entering, penalty, violation, groups)
             step = -hessian.solver(penalty.l2, moving, tolerance)(slopes)
@@ -72,7 +73,8 @@ def active_set(
             params, gradient = moved.params, gradient + moved.gradient_change
             direction, decrement = direction + moved.move, decrement + moved.gain
             slopes, in_use = penalty.least_subgradient(params, gradient), penalty.differentiable(params)
-        if moved is None or (moved.is_whole and (moved.gain <= 1e-12 * decrement or not slopes[~in_use].any())):
+        some_will_enter = may_enter and slopes[~in_use].any()
+        if moved is None or (moved.is_whole and (moved.gain <= 1e-12 * decrement or not some_will_enter)):
             held_back = STIFFENING * float(hessian.diagonal @ direction**2) >= 1e-6 * decrement
             if not (polish and tolerance and held_back):
                 break

@@ -18,7 +18,7 @@ from downslope.models.linear.subproblem.model import penalty_rise
 from downslope.models.linear.subproblem.symmetry import lowest_equivalent
 
 SWEEPS = 5  # in a round
-MOST_ROUNDS, MOST_FACTORINGS = 200, 40  # for one minimum
+MOST_ROUNDS, MOST_FACTORINGS = 200, 400  # for one minimum
 
 
 @dataclass
@@ -87,9 +87,13 @@ def _extrapolated(trail: Array, diagonal: Array) -> Array:
 
 
 def _solved(hessian: ColumnHessian, penalty: Penalty, params: Array, gradient: Array) -> tuple[Array, Array, float]:
-    """By the active set: the new coefficients, the loss's gradient there, and the gain."""
+    """By the active set: the new coefficients, the loss's gradient there, and the gain.
+
+    Among columns that are alike it would take many solves to find which should enter. A sweep does that for less.
+    """
+    slopes = gradient + penalty.l2 * params
     try:
-        step = active_set(hessian, penalty, params, gradient + penalty.l2 * params, STIFFENING, groups=hessian.groups)
+        step = active_set(hessian, penalty, params, slopes, STIFFENING, groups=hessian.groups, may_enter=False)
     except np.linalg.LinAlgError:
         return params, gradient, 0.0
     return step.target, gradient + hessian.multiply(step.direction), step.decrement
