@@ -9,7 +9,7 @@ from downslope.costs import make_loss
 from downslope.jit.compiled import can_compile
 from downslope.models.linear import fit_linear
 from downslope.models.linear.online import automatic, objective
-from downslope.models.linear.path import choose, model, sums, walk
+from downslope.models.linear.path import choose, model, ridge, sums, walk
 from downslope.rows import Block, MemoryRows
 from downslope.settings import Settings
 
@@ -98,12 +98,21 @@ def test_least_squares_checks_several_strengths_in_a_pass(monkeypatch):
     assert_alike(path, other, 1e-3)
 
 
-def test_a_wide_ridge_takes_one_eigendecomposition_of_the_rows_for_each_fit(monkeypatch):
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_a_wide_ridge_needs_one_matrix_for_all_fits_and_the_last_one_too(form, fit_intercept, monkeypatch):
     X, y = table(40, 500)
-    decomposed = calls_of(monkeypatch, model, "BySpectrum")
-    path, passes = followed(X, y, "squared", l2="auto")
-    assert [len(hessian.matrix) <= len(X) for hessian, _ in decomposed] == [True] * 4
-    assert passes < len(path.strengths) / 2
+    X[1], X[:, 7], X[:, 8] = X[0], 3.0, X[:, 8] + 1e4 * fit_intercept
+    rng = np.random.default_rng(1)
+    block = Block(form(X), y + 5, rng.integers(3, size=40) / 2, rng.normal(size=40))
+    settings = Settings(l2="auto", cv=3, fit_intercept=fit_intercept)
+    kernels = calls_of(monkeypatch, ridge, "row_kernel")
+    fit = fit_linear(MemoryRows(block), make_loss("squared"), settings)
+    assert fit.descent.verdict == "converged" and len(kernels) == 1 and fit.descent.passes < 15
+    monkeypatch.setattr(choose, "suits_row_space", lambda task: False)
+    path, by_columns = fit.penalty_path, fit_linear(MemoryRows(block), make_loss("squared"), settings).penalty_path
+    assert_alike(path, by_columns, 1e-6)
+    assert np.allclose(path.coefficients[:40], by_columns.coefficients[:40], rtol=1e-5, atol=1e-8)
 
 
 @pytest.mark.skipif(not can_compile(), reason="coordinate descent is compiled")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +20,8 @@ from downslope.models.linear.passes import weighted
 from downslope.models.linear.path import strengths as ranges
 from downslope.models.linear.path.refit import refit
 from downslope.models.linear.path.result import PenaltyPath
-from downslope.models.linear.path.row_space import in_row_space, suits_row_space
+from downslope.models.linear.path.ridge import ridge_stops
+from downslope.models.linear.path.row_space import from_amounts, in_row_space, suits_row_space
 from downslope.models.linear.path.sums import Moments, Passes
 from downslope.models.linear.path.task import PathTask, Stop, Strength
 from downslope.models.linear.path.walk import sums_for, walk
@@ -44,14 +46,12 @@ def choose_penalty(regularisation: Regularisation, loss: Loss, baseline_of: Base
     usual = ranges.usual_count(task, l1)
     in_data_units = LinearProblem(task.baseline, task.unit).coordinates.in_data_units
 
-    working, back = in_row_space(task) if not l1 and suits_row_space(task) else (task, np.asarray)
-    sums, report = sums_for(working, bool(l1)), settings.progress or (lambda done, total: None)
-    weights = sums.tested_weights[:-1]
-    cheap = isinstance(sums, Moments) and (not l1 or task.data.rows.n_columns <= policy.WORKING_SET_FROM)
+    follow, back, weights, cheap = _follower(task, bool(l1))
+    report = settings.progress or (lambda done, total: None)
     best: tuple[float, list[Strength], Array, list[Array]] | None = None
     for number, strengths in enumerate(paths):
         tested, tables = np.empty((0, len(weights))), []
-        for stop in _follow(working, sums, strengths):
+        for stop in follow(strengths):
             tested = np.vstack([tested, np.nan_to_num(stop.tested, nan=np.inf, posinf=np.inf)])
             tables.append(stop.table)
             report(number * usual + min(len(tables), usual - 1), len(paths) * usual)
@@ -75,6 +75,24 @@ def choose_penalty(regularisation: Regularisation, loss: Loss, baseline_of: Base
     each = coefficients[:, 0] if loss.outputs == 1 else coefficients
     path = PenaltyPath(settings.chosen, l1s, l2s, means, errors, each, len(weights))
     return path, params[path.best]
+
+
+class Follower(NamedTuple):
+    stops: Callable[[Sequence[Strength]], Iterator[Stop]]
+    back: Callable[[Array], Array]  # from a stack of the stops' tables to the task's own
+    weights: Array  # of each fold's tested rows
+    cheap: bool  # whether a further strength costs next to nothing
+
+
+def _follower(task: PathTask, has_l1: bool) -> Follower:
+    has_few_rows = not has_l1 and suits_row_space(task)
+    if has_few_rows and task.loss.quadratic:
+        weights = Passes(task).tested_weights[:-1]
+        return Follower(partial(ridge_stops, task), partial(from_amounts, task), weights, cheap=True)
+    working, back = in_row_space(task) if has_few_rows else (task, np.asarray)
+    sums = sums_for(working, has_l1)
+    cheap = isinstance(sums, Moments) and (not has_l1 or task.data.rows.n_columns <= policy.WORKING_SET_FROM)
+    return Follower(partial(_follow, working, sums), back, sums.tested_weights[:-1], cheap)
 
 
 def _follow(task: PathTask, sums: Passes, strengths: Sequence[Strength]) -> Iterator[Stop]:

@@ -26,17 +26,33 @@ def suits_row_space(task: PathTask) -> bool:
     return bool(task.data.in_memory and few and unbounded and task.is_evenly_scaled)
 
 
+def row_kernel(task: PathTask) -> Array:
+    """The products of the shifted rows, with each column divided by its scale."""
+    data, block, stretch = task.data, task.data.all.block, _stretch(task)
+    if data.rows.sparse:
+        Z = shifted(block.X.as_sparse() if data.rows.layout else block.X, data.shift).multiply(stretch).tocsr()
+        return products(Z.T, Z.T)
+    centre = np.zeros(len(stretch)) if data.shift is None else data.shift
+    return row_products(block.X, centre, stretch, float, thread_count(getattr(data.rows, "n_jobs", None)))
+
+
+def from_amounts(task: PathTask, tables: Array) -> Array:
+    """From a stack of tables that have an amount of each row, to those with a coefficient for each column."""
+    data, lines = task.data, np.concatenate(tables)
+    sums = summed_rows(data.all.block, data.shift, lines[:, :-1].T, data.compiled)
+    sums[:, :-1] *= _stretch(task) ** 2
+    sums[:, -1] = lines[:, -1]
+    return sums.reshape(len(tables), task.loss.outputs, -1)
+
+
+def _stretch(task: PathTask) -> Array:
+    return np.where(task.scale > 0, 1 / task.scale, 0.0)
+
+
 def in_row_space(task: PathTask) -> tuple[PathTask, Callable[[Array], Array]]:
     """The same task on the rows' principal components, and the way back from a stack of its tables."""
     data, outputs, block = task.data, task.loss.outputs, task.data.all.block
-    stretch, counted = np.where(task.scale > 0, 1 / task.scale, 0.0), block.row_weights() > 0
-    if data.rows.sparse:
-        Z = shifted(block.X.as_sparse() if data.rows.layout else block.X, data.shift).multiply(stretch).tocsr()
-        kernel = products(Z.T, Z.T)
-    else:
-        centre = np.zeros(len(stretch)) if data.shift is None else data.shift
-        kernel = row_products(block.X, centre, stretch, float, thread_count(getattr(data.rows, "n_jobs", None)))
-    vectors, lengths = principal_components(kernel, counted)
+    vectors, lengths = principal_components(row_kernel(task), block.row_weights() > 0)
 
     rows = MemoryRows(block._replace(X=vectors * lengths), getattr(data.rows, "n_jobs", None))
     few = Data(rows, task.loss, data.has_intercept, None, data.random_state, exact=True)
@@ -51,7 +67,7 @@ def in_row_space(task: PathTask) -> tuple[PathTask, Callable[[Array], Array]]:
 
     def back(tables: Array) -> Array:
         lines = reshifted(np.concatenate(tables), few.shift, None)
-        sums = summed_rows(block, data.shift, vectors @ (lines[:, :-1] / lengths).T, data.compiled)
-        return np.column_stack([sums[:, :-1] * stretch**2, lines[:, -1]]).reshape(len(tables), outputs, -1)
+        lines = np.column_stack([lines[:, :-1] / lengths @ vectors.T, lines[:, -1]])
+        return from_amounts(task, lines.reshape(len(tables), outputs, -1))
 
     return reduced, back

@@ -9,7 +9,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
@@ -63,8 +63,16 @@ def combined(problem: LinearProblem, amounts: Array, intercept: float, centre: A
 
 
 def in_row_space(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
-    """It starts from the constant, since other parameters needn't be a combination of the rows."""
-    return proved_by_gradient(problem, _refined(problem))
+    """A start needn't be a combination of the rows. So unless it is the minimum already, begin at the constant."""
+    return proved_by_gradient(problem, chain(_if_minimum(problem, params), _refined(problem)))
+
+
+def _if_minimum(problem: LinearProblem, params: Array) -> Iterator[tuple[Measured, float, str]]:
+    if problem.warm:
+        point = problem.objective().at(params)
+        height = problem.height(point)
+        if (gap := expected_gap(problem, point, height)) <= problem.aim(height):
+            yield point, gap, METHOD
 
 
 def _refined(problem: LinearProblem) -> Iterator[tuple[Measured, float, str]]:
