@@ -6,7 +6,7 @@ import numpy as np
 
 from downslope.arrays import Array, namespace
 from downslope.costs.base import CorneredLoss, Corners, KinkedLoss, Loss, per_row
-from downslope.costs.links import LOGIT, sigmoid
+from downslope.costs.links import LOGIT, sigmoid, sigmoid_slope, softplus
 
 
 def is_class(y: Array, p: Array) -> Array:
@@ -63,13 +63,10 @@ class Logistic(ClassLoss):
         return cls() if count == 2 else Softmax(classes=count)
 
     def value(self, y: Array, p: Array) -> Array:
-        """log(1 + exp(wrong)), written so that it neither overflows nor loses a tiny value."""
-        xp = namespace(p)
-        wrong = (1 - 2 * y) * p
-        return xp.clip(wrong, 0.0, None) + xp.log1p(xp.exp(-abs(p)))
+        return softplus((1 - 2 * y) * p)
 
     def slope(self, y: Array, p: Array) -> Array:
-        """sigmoid(p) - y, likewise."""
+        """sigmoid(p) - y, written so that it neither overflows nor loses a tiny value."""
         away = 1 - 2 * y
         return away * sigmoid(away * p)
 
@@ -82,8 +79,7 @@ class Logistic(ClassLoss):
         return value, away * xp.maximum(small, xp.sign(wrong)) / (1 + small)  # the maximum is 1 on the wrong side
 
     def curvature(self, y: Array, p: Array) -> Array:
-        small = namespace(p).exp(-abs(p))
-        return small / (1 + small) ** 2
+        return sigmoid_slope(p)
 
     def correct_slope(self, y: Array, p: Array, change: Array, move: Array) -> tuple[Array, Array]:
         xp = namespace(p)

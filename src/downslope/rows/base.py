@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from downslope.arrays import Array, Matrix, beside, with_columns
+from downslope.arrays import Array, Matrix, beside, to_numpy, with_columns
 from downslope.rows.coded import Coded, Layout, is_coded
 from downslope.rows.threads import joined
 
@@ -39,6 +39,15 @@ class Block(_Parts):
 
     def take(self, which: slice | Array) -> "Block":
         return Block(*(None if part is None else part[which] for part in self))
+
+    def on_host(self) -> "Block":
+        """With NumPy arrays for tensors."""
+        return Block(*map(to_numpy, self))
+
+    def counted(self) -> "Block":
+        """On the host, and without the rows of weight 0."""
+        block = self.on_host()
+        return block if block.weights is None or block.weights.all() else block.take(np.flatnonzero(block.weights))
 
     def split(self, size: int) -> Iterator["Block"]:
         n_rows = self.X.shape[0]

@@ -23,6 +23,7 @@ from downslope.descent import (
     make_rng,
     make_rule,
 )
+from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.models.clusters.lloyd import BatchLloyd, JumpOnArrival, LeapingLloyd, Lloyd, QuasiNewtonLloyd, fill_empty
 from downslope.models.clusters.model import Clusters
@@ -114,7 +115,8 @@ def _check(rows: Rows, n_clusters: int, settings: Settings) -> None:
     make_rule(settings.optimizer)
     if settings.l1 or settings.l2:
         raise InputError(
-            "K-means takes no penalty: it has centres, and no coefficients to shrink. Leave out l1 and l2."
+            "K-means takes no penalty: it has centres, and no coefficients to shrink. "
+            f"Leave out {named('l1')} and {named('l2')}."
         )
 
 
@@ -144,21 +146,23 @@ def _descend(
     cost: ClusterCost, n_clusters: int, goal: Goal, names: list[str] | None, rng: np.random.Generator
 ) -> tuple[Run | RuleRun, str]:
     settings = goal.settings
-    named = settings.optimizer != "auto" or settings.learning_rate is not None
     given = given_start(settings.start, n_clusters * cost.rows.n_columns, rng)
     starter = None
     if given is not None:
         centres, origin = cost.centres(given) * cost.stretch, "from the given start"
     elif (starter := Starter(cost, n_clusters, names, rng, thread_count(settings.n_jobs))).whole:
         # The descent shows the way down from the seeds, and then what the search gained.
-        centres, origin = starter.rows_near_the_best() if named else starter.seeds, "with restarts and relocation,"
+        centres, origin = (
+            starter.rows_near_the_best() if settings.names_a_rule else starter.seeds,
+            "with restarts and relocation,",
+        )
     else:
         centres, origin = starter.best_centres(), "after restarts and relocation on a sample,"
     start = cost.at(centres.ravel())
     if not np.isfinite(start.cost):
         refuse_values(cost.rows, names)
     start = fill_empty(cost, start)
-    if named:
+    if settings.names_a_rule:
         return follow_rule(cost, start, settings, goal.arrived, 1 / cost.rates(start).min()), ""
 
     if settings.tol is None and cost.rows.n_rows <= EXACT_ROWS:

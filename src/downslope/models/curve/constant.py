@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from downslope.arrays import Array, to_numpy
+from downslope.arrays import Array
 from downslope.costs import Loss
 from downslope.models.curve.objective import Measured
 from downslope.models.curve.problem import CurveProblem
@@ -28,7 +28,6 @@ def beats_constant(problem: CurveProblem, point: Measured) -> bool:
 
 
 def _total_loss(loss: Loss, constant: Array, block: Block) -> tuple[float]:
-    block = Block(*map(to_numpy, block))
-    block = block.take(np.flatnonzero(block.row_weights()))
+    block = block.counted()
     p = constant + (np.zeros(len(block.y)) if block.offset is None else block.offset)
     return (float(block.row_weights() @ loss.value(block.y, p)),)

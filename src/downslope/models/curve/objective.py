@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from downslope.arrays import EPSILON, Array, to_numpy
+from downslope.arrays import EPSILON, Array
 from downslope.costs import Loss, Penalty
 from downslope.descent import Objective, Point
 from downslope.models.curve.model import Curve, raw_of
@@ -32,7 +32,7 @@ def has_smooth_steps(loss: Loss) -> bool:
 
 def tangent_block(curve: Curve, loss: Loss, params: Array, unit: Array | None, block: Block) -> Block:
     """X is the Jacobian of the raw predictions in steps of `unit`, and the offset is those predictions."""
-    block = Block(*map(to_numpy, block))
+    block = block.on_host()
     values, jacobian = curve.with_jacobian(block.X, params)
     p, rate = raw_of(loss.link, values)
     for factor in (rate, None if unit is None else unit[:, None]):

@@ -5,7 +5,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from downslope.arrays import EPSILON, Array, to_numpy
+from downslope.arrays import EPSILON, Array
 from downslope.costs import Loss, Penalty
 from downslope.costs.probing import LossProfile
 from downslope.descent import KINK_TOLERANCE, SMOOTH_TOLERANCE
@@ -39,7 +39,7 @@ class CurveProblem:
         loss.check_targets(lows.min(), highs.max())
         whole = CurveObjective(curve, loss, box, rows, weight)
         few = rows.n_rows <= 2 * SAMPLE_ROWS
-        block = Block(*map(to_numpy, rows.sample(rows.n_rows if few else SAMPLE_ROWS, rng)))
+        block = rows.sample(rows.n_rows if few else SAMPLE_ROWS, rng).on_host()
         block = block if few else stack([block, (ends := stack(list(extremes))).take(extreme_places(ends))])
         block = block.take(np.flatnonzero(block.row_weights()))
         sample = replace(whole, rows=MemoryRows(block, 1), weight=float(block.row_weights().sum()))
@@ -76,8 +76,7 @@ class CurveProblem:
         """All rows, within reason. A user's loss has been probed only on the sample."""
         if self.all is self.sample or self.profile is not None:
             return self.block
-        block = Block(*map(to_numpy, self.all.rows.sample(MANY_ROWS, np.random.default_rng(0))))
-        return block if block.weights is None else block.take(np.flatnonzero(block.weights))
+        return self.all.rows.sample(MANY_ROWS, np.random.default_rng(0)).counted()
 
     @cached_property
     def scale(self) -> float:
@@ -123,7 +122,7 @@ def extreme_places(block: Block) -> Array:
 
 
 def _surveyed(loss: Loss, block: Block) -> tuple[tuple[float, ...], Block]:
-    block = Block(*map(to_numpy, block))
+    block = block.on_host()
     return _targets(loss, block), block.take(extreme_places(block))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from downslope.arrays import Array, is_sparse, to_numpy
+from downslope.arrays import Array, is_sparse
 from downslope.costs import Loss
 from downslope.models.clusters import fit_clusters
 from downslope.models.clusters.fit import ClusterFit
@@ -44,7 +44,7 @@ class Data:
     @classmethod
     def of(cls, rows: Rows, columns: list[str], **about: Any) -> "Data":
         size = max(min(MOST_ROWS, MOST_VALUES * rows.n_rows // max(rows.n_values, 1)), 200)
-        sample = Block(*map(to_numpy, rows.sample(size, np.random.default_rng(0))))
+        sample = rows.sample(size, np.random.default_rng(0)).on_host()
         if is_coded(sample.X):
             few = sample.X.shape[0] * sample.X.shape[1] <= MOST_VALUES or sample.X.shape[1] <= 64
             sample = sample._replace(X=sample.X.toarray() if few else sample.X.as_sparse())

@@ -12,7 +12,7 @@ from downslope.models.linear.data import Data
 from downslope.models.linear.data.separation import separating_alone
 from downslope.settings import Settings
 
-WEAK_PENALTY = 1e-4  # or 1 / rows where that is less, so that it fades as the dual point grows
+WEAK_PENALTY = 1e-4  # or 1 / rows where that is less, so that it fades as the rows grow
 
 
 def unused(data: Data, outputs: int, box: Penalty | None = None) -> Penalty:

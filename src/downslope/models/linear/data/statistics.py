@@ -125,7 +125,7 @@ class Data:
 
         self.all = Subset(rows, self.weight, self.compiled)
         self.sample = (
-            None if drawn is None else Subset.of(_counted(drawn), getattr(rows, "n_jobs", None), self.compiled)
+            None if drawn is None else Subset.of(drawn.counted(), getattr(rows, "n_jobs", None), self.compiled)
         )
         probe = self._drawn((self.sample or self.all).rows, policy.probe_size(rows, loss))
         if not probe.X.shape[0]:  # nearly all weights are zero
@@ -206,7 +206,7 @@ class Data:
     def same_sample_anywhere(self) -> Block:
         """For a choice that changes the answer. The size of `sample` depends on where the rows live."""
         size = max(policy.PROBE_ROWS, min(20 * self.rows.n_columns, 10_000))
-        block = _counted(self.rows.sample(size, make_rng(self.random_state)))
+        block = self.rows.sample(size, make_rng(self.random_state)).counted()
         return block if block.X.shape[0] else self.probe.block
 
     @cached_property
@@ -223,7 +223,7 @@ class Data:
         return self._rng
 
     def _drawn(self, rows: Rows, size: int) -> Block:
-        return _counted(rows.take(slice(None)) if size >= rows.n_rows else rows.sample(size, self._generator()))
+        return (rows.take(slice(None)) if size >= rows.n_rows else rows.sample(size, self._generator())).counted()
 
     def _check_targets(self) -> None:
         if not 0 < self.weight < np.inf:
@@ -317,12 +317,6 @@ def _targets(block: Block) -> tuple[float, ...]:
     return len(y) if weights is None else float(weights.sum()), len(y), float(y.min()), float(y.max())
 
 
-def _counted(block: Block) -> Block:
-    """As NumPy arrays, without the rows of weight 0."""
-    block = Block(*map(to_numpy, block))
-    return block if block.weights is None or block.weights.all() else block.take(np.flatnonzero(block.weights))
-
-
 def _extreme_rows(block: Block) -> Block:
     y = to_numpy(block.y)
     weights = np.ones(len(y)) if block.weights is None else to_numpy(block.weights)
@@ -331,8 +325,8 @@ def _extreme_rows(block: Block) -> Block:
     if len(counted):
         read = (y[:, None] if block.columns is None else np.column_stack([y, to_numpy(block.columns)]))[counted]
         picked = np.unique(counted[[*read.argmin(axis=0), *read.argmax(axis=0), weights[counted].argmax()]])
-    return Block(*map(to_numpy, block.take(beside(block.y, picked))))._replace(weights=weights[picked])
+    return block.take(beside(block.y, picked)).on_host()._replace(weights=weights[picked])
 
 
 def _some_counted(block: Block) -> Block:
-    return _counted(block.take(namespace(block.y).nonzero(block.weights)[0][: policy.PROBE_ROWS]))
+    return block.take(namespace(block.y).nonzero(block.weights)[0][: policy.PROBE_ROWS]).counted()

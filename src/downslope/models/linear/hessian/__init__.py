@@ -70,7 +70,6 @@ def _has_room(rows: Subset, weighting: HessianWeights, n_columns: int) -> bool:
     if partition := rows.eliminated(together):  # then all columns are measured
         coupling = min(partition.places.size * len(partition.border), policy.MOST_IN_COUPLING + rows.rows.n_values)
         blocks = partition.places.size * partition.places.shape[1]
-        blocks = partition.places.size * partition.places.shape[1]
         in_each = together**2 * (blocks + coupling + len(partition.border) ** 2)
     return Footprint("linear", table.size, len(table) // together * in_each).fits
 

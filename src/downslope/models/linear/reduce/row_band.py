@@ -155,7 +155,7 @@ def _split(
         return None
     # Summed just as the certificate will, so that the two agree to the last digit.
     others = sums_without(mark, block, lines._replace(table=lines.table[: loss.outputs]), loss, compiled)[1]
-    return Block(*map(to_numpy, block.take(places))), to_numpy(near[places]), others, to_numpy(mark)
+    return block.take(places).on_host(), to_numpy(near[places]), others, to_numpy(mark)
 
 
 def _targets(block: Block) -> Block:

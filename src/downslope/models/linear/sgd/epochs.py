@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from downslope.arrays import Array, Matrix, is_sparse, to_numpy
+from downslope.arrays import Array, Matrix, is_sparse
 from downslope.costs import Loss, Penalty
 from downslope.descent import RULES, PureRule, Rule
 from downslope.jit.compiled import can_compile, frozen, sparse_parts
@@ -87,7 +87,7 @@ class CompiledEpoch:
         """Rows, with the order of those that are to be dealt next: a whole number of batches, until the last."""
         rows, length = self.rows.rows, self._steps_at_once * self.size
         if self._whole is None:
-            for block in (Block(*map(to_numpy, block)) for block in rows.batches(length, rng)):
+            for block in map(Block.on_host, rows.batches(length, rng)):
                 yield block._replace(X=_by_rows(block.X)), np.arange(block.X.shape[0])
             return
         rows.passes += 1

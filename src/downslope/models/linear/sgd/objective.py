@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from downslope.arrays import Array, Matrix, is_sparse, to_numpy
+from downslope.arrays import Array, Matrix, is_sparse
 from downslope.descent import Epoch, PureRule, Rule
 from downslope.descent.stepping import Stepper
 from downslope.jit.twins import kernel_or_twin
@@ -77,7 +77,7 @@ class RuleObjective(LinearObjective):
 
     def _sharpest_row(self, line: LinearPredictor, block: Block) -> float:
         sharpest = 0.0
-        for piece in (Block(*map(to_numpy, piece)) for piece in block.split(1 + piece_rows(block) // 4)):
+        for piece in map(Block.on_host, block.split(1 + piece_rows(block) // 4)):
             bends: Any = self.loss.largest_curvature
             if bends is None:
                 bends = self.loss.curvature(piece.y, predicted(piece, line, compiled=False))
