@@ -32,7 +32,6 @@ MOST_CLASSES_IN_A_BLOCK = 20  # each pair of them takes its own sums, so with mo
 MOST_IN_BLOCKS = 25_000_000  # values in the eliminated blocks, with their coupling where outputs share them
 MOST_IN_COUPLING = 1_000_000  # eliminated columns times the others; past this their curvature is kept sparse
 MOST_WRITTEN_OUT = 100_000  # values; so small a coded X is quicker as a plain matrix (tables: a small frame)
-CELLS_PER_CODE = 6  # and so is a larger one that grows by no more than this
 FEWEST_OF_A_LEVEL = 300  # in a sample, whose curvature for fewer would be a poor guide (tables: Poisson)
 MOST_WOODBURY_ROWS = 2_000
 CHOLESKY_FROM = 400  # columns, whose matrix repays loading SciPy to factor it
@@ -94,11 +93,10 @@ def sample_size(rows: Rows, loss: Loss, in_memory: bool, warm: bool = False) -> 
 
 
 def is_written_out(coded: Rows, repays_kernels: bool) -> bool:
-    """Whether a coded X is quicker as a plain matrix. To NumPy, looking up a code costs as much as many products."""
+    """Whether a coded X is quicker as a plain matrix. To NumPy, a code costs more than a few levels' products."""
     n_cells = coded.n_rows * coded.n_columns
-    if n_cells <= MOST_WRITTEN_OUT:
-        return True
-    return not repays_kernels and coded.n_columns <= MOST_COPIED_COLUMNS and n_cells <= CELLS_PER_CODE * coded.n_values
+    has_few_levels = coded.n_columns <= MOST_COPIED_COLUMNS and n_cells <= 2 * coded.n_values
+    return n_cells <= MOST_WRITTEN_OUT * (20 if has_few_levels and not repays_kernels else 1)
 
 
 def patience(rows: Rows, parameters: int, compiled: bool) -> int:
