@@ -35,7 +35,7 @@ from downslope.models.linear.passes import (
     weighted,
 )
 from downslope.models.linear.pieces import shifted
-from downslope.rows import Block, add_up
+from downslope.rows import Block, Rows, add_up
 
 CELL_ROUNDING = 1e-13
 MOST_SLOPE_ROUNDING = 1e-7  # as a share of a slope that differences or smoothing gave
@@ -56,6 +56,12 @@ class GivenSlopes(NamedTuple):
     """A dual point: for each block, which rows have slopes given, and those. NaN, like any other row, keeps its own."""
 
     by_block: Sequence[tuple[Array, Array]]
+
+    @classmethod
+    def of_all(cls, rows: Rows, slopes: Array) -> "GivenSlopes":
+        """From a table of shape (rows, outputs)."""
+        parts = rows.per_block(slopes[:, 0] if slopes.shape[1] == 1 else slopes)
+        return cls([(np.ones(len(part), bool), part) for part in parts])
 
 
 DualPoint = CorrectedSlopes | GivenSlopes | None

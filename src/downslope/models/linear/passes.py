@@ -5,6 +5,7 @@ Parameters are a table with a line for each output: the coefficients, then the i
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from downslope.costs import Loss
 from downslope.jit.twins import kernel_or_twin
 from downslope.models.columns import piece_rows
 from downslope.models.linear.pieces import rows_for_a_table, shifted
-from downslope.rows import Block, add_up
+from downslope.rows import Block, Rows, add_up
 from downslope.rows.coded import Coded, is_coded
 
 MANY_OUTPUTS = 6  # from here, matrix products are quicker than a sweep for each output
@@ -26,6 +27,14 @@ class LinearPredictor(NamedTuple):
 
     table: Array  # (outputs, columns + 1)
     shift: Array | None  # for sparse rows, 0 in every column that has zeros
+
+
+def reshifted(table: Array, old: Array | None, new: Array | None) -> Array:
+    """The same predictions, from columns that are shifted by another amount."""
+    table = table.copy()
+    for shift, sign in ((old, -1), (new, 1)):
+        table[..., -1] += 0.0 if shift is None else sign * table[..., :-1] @ shift
+    return table
 
 
 class Evaluated(NamedTuple):
@@ -129,6 +138,15 @@ def weighted(piece: Block, values: Array) -> Array:
         return values
     weights = per_row(piece.weights, values)
     return namespace(values).where(weights > 0, weights * values, 0.0)
+
+
+def combination_of_rows(rows: Rows, shift: Array | None, values: Array, compiled: bool) -> Array:
+    """One pass: the sum of the shifted rows, with the intercept's 1, each times its value."""
+    return add_up(rows.map_each([partial(_combined, shift, compiled, part) for part in rows.per_block(values)]))[0]
+
+
+def _combined(shift: Array | None, compiled: bool, values: Array, block: Block) -> tuple[Array]:
+    return (summed_rows(block, shift, beside(block.X, values), compiled)[0],)
 
 
 def summed_rows(piece: Block, shift: Array | None, values: Array, compiled: bool) -> Array:

@@ -11,7 +11,7 @@ from downslope.models.linear import policy
 from downslope.models.linear.data import Data
 from downslope.models.linear.data.null_model import Baseline
 from downslope.models.linear.data.regularisation import Regularisation, unused
-from downslope.models.linear.passes import predicted
+from downslope.models.linear.passes import predicted, reshifted
 from downslope.models.linear.problem import LinearProblem
 from downslope.models.linear.solve import solve
 from downslope.rows import Block, MemoryRows
@@ -24,12 +24,8 @@ def rough_line(data: Data, block: Block, loss: Loss) -> Array | None:
     if n_columns > policy.MOST_IN_MATRIX or max(block.X.shape[0], block.row_weights().sum()) <= 2 * n_columns:
         return None
     few = Data(MemoryRows(block), loss, data.has_intercept, data.names)
-    table = solve(
-        LinearProblem(Baseline.of(few, loss), unused(few, 1)), loop=Settings(max_iter=100)
-    ).point.params.copy()
-    for shift, sign in ((few.shift, -1), (data.shift, 1)):
-        table[-1] += 0.0 if shift is None else sign * table[:-1] @ shift
-    return table
+    rough = solve(LinearProblem(Baseline.of(few, loss), unused(few, 1)), loop=Settings(max_iter=100))
+    return reshifted(rough.point.params, few.shift, data.shift)
 
 
 def _probed(data: Data, loss: Loss, penalty: Penalty, offering: bool = True) -> tuple[LossProfile, Array | None]:

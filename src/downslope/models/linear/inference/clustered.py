@@ -7,7 +7,7 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.models.linear.inference.covariance import Covariance
-from downslope.models.linear.inference.groups import all_of, batches, group_sandwich, score_sums
+from downslope.models.linear.inference.groups import all_of, batches, crossed, group_sandwich, score_sums
 from downslope.models.linear.inference.linearisation import each_block
 from downslope.models.linear.inference.sandwich import LEAST_VISIBLE, SandwichTask, Support
 from downslope.rows import Block, Rows
@@ -54,8 +54,7 @@ def _overlap(task: SandwichTask, clusterings: tuple[Array, ...]) -> Array | floa
     """What two ways of clustering both count: the sandwich of the cells in which they cross."""
     if len(clusterings) == 1:
         return 0.0
-    first, second = clusterings
-    cells = np.unique(first * len(all_of(second)) + second, return_inverse=True)[1]
+    cells = crossed(*clusterings)
     scores = (score_sums(task, cells, among) for among in batches(task, cells))
     return sum(each.T @ each for each in scores)
 

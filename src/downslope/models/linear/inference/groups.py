@@ -61,6 +61,11 @@ def all_of(groups: Array) -> range:
     return range(int(groups.max()) + 1)
 
 
+def crossed(first: Array, second: Array) -> Array:
+    """Each row's cell, where two ways of grouping cross."""
+    return np.unique(first * len(all_of(second)) + second, return_inverse=True)[1]
+
+
 class GroupResiduals(NamedTuple):
     """Sums in each group, of shape (groups, outputs). A row's slope s has the standard deviation u in the model."""
 

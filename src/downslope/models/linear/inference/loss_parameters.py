@@ -12,9 +12,10 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.costs.parametric import ParametricLoss
 from downslope.models.linear.inference.covariance import Covariance
-from downslope.models.linear.inference.groups import all_of, batches, group_sums
+from downslope.models.linear.inference.groups import batches, crossed, group_sums
 from downslope.models.linear.inference.linearisation import Linearisation, Residuals, each_block
 from downslope.models.linear.inference.sandwich import SandwichTask
+from downslope.models.linear.passes import reshifted
 from downslope.models.linear.problem import LinearProblem
 from downslope.models.linear.profiled import LEAST_CURVED, Profile, identified
 from downslope.rows import Block
@@ -37,9 +38,7 @@ def with_loss_parameters(
         scores = partial(_scores, task.fit.directions(task.wanted), profile.followers, own_root.T @ own_root)
         sandwich = _corrected_like(held.sandwich, _sandwich(task, scores, root.shape[1], units))
 
-    followers = profile.followers.copy()
-    if problem.data.shift is not None:
-        followers[:, -1] -= followers[:, :-1] @ problem.data.shift
+    followers = reshifted(profile.followers, problem.data.shift, None)
     change, known = _as_reported(loss, held, followers[:, held.places])
     places = np.append(held.places, held.shape[1] + np.arange(len(loss.point)))
     degrees = np.append(held.degrees, np.full(len(loss.point), np.median(held.degrees)))
@@ -79,8 +78,7 @@ def _sandwich(task: SandwichTask, scores: partial[list[Array]], size: int, units
     summed = np.sum(list(map(of_groups, units)), axis=0)
     if len(units) == 1:
         return summed
-    cells = np.unique(units[0] * len(all_of(units[1])) + units[1], return_inverse=True)[1]
-    two_way = summed - of_groups(cells)
+    two_way = summed - of_groups(crossed(*units))
     return two_way if np.linalg.eigvalsh(two_way)[0] >= -1e-12 * two_way.diagonal().min() else summed
 
 

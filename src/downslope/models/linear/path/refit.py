@@ -7,8 +7,9 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.models.linear.data import Data
 from downslope.models.linear.data.regularisation import unused
+from downslope.models.linear.passes import reshifted
 from downslope.models.linear.path.sums import Passes, Trial
-from downslope.models.linear.path.task import PathTask, Stop, Strength, at_strength, reshifted
+from downslope.models.linear.path.task import PathTask, Stop, Strength, at_strength
 from downslope.models.linear.problem import LinearProblem
 from downslope.models.linear.solve import solve
 from downslope.rows import Rows

@@ -11,9 +11,9 @@ from downslope.models.linear.data import Data
 from downslope.models.linear.data.regularisation import unused
 from downslope.models.linear.hessian.passes import products
 from downslope.models.linear.hessian.syrk import principal_components, row_products
-from downslope.models.linear.passes import summed_rows
+from downslope.models.linear.passes import reshifted, summed_rows
 from downslope.models.linear.path.model import most_parameters
-from downslope.models.linear.path.task import PathTask, reshifted
+from downslope.models.linear.path.task import PathTask
 from downslope.models.linear.pieces import shifted
 from downslope.rows import MemoryRows
 from downslope.rows.threads import thread_count

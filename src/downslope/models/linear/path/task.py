@@ -96,11 +96,3 @@ class PathTask:
 
 def at_strength(unit: Penalty, strength: Strength) -> Penalty:
     return Penalty(strength.l2 * unit.l2, strength.l1 * unit.l1, unit.low, unit.high)
-
-
-def reshifted(table: Array, old: Array | None, new: Array | None) -> Array:
-    """The same predictions, from columns that are shifted by another amount."""
-    table = table.copy()
-    for shift, sign in ((old, -1), (new, 1)):
-        table[:, -1] += 0.0 if shift is None else sign * table[:, :-1] @ shift
-    return table

@@ -140,8 +140,7 @@ def _dual_point(problem: LinearProblem, slopes: list[Any]) -> GivenSlopes:
     data, weights = problem.data, problem.data.all.block.row_weights()
     table = np.full((len(weights), len(slopes)), np.nan)
     table[weights > 0] = np.transpose(slopes) * data.weight / weights[weights > 0, None]
-    parts = data.rows.per_block(table[:, 0] if len(slopes) == 1 else table)
-    return GivenSlopes([(np.ones(len(part), bool), part) for part in parts])
+    return GivenSlopes.of_all(data.rows, table)
 
 
 def _on_columns(

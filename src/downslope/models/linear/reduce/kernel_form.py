@@ -21,7 +21,13 @@ from downslope.models.linear.hessian.factoring import Cholesky
 from downslope.models.linear.hessian.passes import HessianWeights
 from downslope.models.linear.hessian.syrk import row_products
 from downslope.models.linear.objective import Measured, PenalisedObjective
-from downslope.models.linear.passes import Evaluated, LinearPredictor, predicted, summed_rows, weighted
+from downslope.models.linear.passes import (
+    Evaluated,
+    LinearPredictor,
+    combination_of_rows,
+    predicted,
+    weighted,
+)
 from downslope.models.linear.problem import LinearProblem, Proposal
 from downslope.models.linear.solvers.dual_points import expected_gap
 from downslope.models.linear.solvers.newton import ProximalNewton
@@ -29,7 +35,7 @@ from downslope.models.linear.solvers.proposals import proved_by_gradient
 from downslope.models.linear.solvers.second_order import first_damping, line_search
 from downslope.models.linear.subproblem.model import LocalModel, NewtonStep
 from downslope.models.linear.subproblem.quadratic_model import smooth_step
-from downslope.rows import Block, add_up
+from downslope.rows import Block
 
 METHOD = "Newton's method on a rows-by-rows matrix"
 MOST_STEPS = 50  # of Newton's, between two passes
@@ -57,8 +63,7 @@ def inverse_l2(problem: LinearProblem) -> Array:
 def combined(problem: LinearProblem, amounts: Array, intercept: float, centre: Array) -> Array:
     """The parameters that these amounts of the centred rows make."""
     data = problem.data
-    works = [partial(_summed, centre, data.compiled, part) for part in data.rows.per_block(amounts)]
-    coefficients = inverse_l2(problem) * add_up(data.rows.map_each(works))[0][:-1]
+    coefficients = inverse_l2(problem) * combination_of_rows(data.rows, centre, amounts, data.compiled)[:-1]
     return np.append(coefficients, intercept - coefficients @ (centre if data.shift is None else centre - data.shift))
 
 
@@ -104,10 +109,6 @@ def _refined(problem: LinearProblem) -> Iterator[tuple[Measured, float, str]]:
 
 def _predictions(line: LinearPredictor, compiled: bool, block: Block, known: Evaluated | None) -> tuple[list[Array]]:
     return ([predicted(block, line, compiled) if known is None else known.p],)
-
-
-def _summed(centre: Array, compiled: bool, amounts: Array, block: Block) -> tuple[Array]:
-    return (summed_rows(block, centre, amounts, compiled)[0],)
 
 
 class _Kernel:

@@ -73,10 +73,7 @@ def dual_ascent(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
         if (value := sum(dual.value(own) for dual, own in zip(duals, slopes, strict=True))) > bound:
             bound, best = value, np.transpose(slopes) * data.weight / block.weights[:, None]
         gaps.append(lowest.cost - bound)
-        dual_point = None
-        if gaps[-1] <= problem.aim(problem.height(lowest)):
-            parts = data.rows.per_block(best[:, 0] if outputs == 1 else best)
-            dual_point = GivenSlopes([(np.ones(len(part), bool), part) for part in parts])
-        yield Proposal(lowest, METHOD, dual_point)
+        worth_proof = gaps[-1] <= problem.aim(problem.height(lowest))
+        yield Proposal(lowest, METHOD, GivenSlopes.of_all(data.rows, best) if worth_proof else None)
         if len(gaps) == gaps.maxlen and not 0 < gaps[-1] < 2 / 3 * gaps[0]:
             return

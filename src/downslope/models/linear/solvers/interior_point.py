@@ -13,16 +13,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from downslope.arrays import Array, beside, to_numpy
+from downslope.arrays import Array, to_numpy
 from downslope.costs import Corners, Loss, Penalty
 from downslope.models.linear import policy
 from downslope.models.linear.data import Subset
 from downslope.models.linear.hessian import as_matrices, as_products, fits_matrix
-from downslope.models.linear.hessian.matrix import Solve
+from downslope.models.linear.hessian.matrix import Solve, embedded
 from downslope.models.linear.hessian.passes import HessianWeights
-from downslope.models.linear.passes import LinearPredictor, predicted, summed_rows
+from downslope.models.linear.passes import LinearPredictor, combination_of_rows, predicted
 from downslope.models.linear.problem import LinearProblem
-from downslope.rows import Block, add_up
+from downslope.rows import Block
 
 MOST_STEPS = 200
 TO_THE_EDGE = 0.9995  # of the way to where a slack or a multiplier would reach 0
@@ -106,8 +106,7 @@ class RowMap:
         return p if self.counted is None else p[self.counted]
 
     def backward(self, values: Array) -> Array:
-        parts = self.rows.rows.per_block(self.spread(values))
-        return add_up(self.rows.rows.map_each([partial(_summed, self.shift, self.rows.compiled, v) for v in parts]))[0]
+        return combination_of_rows(self.rows.rows, self.shift, self.spread(values), self.rows.compiled)
 
     def spread(self, values: Array) -> Array:
         if self.counted is None:
@@ -119,10 +118,6 @@ class RowMap:
 
 def _predictions(line: LinearPredictor, compiled: bool, block: Block) -> Array:
     return to_numpy(predicted(Block(block.X), line, compiled))
-
-
-def _summed(shift: Array | None, compiled: bool, values: Array, block: Block) -> tuple[Array]:
-    return (summed_rows(block, shift, beside(block.X, values), compiled)[0],)
 
 
 def weighted_corners(loss: Loss, targets: Block, weight: float) -> list[Corners]:
@@ -172,7 +167,7 @@ def interior_point(
     def imbalance(slopes: list[Array], params: Array) -> Array:
         return rows.backward(slopes[0]) + on_params(slopes[1:]) + linear + penalty.l2 * params
 
-    def balanced(slopes: list[Array], curvatures: list[Array], solve: Any, params: Array) -> Array:
+    def balanced(slopes: list[Array], curvatures: list[Array], solve: Solve, params: Array) -> Array:
         """A step that stops short of the edge leaves a little imbalance. The slopes with the most room take it up."""
         for _ in range(2):
             step = -solve(imbalance(slopes, params))
@@ -240,14 +235,8 @@ def among_all_columns(problem: LinearProblem, rows: RowMap, penalty: Penalty, cu
     hessian, ridge = curvature.parts[0], ridge[columns]
     if not hessian.is_matrix:  # a ridge that all but vanishes would cost Woodbury's identity its digits
         ridge = np.maximum(ridge, 1e-9 * hessian.diagonal * penalty.sharp[columns])
-    solve = hessian.solver(ridge, np.ones(len(columns), bool), 0.0)
-
-    def among_all(vector: Array) -> Array:
-        solution = np.zeros_like(vector)
-        solution[columns] = solve(vector[columns])
-        return problem.null_space.smallest(solution)
-
-    return among_all
+    solve = embedded(hessian.solver(ridge, np.ones(len(columns), bool), 0.0), penalty.movable)
+    return lambda vector: problem.null_space.smallest(solve(vector))
 
 
 def _lengths(terms: list[Terms], changes: list[Any], straight: bool) -> tuple[float, float]:

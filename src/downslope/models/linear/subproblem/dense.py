@@ -1,7 +1,5 @@
 """A centred Hessian written out as a matrix, and the subsolvers that pay where one serves for many penalties."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from downslope.arrays import Array
@@ -9,6 +7,7 @@ from downslope.costs import Penalty
 from downslope.jit.compiled import frozen
 from downslope.jit.twins import kernel_or_twin
 from downslope.models.linear.hessian.factoring import SMALLEST
+from downslope.models.linear.hessian.matrix import Solve, embedded
 from downslope.models.linear.subproblem.active_set import STIFFENING
 from downslope.models.linear.subproblem.centred import CentredHessian, by_solving
 from downslope.models.linear.subproblem.columns import penalty_parts
@@ -62,19 +61,13 @@ class DenseHessian(CentredHessian):
     def multiply(self, vector: Array) -> Array:
         return self.matrix @ vector
 
-    def solver(self, ridge: Array, among: Array, tolerance: float = 0.0) -> Callable[[Array], Array]:
+    def solver(self, ridge: Array, among: Array, tolerance: float = 0.0) -> Solve:
         matrix = self.matrix.copy() if among.all() else self.matrix[among][:, among]
         diagonal = (self.diagonal + ridge)[among]
         np.fill_diagonal(matrix, diagonal)
         unit = 1 / np.sqrt(diagonal)
         matrix *= unit * unit[:, None]
-
-        def solve(vector: Array) -> Array:
-            solution = np.zeros(len(vector))
-            solution[among] = unit * np.linalg.solve(matrix, unit * vector[among])
-            return solution
-
-        return solve
+        return embedded(lambda vector: unit * np.linalg.solve(matrix, unit * vector), among)
 
 
 def by_coordinates(tolerance: float, hessian: DenseHessian, params: Array, gradient: Array, penalty: Penalty) -> Array:
