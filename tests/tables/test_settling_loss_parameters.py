@@ -53,6 +53,18 @@ def test_an_additive_model_of_straight_effects_has_a_linear_ones_errors(table, o
     np.testing.assert_allclose(additive["std_error"], linear["std_error"], rtol=0.05)
 
 
+def test_an_additive_model_follows_times_that_have_little_noise(table):
+    times = np.exp(np.sin(3 * table.x) + 2 * table.z) * np.random.default_rng(0).weibull(40, N)
+    model = ds.fit(table[["x", "z"]].assign(time=times), "time", loss="weibull", model="additive")
+    assert model.loss_parameters["shape"] == pytest.approx(40, rel=0.15)
+
+
+def test_an_additive_model_fits_ordered_classes_that_a_column_separates(table):
+    apart = pd.DataFrame({"x": table.x, "rating": np.digitize(table.x, [-0.4, 0.3])})
+    model = ds.fit(apart, "rating", loss="ordinal", model="additive")
+    assert np.mean(model.predict(apart) == apart.rating) > 0.98
+
+
 def test_thetas_interval_stays_above_zero():
     rng = np.random.default_rng(4)
     x = rng.normal(size=60)

@@ -62,8 +62,8 @@ class ParametricLoss(Loss):
         return replace(self, held=False, runaway=())
 
     def for_null_model(self) -> Self:
-        """For the constant prediction that scores are compared with."""
-        return self.released()
+        """For the constant prediction that scores are compared with. It starts afresh, since it may be far off."""
+        return replace(self.released(), point=())
 
     @property
     def limits(self) -> tuple[Array, Array]:

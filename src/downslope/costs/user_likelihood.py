@@ -39,6 +39,10 @@ class UserLikelihood(ParametricLoss, UserLoss):
         """One that has run away starts again, since nothing would draw it back."""
         return super().released().at(np.where(np.isin(self.names, self.runaway), self.start, self.point))
 
+    def for_null_model(self) -> Self:
+        """The fitted values are likelier to suit the rows than the user's start."""
+        return self.released()
+
     def derivatives(self, y: Array, p: Array, weights: Array) -> Derivatives:
         middle = self.value(y, p)
         steps = np.array([self._step_along(j, y, p, middle) for j in range(len(self.names))])

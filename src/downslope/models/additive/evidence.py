@@ -45,7 +45,7 @@ class Posterior:
         covariance = root.T @ root
         gradient = apply_transposed(estimate.basis.matrix(positions), working.slopes.T) / estimate.dispersion
         means = estimate.table - (gradient + ridge * estimate.table) @ covariance
-        freedom = np.inf if guide.loss.classes else guide.n_rows - 1
+        freedom = guide.n_rows - 1 if guide.has_noise else np.inf
         covariance /= units * units[:, None]
         return cls(np.arange(len(units)), means / units, covariance, guide.freedom, freedom, freedom)
 

@@ -20,7 +20,7 @@ from downslope.models.additive.monotone import Directions
 from downslope.models.additive.strengths import Estimate, inverse_root, solved
 from downslope.models.additive.working import Guide
 from downslope.models.linear import best_constant
-from downslope.models.linear.alternation import Pilot, alternate, pilot_sample
+from downslope.models.linear.alternation import Pilot, alternate
 from downslope.models.linear.data import Data
 from downslope.models.linear.data.regularisation import unused
 from downslope.models.linear.fit import assessment_of, fit_and_solution
@@ -65,17 +65,16 @@ def fit_additive(
         everything = rows if share < 1 else MemoryRows(sample)
         extremes = _extremes(everything)
 
-        def learn(loss: Loss, block: Block) -> tuple[Guide, Learner, Estimate]:
-            guide = Guide(loss if loss.classes is None else make_loss("logistic", loss.classes), block)
-            learner = Learner(guide, categorical, len(block.y) / rows.n_rows, extremes, ignored)
-            estimate = learner.learn(_constant(everything, guide), most_pairs)
-            return guide, learner, learner.made_monotone(estimate, directions or {})
+        def learn(loss: Loss, block: Block) -> Pilot[tuple[Learner, Estimate]]:
+            learner = Learner(_guide(loss, block), categorical, share, extremes, ignored)
+            estimate = learner.learn(_constant(everything, learner.guide), most_pairs)
+            return Pilot((learner, estimate), estimate.raw[0])
 
-        def pilot(stand_in: Loss, block: Block) -> Pilot:
-            return Pilot(learn(stand_in, block)[2].raw[0])
-
-        settled, _ = alternate(loss, partial(pilot_sample, MemoryRows(sample), settings), pilot)
-        guide, learner, estimate = learn(settled, sample)
+        settled, first = alternate(loss, lambda: sample, learn)
+        learner, estimate = first or learn(loss, sample).fit
+        if first:
+            estimate = learner.relearn(estimate, _guide(settled, sample), most_pairs)
+        estimate = learner.made_monotone(estimate, directions or {})
         # A likelihood's parameters move once more, with the coefficients.
         loss = settled.released() if isinstance(settled, ParametricLoss) and not loss.is_settled else settled
         notes = [
@@ -88,7 +87,7 @@ def fit_additive(
         if not estimate.terms:
             fit = _fit_constant(rows, loss, settings)
         else:
-            fit = _fit_terms(rows, loss, settings, estimate, learner, guide)
+            fit = _fit_terms(rows, loss, settings, estimate, learner)
         model = replace(fit.model, monotone=tuple(directions or ()))
         return replace(fit, model=model, notes=notes + model.loss.notes())
 
@@ -104,9 +103,7 @@ def _blank(block: Block) -> Block:
     return block._replace(X=np.zeros((len(block.y), 1)))
 
 
-def _fit_terms(
-    rows: Rows, loss: Loss, settings: Settings, estimate: Estimate, learner: Learner, guide: Guide
-) -> AdditiveFit:
+def _fit_terms(rows: Rows, loss: Loss, settings: Settings, estimate: Estimate, learner: Learner) -> AdditiveFit:
     basis, outputs = estimate.basis, loss.outputs
     data = Data(_expanded(rows, basis), loss, random_state=settings.random_state, exact=True)
     loss.check_targets(*data.target_range)
@@ -115,7 +112,7 @@ def _fit_terms(
     box = Penalty.box(lows, np.full(len(lows), np.inf))
     penalty = Penalty.quadratic(np.tile(l2, outputs)) + box + unused(data, outputs)
     start = box.clip(estimate.table.ravel())
-    curvatures = guide.near(estimate.raw).at(estimate.raw).curvatures
+    curvatures = learner.guide.near(estimate.raw).at(estimate.raw).curvatures
     positions, gram = learner.placed(estimate), estimate.gram
     if learner.share < REMEASURED_BELOW:
         gram = basis.matrix(positions).gram(curvatures / curvatures.sum(), np.float32)
@@ -147,6 +144,11 @@ def _extremes(rows: Rows) -> Array:
 
 def _block_extremes(block: Block) -> tuple[Array, Array]:
     return np.fmin.reduce(block.X), np.fmax.reduce(block.X)
+
+
+def _guide(loss: Loss, block: Block) -> Guide:
+    """Under any loss for classes, the logistic one chooses the terms."""
+    return Guide(loss if loss.classes is None else make_loss("logistic", loss.classes), block)
 
 
 def _constant(rows: Rows, guide: Guide) -> Array:

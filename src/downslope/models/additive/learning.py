@@ -23,6 +23,7 @@ ROWS_FOR_A_KNOT = 8
 KNOTS, PAIRED_KNOTS = (16, 64), (4, 16)  # the fewest that are tried, and the most
 ROUNDS, PAIRS_IN_A_ROUND = 3, 20
 FIRST_UPDATES, UPDATES, LAST_UPDATES = 4, 3, 2
+MOST_RESETTLINGS = 5
 #: A shape is fitted where its signal is expected to be at least this share of its noise.
 FAINTEST = 0.1
 LEAST_FREEDOM = 0.5  # how many parameters a pair must be worth, to stay for the next round
@@ -86,13 +87,34 @@ class Learner:
         estimate = self._settled(estimate, FIRST_UPDATES)
         if (roomier := with_room_to_cancel(estimate, working, self.placed(estimate))) is not estimate:
             estimate = self._settled(roomier, UPDATES)
+        estimate = self._completed(estimate, most_pairs)
+        return estimate if estimate.terms else replace(estimate, intercept=constant, raw=raw, dispersion=dispersion)
+
+    def relearn(self, estimate: Estimate, guide: Guide, most_pairs: int | None) -> Estimate:
+        """Under another loss. From a constant, a sharp one's steps would be too short ever to arrive."""
+        before, after = (each.near(estimate.raw).at(estimate.raw).dispersion for each in (self.guide, guide))
+        self.guide, change = guide, after / before if after and before else 1.0
+        if not estimate.terms:
+            return estimate
+        estimate = replace(
+            estimate, dispersion=change * estimate.dispersion, null_dispersion=change * estimate.null_dispersion
+        )
+        for _ in range(MOST_RESETTLINGS):  # each measures the curvature again
+            cost = guide.near(estimate.raw).cost(estimate.raw)
+            estimate = self._settled(estimate, UPDATES)
+            if cost - guide.near(estimate.raw).cost(estimate.raw) < estimate.dispersion * len(estimate.variances):
+                break  # noise alone would have gained as much
+        return self._completed(estimate, most_pairs)
+
+    def _completed(self, estimate: Estimate, most_pairs: int | None) -> Estimate:
+        """With the pairs that help, and without what doesn't."""
         for _ in range(ROUNDS):
             if not (pairs := self._new_pairs(estimate, most_pairs)):
                 break
             estimate = _pruned(self._settled(replace(estimate, terms=[*estimate.terms, *pairs]), UPDATES))
         estimate = simplified(estimate, self.guide.near(estimate.raw), self.placed(estimate), len(self.alone))
         if not estimate.terms:
-            return replace(estimate, intercept=constant, raw=raw, dispersion=dispersion)
+            return estimate
         X = estimate.basis.matrix(self.placed(estimate))  # what stays now takes up the slack
         return settled(estimate, self.guide.near(estimate.raw), X, LAST_UPDATES)
 

@@ -121,7 +121,7 @@ def settled(estimate: Estimate, guide: Guide, X: Expanded, n_updates: int) -> Es
         ratios[shared] = (shown[shared].sum() + 1e-12) / (worth[shared].sum() + 1e-12)
         scales = scales * np.clip(ratios, 1 / FASTEST, FASTEST)
         before = dispersion
-        dispersion = max(working.dispersion / (1.0 if guide.loss.classes else left), least)
+        dispersion = max(working.dispersion / (left if guide.has_noise else 1.0), least)
         if update >= n_updates and dispersion > STILL_FALLING * before:
             break
 

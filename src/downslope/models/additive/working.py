@@ -36,6 +36,11 @@ class Guide:
         return self.loss.opaque or self.loss.kinked or self.loss.cornered
 
     @property
+    def has_noise(self) -> bool:
+        """To be measured. A class's probability settles how much its rows vary."""
+        return self.loss.classes is None and not self.loss.has_thresholds
+
+    @property
     def freedom(self) -> int:
         """Of the outputs. Adding the same to every class changes nothing."""
         return max(self.loss.outputs - 1, 1)
@@ -72,7 +77,7 @@ class Guide:
             slopes, bends = self.loss.slope(y, p), self.loss.information(y, p)
         slopes = np.atleast_2d(slopes.T)
         bends = bends if bends.ndim == 1 else bends.sum(axis=1) / self.freedom
-        squares = (slopes**2).sum(axis=0) / self.freedom if self.loss.classes is None else bends
+        squares = (slopes**2).sum(axis=0) / self.freedom if self.has_noise else bends
         return Working(slopes * weights, bends * weights, squares * weights**2 / self.block.row_counts())
 
     def _predictions(self, raw: Array) -> Array:

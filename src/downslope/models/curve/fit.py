@@ -141,9 +141,9 @@ def _given(settings: Settings, curve: Curve, rng: np.random.Generator) -> Array:
     return given
 
 
-def _pilot(problem: CurveProblem, given: Array, rng: np.random.Generator, loss: Loss, sample: Block) -> Pilot:
+def _pilot(problem: CurveProblem, given: Array, rng: np.random.Generator, loss: Loss, sample: Block) -> Pilot[Array]:
     params = Solver(replace(problem, all=problem.sample), given, rng).run(Settings())[1].point.params
-    return Pilot(CurveModel(problem.curve, params, loss).raw(sample.X), len(params) + 1, params)
+    return Pilot(params, CurveModel(problem.curve, params, loss).raw(sample.X), len(params) + 1)
 
 
 def _method(solver: Solver) -> str:

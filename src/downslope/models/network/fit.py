@@ -8,7 +8,7 @@ from numbers import Integral
 
 import numpy as np
 
-from downslope.arrays import Array
+from downslope.arrays import Array, to_numpy
 from downslope.costs import Loss
 from downslope.descent import (
     DEFAULT_OPTIMIZER,
@@ -23,7 +23,7 @@ from downslope.descent import (
 from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.models.footprint import Footprint
-from downslope.models.linear.alternation import Pilot, alternate, pilot_sample
+from downslope.models.linear.alternation import Pilot, alternate
 from downslope.models.network.domain_guard import DomainGuard
 from downslope.models.network.held_out import mean_loss_on
 from downslope.models.network.layers import ACTIVATIONS
@@ -39,6 +39,7 @@ Hidden = int | Sequence[int] | Array  # the width of each hidden layer
 HIDDEN = (64, 64)
 MOST_PARAMETERS = 50_000_000
 MOST_LAYERS = 100
+PILOT_ROWS = 5_000  # for the first network, whose residuals give a loss its parameters
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +68,7 @@ def fit_network(
     with single_threaded_blas(), np.errstate(all="ignore"):
         task_for = partial(NetworkTask, hidden=hidden, activation=activation, names=names, categorical=categorical)
         pilot = partial(_pilot, task_for, settings, activation)
-        loss, _ = alternate(loss, partial(pilot_sample, rows, settings), pilot)
+        loss, _ = alternate(loss, partial(_pilot_sample, rows, settings), pilot)
         task = task_for(rows, loss, settings)
         training = train(task, task.start(rng), rng)
         found, notes = _assess(task, training)
@@ -84,15 +85,21 @@ def fit_network(
     return NetworkFit(model, descent, notes, task.l2, scaling.penalty_in_data_units(task.penalty), seen)
 
 
+def _pilot_sample(rows: Rows, settings: Settings) -> Block:
+    block = Block(*map(to_numpy, rows.sample(PILOT_ROWS, make_rng(settings.random_state))))
+    return block if block.weights is None else block.take(np.flatnonzero(block.weights))
+
+
 def _pilot(
     task_for: Callable[..., NetworkTask], settings: Settings, activation: str, loss: Loss, block: Block
-) -> Pilot:
+) -> Pilot[Network]:
     """A network of the same shape, with the default training whatever rule was asked for."""
     rng = make_rng(settings.random_state)
     task = task_for(MemoryRows(block, settings.n_jobs), loss, Settings(n_jobs=settings.n_jobs))
     training, scaling = train(task, task.start(rng), rng), task.blueprint.scaling
     best = training.run.point if training.monitor is None else training.monitor.best
-    return Pilot(Network.from_params(scaling.in_data_units(best.params), scaling.sizes, activation, loss).raw(block.X))
+    network = Network.from_params(scaling.in_data_units(best.params), scaling.sizes, activation, loss)
+    return Pilot(network, network.raw(block.X))
 
 
 def checked_widths(
