@@ -10,7 +10,8 @@ from downslope.rows import Rows
 SAMPLED_FROM = 2e7  # multiplications to measure the curvature on all rows
 MOST_SAMPLED_VALUES = 6_000_000
 PROBE_ROWS = 2_000  # for rough guesses
-FEWEST_PROBED, QUADRATIC_PROBE_VALUES = 256, 30_000  # rows and values, for least squares
+PROBE_VALUES = 40_000  # a table with no more is its own probe, and least squares needs no more
+FEWEST_PROBED = 256  # rows, for least squares
 FEWEST_OF_A_CLASS = 10  # in a sample; fewer would send its solution far astray
 
 # Small jobs (middle)
@@ -124,11 +125,13 @@ def sparse_from_columns(loss: Loss) -> int:
 
 
 def probe_size(rows: Rows, loss: Loss | None = None) -> int:
-    fewest = 200 if loss is None or loss.opaque else 50  # a user's loss is studied on these rows
+    is_studied = loss is None or loss.opaque  # a user's loss is studied on these rows
+    if not is_studied and rows.n_values + 4 * rows.n_rows <= PROBE_VALUES:  # drawing rows would cost more than it saves
+        return rows.n_rows
     in_a_row = max(rows.n_values, 1) / rows.n_rows
-    size = min(PROBE_ROWS, max(fewest, 1_000_000 / in_a_row))
+    size = min(PROBE_ROWS, max(200 if is_studied else 50, 1_000_000 / in_a_row))
     if loss is not None and loss.quadratic and not rows.sparse:  # it has no separation or kink to look for
-        size = min(size, max(FEWEST_PROBED, QUADRATIC_PROBE_VALUES / in_a_row))
+        size = min(size, max(FEWEST_PROBED, PROBE_VALUES / in_a_row))
     return int(size)
 
 
