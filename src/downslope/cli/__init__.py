@@ -67,7 +67,7 @@ def main(arguments: list[str] | None = None) -> None:
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")  # a name that the terminal's encoding lacks is no failure
     # Loading libraries makes many objects and no garbage, so search for it seldom, and not at all on the way out.
-    gc.set_threshold(100_000)
+    gc.set_threshold(100_000, 20)
     atexit.register(gc.freeze)
     stops = [signal.SIGINT, signal.SIGTERM]
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
