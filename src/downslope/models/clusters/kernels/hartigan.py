@@ -97,7 +97,8 @@ def sweep(
         due=np.empty(n_rows, np.float32),
         turns=np.zeros(n_rows + AHEAD, np.uint32),
     )
-    return motion.means, *_sweep(X, shares, found, motion, spread, tol, most, felt, patience)
+    cost, n_sweeps = _sweep(X, shares, found, motion, spread, tol, most, felt, patience)
+    return motion.means, cost, n_sweeps
 
 
 @bare_kernel
@@ -148,8 +149,9 @@ def _sweep(
             turns[np.uint64(n_turns)] = row
             n_turns += _travel(travelled, listed, row) >= due[row]
         for turn in range(n_turns):
+            # With one type for every index, each part is compiled once.
             _fetch(X, np.int64(turns[turn + AHEAD]))
-            row = np.int64(turns[turn])
+            row = np.int64(turns[turn])  # type: ignore[assignment]
             own, share = np.int64(listed[row, 0]), shares[row]
             if sizes[own] < 1.001 * share:  # it is alone
                 continue

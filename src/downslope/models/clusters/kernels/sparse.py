@@ -115,7 +115,7 @@ def grow(X: Parts, n_columns: int, shares: Array, lengths: Array, nearest: Array
         _with_each(X, lengths, nearest, drawn, table, lowered)
         best = (shares @ lowered[:, : len(drawn)]).argmin()
         chosen[step], nearest = drawn[best], lowered[:, best].copy()
-    return chosen, shares @ nearest
+    return chosen, float(shares @ nearest)
 
 
 @bare_kernel

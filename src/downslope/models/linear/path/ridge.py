@@ -10,6 +10,7 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.models.linear.path.row_space import row_kernel
+from downslope.models.linear.path.strengths import COUNT
 from downslope.models.linear.path.task import PathTask, Stop, Strength
 from downslope.rows.threads import single_threaded_blas
 
@@ -18,9 +19,15 @@ LEAST_RIDGE = 1e-13  # of the matrix's trace. Any less would be lost in its roun
 
 
 def ridge_stops(task: PathTask, strengths: Sequence[Strength]) -> Iterator[Stop]:
-    """A stop's table holds the rows' amounts, and then the intercept."""
+    """A stop's table holds the rows' amounts, and then the intercept. Those past the usual range are seldom wanted."""
+    kernel = row_kernel(task)
+    for first in range(0, len(strengths), COUNT):
+        yield from _stops(task, kernel, strengths[first : first + COUNT])
+
+
+def _stops(task: PathTask, kernel: Array, strengths: Sequence[Strength]) -> Iterator[Stop]:
     block, loss, parts = task.data.all.block, task.loss, task.folds.parts
-    kernel, weights = row_kernel(task), block.row_weights()
+    weights = block.row_weights()
     constant = task.constant[0, -1] + (np.zeros(len(weights)) if block.offset is None else block.offset)
     residuals = -loss.slope(block.y, constant) / loss.largest_curvature
     ridges = np.array([strength.l2 for strength in strengths]) / loss.largest_curvature
