@@ -19,6 +19,9 @@ from downslope.models.linear.subproblem.symmetry import NO_GROUPS, lowest_equiva
 
 STIFFENING = 1e-13  # of the diagonal, so that columns which repeat each other can be solved for
 MOST_ROUNDS_BY_PRODUCTS = 4
+CUT_SHORT = 0.01  # of a step
+FIRST_DAMPING = 1e-3
+UNDAMPED_ROUNDS = 20  # the last ones, since the minimum may truly lie far along a flat direction
 
 
 class Solvable(Protocol):
@@ -38,6 +41,7 @@ class Move(NamedTuple):
     gradient_change: Array
     gain: float
     is_whole: bool  # whether no parameter met a kink or a bound
+    length: float  # as a share of the step
 
 
 def active_set(
@@ -57,12 +61,14 @@ def active_set(
     start, direction, decrement = params, np.zeros_like(params), 0.0
     unit = 1 / np.sqrt(hessian.diagonal + penalty.l2 + SMALLEST)
     slopes, in_use = penalty.least_subgradient(params, gradient), penalty.differentiable(params)
-    for _ in range(policy.MOST_ACTIVE_SET_ROUNDS if hessian.is_matrix else MOST_ROUNDS_BY_PRODUCTS):
+    damping = 0.0
+    for rounds_left in range(policy.MOST_ACTIVE_SET_ROUNDS if hessian.is_matrix else MOST_ROUNDS_BY_PRODUCTS, 0, -1):
+        ridge = penalty.l2 + damping * hessian.diagonal if damping else penalty.l2
         violation = np.where(in_use, np.inf, abs(slopes) * unit)
         entering = largest(np.where(in_use | (not may_enter), 0.0, violation), max(10, int(in_use.sum())))
         while True:
             moving = with_one_held(in_use | entering, penalty, violation, groups)
-            step = -hessian.solver(penalty.l2, moving, tolerance)(slopes)
+            step = -hessian.solver(ridge, moving, tolerance)(slopes)
             uphill = entering & moving & (step * slopes >= 0)
             if not uphill.any():
                 break
@@ -74,6 +80,10 @@ def active_set(
             direction, decrement = direction + moved.move, decrement + moved.gain
             slopes, in_use = penalty.least_subgradient(params, gradient), penalty.differentiable(params)
         some_will_enter = may_enter and slopes[~in_use].any()
+        was_damped = damping > 0
+        damping = _next_damping(damping, moved) if rounds_left > UNDAMPED_ROUNDS else 0.0
+        if was_damped:
+            continue
         if moved is None or (moved.is_whole and (moved.gain <= 1e-12 * decrement or not some_will_enter)):
             held_back = STIFFENING * float(hessian.diagonal @ direction**2) >= 1e-6 * decrement
             if not (polish and tolerance and held_back):
@@ -82,12 +92,32 @@ def active_set(
     return NewtonStep(np.where(in_use, direction, params - start), params, decrement)
 
 
+def _next_damping(damping: float, moved: Move | None) -> float:
+    """Levenberg and Marquardt's, as a share of the diagonal.
+
+    Columns that nearly repeat each other give a huge step, which a kink cuts short for all parameters. Undamped, each
+    round would then leave only one behind.
+    """
+    if moved is None or moved.is_whole:
+        return 0.0
+    if moved.length <= CUT_SHORT:
+        return max(10 * damping, FIRST_DAMPING)
+    return damping / 10 if moved.length == 1 else damping
+
+
 def _with_symmetry_settled(moved: Move, penalty: Penalty, groups: Array) -> Move:
     params = lowest_equivalent(penalty, moved.params, groups)
     if np.array_equal(params, moved.params):
         return moved
     further, gain = params - moved.params, max(-penalty_rise(penalty, moved.params, params), 0.0)
-    return Move(params, moved.move + further, moved.gradient_change + penalty.l2 * further, moved.gain + gain, False)
+    return Move(
+        params,
+        moved.move + further,
+        moved.gradient_change + penalty.l2 * further,
+        moved.gain + gain,
+        False,
+        moved.length,
+    )
 
 
 def projected_search(hessian: Solvable, penalty: Penalty, params: Array, slopes: Array, step: Array) -> Move | None:
@@ -103,5 +133,7 @@ def projected_search(hessian: Solvable, penalty: Penalty, params: Array, slopes:
         change = hessian.multiply(move) + penalty.l2 * move
         gain = -float(move @ (slopes + change / 2))
         if gain > 0:
-            return Move(np.where(stopped, end, np.clip(params + move, low, high)), move, change, gain, first_end > 1)
+            return Move(
+                np.where(stopped, end, np.clip(params + move, low, high)), move, change, gain, first_end > 1, length
+            )
     return None
