@@ -6,6 +6,7 @@ import pytest
 
 import downslope as ds
 from downslope.models.linear.hessian import passes
+from downslope.models.linear.subproblem import active_set
 from downslope.rows import Block, MemoryRows, folds
 from downslope.rows.folds import Folds
 
@@ -50,3 +51,21 @@ def test_one_fold_is_enough_only_with_enough_rows_of_each_class():
     places = np.arange(10_000)
     assert n_folds(places) == n_folds(places % 2, stratified=True) == 1
     assert n_folds(places[:9_000]) == n_folds(places % 50 == 0, stratified=True) == n_folds(places, groups=places) == 5
+
+
+def test_curves_that_all_but_separate_their_levels_classes_reach_a_minimum():
+    table = shops(4_000, 200)
+    noise = np.random.default_rng(0).logistic(size=4_000)
+    model = ds.fit(table.with_columns(y=pl.col("y") + noise > 0), formula="y ~ spline(x)*shop")
+    assert model.descent.verdict == "converged" and model.l2 > 0
+
+
+def test_one_nearly_singular_level_does_not_hold_back_the_active_set(monkeypatch):
+    rounds, search = [], active_set.projected_search
+    monkeypatch.setattr(active_set, "projected_search", lambda *given: rounds.append(1) or search(*given))
+    table = shops(12_000, 400)
+    damped, n_damped = ds.fit(table, formula="y ~ spline(x)*shop", l1=1e-4).descent, len(rounds)
+    monkeypatch.setattr(active_set, "CUT_SHORT", 0.0)
+    plain = ds.fit(table, formula="y ~ spline(x)*shop", l1=1e-4).descent
+    assert damped.verdict == "converged" and damped.cost == pytest.approx(plain.cost, rel=1e-8)
+    assert 2 * n_damped < len(rounds) - n_damped

@@ -244,6 +244,9 @@ def _find_minimum(
         wanted = start is not None and (settings.automatic or not baseline.convex)
         params = problem.coordinates.from_data_units(start) if start is not None and wanted else None
         solution = solve_jointly(problem, params, own, settings if settings.automatic else None)
+        if attempt < 5 and _is_all_but_separated(solution, regularisation):
+            regularisation = regularisation.weak_for_all("some levels have too few rows for their own coefficients")
+            continue
         if solution.ray is None or not loss.fades:
             break
         if settings.l2 is not None:
@@ -251,6 +254,14 @@ def _find_minimum(
             return solution, regularisation if known else regularisation.also_separating(solution.ray[:-1])
         regularisation = regularisation.also_separating(solution.ray[:-1] if attempt < 4 else ~data.constant)
     return solution, regularisation
+
+
+def _is_all_but_separated(solution: Solution, regularisation: Regularisation) -> bool:
+    """A level's own curve can nearly separate its rows, and put the minimum so far out that rounding hides it."""
+    settings, problem = regularisation.settings, solution.problem
+    is_open = settings.l2 is None and not (settings.l1 or settings.tol or regularisation.reason)
+    is_stuck = solution.run.ending is Ending.STALLED and solution.ray is None and not solution.certificate.converged
+    return is_open and is_stuck and problem.loss.fades and bool(regularisation.split_numbers)
 
 
 def assessment_of(solution: Solution, settings: Settings) -> Assessment:

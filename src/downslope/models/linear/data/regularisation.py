@@ -67,6 +67,9 @@ class Regularisation:
         """Not where a penalty was given for as many columns as rows. With so many, all are redundant."""
         return not (self.settings.l1 or self.settings.l2) or self.data.rows.n_columns < self.data.counted_rows
 
+    def weak_for_all(self, reason: str) -> "Regularisation":
+        return replace(self, reason=reason, separating=np.zeros_like(self.separating))
+
     def also_separating(self, columns: Array) -> "Regularisation":
         return replace(self, separating=self.separating | columns)
 
