@@ -5,6 +5,7 @@ import sys
 import tracemalloc
 
 import numpy as np
+import polars as pl
 import pytest
 from pytest import approx
 from scipy import sparse
@@ -52,6 +53,43 @@ def test_the_estimate_is_near_the_peak_and_less_room_is_refused(model, fit, monk
             fit()
 
     assert peak_of(refused) < estimate / 20
+
+
+def columns(n_rows, n_columns):
+    X = np.random.default_rng(0).normal(size=(n_rows, n_columns))
+    return {f"x{j}": column for j, column in enumerate(X.T)}, X.mean(axis=1)
+
+
+def fit_function():
+    ds.minimize(lambda x: x @ x, np.ones(1_000), gradient=lambda x: 2 * x, max_iter=1)
+
+
+def fit_curve():
+    table, signal = columns(4_000, 12)
+    curve, start = "exp(" + "+".join(f"b{name}*{name}" for name in table) + ")", {f"b{name}": 0 for name in table}
+    ds.fit(pl.DataFrame(table | {"y": np.exp(signal)}), "y", curve=curve, start=start)
+
+
+def fit_additive():
+    table, signal = columns(4_000, 2)
+    ds.fit(
+        pl.DataFrame(table | {"y": np.digitize(signal + table["x0"][::-1], [-1, 0, 1]).astype(str)}),
+        "y",
+        model="additive",
+        loss="logistic",
+    )
+
+
+@pytest.mark.filterwarnings("ignore::downslope.errors.ConvergenceWarning")
+@pytest.mark.parametrize("fit", [fit_function, fit_curve, fit_additive])
+def test_other_models_are_refused_only_with_less_room_than_about_their_peak(fit, monkeypatch):
+    fit()  # imports and compiles
+    peak = peak_of(fit)
+    limit_room(monkeypatch, 3 * peak)
+    fit()
+    limit_room(monkeypatch, peak / 4)
+    with pytest.raises(InputError, match="memory"):
+        fit()
 
 
 @pytest.mark.parametrize("classes", [2, 4])

@@ -7,9 +7,10 @@ from typing import NamedTuple
 from downslope.errors import InputError
 
 #: The values held at the peak for each parameter: steps, gradients, bounds, their history. Measured, and rounded up.
-COPIES = {"linear": 80, "network": 20, "clusters": 30}
+COPIES = {"linear": 80, "network": 20, "clusters": 30, "function": 240}
 MATRIX_COPIES = 8  # of a Hessian, while it is summed and factored
-INTERIOR_COPIES = 40  # for each row and output, in the interior point method
+ROW_COPIES = 40  # for each row and output, in the interior point method and while an additive model learns its terms
+JACOBIAN_COPIES = 10  # of a piece of a curve's Jacobian, with the formula's intermediate values
 
 ALWAYS_THERE = 100e6  # bytes; a smaller fit doesn't ask the system
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
@@ -19,12 +20,13 @@ class Footprint(NamedTuple):
     model: str = "linear"
     parameters: float = 0
     matrix_values: float = 0
-    interior_rows: float = 0
+    row_outputs: float = 0
+    jacobian_values: float = 0
 
     @property
     def n_bytes(self) -> float:
-        vectors = COPIES[self.model] * self.parameters + INTERIOR_COPIES * self.interior_rows
-        return 8.0 * (vectors + MATRIX_COPIES * self.matrix_values)
+        vectors = COPIES[self.model] * self.parameters + ROW_COPIES * self.row_outputs
+        return 8.0 * (vectors + MATRIX_COPIES * self.matrix_values + JACOBIAN_COPIES * self.jacobian_values)
 
     @property
     def fits(self) -> bool:
@@ -33,11 +35,13 @@ class Footprint(NamedTuple):
 
     def require(self, cure: str) -> None:
         """For the least that any route needs."""
-        if not self.fits:
-            raise InputError(
-                f"This model has {self.parameters:,.0f} parameters. Fitting them needs about {self.n_bytes / 1e9:,.1f} "
-                f"GB of memory, and there is room for {room() / 1e9:,.1f} GB. {cure}"
-            )
+        if self.fits:
+            return
+        work = f"This model has {self.parameters:,.0f} parameters. Fitting them" if self.parameters else "This fit"
+        raise InputError(
+            f"{work} needs about {self.n_bytes / 1e9:,.1f} GB of memory, and there is room for "
+            f"{room() / 1e9:,.1f} GB. {cure}"
+        )
 
 
 def room() -> float:

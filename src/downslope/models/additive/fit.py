@@ -13,12 +13,13 @@ from downslope.descent import Descent, conclude, make_rng
 from downslope.errors import InputError
 from downslope.models.additive.basis import Basis
 from downslope.models.additive.grids import Grids
-from downslope.models.additive.learning import MOST_LEVELS, Learner
+from downslope.models.additive.learning import KNOTS, MOST_LEVELS, MOST_PARAMETERS, MOST_SMOOTH, Learner
 from downslope.models.additive.loss_errors import loss_errors
 from downslope.models.additive.model import AdditiveModel
 from downslope.models.additive.monotone import Directions
 from downslope.models.additive.strengths import Estimate, inverse_root, solved
 from downslope.models.additive.working import Guide
+from downslope.models.footprint import Footprint
 from downslope.models.linear import best_constant
 from downslope.models.linear.alternation import Pilot, alternate
 from downslope.models.linear.data import Data
@@ -60,6 +61,7 @@ def fit_additive(
     """The `ignored` columns get no term."""
     with single_threaded_blas(), np.errstate(all="ignore"):
         size = min(LEARNED_ROWS, max(LEARNED_VALUES // rows.n_columns, 5_000))
+        _require_room(min(size, rows.n_rows), rows.n_columns, loss.outputs)
         sample = rows.sample(size, make_rng(settings.random_state))
         share = len(sample.y) / rows.n_rows
         everything = rows if share < 1 else MemoryRows(sample)
@@ -90,6 +92,13 @@ def fit_additive(
             fit = _fit_terms(rows, loss, settings, estimate, learner)
         model = replace(fit.model, monotone=tuple(directions or ()))
         return replace(fit, model=model, notes=notes + model.loss.notes())
+
+
+def _require_room(n_sampled: int, n_columns: int, outputs: int) -> None:
+    """The terms aren't known yet, so this counts what learning them takes."""
+    n_shapes = min(n_columns * KNOTS[0], MOST_SMOOTH + n_columns, MOST_PARAMETERS)
+    cure = "Use fewer columns or rows." if outputs == 1 else "Use fewer classes, columns or rows."
+    Footprint(matrix_values=n_shapes**2, row_outputs=n_sampled * outputs).require(cure)
 
 
 def _fit_constant(rows: Rows, loss: Loss, settings: Settings) -> AdditiveFit:

@@ -16,11 +16,12 @@ from downslope.models.bounds import coefficient_bounds
 from downslope.models.curve.constant import beats_constant
 from downslope.models.curve.model import Curve, CurveModel
 from downslope.models.curve.named_rules import run_named_rule
-from downslope.models.curve.objective import Measured
+from downslope.models.curve.objective import PIECE_ROWS, Measured
 from downslope.models.curve.optimality import Optimality, involved
 from downslope.models.curve.origins import refuse_far_origins
 from downslope.models.curve.problem import CurveProblem
 from downslope.models.curve.solve import Solver
+from downslope.models.footprint import Footprint
 from downslope.models.linear.alternation import Pilot, alternate
 from downslope.rows import Block, Rows, single_threaded_blas
 from downslope.settings import Settings
@@ -45,6 +46,9 @@ class CurveFit:
 def fit_curve(rows: Rows, curve: Curve, loss: Loss, settings: Settings) -> CurveFit:
     """`settings.start` may be a mapping, which needn't name every parameter."""
     _check(loss, settings)
+    size = len(curve.parameters)
+    jacobian_values = min(rows.n_rows, PIECE_ROWS) * size
+    Footprint("linear", size, size**2, jacobian_values=jacobian_values).require("Use fewer parameters.")
     low, high = coefficient_bounds(settings.bounds, (1, len(curve.parameters)), curve.parameters)
     rng = make_rng(settings.random_state)
     given = _given(settings, curve, rng)

@@ -21,6 +21,7 @@ from downslope.descent import (
     make_rule,
 )
 from downslope.errors import InputError
+from downslope.models.footprint import Footprint
 from downslope.models.function.auto import Auto
 from downslope.models.function.bfgs import local_descent
 from downslope.models.function.explanations import (
@@ -55,6 +56,7 @@ class Bottom:
 
 def minimize_cost(cost: UserCost, start: Array, settings: Settings) -> Descent:
     make_rule(settings.optimizer)  # a misspelt name is refused before any work
+    Footprint("function", start.size).require("Use fewer parameters, or `train` for a PyTorch model.")
     with np.errstate(all="ignore"):
         cost.check_start(start)
         if fault := gradient_fault(cost, start):

@@ -44,7 +44,7 @@ class Band(NamedTuple):
 
 def on_all_rows(problem: LinearProblem, params: Array) -> Iterator[Proposal]:
     data, objective = problem.data, problem.objective()
-    if not Footprint(interior_rows=data.rows.n_rows * problem.loss.outputs).fits:
+    if not Footprint(row_outputs=data.rows.n_rows * problem.loss.outputs).fits:
         return
     targets = stack(list(data.rows.map(_targets)))
     near = np.repeat((targets.weights > 0)[:, None], problem.loss.outputs, axis=1)
