@@ -141,7 +141,8 @@ def _choices_of(record: type) -> list[Option]:
 
 
 def check_choices(record: object) -> None:
-    for declared in _choices_of(type(record)):
+    kind: type = type(record)
+    for declared in _choices_of(kind):
         name = declared.name
         value = getattr(record, name)
         if value is not None and value not in declared.words:

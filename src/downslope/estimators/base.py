@@ -162,7 +162,7 @@ class DescentEstimator(BaseEstimator):
         usable = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf"
         if usable and reset:  # all that scikit-learn would do, after a slow search for column names
             self.n_features_in_ = X.shape[1]
-            vars(self).pop("feature_names_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
             return X
         X = validate_data(
             self, X, reset=reset, skip_check_array=usable, accept_sparse="csr", dtype="numeric", ensure_all_finite=False

@@ -147,7 +147,7 @@ def _column_sums(block: Block, weights: Array, centre: Array, compiled: bool) ->
 
 def _dense_sums(block: Block, weights: Array, centre: Array) -> tuple[Array, ...]:
     """Weighted sums of x - centre and of its square, and the extremes, of the values stored in each column."""
-    parts = []
+    parts: list[tuple[Array, ...]] = []
     for piece in Block(block.X, weights=beside(block.X, weights)).split(piece_rows(block)):
         centred = piece.X - beside(block.X, centre)
         sums = to_numpy(piece.weights @ centred)

@@ -31,7 +31,7 @@ def with_room_to_cancel(estimate: Estimate, working: Working, positions: Array) 
 
     terms, first = [], 0
     for term, columns in zip(estimate.terms, estimate.basis.columns, strict=True):
-        own = slice(first, first + np.count_nonzero(is_linear[columns]))
+        own = slice(first, first + int(is_linear[columns].sum()))
         first = own.stop
         # The effect's variance over the rows, and what noise alone would make it.
         size = np.vdot(coefficients[:, own] @ gram[own, own], coefficients[:, own]) / len(coefficients)
