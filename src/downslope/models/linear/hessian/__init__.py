@@ -132,6 +132,9 @@ def _pins(of_null_space: Array, diagonals: Array, symmetric: Array) -> Array:
     if outputs == 1:
         return pins
     shares = diagonals * (symmetric / np.sqrt(np.maximum(diagonals.sum(axis=-1), SMALLEST)))[..., None]
+    # In the columns that the null space's pins hold, unlike shares would pin a direction that does change something.
+    equal_shares = np.sqrt(diagonals.min(axis=-1) * symmetric)[..., None]
+    shares = np.where((pins != 0).any(axis=-2)[..., None], equal_shares, shares)
     lines = np.eye(symmetric.shape[-1])[np.atleast_2d(symmetric).any(axis=0)]
     same = np.concatenate([shares[..., None, :, k] * lines for k in range(outputs)], axis=-1)
     return np.concatenate([np.kron(np.eye(outputs), pins), same], axis=-2)
