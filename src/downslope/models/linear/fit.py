@@ -115,7 +115,8 @@ def _ahead(earlier: LinearFit | bool, loss: Loss, n_columns: int, settings: Sett
 
 
 def _search(loss: Loss, regularisation: Regularisation, warm: Warm | None) -> _Search:
-    data, settings, notes, own = regularisation.data, regularisation.settings, [], None
+    data, settings, own = regularisation.data, regularisation.settings, None
+    notes: list[str] = []
     start, path, is_near = _given_start(regularisation, loss) if warm is None else warm.start, None, warm is not None
     if isinstance(loss, ParametricLoss) and not loss.held:  # the solver moves them with the coefficients
         sample = data.same_sample_anywhere()

@@ -8,7 +8,7 @@ from numbers import Integral
 
 import numpy as np
 
-from downslope.arrays import Array, to_numpy
+from downslope.arrays import Array
 from downslope.costs import Loss
 from downslope.descent import (
     DEFAULT_OPTIMIZER,
@@ -86,8 +86,7 @@ def fit_network(
 
 
 def _pilot_sample(rows: Rows, settings: Settings) -> Block:
-    block = Block(*map(to_numpy, rows.sample(PILOT_ROWS, make_rng(settings.random_state))))
-    return block if block.weights is None else block.take(np.flatnonzero(block.weights))
+    return rows.sample(PILOT_ROWS, make_rng(settings.random_state)).counted()
 
 
 def _pilot(
