@@ -69,3 +69,11 @@ def test_one_nearly_singular_level_does_not_hold_back_the_active_set(monkeypatch
     plain = ds.fit(table, formula="y ~ spline(x)*shop", l1=1e-4).descent
     assert damped.verdict == "converged" and damped.cost == pytest.approx(plain.cost, rel=1e-8)
     assert 2 * n_damped < len(rounds) - n_damped
+
+
+def test_importance_is_what_a_refit_gives():
+    table = shops(9_000, 250)
+    model = ds.fit(table, formula="y ~ spline(x)*shop")
+    for lost, left in {"x": "shop", "shop": "spline(x)"}.items():
+        rise = ds.fit(table, formula=f"y ~ {left}").scores["loss"] - model.scores["loss"]
+        assert model.importance[lost] == pytest.approx(rise, rel=0.02)

@@ -79,11 +79,12 @@ class Removal:
     def _on_parabola(self, lost: list[Array]) -> tuple[Array, Array]:
         """For each set of features: how the table moves as they go to 0, and how much the loss's curvature adds."""
         table, inverse = self.tangent.table, self.tangent.curvature.inverse
-        levels, steps = inverse.levels, np.zeros((len(lost), len(table), len(inverse.root)))
-        with_levels = [k for k, own in enumerate(lost) if levels and levels.start in own]
+        partition = self.tangent.curvature.arrow.partition
+        steps = np.zeros((len(lost), len(table), len(inverse.root)))
+        with_levels = [k for k, own in enumerate(lost) if partition.in_blocks[own].any()]
         for k, own in enumerate(lost):
             if len(own) and k not in with_levels:
-                steps[k] = step_to_zero(inverse.root[:, _among_rest(own, levels)], table[:, own])
+                steps[k] = step_to_zero(inverse.root[:, partition.positions[own]], table[:, own])
         moves = inverse.moves(steps.reshape(-1, steps.shape[-1])).reshape(len(lost), *table.shape)
         rises = (steps**2).sum(axis=(1, 2)) / 2
         for k in with_levels:
@@ -91,16 +92,13 @@ class Removal:
         return moves, rises - (moves**2 @ self.tangent.curvature.ridge).sum(axis=1) / 2
 
     def _without_levels(self, lost: Array) -> tuple[Array, float]:
-        """The eliminated levels go first, and the rest make up for them. Then any other lost features go."""
-        curvature = self.tangent.curvature
-        root = curvature.inverse_of_rest.root
-        of_levels, of_rest = curvature.inverse.split(self.tangent.table)
-        step = of_levels @ curvature.coupling @ root.T
-        rise = (np.sum(of_levels**2 @ curvature.of_levels) - np.sum(step**2)) / 2
-        if len(others := _among_rest(lost, curvature.levels)):
-            further = step_to_zero(root[:, others], (of_rest + step @ root)[:, others])
-            step, rise = step + further, rise + np.sum(further**2) / 2
-        return curvature.inverse.joined(-of_levels, step @ root), rise
+        """The root doesn't cover eliminated levels, so the features that stay are solved for."""
+        curvature, table = self.tangent.curvature, self.tangent.table
+        stays = np.ones(table.shape[1], bool)
+        stays[lost] = False
+        move = -table * ~stays
+        move -= curvature.inverse_among(stays).solve((curvature.arrow @ move.T).T)
+        return move, float(np.vdot(move.T, curvature.arrow @ move.T)) / 2
 
     def _alone(self, lost: list[Array]) -> Array:
         """The rises if only the intercept made up for them."""
@@ -126,11 +124,6 @@ class Removal:
 
 def features_of(made_of: Array, group: Sequence[int]) -> Array:
     return np.flatnonzero((made_of[..., None] == group).any(axis=(1, 2)))
-
-
-def _among_rest(places: Array, levels: range) -> Array:
-    """Those that are no eliminated levels, numbered as if there were none."""
-    return np.concatenate([places[places < levels.start], places[places >= levels.stop] - len(levels)])
 
 
 def with_others_held(rows: FittedRows, parts: Array, groups: Groups) -> Array:

@@ -28,8 +28,7 @@ class Posterior:
         rows, curvature = tangent.rows, tangent.curvature
         scale, degrees = rows.working.dispersion * rows.share / rows.weight, np.inf
         if rows.predictor.loss.classes is None:
-            of_levels, of_rest = curvature.inverse.split(curvature.ridge)
-            shrunk = (curvature.inverse.root**2).sum(axis=0) @ of_rest + of_levels @ (1 / curvature.of_levels)
+            shrunk = curvature.inverse.diagonal @ curvature.ridge
             n_rows = rows.block.row_counts().sum() / rows.share
             degrees = max(n_rows - (len(curvature.ridge) - shrunk), 1.0)
             scale *= n_rows / degrees

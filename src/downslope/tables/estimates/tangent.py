@@ -10,7 +10,7 @@ from downslope.costs import make_loss
 from downslope.models.additive.working import Guide, Working
 from downslope.rows import Block, Rows
 from downslope.rows.coded import is_coded
-from downslope.tables.estimates.curvature import Curvature, eliminated
+from downslope.tables.estimates.curvature import Curvature, partition_of
 from downslope.tables.estimates.kept_rows import KeptRows
 from downslope.tables.predictor import Predictor
 from downslope.tables.scores.scoring import raw_predictions
@@ -82,7 +82,7 @@ class Tangent:
     @property
     def is_invertible(self) -> bool:
         """Whether that would cost no more than the fit did."""
-        size = self.X.shape[1] - len(eliminated(self.X))
+        size = len(partition_of(self.X).border) - 1
         return size <= min(MOST_FEATURES, max(len(self.rows.raw), MOST_FEATURES // 2))
 
     @cached_property

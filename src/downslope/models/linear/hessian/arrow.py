@@ -32,6 +32,15 @@ class Arrow:
         border = np.block([[arrow.border for arrow in line] for line in pairs])
         return cls(first.partition.for_outputs(outputs), blocks, coupling[by_block], border)
 
+    @classmethod
+    def all_border(cls, matrix: Array) -> "Arrow":
+        return cls(Partition.all_border(len(matrix)), np.zeros((0, 1, 1)), np.zeros((0, len(matrix))), matrix)
+
+    def with_ridge(self, ridge: Array) -> "Arrow":
+        of_blocks, of_border = self.partition.split(ridge)
+        blocks = self.blocks + of_blocks[:, None] * np.eye(of_blocks.shape[1])
+        return Arrow(self.partition, blocks, self.coupling, self.border + np.diag(of_border))
+
     def __len__(self) -> int:
         return self.partition.n_places
 

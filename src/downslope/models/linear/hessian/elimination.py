@@ -8,7 +8,7 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.models.linear.data import Subset
 from downslope.models.linear.hessian.arrow import Arrow, times_blocks, times_coupling
-from downslope.models.linear.hessian.factoring import BlockInverse, Inverse, invert, invert_blocks
+from downslope.models.linear.hessian.factoring import BlockInverse, Inverse, Remeasure, invert, invert_blocks
 from downslope.models.linear.hessian.matrix import JITTER, MatrixHessian, Solve, embedded
 from downslope.models.linear.hessian.passes import HessianWeights, products, weighted_gram
 
@@ -22,6 +22,16 @@ class Elimination:
     arrow: Arrow
     blocks: BlockInverse
     moving: Array  # which of the border's places take part
+
+    @classmethod
+    def of(cls, arrow: Arrow, moving: Array, remeasure: Remeasure | None = None) -> "Elimination":
+        in_blocks, in_border = arrow.partition.split(moving)
+        return cls(arrow, invert_blocks(arrow.blocks, in_blocks, remeasure), in_border)
+
+    def explained(self, compiled: bool = False) -> Array:
+        """Bᵀ A⁻¹ B, among all of the border."""
+        whitened = times_coupling(self.blocks.roots.mT, self.arrow.coupling)
+        return weighted_gram(whitened, np.ones(whitened.shape[0]), compiled)[:-1, :-1]
 
     def solve_blocks(self, vectors: Array) -> Array:
         """With the border held."""
@@ -119,18 +129,14 @@ class ArrowHessian(MatrixHessian):
     ) -> ArrowInverse:
         arrow, partition, kept = self.arrow, self.arrow.partition, self.kept[among]
         ridge = self._whole(ridge * among)
-        block_ridge, border_ridge = partition.split(ridge)
-        moving_in_blocks, moving = partition.split(self._whole(among))
-
-        blocks = arrow.blocks + block_ridge[:, None] * np.eye(block_ridge.shape[1])
+        ridged, block_ridge, whole_among = arrow.with_ridge(ridge), partition.split(ridge)[0], self._whole(among)
         of_blocks = partial(self._remeasure_blocks, block_ridge) if remeasure else None
-        elimination = Elimination(arrow, invert_blocks(blocks, moving_in_blocks, of_blocks), moving)
-        explained = arrow.explained
-        if explained is None or block_ridge.any() or np.linalg.diagonal(blocks)[~moving_in_blocks].any():
-            whitened = times_coupling(elimination.blocks.roots.mT, arrow.coupling)
-            explained = weighted_gram(whitened, np.ones(whitened.shape[0]), self.rows.compiled)[:-1, :-1]
+        elimination = Elimination.of(ridged, whole_among, of_blocks)
+        explained, held = arrow.explained, ~partition.split(whole_among)[0]
+        if explained is None or block_ridge.any() or np.linalg.diagonal(ridged.blocks)[held].any():
+            explained = elimination.explained(self.rows.compiled)
 
-        border = arrow.border + np.diag(border_ridge)
+        border, moving = ridged.border, elimination.moving
         of_schur = partial(self._remeasure_schur, ridge, elimination) if remeasure else None
         noise = partition.split(_scattered(np.broadcast_to(noise, len(kept)), kept, len(arrow)))[1][moving]
         schur = invert((border - explained)[np.ix_(moving, moving)], of_schur, noise, abs(border.diagonal()[moving]))
