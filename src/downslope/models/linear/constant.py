@@ -10,7 +10,6 @@ from downslope.costs.base import has_sharp_corners
 from downslope.costs.parametric import ParametricLoss
 from downslope.errors import InputError
 from downslope.models.linear.fit import fit_linear
-from downslope.models.linear.model import LinearFit
 from downslope.models.linear.passes import weighted
 from downslope.rows import Block, MemoryRows, Rows
 from downslope.rows.mapped import MappedRows
@@ -33,16 +32,16 @@ def null_model(rows: Rows, loss: Loss) -> Array | None:
     """The best constant, and then the parameters of the loss that suit it: see `split_constant`."""
     if not isinstance(loss, ParametricLoss):
         return best_constant(rows, loss)
+    loss = loss.for_null_model()
+    if loss.held:
+        constant = best_constant(rows, loss)
+        return None if constant is None else np.append(constant, loss.point)
     try:
-        fitted = fit_constant(rows, loss.for_null_model())
+        fitted = fit_linear(_without_columns(rows, loss), loss, Settings(l2=0))
     except InputError:
         return None
     assert isinstance(fitted.model.loss, ParametricLoss)
     return np.append(fitted.model.intercept, fitted.model.loss.point) if fitted.descent.succeeded else None
-
-
-def fit_constant(rows: Rows, loss: Loss) -> LinearFit:
-    return fit_linear(_without_columns(rows, loss), loss, Settings(l2=0))
 
 
 def _without_columns(rows: Rows, loss: Loss) -> Rows:

@@ -55,7 +55,7 @@ def draw_slices(
         return along(subject, [index], held).costs(subject, values[:, None])
 
     # One height for the whole run, so that playing it shows the slices sinking.
-    here = descent.costs[track.entry(iteration)]
+    here = float(subject.costs(track.at(iteration)[None])[0])  # as recorded, unless the loss's parameters have moved
     first, bottom = (
         np.concatenate(
             [costs_along(held, i, np.linspace(*span, points)) for i, span in zip(indices, spans, strict=True)]
