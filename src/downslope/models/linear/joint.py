@@ -107,7 +107,11 @@ class _Iterate:
 
     @cached_property
     def profile(self) -> Profile:
-        return profile_at(self.problem, self.point, is_minimum=not _takes_bare_steps(self.problem))
+        """A sample's Hessian will do for a bare step. The verdict and the errors need that of all rows."""
+        problem = self.problem
+        is_rough = self.solution is None and not self.point.along and problem.samples
+        guide = problem.samples[-1] if is_rough else problem.data.all
+        return profile_at(problem, self.point, not _takes_bare_steps(problem), guide)
 
     @cached_property
     def step(self) -> _Step:

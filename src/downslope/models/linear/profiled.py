@@ -13,6 +13,8 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.costs import Loss
 from downslope.costs.parametric import ParametricLoss
+from downslope.models.linear.data import Subset
+from downslope.models.linear.hessian import Curvature
 from downslope.models.linear.measuring import measure
 from downslope.models.linear.objective import LinearObjective, Measured
 from downslope.models.linear.passes import LinearPredictor, predicted, summed_rows
@@ -34,6 +36,7 @@ class Profile(NamedTuple):
     followers: Array  # A⁻¹ B, with a line for each parameter
     to_minimum: Array  # -A⁻¹ g
     of_intercept: Array  # the last line of A⁻¹, where thresholds take the intercept's place
+    of_coefficients: Curvature | None  # A, if any of them follow
 
     def inverse(self, among: Array) -> tuple[Array, Array]:
         """The curvature's eigenvalues in those units, and lines such that its inverse is the sum of line² / value."""
@@ -54,8 +57,8 @@ def identified(loss: ParametricLoss) -> Array:
     return np.arange(len(loss.point)) >= loss.has_thresholds
 
 
-def profile_at(problem: LinearProblem, point: Measured, is_minimum: bool) -> Profile:
-    """Two passes. A coefficient that a bound or the lasso holds doesn't follow.
+def profile_at(problem: LinearProblem, point: Measured, is_minimum: bool, guide: Subset) -> Profile:
+    """Two passes, one of them over the `guide`, for A. A coefficient that a bound or the lasso holds doesn't follow.
 
     Only under a smooth penalty may the point be other than the coefficients' minimum.
     """
@@ -64,8 +67,10 @@ def profile_at(problem: LinearProblem, point: Measured, is_minimum: bool) -> Pro
     gradient, own, crossed = (_finite(total / data.weight) for total in data.rows.reduce(work))
     moves = problem.movable & (params > penalty.low) & (params < penalty.high) & ((params != 0) | (penalty.l1 == 0))
     followers, (to_minimum, of_intercept) = np.zeros_like(crossed), np.zeros((2, len(params)))
+    measured = None
     if moves.any():
-        hessian = measure(problem, objective, data.all, point, np.flatnonzero(moves), math.inf).parts[0]
+        measured = measure(problem, objective, guide, point, np.flatnonzero(moves), math.inf)
+        hessian = measured.parts[0]
         solver = hessian.solver(penalty.l2[moves], np.ones(moves.sum(), bool), 0.0 if hessian.is_matrix else 1e-8)
         followers[:, moves] = _finite(np.array([solver(line) for line in crossed[:, moves]]))
         if objective.loss.has_thresholds:
@@ -75,7 +80,8 @@ def profile_at(problem: LinearProblem, point: Measured, is_minimum: bool) -> Pro
     if (abs(np.vecdot(followers, crossed)) > MOST_FOLLOWED * abs(own.diagonal())).any():
         followers[:], to_minimum[:] = 0.0, 0.0
     curvature = own - followers @ crossed.T
-    return Profile(gradient + crossed @ to_minimum, curvature, abs(own.diagonal()), followers, to_minimum, of_intercept)
+    gradient = gradient + crossed @ to_minimum
+    return Profile(gradient, curvature, abs(own.diagonal()), followers, to_minimum, of_intercept, measured)
 
 
 def _finite(values: Array) -> Array:

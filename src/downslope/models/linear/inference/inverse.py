@@ -8,7 +8,7 @@ from downslope.arrays import Array
 from downslope.costs import Loss
 from downslope.models.linear import policy
 from downslope.models.linear.data.partition import Partition
-from downslope.models.linear.hessian import MatrixHessian, as_matrices
+from downslope.models.linear.hessian import Curvature, MatrixHessian, as_matrices
 from downslope.models.linear.hessian.arrow import Arrow
 from downslope.models.linear.hessian.elimination import ArrowInverse, Elimination
 from downslope.models.linear.hessian.factoring import SMALLEST, Inverse
@@ -33,9 +33,12 @@ class Root(NamedTuple):
 
 
 def inverse_root(
-    problem: LinearProblem, fit: LinearFit, line: LinearPredictor, loss: Loss, expected: bool
+    problem: LinearProblem, fit: LinearFit, line: LinearPredictor, loss: Loss, expected: bool, at_hand: Curvature | None
 ) -> Root | None:
-    """None if there are too many columns. A coefficient at its bound counts as given."""
+    """None if there are too many columns. A coefficient at its bound counts as given.
+
+    A curvature `at_hand` is that of this line on all rows.
+    """
     data, movable, size = problem.data, problem.movable_places, len(problem.movable)
     whole = len(movable) * loss.outputs <= policy.MOST_IN_MATRIX
     factored = problem.coupled_size if loss.coupled else problem.factored_size - data.has_intercept
@@ -43,7 +46,9 @@ def inverse_root(
         return None
     weighting = HessianWeights(line, loss, coupled=loss.coupled, expected=expected, compiled=data.compiled)
     free = problem.free | (problem.penalty.l2 > 0)[:size]
-    if loss.quadratic:
+    if at_hand is not None and at_hand.is_matrix and len(at_hand.columns) == len(movable):
+        curvature = at_hand
+    elif loss.quadratic:
         curvature = as_matrices_from_gram(problem, data.all, weighting, movable, free)
     else:
         curvature = as_matrices(data.all, weighting, movable, problem.null_space, free)

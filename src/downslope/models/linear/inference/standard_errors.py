@@ -9,6 +9,7 @@ import numpy as np
 from downslope.arrays import Array, appended
 from downslope.costs import Loss, Squared
 from downslope.descent import Descent
+from downslope.models.linear.hessian import Curvature
 from downslope.models.linear.inference import quantiles, robust, serial, unknown_loss
 from downslope.models.linear.inference.clustered import NestedLevels, clustered
 from downslope.models.linear.inference.covariance import Covariance
@@ -104,7 +105,7 @@ def _measured(
     rows = problem.data.rows
     if problem.loss.opaque and not unknown_loss.is_smooth(problem, solution.point):
         raise _NoErrors("a loss of your own must be smooth for them, and this one has a kink")
-    root, linear = _linearised(fit, problem, sampling)
+    root, linear = _linearised(fit, solution, sampling)
     wanted = np.flatnonzero(_determined(fit, problem, root, linear))
     if not len(wanted) and fit.separating.any():
         raise _NoErrors("the cost has no minimum of its own, so a penalty sets the coefficients' sizes")
@@ -180,7 +181,8 @@ def _chosen_kind(
     return "classical", "the residuals' spread is as they assume"
 
 
-def _linearised(fit: LinearFit, problem: LinearProblem, sampling: Sampling) -> tuple[Root, Linearisation]:
+def _linearised(fit: LinearFit, solution: Solution | Minimum, sampling: Sampling) -> tuple[Root, Linearisation]:
+    problem = solution.problem
     loss, rows = fit.model.loss, problem.data.rows
     line = problem.data.line(problem.coordinates.from_data_units(fit.descent.params))
     n = float(rows.n_rows if sampling.counts is None else sampling.counts.sum())
@@ -190,7 +192,8 @@ def _linearised(fit: LinearFit, problem: LinearProblem, sampling: Sampling) -> t
         raise _NoErrors("no rows are left over to measure the noise, with a coefficient for each")
     if loss.opaque or loss.parameter_names:  # only the observed curvature is known
         loss = differenced(problem).loss
-        root = _inverse_root(problem, fit, line, loss, False)
+        at_hand = solution.of_loss.profile.of_coefficients if solution.of_loss else None
+        root = _inverse_root(problem, fit, line, loss, False, at_hand)
         return root, _linearisation(problem, root, line, loss, n, rank, False)
     if not quantiles.is_quantile(loss):
         root = _inverse_root(problem, fit, line, loss, may_be_classical)
@@ -211,8 +214,15 @@ def _linearised(fit: LinearFit, problem: LinearProblem, sampling: Sampling) -> t
     return root, replace(linear, slope_variance=slope_variance, curvature_scale=scale)
 
 
-def _inverse_root(problem: LinearProblem, fit: LinearFit, line: LinearPredictor, loss: Loss, fisher: bool) -> Root:
-    if (root := inverse_root(problem, fit, line, loss, fisher)) is None:
+def _inverse_root(
+    problem: LinearProblem,
+    fit: LinearFit,
+    line: LinearPredictor,
+    loss: Loss,
+    fisher: bool,
+    at_hand: Curvature | None = None,
+) -> Root:
+    if (root := inverse_root(problem, fit, line, loss, fisher, at_hand)) is None:
         raise _NoErrors("there are too many coefficients")
     return root
 
