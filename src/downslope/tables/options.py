@@ -127,6 +127,8 @@ class Options(TableOptions):
         given += Formula.of_its_names(self.curve).variables if self.curve else ()
         lists = self.features, self.ignore, self.categorical, self.numeric, self.cluster
         for names in (*lists, self.reading.exact_levels):
+            if names is None:
+                continue
             texts = [names] if isinstance(names, str) else names if isinstance(names, list | tuple) else []
             given += [name for text in texts for name in dict.fromkeys([text, *str(text).split(",")])]
         given += [token.column for token in tokens_of(self.formula)] if self.formula else []

@@ -75,7 +75,8 @@ class Linear(Kind[LinearModel]):
 
     def fit(self, task: Task) -> Fit[LinearModel]:
         design, rows, settings = task.design, task.rows, task.options.model_settings
-        settings = replace(settings, bounds=design.by_coefficient(settings.bounds))
+        if settings.bounds is not None:
+            settings = replace(settings, bounds=design.by_coefficient(settings.bounds))
         if settings.chosen:
             report = partial(task.progress, "Choosing the penalty") if task.progress else settings.progress
             folds = task.folds.of_whole_rows()

@@ -52,8 +52,7 @@ def _is_code(profile: Profile, request: Request) -> bool:
 def was_stored_wrongly(profile: Profile, column: Column) -> bool:
     """Whether later chunks showed that what was stored as numbers is something else."""
     stored = profile.stored_as_numbers
-    marks_matter = profile.ambiguous_mark or profile.n_numbers(".") != profile.n_numbers(",")
-    if "text" in stored and column.decimal == "," and marks_matter:
+    if "text" in stored and column.decimal == "," and (profile.ambiguous_mark or profile.shown_decimal()):
         return True
     kinds = {"date" if kind == "date" else "number" for kind in stored}
     return bool(kinds) and (kinds != {column.kind} or column.scales[0] != 1)

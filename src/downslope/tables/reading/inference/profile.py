@@ -60,6 +60,7 @@ class Profile:
     declared: set[DeclaredKind] = field(default_factory=set)  # by the chunks that have any cell
     declared_levels: set[tuple[str, ...]] = field(default_factory=set)
     is_ordered: bool = False  # as declared
+    has_text: bool = False  # whether any cell was judged by its spelling
     stored_as_numbers: set[DeclaredKind] = field(default_factory=set)  # the kinds of the chunks that already are
     some_words: set[str] = field(default_factory=set)
 
@@ -103,6 +104,7 @@ class Profile:
 
     def add_plain_numbers(self, cells: pl.Series, values: pl.Series, own: Range, place: Place) -> bool:
         """Likewise for text. `values` are the cells as Polars casts them."""
+        self.has_text = True
         if not self._is_plain(cells, values) or self._needs_a_look(own, may_be_whole=True):
             return False
         n_cells = len(cells) - own.n_missing
@@ -185,6 +187,7 @@ class Profile:
 
     def add_text(self, tally: pl.DataFrame, cells: pl.Series, place: Place) -> None:
         """`tally` counts the cells by their spelling."""
+        self.has_text = True
         spellings, counts = tally
         votes = ~is_missing(spellings.to_list(), NO_NUMBER, self.reading.missing_marks)
         if self.flags:
@@ -257,6 +260,7 @@ class Profile:
         self.declared |= later.declared
         self.declared_levels |= later.declared_levels
         self.is_ordered |= later.is_ordered
+        self.has_text |= later.has_text
         self.stored_as_numbers |= later.stored_as_numbers
         self.some_words |= later.some_words
         for mark in MARKS:
@@ -296,6 +300,8 @@ class Profile:
 
     def shown_decimal(self) -> str | None:
         """The decimal mark, if the cells themselves show it."""
+        if not self.has_text:
+            return None
         point, comma = self.n_numbers("."), self.n_numbers(",")
         if point == comma:
             return None
@@ -303,6 +309,8 @@ class Profile:
 
     def kind(self) -> str:
         """Stray words never make a category of numbers or dates: they are refused later, each with its line."""
+        if self.stored_as_numbers == {"number"} and not self.has_text:
+            return "number"
         n_numbers = max(map(self.n_numbers, MARKS))
         n_dates = max(self.date_votes.values(), default=0)
         dates_win = n_dates > n_numbers or (n_dates == n_numbers and sounds_like_date(self.name))
