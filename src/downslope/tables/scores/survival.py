@@ -15,14 +15,15 @@ def concordant_pairs(times: Array, events: Array, predictions: Array, weights: A
     ranks = np.unique(predictions, return_inverse=True)[1]
     size, right, known = len(ranks), 0.0, 0.0
     for bit in range(int(places.max()).bit_length()):
-        starts, is_later = (places >> (bit + 1)) * size, (places >> bit) % 2 == 1
-        keys, is_earlier = starts + ranks, ~is_later & (events != 0)
-        order = np.argsort(keys[is_later])
-        later, totals = keys[is_later][order], np.append(0.0, np.cumsum(weights[is_later][order]))
-        start, own = starts[is_earlier], keys[is_earlier]
-        first, lower, no_higher, last = totals[np.searchsorted(later, [start, own, own + 1, start + size])]
-        right += weights[is_earlier] @ (last - (lower + no_higher) / 2)
-        known += weights[is_earlier] @ (last - first)
+        keys = (places >> (bit + 1)) * size + ranks
+        order = np.argsort(keys)  # searching for sorted keys is several times as fast
+        is_later = (places[order] >> bit) % 2 == 1
+        later, earlier = order[is_later], order[~is_later & (events[order] != 0)]
+        totals, own = np.append(0.0, np.cumsum(weights[later])), keys[earlier]
+        start = own - ranks[earlier]
+        first, lower, no_higher, last = totals[np.searchsorted(keys[later], [start, own, own + 1, start + size])]
+        right += weights[earlier] @ (last - (lower + no_higher) / 2)
+        known += weights[earlier] @ (last - first)
     return float(right), float(known)
 
 
