@@ -219,7 +219,8 @@ class FittedModel(Measurements, Judgement, Generic[P_co]):
             table = np.full((1, 1), np.nan)
         of_loss = self.loss_parameters
         errors, degrees = np.full((2, len(of_loss)), np.nan) if self.loss_errors is None else self.loss_errors
-        is_positive = bool(of_loss) and self.predictor.loss.has_positive_parameters
+        loss = self.kind.loss_of(self.predictor)
+        is_positive = loss is not None and loss.has_positive_parameters
         return Parameters(
             names=self.kind.parameter_names(self.design) if is_read else [],
             terms=self.kind.parameter_terms(self.design) if is_read else [],
