@@ -80,7 +80,7 @@ def fit_network(
         descent = replace(descent, held_out_costs=held_out_costs)
     scaling = task.blueprint.scaling
     model = Network.from_params(descent.params, scaling.sizes, activation, task.loss)
-    notes += defaults_used(task.l2 if settings.l2 is None else None, task.loss, task.blueprint.loss)
+    notes += defaults_used(task.l2 if settings.l2 is None else None, task.blueprint.loss) + loss.notes()
     seen = Seen.of(task.columns, task.n_rows, task.targets, rng)
     return NetworkFit(model, descent, notes, task.l2, scaling.penalty_in_data_units(task.penalty), seen)
 
@@ -197,13 +197,12 @@ def _is_no_better_than_constant(task: NetworkTask, training: Training) -> bool:
     return reached > constant - 1e-3 * min(task.height, abs(constant))
 
 
-def defaults_used(weak_l2: float | None, loss: Loss, trained: Loss) -> list[str]:
+def defaults_used(weak_l2: float | None, trained: Loss) -> list[str]:
     notes = []
     if weak_l2 is not None:
         notes.append(
             f"A weak penalty, l2={weak_l2:g}, keeps the network's weights small. Set {named('l2')} to change it."
         )
-    notes += loss.notes()
     if isinstance(trained, DomainGuard):
         notes.append(
             "The loss is undefined for some values of p. Training steers away from them, and charges a row that "

@@ -129,7 +129,9 @@ def learn_chunk(
     update = Update(n_chunks, method, learner.rate, path, costs, rows.passes, usual + learner.output.unit)
     descent = update.descent(_explanation(seen, update))
     model = Network.from_params(descent.params, sizes, activation, learner.output.loss)
-    notes = defaults_used(None if settings.l2 is not None else l2, model.loss, blueprint.loss)
+    notes = defaults_used(None if settings.l2 is not None else l2, blueprint.loss)
+    if not loss.is_settled:
+        notes.append(f"The loss is {model.loss.spec}, from the spread of the target: a stream has no first fit.")
     fit = NetworkFit(model, descent, notes, l2, scaling.penalty_in_data_units(penalty), seen)
     return fit, Stream(model, seen, n_chunks, learner)
 
