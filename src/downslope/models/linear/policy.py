@@ -89,7 +89,8 @@ def sample_size(rows: Rows, loss: Loss, in_memory: bool, warm: bool = False) -> 
     if loss.quadratic and pass_work(rows, loss) <= POLISHED_UP_TO:  # one exact step is the quickest polish
         return None
     size = min(max(size, rows.n_rows // 25), most, rows.n_rows // 8)  # a larger share tightens the proof
-    saves = curvature_work(rows, parameters) + 50 * rows.n_rows > SAMPLED_FROM
+    steps = 10 if loss.cornered and loss.kinked else 1  # without a sample's band, each step measures all rows
+    saves = steps * (curvature_work(rows, parameters) + 50 * rows.n_rows) > SAMPLED_FROM
     return size if saves and size >= max(20 * parameters, 2_000) else None
 
 
@@ -120,7 +121,7 @@ def pass_work(rows: Rows, loss: Loss) -> int:
 
 
 def sparse_from_columns(loss: Loss) -> int:
-    """A loss with corners or several outputs takes ten times the work from X, so a copy repays itself sooner."""
+    """A loss with corners or several outputs may measure its Hessian many times, so a copy repays itself sooner."""
     return MOST_COPIED_COLUMNS if loss.cornered or loss.outputs > 1 else SPARSE_FROM_COLUMNS
 
 
