@@ -11,6 +11,7 @@ import numpy as np
 from downslope.arrays import Array
 from downslope.costs import Penalty
 from downslope.models.linear import policy
+from downslope.models.linear.hessian.elimination import ArrowHessian
 from downslope.models.linear.hessian.factoring import SMALLEST
 from downslope.models.linear.hessian.matrix import Solve
 from downslope.models.linear.subproblem.model import NewtonStep, penalty_rise
@@ -61,9 +62,10 @@ def active_set(
     start, direction, decrement = params, np.zeros_like(params), 0.0
     unit = 1 / np.sqrt(hessian.diagonal + penalty.l2 + SMALLEST)
     slopes, in_use = penalty.least_subgradient(params, gradient), penalty.differentiable(params)
-    damping = 0.0
-    for rounds_left in range(policy.MOST_ACTIVE_SET_ROUNDS if hessian.is_matrix else MOST_ROUNDS_BY_PRODUCTS, 0, -1):
-        ridge = penalty.l2 + damping * hessian.diagonal if damping else penalty.l2
+    damping, damped_diagonal = 0.0, _diagonal_of_blocks(hessian)
+    most_rounds = policy.MOST_ACTIVE_SET_ROUNDS if hessian.is_matrix else MOST_ROUNDS_BY_PRODUCTS
+    for rounds_left in range(most_rounds, 0, -1):
+        ridge = penalty.l2 + damping * damped_diagonal if damping else penalty.l2
         violation = np.where(in_use, np.inf, abs(slopes) * unit)
         entering = largest(np.where(in_use | (not may_enter), 0.0, violation), max(10, int(in_use.sum())))
         while True:
@@ -81,7 +83,7 @@ def active_set(
             slopes, in_use = penalty.least_subgradient(params, gradient), penalty.differentiable(params)
         some_will_enter = may_enter and slopes[~in_use].any()
         was_damped = damping > 0
-        damping = _next_damping(damping, moved) if rounds_left > UNDAMPED_ROUNDS else 0.0
+        damping = _next_damping(damping, moved) if len(damped_diagonal) and rounds_left > UNDAMPED_ROUNDS else 0.0
         if was_damped:
             continue
         if moved is None or (moved.is_whole and (moved.gain <= 1e-12 * decrement or not some_will_enter)):
@@ -92,11 +94,18 @@ def active_set(
     return NewtonStep(np.where(in_use, direction, params - start), params, decrement)
 
 
+def _diagonal_of_blocks(hessian: Solvable) -> Array:
+    """With 0 for the border, and empty if nothing is eliminated. Where all columns are alike, damping only hinders."""
+    if not isinstance(hessian, ArrowHessian):
+        return np.zeros(0)
+    return hessian.diagonal * hessian.arrow.partition.in_blocks[hessian.kept]
+
+
 def _next_damping(damping: float, moved: Move | None) -> float:
     """Levenberg and Marquardt's, as a share of the diagonal.
 
-    Columns that nearly repeat each other give a huge step, which a kink cuts short for all parameters. Undamped, each
-    round would then leave only one behind.
+    One nearly singular block gives a huge step, which a kink cuts short for all blocks. Undamped, each round would
+    then leave only one parameter behind.
     """
     if moved is None or moved.is_whole:
         return 0.0
