@@ -55,12 +55,12 @@ class Product(Term):
     @property
     def split_numbers(self) -> list[Array]:
         of_levels = [axis for axis, factor in enumerate(self.of) if factor.indicates]
-        if not of_levels or self.indicates:
+        if not of_levels or self.indicates or not self.width:
             return []
         widths = [factor.width for factor in self.of]
         places = np.arange(math.prod(widths)).reshape(widths, order="F")
         by_number = np.moveaxis(places, of_levels, range(len(of_levels)))
-        lines = by_number.reshape(math.prod(widths[axis] for axis in of_levels), -1).T if places.size else []
+        lines = by_number.reshape(math.prod(widths[axis] for axis in of_levels), -1).T
         return [line[line < self.width] for line in lines]
 
     @property
