@@ -104,7 +104,7 @@ def from_pandas(column: "pd.Series") -> Cells:
     """pandas' own conversion needs PyArrow."""
     dtype = column.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "iuf":
-        return column.values
+        return without_long_doubles(column.values)
     if isinstance(dtype, np.dtype) and dtype.kind == "b":
         return pl.Series(column.values)
     if dtype.name == "category":
@@ -126,6 +126,11 @@ def from_pandas(column: "pd.Series") -> Cells:
     except TypeError:  # lists, or other objects that can't be compared
         return pl.Series(column.tolist(), dtype=pl.Object)
     return gather(_from_objects(values.tolist()), codes)
+
+
+def without_long_doubles(values: Array) -> Array:
+    """Polars takes a long double for an object."""
+    return values.astype(float) if values.dtype.type is np.longdouble else values
 
 
 def _from_categorical(column: "pd.Categorical") -> DictionaryArray:

@@ -13,7 +13,7 @@ from downslope.tables.reading.cells.dtypes import Cells, DictionaryArray
 from downslope.tables.reading.chunks import Chunk
 from downslope.tables.reading.names import tidy_names
 from downslope.tables.reading.origin import Origin
-from downslope.tables.reading.sources.declared import from_arrow, from_pandas, from_polars
+from downslope.tables.reading.sources.declared import from_arrow, from_pandas, from_polars, without_long_doubles
 from downslope.tables.reading.sources.pandas_metadata import read_pandas_metadata, without_unnamed_index
 
 if TYPE_CHECKING:
@@ -120,7 +120,9 @@ def _from_any_library(cells: object) -> object:
     """A column in a dict, as something that Polars takes."""
     library = type(cells).__module__.partition(".")[0]
     if isinstance(cells, np.ma.MaskedArray):
-        return pl.Series(cells.data).set(pl.Series(np.ma.getmaskarray(cells)), None)
+        return pl.Series(without_long_doubles(cells.data)).set(pl.Series(np.ma.getmaskarray(cells)), None)
+    if isinstance(cells, np.ndarray):
+        return without_long_doubles(cells)
     if library == "pandas":
         from pandas import Series
 
