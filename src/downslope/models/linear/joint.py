@@ -126,6 +126,13 @@ class _Iterate:
         gap = own_gain - profile.gradient @ step / 2
         return _Step(step, profile.to_minimum - step @ profile.followers, float(gap), bool((values < -SLIGHT).any()))
 
+    @property
+    def room(self) -> float:
+        """How many times the step fits before a parameter meets its limit."""
+        step, (low, high) = self.step.of_loss, self.loss.limits
+        distances = np.where(step < 0, low, high) - np.array(self.loss.point)
+        return float((distances[step != 0] / step[step != 0]).min(initial=math.inf))
+
     def at(self, loss: ParametricLoss, params: Array) -> "_Iterate | None":
         """None where the cost has no meaning."""
         if not loss.is_valid:
@@ -209,6 +216,9 @@ class _Search:
         now, length = self.now, 1.0
         before, found = now.point.cost, now.moved(1.0)
         if _cost(found) < before:
+            # A limit can be a local minimum, as Poisson's is, and a step that it stops may have passed a lower one.
+            if 0 < now.room < 1 and _cost(halfway := now.moved(now.room / 2)) < _cost(found):
+                return halfway, now.room / 2
             gain = before - _cost(found)
             while gain > SLIGHT * self.height and before - _cost(found) > 1.1 * now.step.gap and length < LONGEST:
                 farther = now.moved(2 * length)

@@ -192,7 +192,8 @@ def _linearised(fit: LinearFit, solution: Solution | Minimum, sampling: Sampling
         raise _NoErrors("no rows are left over to measure the noise, with a coefficient for each")
     if loss.opaque or loss.parameter_names:  # only the observed curvature is known
         loss = differenced(problem).loss
-        at_hand = solution.of_loss.profile.of_coefficients if solution.of_loss else None
+        # The last step's is damped by a trace of each slope, which would hide that a separated row is fitted alone.
+        at_hand = solution.of_loss.profile.of_coefficients if solution.of_loss and not fit.separating.any() else None
         root = _inverse_root(problem, fit, line, loss, False, at_hand)
         return root, _linearisation(problem, root, line, loss, n, rank, False)
     if not quantiles.is_quantile(loss):
