@@ -93,7 +93,7 @@ def _subtotals(matrix: Array) -> SumRows | None:
     above = ends[..., :-1].cumsum(axis=-1)[..., 1:]
     totals = np.array([above, above - ends[..., :1]])
     totals[1, ..., 0] = np.nan  # next to a grand total, the third row has only one above it
-    (top, foot), (below_top, above_foot) = _are_sums(ends[..., 2:], totals).any(axis=-1)
+    (top, foot), (below_top, above_foot) = np.asarray(_are_sums(ends[..., 2:], totals).any(axis=-1))
     ways = np.s_[:, 1:, :-1, ::-1, :0:-1, -2::-1]
     for some in compress(ways, [top, below_top, top, foot, foot, above_foot]):
         group_ends, digits = _group_ends(matrix[some])
