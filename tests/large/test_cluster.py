@@ -249,7 +249,7 @@ def test_bad_input_gets_the_usual_messages(client):
         "no rows": lambda: line.fit(frame[frame.x > 99][["x"]], frame[frame.x > 99].x),
         "Column town holds": lambda: line.fit(frame, y),
         "network can't be trained on a Dask cluster": lambda: ds.NeuralRegressor().fit(rows, y),
-        "batch_size can't be used": lambda: ds.KMeans(batch_size=10).fit(rows),
+        "batch_size. can't be used": lambda: ds.KMeans(batch_size=10).fit(rows),
         "partition 4 .* NaN in column x2": lambda: line.fit(X, y).predict(uneven(gaps)).compute(),
     }.items():
         with pytest.raises(ValueError, match=message):
