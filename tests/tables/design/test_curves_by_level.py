@@ -60,6 +60,11 @@ def test_curves_that_all_but_separate_their_levels_classes_reach_a_minimum():
     assert model.descent.verdict == "converged" and model.l2 > 0
 
 
+def test_curves_with_barely_more_rows_than_coefficients_reach_a_minimum():
+    table = shops(8_000, 1_200)
+    assert ds.fit(table, formula="y ~ spline(x)*shop").descent.verdict == "converged"
+
+
 def test_one_nearly_singular_level_does_not_hold_back_the_active_set(monkeypatch):
     rounds, search = [], active_set.projected_search
     monkeypatch.setattr(active_set, "projected_search", lambda *given: rounds.append(1) or search(*given))

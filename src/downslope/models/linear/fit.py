@@ -245,7 +245,7 @@ def _find_minimum(
         wanted = start is not None and (settings.automatic or not baseline.convex)
         params = problem.coordinates.from_data_units(start) if start is not None and wanted else None
         solution = solve_jointly(problem, params, own, settings if settings.automatic else None)
-        if attempt < 5 and _is_all_but_separated(solution, regularisation):
+        if attempt < 5 and _is_out_of_reach(solution, regularisation):
             regularisation = regularisation.weak_for_all("some levels have too few rows for their own coefficients")
             continue
         if solution.ray is None or not loss.fades:
@@ -257,12 +257,13 @@ def _find_minimum(
     return solution, regularisation
 
 
-def _is_all_but_separated(solution: Solution, regularisation: Regularisation) -> bool:
-    """A level's own curve can nearly separate its rows, and put the minimum so far out that rounding hides it."""
+def _is_out_of_reach(solution: Solution, regularisation: Regularisation) -> bool:
+    """A level's own curve can nearly separate or join its rows, which puts the minimum where rounding hides it."""
     settings, problem = regularisation.settings, solution.problem
     is_open = settings.l2 is None and not (settings.l1 or settings.tol or regularisation.reason)
     is_stuck = solution.run.ending is Ending.STALLED and solution.ray is None and not solution.certificate.converged
-    return is_open and is_stuck and problem.loss.fades and bool(regularisation.split_numbers)
+    weak_in_any_units = problem.loss.fades or problem.loss.quadratic  # of the target
+    return is_open and is_stuck and weak_in_any_units and bool(regularisation.split_numbers)
 
 
 def assessment_of(solution: Solution, settings: Settings) -> Assessment:
