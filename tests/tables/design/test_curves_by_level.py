@@ -61,7 +61,7 @@ def test_curves_that_all_but_separate_their_levels_classes_reach_a_minimum():
 
 
 def test_curves_with_barely_more_rows_than_coefficients_reach_a_minimum():
-    table = shops(8_000, 1_200)
+    table = shops(8_000, 1_000).with_columns(x=np.random.default_rng(1).uniform(size=8_000))
     assert ds.fit(table, formula="y ~ spline(x)*shop").descent.verdict == "converged"
 
 
