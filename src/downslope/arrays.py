@@ -24,7 +24,7 @@ def is_sparse(array: Any) -> bool:
 
 def namespace(array: Any) -> Any:
     """The array API functions for this array, so that one piece of code runs on NumPy and on a GPU."""
-    if type(array) is np.ndarray or not is_tensor(array):
+    if not is_tensor(array):
         return np
     from array_api_compat import array_namespace
 
@@ -33,7 +33,7 @@ def namespace(array: Any) -> Any:
 
 def beside(array: Any, values: Array) -> Any:
     """NumPy values on the same device as `array`."""
-    if type(array) is np.ndarray or not is_tensor(array):
+    if not is_tensor(array):
         return values
     if isinstance(values, np.ndarray):  # PyTorch shares an array's memory, but not if it is read-only or reversed
         values = np.require(values, requirements=["C", "W"])
@@ -41,7 +41,7 @@ def beside(array: Any, values: Array) -> Any:
 
 
 def to_numpy(array: Any) -> Any:
-    if type(array) is np.ndarray or not is_tensor(array):
+    if not is_tensor(array):
         return array
     if hasattr(array, "columns"):  # see `Targets`
         return with_columns(to_numpy(array.detach()), to_numpy(array.columns))

@@ -86,7 +86,7 @@ def _population(applied: Applied) -> Population:
 
 def _column(applied: Applied, name: str) -> Array:
     """Of the rows that are used, with NaN for a gap."""
-    each = (part.column(name)[slice(None) if rows is None else rows] for part, rows in applied.selection.rows())
+    each = (part.column(name, rows) for part, rows in applied.selection.rows())
     return np.concatenate(list(each))
 
 

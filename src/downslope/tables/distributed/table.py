@@ -54,7 +54,6 @@ def read_on_cluster(source: Source, shelf: Shelf, choose: ChooseColumns) -> tupl
     origins = [shard.origin for shard in selection.statistics]
     strays = [shard.strays for shard in selection.statistics]
     table = ClusterTable(source, scan.names, scan.request, scan.profiles, origins, columns, notes, [], shelf, strays)
-    selection.table = table  # only now, since it is made from the selection's statistics
     return table, selection
 
 

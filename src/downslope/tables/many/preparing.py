@@ -75,7 +75,7 @@ class Group(PreparedShare):
         """A feature's baseline that this group lacks gives way to its first level."""
         wanted = {name: level for name, level in self.baselines.items() if name in features}
         others = {name: level for name, level in self.baselines.items() if name not in features}
-        baselines = others | among_fitted(wanted, self.selection, self.uses.weighing)
+        baselines = others | among_fitted(wanted, self.table, self.selection, self.uses.weighing)
         return replace(super()._designer(features), baselines=baselines)
 
     def _check_classes(self) -> None:

@@ -171,7 +171,7 @@ class Applied:
             self._count_unseen(name, strays)
         elif n_strays := self.selection.move(strays):
             part, rows = next(table.unreadable(name))
-            cell, place = part.cell(name, rows[0]), part.origin.place(part.lines()[rows[0]])
+            cell, place = part.cell(name, rows[0]), part.place(rows[0])
             what = "an unseen level" if known.kind == "category" else f"not {KINDS[known.kind]}"
             what += f" in {known.unit}" if known.unit else ""
             self.reasons.append(f"{n_strays:,} where {name} is {what}, such as {quoted(cell)} on {place}")
@@ -182,7 +182,7 @@ class Applied:
         masks = [(strays(part, None), slice(None) if rows is None else rows) for part, rows in self.selection.rows()]
         if n_rows := sum(int(mask[rows].sum()) for mask, rows in masks if mask is not None):
             part, rows = next(self.table.unreadable(name))
-            example = f"{quoted(part.cell(name, rows[0]))} on {part.origin.place(part.lines()[rows[0]])}"
+            example = f"{quoted(part.cell(name, rows[0]))} on {part.place(rows[0])}"
             self.doubt(
                 f"In {count(n_rows, 'row')} {name} is an unseen level, such as {example}, and gets the average effect."
             )

@@ -62,7 +62,7 @@ class Extent:
             far: Array | bool = False
             for j, (column, low, high) in enumerate(zip(columns, lows, highs, strict=True)):
                 if part.values[column.name].low < low or part.values[column.name].high > high:
-                    values = part.column(column.name)[slice(None) if rows is None else rows]
+                    values = part.column(column.name, rows)
                     if (own := (values < low) | (values > high)).any():
                         far = far | own
                         ranges.setdefault(column.name, _beyond(column, values[own][0], self.lows[j], self.highs[j]))

@@ -37,11 +37,13 @@ class Designed(NamedTuple):
     notes: list[str]
 
 
-def among_fitted(baselines: Mapping[str, str], selection: Selection, weighing: list[str]) -> dict[str, str]:
+def among_fitted(
+    baselines: Mapping[str, str], table: Table, selection: Selection, weighing: list[str]
+) -> dict[str, str]:
     """The baselines that some fitted row has."""
     kept = {}
     for name, level in baselines.items():
-        levels = selection.table.columns[name].levels
+        levels = table.columns[name].levels
         if level in levels and selection.totals(name, weighing)[0][levels.index(level)]:
             kept[name] = level
     return kept

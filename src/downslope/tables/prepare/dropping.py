@@ -11,9 +11,9 @@ from downslope.tables.reading.table import Table
 from downslope.text import count, listing
 
 
-def drop_rows(selection: Selection, uses: Uses, unfilled: list[str]) -> list[str]:
+def drop_rows(table: Table, selection: Selection, uses: Uses, unfilled: list[str]) -> list[str]:
     """Returns the notes. `unfilled` are the features whose gaps cost a row."""
-    notes = _drop_incomplete(selection, uses.needed, unfilled)
+    notes = _drop_incomplete(table, selection, uses.needed, unfilled)
     if n_weightless := sum(selection.move(partial(is_zero, name)) for name in uses.weighing):
         notes.append(f"Dropped {count(n_weightless, 'row')} of weight 0.")
     if not selection.count():
@@ -21,12 +21,12 @@ def drop_rows(selection: Selection, uses: Uses, unfilled: list[str]) -> list[str
     return notes
 
 
-def _drop_incomplete(selection: Selection, needed: list[str], unfilled: list[str]) -> list[str]:
+def _drop_incomplete(table: Table, selection: Selection, needed: list[str], unfilled: list[str]) -> list[str]:
     gaps = selection.count_missing(list(dict.fromkeys(needed + unfilled)))
     if not gaps:
         return []
     columns = listing((f"{name} ({n:,})" for name, n in gaps.most_common()), most=30)
-    taken = _taken_as_missing(selection.table, list(gaps))
+    taken = _taken_as_missing(table, list(gaps))
     n_dropped = selection.drop_missing(needed)
     n_usable = selection.count()
     n_incomplete = selection.drop_missing(unfilled)

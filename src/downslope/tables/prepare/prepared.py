@@ -66,7 +66,7 @@ class Prepared:
         if self.uses.formula:
             check_kinds(self.uses.formula, self.table.columns)
         features, left_out = self._useful_features()
-        self.notes = drop_rows(self.selection, self.uses, [] if self.options.fills else features)
+        self.notes = drop_rows(self.table, self.selection, self.uses, [] if self.options.fills else features)
         self.rows_dropped = n_rows - self.selection.count()
         if self.uses.formula:
             refuse_undefined(self.uses.formula, self.selection)
@@ -93,7 +93,7 @@ class Prepared:
         fold._split(fitted, tested)
         columns = filter(None, [*self.design.features, self.design.target])
         baselines = {column.name: column.levels[0] for column in columns if column.name in self.baselines}
-        fold.baselines = among_fitted(baselines, fold.selection, self.uses.weighing)
+        fold.baselines = among_fitted(baselines, self.table, fold.selection, self.uses.weighing)
         features = [column.name for column in self.design.features]
         classify = self.design.classes is not None
         fold.design, fold.left_out, fold.notes = fold._designer(features).design(features, classify, {})
@@ -172,7 +172,7 @@ class Prepared:
         return useful, left_out
 
     def _why_useless(self, name: str) -> str | None:
-        return why_useless(name, self.selection, self.uses, self.options)
+        return why_useless(name, self.table, self.selection, self.uses, self.options)
 
     def _designer(self, features: list[str]) -> Designer:
         return Designer(self.table, self.selection, self.uses, self.options, self.kind, self.baselines)

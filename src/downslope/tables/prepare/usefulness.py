@@ -12,12 +12,12 @@ from downslope.tables.prepare.cautions import (
 )
 from downslope.tables.prepare.uses import Uses
 from downslope.tables.reading.columns import EMPTY, IDENTIFIER, KINDS, SAVED_INDEX
+from downslope.tables.reading.table import Table
 
 LeftOut = dict[str, list[str]]  # the columns, by the reason
 
 
-def why_useless(name: str, selection: Selection, uses: Uses, options: Options) -> str | None:
-    table = selection.table
+def why_useless(name: str, table: Table, selection: Selection, uses: Uses, options: Options) -> str | None:
     kind = table.columns[name].kind
     if kind not in KINDS:
         return kind
