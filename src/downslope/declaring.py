@@ -8,10 +8,11 @@ import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
-from functools import cache, cached_property
+from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Concatenate, Literal, NamedTuple, ParamSpec, TypeVar, Union, get_args, get_origin
 
+from downslope.caching import cached_property
 from downslope.dialect import as_flag, named
 from downslope.errors import InputError
 from downslope.text import quoted

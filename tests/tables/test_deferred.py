@@ -11,7 +11,8 @@ import pandas as pd
 import pytest
 
 import downslope as ds
-from downslope.tables import deferred, fitting
+from downslope import deferred
+from downslope.tables import fitting
 
 
 def table(classes=False):

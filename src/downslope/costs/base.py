@@ -9,7 +9,8 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeGuard
 
 import numpy as np
 
-from downslope.arrays import EPSILON, Array, namespace
+from downslope.arrays import EPSILON, Array, namespace, order_statistic
+from downslope.caching import cached_property
 from downslope.costs.links import IDENTITY
 from downslope.dialect import named
 from downslope.errors import InputError
@@ -67,6 +68,8 @@ class Loss(ABC):
     #: Whether `curvature` is the same everywhere; and the most that it can be, where there is such a bound.
     quadratic: ClassVar[bool] = False
     largest_curvature: ClassVar[float | None] = None
+    #: Whether it has one output, and `curvature` depends on p alone, as under a likelihood's canonical link.
+    canonical: ClassVar[bool] = False
     #: Whether the outputs act together, through their differences alone, as softmax's do.
     coupled: ClassVar[bool] = False
     #: Whether a row's loss can go on falling as its prediction runs to infinity, so that no minimum may exist.
@@ -110,8 +113,8 @@ class Loss(ABC):
         """A change of p that matters."""
         if self.link != IDENTITY:
             return 1.0
-        deviations = abs(y - np.sort(y)[len(y) // 2])
-        return float(np.sort(deviations)[3 * len(y) // 4] or deviations.mean() or abs(y[0]) or 1.0)
+        deviations = abs(y - order_statistic(y, 0.5))
+        return float(order_statistic(deviations, 0.75) or deviations.mean() or abs(y[0]) or 1.0)
 
     def recedes(self, y: Array) -> Array:
         """For a loss that fades: -1 or +1 for a row whose loss falls for ever as p moves that way, and else 0."""
@@ -150,7 +153,7 @@ class Loss(ABC):
         if self.domain == "non-negative" and highest == 0:
             raise InputError(f"The {self.name} loss needs some events, but the target is 0 in every row.")
 
-    @property
+    @cached_property
     def outputs(self) -> int:
         return self.classes if self.classes is not None and self.classes > 2 else 1
 

@@ -56,6 +56,7 @@ class Logistic(ClassLoss):
     ratio_name = "odds ratio"
     gives_probabilities = True
     largest_curvature = 0.25
+    canonical = True
     fades = True
 
     @classmethod
@@ -74,8 +75,9 @@ class Logistic(ClassLoss):
         """Both from one exponential."""
         xp = namespace(p)
         away = 1 - 2 * y
-        wrong, small = away * p, xp.exp(-abs(p))
-        value = xp.clip(wrong, 0.0, None) + xp.log1p(small)
+        wrong, size = away * p, abs(p)
+        small = xp.exp(-size)
+        value = (wrong + size) / 2 + xp.log1p(small)
         return value, away * xp.maximum(small, xp.sign(wrong)) / (1 + small)  # the maximum is 1 on the wrong side
 
     def curvature(self, y: Array, p: Array) -> Array:

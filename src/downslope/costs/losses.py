@@ -168,6 +168,7 @@ class Poisson(Loss):
     domain = "non-negative"
     dispersion = "known"
     ratio_name = "rate ratio"
+    canonical = True
     fades = True
 
     def value(self, y: Array, p: Array) -> Array:
@@ -195,6 +196,7 @@ class Binomial(Loss):
     dispersion = "known"
     ratio_name = "odds ratio"
     largest_curvature = 0.25
+    canonical = True
     fades = True
 
     def value(self, y: Array, p: Array) -> Array:

@@ -100,7 +100,11 @@ def columns_of(spec: object, parameters: Mapping[str, Parameter] | None = None) 
 
 
 def _name_and_setting(spec: object) -> tuple[str | None, str | None]:
-    named = re.fullmatch(r"\s*([a-z]{2}[a-z_-]*)\s*(?::(.*))?", spec[:200].lower()) if isinstance(spec, str) else None
+    if not isinstance(spec, str):
+        return None, None
+    if spec in _EVERY_LOSS:
+        return spec, None
+    named = re.fullmatch(r"\s*([a-z]{2}[a-z_-]*)\s*(?::(.*))?", spec[:200].lower())
     return (None, None) if named is None else (named[1].replace("-", "_"), named[2])
 
 

@@ -1,11 +1,11 @@
 """Penalties on parameters. Each acts on every parameter alone, so any sum of them has closed forms."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from downslope.arrays import Array, clipped
+from downslope.arrays import Array, clipped, is_all
+from downslope.caching import cached_property
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,6 +114,16 @@ class Penalty:
         least = np.where(curved | (self.low > -np.inf), -np.inf, -self.l1)
         return least, np.where(curved | (self.high < np.inf), np.inf, self.l1)
 
+    def within_reach(self, slope: Array) -> tuple[float, Array]:
+        """The largest share of this slope that lies within `conjugate_domain`, and that part of it."""
+        domain = self.conjugate_domain()
+        reachable = clipped(slope, *domain)
+        is_reached = reachable == slope
+        if is_all(is_reached):
+            return 1.0, slope
+        share = float(np.where(is_reached, 1.0, reachable / slope).min())
+        return share, clipped(share * slope, *domain)
+
     def fenchel_gap(self, params: Array, slope: Array) -> float:
         """How far its tangent with this slope is below it at `params`: P(θ) + P*(slope) - slope θ.
 
@@ -126,3 +136,34 @@ class Penalty:
             touching = self.clip(np.where(beyond == 0, 0.0, beyond / self.l2))
         rise = (params - touching) * (self.l2 * (params + touching) / 2 - slope)
         return float(abs(rise + self.l1 * (abs(params) - abs(touching))).sum())
+
+
+class NoPenalty(Penalty):
+    """Every parameter is free, as in most fits. It answers without looking at each one."""
+
+    is_smooth = True
+    shrinks = False
+
+    def __init__(self, size: int) -> None:
+        endless = np.full(size, np.inf)
+        super().__init__(np.zeros(size), np.zeros(size), -endless, endless)
+
+    @cached_property
+    def sharp(self) -> Array:
+        return np.zeros(len(self.l2), bool)
+
+    @cached_property
+    def free(self) -> Array:
+        return self.movable
+
+    def clip(self, params: Array) -> Array:
+        return params.copy()
+
+    def allows(self, params: Array) -> bool:
+        return True
+
+    def subdifferential(self, params: Array) -> tuple[Array, Array]:
+        return self.l1, self.l1
+
+    def conjugate_domain(self) -> tuple[Array, Array]:
+        return self.l1, self.l1

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from downslope.arrays import Array
 from downslope.descent.cures import Cause, Cure
-from downslope.descent.result import Ruling
+from downslope.descent.result import LinearCost, Ruling, StableRate
 
 
 class Valley(NamedTuple):
@@ -28,7 +28,7 @@ class Assessment:
     best: Array | None = None  # the parameters at the minimum, in the data's units
     names: list[str] | None = None
     importance: Array | None = None  # how much an error of 1 in each parameter matters, to pick the one to mention
-    stable_rate: float | None = None
+    stable_rate: StableRate = None
     valley: Valley | None = None
     unbounded: str | None = None  # why no minimum exists, and what to do
     settled: str | None = None  # why the run may end here without a minimum
@@ -37,4 +37,6 @@ class Assessment:
     cures: Sequence[Cure] = ()  # for the obstacle, or to do better than settle
     remark: str | None = None  # what else to know about a minimum
     correction: str | None = None  # what moved the parameters after the last step
+    linear_cost: LinearCost | None = None
+    notes: Sequence[str] = ()  # on the model, such as which columns are redundant
     ruling: Ruling | None = None  # the whole verdict, from a model that is judged by its run and not by a point

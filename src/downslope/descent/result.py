@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from downslope.arrays import Array
+from downslope.deferred import Deferred
 from downslope.descent.cures import Advice, Cause, Cure, Voice, in_words, offer
 from downslope.text import sentences
 
 Verdict = Literal["converged", "settled", "unfinished", "unbounded", "diverged"]
+StableRate = float | Deferred[float | None] | None
 REPORTED = ("verdict", "explanation", "method", "cost", "gap", "iterations", "passes")  # in JSON
 
 
@@ -39,7 +41,7 @@ class Descent:
     gap: float | None  # how far the cost is estimated to be above the minimum
     iterations: int
     passes: int
-    stable_rate: float | None  # plain descent converges at any lower rate
+    _stable_rate: StableRate
     steps: Array  # the iteration of each entry in the history
     costs: Array
     path: Array
@@ -55,6 +57,12 @@ class Descent:
     searched: bool = False  # whether its start was the best of many
     linear_cost: LinearCost | None = None
     notes: Sequence[str] = ()  # on the model, such as which columns are redundant
+
+    @property
+    def stable_rate(self) -> float | None:
+        """Plain descent converges at any lower rate."""
+        rate = self._stable_rate
+        return rate.result() if isinstance(rate, Deferred) else rate
 
     @property
     def succeeded(self) -> bool:

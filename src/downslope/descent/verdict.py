@@ -33,7 +33,7 @@ def conclude(outcome: Run | RuleRun, found: Assessment, passes: int, method: str
         gap=None if found.gap is None else float(found.gap),
         iterations=run.iterations,
         passes=passes,
-        stable_rate=found.stable_rate,
+        _stable_rate=found.stable_rate,
         steps=steps,
         costs=costs * run.cost_unit,
         path=path,
@@ -45,6 +45,8 @@ def conclude(outcome: Run | RuleRun, found: Assessment, passes: int, method: str
         cures=cures,
         is_global=verdict == "converged" and not found.local,
         correction=found.correction,
+        linear_cost=found.linear_cost,
+        notes=found.notes,
     )
 
 

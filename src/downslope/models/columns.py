@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from downslope.arrays import Array, Matrix, beside, is_sparse, is_tensor, namespace, to_numpy
+from downslope.arrays import Array, Matrix, beside, is_all, is_sparse, is_tensor, namespace, to_numpy
+from downslope.caching import cached_property
 from downslope.errors import InputError
 from downslope.jit.compiled import worth_compiling
 from downslope.jit.twins import kernel_or_twin
@@ -40,6 +41,11 @@ class Columns:
     def constant(self) -> Array:
         return self.lowest == self.highest
 
+    @cached_property
+    def largest(self) -> Array:
+        """In size."""
+        return np.maximum(-self.lowest, self.highest)
+
     def merged(self, other: "Columns") -> "Columns":
         """Chan's update, which never subtracts one large square from another."""
         weight = self.weight + other.weight
@@ -56,20 +62,24 @@ def column_name(names: Sequence[str] | None, column: int) -> str:
     return f"x{column}" if names is None else str(names[column])
 
 
+@np.errstate(all="ignore")
 def describe_columns(rows: Rows, names: Sequence[str] | None = None, may_compile: bool = True) -> Columns:
-    with np.errstate(all="ignore"):
-        columns = reduce(
-            Columns.merged, rows.map(partial(describe_block, compiled=may_compile and worth_compiling(rows)))
-        )
+    compiled = may_compile and worth_compiling(rows)
+    (columns,) = rows.reduce(partial(described, compiled=compiled))
     return checked_columns(columns, rows, names)
 
 
+def described(block: Block, compiled: bool) -> tuple[Columns]:
+    """As the work of a pass."""
+    return (describe_block(block, compiled),)
+
+
 def checked_columns(columns: Columns, rows: Rows, names: Sequence[str] | None) -> Columns:
-    if not np.isfinite(columns.variance).all():
+    if not is_all(np.isfinite(columns.variance)):
         refuse_non_finite(rows, names)
-    size = np.maximum(abs(columns.lowest), abs(columns.highest))
+    size = columns.largest
     extreme = (size > LARGEST_VALUE) | (~columns.constant & (size < 1 / LARGEST_VALUE))
-    if columns.weight and extreme.any():
+    if columns.weight and np.count_nonzero(extreme):
         column = int(np.argmax(extreme))
         raise InputError(
             f"Column {column_name(names, column)} has values of size {size[column]:.3g}, outside the limits of "

@@ -56,7 +56,7 @@ class Update:
             gap=None,
             iterations=self.number,
             passes=self.passes,
-            stable_rate=None,
+            _stable_rate=None,
             steps=np.array([self.number - 1, self.number]),
             costs=self.costs,
             path=self.path,

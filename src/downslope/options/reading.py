@@ -4,12 +4,12 @@ import codecs
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.caching import cached_property
 from downslope.declaring import Box, Heading, check_choices, option
 from downslope.dialect import named
 from downslope.errors import InputError

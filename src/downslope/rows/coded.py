@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
 from downslope.arrays import Array, Matrix
+from downslope.caching import cached_property
 from downslope.rows.threads import joined
 
 

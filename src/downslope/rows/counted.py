@@ -4,12 +4,12 @@ Keeping such a row whole would hide from the model exactly what it is tested on:
 says "yes" for a group is held out, and the row that says "no" is fitted.
 """
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.caching import cached_property
 from downslope.errors import InputError
 from downslope.rows.base import Block, Rows
 from downslope.rows.folds import Folds, dealt

@@ -4,7 +4,7 @@ import math
 import mmap
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import IO, TypeVar
 
 import numpy as np
@@ -43,12 +43,9 @@ class Stored:
 
     def __getitem__(self, which: int | slice) -> "Stored":
         first, count = (which, ()) if isinstance(which, int) else (which.start, (which.stop - which.start,))
-        return replace(
-            self,
-            home=self.home[which] if isinstance(self.home, np.ndarray) else self.home,
-            shape=count + self.shape[1:],
-            start=self.start + first * math.prod(self.shape[1:]) * self.dtype.itemsize,
-        )
+        home = self.home[which] if isinstance(self.home, np.ndarray) else self.home
+        start = self.start + first * math.prod(self.shape[1:]) * self.dtype.itemsize
+        return Stored(home, count + self.shape[1:], self.dtype, start)
 
 
 class Shelf:

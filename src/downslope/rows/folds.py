@@ -2,12 +2,13 @@
 
 import heapq
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from downslope.arrays import Array, to_numpy
+from downslope.caching import cached_property
 from downslope.errors import InputError
 from downslope.rows.base import Block, Rows
 from downslope.rows.memory import LARGEST_BLOCK, MemoryRows

@@ -1,13 +1,13 @@
 """Rows in this process's memory, or mapped into it. X is never copied: blocks are views."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 from itertools import pairwise
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from downslope.arrays import Array, Matrix, is_sparse
+from downslope.caching import cached_property
 from downslope.rows.base import Block, Places, Rows
 from downslope.rows.coded import is_coded
 from downslope.rows.threads import map_in_order, thread_count
@@ -59,6 +59,12 @@ class MemoryRows(Rows):
         return map_in_order(
             lambda place: works[place](self.blocks[place]), range(len(works)), thread_count(self.n_jobs)
         )
+
+    def reduce(self, work: Callable[[Block], tuple[Any, ...]]) -> tuple[Any, ...]:
+        if len(self.blocks) > 1:
+            return super().reduce(work)
+        (self.counted_in or self).passes += 1
+        return work(self.block)
 
     def like(self, block: Block) -> "MemoryRows":
         """These rows in another form. Its passes count as passes over these."""

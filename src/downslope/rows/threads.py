@@ -97,6 +97,7 @@ class _SharedLimit:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.holders = 0
+        self.held: _Blas | None = None
         self.before: Limits = {}
 
 
@@ -131,32 +132,35 @@ def _blas() -> _Blas:
     return _find_blas("scipy.linalg" in sys.modules)
 
 
-def _set_limits(limits: Limits) -> Limits:
-    """Returns the limits as they were."""
-    before = {library: library.get_num_threads() for library in limits}
-    if before == limits:
-        return before
+def _set_limits(limits: Limits) -> None:
+    if not limits:
+        return
     # Once a thread has set OpenBLAS's limit, threadpoolctl ignores all others until that one leaves a `with`.
     with _blas().nothing.limit():
         for library, limit in limits.items():
             library.set_num_threads(limit)
+
+
+def _limit(libraries: list["LibController"]) -> Limits:
+    """To one thread. Returns the limits that this changed, as they were."""
+    before = {library: limit for library in libraries if (limit := library.get_num_threads()) != 1}
+    _set_limits(dict.fromkeys(before, 1))
     return before
 
 
-def _limit_own_thread() -> Limits:
-    return _set_limits(dict.fromkeys(_blas().per_thread, 1))
-
-
-def _is_held(library: "LibController") -> bool:
-    return any(library.filepath == held.filepath for held in _shared.before)
+def _limit_own_thread() -> None:
+    _limit(_blas().per_thread)
 
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """Our threads split the rows. BLAS's own would spin beside them, and make digits depend on their number."""
-    own_before = _limit_own_thread()
+    blas = _blas()
+    own_before = _limit(blas.per_thread) if blas.per_thread else {}
     with _shared.lock:
-        _shared.before |= _set_limits({library: 1 for library in _blas().shared if not _is_held(library)})
+        if _shared.held is not blas:  # SciPy's library may have been loaded since the first holder came
+            _shared.before |= _limit(blas.shared)
+            _shared.held = blas
         _shared.holders += 1
     try:
         yield
@@ -167,3 +171,4 @@ def single_threaded_blas() -> Iterator[None]:
             if not _shared.holders:
                 _set_limits(_shared.before)
                 _shared.before = {}
+                _shared.held = None

@@ -7,7 +7,7 @@ Users get it behind a `Model`. A field that is added to `Measurements` or `Judge
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypedDict
 
@@ -15,15 +15,16 @@ import numpy as np
 from typing_extensions import TypeVar
 
 from downslope.arrays import Array
+from downslope.caching import cached_property
 from downslope.costs.links import link_name
 from downslope.costs.weibull import Weibull
+from downslope.deferred import Deferred
 from downslope.descent import Descent
 from downslope.models.linear import PenaltyPath
 from downslope.models.linear.inference import Covariance
 from downslope.options.reading import ColumnName, Reading
 from downslope.options.table import TableLike
 from downslope.rows import Rows
-from downslope.tables.deferred import Deferred
 from downslope.tables.design.encoding import Design, Label
 from downslope.tables.estimates.means import MeanPredictions
 from downslope.tables.estimates.parameters import Parameters

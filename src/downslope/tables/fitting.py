@@ -13,12 +13,12 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.declaring import takes_fields_of
+from downslope.deferred import Deferred
 from downslope.dialect import named
 from downslope.errors import ConvergenceWarning, DivergenceError, InputError
 from downslope.options.reading import ColumnName
 from downslope.options.table import FilePath, FitArguments, TableLike
 from downslope.rows import Block, MemoryRows, single_threaded_blas
-from downslope.tables.deferred import Deferred
 from downslope.tables.estimates.expressions import Expression
 from downslope.tables.estimates.importance import largest_first, terms_by_column
 from downslope.tables.estimates.parameters import labels_of
@@ -145,7 +145,7 @@ def _ready_to_predict(model: FittedModel, fit: Fit, prepared: Prepared, sample: 
 def _judged(
     model: FittedModel, fit: Fit, prepared: Prepared, sample: Sample, options: Options, progress: StageProgress | None
 ) -> FittedModel:
-    model = _with_references(model, prepared)
+    model = _with_references(replace(model, n_parameters=prepared.kind.n_parameters(fit)), prepared)
     model = _with_scores(model, "fitted", model.score(prepared.rows))
     model = _with_average_row(model, prepared)
     model = _with_diagnosis(model, fit, prepared, sample)
@@ -251,7 +251,6 @@ def _as_fitted(fit: Fit, prepared: Prepared, mistake_costs: Array | None) -> Fit
         cluster_evidence=fit.cluster_evidence,
         leaderboard=prepared.leaderboard,
         expressions=options.expressions,
-        n_parameters=prepared.kind.n_parameters(fit),
         by_auto=options.settings.automatic,
         inputs=[path.resolve() for path in prepared.table.source.files],
         options=options,

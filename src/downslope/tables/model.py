@@ -2,21 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from downslope.arrays import Array
+from downslope.caching import cached_property
 from downslope.declaring import method_takes_fields_of
+from downslope.deferred import Deferred
 from downslope.descent import Descent
 from downslope.errors import InputError
 from downslope.models.linear import PenaltyPath
 from downslope.options.reading import ColumnName
 from downslope.options.table import EffectsArguments, FilePath, PredictTableArguments, TableArguments, TableLike
 from downslope.tables import estimating, predicting
-from downslope.tables.deferred import Deferred
 from downslope.tables.design.encoding import Design, Label
 from downslope.tables.estimates.expressions import listed
 from downslope.tables.files.writing import check_output

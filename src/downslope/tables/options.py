@@ -49,7 +49,7 @@ class Options(TableOptions):
     def loss_parameters(self) -> dict[str, Parameter]:
         """Of a user's loss: the names that have a start. With a curve, those are the curve's."""
         start, bounds = self.settings.start, self.settings.bounds
-        if not isinstance(start, Mapping) or self.curve is not None or not is_users(self.loss):
+        if start is None or self.curve is not None or not (isinstance(start, Mapping) and is_users(self.loss)):
             return {}
         own = {name: ends for name, ends in bounds.items() if name in start} if isinstance(bounds, Mapping) else None
         lows, highs = coefficient_bounds(own, (1, len(start)), list(start))
@@ -135,25 +135,26 @@ class Options(TableOptions):
         return [str(name) for name in given if name is not None]
 
 
-def _implied_loss(given: TableOptions) -> object:
-    if given.trials is not None and given.loss in (None, "logistic"):
+def _implied_loss(given: Mapping[str, object]) -> object:
+    loss = given.get("loss")
+    if "trials" in given and loss in (None, "logistic"):
         return "binomial"
-    if given.exposure is not None and given.loss is None:
+    if loss is not None:
+        return loss
+    if "exposure" in given:
         return "poisson"
-    if given.event is not None and given.loss is None:
+    if "event" in given:
         return "weibull"
-    if given.sigma is not None and given.loss is None:
-        return "squared"
-    return given.loss
+    return "squared" if "sigma" in given else None
 
 
-def _implied_model(given: TableOptions) -> str | None:
-    if given.model:
-        return given.model
+def _implied_model(given: Mapping[str, object]) -> object:
+    if given.get("model"):
+        return given["model"]
     for kind in MODEL_KINDS.values():
-        if any(getattr(given, name) is not None for name in kind.own_options):
+        if not given.keys().isdisjoint(kind.own_options):
             return kind.name
-    loss = declared(given.loss)
+    loss = declared(given.get("loss"))
     if loss.for_classes_only:
         return usual_kind(for_classes=True, probabilities=loss.gives_probabilities).name
     return None
@@ -168,8 +169,10 @@ def _layers(hidden: int | str | Sequence[int] | None) -> Sequence[int] | None:
 
 
 def _baselines(given: str | Sequence[str] | Mapping[str, object] | None) -> dict[str, str]:
-    if given is None or isinstance(given, Mapping):
-        return {str(name): str(level) for name, level in (given or {}).items()}
+    if given is None:
+        return {}
+    if isinstance(given, Mapping):
+        return {str(name): str(level) for name, level in given.items()}
     return dict(word.split("=", 1) for word in _baseline_words(given) if word != COMMONEST)
 
 
@@ -223,7 +226,6 @@ def make_options(**given: object) -> Options:
     chooses_kind = isinstance(own.get("model"), str) and own["model"] == "auto"
     if chooses_kind:  # all kinds must have the same rows, and an additive model keeps those with gaps
         own = {"missing": "fill", **own, "model": None}
-    asked = TableOptions(**own)
-    own["model"] = _implied_model(asked)
-    own["loss"] = _implied_loss(asked)
+    own["model"] = _implied_model(own)
+    own["loss"] = _implied_loss(own)
     return Options(**own, reading=reading, settings=settings, chooses_kind=chooses_kind)

@@ -1,12 +1,12 @@
 """The X of an additive model. Its columns are the terms' shapes, and it stores only each row's place on each axis."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.caching import cached_property
 from downslope.models.additive.grids import Grids
 from downslope.models.additive.shapes import Side, Term
 from downslope.rows import Block

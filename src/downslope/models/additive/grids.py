@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.caching import cached_property
 from downslope.jit.compiled import can_compile, frozen
 from downslope.jit.twins import SMALL, kernel_or_twin
 from downslope.models.additive.axes import Axis

@@ -5,11 +5,11 @@ penalties on first and on second differences, so these become diagonal, which is
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.caching import cached_property
 from downslope.models.additive.axes import REACH, Axis
 
 #: Cosine k has a variance of k to these powers: a penalty on second differences, on first, and on the heights.

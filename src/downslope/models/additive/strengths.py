@@ -1,12 +1,13 @@
 """Each term's smoothness, by Fellner-Schall updates of the marginal likelihood (Wood and Fasiolo 2017)."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 from scipy.linalg import lapack
 
 from downslope.arrays import Array
+from downslope.caching import cached_property
 from downslope.descent.conjugate_gradients import conjugate_gradients
 from downslope.models.additive.basis import Basis, Expanded
 from downslope.models.additive.shapes import Term

@@ -1,11 +1,11 @@
 """Descending quickly on rows that are held in single precision. `kernels/hartigan` has the method."""
 
-from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.caching import cached_property
 from downslope.models.clusters.kernels.hartigan import LISTED, Shortlist, shortlist, spread_of, sweep
 from downslope.models.clusters.kernels.seeding import as_panels, grow
 from downslope.rows import add_up

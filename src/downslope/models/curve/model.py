@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from downslope.arrays import EPSILON, Array, Matrix, to_numpy
+from downslope.caching import cached_property
 from downslope.costs import Link, Loss
 from downslope.costs.chain_rule import ChainRule
 from downslope.costs.formula import Formula

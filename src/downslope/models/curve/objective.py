@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from downslope.arrays import EPSILON, Array
+from downslope.caching import cached_property
 from downslope.costs import Loss, Penalty
 from downslope.descent import Objective, Point
 from downslope.models.curve.model import Curve, raw_of

@@ -1,11 +1,12 @@
 """One curve to fit: its rows and samples of them, and the units that its cost is judged in."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
 from downslope.arrays import EPSILON, Array
+from downslope.caching import cached_property
 from downslope.costs import Loss, Penalty
 from downslope.costs.probing import LossProfile
 from downslope.descent import KINK_TOLERANCE, SMOOTH_TOLERANCE

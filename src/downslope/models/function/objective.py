@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.caching import cached_property
 from downslope.descent import Objective, Point
 from downslope.models.function.box import Box
 from downslope.models.function.frame import MOST_DENSE, Frame

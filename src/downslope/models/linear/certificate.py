@@ -121,18 +121,16 @@ def _weak_duality(
     ridge, balancing = penalty.l2 * params, -gradient
     wanted = clipped(clipped(balancing, ridge + below, ridge + above), balancing - slack, balancing + slack)
     # Shrinking all slopes toward 0 brings G within the penalty's reach. A Fenchel gap is convex in its slope.
-    reach = penalty.conjugate_domain()
-    reachable = clipped(wanted, *reach)
-    kept = float(np.where(reachable == wanted, 1.0, reachable / wanted).min())
+    kept, reached = penalty.within_reach(wanted)
     level = baseline.above_perfect(height, mean_loss)
     gap = level + penalty.fenchel_gap(params, 0 * params)
     if kept > 0 and (baseline.convex or is_suggested):  # a level slope may be a plateau's
         if kept < 1:
             fenchel_gap = kept * fenchel_gap + (1 - kept) * (height if baseline.loss.fades else level)
-        gap = np.fmin(gap, fenchel_gap + penalty.fenchel_gap(params, clipped(kept * wanted, *reach)))
+        gap = np.fmin(gap, fenchel_gap + penalty.fenchel_gap(params, reached))
 
     # Parameters so large that their rounding drowns the cost prove nothing about it.
-    drowned = (EPSILON * size + abs(wanted + gradient)) @ abs(params - baseline.constant)
+    drowned = (EPSILON * size + abs(wanted + gradient)).dot(abs(params - baseline.constant))
     proven = drowned <= MOST_ROUNDING * baseline.constant_height and penalty.allows(params)
     if not (proven and math.isfinite(mean_loss + charge) and gap >= 0):
         gap = math.inf
@@ -145,10 +143,10 @@ def _weak_duality(
 
 def _own_tangents(data: Data, loss: Loss, line: LinearPredictor) -> Tangents:
     """From the point's own pass. It gives only the mean of |a|, so each use of |a z| gets a safe bound."""
-    sums, size = data.all.sums(line, loss.smoothed(0.0)), np.zeros(line.table.shape)
-    size[:, -1] = sums.slope_sizes
-    slack = _size_and_slack(data, line, size, 0 * size)[1]
-    largest_size = size[:, -1:] * (data.largest_cells + data.usual_cells)
+    sums = data.all.sums(line, loss.smoothed(0.0))
+    mean_size = np.full(len(line.table), sums.slope_sizes)[:, None]
+    slack = _slack(line, mean_size * appended(data.usual_cells[:-1], 1.0))
+    largest_size = mean_size * (data.largest_cells + data.usual_cells)
     return Tangents(float(sums.loss), sums.gradient.ravel(), float(sums.fenchel_gap), largest_size.ravel(), slack)
 
 
@@ -167,21 +165,23 @@ def _tangents(data: Data, loss: Loss, line: LinearPredictor, dual_point: DualPoi
         gradient, fenchel_gap = gradient + change, of_these + (0.0 if dual_point.rows is data.all else fenchel_gap)
     else:
         mean_loss, gradient, fenchel_gap, *_ = data.all.sums(line, loss.smoothed(0.0))
-    size, slack = _size_and_slack(data, line, size + zeros, rounding + zeros)
-    return Tangents(float(mean_loss), gradient.ravel(), float(fenchel_gap), size, slack)
+    size, rounding = _with_usual_cells(data, size + zeros), _with_usual_cells(data, rounding + zeros)
+    slack = _slack(line, size) + rounding.ravel()
+    return Tangents(float(mean_loss), gradient.ravel(), float(fenchel_gap), size.ravel(), slack)
 
 
-def _size_and_slack(data: Data, line: LinearPredictor, size: Array, rounding: Array) -> tuple[Array, Array]:
-    """Each cell may change by a share of its own size or of its column's usual one.
+def _with_usual_cells(data: Data, means: Array) -> Array:
+    """`means` are of z times something, so their last column has the mean of that alone."""
+    sizes = abs(means)
+    return sizes + sizes[:, -1:] * data.usual_cells
 
-    Both tables are means of z times something, so their last column has the mean of that alone.
-    """
-    size, rounding = abs(size), abs(rounding)
-    size = size + size[:, -1:] * data.usual_cells
-    slack = CELL_ROUNDING * size + rounding + rounding[:, -1:] * data.usual_cells
+
+def _slack(line: LinearPredictor, size: Array) -> Array:
+    """Each cell may change by a share of its own size or of its column's usual one."""
+    slack = CELL_ROUNDING * size
     if line.shift is not None:  # a cell's own last digit was rounded before the shift
-        slack = slack + EPSILON * size[:, -1:] * appended(abs(line.shift), 0.0)
-    return size.ravel(), slack.ravel()
+        slack[:, :-1] += size[:, -1:] * (EPSILON * abs(line.shift))
+    return slack.ravel()
 
 
 def _corrected(

@@ -67,7 +67,8 @@ def fit_and_solution(
 
     Each of `split_numbers` has the columns that hold one number in the rows of one level each, as x:shop does.
     """
-    make_rule(settings.optimizer)  # refuses an unknown one before any work is done
+    if settings.names_a_rule:
+        make_rule(settings.optimizer)  # refuses an unknown one before any work is done
     given_sparse = rows.sparse and categorical is None  # a table's categories are sparse only inside
     with single_threaded_blas(), np.errstate(all="ignore"):
         used = None if categorical is not None else columns_in_use(rows, settings)
@@ -164,18 +165,19 @@ def _concluded(search: _Search, given_sparse: bool, classes: Any, warm: Warm) ->
     found.unbounded = why_unbounded(regularisation, loss, solution.ray) or found.unbounded
     if found.unbounded:
         found.gap = found.best = None
+    redundant = problem.null_space.involved[:-1]
+    found.notes = notes = notes + column_notes(regularisation, loss, redundant, given_sparse)
+    found.linear_cost = LinearCost(loss.spec, loss.classes is not None, data.has_intercept, regularisation.standardize)
     descent = conclude(outcome, found, data.rows.passes - data.passes_before, method)
 
-    params = descent.params if settings.bounds is None else _on_bounds(descent.params, problem)
     if solution.of_loss and loss.has_thresholds:  # they have taken all of the intercept but its rounding
-        params = np.append(params[:-1], 0.0)
-    model = LinearModel.from_params(params, data.rows.n_columns, loss)
-    redundant = problem.null_space.involved[:-1]
-    notes = notes + column_notes(regularisation, loss, redundant, given_sparse)
+        descent = replace(descent, params=np.append(descent.params[:-1], 0.0))
     if settings.bounds is not None:
-        notes += bound_notes(data, at_bound(model, problem.penalty, data.constant))
-    cost = LinearCost(loss.spec, loss.classes is not None, data.has_intercept, regularisation.standardize)
-    descent = replace(descent, params=params, linear_cost=cost, notes=notes)
+        descent = replace(descent, params=_on_bounds(descent.params, problem))
+    model = LinearModel.from_params(descent.params, data.rows.n_columns, loss)
+    if settings.bounds is not None:
+        notes = notes + bound_notes(data, at_bound(model, problem.penalty, data.constant))
+        descent = replace(descent, notes=notes)
     columns = data.constant, redundant, regularisation.separating
     return LinearFit(
         model, descent, data.has_intercept, problem.penalty, *columns, notes, *regularisation.strengths, path, warm

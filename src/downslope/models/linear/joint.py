@@ -7,12 +7,13 @@ and proves them. It does so after every step under the lasso or bounds, and for 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.caching import cached_property
 from downslope.costs.parametric import ParametricLoss
 from downslope.descent import KINK_TOLERANCE, Objective, Point, Run, descend
 from downslope.errors import InputError

@@ -74,15 +74,14 @@ def _multiple_of_gram(problem: LinearProblem, rows: Subset, weighting: HessianWe
 
 
 def even_curvature(problem: LinearProblem, weighting: HessianWeights) -> float | None:
-    """The rows' curvature, if it is the same in all: a quadratic's, or some losses' at a constant prediction."""
+    """The rows' curvature, if it is the same in all: a quadratic's, or a canonical loss's at a constant prediction."""
     loss, table, probe = weighting.loss or problem.loss, weighting.line.table, problem.data.probe.block
     if loss.quadratic:
         return loss.largest_curvature
-    if np.count_nonzero(table[:, :-1]) or loss.outputs > 1 or loss.kinked or loss.cornered or probe.offset is not None:
+    if not loss.canonical or np.count_nonzero(table[:, :-1]) or probe.offset is not None:
         return None
-    curvatures = loss.curvature(probe.y, table[0, -1] + 0 * probe.y)
-    is_even = np.count_nonzero(probe.y != probe.y[0]) and not np.count_nonzero(curvatures != curvatures[0])
-    return float(curvatures[0]) if is_even and math.isfinite(curvatures[0]) else None
+    curvature = float(loss.curvature(probe.y[:1], table[0, -1:])[0])
+    return curvature if math.isfinite(curvature) else None
 
 
 def _weighting(

@@ -38,7 +38,7 @@ class PenalisedObjective(Objective):
         return Measured(params, cost + self.penalty.value(params), gradient + self.penalty.l2 * params)
 
     def slope(self, point: Point, direction: Array) -> float:
-        slope = float(point.gradient @ direction)
+        slope = float(point.gradient.dot(direction))
         if self.penalty.is_smooth:
             return slope
         away = np.where(point.params == 0, abs(direction), np.sign(point.params) * direction)

@@ -60,6 +60,8 @@ def apply(Z: Matrix, table: Array) -> Array:
     if is_coded(Z):
         return _apply_coded(Z, table)
     table = beside(Z, table)
+    if table.shape == (1, 2) and type(Z) is np.ndarray:  # NumPy's `@` is ten times slower on a single column
+        return Z[:, 0] * table[0, 0] + table[0, 1]
     if len(table) == 1:
         return Z @ table[0, :-1] + table[0, -1]
     lines = table[:, :-1] @ Z.T
@@ -168,6 +170,7 @@ def loss_and_gradient(block: Block, line: LinearPredictor, loss: Loss, compiled:
     return tangent_sums(block, line, loss, compiled)[:3]
 
 
+@np.errstate(all="ignore")
 def tangent_sums(
     block: Block, line: LinearPredictor, loss: Loss, compiled: bool = False, along: Along | None = None
 ) -> tuple[Any, ...]:
@@ -197,8 +200,7 @@ def tangent_sums(
         return sums if along is None else sums + along(piece, Evaluated(Z, p, slopes))
 
     size = rows_at_once(block, line, compiled)
-    with np.errstate(all="ignore"):
-        return add_up(map(of_piece, block.split(size if along is None else min(size, 2 * piece_rows(block)))))
+    return add_up(map(of_piece, block.split(size if along is None else min(size, 2 * piece_rows(block)))))
 
 
 def sums_without(

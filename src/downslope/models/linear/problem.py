@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from downslope.arrays import EPSILON, Array, appended
+from downslope.arrays import EPSILON, Array
+from downslope.caching import cached_property
 from downslope.costs import Loss, Penalty
 from downslope.models.footprint import Footprint
 from downslope.models.linear import policy
@@ -56,11 +56,11 @@ class LinearProblem:
         vars(other)["_samples_and_null_space"] = self._samples_and_null_space
         return other
 
-    @property
+    @cached_property
     def data(self) -> Data:
         return self.baseline.data
 
-    @property
+    @cached_property
     def loss(self) -> Loss:
         return self.baseline.loss
 
@@ -70,7 +70,9 @@ class LinearProblem:
 
     @cached_property
     def coordinates(self) -> Coordinates:
-        return Coordinates(appended(np.ones(self.data.rows.n_columns, bool), self.data.has_intercept), self.data.shift)
+        free = np.ones(self.data.rows.n_columns + 1, bool)
+        free[-1] = self.data.has_intercept
+        return Coordinates(free, self.data.shift)
 
     def objective(self, rows: Subset | None = None, width: float = 0.0) -> LinearObjective:
         return LinearObjective(rows or self.data.all, self.loss.smoothed(width), self.penalty, self.coordinates)
@@ -78,7 +80,8 @@ class LinearProblem:
     @cached_property
     def movable(self) -> Array:
         """Of the places in one line of the table."""
-        return np.asarray(self.penalty.movable.reshape(self.loss.outputs, -1).any(axis=0))
+        movable, outputs = self.penalty.movable, self.loss.outputs
+        return movable if outputs == 1 else np.asarray(movable.reshape(outputs, -1).any(axis=0))
 
     @cached_property
     def movable_places(self) -> Array:

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
 from downslope.arrays import Array, Matrix
+from downslope.caching import cached_property
 from downslope.models.curve.model import Curve
 from downslope.models.linear import policy
 from downslope.rows import Block

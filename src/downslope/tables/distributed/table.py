@@ -4,10 +4,11 @@ import copy
 from collections.abc import Set
 from contextlib import closing
 from dataclasses import dataclass
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 
 import polars as pl
 
+from downslope.caching import cached_property
 from downslope.rows.cluster import Later, combined, fetch, keep, later
 from downslope.rows.disk import Shelf
 from downslope.tables.distributed.selection import ClusterSelection

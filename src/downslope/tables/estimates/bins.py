@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.caching import cached_property
 from downslope.tables.design.encoding import Design
 from downslope.tables.design.terms import DatePart, Levels, Number, Term
 from downslope.tables.estimates.effects import levels_of

@@ -6,12 +6,13 @@ The chance of any false claim is held to `LEVEL` by Bonferroni's correction, ove
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import combinations
 
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.caching import cached_property
 from downslope.models.linear.inference import student
 from downslope.tables.design.terms import Term
 from downslope.tables.estimates import shapes

@@ -1,11 +1,11 @@
 """The inverse of a cost's curvature, as a root. A large category's levels are eliminated, so they cost little."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from downslope.arrays import Array, Matrix
+from downslope.caching import cached_property
 from downslope.models.linear.data.partition import Partition
 from downslope.models.linear.hessian.arrow import Arrow
 from downslope.models.linear.hessian.coded import coded_gram

@@ -1,11 +1,11 @@
 """A bounded copy of some fitted rows. What only a description needs is worked out from it, once that is asked for."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.caching import cached_property
 from downslope.rows import Block
 from downslope.tables.design.encoding import Design, Encoder
 from downslope.tables.design.selection import Selection

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
 from downslope.arrays import Array, Matrix
+from downslope.caching import cached_property
 from downslope.costs import Loss
 from downslope.costs.parametric import ParametricLoss
 from downslope.models.linear.passes import apply_transposed

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from downslope.arrays import Array
+from downslope.caching import cached_property
 from downslope.models.linear.inference import Covariance
 from downslope.tables.estimates.expressions import Expression
 from downslope.tables.estimates.quantities import Estimates, Quantities, texts, with_nulls

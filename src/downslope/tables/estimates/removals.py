@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from downslope.arrays import Array, Matrix, is_sparse
+from downslope.caching import cached_property
 from downslope.models.additive.model import AdditiveModel
 from downslope.models.linear import LinearFit, fit_linear
 from downslope.models.linear.passes import apply_transposed

@@ -7,13 +7,13 @@ both. The mean changes of those small steps add up to a height for each bin. So 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.caching import cached_property
 from downslope.rows import Block
 from downslope.tables.design.encoding import Design
 from downslope.tables.estimates.bins import Bins, bins_of, with_cycles

@@ -1,11 +1,11 @@
 """Near its fit every model is a linear one in some features, whose cost is quadratic. Here it is, on a sample."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from downslope.arrays import Array, Matrix
+from downslope.caching import cached_property
 from downslope.costs import make_loss
 from downslope.models.additive.working import Guide, Working
 from downslope.rows import Block, Rows

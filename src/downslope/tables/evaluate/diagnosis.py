@@ -3,9 +3,9 @@
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.deferred import Deferred
 from downslope.dialect import named
 from downslope.models.linear.inference import Influence
-from downslope.tables.deferred import Deferred
 from downslope.tables.design.encoding import Design
 from downslope.tables.design.selection import Selection
 from downslope.tables.design.terms import Number

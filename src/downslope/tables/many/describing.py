@@ -4,11 +4,11 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
+from downslope.caching import cached_property
 from downslope.dialect import named
 from downslope.tables.many.storage import Common, Fits
 from downslope.tables.present import description

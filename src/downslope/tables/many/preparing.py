@@ -1,9 +1,9 @@
 """Preparing a group of rows. What the whole table settles holds for every group: kind, classes, columns, baselines."""
 
 from dataclasses import replace
-from functools import cached_property
 from typing import Self
 
+from downslope.caching import cached_property
 from downslope.errors import InputError
 from downslope.rows.disk import Shelf
 from downslope.tables.design.terms import Levels

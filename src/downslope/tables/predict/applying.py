@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from downslope.arrays import Array
+from downslope.caching import cached_property
 from downslope.errors import InputError
 from downslope.options.reading import ColumnName, Reading
 from downslope.options.table import TableLike

@@ -1,11 +1,12 @@
 """Where the fitted rows lay, so that a row from elsewhere isn't predicted in silence."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
 from downslope.arrays import Array, Matrix
+from downslope.caching import cached_property
 from downslope.models.linear.hessian.null_space import WithinBlocks
 from downslope.models.linear.passes import LinearPredictor, raw_predictions
 from downslope.models.linear.solve import Solution

@@ -2,12 +2,12 @@
 
 import copy
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.caching import cached_property
 from downslope.costs import declared
 from downslope.dialect import named
 from downslope.errors import InputError

@@ -1,11 +1,11 @@
 """Findings, in sentences for someone who knows the data and not the method. They show estimates, and test nothing."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from downslope.arrays import Array, is_sparse
+from downslope.caching import cached_property
 from downslope.models.columns import describe_block
 from downslope.rows import Block
 from downslope.tables.design.encoding import Design

@@ -2,13 +2,13 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import repeat
 
 import numpy as np
 import polars as pl
 
 from downslope.arrays import Array
+from downslope.caching import cached_property
 from downslope.tables.files.records import UNSAVED
 from downslope.tables.reading.cells.dates import FIRST_YEAR, read_dates
 from downslope.tables.reading.cells.numbers import missing_codes, read_numbers, without_flags

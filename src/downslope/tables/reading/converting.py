@@ -12,6 +12,8 @@ from downslope.tables.reading.parts import Part
 
 def converted(part: Part, columns: dict[str, Column], na: list[str], shelf: Shelf) -> Part:
     """With values for every column that can have them."""
+    if not part.spelled:
+        return part
     part = replace(part, values=dict(part.values), unreadable={})
     numbers = {}
     for name, column in columns.items():

@@ -62,8 +62,10 @@ def make_request(
     """From a look at the first chunks. Also returns all the chunks, from the very first."""
     seen = [next(chunks)]
     names = Names(seen[0].columns, seen[0].origin)
-    request = replace(choose(names), exact=names.find_all(source.reading.exact_levels))
-    if request.seek_dates:
+    request = choose(names)
+    if exact := names.find_all(source.reading.exact_levels):
+        request = replace(request, exact=exact)
+    if request.seek_dates and len(request.names) < len(names.all):
         while not seen[-1].n_rows and (following := next(chunks, None)):
             seen.append(following)
         requested = set(request.names)
@@ -229,8 +231,9 @@ class _Scanner:
         known = self.request.known.get(name)
         if known and known.kind == "category":
             labels[np.isfinite(known.read(spellings, []))] = 0  # an ordinary level of the model's own table
-        found = filter(None, pl.Series(labels).unique())
-        examples = {label: spellings[int(np.argmax(labels == label))].strip() for label in found}
+        places = np.flatnonzero(labels)
+        found, firsts = np.unique(labels[places], return_index=True)
+        examples = dict(zip(found.tolist(), (spellings[int(place)].strip() for place in places[firsts]), strict=True))
         if codes is not None:
             labels = np.append(labels, np.int8(0)).take(codes)
         if labels.any():

@@ -10,10 +10,10 @@ from downslope.costs import Loss, Squared, make_loss
 from downslope.costs.names import is_users
 from downslope.costs.parametric import Parameter, ParametricLoss
 from downslope.costs.weibull import Weibull
+from downslope.deferred import Deferred
 from downslope.descent import Descent
 from downslope.descent.result import Verdict
 from downslope.models.linear.inference import Covariance
-from downslope.tables.deferred import Deferred
 from downslope.tables.design.encoding import Design
 from downslope.tables.design.terms import Term, Transform
 from downslope.tables.design.terms.target import Target
@@ -53,6 +53,7 @@ class SavedDescent:
         steps, costs = np.array([self.iterations]), np.array([self.cost])
         saved = dict(vars(self))
         saved["diagnosis"] = saved.pop("explanation")  # with any cures and notes in it
+        saved["_stable_rate"] = saved.pop("stable_rate")
         return Descent(**saved, params=params, steps=steps, costs=costs, path=params[None])
 
 

@@ -2,11 +2,12 @@
 
 from copy import copy
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.caching import cached_property
 from downslope.descent import Descent
 from downslope.views.explorer.choices import Choices, Racer
 from downslope.views.explorer.lessons import Panel

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from downslope.caching import cached_property
 from downslope.models.module.result import Training
 from downslope.tables.estimates.study import Statement, Study
 from downslope.tables.fitted import FittedModel

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from downslope.arrays import EPSILON, Array
+from downslope.caching import cached_property
 from downslope.descent import Descent
 from downslope.errors import InputError
 from downslope.functions import FunctionDescent

@@ -1,12 +1,12 @@
 """As many of a fit's rows as a figure can use, and what the engine needs to fit them again."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from downslope.arrays import Array, is_sparse
+from downslope.caching import cached_property
 from downslope.costs import Loss
 from downslope.models.clusters import fit_clusters
 from downslope.models.clusters.fit import ClusterFit

@@ -2,12 +2,14 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from downslope.caching import cached_property
 from downslope.costs import make_loss
+from downslope.deferred import Deferred
 from downslope.descent import Descent
 from downslope.descent.result import LinearCost
 from downslope.errors import DivergenceError, InputError
@@ -17,7 +19,6 @@ from downslope.models.columns import column_name, refuse_non_finite
 from downslope.models.network import Network
 from downslope.rows import Rows
 from downslope.settings import Settings
-from downslope.tables.deferred import Deferred
 from downslope.tables.estimates.kept_rows import KeptRows
 from downslope.tables.estimates.study import Study
 from downslope.tables.evaluate.studying import study

@@ -3,12 +3,12 @@
 import copy
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.caching import cached_property
 from downslope.descent import Descent
 from downslope.models.linear import CostFunction, LinearFit
 from downslope.models.network import NetworkFit

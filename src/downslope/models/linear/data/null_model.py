@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
 from downslope.arrays import EPSILON, Array, beside, namespace
+from downslope.caching import cached_property
 from downslope.costs import Loss
 from downslope.costs.probing import LossProfile
 from downslope.descent import KINK_TOLERANCE, SMOOTH_TOLERANCE

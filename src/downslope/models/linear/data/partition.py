@@ -1,11 +1,11 @@
 """The parameters that can be eliminated block by block: those of one level of a large category form a block."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.caching import cached_property
 
 SPARE = -1
 

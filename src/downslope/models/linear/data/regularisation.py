@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from downslope.arrays import Array, appended
+from downslope.caching import cached_property
 from downslope.costs import Loss, Penalty
+from downslope.costs.penalties import NoPenalty
 from downslope.models.linear.data import Data
 from downslope.models.linear.data.separation import separating_alone
 from downslope.settings import Settings
@@ -17,6 +18,8 @@ WEAK_PENALTY = 1e-4  # or 1 / rows where that is less, so that it fades as the r
 
 def unused(data: Data, outputs: int, box: Penalty | None = None) -> Penalty:
     """The box, with constant columns and a missing intercept held at 0, or as near to it as the box allows."""
+    if box is None and data.has_intercept and not np.count_nonzero(data.constant):
+        return NoPenalty(outputs * (data.rows.n_columns + 1))
     held = np.concatenate([appended(data.constant, not data.has_intercept)] * outputs)
     if box is None:
         return Penalty.box(np.where(held, 0.0, -np.inf), np.where(held, 0.0, np.inf))
@@ -33,7 +36,6 @@ class Regularisation:
     categorical: Array | None
     split_numbers: Sequence[Array]  # the columns of each number that is split by a category's levels
     standardize: bool
-    weak: float
     reason: str | None  # why every column gets the weak penalty, if it does
     separating: Array  # the columns along which the cost falls for ever
 
@@ -48,19 +50,25 @@ class Regularisation:
         split_numbers: Sequence[Array],
         given_sparse: bool,
     ) -> "Regularisation":
-        rows_worth, reason = max(data.counted_rows, data.weight), None
+        reason = None
         if settings.l2 is None and not settings.l1 and loss.classes is not None:
             if not loss.fades:
                 reason = "a loss for classes may have no minimum without one" if loss.opaque else "an SVM needs one"
             elif given_sparse:
                 reason = "sparse columns usually separate the classes"
-            elif data.rows.n_columns > rows_worth:
+            elif data.rows.n_columns > max(data.counted_rows, data.weight):
                 reason = "there are more columns than rows"
         box, separating = unused(data, loss.outputs, box), np.zeros(data.rows.n_columns, bool)
         if loss.fades and not (reason or settings.l2 or settings.l1):
             separating = separating_alone(data, loss, box.free_for_all(loss.outputs)[:-1])
-        weak, standardize = float(f"{min(WEAK_PENALTY, 1 / rows_worth):.2g}"), settings.standardizes(not given_sparse)
-        return cls(data, settings, loss.outputs, box, categorical, split_numbers, standardize, weak, reason, separating)
+        standardize = settings.standardizes(not given_sparse)
+        return cls(data, settings, loss.outputs, box, categorical, split_numbers, standardize, reason, separating)
+
+    @property
+    def weak(self) -> float:
+        """The strength of the weak penalty, in two digits."""
+        rows_worth = max(self.data.counted_rows, self.data.weight)
+        return float(f"{min(WEAK_PENALTY, 1 / rows_worth):.2g}")
 
     @property
     def names_redundant(self) -> bool:

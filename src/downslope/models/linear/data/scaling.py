@@ -1,11 +1,11 @@
 """Between the parameters that a descent moves and those in the data's own units."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from downslope.arrays import Array, appended
+from downslope.arrays import Array, appended, is_all
+from downslope.caching import cached_property
 
 
 @dataclass(frozen=True)
@@ -23,15 +23,25 @@ class Coordinates:
             return self.free.astype(float)
         return self.free / appended(np.where(self.free[:-1], self.scale, 1.0), 1.0)
 
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether the parameters are the table itself."""
+        return self.scale is None and self.centre is None and is_all(self.free)
+
     def table(self, params: Array) -> Array:
         """Coefficients and intercept for the shifted columns. Leading axes, such as a path's, are kept."""
-        table = params.reshape(*params.shape[:-1], -1, len(self.free)) * self.unit
+        table = params.reshape((*params.shape[:-1], -1, len(self.free)))
+        if self.is_plain:
+            return table
+        table = table * self.unit
         if self.centre is not None:
             table[..., -1] -= table[..., :-1] @ self.centre
         return table
 
     def pull_back(self, gradient: Array) -> Array:
         """The chain rule through `table`."""
+        if self.is_plain:
+            return gradient.flatten()
         if self.centre is not None:
             gradient = gradient - gradient[:, -1:] * np.append(self.centre, 0.0)
         return (gradient * self.unit).ravel()

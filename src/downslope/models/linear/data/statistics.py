@@ -1,12 +1,13 @@
 """The rows of a fit, and what is learnt about them before any descent: samples, statistics, and a shift."""
 
 from collections.abc import Sequence
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from downslope.arrays import Array, appended, beside, is_sparse, namespace, to_numpy
+from downslope.arrays import Array, appended, beside, is_sparse, namespace, order_statistic, to_numpy
+from downslope.caching import cached_property
 from downslope.costs import Loss
 from downslope.descent import make_rng
 from downslope.errors import InputError
@@ -174,12 +175,12 @@ class Data:
     @cached_property
     def usual_cells(self) -> Array:
         """The size of each shifted column's values other than 0: a harmonic mean, which no far-out cell can raise."""
-        X, columns = self.probe.block.X, self.columns
-        usual = np.maximum(abs(columns.lowest), abs(columns.highest))  # for a column of which the probe has only zeros
+        X = self.probe.block.X
+        usual = appended(self.columns.largest, 0.0)  # for a column of which the probe has only zeros
         if is_coded(X):
             Z, places = shifted(X, self.shift).shifted_numbers().T, X.layout.numbers
         else:
-            Z, places = shifted(X if is_sparse(X) else X[:: 1 + X.size // 100_000], self.shift), slice(None)
+            Z, places = shifted(X if is_sparse(X) else X[:: 1 + X.size // 100_000], self.shift), slice(-1)
         cells = np.abs(Z.data if is_sparse(Z) else Z, dtype=float)
         is_filled = np.sign(cells)
         inverses = np.divide(is_filled, np.maximum(cells, 1e-300, out=cells), out=cells)
@@ -187,9 +188,9 @@ class Data:
             counts, inverses = (np.bincount(Z.indices, part, Z.shape[1]) for part in (is_filled, inverses))
         else:
             ones = np.ones(len(cells))  # a product is quicker than a sum down short rows
-            counts, inverses = ones @ is_filled, ones @ inverses
+            counts, inverses = ones.dot(is_filled), ones.dot(inverses)
         usual[places] = np.where(counts > 0, counts / np.maximum(inverses, 1e-300), usual[places])
-        return appended(usual, 0.0)
+        return usual
 
     @cached_property
     def typical(self) -> Array | None:
@@ -197,7 +198,7 @@ class Data:
         if self.rows.sparse:
             return None
         median, extent = self._median, self.columns.highest - self.columns.lowest
-        deviation = _order_statistic(abs(_glimpse(self.probe.block.X) - median), 0.75)
+        deviation = order_statistic(abs(_glimpse(self.probe.block.X) - median), 0.75)
         typical = np.where(deviation > 0, deviation, np.maximum(extent, abs(median)))
         typical = np.maximum(typical, 1e-30 * extent)  # a narrow peak is mostly 1e-200
         typical[typical == 0] = 1.0
@@ -240,13 +241,13 @@ class Data:
         if self.sample is None or self.rows.sparse:
             return None
         columns = reduce(Columns.merged, self.sample.rows.map(partial(describe_block, compiled=self.compiled)))
-        size = np.maximum(abs(columns.lowest), abs(columns.highest))
+        size = columns.largest
         return columns if ((columns.variance > 0) & (size < LARGEST_VALUE) & (size > 1 / LARGEST_VALUE)).all() else None
 
     @cached_property
     def _median(self) -> Array:
         """Of each dense column; 0 without an intercept."""
-        return _order_statistic(_glimpse(self.probe.block.X).astype(float), 0.5) * self.has_intercept
+        return order_statistic(_glimpse(self.probe.block.X), 0.5) * self.has_intercept
 
     def _shift(self) -> Array | None:
         """Centre on the median, which a far-out row can't drag away from the others."""
@@ -265,11 +266,6 @@ class Data:
         # With more, the NumPy passes read X as it is, unless an offset dwarfs a spread.
         assert self.typical is not None
         return self._median if (varies & (abs(self._median) > 30 * self.typical)).any() else None
-
-
-def _order_statistic(X: Array, share: float) -> Array:
-    """The value in each column that has this share of them below it."""
-    return np.sort(X, axis=0)[int(share * len(X))]
 
 
 def _glimpse(X: Array) -> Array:

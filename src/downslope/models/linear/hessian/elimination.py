@@ -125,7 +125,7 @@ class ArrowHessian(MatrixHessian):
         return embedded(self.inverse(ridge, among, remeasure=not tolerance).solve, among)
 
     def inverse(  # type: ignore[override]
-        self, ridge: Array, among: Array, noise: Array | float = 0.0, remeasure: bool = True
+        self, ridge: Array, among: Array, noise: Array | None = None, remeasure: bool = True
     ) -> ArrowInverse:
         arrow, partition, kept = self.arrow, self.arrow.partition, self.kept[among]
         ridge = self._whole(ridge * among)
@@ -138,7 +138,8 @@ class ArrowHessian(MatrixHessian):
 
         border, moving = ridged.border, elimination.moving
         of_schur = partial(self._remeasure_schur, ridge, elimination) if remeasure else None
-        noise = partition.split(_scattered(np.broadcast_to(noise, len(kept)), kept, len(arrow)))[1][moving]
+        if noise is not None:
+            noise = partition.split(_scattered(noise, kept, len(arrow)))[1][moving]
         schur = invert((border - explained)[np.ix_(moving, moving)], of_schur, noise, abs(border.diagonal()[moving]))
         extend = partial(self._extend_exactly, ridge, elimination) if remeasure else elimination.extend
         return ArrowInverse(elimination, explained, schur, kept, extend(schur.flat_directions)[kept])

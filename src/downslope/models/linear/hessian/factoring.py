@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from downslope.arrays import Array
+from downslope.arrays import Array, is_all
 from downslope.models.linear import policy
 from downslope.models.linear.hessian.arrow import times_blocks
 from downslope.rows.threads import single_threaded_blas
@@ -48,7 +48,7 @@ class Inverse(NamedTuple):
 
     def solve(self, vector: Array) -> Array:
         """With no step along a flat direction."""
-        return self.root @ (vector @ self.root * ~self.flat)
+        return self.root.dot(vector.dot(self.root) * ~self.flat)
 
 
 class BlockInverse(NamedTuple):
@@ -65,23 +65,26 @@ class BlockInverse(NamedTuple):
 
 
 def invert(
-    hessian: Array, remeasure: Remeasure | None, noise: Array | float = 0.0, diagonal: Array | None = None
+    hessian: Array, remeasure: Remeasure | None, noise: Array | None = None, diagonal: Array | None = None
 ) -> Inverse:
     """`noise` is the share of each column's curvature that the rounding of its own values could explain.
 
     `diagonal` is what the matrix's was before anything was subtracted from it.
     """
-    scale = _equilibration(hessian.diagonal() if diagonal is None else diagonal)
-    equilibrated = hessian * scale * scale[:, None]
-    try:
-        lines = invert_triangle(np.linalg.cholesky(equilibrated))
-        flattest = np.asarray(noise).max(initial=NEARLY_FLAT)
-        if np.vdot(lines, lines) * flattest < 1:  # that sum of squares is at least 1 / the least curvature
-            return Inverse((lines * scale).T, np.zeros(len(scale), bool))
-    except np.linalg.LinAlgError:
-        pass
-    curvatures, directions = _eigenpairs(equilibrated, scale, remeasure)
-    floor = FLAT + (noise * directions.T**2).sum(axis=1)
+    diagonal = hessian.diagonal() if diagonal is None else diagonal
+    if is_all(diagonal > SMALLEST):
+        try:
+            root = invert_triangle(np.linalg.cholesky(hessian)).T
+        except np.linalg.LinAlgError:
+            pass
+        else:
+            # Once the diagonal is 1, the inverse's trace is at least 1 / the least curvature.
+            trace = diagonal.dot(np.vecdot(root, root))
+            if trace * NEARLY_FLAT < 1 and (noise is None or is_all(trace * noise < 1)):
+                return Inverse(root, np.zeros(len(root), bool))
+    scale = _equilibration(diagonal)
+    curvatures, directions = _eigenpairs(hessian * scale * scale[:, None], scale, remeasure)
+    floor = FLAT if noise is None else FLAT + directions.T**2 @ noise
     root = scale[:, None] * directions / np.sqrt(np.maximum(abs(curvatures), floor))
     negative_curvature = root[:, curvatures.argmin()] if curvatures.min() < NEGATIVE else None
     return Inverse(root, abs(curvatures) <= floor, negative_curvature)
@@ -162,7 +165,7 @@ def _inverse_choleskys(stack: Array) -> Array:
 
 def invert_triangle(lower: Array) -> Array:
     if len(lower) <= MOST_INVERTED_WHOLE:
-        return np.linalg.inv(lower)
+        return np.linalg.inv(lower.T).T  # an upper triangle is never pivoted, so its columns' scales don't matter
     if len(lower) < policy.CHOLESKY_FROM:  # NumPy has no inverse for a triangle, and its halves' are a quarter the work
         half, inverse = len(lower) // 2, np.zeros(lower.shape)
         inverse[:half, :half] = first = invert_triangle(lower[:half, :half])

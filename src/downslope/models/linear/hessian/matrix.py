@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from downslope.arrays import Array
+from downslope.arrays import Array, is_all
 from downslope.models.linear import policy
 from downslope.models.linear.data import Subset
 from downslope.models.linear.hessian.factoring import NEARLY_FLAT, SMALLEST, Cholesky, Inverse, invert
@@ -81,16 +81,16 @@ class MatrixHessian:
         equilibrated = self._among(ridge, among) * scale * scale[:, None] + JITTER * np.eye(len(scale))
         return embedded(lambda vector: scale * np.linalg.solve(equilibrated, scale * vector), among)
 
-    def inverse(self, ridge: Array, among: Array, noise: Array | float = 0.0) -> Inverse:
+    def inverse(self, ridge: Array, among: Array, noise: Array | None = None) -> Inverse:
         if self.plain_inverse is not None and self._is_inverted(ridge, among):
             return self.plain_inverse
         return invert(self._among(ridge, among), partial(self._remeasure, ridge, among), noise)
 
     def _is_inverted(self, ridge: Array, among: Array) -> bool:
-        return self.plain_inverse is not None and _is_all(among) and not np.count_nonzero(ridge)
+        return self.plain_inverse is not None and is_all(among) and not np.count_nonzero(ridge)
 
     def _among(self, ridge: Array, among: Array) -> Array:
-        matrix = self.matrix if _is_all(among) else self.matrix[np.ix_(among, among)]
+        matrix = self.matrix if is_all(among) else self.matrix[np.ix_(among, among)]
         return matrix + np.diag(ridge[among]) if np.count_nonzero(ridge) else matrix
 
     def _remeasure(self, ridge: Array, among: Array, directions: Array) -> tuple[Array, Array]:
@@ -118,11 +118,7 @@ def embedded(solve: Solve, among: Array) -> Solve:
         solution[among] = solve(vector[among])
         return solution
 
-    return solve if _is_all(among) else with_zeros
-
-
-def _is_all(among: Array) -> bool:
-    return np.count_nonzero(among) == len(among)
+    return solve if is_all(among) else with_zeros
 
 
 def for_columns(rows: Subset, weighting: HessianWeights, columns: Array) -> tuple[HessianWeights, Array]:

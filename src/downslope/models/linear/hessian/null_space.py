@@ -1,12 +1,13 @@
 """The directions that change no prediction, which show the columns that repeat others."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from downslope.arrays import EPSILON, Array, appended
+from downslope.caching import cached_property
 from downslope.models.linear.data import Data, Subset
 from downslope.models.linear.data.partition import Partition
 from downslope.models.linear.hessian.arrow import Arrow

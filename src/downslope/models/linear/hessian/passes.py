@@ -177,9 +177,9 @@ def weighted_gram(Z: Matrix, h: Array, compiled: bool = False) -> Array:
 
         return kernel_or_twin(lambda: by_kernel(Z, None, h, None), lambda: weighted_gram(Z, h))
     xp = namespace(h)
-    if len(h) and h[0] == 1 and xp.all(h == 1):
-        return _bordered(products(Z, Z), Z, h)  # a matrix with itself costs half as much
-    if Z.shape[1] > MOST_NARROW_COLUMNS:
+    if Z.shape[1] > MOST_NARROW_COLUMNS:  # a matrix with itself costs half as much
+        if len(h) and h[0] == 1 and xp.all(h == 1):
+            return _bordered(products(Z, Z), Z, h)
         Z, h = _only_curved(Z, h)
         if not xp.any(h < 0):
             rooted = times_rows(Z, xp.sqrt(h))
@@ -198,7 +198,9 @@ def _bordered(among_columns: Array, Z: Matrix, h: Array) -> Array:
 
 def weighted_grams(Z: Matrix, h: Array, compiled: bool) -> Array:
     """A `weighted_gram` for each column of h. On few rows, one product for all saves the calls."""
-    if not isinstance(Z, np.ndarray) or h.shape[1] == 1 or Z.size * h.shape[1] > MOST_PREDICTIONS:
+    if h.shape[1] == 1:
+        return weighted_gram(Z, h[:, 0], compiled)[None]
+    if not isinstance(Z, np.ndarray) or Z.size * h.shape[1] > MOST_PREDICTIONS:
         return np.array([weighted_gram(Z, h[:, k], compiled) for k in range(h.shape[1])])
     with_one = np.vstack([Z.T, np.ones(len(Z))])
     return (h.T[:, None] * with_one) @ with_one.T

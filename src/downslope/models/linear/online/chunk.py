@@ -1,11 +1,11 @@
 """One chunk of a stream, with what the rows so far say of the columns, the penalty and the noise."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from downslope.arrays import Array, is_sparse
+from downslope.caching import cached_property
 from downslope.costs import IDENTITY, Loss, Penalty, robust_deviation
 from downslope.models.columns import Columns
 from downslope.models.linear.data import Subset

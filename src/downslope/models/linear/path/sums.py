@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from downslope.arrays import Array, Matrix, beside, is_tensor, namespace, to_numpy
+from downslope.caching import cached_property
 from downslope.costs import Loss
 from downslope.models.columns import piece_rows
 from downslope.models.linear.hessian.passes import HessianWeights, hessians

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.caching import cached_property
 from downslope.costs import Loss, Penalty
 from downslope.models.linear.data import Data
 from downslope.models.linear.data.null_model import Baseline

@@ -8,12 +8,13 @@ single precision if that will do. A pass then shows what its rounding has left, 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain, islice
 
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.caching import cached_property
 from downslope.costs import Penalty
 from downslope.descent import Point
 from downslope.models.linear import policy

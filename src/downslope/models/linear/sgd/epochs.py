@@ -4,12 +4,12 @@ import copy
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from downslope.arrays import Array, Matrix, is_sparse
+from downslope.caching import cached_property
 from downslope.costs import Loss, Penalty
 from downslope.descent import RULES, PureRule, Rule
 from downslope.jit.compiled import can_compile, frozen, sparse_parts

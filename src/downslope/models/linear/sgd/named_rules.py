@@ -6,8 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from downslope.arrays import EPSILON, Array
+from downslope.arrays import EPSILON, Array, is_all
 from downslope.costs import Penalty, Squared
+from downslope.deferred import Deferred
 from downslope.descent import (
     DEFAULT_OPTIMIZER,
     Assessment,
@@ -20,6 +21,7 @@ from downslope.descent import (
     largest_curvature,
     within_own_noise,
 )
+from downslope.descent.result import StableRate
 from downslope.models.linear.certificate import certify
 from downslope.models.linear.data import Data, Subset
 from downslope.models.linear.data.scaling import Coordinates
@@ -40,7 +42,9 @@ MOST_FOR_EIGENVALUES = 200  # columns; past this, power iteration is the cheaper
 def rule_coordinates(problem: LinearProblem, scale: Array | None) -> Coordinates:
     """Standardised by `scale`, or the columns as they are."""
     data, penalty = problem.data, problem.penalty
-    free = (penalty.movable | (penalty.low != 0)).reshape(problem.loss.outputs, -1).any(axis=0)
+    free = problem.movable
+    if not is_all(free):  # a parameter that is held anywhere but at 0 takes part too
+        free = free | (penalty.low != 0).reshape(problem.loss.outputs, -1).any(axis=0)
     if scale is None:
         return Coordinates(free)
     scale = np.where(scale > 0, scale, 1.0)
@@ -52,11 +56,14 @@ def rule_coordinates(problem: LinearProblem, scale: Array | None) -> Coordinates
     return Coordinates(free, mean, None, scale)
 
 
+def _penalty_in(coordinates: Coordinates, problem: LinearProblem) -> Penalty:
+    if coordinates.scale is None:
+        return problem.penalty
+    return problem.penalty.scaled(np.tile(np.append(coordinates.scale, 1.0), problem.loss.outputs))
+
+
 def _objective(problem: LinearProblem, rows: Subset, coordinates: Coordinates, width: float = 0.0) -> RuleObjective:
-    penalty = problem.penalty
-    if coordinates.scale is not None:
-        penalty = penalty.scaled(np.tile(np.append(coordinates.scale, 1.0), problem.loss.outputs))
-    return RuleObjective(rows, problem.loss.smoothed(width), penalty, coordinates)
+    return RuleObjective(rows, problem.loss.smoothed(width), _penalty_in(coordinates, problem), coordinates)
 
 
 def curvature_range(objective: RuleObjective, points: list[Array]) -> tuple[float, float | None]:
@@ -94,18 +101,23 @@ def _stable_rate(curvature: float) -> float | None:
     return 2 / curvature if 0 < curvature < math.inf else None
 
 
-def stable_rate_of(solution: Solution, coordinates: Coordinates) -> float | None:
-    """From a few rows, unless the Hessian of more is at hand."""
-    problem = solution.problem
+def stable_rate_of(solution: Solution, coordinates: Coordinates) -> StableRate:
+    """From a few rows, unless the Hessian of more is at hand. Then it can wait until a figure or a user asks."""
+    problem, size = solution.problem, len(coordinates.free)
     data, bound = problem.data, problem.loss.largest_curvature
-    if bound is not None and not data.rows.sparse and len(coordinates.free) > MOST_FOR_EIGENVALUES:
-        largest = largest_mean_square(data.probe.block, coordinates, data.counted_rows)
-        return _stable_rate(bound * largest + _objective(problem, data.probe, coordinates).penalty.l2.max())
-    on_probe, size = _objective(problem, data.probe, coordinates), len(coordinates.free)
     hessian = _hessian_at_hand(solution) if size <= MOST_FOR_EIGENVALUES else None
     if hessian is not None:
-        return _stable_rate(_extreme_curvatures(hessian, data.shift, coordinates, on_probe.penalty.l2[:size])[0])
+        l2 = _penalty_in(coordinates, problem).l2[:size]
+        return Deferred(partial(_stable_rate_under, hessian, data.shift, coordinates, l2))
+    on_probe = _objective(problem, data.probe, coordinates)
+    if bound is not None and not data.rows.sparse and size > MOST_FOR_EIGENVALUES:
+        largest = largest_mean_square(data.probe.block, coordinates, data.counted_rows)
+        return _stable_rate(bound * largest + on_probe.penalty.l2.max())
     return _stable_rate(curvature_range(on_probe, [coordinates.from_data_units(solution.params)])[0])
+
+
+def _stable_rate_under(hessian: Array, shift: Array | None, coordinates: Coordinates, l2: Array) -> float | None:
+    return _stable_rate(_extreme_curvatures(hessian, shift, coordinates, l2)[0])
 
 
 def _hessian_at_hand(solution: Solution) -> Array | None:

@@ -2,12 +2,13 @@
 
 import copy
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from downslope.arrays import Array, Matrix, is_sparse
+from downslope.caching import cached_property
 from downslope.descent import Epoch, PureRule, Rule
 from downslope.descent.stepping import Stepper
 from downslope.jit.twins import kernel_or_twin

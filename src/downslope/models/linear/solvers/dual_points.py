@@ -81,6 +81,5 @@ def expected_gap(problem: LinearProblem, point: Measured, height: float) -> floa
     wanted = table.ravel()
     if penalty.is_smooth:
         return penalty.fenchel_gap(point.params, wanted)
-    reachable = np.clip(wanted, *penalty.conjugate_domain())
-    kept = float(np.where(reachable == wanted, 1.0, reachable / wanted).min())
-    return (1 - kept) * height + penalty.fenchel_gap(point.params, np.clip(kept * wanted, *penalty.conjugate_domain()))
+    kept, reached = penalty.within_reach(wanted)
+    return (1 - kept) * height + penalty.fenchel_gap(point.params, reached)

@@ -17,7 +17,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from downslope.arrays import EPSILON, Array
+from downslope.arrays import EPSILON, Array, is_all
 from downslope.descent import search_line
 from downslope.models.linear.objective import Measured, PenalisedObjective
 from downslope.models.linear.solvers.schedules import Damping, Refresh, Stall
@@ -60,7 +60,7 @@ class LineSearch(NamedTuple):
         slack = noise + min(self.rise_share * point.fenchel_gap, self.most_rise)
         if step.decrement <= noise:  # too close for a search to judge
             trial = objective.at(point.params + step.direction)
-            moved = not np.array_equal(trial.params, point.params)
+            moved = np.count_nonzero(trial.params != point.params)
             return trial if moved and trial.cost <= point.cost + slack else None
         if objective.penalty.is_smooth:
             found = search_line(objective, point, step.direction, self.flatness, slack)
@@ -90,7 +90,7 @@ class ProximalNewton(Generic[ObjectiveT, ModelT]):
         refresh = Refresh(patience=0 if model is None else model.patience)
         stall = Stall()
         point = objective.at(params)
-        while math.isfinite(point.cost) and np.isfinite(point.gradient).all() and not stall.is_final:
+        while math.isfinite(point.cost) and is_all(np.isfinite(point.gradient)) and not stall.is_final:
             if model is None or refresh.is_due or not model.covers(point):
                 model = self.approximate(objective, point, damping.radius, model)
                 if model is None:

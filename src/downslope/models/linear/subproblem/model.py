@@ -16,7 +16,7 @@ class NewtonStep(NamedTuple):
 
     def share_taken(self, move: Array) -> float:
         """`move` is along the direction."""
-        return math.sqrt(float(move @ move) / (float(self.direction @ self.direction) or 1.0))
+        return math.sqrt(float(move.dot(move)) / (float(self.direction.dot(self.direction)) or 1.0))
 
 
 class LocalModel(ABC):

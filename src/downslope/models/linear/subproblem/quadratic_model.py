@@ -1,10 +1,9 @@
 """The model whose Hessian was measured on some rows: as a matrix, or by its products."""
 
-from functools import cached_property
-
 import numpy as np
 
 from downslope.arrays import EPSILON, Array
+from downslope.caching import cached_property
 from downslope.costs import Penalty
 from downslope.descent import Point, StepMemory
 from downslope.models.linear.hessian import Curvature, MatrixHessian, NullSpace
@@ -61,7 +60,7 @@ class QuadraticModel(LocalModel):
         """A loss that fades takes the exponential of p, whose rounding counts even where p is 0."""
         loss = self.curvature.weighting.loss
         of_link = self.curvature.mean if loss is not None and loss.fades else 0.0
-        return 16 * EPSILON**2 * (float(self.diagonal @ params**2) + of_link)
+        return 16 * EPSILON**2 * (float(self.diagonal.dot(params * params)) + of_link)
 
     def minimise(self, params: Array, gradient: Array, tolerance: float = 0.0) -> NewtonStep:
         """`tolerance` is for conjugate gradients. Above 0 it also lets a matrix neglect its flattest directions."""
@@ -142,4 +141,4 @@ class QuadraticModel(LocalModel):
 
 def smooth_step(point: Point, direction: Array) -> NewtonStep:
     """Where the penalty is smooth, and the direction is an inverse Hessian times minus the gradient."""
-    return NewtonStep(direction, point.params + direction, -float(point.gradient @ direction) / 2)
+    return NewtonStep(direction, point.params + direction, -float(point.gradient.dot(direction)) / 2)

@@ -3,8 +3,8 @@
 import keyword
 import re
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
+from downslope.caching import cached_property
 from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.tables.design.terms import DatePart, Number, Quantity, Transform

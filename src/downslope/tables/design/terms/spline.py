@@ -5,11 +5,11 @@ gets no column, so the curve is 0 at the first knot, and coefficient j is near i
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.caching import cached_property
 from downslope.tables.design.terms.base import Cells, Entries, Quantity, Term
 
 USUAL_SIZE = 5  # columns

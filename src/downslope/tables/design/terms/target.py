@@ -1,12 +1,12 @@
 """A transformed target, such as log(price), and its inverse."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from downslope.arrays import Array
+from downslope.caching import cached_property
 from downslope.costs.formula import Formula
 from downslope.costs.operations import OPERATIONS
 from downslope.errors import InputError

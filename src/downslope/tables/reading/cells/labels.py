@@ -72,10 +72,10 @@ def labels_in(cells: pl.Series) -> Array | None:
     is_labelled = containing(cells, ANY_LABEL)
     if not is_labelled.any():
         return None
-    labelled = cells.filter(pl.Series(is_labelled))
-    spellings = labelled.unique()
+    labelled = cells.filter(is_labelled).to_list()
+    label_of = {spelling: _label_of(spelling) for spelling in set(labelled)}
     labels = np.zeros(len(cells), np.int8)
-    labels[is_labelled] = labelled.replace_strict(spellings, list(map(_label_of, spellings))).to_numpy()
+    labels[is_labelled] = list(map(label_of.__getitem__, labelled))
     return labels
 
 

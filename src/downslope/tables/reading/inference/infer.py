@@ -1,8 +1,8 @@
 """Each column's kind, and the one way of reading it."""
 
 from dataclasses import replace
-from functools import cached_property
 
+from downslope.caching import cached_property
 from downslope.dialect import named
 from downslope.errors import InputError
 from downslope.tables.reading.cells.dtypes import as_text

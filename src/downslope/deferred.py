@@ -5,15 +5,27 @@ from collections.abc import Callable
 from contextvars import copy_context
 from functools import partial
 from typing import Generic, TypeVar
-from weakref import WeakKeyDictionary
 
 from downslope.rows import single_threaded_blas
 
 T = TypeVar("T")
 MOST_BYTES = 64_000_000  # that all waiting work in a process may keep alive
 
-_waiting: "WeakKeyDictionary[Deferred, int]" = WeakKeyDictionary()
-_counting = threading.Lock()
+
+class _Room:
+    """A share of `MOST_BYTES`, which is given back when this is dropped."""
+
+    taken = 0  # by all
+    lock = threading.RLock()  # the garbage collector may drop one while this thread holds it
+
+    def __init__(self, n_bytes: int) -> None:
+        with _Room.lock:
+            self.n_bytes = n_bytes if _Room.taken + n_bytes <= MOST_BYTES else 0
+            _Room.taken += self.n_bytes
+
+    def __del__(self) -> None:
+        with self.lock:
+            type(self).taken -= self.n_bytes
 
 
 class Deferred(Generic[T]):
@@ -25,7 +37,8 @@ class Deferred(Generic[T]):
     def __init__(self, work: Callable[[], T], n_bytes: int = 0) -> None:
         self._work: Callable[[], T] | None = partial(copy_context().run, work)  # with today's dialect and errstate
         self._lock = threading.Lock()
-        if n_bytes and not _reserve(self, n_bytes):
+        self._room = _Room(n_bytes) if n_bytes else None
+        if self._room is not None and not self._room.n_bytes:
             self.result()
 
     @classmethod
@@ -38,8 +51,7 @@ class Deferred(Generic[T]):
                 with single_threaded_blas():
                     self._result = self._work()
                 self._work = None
-                with _counting:
-                    _waiting.pop(self, None)
+                self._room = None
         return self._result
 
     def __getstate__(self) -> tuple[T]:
@@ -50,11 +62,3 @@ class Deferred(Generic[T]):
         (self._result,) = state
         self._work = None
         self._lock = threading.Lock()
-
-
-def _reserve(deferred: Deferred, n_bytes: int) -> bool:
-    with _counting:
-        has_room = sum(_waiting.values()) + n_bytes <= MOST_BYTES
-        if has_room:
-            _waiting[deferred] = n_bytes
-    return has_room
