@@ -93,8 +93,7 @@ def test_the_frame_is_let_go_at_once_and_the_rows_once_judged(monkeypatch):
 
 def test_many_models_together_keep_a_bounded_amount(judged, monkeypatch):
     gc.collect()
-    monkeypatch.setattr(deferred, "_waiting", weakref.WeakKeyDictionary())
-    monkeypatch.setattr(deferred, "MOST_BYTES", 40_000)  # two of these tables
+    monkeypatch.setattr(deferred, "MOST_BYTES", deferred._Room.taken + 40_000)  # two more of these tables
     models = [ds.fit(table(), "y") for _ in range(5)]
     assert len(judged) == 3
     models.clear()

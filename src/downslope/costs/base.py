@@ -91,6 +91,10 @@ class Loss(ABC):
     def value_and_slope(self, y: Array, p: Array) -> tuple[Array, Array]:
         return self.value(y, p), self.slope(y, p)
 
+    def curvature_beside(self, y: Array, p: Array, slope: Array) -> Array:
+        """Where the slope is known. Its error may be a last digit of the slope."""
+        return self.curvature(y, p)
+
     def predict(self, p: Array) -> Array:
         """What a raw prediction stands for: a number, or the probability of each class."""
         return self.link.inverse(p)

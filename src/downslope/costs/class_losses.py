@@ -83,6 +83,10 @@ class Logistic(ClassLoss):
     def curvature(self, y: Array, p: Array) -> Array:
         return sigmoid_slope(p)
 
+    def curvature_beside(self, y: Array, p: Array, slope: Array) -> Array:
+        chance = abs(slope)  # of the other class
+        return chance * (1 - chance)
+
     def correct_slope(self, y: Array, p: Array, change: Array, move: Array) -> tuple[Array, Array]:
         xp = namespace(p)
         yes = sigmoid(p)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from downslope.arrays import Array
+from downslope.deferred import Deferred
 from downslope.descent.cures import Cause, Cure
-from downslope.descent.result import LinearCost, Ruling, StableRate
+from downslope.descent.result import LinearCost, Ruling
 
 
 class Valley(NamedTuple):
@@ -28,7 +29,8 @@ class Assessment:
     best: Array | None = None  # the parameters at the minimum, in the data's units
     names: list[str] | None = None
     importance: Array | None = None  # how much an error of 1 in each parameter matters, to pick the one to mention
-    stable_rate: StableRate = None
+    stable_rate: float | None = None
+    deferred_rate: Deferred[float | None] | None = None  # in its place, where the verdict has no need of it
     valley: Valley | None = None
     unbounded: str | None = None  # why no minimum exists, and what to do
     settled: str | None = None  # why the run may end here without a minimum

@@ -10,7 +10,6 @@ from downslope.descent.cures import Advice, Cause, Cure, Voice, in_words, offer
 from downslope.text import sentences
 
 Verdict = Literal["converged", "settled", "unfinished", "unbounded", "diverged"]
-StableRate = float | Deferred[float | None] | None
 REPORTED = ("verdict", "explanation", "method", "cost", "gap", "iterations", "passes")  # in JSON
 
 
@@ -41,7 +40,7 @@ class Descent:
     gap: float | None  # how far the cost is estimated to be above the minimum
     iterations: int
     passes: int
-    _stable_rate: StableRate
+    _stable_rate: float | Deferred[float | None] | None
     steps: Array  # the iteration of each entry in the history
     costs: Array
     path: Array

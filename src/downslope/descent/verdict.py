@@ -33,7 +33,7 @@ def conclude(outcome: Run | RuleRun, found: Assessment, passes: int, method: str
         gap=None if found.gap is None else float(found.gap),
         iterations=run.iterations,
         passes=passes,
-        _stable_rate=found.stable_rate,
+        _stable_rate=found.deferred_rate or found.stable_rate,
         steps=steps,
         costs=costs * run.cost_unit,
         path=path,

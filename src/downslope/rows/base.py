@@ -46,7 +46,7 @@ class Block(_Parts):
 
     def counted(self) -> "Block":
         """On the host, and without the rows of weight 0."""
-        block = self.on_host()
+        block = self if type(self.X) is np.ndarray else self.on_host()
         return block if block.weights is None or block.weights.all() else block.take(np.flatnonzero(block.weights))
 
     def split(self, size: int) -> Iterator["Block"]:

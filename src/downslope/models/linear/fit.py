@@ -294,5 +294,5 @@ def _assess(solution: Solution, regularisation: Regularisation) -> Assessment:
     found = assessment_of(solution, settings)
     if not problem.loss.kinked:  # in the coordinates that a given learning rate would meet
         coordinates = rule_coordinates(problem, regularisation.scale if settings.standardize is True else None)
-        found.stable_rate = stable_rate_of(solution, coordinates)
+        found.deferred_rate = stable_rate_of(solution, coordinates)
     return found

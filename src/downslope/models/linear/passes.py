@@ -19,6 +19,7 @@ from downslope.rows import Block, Rows, add_up
 from downslope.rows.coded import Coded, is_coded
 
 MANY_OUTPUTS = 6  # from here, matrix products are quicker than a sweep for each output
+MOST_ROWS = 16_000  # in a piece for NumPy: longer arrays leave the cache, and are mapped afresh each time
 MOST_PREDICTIONS = 130_000  # in a piece: the loss makes several arrays of that size
 
 
@@ -220,7 +221,7 @@ def rows_at_once(block: Block, line: LinearPredictor, compiled: bool) -> int:
         in_place = in_kernels(block, compiled and not many) or (line.shift is None and block.X.dtype == np.float64)
         rows *= 8 if in_place else 4  # with no copy, larger pieces cost little memory
     if not many:
-        return rows
+        return min(rows, MOST_ROWS) if isinstance(block.X, np.ndarray) and not compiled else rows
     if is_tensor(block.X):
         return max(min(rows, rows * block.X.shape[1] // len(line.table)), 1)
     return min(rows, max(MOST_PREDICTIONS // len(line.table), 128, rows_for_a_table(block.X)))

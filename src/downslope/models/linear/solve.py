@@ -97,7 +97,7 @@ def _judged(problem: LinearProblem, params: Array) -> Iterator[Judged]:
     # A route that has gone astray mustn't hand the next one a worse start than the constant.
     lowest = baseline.cost if problem.penalty.allows(baseline.constant) else math.inf
     for route in routes(problem):
-        last = None
+        last, proven = None, False
         for proposal in route(problem, params):
             point = proposal.point
             if not math.isfinite(point.cost):
@@ -105,17 +105,16 @@ def _judged(problem: LinearProblem, params: Array) -> Iterator[Judged]:
                 continue
             if point.cost <= lowest:
                 params, lowest = point.params, point.cost
-            certificate = _weigh(problem, proposal, best, polishing=last is not None and last.done)
+            certificate = _weigh(problem, proposal, best, polishing=proven)
             best = certificate or best
             proven = certificate is not None and certificate.converged
-            last = Judged(point, proposal.method, best, proposal.ray, proposal.ray is not None, proposal.curvature)
-            if last.done or (proven and not proposal.polishing):
-                yield last._replace(done=True)
+            done = proposal.ray is not None or (proven and not proposal.polishing)
+            last = Judged(point, proposal.method, best, proposal.ray, done, proposal.curvature)
+            yield last
+            if done:
                 return
-            yield last
-            last = last._replace(done=proven)
-        if last is not None and last.done:
-            yield last
+        if last is not None and proven:
+            yield last._replace(done=True)
             return
         if last is None:
             problem.data.refuse_bad_values()

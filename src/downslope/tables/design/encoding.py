@@ -1,6 +1,6 @@
 """How a table's columns become the X and y that models see. A saved model keeps this."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import Any
@@ -115,7 +115,15 @@ class Design:
 
     @property
     def categorical(self) -> Array:
-        return np.repeat([term.indicates for term in self.terms], [term.width for term in self.terms])
+        return self._marks(lambda term: term.indicates)
+
+    def _marks(self, is_marked: Callable[[Term], bool]) -> Array:
+        """A mask of those terms' columns of X."""
+        marks = np.zeros(self.spans[-1].stop if self.spans else 0, bool)
+        for term, span in zip(self.terms, self.spans, strict=True):
+            if is_marked(term):
+                marks[span] = True
+        return marks
 
     @property
     def split_numbers(self) -> list[Array]:
@@ -152,10 +160,10 @@ class Design:
         """None if there are only numbers."""
         if not self.entries:
             return None
-        written = np.repeat(list(map(_is_written_out, self.terms)), [term.width for term in self.terms])
+        written = self._marks(_is_written_out)
         spans = [(span.start, term.width) for term, span in self.entries for _ in range(term.n_lines)]
         by_level = columns_by_level(self.entries, len(written)) if len(written) >= policy.ELIMINATED_FROM else None
-        return Layout(len(written), np.flatnonzero(written), np.array(spans), by_level=by_level)
+        return Layout(len(written), written.nonzero()[0], np.array(spans), by_level=by_level)
 
     @property
     def stored_width(self) -> int:
@@ -278,8 +286,10 @@ class Encoder:
     def beside(self, part: Part) -> Block:
         """All of a part's block but X."""
         design = self.design
-        with np.errstate(divide="ignore", invalid="ignore"):
-            offset = np.log(part.column(design.exposure.name)) if design.exposure else None
+        offset = None
+        if design.exposure:
+            with np.errstate(divide="ignore", invalid="ignore"):
+                offset = np.log(part.column(design.exposure.name))
         weights = part.column(design.weights.name) if design.weights else None
         if design.target and design.exposure_power and offset is not None:
             weights = np.exp(design.exposure_power * offset) * (1.0 if weights is None else weights)
@@ -318,9 +328,8 @@ class Encoder:
             return [shelf.put_block(block) for block in self.blocks(part, rows, whole)]
         # Clean numbers are written once.
         others = [None if own is None else shelf.put(own.copy()) for own in self.beside(part)[1:]]
-        stored = replace(as_parsed, others=others)
         if design.layout is None:
-            return [stored]
+            return [StoredBlock(as_parsed.shape, as_parsed.X, others)]
         cells = self.cells(part, {name for term, _ in design.entries for name in term.inputs})
-        X = [*stored.X, *map(shelf.put, design.encoded(cells, part.n_rows, [], self.n_jobs)[1:])]
-        return [replace(stored, shape=(part.n_rows, design.layout.n_columns), X=X, layout=design.layout)]
+        X = [*as_parsed.X, *map(shelf.put, design.encoded(cells, part.n_rows, [], self.n_jobs)[1:])]
+        return [StoredBlock((part.n_rows, design.layout.n_columns), X, others, design.layout)]

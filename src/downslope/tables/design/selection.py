@@ -13,7 +13,7 @@ from downslope.tables.reading.parts import Part, Range, Values, count_codes
 from downslope.tables.reading.table import Table
 
 UNUSED, FITTED, HELD_OUT = 0, 1, 2  # bits: a row with a count may be in part fitted and in part held out
-FIRST_VALUES = 200
+FIRST_VALUES = 50
 WINDOW = 65_536  # rows of one class that are shuffled together
 
 
@@ -27,6 +27,7 @@ class Selection:
     def __init__(self, table: Table) -> None:
         self.table = table
         self.uses = [part.summaries and table.shelf.put(part.is_data().view(np.int8)) for part in table.parts]
+        self._n_rows = sum(part.n_rows for part in table.parts)
         self._extents: dict[str, tuple[float, float]] = {}  # until the fitted rows change
 
     def rows(self, use: int = FITTED) -> Iterator[tuple[Part, Array | None]]:
@@ -39,6 +40,8 @@ class Selection:
                 yield part, positions
 
     def count(self, use: int = FITTED) -> int:
+        if not any(self.uses):
+            return self._n_rows if use == FITTED else 0
         return sum(
             part.n_rows * (use == FITTED) if uses is None else int(np.count_nonzero(uses.load() & use))
             for part, uses in zip(self.table.parts, self.uses, strict=True)
@@ -88,7 +91,7 @@ class Selection:
         found: set[float] = set()
         for values in self.values(name):
             found.update(values[:FIRST_VALUES].tolist())  # they show the classes, or that there are too many
-            if len(found) <= most and len(values) > FIRST_VALUES:
+            if len(found) <= most and sum(np.count_nonzero(values == value) for value in found) < len(values):
                 found.update(np.unique(values[~np.isin(values, list(found))]).tolist())
             if len(found) > most:
                 break

@@ -29,6 +29,8 @@ from downslope.models.linear.pieces import shifted
 from downslope.rows import Block, MemoryRows, Rows, stack
 from downslope.rows.coded import is_coded
 
+GOLDEN_RATIO = (1 + 5**0.5) / 2
+
 
 class Sums(NamedTuple):
     """Weighted means over rows."""
@@ -81,10 +83,11 @@ class Subset:
             return self._last[1]
         work = partial(tangent_sums, line=line, loss=loss, compiled=self.compiled, along=along)
         summed, gradient, fenchel_gap, sizes, *others = self.rows.reduce(work)
-        means = summed / self.weight, gradient / self.weight, fenchel_gap / self.weight, sizes / self.weight
-        means[1].flags.writeable = False
-        self._last = question, Sums(*means)
-        return Sums(*means, tuple(others))
+        weight = self.weight
+        sums = Sums(summed / weight, gradient / weight, fenchel_gap / weight, sizes / weight, tuple(others))
+        sums.gradient.setflags(write=False)
+        self._last = question, Sums(*sums[:-1]) if others else sums
+        return sums
 
 
 class Data:
@@ -109,14 +112,14 @@ class Data:
         rows = _laid_out(rows, loss, repays_kernels) if self.in_memory else rows
         self.rows, self.has_intercept, self.names, self.random_state = rows, has_intercept, names, random_state
         self.compiled = may_compile and repays_kernels and worth_compiling(rows, loss.outputs)
-        # A number is made into a generator only if rows are drawn: that takes as long as a small pass.
-        self._rng = None if isinstance(random_state, int) else make_rng(random_state)
+        if not isinstance(random_state, int):
+            make_rng(random_state)  # refuses a bad one even where no row is drawn
 
         size = policy.sample_size(rows, loss, self.in_memory, warm=first_pass is not None)
         if size is None:
             targets, drawn = list(rows.map(_targets)), None
         else:
-            targets, drawn = rows.map_and_sample(_targets, size, self._generator())
+            targets, drawn = rows.map_and_sample(_targets, size, make_rng(random_state))
         weights, counts, lows, highs = zip(*targets, strict=True)
         self.weight, self.counted_rows = float(sum(weights)), sum(counts)
         self.target_range = min(lows), max(highs)
@@ -128,7 +131,7 @@ class Data:
         self.sample = (
             None if drawn is None else Subset.of(drawn.counted(), getattr(rows, "n_jobs", None), self.compiled)
         )
-        probe = self._drawn((self.sample or self.all).rows, policy.probe_size(rows, loss))
+        probe = _spread_evenly((self.sample or self.all).rows, policy.probe_size(rows, loss)).counted()
         if not probe.X.shape[0]:  # nearly all weights are zero
             self.sample, probe = None, max(rows.map(_some_counted), key=lambda block: block.X.shape[0])
         #: A few rows in memory, for rough guesses.
@@ -219,13 +222,6 @@ class Data:
         weights = probe.row_weights() * self.counted_rows / probe.X.shape[0]
         return stack([probe._replace(weights=weights), *self.rows.map(_extreme_rows)])
 
-    def _generator(self) -> np.random.Generator:
-        self._rng = self._rng or make_rng(self.random_state)
-        return self._rng
-
-    def _drawn(self, rows: Rows, size: int) -> Block:
-        return (rows.take(slice(None)) if size >= rows.n_rows else rows.sample(size, self._generator())).counted()
-
     def _check_targets(self) -> None:
         if not 0 < self.weight < np.inf:
             raise InputError("The weights must add up to a finite number above zero.")
@@ -266,6 +262,16 @@ class Data:
         # With more, the NumPy passes read X as it is, unless an offset dwarfs a spread.
         assert self.typical is not None
         return self._median if (varies & (abs(self._median) > 30 * self.typical)).any() else None
+
+
+def _spread_evenly(rows: Rows, size: int) -> Block:
+    """A row from each of so many stretches. Steps of the golden ratio within them keep clear of any cycle."""
+    if size >= rows.n_rows:
+        return rows.take(slice(None))
+    starts = np.arange(size + 1) * rows.n_rows // size
+    steps = np.arange(size) * GOLDEN_RATIO
+    within = (starts[1:] - starts[:-1]) * (steps - np.floor(steps))
+    return rows.take(starts[:-1] + within.astype(int))
 
 
 def _glimpse(X: Array) -> Array:

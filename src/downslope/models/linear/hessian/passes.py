@@ -89,7 +89,13 @@ class HessianWeights(NamedTuple):
         xp = namespace(piece.y)
         if self.loss is None:
             return (xp.ones_like(piece.y) if piece.weights is None else piece.weights)[:, None], np.zeros(2)
-        h = weighted(piece, (self.loss.information if self.expected else self.loss.curvature)(piece.y, p))
+        if self.expected:
+            h = self.loss.information(piece.y, p)
+        elif slopes is None:
+            h = self.loss.curvature(piece.y, p)
+        else:
+            h = self.loss.curvature_beside(piece.y, p, slopes)
+        h = weighted(piece, h)
         tally = np.array([float(xp.count_nonzero(h)) / self.loss.outputs, float(abs(h).sum())])
         if self.coupled:
             h = weighted(piece, self._coupling(piece, p)[0])

@@ -21,7 +21,6 @@ from downslope.descent import (
     largest_curvature,
     within_own_noise,
 )
-from downslope.descent.result import StableRate
 from downslope.models.linear.certificate import certify
 from downslope.models.linear.data import Data, Subset
 from downslope.models.linear.data.scaling import Coordinates
@@ -101,7 +100,7 @@ def _stable_rate(curvature: float) -> float | None:
     return 2 / curvature if 0 < curvature < math.inf else None
 
 
-def stable_rate_of(solution: Solution, coordinates: Coordinates) -> StableRate:
+def stable_rate_of(solution: Solution, coordinates: Coordinates) -> Deferred[float | None]:
     """From a few rows, unless the Hessian of more is at hand. Then it can wait until a figure or a user asks."""
     problem, size = solution.problem, len(coordinates.free)
     data, bound = problem.data, problem.loss.largest_curvature
@@ -112,8 +111,9 @@ def stable_rate_of(solution: Solution, coordinates: Coordinates) -> StableRate:
     on_probe = _objective(problem, data.probe, coordinates)
     if bound is not None and not data.rows.sparse and size > MOST_FOR_EIGENVALUES:
         largest = largest_mean_square(data.probe.block, coordinates, data.counted_rows)
-        return _stable_rate(bound * largest + on_probe.penalty.l2.max())
-    return _stable_rate(curvature_range(on_probe, [coordinates.from_data_units(solution.params)])[0])
+        return Deferred.done(_stable_rate(bound * largest + on_probe.penalty.l2.max()))
+    largest, _ = curvature_range(on_probe, [coordinates.from_data_units(solution.params)])
+    return Deferred.done(_stable_rate(largest))
 
 
 def _stable_rate_under(hessian: Array, shift: Array | None, coordinates: Coordinates, l2: Array) -> float | None:

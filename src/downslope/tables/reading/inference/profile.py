@@ -175,6 +175,8 @@ class Profile:
 
     def has_leading_zeros(self) -> bool:
         """As codes such as 02134 do: all are whole numbers, and zeros pad the shortest."""
+        if not self.widths:
+            return False
         n_digits = self._fewest_digits()
         return n_digits > 1 and Width(n_digits, starts_with_zero=True) in self.widths
 
