@@ -86,11 +86,12 @@ class Coded:
         firsts, widths = self.layout.spans.T.tolist()
         return list(zip(firsts, widths, self.codes, values, strict=True))
 
-    def times(self, vector: Array) -> Array:
-        """X @ vector."""
-        product = vector[self.layout.numbers] @ self.shifted_numbers()
+    def times(self, vectors: Array) -> Array:
+        """X @ vector, for one vector or for each line of several."""
+        product = vectors[..., self.layout.numbers] @ self.shifted_numbers()
+        no_entry = np.zeros((*vectors.shape[:-1], 1))
         for first, width, codes, values in self.lines():
-            terms = np.concatenate([[0.0], vector[first : first + width]]).take(codes)
+            terms = np.concatenate([no_entry, vectors[..., first : first + width]], axis=-1).take(codes, axis=-1)
             product += terms if values is None else terms * values
         return product
 

@@ -82,8 +82,10 @@ def apply_transposed(Z: Matrix, values: Array) -> Array:
 
 def _apply_coded(Z: Coded, table: Array) -> Array:
     def by_numpy() -> Array:
-        lines = [Z.times(line) + line[-1] for line in table]
-        return lines[0] if len(table) == 1 else np.array(lines).T
+        if len(table) == 1:
+            return Z.times(table[0]) + table[0, -1]
+        lines = np.array([Z.times(line) for line in table]) if Z.layout.implicit else Z.times(table)
+        return (lines + table[:, -1:]).T
 
     if not Z.compiled:
         return by_numpy()
