@@ -62,14 +62,6 @@ def is_all(mask: Array) -> bool:
     return np.count_nonzero(mask) == mask.size
 
 
-def order_statistic(values: Array, share: float) -> Any:
-    """The value that has this share of them below it; of a matrix, that in each column."""
-    place = int(share * len(values))
-    values = np.array(values, float)
-    values.partition(place, axis=0)
-    return values[place]
-
-
 def clipped(values: Array, low: Array | float, high: Array | float) -> Array:
     """As `np.clip`, whose checks take longer than its work on a line of parameters."""
     return np.minimum(np.maximum(values, low), high)

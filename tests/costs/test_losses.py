@@ -38,6 +38,16 @@ def test_slope_and_curvature_match_differences(spec, classes):
     assert loss.curvature(y, p).max() <= (loss.largest_curvature or np.inf)
 
 
+@pytest.mark.parametrize(("spec", "classes"), EVERY)
+def test_what_a_loss_declares_of_its_curvature_holds(spec, classes):
+    loss = make_loss(spec, classes)
+    loss = loss.smoothed(0.3) if isinstance(loss, KinkedLoss) else loss
+    y, p = rows(loss)
+    assert loss.curvature_beside(y, p, loss.slope(y, p)) == approx(loss.curvature(y, p))
+    if loss.canonical:
+        assert np.array_equal(loss.curvature(y[::-1], p), loss.curvature(y, p))
+
+
 @pytest.mark.parametrize(("spec", "classes"), [("absolute", None), ("quantile:0.2", None), ("hinge", 2)])
 def test_smoothing_averages_the_loss_over_the_width(spec, classes):
     loss = make_loss(spec, classes)

@@ -1,5 +1,6 @@
 """Work that one step of a fit lends to another: it saves a pass or a factoring, and changes no answer."""
 
+import pickle
 from functools import partial
 
 import numpy as np
@@ -10,11 +11,12 @@ from scipy.linalg import solve_triangular
 from scipy.special import expit
 
 import downslope as ds
-from downslope.costs import make_loss
+from downslope.costs import Penalty, make_loss
+from downslope.costs.penalties import NoPenalty
 from downslope.models.linear import fit_and_solution, uncertainty
-from downslope.models.linear.data import Subset
+from downslope.models.linear.data import Data, Subset
 from downslope.models.linear.hessian import matrix
-from downslope.models.linear.hessian.factoring import invert_triangle
+from downslope.models.linear.hessian.factoring import invert, invert_triangle
 from downslope.models.linear.hessian.passes import HessianWeights, hessians, hessians_along
 from downslope.models.linear.inference.heteroskedasticity import _ranks
 from downslope.models.linear.passes import LinearPredictor
@@ -106,3 +108,49 @@ def test_a_seed_is_checked_even_where_no_row_is_drawn():
     X, signal, _ = table()
     with pytest.raises(ds.InputError, match="random_state"):
         ds.LinearRegression(random_state="seven").fit(X, signal)
+
+
+def test_the_stable_rate_waits_and_a_pickle_holds_only_the_number(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 60))
+    with_one = np.column_stack([X, np.ones(300)])
+    expected = 1 / np.linalg.eigvalsh(with_one.T @ with_one / 300)[-1]
+    asked, eigenvalues = [], np.linalg.eigvalsh
+    monkeypatch.setattr(np.linalg, "eigvalsh", lambda hessian: asked.append(hessian) or eigenvalues(hessian))
+    descent = ds.LinearRegression().fit(X, rng.normal(size=300)).descent_
+    X[:] = 0.0
+    assert not asked
+    pickled = pickle.dumps(descent)
+    assert len(pickled) < 8 * 60**2
+    assert pickle.loads(pickled).stable_rate == descent.stable_rate == approx(expected)
+    assert len(asked) == 1
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_an_inverse_keeps_its_digits_whatever_the_scales(seed):
+    rng = np.random.default_rng(seed)
+    size = [2, 7, 30, 50, 90][seed]
+    rows, scales = rng.normal(size=(3 * size, size)), 10.0 ** rng.uniform(-55, 55, size)
+    inverse = invert(rows.T @ rows * scales * scales[:, None], None)
+    root = inverse.root * scales[:, None]
+    assert inverse.rank == size
+    assert root @ root.T == approx(np.linalg.inv(rows.T @ rows), rel=1e-9, abs=1e-14)
+
+
+@pytest.mark.parametrize("period", [2, 7, 10, 24, 25, 50])
+def test_the_probe_sees_every_phase_of_a_cycle_in_the_rows(period):
+    phases = np.arange(50_000) % period
+    data = Data(MemoryRows(Block(1.0 * phases[:, None], 1.0 * (phases == 0))), make_loss("logistic", 2))
+    counts = np.bincount(data.probe.block.X[:, 0].astype(int), minlength=period)
+    assert counts.sum() == 2000
+    assert counts == approx(2000 / period, rel=0.5)  # a fixed step would miss most phases
+
+
+def test_no_penalty_answers_as_an_endless_box_does():
+    params, endless = np.array([-2.0, 0.0, 3.0]), np.full(3, np.inf)
+    quick, plain = NoPenalty(3), Penalty.box(-endless, endless)
+    for name in ("l1", "l2", "low", "high", "movable", "sharp", "free", "is_smooth", "shrinks"):
+        assert np.array_equal(getattr(quick, name), getattr(plain, name))
+    for name in ("clip", "allows", "subdifferential", "value"):
+        assert np.array_equal(getattr(quick, name)(params), getattr(plain, name)(params))
+    assert np.array_equal(quick.conjugate_domain(), plain.conjugate_domain())

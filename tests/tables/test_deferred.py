@@ -12,7 +12,7 @@ import pytest
 
 import downslope as ds
 from downslope import deferred
-from downslope.tables import fitting
+from downslope.tables import fitting, judging
 
 
 def table(classes=False):
@@ -32,8 +32,8 @@ def said(model):
 @pytest.fixture
 def judged(monkeypatch):
     """The models that have been judged in full."""
-    calls, judge = [], fitting._judged
-    monkeypatch.setattr(fitting, "_judged", lambda model, *others: calls.append(model) or judge(model, *others))
+    calls, judge = [], judging._judged
+    monkeypatch.setattr(judging, "_judged", lambda model, *others: calls.append(model) or judge(model, *others))
     return calls
 
 

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeGuard
 
 import numpy as np
 
-from downslope.arrays import EPSILON, Array, namespace, order_statistic
+from downslope.arrays import EPSILON, Array, namespace
 from downslope.caching import cached_property
 from downslope.costs.links import IDENTITY
 from downslope.dialect import named
@@ -117,8 +117,9 @@ class Loss(ABC):
         """A change of p that matters."""
         if self.link != IDENTITY:
             return 1.0
-        deviations = abs(y - order_statistic(y, 0.5))
-        return float(order_statistic(deviations, 0.75) or deviations.mean() or abs(y[0]) or 1.0)
+        middle, upper = len(y) // 2, 3 * len(y) // 4
+        deviations = abs(y - np.partition(y, middle)[middle])
+        return float(np.partition(deviations, upper)[upper] or deviations.mean() or abs(y[0]) or 1.0)
 
     def recedes(self, y: Array) -> Array:
         """For a loss that fades: -1 or +1 for a row whose loss falls for ever as p moves that way, and else 0."""

@@ -74,8 +74,10 @@ def apply_transposed(Z: Matrix, values: Array) -> Array:
     """The reverse of `apply`: from a value for each row and output, to a table."""
     if is_coded(Z):
         return _transposed_coded(Z, values[None] if values.ndim == 1 else values.T)
-    table = np.empty((1 if values.ndim == 1 else values.shape[1], Z.shape[1] + 1))
-    table[:, :-1] = to_numpy((values if values.ndim == 1 else values.T) @ Z)
+    if values.ndim == 1:
+        return appended(to_numpy(values @ Z), float(values.sum()))[None]
+    table = np.empty((values.shape[1], Z.shape[1] + 1))
+    table[:, :-1] = to_numpy(values.T @ Z)
     table[:, -1] = to_numpy(values.sum(0))
     return table
 

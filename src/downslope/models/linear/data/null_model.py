@@ -42,7 +42,8 @@ class Baseline:
         table[:, -1] = loss.best_constant(probe.y, probe.row_weights()) if profile is None else profile.constant
         if probe.offset is not None:
             table[:, -1] -= np.average(probe.offset, weights=probe.weights)
-        cost, perfect = np.divide(data.rows.reduce(partial(_of_constant, loss, table[:, -1])), data.weight)
+        cost, perfect = data.rows.reduce(partial(_of_constant, loss, table[:, -1]))
+        cost, perfect = cost / data.weight, perfect / data.weight
         data.rows.passes -= 1  # it reads the targets alone
         scale = loss.scale(probe.y) if profile is None else profile.scale
         if profile is not None:
@@ -100,8 +101,10 @@ def _of_constant(loss: Loss, constant: Array, block: Block) -> tuple[float, floa
         # A row for each class is enough.
         weights = np.bincount(block.y.astype(int), block.weights, loss.classes).astype(float)
         block = Block(None, np.arange(loss.classes, dtype=float), weights)
-    p = xp.zeros_like(block.y)[:, None] + beside(block.y, constant)
-    p = p[:, 0] if loss.outputs == 1 else p
+    if loss.outputs == 1:
+        p = xp.full_like(block.y, constant[0])
+    else:
+        p = xp.zeros_like(block.y)[:, None] + beside(block.y, constant)
     values = loss.value(block.y, p if block.offset is None else p + per_row(block.offset, p))
     perfect = loss.perfect(block.y)
     nothing = isinstance(perfect, float) and not perfect

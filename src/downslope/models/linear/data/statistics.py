@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from downslope.arrays import Array, appended, beside, is_sparse, namespace, order_statistic, to_numpy
+from downslope.arrays import Array, appended, beside, is_sparse, namespace, to_numpy
 from downslope.caching import cached_property
 from downslope.costs import Loss
 from downslope.descent import make_rng
@@ -186,7 +186,8 @@ class Data:
             Z, places = shifted(X if is_sparse(X) else X[:: 1 + X.size // 100_000], self.shift), slice(-1)
         cells = np.abs(Z.data if is_sparse(Z) else Z, dtype=float)
         is_filled = np.sign(cells)
-        inverses = np.divide(is_filled, np.maximum(cells, 1e-300, out=cells), out=cells)
+        cells += 1e-300
+        inverses = np.divide(is_filled, cells, out=cells)
         if is_sparse(Z):
             counts, inverses = (np.bincount(Z.indices, part, Z.shape[1]) for part in (is_filled, inverses))
         else:
@@ -201,7 +202,8 @@ class Data:
         if self.rows.sparse:
             return None
         median, extent = self._median, self.columns.highest - self.columns.lowest
-        deviation = order_statistic(abs(_glimpse(self.probe.block.X) - median), 0.75)
+        lower, _, upper = self._quartiles
+        deviation = np.maximum(upper, median) - np.minimum(lower, median)
         typical = np.where(deviation > 0, deviation, np.maximum(extent, abs(median)))
         typical = np.maximum(typical, 1e-30 * extent)  # a narrow peak is mostly 1e-200
         typical[typical == 0] = 1.0
@@ -241,9 +243,16 @@ class Data:
         return columns if ((columns.variance > 0) & (size < LARGEST_VALUE) & (size > 1 / LARGEST_VALUE)).all() else None
 
     @cached_property
+    def _quartiles(self) -> Array:
+        """Of each dense column."""
+        ordered = _glimpse(self.probe.block.X).astype(float)
+        ordered.sort(axis=0)
+        return ordered.take([len(ordered) // 4, len(ordered) // 2, 3 * len(ordered) // 4], axis=0)
+
+    @property
     def _median(self) -> Array:
-        """Of each dense column; 0 without an intercept."""
-        return order_statistic(_glimpse(self.probe.block.X), 0.5) * self.has_intercept
+        """0 without an intercept."""
+        return self._quartiles[1] if self.has_intercept else np.zeros(self.rows.n_columns)
 
     def _shift(self) -> Array | None:
         """Centre on the median, which a far-out row can't drag away from the others."""
@@ -265,7 +274,7 @@ class Data:
 
 
 def _spread_evenly(rows: Rows, size: int) -> Block:
-    """A row from each of so many stretches. Steps of the golden ratio within them keep clear of any cycle."""
+    """A row from each of so many stretches. Its place there moves by the golden ratio, so as not to follow a cycle."""
     if size >= rows.n_rows:
         return rows.take(slice(None))
     starts = np.arange(size + 1) * rows.n_rows // size

@@ -107,7 +107,7 @@ def stable_rate_of(solution: Solution, coordinates: Coordinates) -> Deferred[flo
     hessian = _hessian_at_hand(solution) if size <= MOST_FOR_EIGENVALUES else None
     if hessian is not None:
         l2 = _penalty_in(coordinates, problem).l2[:size]
-        return Deferred(partial(_stable_rate_under, hessian, data.shift, coordinates, l2))
+        return Deferred(partial(_stable_rate_under, hessian, data.shift, coordinates, l2), hessian.nbytes)
     on_probe = _objective(problem, data.probe, coordinates)
     if bound is not None and not data.rows.sparse and size > MOST_FOR_EIGENVALUES:
         largest = largest_mean_square(data.probe.block, coordinates, data.counted_rows)

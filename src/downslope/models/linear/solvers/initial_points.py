@@ -56,9 +56,10 @@ def _is_close_enough(problem: LinearProblem, iterate: NewtonIterate) -> bool:
 
 def ease_in_l1(problem: LinearProblem, params: Array) -> Array:
     """With few rows for the columns, start from a strong L1 penalty and weaken it, so that few enter at a time."""
-    penalty, objective = problem.penalty, problem.objective(width=problem.baseline.scale)
-    if not penalty.l1.any() or problem.data.rows.n_rows > 2 * problem.movable.sum():
+    penalty = problem.penalty
+    if problem.data.rows.n_rows > 2 * len(problem.movable_places) or not penalty.l1.any():
         return params
+    objective = problem.objective(width=problem.baseline.scale)
     strength = (abs(objective.at(params).gradient)[penalty.l1 > 0] / penalty.l1[penalty.l1 > 0]).max() / 5
     for _ in range(8):
         if not strength > 3:

@@ -30,7 +30,8 @@ def proved_by_model(problem: LinearProblem, iterates: Iterable[NewtonIterate]) -
         if iterate.objective.width != width:
             last_decrement, width = math.inf, iterate.objective.width
 
-        near = decrement * ratio + smoothing_gap(iterate) <= aim(problem, iterate)
+        target = aim(problem, iterate)
+        near = decrement * ratio + smoothing_gap(iterate) <= target
         if ratio == 1 and (ray := find_ray(problem, iterate, near, height)) is not None:
             yield Proposal(point, method, ray=ray)
             return
@@ -45,7 +46,7 @@ def proved_by_model(problem: LinearProblem, iterates: Iterable[NewtonIterate]) -
         unproved = None
         unsmoothing = not smooth and (problem.polishes(0.1) or not problem.penalty.is_smooth)
         yield Proposal(point, method, at_models_minimum(iterate), unsmoothing, curvature=iterate.model.curvature)
-        if smooth and problem.penalty.l1.any() and decrement <= ONLY_ROUNDING * aim(problem, iterate):
+        if smooth and problem.penalty.l1.any() and decrement <= ONLY_ROUNDING * target:
             yield Proposal(point, method, with_unpenalised_balanced(iterate), curvature=iterate.model.curvature)
         if unsmoothing:
             yield Proposal(predicted_minimum(problem, iterate, 0.0), method)

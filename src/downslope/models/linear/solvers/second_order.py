@@ -37,11 +37,13 @@ def newton(
     """
     guided = guide is not None and guide is not objective.rows
     is_plain = problem.baseline.convex and not (sturdy or objective.loss.kinked or objective.loss.cornered)
+    measuring = objective if guided or sturdy else measuring_along(problem, objective)
+    is_model_cheap = guided or (is_plain and measuring.along is not None)
     method = ProximalNewton(
-        objective if guided or sturdy else measuring_along(problem, objective),
+        measuring,
         partial(_measured_model, problem, guide or objective.rows, sturdy),
         damping or first_damping(problem, heavy=sturdy),
-        line_search(problem, flatness=0.9 if guided else 0.2),
+        line_search(problem, flatness=0.9 if is_model_cheap else 0.2),
         without_hessian=objective if is_plain else None,
     )
     model = None if curvature is None else _model(problem, objective, curvature, sturdy)

@@ -5,6 +5,7 @@ from itertools import groupby
 
 import numpy as np
 
+from downslope.arrays import is_all
 from downslope.rows.disk import Shelf
 from downslope.tables.reading.columns import Column
 from downslope.tables.reading.parts import Part
@@ -22,6 +23,9 @@ def with_summaries_marked(parts: list[Part], columns: dict[str, Column], predict
         file = FileRows(list(group), columns, predicting)
         if not file.origin.is_partition:
             _search(file, columns)
+        if not np.count_nonzero(file.is_summary):
+            marked += file.parts
+            continue
         for part, first in zip(file.parts, file.starts, strict=False):
             is_summary = file.is_summary[first : first + part.n_rows]
             marked.append(replace(part, summaries=shelf.put(is_summary)) if is_summary.any() else part)
@@ -44,7 +48,7 @@ def _skip_unlabelled(file: FileRows) -> None:
         return
     matrix = file.matrix(names)
     is_data = ~file.is_summary
-    for found in sums_in(matrix if is_data.all() else matrix[is_data]):
+    for found in sums_in(matrix if is_all(is_data) else matrix[is_data]):
         rows = np.flatnonzero(is_data)[found.rows]
         if found.is_certain:
             file.skip(rows, "sums of other rows")

@@ -99,13 +99,15 @@ class _LabelledRows:
         rows, n_rows = self._rows_with(label), self.file.n_rows
         checked = rows[:MOST_ROWS]
         bounds = [-1, *rows[: MOST_ROWS + 1], n_rows]
-        n_agreeing = 0
+        n_disagreeing = 0
         for previous, row, following in zip(bounds, checked, bounds[2:], strict=False):
             groups = [slice(previous + 1, row), slice(row + 1, following)]
             if len(rows) <= 2:
                 groups.append(slice(0, n_rows))
-            n_agreeing += any(self._holds_statistic(row, group, is_only=len(rows) == 1) for group in groups)
-        return 2 * n_agreeing > len(checked)
+            n_disagreeing += not any(self._holds_statistic(row, group, is_only=len(rows) == 1) for group in groups)
+            if 2 * n_disagreeing >= len(checked):
+                return False
+        return True
 
     def _holds_statistic(self, row: int, group: slice, is_only: bool) -> bool:
         """A rate or a year has no sum, so a third of the row's numbers will do, if they are not too few."""

@@ -41,7 +41,7 @@ def shows(number: float, value: float) -> bool:
 def sums_in(matrix: Array) -> Iterator[SumRows]:
     """Subtotals first, and then what stands at either end of the rows that are left."""
     rows = np.arange(len(matrix))
-    if np.isnan(matrix[:, 0]).any():
+    if np.count_nonzero(np.isnan(matrix[:, 0])):
         rows = rows[~np.isnan(matrix).all(axis=1)]
         matrix = matrix[rows]
     if subtotals := _subtotals(matrix):
@@ -56,7 +56,7 @@ def sums_in(matrix: Array) -> Iterator[SumRows]:
 
 def _gaps_as_zeros(values: Array) -> Array:
     gaps = np.isnan(values)
-    return np.where(gaps, 0.0, values) if gaps.any() else values
+    return np.where(gaps, 0.0, values) if np.count_nonzero(gaps) else values
 
 
 def _last_place(values: Array) -> float:
@@ -88,19 +88,39 @@ def _digits(row: Array, others: Array, fewest_terms: int = 3) -> Digits:
 def _subtotals(matrix: Array) -> SumRows | None:
     if len(matrix) <= 5 or matrix.shape[1] < 2:
         return None
-    # The first group starts at either end, or next to a grand total there. Most tables have none at all.
+    # The last group's sum is at either end, or next to a grand total there. Most tables have none at all.
     ends = _gaps_as_zeros(np.array([matrix[: LARGEST_GROUP + 1].T, matrix[::-1][: LARGEST_GROUP + 1].T]))
-    above = ends[..., :-1].cumsum(axis=-1)[..., 1:]
-    totals = np.array([above, above - ends[..., :1]])
-    totals[1, ..., 0] = np.nan  # next to a grand total, the third row has only one above it
-    (top, foot), (below_top, above_foot) = np.asarray(_are_sums(ends[..., 2:], totals).any(axis=-1))
+    if len(matrix) > 10 * SMALL_GROUP and _runs_are_short(ends):
+        ends = ends[..., :SMALL_GROUP]
+    (top, below_top), (foot, above_foot) = _sum_their_neighbours(ends)
     ways = np.s_[:, 1:, :-1, ::-1, :0:-1, -2::-1]
-    for some in compress(ways, [top, below_top, top, foot, foot, above_foot]):
+    for some in compress(ways, [foot, foot, above_foot, top, below_top, top]):
         group_ends, digits = _group_ends(matrix[some])
         if sum(digits.values()) >= DOUBTFUL:
             rows = np.sort(np.arange(len(matrix))[some][group_ends])
             return SumRows(rows, list(digits), sum(digits.values()) >= CERTAIN)
     return None
+
+
+def _runs_are_short(ends: Array) -> bool:
+    """Whether in all columns but one, a small group's total is past the first two rows, and nothing brings it back."""
+    is_past = ends[..., 2:SMALL_GROUP].sum(axis=-1) >= 2 * ends[..., :2].max(axis=-1)
+    is_open = ~is_past | (ends.min(axis=-1) < 0)
+    return max(is_open.sum(axis=1).tolist()) < 2
+
+
+def _sum_their_neighbours(ends: Array) -> list[list[bool]]:
+    """For each end's first two rows, whether two columns hold the sum of a run of rows that follows.
+
+    `ends` has the shape (ends, columns, rows).
+    """
+    totals, sums = ends.cumsum(axis=-1), ends[..., :2, None]
+    misses = totals[..., None, 2:] - (totals[..., :2, None] + sums)
+    is_sum = np.abs(misses, out=misses) < 2 * ROUNDING * np.abs(sums)
+    is_sum[..., 1, 0] = False  # a run has two rows or more
+    if np.count_nonzero(is_sum) < 2:
+        return [[False, False]] * len(ends)
+    return (is_sum.sum(axis=1, dtype=np.int8) > 1).any(axis=-1).tolist()
 
 
 def _group_ends(matrix: Array) -> tuple[list[int], Digits]:
