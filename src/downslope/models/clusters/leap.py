@@ -13,8 +13,9 @@ import numpy as np
 
 from downslope.arrays import Array, is_sparse
 from downslope.descent import Point
+from downslope.jit.compiled import frozen
 from downslope.models.clusters.hartigan import Hartigan
-from downslope.models.clusters.kernels.copying import merge_in_place
+from downslope.models.clusters.kernels.copying import in_singles, merge_in_place
 from downslope.models.clusters.nearest import dense, tiles
 from downslope.models.clusters.objective import ClusterCost
 from downslope.rows import Block, add_up
@@ -54,11 +55,11 @@ def _copy(
         own = slice(first, n_seen * len(X) // block.X.shape[0])
         first = own.stop
         if len(X[own]) == len(values):
-            np.subtract(values * stretch, origin, out=X[own])
+            in_singles(frozen(values, values.dtype), stretch, origin, X[own])
             shares[own] = tile.weights / weight
             continue
-        singles = np.ascontiguousarray(values * stretch - origin, np.float32)
-        weights = tile.weights / weight
+        singles, weights = np.empty(values.shape, np.float32), tile.weights / weight
+        in_singles(frozen(values, values.dtype), stretch, origin, singles)
         _, distances, all_sizes, all_sums = Hartigan(singles, weights).shortlist(centres)
         margins = np.where(weights > 0, np.sqrt(distances[:, 1]) - np.sqrt(distances[:, 0]), np.inf)
         nearest = np.argpartition(margins, len(X[own]))[: len(X[own])]

@@ -1,9 +1,16 @@
-"""Making a copy of rows smaller, with equal rows as one."""
+"""Making a small copy of rows: in single precision, and with equal rows as one."""
 
 import numpy as np
 
 from downslope.arrays import Array
 from downslope.jit.compiled import bare_kernel
+
+
+@bare_kernel
+def in_singles(X: Array, stretch: Array, origin: Array, copy: Array) -> None:
+    for i in range(X.shape[0]):
+        for j in range(X.shape[1]):
+            copy[i, j] = X[i, j] * stretch[j] - origin[j]
 
 
 def merge_in_place(X: Array, weights: Array) -> int:

@@ -2,8 +2,6 @@
 
 A row chooses only among a shortlist of its four nearest centres, and is passed over until those have travelled far
 enough to matter. Both are guesses that save time. A new shortlist puts right what they missed.
-
-A first run waits for these kernels, so they avoid `min` and `max`, which Numba would compile too.
 """
 
 from typing import NamedTuple
@@ -55,7 +53,7 @@ def _shortlist(X: Array, shares: Array, rough: Array, mask: int, panel: Array, r
     listed, distances, sizes, sums = found
     n_rows, n_columns = X.shape
     for first in range(0, n_rows, PANEL):
-        count = PANEL if first + PANEL <= n_rows else n_rows - first
+        count = min(PANEL, n_rows - first)
         for j in range(n_columns):
             for i in range(count):
                 panel[j, i] = X[np.uint64(first + i), j]
@@ -176,8 +174,7 @@ def _sweep(
 @inner
 def leaving_factor(size: float, share: float) -> float:
     """Times the row's distance and share, what its cluster saves without it."""
-    rest = size - share
-    return size / (rest if rest > 1e-3 * share else 1e-3 * share)
+    return size / max(size - share, 1e-3 * share)
 
 
 @inner

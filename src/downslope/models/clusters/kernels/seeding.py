@@ -54,8 +54,7 @@ def _grow(
     _add_up(weights, nearest, running)
     for step in range(count):
         for draw in range(n_draws):
-            row = _draw(weights, nearest, running, random[step, draw])
-            drawn[draw] = row if row < n_rows else n_rows - 1
+            drawn[draw] = min(_draw(weights, nearest, running, random[step, draw]), n_rows - 1)
             for j in range(n_columns):
                 candidates[draw, j] = X[drawn[draw], j]
         for p in range(n_panels):
