@@ -1,5 +1,6 @@
 """Work that waits until its result is asked for."""
 
+import os
 import threading
 from collections.abc import Callable
 from contextvars import copy_context
@@ -26,6 +27,10 @@ class _Room:
     def __del__(self) -> None:
         with self.lock:
             type(self).taken -= self.n_bytes
+
+
+if hasattr(os, "register_at_fork"):  # a child could inherit the lock while it is held
+    os.register_at_fork(after_in_child=lambda: setattr(_Room, "lock", threading.RLock()))
 
 
 class Deferred(Generic[T]):

@@ -166,18 +166,19 @@ def _concluded(search: _Search, given_sparse: bool, classes: Any, warm: Warm) ->
     if found.unbounded:
         found.gap = found.best = None
     redundant = problem.null_space.involved[:-1]
-    found.notes = notes = notes + column_notes(regularisation, loss, redundant, given_sparse)
+    notes = notes + column_notes(regularisation, loss, redundant, given_sparse)
+    found.notes = notes
     found.linear_cost = LinearCost(loss.spec, loss.classes is not None, data.has_intercept, regularisation.standardize)
     descent = conclude(outcome, found, data.rows.passes - data.passes_before, method)
 
     if solution.of_loss and loss.has_thresholds:  # they have taken all of the intercept but its rounding
         descent = replace(descent, params=np.append(descent.params[:-1], 0.0))
     if settings.bounds is not None:
-        descent = replace(descent, params=_on_bounds(descent.params, problem))
+        params = _on_bounds(descent.params, problem)
+        held = at_bound(LinearModel.from_params(params, data.rows.n_columns, loss), problem.penalty, data.constant)
+        notes = notes + bound_notes(data, held)
+        descent = replace(descent, params=params, notes=notes)
     model = LinearModel.from_params(descent.params, data.rows.n_columns, loss)
-    if settings.bounds is not None:
-        notes = notes + bound_notes(data, at_bound(model, problem.penalty, data.constant))
-        descent = replace(descent, notes=notes)
     columns = data.constant, redundant, regularisation.separating
     return LinearFit(
         model, descent, data.has_intercept, problem.penalty, *columns, notes, *regularisation.strengths, path, warm

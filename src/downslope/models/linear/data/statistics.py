@@ -1,7 +1,7 @@
 """The rows of a fit, and what is learnt about them before any descent: samples, statistics, and a shift."""
 
 from collections.abc import Sequence
-from functools import partial, reduce
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,8 +17,8 @@ from downslope.models.columns import (
     Columns,
     checked_columns,
     column_name,
-    describe_block,
     describe_columns,
+    described,
     piece_rows,
 )
 from downslope.models.footprint import Footprint
@@ -86,7 +86,7 @@ class Subset:
         weight = self.weight
         sums = Sums(summed / weight, gradient / weight, fenchel_gap / weight, sizes / weight, tuple(others))
         sums.gradient.setflags(write=False)
-        self._last = question, Sums(*sums[:-1]) if others else sums
+        self._last = question, Sums(*sums[:-1])  # without what was measured along, which may be large
         return sums
 
 
@@ -138,8 +138,8 @@ class Data:
         self.probe = Subset.of(probe)
 
         if exact and first_pass is not None:
-            (described,) = self.all.sums(*first_pass, along=partial(_described, compiled=self.compiled)).along
-            self.exact_columns = checked_columns(described, rows, names)
+            (columns,) = self.all.sums(*first_pass, along=partial(_described_along, compiled=self.compiled)).along
+            self.exact_columns = checked_columns(columns, rows, names)
         self.columns = (None if exact else self._sampled_columns()) or self.exact_columns
         if self.sample is not None and rows.layout is not None and not rows.layout.implicit:
             shares = np.delete(self.columns.mean, rows.layout.numbers)
@@ -198,7 +198,7 @@ class Data:
 
     @cached_property
     def typical(self) -> Array | None:
-        """The usual distance of each dense column's values from its median."""
+        """How far each dense column's usual values lie from its median: the span of its quartiles."""
         if self.rows.sparse:
             return None
         median, extent = self._median, self.columns.highest - self.columns.lowest
@@ -238,7 +238,7 @@ class Data:
         """A sample's statistics save a pass, unless a column may be constant."""
         if self.sample is None or self.rows.sparse:
             return None
-        columns = reduce(Columns.merged, self.sample.rows.map(partial(describe_block, compiled=self.compiled)))
+        (columns,) = self.sample.rows.reduce(partial(described, compiled=self.compiled))
         size = columns.largest
         return columns if ((columns.variance > 0) & (size < LARGEST_VALUE) & (size > 1 / LARGEST_VALUE)).all() else None
 
@@ -288,8 +288,8 @@ def _glimpse(X: Array) -> Array:
     return X[:: 1 + len(X) // min(max(300_000 // X.shape[1], 16), 200)]
 
 
-def _described(block: Block, _: Evaluated | None, compiled: bool) -> tuple[Columns]:
-    return (describe_block(block, compiled),)
+def _described_along(block: Block, _: Evaluated | None, compiled: bool) -> tuple[Columns]:
+    return described(block, compiled)
 
 
 def _laid_out(rows: Rows, loss: Loss, repays_kernels: bool) -> Rows:
